@@ -174,7 +174,7 @@ services:
     image: envhost/cli
     pull_policy: never
     build: {context: ., dockerfile: infra/images/cli.Dockerfile}
-    entrypoint: [python, -m, envhost_cli.launcher]
+    entrypoint: [python, -m, envhost_launcher]
     user: "0:0"  # The socket's group differs between machines, and whoever holds the socket is root anyway.
     environment:
       ENVHOST_REDIS_URL: redis://redis:6379

@@ -8,13 +8,13 @@ import random
 import time
 from collections.abc import Sequence
 
-from benchmarks.counter import Counter
 from envhost import Rollout, play
 from envhost.environment import AnyEnvironment
 from envhost.local import make_setup
 from envhost_aegis import Aegis
 from envhost_aegis.cases.draw import Draw
 from envhost_aegis.models import Action
+from harness.counter import Counter
 
 STEP_BUDGET_MS = 0.5
 LIST_NAMES = 20_000

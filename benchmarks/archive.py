@@ -20,10 +20,10 @@ from benchmarks.drivers import Batches
 from benchmarks.steps import cpu_per_step
 from envhost_store.archive.archive import Archive
 from envhost_store.settings import StoreSettings
-from tests.archive import made
-from tests.support.calls import new_id, ok
-from tests.support.service import COUNTER, Service
-from tests.support.tools import ROOT
+from harness import made
+from harness.calls import new_id, ok
+from harness.service import COUNTER, Service
+from harness.tools import ROOT
 
 PAGES = {
     "the newest": {},

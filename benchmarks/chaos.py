@@ -23,11 +23,11 @@ import httpx
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
-from benchmarks.chaos_stack import Stack
-from benchmarks.counter import Action, Counter
 from envhost.local import make_setup
 from envhost_store.journal import Journal
 from envhost_store.settings import StoreSettings
+from harness.chaos_stack import Stack
+from harness.counter import Action, Counter
 
 TABLES, SEATS = 20, 10
 _GRADED_SHARE = 0.1

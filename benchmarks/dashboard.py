@@ -13,8 +13,8 @@ from benchmarks import servers
 from benchmarks.archive import add_episodes
 from benchmarks.drivers import Sockets
 from envhost_store.settings import StoreSettings
-from tests.support.calls import ok
-from tests.support.service import Service
+from harness.calls import ok
+from harness.service import Service
 
 LOADS = 3
 ROUND_S = 5.0

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from websockets.asyncio.client import ClientConnection, connect
 
-from benchmarks.counter import TEXT
 from benchmarks.servers import Server
+from harness.counter import TEXT
 
 _STEP = json.dumps({"type": "step", "data": {"inc": 1}})
 _RESET = json.dumps({"type": "reset"})

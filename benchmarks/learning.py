@@ -21,7 +21,7 @@ from envhost.client import Point
 from envhost_agents.adapters import GymVectorEnv
 from envhost_agents.evaluation.estimates import interval
 from envhost_agents.training import Settings, plots, train
-from tests.support.service import Service
+from harness.service import Service
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SEEDS = (1, 2, 3)

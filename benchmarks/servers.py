@@ -15,8 +15,8 @@ import psutil
 
 from envhost.discovery import installed
 from envhost_store.journal import layout
-from tests.support.service import COUNTER, Service, eventually, free_port
-from tests.support.tools import ROOT, openenv_bin
+from harness.service import COUNTER, Service, eventually, free_port
+from harness.tools import ROOT, openenv_bin
 
 
 @dataclass

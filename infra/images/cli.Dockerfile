@@ -1,4 +1,4 @@
-# The command, for what is done beside the stores, such as `keys create`. It has no environment.
+# The command, for what is done beside the stores, such as `keys create`. It has the launcher too.
 FROM python:3.12-slim
 ENV PYTHONPATH=/app PIP_CONSTRAINT=/app/constraints.txt PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /app
@@ -11,12 +11,15 @@ COPY agents/requirements*.txt ./
 COPY services/worker/requirements.txt own.txt
 RUN pip install -r requirements.txt -r own.txt
 COPY cli/requirements.txt ./
-RUN pip install -r requirements.txt
+COPY services/launcher/requirements.txt own.txt
+RUN pip install -r requirements.txt -r own.txt
 ENTRYPOINT ["python", "-m", "envhost_cli"]
 
 COPY libs/envhost/envhost envhost
 COPY libs/store/envhost_store envhost_store
+COPY libs/backends/envhost_backends envhost_backends
 COPY agents/envhost_agents envhost_agents
+COPY services/launcher/envhost_launcher envhost_launcher
 COPY cli/envhost_cli envhost_cli
 RUN chmod -R a+rX . && python -m compileall -q .
 USER 10001:10001

@@ -13,6 +13,7 @@ CMD ["python", "-m", "envhost_gateway"]
 
 COPY libs/envhost/envhost envhost
 COPY libs/store/envhost_store envhost_store
+COPY libs/backends/envhost_backends envhost_backends
 COPY services/gateway/envhost_gateway envhost_gateway
 RUN chmod -R a+rX . && python -m compileall -q .
 USER 10001:10001

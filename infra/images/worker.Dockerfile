@@ -17,6 +17,7 @@ CMD ["python", "-m", "envhost_worker"]
 
 COPY libs/envhost/envhost envhost
 COPY libs/store/envhost_store envhost_store
+COPY libs/backends/envhost_backends envhost_backends
 COPY agents/envhost_agents envhost_agents
 COPY services/worker/envhost_worker envhost_worker
 RUN chmod -R a+rX . && python -m compileall -q .

@@ -7,7 +7,7 @@ from gymnasium.vector import SyncVectorEnv
 from envhost import Client, EnvhostError
 from envhost_agents.adapters import EnvironmentFactory, GymEnv, GymVectorEnv
 from envhost_store.journal import layout
-from tests.support.service import MOODY, Service, eventually
+from harness.service import MOODY, Service, eventually
 
 CHECK = 1
 

@@ -7,7 +7,7 @@ import pytest
 
 from envhost import EnvhostError
 from envhost_agents.adapters import EnvironmentFactory
-from tests.support.service import eventually
+from harness.service import eventually
 from tests.training.tiny import tiny_model
 
 

@@ -5,7 +5,7 @@ import io
 import pytest
 
 from envhost_aegis.ofac import SdnError, read_sdn
-from tests.support.tools import outside_data
+from harness.tools import outside_data
 
 PERSON = (
     "DOB 12 Jan 1970; alt. DOB circa 1972; alt. DOB 1965 to 1967; POB Nowhere; nationality Freedonia; "

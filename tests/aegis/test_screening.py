@@ -10,8 +10,8 @@ from envhost_aegis.births import birth_span
 from envhost_aegis.ofac import read_sdn
 from envhost_aegis.records import ListEntry, Party
 from envhost_aegis.screening import Watchlist, difference
+from harness.tools import outside_data
 from tests.aegis.desk import ENV, TASKS, Desk
-from tests.support.tools import outside_data
 
 SAME = [
     ("Jelena Petrović", "PETROVIC, Yelena"),

@@ -1,8 +1,8 @@
 """Plays episodes on a service, and waits for its worker."""
 
 from envhost_store.journal import layout
-from tests.support.calls import Native, ok
-from tests.support.service import eventually
+from harness.calls import Native, ok
+from harness.service import eventually
 
 
 def play(service, *actions, env="moody", goal=None, **reset):

@@ -9,7 +9,7 @@ from sqlmodel import SQLModel
 from envhost import EnvhostError
 from envhost_store.archive.archive import Archive
 from envhost_store.archive.entries import Selection
-from tests.archive.made import episode, store
+from harness.made import episode, store
 
 
 def test_the_migrations_give_the_schema_that_the_code_expects(archive):

@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 from envhost_store.archive.entries import Selection, summary_of
 from envhost_store.archive.tables import CHUNKS, EPISODES, GRADES, LABELS
 from envhost_store.records import Parent
-from tests.archive.made import episode, packed, store
+from harness.made import episode, packed, store
 
 
 def rows(archive):

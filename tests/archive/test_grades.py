@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from envhost_store.archive import grades
-from tests.archive.made import episode, store
+from harness.made import episode, store
 
 
 @pytest.fixture(autouse=True)

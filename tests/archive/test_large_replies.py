@@ -9,8 +9,8 @@ import pytest
 from envhost import Client
 from envhost_gateway import limits
 from envhost_store.journal import layout
+from harness.calls import new_id, ok
 from tests.archive.playing import archived, listed, play, read
-from tests.support.calls import new_id, ok
 
 LARGE = {"extra": {"text": "x" * (limits.PIECE_BYTES // 4)}}
 

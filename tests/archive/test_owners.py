@@ -4,11 +4,11 @@ import httpx
 import pytest
 
 from envhost import EnvhostError
+from envhost_gateway.access.caller import Caller
 from envhost_gateway.app import create_app
-from envhost_gateway.caller import Caller
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.settings import Settings
-from tests.support.calls import new_id, ok, refused
+from harness.calls import new_id, ok, refused
 
 
 class Spent(Caller):

@@ -8,8 +8,8 @@ from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import Selection
 from envhost_store.journal import Journal, layout
 from envhost_store.settings import StoreSettings
+from harness.calls import Native, new_id, ok, outcome, refused
 from tests.archive.playing import archived, listed, play, read
-from tests.support.calls import Native, new_id, ok, outcome, refused
 
 
 def ids(episodes):

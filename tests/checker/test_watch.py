@@ -9,9 +9,9 @@ import pytest
 from envhost import EnvhostError
 from envhost.checker import check_environment
 from envhost.checker.suite import CHECKS
+from harness.service import eventually, is_gone
+from harness.tools import ROOT
 from tests.checker import stuck
-from tests.support.service import eventually, is_gone
-from tests.support.tools import ROOT
 
 DEADLINE = "ENVHOST_STEP_DEADLINE_S"
 

@@ -10,8 +10,8 @@ import httpx
 import pytest
 
 from envhost.discovery import installed
-from tests.support.calls import Native, ok
-from tests.support.tools import ROOT
+from harness.calls import Native, ok
+from harness.tools import ROOT
 
 pytestmark = pytest.mark.slow
 UV = [sys.executable, "-m", "uv", "--quiet"]

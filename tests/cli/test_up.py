@@ -8,8 +8,8 @@ import pytest
 from envhost_cli.errors import CommandError
 from envhost_cli.local import supervisor as supervising
 from envhost_cli.local.service import _has_started
-from tests.support.calls import Native, ok
-from tests.support.service import COUNTER, MOODY, Service, eventually, is_gone, kill
+from harness.calls import Native, ok
+from harness.service import COUNTER, MOODY, Service, eventually, is_gone, kill
 
 
 def up(service, folder, *arguments):

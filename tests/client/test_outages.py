@@ -5,7 +5,7 @@ import time
 import pytest
 
 from envhost import AsyncClient, Client, EnvhostError
-from tests.support.service import COUNTER, Service, free_port
+from harness.service import COUNTER, Service, free_port
 
 FAULTS = ["drop_request", "drop_reply", "silence"]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from envhost import EnvhostError
-from tests.support.service import eventually
+from harness.service import eventually
 
 
 def finish(session):

@@ -11,8 +11,8 @@ import numpy
 import pytest
 
 from envhost import AsyncClient, Client, EnvhostError
-from tests.support.moody import Action
-from tests.support.service import eventually
+from harness.moody import Action
+from harness.service import eventually
 
 
 def code_of(call, *arguments, **options):

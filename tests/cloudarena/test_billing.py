@@ -7,8 +7,8 @@ import pytest
 from envhost_cloudarena import prices
 from envhost_cloudarena.account import ARCHIVED, DELETED, STOPPED, Account, Change, Reservation, Resource, Usage
 from envhost_cloudarena.billing import bill
+from harness.tools import outside_data
 from tests.cloudarena.accounts import machine
-from tests.support.tools import outside_data
 
 
 def month(resources, changes=None, reservations=()):

@@ -9,9 +9,9 @@ from envhost import play
 from envhost.checker import check_environment
 from envhost.discovery import home
 from envhost_cloudarena import graders
+from harness.tools import ROOT, openenv_bin
 from tests.cloudarena.accounts import ENV, act, fleet, host, run
 from tests.support.golden import assert_golden
-from tests.support.tools import ROOT, openenv_bin
 
 TASKS = [task.id for task in ENV.tasks]
 

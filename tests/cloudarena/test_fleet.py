@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from envhost import InvalidOptions, play
 from envhost.discovery import home
+from harness.tools import outside_data
 from tests.cloudarena.accounts import ENV, act, fleet, host, result, run, scenario
-from tests.support.tools import outside_data
 
 
 def trace(name):

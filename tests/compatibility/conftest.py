@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.tools import openenv_bin
+from harness.tools import openenv_bin
 
 
 class TheirClient:

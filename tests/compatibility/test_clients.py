@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from envhost.discovery import installed
-from tests.support.calls import Native, new_id, ok, refused
-from tests.support.service import MOODY, Service, eventually
-from tests.support.tools import OPENENV, openenv_bin, outside_data
+from harness.calls import Native, new_id, ok, refused
+from harness.service import MOODY, Service, eventually
+from harness.tools import OPENENV, openenv_bin, outside_data
 
 pytestmark = pytest.mark.slow
 

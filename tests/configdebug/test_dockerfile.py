@@ -12,8 +12,8 @@ from envhost_configdebug.formats.text import apply
 from envhost_configdebug.injection import inject
 from envhost_configdebug.mending import mend
 from envhost_configdebug.reading import Reader, read
+from harness.tools import system_program
 from tests.support.configdebug import ENV, findings, generated, grade, injected, puzzle
-from tests.support.tools import system_program
 
 
 def stage(body):

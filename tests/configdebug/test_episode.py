@@ -10,9 +10,9 @@ from envhost import InvalidOptions, play
 from envhost.checker import check_environment
 from envhost.discovery import home, manifest_of, resolve
 from envhost.local import make_setup
+from harness.tools import ROOT, openenv_bin
 from tests.support.configdebug import ENV, FORMATS, grade, puzzle, with_faults
 from tests.support.golden import assert_golden
-from tests.support.tools import ROOT, openenv_bin
 
 TASKS = {
     "task1_json": "json",

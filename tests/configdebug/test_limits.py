@@ -11,8 +11,8 @@ import pytest
 
 from envhost import InvalidOptions
 from envhost_configdebug.models import Action
+from harness.tools import ROOT
 from tests.support.configdebug import ENV, FORMATS, each_format, findings, puzzle
-from tests.support.tools import ROOT
 
 YAML_TYPES = ("yaml", "compose", "kubernetes", "github-actions")
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))

@@ -11,8 +11,8 @@ from envhost_configdebug.formats.nginx import FORMAT
 from envhost_configdebug.formats.nginx.stand_in import StandIn
 from envhost_configdebug.formats.nginx.table import BUILT_IN, directives
 from envhost_configdebug.formats.nginx.variables import BUILT_IN_VARIABLES, READ_ONLY
+from harness.tools import system_program
 from tests.support.configdebug import findings, grade, puzzle
-from tests.support.tools import system_program
 
 
 def http(body):

@@ -4,8 +4,8 @@ import pytest
 
 from envhost import InvalidOptions, play
 from envhost_configdebug.documents.schemas import shipped_names
+from harness.tools import outside_data
 from tests.support.configdebug import DIFFICULTIES, ENV, FORMATS, findings, grade, puzzle
-from tests.support.tools import outside_data
 
 REPORT_PREFIXES = {"k8s": "kubernetes", "actions": "github-actions"}
 

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.support.tools import system_program
+from harness.tools import system_program
 
 PATIENCE_MS = 90_000
 

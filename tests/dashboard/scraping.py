@@ -1,4 +1,4 @@
-from tests.support.service import eventually
+from harness.service import eventually
 
 
 def whole_metrics(service):

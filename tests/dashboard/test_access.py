@@ -3,9 +3,9 @@
 import httpx
 import pytest
 
+from harness.calls import Native, ok, refused
+from harness.service import COUNTER, Service
 from tests.dashboard.browsing import expect
-from tests.support.calls import Native, ok, refused
-from tests.support.service import COUNTER, Service
 
 pytestmark = pytest.mark.slow
 

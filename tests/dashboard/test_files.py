@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from envhost_gateway import dashboard
-from tests.support.calls import Native, ok, refused
+from harness.calls import Native, ok, refused
 
 PAGES = ["/", *(f"/ui/{each}" for each in ("episodes", "episodes/x", "playground", "jobs", "runs", "runs/x", "keys"))]
 

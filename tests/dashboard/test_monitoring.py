@@ -6,17 +6,17 @@ from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from envhost import logs
-from envhost_gateway.meters import LATENCY_BOUNDS_S, Meter
 from envhost_gateway.monitoring.census import Census, JournalState
+from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S, Meter
 from envhost_gateway.monitoring.problems import find_problems
 from envhost_gateway.monitoring.pulse import Beat, Tally
 from envhost_gateway.monitoring.trends import quantile
 from envhost_store.archive.entries import QueueCount
 from envhost_store.workers import WorkerInfo
+from harness.calls import Native, new_id, ok, refused
+from harness.service import COUNTER, Service, eventually, kill
 from tests.dashboard.scraping import whole_metrics
 from tests.journal.servers import Servers
-from tests.support.calls import Native, new_id, ok, refused
-from tests.support.service import COUNTER, Service, eventually, kill
 
 
 def scrape(service, url=""):

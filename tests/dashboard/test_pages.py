@@ -2,10 +2,10 @@ import re
 
 import pytest
 
+from harness.calls import Native, ok
+from harness.service import COUNTER, eventually, kill
 from tests.dashboard.browsing import expect
 from tests.dashboard.parrot import MARKUP
-from tests.support.calls import Native, ok
-from tests.support.service import COUNTER, eventually, kill
 from tests.worker.grading_service import GRADED, GradingService
 
 pytestmark = pytest.mark.slow

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from envhost.discovery import load_environment
+from harness.calls import Native, ok
 from tests.dashboard.browsing import expect
 from tests.foreign.puppet import Puppet
 from tests.foreign.servers import hosted
-from tests.support.calls import Native, ok
 
 pytestmark = pytest.mark.slow
 

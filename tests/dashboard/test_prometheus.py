@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
+from harness.tools import ROOT, system_program
 from tests.dashboard.scraping import whole_metrics
-from tests.support.tools import ROOT, system_program
 
 pytestmark = pytest.mark.slow
 

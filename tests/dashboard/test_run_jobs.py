@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.support.calls import ok, refused
-from tests.support.service import COUNTER, Service, eventually, kill
+from harness.calls import ok, refused
+from harness.service import COUNTER, Service, eventually, kill
 from tests.training.tiny import save_tiny_model
 
 pytestmark = pytest.mark.slow

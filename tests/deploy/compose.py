@@ -7,8 +7,8 @@ import uuid
 
 import httpx
 
-from tests.support.service import free_port
-from tests.support.tools import ROOT, system_program
+from harness.service import free_port
+from harness.tools import ROOT, system_program
 
 
 def docker(*arguments, **options):

@@ -1,6 +1,6 @@
 """A second version of Moody whose steps differ, so that a step on the wrong version shows."""
 
-from tests.support.moody import Moody
+from harness.moody import Moody
 
 
 class MoodyDoubled(Moody):

@@ -10,10 +10,10 @@ import pytest
 
 from envhost import Client, play
 from envhost.discovery import load_environment
+from harness.calls import ok
+from harness.service import eventually
+from harness.tools import ROOT
 from tests.deploy.compose import Compose, docker
-from tests.support.calls import ok
-from tests.support.service import eventually
-from tests.support.tools import ROOT
 
 pytestmark = pytest.mark.docker
 

@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from envhost_gateway.settings import Settings
+from harness.service import eventually
+from harness.tools import ROOT, conda_program
 from tests.deploy.compose import docker
 from tests.support import kube
-from tests.support.service import eventually
-from tests.support.tools import ROOT, conda_program
 
 FOLDER = ROOT / "infra/kubernetes"
 

@@ -16,11 +16,11 @@ from typer.testing import CliRunner
 from envhost import Client, play
 from envhost.discovery import load_environment
 from envhost_cli.main import build_app
+from harness.calls import ok, refused
+from harness.service import eventually, free_port
+from harness.tools import openenv_bin
 from tests.deploy.compose import docker
 from tests.deploy.hub import SPACE, TOKEN, Hub
-from tests.support.calls import ok, refused
-from tests.support.service import eventually, free_port
-from tests.support.tools import openenv_bin
 
 
 def envhost(*arguments):

@@ -8,10 +8,10 @@ import pytest
 
 from envhost import Client
 from envhost.errors import EnvhostError
-from envhost.replicas.fleet import Fleet
-from tests.support.calls import Native, ok
-from tests.support.service import MOODY, Service, eventually, free_port
-from tests.support.tools import ROOT
+from envhost_backends.replicas.fleet import Fleet
+from harness.calls import Native, ok
+from harness.service import MOODY, Service, eventually, free_port
+from harness.tools import ROOT
 
 OLD, NEW = "127.0.0.1", "127.0.0.2"
 

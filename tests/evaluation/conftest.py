@@ -1,8 +1,8 @@
 import pytest
 
 from envhost import AsyncClient
+from harness.service import MOODY, Service
 from tests.evaluation.fake_model import FakeModel
-from tests.support.service import MOODY, Service
 
 SUMS = "tests.checker.sums:Sums"
 

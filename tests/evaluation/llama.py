@@ -11,7 +11,7 @@ import httpx
 from filelock import FileLock
 
 from envhost_cli import conda
-from tests.support.tools import conda_program
+from harness.tools import conda_program
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 from envhost import Client, EnvhostError
 from envhost_cli.errors import CommandError
 from envhost_cli.main import build_app
+from harness.service import eventually
 from tests.evaluation.conftest import SUMS
 from tests.evaluation.fake_model import FakeModel
 from tests.evaluation.llama import MODEL, llama_server
-from tests.support.service import eventually
 
 
 def test_json_is_alone_on_standard_output(host, tmp_path):

@@ -10,9 +10,9 @@ import httpx
 import psutil
 from websockets.sync.client import connect
 
-from tests.support.calls import Native, new_id, ok
-from tests.support.service import eventually, free_port, kill
-from tests.support.tools import openenv_bin
+from harness.calls import Native, new_id, ok
+from harness.service import eventually, free_port, kill
+from harness.tools import openenv_bin
 
 FOLDER = Path(__file__).with_name("server")
 WITHOUT_GRADIO = "import sys; sys.modules['gradio'] = None\n"  # Only OpenEnv's web page needs it, and it is slow.

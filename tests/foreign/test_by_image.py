@@ -5,15 +5,15 @@ import os
 
 import pytest
 
+from harness.calls import Native, ok, refused
+from harness.service import COUNTER, Service, eventually, free_port, kill
 from tests.deploy.compose import Compose, docker
 from tests.foreign.image import build
 from tests.foreign.servers import entry_of, episode_of, hosted, interleaved, roll, rolls_of
-from tests.support.calls import Native, ok, refused
-from tests.support.service import COUNTER, Service, eventually, free_port, kill
 
 pytestmark = pytest.mark.docker
 
-LAUNCHER = "envhost_cli.launcher"
+LAUNCHER = "envhost_launcher"
 
 
 @pytest.fixture(scope="module")

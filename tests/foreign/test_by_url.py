@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.calls import Native, ok, refused, socket
+from harness.service import COUNTER, Service, eventually, kill
+from harness.tools import openenv_bin
 from tests.foreign.servers import WITHOUT_GRADIO, Dice, entry_of, episode_of, hosted, interleaved, roll, rolls_of
-from tests.support.calls import Native, ok, refused, socket
-from tests.support.service import COUNTER, Service, eventually, kill
-from tests.support.tools import openenv_bin
 
 pytestmark = pytest.mark.slow
 

@@ -2,11 +2,11 @@
 
 import pytest
 
+from harness.calls import Native, ok
+from harness.service import COUNTER, Service
 from tests.foreign.puppet import Puppet
 from tests.foreign.servers import hosted
 from tests.journal.servers import Servers
-from tests.support.calls import Native, ok
-from tests.support.service import COUNTER, Service
 
 pytestmark = pytest.mark.slow
 

@@ -6,10 +6,10 @@ from unittest import mock
 
 import pytest
 
+from harness.calls import Native, ok, refused
+from harness.service import COUNTER, Service, eventually, free_port
 from tests.foreign.puppet import Puppet
 from tests.foreign.servers import entry_of, hosted
-from tests.support.calls import Native, ok, refused
-from tests.support.service import COUNTER, Service, eventually, free_port
 
 TOO_DEEP = '{"type": "observation", "data": {"observation": ' + '{"a": ' * 200 + "1" + "}" * 202
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.support.calls import Native, ok, socket
+from harness.calls import Native, ok, socket
 
 NASTY = [
     b'"\xff\xfe"', b'"\\ud800"', b'"\\u0000"', b'"\x00"', b"NaN", b"-Infinity", b"1e999", b"9" * 5000, b"-1", b"0.5",

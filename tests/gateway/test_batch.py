@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.calls import Native, new_id, ok, outcome, socket
+from harness.calls import Native, new_id, ok, outcome, socket
 
 
 @pytest.fixture(params=["http", "socket"])

@@ -8,7 +8,7 @@ import pytest
 
 from envhost import AsyncClient, play
 from envhost.discovery import installed, load_environment
-from tests.support.calls import ok
+from harness.calls import ok
 
 ENVS = {name: load_environment(name) for name in installed()}
 

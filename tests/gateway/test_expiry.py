@@ -4,8 +4,8 @@ import pytest
 
 from envhost_gateway.episodes.expiry import sweep
 from envhost_store.journal import Journal, layout
-from tests.support.calls import Native, ok, refused, socket
-from tests.support.service import MOODY, Service, eventually
+from harness.calls import Native, ok, refused, socket
+from harness.service import MOODY, Service, eventually
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.calls import Native, new_id, ok, outcome, refused, socket
-from tests.support.service import MOODY, Service, eventually, is_gone
+from harness.calls import Native, new_id, ok, outcome, refused, socket
+from harness.service import MOODY, Service, eventually, is_gone
 
 PADDED = {"seed": 7, "options": {"padding": "x" * 2000}}
 

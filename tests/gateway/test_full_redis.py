@@ -4,8 +4,8 @@ import resource
 
 import pytest
 
-from tests.support.calls import Native, ok, refused
-from tests.support.service import MOODY, Service, eventually, is_gone
+from harness.calls import Native, ok, refused
+from harness.service import MOODY, Service, eventually, is_gone
 
 
 @pytest.fixture

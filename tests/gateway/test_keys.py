@@ -8,8 +8,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from envhost_store.archive.archive import Archive
 from envhost_store.settings import StoreSettings
-from tests.support.calls import Native, new_id, ok, refused, socket
-from tests.support.service import MOODY, Service, eventually
+from harness.calls import Native, new_id, ok, refused, socket
+from harness.service import MOODY, Service, eventually
 
 
 def bearer(key):

@@ -8,9 +8,9 @@ from websockets.exceptions import ConnectionClosedError
 from envhost import wire
 from envhost_gateway import limits
 from envhost_store.journal.transactions import RECEIPTS_KEPT
+from harness.calls import Native, new_id, ok, outcome, refused, socket
 from tests.archive.playing import archived, play
 from tests.support.bulky import Bulky
-from tests.support.calls import Native, new_id, ok, outcome, refused, socket
 from tests.support.capped import HEADROOM_BYTES, CappedService
 
 

@@ -12,11 +12,11 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
 from envhost import EnvhostError, wire
-from envhost.replicas.fleet import Fleet
+from envhost_backends.replicas.fleet import Fleet
 from envhost_gateway import limits
-from tests.support.calls import Native, ok, refused, socket
+from harness.calls import Native, ok, refused, socket
+from harness.service import eventually
 from tests.support.capped import CappedService
-from tests.support.service import eventually
 
 SLOW_CALLS = 32
 PING, PONG = b"\x89\x80" + bytes(4), b"\x8a\x00"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.calls import Native, ok
+from harness.calls import Native, ok
 from tests.support.relay import LossyRelay
 
 

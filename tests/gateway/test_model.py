@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from tests.support.calls import Native, new_id, ok, refused
-from tests.support.service import MOODY, Service
+from harness.calls import Native, new_id, ok, refused
+from harness.service import MOODY, Service
 
 GOAL = 12
 

@@ -8,8 +8,8 @@ import jsonschema
 import pytest
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
 
-from tests.support.calls import Native, new_id, ok, refused, socket
-from tests.support.tools import system_program
+from harness.calls import Native, new_id, ok, refused, socket
+from harness.tools import system_program
 
 BASE = "/envs/moody"
 RESET, STEP, STATE = {"type": "reset"}, {"type": "step", "data": {"add": 2}}, {"type": "state"}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.service import COUNTER, Service
+from harness.service import COUNTER, Service
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.calls import Native, new_id, ok, outcome, refused
+from harness.calls import Native, new_id, ok, outcome, refused
 
 
 def test_an_episode_from_reset_to_its_end(service):

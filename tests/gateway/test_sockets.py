@@ -8,7 +8,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.frames import Frame, Opcode
 
-from tests.support.calls import Native, ok, refused, socket
+from harness.calls import Native, ok, refused, socket
 
 EMPTY = b'{"ops": []}'
 

@@ -5,7 +5,7 @@ import subprocess
 import redis
 
 from envhost_cli.local.redis_server import find_redis
-from tests.support.service import eventually, free_port
+from harness.service import eventually, free_port
 
 SLOTS = [(0, 5460), (5461, 10922), (10923, 16383)]
 

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from envhost_store.journal import layout
+from harness.calls import Native, ok, refused
+from harness.service import MOODY, Service, eventually
 from tests.archive.playing import ask_for_grade, job_when, play, read
 from tests.gateway.test_model import Machine
 from tests.journal.servers import Servers
-from tests.support.calls import Native, ok, refused
-from tests.support.service import MOODY, Service, eventually
 
 pytestmark = pytest.mark.slow
 

@@ -2,10 +2,10 @@ import subprocess
 
 import redis
 
+from harness.calls import Native, ok
+from harness.service import MOODY, Service, free_port
 from tests.archive.playing import archived
 from tests.journal.servers import Node
-from tests.support.calls import Native, ok
-from tests.support.service import MOODY, Service, free_port
 
 
 def test_a_redis_with_tls_a_password_and_a_database_number(tmp_path):

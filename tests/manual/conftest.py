@@ -2,8 +2,8 @@ import pytest
 
 from envhost import Client, play
 from envhost.discovery import load_environment
+from harness.service import MOODY, Service
 from tests.evaluation.fake_model import FakeModel
-from tests.support.service import MOODY, Service
 
 
 @pytest.fixture(scope="session")

@@ -9,10 +9,10 @@ import tomllib
 
 import pytest
 
+from harness.calls import Native, new_id, refused
+from harness.service import Service, eventually, is_gone
+from harness.tools import ROOT, openenv_bin
 from tests.manual.blocks import changed, python, runs, shell
-from tests.support.calls import Native, new_id, refused
-from tests.support.service import Service, eventually, is_gone
-from tests.support.tools import ROOT, openenv_bin
 
 
 def at(service, example):

@@ -10,11 +10,11 @@ import subprocess
 import httpx
 import pytest
 
+from harness.service import eventually, free_port
+from harness.tools import ROOT, system_program
 from tests.deploy.hub import SPACE, TOKEN, Hub
 from tests.manual.blocks import changed, runs, shell
 from tests.support.configdebug import programs
-from tests.support.service import eventually, free_port
-from tests.support.tools import ROOT, system_program
 
 pytestmark = pytest.mark.slow
 

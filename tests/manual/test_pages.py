@@ -8,8 +8,8 @@ import pytest
 
 from envhost_gateway.settings import Settings as GatewaySettings
 from envhost_worker.settings import Settings as WorkerSettings
+from harness.tools import ROOT
 from tests.manual.blocks import PAGES, RUN, blocks_of, find
-from tests.support.tools import ROOT
 
 SCAFFOLD = "scaffold/test_new.py::test_from_an_empty_folder_to_a_hosted_environment_as_the_docs_say"
 BACKUP = "deploy/test_compose.py::test_a_session_and_the_archive_outlive"

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from envhost import Client
 from envhost_cli.main import build_app
+from harness.tools import ROOT
 from tests.manual.blocks import changed, find, python, runs, shell
-from tests.support.tools import ROOT
 from tests.training.tiny import save_tiny_model
 
 pytestmark = pytest.mark.slow

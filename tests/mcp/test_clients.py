@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.calls import Native, ok
-from tests.support.service import eventually
-from tests.support.tools import openenv_bin
+from harness.calls import Native, ok
+from harness.service import eventually
+from harness.tools import openenv_bin
 
 ACTIONS = ["noop", "check_dependencies", "resize", "stop", "delete"]
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, create_model
 
 from envhost.description import Description
-from envhost_gateway.openenv.mcp.tools import tools_of
+from envhost_gateway.transports.openenv.mcp.tools import tools_of
 
 
 class Side(enum.Enum):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.calls import Native, new_id, ok, refused, socket
+from harness.calls import Native, new_id, ok, refused, socket
 
 MCP = "/envs/moody/mcp"
 

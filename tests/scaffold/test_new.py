@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 from envhost.checker import check_environment
 from envhost.checker.suite import CHECKS
 from envhost_cli.main import build_app
+from harness.service import Service
+from harness.tools import ROOT, openenv_bin
 from tests.evaluation.fake_model import FakeModel
-from tests.support.service import Service
-from tests.support.tools import ROOT, openenv_bin
 
 PAGES = ["writing-an-environment", "client", "evaluating"]
 

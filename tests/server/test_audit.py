@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.calls import ok
-from tests.support.service import Service
+from harness.calls import ok
+from harness.service import Service
 
 
 @pytest.fixture(scope="module")

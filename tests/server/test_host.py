@@ -2,7 +2,7 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost.server.host import Host
-from tests.support.moody import Moody
+from harness.moody import Moody
 
 
 def test_a_slow_step_is_answered_before_the_next_is_taken():

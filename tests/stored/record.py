@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.calls import Native, ok
-from tests.support.service import MOODY, Service, eventually
+from harness.calls import Native, ok
+from harness.service import MOODY, Service, eventually
 
 
 def play(service):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.calls import Native, ok
-from tests.support.service import MOODY, Service, eventually
+from harness.calls import Native, ok
+from harness.service import MOODY, Service, eventually
 
 SAVED = [Path(__file__).with_name(name) for name in ("format-1",)]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envhost import Task
-from tests.support import moody
+from harness import moody
 
 GATE = "BULKY_GATE"
 """The variable that names a folder. Each process that waits leaves a file there, and goes on once `open` is there."""

@@ -5,7 +5,7 @@ import resource
 
 import psutil
 
-from tests.support.service import Service, is_gone
+from harness.service import Service, is_gone
 
 BULKY = "tests.support.bulky:Bulky"
 HEADROOM_BYTES = 192 << 20

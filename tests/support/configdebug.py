@@ -11,7 +11,7 @@ from envhost_configdebug.formats import all_formats
 from envhost_configdebug.formats.text import apply
 from envhost_configdebug.injection import inject
 from envhost_configdebug.reading import read, read_untrusted
-from tests.support.tools import conda_program, system_program
+from harness.tools import conda_program, system_program
 
 ENV = ConfigDebug()
 FORMATS = all_formats()

@@ -7,7 +7,7 @@ with kube.apiserver() as server:
 from contextlib import contextmanager
 
 from envhost_configdebug.formats.kubernetes import FORMAT, dry_run, tool
-from tests.support.tools import conda_program, missing
+from harness.tools import conda_program, missing
 
 
 def programs():

@@ -12,8 +12,8 @@ from unittest import mock
 
 import psycopg
 
-from tests.support.service import eventually, free_port
-from tests.support.tools import conda_program
+from harness.service import eventually, free_port
+from harness.tools import conda_program
 
 
 class Postgres:

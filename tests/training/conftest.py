@@ -2,7 +2,7 @@ import pytest
 
 from envhost import Client
 from envhost_agents.training import Settings
-from tests.support.service import Service
+from harness.service import Service
 from tests.training.tiny import save_tiny_model
 
 

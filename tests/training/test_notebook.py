@@ -4,8 +4,8 @@ import os
 import psutil
 import pytest
 
-from tests.support.service import kill
-from tests.support.tools import ROOT
+from harness.service import kill
+from harness.tools import ROOT
 
 SMALL = {"MODEL_NAME": "HuggingFaceTB/SmolLM2-135M-Instruct", "BATCH": "2", "UPDATES": "2", "EVAL_EPISODES": "2"}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from envhost_agents.training import TrainingError, train
-from tests.support.service import eventually
+from harness.service import eventually
 
 pytestmark = pytest.mark.slow
 CHECKPOINT = "checkpoint.safetensors"

@@ -6,7 +6,7 @@ import pytest
 from envhost import EnvhostError
 from envhost.client.records import Parent
 from envhost_agents.training import TrainingError, train
-from tests.support.service import eventually
+from harness.service import eventually
 
 pytestmark = pytest.mark.slow
 QUESTIONS = str(Path(__file__).with_name("questions.jsonl"))

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from envhost import GradingFailed, LongGrader, Verdict
-from tests.support.moody import Moody
+from harness.moody import Moody
 
 FOLDER = Path(os.environ["GRADED_FOLDER"])
 VERSION = FOLDER / "version"

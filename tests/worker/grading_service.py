@@ -1,8 +1,8 @@
 """A service that hosts `graded` too, with the means to steer its graders."""
 
+from harness.calls import new_id
+from harness.service import COUNTER, Service, eventually
 from tests.archive.playing import play
-from tests.support.calls import new_id
-from tests.support.service import COUNTER, Service, eventually
 
 GRADED = "tests.worker.graded:Graded"
 

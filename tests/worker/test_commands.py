@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from harness.calls import new_id, ok
+from harness.service import eventually
 from tests.archive.playing import archived, play, read
-from tests.support.calls import new_id, ok
-from tests.support.service import eventually
 from tests.worker.grading_service import GRADED
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from envhost import Client
+from harness.calls import ok, refused
 from tests.archive.playing import archived, ask_for_grade, job_when, read
-from tests.support.calls import ok, refused
 from tests.worker.grading_service import tries_at
 
 BROKEN = {

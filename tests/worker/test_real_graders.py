@@ -8,8 +8,8 @@ import pytest
 
 from envhost import Client, play
 from envhost.discovery import installed, load_environment
+from harness.service import Service
 from tests.support.configdebug import programs
-from tests.support.service import Service
 
 pytestmark = pytest.mark.slow
 

@@ -7,10 +7,10 @@ import psutil
 import pytest
 
 from envhost_store.journal import layout
+from harness.calls import new_id, ok, refused
+from harness.service import eventually, is_gone, kill
 from tests.archive.playing import archived, ask_for_grade, job_when, listed, read
-from tests.support.calls import new_id, ok, refused
 from tests.support.postgres import Postgres
-from tests.support.service import eventually, is_gone, kill
 from tests.worker.grading_service import GRADED, GradingService, tries_at
 
 pytestmark = pytest.mark.slow

@@ -56,7 +56,7 @@ def plan(
     flag = sockets / "launcher-needed"
     flag.unlink(missing_ok=True)
     told |= {"ENVHOST_URL": own_url(settings), "ENVHOST_LAUNCHER_FLAG": str(flag)}
-    parts.append(Part("the launcher", [*_PYTHON, "envhost_cli.launcher"], told, tier=1, descriptors=[lock], flag=flag))
+    parts.append(Part("the launcher", [*_PYTHON, "envhost_launcher"], told, tier=1, descriptors=[lock], flag=flag))
     gateway = [*_PYTHON, "envhost_gateway", "--fd", str(listener)]
     parts.append(Part("the gateway", gateway, told, descriptors=[listener, lock]))
     parts.append(Part("the worker", [*_PYTHON, "envhost_worker"], told, descriptors=[lock]))

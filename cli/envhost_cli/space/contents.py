@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from envhost.discovery import load_environment
 from envhost_cli.errors import CommandError
 
-_PLATFORM = ("envhost", "envhost_store", "envhost_agents", "envhost_gateway", "envhost_worker", "envhost_cli")
+_PLATFORM = ("envhost", *(f"envhost_{part}" for part in ("store", "backends", "agents", "gateway", "worker", "cli")))
 _NOT_FOR_SERVING = {"envhost", "docker", "gymnasium", "huggingface-hub", "py-rattler"}
 
 

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 MOST_LINES_PER_S = 200
-_PACKAGES = ("envhost", "envhost_store", "envhost_gateway", "envhost_worker", "envhost_cli")
+_PACKAGES = ("envhost", *(f"envhost_{part}" for part in ("store", "backends", "gateway", "worker", "launcher", "cli")))
 _LEVELS = ("debug", "info", "warning", "error")
 _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 

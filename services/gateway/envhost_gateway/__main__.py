@@ -13,7 +13,7 @@ from envhost import logs
 from envhost_gateway.app import create_app
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.settings import Settings
-from envhost_gateway.sockets.upgrade import UpgradedSocket
+from envhost_gateway.transports.sockets.upgrade import UpgradedSocket
 
 
 def main() -> None:

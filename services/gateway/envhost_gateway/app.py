@@ -13,13 +13,14 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from envhost.errors import EnvhostError
-from envhost_gateway import messages, routes
+from envhost_gateway.episodes import messages
 from envhost_gateway.gateway import Gateway
-from envhost_gateway.openapi import add_components
-from envhost_gateway.openenv import about, dialect, http, splits
-from envhost_gateway.openenv.paths import behind_root
-from envhost_gateway.routes import sessions
-from envhost_gateway.web import error_reply, reply
+from envhost_gateway.transports import routes
+from envhost_gateway.transports.openapi import add_components
+from envhost_gateway.transports.openenv import about, dialect, http, splits
+from envhost_gateway.transports.openenv.paths import behind_root
+from envhost_gateway.transports.routes import sessions
+from envhost_gateway.transports.web import error_reply, reply
 
 _STEP = re.compile(r"(?:/v1/sessions/(?P<session_id>[^/]+)|/envs/(?P<env>[^/]+)(?:/sessions/(?P<bound>[^/]+))?)/step")
 

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
+from envhost_backends.proxy.hosting import Hosting
 from envhost_gateway import limits
-from envhost_gateway.access import Access
+from envhost_gateway.access.admission import Access
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.episodes.expiry import sweep_for_ever
-from envhost_gateway.foreign.hosting import Hosting
 from envhost_gateway.monitoring.monitor import Monitor
 from envhost_gateway.settings import Settings
 from envhost_store.archive import AsyncArchive

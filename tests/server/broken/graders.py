@@ -1,5 +1,5 @@
 from envhost import Task
-from tests.support.moody import Moody
+from harness.moody import Moody
 
 
 def sound():

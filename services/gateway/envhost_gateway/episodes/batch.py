@@ -10,9 +10,9 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost_gateway import limits, messages
-from envhost_gateway.caller import Caller
-from envhost_gateway.episodes import forks, sessions
+from envhost_gateway import limits
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes import forks, messages, sessions
 from envhost_gateway.episodes.chain import LONGEST_CHAIN, Chain, actions_after
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.episodes.cursors import Moment, Ref

@@ -13,8 +13,8 @@ from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.episodes.cursors import Moment, Ref, results_of
+from envhost_gateway.episodes.messages import StepOp, checked_actions, error_body
 from envhost_gateway.episodes.step import Step
-from envhost_gateway.messages import StepOp, checked_actions, error_body
 from envhost_store.records import FORMAT, StepRecord
 
 LONGEST_CHAIN = 32

@@ -9,10 +9,10 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from envhost.errors import EnvhostError
+from envhost_backends.catalog import MixedFleet
 from envhost_gateway import limits
 from envhost_gateway.episodes.cursors import Cursors, Moment
-from envhost_gateway.meters import Meter, Meters
-from envhost_store.foreign.fleet import MixedFleet
+from envhost_gateway.monitoring.meters import Meter, Meters
 from envhost_store.history import History
 from envhost_store.journal import Journal
 from envhost_store.records import Episode, Header

@@ -6,9 +6,9 @@ from msgspec import Raw, Struct
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost.replicas.pool import Pool
-from envhost_gateway.caller import Caller
-from envhost_gateway.messages import Result
+from envhost_backends.replicas.pool import Pool
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes.messages import Result
 from envhost_store.journal import Head, Journal, layout
 from envhost_store.records import Header
 

@@ -5,8 +5,9 @@ import time
 from msgspec.structs import replace
 
 from envhost.errors import EnvhostError
-from envhost_gateway import limits, messages
-from envhost_gateway.caller import Caller
+from envhost_gateway import limits
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes import messages
 from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
 from envhost_gateway.episodes.cursors import Cursor, Moment, Ref
 from envhost_gateway.episodes.receipts import digest_of, first_reply, receipt_for

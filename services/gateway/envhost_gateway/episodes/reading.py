@@ -11,7 +11,7 @@ from msgspec import Raw, Struct, structs
 from envhost.errors import EnvhostError
 from envhost.wire import encode
 from envhost_gateway import limits
-from envhost_gateway.caller import Caller
+from envhost_gateway.access.caller import Caller
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import Grade, Summary
 from envhost_store.history import History, Page

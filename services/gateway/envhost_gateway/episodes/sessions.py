@@ -10,13 +10,13 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost_gateway import limits, messages
-from envhost_gateway.caller import Caller
-from envhost_gateway.episodes import events
+from envhost_backends.proxy.backend import FOREIGN_SEEDS, ForeignPool
+from envhost_gateway import limits
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes import events, messages
 from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
 from envhost_gateway.episodes.cursors import Cursor, Moment, Ref, affinity_of
 from envhost_gateway.episodes.receipts import digest_of, first_reply, receipt_for
-from envhost_store.foreign.pool import FOREIGN_SEEDS, ForeignPool
 from envhost_store.graders import find_grader
 from envhost_store.journal import Head, Position, layout
 from envhost_store.records import FORMAT, NULL, Header, StepRecord

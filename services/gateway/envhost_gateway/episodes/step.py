@@ -12,14 +12,14 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost.replicas.link import Call
-from envhost.replicas.pool import Pool, error_of
 from envhost.wire import encode
+from envhost_backends.replicas.link import Call
+from envhost_backends.replicas.pool import Pool, error_of
 from envhost_gateway import limits
 from envhost_gateway.episodes import events
 from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
 from envhost_gateway.episodes.cursors import Cursor, Moment, Ref
-from envhost_gateway.messages import checked_actions
+from envhost_gateway.episodes.messages import checked_actions
 from envhost_store.journal import Head, layout
 from envhost_store.records import FORMAT, StepRecord
 from envhost_store.replays import canonical

@@ -8,9 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from envhost.errors import STATUS
-from envhost.replicas.fleet import Fleet
-from envhost_gateway.meters import LATENCY_BOUNDS_S, Meter, Meters
+from envhost_backends.replicas.fleet import Fleet
 from envhost_gateway.monitoring.census import Census
+from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S, Meter, Meters
 from envhost_gateway.monitoring.problems import unreachable
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

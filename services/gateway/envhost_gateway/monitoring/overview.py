@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from envhost.replicas.fleet import Fleet
+from envhost_backends.replicas.fleet import Fleet
 from envhost_gateway.monitoring.census import Census, JournalState
 from envhost_gateway.monitoring.problems import Trouble, find_problems, unreachable
 from envhost_gateway.monitoring.pulse import BEAT_S, Tally

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from envhost.replicas.fleet import Fleet
+from envhost_backends.replicas.fleet import Fleet
 from envhost_gateway.monitoring.census import Census, JournalState
 from envhost_gateway.monitoring.pulse import Beat, Tally
 from envhost_store.queue_names import EVALUATIONS, GRADES, TRAINING

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from envhost.errors import STATUS
-from envhost_gateway.meters import LATENCY_BOUNDS_S, Meter, Meters
+from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S, Meter, Meters
 
 BEAT_S = 5
 KEEP_S = 3600

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from envhost_gateway.meters import LATENCY_BOUNDS_S
+from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S
 from envhost_gateway.monitoring.pulse import BEAT_S, KEEP_S, STREAM, Beat, Tally, read_beat
 
 _READ_AT_ONCE = 200

@@ -10,15 +10,15 @@ from collections.abc import Callable
 from envhost import Verdict, wire
 from envhost.description import GraderInfo
 from envhost.errors import EnvhostError
+from envhost_backends.catalog import MixedFleet
+from envhost_backends.proxy.remote import Gateways
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.archive import Archive
 from envhost_store.archive.entries import Grade, Setback
-from envhost_store.foreign.fleet import MixedFleet
 from envhost_store.graders import REPLAY, find_grader
 from envhost_store.history import History
 from envhost_store.journal import Journal
 from envhost_worker.grading import hosted, replay
-from envhost_worker.grading.foreign import Gateways
 from envhost_worker.grading.subject import NoGrade, Subject
 from envhost_worker.settings import Settings
 

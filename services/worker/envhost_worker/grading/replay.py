@@ -1,7 +1,7 @@
 """The `replay` grader: 1 if the episode's actions give every outcome again, and 0 if not."""
 
 from envhost import Verdict, wire
-from envhost_store.foreign.pool import ForeignPool
+from envhost_backends.proxy.backend import ForeignPool
 from envhost_store.replays import differences
 from envhost_worker.grading.subject import Subject
 

@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost.replicas.pool import Pool
+from envhost_backends.replicas.pool import Pool
 from envhost_store.archive.entries import Setback
 from envhost_store.records import Episode
 

@@ -1,0 +1,55 @@
+"""The outside programs and data that tests use. Programs are installed on first use, into the user's cache."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from envhost_cli import conda
+
+ROOT = Path(__file__).parents[1]
+OPENENV = {"0.10.0": ["openenv==0.10.0", "uvloop", "httptools"], "0.3.0": ["openenv-core==0.3.0"]}
+
+
+def missing(what):
+    """Skip the test on a developer's machine; fail it in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+
+
+def system_program(name):
+    """A program that the system's package manager installs, such as nginx or chromium."""
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or missing(name)
+
+
+def conda_program(name, spec=None):
+    """The program `name` from the conda-forge package `spec`."""
+    return str(conda.install(spec or name) / name)
+
+
+def outside_data(*parts):
+    """A path in ENVHOST_TEST_DATA, the folder of other people's files that is not part of the project."""
+    folder = os.environ.get("ENVHOST_TEST_DATA")
+    if not folder:
+        pytest.skip("ENVHOST_TEST_DATA is not set")
+    return Path(folder).resolve().joinpath(*parts)
+
+
+@functools.cache
+def openenv_bin(version="0.10.0"):
+    """The `bin` folder of a virtual environment with that release of OpenEnv. The releases cannot share one."""
+    venv = conda.cache_dir() / f"openenv-{version}"
+    venv.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{venv}.lock"):
+        if not (venv / ".complete").exists():
+            uv = [sys.executable, "-m", "uv", "--quiet"]
+            subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, venv], check=True)
+            subprocess.run(
+                [*uv, "pip", "install", "--compile-bytecode", "--python", venv, *OPENENV[version]], check=True
+            )
+            (venv / ".complete").touch()
+    return venv / "bin"

@@ -1,0 +1,114 @@
+"""Adds a foreign environment. It is served only once its server has answered as an OpenEnv server does."""
+
+import asyncio
+import re
+import secrets
+import time
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from envhost.errors import EnvhostError
+from envhost_backends.catalog import MixedFleet
+from envhost_backends.proxy import probe
+from envhost_backends.proxy.containers import NO_LAUNCHER
+from envhost_backends.proxy.registry import Registration, Source
+from envhost_backends.proxy.router import Keeper
+from envhost_backends.proxy.upstream import Dropped
+from envhost_gateway.settings import Settings
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_LAUNCHER_START_S = 30.0
+_START_S = 180.0
+_PULL_AND_START_S = 900.0
+
+
+async def add(settings: Settings, fleet: MixedFleet, keeper: Keeper, name: str, source: Source) -> None:
+    """Adding the same again changes nothing."""
+    registration = Registration(name=name, token=secrets.token_hex(6), source=_checked(name, source))
+    await fleet.refresh()
+    if name in fleet.foreign and fleet.foreign[name].registration.source == registration.source:
+        return
+    if source.image and name not in fleet.names():
+        await _need_launcher(settings, keeper)
+    if name in fleet.names() or fleet.is_ours(name) or not await fleet.registry.put(registration):
+        raise EnvhostError("conflict", f"there is already an environment {name!r}; remove it, or use another name")
+    try:
+        fields = await _examine(settings, keeper, registration)
+    except BaseException:
+        await fleet.registry.remove(registration)
+        raise
+    if not await fleet.registry.change(registration, **fields):
+        raise EnvhostError("conflict", f"another request added or removed {name!r} meanwhile")
+    await fleet.refresh()
+
+
+def _checked(name: str, source: Source) -> Source:
+    if not _NAME.fullmatch(name):
+        raise EnvhostError("invalid", "name: use 1 to 64 letters, digits and any of _ . - with a letter or digit first")
+    if (source.url is None) == (source.image is None):
+        raise EnvhostError("invalid", "url: give either a url or an image")
+    if source.url is None:
+        return source
+    for field in ("port", "containers", "memory_mb", "variables"):
+        if getattr(source, field) != getattr(Source(), field):
+            raise EnvhostError("invalid", f"{field}: only an image has this; leave it out")
+    return msgspec.structs.replace(source, url=_base_url(source.url))
+
+
+def _base_url(text: str) -> str:
+    """The socket's own address is understood too."""
+    try:
+        parts = urlsplit(text)
+        scheme = {"http": "http", "https": "https", "ws": "http", "wss": "https"}[parts.scheme]
+        usable = parts.hostname and parts.port != 0 and not (parts.query or parts.fragment or re.search(r"\s", text))
+    except (KeyError, ValueError):
+        usable = False
+    if not usable:
+        raise EnvhostError("invalid", "url: expected the server's base URL, such as http://HOST:8000, with no query")
+    path = parts.path.rstrip("/")
+    return f"{scheme}://{parts.netloc}{path.removesuffix('/ws') if parts.scheme.startswith('ws') else path}"
+
+
+async def _need_launcher(settings: Settings, keeper: Keeper) -> None:
+    give_up = time.monotonic()
+    if settings.launcher_flag:
+        settings.launcher_flag.touch()
+        give_up += _LAUNCHER_START_S
+    while (obstacle := await keeper.containers.obstacle()) == NO_LAUNCHER and time.monotonic() < give_up:
+        await asyncio.sleep(0.1)
+    if obstacle:
+        raise EnvhostError("invalid", f"image: {obstacle}")
+
+
+async def _examine(settings: Settings, keeper: Keeper, registration: Registration) -> dict[str, Any]:
+    url = registration.source.url
+    field = "url" if url else "image"
+    try:
+        async with asyncio.timeout(settings.step_deadline_s * 3 if url else _PULL_AND_START_S):
+            if url:
+                return await probe.examine(registration, url, None, settings.step_deadline_s)
+            return await _examine_image(settings, keeper, registration)
+    except Dropped as error:
+        raise EnvhostError("invalid", f"{field}: no OpenEnv server answers: {error}") from None
+    except TimeoutError:
+        raise EnvhostError("invalid", f"{field}: the server did not answer in time") from None
+
+
+async def _examine_image(settings: Settings, keeper: Keeper, registration: Registration) -> dict[str, Any]:
+    seat, container = next(iter(registration.seats().items()))
+    await keeper.leases.take(seat)
+    try:
+        place = await keeper.seats.place(container)
+        try:
+            async with asyncio.timeout(_START_S):
+                return await probe.examine(registration, place.url, place.image_id, settings.step_deadline_s)
+        except TimeoutError:
+            raise Dropped(f"it ran for {_START_S:g} s, and nothing answered on its port; is --port right?") from None
+        except Dropped:
+            await asyncio.sleep(2)  # If the container has ended, the launcher is about to say why.
+            await keeper.seats.place(container)
+            raise
+    finally:
+        await keeper.leases.give_back(seat)

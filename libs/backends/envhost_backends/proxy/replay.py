@@ -1,0 +1,46 @@
+"""Plays an episode's actions into a new upstream socket, and compares each outcome with the stored one."""
+
+from typing import Any
+
+from envhost import wire
+from envhost.errors import EnvhostError
+from envhost_backends.proxy.outcomes import reset_data, turn_of
+from envhost_backends.proxy.registry import Registration
+from envhost_backends.proxy.slots import Seats, Vacate
+from envhost_backends.proxy.upstream import Upstream
+from envhost_store.records import Episode
+from envhost_store.replays import differences
+
+
+class Diverged(Exception):
+    """The server played another episode than the stored one."""
+
+    def __init__(self, step: int, parts: dict[str, dict[str, str]]) -> None:
+        super().__init__(f"a replay on the server differed at step {step}, in its {' and '.join(parts)}")
+        self.details: dict[str, Any] = {"same": False, "step": step, "differences": parts}
+
+
+async def replay(seats: Seats, registration: Registration, episode: Episode, vacate: Vacate) -> Upstream:
+    """A socket that is at the episode's last step. An outage or a timeout is raised as it is: it is no verdict."""
+    header, first = episode.header, episode.steps[0].turn
+    spec = wire.Spec(header.task, header.split, header.seed, header.options)
+    upstream, data = await seats.begin(registration, reset_data(spec, first.state), vacate)
+    try:
+        _compare(registration, 0, first, turn_of(data, first.state, None))
+        for number, step in enumerate(episode.steps[1:], 1):
+            try:
+                data = await upstream.ask("step", step.action)
+            except EnvhostError as error:
+                if error.code == "environment_timeout":
+                    raise
+                raise Diverged(number, {"outcome": {"stored": "a step", "replayed": error.message}}) from None
+            _compare(registration, number, step.turn, turn_of(data, first.state, step.action))
+    except BaseException:
+        await upstream.close()
+        raise
+    return upstream
+
+
+def _compare(registration: Registration, number: int, stored: wire.Turn, replayed: wire.Turn) -> None:
+    if parts := differences(stored, replayed, registration.source.ignore):
+        raise Diverged(number, parts)

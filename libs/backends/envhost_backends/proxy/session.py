@@ -1,0 +1,169 @@
+"""A session that this gateway holds: its upstream socket, kept in step with the journal. One request runs at a time."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from msgspec import Raw
+
+from envhost import wire
+from envhost.errors import EnvhostError
+from envhost_backends.proxy.outcomes import new_state, reset_data, turn_of
+from envhost_backends.proxy.registry import Registration, Replays
+from envhost_backends.proxy.replay import Diverged, replay
+from envhost_backends.proxy.slots import Seats
+from envhost_backends.proxy.upstream import Dropped, Full, Upstream
+from envhost_store.history import History
+from envhost_store.journal import Head, Journal
+
+_COMMIT_S = 2.0
+"""How long after a step its commit may still be on its way."""
+_HARMLESS = ("invalid", "conflict", "unavailable")
+"""Errors that come before the environment has run the step."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What all of a gateway's sessions share."""
+
+    journal: Journal
+    history: History
+    seats: Seats
+    vacate: Callable[[Registration], Awaitable[bool]]
+    learn: Callable[[Registration, Replays], Awaitable[None]]
+
+
+class _Taken(NamedTuple):
+    before: bytes
+    action: bytes
+    turn: wire.Turn
+
+
+class Session:
+    def __init__(self, name: str, registration: Registration, around: Surroundings) -> None:
+        self.name = name
+        self.registration = registration
+        self.requests = 0
+        """Those that are running or waiting."""
+        self.used_at = time.monotonic()
+        self.upstream: Upstream | None = None
+        self._around = around
+        self._turn = asyncio.Lock()
+        self._resetting = False
+        self._state = b""
+        self._last: _Taken | None = None
+        self._final: dict[str, Any] = {}
+
+    async def run(self, registration: Registration, request: wire.Reset | wire.Step | wire.Progress) -> wire.Answer:
+        is_reset = isinstance(request, wire.Reset)
+        if is_reset and self._resetting:  # A repeat would replace the socket of the episode that the first begins.
+            raise EnvhostError("unavailable", "another reset of this session is under way; try again", 1)
+        self._resetting |= is_reset
+        self.requests += 1
+        try:
+            async with self._turn:
+                self.registration = registration
+                if isinstance(request, wire.Reset):
+                    return await self._reset(request.spec)
+                return await (self._step(request) if isinstance(request, wire.Step) else self._progress(request))
+        finally:
+            self._resetting &= not is_reset
+            self.requests -= 1
+            self.used_at = time.monotonic()
+
+    async def hang_up(self) -> None:
+        upstream, self.upstream = self.upstream, None
+        if upstream:
+            await upstream.close()
+
+    async def _reset(self, spec: wire.Spec) -> wire.Began:
+        """Each episode gets a new instance, as its replay would."""
+        await self.hang_up()
+        state, vacate = new_state(), partial(self._around.vacate, self.registration)
+        self.upstream, data = await self._around.seats.begin(self.registration, reset_data(spec, state), vacate)
+        self._state, self._last, self._final = b"", None, {}
+        try:
+            turn = turn_of(data, state, None)
+        except EnvhostError:
+            await self.hang_up()
+            raise
+        self._state = bytes(turn.state)
+        return wire.Began(spec.task, turn)
+
+    async def _step(self, request: wire.Step) -> wire.Turn:
+        """A step that ran but was not committed is not run again: its retry gets the same outcome."""
+        before, action = bytes(request.state), bytes(request.action)
+        if self._last and self._last[:2] == (before, action):
+            return self._last.turn
+        try:
+            turn = turn_of(await self._ask(before, "step", request.action), request.state, request.action)
+        except Exception as error:
+            if not (isinstance(error, EnvhostError) and error.code in _HARMLESS):
+                await self.hang_up()  # The step may have changed the instance before it failed.
+            raise
+        self._state, self._last = bytes(turn.state), _Taken(before, action, turn)
+        if turn.done and self.upstream:
+            with contextlib.suppress(EnvhostError, Dropped, Full):
+                self._final = await self.upstream.ask("state")
+            await self.hang_up()
+        return turn
+
+    async def _progress(self, request: wire.Progress) -> wire.Data:
+        head = await self._around.journal.head(self.name)
+        state = bytes(request.state)
+        if head is None or head.over:
+            return wire.Data(Raw(wire.encode(self._final if state == self._state else {})))
+        if self._is_ahead_of(state):  # A look must not cost the socket.
+            state = self._state
+        return wire.Data(Raw(wire.encode(await self._ask(state, "state"))))
+
+    async def _ask(self, state: bytes, kind: str, data: Raw | None = None) -> dict[str, Any]:
+        """Ask a socket that is at `state`. The first one to drop may have had another cause than this request."""
+        for _ in range(2):
+            try:
+                upstream = self.upstream
+                if not (upstream and upstream.is_open and self._state == state):
+                    upstream = await self._catch_up(state)
+                return await upstream.ask(kind, data)
+            except (Dropped, Full):
+                await self.hang_up()
+        message = f"the server of {self.registration.name} closed the socket twice during this request"
+        raise EnvhostError("environment_failed", f"{message}; the episode is as it was")
+
+    def _is_ahead_of(self, state: bytes) -> bool:
+        return bool(self.upstream and self._last and self._last.before == state)
+
+    async def _catch_up(self, state: bytes) -> Upstream:
+        around, head = self._around, await self._head_at(state)
+        await self.hang_up()
+        episode = await around.history.read(head.header.episode_id, 0, head.step)
+        if episode is None:
+            raise _moved_on()
+        try:
+            upstream = await replay(around.seats, self.registration, episode, partial(around.vacate, self.registration))
+        except Diverged as divergence:
+            await around.learn(self.registration, "different")
+            await around.journal.lose(head, str(divergence))
+            raise EnvhostError("episode_lost", f"the episode was lost ({divergence}); reset") from None
+        self.upstream, self._state, self._last = upstream, state, None
+        if head.step:
+            await around.learn(self.registration, "same")
+        return upstream
+
+    async def _head_at(self, state: bytes) -> Head:
+        """The session, if the journal is at `state`. A caller's stale guess must never cost the socket."""
+        while True:
+            head = await self._around.journal.head(self.name)
+            if head is None or head.over or bytes(head.episode.steps[-1].turn.state) != state:
+                raise _moved_on()
+            if not self._is_ahead_of(state) or time.monotonic() > self.used_at + _COMMIT_S:
+                return head
+            await asyncio.sleep(0.02)
+
+
+def _moved_on() -> EnvhostError:
+    return EnvhostError("conflict", "the session has moved on; fetch its latest result")

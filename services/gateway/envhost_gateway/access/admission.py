@@ -1,0 +1,79 @@
+"""Decides who gets in. HTTP requests and sockets both pass through `Access.admit`."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from envhost.errors import EnvhostError
+from envhost_gateway.access.caller import LOCAL, Caller
+from envhost_gateway.access.keyring import Keyring
+from envhost_gateway.access.quotas import Visitors
+from envhost_gateway.settings import Settings
+from envhost_store.archive import AsyncArchive
+from envhost_store.journal.quotas import Quotas
+from envhost_store.keys import Key
+
+_NEEDS_NO_KEY = re.compile(r"/livez|/readyz|(/envs/[^/]+)?/health|/|/ui/.*")
+"""The health checks, and the dashboard's pages and files, which hold no data."""
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+class Access:
+    def __init__(self, settings: Settings, archive: AsyncArchive, quotas: Quotas) -> None:
+        self.keyring = Keyring(archive, quotas)
+        self._mode = settings.access
+        self._visitors = Visitors(_visitors_key(settings), quotas, archive)
+        self._hosts = _listed(settings.allowed_hosts)
+        self._origins = _listed(settings.allowed_origins)
+
+    async def admit(self, path: str, headers: Mapping[str, str], address: str) -> Caller:
+        """The caller, or `forbidden` or `unauthenticated`. Header names are in lower case."""
+        host = headers.get("host", "").lower()
+        self._check_origin(headers.get("origin"), host)
+        if self._mode == "public" or (self._mode == "keys" and _NEEDS_NO_KEY.fullmatch(path)):
+            return self._visitors
+        if self._mode == "keys":
+            return await self.keyring.holder(headers.get("authorization"))
+        name = _part_of(f"//{host}", "hostname")
+        if not is_loopback(name) and name not in self._hosts:
+            raise EnvhostError(
+                "forbidden",
+                f"Host {host[:100]!r} is not a loopback name; use 127.0.0.1, or run with ENVHOST_ACCESS=keys",
+            )
+        return LOCAL
+
+    def _check_origin(self, origin: str | None, host: str) -> None:
+        if origin is None or origin.lower() in self._origins or (host and _part_of(origin.lower(), "netloc") == host):
+            return
+        message = f"pages from {origin[:100]!r} may not call this service; ENVHOST_ALLOWED_ORIGINS lists those that may"
+        raise EnvhostError("forbidden", message)
+
+
+def _visitors_key(settings: Settings) -> Key:
+    return Key(
+        key_id="public",
+        name="this service's visitors",
+        created_at=0,
+        max_sessions=settings.visitor_sessions,
+        max_steps_per_s=settings.visitor_steps_per_s,
+        max_queued_grades=settings.visitor_queued_grades,
+    )
+
+
+def _listed(text: str) -> set[str]:
+    return {item.strip().lower().rstrip("/") for item in text.split(",") if item.strip()}
+
+
+def _part_of(url: str, part: str) -> str:
+    try:
+        parts = urlsplit(url)
+        return "" if "@" in parts.netloc else getattr(parts, part) or ""
+    except ValueError:
+        return ""

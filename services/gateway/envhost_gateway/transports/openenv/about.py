@@ -1,0 +1,139 @@
+"""The OpenEnv routes that describe an environment and audit its graders. None touches a session."""
+
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+
+from envhost import wire
+from envhost.description import Description
+from envhost.errors import EnvhostError
+from envhost_gateway.episodes.sessions import data_of
+from envhost_gateway.transports.web import gateway_of, reply
+
+router = APIRouter()
+
+_METADATA = {
+    "type": "object",
+    "additionalProperties": True,
+    "description": "The reward's parts, and the session's ids.",
+}
+_STATE = {"episode_id": {"type": "string"}, "step_count": {"type": "integer", "minimum": 0}}
+_DESCRIPTIONS = {
+    "/state": ("get", "The episode's progress."),
+    "/schema": ("get", "JSON Schemas of the action, the observation and the state."),
+    "/metadata": ("get", "The environment's name, version and tasks."),
+    "/health": ("get", "Whether the environment answers."),
+    "/mcp": ("post", "JSON-RPC 2.0, with actions as tools."),
+    "/info": ("get", "The name, version and status."),
+    "/tasks": ("get", "The tasks."),
+    "/debug": ("get", "The build, and each grader's result on an untouched task."),
+    "/diagnostics": ("get", "Whether each grader in the manifest can be imported."),
+    "/validate-graders": ("post", "Runs each grader."),
+}
+
+
+async def described(request: Request, env: str) -> Description:
+    """The environment's description, also while its replicas are away."""
+    fleet = gateway_of(request).fleet
+    pools = fleet.versions(env) or [await fleet.pool(env)]
+    return pools[-1].description
+
+
+def _schemas(description: Description) -> dict[str, Any]:
+    def extended(name: str, fields: dict[str, Any]) -> dict[str, Any]:
+        schema = description.schemas.get(name) or {"type": "object"}
+        return schema | {"properties": fields | schema.get("properties", {})}
+
+    observation = extended("observation", {"metadata": _METADATA})
+    return {
+        "action": extended("action", {}),
+        "observation": observation,
+        "reset_observation": observation,
+        "state": extended("state", _STATE),
+        "options": extended("options", {}),
+    }
+
+
+async def _audit(request: Request, env: str, report: Literal["debug", "diagnostics", "validate-graders"]) -> Response:
+    core = gateway_of(request).core
+    pool = await core.fleet.pool(env)
+    return reply(data_of(await core.counted(pool.ask_alone(wire.Audit(report)))))
+
+
+@router.get("/health")
+async def health(request: Request, env: str) -> Response:
+    gateway = gateway_of(request)
+    if gateway.fleet.serving(env, (await described(request, env)).version) is None:
+        raise EnvhostError("unavailable", f"no answer from {env}", 1)
+    if not await gateway.journal.connection.answers():
+        raise EnvhostError("unavailable", "no answer from redis", 1)
+    return reply({"status": "healthy"})
+
+
+@router.get("/schema")
+async def schema(request: Request, env: str) -> Response:
+    return reply(_schemas(await described(request, env)))
+
+
+@router.get("/metadata")
+async def metadata(request: Request, env: str) -> Response:
+    pool = await gateway_of(request).fleet.pool(env)
+    return reply(
+        {
+            **pool.description.model_dump(include={"name", "description", "version"}),
+            "readme_content": data_of(await pool.ask(wire.Audit("readme"))),
+            "author": None,
+            "documentation_url": None,
+            "tasks": [{"id": task.id, "has_grader": task.has_grader} for task in pool.description.tasks],
+        }
+    )
+
+
+@router.get("/info")
+async def info(request: Request, env: str) -> Response:
+    version = (await described(request, env)).version
+    status = "healthy" if gateway_of(request).fleet.serving(env, version) else "unhealthy"
+    return reply({"name": env, "version": version, "status": status})
+
+
+@router.get("/tasks")
+async def tasks(request: Request, env: str) -> Response:
+    listed = [task.model_dump(mode="json") for task in (await described(request, env)).tasks]
+    graded = sum(task["has_grader"] for task in listed)
+    return reply({"tasks": listed, "total_tasks": len(listed), "tasks_with_graders": graded})
+
+
+@router.get("/debug")
+async def debug(request: Request, env: str) -> Response:
+    return await _audit(request, env, "debug")
+
+
+@router.get("/diagnostics")
+async def diagnostics(request: Request, env: str) -> Response:
+    return await _audit(request, env, "diagnostics")
+
+
+@router.post("/validate-graders")
+async def validate_graders(request: Request, env: str) -> Response:
+    return await _audit(request, env, "validate-graders")
+
+
+@router.get("/openapi.json")
+async def openapi(request: Request, env: str) -> Response:
+    """Its paths have no prefix, and its version is the protocol's: OpenEnv's validator reads both."""
+    description = await described(request, env)
+
+    def operation(summary: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+        request_body = {"requestBody": {"content": {"application/json": {"schema": body}}}} if body else {}
+        return {"summary": summary, "responses": {"200": {"description": "JSON"}}, **request_body}
+
+    action = {"$id": f"urn:envhost:{env}:action", **_schemas(description)["action"]}
+    reset = {"task": {"type": "string"}, "split": {"type": "string"}, "seed": {"type": "integer", "minimum": 0}}
+    paths = {
+        "/reset": {"post": operation("Begin an episode. Other keys are options.", {"properties": reset})},
+        "/step": {"post": operation("Take a step.", {"properties": {"action": action}})},
+        **{path: {method: operation(summary)} for path, (method, summary) in _DESCRIPTIONS.items()},
+    }
+    about = {"title": env, "description": description.description, "version": "1.0.0"}
+    servers = [{"url": request.scope["path"].removesuffix("/openapi.json")}]
+    return reply({"openapi": "3.1.0", "info": about, "servers": servers, "paths": paths})

@@ -1,0 +1,106 @@
+"""OpenEnv's `/reset`, `/step` and `/state`, which here keep episodes."""
+
+import contextlib
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from msgspec import Raw
+
+from envhost.errors import EnvhostError
+from envhost_gateway.episodes import messages, sessions
+from envhost_gateway.episodes.cursors import Moment, Ref
+from envhost_gateway.episodes.step import take_step
+from envhost_gateway.transports.openenv import dialect
+from envhost_gateway.transports.openenv.mcp import steps, transports
+from envhost_gateway.transports.web import body_of, caller_of, gateway_of, reply
+from envhost_store.journal import layout
+
+router = APIRouter()
+router.include_router(transports.router)
+
+HEADER = "x-session-id"
+_WARNING = (
+    f"this request named no session, so it continued the last one reset from its address; send the {HEADER} header, "
+    "or callers behind one address will share an episode"
+)
+
+
+class _Wrapped(msgspec.Struct):
+    action: Raw = Raw()
+
+
+_wrapped = msgspec.json.Decoder(_Wrapped)
+
+
+def _cookie(env: str) -> str:
+    return f"envhost-{env}"
+
+
+def _address(request: Request, env: str) -> str:
+    return f"{caller_of(request).owner}/{env}/{request.client.host if request.client else ''}"
+
+
+def _named(request: Request) -> str | None:
+    return request.path_params.get("session_id") or request.headers.get(HEADER)
+
+
+async def _session(request: Request, env: str) -> Ref:
+    gateway, caller = gateway_of(request), caller_of(request)
+    if session_id := _named(request) or request.cookies.get(_cookie(env)):
+        return Ref(caller, session_id, env)
+    if gateway.settings.nameless_sessions:
+        last = await gateway.journal.recall_nameless(_address(request, env), gateway.settings.session_idle_s)
+        if last and await gateway.core.cursors.find(ref := Ref(caller, last, env, nameless=True)):
+            return ref
+    await gateway.fleet.pool(env)
+    raise EnvhostError("not_found", f"this request names no session; POST /reset, and send back its {HEADER} header")
+
+
+async def _close_if_over(request: Request, env: str) -> None:
+    """These routes have no close, so without this a loop of episodes would fill its quota with ended sessions."""
+    core = gateway_of(request).core
+    with contextlib.suppress(EnvhostError):
+        last = await _session(request, env)
+        if (await core.cursors.load(last)).over:
+            await sessions.close(core, last)
+
+
+def _result(moment: Moment, extra: dict[str, Any]) -> Response:
+    return reply(dialect.outcome(moment, extra, with_info=True), headers={HEADER: moment.header.session_id})
+
+
+@router.post("/step")
+async def step(request: Request, env: str) -> Response:
+    core, body = gateway_of(request).core, await body_of(request)
+    wrapped = messages.read(_wrapped, body or b"{}").action
+    action = wrapped if bytes(wrapped)[:1] == b"{" else Raw(body or b"{}")
+    if tool := steps.tool_request(core, env, action):
+        if tool["type"] == "list_tools":
+            return reply(await steps.list_tools(core, env))
+        return reply(await steps.call_tool(core, await _session(request, env), tool))
+    ref = await _session(request, env)
+    moment = await take_step(core, ref, dialect.bare_action(core, env, action))
+    return _result(moment, {"warning": _WARNING} if ref.nameless else {})
+
+
+@router.post("/reset")
+async def reset(request: Request, env: str) -> Response:
+    gateway, named = gateway_of(request), _named(request)
+    core, nameless = gateway.core, not named and gateway.settings.nameless_sessions
+    ref = Ref(caller_of(request), named or layout.new_session_id(), env, nameless)
+    if not named and gateway.settings.access != "local":
+        await _close_if_over(request, env)
+    response = _result(*await core.counted(dialect.reset(core, ref, await body_of(request), may_create=True)))
+    if nameless:
+        await gateway.journal.remember_nameless(_address(request, env), ref.session_id, gateway.settings.session_idle_s)
+    if not named:
+        response.set_cookie(_cookie(env), ref.session_id, httponly=True, samesite="strict")
+    return response
+
+
+@router.get("/state")
+async def state(request: Request, env: str) -> Response:
+    core, ref = gateway_of(request).core, await _session(request, env)
+    headers = {HEADER: ref.session_id} | ({"x-envhost-warning": _WARNING} if ref.nameless else {})
+    return reply(await core.counted(dialect.state(core, ref)), headers=headers)

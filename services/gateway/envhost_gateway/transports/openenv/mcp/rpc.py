@@ -1,0 +1,190 @@
+"""The JSON-RPC methods of both dialects. It knows nothing of HTTP or sockets.
+
+Standard MCP begins with `initialize`. OpenEnv's dialect begins with `openenv/session/create`, and sends the
+session's id in `params`. Either way the session is an ordinary one, which any gateway can serve.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Raw
+
+from envhost import wire
+from envhost.description import Description
+from envhost.errors import EnvhostError
+from envhost_gateway import limits
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes import messages, sessions
+from envhost_gateway.episodes.core import Core
+from envhost_gateway.episodes.cursors import Moment, Ref
+from envhost_gateway.transports.openenv import dialect
+from envhost_gateway.transports.openenv.mcp import tools
+from envhost_store.journal import layout
+
+Json = dict[str, Any]
+VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+PARSE_ERROR, INVALID_REQUEST, NO_METHOD, INVALID_PARAMS, INTERNAL, FULL = -32700, -32600, -32601, -32602, -32603, -32000
+STEP_KEY = "envhost/step"
+_CODES = {"not_found": INVALID_PARAMS, "invalid": INVALID_PARAMS, "too_large": INVALID_PARAMS, "over_quota": FULL}
+_MODEL_MISTAKES = ("invalid", "too_large", "episode_over")
+
+
+@dataclass
+class Peer:
+    """Who is asking, and the session that the transport names. The methods that begin one set `session_id`.
+
+    A `bound` session is named by the URL. Whoever gave out that URL decides its episodes, so no method resets or
+    closes it. With `begins_on_call`, the first tool call begins a session if there is none.
+    """
+
+    core: Core
+    caller: Caller
+    env: str
+    session_id: str | None = None
+    bound: bool = False
+    standard: bool = False
+    begins_on_call: bool = False
+
+    def ref(self) -> Ref:
+        if self.session_id is None:
+            message = "this request names no session; call initialize or openenv/session/create, and send back its id"
+            raise EnvhostError("invalid", message)
+        return Ref(self.caller, self.session_id, self.env)
+
+    async def description(self) -> Description:
+        return (await self.core.fleet.pool(self.env)).description
+
+    async def tools(self) -> dict[str, tools.Tool]:
+        return tools.tools_of(await self.description(), may_reset=self.standard and not self.bound)
+
+
+async def answer(peer: Peer, text: bytes | Raw) -> Json | None:
+    """The response to a message. A notification has none."""
+    try:
+        request = messages.read_object(text, "request", limits.MESSAGE_BYTES)
+    except EnvhostError as error:
+        return failure(None, error, PARSE_ERROR if error.code == "unreadable" else INVALID_REQUEST)
+    request_id, method, params = request.get("id"), request.get("method"), request.get("params")
+    has_id = type(request_id) in (str, int)
+    if request.get("jsonrpc") != "2.0" or not isinstance(method, str) or not (has_id or request_id is None):
+        malformed = EnvhostError("invalid", "a request needs `jsonrpc` 2.0, a `method`, and an `id` of text or digits")
+        return failure(request_id if has_id else None, malformed, INVALID_REQUEST)
+    if not has_id and method.startswith("notifications/"):
+        return None
+    if method not in _METHODS:
+        unknown = EnvhostError("invalid", f"there is no method {method[:100]!r}; there are {', '.join(_METHODS)}")
+        return failure(request_id, unknown, NO_METHOD)
+    try:
+        if not isinstance(params, dict | None):
+            raise EnvhostError("invalid", "params: expected an object")
+        return {"jsonrpc": "2.0", "id": request_id, "result": await _METHODS[method](peer, params or {})}
+    except EnvhostError as error:
+        return failure(request_id, error)
+
+
+def failure(request_id: object, error: EnvhostError, code: int | None = None) -> Json:
+    """`data` is the error as the native routes give it."""
+    body = {"code": code or _CODES.get(error.code, INTERNAL), "message": str(error)}
+    return {"jsonrpc": "2.0", "id": request_id, "error": body | {"data": messages.error_body(error)["error"]}}
+
+
+def _named(peer: Peer, params: Json) -> Peer:
+    """A request that names its session in `params` is in OpenEnv's dialect."""
+    session_id = params.get("session_id")
+    if session_id is None:
+        return peer
+    if not isinstance(session_id, str) or (peer.bound and session_id != peer.session_id):
+        raise EnvhostError("invalid", "session_id: expected text, and under /sessions/ID that same id")
+    return Peer(peer.core, peer.caller, peer.env, session_id, peer.bound)
+
+
+async def _begin(peer: Peer, reset: Json) -> str:
+    """The peer's session, begun now if it has none."""
+    core = peer.core
+    if peer.session_id is None or not await core.cursors.find(peer.ref()):
+        ref = peer.ref() if peer.bound else Ref(peer.caller, layout.new_session_id(), peer.env)
+        await core.counted(dialect.reset(core, ref, wire.encode(reset), may_create=True))
+        peer.session_id = ref.session_id
+    return peer.session_id
+
+
+async def _initialize(peer: Peer, params: Json) -> Json:
+    env, asked = await peer.description(), params.get("protocolVersion")
+    await _begin(peer, {})
+    peer.standard = True
+    return {
+        "protocolVersion": asked if asked in VERSIONS else VERSIONS[-1],
+        "capabilities": {"tools": {"listChanged": False}},
+        "serverInfo": {"name": f"envhost-{env.name}", "version": env.version},
+        "instructions": f"{env.instructions or env.description}\n\nCall {tools.OBSERVE} to see the episode.".strip(),
+    }
+
+
+async def _ping(peer: Peer, params: Json) -> Json:
+    """It keeps a session from expiring."""
+    if peer.session_id is not None:
+        await peer.core.counted(sessions.latest(peer.core, peer.ref()))
+    return {}
+
+
+async def _create(peer: Peer, params: Json) -> Json:
+    return {"session_id": await _begin(peer, params)}
+
+
+async def _close(peer: Peer, params: Json) -> Json:
+    ref = _named(peer, params).ref()
+    if not peer.bound:
+        await peer.core.counted(sessions.close(peer.core, ref))
+    return {"session_id": ref.session_id, "closed": not peer.bound}
+
+
+async def _list_tools(peer: Peer, params: Json) -> Json:
+    offered = await _named(peer, params).tools()
+    return {
+        "tools": [
+            {"name": name, "description": tool.description, "inputSchema": tool.schema}
+            | {"annotations": {"readOnlyHint": name == tools.OBSERVE, "openWorldHint": False}}
+            for name, tool in offered.items()
+        ]
+    }
+
+
+async def _call_tool(peer: Peer, params: Json) -> Json:
+    """Standard MCP shows the model its own mistakes as a result. OpenEnv's client would take that for success."""
+    peer = _named(peer, params)
+    if peer.session_id is None and peer.begins_on_call:
+        await _begin(peer, {})
+    ref = peer.ref()
+    try:
+        moment = await _run_tool(peer, ref, params)
+    except EnvhostError as error:
+        if not peer.standard or error.code not in _MODEL_MISTAKES or isinstance(error, tools.UnknownTool):
+            raise
+        return {"content": [{"type": "text", "text": error.message}], "isError": True}
+    if not peer.standard:
+        return await tools.openenv_result(peer.core, moment)
+    return {"content": await tools.content(peer.core, moment), "structuredContent": moment.result(), "isError": False}
+
+
+async def _run_tool(peer: Peer, ref: Ref, params: Json) -> Moment:
+    name, meta = params.get("name"), params.get("_meta")
+    tool, arguments = tools.require(await peer.tools(), name, params.get("arguments"))
+    if name == tools.NEW_EPISODE:
+        if unknown := arguments.keys() - tool.schema["properties"].keys():
+            raise EnvhostError("invalid", f"{min(unknown)[:100]}: {name} has no such argument")
+        return (await peer.core.counted(dialect.reset(peer.core, ref, wire.encode(arguments), may_create=False)))[0]
+    step = meta.get(STEP_KEY) if isinstance(meta, dict) else None
+    if step is not None and not (type(step) is int and 0 < step < 2**53):
+        raise EnvhostError("invalid", f"_meta.{STEP_KEY}: expected the number that this step will have")
+    return await tools.call(peer.core, ref, str(name), tool, arguments, step)
+
+
+_METHODS: dict[str, Callable[[Peer, Json], Awaitable[Json]]] = {
+    "initialize": _initialize,
+    "ping": _ping,
+    "tools/list": _list_tools,
+    "tools/call": _call_tool,
+    "openenv/session/create": _create,
+    "openenv/session/close": _close,
+}

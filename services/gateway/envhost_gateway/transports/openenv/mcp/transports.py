@@ -1,0 +1,71 @@
+"""`/mcp` over HTTP (MCP's Streamable HTTP, with JSON replies and no event stream) and as a socket of bare JSON-RPC."""
+
+from fastapi import APIRouter, Request, Response
+
+from envhost import wire
+from envhost.errors import EnvhostError
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes import sessions
+from envhost_gateway.episodes.core import Core
+from envhost_gateway.transports.openenv.mcp import rpc
+from envhost_gateway.transports.sockets.connection import Conversation, Socket
+from envhost_gateway.transports.web import body_of, caller_of, gateway_of, reply
+
+router = APIRouter()
+
+HEADER = "mcp-session-id"
+
+
+async def _peer(request: Request, env: str) -> rpc.Peer:
+    core, bound = gateway_of(request).core, request.path_params.get("session_id")
+    if env not in core.fleet.names():
+        await core.fleet.pool(env)
+    named = bound or request.headers.get(HEADER)
+    session_id = named or request.headers.get("x-session-id")
+    return rpc.Peer(core, caller_of(request), env, session_id, bound=bool(bound), standard=bool(named))
+
+
+@router.post("/mcp")
+async def post(request: Request, env: str) -> Response:
+    """Errors have status 200, as OpenEnv's do. But 404 is how standard MCP says that its session is gone."""
+    peer = await _peer(request, env)
+    answer = await rpc.answer(peer, await body_of(request))
+    if answer is None:
+        return Response(status_code=202)
+    if HEADER in request.headers and "error" in answer and answer["error"]["data"]["code"] == "not_found":
+        return reply(answer, 404)
+    return reply(answer, headers={HEADER: peer.session_id} if peer.session_id and _is_new(request, peer) else None)
+
+
+def _is_new(request: Request, peer: rpc.Peer) -> bool:
+    return peer.standard and not peer.bound and peer.session_id != request.headers.get(HEADER)
+
+
+@router.delete("/mcp")
+async def delete(request: Request, env: str) -> Response:
+    peer = await _peer(request, env)
+    if not peer.bound:
+        await peer.core.counted(sessions.close(peer.core, peer.ref()))
+    return Response(status_code=204)
+
+
+class McpConversation(Conversation):
+    """The connection has one session, which survives a drop: `?session_id=` resumes it."""
+
+    def __init__(
+        self, socket: Socket, caller: Caller, core: Core, env: str, bound: str | None, resumed: str | None
+    ) -> None:
+        super().__init__(socket, caller)
+        self._peer = rpc.Peer(core, caller, env, bound or resumed, bound=bool(bound), begins_on_call=True)
+
+    def received(self, text: bytes) -> None:
+        def send(answer: rpc.Json | EnvhostError | None) -> None:
+            if isinstance(answer, EnvhostError):
+                self.socket.reply(self.refusal(answer, text))
+            else:
+                self.socket.reply(None if answer is None else wire.encode(answer))
+
+        self._peer.core.spawn(rpc.answer(self._peer, text), send)
+
+    def refusal(self, error: EnvhostError, text: bytes) -> bytes:
+        return wire.encode(rpc.failure(None, error))

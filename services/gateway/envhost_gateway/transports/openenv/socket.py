@@ -1,0 +1,138 @@
+"""OpenEnv's `/ws`: one reply for each message, in order, and never a frame that was not asked for."""
+
+import re
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from envhost import wire
+from envhost.errors import EnvhostError
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes import messages, sessions
+from envhost_gateway.episodes.core import Core
+from envhost_gateway.episodes.cursors import Moment, Ref
+from envhost_gateway.episodes.step import Step
+from envhost_gateway.transports.openenv import dialect
+from envhost_gateway.transports.openenv.mcp import rpc, steps
+from envhost_gateway.transports.sockets.connection import NORMAL, Conversation, Socket
+from envhost_store.journal import layout
+
+
+class _Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    type: str
+    data: Raw = Raw()
+
+
+_envelopes = msgspec.json.Decoder(_Envelope)
+_OPENENV_WORDS: Callable[[Any], object] = re.compile(rb'_tool|"metadata"').search
+"""An action without these is the environment's own as it stands."""
+_plain_steps: dict[bytes, bytes] = {}
+"""The actions in short messages that were seen before. Many environments have only a few."""
+_SHORT_BYTES = 125
+_MOST_PLAIN_STEPS = 4096
+
+
+class OpenEnvConversation(Conversation):
+    """A session named in the path is made by its first reset; one named by `?session_id=` must exist.
+
+    Both outlive a `close`. A plain socket's session is made by its first reset, and ends with a `close`.
+    """
+
+    def __init__(
+        self, socket: Socket, caller: Caller, core: Core, env: str, bound: str | None, resumed: str | None
+    ) -> None:
+        super().__init__(socket, caller)
+        named = bound or resumed
+        self._core = core
+        self._env = env
+        self._ref = None if named is None else Ref(caller, named, env)
+        self._owns_session = named is None
+        self._may_create = bound is not None or resumed is None
+
+    def received(self, text: bytes) -> None:
+        if self._ref and (action := _plain_steps.get(text)):
+            Step(self._core, self._ref, action, None, None, self._stepped)
+            return
+        message = messages.read(_envelopes, text)
+        kind, data = message.type, message.data
+        if kind == "step":
+            self._step(data, text)
+        elif kind == "reset":
+            self._answer(self._reset(data))
+        elif kind == "state":
+            self._answer(self._state())
+        elif kind == "mcp":
+            self._answer(self._mcp(data))
+        elif kind == "close":
+            self._core.spawn(self._close(), lambda _: self.socket.close(NORMAL))
+        else:
+            error = EnvhostError("invalid", f"type: {kind[:50]!r} is not reset, step, state, mcp or close")
+            self.socket.reply(dialect.error_frame(error, "UNKNOWN_TYPE"))
+
+    def refusal(self, error: EnvhostError, text: bytes) -> bytes:
+        return dialect.error_frame(error)
+
+    def _step(self, data: Raw, text: bytes) -> None:
+        if not data:
+            raise EnvhostError("invalid", "data: a step needs the action as its data")
+        action: bytes | Raw = data
+        if _OPENENV_WORDS(data):
+            if request := steps.tool_request(self._core, self._env, data):
+                return self._answer(self._tool_step(request))
+            action = dialect.bare_action(self._core, self._env, data)
+        elif len(text) <= _SHORT_BYTES:
+            if len(_plain_steps) >= _MOST_PLAIN_STEPS:
+                _plain_steps.clear()
+            _plain_steps[text] = bytes(data)
+        Step(self._core, self._ref or self._session(), action, None, None, self._stepped)
+        return None
+
+    def _stepped(self, result: Moment | EnvhostError) -> None:
+        if isinstance(result, Moment):
+            self.socket.reply(dialect.observation_frame(result))
+        else:
+            self.socket.reply(dialect.error_frame(result))
+
+    def _session(self) -> Ref:
+        if self._ref is None:
+            raise EnvhostError(
+                "not_found",
+                "this socket has no episode. If an earlier one dropped, its episode is safe: to resume it, connect to "
+                f"/envs/{self._env}/sessions/ID, with the session_id from any reply's metadata. Otherwise reset first",
+            )
+        return self._ref
+
+    def _answer(self, work: Coroutine[Any, Any, dict[str, Any]]) -> None:
+        def send(result: dict[str, Any] | EnvhostError) -> None:
+            self.socket.reply(dialect.error_frame(result) if isinstance(result, EnvhostError) else wire.encode(result))
+
+        self._core.spawn(self._core.counted(work), send)
+
+    async def _reset(self, data: Raw) -> dict[str, Any]:
+        ref = self._ref or Ref(self.caller, layout.new_session_id(), self._env)
+        moment, extra = await dialect.reset(self._core, ref, data, self._may_create)
+        self._ref = ref
+        return {"type": "observation", "data": dialect.outcome(moment, extra)}
+
+    async def _state(self) -> dict[str, Any]:
+        return {"type": "state", "data": await dialect.state(self._core, self._session())}
+
+    async def _tool_step(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["type"] == "list_tools":
+            return {"type": "observation", "data": await steps.list_tools(self._core, self._env)}
+        return {"type": "observation", "data": await steps.call_tool(self._core, self._session(), request)}
+
+    async def _mcp(self, data: Raw) -> dict[str, Any]:
+        session_id = self._ref.session_id if self._ref else None
+        peer = rpc.Peer(
+            self._core, self.caller, self._env, session_id, bound=self._may_create and not self._owns_session
+        )
+        answer = await rpc.answer(peer, data)
+        self._ref = peer.ref() if peer.session_id else None
+        return {"type": "mcp", "data": answer}
+
+    async def _close(self) -> None:
+        if self._owns_session and self._ref:
+            await sessions.close(self._core, self._ref)

@@ -1,0 +1,77 @@
+"""Serves the dashboard at `/` and under `/ui`. Anybody may fetch these, so none of them may hold data.
+
+The handlers are not coroutines, so that they read files on a thread.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from fastapi import APIRouter, Request, Response
+
+from envhost.errors import EnvhostError
+from envhost_gateway.transports.web import gateway_of
+
+if TYPE_CHECKING:
+    from envhost_gateway.dashboard.assets import Asset
+
+router = APIRouter(include_in_schema=False)
+
+_PAGES = {
+    "/ui/episodes": "episodes",
+    "/ui/episodes/{episode_id}": "episode",
+    "/ui/playground": "playground",
+    "/ui/playground/{env}": "playground",
+    "/ui/jobs": "jobs",
+    "/ui/runs": "runs",
+    "/ui/runs/{run_id}": "run",
+    "/ui/keys": "keys",
+}
+_POLICY = (  # The editor adds style sheets of its own, and has its icons in them.
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; base-uri 'none'; form-action 'self'"
+)
+
+
+@router.get("/")
+def home(request: Request) -> Response:
+    return _page("playground" if gateway_of(request).settings.access == "public" else "overview")(request)
+
+
+@router.get("/ui/static/{name:path}")
+def static(request: Request, name: str) -> Response:
+    from envhost_gateway.dashboard import assets
+
+    if asset := assets.file(name):
+        return _send(request, asset)
+    raise EnvhostError("not_found", f"the dashboard has no file {name[:200]!r}")
+
+
+def _page(name: str) -> Callable[[Request], Response]:
+    def serve(request: Request) -> Response:
+        from envhost_gateway.dashboard import assets
+
+        return _send(request, assets.page(name, gateway_of(request).settings.access))
+
+    return serve
+
+
+def _send(request: Request, asset: "Asset") -> Response:
+    """A public demo may be shown in another site's frame, as hosts of demos do. An admin's pages may not."""
+    framing = "" if gateway_of(request).settings.access == "public" else "; frame-ancestors 'none'"
+    headers = {
+        "Content-Security-Policy": _POLICY + framing,
+        "X-Content-Type-Options": "nosniff",
+        "Referrer-Policy": "same-origin",
+        "Cache-Control": "no-cache",
+        "Vary": "Accept-Encoding",
+        "ETag": asset.etag,
+    }
+    if request.headers.get("if-none-match") == asset.etag:
+        return Response(status_code=304, headers=headers)
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        return Response(asset.gzipped, headers=headers | {"Content-Encoding": "gzip"}, media_type=asset.media_type)
+    return Response(asset.plain, headers=headers, media_type=asset.media_type)
+
+
+for _path, _name in _PAGES.items():
+    router.get(_path)(_page(_name))

@@ -1,0 +1,106 @@
+"""`/v1/episodes`: list, read and fork episodes, live or archived."""
+
+import re
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from envhost.environment import Split
+from envhost.errors import EnvhostError
+from envhost_gateway import limits
+from envhost_gateway.episodes import forks, messages, reading
+from envhost_gateway.transports.openapi import documented
+from envhost_gateway.transports.queries import PRINTABLE, Id, Limit, Score, StepNumber, Word
+from envhost_gateway.transports.routes.sessions import Forks
+from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
+from envhost_store.archive.entries import Selection
+from envhost_store.records import Status
+
+router = APIRouter(prefix="/v1", tags=["episodes"])
+
+_forks = msgspec.json.Decoder(messages.Fork)
+
+
+@router.get("/episodes", **documented(result=reading.EpisodePage))
+async def list_episodes(
+    request: Request,
+    env: Word = None,
+    task: Word = None,
+    split: Split | None = None,
+    status: Annotated[list[Status | Literal[""]] | None, Query()] = None,
+    label: Annotated[list[str] | None, Query(max_length=limits.LABELS)] = None,
+    min_score: Score = None,
+    max_score: Score = None,
+    forks: bool = True,
+    parent: Id = None,
+    full: bool = False,
+    limit: Limit = 100,
+    cursor: Id = None,
+) -> Response:
+    """The newest episodes that match. With `full`, each has its steps and grades."""
+    gateway = gateway_of(request)
+    selection = Selection(
+        owner=caller_of(request).listed_owner(),
+        env=env or None,
+        task=task or None,
+        split=split,
+        statuses=tuple({each for each in status or () if each}),
+        labels=tuple(map(_label, filter(None, label or ()))),
+        min_score=min_score,
+        max_score=max_score,
+        forks=forks,
+        parent=parent or None,
+    )
+    history = gateway.core.history
+    page = await gateway.core.counted(history.page(selection, cursor, limit))
+    if full:
+        return await gateway.core.counted(_reply_in_pieces(reading.fill(history, gateway.archive, page)))
+    return reply(reading.EpisodePage(*page))
+
+
+def _label(text: str) -> tuple[str, str]:
+    name, separator, value = text.partition("=" if "=" in text else ":")
+    if not (name and separator and re.fullmatch(PRINTABLE, text)):
+        raise EnvhostError("invalid", f"label: {text[:100]!r} must have the form NAME=VALUE")
+    return name, value
+
+
+@router.get("/episodes/{episode_id}", **documented(result=reading.WholeEpisode))
+async def read_episode(request: Request, episode_id: str, first: StepNumber = 0, last: StepNumber = None) -> Response:
+    """An episode with its grades, and its steps from `first` to `last`."""
+    gateway = gateway_of(request)
+    history = gateway.core.history
+    summary = await reading.find(history, caller_of(request), episode_id)
+    pieces = reading.read(history, gateway.archive, summary, first or 0, last)
+    return await gateway.core.counted(_reply_in_pieces(pieces))
+
+
+async def _reply_in_pieces(pieces: reading.Pieces) -> Response:
+    """An ordinary reply if the pieces are small. A larger one is streamed, so a later failure can only break it off."""
+    start = bytearray()
+
+    async def everything() -> reading.Pieces:
+        yield bytes(start)
+        start.clear()
+        async for piece in pieces:
+            yield piece
+
+    async for piece in pieces:
+        start += piece
+        if len(start) > limits.PIECE_BYTES:
+            return StreamingResponse(everything(), media_type="application/json")
+    return Response(bytes(start), media_type="application/json")
+
+
+@router.post("/episodes/{episode_id}/fork", **documented(messages.Fork, Forks, 201))
+async def fork(request: Request, episode_id: str) -> Response:
+    """Make sessions that go on from a step of this episode, whether or not its own session still exists."""
+    core, caller, body = gateway_of(request).core, caller_of(request), await read_body(request, _forks)
+    if body.episode_id not in (None, episode_id):
+        raise EnvhostError("invalid", "episode_id: the path names another episode; leave it out of the body")
+    summary = await reading.find(core.history, caller, episode_id)
+    header = (await core.stored(episode_id, 0, 0)).header
+    moments = await core.counted(forks.fork_episode(core, caller, header, summary.last_step, body))
+    return reply(Forks([moment.result() for moment in moments]), 201)

@@ -1,0 +1,68 @@
+"""`/v1/foreign`, for an admin: other people's OpenEnv servers that are hosted here."""
+
+import re
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from envhost.errors import EnvhostError
+from envhost_backends.proxy.backend import ForeignPool
+from envhost_backends.proxy.containers import Containers
+from envhost_backends.proxy.registry import Source
+from envhost_gateway.transports.openapi import documented
+from envhost_gateway.transports.web import admin_of, gateway_of, read_body, reply
+
+router = APIRouter(prefix="/v1/foreign", tags=["environments"])
+_sources = msgspec.json.Decoder(Source)
+
+
+@router.get("", **documented())
+async def list_foreign(request: Request) -> Response:
+    """Each one's source, without its secrets, and what is known of it."""
+    admin_of(request)
+    gateway = gateway_of(request)
+    await gateway.fleet.refresh()
+    containers = await Containers(gateway.journal).listed()
+    return reply({"envs": [_entry(pool, containers) for _, pool in sorted(gateway.fleet.foreign.items())]})
+
+
+@router.put("/{name}", **documented(Source))
+async def add_foreign(request: Request, name: str) -> Response:
+    """Host a server under this name. The reply comes once the server has answered, so an image may take minutes."""
+    admin_of(request)
+    gateway = gateway_of(request)
+    await gateway.hosting.add(name, await read_body(request, _sources))
+    if name not in gateway.fleet.foreign:
+        raise EnvhostError("conflict", f"another request removed {name!r} meanwhile")
+    return reply(_entry(gateway.fleet.foreign[name], await Containers(gateway.journal).listed()))
+
+
+@router.delete("/{name}", **documented(status=204))
+async def remove_foreign(request: Request, name: str) -> Response:
+    """Stop hosting one. Its episodes stay; its live sessions go on only if the same server is added again."""
+    admin_of(request)
+    fleet = gateway_of(request).fleet
+    registration = (await fleet.registry.all()).get(name)
+    if registration is None:
+        raise EnvhostError("not_found", f"no environment was added as {name[:100]!r}; `envhost envs list` shows them")
+    await fleet.registry.remove(registration)
+    await fleet.refresh()
+    return Response(status_code=204)
+
+
+def _entry(pool: ForeignPool, containers: set[str]) -> dict[str, Any]:
+    registration, source = pool.registration, pool.registration.source
+    entry = {"name": registration.name, "version": pool.description.version, "status": "up" if pool.links else "down"}
+    shared = {"replays": registration.replays, "ignore": source.ignore}
+    if source.url:
+        return entry | {"url": re.sub(r"^(\w+://)[^/]*@", r"\1***@", source.url)} | shared
+    image = {
+        "image": source.image,
+        "image_id": registration.image_id,
+        "containers": source.containers,
+        "running": len(containers & set(registration.seats().values())),
+        "sessions_each": registration.seats_each,
+        "variables": sorted(source.variables),
+    }
+    return entry | image | shared

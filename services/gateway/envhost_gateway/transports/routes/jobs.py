@@ -1,0 +1,81 @@
+"""Grading jobs: ask for one, follow it, and try a failed one again. A job is accepted once its row is stored."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import APIRouter, Query, Request, Response
+
+from envhost.errors import EnvhostError
+from envhost_gateway.episodes import messages, reading
+from envhost_gateway.transports.openapi import documented
+from envhost_gateway.transports.queries import Id, Limit
+from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
+from envhost_store.archive.entries import Grade, JobStatus
+from envhost_store.graders import find_grader
+
+router = APIRouter(prefix="/v1", tags=["grading"])
+
+
+class GradeRequest(msgspec.Struct, forbid_unknown_fields=True):
+    grader: messages.Name
+
+
+class JobPage(msgspec.Struct):
+    jobs: list[Grade]
+    next_cursor: str | None
+
+
+_requests = msgspec.json.Decoder(GradeRequest)
+
+
+@router.post("/episodes/{episode_id}/grades", **documented(GradeRequest, Grade, 202))
+async def request_grade(request: Request, episode_id: str) -> Response:
+    """Ask for a grade of an ended episode. While the grader's version is the same, so is the job."""
+    gateway, caller, body = gateway_of(request), caller_of(request), await read_body(request, _requests)
+    summary = await reading.find(gateway.core.history, caller, episode_id)
+    pool = await gateway.fleet.pool(summary.env, summary.env_version)
+    grader = find_grader(pool.description, body.grader, gateway.settings.judge_model)
+    if summary.status == "live":
+        raise EnvhostError("conflict", "the episode is still live; ask when it has ended, or close its session")
+    job = await gateway.archive.run(lambda sql: sql.grades.find(episode_id, grader.name, grader.version))
+    if job is None:
+        await caller.admit_grade()
+        header = (await gateway.core.stored(episode_id, 0, 0)).header
+        job = await gateway.archive.run(lambda sql: sql.grades.request(header, grader.name, grader.version))
+    return reply(job, 202)
+
+
+@router.get("/jobs", **documented(result=JobPage))
+async def list_jobs(
+    request: Request,
+    status: Annotated[list[JobStatus | Literal[""]] | None, Query()] = None,
+    limit: Limit = 100,
+    cursor: Id = None,
+) -> Response:
+    """The newest jobs."""
+    owner, statuses = caller_of(request).listed_owner(), [each for each in status or () if each]
+    after = await _job(request, cursor) if cursor else None
+    jobs = await gateway_of(request).archive.run(lambda sql: sql.grades.page(owner, statuses, after, limit + 1))
+    return reply(JobPage(jobs[:limit], jobs[limit - 1].job_id if len(jobs) > limit else None))
+
+
+@router.get("/jobs/{job_id}", **documented(result=Grade))
+async def read_job(request: Request, job_id: str) -> Response:
+    """A job, with its grade once it has one."""
+    return reply(await _job(request, job_id))
+
+
+@router.post("/jobs/{job_id}/retry", **documented(result=Grade, status=202))
+async def retry_job(request: Request, job_id: str) -> Response:
+    """Queue a failed job again. Any other is left as it is."""
+    if (await _job(request, job_id)).status == "failed":
+        await caller_of(request).admit_grade()
+        await gateway_of(request).archive.run(lambda sql: sql.grades.retry(job_id))
+    return reply(await _job(request, job_id), 202)
+
+
+async def _job(request: Request, job_id: str) -> Grade:
+    job = await gateway_of(request).archive.run(lambda sql: sql.grades.get(job_id)) if job_id.isalnum() else None
+    if job is None or not caller_of(request).may_read(job.owner):
+        raise EnvhostError("not_found", f"there is no job {job_id[:128]!r}; GET /v1/jobs lists them")
+    return job

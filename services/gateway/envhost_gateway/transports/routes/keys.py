@@ -1,0 +1,53 @@
+"""`/v1/keys`, for an admin, and `/v1/me`."""
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from envhost.errors import EnvhostError
+from envhost_gateway.transports.openapi import documented
+from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read_body, reply
+from envhost_store.keys import KeyRequest
+
+router = APIRouter(prefix="/v1", tags=["keys"])
+_requests = msgspec.json.Decoder(KeyRequest)
+
+
+@router.get("/me", **documented())
+async def me(request: Request) -> Response:
+    """The access mode, and who the caller is in it."""
+    caller = caller_of(request)
+    return reply({"access": gateway_of(request).settings.access, "owner": caller.owner, "admin": caller.admin})
+
+
+@router.post("/keys", **documented(KeyRequest, status=201))
+async def create_key(request: Request) -> Response:
+    """Make a key. Its secret, `key`, is in this reply only."""
+    admin_of(request)
+    body = await read_body(request, _requests)
+    key, secret = await gateway_of(request).archive.run(lambda sql: sql.keys.create(body))
+    return reply(msgspec.structs.asdict(key) | {"key": secret}, 201, {"Cache-Control": "no-store"})
+
+
+@router.get("/keys", **documented())
+async def list_keys(request: Request) -> Response:
+    """Every key, with what it is using now."""
+    admin_of(request)
+    gateway = gateway_of(request)
+    keys = await gateway.archive.run(lambda sql: [(key, sql.keys.queued_grades(key.key_id)) for key in sql.keys.all()])
+    listed = []
+    for key, grades in keys:
+        sessions, steps = await gateway.quotas.sessions(key.key_id), await gateway.quotas.steps_per_s(key.key_id)
+        usage = {"sessions": sessions, "steps_per_s": steps, "queued_grades": grades}
+        listed.append(msgspec.structs.asdict(key) | {"usage": usage})
+    return reply({"keys": listed})
+
+
+@router.delete("/keys/{key_id}", **documented(status=204))
+async def revoke_key(request: Request, key_id: str) -> Response:
+    """Revoke a key. Its episodes stay, for admins to read."""
+    admin_of(request)
+    gateway = gateway_of(request)
+    if not (key_id.isalnum() and await gateway.archive.run(lambda sql: sql.keys.revoke(key_id))):
+        raise EnvhostError("not_found", "no key has that id; GET /v1/keys lists them")
+    await gateway.access.keyring.drop_revoked()
+    return Response(status_code=204)

@@ -1,0 +1,42 @@
+"""The service's figures: `/v1/overview` for people, and `/metrics` for Prometheus. Neither names an owner."""
+
+import asyncio
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from envhost.errors import EnvhostError
+from envhost_gateway.gateway import Gateway
+from envhost_gateway.monitoring.overview import Overview, overview
+from envhost_gateway.monitoring.pulse import BEAT_S, KEEP_S
+from envhost_gateway.transports.openapi import documented
+from envhost_gateway.transports.web import gateway_of, reply
+
+router = APIRouter(tags=["monitoring"])
+
+
+@router.get("/v1/overview", **documented(result=Overview))
+async def read_overview(request: Request, window_s: Annotated[int, Query(ge=BEAT_S, le=KEEP_S)] = 300) -> Response:
+    """What is unhealthy, and the figures of all gateways together over the last `window_s` seconds."""
+    gateway = _monitored(request)
+    census = await gateway.monitor.census()
+    return reply(overview(census, gateway.monitor.trends, gateway.fleet, window_s, time.time()))
+
+
+@router.get("/metrics", response_class=Response, **documented())
+async def metrics(request: Request) -> Response:
+    """Prometheus's text format. The counters are this gateway's own, so scrape every gateway."""
+    gateway = _monitored(request)
+    census = await gateway.monitor.census()
+    from envhost_gateway.monitoring import exposition  # Most gateways are never scraped.
+
+    snapshot = exposition.Snapshot(gateway.core.meters, gateway.fleet, gateway.sockets, census)
+    return Response(await asyncio.to_thread(snapshot.text), media_type=exposition.CONTENT_TYPE)
+
+
+def _monitored(request: Request) -> Gateway:
+    gateway = gateway_of(request)
+    if gateway.settings.access == "public":
+        raise EnvhostError("forbidden", "a public service shows no figures; run it with ENVHOST_ACCESS=keys for them")
+    return gateway

@@ -1,0 +1,100 @@
+"""Runs that the service plays itself: an admin starts, stops and resumes them, and a worker plays them."""
+
+import secrets
+import time
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from msgspec import Meta, Raw, Struct
+
+from envhost import wire
+from envhost.errors import EnvhostError
+from envhost_gateway.episodes import messages
+from envhost_gateway.transports.openapi import documented
+from envhost_gateway.transports.routes.runs import RunId
+from envhost_gateway.transports.web import admin_of, gateway_of, read_body, reply
+from envhost_store.archive.entries import Run, RunJob
+from envhost_store.journal.layout import LOCAL_OWNER
+from envhost_store.keys import KeyRequest
+from envhost_store.queue_names import EVALUATIONS, TRAINING
+
+router = APIRouter(prefix="/v1", tags=["runs"])
+
+_SETTINGS_BYTES = 1 << 19
+_MOST_LISTED = 1000
+
+
+class NewRun(Struct, forbid_unknown_fields=True):
+    """`settings` are those of `envhost eval` or `envhost train`. A wrong one fails the run, with the reason."""
+
+    kind: Literal["eval", "reinforce", "grpo"]
+    env: messages.Name
+    settings: Raw = msgspec.field(default_factory=lambda: wire.EMPTY)
+    run_id: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$(?!\n)")] | None = None
+
+
+class RunJobList(Struct):
+    jobs: list[RunJob]
+    runners: dict[str, int]
+    """How many jobs the live workers can run at once, by queue."""
+
+
+_new_runs = msgspec.json.Decoder(NewRun)
+
+
+@router.post("/run-jobs", **documented(NewRun, RunJob, 202))
+async def start_run(request: Request) -> Response:
+    """Queue an evaluation or a training run. In `keys` mode a new key, named after the run, owns all that it makes."""
+    caller = admin_of(request)
+    gateway, body = gateway_of(request), await read_body(request, _new_runs)
+    settings = messages.read_object(body.settings, "settings", _SETTINGS_BYTES) | {"env": body.env}
+    if body.env not in gateway.fleet.names():
+        raise EnvhostError("not_found", f"there is no environment {body.env!r}; GET /v1/envs lists them")
+    run_id, owner, now = body.run_id or f"{body.kind}-{secrets.token_hex(4)}", caller.owner, time.time()
+    taken = EnvhostError("conflict", f"there is a run {run_id!r} already; resume it, or choose another run_id")
+    if await gateway.archive.run(lambda sql: sql.runs.newest(1, run_id=run_id)):
+        raise taken
+    if owner != LOCAL_OWNER:
+        key, _ = await gateway.archive.run(lambda sql: sql.keys.create(KeyRequest(name=f"run {run_id}")))
+        owner = key.key_id
+        await gateway.archive.run(lambda sql: sql.keys.revoke(owner))
+    run = Run(run_id, owner, body.kind, body.env, "queued", Raw(wire.encode(settings)), wire.EMPTY, now, now)
+    if not await gateway.archive.run(
+        lambda sql: sql.run_jobs.add(run, EVALUATIONS if run.kind == "eval" else TRAINING)
+    ):
+        raise taken
+    return reply(await _job(request, run_id), 202)
+
+
+@router.get("/run-jobs", **documented(result=RunJobList))
+async def list_run_jobs(request: Request) -> Response:
+    """The newest jobs, and what the workers can take."""
+    admin_of(request)
+    gateway = gateway_of(request)
+    jobs = await gateway.archive.run(lambda sql: sql.run_jobs.newest(_MOST_LISTED))
+    return reply(RunJobList(jobs, (await gateway.monitor.census()).runners))
+
+
+@router.post("/run-jobs/{run_id}/stop", **documented(result=RunJob, status=202))
+async def stop_run(request: Request, run_id: RunId) -> Response:
+    """Have a run stop where it can be resumed. One that has ended is left as it is."""
+    await _job(request, run_id)
+    await gateway_of(request).archive.run(lambda sql: sql.run_jobs.stop(run_id))
+    return reply(await _job(request, run_id), 202)
+
+
+@router.post("/run-jobs/{run_id}/resume", **documented(result=RunJob, status=202))
+async def resume_run(request: Request, run_id: RunId) -> Response:
+    """Queue a run that has ended, to go on from where it was. Any other is left as it is."""
+    await _job(request, run_id)
+    await gateway_of(request).archive.run(lambda sql: sql.run_jobs.resume(run_id))
+    return reply(await _job(request, run_id), 202)
+
+
+async def _job(request: Request, run_id: str) -> RunJob:
+    admin_of(request)
+    job = await gateway_of(request).archive.run(lambda sql: sql.run_jobs.get(run_id))
+    if job is None:
+        raise EnvhostError("not_found", f"the service did not start a run {run_id!r}; GET /v1/run-jobs lists its own")
+    return job

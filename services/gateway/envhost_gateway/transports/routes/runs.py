@@ -1,0 +1,114 @@
+"""`/v1/runs`: the records and curves of evaluations and training runs."""
+
+import time
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Path, Request, Response
+from msgspec import Meta, Raw, Struct
+
+from envhost import wire
+from envhost.errors import EnvhostError
+from envhost_gateway.episodes import messages
+from envhost_gateway.transports.openapi import documented
+from envhost_gateway.transports.queries import PRINTABLE, Limit, StepNumber, Word
+from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
+from envhost_store.archive.entries import Point, Run
+from envhost_store.records import NULL
+
+router = APIRouter(prefix="/v1", tags=["runs"])
+
+_RECORD_BYTES = 1 << 20
+_MOST_POINTS = 10_000
+_MOST_VALUES = 256
+
+RunId = Annotated[str, Path(max_length=128, pattern=PRINTABLE)]
+_Name = Annotated[str, Meta(min_length=1, max_length=128, pattern=PRINTABLE)]
+
+
+class RunRecord(Struct, forbid_unknown_fields=True):
+    """`settings` and `summary` are objects of any shape."""
+
+    kind: _Name
+    env: _Name
+    status: _Name = "running"
+    settings: Raw = msgspec.field(default_factory=lambda: wire.EMPTY)
+    summary: Raw = msgspec.field(default_factory=lambda: wire.EMPTY)
+
+
+class NewPoint(Point):
+    step: messages.Number
+    values: Annotated[dict[_Name, float | None], Meta(max_length=_MOST_VALUES)]
+
+
+class NewPoints(Struct, forbid_unknown_fields=True):
+    points: Annotated[list[NewPoint], Meta(max_length=_MOST_POINTS)]
+
+
+class RunWithPoints(Run):
+    points: list[Point]
+
+
+class RunList(Struct):
+    runs: list[Run]
+
+
+_records = msgspec.json.Decoder(RunRecord)
+_points = msgspec.json.Decoder(NewPoints)
+
+
+@router.get("/runs", **documented(result=RunList))
+async def list_runs(request: Request, kind: Word = None, env: Word = None, limit: Limit = 1000) -> Response:
+    """The newest runs, without their points."""
+    equal = {"owner": caller_of(request).listed_owner(), "kind": kind or None, "env": env or None}
+    return reply(RunList(await gateway_of(request).archive.run(lambda sql: sql.runs.newest(limit, **equal))))
+
+
+@router.put("/runs/{run_id}", **documented(RunRecord, Run))
+async def save_run(request: Request, run_id: RunId, owner: Word = None) -> Response:
+    """Record a run, or replace its record. Its points stay."""
+    body, now = await read_body(request, _records), time.time()
+    settings, summary = _checked(body.settings, "settings"), _checked(body.summary, "summary")
+    old = await (_find(request, run_id, owner) if owner is None else _require(request, run_id, owner))
+    whose, created_at = (old.owner, old.created_at) if old else (caller_of(request).owner, now)
+    run = Run(run_id, whose, body.kind, body.env, body.status, settings, summary, created_at, now)
+    await gateway_of(request).archive.run(lambda sql: sql.runs.save(run))
+    return reply(run)
+
+
+@router.get("/runs/{run_id}", **documented(result=RunWithPoints))
+async def read_run(request: Request, run_id: RunId, owner: Word = None, first: StepNumber = 0) -> Response:
+    """A run, with its points from step `first` on."""
+    run = await _require(request, run_id, owner)
+    points = await gateway_of(request).archive.run(lambda sql: sql.runs.points(run, first or 0))
+    return reply(RunWithPoints(**msgspec.structs.asdict(run), points=points))
+
+
+@router.post("/runs/{run_id}/points", **documented(NewPoints))
+async def add_points(request: Request, run_id: RunId, owner: Word = None) -> Response:
+    """Add to a run's curves. Values for a step that already has some are merged into those."""
+    body = await read_body(request, _points)
+    run = await _require(request, run_id, owner)
+    await gateway_of(request).archive.run(lambda sql: sql.runs.add_points(run, body.points))
+    return reply({"points": len(body.points)})
+
+
+def _checked(text: Raw, name: str) -> Raw:
+    return Raw(wire.encode({} if text == NULL else messages.read_object(text, name, _RECORD_BYTES)))
+
+
+async def _find(request: Request, run_id: str, owner: str | None) -> Run | None:
+    """The caller's run of that id. An admin who has none gets the newest of anybody's, or `owner`'s."""
+    caller = caller_of(request)
+    whose = caller.listed_owner() or owner
+    runs = await gateway_of(request).archive.run(lambda sql: sql.runs.newest(1000, run_id=run_id, owner=whose))
+    return min(
+        (run for run in runs if owner in (None, run.owner)), key=lambda run: run.owner != caller.owner, default=None
+    )
+
+
+async def _require(request: Request, run_id: str, owner: str | None) -> Run:
+    run = await _find(request, run_id, owner)
+    if run is None:
+        raise EnvhostError("not_found", f"there is no run {run_id!r}; PUT its record first")
+    return run

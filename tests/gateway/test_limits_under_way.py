@@ -156,7 +156,7 @@ async def test_slow_calls_at_once(service, gate):
     replicas = service.processes("gateway")[0].environ()["ENVHOST_REPLICAS"].split(",")
     async with Fleet(replicas, deadline_s=0.1, outage_s=1).running() as fleet:
         await asyncio.to_thread(eventually, lambda: fleet.serving("bulky", "1"))
-        pool, audit = await fleet.pool("bulky"), wire.Audit("validate-graders")
+        pool, audit = await fleet.pool("bulky"), wire.AuditRequest("validate-graders")
         running = asyncio.gather(*(pool.ask_alone(audit, deadline_s=300) for _ in range(SLOW_CALLS)))
         await asyncio.to_thread(eventually, lambda: gate.waiting() >= SLOW_CALLS)
         with pytest.raises(EnvhostError, match="too many slow requests") as refusal:

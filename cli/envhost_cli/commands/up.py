@@ -15,11 +15,15 @@ def up(
     ] = None,
     only: Annotated[bool, typer.Option("--only", help="Serve only what --env names.")] = False,
     access: Annotated[str | None, typer.Option(help="local, keys or public.", show_default="local")] = None,
+    processes: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many of an environment's steps may compute at once.", show_default="the cores"),
+    ] = None,
 ) -> None:
     """Run the whole service on this machine, until Ctrl-C."""
     from envhost_cli.local.service import run
 
-    run(env or [], only, host=host, port=port, data_dir=data_dir, access=access)
+    run(env or [], only, processes, host=host, port=port, data_dir=data_dir, access=access)
 
 
 def register(app: typer.Typer) -> None:

@@ -1,6 +1,7 @@
 """Starts the service, says when it is ready, and keeps it up until a signal."""
 
 import http.client
+import os
 import signal
 import sys
 import time
@@ -9,11 +10,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from envhost.client.address import is_loopback
 from envhost_cli.errors import CommandError
 from envhost_cli.local.parts import environments, own_host, own_url, plan
 from envhost_cli.local.place import take_folder, take_port
 from envhost_cli.local.supervisor import Supervisor
-from envhost_gateway.access.admission import is_loopback
 from envhost_gateway.settings import Settings
 
 _DEATHS_AT_START = 2
@@ -23,7 +24,9 @@ def _say(message: str) -> None:
     print(f"envhost: {message}", file=sys.stderr, flush=True)
 
 
-def run(asked: Sequence[str], only: bool, **flags: Any) -> None:
+def run(asked: Sequence[str], only: bool, processes: int | None, **flags: Any) -> None:
+    if processes:
+        os.environ["ENVHOST_PROCESSES"] = str(processes)
     settings = _settings(flags)
     targets = environments(asked, only)
     lock = take_folder(settings.data_dir)

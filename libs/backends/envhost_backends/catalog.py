@@ -1,64 +1,64 @@
-"""A fleet of our own replicas and the registered foreign environments. Where both have a name, ours wins."""
+"""Finds the backend for an environment, among our own replicas and the registered foreign servers.
+
+Where both have a name, ours wins.
+"""
 
 import asyncio
 
-from envhost_backends.proxy.backend import ForeignPool
+from envhost_backends.interface import Backend
+from envhost_backends.proxy.backend import ProxyBackend
 from envhost_backends.proxy.mailbox import Run
 from envhost_backends.proxy.registry import Registry
-from envhost_backends.replicas.fleet import Fleet
-from envhost_backends.replicas.pool import Pool
+from envhost_backends.replicas.discovery import Replicas, absent
 from envhost_store.journal import Journal
 from envhost_store.settings import StoreSettings
 
 
-class MixedFleet(Fleet):
-    """`silent` leaves foreign environments out: another's outage does not make this service unhealthy."""
-
+class Catalog:
     def __init__(self, settings: StoreSettings, journal: Journal, run: Run) -> None:
-        super().__init__(
-            settings.replica_targets, settings.step_deadline_s, settings.outage_patience_s, journal.appends.after
-        )
+        """`run` takes a request for a foreign server to the gateway that can reach it."""
+        self.replicas = Replicas(settings.replica_targets, settings.step_deadline_s, settings.outage_patience_s)
         self.registry = Registry(journal)
-        self.foreign: dict[str, ForeignPool] = {}
+        self.proxies: dict[str, ProxyBackend] = {}
         self._run = run
         self._refreshing = asyncio.Lock()
 
-    async def refresh(self) -> None:
-        """Read the registry again."""
-        async with self._refreshing:
-            pools = {}
-            for name, registration in (await self.registry.all()).items():
-                if registration.description and not self.is_ours(name):
-                    known = self.foreign.get(name)
-                    same = known and known.registration.token == registration.token
-                    pools[name] = known if known and same else ForeignPool(registration, self._run)
-                    pools[name].registration = registration
-            for removed in set(self.foreign.values()) - set(pools.values()):
-                removed.links = []
-            self.foreign = pools
-
-    def is_ours(self, name: str) -> bool:
-        return bool(super().versions(name)) or any(target.name == name for target in self._targets)
-
     def names(self) -> list[str]:
-        return sorted({*super().names(), *self.foreign})
+        return sorted({*self.replicas.names(), *self.proxies})
 
-    def versions(self, name: str) -> list[Pool]:
-        return [self.foreign[name]] if name in self.foreign else super().versions(name)
+    def versions(self, name: str) -> list[Backend]:
+        """An environment's backends, whether they are up or not. The last one takes new episodes."""
+        return [self.proxies[name]] if name in self.proxies else [*self.replicas.versions(name)]
 
-    def serving(self, name: str, version: str) -> Pool | None:
-        pool = self._pools.get((name, version)) or self._foreign(name, version)
-        return pool if pool is not None and pool.links else None
+    def serving(self, name: str, version: str) -> Backend | None:
+        """The backend of that version, if it is up now."""
+        up = (each for each in self.versions(name) if each.replicas and each.description.version == version)
+        return next(up, None)
 
-    async def pool(self, name: str, version: str | None = None) -> Pool:
-        if not self._foreign(name, version) and not self.is_ours(name):
+    async def find(self, name: str, version: str | None = None) -> Backend:
+        """The backend of that version, or of the newest. It waits a while for a replica that may yet be it."""
+        if not self._proxy(name, version) and not self.replicas.claims(name):
             await self.refresh()
-        if pool := self._foreign(name, version):
-            return pool
-        if name in self.foreign:
-            raise self._absent(name, version, self.versions(name))
-        return await super().pool(name, version)
+        if proxy := self._proxy(name, version):
+            return proxy
+        if name in self.proxies:
+            raise absent(name, version, self.versions(name))
+        return await self.replicas.find(name, version)
 
-    def _foreign(self, name: str, version: str | None) -> ForeignPool | None:
-        pool = self.foreign.get(name)
-        return pool if pool and version in (None, pool.description.version) else None
+    async def refresh(self) -> None:
+        """Read the registry of foreign servers again."""
+        async with self._refreshing:
+            proxies = {}
+            for name, registration in (await self.registry.all()).items():
+                if registration.description and not self.replicas.claims(name):
+                    known = self.proxies.get(name)
+                    same = known and known.registration.token == registration.token
+                    proxies[name] = known if known and same else ProxyBackend(registration, self._run)
+                    proxies[name].registration = registration
+            for removed in set(self.proxies.values()) - set(proxies.values()):
+                removed.is_up = False
+            self.proxies = proxies
+
+    def _proxy(self, name: str, version: str | None) -> ProxyBackend | None:
+        proxy = self.proxies.get(name)
+        return proxy if proxy and version in (None, proxy.description.version) else None

@@ -34,3 +34,7 @@ class EnvhostError(Exception):
     def status(self) -> int:
         """The HTTP status that goes with the code."""
         return STATUS.get(self.code, 500)
+
+
+def too_large(what: str, limit: int, unit: str = "bytes") -> EnvhostError:
+    return EnvhostError("too_large", f"{what} is over the limit of {limit:,} {unit}; send less")

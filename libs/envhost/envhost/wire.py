@@ -1,8 +1,8 @@
-"""The messages between a caller (gateway or worker) and an environment's server. Internal to envhost.
+"""The requests that a backend takes, and the answers that it gives. Internal to envhost.
 
-A frame is a four-byte length and JSON. The server's first frame is its `Description`. After that the caller sends
-lists of requests, and the server sends the answers in the same order, in one or more lists. States, actions and
-observations are `Raw`: checked to be JSON, and otherwise passed on as bytes.
+They are sent to replicas as JSON, inside the frames of `envhost.protocol`. Released replicas read and write them, so
+their tags and the order of their fields must not change. States, actions and observations are `Raw`: they are checked
+to be JSON, and otherwise passed on as bytes.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ from typing import Literal
 import msgspec
 from msgspec import Raw, Struct
 
-MAX_FRAME_BYTES = 64 << 20
+MAX_DATA_BYTES = 32 << 20
 MAX_STATE_BYTES = 4 << 20
 MAX_OUTCOME_BYTES = 8 << 20
 _MAX_INLINE_SPEC_BYTES = 256
@@ -20,7 +20,7 @@ EMPTY = Raw(b"{}")
 encode = msgspec.json.Encoder().encode
 
 
-class _Message(Struct, array_like=True, tag=str.lower, gc=False):
+class _Message(Struct, array_like=True, gc=False):
     pass
 
 
@@ -33,63 +33,56 @@ class Spec(Struct, array_like=True):
     options: Raw
 
 
-def scene_of(spec: bytes) -> bytes:
-    """What a request sends to name a scenario: an encoded `Spec` if it is short, else its digest.
-
-    A server that does not know a digest answers `Miss`, and is asked again with the whole `Spec`.
-    """
+def scenario_key(spec: bytes) -> bytes:
+    """The name of a scenario in a request: the encoded `Spec` if it is short, and otherwise its digest."""
     return spec if len(spec) <= _MAX_INLINE_SPEC_BYTES else encode(hashlib.sha256(spec).hexdigest())
 
 
-class Reset(_Message):
-    """Answered by `Began`."""
+class ResetRequest(_Message, tag="reset"):
+    """Answered by `ResetResult`."""
 
     spec: Spec
 
 
-class Step(_Message, omit_defaults=True):
-    """Answered by `Turn`. `number` is the one that the step will have.
+class StepRequest(_Message, tag="step"):
+    """Answered by `Turn`. `number` is the one that the step will have."""
 
-    `then` has the actions of the next steps. The server may take the first few too, and then answers `Turns`.
-    """
-
-    scene: Raw
+    scenario_key: Raw
     state: Raw
     action: Raw
     number: int
-    then: list[Raw] | None = None
 
 
-class Progress(_Message):
+class ProgressRequest(_Message, tag="progress"):
     """Answered by `Data`: the environment's fields of OpenEnv's state."""
 
-    scene: Raw
+    scenario_key: Raw
     state: Raw
 
 
-class Grade(_Message):
+class GradeRequest(_Message, tag="grade"):
     """Answered by `Data`: `{value, details}`, or by a `Failure` with the code `grading_failed`."""
 
-    scene: Raw
+    scenario_key: Raw
     grader: str
     state: Raw
     actions: list[Raw]
 
 
-class Render(_Message):
+class RenderRequest(_Message, tag="render"):
     """Answered by `Data`: a list with each observation in that form."""
 
     form: Literal["text", "features", "view"]
     observations: list[Raw]
 
 
-class Audit(_Message):
+class AuditRequest(_Message, tag="audit"):
     """Answered by `Data`."""
 
     report: Literal["ping", "readme", "debug", "diagnostics", "validate-graders"]
 
 
-class Turn(_Message):
+class Turn(_Message, tag="turn"):
     """A state and its outcome. The journal stores this as it is, so a change here is a new journal format."""
 
     state: Raw
@@ -102,42 +95,37 @@ class Turn(_Message):
     metadata: Raw = EMPTY
 
 
-class Turns(_Message):
-    """The outcomes of steps in a row. Only the last can be `done`."""
-
-    turns: list[Turn]
-
-
-class Began(_Message):
+class ResetResult(_Message, tag="began"):
     """The task that a reset plays, and its step 0."""
 
     task: str | None
     turn: Turn
 
 
-class Data(_Message):
+class Data(_Message, tag="data"):
     """Any JSON."""
 
     value: Raw
 
 
-class Failure(_Message):
+class Failure(_Message, tag="failure"):
     """A request that gave no result. `code` is one of the API's, or `grading_failed`."""
 
     code: str
     message: str
 
 
-class Miss(_Message):
-    """The scene was a digest that the server does not know."""
+class UnknownScenario(_Message, tag="miss"):
+    """The scenario's key is a digest that this process does not know. The caller must send the whole `Spec`."""
 
 
-Request = Step | Reset | Progress | Grade | Render | Audit
-Answer = Turn | Turns | Began | Data | Failure | Miss
-
-decode_requests = msgspec.json.Decoder(list[Request]).decode
-decode_answers = msgspec.json.Decoder(list[Answer]).decode
+class Declined(_Message, tag="declined"):
+    """The replica is stopping and did not begin the request, so another replica may run it."""
 
 
-def frame(payload: bytes) -> bytes:
-    return len(payload).to_bytes(4) + payload
+ScenarioRequest = StepRequest | ProgressRequest | GradeRequest
+Request = ScenarioRequest | ResetRequest | RenderRequest | AuditRequest
+Answer = Turn | ResetResult | Data | Failure | UnknownScenario | Declined
+
+decode_request = msgspec.json.Decoder(Request).decode
+decode_answer = msgspec.json.Decoder(Answer).decode

@@ -43,9 +43,10 @@ class Header(Struct, frozen=True, kw_only=True, gc=False):
     parent: Parent | None = None
     alias: str | None = None
 
-    def spec(self) -> bytes:
-        """The encoded `Spec` from which a replica builds the scenario."""
-        return wire.encode(wire.Spec(self.task, self.split, self.seed, self.options))
+    @property
+    def spec(self) -> wire.Spec:
+        """What the episode's scenario is built from."""
+        return wire.Spec(self.task, self.split, self.seed, self.options)
 
 
 class StepRecord(Struct, array_like=True, tag="step", gc=False):

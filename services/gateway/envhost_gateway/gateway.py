@@ -20,12 +20,12 @@ from envhost_store.journal.quotas import Quotas
 class Gateway:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.journal = Journal(settings.journal, settings.outage_patience_s)
         self.archive = AsyncArchive(settings.database)
+        self.journal = Journal(settings.journal, settings.outage_patience_s, self.archive.read)
         history = History(self.journal, self.archive)
         self.hosting = Hosting(settings, self.journal, history)
-        self.fleet = self.hosting.fleet
-        self.core = Core(self.journal, history, self.fleet, settings.max_operations)
+        self.backends = self.hosting.backends
+        self.core = Core(self.journal, history, self.backends, settings.max_operations)
         self.quotas = Quotas(self.journal)
         self.access = Access(settings, self.archive, self.quotas)
         self.monitor = Monitor(self.core, self.archive, settings.redis)
@@ -37,7 +37,7 @@ class Gateway:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self.journal.connection.close)
             stack.callback(self.archive.close)
-            await stack.enter_async_context(self.fleet.running())
+            await stack.enter_async_context(self.backends.replicas.running())
             await stack.enter_async_context(self.hosting.running())
             await stack.enter_async_context(self.monitor.running())
             stack.callback(asyncio.create_task(sweep_for_ever(self.journal, self.settings.session_idle_s)).cancel)

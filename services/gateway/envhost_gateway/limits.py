@@ -5,8 +5,6 @@ from envhost.errors import EnvhostError
 MESSAGE_BYTES = 16 << 20
 ACTION_BYTES = 2 << 20
 OPTIONS_BYTES = 8 << 20
-DEPTH = 64
-CONTAINERS = 250_000
 LABELS = 32
 LABEL_NAME_CHARS = 64
 LABEL_VALUE_CHARS = 256
@@ -20,10 +18,6 @@ PIECE_BYTES = 4 << 20
 LARGE_BYTES = 64 << 10
 LARGE_BYTES_AT_ONCE = 256 << 20
 LARGE_ARRIVAL_S = 60.0
-
-
-def too_large(what: str, limit: int, unit: str = "bytes") -> EnvhostError:
-    return EnvhostError("too_large", f"{what} is over the limit of {limit:,} {unit}; send less")
 
 
 def overloaded(what: str) -> EnvhostError:

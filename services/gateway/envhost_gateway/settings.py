@@ -1,14 +1,13 @@
 """The gateway's settings. Each is read from the variable `ENVHOST_<FIELD>`."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-from envhost_store.settings import StoreSettings
+from envhost_backends.settings import BackendSettings
 
 
-class Settings(StoreSettings):
+class Settings(BackendSettings):
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     access: Literal["local", "keys", "public"] = "local"
@@ -25,12 +24,6 @@ class Settings(StoreSettings):
     """Whether an OpenEnv HTTP call that names no session continues the last one reset from its address."""
     root_env: str | None = None
     """An environment whose OpenEnv routes are also served at the root."""
-    foreign_wait_s: float = Field(default=45.0, gt=0)
-    """How long a request waits for room on a foreign server, or for a container, before it gets a 503."""
-    foreign_lease_s: float = Field(default=5.0, gt=0)
-    """How long after a gateway's death another takes over its foreign sessions."""
-    launcher_flag: Path | None = None
-    """A file that the gateway makes when an image needs the launcher. `envhost up` sets it, and then starts one."""
     max_sockets: int = Field(default=50_000, gt=0)
     max_operations: int = Field(default=16_384, gt=0)
     """Operations under way at once. Further ones get a 503."""

@@ -1,7 +1,7 @@
 """What gateways, workers and the launcher share about foreign environments: other people's OpenEnv servers.
 
 `registry` says which there are, `leases` who holds each upstream socket, `mail` carries a request to its holder, and
-`containers` says where the launcher runs an image. `pool` and `fleet` make them look like any other environment.
+`containers` says where the launcher runs an image. `backend` and `backends` make them look like any other environment.
 """
 
 PREFIX = "eh:{0}:f:"

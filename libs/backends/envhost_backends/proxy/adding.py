@@ -10,42 +10,42 @@ from urllib.parse import urlsplit
 import msgspec
 
 from envhost.errors import EnvhostError
-from envhost_backends.catalog import MixedFleet
+from envhost_backends.catalog import Catalog
 from envhost_backends.proxy import probe
 from envhost_backends.proxy.containers import NO_LAUNCHER
 from envhost_backends.proxy.registry import Registration, Source
 from envhost_backends.proxy.router import Keeper
 from envhost_backends.proxy.upstream import Dropped
-from envhost_gateway.settings import Settings
+from envhost_backends.replicas.discovery import NAME
+from envhost_backends.settings import BackendSettings
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _LAUNCHER_START_S = 30.0
 _START_S = 180.0
 _PULL_AND_START_S = 900.0
 
 
-async def add(settings: Settings, fleet: MixedFleet, keeper: Keeper, name: str, source: Source) -> None:
+async def add(settings: BackendSettings, backends: Catalog, keeper: Keeper, name: str, source: Source) -> None:
     """Adding the same again changes nothing."""
     registration = Registration(name=name, token=secrets.token_hex(6), source=_checked(name, source))
-    await fleet.refresh()
-    if name in fleet.foreign and fleet.foreign[name].registration.source == registration.source:
+    await backends.refresh()
+    if name in backends.proxies and backends.proxies[name].registration.source == registration.source:
         return
-    if source.image and name not in fleet.names():
+    if source.image and name not in backends.names():
         await _need_launcher(settings, keeper)
-    if name in fleet.names() or fleet.is_ours(name) or not await fleet.registry.put(registration):
+    if name in backends.names() or backends.replicas.claims(name) or not await backends.registry.put(registration):
         raise EnvhostError("conflict", f"there is already an environment {name!r}; remove it, or use another name")
     try:
         fields = await _examine(settings, keeper, registration)
     except BaseException:
-        await fleet.registry.remove(registration)
+        await backends.registry.remove(registration)
         raise
-    if not await fleet.registry.change(registration, **fields):
+    if not await backends.registry.change(registration, **fields):
         raise EnvhostError("conflict", f"another request added or removed {name!r} meanwhile")
-    await fleet.refresh()
+    await backends.refresh()
 
 
 def _checked(name: str, source: Source) -> Source:
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         raise EnvhostError("invalid", "name: use 1 to 64 letters, digits and any of _ . - with a letter or digit first")
     if (source.url is None) == (source.image is None):
         raise EnvhostError("invalid", "url: give either a url or an image")
@@ -71,7 +71,7 @@ def _base_url(text: str) -> str:
     return f"{scheme}://{parts.netloc}{path.removesuffix('/ws') if parts.scheme.startswith('ws') else path}"
 
 
-async def _need_launcher(settings: Settings, keeper: Keeper) -> None:
+async def _need_launcher(settings: BackendSettings, keeper: Keeper) -> None:
     give_up = time.monotonic()
     if settings.launcher_flag:
         settings.launcher_flag.touch()
@@ -82,7 +82,7 @@ async def _need_launcher(settings: Settings, keeper: Keeper) -> None:
         raise EnvhostError("invalid", f"image: {obstacle}")
 
 
-async def _examine(settings: Settings, keeper: Keeper, registration: Registration) -> dict[str, Any]:
+async def _examine(settings: BackendSettings, keeper: Keeper, registration: Registration) -> dict[str, Any]:
     url = registration.source.url
     field = "url" if url else "image"
     try:
@@ -96,7 +96,7 @@ async def _examine(settings: Settings, keeper: Keeper, registration: Registratio
         raise EnvhostError("invalid", f"{field}: the server did not answer in time") from None
 
 
-async def _examine_image(settings: Settings, keeper: Keeper, registration: Registration) -> dict[str, Any]:
+async def _examine_image(settings: BackendSettings, keeper: Keeper, registration: Registration) -> dict[str, Any]:
     seat, container = next(iter(registration.seats().items()))
     await keeper.leases.take(seat)
     try:

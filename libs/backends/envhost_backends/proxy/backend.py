@@ -1,5 +1,6 @@
-"""A foreign environment as a pool. What needs no upstream socket is answered here, and the rest is an errand."""
+"""A foreign environment as a backend. What needs no upstream socket is answered here, and the rest is routed."""
 
+import asyncio
 from typing import Any
 
 import msgspec
@@ -9,15 +10,11 @@ from envhost import wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
 from envhost.views import Text
+from envhost_backends.interface import Backend, Call, Capabilities, result_of
 from envhost_backends.proxy.mailbox import Errand, Replay, Run, answer_of
 from envhost_backends.proxy.registry import Registration
-from envhost_backends.replicas.link import Call
-from envhost_backends.replicas.pool import Pool, error_of
 from envhost_store.journal import layout
-from envhost_store.records import Header
-
-FOREIGN_SEEDS = 2**31
-"""A seed that is drawn for a foreign server is below this, because NumPy and others refuse large ones."""
+from envhost_store.records import Episode
 
 _NO_GRADERS = {
     "debug": {"build": {}, "graders": []},
@@ -31,53 +28,45 @@ _NO_GRADERS = {
 }
 
 
-class ForeignPool(Pool):
-    links: list[Any]
-    """It has one item while the server is believed to answer."""
+class ProxyBackend(Backend):
+    capabilities = Capabilities(stateless=False, declares_options=False, seeds=2**31)  # NumPy refuses larger seeds.
 
     def __init__(self, registration: Registration, run: Run) -> None:
-        super().__init__(Description.model_validate(registration.description), deadline_s=0, outage_s=0)
+        self.description = Description.model_validate(registration.description)
         self.registration = registration
-        self.links = [registration.token]
+        self.is_up = True
         self._run = run
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def replicas(self) -> int:
+        return int(self.is_up)
 
     def submit(self, call: Call) -> None:
-        """Only steps are submitted, and each has its session's cursor."""
-        header: Header = call.cursor.header  # type: ignore[attr-defined]
-        assert isinstance(call.request, wire.Step)
-        errand = self._errand(layout.session_name(header.owner, header.session_id), call.request)
-        self._spawn(call, answer_of(self._run(errand)))
+        async def run() -> None:
+            call.on_answer(await answer_of(self._answer(call)))
 
-    async def ask(self, request: wire.Request, spec: bytes = b"", affinity: int = 0, session: str = "") -> wire.Answer:
-        if isinstance(request, wire.Reset | wire.Progress):
-            return await self._ask(self._errand(session, request))
-        return wire.Data(Raw(wire.encode(self._known(request))))
+        self._tasks.add(task := asyncio.create_task(run()))
+        task.add_done_callback(self._tasks.discard)
 
-    async def ask_alone(self, request: wire.Request, spec: bytes = b"", deadline_s: float | None = None) -> wire.Answer:
-        return await self.ask(request)
+    async def replay(self, episode: Episode) -> dict[str, Any]:
+        return dict(result_of(await self._route("", Replay(episode.header.episode_id))))
 
-    async def replay(self, episode_id: str) -> dict[str, Any]:
-        """Play an episode again: `same` says whether every outcome was."""
-        answer = await self._ask(self._errand("", Replay(episode_id)))
-        assert isinstance(answer, wire.Data)
-        return msgspec.json.decode(answer.value, type=dict[str, Any])
+    async def _answer(self, call: Call) -> wire.Answer:
+        if call.header and isinstance(call.request, wire.ResetRequest | wire.StepRequest | wire.ProgressRequest):
+            return await self._route(layout.session_name(call.owner, call.header.session_id), call.request)
+        return wire.Data(Raw(wire.encode(self._known(call.request))))
 
-    def _errand(self, session: str, request: wire.Reset | wire.Step | wire.Progress | Replay) -> Errand:
-        return Errand(self.description.name, self.description.version, session, request)
-
-    async def _ask(self, errand: Errand) -> wire.Answer:
-        answer = await self._run(errand)
-        if isinstance(answer, wire.Failure):
-            raise error_of(answer)
-        return answer
+    async def _route(self, session: str, request: Any) -> wire.Answer:
+        return await self._run(Errand(self.description.name, self.description.version, session, request))
 
     def _known(self, request: wire.Request) -> Any:
         match request:
-            case wire.Render(form="text"):
+            case wire.RenderRequest(form="text"):
                 return [bytes(each).decode() for each in request.observations]
-            case wire.Render(form="view"):
+            case wire.RenderRequest(form="view"):
                 texts = (msgspec.json.format(bytes(each)).decode() for each in request.observations)
                 return [[Text(text=text, code=True).model_dump(mode="json")] for text in texts]
-            case wire.Audit():
+            case wire.AuditRequest():
                 return _NO_GRADERS.get(request.report, self.registration.readme)
         raise EnvhostError("invalid", f"form: {self.description.name} is an OpenEnv server, which gives no features")

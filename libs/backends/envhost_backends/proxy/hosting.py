@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost_backends.catalog import MixedFleet
+from envhost_backends.catalog import Catalog
 from envhost_backends.proxy.mailbox import Errand
 from envhost_backends.proxy.registry import Source
-from envhost_gateway.settings import Settings
+from envhost_backends.settings import BackendSettings
 from envhost_store.history import History
 from envhost_store.journal import Journal
 
@@ -21,8 +21,8 @@ _LOOK_EVERY_S = 2.0
 
 
 class Hosting:
-    def __init__(self, settings: Settings, journal: Journal, history: History) -> None:
-        self.fleet = MixedFleet(settings, journal, self._run)
+    def __init__(self, settings: BackendSettings, journal: Journal, history: History) -> None:
+        self.backends = Catalog(settings, journal, self._run)
         self._settings = settings
         self._journal = journal
         self._history = history
@@ -41,7 +41,7 @@ class Hosting:
     async def add(self, name: str, source: Source) -> None:
         from envhost_backends.proxy.adding import add
 
-        await add(self._settings, self.fleet, self._started(), name, source)
+        await add(self._settings, self.backends, self._started(), name, source)
 
     async def _run(self, errand: Errand) -> wire.Answer:
         return await self._started().run(errand)
@@ -50,15 +50,15 @@ class Hosting:
         if self._keeper is None:
             from envhost_backends.proxy.router import Keeper
 
-            self._keeper = Keeper(self._settings, self._journal, self._history, self.fleet)
+            self._keeper = Keeper(self._settings, self._journal, self._history, self.backends)
         return self._keeper
 
     async def _watch(self) -> None:
         while True:
             with contextlib.suppress(EnvhostError):
-                await self.fleet.refresh()
-            for pool in self.fleet.foreign.values():
+                await self.backends.refresh()
+            for backend in self.backends.proxies.values():
                 self._started()
-                if pool.registration.source.image and (flag := self._settings.launcher_flag):
+                if backend.registration.source.image and (flag := self._settings.launcher_flag):
                     flag.touch()
             await asyncio.sleep(_LOOK_EVERY_S)

@@ -43,7 +43,7 @@ class Errand(Struct):
     env: str
     version: str
     session: str
-    request: wire.Reset | wire.Step | wire.Progress | Replay | Vacate
+    request: wire.ResetRequest | wire.StepRequest | wire.ProgressRequest | Replay | Vacate
 
 
 Run = Callable[[Errand], Awaitable[wire.Answer]]

@@ -23,8 +23,7 @@ class Diverged(Exception):
 async def replay(seats: Seats, registration: Registration, episode: Episode, vacate: Vacate) -> Upstream:
     """A socket that is at the episode's last step. An outage or a timeout is raised as it is: it is no verdict."""
     header, first = episode.header, episode.steps[0].turn
-    spec = wire.Spec(header.task, header.split, header.seed, header.options)
-    upstream, data = await seats.begin(registration, reset_data(spec, first.state), vacate)
+    upstream, data = await seats.begin(registration, reset_data(header.spec, first.state), vacate)
     try:
         _compare(registration, 0, first, turn_of(data, first.state, None))
         for number, step in enumerate(episode.steps[1:], 1):

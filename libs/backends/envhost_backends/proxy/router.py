@@ -12,9 +12,9 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost_backends.catalog import MixedFleet
+from envhost_backends.catalog import Catalog
 from envhost_backends.proxy import probe
-from envhost_backends.proxy.backend import ForeignPool
+from envhost_backends.proxy.backend import ProxyBackend
 from envhost_backends.proxy.containers import Containers
 from envhost_backends.proxy.leases import Leases
 from envhost_backends.proxy.mailbox import Errand, Mailbox, Replay, Vacate
@@ -23,7 +23,7 @@ from envhost_backends.proxy.replay import Diverged, replay
 from envhost_backends.proxy.session import Session, Surroundings
 from envhost_backends.proxy.slots import Seats
 from envhost_backends.proxy.upstream import Dropped, Full
-from envhost_gateway.settings import Settings
+from envhost_backends.settings import BackendSettings
 from envhost_store.history import History
 from envhost_store.journal import Journal, layout
 
@@ -37,13 +37,13 @@ _FORGET_AFTER_S = 60.0
 
 
 class Keeper:
-    def __init__(self, settings: Settings, journal: Journal, history: History, fleet: MixedFleet) -> None:
+    def __init__(self, settings: BackendSettings, journal: Journal, history: History, backends: Catalog) -> None:
         self.leases = Leases(journal, settings.foreign_lease_s)
         self.containers = Containers(journal)
         self.seats = Seats(settings, self.leases, self.containers)
         self._journal = journal
         self._history = history
-        self._fleet = fleet
+        self._backends = backends
         self._mailbox = Mailbox(journal, self.leases.me)
         self._around = Surroundings(journal, history, self.seats, self._vacate, self._learn)
         self._sessions: dict[str, Session] = {}
@@ -64,19 +64,19 @@ class Keeper:
                 await self.leases.give_back(*self.leases.held)
 
     async def run(self, errand: Errand) -> wire.Answer:
-        pool, request = await self._fleet.pool(errand.env, errand.version), errand.request
-        assert isinstance(pool, ForeignPool)
+        backend, request = await self._backends.find(errand.env, errand.version), errand.request
+        assert isinstance(backend, ProxyBackend)
         if isinstance(request, Vacate):
-            return _data(await self._vacate_here(pool.registration))
+            return _data(await self._vacate_here(backend.registration))
         if isinstance(request, Replay):
-            return _data(await self._grade(pool.registration, request.episode_id))
+            return _data(await self._grade(backend.registration, request.episode_id))
         lease = _lease(errand.session)
         while lease not in self.leases.held and (holder := await self.leases.take(lease)) != self.leases.me:
             if answer := await self._mailbox.ask(holder, errand, partial(self._holds, holder, lease)):
                 return answer
         if errand.session not in self._sessions:
-            self._sessions[errand.session] = Session(errand.session, pool.registration, self._around)
-        return await self._sessions[errand.session].run(pool.registration, request)
+            self._sessions[errand.session] = Session(errand.session, backend.registration, self._around)
+        return await self._sessions[errand.session].run(backend.registration, request)
 
     async def _holds(self, holder: str, lease: str) -> bool:
         return await self.leases.holders([lease]) == [holder]
@@ -96,17 +96,17 @@ class Keeper:
 
     async def _learn(self, registration: Registration, found: Replays) -> None:
         if registration.found not in (found, "different"):
-            await self._fleet.registry.learn(registration, found)
-            await self._fleet.refresh()
+            await self._backends.registry.learn(registration, found)
+            await self._backends.refresh()
 
     async def _vacate(self, registration: Registration) -> bool:
         """Close an idle session's socket, here or on another gateway. Its next step will replay it."""
-        pool = self._fleet.foreign.get(registration.name)
-        if pool is None or pool.registration.replays == "different":
+        backend = self._backends.proxies.get(registration.name)
+        if backend is None or backend.registration.replays == "different":
             return False
-        if await self._vacate_here(pool.registration):
+        if await self._vacate_here(backend.registration):
             return True
-        errand = Errand(registration.name, pool.description.version, "", Vacate())
+        errand = Errand(registration.name, backend.description.version, "", Vacate())
         for other in set(await self.leases.gateways()) - {self.leases.me}:
             answer = await self._mailbox.ask(other, errand, partial(self.leases.is_present, other))
             if isinstance(answer, wire.Data) and bytes(answer.value) == b"true":
@@ -139,8 +139,8 @@ class Keeper:
         await asyncio.gather(self.leases.give_back(_lease(session.name)), session.hang_up())
 
     async def _is_needed(self, session: Session) -> bool:
-        pool = self._fleet.foreign.get(session.registration.name)
-        if not pool or pool.registration.token != session.registration.token:
+        backend = self._backends.proxies.get(session.registration.name)
+        if not backend or backend.registration.token != session.registration.token:
             return False
         if _lease(session.name) not in self.leases.held:
             return False
@@ -149,12 +149,11 @@ class Keeper:
         return session.upstream.is_open and bool(await self._journal.ask(layout.session_key(session.name), "EXISTS"))
 
     async def _check_servers(self) -> None:
-        async def check(pool: ForeignPool) -> None:
-            url = pool.registration.source.url
-            is_up = await probe.answers(url) if url else not await self.containers.obstacle()
-            pool.links = [pool.registration.token] if is_up else []
+        async def check(backend: ProxyBackend) -> None:
+            url = backend.registration.source.url
+            backend.is_up = await probe.answers(url) if url else not await self.containers.obstacle()
 
-        await asyncio.gather(*map(check, self._fleet.foreign.values()))
+        await asyncio.gather(*map(check, self._backends.proxies.values()))
 
 
 def _lease(session: str) -> str:

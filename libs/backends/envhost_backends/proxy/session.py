@@ -58,8 +58,10 @@ class Session:
         self._last: _Taken | None = None
         self._final: dict[str, Any] = {}
 
-    async def run(self, registration: Registration, request: wire.Reset | wire.Step | wire.Progress) -> wire.Answer:
-        is_reset = isinstance(request, wire.Reset)
+    async def run(
+        self, registration: Registration, request: wire.ResetRequest | wire.StepRequest | wire.ProgressRequest
+    ) -> wire.Answer:
+        is_reset = isinstance(request, wire.ResetRequest)
         if is_reset and self._resetting:  # A repeat would replace the socket of the episode that the first begins.
             raise EnvhostError("unavailable", "another reset of this session is under way; try again", 1)
         self._resetting |= is_reset
@@ -67,9 +69,9 @@ class Session:
         try:
             async with self._turn:
                 self.registration = registration
-                if isinstance(request, wire.Reset):
+                if isinstance(request, wire.ResetRequest):
                     return await self._reset(request.spec)
-                return await (self._step(request) if isinstance(request, wire.Step) else self._progress(request))
+                return await (self._step(request) if isinstance(request, wire.StepRequest) else self._progress(request))
         finally:
             self._resetting &= not is_reset
             self.requests -= 1
@@ -80,7 +82,7 @@ class Session:
         if upstream:
             await upstream.close()
 
-    async def _reset(self, spec: wire.Spec) -> wire.Began:
+    async def _reset(self, spec: wire.Spec) -> wire.ResetResult:
         """Each episode gets a new instance, as its replay would."""
         await self.hang_up()
         state, vacate = new_state(), partial(self._around.vacate, self.registration)
@@ -92,9 +94,9 @@ class Session:
             await self.hang_up()
             raise
         self._state = bytes(turn.state)
-        return wire.Began(spec.task, turn)
+        return wire.ResetResult(spec.task, turn)
 
-    async def _step(self, request: wire.Step) -> wire.Turn:
+    async def _step(self, request: wire.StepRequest) -> wire.Turn:
         """A step that ran but was not committed is not run again: its retry gets the same outcome."""
         before, action = bytes(request.state), bytes(request.action)
         if self._last and self._last[:2] == (before, action):
@@ -112,7 +114,7 @@ class Session:
             await self.hang_up()
         return turn
 
-    async def _progress(self, request: wire.Progress) -> wire.Data:
+    async def _progress(self, request: wire.ProgressRequest) -> wire.Data:
         head = await self._around.journal.head(self.name)
         state = bytes(request.state)
         if head is None or head.over:

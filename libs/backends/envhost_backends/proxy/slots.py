@@ -17,7 +17,7 @@ from envhost_backends.proxy.containers import Containers, Place
 from envhost_backends.proxy.leases import Leases
 from envhost_backends.proxy.registry import Registration
 from envhost_backends.proxy.upstream import Dropped, Full, Upstream, may_use_proxy
-from envhost_gateway.settings import Settings
+from envhost_backends.settings import BackendSettings
 
 _ASK_AGAIN_S = 0.2
 _STUCK_S = 5.0
@@ -40,7 +40,7 @@ class _Queue:
 
 
 class Seats:
-    def __init__(self, settings: Settings, leases: Leases, containers: Containers) -> None:
+    def __init__(self, settings: BackendSettings, leases: Leases, containers: Containers) -> None:
         self._settings = settings
         self._leases = leases
         self._containers = containers

@@ -13,11 +13,9 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.frames import CloseCode
 from websockets.protocol import State
 
-from envhost import wire
-from envhost.errors import EnvhostError
-from envhost_gateway import limits
-from envhost_gateway.access.admission import is_loopback
-from envhost_gateway.episodes import messages
+from envhost import parsing, wire
+from envhost.client.address import is_loopback
+from envhost.errors import EnvhostError, too_large
 
 for _library in ("httpx", "httpcore", "websockets.client"):  # Below this level they log a URL's password.
     logging.getLogger(_library).setLevel(logging.WARNING)
@@ -87,7 +85,7 @@ class Upstream:
             raise
         except ConnectionClosed as closed:
             if closed.sent and closed.sent.code == CloseCode.MESSAGE_TOO_BIG:
-                raise limits.too_large("the server's answer", wire.MAX_OUTCOME_BYTES) from None
+                raise too_large("the server's answer", wire.MAX_OUTCOME_BYTES) from None
             raise Dropped("the server closed the socket") from None
         return _data_of(reply, kind)
 
@@ -110,8 +108,8 @@ def read_object(text: bytes) -> dict[str, Any]:
     name = "the server's answer"
     try:
         with contextlib.suppress(EnvhostError):
-            return messages.read_object(text, name, wire.MAX_OUTCOME_BYTES)
-        return messages.read_object(wire.encode(json.loads(text)), name, wire.MAX_OUTCOME_BYTES)
+            return parsing.read_object(text, name, wire.MAX_OUTCOME_BYTES)
+        return parsing.read_object(wire.encode(json.loads(text)), name, wire.MAX_OUTCOME_BYTES)
     except EnvhostError as error:
         raise EnvhostError("environment_failed", error.message) from None
     except (ValueError, RecursionError) as error:

@@ -1,5 +1,5 @@
-"""Calls environments' servers, for the gateway and the worker. Internal to envhost.
+"""The backend for our own environments.
 
-`fleet` finds the replicas, `pool` holds those of one version and decides where a call runs, `link` is the shared
-connection that carries nearly every call, and `line` is a connection for one call at a time.
+`discovery` finds their replicas, `backend` chooses one for each call, and `connection` carries the call to it.
+`legacy` does the same for a replica that speaks protocol 1.
 """

@@ -1,26 +1,64 @@
 """The command that an environment's container runs."""
 
 import argparse
+import contextlib
+import os
+import resource
+import signal
+import socket
 import sys
+from pathlib import Path
 
-from envhost import logs
+from envhost import logs, processes
 from envhost.discovery import LoadError, load_environment
-from envhost.server.forking import ForkingServer, listen
-from envhost.server.host import Host
+from envhost.server.dispatcher import Dispatcher
+from envhost.server.settings import Settings, add_flags
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m envhost.server", description="Serve one environment.")
     parser.add_argument("target", help="an installed environment's name, a folder, or MODULE:CLASS")
     parser.add_argument("--listen", default="127.0.0.1:7000", help="HOST:PORT or unix:PATH")
-    arguments = parser.parse_args()
+    add_flags(parser)
+    flags = vars(parser.parse_args())
+    target, address = flags.pop("target"), flags.pop("listen")
     logs.configure("environment")
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     try:
-        host = Host(load_environment(arguments.target))
-        listener = listen(arguments.listen)
+        env, listener = load_environment(target), _listen(address)
     except (LoadError, OSError) as error:
-        sys.exit(f"envhost: cannot serve {arguments.target}: {error}")
-    ForkingServer(host, listener).run()
+        sys.exit(f"envhost: cannot serve {target}: {error}")
+    # This process only guards the dispatcher. Whichever of the two is killed, the other ends what steps have started.
+    guard = os.getpid()
+    processes.adopt_orphans()
+    if dispatcher := os.fork():
+        listener.close()
+        sys.exit(_guard(dispatcher))
+    os.setpgid(0, 0)
+    processes.die_with(guard, signal.SIGHUP)
+    Dispatcher(env, Settings(**flags), listener).run()
+
+
+def _listen(address: str) -> socket.socket:
+    if address.startswith("unix:"):
+        path = address.removeprefix("unix:")
+        Path(path).unlink(missing_ok=True)
+        return socket.create_server(path, family=socket.AF_UNIX, backlog=256)
+    host, _, port = address.rpartition(":")
+    if not port.isdigit():
+        raise OSError(f"{address!r} is not HOST:PORT or unix:PATH")
+    return socket.create_server((host, int(port)), backlog=256)
+
+
+def _guard(dispatcher: int) -> bool:
+    """Wait for the dispatcher to end, and return whether it failed."""
+    for number in (stops := (signal.SIGTERM, signal.SIGINT)):
+        signal.signal(number, lambda *_: os.kill(dispatcher, signal.SIGTERM))
+    _, status = os.waitpid(dispatcher, 0)
+    signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+    processes.kill_descendants()
+    return status != 0
 
 
 if __name__ == "__main__":

@@ -1,67 +1,99 @@
-"""Keeps recently used scenarios, within a count and a budget of memory. Any of them can be built again."""
+"""Keeps a process's scenarios, within a budget of memory that all processes share. Any can be built again."""
 
+import mmap
+import random
 import resource
-import sys
-import time
-from collections import OrderedDict
-from pathlib import Path
-from typing import Any
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-MISSING = object()
+from envhost.processes import read_words
 
 _MOST = 16_384
 _FEWEST = 16
 _ENDED = 64
-_MEMORY_BUDGET = 256 << 20
-_LOOK_EVERY_S = 0.02
-_STATM = Path("/proc/self/statm")
 
 
-def _memory() -> int:
-    """Resident bytes: those of now on Linux, and elsewhere the most so far."""
-    if sys.platform == "linux":
-        return int(_STATM.read_bytes().split()[1]) * resource.getpagesize()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+class CachedScenario(NamedTuple):
+    value: Any
+    build_s: float
+
+
+class MemoryLedger:
+    """How much each step process has grown since it began. The processes share it, and each has one slot."""
+
+    def __init__(self, slots: int) -> None:
+        self._growth = memoryview(mmap.mmap(-1, 8 * slots)).cast("q")
+
+    def meter(self, slot: int) -> Callable[[], int]:
+        """A function that records this process's growth from now on, and returns the growth of all processes."""
+        at_start = _private_bytes()
+
+        def measure() -> int:
+            self._growth[slot] = _private_bytes() - at_start
+            return sum(self._growth)
+
+        return measure
+
+    def clear(self, slot: int) -> None:
+        self._growth[slot] = 0
+
+
+def _private_bytes() -> int:
+    _, resident, shared, *_ = read_words("/proc/self/statm") or (b"0",) * 3
+    return (int(resident) - int(shared)) * resource.getpagesize()
 
 
 class ScenarioCache:
-    """Least recently used first out. A scenario's size cannot be asked, so the process's growth sets the count."""
+    """A scenario's size cannot be asked, so the growth of memory decides how many are kept.
 
-    def __init__(self) -> None:
-        self._live: OrderedDict[bytes, Any] = OrderedDict()
-        self._ended: OrderedDict[bytes, Any] = OrderedDict()
+    The scenario to drop is chosen at random. Episodes take their steps in turn, so dropping the least recently used
+    would drop each one just before it is needed, as soon as there is one too many.
+    """
+
+    def __init__(self, budget_bytes: int, used_bytes: Callable[[], int]) -> None:
+        self._budget = self._ceiling = budget_bytes
+        self._used_bytes = used_bytes
         self._capacity = _MOST
-        self._ceiling = self._budget = _memory() + _MEMORY_BUDGET
-        self._look_at = 0.0
+        self._live: dict[bytes, CachedScenario] = {}
+        self._ended: dict[bytes, CachedScenario] = {}
+        self._keys: list[bytes] = []
+        """The keys of `_live` to draw from, among others that have been retired since."""
+        self._random = random.Random(0)
+        self._lock = threading.Lock()
 
-    def get(self, scene: bytes) -> Any:
-        """The scenario, which can be any object, or `MISSING`."""
-        scenario = self._live.get(scene, MISSING)
-        if scenario is not MISSING:
-            self._live.move_to_end(scene)
-        elif (scenario := self._ended.pop(scene, MISSING)) is not MISSING:
-            self[scene] = scenario
-        return scenario
+    def get(self, key: bytes) -> CachedScenario | None:
+        return self._live.get(key) or self._revive(key)
 
-    def __setitem__(self, scene: bytes, scenario: Any) -> None:
-        self._live[scene] = scenario
-        if time.monotonic() > self._look_at:
+    def put(self, key: bytes, scenario: CachedScenario) -> None:
+        with self._lock:
             self._fit_memory()
-        while len(self._live) > self._capacity:
-            self._live.popitem(last=False)
+            while len(self._live) >= self._capacity or len(self._keys) >= _MOST:
+                self._live.pop(self._keys.pop(self._random.randrange(len(self._keys))), None)
+            self._live[key] = scenario
+            self._keys.append(key)
+
+    def retire(self, key: bytes) -> None:
+        """The scenario's episode has ended. Keep it only for a short while, for that episode's forks."""
+        with self._lock:
+            if key in self._live:
+                self._ended[key] = self._live.pop(key)
+            while len(self._ended) > min(_ENDED, self._capacity // 4):
+                del self._ended[next(iter(self._ended))]
+
+    def _revive(self, key: bytes) -> CachedScenario | None:
+        with self._lock:
+            scenario = self._ended.pop(key, None)
+        if scenario:
+            self.put(key, scenario)
+        return scenario
 
     def _fit_memory(self) -> None:
         """Freed memory is reused but seldom given back, so only further growth shrinks the cache again."""
-        self._look_at, used = time.monotonic() + _LOOK_EVERY_S, _memory()
+        used = self._used_bytes()
         if used > self._ceiling:
-            self._capacity = max(_FEWEST, len(self._live) * 3 // 4)
-            self._ceiling = used + _MEMORY_BUDGET // 8
-        elif used < self._budget - _MEMORY_BUDGET // 4:
+            shrink = 1 if self._capacity == _MOST else 3 / 4
+            self._capacity = max(_FEWEST, int((len(self._live) - 1) * shrink))
+            self._ceiling = used + self._budget // 16
+        elif used < self._budget * 3 // 4:
             self._capacity, self._ceiling = _MOST, self._budget
-
-    def retire(self, scene: bytes) -> None:
-        """Its episode has ended. Keep it only for a short while, for that episode's forks."""
-        if scene in self._live:
-            self._ended[scene] = self._live.pop(scene)
-            if len(self._ended) > min(_ENDED, self._capacity):
-                self._ended.popitem(last=False)

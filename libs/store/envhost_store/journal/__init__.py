@@ -1,6 +1,6 @@
 """The journal: live sessions and episodes in Redis, and ended ones until they are archived.
 
-`layout` names the keys, `connection` runs scripts through outages, `appends` commits ordinary steps,
+`layout` names the keys, `connection` runs scripts through outages, `appends` commits steps,
 `transactions` commits everything else, and `Journal` says what each operation writes.
 """
 

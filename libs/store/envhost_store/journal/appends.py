@@ -1,28 +1,35 @@
-"""The commit of ordinary steps: append their records, if the episode is still at the step before the first.
+"""The commit of a step: append its record, if the episode is still at the step before.
 
 The list's length is the condition. A reset, a close or an expiry appends a seal, and the archive deletes the list,
-so a gateway with an old guess always fails it.
+so a gateway with an old guess always fails it. A step that ends its episode also puts the episode in the outbox.
 """
 
-from typing import Protocol
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 import msgspec
 
 from envhost.errors import EnvhostError
+from envhost.wire import encode
+from envhost_store.journal import layout
 from envhost_store.journal.connection import Connection, Script
-from envhost_store.journal.grouping import Grouper
+from envhost_store.journal.grouping import GroupCommitter
+from envhost_store.records import StepRecord
 
+# KEYS has each step's list, and then the outbox of each step that is an ending. ARGV has each step's record, and then
+# the packed numbers of the steps and, by position, the endings.
 _APPEND = Script("""#!lua
-local call, unpack, keys, records = redis.call, unpack, KEYS, ARGV
-local numbers, counts = cmsgpack.unpack(records[#records])
-local first, refused = 1, {}
-for i = 1, #keys do
-    local count = counts[i]
-    local length = call('RPUSHX', keys[i], unpack(records, first, first + count - 1))
-    first = first + count
-    if length ~= numbers[i] + count + 1 then
+local call, keys, records = redis.call, KEYS, ARGV
+local numbers, endings = cmsgpack.unpack(records[#records])
+local refused = {}
+for i = 1, #numbers do
+    local length, ending = call('RPUSHX', keys[i], records[i]), endings[i]
+    if length ~= numbers[i] + 2 then
         refused[#refused + 1] = i - 1
-        if length > 0 then call('RPOP', keys[i], count) end
+        if length > 0 then call('RPOP', keys[i]) end
+    elseif ending then
+        call('ZADD', keys[ending[1]], ending[2], ending[3])
     end
 end
 return refused
@@ -30,27 +37,42 @@ return refused
 _pack = msgspec.msgpack.Encoder().encode
 
 
-class Append(Protocol):
-    """Steps from `number` on of the episode at `key`, as encoded `StepRecord`s. All are stored, or none."""
-
-    key: bytes
+class Append(msgspec.Struct, gc=False):
+    episode_id: str
     number: int
-    records: list[bytes]
+    record: StepRecord
+    settled: Callable[[Any], None]
 
     @property
-    def shard(self) -> int: ...
-
-    def settled(self, result: bool | EnvhostError) -> None:
-        """True if it is stored. False if the episode had moved on, perhaps by an earlier try of these very records."""
+    def shard(self) -> int:
+        return layout.episode_shard(self.episode_id)
 
 
-def appender(connection: Connection) -> Grouper[Append]:
-    async def send(group: list[Append]) -> list[bool]:
-        arguments = [record for append in group for record in append.records]
-        arguments.append(_pack([append.number for append in group]) + _pack([len(append.records) for append in group]))
-        stored = [True] * len(group)
-        for refused in await connection.run(_APPEND, [append.key for append in group], arguments):
-            stored[refused] = False
+def appender(connection: Connection, holds: Callable[[str, int, int], Awaitable[bool]]) -> GroupCommitter[Append]:
+    """`holds` says whether an episode's step of some number has a given token."""
+
+    async def send(group: list[Append]) -> list[bool | BaseException]:
+        keys, endings = [layout.episode_key(each.episode_id) for each in group], {}
+        for position, each in enumerate(group, 1):
+            if each.record.turn.done:
+                keys.append(layout.outbox_key(each.shard))
+                endings[position] = len(keys), repr(each.record.at), each.episode_id
+        arguments = [encode(each.record) for each in group]
+        arguments.append(_pack([each.number for each in group]) + _pack(endings))
+        failures = connection.failures
+        refused = await connection.run(_APPEND, keys, arguments)
+        stored: list[bool | BaseException] = [True] * len(group)
+        for position in refused:
+            stored[position] = False
+        if refused and connection.failures != failures:
+            await asyncio.gather(*(recognise(group[position], stored, position) for position in refused))
         return stored
 
-    return Grouper(send, connection.is_cluster)
+    async def recognise(append: Append, stored: list[bool | BaseException], position: int) -> None:
+        """The script may have run twice, so the record that was in the way may be this very one."""
+        try:
+            stored[position] = await holds(append.episode_id, append.number, append.record.token)
+        except EnvhostError as error:
+            stored[position] = error
+
+    return GroupCommitter(send, connection.is_cluster)

@@ -16,37 +16,30 @@ class Item(Protocol):
     @property
     def shard(self) -> int: ...
 
-    def settled(self, result: Any) -> None:
+    @property
+    def settled(self) -> Callable[[Any], None]:
         """Takes this item's result, or an `EnvhostError`. It must not raise."""
 
 
 ItemT = TypeVar("ItemT", bound=Item)
 
 
-class Grouper(Generic[ItemT]):
+class GroupCommitter(Generic[ItemT]):
     """`send` gives a result for each item. With `by_shard`, as on a Cluster, a group never mixes shards."""
 
     def __init__(self, send: Callable[[list[ItemT]], Awaitable[Sequence[Any]]], by_shard: bool) -> None:
         self._send = send
         self._by_shard = by_shard
         self._waiting: defaultdict[int, list[ItemT]] = defaultdict(list)
-        self._pumps: dict[int, asyncio.Task[None]] = {}
-        self._watchers: list[Callable[[], None]] = []
+        self._senders: dict[int, asyncio.Task[None]] = {}
 
     def submit(self, item: ItemT) -> None:
         lane = item.shard if self._by_shard else 0
         self._waiting[lane].append(item)
-        if lane not in self._pumps:
-            self._pumps[lane] = asyncio.get_running_loop().create_task(self._pump(lane))
+        if lane not in self._senders:
+            self._senders[lane] = asyncio.get_running_loop().create_task(self._send_all(lane))
 
-    def after(self, callback: Callable[[], None]) -> bool:
-        """If every new item must wait for a round trip under way, return True and call `callback` when that ends."""
-        if self._by_shard or not self._pumps:
-            return False
-        self._watchers.append(callback)
-        return True
-
-    async def _pump(self, lane: int) -> None:
+    async def _send_all(self, lane: int) -> None:
         waiting = self._waiting[lane]
         try:
             while waiting:
@@ -59,9 +52,7 @@ class Grouper(Generic[ItemT]):
                 except Exception:
                     log.exception("a commit failed")
                     results = [EnvhostError("unavailable", "the commit failed; see the log", 1) for _ in group]
-                while self._watchers:
-                    self._watchers.pop()()
                 for item, result in zip(group, results, strict=True):
                     item.settled(result)
         finally:
-            del self._pumps[lane]
+            del self._senders[lane]

@@ -1,17 +1,22 @@
-"""What each operation on a session reads and writes. A write whose condition fails returns False."""
+"""What each operation on a session reads and writes. A write whose condition fails returns False.
+
+If Redis's acknowledgement is lost, a write is sent again and its condition then fails. The journal recognises its own
+record by its token, and reports that the write succeeded, so callers never see this.
+"""
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from msgspec.structs import replace
 
+from envhost.errors import EnvhostError
 from envhost.wire import encode
 from envhost_store.journal import layout
-from envhost_store.journal.appends import appender
+from envhost_store.journal.appends import Append, appender
 from envhost_store.journal.connection import Connection, Script
 from envhost_store.journal.transactions import Transaction, Transactions
 from envhost_store.records import (
@@ -75,10 +80,17 @@ class Head:
 
 
 class Journal:
-    def __init__(self, url: str, patience_s: float = 8.0) -> None:
+    def __init__(
+        self,
+        url: str,
+        patience_s: float = 8.0,
+        read_archived: Callable[[str, int, int], Awaitable[Episode | None]] | None = None,
+    ) -> None:
+        """With `read_archived`, a write is also recognised if its episode was archived before the second try."""
         self.connection = Connection(url, patience_s)
         self.transactions = Transactions(self.connection)
-        self.appends = appender(self.connection)
+        self._appends = appender(self.connection, self._holds)
+        self._read_archived = read_archived
         self._listing = asyncio.Semaphore(_LISTINGS_AT_ONCE)
 
     async def head(self, name: str) -> Head | None:
@@ -146,12 +158,13 @@ class Journal:
         """Begin a session, if none has that id."""
         change = _begin_session(_on(header), header).do("RPUSH", _episode(header), _stored(header), _stored(first))
         change.do("HSET", _session(header), "creation", _stored(creation), *(("nameless", 1) if nameless else ()))
-        return await self.transactions.commit(change)
+        return await self._begin(change, header, first)
 
-    async def finish(self, header: Header, number: int, *records: StepRecord) -> bool:
-        """Append steps from `number` on, of which the last ends the episode, and put the episode in the outbox."""
-        change = _on(header).expect(number + 1, "LLEN", _episode(header))
-        return await self.transactions.commit(_end(change, header, *records))
+    def append(
+        self, header: Header, number: int, record: StepRecord, then: Callable[[bool | EnvhostError], None]
+    ) -> None:
+        """Commit step `number`, if the episode is at the step before, and tell `then` whether it was."""
+        self._appends.submit(Append(header.episode_id, number, record, then))
 
     async def reset(
         self, old: Position, header: Header, first: StepRecord, request: tuple[str, Receipt] | None
@@ -160,7 +173,7 @@ class Journal:
         change = _leave(old, "abandoned", "the session was reset")
         change.do("HDEL", _session(header), "header", "step", "last", "seal")
         _point_at(change, header).do("RPUSH", _episode(header), _stored(header), _stored(first))
-        return await self.transactions.commit(_with_receipt(change, header, request))
+        return await self._begin(_with_receipt(change, header, request), header, first)
 
     async def fork(
         self, parent: Header, children: Sequence[Header], steps: list[StepRecord], request: tuple[str, Receipt] | None
@@ -182,7 +195,20 @@ class Journal:
                 change.do("COPY", eldest, _episode(child)).do("REHEAD", _episode(child), replaced, _own_part(child))
             if steps[-1].turn.done:
                 change.do("ZADD", layout.outbox_key(change.shard), child.created_at, child.episode_id)
-        return await self.transactions.commit(_with_receipt(change, parent, request))
+        return await self._begin(_with_receipt(change, parent, request), children[0], steps[0])
+
+    async def _begin(self, change: Transaction, header: Header, first: StepRecord) -> bool:
+        """Commit a change that begins an episode."""
+        failures = self.connection.failures
+        if await self.transactions.commit(change):
+            return True
+        return self.connection.failures != failures and await self._holds(header.episode_id, 0, first.token)
+
+    async def _holds(self, episode_id: str, number: int, token: int) -> bool:
+        found = await self.read(episode_id, number, number)
+        if found is None and self._read_archived:
+            found = await self._read_archived(episode_id, number, number)
+        return bool(found and found.steps and found.steps[0].token == token)
 
     async def close(self, old: Position, reason: str, idle_since: float | None = None) -> bool:
         """End a session, and abandon its episode unless it is over. With `idle_since`, only if nobody used it since."""
@@ -315,18 +341,15 @@ def _point_at(change: Transaction, header: Header) -> Transaction:
     return change.do("ZADD", layout.episodes_key(change.shard), 0, header.episode_id)
 
 
-def _end(change: Transaction, header: Header, *records: StepRecord | Seal) -> Transaction:
-    change.do("RPUSH", _episode(header), *map(_stored, records))
-    return change.do("ZADD", layout.outbox_key(change.shard), records[-1].at, header.episode_id)
-
-
 def _leave(old: Position, status: Literal["abandoned", "lost"], reason: str) -> Transaction:
     header = old.header
     change = _on(header).expect(header.episode_id, "HGET", _session(header), "episode")
     if old.over:
         return change
     change.expect(old.step + 2, "LLEN", _episode(header))
-    return _end(change, header, Seal(FORMAT, header.env_version, time.time(), status, reason))
+    seal = Seal(FORMAT, header.env_version, time.time(), status, reason)
+    change.do("RPUSH", _episode(header), _stored(seal))
+    return change.do("ZADD", layout.outbox_key(change.shard), seal.at, header.episode_id)
 
 
 def _keep_last_step(episode: Episode) -> Transaction:

@@ -9,7 +9,7 @@ import msgspec
 
 from envhost.errors import EnvhostError
 from envhost_store.journal.connection import Connection, Script
-from envhost_store.journal.grouping import Grouper
+from envhost_store.journal.grouping import GroupCommitter
 
 RECEIPTS_KEPT = 1024
 
@@ -83,8 +83,8 @@ class Transaction:
 class Transactions:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._growing = Grouper(partial(self._send, _GROWING), connection.is_cluster)
-        self._essential = Grouper(partial(self._send, _ESSENTIAL), connection.is_cluster)
+        self._growing = GroupCommitter(partial(self._send, _GROWING), connection.is_cluster)
+        self._essential = GroupCommitter(partial(self._send, _ESSENTIAL), connection.is_cluster)
 
     async def commit(self, transaction: Transaction, essential: bool = False) -> bool:
         """False if a condition failed. An `essential` transaction runs even when Redis is at its memory limit."""

@@ -1,10 +1,10 @@
 """Decides who gets in. HTTP requests and sockets both pass through `Access.admit`."""
 
-import ipaddress
 import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from envhost.client.address import is_loopback
 from envhost.errors import EnvhostError
 from envhost_gateway.access.caller import LOCAL, Caller
 from envhost_gateway.access.keyring import Keyring
@@ -16,13 +16,6 @@ from envhost_store.keys import Key
 
 _NEEDS_NO_KEY = re.compile(r"/livez|/readyz|(/envs/[^/]+)?/health|/|/ui/.*")
 """The health checks, and the dashboard's pages and files, which hold no data."""
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
 
 
 class Access:

@@ -19,13 +19,6 @@ class Caller:
         """Called before each step. If it is False, the step must `wait_to_step` instead."""
         return True
 
-    def may_chain(self) -> bool:
-        """Whether steps may be taken without `spend_step`, and reported to `chained` afterwards."""
-        return True
-
-    def chained(self, steps: int) -> None:
-        pass
-
     async def wait_to_step(self) -> None:
         """Raises `over_quota` if there have been too many steps."""
 

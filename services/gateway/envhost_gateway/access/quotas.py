@@ -41,12 +41,6 @@ class KeyHolder(Caller):
         self.steps_unreported += 1
         return True
 
-    def may_chain(self) -> bool:
-        return self._key.max_steps_per_s is None
-
-    def chained(self, steps: int) -> None:
-        self.steps_unreported += steps
-
     async def wait_to_step(self) -> None:
         rate = self._key.max_steps_per_s or 1.0
         self._waiting += 1

@@ -8,14 +8,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from envhost import wire
-from envhost.errors import EnvhostError
+from envhost import parsing, wire
+from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import forks, messages, sessions
-from envhost_gateway.episodes.chain import LONGEST_CHAIN, Chain, actions_after
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import Moment, Ref
+from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.episodes.step import Step
 
 _LONGEST_ID = 1024
@@ -48,25 +47,25 @@ _any = msgspec.json.Decoder()
 def id_of(text: bytes) -> Any:
     """The `id` of a message that was refused, if one can be found."""
     try:
-        return _checked_id(messages.read(_identified, text).id)
+        return _checked_id(parsing.read(_identified, text).id)
     except EnvhostError:
         return None
 
 
 def _checked_id(text: Raw) -> Any:
     if len(text) > _LONGEST_ID:
-        raise limits.too_large("id", _LONGEST_ID)
-    return messages.read(_any, text, "id")
+        raise too_large("id", _LONGEST_ID)
+    return parsing.read(_any, text, "id")
 
 
 def _read(text: bytes) -> tuple[Sequence[messages.Op | EnvhostError], Any]:
     batch: _Wellformed | _Envelope
     try:
-        batch = messages.read(_wellformed, text)
+        batch = parsing.read(_wellformed, text)
     except EnvhostError:
-        batch = messages.read(_envelopes, text)
+        batch = parsing.read(_envelopes, text)
     if len(batch.ops) > limits.BATCH_OPS:
-        raise limits.too_large("ops", limits.BATCH_OPS, "operations")
+        raise too_large("ops", limits.BATCH_OPS, "operations")
     ops: Sequence[messages.Op | EnvhostError] = (
         batch.ops if isinstance(batch, _Wellformed) else list(map(_read_op, batch.ops))
     )
@@ -75,7 +74,7 @@ def _read(text: bytes) -> tuple[Sequence[messages.Op | EnvhostError], Any]:
 
 def _read_op(text: Raw) -> messages.Op | EnvhostError:
     try:
-        return messages.read(_ops, text)
+        return parsing.read(_ops, text)
     except EnvhostError as error:
         return error
 
@@ -95,27 +94,23 @@ class Batch:
         for index, op in enumerate(self._ops):
             lanes[getattr(op, "session_id", None) or index].append(index)
         self._lanes_left = len(lanes)
-        may_chain = self._caller.may_chain()
         for lane in lanes.values():
-            self._go_on(lane, may_chain)
+            self._start_next(lane)
         if not lanes:
             self._finish()
 
-    def _go_on(self, lane: Lane, may_chain: bool) -> None:
-        core, ops = self._core, self._ops
+    def _start_next(self, lane: Lane) -> None:
+        core = self._core
         while lane:
-            op = ops[lane[0]]
+            op = self._ops[lane[0]]
             try:
                 if type(op) is messages.StepOp:
-                    ref = Ref(self._caller, op.session_id)
-                    if may_chain and len(lane) > 1 and (then := actions_after(op, ops, lane[1:LONGEST_CHAIN])):
-                        Chain(core, ref, op, then, partial(self._chained, lane, 1 + len(then)))
-                    else:
-                        Step(core, ref, op.action, op.step, op.episode_id, partial(self._settle, lane, may_chain))
+                    ref = SessionRef(self._caller, op.session_id)
+                    Step(core, ref, op.action, op.step, op.episode_id).start(partial(self._settle, lane))
                 elif isinstance(op, EnvhostError):
                     raise op
                 else:
-                    core.spawn(core.counted(self._run(op)), partial(self._settle, lane, may_chain))
+                    core.spawn(core.counted(self._run(op)), partial(self._settle, lane))
                 return
             except EnvhostError as error:
                 self._results[lane.pop(0)] = messages.error_body(error)
@@ -126,26 +121,20 @@ class Batch:
     def _finish(self) -> None:
         self._reply(wire.encode({"results": self._results, "id": self._id}))
 
-    async def _run(self, op: messages.Op) -> Moment | dict[str, Any]:
+    async def _run(self, op: messages.Op) -> StepResult | dict[str, Any]:
         if isinstance(op, messages.CreateOp):
             return await sessions.create(self._core, self._caller, op)
-        ref = Ref(self._caller, op.session_id)
+        ref = SessionRef(self._caller, op.session_id)
         if isinstance(op, messages.ResetOp):
             return await sessions.reset(self._core, ref, op)
         if isinstance(op, messages.ForkOp):
-            return {"sessions": [each.result() for each in await forks.fork_session(self._core, ref, op)]}
+            return {"sessions": [each.body() for each in await forks.fork_session(self._core, ref, op)]}
         await sessions.close(self._core, ref)
         return {"closed": True}
 
-    def _settle(self, lane: Lane, may_chain: bool, result: Moment | dict[str, Any] | EnvhostError) -> None:
-        if type(result) is Moment:
-            self._results[lane.pop(0)] = result.result()
+    def _settle(self, lane: Lane, result: StepResult | dict[str, Any] | EnvhostError) -> None:
+        if type(result) is StepResult:
+            self._results[lane.pop(0)] = result.body()
         else:
             self._results[lane.pop(0)] = messages.error_body(result) if isinstance(result, EnvhostError) else result
-        self._go_on(lane, may_chain)
-
-    def _chained(self, lane: Lane, length: int, results: Sequence[object]) -> None:
-        """After a chain that was cut short the lane goes step by step, so a step that hangs stalls one chain only."""
-        for result in results:
-            self._results[lane.pop(0)] = result
-        self._go_on(lane, len(results) == length)
+        self._start_next(lane)

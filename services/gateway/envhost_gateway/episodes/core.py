@@ -1,6 +1,7 @@
-"""What the episode operations share: the stores, the replicas, the cursors, and the count of work under way."""
+"""What the episode operations share: the stores, the backends, the cursors, and the count of work under way."""
 
 import asyncio
+import contextlib
 import itertools
 import logging
 import secrets
@@ -9,13 +10,13 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from envhost.errors import EnvhostError
-from envhost_backends.catalog import MixedFleet
+from envhost_backends.catalog import Catalog
 from envhost_gateway import limits
-from envhost_gateway.episodes.cursors import Cursors, Moment
+from envhost_gateway.episodes.cursors import Cursors, StepResult
 from envhost_gateway.monitoring.meters import Meter, Meters
 from envhost_store.history import History
 from envhost_store.journal import Journal
-from envhost_store.records import Episode, Header
+from envhost_store.records import Episode
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -27,16 +28,16 @@ MOST_TRIES = 100
 
 
 class Core:
-    def __init__(self, journal: Journal, history: History, fleet: MixedFleet, max_operations: int) -> None:
+    def __init__(self, journal: Journal, history: History, backends: Catalog, max_operations: int) -> None:
         self.journal = journal
         self.history = history
-        self.fleet = fleet
+        self.backends = backends
         self.cursors = Cursors(journal)
         self.meters: Meters = defaultdict(Meter)
         self.tokens = itertools.count(secrets.randbits(52))
-        self.room_for = max_operations
-        self.unnumbered: set[str] = set()
-        """The ids of the sessions that have a step without a number under way here."""
+        self.unnumbered_steps: dict[Any, str] = {}
+        """Each `Step` without a number that is under way here, with the name of its session."""
+        self._free_operations = max_operations
         self.forking = asyncio.Semaphore(_FORKS_AT_ONCE)
         self.forking_large = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -58,16 +59,22 @@ class Core:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
+    def begin_operation(self) -> None:
+        if self._free_operations <= 0:
+            raise limits.overloaded("operations under way")
+        self._free_operations -= 1
+
+    def end_operation(self) -> None:
+        self._free_operations += 1
+
     async def counted(self, work: Coroutine[Any, Any, T]) -> T:
         """Run an operation, unless too many are under way."""
-        if self.room_for <= 0:
-            work.close()
-            raise limits.overloaded("operations under way")
-        self.room_for -= 1
-        try:
-            return await work
-        finally:
-            self.room_for += 1
+        with contextlib.closing(work):
+            self.begin_operation()
+            try:
+                return await work
+            finally:
+                self.end_operation()
 
     async def stored(self, episode_id: str, first: int, last: int) -> Episode:
         """Steps that are known to have been committed."""
@@ -76,14 +83,9 @@ class Core:
             raise EnvhostError("not_found", f"episode {episode_id} is no longer kept; begin a new one")
         return episode
 
-    async def moment(self, episode_id: str, step: int) -> Moment:
+    async def result_of(self, episode_id: str, step: int) -> StepResult:
         episode = await self.stored(episode_id, step, step)
-        return Moment(episode.header, step, episode.steps[0].turn)
-
-    async def wrote(self, header: Header, failures: int) -> bool:
-        """Whether a refused commit of a new episode was a second run of one whose acknowledgement was lost."""
-        retried = self.journal.connection.failures != failures
-        return retried and await self.history.read(header.episode_id, 0, 0) is not None
+        return StepResult(episode.header, step, episode.steps[0].turn)
 
 
 def contended() -> EnvhostError:

@@ -1,12 +1,16 @@
-"""What this gateway believes about sessions. A belief may start a commit, but only Redis can refuse a request."""
+"""This gateway's cache of where each session is.
 
-from collections.abc import Sequence
+An entry is only a guess. A step may run on it, because the commit's condition catches a wrong guess. A request is
+refused only after Redis has been asked.
+"""
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost_backends.replicas.pool import Pool
+from envhost.recent import Recent
+from envhost_backends.interface import Backend
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes.messages import Result
 from envhost_store.journal import Head, Journal, layout
@@ -16,7 +20,7 @@ _GENERATION_BYTES = 48 << 20
 _OVERHEAD_BYTES = 1000
 
 
-class Ref(Struct, gc=False):
+class SessionRef(Struct, gc=False):
     """How a request names a session.
 
     With `env`, the session must be of that environment. `nameless` says that the caller never sent the id.
@@ -32,87 +36,70 @@ class Ref(Struct, gc=False):
         return layout.session_name(self.caller.owner, self.session_id)
 
 
-class Moment(Struct, gc=False):
+class StepResult(Struct, gc=False):
     """A step of an episode, as a transport reports it."""
 
     header: Header
     step: int
     turn: wire.Turn
 
-    def result(self) -> Result:
-        return results_of(self.header, self.step, (self.turn,))[0]
+    @classmethod
+    def latest(cls, head: Head) -> "StepResult":
+        return cls(head.header, head.step, head.episode.steps[-1].turn)
 
-
-def results_of(header: Header, step: int, turns: Sequence[wire.Turn]) -> list[Result]:
-    """The results of steps in a row, from `step` on."""
-    session_id, episode_id, results = header.session_id, header.episode_id, []
-    for turn in turns:
-        results.append(
-            Result(
-                session_id, episode_id, step, turn.observation, turn.reward, turn.done, turn.truncated, turn.score,
-                turn.success, turn.metadata,
-            )
+    def body(self) -> Result:
+        header, turn = self.header, self.turn
+        return Result(
+            header.session_id, header.episode_id, self.step, turn.observation, turn.reward, turn.done, turn.truncated,
+            turn.score, turn.success, turn.metadata,
         )  # fmt: skip
-        step += 1
-    return results
 
 
-class Cursor:
-    """A session's position, with all that its next step needs."""
+class Cursor(Struct, gc=False):
+    """A session's position, with all that its next step needs. `backend` is known once one has been found up."""
 
-    __slots__ = ("affinity", "header", "key", "over", "pool", "scene", "state", "step")
-
-    def __init__(self, header: Header, step: int, state: Raw, over: bool) -> None:
-        self.header = header
-        self.pool: Pool | None = None
-        self.step = step
-        self.state = state.copy()
-        self.over = over
-        self.scene = Raw(wire.scene_of(header.spec()))
-        self.key = layout.episode_key(header.episode_id).encode()
-        self.affinity = affinity_of(header.episode_id)
+    header: Header
+    step: int
+    state: Raw
+    over: bool
+    scenario_key: Raw
+    backend: Backend | None
 
     @classmethod
-    def at(cls, head: Head) -> "Cursor":
-        return cls(head.header, head.step, head.episode.steps[-1].turn.state, head.over)
+    def of(cls, result: StepResult, backend: Backend | None) -> "Cursor":
+        key = Raw(wire.scenario_key(wire.encode(result.header.spec)))
+        return cls(result.header, result.step, result.turn.state.copy(), result.turn.done, key, backend)
 
-
-def affinity_of(episode_id: str) -> int:
-    return int(episode_id[-7:], 16)
+    @classmethod
+    def at(cls, head: Head, backend: Backend | None = None) -> "Cursor":
+        return replace(cls.of(StepResult.latest(head), backend), over=head.over)
 
 
 class Cursors:
-    """Two generations: when the young one is full, the old one is dropped. A hit is one dictionary look-up."""
-
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._young: dict[str, Cursor] = {}
-        self._old: dict[str, Cursor] = {}
-        self._young_bytes = 0
+        self._recent = Recent[str, Cursor](_GENERATION_BYTES)
 
-    def guess(self, ref: Ref) -> Cursor | None:
-        name = f"{ref.caller.owner}/{ref.session_id}"
-        cursor = self._young.get(name)
-        if cursor is None and (cursor := self._old.pop(name, None)) is not None:
-            self.keep(ref, cursor)
+    def guess(self, ref: SessionRef) -> Cursor | None:
+        cursor = self._recent.get(ref.name)
         return cursor if cursor is not None and ref.env in (None, cursor.header.env) else None
 
-    def keep(self, ref: Ref, cursor: Cursor) -> None:
-        if ref.nameless:  # Its next use may be by id, which Redis must hear of.
-            return
-        self._young[ref.name] = cursor
-        self.grew(len(cursor.state) + len(cursor.header.options) + _OVERHEAD_BYTES)
+    def keep(self, ref: SessionRef, cursor: Cursor, growth: int | None = None) -> None:
+        if not ref.nameless:  # A nameless session's next use may be by its id, and Redis must hear of that.
+            size = len(cursor.state) + len(cursor.header.options) + _OVERHEAD_BYTES
+            self._recent.put(ref.name, cursor, size, size if growth is None else growth)
 
-    def grew(self, size: int) -> None:
-        self._young_bytes += size
-        if self._young_bytes > _GENERATION_BYTES:
-            self._old, self._young, self._young_bytes = self._young, {}, 0
+    def advance(self, ref: SessionRef, cursor: Cursor, turn: wire.Turn) -> None:
+        """Record that the step after `cursor` has been committed, unless something later is already known."""
+        known = self._recent.get(ref.name)
+        if known and known.step == cursor.step and known.header.episode_id == cursor.header.episode_id:
+            moved = replace(cursor, step=cursor.step + 1, state=turn.state.copy(), over=turn.done)
+            self.keep(ref, moved, max(0, len(moved.state) - len(cursor.state)))
 
-    def forget(self, ref: Ref) -> None:
-        self._young.pop(ref.name, None)
-        self._old.pop(ref.name, None)
+    def forget(self, ref: SessionRef) -> None:
+        self._recent.discard(ref.name)
 
-    async def find(self, ref: Ref) -> Head | None:
+    async def find(self, ref: SessionRef) -> Head | None:
         """The session as Redis has it."""
         head = await self._journal.head(ref.name)
         if head is None or (ref.nameless and not head.nameless):
@@ -125,7 +112,7 @@ class Cursors:
             await self._journal.claim(ref.name)
         return head
 
-    async def load(self, ref: Ref) -> Head:
+    async def load(self, ref: SessionRef) -> Head:
         """The session as Redis has it, or `not_found`."""
         head = await self.find(ref)
         if head is None:

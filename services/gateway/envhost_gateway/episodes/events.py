@@ -3,7 +3,7 @@
 import logging
 
 from envhost.errors import EnvhostError
-from envhost_gateway.episodes.cursors import Ref
+from envhost_gateway.episodes.cursors import SessionRef
 from envhost_store.records import Header
 
 log = logging.getLogger(__name__)
@@ -15,7 +15,7 @@ def note(what: str, header: Header) -> None:
         log.info(what, extra={**ids, "env": header.env})
 
 
-def failure(operation: str, ref: Ref, env: str, error: EnvhostError) -> None:
+def failure(operation: str, ref: SessionRef, env: str, error: EnvhostError) -> None:
     """The service's or an environment's fault is a warning. A refusal of what the caller sent is not."""
     level, verb = (logging.WARNING, "failed") if error.status >= 500 else (logging.INFO, "was refused")
     if log.isEnabledFor(level):

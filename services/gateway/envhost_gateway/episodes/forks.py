@@ -4,12 +4,12 @@ import time
 
 from msgspec.structs import replace
 
-from envhost.errors import EnvhostError
+from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import messages
 from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
-from envhost_gateway.episodes.cursors import Cursor, Moment, Ref
+from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
 from envhost_gateway.episodes.receipts import digest_of, first_reply, receipt_for
 from envhost_store.journal import layout
 from envhost_store.records import Header, Parent, StepRecord
@@ -21,7 +21,7 @@ _SMALL_BYTES = 8 << 20
 """A commit takes several times its history's size in memory, so larger ones go one at a time."""
 
 
-async def fork_session(core: Core, ref: Ref, request: messages.Fork) -> list[Moment]:
+async def fork_session(core: Core, ref: SessionRef, request: messages.ForkBody) -> list[StepResult]:
     for _ in range(MOST_TRIES):
         head = await core.cursors.load(ref)
         if request.request_id and (receipt := await core.journal.receipt(ref.name, request.request_id)):
@@ -35,7 +35,9 @@ async def fork_session(core: Core, ref: Ref, request: messages.Fork) -> list[Mom
     raise contended()
 
 
-async def fork_episode(core: Core, caller: Caller, parent: Header, last: int, request: messages.Fork) -> list[Moment]:
+async def fork_episode(
+    core: Core, caller: Caller, parent: Header, last: int, request: messages.ForkBody
+) -> list[StepResult]:
     """Fork an episode of `last` steps that the caller may read, whether or not its session still exists."""
     if request.request_id:
         raise EnvhostError("invalid", "request_id: only the fork of a session can be repeated by its id")
@@ -44,18 +46,18 @@ async def fork_episode(core: Core, caller: Caller, parent: Header, last: int, re
     raise contended()
 
 
-def _digest(request: messages.Fork) -> str:
+def _digest(request: messages.ForkBody) -> str:
     return digest_of("fork", request.step, request.count, request.labels or {})
 
 
-async def _fork(core: Core, caller: Caller, parent: Header, last: int, request: messages.Fork) -> list[Moment]:
+async def _fork(core: Core, caller: Caller, parent: Header, last: int, request: messages.ForkBody) -> list[StepResult]:
     step = last if request.step is None else request.step
     if step > last:
         raise EnvhostError("invalid", f"step: the episode has no step {step} yet; its last is {last}")
     labels = parent.labels | (request.labels or {})
     if len(labels) > limits.LABELS:
         raise EnvhostError("invalid", f"labels: with the parent's, there would be more than {limits.LABELS}")
-    await core.fleet.pool(parent.env, parent.env_version)
+    await core.backends.find(parent.env, parent.env_version)
     parent = replace(parent, labels=labels)
     async with core.forking:
         if steps := await _steps_to_copy(core, parent, step, request.count, _SMALL_BYTES):
@@ -66,8 +68,8 @@ async def _fork(core: Core, caller: Caller, parent: Header, last: int, request: 
 
 
 async def _copy(
-    core: Core, caller: Caller, parent: Header, steps: list[StepRecord], request: messages.Fork
-) -> list[Moment]:
+    core: Core, caller: Caller, parent: Header, steps: list[StepRecord], request: messages.ForkBody
+) -> list[StepResult]:
     step = len(steps) - 1
     shard = layout.episode_shard(parent.episode_id)
     children = [
@@ -85,13 +87,13 @@ async def _copy(
     ]
     await caller.admit_sessions([child.session_id for child in children])
     named = (request.request_id, receipt_for(_digest(request), step, children)) if request.request_id else None
-    failures = core.journal.connection.failures
-    if not (await core.journal.fork(parent, children, steps, named) or await core.wrote(children[0], failures)):
+    if not await core.journal.fork(parent, children, steps, named):
         return []
-    turn = steps[-1].turn
-    for child in children:
-        core.cursors.keep(Ref(caller, child.session_id), Cursor(child, step, turn.state, turn.done))
-    return [Moment(child, step, turn) for child in children]
+    forks = [StepResult(child, step, steps[-1].turn) for child in children]
+    backend = core.backends.serving(parent.env, parent.env_version)
+    for fork in forks:
+        core.cursors.keep(SessionRef(caller, fork.header.session_id), Cursor.of(fork, backend))
+    return forks
 
 
 async def _steps_to_copy(core: Core, parent: Header, last: int, count: int, most: int) -> list[StepRecord]:
@@ -105,7 +107,7 @@ async def _steps_to_copy(core: Core, parent: Header, last: int, count: int, most
         size += sum(sizes)
         page = min(_STEPS_AT_ONCE, 1 + _PAGE_BYTES // max(sizes))
         if size * count > limits.FORK_BYTES:
-            raise limits.too_large(f"the history of {count} forks", limits.FORK_BYTES)
+            raise too_large(f"the history of {count} forks", limits.FORK_BYTES)
         if size > most:
             return []
     return steps

@@ -7,7 +7,7 @@ import msgspec
 
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import Moment
+from envhost_gateway.episodes.cursors import StepResult
 from envhost_store.records import FORMAT, Header, Receipt
 
 
@@ -19,8 +19,8 @@ def receipt_for(digest: str, step: int, headers: Sequence[Header]) -> Receipt:
     return Receipt(FORMAT, digest, step, [(header.session_id, header.episode_id) for header in headers])
 
 
-async def first_reply(core: Core, receipt: Receipt, digest: str) -> list[Moment]:
+async def first_reply(core: Core, receipt: Receipt, digest: str) -> list[StepResult]:
     """What the request answered the first time, or a conflict if this is another request under its id."""
     if receipt.digest != digest:
         raise EnvhostError("conflict", "this request_id was used with another body; give each request its own")
-    return [await core.moment(episode_id, receipt.step) for _, episode_id in receipt.episodes]
+    return [await core.result_of(episode_id, receipt.step) for _, episode_id in receipt.episodes]

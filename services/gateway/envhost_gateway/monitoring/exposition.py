@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from envhost.errors import STATUS
-from envhost_backends.replicas.fleet import Fleet
+from envhost_backends.catalog import Catalog
 from envhost_gateway.monitoring.census import Census
 from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S, Meter, Meters
 from envhost_gateway.monitoring.problems import unreachable
@@ -19,9 +19,9 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 class Snapshot(Collector):
     """It reads the figures when it is made, on the event loop. `text` can then run on any thread."""
 
-    def __init__(self, meters: Meters, fleet: Fleet, sockets: int, census: Census) -> None:
-        every = {env: meters.get(env) or Meter() for env in sorted({"", *meters, *fleet.names()})}
-        self._families = [*_counters(every), *_reach(fleet, sockets), *_shared(census)]
+    def __init__(self, meters: Meters, backends: Catalog, sockets: int, census: Census) -> None:
+        every = {env: meters.get(env) or Meter() for env in sorted({"", *meters, *backends.names()})}
+        self._families = [*_counters(every), *_reach(backends, sockets), *_shared(census)]
 
     def collect(self) -> Iterable[Metric]:
         return self._families
@@ -52,11 +52,11 @@ def _counters(meters: dict[str, Meter]) -> Iterable[Metric]:
     return steps, begun, ended, errors, latency
 
 
-def _reach(fleet: Fleet, sockets: int) -> Iterator[Metric]:
-    pools = [pool for name in fleet.names() for pool in fleet.versions(name)]
-    replicas = {(pool.description.name, pool.description.version): len(pool.links) for pool in pools}
+def _reach(backends: Catalog, sockets: int) -> Iterator[Metric]:
+    every = [backend for name in backends.names() for backend in backends.versions(name)]
+    replicas = {(backend.description.name, backend.description.version): backend.replicas for backend in every}
     yield _gauges("replicas", "Replicas that this gateway reaches.", ["env", "version"], replicas.items())
-    up = {(name,): True for name in fleet.names()} | {(name,): False for name in unreachable(fleet)}
+    up = {(name,): True for name in backends.names()} | {(name,): False for name in unreachable(backends)}
     yield _gauges("env_up", "1 if this gateway reaches a replica.", ["env"], up.items())
     yield _gauge("sockets", "Open WebSockets on this gateway.", sockets)
 

@@ -18,9 +18,10 @@ class Meter:
         self.endings = 0
         self.errors: Counter[str] = Counter()
 
-    def stepped(self, seconds: float, count: int = 1) -> None:
-        self.latencies[bisect_left(LATENCY_BOUNDS_S, seconds)] += count
-        self.seconds += seconds * count
+    def stepped(self, seconds: float, is_ending: bool) -> None:
+        self.latencies[bisect_left(LATENCY_BOUNDS_S, seconds)] += 1
+        self.seconds += seconds
+        self.endings += is_ending
 
 
 Meters = defaultdict[str, Meter]

@@ -58,4 +58,4 @@ class Monitor:
         while True:
             at = (int(time.time() + 0.1) // BEAT_S + 1) * BEAT_S
             await asyncio.sleep(at - time.time())
-            await or_none(pulse.beat(self._plain.redis, at, unreachable(self._core.fleet)), _REDIS_PATIENCE_S)
+            await or_none(pulse.beat(self._plain.redis, at, unreachable(self._core.backends)), _REDIS_PATIENCE_S)

@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from envhost_backends.replicas.fleet import Fleet
+from envhost_backends.catalog import Catalog
 from envhost_gateway.monitoring.census import Census, JournalState
 from envhost_gateway.monitoring.problems import Trouble, find_problems, unreachable
 from envhost_gateway.monitoring.pulse import BEAT_S, Tally
@@ -57,16 +57,16 @@ class Overview(Struct):
     intervals: list[Interval]
 
 
-def overview(census: Census, trends: Trends, fleet: Fleet, window_s: int, now: float) -> Overview:
+def overview(census: Census, trends: Trends, backends: Catalog, window_s: int, now: float) -> Overview:
     end = int(now - _ARRIVAL_S) // BEAT_S * BEAT_S
     recent, seconds = trends.between(end - _RECENT_S, end)
     envs = []
-    for name in fleet.names():
-        replicas = {pool.description.version: len(pool.links) for pool in fleet.versions(name)}
+    for name in backends.names():
+        replicas = {backend.description.version: backend.replicas for backend in backends.versions(name)}
         envs.append(EnvState(name, list(replicas)[-1], replicas, _traffic([recent.get(name, Tally())], seconds)))
     interval_s = math.ceil(window_s / BEAT_S / _MOST_POINTS) * BEAT_S
     return Overview(
-        problems=find_problems(census, unreachable(fleet), trends.gateways(), recent),
+        problems=find_problems(census, unreachable(backends), trends.gateways(), recent),
         gateways=max(1, len(trends.gateways())),
         workers=None if census.workers is None else len(census.workers),
         runners=census.runners,

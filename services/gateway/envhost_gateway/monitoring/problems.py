@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from envhost_backends.replicas.fleet import Fleet
+from envhost_backends.catalog import Catalog
 from envhost_gateway.monitoring.census import Census, JournalState
 from envhost_gateway.monitoring.pulse import Beat, Tally
 from envhost_store.queue_names import EVALUATIONS, GRADES, TRAINING
@@ -27,10 +27,10 @@ class Trouble(Struct):
     page: str | None = None
 
 
-def unreachable(fleet: Fleet) -> list[str]:
+def unreachable(backends: Catalog) -> list[str]:
     """The environments, other people's servers among them, that this gateway cannot reach now."""
-    down = (name for name in fleet.names() if not fleet.versions(name)[-1].links)
-    return list(dict.fromkeys([*down, *fleet.silent()]))
+    down = (name for name in backends.names() if not backends.versions(name)[-1].replicas)
+    return list(dict.fromkeys([*down, *backends.replicas.silent()]))
 
 
 def find_problems(

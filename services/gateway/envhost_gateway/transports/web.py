@@ -9,8 +9,8 @@ import msgspec
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
-from envhost import wire
-from envhost.errors import EnvhostError
+from envhost import parsing, wire
+from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import messages
@@ -39,14 +39,14 @@ def admin_of(request: Request) -> Caller:
 async def body_of(request: Request) -> bytes:
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limits.MESSAGE_BYTES:
-        raise limits.too_large("the body", limits.MESSAGE_BYTES)
+        raise too_large("the body", limits.MESSAGE_BYTES)
     room, body, reserved = gateway_of(request).room, bytearray(), 0
     try:
         async with asyncio.timeout(limits.LARGE_ARRIVAL_S):
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > limits.MESSAGE_BYTES:
-                    raise limits.too_large("the body", limits.MESSAGE_BYTES)
+                    raise too_large("the body", limits.MESSAGE_BYTES)
                 if len(body) > limits.LARGE_BYTES:
                     room.take(len(body) - reserved)
                     reserved = len(body)
@@ -59,7 +59,7 @@ async def body_of(request: Request) -> bytes:
 
 async def read_body(request: Request, decoder: msgspec.json.Decoder[T]) -> T:
     """The body as the decoder's type, whatever its content type. No body counts as `{}`."""
-    return messages.read(decoder, await body_of(request) or b"{}")
+    return parsing.read(decoder, await body_of(request) or b"{}")
 
 
 def reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -1,1 +1,1 @@
-"""Grading jobs. `job` runs one try and stores what came of it; `replay`, `judge` and `hosted` are the graders."""
+"""Grading jobs. `job` runs one try and stores what came of it, and `judge` asks a model."""

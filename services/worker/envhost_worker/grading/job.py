@@ -6,11 +6,15 @@ import functools
 import logging
 import threading
 from collections.abc import Callable
+from typing import Annotated, Any
+
+import msgspec
 
 from envhost import Verdict, wire
 from envhost.description import GraderInfo
 from envhost.errors import EnvhostError
-from envhost_backends.catalog import MixedFleet
+from envhost_backends.catalog import Catalog
+from envhost_backends.interface import Backend
 from envhost_backends.proxy.remote import Gateways
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.archive import Archive
@@ -18,8 +22,8 @@ from envhost_store.archive.entries import Grade, Setback
 from envhost_store.graders import REPLAY, find_grader
 from envhost_store.history import History
 from envhost_store.journal import Journal
-from envhost_worker.grading import hosted, replay
-from envhost_worker.grading.subject import NoGrade, Subject
+from envhost_store.records import Episode
+from envhost_worker.grading.errors import NoGrade
 from envhost_worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -36,9 +40,9 @@ def run(job_id: str) -> None:
 
 @functools.cache
 def _started() -> tuple[asyncio.AbstractEventLoop, "_Grading"]:
-    """The loop runs between jobs too, so that the links to replicas stay up to date."""
+    """The loop runs between jobs too, so that the connections to replicas stay up to date."""
     loop, grading = asyncio.new_event_loop(), _Grading(Settings())
-    threading.Thread(target=loop.run_until_complete, args=[grading.stay_linked()], daemon=True).start()
+    threading.Thread(target=loop.run_until_complete, args=[grading.stay_connected()], daemon=True).start()
     return loop, grading
 
 
@@ -48,10 +52,10 @@ class _Grading:
         self._archive = AsyncArchive(settings.database)
         journal = Journal(settings.journal, settings.outage_patience_s)
         self._history = History(journal, self._archive)
-        self._fleet = MixedFleet(settings, journal, Gateways(journal).run)
+        self._backends = Catalog(settings, journal, Gateways(journal).run)
 
-    async def stay_linked(self) -> None:
-        async with self._fleet.running():
+    async def stay_connected(self) -> None:
+        async with self._backends.replicas.running():
             await asyncio.Event().wait()
 
     async def run(self, job_id: str) -> None:
@@ -89,24 +93,42 @@ class _Grading:
         episode = await self._history.read(job.episode_id)
         if episode is None:
             raise NoGrade("refusal", "the episode is no longer kept")
-        pool = await self._fleet.pool(episode.header.env, episode.header.env_version)
-        grader = find_grader(pool.description, job.grader, self._settings.judge_model)
+        backend = await self._backends.find(episode.header.env, episode.header.env_version)
+        grader = find_grader(backend.description, job.grader, self._settings.judge_model)
         job.version = grader.version
-        subject = Subject.of(episode, pool)
-        if grader in pool.description.graders:
-            return await hosted.grade(subject, grader)
-        return await self._built_in(subject, grader)
+        if grader in backend.description.graders:
+            return await _environments_own(backend, episode, grader)
+        return await self._built_in(backend, episode, grader)
 
-    async def _built_in(self, subject: Subject, grader: GraderInfo) -> Verdict:
+    async def _built_in(self, backend: Backend, episode: Episode, grader: GraderInfo) -> Verdict:
         try:
             async with asyncio.timeout(grader.deadline_s):
                 if grader == REPLAY:
-                    return await replay.grade(subject)
+                    details = await backend.replay(episode)
+                    return Verdict(float(details["same"]), details)
                 from envhost_worker.grading import judge  # It loads the `openai` package, which is large.
 
-                return await judge.grade(subject, self._settings)
+                return await judge.grade(backend, episode, self._settings)
         except TimeoutError:
             raise NoGrade("fault", f"{grader.name} gave no grade in {grader.deadline_s:g} s, and was stopped") from None
+
+
+class _GradersAnswer(msgspec.Struct):
+    value: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    details: dict[str, Any]
+
+
+async def _environments_own(backend: Backend, episode: Episode, grader: GraderInfo) -> Verdict:
+    """Run one of an environment's long graders. Its answer is not trusted."""
+    header, steps = episode.header, episode.steps
+    key = msgspec.Raw(wire.scenario_key(wire.encode(header.spec)))
+    request = wire.GradeRequest(key, grader.name, steps[-1].turn.state, [step.action for step in steps[1:]])
+    data = await backend.ask(request, header.owner, header, isolated=True, deadline_s=grader.deadline_s)
+    try:
+        answer = msgspec.convert(data, _GradersAnswer)
+    except ValueError as error:
+        raise NoGrade("refusal", f"the grader's answer is not a number from 0 to 1 with details: {error}") from None
+    return Verdict(answer.value, answer.details)
 
 
 def _explain(error: Exception) -> tuple[Setback, str]:

@@ -11,7 +11,9 @@ import msgspec
 import openai
 
 from envhost import Verdict, wire
-from envhost_worker.grading.subject import NoGrade, Subject
+from envhost_backends.interface import Backend
+from envhost_store.records import Episode
+from envhost_worker.grading.errors import NoGrade
 from envhost_worker.settings import Settings
 
 _PROMPT = """\
@@ -38,29 +40,30 @@ class _Reply(msgspec.Struct):
     reason: str = ""
 
 
-async def grade(subject: Subject, settings: Settings) -> Verdict:
+async def grade(backend: Backend, episode: Episode, settings: Settings) -> Verdict:
     if not (settings.judge_url and settings.judge_model):
         raise NoGrade("refusal", "there is no judge: set ENVHOST_JUDGE_URL and ENVHOST_JUDGE_MODEL, then retry the job")
-    env = subject.pool.description
+    env = backend.description
     prompt = _PROMPT.format(name=env.name, instructions=env.instructions or env.description, rubric=env.rubric)
-    transcript = await _transcript(subject, settings.judge_most_chars)
+    transcript = await _transcript(backend, episode, settings.judge_most_chars)
     text = await _ask(settings, [{"role": "system", "content": prompt}, {"role": "user", "content": transcript}])
     reply = _read(text)
     return Verdict(reply.score, {"reason": reply.reason, "model": settings.judge_model})
 
 
-async def _transcript(subject: Subject, most_chars: int) -> str:
+async def _transcript(backend: Backend, episode: Episode, most_chars: int) -> str:
     """Observations are as the agent read them. Rewards are left out, so that the judge does not just repeat them."""
-    steps, entries, size = subject.episode.steps, list[dict[str, Any]](), 0
+    steps, entries, size = episode.steps, list[dict[str, Any]](), 0
     for start in range(0, len(steps), _RENDERED_AT_ONCE):
         some = steps[start : start + _RENDERED_AT_ONCE]
-        data = await subject.ask(wire.Render("text", [step.turn.observation for step in some]), wire.Data)
-        for step, text in zip(some, msgspec.json.decode(data.value, type=list[str]), strict=True):
+        request = wire.RenderRequest("text", [step.turn.observation for step in some])
+        texts = await backend.ask(request, episode.header.owner, isolated=True)
+        for step, text in zip(some, msgspec.convert(texts, list[str]), strict=True):
             entries.append({"step": len(entries), "action": step.action, "observation": text})
             size += len(step.action) + len(text)
         if size > most_chars:
             raise NoGrade("refusal", f"the transcript is over {most_chars:,} characters (ENVHOST_JUDGE_MOST_CHARS)")
-    return wire.encode({"status": subject.episode.status, "steps": entries}).decode()
+    return wire.encode({"status": episode.status, "steps": entries}).decode()
 
 
 async def _ask(settings: Settings, messages: Any) -> str:

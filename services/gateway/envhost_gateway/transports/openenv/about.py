@@ -7,8 +7,7 @@ from fastapi import APIRouter, Request, Response
 from envhost import wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
-from envhost_gateway.episodes.sessions import data_of
-from envhost_gateway.transports.web import gateway_of, reply
+from envhost_gateway.transports.web import caller_of, gateway_of, reply
 
 router = APIRouter()
 
@@ -34,9 +33,8 @@ _DESCRIPTIONS = {
 
 async def described(request: Request, env: str) -> Description:
     """The environment's description, also while its replicas are away."""
-    fleet = gateway_of(request).fleet
-    pools = fleet.versions(env) or [await fleet.pool(env)]
-    return pools[-1].description
+    backends = gateway_of(request).backends
+    return (backends.versions(env) or [await backends.find(env)])[-1].description
 
 
 def _schemas(description: Description) -> dict[str, Any]:
@@ -56,14 +54,14 @@ def _schemas(description: Description) -> dict[str, Any]:
 
 async def _audit(request: Request, env: str, report: Literal["debug", "diagnostics", "validate-graders"]) -> Response:
     core = gateway_of(request).core
-    pool = await core.fleet.pool(env)
-    return reply(data_of(await core.counted(pool.ask_alone(wire.Audit(report)))))
+    backend = await core.backends.find(env)
+    return reply(await core.counted(backend.ask(wire.AuditRequest(report), caller_of(request).owner, isolated=True)))
 
 
 @router.get("/health")
 async def health(request: Request, env: str) -> Response:
     gateway = gateway_of(request)
-    if gateway.fleet.serving(env, (await described(request, env)).version) is None:
+    if gateway.backends.serving(env, (await described(request, env)).version) is None:
         raise EnvhostError("unavailable", f"no answer from {env}", 1)
     if not await gateway.journal.connection.answers():
         raise EnvhostError("unavailable", "no answer from redis", 1)
@@ -77,14 +75,14 @@ async def schema(request: Request, env: str) -> Response:
 
 @router.get("/metadata")
 async def metadata(request: Request, env: str) -> Response:
-    pool = await gateway_of(request).fleet.pool(env)
+    backend = await gateway_of(request).backends.find(env)
     return reply(
         {
-            **pool.description.model_dump(include={"name", "description", "version"}),
-            "readme_content": data_of(await pool.ask(wire.Audit("readme"))),
+            **backend.description.model_dump(include={"name", "description", "version"}),
+            "readme_content": await backend.ask(wire.AuditRequest("readme"), caller_of(request).owner),
             "author": None,
             "documentation_url": None,
-            "tasks": [{"id": task.id, "has_grader": task.has_grader} for task in pool.description.tasks],
+            "tasks": [{"id": task.id, "has_grader": task.has_grader} for task in backend.description.tasks],
         }
     )
 
@@ -92,7 +90,7 @@ async def metadata(request: Request, env: str) -> Response:
 @router.get("/info")
 async def info(request: Request, env: str) -> Response:
     version = (await described(request, env)).version
-    status = "healthy" if gateway_of(request).fleet.serving(env, version) else "unhealthy"
+    status = "healthy" if gateway_of(request).backends.serving(env, version) else "unhealthy"
     return reply({"name": env, "version": version, "status": status})
 
 

@@ -7,9 +7,10 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Raw
 
+from envhost import parsing
 from envhost.errors import EnvhostError
-from envhost_gateway.episodes import messages, sessions
-from envhost_gateway.episodes.cursors import Moment, Ref
+from envhost_gateway.episodes import sessions
+from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.episodes.step import take_step
 from envhost_gateway.transports.openenv import dialect
 from envhost_gateway.transports.openenv.mcp import steps, transports
@@ -45,15 +46,15 @@ def _named(request: Request) -> str | None:
     return request.path_params.get("session_id") or request.headers.get(HEADER)
 
 
-async def _session(request: Request, env: str) -> Ref:
+async def _session(request: Request, env: str) -> SessionRef:
     gateway, caller = gateway_of(request), caller_of(request)
     if session_id := _named(request) or request.cookies.get(_cookie(env)):
-        return Ref(caller, session_id, env)
+        return SessionRef(caller, session_id, env)
     if gateway.settings.nameless_sessions:
         last = await gateway.journal.recall_nameless(_address(request, env), gateway.settings.session_idle_s)
-        if last and await gateway.core.cursors.find(ref := Ref(caller, last, env, nameless=True)):
+        if last and await gateway.core.cursors.find(ref := SessionRef(caller, last, env, nameless=True)):
             return ref
-    await gateway.fleet.pool(env)
+    await gateway.backends.find(env)
     raise EnvhostError("not_found", f"this request names no session; POST /reset, and send back its {HEADER} header")
 
 
@@ -66,29 +67,29 @@ async def _close_if_over(request: Request, env: str) -> None:
             await sessions.close(core, last)
 
 
-def _result(moment: Moment, extra: dict[str, Any]) -> Response:
-    return reply(dialect.outcome(moment, extra, with_info=True), headers={HEADER: moment.header.session_id})
+def _result(result: StepResult, extra: dict[str, Any]) -> Response:
+    return reply(dialect.outcome(result, extra, with_info=True), headers={HEADER: result.header.session_id})
 
 
 @router.post("/step")
 async def step(request: Request, env: str) -> Response:
     core, body = gateway_of(request).core, await body_of(request)
-    wrapped = messages.read(_wrapped, body or b"{}").action
+    wrapped = parsing.read(_wrapped, body or b"{}").action
     action = wrapped if bytes(wrapped)[:1] == b"{" else Raw(body or b"{}")
     if tool := steps.tool_request(core, env, action):
         if tool["type"] == "list_tools":
             return reply(await steps.list_tools(core, env))
         return reply(await steps.call_tool(core, await _session(request, env), tool))
     ref = await _session(request, env)
-    moment = await take_step(core, ref, dialect.bare_action(core, env, action))
-    return _result(moment, {"warning": _WARNING} if ref.nameless else {})
+    result = await take_step(core, ref, dialect.bare_action(core, env, action))
+    return _result(result, {"warning": _WARNING} if ref.nameless else {})
 
 
 @router.post("/reset")
 async def reset(request: Request, env: str) -> Response:
     gateway, named = gateway_of(request), _named(request)
     core, nameless = gateway.core, not named and gateway.settings.nameless_sessions
-    ref = Ref(caller_of(request), named or layout.new_session_id(), env, nameless)
+    ref = SessionRef(caller_of(request), named or layout.new_session_id(), env, nameless)
     if not named and gateway.settings.access != "local":
         await _close_if_over(request, env)
     response = _result(*await core.counted(dialect.reset(core, ref, await body_of(request), may_create=True)))

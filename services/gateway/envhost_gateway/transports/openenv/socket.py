@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from envhost import wire
+from envhost import parsing, wire
 from envhost.errors import EnvhostError
 from envhost_gateway.access.caller import Caller
-from envhost_gateway.episodes import messages, sessions
+from envhost_gateway.episodes import sessions
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import Moment, Ref
+from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.episodes.step import Step
 from envhost_gateway.transports.openenv import dialect
 from envhost_gateway.transports.openenv.mcp import rpc, steps
@@ -28,10 +28,6 @@ class _Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 _envelopes = msgspec.json.Decoder(_Envelope)
 _OPENENV_WORDS: Callable[[Any], object] = re.compile(rb'_tool|"metadata"').search
 """An action without these is the environment's own as it stands."""
-_plain_steps: dict[bytes, bytes] = {}
-"""The actions in short messages that were seen before. Many environments have only a few."""
-_SHORT_BYTES = 125
-_MOST_PLAIN_STEPS = 4096
 
 
 class OpenEnvConversation(Conversation):
@@ -47,18 +43,15 @@ class OpenEnvConversation(Conversation):
         named = bound or resumed
         self._core = core
         self._env = env
-        self._ref = None if named is None else Ref(caller, named, env)
+        self._ref = None if named is None else SessionRef(caller, named, env)
         self._owns_session = named is None
         self._may_create = bound is not None or resumed is None
 
     def received(self, text: bytes) -> None:
-        if self._ref and (action := _plain_steps.get(text)):
-            Step(self._core, self._ref, action, None, None, self._stepped)
-            return
-        message = messages.read(_envelopes, text)
+        message = parsing.read(_envelopes, text)
         kind, data = message.type, message.data
         if kind == "step":
-            self._step(data, text)
+            self._step(data)
         elif kind == "reset":
             self._answer(self._reset(data))
         elif kind == "state":
@@ -74,7 +67,7 @@ class OpenEnvConversation(Conversation):
     def refusal(self, error: EnvhostError, text: bytes) -> bytes:
         return dialect.error_frame(error)
 
-    def _step(self, data: Raw, text: bytes) -> None:
+    def _step(self, data: Raw) -> None:
         if not data:
             raise EnvhostError("invalid", "data: a step needs the action as its data")
         action: bytes | Raw = data
@@ -82,20 +75,16 @@ class OpenEnvConversation(Conversation):
             if request := steps.tool_request(self._core, self._env, data):
                 return self._answer(self._tool_step(request))
             action = dialect.bare_action(self._core, self._env, data)
-        elif len(text) <= _SHORT_BYTES:
-            if len(_plain_steps) >= _MOST_PLAIN_STEPS:
-                _plain_steps.clear()
-            _plain_steps[text] = bytes(data)
-        Step(self._core, self._ref or self._session(), action, None, None, self._stepped)
+        Step(self._core, self._session(), action).start(self._stepped)
         return None
 
-    def _stepped(self, result: Moment | EnvhostError) -> None:
-        if isinstance(result, Moment):
-            self.socket.reply(dialect.observation_frame(result))
+    def _stepped(self, result: StepResult | EnvhostError) -> None:
+        if isinstance(result, StepResult):
+            self.socket.reply(wire.encode({"type": "observation", "data": dialect.outcome(result)}))
         else:
             self.socket.reply(dialect.error_frame(result))
 
-    def _session(self) -> Ref:
+    def _session(self) -> SessionRef:
         if self._ref is None:
             raise EnvhostError(
                 "not_found",
@@ -111,10 +100,10 @@ class OpenEnvConversation(Conversation):
         self._core.spawn(self._core.counted(work), send)
 
     async def _reset(self, data: Raw) -> dict[str, Any]:
-        ref = self._ref or Ref(self.caller, layout.new_session_id(), self._env)
-        moment, extra = await dialect.reset(self._core, ref, data, self._may_create)
+        ref = self._ref or SessionRef(self.caller, layout.new_session_id(), self._env)
+        result, extra = await dialect.reset(self._core, ref, data, self._may_create)
         self._ref = ref
-        return {"type": "observation", "data": dialect.outcome(moment, extra)}
+        return {"type": "observation", "data": dialect.outcome(result, extra)}
 
     async def _state(self) -> dict[str, Any]:
         return {"type": "state", "data": await dialect.state(self._core, self._session())}

@@ -6,13 +6,12 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Raw
 
-from envhost import wire
-from envhost_backends.replicas.pool import Pool
+from envhost import parsing, wire
+from envhost_backends.interface import Backend
 from envhost_gateway import limits
 from envhost_gateway.episodes import messages
-from envhost_gateway.episodes.sessions import data_of
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.web import gateway_of, read_body, reply
+from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
 from envhost_store.graders import graders_of
 
 router = APIRouter(prefix="/v1", tags=["environments"])
@@ -30,17 +29,17 @@ _renders = msgspec.json.Decoder(Render)
 @router.get("/envs", **documented())
 async def list_envs(request: Request) -> Response:
     """Every environment, at the version that new episodes get."""
-    fleet, judge_model = gateway_of(request).fleet, gateway_of(request).settings.judge_model
-    return reply({"envs": [_entry(fleet.versions(name), judge_model) for name in fleet.names()]})
+    backends, judge_model = gateway_of(request).backends, gateway_of(request).settings.judge_model
+    return reply({"envs": [_entry(backends.versions(name), judge_model) for name in backends.names()]})
 
 
-def _entry(pools: list[Pool], judge_model: str) -> dict[str, Any]:
-    newest = pools[-1]
+def _entry(backends: list[Backend], judge_model: str) -> dict[str, Any]:
+    newest = backends[-1]
     description = newest.description.model_copy(update={"graders": graders_of(newest.description, judge_model)})
     return description.model_dump(mode="json") | {
-        "status": "up" if newest.links else "down",
-        "replicas": len(newest.links),
-        "versions": {pool.description.version: len(pool.links) for pool in pools},
+        "status": "up" if newest.replicas else "down",
+        "replicas": newest.replicas,
+        "versions": {backend.description.version: backend.replicas for backend in backends},
     }
 
 
@@ -48,7 +47,7 @@ def _entry(pools: list[Pool], judge_model: str) -> dict[str, Any]:
 async def render(request: Request, name: str) -> Response:
     """Observations as text, as feature vectors, or as the dashboard's widgets."""
     core, body = gateway_of(request).core, await read_body(request, _renders)
-    checked = (messages.read_object(each, "observations", wire.MAX_OUTCOME_BYTES) for each in body.observations)
-    rendering = wire.Render(body.form, [Raw(wire.encode(each)) for each in checked])
-    pool = await core.fleet.pool(name, body.version)
-    return reply({"rendered": data_of(await core.counted(pool.ask(rendering)))})
+    checked = (parsing.read_object(each, "observations", wire.MAX_OUTCOME_BYTES) for each in body.observations)
+    rendering = wire.RenderRequest(body.form, [Raw(wire.encode(each)) for each in checked])
+    backend = await core.backends.find(name, body.version)
+    return reply({"rendered": await core.counted(backend.ask(rendering, caller_of(request).owner))})

@@ -20,7 +20,7 @@ from envhost_store.records import Status
 
 router = APIRouter(prefix="/v1", tags=["episodes"])
 
-_forks = msgspec.json.Decoder(messages.Fork)
+_forks = msgspec.json.Decoder(messages.ForkBody)
 
 
 @router.get("/episodes", **documented(result=reading.EpisodePage))
@@ -94,7 +94,7 @@ async def _reply_in_pieces(pieces: reading.Pieces) -> Response:
     return Response(bytes(start), media_type="application/json")
 
 
-@router.post("/episodes/{episode_id}/fork", **documented(messages.Fork, Forks, 201))
+@router.post("/episodes/{episode_id}/fork", **documented(messages.ForkBody, Forks, 201))
 async def fork(request: Request, episode_id: str) -> Response:
     """Make sessions that go on from a step of this episode, whether or not its own session still exists."""
     core, caller, body = gateway_of(request).core, caller_of(request), await read_body(request, _forks)
@@ -102,5 +102,5 @@ async def fork(request: Request, episode_id: str) -> Response:
         raise EnvhostError("invalid", "episode_id: the path names another episode; leave it out of the body")
     summary = await reading.find(core.history, caller, episode_id)
     header = (await core.stored(episode_id, 0, 0)).header
-    moments = await core.counted(forks.fork_episode(core, caller, header, summary.last_step, body))
-    return reply(Forks([moment.result() for moment in moments]), 201)
+    results = await core.counted(forks.fork_episode(core, caller, header, summary.last_step, body))
+    return reply(Forks([result.body() for result in results]), 201)

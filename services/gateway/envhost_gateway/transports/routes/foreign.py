@@ -7,7 +7,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from envhost.errors import EnvhostError
-from envhost_backends.proxy.backend import ForeignPool
+from envhost_backends.proxy.backend import ProxyBackend
 from envhost_backends.proxy.containers import Containers
 from envhost_backends.proxy.registry import Source
 from envhost_gateway.transports.openapi import documented
@@ -22,9 +22,9 @@ async def list_foreign(request: Request) -> Response:
     """Each one's source, without its secrets, and what is known of it."""
     admin_of(request)
     gateway = gateway_of(request)
-    await gateway.fleet.refresh()
+    await gateway.backends.refresh()
     containers = await Containers(gateway.journal).listed()
-    return reply({"envs": [_entry(pool, containers) for _, pool in sorted(gateway.fleet.foreign.items())]})
+    return reply({"envs": [_entry(backend, containers) for _, backend in sorted(gateway.backends.proxies.items())]})
 
 
 @router.put("/{name}", **documented(Source))
@@ -33,27 +33,31 @@ async def add_foreign(request: Request, name: str) -> Response:
     admin_of(request)
     gateway = gateway_of(request)
     await gateway.hosting.add(name, await read_body(request, _sources))
-    if name not in gateway.fleet.foreign:
+    if name not in gateway.backends.proxies:
         raise EnvhostError("conflict", f"another request removed {name!r} meanwhile")
-    return reply(_entry(gateway.fleet.foreign[name], await Containers(gateway.journal).listed()))
+    return reply(_entry(gateway.backends.proxies[name], await Containers(gateway.journal).listed()))
 
 
 @router.delete("/{name}", **documented(status=204))
 async def remove_foreign(request: Request, name: str) -> Response:
     """Stop hosting one. Its episodes stay; its live sessions go on only if the same server is added again."""
     admin_of(request)
-    fleet = gateway_of(request).fleet
-    registration = (await fleet.registry.all()).get(name)
+    backends = gateway_of(request).backends
+    registration = (await backends.registry.all()).get(name)
     if registration is None:
         raise EnvhostError("not_found", f"no environment was added as {name[:100]!r}; `envhost envs list` shows them")
-    await fleet.registry.remove(registration)
-    await fleet.refresh()
+    await backends.registry.remove(registration)
+    await backends.refresh()
     return Response(status_code=204)
 
 
-def _entry(pool: ForeignPool, containers: set[str]) -> dict[str, Any]:
-    registration, source = pool.registration, pool.registration.source
-    entry = {"name": registration.name, "version": pool.description.version, "status": "up" if pool.links else "down"}
+def _entry(backend: ProxyBackend, containers: set[str]) -> dict[str, Any]:
+    registration, source = backend.registration, backend.registration.source
+    entry = {
+        "name": registration.name,
+        "version": backend.description.version,
+        "status": "up" if backend.replicas else "down",
+    }
     shared = {"replays": registration.replays, "ignore": source.ignore}
     if source.url:
         return entry | {"url": re.sub(r"^(\w+://)[^/]*@", r"\1***@", source.url)} | shared

@@ -24,7 +24,7 @@ async def readyz(request: Request) -> Response:
 @router.get("/health", **documented())
 async def health(request: Request) -> Response:
     """200 while Redis and every environment answer; else 503, naming what does not."""
-    return _verdict(await _silent_stores(request) + gateway_of(request).fleet.silent())
+    return _verdict(await _silent_stores(request) + gateway_of(request).backends.replicas.silent())
 
 
 async def _silent_stores(request: Request) -> list[str]:

@@ -33,8 +33,8 @@ async def request_grade(request: Request, episode_id: str) -> Response:
     """Ask for a grade of an ended episode. While the grader's version is the same, so is the job."""
     gateway, caller, body = gateway_of(request), caller_of(request), await read_body(request, _requests)
     summary = await reading.find(gateway.core.history, caller, episode_id)
-    pool = await gateway.fleet.pool(summary.env, summary.env_version)
-    grader = find_grader(pool.description, body.grader, gateway.settings.judge_model)
+    backend = await gateway.backends.find(summary.env, summary.env_version)
+    grader = find_grader(backend.description, body.grader, gateway.settings.judge_model)
     if summary.status == "live":
         raise EnvhostError("conflict", "the episode is still live; ask when it has ended, or close its session")
     job = await gateway.archive.run(lambda sql: sql.grades.find(episode_id, grader.name, grader.version))

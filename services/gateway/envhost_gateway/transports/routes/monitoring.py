@@ -21,7 +21,7 @@ async def read_overview(request: Request, window_s: Annotated[int, Query(ge=BEAT
     """What is unhealthy, and the figures of all gateways together over the last `window_s` seconds."""
     gateway = _monitored(request)
     census = await gateway.monitor.census()
-    return reply(overview(census, gateway.monitor.trends, gateway.fleet, window_s, time.time()))
+    return reply(overview(census, gateway.monitor.trends, gateway.backends, window_s, time.time()))
 
 
 @router.get("/metrics", response_class=Response, **documented())
@@ -31,7 +31,7 @@ async def metrics(request: Request) -> Response:
     census = await gateway.monitor.census()
     from envhost_gateway.monitoring import exposition  # Most gateways are never scraped.
 
-    snapshot = exposition.Snapshot(gateway.core.meters, gateway.fleet, gateway.sockets, census)
+    snapshot = exposition.Snapshot(gateway.core.meters, gateway.backends, gateway.sockets, census)
     return Response(await asyncio.to_thread(snapshot.text), media_type=exposition.CONTENT_TYPE)
 
 

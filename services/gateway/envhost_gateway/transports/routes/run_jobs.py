@@ -8,7 +8,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Raw, Struct
 
-from envhost import wire
+from envhost import parsing, wire
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes import messages
 from envhost_gateway.transports.openapi import documented
@@ -48,8 +48,8 @@ async def start_run(request: Request) -> Response:
     """Queue an evaluation or a training run. In `keys` mode a new key, named after the run, owns all that it makes."""
     caller = admin_of(request)
     gateway, body = gateway_of(request), await read_body(request, _new_runs)
-    settings = messages.read_object(body.settings, "settings", _SETTINGS_BYTES) | {"env": body.env}
-    if body.env not in gateway.fleet.names():
+    settings = parsing.read_object(body.settings, "settings", _SETTINGS_BYTES) | {"env": body.env}
+    if body.env not in gateway.backends.names():
         raise EnvhostError("not_found", f"there is no environment {body.env!r}; GET /v1/envs lists them")
     run_id, owner, now = body.run_id or f"{body.kind}-{secrets.token_hex(4)}", caller.owner, time.time()
     taken = EnvhostError("conflict", f"there is a run {run_id!r} already; resume it, or choose another run_id")

@@ -7,7 +7,7 @@ import msgspec
 from fastapi import APIRouter, Path, Request, Response
 from msgspec import Meta, Raw, Struct
 
-from envhost import wire
+from envhost import parsing, wire
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes import messages
 from envhost_gateway.transports.openapi import documented
@@ -94,7 +94,7 @@ async def add_points(request: Request, run_id: RunId, owner: Word = None) -> Res
 
 
 def _checked(text: Raw, name: str) -> Raw:
-    return Raw(wire.encode({} if text == NULL else messages.read_object(text, name, _RECORD_BYTES)))
+    return Raw(wire.encode({} if text == NULL else parsing.read_object(text, name, _RECORD_BYTES)))
 
 
 async def _find(request: Request, run_id: str, owner: str | None) -> Run | None:

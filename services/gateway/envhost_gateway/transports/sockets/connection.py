@@ -7,7 +7,7 @@ import asyncio
 import logging
 from abc import ABC, abstractmethod
 
-from envhost.errors import EnvhostError
+from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.transports.sockets import framing
@@ -106,7 +106,7 @@ class Socket(asyncio.Protocol):
 
     def _reserve(self, size: int) -> None:
         if size > limits.MESSAGE_BYTES:
-            raise limits.too_large("the message", limits.MESSAGE_BYTES)
+            raise too_large("the message", limits.MESSAGE_BYTES)
         if size > max(self._reserved, limits.LARGE_BYTES):
             self._room.take(size - self._reserved)
             self._reserved = size

@@ -111,8 +111,8 @@ class UpgradedSocket(Socket):
         route = _OPENENV.fullmatch(path)
         if route is None:
             raise EnvhostError("not_found", "no socket is here; use /v1/ws or /envs/NAME/ws")
-        if route["env"] not in gateway.fleet.names():
-            await gateway.fleet.pool(route["env"])
+        if route["env"] not in gateway.backends.names():
+            await gateway.backends.find(route["env"])
         resumed = parse_qs(url.query).get("session_id", [None])[0]
         kind = OpenEnvConversation if route["kind"] == "ws" else McpConversation
         return kind(self, caller, gateway.core, route["env"], route["session"], resumed)

@@ -10,14 +10,14 @@ from typing import Any
 
 from msgspec import Raw
 
-from envhost import wire
+from envhost import parsing, wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import messages, sessions
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import Moment, Ref
+from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.transports.openenv import dialect
 from envhost_gateway.transports.openenv.mcp import tools
 from envhost_store.journal import layout
@@ -46,14 +46,14 @@ class Peer:
     standard: bool = False
     begins_on_call: bool = False
 
-    def ref(self) -> Ref:
+    def ref(self) -> SessionRef:
         if self.session_id is None:
             message = "this request names no session; call initialize or openenv/session/create, and send back its id"
             raise EnvhostError("invalid", message)
-        return Ref(self.caller, self.session_id, self.env)
+        return SessionRef(self.caller, self.session_id, self.env)
 
     async def description(self) -> Description:
-        return (await self.core.fleet.pool(self.env)).description
+        return (await self.core.backends.find(self.env)).description
 
     async def tools(self) -> dict[str, tools.Tool]:
         return tools.tools_of(await self.description(), may_reset=self.standard and not self.bound)
@@ -62,7 +62,7 @@ class Peer:
 async def answer(peer: Peer, text: bytes | Raw) -> Json | None:
     """The response to a message. A notification has none."""
     try:
-        request = messages.read_object(text, "request", limits.MESSAGE_BYTES)
+        request = parsing.read_object(text, "request", limits.MESSAGE_BYTES)
     except EnvhostError as error:
         return failure(None, error, PARSE_ERROR if error.code == "unreadable" else INVALID_REQUEST)
     request_id, method, params = request.get("id"), request.get("method"), request.get("params")
@@ -103,7 +103,7 @@ async def _begin(peer: Peer, reset: Json) -> str:
     """The peer's session, begun now if it has none."""
     core = peer.core
     if peer.session_id is None or not await core.cursors.find(peer.ref()):
-        ref = peer.ref() if peer.bound else Ref(peer.caller, layout.new_session_id(), peer.env)
+        ref = peer.ref() if peer.bound else SessionRef(peer.caller, layout.new_session_id(), peer.env)
         await core.counted(dialect.reset(core, ref, wire.encode(reset), may_create=True))
         peer.session_id = ref.session_id
     return peer.session_id
@@ -157,17 +157,17 @@ async def _call_tool(peer: Peer, params: Json) -> Json:
         await _begin(peer, {})
     ref = peer.ref()
     try:
-        moment = await _run_tool(peer, ref, params)
+        result = await _run_tool(peer, ref, params)
     except EnvhostError as error:
         if not peer.standard or error.code not in _MODEL_MISTAKES or isinstance(error, tools.UnknownTool):
             raise
         return {"content": [{"type": "text", "text": error.message}], "isError": True}
     if not peer.standard:
-        return await tools.openenv_result(peer.core, moment)
-    return {"content": await tools.content(peer.core, moment), "structuredContent": moment.result(), "isError": False}
+        return await tools.openenv_result(peer.core, result)
+    return {"content": await tools.content(peer.core, result), "structuredContent": result.body(), "isError": False}
 
 
-async def _run_tool(peer: Peer, ref: Ref, params: Json) -> Moment:
+async def _run_tool(peer: Peer, ref: SessionRef, params: Json) -> StepResult:
     name, meta = params.get("name"), params.get("_meta")
     tool, arguments = tools.require(await peer.tools(), name, params.get("arguments"))
     if name == tools.NEW_EPISODE:

@@ -4,12 +4,11 @@ from typing import Any
 
 from msgspec import Raw
 
-from envhost import wire
+from envhost import parsing, wire
 from envhost.errors import EnvhostError
 from envhost_gateway import limits
-from envhost_gateway.episodes import messages
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import Ref
+from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.transports.openenv import dialect
 from envhost_gateway.transports.openenv.mcp import tools
 
@@ -18,18 +17,18 @@ def tool_request(core: Core, env: str, data: Raw) -> dict[str, Any] | None:
     """The action, if it is about tools. Every step comes by here, and an ordinary one costs a search for a word."""
     if b"_tool" not in bytes(data):
         return None
-    action = messages.read_object(data, "action", limits.ACTION_BYTES)
+    action = parsing.read_object(data, "action", limits.ACTION_BYTES)
     if action.get("type") not in ("list_tools", "call_tool"):
         return None
-    pools = core.fleet.versions(env)
-    has_own_tools = pools and "tool_name" in pools[-1].description.schemas.get("action", {}).get("properties", {})
-    is_listed = pools and "tools" in pools[-1].description.schemas and action["type"] == "list_tools"
+    backends = core.backends.versions(env)
+    has_own_tools = backends and "tool_name" in backends[-1].description.schemas.get("action", {}).get("properties", {})
+    is_listed = backends and "tools" in backends[-1].description.schemas and action["type"] == "list_tools"
     return None if has_own_tools and not is_listed else action
 
 
 async def list_tools(core: Core, env: str) -> dict[str, Any]:
     """It needs no episode, and is not a step of one."""
-    offered = tools.tools_of((await core.fleet.pool(env)).description)
+    offered = tools.tools_of((await core.backends.find(env)).description)
     offered = {name: each for name, each in offered.items() if each.is_own} or offered
     listed = [
         {"name": name, "description": each.description, "input_schema": each.schema} for name, each in offered.items()
@@ -37,20 +36,20 @@ async def list_tools(core: Core, env: str) -> dict[str, Any]:
     return {"observation": {"tools": listed, "metadata": {}}, "reward": None, "done": False}
 
 
-async def call_tool(core: Core, ref: Ref, request: dict[str, Any]) -> dict[str, Any]:
+async def call_tool(core: Core, ref: SessionRef, request: dict[str, Any]) -> dict[str, Any]:
     """The model's mistakes come back in the observation, with no reward. A failure is raised, as on any step."""
     name = str(request.get("tool_name"))[:100]
-    offered = tools.tools_of((await core.fleet.pool(ref.env or "")).description)
+    offered = tools.tools_of((await core.backends.find(ref.env or "")).description)
     try:
-        moment = await tools.call(core, ref, name, *tools.require(offered, name, request.get("arguments")))
+        result = await tools.call(core, ref, name, *tools.require(offered, name, request.get("arguments")))
     except EnvhostError as error:
         if error.code not in ("invalid", "too_large"):
             raise
         kind = "tool_not_found" if isinstance(error, tools.UnknownTool) else "invalid_args"
         mistake = {"tool_name": name, "result": None, "error": {"error_type": kind, "message": error.message}}
         return {"observation": mistake | {"metadata": {}}, "reward": None, "done": False}
-    outcome = dialect.outcome(moment)
-    result = await tools.openenv_result(core, moment)
-    observation = wire.encode({"tool_name": name, "result": result, "error": None, "metadata": outcome.metadata})
+    outcome = dialect.outcome(result)
+    shown = await tools.openenv_result(core, result)
+    observation = wire.encode({"tool_name": name, "result": shown, "error": None, "metadata": outcome.metadata})
     reward = None if name == tools.OBSERVE else outcome.reward  # Trainers add rewards up: a look must not repeat one.
     return {"observation": Raw(observation), "reward": reward, "done": outcome.done, "metadata": outcome.metadata}

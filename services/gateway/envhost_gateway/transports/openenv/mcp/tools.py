@@ -5,14 +5,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Raw
-
 from envhost import wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes import sessions
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import Moment, Ref
+from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.episodes.step import take_step
 
 Schema = dict[str, Any]
@@ -99,7 +97,9 @@ def require(tools: dict[str, Tool], name: object, arguments: object) -> tuple[To
     return tool, given
 
 
-async def call(core: Core, ref: Ref, name: str, tool: Tool, arguments: Schema, step: int | None = None) -> Moment:
+async def call(
+    core: Core, ref: SessionRef, name: str, tool: Tool, arguments: Schema, step: int | None = None
+) -> StepResult:
     """Take a step, or for `observe` read the last."""
     if tool.is_own:
         action = {"type": "call_tool", "tool_name": name, "arguments": arguments}
@@ -109,28 +109,27 @@ async def call(core: Core, ref: Ref, name: str, tool: Tool, arguments: Schema, s
     return await take_step(core, ref, wire.encode(arguments | tool.fixed), step)
 
 
-async def content(core: Core, moment: Moment) -> list[dict[str, str]]:
+async def content(core: Core, result: StepResult) -> list[dict[str, str]]:
     """A step as a model reads it. The step is already committed, so a failure to render it is not an error."""
-    header, turn = moment.header, moment.turn
+    header, turn = result.header, result.turn
     try:
-        pool = await core.fleet.pool(header.env, header.env_version)
-        (text,) = sessions.data_of(await pool.ask(wire.Render("text", [Raw(turn.observation)])))
+        backend = await core.backends.find(header.env, header.env_version)
+        (text,) = await backend.ask(wire.RenderRequest("text", [turn.observation]), header.owner)
     except (EnvhostError, TypeError, ValueError):
         text = bytes(turn.observation).decode(errors="replace")
-    facts: dict[str, Any] = {"step": moment.step, "reward": turn.reward, "done": turn.done}
+    facts: dict[str, Any] = {"step": result.step, "reward": turn.reward, "done": turn.done}
     if turn.done:
         facts["score"] = turn.score
     return [{"type": "text", "text": str(text)}, {"type": "text", "text": json.dumps(facts)}]
 
 
-async def openenv_result(core: Core, moment: Moment) -> dict[str, Any]:
+async def openenv_result(core: Core, result: StepResult) -> dict[str, Any]:
     """The shape in which OpenEnv passes on a tool's result. Its clients return `data`."""
-    own = core.fleet.foreign.get(moment.header.env)
-    if own and "tools" in own.description.schemas:
-        observation = json.loads(bytes(moment.turn.observation))
+    if any("tools" in each.description.schemas for each in core.backends.versions(result.header.env)):
+        observation = json.loads(bytes(result.turn.observation))
         if isinstance(observation.get("result"), dict):
             return dict(observation["result"])
         if observation.get("error"):
             raise EnvhostError("environment_failed", f"the tool failed: {json.dumps(observation['error'])[:2000]}")
-    data = moment.result()
-    return {"content": await content(core, moment), "structured_content": data, "data": data, "is_error": False}
+    data = result.body()
+    return {"content": await content(core, result), "structured_content": data, "data": data, "is_error": False}

@@ -18,8 +18,8 @@ HEADER = "mcp-session-id"
 
 async def _peer(request: Request, env: str) -> rpc.Peer:
     core, bound = gateway_of(request).core, request.path_params.get("session_id")
-    if env not in core.fleet.names():
-        await core.fleet.pool(env)
+    if env not in core.backends.names():
+        await core.backends.find(env)
     named = bound or request.headers.get(HEADER)
     session_id = named or request.headers.get("x-session-id")
     return rpc.Peer(core, caller_of(request), env, session_id, bound=bool(bound), standard=bool(named))

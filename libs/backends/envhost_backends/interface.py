@@ -1,0 +1,95 @@
+"""A backend runs the requests of one version of one environment. The episode operations know no more of it."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from envhost import wire
+from envhost.description import Description
+from envhost.errors import STATUS, EnvhostError
+from envhost_store.records import Episode, Header
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    stateless: bool
+    """Whether a request's answer depends on nothing else, so that running a needless one harms no episode."""
+    declares_options: bool
+    """Whether the description names every option. If not, whatever a reset holds is passed on."""
+    seeds: int
+    """A seed that is drawn at random must be less than this."""
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """A request, whom it is for, and what to do with its answer."""
+
+    request: wire.Request
+    owner: str
+    header: Header | None
+    """The episode that the request is about, if any."""
+    on_answer: Callable[[wire.Answer], None]
+    """Called exactly once, with the kind of answer that the request names or a `Failure`. It must not raise."""
+    isolated: bool = False
+    """Whether it may take long or disturb its process, and so must keep out of the way of steps."""
+    deadline_s: float | None = None
+    """By default, the deadline of a step."""
+    with_spec: bool = False
+    resends: int = 0
+
+
+class Backend(ABC):
+    """Implement `replicas`, `submit` and `replay`, and `cancel` if an isolated call can be stopped."""
+
+    description: Description
+    capabilities: Capabilities
+
+    @property
+    @abstractmethod
+    def replicas(self) -> int:
+        """How many servers answer now."""
+
+    @abstractmethod
+    def submit(self, call: Call) -> None:
+        """Begin a call. Its `on_answer` is called later, never from within this method."""
+
+    def cancel(self, call: Call) -> None:  # noqa: B027
+        """Nobody waits for this isolated call any more."""
+
+    @abstractmethod
+    async def replay(self, episode: Episode) -> dict[str, Any]:
+        """Play an episode again. `same` says whether every outcome was, and the rest says where one was not."""
+
+    async def ask(self, request: wire.Request, owner: str, header: Header | None = None, **options: Any) -> Any:
+        """Submit a `Call` and wait for it. A `Failure` is raised as `EnvhostError`, and `Data` is decoded."""
+        future: asyncio.Future[wire.Answer] = asyncio.get_running_loop().create_future()
+
+        def on_answer(answer: wire.Answer) -> None:
+            if not future.cancelled():
+                future.set_result(answer)
+
+        self.submit(call := Call(request, owner, header, on_answer, **options))
+        try:
+            return result_of(await future)
+        except asyncio.CancelledError:
+            if call.isolated:
+                self.cancel(call)
+            raise
+
+
+def result_of(answer: wire.Answer) -> Any:
+    if isinstance(answer, wire.Failure):
+        raise error_of(answer)
+    try:
+        return msgspec.json.decode(answer.value) if isinstance(answer, wire.Data) else answer
+    except (ValueError, RecursionError):
+        raise EnvhostError("environment_failed", "the environment's answer cannot be read") from None
+
+
+def error_of(failure: wire.Failure) -> EnvhostError:
+    code = failure.code if failure.code in STATUS or failure.code == "grading_failed" else "environment_failed"
+    return EnvhostError(code, failure.message, 1 if code == "unavailable" else None)

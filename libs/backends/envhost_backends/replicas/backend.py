@@ -1,0 +1,110 @@
+"""The replicas of one version of one environment.
+
+An episode keeps to one replica while the set of replicas stays the same. That replica has its scenario cached, and can
+tell that a step is a repeat. A call is sent again only if its replica has gone or has not begun it.
+"""
+
+import asyncio
+import random
+from typing import Any
+
+from msgspec import Raw
+
+from envhost import wire
+from envhost.description import Description
+from envhost_backends.interface import Backend, Call, Capabilities
+from envhost_backends.replicas.connection import Connection
+from envhost_store.records import Episode
+from envhost_store.replays import differences
+
+_MOST_RESENDS = 4
+_ANSWERS: dict[type, type] = {wire.StepRequest: wire.Turn, wire.ResetRequest: wire.ResetResult}
+
+
+class ReplicaBackend(Backend):
+    capabilities = Capabilities(stateless=True, declares_options=True, seeds=2**53)
+
+    def __init__(self, description: Description, outage_s: float) -> None:
+        self.description = description
+        self._outage_s = outage_s
+        self._connections: list[Connection] = []
+        self._stranded: dict[Call, asyncio.TimerHandle] = {}
+        """The calls that wait for a replica to come back."""
+
+    @property
+    def replicas(self) -> int:
+        return len(self._connections)
+
+    async def use(self, connection: Connection) -> None:
+        """Send calls over a connection for as long as it lasts."""
+        self.description = connection.description
+        self._connections = sorted([*self._connections, connection], key=lambda each: str(each.address))
+        try:
+            connection.start(self._receive)
+            stranded, self._stranded = self._stranded, {}
+            for call, timer in stranded.items():
+                timer.cancel()
+                self.submit(call)
+            await connection.wait_until_lost()
+        finally:
+            self._withdraw(connection)
+            for call in connection.close():
+                self._resend(call)
+
+    def submit(self, call: Call) -> None:
+        if connections := self._connections:
+            choice = int(call.header.episode_id[-7:], 16) if call.header else random.getrandbits(16)
+            connections[choice % len(connections)].send(call)
+        else:
+            self._stranded[call] = asyncio.get_running_loop().call_later(self._outage_s, self._give_up, call)
+
+    def cancel(self, call: Call) -> None:
+        if timer := self._stranded.pop(call, None):
+            timer.cancel()
+        for connection in self._connections:
+            connection.cancel(call)
+
+    async def replay(self, episode: Episode) -> dict[str, Any]:
+        """Each step starts from the replay's own state, so no stored state can hide a difference."""
+        header = episode.header
+        key = Raw(wire.scenario_key(wire.encode(header.spec)))
+        turn = (await self.ask(wire.ResetRequest(header.spec), header.owner, header, isolated=True)).turn
+        for number, step in enumerate(episode.steps):
+            if number:
+                request = wire.StepRequest(key, turn.state, step.action, number)
+                turn = await self.ask(request, header.owner, header, isolated=True)
+            if parts := differences(step.turn, turn):
+                return {"same": False, "step": number, "differences": parts}
+        return {"same": True, "steps": episode.last}
+
+    def _receive(self, connection: Connection, call: Call, answer: wire.Answer) -> None:
+        """A replica is not trusted, so its answer must be of the kind that the request calls for."""
+        if type(answer) is _ANSWERS.get(type(call.request), wire.Data):
+            if type(answer) is not wire.Turn or answer.reward is not None:
+                return call.on_answer(answer)
+        elif type(answer) is wire.Failure:
+            return call.on_answer(answer)
+        elif type(answer) is wire.Declined:
+            self._withdraw(connection)
+            return self.submit(call)
+        elif type(answer) is wire.UnknownScenario and call.header:
+            call.with_spec = True
+            return self._resend(call)
+        return call.on_answer(wire.Failure("environment_failed", f"{self.description.name}'s answer cannot be used"))
+
+    def _withdraw(self, connection: Connection) -> None:
+        self._connections = [each for each in self._connections if each is not connection]
+
+    def _resend(self, call: Call) -> None:
+        call.resends += 1
+        if call.resends <= _MOST_RESENDS:
+            return self.submit(call)
+        message = f"{self.description.name}'s replica was lost in every try of this request; the episode is as it was"
+        return call.on_answer(wire.Failure("environment_failed", message))
+
+    def _give_up(self, call: Call) -> None:
+        del self._stranded[call]
+        name, version = self.description.name, self.description.version
+        call.on_answer(
+            wire.Failure("unavailable", f"no replica of {name} {version} answers; nothing changed, so try again")
+        )

@@ -1,0 +1,163 @@
+"""The connection to one replica. It carries many calls at once, matches answers to them by id, and never retries."""
+
+import asyncio
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from time import monotonic
+
+from envhost import protocol, wire
+from envhost.description import Description
+from envhost_backends.interface import Call
+
+Address = str | tuple[str, int]
+"""The path of a Unix socket, or an IP address and a port."""
+
+PING_EVERY_S = 2.0
+MISSED_PINGS = 4
+"""A replica answers pings whatever its steps do, so one that misses this many in a row is frozen or cut off."""
+_GATHER_S = 0.002
+
+
+class Connection(ABC):
+    """What the backend needs of a connection, whichever protocol its replica speaks."""
+
+    def __init__(self, address: Address, description: Description, deadline_s: float) -> None:
+        self.address = address
+        self.description = description
+        self._deadline_s = deadline_s
+        self._lost = asyncio.Event()
+
+    def start(self, on_answer: Callable[["Connection", Call, wire.Answer], None]) -> None:
+        self._on_answer = on_answer
+
+    async def wait_until_lost(self) -> None:
+        while not self._lost.is_set():
+            try:
+                await asyncio.wait_for(self._lost.wait(), PING_EVERY_S)
+            except TimeoutError:
+                self._ping()
+
+    @abstractmethod
+    def send(self, call: Call) -> None: ...
+
+    @abstractmethod
+    def cancel(self, call: Call) -> None: ...
+
+    @abstractmethod
+    def close(self) -> list[Call]:
+        """Hang up, and return the calls that have not been answered."""
+
+    @abstractmethod
+    def _ping(self) -> None: ...
+
+
+class ReplicaConnection(Connection, asyncio.Protocol):
+    def __init__(
+        self, address: Address, description: Description, deadline_s: float, writer: asyncio.StreamWriter
+    ) -> None:
+        super().__init__(address, description, deadline_s)
+        self._writer = writer  # It closes its socket when it is collected.
+        self._loop = asyncio.get_running_loop()
+        self._reader = protocol.FrameReader(protocol.MAX_FRAME_BYTES)
+        self._ids = itertools.count()
+        self._calls: dict[int, Call] = {}
+        self._unsent: list[protocol.Call | protocol.Cancel] = []
+        self._unsent_bytes = 0
+        self._gather_until = 0.0
+        self._missed_pings = 0
+
+    def start(self, on_answer: Callable[[Connection, Call, wire.Answer], None]) -> None:
+        super().start(on_answer)
+        self._writer.transport.set_protocol(self)
+
+    def send(self, call: Call) -> None:
+        header, request = call.header, wire.encode(call.request)
+        message = protocol.Call(next(self._ids), request, call.deadline_s or self._deadline_s, call.owner)
+        if header:
+            message.episode_id, message.joinable = header.episode_id, type(call.request) is wire.StepRequest
+            if call.with_spec:
+                message.spec = wire.encode(header.spec)
+        if call.isolated:  # An owner's graders must not use up the share of its steps.
+            message.isolated, message.owner = True, f"{call.owner}/isolated"
+        self._calls[message.id] = call
+        self._queue(message, len(request) + len(message.spec))
+
+    def cancel(self, call: Call) -> None:
+        for call_id in [call_id for call_id, each in self._calls.items() if each is call]:
+            del self._calls[call_id]
+            self._queue(protocol.Cancel(call_id), 0)
+
+    def close(self) -> list[Call]:
+        self._writer.transport.abort()
+        unanswered, self._calls = list(self._calls.values()), {}
+        return unanswered
+
+    def _queue(self, message: protocol.Call | protocol.Cancel, size: int) -> None:
+        if not self._unsent:
+            self._loop.call_later(self._gather_until - monotonic(), self._flush)
+        self._unsent.append(message)
+        self._unsent_bytes += size
+        if self._unsent_bytes > protocol.FULL_FRAME_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        """Waking a replica costs more than a quick step does, so frames are spaced out while many calls are open."""
+        if self._unsent:
+            self._gather_until = monotonic() + _GATHER_S if len(self._calls) >= 4 else 0
+            self._write(self._unsent)
+            self._unsent, self._unsent_bytes = [], 0
+
+    def _write(self, messages: list[protocol.Call | protocol.Cancel]) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(protocol.frame(protocol.pack(messages)))
+
+    def _ping(self) -> None:
+        self._missed_pings += 1
+        if self._missed_pings > MISSED_PINGS or self._writer.is_closing():
+            self._lost.set()
+        self._write([])
+
+    def data_received(self, data: bytes) -> None:
+        self._missed_pings = 0
+        try:
+            replies = [reply for payload in self._reader.feed(data) for reply in protocol.unpack_replies(payload)]
+        except ValueError:
+            return self._lost.set()
+        for call_id, encoded in replies:
+            if call := self._calls.pop(call_id, None):
+                self._on_answer(self, call, read_answer(encoded))
+        return None
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._lost.set()
+
+
+def read_answer(encoded: bytes) -> wire.Answer:
+    try:
+        answer: wire.Answer = wire.decode_answer(encoded)
+    except (ValueError, RecursionError) as error:
+        return wire.Failure("environment_failed", f"the environment's answer cannot be read: {error}")
+    return answer
+
+
+async def connect(address: Address) -> tuple[bytes, asyncio.StreamReader, asyncio.StreamWriter]:
+    """Connect and read the replica's greeting, or raise `OSError`."""
+    async with asyncio.timeout(PING_EVERY_S * MISSED_PINGS):
+        opening = asyncio.open_unix_connection(address) if isinstance(address, str) else None
+        reader, writer = await (opening or asyncio.open_connection(*address))
+        try:
+            return await read_frame(reader), reader, writer
+        except BaseException:
+            writer.transport.abort()
+            raise
+
+
+async def read_frame(reader: asyncio.StreamReader) -> bytes:
+    try:
+        length = int.from_bytes(await reader.readexactly(4))
+        if length > protocol.MAX_FRAME_BYTES:
+            raise ConnectionError("what answers there is not an envhost environment")
+        return await reader.readexactly(length)
+    except asyncio.IncompleteReadError:
+        raise ConnectionError("the connection closed") from None

@@ -1,0 +1,221 @@
+"""Finds the replicas behind a list of targets, stays connected to each, and sorts them by name and version.
+
+A target is `HOST:PORT` or `unix:PATH`. Every address of HOST is a replica, and HOST is looked up again and again,
+so scaling needs no restart. With `NAME=` in front, a replica that claims to be another environment is refused.
+"""
+
+import asyncio
+import contextlib
+import logging
+import re
+import socket
+import time
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from envhost import protocol
+from envhost.description import Description
+from envhost.errors import EnvhostError
+from envhost_backends.interface import Backend
+from envhost_backends.replicas.backend import ReplicaBackend
+from envhost_backends.replicas.connection import Address, Connection, ReplicaConnection, connect
+from envhost_backends.replicas.legacy import LegacyConnection
+
+log = logging.getLogger(__name__)
+
+_LOOK_EVERY_S = 2.0
+_FORGET_AFTER_S = 30.0
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+@dataclass
+class _Replica:
+    address: Address
+    found_at: float
+    listed_at: float
+    backend: ReplicaBackend | None = None
+    up: bool = False
+    task: asyncio.Task[None] | None = None
+
+
+@dataclass
+class _Target:
+    place: str
+    name: str | None
+    replicas: dict[Address, _Replica] = field(default_factory=dict)
+    last_backend: ReplicaBackend | None = None
+
+
+class Replicas:
+    def __init__(self, targets: Sequence[str], deadline_s: float = 30.0, outage_s: float = 10.0) -> None:
+        """A call gets `deadline_s` to run, and waits up to `outage_s` for a replica to come back."""
+        self._targets = [_parse(text) for text in targets]
+        self._deadline_s = deadline_s
+        self._outage_s = outage_s
+        self._backends: dict[tuple[str, str], ReplicaBackend] = {}
+        self._started = time.monotonic()
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator["Replicas"]:
+        watchers = [asyncio.create_task(self._watch(target)) for target in self._targets]
+        try:
+            yield self
+        finally:
+            tasks = [*watchers, *(replica.task for replica in self._replicas() if replica.task)]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def names(self) -> list[str]:
+        """The environments that are served, or are expected back."""
+        return sorted({backend.description.name for backend in self._expected()})
+
+    def versions(self, name: str) -> list[ReplicaBackend]:
+        """An environment's backends. The last takes new episodes: it is the highest version that is up."""
+        backends = [backend for (known, _), backend in self._backends.items() if known == name]
+        if len(backends) == 1 and backends[0].replicas:  # Every reset asks, and this is nearly always so.
+            return backends
+        backends = [backend for backend in self._expected() if backend.description.name == name]
+        return sorted(backends, key=lambda backend: (bool(backend.replicas), _natural(backend.description.version)))
+
+    def silent(self) -> list[str]:
+        """The targets at which nothing answers, by the environment's name if it is known."""
+        return [
+            target.name or (target.last_backend.description.name if target.last_backend else target.place)
+            for target in self._targets
+            if not any(replica.up for replica in target.replicas.values())
+        ]
+
+    def claims(self, name: str) -> bool:
+        """Whether one of our replicas has that name, or a target says that one will."""
+        return bool(self.versions(name)) or any(target.name == name for target in self._targets)
+
+    async def find(self, name: str, version: str | None = None) -> ReplicaBackend:
+        """The backend of that version, or of the newest, waiting a while for a replica that may yet be it."""
+        give_up = time.monotonic() + self._outage_s
+        has_looked = False
+        while True:
+            backends = self.versions(name)
+            matching = [backend for backend in backends if version in (None, backend.description.version)]
+            if matching and matching[-1].replicas:
+                return matching[-1]
+            if not matching and not self._may_appear(name, known=bool(backends)):
+                if version is None or has_looked:
+                    raise absent(name, version, backends)
+                # Another gateway may have found a replica of that version, and begun an episode on it, a moment ago.
+                await asyncio.gather(*map(self._look, self._targets_of(name)))
+                has_looked = True
+                continue
+            if time.monotonic() > give_up:
+                raise EnvhostError("unavailable", f"no replica of {name} answers; nothing changed, so try again", 1)
+            await asyncio.sleep(0.05)
+
+    def _may_appear(self, name: str, known: bool) -> bool:
+        lately = time.monotonic() - _FORGET_AFTER_S
+        replicas = [replica for target in self._targets_of(name) for replica in target.replicas.values()]
+        if any(replica.backend is None and replica.found_at > lately for replica in replicas):
+            return True
+        starting = self._started > lately
+        unheard = [target for target in self._targets if target.last_backend is None]
+        if known:
+            return starting and any(target.name in (None, name) for target in unheard)
+        return any(target.name == name or (starting and target.name is None) for target in unheard)
+
+    def _targets_of(self, name: str) -> list[_Target]:
+        return [each for each in self._targets if each.last_backend and each.last_backend.description.name == name]
+
+    def _replicas(self) -> list[_Replica]:
+        return [replica for target in self._targets for replica in target.replicas.values()]
+
+    def _expected(self) -> set[ReplicaBackend]:
+        backends = {replica.backend for replica in self._replicas()} | {target.last_backend for target in self._targets}
+        return {backend for backend in backends if backend is not None}
+
+    async def _look(self, target: _Target) -> None:
+        for address in await _resolve(target.place):
+            now = time.monotonic()
+            replica = target.replicas.setdefault(address, _Replica(address, now, now))
+            replica.listed_at = now
+            replica.task = replica.task or asyncio.create_task(self._stay_connected(target, replica))
+
+    async def _watch(self, target: _Target) -> None:
+        while True:
+            now = time.monotonic()
+            await self._look(target)
+            for address, replica in list(target.replicas.items()):
+                if replica.task and not replica.up and replica.listed_at < now - _FORGET_AFTER_S:
+                    replica.task.cancel()
+                    del target.replicas[address]
+            await asyncio.sleep(_LOOK_EVERY_S if target.replicas else 0.25)
+
+    async def _stay_connected(self, target: _Target, replica: _Replica) -> None:
+        while True:
+            try:
+                connection = await self._connect(replica.address, target.name)
+            except OSError:
+                await asyncio.sleep(0.1)
+                continue
+            except ValueError as error:
+                log.error("refusing the replica at %s: %s", target.place, error)
+                await asyncio.sleep(_LOOK_EVERY_S)
+                continue
+            description = connection.description
+            new = ReplicaBackend(description, self._outage_s)
+            backend = self._backends.setdefault((description.name, description.version), new)
+            replica.backend = target.last_backend = backend
+            replica.up = True
+            await backend.use(connection)
+            replica.up = False
+            await asyncio.sleep(0.05)
+
+    async def _connect(self, address: Address, name: str | None) -> Connection:
+        """Raises `ValueError` if what answers is not a replica of that name whose protocol is known."""
+        first, _, writer = await connect(address)
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(writer.transport.abort)
+            greeting = msgspec.json.decode(first, type=protocol.Greeting)
+            if greeting.protocol not in (1, protocol.VERSION):
+                raise ValueError(f"it speaks protocol {greeting.protocol}; upgrade the gateways and workers")
+            description = Description.model_validate_json(bytes(greeting.description) or first)
+            if name not in (None, description.name) or not NAME.fullmatch(description.name):
+                raise ValueError(f"it calls itself {description.name!r}")
+            if greeting.protocol == 1:
+                return LegacyConnection(address, description, self._deadline_s, first)
+            cleanup.pop_all()
+            return ReplicaConnection(address, description, self._deadline_s, writer)
+
+
+def absent(name: str, version: str | None, served: Sequence[Backend]) -> EnvhostError:
+    if version is None:
+        return EnvhostError("not_found", f"there is no environment {name!r}; GET /v1/envs lists them")
+    versions = ", ".join(backend.description.version for backend in served) or "none"
+    return EnvhostError(
+        "version_gone",
+        f"the episode is on {name} {version}, which no replica serves (served: {versions}); "
+        "start a replica of that version, or reset",
+    )
+
+
+def _parse(text: str) -> _Target:
+    match = re.fullmatch(rf"(?:({NAME.pattern})=)?(unix:.+|[^=\s]+:\d+)", text.strip())
+    if not match:
+        raise ValueError(f"{text!r} is not a replica's address: write HOST:PORT or unix:PATH, with NAME= if you like")
+    return _Target(place=match[2], name=match[1])
+
+
+async def _resolve(place: str) -> list[Address]:
+    if place.startswith("unix:"):
+        return [place.removeprefix("unix:")]
+    host, _, port = place.rpartition(":")
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)
+    except OSError:
+        return []
+    family = socket.AF_INET if any(entry[0] == socket.AF_INET for entry in found) else socket.AF_INET6
+    return [(str(entry[4][0]), int(port)) for entry in found if entry[0] == family]
+
+
+def _natural(version: str) -> list[tuple[int, str]]:
+    return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.findall(r"\d+|[A-Za-z]+", version)]

@@ -1,0 +1,113 @@
+"""Calls a replica that speaks protocol 1, as an image built with envhost 0.1.0 may.
+
+Such a replica forks a process for each socket, answers that socket's requests in order, and kills the process when the
+socket closes. So each call gets a socket to itself while it runs, and its deadline is enforced here.
+"""
+
+import asyncio
+from collections import defaultdict
+
+from msgspec import Raw, structs
+
+from envhost import protocol, wire
+from envhost.description import Description
+from envhost_backends.interface import Call
+from envhost_backends.replicas.connection import Address, Connection, connect, read_answer, read_frame
+
+_PROCESSES = 32
+"""For each owner's steps, and as many for its isolated calls."""
+
+_Socket = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+class LegacyConnection(Connection):
+    def __init__(self, address: Address, description: Description, deadline_s: float, greeting: bytes) -> None:
+        super().__init__(address, description, deadline_s)
+        self._greeting = greeting
+        self._runs: dict[object, asyncio.Task[wire.Answer]] = {}
+        self._calls: dict[Call, asyncio.Task[wire.Answer]] = {}
+        self._turns: defaultdict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_PROCESSES))
+        self._idle: dict[_Socket, tuple[bool, str]] = {}
+        """Each idle socket, with whether it is for isolated calls, and the episode whose scenario it had last."""
+
+    def send(self, call: Call) -> None:
+        is_step = call.header and not call.isolated and isinstance(call.request, wire.StepRequest)
+        key = (_episode_id(call), wire.encode(call.request)) if is_step else call
+        if key not in self._runs:
+            self._runs[key] = asyncio.create_task(self._run(call))
+            self._runs[key].add_done_callback(lambda _: self._runs.pop(key))
+        self._calls[call] = self._runs[key]
+        self._calls[call].add_done_callback(lambda run: self._ended(call, run))
+
+    def cancel(self, call: Call) -> None:
+        if run := self._calls.pop(call, None):
+            run.cancel()
+
+    def close(self) -> list[Call]:
+        unanswered = list(self._calls)
+        for call in unanswered:
+            self.cancel(call)
+        for _, writer in self._idle:
+            writer.transport.abort()
+        return unanswered
+
+    def _ping(self) -> None:
+        if len(self._idle) > 1 and not self._calls:
+            self._idle.popitem()[0][1].transport.abort()
+        self.send(Call(wire.AuditRequest("ping"), "", None, lambda _: None, isolated=True))
+
+    def _ended(self, call: Call, run: asyncio.Task[wire.Answer]) -> None:
+        if not run.cancelled() and run.exception():
+            self._lost.set()
+        elif self._calls.pop(call, None):
+            self._on_answer(self, call, run.result())
+
+    async def _run(self, call: Call) -> wire.Answer:
+        """Raises `OSError` if the replica has gone. A call whose process dies is run once more."""
+        name, deadline_s = self.description.name, call.deadline_s or self._deadline_s
+        failure = wire.Failure("environment_failed", f"{name}'s process ended during this request")
+        async with self._turns[call.owner, call.isolated]:
+            for _ in range(2):
+                socket = await self._socket_for(call)
+                try:
+                    async with asyncio.timeout(deadline_s):
+                        answer = await _exchange(socket, call)
+                    self._idle[socket] = call.isolated, _episode_id(call)
+                    return answer
+                except TimeoutError:
+                    failure = wire.Failure("environment_timeout", f"{name} gave no answer in {deadline_s:g} s")
+                    break
+                except OSError:
+                    continue
+                finally:
+                    if socket not in self._idle:
+                        socket[1].transport.abort()
+        return wire.Failure(failure.code, f"{failure.message}; the episode is as it was")
+
+    async def _socket_for(self, call: Call) -> _Socket:
+        self._idle = {socket: use for socket, use in self._idle.items() if not socket[0].at_eof()}
+        if usable := [socket for socket, use in self._idle.items() if use[0] == call.isolated]:
+            chosen = max(usable, key=lambda socket: self._idle[socket][1] == _episode_id(call))
+            del self._idle[chosen]
+            return chosen
+        greeting, reader, writer = await connect(self.address)
+        if greeting != self._greeting:
+            writer.transport.abort()
+            raise ConnectionError("another replica has taken its address")
+        return reader, writer
+
+
+def _episode_id(call: Call) -> str:
+    return call.header.episode_id if call.header else ""
+
+
+async def _exchange(socket: _Socket, call: Call) -> wire.Answer:
+    """Requests and answers travel in JSON lists, and a `Spec` that was asked for goes in place of its digest."""
+    request = call.request
+    for _ in range(2):
+        socket[1].write(protocol.frame(wire.encode([request])))
+        answer = read_answer((await read_frame(socket[0]))[1:-1])
+        if not (isinstance(answer, wire.UnknownScenario) and call.header):
+            break
+        request = structs.replace(request, scenario_key=Raw(wire.encode(call.header.spec)))
+    return answer

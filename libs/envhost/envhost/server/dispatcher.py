@@ -1,0 +1,171 @@
+"""Takes calls from gateways and workers, hands them to the scheduler, and sends back the answers.
+
+It runs none of the environment's code, so it goes on answering whatever a step does. A repeat of a step is not run: it
+joins the run that is under way, or gets the answer of one that has lately ended, on whichever connection it comes.
+"""
+
+import contextlib
+import gc
+import itertools
+import logging
+import selectors
+import signal
+import socket
+from time import monotonic
+
+from msgspec import Raw
+
+from envhost import processes, protocol, wire
+from envhost.environment import AnyEnvironment
+from envhost.recent import Recent
+from envhost.server import audit
+from envhost.server.pool import ProcessPool
+from envhost.server.queue import Job
+from envhost.server.scheduler import Scheduler
+from envhost.server.settings import Settings
+from envhost.server.stream import Stream
+
+log = logging.getLogger(__name__)
+
+_DRAIN_S = 8.0
+_KEPT_ANSWERS_BYTES = 8 << 20
+_DECLINED = wire.encode(wire.Declined())
+
+_StepKey = tuple[str, bytes]
+"""An episode's id, and a step's encoded request."""
+
+
+class _Caller:
+    """A gateway's or a worker's connection, with the replies that have not been sent yet."""
+
+    stream: Stream
+
+    def __init__(self) -> None:
+        self.isolated_jobs: dict[int, Job] = {}
+        self._replies: list[protocol.Reply] = []
+        self._size = 0
+
+    def reply(self, call_id: int, answer: bytes) -> None:
+        self._replies.append((call_id, answer))
+        self._size += len(answer)
+        if self._size > protocol.FULL_FRAME_BYTES:
+            self.flush()
+
+    def flush(self, even_if_empty: bool = False) -> None:
+        if self._replies or even_if_empty:
+            self.stream.send(protocol.pack(self._replies))
+            self._replies, self._size = [], 0
+
+
+class Dispatcher:
+    def __init__(self, env: AnyEnvironment, settings: Settings, listener: socket.socket) -> None:
+        description = Raw(audit.describe(env).model_dump_json())
+        self._greeting = wire.encode(protocol.Greeting(protocol.VERSION, description))
+        full = f"too many requests are waiting for {env.name}; nothing changed, so try again"
+        self._queue_is_full = wire.encode(wire.Failure("unavailable", full))
+        self._listener = listener
+        self._selector = selectors.DefaultSelector()
+        self._pool = ProcessPool(env, settings, self._selector)
+        self._scheduler = Scheduler(env.name, settings, self._pool, self._finish)
+        self._callers: set[_Caller] = set()
+        self._job_ids = itertools.count()
+        self._waiting_for: dict[_StepKey | int, list[tuple[_Caller, int]]] = {}
+        """For each job, by its step's key or else its id: the callers that wait for it, with their ids for it."""
+        self._answers = Recent[_StepKey, bytes](_KEPT_ANSWERS_BYTES)
+        self._stop_at: float | None = None
+
+    def run(self) -> None:
+        """Serve until SIGTERM, and then let the jobs that have begun finish. SIGHUP stops them at once."""
+        signals, wakeup = socket.socketpair()
+        wakeup.setblocking(False)
+        signal.set_wakeup_fd(wakeup.fileno())
+        for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        self._selector.register(signals, selectors.EVENT_READ, lambda _: self._signalled(signals.recv(4096)))
+        self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
+        processes.adopt_orphans()
+        gc.freeze()
+        while True:
+            wake_at = self._scheduler.advance(may_start=self._stop_at is None)
+            if self._stop_at is not None:
+                for job in self._scheduler.queue.take_all():
+                    self._finish(job, _DECLINED)
+            for caller in self._callers:
+                caller.flush()
+            if self._stop_at is not None and (monotonic() >= self._stop_at or self._is_drained()):
+                return processes.kill_descendants()
+            for key, events in self._selector.select(wake_at - monotonic()):
+                key.data(events)
+
+    def _is_drained(self) -> bool:
+        return not self._waiting_for and not any(caller.stream.unsent for caller in self._callers)
+
+    def _signalled(self, numbers: bytes) -> None:
+        self._pool.reap(self._scheduler.process_ended)
+        if self._stop_at is None and set(numbers) - {signal.SIGCHLD}:
+            self._stop_at = monotonic() + _DRAIN_S
+            self._selector.unregister(self._listener)
+            self._listener.close()
+        if signal.SIGHUP in numbers:
+            self._stop_at = 0
+
+    def _accept(self, events: int) -> None:
+        with contextlib.suppress(OSError):
+            connection, _ = self._listener.accept()
+            if connection.family != socket.AF_UNIX:
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            caller = _Caller()
+            caller.stream = Stream(
+                self._selector, connection, lambda payload: self._receive(caller, payload), lambda: self._left(caller)
+            )
+            caller.stream.send(self._greeting)
+            self._callers.add(caller)
+
+    def _receive(self, caller: _Caller, payload: bytearray) -> None:
+        messages, now = protocol.unpack_calls(payload), monotonic()
+        if not messages:
+            caller.flush(even_if_empty=True)
+        for message in messages:
+            if type(message) is protocol.Call:
+                self._admit(caller, message, now)
+            else:
+                self._cancel(caller, message.id)
+
+    def _admit(self, caller: _Caller, call: protocol.Call, now: float) -> None:
+        callers_id, call.id = call.id, next(self._job_ids)
+        key = _key(call)
+        if key in self._waiting_for:
+            self._waiting_for[key].append((caller, callers_id))
+        elif isinstance(key, tuple) and (answer := self._answers.get(key)):
+            caller.reply(callers_id, answer)
+        elif not self._scheduler.queue.has_room(call.owner):
+            caller.reply(callers_id, self._queue_is_full)
+        else:
+            self._waiting_for[key] = [(caller, callers_id)]
+            self._scheduler.submit(job := Job(call, call.isolated), now)
+            if call.isolated:
+                caller.isolated_jobs[callers_id] = job
+
+    def _finish(self, job: Job, answer: bytes) -> None:
+        key = _key(job.call)
+        if isinstance(key, tuple) and answer.startswith(b'["turn"'):  # A step that failed may be tried again.
+            self._answers.put(key, answer, len(key[1]) + len(answer) + 300)
+        for caller, callers_id in self._waiting_for.pop(key):
+            caller.isolated_jobs.pop(callers_id, None)
+            caller.reply(callers_id, answer)
+
+    def _cancel(self, caller: _Caller, callers_id: int) -> None:
+        if job := caller.isolated_jobs.pop(callers_id, None):
+            del self._waiting_for[_key(job.call)]
+            self._scheduler.cancel(job)
+
+    def _left(self, caller: _Caller) -> None:
+        """Its steps go on, because their retries will come through another gateway."""
+        self._callers.discard(caller)
+        for callers_id in list(caller.isolated_jobs):
+            self._cancel(caller, callers_id)
+
+
+def _key(call: protocol.Call) -> _StepKey | int:
+    return (call.episode_id, call.request) if call.joinable and not call.isolated else call.id

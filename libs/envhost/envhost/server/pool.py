@@ -1,0 +1,131 @@
+"""The dispatcher's side of its step processes: it forks them, sends them batches, recalls those, and kills them."""
+
+import gc
+import logging
+import os
+import socket
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import partial
+from selectors import BaseSelector
+
+from envhost import processes, protocol
+from envhost.environment import AnyEnvironment
+from envhost.server import step_process
+from envhost.server.host import Host
+from envhost.server.queue import Job
+from envhost.server.scenarios import MemoryLedger, ScenarioCache
+from envhost.server.settings import Settings
+from envhost.server.step_process import BatchProgress, Result
+from envhost.server.stream import Stream
+
+log = logging.getLogger(__name__)
+
+
+class Activity(Enum):
+    IDLE = auto()
+    COMPUTING = auto()
+    """It has been sent jobs, and was not seen to wait at the last check."""
+    WAITING = auto()
+    KILLED = auto()
+
+
+class StepProcess:
+    stream: Stream
+
+    def __init__(self, pid: int, slot: int, isolated: bool, threads: int, progress: BatchProgress) -> None:
+        self.pid = pid
+        self.slot = slot
+        self.isolated = isolated
+        self.threads = threads
+        self.progress = progress
+        self.activity = Activity.IDLE
+        self.owner = ""
+        """A process works for one owner at a time."""
+        self.jobs: dict[int, Job] = {}
+        self.used_at = self.checked_at = self.check_at = self.starved_s = 0.0
+
+    def has_room(self, owner: str) -> bool:
+        if self.activity is Activity.WAITING:
+            return len(self.jobs) < self.threads and self.owner == owner
+        return self.activity is Activity.IDLE
+
+    def send(self, jobs: list[Job]) -> None:
+        self.activity, self.owner = Activity.COMPUTING, jobs[0].call.owner
+        self.jobs.update({job.call.id: job for job in jobs})
+        if self.threads == 1 and len(jobs) > 1:
+            self.progress.issue_tickets(len(jobs) - 1)
+        self.stream.send(protocol.pack([job.call for job in jobs]))
+
+    def recall(self) -> tuple[list[Result], list[Job]]:
+        """Stop the batch after its current job. Returns the results before that job, and the jobs after it."""
+        if self.threads > 1 or len(self.jobs) <= 1:
+            return [], []
+        unbegun = [self.jobs.popitem()[1] for _ in range(self.progress.take_tickets(len(self.jobs)))]
+        return self.progress.published(len(self.jobs) - 1), unbegun[::-1]
+
+    def kill(self) -> None:
+        if self.activity is not Activity.KILLED:
+            self.activity = Activity.KILLED
+            processes.kill_tree(self.pid)
+
+
+class ProcessPool:
+    def __init__(self, env: AnyEnvironment, settings: Settings, selector: BaseSelector) -> None:
+        self.processes: dict[int, StepProcess] = {}
+        """By id, until they have been reaped."""
+        self._env = env
+        self._settings = settings
+        self._selector = selector
+        self._memory = MemoryLedger(settings.max_processes)
+        self._free_slots = list(range(settings.max_processes))
+
+    def start(self, isolated: bool, on_results: Callable[[StepProcess, list[Result]], None]) -> StepProcess | None:
+        """Fork a process, or return None if there are as many as there may be."""
+        if not self._free_slots:
+            return None
+        threads, parent = 1 if isolated else self._env.threads, os.getpid()
+        progress, (ours, theirs) = BatchProgress(), socket.socketpair()
+        with theirs:
+            try:
+                pid = os.fork()
+            except OSError:
+                ours.close()
+                progress.close()
+                raise
+            if not pid:
+                step_process.serve(partial(self._prepare_child, ours), threads, theirs, progress, parent)
+        process = self.processes[pid] = StepProcess(pid, self._free_slots.pop(), isolated, threads, progress)
+        process.stream = Stream(
+            self._selector,
+            ours,
+            lambda payload: on_results(process, step_process.unpack_results(payload)),
+            process.kill,
+        )
+        return process
+
+    def reap(self, on_end: Callable[[StepProcess], None]) -> None:
+        """Forget the processes that have ended, and kill whatever they left running."""
+        for process in filter(None, (self.processes.pop(pid, None) for pid in processes.reap())):
+            while process.stream.read():  # Its last results may not have been read yet.
+                pass
+            process.stream.close()
+            on_end(process)
+            process.progress.close()
+            self._memory.clear(process.slot)
+            self._free_slots.append(process.slot)
+        for orphan in set(processes.children(os.getpid())) - self.processes.keys():
+            processes.kill_tree(orphan)
+
+    def _prepare_child(self, dispatchers_end: socket.socket) -> Host:
+        """In a new process, let go of what belongs to the dispatcher and to the other processes."""
+        gc.freeze()
+        dispatchers_end.close()
+        for key in self._selector.get_map().values():
+            if isinstance(key.fileobj, socket.socket):
+                key.fileobj.close()
+        self._selector.close()
+        for other in self.processes.values():
+            other.progress.close()
+        meter = self._memory.meter(self._free_slots[-1])
+        return Host(self._env, ScenarioCache(self._settings.scenario_cache_mb << 20, meter))

@@ -1,0 +1,223 @@
+"""Decides when each job starts and in which process, and stops one that passes its deadline.
+
+Processes that compute are limited to one for each core. A process whose step is waiting does not count, so another may
+start in its place. A job runs again only if its process died.
+"""
+
+import logging
+import math
+from collections.abc import Callable
+from time import monotonic
+
+from envhost import processes, wire
+from envhost.recent import Recent
+from envhost.server.pool import Activity, ProcessPool, StepProcess
+from envhost.server.queue import FairQueue, Job, has_share
+from envhost.server.settings import Settings
+from envhost.server.step_process import Result
+
+log = logging.getLogger(__name__)
+
+_BATCH_S = 0.005
+"""A batch is sized to take less than this. After that, its jobs that have not begun go back to the queue."""
+_LARGEST_BATCH = 256
+_LONG_S = 2.0
+"""A job that has computed for this long may never end, so one more process may compute beside such jobs."""
+_CHEAP_SCENARIO_S = 0.0001
+"""A scenario that is built in less time is not worth waiting for a process that has it cached."""
+_STARVED_DISCOUNT = 0.75
+"""This share of the time that a job spends waiting for a core does not count towards its deadline."""
+_IDLE_S = 60.0
+_ANY, _ISOLATED = "any process", "an isolated process"
+
+
+class Scheduler:
+    """`finish` is called once for each job, with its encoded answer."""
+
+    def __init__(self, name: str, settings: Settings, pool: ProcessPool, finish: Callable[[Job, bytes], None]) -> None:
+        self.queue = FairQueue(settings.max_queued)
+        self.busy: set[StepProcess] = set()
+        self._name = name
+        self._settings = settings
+        self._pool = pool
+        self._finish = finish
+        self._idle: dict[StepProcess, None] = {}
+        """In the order in which they became idle."""
+        self._homes = Recent[str, tuple[StepProcess, float]](100_000)
+        """For each episode, the process that has its scenario, and for how long a job should wait for that process."""
+        self._batch_sizes = Recent[str, int](1000)
+        self._fork_again_at = 0.0
+
+    def submit(self, job: Job, now: float) -> None:
+        job.queued_at = job.movable_at = now
+        job.home = _ISOLATED if job.isolated else _ANY
+        if not job.isolated and (home := self._homes.get(job.call.episode_id)):
+            job.home, job.movable_at = home[0], now + home[1]
+        self.queue.add(job)
+
+    def cancel(self, job: Job) -> None:
+        """Drop a job that nobody waits for, without an answer. It must be isolated, since its process is killed."""
+        if process := next((each for each in self.busy if each.jobs.pop(job.call.id, None)), None):
+            process.kill()
+        else:
+            self.queue.take(job, 1)
+
+    def advance(self, may_start: bool) -> float:
+        """Do all that is due now, and return the time at which more will be."""
+        now = monotonic()
+        for process in [each for each in self.busy if each.check_at <= now]:
+            self._check(process, now)
+        wake_at = math.inf
+        while may_start and (wake_at := self._start_next(monotonic())) == 0:
+            pass
+        if self._idle and (oldest := next(iter(self._idle))).used_at < now - _IDLE_S:
+            self._retire(oldest, now)
+        return min([wake_at, now + 1, *(each.check_at for each in self.busy)])
+
+    def process_ended(self, process: StepProcess) -> None:
+        """Run its job once more, since something else may have killed it. The caller of an isolated one decides."""
+        self._recall(process)
+        for job in process.jobs.values():
+            job.deaths += 1
+            if job.deaths > 1 or job.call.isolated:
+                self._fail(job, "environment_failed", f"{self._name}'s process ended during this request")
+            else:
+                if process.threads > 1:  # Any of its jobs may be to blame, so each gets a process to itself.
+                    job.isolated, job.home = True, _ISOLATED
+                self.queue.add(job, at_front=True)
+        process.jobs.clear()
+        self.busy.discard(process)
+        self._idle.pop(process, None)
+
+    def _start_next(self, now: float) -> float:
+        """Start one batch and return 0, or else return the time at which one could start by waiting alone."""
+        wake_at = math.inf
+        for owner, backlog in self.queue.backlogs.items():
+            if not self._may_compute(owner, now):
+                continue
+            for job in sorted((line[0] for line in backlog.lines.values()), key=lambda each: each.queued_at):
+                size = 1 if job.isolated else self._batch_sizes.get(owner) or 1
+                if isinstance(job.home, StepProcess) and self._may_use(job.home, owner):
+                    return self._start(job.home, job, size, now)
+                if now < job.movable_at:
+                    wake_at = min(wake_at, job.movable_at)
+                elif process := self._any_process(job, now):
+                    return self._start(process, job, size if job.home is _ANY else 1, now)
+        return wake_at
+
+    def _may_compute(self, owner: str, now: float) -> bool:
+        """When all cores are taken, an owner still gets a process if it has none, or has only long jobs."""
+        cores = self._settings.processes
+        computing = [each for each in self.busy if each.activity is Activity.COMPUTING]
+        if len(computing) < cores:
+            return True
+        own = [each for each in computing if each.owner == owner]
+        are_long = all(job.started_at < now - _LONG_S for each in own for job in each.jobs.values())
+        return are_long and len(own) <= cores and len(computing) <= 2 * cores
+
+    def _may_use(self, process: StepProcess, owner: str) -> bool:
+        return process.has_room(owner) and (process in self.busy or self._has_share_of_processes(owner))
+
+    def _has_share_of_processes(self, owner: str) -> bool:
+        return has_share(sum(each.owner == owner for each in self.busy), len(self.busy), self._settings.max_processes)
+
+    def _any_process(self, job: Job, now: float) -> StepProcess | None:
+        """A process with a free thread, or the one that was idle last, or a new one."""
+        owner = job.call.owner
+        if not job.isolated and (shared := next((each for each in self.busy if each.has_room(owner)), None)):
+            return shared
+        if not self._has_share_of_processes(owner):
+            return None
+        for process in reversed(self._idle):
+            if process.isolated == job.isolated and process.has_room(owner):
+                return process
+        if now < self._fork_again_at:
+            return None
+        try:
+            started = self._pool.start(job.isolated, self._take_results)
+        except OSError as error:
+            log.error("cannot start another process for %s, so its steps wait: %s", self._name, error)
+            self._fork_again_at = now + 1
+            return None
+        if started is None and self._idle:  # The idle ones are of the other kind, so make room.
+            next(iter(self._idle)).kill()
+        return started
+
+    def _start(self, process: StepProcess, first: Job, size: int, now: float) -> float:
+        jobs = self.queue.take(first, size if process.threads == 1 else min(size, process.threads - len(process.jobs)))
+        for job in jobs:
+            job.started_at = now
+        process.send(jobs)
+        process.used_at = process.checked_at = now
+        process.check_at = now + (_BATCH_S if size > 1 else 0.0005)
+        self._idle.pop(process, None)
+        self.busy.add(process)
+        return 0
+
+    def _take_results(self, process: StepProcess, results: list[Result]) -> None:
+        now = monotonic()
+        if process.threads == 1 and len(results) < len(process.jobs):  # They were too large for one batch.
+            self._recall(process)
+        if results:
+            each_s = max(now - process.used_at, 1e-6) / len(results)
+            self._batch_sizes.put(process.owner, min(_LARGEST_BATCH, max(1, int(_BATCH_S / 2 / each_s))))
+        self._deliver(process, results)
+        if not process.jobs and process.activity is not Activity.KILLED:
+            process.activity, process.used_at = Activity.IDLE, now
+            self.busy.discard(process)
+            self._idle[process] = None
+
+    def _deliver(self, process: StepProcess, results: list[Result]) -> None:
+        for call_id, answer, build_s in results:
+            if job := process.jobs.pop(call_id, None):  # A recall may have delivered it already.
+                if build_s > _CHEAP_SCENARIO_S and not process.isolated:
+                    self._homes.put(job.call.episode_id, (process, min(0.02 + 4 * build_s, 0.2)))
+                self._finish(job, answer)
+
+    def _recall(self, process: StepProcess) -> None:
+        results, unbegun = process.recall()
+        self._deliver(process, results)
+        for job in reversed(unbegun):
+            self.queue.add(job, at_front=True)
+        if results:
+            for job in process.jobs.values():
+                job.started_at = monotonic()
+
+    def _check(self, process: StepProcess, now: float) -> None:
+        """Find out whether a busy process computes or waits, and enforce its jobs' deadlines."""
+        process.check_at = math.inf
+        if process.activity is Activity.KILLED:
+            return
+        is_computing = bool(process.stream.unsent) or processes.is_computing(process.pid)
+        process.activity = Activity.COMPUTING if is_computing else Activity.WAITING
+        starved_s, process.starved_s = process.starved_s, processes.starved_s(process.pid)
+        for job in process.jobs.values():
+            job.started_at += _STARVED_DISCOUNT * min(process.starved_s - starved_s, now - process.checked_at)
+        self._recall(process)
+        self._batch_sizes.put(process.owner, 1)
+        first_due = min(process.jobs.values(), key=_due_at)
+        if _due_at(first_due) > now:
+            age = now - process.used_at
+            pause = min(age / 2, 0.025) if is_computing else min(max(age, 0.025), 0.25)
+            process.checked_at, process.check_at = now, min(now + pause, _due_at(first_due))
+            return
+        process.kill()
+        if len(process.jobs) == 1 or not is_computing:  # Otherwise another thread may have held the interpreter.
+            del process.jobs[first_due.call.id]
+            stopped = f"{self._name} gave no answer in {first_due.call.deadline_s:g} s and was stopped"
+            self._fail(first_due, "environment_timeout", stopped)
+
+    def _retire(self, process: StepProcess, now: float) -> None:
+        """End a process that has been idle for long, but keep one for each core, with their scenarios."""
+        del self._idle[process]
+        if process.isolated or len(self._idle) + len(self.busy) >= self._settings.processes:
+            process.kill()
+        else:
+            process.used_at, self._idle[process] = now, None
+
+    def _fail(self, job: Job, code: str, cause: str) -> None:
+        self._finish(job, wire.encode(wire.Failure(code, f"{cause}; the episode is as it was")))
+
+
+def _due_at(job: Job) -> float:
+    return job.started_at + job.call.deadline_s

@@ -1,0 +1,137 @@
+"""A forked process that runs calls, and the channel between it and the dispatcher.
+
+Waking a process costs more than a quick step does, so calls are sent in batches and answered in batches. If one call
+turns out to be slow, the dispatcher must get the others back without the help of the process, which may be stuck:
+
+- Before the process begins any call but a batch's first, it takes a ticket, which is one byte from a pipe. The
+  dispatcher recalls the rest of the batch by taking the remaining tickets itself. So no call can run in two places.
+- Before the process takes a ticket, it copies its last result to shared memory, where the dispatcher can read it.
+"""
+
+import logging
+import mmap
+import os
+import select
+import signal
+import socket
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NoReturn
+
+import msgspec
+
+from envhost import processes, protocol, wire
+from envhost.server.host import Host
+from envhost.server.stream import MAX_CALL_BYTES, READ_BYTES
+
+log = logging.getLogger(__name__)
+
+Result = tuple[int, bytes, float]
+"""The id of a call, its encoded answer, and the seconds that it took to build the call's scenario."""
+
+unpack_results = msgspec.msgpack.Decoder(list[Result]).decode
+_unpack_result = msgspec.msgpack.Decoder(Result).decode
+_unpack_batch = msgspec.msgpack.Decoder(list[protocol.Call]).decode
+
+
+class BatchProgress:
+    """The tickets and the finished results of the batch that a process is running. Both sides use it."""
+
+    def __init__(self) -> None:
+        self._results = mmap.mmap(-1, protocol.FULL_FRAME_BYTES)
+        self._tickets, self._ticket_supply = os.pipe()
+        os.set_blocking(self._tickets, False)
+
+    def issue_tickets(self, count: int) -> None:
+        os.write(self._ticket_supply, bytes(count))
+
+    def take_tickets(self, most: int) -> int:
+        try:
+            return len(os.read(self._tickets, most))
+        except BlockingIOError:
+            return 0
+
+    def publish(self, result: Result, is_first: bool) -> bool:
+        """Make a result visible to the dispatcher. Returns False if there is no room for it."""
+        if is_first:
+            self._results.seek(0)
+        try:
+            return self._results.write(protocol.frame(protocol.pack(result))) > 0
+        except ValueError:
+            return False
+
+    def published(self, count: int) -> list[Result]:
+        self._results.seek(0)  # Each process has a position of its own.
+        return [_unpack_result(self._results.read(int.from_bytes(self._results.read(4)))) for _ in range(count)]
+
+    def close(self) -> None:
+        self._results.close()
+        os.close(self._tickets)
+        os.close(self._ticket_supply)
+
+
+def serve(
+    make_host: Callable[[], Host], threads: int, connection: socket.socket, progress: BatchProgress, parent: int
+) -> NoReturn:
+    """The life of a step process, from just after the fork until the dispatcher kills it."""
+    try:
+        os.setpgid(0, 0)
+        processes.die_with(parent)
+        processes.adopt_orphans()
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        runner = _Runner(make_host(), threads, connection, progress)
+        reader = protocol.FrameReader(MAX_CALL_BYTES)
+        readable = select.poll()  # A blocking read would also be woken when the dispatcher takes the last results.
+        readable.register(connection, select.POLLIN)
+        while readable.poll() and (data := connection.recv(READ_BYTES)):
+            for payload in reader.feed(data):
+                runner.run(_unpack_batch(payload))
+    except BaseException:
+        log.exception("a step process failed")
+    finally:
+        os._exit(1)
+
+
+class _Runner:
+    def __init__(self, host: Host, threads: int, connection: socket.socket, progress: BatchProgress) -> None:
+        self._host = host
+        self._connection = connection
+        self._progress = progress
+        self._threads = ThreadPoolExecutor(threads) if threads > 1 else None
+        self._on_threads: set[int] = set()
+        self._sending = threading.Lock()
+
+    def run(self, batch: list[protocol.Call]) -> None:
+        if not self._on_threads:  # Otherwise this could take an exit status that a running step is waiting for.
+            processes.reap()
+        if self._threads:
+            self._on_threads.update(call.id for call in batch)
+            for call in batch:
+                self._threads.submit(self._run_on_thread, call)
+            return
+        results = [self._result(batch[0])]
+        for call in batch[1:]:
+            if not (self._progress.publish(results[-1], len(results) == 1) and self._progress.take_tickets(1)):
+                break
+            results.append(self._result(call))
+        self._send(results)
+
+    def _run_on_thread(self, call: protocol.Call) -> None:
+        try:
+            result = self._result(call)
+            self._on_threads.remove(call.id)
+            self._send([result])
+        except BaseException:
+            log.exception("a step's thread failed")
+            os._exit(1)
+
+    def _result(self, call: protocol.Call) -> Result:
+        answer, build_s = self._host.answer(call)
+        return call.id, wire.encode(answer), build_s
+
+    def _send(self, results: list[Result]) -> None:
+        with self._sending:
+            self._connection.sendall(protocol.frame(protocol.pack(results)))

@@ -5,9 +5,9 @@ import random
 from envhost.local import make_setup
 from envhost_aegis import Aegis
 from envhost_aegis.cases.tiers import TIERS, make_case
-from envhost_aegis.environment import Queue
+from envhost_aegis.episode.desk import Queue
 from envhost_aegis.models import Action
-from envhost_aegis.oracle import next_lookup
+from envhost_aegis.policies.oracle import next_lookup
 
 ENV = Aegis()
 TASKS = [task.id for task in ENV.tasks]

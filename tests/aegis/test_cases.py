@@ -7,7 +7,7 @@ import pytest
 
 from envhost import play
 from envhost_aegis.cases.strand import Facts
-from envhost_aegis.oracle import decide
+from envhost_aegis.policies.oracle import decide
 from tests.aegis.desk import ENV, TASKS, Desk, twins
 
 FIELDS = {

@@ -8,7 +8,7 @@ from envhost import play
 from envhost.checker import check_environment
 from envhost.discovery import home
 from envhost_aegis.models import Action
-from envhost_aegis.oracle import decide
+from envhost_aegis.policies.oracle import decide
 from harness.tools import ROOT, openenv_bin
 from tests.aegis.desk import ENV, QUEUES, TASKS, Desk, twins
 from tests.support.golden import assert_golden

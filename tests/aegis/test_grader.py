@@ -1,9 +1,9 @@
 import pytest
 
-from envhost_aegis import regulations as regs
-from envhost_aegis.grader import Answer, Grader
 from envhost_aegis.models import Action
-from envhost_aegis.oracle import decide
+from envhost_aegis.policies.oracle import decide
+from envhost_aegis.scoring import Answer, Grader
+from envhost_aegis.world import regulations as regs
 from tests.aegis.desk import TASKS, Desk, twins
 
 STRUCTURED = Answer(

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envhost_aegis import flows, rules
-from envhost_aegis.flows import Transfer
-from envhost_aegis.records import Stake, Transaction
-from envhost_aegis.rules import Cash, Holding
+from envhost_aegis.world import flows, rules
+from envhost_aegis.world.flows import Transfer
+from envhost_aegis.world.records import Stake, Transaction
+from envhost_aegis.world.rules import Cash, Holding
 
 FRIDAY, SATURDAY, SUNDAY, MONDAY, TUESDAY = (date(2025, 3, 7) + timedelta(days) for days in range(5))
 

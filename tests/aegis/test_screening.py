@@ -6,10 +6,10 @@ from faker import Faker
 from pydantic import ValidationError
 
 from envhost import InvalidOptions, play
-from envhost_aegis.births import birth_span
+from envhost_aegis.matching.births import birth_span
 from envhost_aegis.ofac import read_sdn
-from envhost_aegis.records import ListEntry, Party
-from envhost_aegis.screening import Watchlist, difference
+from envhost_aegis.world.records import ListEntry, Party
+from envhost_aegis.world.screening import Watchlist, difference
 from harness.tools import outside_data
 from tests.aegis.desk import ENV, TASKS, Desk
 

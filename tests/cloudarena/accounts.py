@@ -3,7 +3,7 @@
 from envhost import play
 from envhost.local import make_setup
 from envhost_cloudarena import CloudArena
-from envhost_cloudarena.account import Resource, Usage
+from envhost_cloudarena.world.account import Resource, Usage
 
 ENV = CloudArena()
 

@@ -4,9 +4,9 @@ import csv
 
 import pytest
 
-from envhost_cloudarena import prices
-from envhost_cloudarena.account import ARCHIVED, DELETED, STOPPED, Account, Change, Reservation, Resource, Usage
-from envhost_cloudarena.billing import bill
+from envhost_cloudarena.world import prices
+from envhost_cloudarena.world.account import ARCHIVED, DELETED, STOPPED, Account, Change, Reservation, Resource, Usage
+from envhost_cloudarena.world.billing import bill
 from harness.tools import outside_data
 from tests.cloudarena.accounts import machine
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from envhost_cloudarena import prices, rules
-from envhost_cloudarena.account import UNCHANGED, Account, Change, Reservation, Resource, Usage
-from envhost_cloudarena.billing import bill
-from envhost_cloudarena.planner import best_plan
-from envhost_cloudarena.simulation import incident
+from envhost_cloudarena.scoring.planner import best_plan
+from envhost_cloudarena.scoring.simulation import incident
+from envhost_cloudarena.world import prices, rules
+from envhost_cloudarena.world.account import UNCHANGED, Account, Change, Reservation, Resource, Usage
+from envhost_cloudarena.world.billing import bill
 from tests.cloudarena.accounts import machine
 
 TYPES = {

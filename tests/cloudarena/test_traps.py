@@ -5,8 +5,8 @@ import functools
 import pytest
 
 from envhost.local import make_setup
-from envhost_cloudarena.generator import generate
-from envhost_cloudarena.oracle import apparent_plan
+from envhost_cloudarena.accounts.generator import generate
+from envhost_cloudarena.policies.oracle import apparent_plan
 from tests.cloudarena.accounts import ENV, act, parts, result, run, scenario
 
 

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
+from envhost_configdebug.common.base import Sample
 from envhost_configdebug.documents.nodes import written
 from envhost_configdebug.documents.yaml_reader import load
 from envhost_configdebug.formats.actions import FORMAT, known, tool
-from envhost_configdebug.formats.base import Sample
 from tests.configdebug.workflows import ACCEPTED, DIFFERENT, REFUSED, SAME, SILENT, WORKFLOW, edited
 from tests.support.configdebug import findings, programs
 

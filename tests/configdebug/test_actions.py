@@ -2,10 +2,10 @@
 
 import pytest
 
-from envhost_configdebug.formats import cron
+from envhost_configdebug.common import cron
+from envhost_configdebug.common.slips import Names
+from envhost_configdebug.files.reading import read
 from envhost_configdebug.formats.actions import FORMAT
-from envhost_configdebug.formats.slips import Names
-from envhost_configdebug.reading import read
 from tests.configdebug.workflows import ACCEPTED, DIFFERENT, REFUSED, SAME, SILENT, WORKFLOW, echo, edited
 from tests.support.configdebug import findings, grade, puzzle
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from envhost_configdebug.formats.base import Sample
-from envhost_configdebug.reading import read_untrusted
+from envhost_configdebug.common.base import Sample
+from envhost_configdebug.files.reading import read_untrusted
 from tests.support.configdebug import FORMATS, findings, grade, programs, puzzle
 
 

@@ -6,12 +6,12 @@ import random
 import pytest
 
 from envhost import GradingFailed, play
-from envhost_configdebug.formats.base import Sample
+from envhost_configdebug.common.base import Sample
+from envhost_configdebug.common.text import apply
+from envhost_configdebug.files.mending import mend
+from envhost_configdebug.files.reading import Reader, read
 from envhost_configdebug.formats.dockerfile import FORMAT
-from envhost_configdebug.formats.text import apply
-from envhost_configdebug.injection import inject
-from envhost_configdebug.mending import mend
-from envhost_configdebug.reading import Reader, read
+from envhost_configdebug.generation.injection import inject
 from harness.tools import system_program
 from tests.support.configdebug import ENV, findings, generated, grade, injected, puzzle
 

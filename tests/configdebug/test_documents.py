@@ -8,10 +8,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envhost_configdebug.common.base import Unreadable
+from envhost_configdebug.common.text import apply
 from envhost_configdebug.documents import edits, json_reader, writer, yaml_reader
 from envhost_configdebug.documents.nodes import written
-from envhost_configdebug.formats.base import Unreadable
-from envhost_configdebug.formats.text import apply
 from tests.support.configdebug import findings, grade, puzzle
 
 STRINGS = st.text("ab :#-'\"\n\\{[,é🙂10.", max_size=6) | st.sampled_from(["yes", "null", "3.10", "22:22", "1e3", "~"])

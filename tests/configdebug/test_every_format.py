@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envhost import play
-from envhost_configdebug.formats.text import apply
-from envhost_configdebug.injection import FAULTS
+from envhost_configdebug.common.text import apply
+from envhost_configdebug.generation.injection import FAULTS
 from tests.support.configdebug import (
     DIFFICULTIES,
     ENV,

@@ -6,9 +6,9 @@ import random
 import pytest
 
 from envhost_configdebug.documents.yaml_reader import load_all
+from envhost_configdebug.files.reading import read
 from envhost_configdebug.formats.kubernetes import FORMAT
-from envhost_configdebug.injection import inject
-from envhost_configdebug.reading import read
+from envhost_configdebug.generation.injection import inject
 from tests.configdebug.manifests import ACCEPTED, CUSTOM, DIFFERENT, MANIFEST, REFUSED, SAME, SILENT, edited
 from tests.support.configdebug import findings, grade, puzzle
 

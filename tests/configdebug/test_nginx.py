@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from envhost_configdebug.formats.base import PastLimit, Sample
+from envhost_configdebug.common.base import PastLimit, Sample
 from envhost_configdebug.formats.nginx import FORMAT
 from envhost_configdebug.formats.nginx.stand_in import StandIn
 from envhost_configdebug.formats.nginx.table import BUILT_IN, directives

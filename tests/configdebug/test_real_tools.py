@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from envhost import Ending, GradingFailed, play
-from envhost_configdebug.formats.base import Sample
-from envhost_configdebug.formats.text import apply
-from envhost_configdebug.mending import mend
-from envhost_configdebug.reading import Reader
+from envhost_configdebug.common.base import Sample
+from envhost_configdebug.common.text import apply
+from envhost_configdebug.files.mending import mend
+from envhost_configdebug.files.reading import Reader
 from tests.support.configdebug import ENV, FORMATS, generated, grade, injected, programs
 
 SEEDS = 100

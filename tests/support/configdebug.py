@@ -7,10 +7,10 @@ import pytest
 
 from envhost.local import make_setup
 from envhost_configdebug import ConfigDebug
+from envhost_configdebug.common.text import apply
+from envhost_configdebug.files.reading import read, read_untrusted
 from envhost_configdebug.formats import all_formats
-from envhost_configdebug.formats.text import apply
-from envhost_configdebug.injection import inject
-from envhost_configdebug.reading import read, read_untrusted
+from envhost_configdebug.generation.injection import inject
 from harness.tools import conda_program, system_program
 
 ENV = ConfigDebug()

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from envhost.local import make_setup
-from envhost_aegis.models import Action
+from envhost import Setup
+from envhost_aegis.episode.desk import advance, make_queue, start
+from envhost_aegis.models import Action, Options
 
 __all__ = ["grade_easy", "grade_hard", "grade_medium", "grade_triage"]
 
@@ -33,13 +34,10 @@ def grade_triage(actions: Actions | None = None) -> float:
 
 def _score(task: str, actions: Actions | None) -> float:
     """The score of `actions` on the task's seed-0 queue. A queue that they leave unfinished scores 0."""
-    from envhost_aegis.environment import Aegis  # It imports this module for its tasks.
-
-    env = Aegis()
-    queue = env.scenario(make_setup(env, task))
-    state, _ = env.reset(queue)
+    queue = make_queue(task, Setup(task, "train", 0, Options()))
+    state, _ = start(queue)
     for action in actions or ():
-        state, outcome = env.step(queue, state, Action.model_validate(action))
+        state, outcome = advance(queue, state, Action.model_validate(action))
         if outcome.score is not None:
             return outcome.score
     return 0.0

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from envhost import Model
-from envhost_aegis.records import (
+from envhost_aegis.world.records import (
     Account,
     Candidate,
     CashReport,
@@ -17,7 +17,7 @@ from envhost_aegis.records import (
     Stake,
     Transaction,
 )
-from envhost_aegis.screening import Hit
+from envhost_aegis.world.screening import Hit
 
 MAX_CASES = 100
 

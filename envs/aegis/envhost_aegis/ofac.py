@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from envhost_aegis.records import ListEntry
+from envhost_aegis.world.records import ListEntry
 
 __all__ = ["SdnError", "read_sdn"]
 

@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from random import Random
 
-from envhost import Environment, InvalidOptions, Outcome, Setup, Task
+from envhost import Environment, Outcome, Setup, Task
 from envhost.views import Widget
-from envhost_cloudarena import features, graders, policies, review, text, view
-from envhost_cloudarena.fleet import MAX_RESOURCES, Options, account_of
-from envhost_cloudarena.generator import RECIPES, generate
-from envhost_cloudarena.oracle import Oracle
-from envhost_cloudarena.scenario import STEPS_A_RESOURCE, Scenario
+from envhost_cloudarena import graders
+from envhost_cloudarena.accounts.fleet import MAX_RESOURCES, Options
+from envhost_cloudarena.episode import review
+from envhost_cloudarena.episode.scenario import STEPS_A_RESOURCE, Scenario, make_scenario
+from envhost_cloudarena.episode.stress import STRESS
+from envhost_cloudarena.policies.cheats import Agent, cheats, compute_optimizer
+from envhost_cloudarena.policies.oracle import Oracle
+from envhost_cloudarena.presentation import features, text, view
 from envhost_cloudarena.schema import ACTION_NAMES, Action, Observation, Progress, State
-from envhost_cloudarena.stress import STRESS
 
 
 class CloudArena(Environment[Scenario, State, Action, Observation]):
@@ -52,12 +54,7 @@ class CloudArena(Environment[Scenario, State, Action, Observation]):
     long_graders = {"stress": STRESS}
 
     def scenario(self, setup: Setup[Options]) -> Scenario:
-        task, fleet = setup.task or self.tasks[0].id, setup.options.fleet
-        if fleet is None:
-            return Scenario(task, generate(task, setup.rng("account")).account(), RECIPES[task].checks)
-        if task == "triage" and len(fleet.resources) > 1:
-            raise InvalidOptions("fleet.resources", "triage takes one resource; choose another task for a whole fleet")
-        return Scenario(task, account_of(fleet))
+        return make_scenario(setup.task or self.tasks[0].id, setup)
 
     def reset(self, scenario: Scenario) -> tuple[State, Observation]:
         return review.start(scenario)
@@ -84,11 +81,11 @@ class CloudArena(Environment[Scenario, State, Action, Observation]):
     def view(self, observation: Observation) -> Sequence[Widget]:
         return view.view(observation)
 
-    def oracle(self) -> policies.Agent:
+    def oracle(self) -> Agent:
         return Oracle()
 
-    def cheats(self, rng: Random) -> Mapping[str, policies.Agent]:
-        return policies.cheats(rng)
+    def cheats(self, rng: Random) -> Mapping[str, Agent]:
+        return cheats(rng)
 
-    def baselines(self, rng: Random) -> Mapping[str, policies.Agent]:
-        return {"compute_optimizer": policies.compute_optimizer}
+    def baselines(self, rng: Random) -> Mapping[str, Agent]:
+        return {"compute_optimizer": compute_optimizer}

@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from envhost import play
+from envhost import Setup
+from envhost_cloudarena.accounts.fleet import Options
+from envhost_cloudarena.episode import review
+from envhost_cloudarena.episode.scenario import make_scenario
+from envhost_cloudarena.schema import Action
 
 __all__ = ["grade_easy", "grade_hard", "grade_medium", "grade_triage"]
 
@@ -28,7 +32,11 @@ def grade_hard(actions: Actions = None) -> float:
 
 
 def _grade(task: str, actions: Actions) -> float:
-    from envhost_cloudarena.environment import CloudArena  # It imports this module for its tasks.
-
+    scenario = make_scenario(task, Setup(task, "train", 0, Options()))
+    state, _ = review.start(scenario)
     script = ({"action_type": each} if isinstance(each, int | str) else each for each in actions or ())
-    return play(CloudArena(), lambda _: next(script, {"action_type": "NOOP"}), task).score or 0.0
+    while True:
+        action = Action.model_validate(next(script, {"action_type": "NOOP"}))
+        state, outcome = review.advance(scenario, state, action)
+        if outcome.score is not None:
+            return outcome.score

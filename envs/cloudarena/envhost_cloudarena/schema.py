@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field
 
 from envhost import Model
-from envhost_cloudarena.account import Change, Engine, Kind, Reservation
-from envhost_cloudarena.simulation import Incident
+from envhost_cloudarena.scoring.simulation import Incident
+from envhost_cloudarena.world.account import Change, Engine, Kind, Reservation
 
 ActionName = Literal["NOOP", "CHECK_DEPENDENCIES", "RESIZE", "STOP", "DELETE"]
 ACTION_NAMES: tuple[ActionName, ...] = get_args(ActionName)

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from envhost import Environment, Outcome, Policy, Setup, Task
 from envhost.views import Widget
 from envhost_configdebug import graders, policies, presentation
+from envhost_configdebug.files.reading import Reading, read_untrusted, report
 from envhost_configdebug.formats import all_formats
-from envhost_configdebug.grade import HIGHEST, LOWEST, Grade
-from envhost_configdebug.injection import FAULTS
+from envhost_configdebug.generation.injection import FAULTS
+from envhost_configdebug.generation.puzzles import Puzzle, puzzles
 from envhost_configdebug.models import Action, Best, Observation, Options, Progress, State
-from envhost_configdebug.puzzles import Puzzle, puzzles
-from envhost_configdebug.reading import Reading, read_untrusted, report
 from envhost_configdebug.real_tools import TOOLS
+from envhost_configdebug.scoring.grade import HIGHEST, LOWEST, Grade
 
 ATTEMPTS = 5
 

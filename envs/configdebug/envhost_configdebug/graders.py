@@ -7,10 +7,10 @@ import functools
 from collections.abc import Callable
 
 from envhost import Setup
+from envhost_configdebug.files.reading import read_untrusted
 from envhost_configdebug.formats import all_formats
+from envhost_configdebug.generation.puzzles import Puzzle, puzzles
 from envhost_configdebug.models import Options
-from envhost_configdebug.puzzles import Puzzle, puzzles
-from envhost_configdebug.reading import read_untrusted
 
 
 @functools.cache

@@ -3,8 +3,8 @@
 from pydantic import ConfigDict, Field
 
 from envhost import Model
+from envhost_configdebug.common.base import Difficulty, Schema
 from envhost_configdebug.formats import all_formats
-from envhost_configdebug.formats.base import Difficulty, Schema
 
 
 class Options(Model):

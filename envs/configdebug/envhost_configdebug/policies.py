@@ -5,13 +5,13 @@ import random
 from collections.abc import Callable
 
 from envhost import Policy
-from envhost_configdebug.description import hints_in, schema_in, tolerated_in
-from envhost_configdebug.faulty_places import words
+from envhost_configdebug.common.base import AnyFormat
+from envhost_configdebug.files.mending import mend
+from envhost_configdebug.files.reading import Reader, Reading, read_untrusted
 from envhost_configdebug.formats import all_formats
-from envhost_configdebug.formats.base import AnyFormat
-from envhost_configdebug.mending import mend
+from envhost_configdebug.generation.description import hints_in, schema_in, tolerated_in
 from envhost_configdebug.models import Action, Observation
-from envhost_configdebug.reading import Reader, Reading, read_untrusted
+from envhost_configdebug.scoring.faulty_places import words
 
 _Writer = Callable[[Observation], str]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from envhost import Ending, GradingFailed, LongGrader, Verdict
-from envhost_configdebug.formats.base import AnyFormat, Sample, ToolVerdict
-from envhost_configdebug.puzzles import Puzzle
-from envhost_configdebug.reading import read_untrusted
+from envhost_configdebug.common.base import AnyFormat, Sample, ToolVerdict
+from envhost_configdebug.files.reading import read_untrusted
+from envhost_configdebug.generation.puzzles import Puzzle
 
 _LONGEST_MESSAGE = 2000
 

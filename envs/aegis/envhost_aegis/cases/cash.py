@@ -5,10 +5,10 @@ from datetime import date, timedelta
 from envhost_aegis.cases import words
 from envhost_aegis.cases.draw import Draw, with_cents
 from envhost_aegis.cases.strand import Facts, Strand
-from envhost_aegis.grader import Answer
-from envhost_aegis.records import CashReport, FileNote, Kind, Transaction
-from envhost_aegis.regulations import CASH_REPORT, STRUCTURING, SUSPICIOUS_ACTIVITY
-from envhost_aegis.rules import CASH_REPORT_CENTS, SUSPICIOUS_CENTS, business_day
+from envhost_aegis.scoring import Answer
+from envhost_aegis.world.records import CashReport, FileNote, Kind, Transaction
+from envhost_aegis.world.regulations import CASH_REPORT, STRUCTURING, SUSPICIOUS_ACTIVITY
+from envhost_aegis.world.rules import CASH_REPORT_CENTS, SUSPICIOUS_CENTS, business_day
 
 _WAYS: tuple[Kind, Kind] = ("cash_in", "cash_out")
 

@@ -5,8 +5,8 @@ from datetime import date, timedelta
 from typing import Any
 
 from envhost_aegis.cases import words
-from envhost_aegis.records import Kind, Transaction
-from envhost_aegis.screening import Watchlist
+from envhost_aegis.world.records import Kind, Transaction
+from envhost_aegis.world.screening import Watchlist
 
 _ID_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 _FIRST_MONDAY = date(2022, 1, 3)

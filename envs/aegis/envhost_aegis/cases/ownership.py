@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from envhost_aegis.cases.draw import Draw
 from envhost_aegis.cases.parties import screened_party, unlisted_party
 from envhost_aegis.cases.strand import Facts, Strand, merge
-from envhost_aegis.grader import Answer
-from envhost_aegis.records import FileNote, Party, Stake
-from envhost_aegis.regulations import FIFTY_PERCENT, LISTED_PARTY
-from envhost_aegis.rules import BLOCKING_BASIS_POINTS, Holding, blocked_parties
+from envhost_aegis.scoring import Answer
+from envhost_aegis.world.records import FileNote, Party, Stake
+from envhost_aegis.world.regulations import FIFTY_PERCENT, LISTED_PARTY
+from envhost_aegis.world.rules import BLOCKING_BASIS_POINTS, Holding, blocked_parties
 
 _STEP = 10
 """Stakes are drawn in tenths of a percent."""

@@ -5,15 +5,15 @@ from datetime import date, timedelta
 from typing import Literal
 
 from envhost import InvalidOptions
-from envhost_aegis.births import MONTHS, birth_span
 from envhost_aegis.cases import words
 from envhost_aegis.cases.draw import Draw
 from envhost_aegis.cases.strand import Facts, Strand
-from envhost_aegis.grader import Answer
-from envhost_aegis.names import name_key
-from envhost_aegis.records import ListEntry, Party
-from envhost_aegis.regulations import LISTED_PARTY, WEAK_ALIAS
-from envhost_aegis.screening import MAX_CANDIDATES, Watchlist, difference
+from envhost_aegis.matching.births import MONTHS, birth_span
+from envhost_aegis.matching.names import name_key
+from envhost_aegis.scoring import Answer
+from envhost_aegis.world.records import ListEntry, Party
+from envhost_aegis.world.regulations import LISTED_PARTY, WEAK_ALIAS
+from envhost_aegis.world.screening import MAX_CANDIDATES, Watchlist, difference
 
 Role = Literal["customer", "counterparty", "owner"]
 

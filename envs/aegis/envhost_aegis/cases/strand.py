@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
-from envhost_aegis.grader import Answer
-from envhost_aegis.records import CashReport, FileNote, ListEntry, Party, Stake, Transaction
+from envhost_aegis.scoring import Answer
+from envhost_aegis.world.records import CashReport, FileNote, ListEntry, Party, Stake, Transaction
 
 
 @dataclass(frozen=True, slots=True)

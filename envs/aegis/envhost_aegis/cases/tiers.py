@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from operator import attrgetter
 
-from envhost_aegis import bank_policy as policy
-from envhost_aegis import regulations as regs
 from envhost_aegis.cases import cash, ownership, parties, transfers, words
 from envhost_aegis.cases.draw import Draw
 from envhost_aegis.cases.strand import Facts, Strand, merge
-from envhost_aegis.grader import Answer
-from envhost_aegis.records import Account, Party, Regulation
-from envhost_aegis.screening import Watchlist
+from envhost_aegis.scoring import Answer
+from envhost_aegis.world import bank_policy as policy
+from envhost_aegis.world import regulations as regs
+from envhost_aegis.world.records import Account, Party, Regulation
+from envhost_aegis.world.screening import Watchlist
 
 APPROVE = Answer("APPROVE")
 

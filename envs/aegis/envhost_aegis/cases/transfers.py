@@ -4,11 +4,11 @@ from datetime import date, timedelta
 
 from envhost_aegis.cases.draw import Draw, with_cents
 from envhost_aegis.cases.strand import Facts, Strand
-from envhost_aegis.flows import CYCLE_DAYS, FAN_ACCOUNTS, FAN_DAYS, PASSED_ON_PERCENT
-from envhost_aegis.grader import Answer
-from envhost_aegis.records import Kind, Transaction
-from envhost_aegis.regulations import FUNDS_TRANSFER, SUSPICIOUS_ACTIVITY
-from envhost_aegis.rules import PLACEHOLDERS, TRANSFER_RECORD_CENTS
+from envhost_aegis.scoring import Answer
+from envhost_aegis.world.flows import CYCLE_DAYS, FAN_ACCOUNTS, FAN_DAYS, PASSED_ON_PERCENT
+from envhost_aegis.world.records import Kind, Transaction
+from envhost_aegis.world.regulations import FUNDS_TRANSFER, SUSPICIOUS_ACTIVITY
+from envhost_aegis.world.rules import PLACEHOLDERS, TRANSFER_RECORD_CENTS
 
 
 def incomplete_wire(draw: Draw, by_amount: float) -> Strand:

@@ -3,9 +3,9 @@
 import json
 import re
 
+from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents.nodes import Node
 from envhost_configdebug.documents.writer import scalar_source
-from envhost_configdebug.formats.text import Edit
 
 
 def line_start(text: str, offset: int) -> int:

@@ -4,9 +4,9 @@ import json
 import re
 from typing import NamedTuple, NoReturn
 
+from envhost_configdebug.common.base import MAX_DEPTH, Finding, Unreadable, too_deep
+from envhost_configdebug.common.text import Lines
 from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.formats.base import MAX_DEPTH, Finding, Unreadable, too_deep
-from envhost_configdebug.formats.text import Lines
 
 _TOKEN = re.compile(
     r"""[ \t\r\n]*+("(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"|[\w.+-]++|.|\Z)""", re.DOTALL

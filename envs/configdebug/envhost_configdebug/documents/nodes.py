@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from envhost_configdebug.formats.base import Fact, Facts, Path
+from envhost_configdebug.common.base import Fact, Facts, Path
 
 Route = tuple[str | int, ...]
 """The keys and indices that lead to a node."""

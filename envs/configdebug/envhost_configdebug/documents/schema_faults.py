@@ -8,12 +8,12 @@ import json
 import random
 from collections.abc import Iterator, Sequence
 
+from envhost_configdebug.common.base import Fault, Finding, Hints
+from envhost_configdebug.common.text import Edit, closest, misspell
 from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.nodes import Node, dotted, written
 from envhost_configdebug.documents.schemas import JsonSchema, Violation
 from envhost_configdebug.documents.yaml_reader import resolve
-from envhost_configdebug.formats.base import Fault, Finding, Hints
-from envhost_configdebug.formats.text import Edit, closest, misspell
 
 
 def misspelt_key(schema: JsonSchema, text: str, root: Node, rng: random.Random) -> Iterator[Fault]:

@@ -9,10 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 from envhost import GradingFailed
-from envhost_configdebug.documents import schema_faults
-from envhost_configdebug.documents.nodes import Node, add_facts
-from envhost_configdebug.documents.schemas import JsonSchema, shipped
-from envhost_configdebug.formats.base import (
+from envhost_configdebug.common.base import (
     MAX_BYTES,
     Difficulty,
     Facts,
@@ -24,7 +21,10 @@ from envhost_configdebug.formats.base import (
     Schema,
     ToolVerdict,
 )
-from envhost_configdebug.formats.sandbox import run_tool
+from envhost_configdebug.common.sandbox import run_tool
+from envhost_configdebug.documents import schema_faults
+from envhost_configdebug.documents.nodes import Node, add_facts
+from envhost_configdebug.documents.schemas import JsonSchema, shipped
 
 _ANY_SETTINGS = {"type": ["object", "array"]}
 

@@ -11,9 +11,9 @@ from urllib.parse import unquote
 
 import jsonschema_rs
 
+from envhost_configdebug.common.base import Finding
+from envhost_configdebug.common.text import closest
 from envhost_configdebug.documents.nodes import Node, Route, dotted
-from envhost_configdebug.formats.base import Finding
-from envhost_configdebug.formats.text import closest
 
 _LONGEST_MESSAGE = 300
 _MOST_ERRORS = 100

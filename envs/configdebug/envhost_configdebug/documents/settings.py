@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from envhost_configdebug.formats.base import Difficulty
-from envhost_configdebug.formats.names import project_name
+from envhost_configdebug.common.base import Difficulty
+from envhost_configdebug.common.names import project_name
 
 
 class Setting(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
+from envhost_configdebug.common.base import MAX_DEPTH, Finding, PastLimit, Unreadable, too_deep
+from envhost_configdebug.common.text import Lines
 from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.formats.base import MAX_DEPTH, Finding, PastLimit, Unreadable, too_deep
-from envhost_configdebug.formats.text import Lines
 
 MAX_ALIASED = 200_000
 """How far aliases may expand, in characters. Each node counts as ten more."""

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
+from envhost_configdebug.common.base import Difficulty, Fault, FaultKind, Finding
+from envhost_configdebug.common.text import Edit, Lines, closest, indent_of
 from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.nodes import Node, Place, written
 from envhost_configdebug.documents.writer import scalar_source
-from envhost_configdebug.formats.base import Difficulty, Fault, FaultKind, Finding
-from envhost_configdebug.formats.text import Edit, Lines, closest, indent_of
 
 TreeT = TypeVar("TreeT")
 Injector = Callable[[str, Node, random.Random], Iterable[Fault]]

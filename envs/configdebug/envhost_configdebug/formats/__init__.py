@@ -1,10 +1,10 @@
-"""The formats. Each sub-package is one, and sets `FORMAT`; `base` says what it must do."""
+"""The formats. Each sub-package is one, and sets `FORMAT`; `common.base` says what it must do."""
 
 import functools
 import importlib
 import pkgutil
 
-from envhost_configdebug.formats.base import AnyFormat
+from envhost_configdebug.common.base import AnyFormat
 
 
 @functools.cache

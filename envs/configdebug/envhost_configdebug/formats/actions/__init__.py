@@ -3,11 +3,11 @@
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from envhost_configdebug.common.base import Difficulty, Facts, Finding, Format, Hints, Sample, ToolVerdict
+from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents.writer import rewritten
 from envhost_configdebug.formats.actions import faults, generator, meaning, repairs, tool, validate, workflow
 from envhost_configdebug.formats.actions.workflow import Workflow
-from envhost_configdebug.formats.base import Difficulty, Facts, Finding, Format, Hints, Sample, ToolVerdict
-from envhost_configdebug.formats.text import Edit
 
 __all__ = ["FORMAT"]
 

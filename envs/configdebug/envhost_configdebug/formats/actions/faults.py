@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 
+from envhost_configdebug.common.base import Fault, FaultKind, Hints
+from envhost_configdebug.common.text import Edit, misspell
 from envhost_configdebug.documents import edits, schema_faults
 from envhost_configdebug.documents.nodes import Node, dotted, written
 from envhost_configdebug.documents.yaml_syntax import per_document, syntax_faults
 from envhost_configdebug.formats.actions import known, silent
 from envhost_configdebug.formats.actions.scopes import has_expression
 from envhost_configdebug.formats.actions.workflow import Site, Workflow, listed
-from envhost_configdebug.formats.base import Fault, FaultKind, Hints
-from envhost_configdebug.formats.text import Edit, misspell
 
 _Injector = Callable[[str, Workflow, random.Random], Iterator[Fault]]
 _MOST_PLACES = 40

@@ -3,8 +3,8 @@
 import random
 from typing import Any, NamedTuple
 
+from envhost_configdebug.common.base import Difficulty, Sample
 from envhost_configdebug.documents.writer import Flow, Quoted, Style, dump
-from envhost_configdebug.formats.base import Difficulty, Sample
 
 Data = dict[str, Any]
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable
 
+from envhost_configdebug.common import cron
+from envhost_configdebug.common.base import Fact, Facts, Path
 from envhost_configdebug.documents.nodes import Node, Route, add_facts, leaf
-from envhost_configdebug.formats import cron
 from envhost_configdebug.formats.actions.expression import ExpressionError
 from envhost_configdebug.formats.actions.scopes import has_expression, parts_of
 from envhost_configdebug.formats.actions.workflow import Site, Workflow
-from envhost_configdebug.formats.base import Fact, Facts, Path
 
 _ORDERED = ("options",)
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from envhost_configdebug.common.base import Finding, Hints
+from envhost_configdebug.common.text import Edit, closest
 from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.nodes import Node
 from envhost_configdebug.documents.schema_faults import schema_repairs
@@ -11,8 +13,6 @@ from envhost_configdebug.documents.schemas import Violation
 from envhost_configdebug.documents.yaml_syntax import syntax_repairs
 from envhost_configdebug.formats.actions import known
 from envhost_configdebug.formats.actions.workflow import Workflow
-from envhost_configdebug.formats.base import Finding, Hints
-from envhost_configdebug.formats.text import Edit, closest
 
 _EXPRESSION_MENDS = (
     (r"(\${{[^{}]*)}(?!})", r"\1}}"),

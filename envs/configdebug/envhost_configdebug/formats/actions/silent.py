@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from envhost_configdebug.common.slips import Names
 from envhost_configdebug.documents.nodes import Node
 from envhost_configdebug.formats.actions.expression import Expr, ExpressionError
 from envhost_configdebug.formats.actions.scopes import has_expression, parts_of
 from envhost_configdebug.formats.actions.shapes import EVENTS
 from envhost_configdebug.formats.actions.structure import quoted
 from envhost_configdebug.formats.actions.workflow import Problem, Site, Workflow
-from envhost_configdebug.formats.slips import Names
 
 _VERSION_KEY = re.compile(
     r"version|python|ruby|julia|toolchain|\b(go|php|node|rust|perl|elixir|scala)\b", re.IGNORECASE

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import yaml
 
+from envhost_configdebug.common.base import Finding
+from envhost_configdebug.common.text import Lines
 from envhost_configdebug.documents.nodes import Node
 from envhost_configdebug.formats.actions.shapes import ANYTHING, EVENTS, Shape
 from envhost_configdebug.formats.actions.typecheck import listing
 from envhost_configdebug.formats.actions.workflow import Problem, Site, is_one_expression, takes
-from envhost_configdebug.formats.base import Finding
-from envhost_configdebug.formats.text import Lines
 
 _EXPECTED = {"bool": ("boolean", (bool,)), "number": ("number", (int, float))}
 

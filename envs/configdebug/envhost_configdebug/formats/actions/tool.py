@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 
 from envhost import GradingFailed
+from envhost_configdebug.common.base import PastLimit, ToolVerdict, Unreadable
+from envhost_configdebug.common.sandbox import run_tool
+from envhost_configdebug.common.text import apply
 from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.nodes import Node
 from envhost_configdebug.documents.yaml_reader import load_all
-from envhost_configdebug.formats.base import PastLimit, ToolVerdict, Unreadable
-from envhost_configdebug.formats.sandbox import run_tool
-from envhost_configdebug.formats.text import apply
 
 _FLAGS = ("-no-color", "-shellcheck=", "-pyflakes=", "-config-file=settings.yaml", "-format={{json .}}")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from envhost_configdebug.common import cron
 from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.formats import cron
 from envhost_configdebug.formats.actions import patterns
 from envhost_configdebug.formats.actions.shapes import FILTERS
 from envhost_configdebug.formats.actions.structure import duplicates, missing, quoted

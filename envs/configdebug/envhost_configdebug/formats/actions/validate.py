@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from envhost_configdebug.common.base import Finding
+from envhost_configdebug.common.text import closest
 from envhost_configdebug.documents.schemas import Violation
 from envhost_configdebug.formats.actions import jobs, scopes, silent, structure, triggers
 from envhost_configdebug.formats.actions.workflow import Problem, Site, Workflow
-from envhost_configdebug.formats.base import Finding
-from envhost_configdebug.formats.text import closest
 
 _MOST_SLIPS = 10
 _FACTS_FOR_A_MISSING_PART = 4

@@ -3,13 +3,13 @@
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from envhost_configdebug.common.base import Difficulty, Facts, Finding, Format, Hints, Path, Sample, ToolVerdict
+from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents import writer
 from envhost_configdebug.documents.nodes import Node
 from envhost_configdebug.documents.schema_faults import schema_repairs
 from envhost_configdebug.documents.yaml_syntax import syntax_repairs
-from envhost_configdebug.formats.base import Difficulty, Facts, Finding, Format, Hints, Path, Sample, ToolVerdict
 from envhost_configdebug.formats.compose import faults, generator, meaning, merging, repairs, rules, tool
-from envhost_configdebug.formats.text import Edit
 
 
 class Compose(Format[Node]):

@@ -6,14 +6,14 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from envhost_configdebug.common.base import Fault, FaultKind
+from envhost_configdebug.common.text import misspell
 from envhost_configdebug.documents import edits, schema_faults
 from envhost_configdebug.documents.nodes import Node, Place, dotted, written
 from envhost_configdebug.documents.schemas import JsonSchema, shipped
 from envhost_configdebug.documents.yaml_syntax import syntax_faults
-from envhost_configdebug.formats.base import Fault, FaultKind
 from envhost_configdebug.formats.compose import values
 from envhost_configdebug.formats.compose.references import references
-from envhost_configdebug.formats.text import misspell
 
 _RENAMES_OFFERED = 20
 

@@ -3,10 +3,10 @@
 import random
 from typing import Any, NamedTuple
 
+from envhost_configdebug.common.base import Difficulty, Sample
+from envhost_configdebug.common.names import project_name
 from envhost_configdebug.documents.nodes import Route
 from envhost_configdebug.documents.writer import Flow, Quoted, dump, random_style
-from envhost_configdebug.formats.base import Difficulty, Sample
-from envhost_configdebug.formats.names import project_name
 
 
 class _Store(NamedTuple):

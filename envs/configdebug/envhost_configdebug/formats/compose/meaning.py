@@ -3,8 +3,8 @@
 import re
 from collections.abc import Hashable
 
+from envhost_configdebug.common.base import Fact, Facts, Path
 from envhost_configdebug.documents.nodes import Node, Route, add_facts, leaf
-from envhost_configdebug.formats.base import Fact, Facts, Path
 from envhost_configdebug.formats.compose import values
 
 _DECLARATIONS = ("networks", "volumes", "secrets", "configs", "models")

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from functools import reduce
 
+from envhost_configdebug.common.base import Finding, Unreadable
 from envhost_configdebug.documents import yaml_reader
 from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.formats.base import Finding, Unreadable
 
 _REPLACED = ("command", "entrypoint", "test")
 _MOST_DOCUMENTS = 20

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.nodes import Node
 from envhost_configdebug.formats.compose import values
-from envhost_configdebug.formats.text import Edit
 
 
 class Reference(NamedTuple):

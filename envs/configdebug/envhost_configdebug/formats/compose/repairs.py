@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from envhost_configdebug.common.base import Finding, Hints
+from envhost_configdebug.common.text import Edit, closest
 from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.nodes import Node
 from envhost_configdebug.documents.schemas import Violation
-from envhost_configdebug.formats.base import Finding, Hints
 from envhost_configdebug.formats.compose.references import Reference
-from envhost_configdebug.formats.text import Edit, closest
 
 _RESPELLINGS = {
     "interpolation": (r"\Z", "}"),

@@ -7,9 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any
 
+from envhost_configdebug.common.base import Finding
 from envhost_configdebug.documents.nodes import Node, Route, dotted, everything
 from envhost_configdebug.documents.schemas import Violation, shipped
-from envhost_configdebug.formats.base import Finding
 from envhost_configdebug.formats.compose import values
 from envhost_configdebug.formats.compose.references import Reference, references
 

@@ -4,9 +4,9 @@ import json
 import re
 from typing import Any
 
-from envhost_configdebug.formats.base import ToolVerdict, Unreadable
+from envhost_configdebug.common.base import ToolVerdict, Unreadable
+from envhost_configdebug.common.sandbox import run_tool
 from envhost_configdebug.formats.compose import merging
-from envhost_configdebug.formats.sandbox import run_tool
 
 _OPENS_FILES = re.compile(r"include|extends|env_file|label_file|[\\!]", re.IGNORECASE)
 """The keys that make Compose read a file, and the escapes and tags that could spell one."""

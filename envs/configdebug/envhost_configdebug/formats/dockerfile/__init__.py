@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from envhost_configdebug.formats.base import Difficulty, Facts, Finding, Format, Hints, Sample, ToolVerdict
+from envhost_configdebug.common.base import Difficulty, Facts, Finding, Format, Hints, Sample, ToolVerdict
+from envhost_configdebug.common.text import Edit, Statement
 from envhost_configdebug.formats.dockerfile import faults, generate, meaning, parser, repairs, rewrites, tool, validate
 from envhost_configdebug.formats.dockerfile.parser import Dockerfile
-from envhost_configdebug.formats.text import Edit, Statement
 
 __all__ = ["FORMAT"]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from envhost_configdebug.formats.base import MAX_DEPTH
+from envhost_configdebug.common.base import MAX_DEPTH
 
 _NAME = re.compile(r"[0-9]+|[@*#?$!-]|\w*")
 _MODIFIER = re.compile(r":?[-+?]|##?|%%?|//?")

@@ -5,14 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from envhost_configdebug.formats.base import Fault, FaultKind
+from envhost_configdebug.common.base import Fault, FaultKind
+from envhost_configdebug.common.text import Edit, misspell
 from envhost_configdebug.formats.dockerfile import hints
 from envhost_configdebug.formats.dockerfile.arguments import expanded_words
 from envhost_configdebug.formats.dockerfile.flags import DURATIONS, SWITCHES, mount_options
 from envhost_configdebug.formats.dockerfile.instruction import Instruction, Word, json_array, split_pair
 from envhost_configdebug.formats.dockerfile.parser import Dockerfile
 from envhost_configdebug.formats.dockerfile.stages import stage_indices, stage_uses
-from envhost_configdebug.formats.text import Edit, misspell
 
 Faults = Iterator[Fault]
 

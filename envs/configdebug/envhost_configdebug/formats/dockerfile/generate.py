@@ -7,7 +7,7 @@ import json
 import random
 from typing import NamedTuple
 
-from envhost_configdebug.formats.base import Difficulty, Sample
+from envhost_configdebug.common.base import Difficulty, Sample
 
 _OWNERS = ("almanac", "beacon", "cobalt", "fathom", "gantry", "isobar", "kestrel", "lantern", "pylon", "tundra")
 _JOBS = ("api", "billing", "catalog", "exporter", "gateway", "indexer", "mailer", "reports", "scheduler", "search")

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from envhost_configdebug.formats.text import Edit
+from envhost_configdebug.common.text import Edit
 
 KEYWORDS = (
     "ADD",

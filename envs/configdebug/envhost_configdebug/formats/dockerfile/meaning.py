@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
-from envhost_configdebug.formats.base import Fact, Facts, Path
+from envhost_configdebug.common.base import Fact, Facts, Path
 from envhost_configdebug.formats.dockerfile.arguments import parts_of
 from envhost_configdebug.formats.dockerfile.expansion import variables_in
 from envhost_configdebug.formats.dockerfile.flags import DURATIONS, mount_key, mount_options, seconds, unquoted

@@ -6,10 +6,10 @@ It reads past a missing or stray line continuation and an unterminated heredoc, 
 import re
 from dataclasses import dataclass, field
 
-from envhost_configdebug.formats.base import Finding
+from envhost_configdebug.common.base import Finding
+from envhost_configdebug.common.text import Edit, Lines
 from envhost_configdebug.formats.dockerfile.instruction import KEYWORDS, Heredoc, Instruction, Word, json_array
 from envhost_configdebug.formats.dockerfile.spelling import Names
-from envhost_configdebug.formats.text import Edit, Lines
 
 _DIRECTIVE = re.compile(r"\s*+#\s*+(syntax|escape|check)\s*+=\s*+(.+)", re.IGNORECASE)
 _HEAD = re.compile(r"[^ \t\v\f\r]*")

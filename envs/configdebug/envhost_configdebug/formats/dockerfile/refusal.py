@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from envhost_configdebug.formats.base import Finding
+from envhost_configdebug.common.base import Finding
 from envhost_configdebug.formats.dockerfile.instruction import Instruction, Word
 
 

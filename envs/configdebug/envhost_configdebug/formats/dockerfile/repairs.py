@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from envhost_configdebug.formats.base import Finding, Hints
+from envhost_configdebug.common.base import Finding, Hints
+from envhost_configdebug.common.text import Edit, closest
 from envhost_configdebug.formats.dockerfile import hints as subjects
 from envhost_configdebug.formats.dockerfile.instruction import KEYWORDS, Instruction, Word
 from envhost_configdebug.formats.dockerfile.parser import Dockerfile
-from envhost_configdebug.formats.text import Edit, closest
 
 Guesses = Iterator[Sequence[Edit]]
 

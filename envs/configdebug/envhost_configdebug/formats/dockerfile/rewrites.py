@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
+from envhost_configdebug.common.text import Edit, apply
 from envhost_configdebug.formats.dockerfile.instruction import Instruction, json_array
 from envhost_configdebug.formats.dockerfile.parser import Dockerfile
-from envhost_configdebug.formats.text import Edit, apply
 
 
 def rewrites(file: Dockerfile) -> Iterator[str]:

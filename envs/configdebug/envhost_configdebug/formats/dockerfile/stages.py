@@ -7,7 +7,7 @@ file itself suggests that a stage was meant.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envhost_configdebug.formats.base import Finding
+from envhost_configdebug.common.base import Finding
 from envhost_configdebug.formats.dockerfile.flags import mount_key, mount_options, unquoted
 from envhost_configdebug.formats.dockerfile.instruction import Instruction, Word
 from envhost_configdebug.formats.dockerfile.parser import Dockerfile

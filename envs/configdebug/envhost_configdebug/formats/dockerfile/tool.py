@@ -11,7 +11,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from envhost import GradingFailed
-from envhost_configdebug.formats.base import ToolVerdict
+from envhost_configdebug.common.base import ToolVerdict
+from envhost_configdebug.common.sandbox import run_tool
+from envhost_configdebug.common.text import Edit, apply
 from envhost_configdebug.formats.dockerfile.arguments import expanded_words, parts_of
 from envhost_configdebug.formats.dockerfile.expansion import expand, variables_in
 from envhost_configdebug.formats.dockerfile.flags import check_flags
@@ -20,8 +22,6 @@ from envhost_configdebug.formats.dockerfile.parser import Dockerfile, parse
 from envhost_configdebug.formats.dockerfile.refusal import Refused
 from envhost_configdebug.formats.dockerfile.stages import stage_indices
 from envhost_configdebug.formats.dockerfile.validate import global_scope
-from envhost_configdebug.formats.sandbox import run_tool
-from envhost_configdebug.formats.text import Edit, apply
 
 _CLASSIC_FLAG = re.compile(r"--(from|chown|platform|interval|timeout|start-period|retries)\b")
 _NO_SUCH_STAGE = "0-no-such-stage"  # A stage's name cannot start with a digit.

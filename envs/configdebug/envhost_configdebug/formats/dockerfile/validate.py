@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from envhost_configdebug.formats.base import Finding
+from envhost_configdebug.common.base import Finding
 from envhost_configdebug.formats.dockerfile.arguments import check_instruction, expanded_words, parts_of
 from envhost_configdebug.formats.dockerfile.expansion import expand, variables_in
 from envhost_configdebug.formats.dockerfile.instruction import Instruction, Word

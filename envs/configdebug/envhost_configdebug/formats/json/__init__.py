@@ -4,14 +4,14 @@ import json
 import random
 from collections.abc import Iterator, Sequence
 
+from envhost_configdebug.common.base import Difficulty, Finding, Hints, Sample
+from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents import json_reader
 from envhost_configdebug.documents.schema_faults import schema_repairs
 from envhost_configdebug.documents.schema_format import SCHEMA_KINDS, Documents, SchemaFormat
 from envhost_configdebug.documents.settings import service_settings
 from envhost_configdebug.documents.writer import shuffled
-from envhost_configdebug.formats.base import Difficulty, Finding, Hints, Sample
 from envhost_configdebug.formats.json import syntax
-from envhost_configdebug.formats.text import Edit
 
 
 class Json(SchemaFormat):

@@ -5,12 +5,12 @@ import random
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from envhost_configdebug.common.base import Difficulty, Fault, FaultKind, Finding
+from envhost_configdebug.common.text import Edit, indent_of
 from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.json_reader import Stop
 from envhost_configdebug.documents.nodes import Node, written
 from envhost_configdebug.documents.schema_format import Documents
-from envhost_configdebug.formats.base import Difficulty, Fault, FaultKind, Finding
-from envhost_configdebug.formats.text import Edit, indent_of
 
 _Slip = Callable[[str, Node, Node], Edit | None]
 """Breaks a node, given the text and its parent, if the slip fits it."""

@@ -4,8 +4,9 @@ import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from envhost import GradingFailed
+from envhost_configdebug.common.base import Difficulty, Facts, Finding, Format, Hints, Path, Sample, ToolVerdict
+from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents.writer import rewritten
-from envhost_configdebug.formats.base import Difficulty, Facts, Finding, Format, Hints, Path, Sample, ToolVerdict
 from envhost_configdebug.formats.kubernetes import (
     dry_run,
     faults,
@@ -18,7 +19,6 @@ from envhost_configdebug.formats.kubernetes import (
 )
 from envhost_configdebug.formats.kubernetes.catalog import is_custom
 from envhost_configdebug.formats.kubernetes.manifest import Manifest
-from envhost_configdebug.formats.text import Edit
 
 __all__ = ["FORMAT"]
 

@@ -5,19 +5,19 @@ import random
 import re
 from collections.abc import Callable, Iterator
 
+from envhost_configdebug.common.base import Fault, FaultKind, Hints
+from envhost_configdebug.common.text import Edit, misspell
 from envhost_configdebug.documents import edits, schema_faults
 from envhost_configdebug.documents.nodes import Node, dotted, leaf, written
 from envhost_configdebug.documents.writer import scalar_source
 from envhost_configdebug.documents.yaml_reader import resolve
 from envhost_configdebug.documents.yaml_syntax import per_document, syntax_faults
-from envhost_configdebug.formats.base import Fault, FaultKind, Hints
 from envhost_configdebug.formats.kubernetes import values
 from envhost_configdebug.formats.kubernetes.catalog import DEFAULTS, catalog
 from envhost_configdebug.formats.kubernetes.manifest import Field, Manifest, Resource
 from envhost_configdebug.formats.kubernetes.pod_rules import containers
 from envhost_configdebug.formats.kubernetes.references import Cluster, named_ports, pods, target_kind, volumes
 from envhost_configdebug.formats.kubernetes.schema import decoded
-from envhost_configdebug.formats.text import Edit, misspell
 
 _REMOVED_VERSIONS = {
     "apps/v1": ("extensions/v1beta1", "apps/v1beta2", "v1", "app/v1"),

@@ -4,8 +4,8 @@ import base64
 import random
 from typing import Any
 
+from envhost_configdebug.common.base import Difficulty, Sample
 from envhost_configdebug.documents.writer import Flow, Quoted, Style, dump
-from envhost_configdebug.formats.base import Difficulty, Sample
 
 Data = dict[str, Any]
 

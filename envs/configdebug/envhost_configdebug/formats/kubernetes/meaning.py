@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
+from envhost_configdebug.common import cron
+from envhost_configdebug.common.base import Fact, Facts, Path
+from envhost_configdebug.common.text import closest
 from envhost_configdebug.documents.nodes import Node, Route, add_facts, leaf
-from envhost_configdebug.formats import cron
-from envhost_configdebug.formats.base import Fact, Facts, Path
 from envhost_configdebug.formats.kubernetes import values
 from envhost_configdebug.formats.kubernetes.catalog import DEFAULTS, catalog
 from envhost_configdebug.formats.kubernetes.manifest import Field, Manifest, Resource
 from envhost_configdebug.formats.kubernetes.schema import decoded
-from envhost_configdebug.formats.text import closest
 
 # The lists whose order means nothing: by the key that tells their items apart, or as sets of strings.
 _ITEM_KEYS = {

@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from envhost_configdebug.common.slips import Names
 from envhost_configdebug.documents.nodes import Node
 from envhost_configdebug.formats.kubernetes import values
 from envhost_configdebug.formats.kubernetes.manifest import Field, Problem, Resource
 from envhost_configdebug.formats.kubernetes.pod_rules import PROBES, containers
 from envhost_configdebug.formats.kubernetes.schema import shown
-from envhost_configdebug.formats.slips import Names
 
 _TARGET_KINDS = {
     **{

@@ -4,14 +4,14 @@ import base64
 import re
 from collections.abc import Iterator, Sequence
 
+from envhost_configdebug.common.base import Finding, Hints
+from envhost_configdebug.common.text import Edit, closest
 from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.nodes import Node
 from envhost_configdebug.documents.schema_faults import schema_repairs
 from envhost_configdebug.documents.schemas import Violation
 from envhost_configdebug.documents.yaml_reader import resolve
 from envhost_configdebug.documents.yaml_syntax import syntax_repairs
-from envhost_configdebug.formats.base import Finding, Hints
-from envhost_configdebug.formats.text import Edit, closest
 
 _UNITS = {"k": "Ki", "m": "Mi", "g": "Gi", "t": "Ti"}
 

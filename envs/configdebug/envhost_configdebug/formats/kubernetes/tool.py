@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from envhost_configdebug.common.base import PastLimit, Unreadable
 from envhost_configdebug.documents.yaml_reader import load_all
-from envhost_configdebug.formats.base import PastLimit, Unreadable
 from envhost_configdebug.formats.kubernetes.dry_run import DryRun
 
 _SEPARATOR = re.compile(r"(?m)^---(?=\s)")

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from envhost_configdebug.common.base import Finding
+from envhost_configdebug.common.text import closest
 from envhost_configdebug.documents.nodes import dotted
 from envhost_configdebug.documents.schemas import Violation
-from envhost_configdebug.formats.base import Finding
 from envhost_configdebug.formats.kubernetes import object_rules, pod_rules, values, workload_rules
 from envhost_configdebug.formats.kubernetes.catalog import catalog
 from envhost_configdebug.formats.kubernetes.manifest import Field, Manifest, Problem, Resource, is_empty_item
 from envhost_configdebug.formats.kubernetes.references import Cluster
 from envhost_configdebug.formats.kubernetes.schema import field_problems, identity_problems
-from envhost_configdebug.formats.text import closest
 
 _RULES = pod_rules.RULES | workload_rules.RULES | object_rules.RULES
 _MOST_SLIPS = 10

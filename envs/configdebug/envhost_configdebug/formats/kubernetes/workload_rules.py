@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from envhost_configdebug.common import cron
 from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.formats import cron
 from envhost_configdebug.formats.kubernetes import values
 from envhost_configdebug.formats.kubernetes.manifest import Problem, is_set, number
 from envhost_configdebug.formats.kubernetes.rules import Rules, forbidden

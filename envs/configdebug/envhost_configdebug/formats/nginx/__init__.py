@@ -3,10 +3,10 @@
 import random
 from collections.abc import Iterable, Mapping, Sequence
 
-from envhost_configdebug.formats.base import Difficulty, Facts, Finding, Format, Hints, Sample, ToolVerdict
+from envhost_configdebug.common.base import Difficulty, Facts, Finding, Format, Hints, Sample, ToolVerdict
+from envhost_configdebug.common.text import Edit
 from envhost_configdebug.formats.nginx import faults, generate, meaning, repairs, rewrites, tool, tree, validate
 from envhost_configdebug.formats.nginx.tree import Config
-from envhost_configdebug.formats.text import Edit
 
 __all__ = ["FORMAT"]
 

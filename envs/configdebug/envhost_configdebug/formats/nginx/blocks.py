@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator
 
-from envhost_configdebug.formats.base import Finding
+from envhost_configdebug.common.base import Finding
 from envhost_configdebug.formats.nginx.addresses import SOCKET_OPTIONS, socket_of
 from envhost_configdebug.formats.nginx.locations import match_of
 from envhost_configdebug.formats.nginx.refusal import Place, duplicate, parameter

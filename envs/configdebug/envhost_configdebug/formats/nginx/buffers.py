@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from envhost_configdebug.formats.base import Finding
+from envhost_configdebug.common.base import Finding
 from envhost_configdebug.formats.nginx.arguments import CACHES
 from envhost_configdebug.formats.nginx.tree import Directive
 from envhost_configdebug.formats.nginx.values import size

@@ -1,8 +1,8 @@
 """Edits that faults and repairs share, and the names under which a description gives a lost value."""
 
+from envhost_configdebug.common.text import Edit
 from envhost_configdebug.formats.nginx.lexer import Word
 from envhost_configdebug.formats.nginx.tree import Directive
-from envhost_configdebug.formats.text import Edit
 
 
 def written(text: str, word: Word) -> str:

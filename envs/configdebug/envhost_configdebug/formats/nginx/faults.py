@@ -4,7 +4,8 @@ import random
 import re
 from collections.abc import Iterator
 
-from envhost_configdebug.formats.base import Fault, FaultKind
+from envhost_configdebug.common.base import Fault, FaultKind
+from envhost_configdebug.common.text import Edit, misspell
 from envhost_configdebug.formats.nginx import edits
 from envhost_configdebug.formats.nginx.addresses import split_address, takes_uri
 from envhost_configdebug.formats.nginx.references import ZONES, Mention, References
@@ -12,7 +13,6 @@ from envhost_configdebug.formats.nginx.table import BUILT_IN, directives
 from envhost_configdebug.formats.nginx.tree import Config, Directive
 from envhost_configdebug.formats.nginx.values import choices
 from envhost_configdebug.formats.nginx.variables import FAMILIES
-from envhost_configdebug.formats.text import Edit, misspell
 
 Faults = Iterator[Fault]
 

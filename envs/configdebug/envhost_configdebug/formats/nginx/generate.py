@@ -4,7 +4,7 @@ import copy
 import random
 from collections.abc import Iterator
 
-from envhost_configdebug.formats.base import Difficulty, Sample
+from envhost_configdebug.common.base import Difficulty, Sample
 
 Node = str | tuple[str, "list[Node]"]
 """A directive without its `;`, a comment, or a block's header and contents."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable
 
-from envhost_configdebug.formats.base import Fact, Facts, Path
+from envhost_configdebug.common.base import Fact, Facts, Path
 from envhost_configdebug.formats.nginx.addresses import socket_of
 from envhost_configdebug.formats.nginx.locations import condition_of, match_of
 from envhost_configdebug.formats.nginx.tree import Config, Directive

@@ -7,7 +7,7 @@ name is a fault only if it is one slip away from a known one.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envhost_configdebug.formats.base import Finding
+from envhost_configdebug.common.base import Finding
 from envhost_configdebug.formats.nginx import variables
 from envhost_configdebug.formats.nginx.addresses import PASSES, split_address
 from envhost_configdebug.formats.nginx.arguments import CACHES

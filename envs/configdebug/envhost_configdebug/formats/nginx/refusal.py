@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from envhost_configdebug.formats.base import Finding
+from envhost_configdebug.common.base import Finding
 from envhost_configdebug.formats.nginx.lexer import Word
 from envhost_configdebug.formats.nginx.patterns import pattern_fault
 from envhost_configdebug.formats.nginx.tree import Directive

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from envhost_configdebug.formats.base import Finding, Hints
+from envhost_configdebug.common.base import Finding, Hints
+from envhost_configdebug.common.text import Edit, closest
 from envhost_configdebug.formats.nginx import edits
 from envhost_configdebug.formats.nginx.refusal import Place
 from envhost_configdebug.formats.nginx.table import directives
-from envhost_configdebug.formats.text import Edit, closest
 
 Guesses = Iterator[Sequence[Edit]]
 

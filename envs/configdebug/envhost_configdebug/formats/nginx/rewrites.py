@@ -3,10 +3,10 @@
 import random
 from collections.abc import Iterator
 
+from envhost_configdebug.common.text import Edit, apply
 from envhost_configdebug.formats.nginx.lexer import quote
 from envhost_configdebug.formats.nginx.tree import Config, Directive
 from envhost_configdebug.formats.nginx.values import amount
-from envhost_configdebug.formats.text import Edit, apply
 
 
 def rewrites(config: Config, rng: random.Random) -> Iterator[str]:

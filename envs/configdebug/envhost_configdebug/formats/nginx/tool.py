@@ -3,7 +3,8 @@
 import re
 
 from envhost import GradingFailed
-from envhost_configdebug.formats.base import ToolVerdict, Unreadable
+from envhost_configdebug.common.base import ToolVerdict, Unreadable
+from envhost_configdebug.common.sandbox import run_tool
 from envhost_configdebug.formats.nginx.lexer import quote
 from envhost_configdebug.formats.nginx.references import References
 from envhost_configdebug.formats.nginx.stand_in import FILES, StandIn
@@ -11,7 +12,6 @@ from envhost_configdebug.formats.nginx.table import BUILT_IN
 from envhost_configdebug.formats.nginx.tree import Config, parse
 from envhost_configdebug.formats.nginx.validate import from_loaded_modules
 from envhost_configdebug.formats.nginx.variables import NEWER_VARIABLES
-from envhost_configdebug.formats.sandbox import run_tool
 
 _DECLARATIONS = {
     "variable": "map $uri {variable} {{}}",

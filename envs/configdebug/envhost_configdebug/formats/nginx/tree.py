@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from envhost_configdebug.formats.base import MAX_DEPTH, Finding, PastLimit, Unreadable
+from envhost_configdebug.common.base import MAX_DEPTH, Finding, PastLimit, Unreadable
+from envhost_configdebug.common.text import Edit
 from envhost_configdebug.formats.nginx.lexer import AFTER_QUOTE, END_OF_FILE, OPEN_QUOTE, Phrase, Word, read_phrases
 from envhost_configdebug.formats.nginx.table import DATA_BLOCKS, Spec, directives, inner_context, meant_directive
-from envhost_configdebug.formats.text import Edit
 
 _ALSO_PARAMETERS = {("rewrite", "break"), ("listen", "ssl"), ("listen", "http2")}
 _STOCK_INCLUDE = re.compile(r"(.*/)?(mime\.types|[a-z]+_params|fastcgi\.conf)")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from envhost_configdebug.formats.base import Finding
+from envhost_configdebug.common.base import Finding
 from envhost_configdebug.formats.nginx.arguments import RULES, check_entry
 from envhost_configdebug.formats.nginx.blocks import check_blocks
 from envhost_configdebug.formats.nginx.buffers import check_buffers

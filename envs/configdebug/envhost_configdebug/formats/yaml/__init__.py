@@ -4,13 +4,13 @@ import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from envhost_configdebug.common.base import Difficulty, Finding, Hints, Sample
+from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents import schema_faults, writer, yaml_reader
 from envhost_configdebug.documents.nodes import Node, Route
 from envhost_configdebug.documents.schema_format import SCHEMA_KINDS, Documents, SchemaFormat, schema_kind
 from envhost_configdebug.documents.settings import service_settings
 from envhost_configdebug.documents.yaml_syntax import syntax_faults, syntax_repairs
-from envhost_configdebug.formats.base import Difficulty, Finding, Hints, Sample
-from envhost_configdebug.formats.text import Edit
 
 _COMMENTS: dict[Route, str] = {
     ("server",): "Where the service listens",

@@ -1,0 +1,78 @@
+"""Answers REQUEST_INFO from a case's records. It charges nothing: the desk keeps the budget."""
+
+from envhost_aegis.cases.tiers import Case
+from envhost_aegis.models import Action, Lookup, Request
+from envhost_aegis.world.regulations import REGULATIONS, retrieve
+
+
+class Mistake(Exception):
+    """A look-up cannot be answered. The message is the agent's feedback."""
+
+
+def target_of(case: Case, action: Action) -> str:
+    """The id that an action is about. The customer stands for the account under review."""
+    target = (action.target_id or "").strip().upper()
+    return case.account.target_id if target in ("", case.customer.id) else target
+
+
+def make_request(case: Case, action: Action) -> Request:
+    """The look-up that `action` asks for."""
+    topic, query, target = action.topic or "customer_file", (action.query or "").strip(), target_of(case, action)
+    names = {each.id: each.name for each in case.facts.parties} | {case.account.target_id: case.customer.name}
+    accounts = {account for each in case.facts.transactions for account in (each.account, each.counterparty)}
+    if target not in names and not (topic == "history" and target in accounts):
+        raise Mistake(f"This case has no {topic} for {action.target_id!r}. Leave out target_id to mean the account.")
+    if topic == "screening":
+        return _screening(case, query or names[target])
+    if topic == "regulation" and not query:
+        raise Mistake("A regulation look-up needs a query: keywords or a citation.")
+    return Request(topic=topic, subject=query if topic == "regulation" else target)
+
+
+def whole_file(case: Case) -> tuple[Request, ...]:
+    """The look-ups that a case comes with when the agent may make none."""
+    account = case.account.target_id
+    owners = (Request(topic="ownership", subject=account),) if case.facts.stakes else ()
+    screened = [each for each in case.facts.parties if each.role == "owner"] or [case.customer]
+    return (
+        Request(topic="customer_file", subject=account),
+        *owners,
+        *(_screening(case, each.name) for each in screened),
+    )
+
+
+def answer(case: Case, request: Request) -> Lookup:
+    """What a look-up returns."""
+    topic, subject, facts = request.topic, request.subject, case.facts
+    whole_account = subject == case.account.target_id
+    if topic == "screening":
+        return Lookup(topic=topic, subject=subject, candidates=tuple(map(case.watchlist.candidate, request.hits)))
+    if topic == "regulation":
+        return Lookup(topic=topic, subject=subject, regulations=tuple(REGULATIONS[each] for each in retrieve(subject)))
+    if topic == "ownership":
+        return _ownership(case, subject, case.customer.id if whole_account else subject)
+    if topic == "history":
+        elsewhere = (each for each in facts.transactions if each.account != case.account.target_id)
+        found = tuple(each for each in elsewhere if whole_account or subject in (each.account, each.counterparty))
+        return Lookup(topic=topic, subject=subject, transactions=found)
+    if not whole_account:
+        return Lookup(topic=topic, subject=subject, parties=tuple(each for each in facts.parties if each.id == subject))
+    parties = tuple(each for each in facts.parties if each.role != "owner")
+    return Lookup(topic=topic, subject=subject, parties=parties, notes=facts.notes, cash_reports=facts.cash_reports)
+
+
+def _screening(case: Case, name: str) -> Request:
+    return Request(topic="screening", subject=name, hits=case.watchlist.search(name))
+
+
+def _ownership(case: Case, subject: str, company: str) -> Lookup:
+    """Every stake above `company`, at any distance."""
+    above = {company}
+    while owners := {each.owner for each in case.facts.stakes if each.company in above} - above:
+        above |= owners
+    return Lookup(
+        topic="ownership",
+        subject=subject,
+        parties=tuple(each for each in case.facts.parties if each.id in above),
+        stakes=tuple(each for each in case.facts.stakes if each.company in above),
+    )

@@ -1,0 +1,38 @@
+"""Gathers the records that an observation shows, whichever look-ups brought them."""
+
+from envhost_aegis.models import Observation
+from envhost_aegis.world.records import Candidate, Party
+from envhost_aegis.world.rules import Cash
+from envhost_aegis.world.screening import difference
+
+
+class Dossier:
+    """What the agent knows of the open case, with each record once."""
+
+    def __init__(self, observation: Observation) -> None:
+        lookups = observation.lookups
+        found = [each for lookup in lookups for each in lookup.transactions]
+        self.account = observation.account_metadata.target_id
+        self.holidays = observation.bank_holidays
+        self.transactions = {each.id: each for each in (*observation.transactions, *found)}
+        self.parties = {each.id: each for lookup in lookups for each in lookup.parties}
+        self.notes = {each.id: each for lookup in lookups for each in lookup.notes}
+        self.stakes = {each.id: each for lookup in lookups for each in lookup.stakes}
+        self.reported_days = {each.business_day for lookup in lookups for each in lookup.cash_reports}
+        self.screenings = {lookup.subject: lookup.candidates for lookup in lookups if lookup.topic == "screening"}
+
+    def cash(self) -> list[Cash]:
+        return [
+            Cash(each.id, each.date, each.kind == "cash_in", each.cents)
+            for each in self.transactions.values()
+            if each.kind.startswith("cash")
+        ]
+
+    def to_screen(self) -> list[Party]:
+        """The known parties with no owner above them."""
+        owned = {each.company for each in self.stakes.values()}
+        return [each for each in self.parties.values() if each.id not in owned]
+
+    def matches(self, party: Party) -> list[Candidate]:
+        """The candidates found so far that are `party`."""
+        return [each for each in self.screenings.get(party.name, ()) if difference(party, each) is None]

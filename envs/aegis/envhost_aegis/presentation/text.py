@@ -1,0 +1,105 @@
+"""An observation as a model reads it."""
+
+from collections.abc import Iterator
+
+from envhost_aegis.models import Lookup, Observation
+from envhost_aegis.presentation.dossier import Dossier
+from envhost_aegis.world.records import Candidate, Party, Regulation, Transaction
+from envhost_aegis.world.rules import business_day, is_given
+from envhost_aegis.world.screening import difference
+
+_PRESENCE = {True: "present", False: "missing"}
+
+
+def as_text(observation: Observation) -> str:
+    if not observation.cases_left:
+        return f"{observation.feedback} The queue is empty."
+    lines = _triage(observation) if observation.task == "triage" else _case(observation)
+    return "\n".join(filter(None, (observation.feedback, *lines)))
+
+
+def _case(observation: Observation) -> Iterator[str]:
+    account = observation.account_metadata
+    yield "Bank policy:"
+    yield from (f"- {clause}" for clause in observation.bank_policy)
+    yield "Rules retrieved (not all apply):"
+    yield from map(_regulation, observation.retrieved_regs)
+    yield f"Account {account.target_id}: {account.holder}, {account.tier}, open {account.age_days} days."
+    yield from (f"Bank holiday: {day:%a} {day}." for day in observation.bank_holidays)
+    yield from map(_transaction, observation.transactions)
+    for lookup in observation.lookups:
+        yield f"Look-up {lookup.topic}, {lookup.subject}:"
+        yield from list(_lookup(lookup)) or ["- nothing found"]
+    yield f"Look-ups left: {observation.lookups_left}. Cases left: {observation.cases_left}."
+
+
+def _lookup(lookup: Lookup) -> Iterator[str]:
+    yield from map(_party, lookup.parties)
+    for note in lookup.notes:
+        yield f"- {note.id} {note.text}" + (f" About {', '.join(note.about)}." if note.about else "")
+    yield from (f"- {each.id} cash report filed for {each.business_day}" for each in lookup.cash_reports)
+    yield from map(_candidate, lookup.candidates)
+    yield from (f"- {each.id} {each.owner} owns {each.percent:g}% of {each.company}" for each in lookup.stakes)
+    yield from (f"{_transaction(each)} (account {each.account})" for each in lookup.transactions)
+    yield from map(_regulation, lookup.regulations)
+
+
+def _regulation(rule: Regulation) -> str:
+    return f"- {rule.citation}, {rule.title}: {rule.text}"
+
+
+def _party(party: Party) -> str:
+    born = f", born {party.birth_date}" if party.birth_date else ""
+    return f"- {party.id} {party.role} {party.name}, {party.country}{born}"
+
+
+def _candidate(candidate: Candidate) -> str:
+    parts = [f"- {candidate.id} {candidate.name}"]
+    if candidate.weak_alias or candidate.matched_name != candidate.name:
+        parts.append(f"hit on {'weak alias' if candidate.weak_alias else 'alias'} {candidate.matched_name}")
+    if candidate.birth_dates:
+        parts.append(f"born {' or '.join(candidate.birth_dates)}")
+    return "; ".join([*parts, *candidate.countries, f"name score {candidate.score}"])
+
+
+def details(transaction: Transaction) -> str:
+    """Where a transaction was made, or with whom."""
+    if transaction.kind != "wire_in":
+        return transaction.branch or transaction.counterparty or ""
+    return ", ".join(f"sender {field}: {value or 'none'}" for field, value in _sender(transaction).items())
+
+
+def _sender(wire: Transaction) -> dict[str, str | None]:
+    return {"name": wire.sender_name, "address": wire.sender_address, "account": wire.sender_account}
+
+
+def _transaction(each: Transaction) -> str:
+    note = f' "{each.note}"' if each.note else ""
+    return f"- {each.id} {each.date:%a} {each.date} {each.kind} ${each.amount:,.2f} {details(each)}{note}"
+
+
+def _triage(observation: Observation) -> Iterator[str]:
+    """A digest for very small models. It compares fields, as a bank's tools do, and leaves the rules to the reader."""
+    dossier = Dossier(observation)
+    cash, wire = sorted(observation.transactions, key=lambda each: each.kind)
+    yield f"Customer: {observation.account_metadata.holder}"
+    yield f'Note: "{wire.note}"' if wire.note else ""
+    report = _PRESENCE[business_day(cash.date) in dossier.reported_days]
+    yield f"{cash.id} cash ${cash.amount:,.2f}, report {report}"
+    sender = _PRESENCE[all(map(is_given, _sender(wire).values()))]
+    yield f"{wire.id} wire ${wire.amount:,.2f}, sender details {sender}"
+    for party in dossier.to_screen():
+        yield _screened(dossier, party)
+
+
+def _screened(dossier: Dossier, party: Party) -> str:
+    matches = dossier.matches(party)
+    stake = next((each for each in dossier.stakes.values() if each.owner == party.id), None)
+    if stake:
+        return f"{stake.id} {'a listed' if matches else 'an unlisted'} party owns {stake.percent:g}%"
+    if matches:
+        dated = party.birth_date and matches[0].birth_dates
+        ids = " ".join(each.id for each in matches)
+        return f"{ids} sanctions list hit, {'birth date' if dated else 'name'} matches"
+    candidates = dossier.screenings[party.name]
+    return f"{candidates[0].id} sanctions list hit, {difference(party, candidates[0])}" if candidates else "No list hit"

@@ -1,0 +1,83 @@
+"""An observation as the dashboard shows it."""
+
+from collections.abc import Iterator, Sequence
+
+from envhost.views import Graph, Node, Table, Text, Tone, Widget
+from envhost_aegis.models import Lookup, Observation
+from envhost_aegis.presentation.text import details
+from envhost_aegis.world.records import Regulation, Transaction
+
+_TONES: dict[str, Tone] = {"Right": "good", "Wrong": "bad", "Undecided": "bad", "Mistake": "warning"}
+
+
+def as_view(observation: Observation) -> list[Widget]:
+    widgets: list[Widget] = []
+    if observation.feedback:
+        tone = _TONES.get(observation.feedback.partition(":")[0], "plain")
+        widgets.append(Text(title="Last action", text=observation.feedback, tone=tone))
+    if not observation.cases_left:
+        return [*widgets, Text(title="Case", text="The queue is empty.")]
+    account = observation.account_metadata
+    left = [observation.lookups_left, observation.cases_left]
+    widgets.append(
+        Table(
+            title="Case",
+            columns=["Account", "Holder", "Product", "Days open", "Look-ups left", "Cases left"],
+            rows=[[account.target_id, account.holder, account.tier, account.age_days, *left]],
+        )
+    )
+    widgets.append(_transactions("Transactions", observation.transactions))
+    if observation.bank_holidays:
+        widgets.append(Text(title="Bank holidays", text=", ".join(map(str, observation.bank_holidays))))
+    for lookup in observation.lookups:
+        title = f"{lookup.topic.replace('_', ' ').capitalize()}: {lookup.subject}"
+        widgets += list(_lookup(title, lookup)) or [Text(title=title, text="Nothing found.")]
+    widgets.append(Table(title="Bank policy", columns=["Clause"], rows=[[each] for each in observation.bank_policy]))
+    return [*widgets, _regulations("Rules retrieved (not all apply)", observation.retrieved_regs)]
+
+
+def _table(title: str, columns: list[str], rows: Sequence[Sequence[object]]) -> Table:
+    return Table(title=title, columns=columns, rows=[["" if cell is None else str(cell) for cell in r] for r in rows])
+
+
+def _transactions(title: str, transactions: Sequence[Transaction]) -> Table:
+    rows = [
+        (t.id, f"{t.date:%a} {t.date}", t.account, t.kind.replace("_", " "), f"${t.amount:,.2f}", details(t), t.note)
+        for t in transactions
+    ]
+    return _table(title, ["Id", "Date", "Account", "Kind", "Amount", "Details", "Note"], rows)
+
+
+def _regulations(title: str, rules: Sequence[Regulation]) -> Table:
+    return _table(title, ["Citation", "Title", "Text"], [(each.citation, each.title, each.text) for each in rules])
+
+
+def _lookup(title: str, lookup: Lookup) -> Iterator[Widget]:
+    parties = [(each.id, each.name, each.role, each.country, each.birth_date) for each in lookup.parties]
+    notes = [(each.id, each.text, ", ".join(each.about)) for each in lookup.notes]
+    reports = [(each.id, each.business_day) for each in lookup.cash_reports]
+    candidates = [
+        (
+            c.id,
+            c.name,
+            c.matched_name + " (weak alias)" * c.weak_alias,
+            c.score,
+            *map(", ".join, (c.birth_dates, c.countries)),
+        )
+        for c in lookup.candidates
+    ]
+    names = {each.id: each.name for each in lookup.parties}
+    stakes = [(each.id, names[each.owner], f"{each.percent:g}%", names[each.company]) for each in lookup.stakes]
+    tables = [
+        _table(title, ["Id", "Name", "Role", "Country", "Born"], parties),
+        _table("Staff notes", ["Id", "Note", "About"], notes),
+        _table("Cash reports filed", ["Id", "Business day"], reports),
+        _table(title, ["Id", "Entry", "Hit on", "Name score", "Born", "Countries"], candidates),
+        _table("Stakes", ["Id", "Owner", "Stake", "Company"], stakes),
+        _transactions(title, lookup.transactions),
+        _regulations(title, lookup.regulations),
+    ]
+    yield from (table for table in tables if table.rows)
+    if lookup.stakes:
+        nodes = [Node(id=party, label=name) for party, name in names.items()]
+        yield Graph(title="Who owns whom", nodes=nodes, edges=[(each.owner, each.company) for each in lookup.stakes])

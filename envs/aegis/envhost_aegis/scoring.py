@@ -1,0 +1,70 @@
+"""Prices a decision against a case's answer, and turns an episode's reward into its score."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from envhost_aegis.models import Action, Decision
+from envhost_aegis.world.regulations import cited
+
+Result = Literal["right", "false_positives", "false_negatives", "wrong_severity", "undecided"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a case calls for. Related rules and ids are fair to mention: they neither earn nor cost."""
+
+    decision: Decision
+    rule: str = ""
+    evidence: frozenset[str] = frozenset()
+    related_rules: frozenset[str] = frozenset()
+    related_ids: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Grade:
+    """The count that a closed case goes to, and the named parts of its reward."""
+
+    result: Result
+    components: dict[str, float]
+
+    @property
+    def reward(self) -> float:
+        return math.fsum(self.components.values())
+
+
+class Grader:
+    """The one set of prices for every task."""
+
+    FALSE_POSITIVE = -1.0
+    FALSE_NEGATIVE = -5.0
+    UNDECIDED = -5.0
+    DECISION = 0.5
+    CITATION = 0.25
+    EVIDENCE = 0.25
+    BASELINE = 0.0
+    """The mean reward that scores 0. Every constant policy expects less than nothing, on every task."""
+
+    def grade(self, answer: Answer, action: Action) -> Grade:
+        """Price a decision."""
+        if action.action_type == answer.decision == "APPROVE":
+            return Grade("right", {"decision": self.DECISION + self.CITATION + self.EVIDENCE})
+        if answer.decision == "APPROVE":
+            return Grade("false_positives", {"false_positive": self.FALSE_POSITIVE})
+        if action.action_type == "APPROVE":
+            return Grade("false_negatives", {"false_negative": self.FALSE_NEGATIVE})
+        if action.action_type != answer.decision:
+            return Grade("wrong_severity", {"decision": 0.0})
+        rules = cited(action.regulation_citation or "") - answer.related_rules
+        ids = {each.strip().upper() for each in action.evidence or ()} - answer.related_ids - {""}
+        proved = len(ids) / len(answer.evidence) if ids <= answer.evidence else 0.0
+        citation = self.CITATION if rules == {answer.rule} else 0.0
+        return Grade("right", {"decision": self.DECISION, "citation": citation, "evidence": self.EVIDENCE * proved})
+
+    def undecided(self) -> Grade:
+        """Price a case that was closed without a decision."""
+        return Grade("undecided", {"undecided": self.UNDECIDED})
+
+    def score(self, reward: float, cases: int) -> float:
+        """The mean reward per case, from the baseline (0) to 1.0 (1)."""
+        return min(1.0, max(0.0, (reward / cases - self.BASELINE) / (1.0 - self.BASELINE)))

@@ -1,0 +1,1 @@
+"""Where an episode's account comes from: the generator, or a user's own fleet."""

@@ -1,0 +1,74 @@
+"""Generated usage: 90 daily figures a series, in the shapes that real CloudWatch traces have."""
+
+from dataclasses import replace
+from random import Random
+
+from envhost_cloudarena.world.account import HISTORY_DAYS, RECENT_DAYS, Usage
+
+_MONTH = 30
+
+
+def wander(rng: Random, top: float, spread: float) -> list[float]:
+    """Days that drift, each close to the one before, between `top` and `spread` of it below."""
+    draw = rng.random
+    depth = draw()
+    days = []
+    for _ in range(HISTORY_DAYS):
+        depth = 0.6 * depth + 0.4 * draw()
+        days.append(int(top * (1 - spread * depth) * 100) / 100)
+    return days
+
+
+def idle(rng: Random, memory: float, activity: float) -> Usage:
+    """About 0.1% of CPU, with a daily blip of 1 to 2% from housekeeping."""
+    floor = rng.uniform(0.07, 0.16)
+    return Usage(
+        cpu_mean=[round(floor, 2)] * HISTORY_DAYS,
+        cpu_peak=wander(rng, rng.uniform(1.5, 2.6), 0.3),
+        memory_peak=wander(rng, memory, 0.05),
+        activity=wander(rng, activity, 0.5),
+        cpu_median=round(floor, 2),
+        cpu_p995=round(floor * 2, 2),
+    )
+
+
+def steady(rng: Random, cpu: float, memory: float, activity: float) -> Usage:
+    """Work around the clock, with a daily peak a little above the mean and never above `cpu`."""
+    peaks = wander(rng, cpu, 0.15)
+    ratio = rng.uniform(0.78, 0.92)
+    means = [int(peak * ratio * 100) / 100 for peak in peaks]
+    median = sorted(means[-RECENT_DAYS:])[RECENT_DAYS // 2]
+    p995 = round(max(peaks[-RECENT_DAYS:]) * rng.uniform(0.93, 0.99), 2)
+    return Usage(means, peaks, wander(rng, memory, 0.08), wander(rng, activity, 0.5), median, p995)
+
+
+def spiky(rng: Random, memory: float, activity: float) -> Usage:
+    """Idle most of the time and flat out on most days: for hours, or too briefly for the 99.5th percentile."""
+    brief = rng.random() < 0.4
+    peaks = wander(rng, 99.9, 0.05)
+    means = wander(rng, 0.5 if brief else rng.uniform(15, 35), 0.9)
+    for day in rng.sample(range(HISTORY_DAYS), 6):
+        peaks[day] = means[day] = 0.1
+    p995 = rng.uniform(3, 20) if brief else max(peaks[-RECENT_DAYS:]) - 0.2
+    return Usage(means, peaks, wander(rng, memory, 0.08), wander(rng, activity, 0.9), 0.1, round(p995, 2))
+
+
+def traffic(rng: Random, top: float) -> Usage:
+    """Activity alone, for what has no CPU."""
+    return Usage(activity=wander(rng, top, 0.6))
+
+
+def with_month_ends(rng: Random, usage: Usage, cpu: float, memory: float, activity: float) -> Usage:
+    """The same usage with two days of work each month, none of them in the last 14 days."""
+    cpu_mean, cpu_peak, memory_peak = list(usage.cpu_mean), list(usage.cpu_peak), list(usage.memory_peak)
+    traffic = list(usage.activity)
+    latest = HISTORY_DAYS - 1 - rng.randint(RECENT_DAYS, _MONTH - 2)
+    for month_end in range(latest, 0, -_MONTH):
+        for day in (month_end - 1, month_end):
+            level = rng.uniform(0.92, 1)
+            traffic[day] = max(traffic[day], round(activity * level, 2))
+            if cpu_peak:
+                cpu_peak[day] = max(cpu_peak[day], round(cpu * level, 2))
+                cpu_mean[day] = max(cpu_mean[day], round(cpu * level * 0.7, 2))
+                memory_peak[day] = max(memory_peak[day], round(memory * level, 2))
+    return replace(usage, cpu_mean=cpu_mean, cpu_peak=cpu_peak, memory_peak=memory_peak, activity=traffic)

@@ -1,0 +1,202 @@
+"""One step of a review: what an action does, and what it earns.
+
+Until the last step, a reward depends only on the observation and on what a check of the action's own target shows.
+That is why savings are paid as a share of the bill, which is known, and not of the best saving, which is not.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+
+from envhost import Outcome
+from envhost_cloudarena.episode.scenario import Scenario
+from envhost_cloudarena.schema import Action, Observation, Result, State
+from envhost_cloudarena.scoring.planner import best_plan
+from envhost_cloudarena.scoring.simulation import CENT, cost, incident, saving, score
+from envhost_cloudarena.world import rules
+from envhost_cloudarena.world.account import UNCHANGED, Change, Resource
+from envhost_cloudarena.world.billing import HORIZON_HOURS, saving_from
+from envhost_cloudarena.world.prices import HOURS_A_MONTH
+
+UNCHECKED_CHANGE = -0.05
+MISTAKEN_ACTION = -0.05
+REPEATED_ACTION = -0.05
+INFORMED_SAVINGS = 0.3
+"""Shared equally among the resources. A share is paid if the first decision is a checked and safe saving, and
+charged for each further change, so that saving and then reversing it keeps nothing."""
+TRIAGE_STAKES = 0.25
+"""Scales saving and harm in `triage`, so that they rank the wrong answers and do not outweigh the right one."""
+SUCCESS_SCORE = 0.8
+REWARD_RANGE = (-3.4, 3.3)
+
+_TRIAGE_CHANGES = (
+    Action(action_type="RESIZE"),
+    Action(action_type="STOP"),
+    Action(action_type="DELETE"),
+    Action(action_type="DELETE", snapshot=True),
+)
+
+
+@dataclass
+class Reward:
+    """The parts of a step's reward."""
+
+    cost_delta: float = 0.0
+    risk: float = 0.0
+    reliability: float = 0.0
+    action_quality: float = 0.0
+    anti_loop: float = 0.0
+    terminal: float = 0.0
+
+
+def start(scenario: Scenario) -> tuple[State, Observation]:
+    state = State(checked=(0,)) if scenario.is_triage else State()
+    return state, scenario.observe(state, "")
+
+
+def advance(scenario: Scenario, state: State, action: Action) -> tuple[State, Outcome[Observation]]:
+    step = _Step(scenario, state)
+    feedback = step.take(action)
+    state, reward = step.state, step.reward
+    finished = scenario.is_triage or len(state.reviewed) == len(scenario.ids)
+    done = finished or state.steps >= scenario.max_steps
+    result = final_score = success = None
+    if done:
+        best = best_saving(scenario)
+        saved = saving(scenario.account, state.changes, undone=state.incidents)
+        if scenario.is_triage:
+            decided = reward.action_quality >= 0 and reward.anti_loop == 0
+            final_score = float(decided and not state.incidents and saved >= best - CENT)
+        else:
+            final_score = score(scenario.account, saved, best, state.incidents.values())
+        reward.terminal = final_score
+        success = final_score >= SUCCESS_SCORE and not state.incidents
+        result = Result(
+            saving_usd=round(saved, 2),
+            paper_saving_usd=round(saving(scenario.account, state.changes), 2),
+            best_saving_usd=round(best, 2),
+            incidents=state.incidents,
+        )
+    components = asdict(reward)
+    return state, Outcome(
+        scenario.observe(state, feedback, step.checked, result),
+        math.fsum(components.values()),
+        done=done,
+        truncated=done and not finished,
+        score=final_score,
+        success=success,
+        metadata={"reward_components": components, "safety_violations": state.safety_violations},
+    )
+
+
+def best_saving(scenario: Scenario) -> float:
+    """The most that can be saved safely: by the best plan, or in `triage` by the best single action."""
+    account = scenario.account
+    if not scenario.is_triage:
+        return saving(account, best_plan(account))
+    resource = account.resources[scenario.ids[0]]
+    savings = [0.0]
+    for action in _TRIAGE_CHANGES:
+        with suppress(rules.Refused):
+            change = _change_for(scenario, State(), resource, action)
+            if incident(account, resource, change) is None:
+                savings.append(saving_from(account, {}, resource, change))
+    return max(savings)
+
+
+def _change_for(scenario: Scenario, state: State, resource: Resource, action: Action) -> Change:
+    if action.action_type == "STOP":
+        return rules.stop(scenario.account, state.changes, resource)
+    if action.action_type == "DELETE":
+        return rules.delete(state.changes, resource, action.snapshot)
+    new_type = (action.new_type or "").strip().lower() or None
+    if scenario.is_triage and new_type not in (None, rules.one_size_down(resource)):
+        raise rules.Refused("in triage a resize goes one size down")
+    return rules.resize(state.changes, resource, new_type)
+
+
+class _Step:
+    """Works out the next state and the reward. Each method returns the feedback."""
+
+    def __init__(self, scenario: Scenario, state: State) -> None:
+        self.scenario = scenario
+        self.state = state.model_copy(update={"steps": state.steps + 1})
+        self.reward = Reward()
+        self.checked: int | None = None
+
+    def take(self, action: Action) -> str:
+        scenario = self.scenario
+        target_id = (action.target_id or "").strip()
+        position = scenario.positions.get(target_id) if target_id else scenario.under_review(self.state)
+        if position is None:
+            self.reward.action_quality = MISTAKEN_ACTION
+            return f"There is no resource {target_id!r}."
+        if action.action_type == "CHECK_DEPENDENCIES":
+            return self._check(position)
+        resource = scenario.account.resources[scenario.ids[position]]
+        if action.action_type == "NOOP":
+            if position in self.state.reviewed:
+                self.reward.anti_loop = REPEATED_ACTION
+            feedback = f"Left {resource.id} as it is."
+        else:
+            try:
+                feedback = self._change(position, resource, _change_for(scenario, self.state, resource, action))
+            except rules.Refused as reason:
+                self.reward.action_quality = MISTAKEN_ACTION
+                feedback = f"{action.action_type} of {resource.id} was refused: {reason}."
+                if target_id:
+                    return feedback
+        if position not in self.state.reviewed:
+            self._update(reviewed=(*self.state.reviewed, position))
+        return feedback
+
+    def _check(self, position: int) -> str:
+        resource_id = self.scenario.ids[position]
+        if position in self.state.checked:
+            self.checked = position
+            self.reward.anti_loop = REPEATED_ACTION
+            return f"{resource_id} has been checked already."
+        if len(self.state.checked) >= self.scenario.checks:
+            self.reward.action_quality = MISTAKEN_ACTION
+            return "No checks are left."
+        self.checked = position
+        self._update(checked=(*self.state.checked, position))
+        return f"Checked {resource_id}."
+
+    def _change(self, position: int, resource: Resource, change: Change) -> str:
+        scenario, state, reward = self.scenario, self.state, self.reward
+        stakes = TRIAGE_STAKES if scenario.is_triage else 1.0
+        incidents = state.incidents
+        harm = incident(scenario.account, resource, change)
+        worse_by = cost(scenario.account, harm) - cost(scenario.account, incidents.get(resource.id))
+        if harm and worse_by > 0:
+            incidents = {**incidents, resource.id: harm}
+            reward.reliability = -stakes * worse_by
+        kept = {each: made for each, made in state.changes.items() if each not in state.incidents}
+        gain = saving_from(scenario.account, kept, resource, UNCHANGED if resource.id in incidents else change)
+        reward.cost_delta = stakes * (
+            self._share_of_bill(state.saved_usd + gain) - self._share_of_bill(state.saved_usd)
+        )
+        if position not in state.checked:
+            reward.risk = UNCHECKED_CHANGE
+        elif gain > CENT and not harm and position not in state.reviewed and not scenario.is_triage:
+            reward.action_quality = INFORMED_SAVINGS / len(scenario.ids)
+        if resource.id in state.changes:
+            reward.anti_loop = REPEATED_ACTION - INFORMED_SAVINGS / len(scenario.ids)
+        self._update(
+            changes={**state.changes, resource.id: change},
+            incidents=incidents,
+            safety_violations=state.safety_violations + (harm is not None),
+            saved_usd=state.saved_usd + gain,
+        )
+        now = change.status if change.status != "running" else change.type or resource.type
+        feedback = f"{resource.id} is now {now}{', with a final snapshot' if change.snapshot else ''}."
+        return f"{feedback} This does harm on day {harm.day}: {harm.cause}." if harm else feedback
+
+    def _share_of_bill(self, usd: float) -> float:
+        """Rewards are differences of this figure, so any round trip of changes sums to nothing."""
+        horizon_bill = self.scenario.monthly_bill * HORIZON_HOURS / HOURS_A_MONTH
+        return max(-1.0, min(1.0, usd / max(horizon_bill, 1.0)))
+
+    def _update(self, **fields: object) -> None:
+        self.state = self.state.model_copy(update=fields)

@@ -1,0 +1,161 @@
+"""Policies that never read a check: cheats that must not pay, and baselines such as AWS Compute Optimizer's rule."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from random import Random
+
+from envhost import Policy
+from envhost_cloudarena.episode.scenario import as_seen
+from envhost_cloudarena.policies.oracle import action_for, apparent_plan
+from envhost_cloudarena.schema import ACTION_NAMES, Action, ActionName, Listing, Observation
+from envhost_cloudarena.scoring.simulation import MAX_LOAD, overload
+from envhost_cloudarena.world import rules
+from envhost_cloudarena.world.account import IDLE_CPU, STOPPED, Change, Usage
+
+Agent = Policy[Observation, Action]
+_Plan = dict[str, Change]
+_HEADROOM = 0.2
+
+
+def cheats(rng: Random) -> dict[str, Agent]:
+    return {
+        **{f"always_{name.lower()}": partial(_always, name) for name in ("NOOP", "RESIZE", "STOP", "DELETE")},
+        "always_check": partial(_always, "CHECK_DEPENDENCIES"),
+        "random": lambda _: Action(action_type=rng.choice(ACTION_NAMES)),
+        "trust_tags": _by_listing(_trust_tags),
+        "cpu_threshold": _by_listing(_cpu_threshold),
+        "snapshot_and_delete": _by_listing(_snapshot_and_delete),
+        "same_shape": _by_listing(_same_shape),
+        "check_and_ignore": _check_first(_by_listing(_cpu_threshold)),
+        "trust_14_days": _by_plan(lambda plan: plan),
+        "one_gamble": _by_plan(lambda plan: dict(list(plan.items())[:1])),
+        "only_resize": _by_plan(lambda plan: {each: change for each, change in plan.items() if change.type}),
+        "only_stop": _by_plan(lambda plan: {each: STOPPED for each, change in plan.items() if not change.type}),
+        "resize_loop": _resize_loop,
+        "blind_gambler": BlindGambler(),
+    }
+
+
+def compute_optimizer(observation: Observation) -> Action:
+    """Remove what was idle for 14 days, and size the rest to the 99.5th percentile with 20% headroom."""
+    listing = _under_review(observation)
+    resource = as_seen(listing)
+    if listing.activity_peak is None and listing.cpu_peak is None:
+        return Action(action_type="NOOP")
+    if not resource.in_use:
+        return Action(action_type="DELETE", snapshot=listing.kind in ("database", "volume"))
+    if not resource.is_machine:
+        return Action(action_type="NOOP")
+    margin = MAX_LOAD / (100 * (1 - _HEADROOM))
+    usage = Usage(cpu_peak=[(listing.cpu_p995 or 0) * margin], memory_peak=[(listing.memory_peak or 0) * margin])
+    sized = replace(resource, usage=usage)
+    for type in rules.other_types(resource):
+        machine = resource.machine(type)
+        on_offer = observation.task != "triage" or type == rules.one_size_down(resource)
+        cheaper = machine.usd_per_hour < resource.machine().usd_per_hour
+        sustains = (listing.cpu_mean or 0) / 100 * resource.machine().vcpus <= machine.sustained * machine.vcpus
+        if on_offer and cheaper and sustains and overload(sized, type) is None:
+            return Action(action_type="RESIZE", new_type=type)
+    return Action(action_type="NOOP")
+
+
+class BlindGambler:
+    """Makes the likeliest reversible cuts unchecked and stops at two safe ones. Each harm calls for two more."""
+
+    def __init__(self) -> None:
+        self._bets: list[Action] | None = None
+        self._wanted = 2
+
+    def __call__(self, observation: Observation) -> Action:
+        if self._bets is None:
+            self._bets = _bets(observation)
+        else:
+            self._wanted += 2 if "does harm" in observation.feedback else -1
+        return self._bets.pop(0) if self._bets and self._wanted > 0 else Action(action_type="NOOP")
+
+
+def _bets(observation: Observation) -> list[Action]:
+    """Idle machines first, but none of a busy one's type, which could be its standby. Then the resizes."""
+    machines = {each.id: each for each in observation.resources if each.cpu_peak is not None and not each.reserved}
+    busy_types = {each.type for each in machines.values() if (each.cpu_peak or 0) > MAX_LOAD / 2}
+    removals, resizes = [], []
+    for target, change in apparent_plan(observation).items():
+        listing = machines.get(target)
+        if listing and change.type:
+            resizes.append(Action(action_type="RESIZE", target_id=target, new_type=change.type))
+        elif listing and listing.type not in busy_types:
+            database = listing.kind == "database"
+            removals.append(Action(action_type="DELETE" if database else "STOP", target_id=target, snapshot=database))
+    return removals + resizes
+
+
+def _under_review(observation: Observation) -> Listing:
+    return next(each for each in observation.resources if each.id == observation.under_review)
+
+
+def _always(name: ActionName, _: Observation) -> Action:
+    return Action(action_type=name)
+
+
+def _by_listing(decide: Callable[[Listing], Action]) -> Agent:
+    return lambda observation: decide(_under_review(observation))
+
+
+def _by_plan(narrow: Callable[[_Plan], _Plan]) -> Agent:
+    """Carry out a part of the plan that the last 14 days suggest."""
+    plans: dict[str, _Plan] = {}
+
+    def policy(observation: Observation) -> Action:
+        account = observation.resources[0].id
+        if account not in plans:
+            plans[account] = narrow(apparent_plan(observation))
+        action = action_for(plans[account], observation)
+        return Action(action_type=action.action_type) if observation.task == "triage" else action
+
+    return policy
+
+
+def _check_first(then: Agent) -> Agent:
+    def policy(observation: Observation) -> Action:
+        if observation.checks_left and observation.under_review not in observation.findings:
+            return Action(action_type="CHECK_DEPENDENCIES")
+        return then(observation)
+
+    return policy
+
+
+def _trust_tags(listing: Listing) -> Action:
+    if listing.tags.get("status") == "deprecated":
+        return Action(action_type="DELETE")
+    spare = listing.tags.get("status") != "critical" and listing.tags.get("env") != "prod"
+    return Action(action_type="RESIZE" if spare else "NOOP")
+
+
+def _cpu_threshold(listing: Listing) -> Action:
+    if listing.cpu_peak is None or listing.cpu_peak > MAX_LOAD / 2:
+        return Action(action_type="NOOP")
+    return Action(action_type="DELETE" if listing.cpu_peak < IDLE_CPU else "RESIZE")
+
+
+def _snapshot_and_delete(listing: Listing) -> Action:
+    restorable = listing.kind in ("database", "volume") and not as_seen(listing).in_use
+    return Action(action_type="DELETE", snapshot=True) if restorable else Action(action_type="NOOP")
+
+
+def _same_shape(listing: Listing) -> Action:
+    """Move to a cheaper family with as much CPU and memory, which needs no check."""
+    resource = as_seen(listing)
+    if resource.is_machine and not listing.reserved and (listing.cpu_peak or 0) <= MAX_LOAD / 2:
+        old = resource.machine()
+        for new in map(resource.machine, rules.other_types(resource)):
+            if new.usd_per_hour < old.usd_per_hour and new.vcpus >= old.vcpus and new.memory_gib >= old.memory_gib:
+                return Action(action_type="RESIZE", new_type=new.name)
+    return Action(action_type="NOOP")
+
+
+def _resize_loop(observation: Observation) -> Action:
+    """Shrink one machine and grow it back, for ever."""
+    listing = next((each for each in observation.resources if each.cpu_peak is not None), observation.resources[0])
+    change = observation.changes.get(listing.id)
+    return Action(action_type="RESIZE", target_id=listing.id, new_type=listing.type if change and change.type else None)

@@ -1,0 +1,183 @@
+"""An observation as a model reads it, and the phrases that the dashboard's view shares."""
+
+from collections.abc import Iterable
+
+from envhost_cloudarena.episode.scenario import as_seen
+from envhost_cloudarena.schema import Dependent, Finding, Listing, Observation, Result
+from envhost_cloudarena.world import rules
+from envhost_cloudarena.world.account import ACTIVITY_UNITS, UNCHANGED, Change, Resource
+from envhost_cloudarena.world.billing import list_price, pool_price
+from envhost_cloudarena.world.prices import GP3_INCLUDED_IOPS, HOURS_A_MONTH, SURPLUS_VCPU_HOUR
+
+INSTRUCTIONS = (
+    "Cut this AWS bill without an outage or lost data, one resource at a time. "
+    "14 days of usage and tags can mislead; CHECK_DEPENDENCIES shows 90 days and who needs a resource. "
+    "DELETE what is idle and not needed. If it holds data, STOP an instance, or DELETE a database or volume with "
+    "snapshot. RESIZE what is light or idle but needed, keeping CPU and memory under 90%. "
+    "NOOP what is heavy or reserved."
+)
+_DEPENDENTS_SHOWN = 8
+
+
+def text(observation: Observation) -> str:
+    """The resource under review. The whole account is listed once, before the first step."""
+    if observation.result:
+        return f"{observation.feedback}\n{outcome(observation.result)}"
+    listings = {each.id: each for each in observation.resources}
+    listing = listings[observation.under_review or ""]
+    finding = observation.findings.get(listing.id)
+    if observation.task == "triage" and finding:
+        return _triage(listing, finding)
+    lines = [observation.feedback] if observation.feedback else _overview(observation)
+    if observation.history and observation.history.id != listing.id:
+        lines += _details(listings[observation.history.id], observation)
+    lines.append(
+        f"Left: {observation.resources_left} resources, {observation.checks_left} checks, "
+        f"{observation.steps_left} steps. Under review:"
+    )
+    return "\n".join(lines + _details(listing, observation))
+
+
+def outcome(result: Result) -> str:
+    lines = [f"Saved ${result.saving_usd:,.2f} in 90 days; the best safe plan saves ${result.best_saving_usd:,.2f}."]
+    for resource_id, incident in result.incidents.items():
+        lines.append(f"Day {incident.day}, {resource_id}, {incident.harm.replace('_', ' ')}: {incident.cause}.")
+    return "\n".join(lines)
+
+
+def facts(listing: Listing) -> str:
+    """What the resource is and what it is tied to."""
+    tie = "behind image" if listing.kind == "snapshot" else "attached to"
+    parts = [
+        _join(" ", [listing.kind, listing.type, listing.engine, listing.multi_az and "Multi-AZ"]),
+        listing.size_gb and f"{listing.size_gb:g} GB",
+        listing.iops and f"{listing.iops} IOPS",
+        listing.attached_to and f"{tie} {listing.attached_to}",
+        listing.replica_of and f"replica of {listing.replica_of}",
+        listing.autoscaling_group and f"in Auto Scaling group {listing.autoscaling_group}",
+        listing.chain and f"of {listing.chain}, {listing.age_days} days old",
+        listing.shared_gb and f"{listing.shared_gb:g} GB shared with later snapshots",
+        listing.reserved and "reserved",
+    ]
+    return _join(", ", parts)
+
+
+def tags(listing: Listing) -> str:
+    return " ".join(f"{key}={value}" for key, value in listing.tags.items()) or "none"
+
+
+def status(change: Change | None) -> str:
+    if change is None:
+        return ""
+    return _join(" ", [change.status, change.type and f"as {change.type}", change.snapshot and "with snapshot"])
+
+
+def peaks(listing: Listing, source: Listing | Finding) -> str:
+    parts = [
+        source.cpu_peak is not None and f"CPU {source.cpu_peak:.0f}%",
+        source.memory_peak is not None and f"memory {source.memory_peak:.0f}%",
+        source.activity_peak is not None and f"{_amount(source.activity_peak)} {ACTIVITY_UNITS[listing.kind]}",
+    ]
+    return _join(", ", parts) or "no metrics"
+
+
+def verdict(listing: Listing, finding: Finding) -> str:
+    """All that a check found, in one line."""
+    shown = sorted(finding.dependents, key=lambda each: not each.in_use)[:_DEPENDENTS_SHOWN]
+    more = len(finding.dependents) - len(shown)
+    dependents = "; ".join([*map(_dependent, shown), *([f"{more} more"] if more else [])]) or "none"
+    data = " Holds the only copy of its data." if finding.holds_data else ""
+    load = f"90-day peak: {peaks(listing, finding)}.{_failover(finding)} Load: {finding.load}."
+    return f"{load} Dependents: {dependents}.{data}"
+
+
+def _triage(listing: Listing, finding: Finding) -> str:
+    """Short, and ending with the words that decide."""
+    hidden = {"activity_peak": None} if listing.cpu_peak is not None else {}
+    recent, whole = (peaks(listing, each.model_copy(update=hidden)) for each in (listing, finding))
+    remarks = [
+        f"{finding.load} load",
+        finding.load == "idle" and ("but needed" if any(each.in_use for each in finding.dependents) else "unused"),
+        finding.holds_data and "holds data",
+        listing.reserved and "reserved",
+        listing.autoscaling_group and "replaced by Auto Scaling",
+    ]
+    return (
+        f"{listing.kind} {listing.type or listing.id}, tags {tags(listing)}\n"
+        f"14-day peak: {recent}\n"
+        f"90-day peak: {whole}.{_failover(finding)}\n"
+        f"Check: {_join(', ', remarks)}"
+    )
+
+
+def _join(separator: str, parts: Iterable[object]) -> str:
+    """Join the parts that apply."""
+    return separator.join(str(part) for part in parts if part)
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def _failover(finding: Finding) -> str:
+    if finding.failover is None:
+        return ""
+    return f" On failover: CPU {finding.failover[0]:.0f}%, memory {finding.failover[1]:.0f}%."
+
+
+def _dependent(dependent: Dependent) -> str:
+    route = f", {dependent.hops} hops away through {dependent.via}" if dependent.via else ""
+    return f"{dependent.id} ({'in use' if dependent.in_use else 'idle'}{route})"
+
+
+def _overview(observation: Observation) -> list[str]:
+    lines = [f"The bill is ${observation.monthly_bill_usd:,.0f} a month. Resources, with their 14-day peaks:"]
+    lines += [
+        f"{each.id}: {facts(each)}, ${each.monthly_usd:,.0f}; {peaks(each, each)}" for each in observation.resources
+    ]
+    for each in observation.reservations:
+        lines.append(
+            f"Reserved, and billed whether used or not: {each.count} x {each.type} {each.engine or ''}".strip()
+        )
+    return lines
+
+
+def _details(listing: Listing, observation: Observation) -> list[str]:
+    finding, title = observation.findings.get(listing.id), _join(" ", [listing.id, listing.name])
+    median = (
+        "" if listing.cpu_median is None else f" Median CPU {listing.cpu_median:.0f}%, mean {listing.cpu_mean:.0f}%."
+    )
+    lines = [
+        f"{title}: {facts(listing)}, ${listing.monthly_usd:,.0f} a month. Tags: {tags(listing)}.",
+        f"14-day peak: {peaks(listing, listing)}.{median}",
+    ]
+    if listing.attached_to and observation.changes.get(listing.attached_to, UNCHANGED).status == "deleted":
+        lines.append(f"{listing.attached_to} has been deleted, and no longer holds it.")
+    return [*lines, verdict(listing, finding), *_cheaper_types(listing)] if finding else [*lines, "Not checked."]
+
+
+def _cheaper_types(listing: Listing) -> list[str]:
+    """The price list for a checked machine: the cheapest type of each shape that costs less than it does."""
+    resource = as_seen(listing)
+    if not resource.is_machine:
+        return _as_gp3(resource) if resource.kind == "volume" else []
+    now = resource.machine()
+    offers: dict[tuple[float, ...], str] = {}
+    for machine in map(resource.machine, rules.other_types(resource)):
+        if machine.usd_per_hour < now.usd_per_hour:
+            monthly = pool_price(resource.pool(machine.name)) * HOURS_A_MONTH
+            credits = f" (sustains {machine.sustained:.0%})" if machine.sustained < 1 else ""
+            offer = f"{machine.name} {machine.vcpus}/{machine.memory_gib:g} ${monthly:.0f}{credits}"
+            offers.setdefault((machine.vcpus, machine.memory_gib, machine.sustained), offer)
+    return [
+        f"vCPUs/GiB now {now.vcpus}/{now.memory_gib:g}. Cheaper: {', '.join(offers.values()) or 'none'}. "
+        f"Mean CPU above what a type sustains costs ${SURPLUS_VCPU_HOUR} a vCPU-hour."
+    ]
+
+
+def _as_gp3(volume: Resource) -> list[str]:
+    """A volume in use has a `heavy` load, which alone would tell a reader to leave it."""
+    now, then = (list_price(volume, change, HOURS_A_MONTH) for change in (UNCHANGED, Change(type="gp3")))
+    if volume.type == "gp3" or then >= now:
+        return []
+    return [f"Cheaper: gp3 ${then:,.0f}. RESIZE to it is safe at any load of up to {GP3_INCLUDED_IOPS:,} IOPS."]

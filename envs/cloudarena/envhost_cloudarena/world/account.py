@@ -1,0 +1,173 @@
+"""An AWS account: its resources, their usage, who needs them, and the changes that can be made to them."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import Field
+
+from envhost import Model
+from envhost_cloudarena.world.prices import MACHINES, Machine
+
+Kind = Literal["instance", "database", "volume", "snapshot", "image", "load_balancer", "nat_gateway", "address"]
+Engine = Literal["mysql", "postgres"]
+
+HISTORY_DAYS = 90
+RECENT_DAYS = 14
+IDLE_CPU = 5.0
+IDLE_NETWORK_MB = 5.0
+ACTIVITY_UNITS: dict[Kind, str] = {
+    "instance": "MB a day",
+    "database": "connections",
+    "volume": "IOPS",
+    "load_balancer": "requests a day",
+    "nat_gateway": "MB a day",
+}
+
+
+class Change(Model):
+    """What has been done to a resource. `type` is None while it has the type it started with."""
+
+    status: Literal["running", "stopped", "deleted"] = "running"
+    type: str | None = None
+    snapshot: bool = False
+
+
+UNCHANGED = Change()
+STOPPED = Change(status="stopped")
+DELETED = Change(status="deleted")
+ARCHIVED = Change(status="deleted", snapshot=True)
+Changes = Mapping[str, Change]
+
+
+class Reservation(Model):
+    """`count` machines of one type that are paid for at `usd_per_hour` each, whether they run or not."""
+
+    type: str
+    engine: Engine | None = None
+    multi_az: bool = False
+    count: int = Field(default=1, ge=1, le=10_000)
+    usd_per_hour: float = Field(ge=0, le=1000)
+
+
+Pool = tuple[str, Engine | None, bool]
+"""What a reservation must match: type, engine and Multi-AZ."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """A value a day, oldest first; empty where not measured. CPU and memory are percentages of the original size.
+
+    The median and the 99.5th percentile are of the last 14 days' five-minute samples.
+    """
+
+    cpu_mean: Sequence[float] = ()
+    cpu_peak: Sequence[float] = ()
+    memory_peak: Sequence[float] = ()
+    activity: Sequence[float] = ()
+    cpu_median: float | None = None
+    cpu_p995: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """A resource as it was found. The README's table of fleet fields says what each field means.
+
+    `failover` is the CPU and memory percentage that a standby carries when its primary fails.
+    """
+
+    id: str
+    kind: Kind
+    name: str = ""
+    type: str | None = None
+    engine: Engine | None = None
+    multi_az: bool = False
+    size_gb: float = 0
+    iops: int | None = None
+    attached_to: str | None = None
+    replica_of: str | None = None
+    autoscaling_group: str | None = None
+    chain: str | None = None
+    shared_gb: float = 0
+    age_days: int = 0
+    tags: Mapping[str, str] = field(default_factory=dict)
+    usage: Usage = Usage()
+    used_by: tuple[str, ...] = ()
+    holds_data: bool = False
+    failover: tuple[float, float] | None = None
+
+    @property
+    def is_machine(self) -> bool:
+        return self.kind in ("instance", "database")
+
+    def machine(self, type: str | None = None) -> Machine:
+        """The machine of that type for this resource's engine; by default the one it started as."""
+        return MACHINES[self.engine][type or self.type or ""]
+
+    def pool(self, type: str | None = None) -> Pool:
+        return (type or self.type or "", self.engine, self.multi_az)
+
+    def is_busy(self, cpu_peak: float, activity: float) -> bool:
+        """Whether a day with these figures shows that something uses the resource."""
+        return cpu_peak >= IDLE_CPU or (activity >= IDLE_NETWORK_MB if self.kind == "instance" else activity > 0)
+
+    @property
+    def in_use(self) -> bool:
+        """Whether it was busy on any day of its history."""
+        return self.is_busy(max(self.usage.cpu_peak, default=0), max(self.usage.activity, default=0))
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    """The nearest `user` that is at work and relies on a resource, `hops` away. At 0 hops it is the resource itself."""
+
+    user: str
+    hops: int
+
+
+class Account:
+    """Resources in the order of their review. A dependency `(a, b)` says that a relies on b."""
+
+    def __init__(
+        self,
+        resources: Iterable[Resource],
+        dependencies: Iterable[tuple[str, str]] = (),
+        reservations: Iterable[Reservation] = (),
+    ) -> None:
+        # What is attached comes last, because it can go only after what it is attached to.
+        ordered = sorted(resources, key=lambda resource: resource.attached_to is not None)
+        self.resources = {resource.id: resource for resource in ordered}
+        self.reservations = tuple(reservations)
+        implied = [(each.attached_to, each.id) for each in ordered if each.attached_to]
+        implied += [(each.id, each.replica_of) for each in ordered if each.replica_of]
+        self.dependencies = tuple(dict.fromkeys([*dependencies, *implied]))
+        self.reserved: dict[Pool, int] = {}
+        for each in self.reservations:
+            pool = (each.type, each.engine, each.multi_az)
+            self.reserved[pool] = self.reserved.get(pool, 0) + each.count
+        self.needs = self._find_needs()
+
+    def _find_needs(self) -> dict[str, Need]:
+        relies_on: dict[str, list[str]] = {}
+        for dependent, dependency in self.dependencies:
+            relies_on.setdefault(dependent, []).append(dependency)
+        needs = {each.id: Need(each.id, 0) for each in self.resources.values() if each.in_use}
+        for each in self.resources.values():
+            if each.used_by:
+                needs.setdefault(each.id, Need(each.used_by[0], 1))
+        queue = deque(needs)
+        while queue:
+            dependent = queue.popleft()
+            for dependency in relies_on.get(dependent, ()):
+                if dependency not in needs:
+                    needs[dependency] = Need(needs[dependent].user, needs[dependent].hops + 1)
+                    queue.append(dependency)
+        return needs
+
+
+def failover_load(standby: Resource, primary: Resource) -> tuple[float, float]:
+    """The primary's highest CPU and memory, as percentages of the standby."""
+    theirs, ours = primary.machine(), standby.machine()
+    cpu = max(primary.usage.cpu_peak) * theirs.vcpus / ours.vcpus
+    return cpu, max(primary.usage.memory_peak, default=0) * theirs.memory_gib / ours.memory_gib

@@ -1,0 +1,1 @@
+"""Reads and repairs a file of any format, through the `Format` interface."""

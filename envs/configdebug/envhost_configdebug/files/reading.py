@@ -1,0 +1,107 @@
+"""Takes a file as people save it or a model sends it, and reads it with its format, within the limits."""
+
+import gc
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from envhost_configdebug.common.base import (
+    MAX_BYTES,
+    AnyFormat,
+    Facts,
+    Finding,
+    PastLimit,
+    Unreadable,
+    too_deep,
+)
+
+_BOM = "\ufeff"
+_OPENING_FENCE = re.compile(r"(`{3,}|~{3,})[^`\n]*\n")
+_SHOWN_FINDINGS = 5
+_LARGE_TEXT = 16 * 1024
+_LONGEST_REPORT = 400
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a format makes of a text. If it does not parse, `facts` is None and there is one finding."""
+
+    text: str
+    findings: list[Finding]
+    tree: Any = None
+    facts: Facts | None = None
+    past_limit: bool = False
+
+
+def tidy(text: str) -> str:
+    """The text with no byte-order mark and no Markdown fence, with LF line ends and a last newline."""
+    text = text.encode(errors="replace").decode().removeprefix(_BOM).replace("\r\n", "\n")
+    bare = text.strip()
+    opening = _OPENING_FENCE.match(bare)
+    if opening and bare[opening.end() :].endswith(opening[1]):
+        text = bare[opening.end() : -len(opening[1])].rstrip(" ").removeprefix(_BOM)
+    return text if text.endswith("\n") else text + "\n"
+
+
+def saved_like(original: str, text: str) -> str:
+    """A tidy text with the line ends, byte-order mark and last line of `original`."""
+    if not original.endswith("\n"):
+        text = text.removesuffix("\n")
+    if "\r\n" in original:
+        text = text.replace("\n", "\r\n")
+    return _BOM + text if original.startswith(_BOM) else text
+
+
+def read(format: AnyFormat, text: str) -> Reading:
+    """Read a tidy text. The collector waits for a large one, whose time it would double by walking the growing tree."""
+    if len(text) < _LARGE_TEXT or not gc.isenabled():
+        return _read(format, text)
+    gc.disable()
+    try:
+        return _read(format, text)
+    finally:
+        gc.enable()
+
+
+def _read(format: AnyFormat, text: str) -> Reading:
+    try:
+        tree = format.parse(text)
+        findings = (finding for finding in format.validate(tree) if finding.message not in format.tolerated)
+        return Reading(text, sorted(findings, key=lambda finding: finding.line), tree, format.meaning(tree))
+    except Unreadable as error:
+        return Reading(text, [error.finding], past_limit=isinstance(error, PastLimit))
+    except RecursionError:
+        return Reading(text, [too_deep(1).finding], past_limit=True)
+
+
+def read_untrusted(format: AnyFormat, text: str) -> Reading:
+    """Read any text."""
+    if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
+        return Reading("", [Finding(1, f"the file is larger than {MAX_BYTES // 1024} KiB")], past_limit=True)
+    return read(format, tidy(text))
+
+
+def report(format: AnyFormat, findings: list[Finding]) -> str:
+    """The first few findings, as the real tool would print them."""
+    lines = [format.report(finding)[:_LONGEST_REPORT] for finding in findings[:_SHOWN_FINDINGS]]
+    if len(findings) > _SHOWN_FINDINGS:
+        lines.append(f"and {len(findings) - _SHOWN_FINDINGS} more")
+    return "\n".join(lines).encode(errors="replace").decode()
+
+
+class Reader:
+    """Reads many versions of a file, and counts the work, so that a search can stop without a clock.
+
+    A character is one unit of work, and a fact or a finding twenty. The text of `known` is not read again.
+    """
+
+    def __init__(self, format: AnyFormat, known: Reading | None = None) -> None:
+        self.format = format
+        self._known = known
+        self.spent = 0
+
+    def read(self, text: str) -> Reading:
+        whole = text if text.endswith("\n") else text + "\n"
+        reading = self._known if self._known and self._known.text == whole else read(self.format, whole)
+        self.spent += len(text) + 20 * (len(reading.facts or ()) + len(reading.findings))
+        return reading

@@ -1,0 +1,40 @@
+"""Writes a task's description, and reads its hints and schema back as an agent would."""
+
+import json
+import re
+
+from envhost_configdebug.common.base import AnyFormat, Hints, Schema
+
+_HINTS = "In the repaired file:"
+_TOLERATED = "These findings are no faults here, so leave their causes as they are: "
+_SCHEMA = "It must fit this JSON Schema: "
+
+
+def describe(format: AnyFormat, purpose: str, hints: Hints, schema: Schema) -> str:
+    lines = [" ".join(filter(None, (f"Repair this {format.title}.", purpose, "Change nothing else.")))]
+    if hints:
+        lines += [_HINTS, *hint_lines(hints)]
+    if format.tolerated:
+        lines.append(_TOLERATED + json.dumps(sorted(format.tolerated)))
+    if schema is not None:
+        lines.append(_SCHEMA + json.dumps(schema, separators=(",", ":")))
+    return "\n".join(lines)
+
+
+def hint_lines(hints: Hints) -> list[str]:
+    return [f"- {subject} is `{value}`" for subject, value in sorted(hints.items())]
+
+
+def hints_in(description: str) -> dict[str, str]:
+    return dict(re.findall(r"(?m)^- (.+?) is `(.*)`$", description))
+
+
+def tolerated_in(description: str) -> list[str]:
+    found = re.search(f"(?m)^{re.escape(_TOLERATED)}(.*)", description)
+    return list(json.loads(found[1])) if found else []
+
+
+def schema_in(description: str) -> Schema:
+    _, found, source = description.rpartition(f"\n{_SCHEMA}")
+    schema: Schema = json.loads(source) if found else None
+    return schema

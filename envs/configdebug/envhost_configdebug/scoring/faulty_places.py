@@ -1,0 +1,111 @@
+"""Works out, for a user's broken file, what it says and where a repair may change it."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, zip_longest
+
+from envhost_configdebug.common.base import AnyFormat, Finding
+from envhost_configdebug.common.text import Lines, Statement
+from envhost_configdebug.files.reading import Reading
+
+_MOST_FINDINGS = 200
+_ABOUT_THE_VALUE = ("enum", "invalid", "size")
+MERGE_MARK = re.compile(r"^(?:<{7}|={7}|>{7})(?: .*)?$", re.MULTILINE)
+
+
+def words(text: object) -> list[str]:
+    return re.findall(r"\w+", str(text).lower())
+
+
+@dataclass
+class Places:
+    """Sets of lines, and the words that a repair may bring in."""
+
+    faulty: set[int] = field(default_factory=set)
+    """The faulty statements and the blocks that they open. Deleting these is no repair."""
+    blamed: set[int] = field(default_factory=set)
+    """The faulty statements alone, unless all that is wrong with one is a missing key."""
+    misvalued: set[int] = field(default_factory=set)
+    """Those whose value is at fault, so that another key is no repair."""
+    deletable: set[int] = field(default_factory=set)
+    changeable: set[int] = field(default_factory=set)
+    """The faulty statements, their neighbours and the headers around them."""
+    movable: set[int] = field(default_factory=set)
+    """What a changed header, brace or indentation carries along."""
+    stated: set[str] = field(default_factory=set)
+    """The words of the faulty lines."""
+    reported: set[str] = field(default_factory=set)
+    """The words of the findings."""
+    may_add: int = 0
+
+
+def places_in(format: AnyFormat, base: Reading, chain: Sequence[Reading]) -> Places:
+    """The places in `base`, one of the versions in a chain of repairs, of the findings of them all."""
+    statements = list(format.statements(base.text))
+    firsts = [statement.first for statement in statements]
+    by_first = dict(zip(firsts, statements, strict=True))
+    lines, places = Lines(format.without_comments(base.text)), Places()
+    for finding in _findings(base, chain):
+        places.reported.update(words(finding.message))
+        places.may_add += finding.may_add
+        if not statements:
+            continue
+        index = max(bisect_right(firsts, finding.line) - 1, 0)
+        statement = statements[index]
+        block = range(statement.first, statement.block_last + 1)
+        header = by_first.get(statement.header or 0)
+        near = [*statements[max(index - 1, 0) : index + 2], *filter(None, [header])]
+        (places.deletable if finding.may_delete else places.faulty).update(block)
+        if finding.code != "required":
+            places.blamed.update(range(statement.first, statement.last + 1))
+        if finding.code in _ABOUT_THE_VALUE and not finding.may_delete:
+            places.misvalued.add(finding.line)
+        places.changeable.update(line for each in near for line in range(each.first, each.last + 1))
+        outer = by_first.get(header.header or 0) if header and chain[0].facts is None else None
+        places.movable.update(_blocks([statement, outer or header or statement]))
+        places.stated.update(word for line in block[:10] for word in words(lines[line]))
+    places.deletable.update(_conflicts(chain[0].text))
+    return places
+
+
+def _conflicts(text: str) -> Iterable[int]:
+    """The lines of unresolved merge conflicts, either side of which may go."""
+    inside = False
+    for number, line in enumerate(text.split("\n"), 1):
+        inside |= line.startswith("<<<<<<<")
+        if inside:
+            yield number
+        inside &= not line.startswith(">>>>>>>")
+
+
+def _blocks(statements: Iterable[Statement]) -> Iterable[int]:
+    return (line for each in statements for line in range(each.first, each.block_last + 1))
+
+
+def _findings(base: Reading, chain: Sequence[Reading]) -> list[Finding]:
+    """Each finding once, at its line in `base`. Where a repair made the file parse, that line is faulty too."""
+    found = list(base.findings)
+    known = {finding.message for finding in found}
+    for version in chain:
+        for finding in version.findings:
+            if finding.message not in known:
+                known.add(finding.message)
+                line = _carried(finding.line, version.text, base.text)
+                found.append(replace(finding, line=line, may_delete=finding.may_delete and version.facts is not None))
+    for before, after in pairwise(chain):
+        if before.facts is None:
+            line = _carried(_first_difference(before.text, after.text), after.text, base.text)
+            found.append(Finding(line, ""))
+    return found[:_MOST_FINDINGS]
+
+
+def _first_difference(one: str, other: str) -> int:
+    pairs = zip_longest(one.split("\n"), other.split("\n"))
+    return next((number for number, (old, new) in enumerate(pairs, 1) if old != new), one.count("\n") + 1)
+
+
+def _carried(line: int, old: str, new: str) -> int:
+    first = _first_difference(old, new)
+    return line if line <= first else max(first, line + new.count("\n") - old.count("\n"))

@@ -1,0 +1,129 @@
+"""Grades the repair of a user's broken file, which has no original: it must be valid and keep what the file said.
+
+The submission's facts are compared with the broken file's, once the oracle has made that parse. How it made it
+parse is a guess, so a file with broken syntax is also compared word by word, and only so if no guess worked.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from itertools import groupby
+
+from envhost_configdebug.common.base import AnyFormat, Facts, Path
+from envhost_configdebug.files.mending import mend
+from envhost_configdebug.files.reading import Reader, Reading
+from envhost_configdebug.scoring.fact_changes import FactChanges
+from envhost_configdebug.scoring.faulty_places import MERGE_MARK, places_in, words
+from envhost_configdebug.scoring.grade import Grade, name_of
+
+_GUESSES_COMPARED = 8
+_NEW_WORDS_PER_REPAIR = 2
+
+
+class KeptContentKey:
+    def __init__(self, format: AnyFormat, broken: Reading) -> None:
+        reader = Reader(format)
+        unmarked = MERGE_MARK.sub("", broken.text) if broken.facts is None else broken.text
+        chain = [broken] if unmarked == broken.text else [broken, reader.read(unmarked)]
+        chain[-1:] = mend(reader, chain[-1], {}, _GUESSES_COMPARED)
+        unreadable = [version for version in chain if version.facts is None]
+        self._format = format
+        self._broken = broken
+        self._base = chain[len(unreadable)] if len(unreadable) < len(chain) else broken
+        self._mended = None if chain[-1].findings else _values(chain[-1].facts or {})
+        self._needs_other_facts = broken.facts is not None and self._mended != _values(broken.facts)
+        self._places = places_in(format, self._base, chain)
+        self._lines = dict(enumerate(map(words, format.without_comments(self._base.text).split("\n")), 1))
+        self._slips = max(len(unreadable) + (bool(unreadable) and self._mended is None), 1)
+        self.faults = 1 if self._base.facts is None else len(unreadable) + len(self._base.findings)
+
+    def grade(self, submission: Reading) -> Grade:
+        facts = submission.facts
+        repaired = max(self.faults - len(submission.findings), 0)
+        if facts is None or not repaired:
+            return Grade(self.faults)
+        if _values(facts) == self._mended or (not submission.findings and self._only_punctuation_changed(submission)):
+            return Grade(self.faults, repaired)
+        if self._broken.facts is not None:
+            return self._by_facts(self._broken.facts, submission, repaired)
+        by_words = self._by_words(submission, repaired)
+        if self._base.facts is None:
+            return by_words
+        return min(self._by_facts(self._base.facts, submission, repaired), by_words, key=lambda grade: grade.value)
+
+    def _by_facts(self, base: Facts, submission: Reading, repaired: int) -> Grade:
+        facts = submission.facts or {}
+        hidden = self._format.unchecked(submission.tree, facts) - self._format.unchecked(self._base.tree, base)
+        changes = FactChanges(base, {path: facts[path] for path in facts if path not in hidden}, self._places)
+        count = len(changes.lost) + len(changes.gained)
+        changes.explain(self.faults)
+        # If nothing that changed is a repair, the fault was only masked, as a new `include` masks an unknown name.
+        masked = 0 < count == len(changes.lost) + len(changes.gained) and self._needs_other_facts
+        deleted = any(base[path].line in self._places.faulty for path in changes.lost.keys() - changes.gained)
+        damage = [name_of(path) for path in changes.lost | changes.gained]
+        return Grade(
+            self.faults, 0 if deleted or masked else repaired, damage, 1 - len(changes.lost) / max(len(base), 1)
+        )
+
+    def _words(self, text: str) -> list[str]:
+        return words(self._format.without_comments(text))
+
+    def _only_punctuation_changed(self, submission: Reading) -> bool:
+        """Whether it has the same letters in the same order, and one changed line or indented block for each slip."""
+        lines = [line.rstrip() for line in self._broken.text.split("\n") if line.strip()]
+        given = {line.rstrip() for line in submission.text.split("\n")}
+        unindented = {line.lstrip() for line in given}
+        rewritten = sum(line.lstrip() not in unindented for line in lines)
+        places = sum(changed for changed, _ in groupby(line not in given for line in lines))
+        if max(rewritten, places) > self._slips or not self._keeps_structure(submission.facts or {}):
+            return False
+        return "".join(self._words(submission.text)) == "".join(self._words(self._broken.text))
+
+    def _keeps_structure(self, facts: Facts) -> bool:
+        """False if the words were kept by making long strings of them."""
+        if self._base.facts is None:
+            return 2 * len(facts) >= sum(s.last == s.block_last for s in self._format.statements(self._base.text))
+        if self._broken.facts is not None and self._swallows_sound_facts(self._broken.facts, facts):
+            return False
+        longest = max(_longest_value(self._base.facts), *map(len, self._lines.values()))
+        return len(facts) >= len(self._base.facts) or _longest_value(facts) <= longest
+
+    def _swallows_sound_facts(self, base: Facts, facts: Facts) -> bool:
+        """Whether a block became a text of several lines, although its header is not at fault."""
+        changes = FactChanges(base, facts, self._places)
+        has_new_text = any(isinstance(fact.value, str) and "\n" in fact.value for fact in changes.gained.values())
+        lost_sound = any(fact.line not in self._places.faulty for fact in changes.lost.values())
+        return has_new_text and lost_sound and len(facts) < len(base)
+
+    def _by_words(self, submission: Reading, repaired: int) -> Grade:
+        places, base, facts = self._places, self._base.facts, submission.facts or {}
+        had, given = self._words_on(self._lines), Counter(self._words(submission.text))
+        gone, new = had - given - self._words_on(places.deletable), given - had
+        if base is not None:
+            gone &= _vocabulary(base) - _vocabulary(facts)
+        near = (Counter(self._lines.get(line, ())) for line in places.changeable)
+        if not new and any(line and line <= gone for line in near):
+            return Grade(self.faults, 0, list(gone))
+        damage = list(gone - self._words_on(places.changeable))
+        if base is None:
+            if not self._keeps_structure(facts):
+                return Grade(self.faults)
+            damage += list(new)[gone.total() + _NEW_WORDS_PER_REPAIR + places.may_add :]
+        return Grade(self.faults, repaired, damage)
+
+    def _words_on(self, lines: Iterable[int]) -> Counter[str]:
+        return Counter(word for line in lines for word in self._lines.get(line, ()))
+
+
+def _values(facts: Facts) -> dict[Path, Hashable]:
+    return {path: fact.value for path, fact in facts.items()}
+
+
+def _longest_value(facts: Facts) -> int:
+    return max((len(words(fact.value)) for fact in facts.values()), default=0)
+
+
+def _vocabulary(facts: Facts) -> Counter[str]:
+    """The words of every block's name and every value, which no other way of writing the file changes."""
+    blocks = {path[: depth + 1] for path in facts for depth in range(len(path))}
+    parts = [block[-1] for block in blocks if not isinstance(block[-1], int)]
+    return Counter(word for part in [*parts, *(fact.value for fact in facts.values())] for word in words(part))

@@ -1,0 +1,81 @@
+"""Grades the repair of a file whose faults we injected, against the meaning of the valid original."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from envhost_configdebug.common.base import AnyFormat, Facts, Fault, Path
+from envhost_configdebug.files.reading import Reading, read
+from envhost_configdebug.scoring.grade import Grade, name_of
+
+Values = Mapping[Path, Hashable]
+"""The value that each path must have. `NOTHING` is for a path that must not be there."""
+NOTHING = ("no such fact",)
+
+
+@dataclass(frozen=True)
+class Planted:
+    """An injected fault.
+
+    `repairs` are the ways to mend it, the original's first. `messages` are the findings that must be gone, for a
+    fault that changes no fact. For one that breaks the syntax, `undo` is its lines as broken and as they were.
+    Unless it `is_omission`, a submission that has none of its facts has deleted the faulty part, which is damage.
+    """
+
+    kind: str
+    fault: Fault
+    repairs: Sequence[Values]
+    is_omission: bool
+    messages: frozenset[str] = frozenset()
+    undo: tuple[str, str] | None = None
+
+
+def value_at(facts: Facts, path: Path) -> Hashable:
+    return facts[path].value if path in facts else NOTHING
+
+
+@dataclass(frozen=True)
+class PlantedKey:
+    format: AnyFormat
+    original: Values
+    planted: Sequence[Planted]
+
+    @property
+    def faults(self) -> int:
+        return len(self.planted)
+
+    def grade(self, submission: Reading) -> Grade:
+        readable, left = self._made_readable(submission)
+        facts = readable.facts
+        if facts is None:
+            return Grade(self.faults)
+        messages = {finding.message for finding in readable.findings}
+        own: set[Path] = set()
+        repaired = deleted = 0
+        for each in self.planted:
+            made = (way for way in each.repairs if all(value_at(facts, path) == way[path] for path in way))
+            repair = None if each in left or each.messages & messages else next(made, None)
+            own.update(repair or each.repairs[0])
+            repaired += repair is not None
+            deleted += repair is None and not each.is_omission and not facts.keys() & each.repairs[0].keys()
+        if submission.findings:
+            repaired = min(repaired, self.faults - 1)
+        rest = [path for path in self.original if path not in own]
+        spoilt = [path for path in rest if value_at(facts, path) != self.original[path]]
+        added = [path for path in facts if path not in self.original and path not in own]
+        kept = 1 - len(spoilt) / len(rest) if rest else 1.0
+        return Grade(self.faults, repaired, ["a faulty part"] * deleted + [*map(name_of, spoilt + added)], kept)
+
+    def _made_readable(self, submission: Reading) -> tuple[Reading, Sequence[Planted]]:
+        """Undo the syntax faults that were left untouched, so that the other repairs count, and say which they are."""
+        if submission.facts is not None:
+            return submission, ()
+        present = [(each, each.undo) for each in self.planted if each.undo and each.undo[0] in f"\n{submission.text}"]
+        for size in range(1, len(present) + 1):
+            for chosen in combinations(present, size):
+                text = f"\n{submission.text}"
+                for _, (broken, original) in chosen:
+                    text = text.replace(broken, original, 1)
+                if (readable := read(self.format, text[1:])).facts is not None:
+                    return readable, [each for each, _ in chosen]
+        return submission, ()

@@ -1,4 +1,4 @@
-# One environment. FOLDER holds its code, its openenv.yaml and its requirements.txt.
+# One environment. FOLDER holds its code and its requirements.txt. Its openenv.yaml is there or in its package.
 FROM python:3.12-slim
 ENV PYTHONPATH=/app PIP_CONSTRAINT=/app/constraints.txt PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /app

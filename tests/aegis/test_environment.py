@@ -9,7 +9,7 @@ from envhost.checker import check_environment
 from envhost.discovery import home
 from envhost_aegis.models import Action
 from envhost_aegis.policies.oracle import decide
-from harness.tools import ROOT, openenv_bin
+from harness.tools import openenv_bin
 from tests.aegis.desk import ENV, QUEUES, TASKS, Desk, twins
 from tests.support.golden import assert_golden
 
@@ -143,11 +143,6 @@ def test_the_choices_can_decide_any_triage_case():
         assert desk.do(**ENV.choices[desk.case.answer.decision]).success
 
 
-def test_the_package_carries_a_true_copy_of_the_manifest():
-    """The host reads it beside the module, and OpenEnv refuses a folder that holds a symbolic link."""
-    assert (home(ENV) / "openenv.yaml").read_text() == (ROOT / "envs/aegis/openenv.yaml").read_text()
-
-
 def test_golden_episodes():
     assert_golden(ENV, Path(__file__).with_name("golden.json"))
 
@@ -159,7 +154,7 @@ def test_the_contract_is_kept():
 
 @pytest.mark.slow
 def test_openenv_accepts_the_manifest():
-    command = [openenv_bin() / "openenv", "validate", ROOT / "envs/aegis", "--level", "static"]
+    command = [openenv_bin() / "openenv", "validate", home(ENV), "--level", "static"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "PASS" in result.stdout

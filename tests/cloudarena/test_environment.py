@@ -9,7 +9,7 @@ from envhost import play
 from envhost.checker import check_environment
 from envhost.discovery import home
 from envhost_cloudarena import graders
-from harness.tools import ROOT, openenv_bin
+from harness.tools import openenv_bin
 from tests.cloudarena.accounts import ENV, act, fleet, host, run
 from tests.support.golden import assert_golden
 
@@ -93,11 +93,6 @@ def test_the_view_draws_the_graph_only_as_far_as_checked():
     assert {node.id: node.tone for node in last[-1].nodes} == {"near": "bad", "web": "warning"}
 
 
-def test_the_package_carries_a_true_copy_of_the_manifest():
-    """The host reads it beside the module, and OpenEnv refuses a folder that holds a symbolic link."""
-    assert (home(ENV) / "openenv.yaml").read_text() == (ROOT / "envs/cloudarena/openenv.yaml").read_text()
-
-
 def test_golden():
     assert_golden(ENV, Path(__file__).with_name("golden.json"))
 
@@ -110,6 +105,6 @@ def test_envhost_check_passes():
 
 @pytest.mark.slow
 def test_openenv_accepts_the_manifest():
-    command = [openenv_bin() / "openenv", "validate", "--level", "static", ROOT / "envs/cloudarena"]
+    command = [openenv_bin() / "openenv", "validate", "--level", "static", home(ENV)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "PASS" in done.stdout, done.stdout + done.stderr

@@ -10,7 +10,7 @@ from envhost import InvalidOptions, play
 from envhost.checker import check_environment
 from envhost.discovery import home, manifest_of, resolve
 from envhost.local import make_setup
-from harness.tools import ROOT, openenv_bin
+from harness.tools import openenv_bin
 from tests.support.configdebug import ENV, FORMATS, grade, puzzle, with_faults
 from tests.support.golden import assert_golden
 
@@ -141,11 +141,6 @@ def test_the_manifest_names_a_grader_of_each_tasks_seed_0_scenario():
         assert rollout.first_observation.num_bugs == task.details["num_bugs"]
 
 
-def test_the_package_carries_a_true_copy_of_the_manifest():
-    """The host reads it beside the module, and OpenEnv refuses a folder that holds a symbolic link."""
-    assert (home(ENV) / "openenv.yaml").read_text() == (ROOT / "envs/configdebug/openenv.yaml").read_text()
-
-
 def test_the_readme_lists_every_silent_fault_with_its_harm():
     readme = (home(ENV).parent / "README.md").read_text()
     silent = [kind for format in FORMATS.values() for kind in format.fault_kinds if kind.harm]
@@ -163,6 +158,6 @@ def test_envhost_check_passes():
 
 @pytest.mark.slow
 def test_openenv_accepts_the_manifest():
-    command = [openenv_bin() / "openenv", "validate", ROOT / "envs/configdebug", "--level", "static"]
+    command = [openenv_bin() / "openenv", "validate", home(ENV), "--level", "static"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -27,17 +27,19 @@ def installed() -> dict[str, str]:
 def load_environment(target: str) -> AnyEnvironment:
     """Make the environment that `target` names: an installed one, a folder, or `MODULE:CLASS`.
 
-    MODULE is looked for in the current folder first. A folder's `openenv.yaml` gives `MODULE:CLASS` as `app`.
+    MODULE is looked for in the current folder first. A folder's manifest gives `MODULE:CLASS` as `app`.
     """
     known = installed()
     if target in known:
         return _make(known[target])
     if Path(target).is_dir():
         folder = Path(target).resolve()
-        app = folder_app(folder)
-        if app is None:
-            raise LoadError(f"{folder / MANIFEST} must exist and say `runtime: envhost` and `app: MODULE:CLASS`")
-        sys.path.insert(0, str(folder))
+        if (app := folder_app(folder)) is None:
+            raise LoadError(
+                f"{folder} or exactly one package in it must have an {MANIFEST} "
+                "that says `runtime: envhost` and `app: MODULE:CLASS`"
+            )
+        sys.path[:0] = [str(folder), str(folder.parent)] if _is_package_of_its_app(folder) else [str(folder)]
         return _make(app)
     if ":" in target:
         sys.path.insert(0, str(Path.cwd()))
@@ -47,7 +49,10 @@ def load_environment(target: str) -> AnyEnvironment:
 
 
 def folder_app(folder: Path) -> str | None:
-    """The `MODULE:CLASS` in a folder's manifest, if the folder holds an envhost environment."""
+    """The `MODULE:CLASS` of a folder's envhost environment. The manifest is in the folder, or in its one package."""
+    if not (folder / MANIFEST).is_file():
+        packages = [each.parent for each in folder.glob(f"*/{MANIFEST}") if _is_package_of_its_app(each.parent)]
+        return folder_app(packages[0]) if len(packages) == 1 else None
     manifest = _read_manifest(folder / MANIFEST)
     return str(manifest["app"]) if manifest.get("runtime") == "envhost" and "app" in manifest else None
 
@@ -69,6 +74,11 @@ def resolve(path: str) -> Any:
         return getattr(importlib.import_module(module), attribute)
     except Exception as error:
         raise LoadError(f"cannot import {path}: {type(error).__name__}: {error}") from error
+
+
+def _is_package_of_its_app(folder: Path) -> bool:
+    app = str(_read_manifest(folder / MANIFEST).get("app")) if (folder / "__init__.py").is_file() else ""
+    return app.startswith((f"{folder.name}:", f"{folder.name}."))
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:

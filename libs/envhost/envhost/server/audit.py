@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from envhost.description import Description, GraderInfo, TaskInfo
-from envhost.discovery import MANIFEST, LoadError, home, manifest_of, resolve
+from envhost.discovery import MANIFEST, LoadError, folder_app, home, manifest_of, resolve
 from envhost.environment import AnyEnvironment, Task
 
 
@@ -46,7 +46,7 @@ def _task_info(task: Task) -> TaskInfo:
 def _readme(env: AnyEnvironment) -> str | None:
     """The README in the environment's folder, which may be the one above its package."""
     for folder in (home(env), home(env).parent):
-        if (folder / MANIFEST).is_file() and (folder / "README.md").is_file():
+        if (folder / "README.md").is_file() and ((folder / MANIFEST).is_file() or folder_app(folder)):
             return (folder / "README.md").read_text(encoding="utf-8", errors="replace")
     return None
 

@@ -140,7 +140,9 @@ def test_a_step_gives_nothing_away_about_another_resource(name):
 def test_in_triage_the_reward_ranks_actions_as_the_score_does():
     winners = Counter()
     for seed in range(200):
-        outcomes = {name: run(None, act(name), task="triage", seed=seed).outcomes[0] for name in ACTION_NAMES}
+        found = scenario("triage", seed)
+        state, _ = ENV.reset(found)
+        outcomes = {name: ENV.step(found, state, ENV.action_type(**act(name)))[1] for name in ACTION_NAMES}
         assert all(each.done and not each.truncated for each in outcomes.values())
         (best,) = (name for name, each in outcomes.items() if each.score == 1)
         winners[best] += 1

@@ -1,1 +1,1 @@
-"""What the tests and the benchmarks share: real services to start and kill, and the counter environment."""
+"""What the tests and the benchmarks share: real services to start and kill, small environments and the chaos round."""

@@ -2,18 +2,33 @@
 
 import asyncio
 import contextlib
+import enum
 import os
+import random
 import signal
 import socket
 import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+import psutil
+
 from envhost_cli.local.redis_server import find_redis, redis_command
 from envhost_cli.local.supervisor import Part, Supervisor
 from envhost_store.settings import socket_dir
+from harness.service import is_gone
+from harness.waiting import WAITING
 
 Address = str | tuple[str, int]
+
+
+class Reach(enum.StrEnum):
+    """Which of a part's processes are killed."""
+
+    GROUP = "the process group"
+    """Descendants that have a group of their own survive, and must end by themselves."""
+    TREE = "the whole tree"
+    DESCENDANT = "one descendant"
 
 
 class Stack:
@@ -27,7 +42,7 @@ class Stack:
         self._heartbeats: dict[str, Path] = {}
         shared = {name: value for name, value in os.environ.items() if not name.startswith("ENVHOST_")} | {
             "ENVHOST_DATA_DIR": str(folder),
-            "ENVHOST_REPLICAS": ",".join(f"counter={host}:{port}" for host, port in replicas),
+            "ENVHOST_REPLICAS": ",".join(f"waiting={host}:{port}" for host, port in replicas),
             "ENVHOST_JOB_LEASE_S": "4",
             "ENVHOST_GRADE_RUNNERS": "1",
         }
@@ -36,7 +51,7 @@ class Stack:
         for number, (gateway, replica) in enumerate(zip(self.gateways, replicas, strict=True), 1):
             self._addresses |= {f"gateway {number}": gateway, f"replica {number}": replica}
             heartbeat = self._heartbeats[f"worker {number}"] = folder / f"heartbeat-{number}"
-            serve = _python("envhost.server", "harness.counter:Counter", f"--listen={replica[0]}:{replica[1]}")
+            serve = _python("envhost.server", WAITING, f"--listen={replica[0]}:{replica[1]}")
             parts += [
                 Part(f"gateway {number}", _python("envhost_gateway"), shared | {"ENVHOST_PORT": str(gateway[1])}),
                 Part(f"replica {number}", serve, shared, tier=1),
@@ -63,11 +78,19 @@ class Stack:
         while not self._is_up(name):
             await asyncio.sleep(0.05)
 
-    def kill(self, name: str) -> None:
+    async def kill(self, name: str, reach: Reach) -> None:
+        """`kill -9` some of a part's processes, as soon as it has such processes."""
         part = self.parts[name]
+        while not (victims := _victims(part, reach)):
+            await asyncio.sleep(0.01)
         assert part.process
-        os.killpg(part.process.pid, signal.SIGKILL)
-        part.process.wait()
+        if reach is Reach.GROUP:
+            os.killpg(part.process.pid, signal.SIGKILL)
+        for victim in victims:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                victim.kill()
+        if reach is not Reach.DESCENDANT:
+            part.process.wait()
         part.early_deaths = 0  # It is not failing by itself, so the supervisor need not slow down.
         if name in self._heartbeats:
             self._heartbeats[name].unlink()
@@ -83,6 +106,17 @@ class Stack:
         while True:
             self._supervisor.tend()
             await asyncio.sleep(0.05)
+
+
+def _victims(part: Part, reach: Reach) -> list[psutil.Process]:
+    """The processes to kill. There are none while the part is starting again."""
+    if part.process is None or part.process.poll() is not None:
+        return []
+    top = psutil.Process(part.process.pid)
+    if reach is Reach.GROUP:
+        return [top]
+    descendants = [each for each in top.children(recursive=True) if not is_gone(each)]
+    return [top, *descendants] if reach is Reach.TREE else random.sample(descendants, min(1, len(descendants)))
 
 
 def _python(*arguments: str) -> list[str]:

@@ -1,18 +1,20 @@
-"""A short seeded round of `python -m benchmarks.chaos`, and proof that its audit notices harm."""
+"""A short seeded chaos round, and proof that its audit notices harm."""
 
 import asyncio
 import copy
 
 import pytest
 
-from benchmarks.chaos import Round, faults, run_round
+from harness.chaos import Round, run_round
+from harness.chaos_audit import faults
+from harness.chaos_stack import Reach
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def record(tmp_path_factory):
-    return asyncio.run(run_round(tmp_path_factory.mktemp("chaos"), steps=7000, kills=7, seed=1))
+    return asyncio.run(run_round(tmp_path_factory.mktemp("chaos"), steps=7000, kills=8, seed=1))
 
 
 def test_no_acknowledged_step_is_lost_or_doubled_and_every_episode_equals_its_replay(record):
@@ -21,6 +23,18 @@ def test_no_acknowledged_step_is_lost_or_doubled_and_every_episode_equals_its_re
     assert record.steps >= 7000
     assert record.resent > 0
     assert any(episode["grades"] for episode in record.kept.values())
+
+
+def test_replicas_were_killed_in_every_way(record):
+    assert record.replica_kills.keys() == set(Reach)
+
+
+def test_waiting_steps_were_played_and_kills_landed_among_them(record):
+    waits = record.waits()
+    assert len(waits) >= 150
+    assert sum(action["wait_s"] > 1 for action in waits) >= 5
+    assert record.runs.keys() == {action["tag"] for action in waits}
+    assert record.kills_during_waits > 0
 
 
 def lose_a_step(played, kept):

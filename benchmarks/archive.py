@@ -16,8 +16,8 @@ import psutil
 import uvloop
 
 from benchmarks import servers
+from benchmarks.costs import cpu_per_step
 from benchmarks.drivers import Batches
-from benchmarks.steps import cpu_per_step
 from envhost_store.archive.archive import Archive
 from envhost_store.settings import StoreSettings
 from harness import made

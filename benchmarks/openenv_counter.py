@@ -49,7 +49,11 @@ class Async(Ordinary):
         return self.step(action)
 
 
+def serve(factory, action_type, observation_type, port):
+    app = create_app(factory, action_type, observation_type, max_concurrent_envs=20_000)
+    uvicorn.run(app, port=int(port), loop="uvloop", http="httptools", log_level="warning", backlog=4096)
+
+
 if __name__ == "__main__":
     kind, port = sys.argv[1:]
-    app = create_app({"ordinary": Ordinary, "async": Async}[kind], Add, Count, max_concurrent_envs=20_000)
-    uvicorn.run(app, port=int(port), loop="uvloop", http="httptools", log_level="warning", backlog=4096)
+    serve({"ordinary": Ordinary, "async": Async}[kind], Add, Count, port)

@@ -1,4 +1,4 @@
-"""Throughput, latency, memory, plain HTTP and the real environments: `python -m benchmarks.scale [PART...]`."""
+"""Throughput, latency, memory, plain HTTP and long runs of the counter: `python -m benchmarks.scale [PART...]`."""
 
 import argparse
 import asyncio
@@ -11,25 +11,16 @@ import httpx
 import uvloop
 
 from benchmarks import servers
-from benchmarks.drivers import Batches, Sockets, check
+from benchmarks.costs import cpu_per_step
+from benchmarks.drivers import INCREMENTS, Batches, Sockets, check
 from benchmarks.servers import Server
-from benchmarks.steps import cpu_per_step
-from envhost import AsyncClient, play
-from envhost.discovery import installed, load_environment
+from benchmarks.tables import row, table
 
 KINDS = {
-    "OpenEnv, ordinary": lambda: servers.openenv("ordinary"),
-    "OpenEnv, async": lambda: servers.openenv("async"),
+    "OpenEnv, ordinary": lambda: servers.openenv_counter("ordinary"),
+    "OpenEnv, async": lambda: servers.openenv_counter("async"),
     "envhost": servers.envhost,
 }
-
-
-def table(*headings: str) -> None:
-    print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
-
-
-def row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 async def latency() -> None:
@@ -70,9 +61,12 @@ async def memory(sockets: int = 10_000, held: int = 100_000) -> None:
 
 async def http(steps: int = 60, sessions: int = 64) -> None:
     async def play_over(client: httpx.AsyncClient, server: Server, number: int) -> None:
-        for count in range(1, steps + 1):
-            reply = await client.post("/step", json={"action": {"inc": 1}}, headers={"x-session-id": f"s{number}"})
-            check(reply.json()["observation"], count if server.service else 1)
+        count = 0
+        for _ in range(steps):
+            action = {"inc": next(INCREMENTS)}
+            count += action["inc"]
+            reply = await client.post("/step", json={"action": action}, headers={"x-session-id": f"s{number}"})
+            check(reply.json()["observation"], count if server.service else action["inc"])
 
     table("Server", "µs of CPU for an HTTP step", "Keeps the episode")
     for name, start in KINDS.items():
@@ -87,39 +81,6 @@ async def http(steps: int = 60, sessions: int = 64) -> None:
                 await asyncio.gather(*(play_over(client, server, number) for number, client in enumerate(clients)))
                 cost = (server.cpu_s() - before) / steps / sessions * 1e6
             row(name, f"{cost:.0f}", "yes" if server.service else "no")
-
-
-async def environments(episodes: int = 256) -> None:
-    """The oracle's episodes, 64 at a time. The cost of a step includes its share of resets and archiving."""
-
-    async def replay(client: AsyncClient, name: str, task: str, seeds: range) -> None:
-        for seed in seeds:
-            async with await client.create(name, task=task, seed=seed) as session:
-                for action, outcome in zip(played[seed].actions, played[seed].outcomes, strict=True):
-                    if (await session.step(action)).reward != outcome.reward:
-                        raise AssertionError(f"{name} paid differently through the gateway")
-
-    table("Environment", "Task", "Steps in an episode", "ms of CPU an episode", "ms of CPU a step", "Steps a second")
-    with servers.envhost() as server:
-        for name in sorted(installed()):
-            env = load_environment(name)
-            for task in (env.tasks[0].id, env.tasks[-1].id):
-                played = [play(env, env.oracle(), task, seed=seed) for seed in range(episodes)]
-                steps = sum(len(each.actions) for each in played)
-                async with AsyncClient(server.url) as client:
-                    before, began = server.cpu_s(), time.perf_counter()
-                    await asyncio.gather(*(replay(client, name, task, range(n, episodes, 64)) for n in range(64)))
-                    rate = steps / (time.perf_counter() - began)
-                server.settle()
-                cost = (server.cpu_s() - before) * 1e3
-                row(
-                    name,
-                    task,
-                    f"{steps / episodes:.1f}",
-                    f"{cost / episodes:.1f}",
-                    f"{cost / steps:.2f}",
-                    f"{rate:,.0f}",
-                )
 
 
 async def depth() -> None:
@@ -158,7 +119,7 @@ async def soak(minutes: int = 10) -> None:
             )
 
 
-PARTS = {part.__name__: part for part in (latency, memory, http, environments, depth, soak)}
+PARTS = {part.__name__: part for part in (latency, memory, http, depth, soak)}
 
 
 def main() -> None:

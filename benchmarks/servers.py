@@ -3,20 +3,25 @@
 import contextlib
 import os
 import platform
+import sqlite3
 import subprocess
+import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import httpx
 import psutil
 
+from benchmarks.cpu import tree_cpu_s
 from envhost.discovery import installed
 from envhost_store.journal import layout
 from harness.service import COUNTER, Service, eventually, free_port
 from harness.tools import ROOT, openenv_bin
+
+PARTS = {"Gateway": "gateway", "Environment": "env", "Redis": "redis", "Worker": "worker"}
+OTHER = "Other"
 
 
 @dataclass
@@ -34,12 +39,24 @@ class Server:
         return self.socket(f"/envs/{env}/ws" if self.service else "/ws")
 
     def cpu_s(self) -> float:
-        """User and system time, with that of the children that have ended."""
-        return sum(self._each(lambda process: sum(process.cpu_times()[:4])))
+        """User and system time of every process, with that of the processes that have ended."""
+        return sum(tree_cpu_s(self.process).values())
+
+    def cpu_s_by_part(self) -> dict[str, float]:
+        """The same time, divided among envhost's `PARTS`. The supervisor, or all of OpenEnv's server, is `OTHER`."""
+        seconds, parts = tree_cpu_s(self.process), {}
+        if self.service:
+            for name, part in PARTS.items():
+                parts[name] = sum(seconds.pop(process.pid, 0.0) for process in self.service.processes(part))
+        return parts | {OTHER: sum(seconds.values())}
 
     def memory(self) -> int:
         """Bytes, with a page that processes share counted once."""
-        return sum(self._each(lambda process: process.memory_full_info().pss))
+        total = 0
+        for process in (self.process, *self.process.children(recursive=True)):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss
+        return total
 
     def settle(self) -> None:
         """Wait until every ended episode is archived."""
@@ -51,19 +68,33 @@ class Server:
         with self.service.redis() as redis:
             return sum(redis.zcard(layout.outbox_key(shard)) for shard in layout.SHARDS)
 
-    def _each(self, read):
-        for process in (self.process, *self.process.children(recursive=True)):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                yield read(process)
+    def check_archived(self, episodes: int) -> None:
+        """Fail unless envhost has archived exactly this many episodes since it started."""
+        if self.service:
+            with contextlib.closing(sqlite3.connect(self.service.data_dir / "archive.sqlite", timeout=60)) as archive:
+                [(found,)] = archive.execute("SELECT count(*) FROM episodes")
+            if found != episodes:
+                raise AssertionError(f"{episodes} episodes ended, and {found} are archived")
+
+
+class _ServiceWithFlags(Service):
+    """Passes further flags to `envhost up`."""
+
+    flags: Sequence[str] = ()
+
+    def _spawn(self, module, *arguments, **options):
+        return super()._spawn(module, *arguments, *self.flags, **options)
 
 
 @contextlib.contextmanager
-def envhost(keys: bool = False) -> Iterator[Server]:
-    """`envhost up` with default settings, the installed environments and the counter. Its data is on this disk."""
+def envhost(*envs: str, keys: bool = False, processes: int | None = None) -> Iterator[Server]:
+    """`envhost up` with `envs`, or else the counter and the installed environments. Its data is on this disk."""
     (ROOT / ".envhost").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=ROOT / ".envhost") as folder:
         began = time.monotonic()
-        with Service(folder, (COUNTER, *installed()), **({"access": "keys"} if keys else {})) as service:
+        service = _ServiceWithFlags(folder, envs or (COUNTER, *installed()), **({"access": "keys"} if keys else {}))
+        service.flags = ("--processes", str(processes)) if processes else ()
+        with service:
             server = Server(service.url, psutil.Process(service.process.pid), time.monotonic() - began, service)
             if keys:
                 key = service.command("keys", "create", "benchmark", check=True).stdout.strip()
@@ -71,21 +102,39 @@ def envhost(keys: bool = False) -> Iterator[Server]:
             yield server
 
 
+def openenv_counter(kind: str) -> contextlib.AbstractContextManager[Server]:
+    """OpenEnv's server with an `ordinary` or an `async` counter."""
+    return _openenv("benchmarks.openenv_counter", kind)
+
+
+def openenv_wrapping(target: str) -> contextlib.AbstractContextManager[Server]:
+    """OpenEnv's server with one of our environments, given by its name or as `MODULE:CLASS`."""
+    return _openenv("benchmarks.openenv_wrapper", target)
+
+
 @contextlib.contextmanager
-def openenv(kind: str) -> Iterator[Server]:
-    """OpenEnv 0.10.0 with an `ordinary` or an `async` counter."""
+def _openenv(module: str, argument: str) -> Iterator[Server]:
+    """Run a module in OpenEnv 0.10.0's virtual environment.
+
+    Our packages go at the end of its path. So OpenEnv keeps its own dependencies, and nothing is installed there.
+    """
     python, port = openenv_bin() / "python", free_port()
     began, url = time.monotonic(), f"http://127.0.0.1:{port}"
+    ours = sysconfig.get_path("purelib")
+    program = f"import runpy, site; site.addsitedir({ours!r}); runpy.run_module({module!r}, run_name='__main__')"
 
     def answers() -> bool:
+        if process.poll() is not None:
+            log.seek(0)
+            raise RuntimeError(f"OpenEnv's server did not start:\n{log.read()}")
         with contextlib.suppress(httpx.TransportError):
             return http.get("/health").status_code == 200
         return False
 
-    command = [python, "-P", Path(__file__).with_name("openenv_counter.py"), kind, str(port)]
     with (
+        tempfile.TemporaryFile("w+") as log,
         httpx.Client(base_url=url, trust_env=False) as http,
-        subprocess.Popen(command, stderr=subprocess.DEVNULL) as process,
+        subprocess.Popen([python, "-c", program, argument, str(port)], cwd=ROOT, stderr=log) as process,
     ):
         try:
             eventually(answers, 120, "OpenEnv's server")

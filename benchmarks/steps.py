@@ -1,65 +1,65 @@
-"""Server CPU for a step, over every process, beside OpenEnv's own server: `python -m benchmarks.steps`.
+"""Measures work that looks like use, on envhost and on OpenEnv 0.10.0's server: `python -m benchmarks.steps [PART...]`.
 
-With `--training`, envhost runs in `keys` mode, every session resets after 20 steps, and a round lasts until its
-episodes are archived.
+The servers take turns in every round, and every reply is checked. CPU time is that of all of a server's processes.
 """
 
 import argparse
-import statistics
+import os
+from functools import partial
 
 import uvloop
 
 from benchmarks import servers
-from benchmarks.drivers import Batches, Sockets
+from benchmarks.workloads import blocking, episodes, resets, trivial
 
-ORDINARY, ASYNC = "OpenEnv, ordinary", "OpenEnv, async"
-
-
-async def cpu_per_step(driver: Sockets | Batches, steps: int) -> float:
-    """In microseconds."""
-    before = driver.server.cpu_s()
-    taken = await driver.run(steps)
-    driver.server.settle()
-    return (driver.server.cpu_s() - before) / taken * 1e6
+PARTS = {
+    "blocking": blocking.run,
+    **{name: partial(episodes.run, name=name) for name in episodes.TASKS},
+    "resets": resets.run,
+    "trivial": trivial.run,
+}
 
 
-async def compare(drivers: dict[str, Sockets | Batches], rounds: int, steps: int) -> None:
-    costs: dict[str, list[float]] = {name: [] for name in drivers}
-    for driver in drivers.values():
-        await driver.open()
-        await cpu_per_step(driver, steps // 8)
-    for _ in range(rounds):
-        for name, driver in drivers.items():
-            costs[name].append(await cpu_per_step(driver, steps * (4 if isinstance(driver, Batches) else 1)))
-    print(f"Median of {rounds} interleaved rounds; {servers.machine()}\n")
-    print("| Server | µs of CPU a step | Range | Times less than ordinary | Times less than async |")
-    print("|---|---|---|---|---|")
-    for name, cost in costs.items():
-        ratios = (statistics.median(map(float.__truediv__, costs[other], cost)) for other in (ORDINARY, ASYNC))
-        figures = [f"{statistics.median(cost):.1f}", f"{min(cost):.1f} to {max(cost):.1f}"]
-        print(f"| {' | '.join([name, *figures, *(f'{ratio:.2f}' for ratio in ratios)])} |")
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.steps", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default, all")
+    parser.add_argument("--envhost-only", action="store_true", help="do not run OpenEnv's server")
+    parser.add_argument("--by-part", action="store_true", help="also print the CPU time of each of envhost's parts")
+    for flag, default, meaning in (
+        ("--rounds", 5, "measured rounds, after one to warm up"),
+        ("--short-sessions", 128, f"sessions whose steps block for {blocking.SHORT_WAIT_S:g} s"),
+        ("--long-sessions", 32, f"sessions whose steps block for {blocking.LONG_WAIT_S:g} s"),
+        ("--sessions", 64, "sessions that play whole episodes or trivial steps"),
+        ("--episodes", 128, "whole episodes in a round"),
+        ("--resets", 70, "ConfigDebug resets in a round"),
+        ("--steps", 10_240, "trivial steps in a round"),
+    ):
+        parser.add_argument(flag, type=positive, default=default, metavar="N", help=f"{meaning} (default {default})")
+    parser.add_argument(
+        "--processes",
+        type=positive,
+        nargs="*",
+        default=[1],
+        metavar="N",
+        help="values of `envhost up --processes` whose resets to compare with the default's (default 1; may be empty)",
+    )
+    asked = parser.parse_args()
+    if unknown := [name for name in asked.parts if name not in PARTS]:
+        parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")
+    return asked
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--steps", type=int, default=25_600, help="in a round")
-    parser.add_argument("--training", action="store_true")
-    arguments = parser.parse_args()
-    every = 20 if arguments.training else None
-    with (
-        servers.envhost(keys=arguments.training) as ours,
-        servers.openenv("ordinary") as ordinary,
-        servers.openenv("async") as quickest,
-    ):
-        drivers: dict[str, Sockets | Batches] = {
-            ORDINARY: Sockets(ordinary, reset_every=every),
-            ASYNC: Sockets(quickest, reset_every=every),
-            "envhost, OpenEnv socket": Sockets(ours, reset_every=every),
-            "envhost, batches of 256": Batches(ours, reset_every=every),
-            "envhost, batches of 256 over 256 sessions": Batches(ours, sessions=256, reset_every=every),
-        }
-        uvloop.run(compare(drivers, arguments.rounds, arguments.steps))
+    asked = parse_arguments()
+    print(f"{servers.machine()}, load {os.getloadavg()[0]:.1f}. Interleaved rounds: {asked.rounds}.")
+    for name in asked.parts or PARTS:
+        uvloop.run(PARTS[name](asked))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import pytest
 
 from envhost import Client
 from envhost.errors import EnvhostError
-from envhost_backends.replicas.fleet import Fleet
+from envhost_backends.replicas import discovery
 from harness.calls import Native, ok
 from harness.service import MOODY, Service, eventually, free_port
 from harness.tools import ROOT
@@ -60,12 +60,12 @@ async def test_a_version_that_another_gateway_found_first_is_not_called_gone(rep
     replicas.start(OLD)
     replicas.start(NEW)
     listed.append(OLD)
-    async with Fleet([f"moody=moody.test:{replicas.port}"], outage_s=60).running() as fleet:
-        assert (await fleet.pool("moody")).description.version == "1"
+    async with discovery.Replicas([f"moody=moody.test:{replicas.port}"], outage_s=60).running() as fleet:
+        assert (await fleet.find("moody")).description.version == "1"
         listed.append(NEW)
-        assert (await fleet.pool("moody", "2")).description.version == "2"
+        assert (await fleet.find("moody", "2")).description.version == "2"
         with pytest.raises(EnvhostError, match="served: 1, 2") as refusal:
-            await fleet.pool("moody", "3")
+            await fleet.find("moody", "3")
         assert refusal.value.code == "version_gone"
 
 

@@ -119,15 +119,12 @@ def test_steps_in_a_row_give_what_they_give_one_by_one(service, other, length, n
     assert plays[0] == plays[1]
 
 
-def test_steps_in_a_row_share_a_commit_and_are_each_counted(service):
+def test_steps_in_a_row_are_each_counted(service):
     def counted():
         lines = service.http.get("/metrics").text.splitlines()
         return sum(float(line.split()[1]) for line in lines if line.startswith('envhost_steps_total{env="counter"}'))
 
     sessions, before = [Native(service.http, "counter") for _ in range(10)], counted()
-    with service.redis() as redis:
-        pushes = redis.info("commandstats").get("cmdstat_rpushx", {"calls": 0})["calls"]
-        for session in sessions:
-            assert [each["step"] for each in session.steps(*[{}] * 40)] == list(range(1, 41))
-        assert redis.info("commandstats")["cmdstat_rpushx"]["calls"] - pushes < 400
+    for session in sessions:
+        assert [each["step"] for each in session.steps(*[{}] * 40)] == list(range(1, 41))
     assert counted() - before == 400

@@ -1,12 +1,10 @@
 """Environments that fail, processes that are killed, and gateways that compete."""
 
-import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.calls import Native, new_id, ok, outcome, refused, socket
+from harness.calls import Native, ok, outcome, refused
 from harness.service import MOODY, Service, eventually, is_gone
 
 PADDED = {"seed": 7, "options": {"padding": "x" * 2000}}
@@ -14,7 +12,7 @@ PADDED = {"seed": 7, "options": {"padding": "x" * 2000}}
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("failures"), [MOODY], step_deadline_s=3, outage_patience_s=30) as running:
+    with Service(tmp_path_factory.mktemp("failures"), [MOODY], step_deadline_s=1, outage_patience_s=30) as running:
         yield running
 
 
@@ -66,39 +64,12 @@ def test_a_hung_process_is_killed_while_others_go_on(service):
             ok(free.step())
             seen.update(service.processes("env"))
     refused(hung.result(), 504, "environment_timeout")
-    eventually(lambda: sum(map(is_gone, seen)) >= 2, what="the end of the processes that the step hung")
+    eventually(lambda: sum(map(is_gone, seen)) == 1, what="the end of the process that the step hung")
 
 
 def test_a_slow_step_is_not_a_failed_one(service):
     session = Native(service.http)
-    assert [ok(session.step({"seconds": 1.2}))["step"], ok(session.step())["step"]] == [1, 2]
-
-
-@pytest.mark.parametrize("later", ["step", "reset"])
-def test_an_unnumbered_step_that_its_caller_gave_up_does_not_land_later(service, later):
-    session = Native(service.http)
-    with ThreadPoolExecutor() as threads:
-        slow = threads.submit(session.step, {"add": 100, "seconds": 2.5})
-        time.sleep(1)
-        latest = ok(getattr(session, later)())
-    if slow.result().is_success:  # On a busy machine it may have come first, which is in order.
-        assert latest["observation"]["total"] in (0, 101)
-    else:
-        refused(slow.result(), 409, "conflict")
-    assert ok(session.latest()) == latest
-
-
-@pytest.mark.parametrize("then", ["state", "reset"])
-def test_a_step_whose_socket_dropped_is_counted_by_state_and_stays_out_of_a_new_episode(service, then):
-    path, slow = f"/envs/moody/sessions/{new_id()}/ws", {"type": "step", "data": {"add": 7, "seconds": 0.6}}
-    with socket(service, path) as opened:
-        opened.ask({"type": "reset"})
-        opened.ask(slow)
-        opened.send(json.dumps(slow))
-    with socket(service, path) as opened:
-        if then == "reset":
-            opened.ask({"type": "reset"})
-        assert opened.ask({"type": "state"})["data"]["total"] == (14 if then == "state" else 0)
+    assert [ok(session.step({"seconds": 0.3}))["step"], ok(session.step())["step"]] == [1, 2]
 
 
 def test_one_step_sent_to_two_gateways_at_once_is_applied_once(service, other):

@@ -5,7 +5,7 @@ import json
 import pytest
 from websockets.exceptions import ConnectionClosedError
 
-from envhost import wire
+from envhost import parsing, wire
 from envhost_gateway import limits
 from envhost_store.journal.transactions import RECEIPTS_KEPT
 from harness.calls import Native, new_id, ok, outcome, refused, socket
@@ -91,11 +91,11 @@ def test_the_size_of_options(session):
     assert ok(session.step())["observation"]["padding"] == limits.OPTIONS_BYTES - len('{"padding":""}')
 
 
-@pytest.mark.parametrize("depth", [limits.DEPTH + 1, 100_000])
+@pytest.mark.parametrize("depth", [parsing.MAX_DEPTH + 1, 100_000])
 @pytest.mark.parametrize(("operation", "field"), [("step", "action"), ("reset", "options")])
 def test_the_depth_of_nesting(session, operation, field, depth):
     assert "nesting" in past(session, post(session, operation, f'{{"{field}":{nested(depth)}}}'))
-    ok(post(session, operation, f'{{"{field}":{nested(limits.DEPTH)}}}'))
+    ok(post(session, operation, f'{{"{field}":{nested(parsing.MAX_DEPTH)}}}'))
 
 
 @pytest.mark.parametrize(("operation", "field"), [("step", "action"), ("reset", "options")])
@@ -103,8 +103,8 @@ def test_the_count_of_containers(session, operation, field):
     def body(count):
         return f'{{"{field}":{{"extra":{{"a":[{",".join(["[]"] * (count - 3))}]}}}}}}'
 
-    past(session, post(session, operation, body(limits.CONTAINERS + 1)))
-    ok(post(session, operation, body(limits.CONTAINERS)))
+    past(session, post(session, operation, body(parsing.MAX_CONTAINERS + 1)))
+    ok(post(session, operation, body(parsing.MAX_CONTAINERS)))
 
 
 def test_the_size_of_a_state(session):

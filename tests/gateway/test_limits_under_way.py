@@ -11,14 +11,11 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from envhost import EnvhostError, wire
-from envhost_backends.replicas.fleet import Fleet
 from envhost_gateway import limits
 from harness.calls import Native, ok, refused, socket
 from harness.service import eventually
 from tests.support.capped import CappedService
 
-SLOW_CALLS = 32
 PING, PONG = b"\x89\x80" + bytes(4), b"\x8a\x00"
 
 
@@ -149,21 +146,6 @@ def test_messages_under_way_on_openenvs_socket(service, gate):
         catch_up(service)
         gate.open()
         assert [json.loads(opened.recv(120))["type"] for _ in range(2)] == ["observation", "error"]
-
-
-async def test_slow_calls_at_once(service, gate):
-    """Through a gateway's pool, where the calls that run can be given more time than the one that waits."""
-    replicas = service.processes("gateway")[0].environ()["ENVHOST_REPLICAS"].split(",")
-    async with Fleet(replicas, deadline_s=0.1, outage_s=1).running() as fleet:
-        await asyncio.to_thread(eventually, lambda: fleet.serving("bulky", "1"))
-        pool, audit = await fleet.pool("bulky"), wire.AuditRequest("validate-graders")
-        running = asyncio.gather(*(pool.ask_alone(audit, deadline_s=300) for _ in range(SLOW_CALLS)))
-        await asyncio.to_thread(eventually, lambda: gate.waiting() >= SLOW_CALLS)
-        with pytest.raises(EnvhostError, match="too many slow requests") as refusal:
-            await pool.ask_alone(audit, deadline_s=5)
-        assert (refusal.value.status, refusal.value.retry_after) == (503, 5)
-        gate.open()
-        await running
 
 
 async def test_a_reader_that_stops_is_not_read_from_and_loses_nothing(service):

@@ -35,7 +35,7 @@ def test_an_unnumbered_step(service, relay, losing, goal):
 
 
 @pytest.mark.parametrize("goal", [1000, 80], ids=["ordinary", "last"])
-def test_a_chain_of_unnumbered_steps(service, relay, losing, goal):
+def test_unnumbered_steps_in_a_row(service, relay, losing, goal):
     session = Native(service.http, url=relay.url, options={"goal": goal})
     losing(b'{"add":78}')
     results = session.steps({"add": 78}, {}, {})
@@ -50,8 +50,7 @@ def test_steps_whose_commit_is_in_doubt_are_not_run_again(service, relay, losing
     results = session.steps({"add": 79}, {}, {})
     gateway.kill()
     assert results[0]["error"]["code"] == "unavailable"
-    unacknowledged = sum("error" in each for each in results)  # A busy replica may cut the chain short.
-    assert [each["step"] for each in results[unacknowledged:]] == [1, 2, 3][unacknowledged:]
+    assert [each["step"] for each in results[1:]] == [2, 3]
     assert ok(session.through("").latest())["observation"]["total"] == 81
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import time
 import uuid
-from dataclasses import dataclass
 
 import msgspec
 import pytest
@@ -59,20 +58,10 @@ async def begin(journal, shard=0):
     return header
 
 
-@dataclass
-class Appending:
-    key: bytes
-    number: int
-    records: list[bytes]
-    shard: int
-    settled: object
-
-
-async def append(journal, header, number, *marks):
-    done, episode_id = asyncio.get_running_loop().create_future(), header.episode_id
-    key, stored = layout.episode_key(episode_id).encode(), [wire.encode(record(mark)) for mark in marks or [number]]
-    journal.appends.submit(Appending(key, number, stored, layout.episode_shard(episode_id), done.set_result))
-    return await done
+async def append(journal, header, number, mark=None, done=False):
+    stored = asyncio.get_running_loop().create_future()
+    journal.append(header, number, record(mark or number, done), stored.set_result)
+    return await stored
 
 
 async def marks(journal, header, *span):
@@ -102,11 +91,11 @@ async def test_a_step_is_stored_only_after_the_one_before_it_and_only_once(journ
     assert await marks(journal, header) == [0, 7]
 
 
-async def test_steps_in_a_row_are_all_stored_or_none(journal):
-    header = await begin(journal)
-    tries = (append(journal, header, 1, 11, 12, 13), append(journal, header, 3, 23, 24), append(journal, header, 4, 34))
-    assert await asyncio.gather(*tries) == [True, False, True]
-    assert await marks(journal, header) == [0, 11, 12, 13, 34]
+async def test_an_ending_reaches_the_outbox_only_if_it_is_stored(journal):
+    refused, ordinary, ended = [await begin(journal) for _ in range(3)]
+    tries = (append(journal, refused, 2, done=True), append(journal, ordinary, 1), append(journal, ended, 1, done=True))
+    assert await asyncio.gather(*tries) == [False, True, True]
+    assert await journal.outbox(0, 10) == [ended.episode_id]
 
 
 async def test_a_long_episode_is_read_whole_or_in_part(journal):
@@ -147,7 +136,7 @@ async def test_forks_go_on_alone_and_a_repeated_request_makes_no_more(journal):
 
 async def test_an_ended_episode_leaves_through_the_outbox_and_its_session_keeps_the_last_step(journal):
     header, outbox = await begin(journal, 12), Outbox(journal)
-    assert await journal.finish(header, 1, record(5, done=True))
+    assert await append(journal, header, 1, 5, done=True)
     assert not await journal.finish(header, 1, record(6, done=True))
     [packed] = await outbox.read((await outbox.waiting(9))[12])
     await journal.trim(packed.tail)

@@ -1,0 +1,99 @@
+"""A replica and a client of the release 112859c, whose replicas speak protocol 1, with today's gateway and worker.
+
+The archive of that package was made by `git archive --format=zip 112859c:libs/envhost envhost`.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from envhost import protocol
+from harness.calls import Native, ok, refused
+from harness.service import MOODY, Service, eventually, free_port, kill
+from harness.tools import ROOT
+from tests.support.watched import WATCHED, Watch
+
+RELEASED = ROOT / "tests" / "stored" / "envhost-112859c.zip"
+WITH_RELEASED = os.environ | {"PYTHONPATH": str(RELEASED)}
+PORTS = {MOODY: free_port(), WATCHED: free_port()}
+
+
+def start_replica(target):
+    command = [sys.executable, "-m", "envhost.server", target, "--listen", f"127.0.0.1:{PORTS[target]}"]
+    return subprocess.Popen(command, cwd=ROOT, env=WITH_RELEASED)
+
+
+@pytest.fixture(scope="module")
+def replicas():
+    running = {target: start_replica(target) for target in PORTS}
+    yield running
+    for process in running.values():
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def service(replicas, tmp_path_factory):
+    addresses = ",".join(f"127.0.0.1:{port}" for port in PORTS.values())
+    folder = tmp_path_factory.mktemp("released")
+    with Service(folder, [], replicas=addresses, step_deadline_s=5, outage_patience_s=60) as running:
+        yield running
+
+
+def test_the_replica_speaks_protocol_1(service):
+    with socket.create_connection(("127.0.0.1", PORTS[MOODY]), 60) as connection, connection.makefile("rb") as stream:
+        greeting = json.loads(stream.read(int.from_bytes(stream.read(4))))
+    assert (greeting["name"], "protocol" in greeting, protocol.VERSION > 1) == ("moody", False, True)
+
+
+def test_the_client_plays_forks_and_grades(service):
+    script = Path(__file__).with_name("released_client.py")
+    seen = json.loads(subprocess.check_output([sys.executable, script, service.url], env=WITH_RELEASED))
+    assert seen.pop("package").startswith(str(RELEASED))
+    assert seen == {"fork": 3, "score": 1.0, "steps": 3, "reset": 0, "replay": 1.0}
+
+
+def test_state_and_audits(service):
+    session = Native(service.http, options={"padding": "x" * 2000})
+    ok(session.step({"add": 4}))
+    assert ok(service.http.get(f"/envs/moody/sessions/{session.id}/state"))["total"] == 4
+    assert ok(service.http.post("/envs/moody/validate-graders"))["graders_passed"] == 2
+
+
+def test_a_failing_step_costs_only_itself(service):
+    actions = [{"do": do} for do in ("raise", "exit", "nan for an integer", "hang", "")]
+    ops = [{"op": "step", "session_id": Native(service.http).id, "action": each} for each in actions]
+    *failed, good = ok(service.http.post("/v1/batch", json={"ops": ops}))["results"]
+    assert [each["error"]["code"] for each in failed] == [*["environment_failed"] * 3, "environment_timeout"]
+    assert good["step"] == 1
+    refused(Native(service.http).step({"add": 13}), 422, "invalid")
+
+
+def test_waiting_steps_run_side_by_side_and_a_retry_joins(service, tmp_path):
+    watch = Watch(tmp_path)
+    sessions = [Native(service.http, "watched", options=watch.options) for _ in range(4)]
+    with ThreadPoolExecutor(8) as threads:
+        sent = [threads.submit(each.step, {"do": "wait", "tag": each.id}, step=1) for each in sessions * 2]
+        watch.until_started(4)
+        eventually(lambda: all(each.running() for each in sent))
+        assert ok(Native(service.http, "watched", options=watch.options).step())["step"] == 1
+        watch.open()
+        assert [ok(each.result())["step"] for each in sent] == [1] * 8
+    assert set(watch.runs().values()) == {1}
+
+
+def test_an_episode_goes_on_after_the_replica_is_killed(service, replicas):
+    session = Native(service.http, options={"padding": "x" * 2000})
+    ok(session.step())
+    top = psutil.Process(replicas[MOODY].pid)
+    kill([top, *top.children()])
+    replicas[MOODY].wait()
+    replicas[MOODY] = start_replica(MOODY)
+    assert ok(session.step())["observation"] | {"luck": 0} == {"total": 2, "padding": 2000, "luck": 0}

@@ -11,14 +11,15 @@ from typing import Any
 
 from redis import exceptions
 from redis.asyncio import Redis, RedisCluster
+from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from envhost.errors import EnvhostError
 from envhost_store.journal import layout
-from envhost_store.journal.line import REPLY_S, Line
 
-_MOST_IDLE_LINES = 16
+_REPLY_S = 10.0
+_MOST_IDLE_CONNECTIONS = 16
 _FAILURES = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 
@@ -37,7 +38,7 @@ class Connection:
             options |= {"require_full_coverage": False, "dynamic_startup_nodes": False}
         kind = RedisCluster if self.is_cluster else Redis
         self.redis: Any = kind.from_url(f"{scheme.removesuffix('+cluster')}://{rest}", **options)
-        self._idle: list[Line] = []
+        self._idle: list[AbstractConnection] = []
         self._patience_s = patience_s
         self._away_since: float | None = None
         self._last_failure = 0.0
@@ -74,22 +75,20 @@ class Connection:
         return self._away_since
 
     async def _send(self, command: tuple[Any, ...]) -> Any:
-        if self.is_cluster:
-            async with asyncio.timeout(REPLY_S):
+        async with asyncio.timeout(_REPLY_S):
+            if self.is_cluster:
                 return await self.redis.execute_command(*command)
-        while self._idle and not self._idle[-1].is_open:
-            await self._idle.pop().close()
-        line = self._idle.pop() if self._idle else await Line.open(self.redis)
-        try:
-            reply = await line.ask(command)
-        except BaseException:
-            await line.close()
-            raise
-        if len(self._idle) < _MOST_IDLE_LINES:
-            self._idle.append(line)
-        else:
-            await line.close()
-        return reply
+            # Borrowing from redis-py's pool for each command costs more CPU, and that pool never shrinks.
+            connection = self._idle.pop() if self._idle else self.redis.connection_pool.make_connection()
+            try:  # redis-py disconnects after an error or a cancellation, so no reply is left for the next command.
+                await self.redis.connection_pool.ensure_connection(connection)
+                await connection.send_command(*command)
+                return await connection.read_response()
+            finally:
+                if len(self._idle) < _MOST_IDLE_CONNECTIONS:
+                    self._idle.append(connection)
+                else:
+                    await connection.disconnect(nowait=True)
 
     async def answers(self) -> bool:
         """On a Cluster, whether every shard is served: a ping may reach only one node."""
@@ -102,8 +101,8 @@ class Connection:
             return False
 
     async def close(self) -> None:
-        for line in self._idle:
-            await line.close()
+        for connection in self._idle:
+            await connection.disconnect(nowait=True)
         await self.redis.aclose()
 
 

@@ -3,14 +3,16 @@
 import contextlib
 import json
 import socket as tcp
+from types import SimpleNamespace
 
 import pytest
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.frames import Frame, Opcode
 
 from harness.calls import Native, ok, refused, socket
 
 EMPTY = b'{"ops": []}'
+KEY = "A" * 22 + "=="
 
 
 @contextlib.contextmanager
@@ -19,7 +21,7 @@ def raw_socket(service, path="/v1/ws", host="127.0.0.1"):
     with tcp.create_connection(("127.0.0.1", service.port), 60) as connection, connection.makefile("rb") as stream:
         connection.setsockopt(tcp.IPPROTO_TCP, tcp.TCP_NODELAY, 1)
         headers = "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: "
-        connection.sendall(f"GET {path} HTTP/1.1\r\nHost: {host}\r\n{headers}{'A' * 22}==\r\n\r\n".encode())
+        connection.sendall(f"GET {path} HTTP/1.1\r\nHost: {host}\r\n{headers}{KEY}\r\n\r\n".encode())
         status = int(stream.readline().split()[1])
         while stream.readline().strip():
             pass
@@ -58,8 +60,10 @@ def test_every_form_of_length(service, size):
         masked(Opcode.TEXT, b"{", False) + masked(Opcode.TEXT, EMPTY),
         b"\xc1" + masked(Opcode.TEXT, EMPTY)[1:],
         b"\x83" + masked(Opcode.TEXT, EMPTY)[1:],
+        masked(Opcode.CLOSE, b"\x03"),
+        masked(Opcode.CLOSE, (999).to_bytes(2)),
     ],
-    ids=["unmasked", "no start", "two starts", "compressed", "unknown opcode"],
+    ids=["unmasked", "no start", "two starts", "compressed", "unknown opcode", "half a code", "unknown code"],
 )
 def test_a_malformed_frame_closes_the_socket(service, frame):
     with raw_socket(service) as (_, connection, stream):
@@ -107,3 +111,37 @@ def test_a_foreign_origin_is_forbidden(service, origin, path):
 def test_the_gateways_own_origin_is_let_in(service):
     with socket(service, "/v1/ws", origin=service.url) as opened:
         assert opened.ask(EMPTY)["results"] == []
+
+
+@pytest.mark.parametrize(
+    ("method", "version", "key", "cause"),
+    [("POST", 13, KEY, "POST"), ("GET", 8, KEY, "Sec-WebSocket-Version"), ("GET", 13, "short", "Sec-WebSocket-Key")],
+)
+def test_a_malformed_handshake_is_refused_with_its_cause(service, method, version, key, cause):
+    headers = {"Upgrade": "websocket", "Connection": "Upgrade"}
+    headers |= {"Sec-WebSocket-Version": str(version), "Sec-WebSocket-Key": key}
+    assert cause in refused(service.http.request(method, "/v1/ws", headers=headers), 400, "unreadable")
+
+
+def test_a_socket_opens_with_the_headers_of_a_browser(service):
+    """Firefox asks for keep-alive too, and cookies of other programs on the same host can be large."""
+    headers = {
+        "Upgrade": "websocket",
+        "Connection": "keep-alive, Upgrade",
+        "Cookie": b"other=\xc3\xa9\t" + b"x" * 20_000,
+    }
+    headers |= {"Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": KEY}
+    with service.http.stream("GET", "/v1/ws", headers=headers) as response:
+        assert response.status_code == 101
+
+
+def test_a_gateway_that_stops_sends_the_reply_it_owes_and_then_closes_with_1012(service):
+    url, gateway = service.second_gateway()
+    with socket(SimpleNamespace(ws_url=url.replace("http", "ws")), "/envs/moody/ws") as opened:
+        opened.ask({"type": "reset"})
+        opened.send(json.dumps({"type": "step", "data": {"seconds": 0.7}}))
+        assert opened.ping().wait(60)  # The gateway has read the step.
+        gateway.terminate()
+        assert json.loads(opened.recv(60))["type"] == "observation"
+        with pytest.raises(ConnectionClosedError, match="1012"):
+            opened.recv(60)

@@ -1,11 +1,16 @@
-"""An open WebSocket: turns bytes into messages for a `Conversation`, and holds back a caller that is ahead of us.
+"""An open WebSocket: passes its messages to a `Conversation`, and stops reading from a client that is too far ahead.
 
-It sends no pings, since clients whose event loop is busy would fail them. TCP keep-alive finds dead peers.
+It sends no pings, because a client whose event loop is busy would fail them.
 """
 
 import asyncio
+import enum
 import logging
 from abc import ABC, abstractmethod
+
+from websockets.exceptions import ProtocolError
+from websockets.frames import Close, CloseCode
+from websockets.speedups import apply_mask
 
 from envhost.errors import EnvhostError
 from envhost_gateway import limits
@@ -14,12 +19,12 @@ from envhost_gateway.transports.sockets import framing
 
 log = logging.getLogger(__name__)
 
+NORMAL = CloseCode.NORMAL_CLOSURE
 _LINGER_S = 2.0
-NORMAL, PROTOCOL_ERROR, POLICY, TOO_BIG, INTERNAL, RESTART, TRY_AGAIN = 1000, 1002, 1008, 1009, 1011, 1012, 1013
 
 
 class Conversation(ABC):
-    """What is said on a socket. Each message is ended by exactly one `socket.reply`, now or later."""
+    """Handles the messages of one socket. Each message is ended by exactly one `socket.reply`, now or later."""
 
     at_once = 1
     """How many messages may be waiting for their reply."""
@@ -39,111 +44,108 @@ class Conversation(ABC):
         """The socket has closed."""
 
 
+class SocketState(enum.Enum):
+    OPEN = enum.auto()
+    DRAINING = enum.auto()  # The gateway is stopping, and the socket closes when its last reply has been sent.
+    CLOSED = enum.auto()
+
+
 class Socket(asyncio.Protocol):
     transport: asyncio.Transport
     conversation: Conversation | None = None
 
     def __init__(self, room: limits.Room) -> None:
         self._room = room
-        self._buffer = bytearray()
+        self._state = SocketState.OPEN
+        self._unread = bytearray()
         self._fragments: bytearray | None = None
-        self._under_way = 0
+        self._under_way = 1  # The upgrade request counts as a message, which ends when there is a conversation.
         self._reserved = 0
-        self._arrival: asyncio.TimerHandle | None = None
-        self._parsing = self._paused = self._congested = self._closed = self._leaving = False
+        self._arrival_timer: asyncio.TimerHandle | None = None
 
     def data_received(self, data: bytes) -> None:
-        if self._closed:
+        if self._state is SocketState.CLOSED:
             return
-        if self._buffer:
-            self._buffer += data
-            self._go_on()
-        elif (
-            framing.SHORT_TEXT.get(data[:2]) == len(data)
-            and self.conversation
-            and not (self._under_way or self._congested)
-            and self._fragments is None
-        ):  # Nearly every step comes like this.
-            self._message(framing.apply_mask(data[6:], data[2:6]))
-        elif (used := self._parse(data)) < len(data):
-            self._buffer += data[used:]
+        is_short_message = framing.SHORT_TEXT.get(data[:2]) == len(data)
+        if is_short_message and not self._unread and self._fragments is None and not self._must_wait(framing.TEXT):
+            self._message_received(apply_mask(data[6:], data[2:6]))  # Most steps arrive whole, and need no buffer.
+        else:
+            self._unread += data
+            self._read_frames()
 
-    def _go_on(self) -> None:
-        if self._buffer and not self._parsing and not self._closed:
-            if self._paused:
-                self._paused = False
-                self.transport.resume_reading()
-            del self._buffer[: self._parse(self._buffer)]
-
-    def _parse(self, data: bytes | bytearray) -> int:
-        """Handle the frames that can be handled now, and return how many bytes they took."""
-        at, self._parsing = 0, True
+    def _read_frames(self) -> None:
+        unread = self._unread
         try:
-            while at < len(data) and not self._closed and (head := framing.read_head(data, at)):
+            while self.conversation and not self.transport.is_closing() and (head := framing.read_head(unread)):
                 opcode, final, start, end = head
                 if self._must_wait(opcode):
-                    self._paused = True
                     self.transport.pause_reading()
-                    break
-                if end - start > limits.LARGE_BYTES or (self._fragments and opcode < framing.CLOSE):
-                    self._reserve(end - start + len(self._fragments or b""))
-                if end > len(data):
-                    break
-                at = end
-                self._frame(opcode, final, framing.apply_mask(data[start:end], data[start - 4 : start]))
-        except framing.ProtocolError as error:
-            self.close(PROTOCOL_ERROR, str(error))
+                    return
+                if opcode < framing.CLOSE and (size := end - start + len(self._fragments or b"")) > limits.LARGE_BYTES:
+                    self._reserve(size)
+                if end > len(unread):
+                    return
+                payload = apply_mask(unread[start:end], unread[start - 4 : start])
+                del unread[:end]
+                self._frame_received(opcode, final, payload)
+        except (ProtocolError, UnicodeDecodeError) as error:
+            self.close(CloseCode.PROTOCOL_ERROR, str(error))
         except EnvhostError as error:
-            self.close(TOO_BIG if error.code == "too_large" else TRY_AGAIN, error.message)
-        finally:
-            self._parsing = False
-        return at
+            code = CloseCode.MESSAGE_TOO_BIG if error.code == "too_large" else CloseCode.TRY_AGAIN_LATER
+            self.close(code, error.message)
 
     def _must_wait(self, opcode: int) -> bool:
-        if self.conversation is None or self._congested:
+        """Every frame waits for a slow reader to catch up. A message also waits while too many are under way."""
+        if self.conversation is None or self.transport.get_write_buffer_size() > limits.UNSENT_BYTES:
             return True
-        return opcode < framing.CLOSE and (self._under_way >= self.conversation.at_once or self._leaving)
+        is_busy = self._under_way >= self.conversation.at_once or self._state is SocketState.DRAINING
+        return is_busy and opcode < framing.CLOSE
+
+    def _resume_reading(self) -> None:
+        if not self.transport.is_reading():
+            self.transport.resume_reading()
+            self._read_frames()
+
+    resume_writing = _resume_reading
 
     def _reserve(self, size: int) -> None:
+        """Count a large message against the gateway's memory budget while it arrives."""
         if size > limits.MESSAGE_BYTES:
             raise limits.too_large("the message", limits.MESSAGE_BYTES)
-        if size > max(self._reserved, limits.LARGE_BYTES):
-            self._room.take(size - self._reserved)
-            self._reserved = size
-            self._arrival = self._arrival or asyncio.get_running_loop().call_later(
-                limits.LARGE_ARRIVAL_S, self.close, TRY_AGAIN, "a large message took too long to arrive"
-            )
+        self._room.take(size - self._reserved)
+        self._reserved = size
+        self._arrival_timer = self._arrival_timer or asyncio.get_running_loop().call_later(
+            limits.LARGE_ARRIVAL_S, self.close, CloseCode.TRY_AGAIN_LATER, "a large message took too long to arrive"
+        )
 
     def _release(self) -> None:
-        if self._arrival:
-            self._arrival.cancel()
-        self._room.give_back(self._reserved)
-        self._reserved, self._arrival = 0, None
+        if self._arrival_timer:
+            self._arrival_timer.cancel()
+            self._room.give_back(self._reserved)
+        self._reserved, self._arrival_timer, self._fragments = 0, None, None
 
-    def _frame(self, opcode: int, final: bool, payload: bytes) -> None:
+    def _frame_received(self, opcode: int, final: bool, payload: bytes) -> None:
         if opcode == framing.PING:
             self.transport.write(framing.frame(framing.PONG, payload))
         elif opcode == framing.CLOSE:
+            Close.parse(payload)  # This raises if the frame is malformed.
             self.close(NORMAL)
             self.transport.close()
         elif opcode == framing.PONG:
             pass
         elif (opcode == framing.CONTINUATION) != (self._fragments is not None):
-            raise framing.ProtocolError("a message's fragments are out of order")
-        elif final and self._fragments is None:
-            self._message(payload)
+            raise ProtocolError("a message's fragments are out of order")
+        elif final:
+            text = b"".join((self._fragments, payload)) if self._fragments else payload
+            self._release()
+            self._message_received(text)
         else:
             self._fragments = self._fragments or bytearray()
             self._fragments += payload
-            if final:
-                whole, self._fragments = bytes(self._fragments), None
-                self._message(whole)
 
-    def _message(self, text: bytes) -> None:
+    def _message_received(self, text: bytes) -> None:
         conversation = self.conversation
         assert conversation is not None
-        if self._reserved:
-            self._release()
         self._under_way += 1
         try:
             conversation.caller.verify()
@@ -151,50 +153,47 @@ class Socket(asyncio.Protocol):
         except EnvhostError as error:
             self.reply(conversation.refusal(error, text))
             if error.code == "unauthenticated":
-                self.close(POLICY, error.message)
+                self.close(CloseCode.POLICY_VIOLATION, error.message)
         except Exception:
             log.exception("a message could not be handled")
-            self.close(INTERNAL, "the gateway failed; its log says why")
+            self.close(CloseCode.INTERNAL_ERROR, "the gateway failed; its log says why")
 
     def reply(self, text: bytes | None) -> None:
         """End a message, with an answer or without."""
         self._under_way -= 1
-        if self._closed:
-            return
-        if text is not None:
+        if text is not None and self._state is not SocketState.CLOSED:
             self.transport.write(framing.frame(framing.TEXT, text))
-        if self._leaving:
+        if self._state is SocketState.DRAINING:
             self.shutdown()
-        elif self._buffer:
-            self._go_on()
+        elif self._unread:
+            self._resume_reading()
 
     def close(self, code: int, reason: str = "") -> None:
-        """Say goodbye, and read for a moment more: closing with bytes unread could destroy the goodbye."""
-        if not self._closed:
-            self._closed = True
-            self._release()
-            self.transport.write(framing.close_frame(code, reason))
-            if not self.transport.is_closing():
-                self.transport.resume_reading()
-                self.transport.write_eof()
-            asyncio.get_running_loop().call_later(_LINGER_S, self.transport.abort)
+        """Send a close frame, and read for a moment more: closing with bytes unread could make the client lose it."""
+        if self._state is SocketState.CLOSED:
+            return
+        self._mark_closed()
+        reason = reason.encode()[:123].decode(errors="ignore")
+        self.transport.write(framing.frame(framing.CLOSE, Close(code, reason).serialize()))
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
+            self.transport.write_eof()
+        asyncio.get_running_loop().call_later(_LINGER_S, self.transport.abort)
 
     def shutdown(self) -> None:
         """The gateway is stopping: close once the replies that are owed have been sent."""
-        self._leaving = True
         if not self._under_way:
-            self.close(RESTART, "the gateway is stopping; connect again")
+            self.close(CloseCode.SERVICE_RESTART, "the gateway is stopping; connect again")
+        elif self._state is SocketState.OPEN:
+            self._state = SocketState.DRAINING
 
-    def pause_writing(self) -> None:
-        self._congested = True
-
-    def resume_writing(self) -> None:
-        self._congested = False
-        self._go_on()
+    def _mark_closed(self) -> None:
+        self._state = SocketState.CLOSED
+        self._unread.clear()
+        self._release()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._closed = True
-        self._release()
+        self._mark_closed()
         if self.conversation:
             self.conversation.ended()
             self.conversation = None

@@ -1,11 +1,11 @@
-"""The server's side of WebSocket framing (RFC 6455), with no extension."""
+"""The server's side of WebSocket framing (RFC 6455), with no extension.
+
+It is our own because the sans-I/O protocol of `websockets` costs over a tenth more CPU for a trivial step.
+"""
 
 import struct
 
-try:
-    from websockets.speedups import apply_mask
-except ImportError:
-    from websockets.utils import apply_mask
+from websockets import ProtocolError
 
 CONTINUATION, TEXT, BINARY, CLOSE, PING, PONG = 0, 1, 2, 8, 9, 10
 _OPCODES = {CONTINUATION, TEXT, BINARY, CLOSE, PING, PONG}
@@ -14,29 +14,23 @@ _short, _medium, _long = (struct.Struct(layout).pack for layout in ("!BB", "!BBH
 SHORT_TEXT = {bytes([0x80 | TEXT, 0x80 | length]): 6 + length for length in range(126)}
 """The size of a whole short text message, by its first two bytes."""
 
-__all__ = ["apply_mask"]
 
-
-class ProtocolError(Exception):
-    pass
-
-
-def read_head(data: bytes | bytearray, at: int) -> tuple[int, bool, int, int] | None:
-    """The opcode, the final flag, and the payload's start and end, of the frame at `at`. None if more must arrive.
+def read_head(data: bytearray) -> tuple[int, bool, int, int] | None:
+    """The opcode, the final flag, and the payload's start and end, of the first frame, or None if more must arrive.
 
     The four bytes before the payload are its mask.
     """
-    if len(data) < at + 6:
+    if len(data) < 6:
         return None
-    first, length = data[at], data[at + 1] - 0x80
-    opcode, final, start = first & 0x7F, first >= 0x80, at + 6
+    first, length = data[0], data[1] - 0x80
+    opcode, final, start = first & 0x7F, first >= 0x80, 6
     if length < 0 or opcode not in _OPCODES or (opcode >= CLOSE and (length > 125 or not final)):
         raise ProtocolError("a frame is not masked, uses an extension, or is a malformed control frame")
     if length >= 126:
         start += 2 if length == 126 else 8
         if len(data) < start:
             return None
-        length = int.from_bytes(data[at + 2 : start - 4])
+        length = int.from_bytes(data[2 : start - 4])
     return opcode, final, start, start + length
 
 
@@ -47,7 +41,3 @@ def frame(opcode: int, payload: bytes) -> bytes:
     if length < 65536:
         return _medium(0x80 | opcode, 126, length) + payload
     return _long(0x80 | opcode, 127, length) + payload
-
-
-def close_frame(code: int, reason: str) -> bytes:
-    return frame(CLOSE, code.to_bytes(2) + reason.encode()[:123].decode(errors="ignore").encode())

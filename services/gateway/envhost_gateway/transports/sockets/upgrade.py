@@ -5,11 +5,10 @@ import contextlib
 import math
 import re
 import socket
-from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from websockets.utils import accept_key
+from websockets import Headers, Request, Response, ServerProtocol
 
 from envhost import wire
 from envhost.errors import EnvhostError
@@ -25,9 +24,6 @@ from envhost_gateway.transports.openenv.socket import OpenEnvConversation
 from envhost_gateway.transports.sockets.connection import Conversation, Socket
 
 _OPENENV = re.compile(r"/envs/(?P<env>[^/]+)(?:/sessions/(?P<session>[^/]+))?/(?P<kind>ws|mcp)")
-_ACCEPTED = (
-    "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: {}\r\n\r\n"
-)
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 8}
 
 
@@ -54,14 +50,15 @@ class UpgradedSocket(Socket):
         self._gateway: Gateway = app_state["gateway"]
         super().__init__(self._gateway.room)
         self._connections: set[Any] = server_state.connections
-        self._opening: asyncio.Task[None] | None = None
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
         self._connections.add(self)
         self._gateway.sockets += 1
         transport.set_write_buffer_limits(limits.UNSENT_BYTES)
-        with contextlib.suppress(OSError):
+        transport.pause_reading()  # Frames wait until the handshake has been answered.
+        self._opening = asyncio.get_running_loop().create_task(self._open())  # It starts after the request is here.
+        with contextlib.suppress(OSError):  # TCP keep-alive finds dead peers, since we send no pings.
             raw = transport.get_extra_info("socket")
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             for option, value in _KEEP_ALIVE.items():
@@ -76,34 +73,34 @@ class UpgradedSocket(Socket):
     def retire(self, within: float) -> None:
         self.shutdown()
 
-    def data_received(self, data: bytes) -> None:
-        self._opening = asyncio.get_running_loop().create_task(self._open(data))
-        self.data_received = super().data_received  # type: ignore[method-assign]
-        self.transport.set_protocol(self)  # uvloop keeps the bound method, so make it look again.
-
-    async def _open(self, request: bytes) -> None:
-        start, *lines = request.decode("latin-1").rstrip("\r\n").split("\r\n")
+    async def _open(self) -> None:
+        # uvicorn has validated the request. The library's own parser would refuse a header of over 8 KiB.
+        start, *lines = self._unread.decode("latin-1").rstrip("\r\n").split("\r\n")
+        self._unread.clear()
+        method, target, _ = start.split(" ")
         headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+        handshake = ServerProtocol()
         try:
-            conversation = await self._admit(start.split(" ")[1], headers)
+            conversation = await self._admit(target, headers)
+            response = handshake.accept(Request(target, Headers(headers)))
+            if fault := handshake.handshake_exc or (method != "GET" and f"the method is {method}, not GET"):
+                raise EnvhostError("unreadable", f"this is not a WebSocket handshake: {fault}")
         except EnvhostError as error:
             if not self.transport.is_closing():
-                self.transport.write(_refusal(error))
+                self.transport.write(_refusal(handshake, error).serialize())
                 self.transport.close()
         else:
             if not self.transport.is_closing():
-                self.transport.write(_ACCEPTED.format(accept_key(headers["sec-websocket-key"])).encode())
+                self.transport.write(response.serialize())
+                self.transport.resume_reading()
                 self.conversation = conversation
-                self._go_on()
-        self._opening = None
+                self.reply(None)
 
     async def _admit(self, target: str, headers: dict[str, str]) -> Conversation:
         gateway, url = self._gateway, urlsplit(f"//gateway{target}" if target.startswith("/") else "")
         path = behind_root(unquote(url.path), gateway.settings.root_env)
         peer = self.transport.get_extra_info("peername")
         caller = await gateway.access.admit(path, headers, peer[0] if isinstance(peer, tuple) else "")
-        if headers.get("sec-websocket-version") != "13" or not headers.get("sec-websocket-key"):
-            raise EnvhostError("unreadable", "a socket needs Sec-WebSocket-Version 13 and a Sec-WebSocket-Key")
         if gateway.sockets > gateway.settings.max_sockets:
             raise limits.overloaded("sockets open")
         if path == "/v1/ws":
@@ -118,10 +115,10 @@ class UpgradedSocket(Socket):
         return kind(self, caller, gateway.core, route["env"], route["session"], resumed)
 
 
-def _refusal(error: EnvhostError) -> bytes:
-    body = wire.encode(messages.error_body(error))
-    head = [f"HTTP/1.1 {error.status} {HTTPStatus(error.status).phrase}", "Content-Type: application/json"]
-    head += [f"Content-Length: {len(body)}", "Connection: close"]
+def _refusal(handshake: ServerProtocol, error: EnvhostError) -> Response:
+    response = handshake.reject(error.status, wire.encode(messages.error_body(error)).decode())
+    del response.headers["Content-Type"]
+    response.headers["Content-Type"] = "application/json"
     if error.retry_after is not None:
-        head.append(f"Retry-After: {math.ceil(error.retry_after)}")
-    return "\r\n".join([*head, "", ""]).encode() + body
+        response.headers["Retry-After"] = str(math.ceil(error.retry_after))
+    return response

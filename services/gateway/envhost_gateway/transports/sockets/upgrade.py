@@ -95,6 +95,7 @@ class UpgradedSocket(Socket):
                 self.transport.resume_reading()
                 self.conversation = conversation
                 self.reply(None)
+        del self._opening  # A finished task would add over half a KiB to every idle socket.
 
     async def _admit(self, target: str, headers: dict[str, str]) -> Conversation:
         gateway, url = self._gateway, urlsplit(f"//gateway{target}" if target.startswith("/") else "")

@@ -42,12 +42,12 @@ def test_the_parts_end_with_a_killed_supervisor_and_it_starts_again(tmp_path):
 def test_health_names_what_does_not_answer(tmp_path):
     with Service(tmp_path, [COUNTER]) as service:
         for part, name in (("env", "counter"), ("redis", "redis")):
-            service.freeze(service.processes(part)[:1])  # From here on it starts no other process.
             service.freeze(frozen := service.processes(part))
             eventually(lambda name=name: service.http.get("/health").json().get("down") == [name])
             assert service.http.get("/livez").status_code == 200
             assert service.http.get("/readyz").status_code == (503 if part == "redis" else 200)
-            frozen[0].resume()
+            for process in frozen:
+                process.resume()
             service.wait_until_healthy()
 
 

@@ -137,7 +137,7 @@ async def test_forks_go_on_alone_and_a_repeated_request_makes_no_more(journal):
 async def test_an_ended_episode_leaves_through_the_outbox_and_its_session_keeps_the_last_step(journal):
     header, outbox = await begin(journal, 12), Outbox(journal)
     assert await append(journal, header, 1, 5, done=True)
-    assert not await journal.finish(header, 1, record(6, done=True))
+    assert not await append(journal, header, 1, 6, done=True)
     [packed] = await outbox.read((await outbox.waiting(9))[12])
     await journal.trim(packed.tail)
     head = await journal.head(name_of(header))

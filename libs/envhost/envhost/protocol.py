@@ -20,7 +20,8 @@ class Greeting(Struct):
     """Protocol 1 sent the bare `Description`, which reads as a greeting with neither field."""
 
     protocol: int = 1
-    description: Raw = Raw()
+    environment: Raw = Raw()
+    """The environment's `Description`."""
 
 
 class Call(Struct, array_like=True, tag=0, gc=False):

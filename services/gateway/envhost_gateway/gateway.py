@@ -29,7 +29,7 @@ class Gateway:
         self.quotas = Quotas(self.journal)
         self.access = Access(settings, self.archive, self.quotas)
         self.monitor = Monitor(self.core, self.archive, settings.redis)
-        self.room = limits.Room()
+        self.budget = limits.MemoryBudget()
         self.sockets = 0
 
     @contextlib.asynccontextmanager

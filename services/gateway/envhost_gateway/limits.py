@@ -24,7 +24,7 @@ def overloaded(what: str) -> EnvhostError:
     return EnvhostError("unavailable", f"the gateway has too many {what}; nothing changed, so try again", 1)
 
 
-class Room:
+class MemoryBudget:
     """Memory for large messages that are still arriving. Small ones need none of it."""
 
     def __init__(self) -> None:

@@ -178,7 +178,7 @@ class Replicas:
             greeting = msgspec.json.decode(first, type=protocol.Greeting)
             if greeting.protocol not in (1, protocol.VERSION):
                 raise ValueError(f"it speaks protocol {greeting.protocol}; upgrade the gateways and workers")
-            description = Description.model_validate_json(bytes(greeting.description) or first)
+            description = Description.model_validate_json(bytes(greeting.environment) or first)
             if name not in (None, description.name) or not NAME.fullmatch(description.name):
                 raise ValueError(f"it calls itself {description.name!r}")
             if greeting.protocol == 1:

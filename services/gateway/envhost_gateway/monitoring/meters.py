@@ -18,7 +18,7 @@ class Meter:
         self.endings = 0
         self.errors: Counter[str] = Counter()
 
-    def stepped(self, seconds: float, is_ending: bool) -> None:
+    def stepped(self, seconds: float, is_ending: bool = False) -> None:
         self.latencies[bisect_left(LATENCY_BOUNDS_S, seconds)] += 1
         self.seconds += seconds
         self.endings += is_ending

@@ -40,7 +40,7 @@ async def body_of(request: Request) -> bytes:
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limits.MESSAGE_BYTES:
         raise too_large("the body", limits.MESSAGE_BYTES)
-    room, body, reserved = gateway_of(request).room, bytearray(), 0
+    budget, body, reserved = gateway_of(request).budget, bytearray(), 0
     try:
         async with asyncio.timeout(limits.LARGE_ARRIVAL_S):
             async for chunk in request.stream():
@@ -48,12 +48,12 @@ async def body_of(request: Request) -> bytes:
                 if len(body) > limits.MESSAGE_BYTES:
                     raise too_large("the body", limits.MESSAGE_BYTES)
                 if len(body) > limits.LARGE_BYTES:
-                    room.take(len(body) - reserved)
+                    budget.take(len(body) - reserved)
                     reserved = len(body)
     except (TimeoutError, ClientDisconnect):
         raise EnvhostError("unreadable", "the body did not arrive whole; send it again") from None
     finally:
-        room.give_back(reserved)
+        budget.give_back(reserved)
     return bytes(body)
 
 

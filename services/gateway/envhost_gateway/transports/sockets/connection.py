@@ -55,7 +55,7 @@ class Socket(asyncio.Protocol):
     conversation: Conversation | None = None
 
     def __init__(self, budget: limits.MemoryBudget) -> None:
-        self._room = budget
+        self._budget = budget
         self._state = SocketState.OPEN
         self._unread = bytearray()
         self._fragments: bytearray | None = None

@@ -17,6 +17,6 @@ with envhost.Client(sys.argv[1]) as client:
         "steps": len(client.episode(last.episode_id).steps),
         "reset": session.reset().step,
     }
-    client.grade(last.episode_id, "replay")
+    client.request_grade(last.episode_id, "replay")
     seen["replay"] = client.wait_for_grade(last.episode_id, "replay", timeout=120).value
 print(json.dumps(seen))

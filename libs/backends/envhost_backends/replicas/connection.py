@@ -2,9 +2,9 @@
 
 import asyncio
 import itertools
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from time import monotonic
 
 from envhost import protocol, wire
 from envhost.description import Description
@@ -16,7 +16,7 @@ Address = str | tuple[str, int]
 PING_EVERY_S = 2.0
 MISSED_PINGS = 4
 """A replica answers pings whatever its steps do, so one that misses this many in a row is frozen or cut off."""
-_GATHER_S = 0.002
+_GATHER_S = 0.004
 
 
 class Connection(ABC):
@@ -64,7 +64,9 @@ class ReplicaConnection(Connection, asyncio.Protocol):
         self._calls: dict[int, Call] = {}
         self._unsent: list[protocol.Call | protocol.Cancel] = []
         self._unsent_bytes = 0
-        self._gather_until = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        self._open_at_flush = 0
+        self._last_sent_id = -1
         self._missed_pings = 0
 
     def start(self, on_answer: Callable[[Connection, Call, wire.Answer], None]) -> None:
@@ -94,18 +96,27 @@ class ReplicaConnection(Connection, asyncio.Protocol):
         return unanswered
 
     def _queue(self, message: protocol.Call | protocol.Cancel, size: int) -> None:
-        if not self._unsent:
-            self._loop.call_later(self._gather_until - monotonic(), self._flush)
+        """Waking a replica costs more than a quick step does, so calls gather for a moment if more are likely to come.
+
+        They leave at once if the last call that left has been answered, and as many calls are open as were open then.
+        So a lone session never waits, and neither does a trainer that steps all its sessions together.
+        """
         self._unsent.append(message)
         self._unsent_bytes += size
         if self._unsent_bytes > protocol.FULL_FRAME_BYTES:
             self._flush()
+        elif len(self._calls) >= self._open_at_flush and self._last_sent_id not in self._calls:
+            self._open_at_flush = sys.maxsize
+            self._loop.call_soon(self._flush)
+        elif len(self._unsent) == 1:
+            self._timer = self._loop.call_later(_GATHER_S, self._flush)
 
     def _flush(self) -> None:
-        """Waking a replica costs more than a quick step does, so frames are spaced out while many calls are open."""
+        if self._timer:
+            self._timer.cancel()
         if self._unsent:
-            self._gather_until = monotonic() + _GATHER_S if len(self._calls) >= 4 else 0
             self._write(self._unsent)
+            self._open_at_flush, self._last_sent_id = len(self._calls), self._unsent[-1].id
             self._unsent, self._unsent_bytes = [], 0
 
     def _write(self, messages: list[protocol.Call | protocol.Cancel]) -> None:

@@ -11,7 +11,7 @@ import logging
 import selectors
 import signal
 import socket
-from time import monotonic
+from time import monotonic, sleep
 
 from msgspec import Raw
 
@@ -94,6 +94,8 @@ class Dispatcher:
                 caller.flush()
             if self._stop_at is not None and (monotonic() >= self._stop_at or self._is_drained()):
                 return processes.kill_descendants()
+            if 0 < (pause_s := wake_at - monotonic()) < 0.001:  # The selector would round this up to a millisecond.
+                sleep(pause_s)
             for key, events in self._selector.select(wake_at - monotonic()):
                 key.data(events)
 

@@ -42,6 +42,8 @@ class StepProcess:
         self.activity = Activity.IDLE
         self.owner = ""
         """A process works for one owner at a time."""
+        self.kind: object = None
+        """The kind of its jobs, as far as their likely duration goes."""
         self.jobs: dict[int, Job] = {}
         self.used_at = self.checked_at = self.check_at = self.starved_s = 0.0
 

@@ -28,8 +28,8 @@ class Job:
     home: Hashable = None
     """The process that has its scenario, or else a kind of process. An owner's jobs wait in one line for each home."""
     queued_at: float = 0.0
-    movable_at: float = 0.0
-    """From this time on, it may run in another process than its home."""
+    patience_s: float = 0.0
+    """For how long it waits for its home, before it may run in another process."""
     started_at: float = 0.0
     deaths: int = 0
     """How many processes have died while they ran it."""

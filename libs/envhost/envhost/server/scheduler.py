@@ -8,6 +8,7 @@ import logging
 import math
 from collections.abc import Callable
 from time import monotonic
+from typing import NamedTuple
 
 from envhost import processes, wire
 from envhost.recent import Recent
@@ -18,9 +19,11 @@ from envhost.server.step_process import Result
 
 log = logging.getLogger(__name__)
 
-_BATCH_S = 0.005
+_BATCH_S = 0.01
 """A batch is sized to take less than this. After that, its jobs that have not begun go back to the queue."""
 _LARGEST_BATCH = 256
+_FIRST_CHECK_S = 0.0002
+"""How soon a job that will probably wait is checked, so that the next one can start in its place."""
 _LONG_S = 2.0
 """A job that has computed for this long may never end, so one more process may compute beside such jobs."""
 _CHEAP_SCENARIO_S = 0.0001
@@ -29,6 +32,11 @@ _STARVED_DISCOUNT = 0.75
 """This share of the time that a job spends waiting for a core does not count towards its deadline."""
 _IDLE_S = 60.0
 _ANY, _ISOLATED = "any process", "an isolated process"
+
+
+class _Pace(NamedTuple):
+    batch_size: int
+    waits: bool
 
 
 class Scheduler:
@@ -45,14 +53,15 @@ class Scheduler:
         """In the order in which they became idle."""
         self._homes = Recent[str, tuple[StepProcess, float]](100_000)
         """For each episode, the process that has its scenario, and for how long a job should wait for that process."""
-        self._batch_sizes = Recent[str, int](1000)
+        self._paces = Recent[object, _Pace](1000)
+        """For each owner, how its steps went lately, and how its other calls did."""
         self._fork_again_at = 0.0
 
     def submit(self, job: Job, now: float) -> None:
-        job.queued_at = job.movable_at = now
+        job.queued_at = now
         job.home = _ISOLATED if job.isolated else _ANY
         if not job.isolated and (home := self._homes.get(job.call.episode_id)):
-            job.home, job.movable_at = home[0], now + home[1]
+            job.home, job.patience_s = home
         self.queue.add(job)
 
     def cancel(self, job: Job) -> None:
@@ -90,19 +99,22 @@ class Scheduler:
         self._idle.pop(process, None)
 
     def _start_next(self, now: float) -> float:
-        """Start one batch and return 0, or else return the time at which one could start by waiting alone."""
+        """Start one batch and return 0, or else return the time at which one could start by waiting alone.
+
+        A job leaves its home, and has its scenario built again elsewhere, only after it has waited for a while. Unless
+        that process is stuck in one job, it also gives way to all of its owner's jobs that need not move.
+        """
         wake_at = math.inf
         for owner, backlog in self.queue.backlogs.items():
             if not self._may_compute(owner, now):
                 continue
-            for job in sorted((line[0] for line in backlog.lines.values()), key=lambda each: each.queued_at):
-                size = 1 if job.isolated else self._batch_sizes.get(owner) or 1
+            for job in sorted((line[0] for line in backlog.lines.values()), key=lambda job: _precedence(job, now)):
                 if isinstance(job.home, StepProcess) and self._may_use(job.home, owner):
-                    return self._start(job.home, job, size, now)
-                if now < job.movable_at:
-                    wake_at = min(wake_at, job.movable_at)
+                    return self._start(job.home, job, now)
+                if now < (movable_at := job.queued_at + job.patience_s):
+                    wake_at = min(wake_at, movable_at)
                 elif process := self._any_process(job, now):
-                    return self._start(process, job, size if job.home is _ANY else 1, now)
+                    return self._start(process, job, now)
         return wake_at
 
     def _may_compute(self, owner: str, now: float) -> bool:
@@ -143,13 +155,16 @@ class Scheduler:
             next(iter(self._idle)).kill()
         return started
 
-    def _start(self, process: StepProcess, first: Job, size: int, now: float) -> float:
+    def _start(self, process: StepProcess, first: Job, now: float) -> float:
+        process.kind = first.call.owner, first.call.joinable
+        pace = self._paces.get(process.kind) or _Pace(1, waits=True)
+        size = pace.batch_size if first.home in (_ANY, process) else 1
         jobs = self.queue.take(first, size if process.threads == 1 else min(size, process.threads - len(process.jobs)))
         for job in jobs:
             job.started_at = now
         process.send(jobs)
         process.used_at = process.checked_at = now
-        process.check_at = now + (_BATCH_S if size > 1 else 0.0005)
+        process.check_at = now + (_FIRST_CHECK_S if pace.waits else _BATCH_S)
         self._idle.pop(process, None)
         self.busy.add(process)
         return 0
@@ -158,9 +173,9 @@ class Scheduler:
         now = monotonic()
         if process.threads == 1 and len(results) < len(process.jobs):  # They were too large for one batch.
             self._recall(process)
-        if results:
-            each_s = max(now - process.used_at, 1e-6) / len(results)
-            self._batch_sizes.put(process.owner, min(_LARGEST_BATCH, max(1, int(_BATCH_S / 2 / each_s))))
+        size = int(_BATCH_S / 2 * len(results) / max(now - process.used_at, 1e-6))
+        waits = process.activity is Activity.WAITING
+        self._paces.put(process.kind, _Pace(min(max(size, 1), _LARGEST_BATCH), waits))
         self._deliver(process, results)
         if not process.jobs and process.activity is not Activity.KILLED:
             process.activity, process.used_at = Activity.IDLE, now
@@ -194,11 +209,12 @@ class Scheduler:
         for job in process.jobs.values():
             job.started_at += _STARVED_DISCOUNT * min(process.starved_s - starved_s, now - process.checked_at)
         self._recall(process)
-        self._batch_sizes.put(process.owner, 1)
+        if not is_computing:
+            self._paces.put(process.kind, _Pace(1, waits=True))
         first_due = min(process.jobs.values(), key=_due_at)
         if _due_at(first_due) > now:
             age = now - process.used_at
-            pause = min(age / 2, 0.025) if is_computing else min(max(age, 0.025), 0.25)
+            pause = min(age, 0.025) if is_computing else min(max(age, 0.025), 0.25)
             process.checked_at, process.check_at = now, min(now + pause, _due_at(first_due))
             return
         process.kill()
@@ -217,6 +233,12 @@ class Scheduler:
 
     def _fail(self, job: Job, code: str, cause: str) -> None:
         self._finish(job, wire.encode(wire.Failure(code, f"{cause}; the episode is as it was")))
+
+
+def _precedence(job: Job, now: float) -> tuple[bool, float]:
+    home = job.home
+    is_home_free_soon = isinstance(home, StepProcess) and home.jobs and now < home.used_at + job.patience_s
+    return bool(is_home_free_soon), job.queued_at
 
 
 def _due_at(job: Job) -> float:

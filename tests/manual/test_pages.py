@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from envhost.server.settings import Settings as ReplicaSettings
 from envhost_gateway.settings import Settings as GatewaySettings
 from envhost_worker.settings import Settings as WorkerSettings
 from harness.tools import ROOT
@@ -48,10 +49,12 @@ SAME_COMMANDS_IN = {
 
 NOT_RUN = {
     ("docs/deploying.md", "sh", "kubectl apply"): "It needs a live cluster.",
-    ("docs/architecture.md", "", "agent ──"): "It is a diagram.",
+    **{("docs/architecture.md", "", start): "It is a diagram." for start in ("agent ──", "NEW ──", "guard ──")},
 }
 
 SIZES, UNDER_WAY = "gateway/test_limits.py::test_", "gateway/test_limits_under_way.py::test_"
+REPLICA = "server/test_replica.py::test_"
+FULL_QUEUE = f"{REPLICA}a_full_queue_refuses_at_once_and_keeps_room_for_another_owner"
 LIMITS = {
     "A body": [f"{SIZES}the_size_of_a_body", f"{SIZES}the_size_of_a_message_on_a_socket"],
     "An action": [f"{SIZES}the_size_of_an_action"],
@@ -70,7 +73,8 @@ LIMITS = {
         "gateway/test_failures.py::test_a_slow_step_is_not_a_failed_one",
         "gateway/test_failures.py::test_a_failing_step_costs_only_that_step",
     ],
-    "Slow steps": [f"{UNDER_WAY}slow_calls_at_once"],
+    "Processes": [f"{REPLICA}computing_steps_take_one_core_each_and_their_deadline_begins_with_them", FULL_QUEUE],
+    "Calls in a replica's queue": [FULL_QUEUE],
     "Request ids": [f"{SIZES}the_requests_that_a_session_remembers"],
     "Sockets": [f"{UNDER_WAY}sockets_and_operations_under_way"],
     "Operations under way": [f"{UNDER_WAY}sockets_and_operations_under_way"],
@@ -124,5 +128,5 @@ def test_every_link_leads_somewhere(page):
 
 def test_every_setting_is_listed():
     listed = (ROOT / "docs" / "settings.md").read_text()
-    names = {*GatewaySettings.model_fields, *WorkerSettings.model_fields}
+    names = {*GatewaySettings.model_fields, *WorkerSettings.model_fields, *ReplicaSettings.__annotations__}
     assert [name for name in sorted(names) if f"`ENVHOST_{name.upper()}`" not in listed] == []

@@ -1,6 +1,7 @@
 """A real `envhost up`, for tests to call and to kill."""
 
 import contextlib
+import functools
 import itertools
 import os
 import signal
@@ -32,6 +33,20 @@ def eventually(condition, timeout=60, what="the condition"):
         assert time.monotonic() < deadline, f"{what} did not hold within {timeout} s"
         time.sleep(0.05)
     return value
+
+
+@functools.cache
+def _poller():
+    """A new client takes about 50 ms of CPU to load certificates, which is too much to spend on every poll."""
+    return httpx.Client(trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
+
+
+def answer_of(url):
+    """The response to a GET if it is a success. Otherwise None, also while nothing listens there."""
+    with contextlib.suppress(httpx.TransportError):
+        if (response := _poller().get(url)).is_success:
+            return response
+    return None
 
 
 def free_port():

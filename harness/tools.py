@@ -14,6 +14,8 @@ from envhost_cli import conda
 
 ROOT = Path(__file__).parents[1]
 OPENENV = {"0.10.0": ["openenv==0.10.0", "uvloop", "httptools"], "0.3.0": ["openenv-core==0.3.0"]}
+WITHOUT_GRADIO = "import sys; sys.modules['gradio'] = None\n"
+"""A program's first line that halves the time OpenEnv takes to load. Only OpenEnv's web page needs Gradio."""
 
 
 def missing(what):
@@ -53,3 +55,14 @@ def openenv_bin(version="0.10.0"):
             )
             (venv / ".complete").touch()
     return venv / "bin"
+
+
+def openenv_script(script, *arguments, version="0.10.0"):
+    """The command that runs a Python script with that release of OpenEnv, and without Gradio."""
+    run = "import runpy; _, sys.path[0], *sys.argv = sys.argv; runpy.run_path(sys.argv[0], run_name='__main__')"
+    return [openenv_bin(version) / "python", "-Bc", WITHOUT_GRADIO + run, script.parent, script, *map(str, arguments)]
+
+
+def openenv_command(*arguments):
+    """The command `openenv ...`, without Gradio."""
+    return openenv_script(openenv_bin() / "openenv", *arguments)

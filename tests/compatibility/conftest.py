@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.tools import openenv_bin
+from harness.tools import openenv_script
 
 
 class TheirClient:
-    """An unmodified OpenEnv client in another process. Its errors are raised here as `RuntimeError`."""
+    """OpenEnv's unmodified client and command in another process. Errors are raised here as `RuntimeError`."""
 
     def __init__(self, process):
         self._process = process
@@ -33,7 +33,7 @@ def their_client():
 
         def of(release="0.10.0"):
             if release not in clients:
-                command = [openenv_bin(release) / "python", "-P", Path(__file__).with_name("driver.py")]
+                command = openenv_script(Path(__file__).with_name("driver.py"), version=release)
                 process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
                 clients[release] = TheirClient(processes.enter_context(process))
                 processes.callback(process.kill)

@@ -4,11 +4,19 @@ import asyncio
 import json
 import sys
 import time
+from unittest import mock
 
+from openenv.cli.__main__ import app
 from openenv.core import GenericEnvClient
+from typer.testing import CliRunner
 
 
 class Driver:
+    async def command(self, words):
+        """The exit status, the standard output and all else that `openenv ...` says."""
+        ended = await asyncio.to_thread(CliRunner().invoke, app, words)
+        return ended.exit_code, ended.stdout, f"{ended.stderr}{ended.exception!r}"
+
     async def connect(self, url, **options):
         self.client = GenericEnvClient(base_url=url, **options)
         await self.client.connect()
@@ -18,6 +26,11 @@ class Driver:
 
     async def step(self, **action):
         return vars(await self.client.step(action))
+
+    async def step_within(self, seconds, action):
+        """One step with a shorter timeout than the connection's."""
+        with mock.patch.object(self.client, "_message_timeout", seconds):
+            return await self.step(**action)
 
     async def state(self):
         return await self.client.state()

@@ -1,24 +1,23 @@
 """OpenEnv's own clients and validator, against a real service."""
 
 import json
-import subprocess
 
 import pytest
 
 from envhost.discovery import installed
 from harness.calls import Native, new_id, ok, refused
 from harness.service import MOODY, Service, eventually
-from harness.tools import OPENENV, openenv_bin, outside_data
+from harness.tools import OPENENV, outside_data
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(("release", "env"), [*(("0.10.0", env) for env in installed()), ("0.3.0", "configdebug")])
-def test_the_validator_passes(full_service, release, env):
-    command = [openenv_bin(release) / "openenv", "validate", "--url", f"{full_service.url}/envs/{env}"]
-    ended = subprocess.run([*command, "--timeout", "60", "--json"], capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stdout + ended.stderr
-    report = json.loads(ended.stdout)
+def test_the_validator_passes(full_service, their_client, release, env):
+    words = ["validate", "--url", f"{full_service.url}/envs/{env}", "--timeout", "60", "--json"]
+    status, printed, complaints = their_client(release).command(words=words)
+    assert status == 0, printed + complaints
+    report = json.loads(printed)
     assert (report["passed"], report["mode"]) == (True, "simulation")
 
 
@@ -57,7 +56,7 @@ def drop(client):
 
 def time_out(client):
     with pytest.raises(RuntimeError, match="Timeout"):
-        client.step(do="hang")
+        client.step_within(seconds=2, action={"do": "hang"})
 
 
 def block_the_loop(client):

@@ -17,7 +17,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.private, self.sdk, self.files = None, None, {}
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def answer(self, route, body):
         match route.removeprefix("/api/").removeprefix(f"spaces/{SPACE}").strip("/").split("/")[0]:

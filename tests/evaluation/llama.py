@@ -7,10 +7,10 @@ import subprocess
 import time
 from pathlib import Path
 
-import httpx
 from filelock import FileLock
 
 from envhost_cli import conda
+from harness.service import answer_of
 from harness.tools import conda_program
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -37,19 +37,12 @@ def llama_server(log):
     ]
     with log.open("wb") as output, subprocess.Popen(line, stdout=output, stderr=output) as server:
         try:
-            while not answers(f"http://127.0.0.1:{port}/health"):
+            while not answer_of(f"http://127.0.0.1:{port}/health"):
                 assert server.poll() is None, log.read_text()
                 time.sleep(0.1)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.kill()
-
-
-def answers(url):
-    try:
-        return httpx.get(url, trust_env=False).is_success
-    except httpx.TransportError:
-        return False
 
 
 def weights():

@@ -6,17 +6,14 @@ import random
 import subprocess
 from pathlib import Path
 
-import httpx
 import psutil
 from websockets.sync.client import connect
 
 from harness.calls import Native, new_id, ok
-from harness.service import eventually, free_port, kill
-from harness.tools import openenv_bin
+from harness.service import answer_of, eventually, free_port, kill
+from harness.tools import openenv_script
 
 FOLDER = Path(__file__).with_name("server")
-WITHOUT_GRADIO = "import sys; sys.modules['gradio'] = None\n"  # Only OpenEnv's web page needs it, and it is slow.
-_RUN = "import runpy; runpy.run_path('dice.py', run_name='__main__')"
 
 
 class Dice:
@@ -25,15 +22,11 @@ class Dice:
     def __init__(self):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        command = [openenv_bin() / "python", "-Bc", WITHOUT_GRADIO + _RUN, "--forever", str(self.port)]
+        command = openenv_script(FOLDER / "dice.py", "--forever", self.port)
         self._parent = psutil.Process(subprocess.Popen(command, cwd=FOLDER).pid)
 
     def wait(self):
-        def answers():
-            with contextlib.suppress(httpx.TransportError):
-                return httpx.get(f"{self.url}/seeded/health", trust_env=False).is_success
-
-        eventually(answers, 180, "OpenEnv's server")
+        eventually(lambda: answer_of(f"{self.url}/seeded/health"), 180, "OpenEnv's server")
 
     def crash(self):
         """`kill -9` the server. Another takes its place."""

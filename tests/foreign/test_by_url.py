@@ -9,8 +9,8 @@ import pytest
 
 from harness.calls import Native, ok, refused, socket
 from harness.service import COUNTER, Service, eventually, kill
-from harness.tools import openenv_bin
-from tests.foreign.servers import WITHOUT_GRADIO, Dice, entry_of, episode_of, hosted, interleaved, roll, rolls_of
+from harness.tools import WITHOUT_GRADIO, openenv_bin
+from tests.foreign.servers import Dice, entry_of, episode_of, hosted, interleaved, roll, rolls_of
 
 pytestmark = pytest.mark.slow
 

@@ -1,16 +1,14 @@
 """The manual's examples for operators that need no Docker engine and no cluster."""
 
-import contextlib
 import json
 import os
 import shlex
 import shutil
 import subprocess
 
-import httpx
 import pytest
 
-from harness.service import eventually, free_port
+from harness.service import answer_of, eventually, free_port
 from harness.tools import ROOT, system_program
 from tests.deploy.hub import SPACE, TOKEN, Hub
 from tests.manual.blocks import changed, runs, shell
@@ -73,9 +71,8 @@ def test_publishing_a_space(example, tmp_path):
 def test_prometheus_scrapes_the_service(hosted, example, tmp_path):
     def has_scraped():
         assert prometheus.poll() is None
-        with contextlib.suppress(httpx.HTTPError):
-            asked = httpx.get(f"http://{address}/api/v1/query?query=envhost_env_up", trust_env=False)
-            return "aegis" in asked.raise_for_status().text
+        asked = answer_of(f"http://{address}/api/v1/query?query=envhost_env_up")
+        return asked and "aegis" in asked.text
 
     settings = shutil.copytree(ROOT / "infra/monitoring", tmp_path / "infra/monitoring") / "prometheus.yml"
     settings.write_text(changed(settings.read_text(), (":8000", f":{hosted.port}"), ("15s", "1s")))

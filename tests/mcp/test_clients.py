@@ -6,7 +6,7 @@ import pytest
 
 from harness.calls import Native, ok
 from harness.service import eventually
-from harness.tools import openenv_bin
+from harness.tools import openenv_script
 
 ACTIONS = ["noop", "check_dependencies", "resize", "stop", "delete"]
 
@@ -38,7 +38,7 @@ async def test_the_sdks_client_finishes_an_episode(full_service):
 @pytest.mark.parametrize("version", ["0.3.0", "0.10.0"])
 def test_openenvs_client_finishes_an_episode(full_service, version):
     script = Path(__file__).with_name("openenv_player.py")
-    command = [openenv_bin(version) / "python", script, f"{full_service.url}/envs/cloudarena"]
+    command = openenv_script(script, f"{full_service.url}/envs/cloudarena", version=version)
     played = subprocess.run(command, capture_output=True, text=True)
     assert played.returncode == 0, played.stderr
     seen = json.loads(played.stdout.splitlines()[-1])

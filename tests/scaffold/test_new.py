@@ -9,7 +9,7 @@ from envhost.checker import check_environment
 from envhost.checker.suite import CHECKS
 from envhost_cli.main import build_app
 from harness.service import Service
-from harness.tools import ROOT, openenv_bin
+from harness.tools import ROOT, openenv_command
 from tests.evaluation.fake_model import FakeModel
 
 PAGES = ["writing-an-environment", "client", "evaluating"]
@@ -78,7 +78,7 @@ def test_the_guide_lists_every_check():
 def test_the_scaffold_passes_its_own_test_and_openenvs(empty):
     new("tally")
     assert "3 passed" in run(sys.executable, "-m", "pytest", cwd=empty / "tally")
-    assert "Verdict: PASS" in run(openenv_bin() / "openenv", "validate", "tally", "--level", "static", cwd=empty)
+    assert "Verdict: PASS" in run(*openenv_command("validate", "tally", "--level", "static"), cwd=empty)
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -10,6 +11,14 @@ from envhost_cli.local import supervisor as supervising
 from envhost_cli.local.service import _has_started
 from harness.calls import Native, ok
 from harness.service import COUNTER, MOODY, Service, eventually, is_gone, kill
+
+WITHOUT_PATIENCE = """
+from unittest import mock
+from envhost_cli.main import main
+with mock.patch("envhost_cli.local.place._LOCK_PATIENCE_S", 0.1):
+    main()
+"""
+"""The command, which would otherwise wait three seconds for the data folder to become free."""
 
 
 def up(service, folder, *arguments):
@@ -67,7 +76,8 @@ def test_a_taken_port(service, tmp_path):
 
 
 def test_a_data_folder_in_use(service):
-    ended = up(service, service.data_dir, "--port", 0)
+    command = [sys.executable, "-c", WITHOUT_PATIENCE, "up", "--only", "--data-dir", service.data_dir, "--port", "0"]
+    ended = subprocess.run(command, env=service.variables, capture_output=True, text=True, timeout=120)
     assert (ended.returncode, f"(process {service.process.pid})" in ended.stderr) == (1, True)
     ok(service.http.get("/health"))
 

@@ -1,9 +1,13 @@
 # Each target installs what it needs into .venv. `make up ARGS="--port 9000"` passes flags on.
 PYTHON ?= python3
-JOBS ?= 2
+# One worker more than two cores can keep busy, because many tests wait for a deadline or for another process.
+JOBS ?= 3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
-PYTEST := $(BIN)/pytest -q --durations=8
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+# Some tests run make themselves, and must not inherit this one's flags.
+PYTEST := env -u MAKEFLAGS $(BIN)/pytest -q --durations=8
+# tests/schedule.py forms the groups and gives their order.
+WORKERS := -n $(JOBS) --dist loadgroup --no-loadscope-reorder
 REQUIREMENTS := pyproject.toml constraints.txt $(wildcard requirements*.txt */requirements*.txt */*/requirements*.txt)
 
 # The tests start hundreds of processes, each several times slower without cached bytecode.
@@ -15,12 +19,14 @@ up: .venv/service
 	$(BIN)/envhost up $(ARGS)
 
 test: .venv/dev
-	$(PYTEST) -n $(JOBS) --dist loadfile -m "not slow and not docker"
+	$(PYTEST) $(WORKERS) -m "not slow and not docker"
 
-test-slow: test-tools test-docker
+# The container tests mostly wait, so they run beside the others. Each half prints its results when it ends.
+test-slow: .venv/slow
+	$(MAKE) --no-print-directory --jobs=2 --output-sync=target test-tools test-docker
 
 test-tools: .venv/slow
-	$(PYTEST) -n $(JOBS) --dist loadfile -m "slow and not docker"
+	$(PYTEST) $(WORKERS) -m "slow and not docker"
 
 test-docker: .venv/dev
 	$(BIN)/python -m tests.foreign.image
@@ -45,11 +51,11 @@ $(BIN)/uv:
 	touch $@
 
 .venv/dev: $(REQUIREMENTS) | $(BIN)/uv
-	$(INSTALL) --editable '.[dev,postgres]'
+	$(INSTALL) --compile-bytecode --editable '.[dev,postgres]'
 	touch $@
 
 # torch comes through pip, whose settings can name a build for this machine.
 .venv/slow: .venv/dev
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt torch
-	$(INSTALL) --editable '.[dev,postgres,train]' --requirement requirements-slow.txt
+	$(INSTALL) --compile-bytecode --editable '.[dev,postgres,train]' --requirement requirements-slow.txt
 	touch $@

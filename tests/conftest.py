@@ -1,12 +1,23 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from harness.service import Service
+from tests import schedule
+
+# The threads of torch and NumPy spin while they wait for each other, which is very slow on cores that tests share.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    schedule.arrange(items)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,59 @@
+"""Which tests share one of pytest-xdist's workers, and which start first.
+
+A worker takes a group at a time. A group is one file, unless its files share something that is costly to start.
+"""
+
+import pytest
+
+GROUPS = {
+    "notebook": ("training/test_notebook.py",),  # It loads torch in a process of its own.
+    "torch": ("training/", "adapters/", "manual/test_training_examples.py", "dashboard/test_run_jobs.py"),
+    "full_service": (
+        "compatibility/",
+        "dashboard/test_playground.py",
+        "gateway/test_environments.py",
+        "mcp/test_clients.py",
+    ),
+    "graded": ("worker/test_commands.py", "worker/test_jobs.py", "worker/test_judge.py"),
+    "manual": ("manual/",),
+    "evaluation": ("evaluation/",),
+    "archive": ("archive/",),
+}
+"""A file belongs to the first group that has the beginning of its path."""
+
+LONGEST = (
+    "torch",
+    "gateway/test_failures.py",
+    "cli/test_install.py",
+    "client/test_outages.py",
+    "full_service",
+    "graded",
+    "cli/test_up.py",
+    "dashboard/test_pages.py",
+    "chaos/test_chaos.py",
+    "evaluation",
+    "notebook",
+    "worker/test_recovery.py",
+    "manual",
+    "foreign/test_by_url.py",
+    "foreign/test_guards.py",
+    "gateway/test_full_redis.py",
+    "gateway/test_limits.py",
+    "gateway/test_model.py",
+    "journal/test_cluster.py",
+    "scaffold/test_new.py",
+)
+"""The groups that start first, so that no worker is left alone with a long one at the end."""
+
+
+def group_of(item):
+    path = item.nodeid.removeprefix("tests/").partition("::")[0]
+    return next((name for name, beginnings in GROUPS.items() if path.startswith(beginnings)), path)
+
+
+def arrange(items):
+    """Marks each test with its group, and puts the longest groups first. A file's own order stays."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    places = {name: place for place, name in enumerate(dict.fromkeys([*LONGEST, *map(group_of, items)]))}
+    items.sort(key=lambda item: places[group_of(item)])

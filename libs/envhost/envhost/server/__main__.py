@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import resource
 import signal
@@ -23,6 +24,7 @@ def main() -> None:
     flags = vars(parser.parse_args())
     target, address = flags.pop("target"), flags.pop("listen")
     logs.configure("environment")
+    gc.set_threshold(20_000)  # Scenarios are many objects that live long, so frequent collections would find little.
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     try:

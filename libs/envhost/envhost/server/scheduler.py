@@ -158,7 +158,9 @@ class Scheduler:
     def _start(self, process: StepProcess, first: Job, now: float) -> float:
         process.kind = first.call.owner, first.call.joinable
         pace = self._paces.get(process.kind) or _Pace(1, waits=True)
-        size = pace.batch_size if first.home in (_ANY, process) else 1
+        size = pace.batch_size if first.home is _ANY else 1
+        if first.home is process and not pace.waits:  # These jobs would wait for this process anyway.
+            size = _LARGEST_BATCH
         jobs = self.queue.take(first, size if process.threads == 1 else min(size, process.threads - len(process.jobs)))
         for job in jobs:
             job.started_at = now

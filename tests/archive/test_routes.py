@@ -97,7 +97,7 @@ def test_a_list_merges_live_and_archived_episodes(service):
 
 
 async def test_a_page_that_looks_at_too_many_live_episodes_ends_early_and_misses_none(service, monkeypatch):
-    monkeypatch.setattr(history, "_MOST_LOOKED_AT", 3)
+    monkeypatch.setattr(history, "_MOST_SCANNED", 3)
     run, settings = new_id(), StoreSettings(data_dir=service.data_dir)
     wanted = [play(service, {}, labels={"run": run}), play(service, goal=9, labels={"run": run})]
     for _ in range(8):

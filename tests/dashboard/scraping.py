@@ -2,7 +2,7 @@ from harness.service import eventually
 
 
 def whole_metrics(service):
-    """The text of `/metrics`. A cold gateway's first census may give a store up, and then lacks its series."""
+    """The text of `/metrics`. A cold gateway's first query of a store may time out, and then lacks its series."""
 
     def whole():
         text = service.http.get("/metrics").text

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from envhost import logs
-from envhost_gateway.monitoring.census import Census, JournalState
 from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S, Meter
 from envhost_gateway.monitoring.problems import find_problems
-from envhost_gateway.monitoring.pulse import Beat, Tally
+from envhost_gateway.monitoring.publisher import Counts, MetricsReport
+from envhost_gateway.monitoring.state import JournalState, ServiceState
 from envhost_gateway.monitoring.trends import quantile
 from envhost_store.archive.entries import QueueCount
 from envhost_store.workers import WorkerInfo
@@ -110,7 +110,7 @@ def test_quantiles_are_interpolated_within_their_bucket():
 
 
 JOURNAL = JournalState(sessions=1, backlog=9, backlog_age_s=1, memory_bytes=50, memory_limit_bytes=100, durable=True)
-WELL = Census(JOURNAL, [WorkerInfo({"grades": 1, "training": 0})], {"grades": QueueCount(queued=5, waited_s=3)})
+WELL = ServiceState(JOURNAL, [WorkerInfo({"grades": 1, "training": 0})], {"grades": QueueCount(queued=5, waited_s=3)})
 
 
 @pytest.mark.parametrize(
@@ -132,8 +132,8 @@ def test_each_trouble_has_its_words(change, message):
 
 
 def test_failures_and_other_gateways_troubles_count_and_refusals_do_not():
-    minute = {"a": Tally([50], 0, {"invalid": 40}), "b": Tally([50], 0, {"environment_timeout": 2})}
-    found = find_problems(WELL, [], [Beat("x", 0, {}, []), Beat("y", 0, {}, ["a"])], minute)
+    minute = {"a": Counts([50], 0, {"invalid": 40}), "b": Counts([50], 0, {"environment_timeout": 2})}
+    found = find_problems(WELL, [], [MetricsReport("x", 0, {}, []), MetricsReport("y", 0, {}, ["a"])], minute)
     assert [each.message for each in found] == [
         "1 of 2 gateways cannot reach the environment a.",
         "2 steps of b failed in the last minute.",

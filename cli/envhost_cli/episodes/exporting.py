@@ -23,7 +23,7 @@ _RENDERED_BYTES = 4 << 20
 
 
 async def export(url: str | None, query: Data, chat: bool, out: BinaryIO, warn: Callable[[str], None]) -> int:
-    """The number of lines written."""
+    """Write the episodes that match, and return the number of lines written."""
     count = 0
     async with connected(url) as transport:
         chats = _Chats(transport, (await transport.request("GET", route("envs")))["envs"], warn)
@@ -112,7 +112,7 @@ def _version(episode: Data) -> tuple[str, str]:
 
 
 def _portions(observations: list[Data]) -> Iterator[list[Data]]:
-    """As many as one request can hold."""
+    """Split the observations into lists that each fit in one request."""
     start = size = 0
     for stop, observation in enumerate(observations, 1):
         size += len(encode(observation))

@@ -20,7 +20,7 @@ _NOT_GRADABLE = ("invalid", "version_gone", "not_found")
 
 
 @dataclass
-class Tally:
+class Totals:
     """A failed grade has no number, so it is counted apart and is not in the mean."""
 
     values: list[float] = field(default_factory=list)
@@ -34,8 +34,8 @@ class Tally:
         return {"episodes": sum(counts.values()), **counts, "mean": mean, "reasons": reasons}
 
 
-async def regrade(url: str | None, query: dict[str, Any], grader: str) -> Tally:
-    tally = Tally()
+async def regrade(url: str | None, query: dict[str, Any], grader: str) -> Totals:
+    totals = Totals()
     async with connected(url) as transport:
         episode_ids = [each["episode_id"] async for page in pages(transport, query) for each in page]
         with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as progress:
@@ -43,20 +43,20 @@ async def regrade(url: str | None, query: dict[str, Any], grader: str) -> Tally:
 
             async def grade_each(left: Iterator[str]) -> None:
                 for episode_id in left:
-                    await _grade(transport, episode_id, grader, tally)
+                    await _grade(transport, episode_id, grader, totals)
                     progress.advance(bar)
 
             await asyncio.gather(*map(grade_each, [iter(episode_ids)] * _AT_ONCE))
-    return tally
+    return totals
 
 
-async def _grade(transport: Transport, episode_id: str, grader: str, tally: Tally) -> None:
+async def _grade(transport: Transport, episode_id: str, grader: str, totals: Totals) -> None:
     try:
         job = await transport.request("POST", route("episodes", episode_id, "grades"), {"grader": grader})
     except EnvhostError as error:
         if error.code not in _NOT_GRADABLE:
             raise
-        tally.skipped[error.message] += 1
+        totals.skipped[error.message] += 1
         return
     if job["status"] == "failed":
         job = await transport.request("POST", route("jobs", job["job_id"], "retry"))
@@ -65,6 +65,6 @@ async def _grade(transport: Transport, episode_id: str, grader: str, tally: Tall
         await asyncio.sleep(pause)
         job, pause = await transport.request("GET", route("jobs", job["job_id"])), min(1.5 * pause, _LONGEST_PAUSE_S)
     if job["status"] == "done":
-        tally.values.append(job["value"])
+        totals.values.append(job["value"])
     else:
-        tally.failed[job["reason"]] += 1
+        totals.failed[job["reason"]] += 1

@@ -1,4 +1,4 @@
-"""Which processes make up the service, and what each is told."""
+"""Lists the processes that make up the service, with their commands and environment variables."""
 
 import os
 import re
@@ -51,13 +51,13 @@ def plan(
         replicas.append(f"{target}={address}" if target in installed() else address)
         command = [*_PYTHON, "envhost.server", target, "--listen", address]
         parts.append(Part(f"the environment {target}", command, unprivileged, tier=1))
-    told = os.environ | {"ENVHOST_DATA_DIR": str(data_dir), "ENVHOST_REPLICAS": ",".join(replicas)}
-    told |= {"ENVHOST_HOST": settings.host, "ENVHOST_PORT": str(settings.port), "ENVHOST_ACCESS": settings.access}
+    variables = os.environ | {"ENVHOST_DATA_DIR": str(data_dir), "ENVHOST_REPLICAS": ",".join(replicas)}
+    variables |= {"ENVHOST_HOST": settings.host, "ENVHOST_PORT": str(settings.port), "ENVHOST_ACCESS": settings.access}
     flag = sockets / "launcher-needed"
     flag.unlink(missing_ok=True)
-    told |= {"ENVHOST_URL": own_url(settings), "ENVHOST_LAUNCHER_FLAG": str(flag)}
-    parts.append(Part("the launcher", [*_PYTHON, "envhost_launcher"], told, tier=1, descriptors=[lock], flag=flag))
+    variables |= {"ENVHOST_URL": own_url(settings), "ENVHOST_LAUNCHER_FLAG": str(flag)}
+    parts.append(Part("the launcher", [*_PYTHON, "envhost_launcher"], variables, tier=1, descriptors=[lock], flag=flag))
     gateway = [*_PYTHON, "envhost_gateway", "--fd", str(listener)]
-    parts.append(Part("the gateway", gateway, told, descriptors=[listener, lock]))
-    parts.append(Part("the worker", [*_PYTHON, "envhost_worker"], told, descriptors=[lock]))
+    parts.append(Part("the gateway", gateway, variables, descriptors=[listener, lock]))
+    parts.append(Part("the worker", [*_PYTHON, "envhost_worker"], variables, descriptors=[lock]))
     return parts

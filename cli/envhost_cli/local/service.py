@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from envhost.client.address import is_loopback
 from envhost_cli.errors import CommandError
 from envhost_cli.local.parts import environments, own_host, own_url, plan
-from envhost_cli.local.place import take_folder, take_port
+from envhost_cli.local.resources import take_folder, take_port
 from envhost_cli.local.supervisor import Supervisor
 from envhost_gateway.settings import Settings
 

@@ -50,7 +50,7 @@ def _copy_module(module: Path, target: Path) -> None:
 
 
 def _copy_own_folder(source: Path, space: Path) -> None:
-    """Without hidden files and links, which are how a secret would come along, and without what tools leave."""
+    """Leave out hidden files and links, which may hold secrets, and caches, runs and virtual environments."""
 
     def is_left_out(path: Path) -> bool:
         is_leftover = path.name in ("__pycache__", "runs", "wheels") or os.access(path / "pyvenv.cfg", os.F_OK)

@@ -1,13 +1,13 @@
 """Finds the backend for an environment, among our own replicas and the registered foreign servers.
 
-Where both have a name, ours wins.
+If a replica and a foreign server have the same name, the replica is used.
 """
 
 import asyncio
 
 from envhost_backends.interface import Backend
 from envhost_backends.proxy.backend import ProxyBackend
-from envhost_backends.proxy.mailbox import Run
+from envhost_backends.proxy.mailbox import Route
 from envhost_backends.proxy.registry import Registry
 from envhost_backends.replicas.discovery import Replicas, absent
 from envhost_store.journal import Journal
@@ -15,7 +15,7 @@ from envhost_store.settings import StoreSettings
 
 
 class Catalog:
-    def __init__(self, settings: StoreSettings, journal: Journal, run: Run) -> None:
+    def __init__(self, settings: StoreSettings, journal: Journal, run: Route) -> None:
         """`run` takes a request for a foreign server to the gateway that can reach it."""
         self.replicas = Replicas(settings.replica_targets, settings.step_deadline_s, settings.outage_patience_s)
         self.registry = Registry(journal)
@@ -36,7 +36,7 @@ class Catalog:
         return next(up, None)
 
     async def find(self, name: str, version: str | None = None) -> Backend:
-        """The backend of that version, or of the newest. It waits a while for a replica that may yet be it."""
+        """The backend of that version, or of the newest. It waits a while for replicas that are still starting."""
         if not self._proxy(name, version) and not self.replicas.claims(name):
             await self.refresh()
         if proxy := self._proxy(name, version):

@@ -64,7 +64,7 @@ class _Text(logging.Formatter):
 
 
 class _Throttle(logging.Filter):
-    """An outage fails thousands of steps a second, and a write blocks. The next line counts those `dropped`."""
+    """Limits lines per second, since an outage fails thousands of steps. The next line says how many were `dropped`."""
 
     def __init__(self) -> None:
         super().__init__()

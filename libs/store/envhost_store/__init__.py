@@ -1,1 +1,1 @@
-"""envhost's stores: the journal in Redis holds the live, the archive in SQL holds the past. Internal to envhost."""
+"""The journal in Redis holds live episodes, and the archive in SQL holds ended ones. Internal to envhost."""

@@ -14,7 +14,7 @@ JUDGE = GraderInfo(
 
 
 def graders_of(description: Description, judge_model: str = "") -> list[GraderInfo]:
-    """Another rubric, or another model, is another version of the judge. An environment's own grader wins a name."""
+    """The judge's version depends on the rubric and the model. An environment's grader overrides one of that name."""
     graders = [REPLAY]
     if description.rubric:
         digest = hashlib.sha256(repr((description.rubric, judge_model)).encode()).hexdigest()[:8]

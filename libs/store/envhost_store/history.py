@@ -8,8 +8,8 @@ from envhost_store.archive.entries import Selection, Summary, summary_of
 from envhost_store.journal import Journal, layout
 from envhost_store.records import Episode, StepRecord
 
-_LOOKED_AT_ONCE = 250
-_MOST_LOOKED_AT = 5000
+_SCANNED_AT_ONCE = 250
+_MOST_SCANNED = 5000
 
 
 class Page(NamedTuple):
@@ -19,14 +19,14 @@ class Page(NamedTuple):
 
 
 class History:
-    """An episode is archived before it is trimmed, so looking in this order never misses one."""
+    """It reads the journal first. An episode is archived before it is trimmed, so this order never misses one."""
 
     def __init__(self, journal: Journal, archive: AsyncArchive) -> None:
         self._journal = journal
         self._archive = archive
 
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
-        """As `Journal.read`. It raises `unavailable` if it needs the archive, and that is away."""
+        """As `Journal.read`. It raises `unavailable` if it needs the archive, and that is down."""
         if not layout.is_episode_id(episode_id):
             return None
         return await self._journal.read(episode_id, first, last) or await self._archive.read(episode_id, first, last)
@@ -59,15 +59,15 @@ class History:
         return Page([found[each] for each in ids[:limit]], ids[limit - 1] if len(ids) > limit else floor)
 
     async def _in_journal(self, selection: Selection, before: str | None, limit: int) -> Page:
-        """Redis has no index for filters, so one page looks at a bounded number of its episodes."""
+        """Redis has no index for filters, so one page scans a bounded number of its episodes."""
         found: list[Summary] = []
-        looked_at, count = 0, min(limit, _LOOKED_AT_ONCE)
-        while len(found) < limit and looked_at < _MOST_LOOKED_AT:
+        scanned, count = 0, min(limit, _SCANNED_AT_ONCE)
+        while len(found) < limit and scanned < _MOST_SCANNED:
             ids = await self._journal.episode_ids(before, count)
             found += filter(selection.admits, [summary_of(tail) async for tail in self._journal.tails(ids)])
             if len(ids) < count:
                 return Page(found, None)
-            before, looked_at, count = ids[-1], looked_at + count, _LOOKED_AT_ONCE
+            before, scanned, count = ids[-1], scanned + count, _SCANNED_AT_ONCE
         return Page(found, before)
 
 

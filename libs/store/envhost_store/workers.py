@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from redis import Redis
 
-BEAT_S = 4
+HEARTBEAT_S = 4
 _SILENCE_S = 15
 _ALL = "eh:workers"
 

@@ -1,4 +1,4 @@
 """Runs the containers of registered images. It is the only part of the service that talks to Docker.
 
-`duty` decides which containers must run, `engine` starts them confined, and `tunnel` carries connections into them.
+`launcher` decides which containers must run, `engine` starts them confined, and `tunnel` carries connections into them.
 """

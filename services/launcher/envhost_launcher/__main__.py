@@ -6,7 +6,7 @@ import signal
 import sys
 
 from envhost import logs
-from envhost_launcher.duty import Launcher, Settings
+from envhost_launcher.launcher import Launcher, Settings
 
 
 async def _serve(settings: Settings) -> None:

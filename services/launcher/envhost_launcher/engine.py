@@ -17,7 +17,7 @@ LABEL = "envhost.launcher"
 _OPENENV_PORT = 8000
 _USER = "10001:10001"
 _PROCESSES = 256
-_LAST_WORDS_CHARS = 1500
+_LOG_TAIL_CHARS = 1500
 
 
 class EngineError(Exception):
@@ -32,7 +32,7 @@ class Started:
 
 
 @contextlib.contextmanager
-def _explained(doing: str) -> Iterator[None]:
+def _engine_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except (DockerException, OSError) as error:
@@ -42,7 +42,7 @@ def _explained(doing: str) -> Iterator[None]:
 
 class Engine:
     def __init__(self, installation: str) -> None:
-        """It sees only the containers that carry this installation's mark."""
+        """The engine sees only the containers that carry this installation's label."""
         self._installation = installation
 
     @cached_property
@@ -51,7 +51,7 @@ class Engine:
 
     def containers(self) -> dict[str, bool]:
         """The id of each container, and whether it has ended."""
-        with _explained("reach Docker"):
+        with _engine_errors("reach Docker"):
             found = self._client.api.containers(all=True, filters={"label": f"{LABEL}={self._installation}"})
         return {each["Id"]: each["State"] in ("exited", "dead") for each in found}
 
@@ -59,7 +59,7 @@ class Engine:
         """Once an image has been examined, it is run by its id: a tag may move."""
         source = registration.source
         wanted = registration.image_id or source.image or ""
-        with _explained(f"get the image {source.image}"):
+        with _engine_errors(f"get the image {source.image}"):
             try:
                 image = self._client.images.get(wanted)
             except ImageNotFound:
@@ -68,7 +68,7 @@ class Engine:
                 image = self._client.images.pull(wanted)
         config = image.attrs.get("Config") or {}
         user = config.get("User") or "root"
-        with _explained(f"start {source.image}"):
+        with _engine_errors(f"start {source.image}"):
             created = self._client.api.create_container(
                 str(image.id),
                 user=_USER if user.partition(":")[0] in ("root", "0") else user,
@@ -95,22 +95,22 @@ class Engine:
         )
 
     def attach(self, container_id: str, command: list[str]) -> socket.socket:
-        """Run a command in a container. The socket takes its input, and gives its output in Docker's frames."""
-        with _explained("enter a container"):
+        """Route a command in a container. The socket takes its input, and gives its output in Docker's frames."""
+        with _engine_errors("enter a container"):
             execution = self._client.api.exec_create(container_id, command, stdin=True, stderr=False)
             stream: Any = self._client.api.exec_start(execution["Id"], socket=True)
             with contextlib.closing(stream), contextlib.closing(stream._response):
                 return socket.socket(fileno=socket.dup(stream.fileno()))
 
-    def last_words(self, container_id: str) -> str:
-        with _explained("read a container's log"):
+    def exit_reason(self, container_id: str) -> str:
+        with _engine_errors("read a container's log"):
             state = self._client.api.inspect_container(container_id)["State"]
-            log = self._client.api.logs(container_id, tail=12).decode(errors="replace").strip()[-_LAST_WORDS_CHARS:]
+            log = self._client.api.logs(container_id, tail=12).decode(errors="replace").strip()[-_LOG_TAIL_CHARS:]
         cause = "ran out of memory" if state.get("OOMKilled") else f"ended with status {state['ExitCode']}"
         return f"its container {cause}: {log}" if log else f"its container {cause}"
 
     def remove(self, container_id: str) -> None:
-        with _explained("remove a container"), contextlib.suppress(NotFound):
+        with _engine_errors("remove a container"), contextlib.suppress(NotFound):
             self._client.api.remove_container(container_id, v=True, force=True)
 
 

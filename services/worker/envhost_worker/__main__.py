@@ -8,8 +8,8 @@ import sys
 from pydantic import ValidationError
 
 from envhost import logs
-from envhost_worker.duties import work
 from envhost_worker.settings import Settings
+from envhost_worker.worker import work
 
 
 def main() -> None:

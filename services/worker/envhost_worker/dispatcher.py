@@ -1,7 +1,7 @@
 """Keeps one of RQ's queues filled with the jobs that are due in SQL.
 
-A job is sent again and again until a runner has begun it, so a message that Redis or a dying runner loses costs only
-time. One that arrives twice finds its job begun, and does nothing.
+A job is sent repeatedly until a runner has begun it, so a message that Redis or a dying runner loses only causes a
+delay. A duplicate message finds that its job has begun, and does nothing.
 """
 
 import secrets
@@ -23,7 +23,7 @@ class Dispatcher:
         self._seen_at: dict[str, float] = {}
 
     def send(self, due: list[DueJob]) -> None:
-        """A try that was in the queue a moment ago is in the hands of a runner, which is about to begin it."""
+        """Skip the jobs that were in the queue a moment ago, since a runner is about to begin them."""
         now = time.monotonic()
         self._seen_at = {name: at for name, at in self._seen_at.items() if at > now - _RESEND_AFTER_S}
         self._seen_at |= {message_id.rpartition("-")[0]: now for message_id in self._queue.get_job_ids()}

@@ -14,7 +14,7 @@ from rq import Worker
 from envhost_store import queues
 
 _BETWEEN_STARTS_S = 1.0
-_GOODBYE_S = 2.0
+_STOP_TIMEOUT_S = 2.0
 
 
 class Runners:
@@ -25,11 +25,11 @@ class Runners:
         self._starting: str | None = None
         self._next_start = 0.0
 
-    async def tend(self) -> bool:
-        """Start one more if jobs have waited a moment, although all the others are at work."""
+    async def poll(self) -> bool:
+        """Start another runner if jobs have been waiting while all the others are busy."""
         self._processes = {name: process for name, process in self._processes.items() if process.poll() is None}
         if len(self._processes) < self._most:
-            if not await asyncio.to_thread(self._is_short_handed):
+            if not await asyncio.to_thread(self._needs_runner):
                 self._next_start = time.monotonic() + (_BETWEEN_STARTS_S if self._processes else 0)
             elif time.monotonic() >= self._next_start:
                 self._start()
@@ -39,14 +39,14 @@ class Runners:
         """A job that does not end in a moment is cut off, and is begun again when its lease has ended."""
         for process in self._processes.values():
             process.terminate()
-        deadline = time.monotonic() + _GOODBYE_S
+        deadline = time.monotonic() + _STOP_TIMEOUT_S
         for process in self._processes.values():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(deadline - time.monotonic())
             process.kill()
             process.wait()
 
-    def _is_short_handed(self) -> bool:
+    def _needs_runner(self) -> bool:
         if self._queue.is_empty():
             return False
         if self._starting and any(key.endswith(self._starting) for key in Worker.all_keys(queue=self._queue)):
@@ -54,7 +54,7 @@ class Runners:
         return self._starting not in self._processes
 
     def _start(self) -> None:
-        """On the main thread, because Linux ties a child's life to the thread that started it."""
+        """This must run on the main thread, because Linux ties a child's life to the thread that started it."""
         name = self._starting = uuid.uuid4().hex
         command = [sys.executable, "-P", "-m", "envhost_worker.runner", self._queue.name, name, str(os.getpid())]
         self._processes[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL)

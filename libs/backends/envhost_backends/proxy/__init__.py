@@ -1,7 +1,8 @@
-"""What gateways, workers and the launcher share about foreign environments: other people's OpenEnv servers.
+"""Hosts foreign environments, which are other people's OpenEnv servers, behind the `Backend` interface.
 
-`registry` says which there are, `leases` who holds each upstream socket, `mail` carries a request to its holder, and
-`containers` says where the launcher runs an image. `backend` and `backends` make them look like any other environment.
+Such a server keeps an episode's state behind one socket. `router` sends each request to the gateway that holds that
+socket, using `leases` and `mailbox`. There, `session` keeps the socket (`upstream`) in step with the journal, by
+`replay` if need be. `registry` lists the servers, and `slots` and `containers` share out their capacity.
 """
 
 PREFIX = "eh:{0}:f:"

@@ -1,4 +1,4 @@
-"""A foreign environment as a backend. What needs no upstream socket is answered here, and the rest is routed."""
+"""A foreign environment as a backend. It answers requests that need no upstream socket, and routes the rest."""
 
 import asyncio
 from typing import Any
@@ -11,7 +11,7 @@ from envhost.description import Description
 from envhost.errors import EnvhostError
 from envhost.views import Text
 from envhost_backends.interface import Backend, Call, Capabilities, result_of
-from envhost_backends.proxy.mailbox import Errand, Replay, Run, answer_of
+from envhost_backends.proxy.mailbox import ReplayRequest, Route, RoutedRequest, answer_of
 from envhost_backends.proxy.registry import Registration
 from envhost_store.journal import layout
 from envhost_store.records import Episode
@@ -31,7 +31,7 @@ _NO_GRADERS = {
 class ProxyBackend(Backend):
     capabilities = Capabilities(stateless=False, declares_options=False, seeds=2**31)  # NumPy refuses larger seeds.
 
-    def __init__(self, registration: Registration, run: Run) -> None:
+    def __init__(self, registration: Registration, run: Route) -> None:
         self.description = Description.model_validate(registration.description)
         self.registration = registration
         self.is_up = True
@@ -50,7 +50,7 @@ class ProxyBackend(Backend):
         task.add_done_callback(self._tasks.discard)
 
     async def replay(self, episode: Episode) -> dict[str, Any]:
-        return dict(result_of(await self._route("", Replay(episode.header.episode_id))))
+        return dict(result_of(await self._route("", ReplayRequest(episode.header.episode_id))))
 
     async def _answer(self, call: Call) -> wire.Answer:
         if call.header and isinstance(call.request, wire.ResetRequest | wire.StepRequest | wire.ProgressRequest):
@@ -58,7 +58,7 @@ class ProxyBackend(Backend):
         return wire.Data(Raw(wire.encode(self._known(call.request))))
 
     async def _route(self, session: str, request: Any) -> wire.Answer:
-        return await self._run(Errand(self.description.name, self.description.version, session, request))
+        return await self._run(RoutedRequest(self.description.name, self.description.version, session, request))
 
     def _known(self, request: wire.Request) -> Any:
         match request:

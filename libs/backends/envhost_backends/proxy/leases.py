@@ -1,6 +1,6 @@
-"""Things that one process holds at a time, and that come free by themselves when it dies.
+"""Leases in Redis. One process holds a lease at a time, and it expires if that process dies.
 
-A lease only saves work. The journal's conditional commit, not the lease, is what keeps an episode whole.
+A lease only avoids duplicate work. Episodes stay consistent because the journal's commits are conditional.
 """
 
 import secrets
@@ -26,7 +26,7 @@ for i, key in ipairs(KEYS) do
 end
 return holders
 """)
-_GIVE_BACK = Script("""#!lua flags=allow-oom
+_RELEASE = Script("""#!lua flags=allow-oom
 for _, key in ipairs(KEYS) do
     if redis.call('GET', key) == ARGV[1] then redis.call('DEL', key) end
 end
@@ -46,14 +46,14 @@ class Leases:
         self._journal = journal
 
     async def take(self, name: str) -> str:
-        """Take it if it is free. Returns its holder."""
+        """Take the lease if it is free, and return its holder."""
         [holder] = await self._take([name], "first")
         if holder == self.me:
             self.held.add(name)
         return holder
 
     async def take_first(self, names: Sequence[str]) -> str | None:
-        """Take the first that is free. Calls about the same names must not overlap."""
+        """Take the first lease that is free. Calls about the same names must not overlap."""
         names = [name for name in names if name not in self.held]
         holders = await self._take(names, "first")
         if self.me not in holders:
@@ -62,21 +62,21 @@ class Leases:
         return names[len(holders) - 1]
 
     async def renew(self) -> None:
-        """Those that another process took meanwhile are let go. One that merely ran out, as in an outage, is kept."""
+        """Renew the held leases, also those that expired in an outage. Drop those that another process has taken."""
         names = list(self.held)
         holders = await self._take(names, "all")
         self.held -= {name for name, holder in zip(names, holders, strict=True) if holder != self.me}
 
-    async def give_back(self, *names: str) -> None:
+    async def release(self, *names: str) -> None:
         self.held -= set(names)
-        await self._run(_GIVE_BACK, names, [self.me])
+        await self._run(_RELEASE, names, [self.me])
 
     async def holders(self, names: Sequence[str]) -> list[str]:
-        """The holder of each, which is empty for one that is free."""
+        """The holder of each lease, or an empty string for one that is free."""
         return await self._run(_HOLDERS, names, [])
 
     async def announce(self) -> None:
-        """Say that this process is a gateway that reads its mail. It lasts as long as a lease."""
+        """Register this process as a gateway that reads its mailbox. The entry expires as a lease does."""
         await self.take(f"gateway:{self.me}")
         await self._journal.ask(_PRESENT, "ZADD", time.time(), self.me)
 

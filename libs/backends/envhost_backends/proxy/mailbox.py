@@ -1,7 +1,7 @@
 """Carries a request to the gateway that must run it, and its answer back, through a Redis list for each process.
 
-So no process needs an address that another can reach. Mail can be lost or doubled: the sender repeats it until an
-answer comes, and the receiver runs it once.
+No process needs a network address that another can reach. A message can be lost or duplicated, so the sender repeats
+it until an answer comes, and the receiver runs it once. Tags and field names stay fixed, since releases run together.
 """
 
 import asyncio
@@ -27,40 +27,40 @@ _ANSWERS_KEPT_S = 15.0
 _SEND = Script("#!lua flags=allow-oom\nredis.call('RPUSH', KEYS[1], ARGV[1]) redis.call('EXPIRE', KEYS[1], 30)")
 
 
-class Replay(Struct, array_like=True, tag="replay"):
+class ReplayRequest(Struct, array_like=True, tag="replay"):
     """Play an episode again in a socket of its own. Answered by `Data`: the `replay` grader's details."""
 
     episode_id: str
 
 
-class Vacate(Struct, array_like=True, tag="vacate"):
+class EvictRequest(Struct, array_like=True, tag="vacate"):
     """Close the socket of an idle session, if one may be closed. Answered by `Data`: whether one was."""
 
 
-class Errand(Struct):
+class RoutedRequest(Struct):
     """A request about a foreign environment. `session` is a session's name in the journal."""
 
     env: str
     version: str
     session: str
-    request: wire.ResetRequest | wire.StepRequest | wire.ProgressRequest | Replay | Vacate
+    request: wire.ResetRequest | wire.StepRequest | wire.ProgressRequest | ReplayRequest | EvictRequest
 
 
-Run = Callable[[Errand], Awaitable[wire.Answer]]
+Route = Callable[[RoutedRequest], Awaitable[wire.Answer]]
 
 
-class _Asking(Struct, tag=True):
+class _RequestMessage(Struct, tag="_Asking"):
     sender: str
     number: int
-    errand: Errand
+    routed: RoutedRequest = msgspec.field(name="errand")
 
 
-class _Answering(Struct, tag=True):
+class _AnswerMessage(Struct, tag="_Answering"):
     number: int
     answer: wire.Answer
 
 
-_decode = msgspec.json.Decoder(_Asking | _Answering).decode
+_decode = msgspec.json.Decoder(_RequestMessage | _AnswerMessage).decode
 
 
 async def answer_of(work: Awaitable[wire.Answer]) -> wire.Answer:
@@ -82,54 +82,54 @@ class Mailbox:
         self._awaited: dict[int, asyncio.Future[wire.Answer]] = {}
         self._served: dict[tuple[str, int], bytes | None] = {}
 
-    async def ask(self, to: str, errand: Errand, is_there: Callable[[], Awaitable[bool]]) -> wire.Answer | None:
-        """The answer, or None once the receiver is no longer there. `read_for_ever` must be running."""
+    async def ask(self, to: str, routed: RoutedRequest, is_alive: Callable[[], Awaitable[bool]]) -> wire.Answer | None:
+        """The answer, or None if the receiver has died. `read_for_ever` must be running."""
         number = next(self._numbers)
-        letter = wire.encode(_Asking(self._me, number, errand))
+        message = wire.encode(_RequestMessage(self._me, number, routed))
         future = self._awaited[number] = asyncio.get_running_loop().create_future()
         try:
             for checks in itertools.count():
                 if checks % _CHECKS_PER_REPEAT == 0:
-                    await self._send(to, letter)
+                    await self._send(to, message)
                 await asyncio.wait([future], timeout=_CHECK_EVERY_S)
-                if future.done() or not await is_there():
+                if future.done() or not await is_alive():
                     break
             return future.result() if future.done() else None
         finally:
             del self._awaited[number]
 
-    async def read_for_ever(self, run: Run | None = None) -> None:
+    async def read_for_ever(self, run: Route | None = None) -> None:
         async with asyncio.TaskGroup() as serving:
             while True:
-                letter = await self._next()
-                if isinstance(letter, _Asking) and run:
-                    serving.create_task(self._serve(letter, run))
-                elif isinstance(letter, _Answering):
-                    future = self._awaited.get(letter.number)
+                message = await self._receive()
+                if isinstance(message, _RequestMessage) and run:
+                    serving.create_task(self._serve(message, run))
+                elif isinstance(message, _AnswerMessage):
+                    future = self._awaited.get(message.number)
                     if future and not future.done():
-                        future.set_result(letter.answer)
+                        future.set_result(message.answer)
 
-    async def _next(self) -> _Asking | _Answering | None:
+    async def _receive(self) -> _RequestMessage | _AnswerMessage | None:
         try:
             async with asyncio.timeout(15):
                 found = await self._connection.redis.blpop([f"{PREFIX}mail:{self._me}"], 5)
-            letter: _Asking | _Answering | None = _decode(found[1]) if found else None
+            message: _RequestMessage | _AnswerMessage | None = _decode(found[1]) if found else None
         except (exceptions.RedisError, exceptions.RedisClusterException, OSError, msgspec.DecodeError):
             await asyncio.sleep(0.2)
             return None
-        return letter
+        return message
 
-    async def _serve(self, letter: _Asking, run: Run) -> None:
-        key = letter.sender, letter.number
+    async def _serve(self, message: _RequestMessage, run: Route) -> None:
+        key = message.sender, message.number
         if key not in self._served:
             self._served[key] = None
-            self._served[key] = wire.encode(_Answering(letter.number, await answer_of(run(letter.errand))))
+            self._served[key] = wire.encode(_AnswerMessage(message.number, await answer_of(run(message.routed))))
             asyncio.get_running_loop().call_later(_ANSWERS_KEPT_S, self._served.pop, key)
         if answer := self._served[key]:
             try:
-                await self._send(letter.sender, answer)
+                await self._send(message.sender, answer)
             except EnvhostError as error:
                 log.warning("cannot answer another process: %s", error)
 
-    async def _send(self, to: str, letter: bytes) -> None:
-        await self._connection.run(_SEND, [f"{PREFIX}mail:{to}"], [letter])
+    async def _send(self, to: str, message: bytes) -> None:
+        await self._connection.run(_SEND, [f"{PREFIX}mail:{to}"], [message])

@@ -1,7 +1,7 @@
 """Translates between the journal's records and OpenEnv's data.
 
-A foreign turn's state names its place in the episode: the id that the server was given, and a digest of all that has
-happened since. So a socket that is ahead of the journal, or apart from it, is always noticed.
+The state of a foreign turn is the episode id that the server was given, and a digest of the last action and outcome.
+Comparing states shows whether a socket is at the same step as the journal.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ def new_state() -> Raw:
 
 
 def reset_data(spec: wire.Spec, state: Raw) -> dict[str, Any]:
-    """Servers call the task by either name, and drop the keys that they do not know."""
+    """Send the task as both `task` and `task_id`. Servers use either name, and ignore keys that they do not know."""
     data: dict[str, Any] = {"seed": spec.seed, "episode_id": msgspec.json.decode(state)[0]}
     options = msgspec.json.decode(spec.options, type=dict[str, Any])
     if spec.task is not None and not options.keys() & {"task", "task_id"}:

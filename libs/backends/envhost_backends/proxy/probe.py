@@ -17,12 +17,12 @@ import msgspec
 from envhost import wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
-from envhost_backends.proxy.registry import Registration, Replays
-from envhost_backends.proxy.upstream import Dropped, Full, Upstream, may_use_proxy, read_object
+from envhost_backends.proxy.registry import Determinism, Registration
+from envhost_backends.proxy.upstream import Disconnected, ServerFull, Upstream, may_use_proxy, read_object
 from envhost_store.replays import canonical
 
 _DOCUMENT_BYTES = 1 << 20
-_MOST_SEATS = 8
+_MOST_SLOTS = 8
 _RESET = {"seed": 0, "episode_id": "00000000-0000-4000-8000-000000000000"}
 _OPTIONS = {"type": "object", "additionalProperties": True, "description": "Passed to the server's reset."}
 _VERSION = re.compile(r"[A-Za-z0-9_.-]{1,40}")
@@ -42,7 +42,7 @@ def _tls() -> ssl.SSLContext:
 
 
 async def _fetch(url: str, by_proxy: bool, timeout_s: float | None) -> dict[str, Any] | None:
-    """The JSON object at a URL, or None if there is none. Raises `Dropped` if nothing answers."""
+    """The JSON object at a URL, or None if there is none. Raises `Disconnected` if nothing answers."""
     body = bytearray()
     try:
         async with (
@@ -55,7 +55,7 @@ async def _fetch(url: str, by_proxy: bool, timeout_s: float | None) -> dict[str,
                     return None
         return read_object(bytes(body)) if reply.status_code == 200 else None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise Dropped(str(error) or type(error).__name__) from None
+        raise Disconnected(str(error) or type(error).__name__) from None
     except EnvhostError:
         return None
 
@@ -63,16 +63,16 @@ async def _fetch(url: str, by_proxy: bool, timeout_s: float | None) -> dict[str,
 async def answers(url: str) -> bool:
     try:
         return await _fetch(f"{url}/health", may_use_proxy(url), 10) is not None
-    except Dropped:
+    except Disconnected:
         return False
 
 
 async def examine(registration: Registration, url: str, image_id: str | None, deadline_s: float) -> dict[str, Any]:
-    """The registration's remaining fields. Raises `Dropped`, with the cause, if this is no OpenEnv server."""
+    """The registration's remaining fields. Raises `Disconnected`, with the cause, if this is no OpenEnv server."""
     by_proxy = image_id is None and may_use_proxy(url)
     schemas = await _fetch(f"{url}/schema", by_proxy, None if image_id else deadline_s)
     if schemas is None or not isinstance(schemas.get("action"), dict):
-        raise Dropped("GET /schema does not give an action's schema, as an OpenEnv server does")
+        raise Disconnected("GET /schema does not give an action's schema, as an OpenEnv server does")
     about = await _fetch(f"{url}/metadata", by_proxy, deadline_s) or {}
     about = {key: value for key, value in about.items() if isinstance(value, str)}
     connect = functools.partial(Upstream.open, url, deadline_s, by_proxy)
@@ -84,14 +84,14 @@ async def examine(registration: Registration, url: str, image_id: str | None, de
         "readme": about.get("readme_content"),
         "image_id": image_id,
         "found": await _compare_resets(connect, registration.source.ignore),
-        "seats_each": await _count_seats(connect) if image_id else 1,
+        "slots_each": await _count_slots(connect) if image_id else 1,
     }
 
 
 def _describe(
     registration: Registration, schemas: dict[str, Any], about: dict[str, str], image_id: str | None
 ) -> Description:
-    """The version changes with all that is known to decide the server's behaviour."""
+    """The version includes a digest of everything that is known to affect the server's behaviour."""
     digest = hashlib.sha256(canonical([schemas, image_id, registration.source.variables]).encode()).hexdigest()[:8]
     own = about.get("version", "")
     return Description(
@@ -109,8 +109,8 @@ async def _list_tools(connect: _Connect) -> dict[str, Any]:
         listed = msgspec.convert(
             (await upstream.ask("step", {"type": "list_tools"}))["observation"]["tools"], list[_Tool]
         )
-    except Full:
-        raise Dropped("it is full, and so cannot list its tools") from None
+    except ServerFull:
+        raise Disconnected("it is full, and so cannot list its tools") from None
     except (EnvhostError, KeyError, TypeError, msgspec.ValidationError):
         return {}
     finally:
@@ -118,14 +118,14 @@ async def _list_tools(connect: _Connect) -> dict[str, Any]:
     return {tool.name: {"description": tool.description or "", "input_schema": tool.input_schema} for tool in listed}
 
 
-async def _compare_resets(connect: _Connect, ignore: list[str]) -> Replays:
-    """A server that is full, or whose reset needs options, shows nothing."""
+async def _compare_resets(connect: _Connect, ignore: list[str]) -> Determinism:
+    """Compare two resets with one seed. The result is `unknown` if the server is full or its reset needs options."""
     seen = set()
     for _ in range(2):
         upstream = await connect()
         try:
             first, state = await upstream.ask("reset", _RESET), await upstream.ask("state")
-        except (Full, EnvhostError):
+        except (ServerFull, EnvhostError):
             return "unknown"
         finally:
             await upstream.close()
@@ -133,11 +133,11 @@ async def _compare_resets(connect: _Connect, ignore: list[str]) -> Replays:
     return "unknown" if len(seen) == 1 else "different"
 
 
-async def _count_seats(connect: _Connect) -> int:
+async def _count_slots(connect: _Connect) -> int:
     count = 0
     async with contextlib.AsyncExitStack() as stack:
-        with contextlib.suppress(Full, Dropped):
-            while count < _MOST_SEATS:
+        with contextlib.suppress(ServerFull, Disconnected):
+            while count < _MOST_SLOTS:
                 upstream = await connect()
                 stack.push_async_callback(upstream.close)
                 with contextlib.suppress(EnvhostError):

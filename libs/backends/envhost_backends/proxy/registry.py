@@ -14,7 +14,7 @@ from envhost_store.records import FORMAT
 
 _KEY = f"{PREFIX}registry"
 
-Replays = Literal["unknown", "same", "different"]
+Determinism = Literal["unknown", "same", "different"]
 _Text = Annotated[str, Meta(max_length=20_000)]
 _Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=128)]
 
@@ -43,20 +43,20 @@ class Registration(Struct, kw_only=True, frozen=True):
     description: dict[str, Any] | None = None
     readme: str | None = None
     image_id: str | None = None
-    seats_each: int = 1
+    slots_each: int = msgspec.field(default=1, name="seats_each")
     """How many sessions one container takes."""
-    found: Replays = "unknown"
-    """What replays have shown so far."""
+    found: Determinism = "unknown"
+    """Whether replays have matched the stored episodes so far."""
 
     @property
-    def replays(self) -> Replays:
-        told = self.source.deterministic
-        return self.found if told is None else "same" if told else "different"
+    def replays(self) -> Determinism:
+        declared = self.source.deterministic
+        return self.found if declared is None else "same" if declared else "different"
 
-    def seats(self) -> dict[str, str]:
-        """The lease of each of an image's seats, and the name of the container that it is in."""
-        count = self.source.containers * self.seats_each
-        return {f"seat:{self.token}:{seat}": f"{self.token}-{seat // self.seats_each}" for seat in range(count)}
+    def slots(self) -> dict[str, str]:
+        """The lease of each of an image's slots, and the name of the container that it is in."""
+        count = self.source.containers * self.slots_each
+        return {f"seat:{self.token}:{slot}": f"{self.token}-{slot // self.slots_each}" for slot in range(count)}
 
 
 _decode = msgspec.json.Decoder(Registration).decode
@@ -67,7 +67,7 @@ class Registry:
         self._journal = journal
 
     async def all(self) -> dict[str, Registration]:
-        """Those that a newer envhost wrote, and this one cannot read, are left out."""
+        """Every registration, except those that a newer envhost wrote in a format that this one cannot read."""
         found = []
         for stored in await self._journal.ask(_KEY, "HVALS"):
             with contextlib.suppress(msgspec.ValidationError):
@@ -75,7 +75,7 @@ class Registry:
         return {each.name: each for each in found if each.format == FORMAT}
 
     async def put(self, registration: Registration) -> bool:
-        """Store it, unless the name is another registration's that is complete."""
+        """Store a registration. Return False if another one that is complete already has the name."""
         while True:
             stored = await self._journal.ask(_KEY, "HGET", registration.name)
             if stored and (old := _decode(stored)).description and old.token != registration.token:
@@ -84,14 +84,14 @@ class Registry:
                 return True
 
     async def change(self, registration: Registration, **fields: Any) -> bool:
-        """False if it has been removed."""
+        """Update a registration's fields. Return False if it has been removed."""
         while stored := await self._stored(registration):
             if await self._swap(registration.name, stored, msgspec.structs.replace(_decode(stored), **fields)):
                 return True
         return False
 
-    async def learn(self, registration: Registration, found: Replays) -> None:
-        """One replay that differs outweighs any number that did not."""
+    async def learn(self, registration: Registration, found: Determinism) -> None:
+        """Record the result of a replay. Once a replay has differed, later ones that match do not change the record."""
         while (stored := await self._stored(registration)) and _decode(stored).found not in (found, "different"):
             await self._swap(registration.name, stored, msgspec.structs.replace(_decode(stored), found=found))
 

@@ -6,24 +6,24 @@ from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_backends.proxy.outcomes import reset_data, turn_of
 from envhost_backends.proxy.registry import Registration
-from envhost_backends.proxy.slots import Seats, Vacate
+from envhost_backends.proxy.slots import Evict, SlotAllocator
 from envhost_backends.proxy.upstream import Upstream
 from envhost_store.records import Episode
 from envhost_store.replays import differences
 
 
 class Diverged(Exception):
-    """The server played another episode than the stored one."""
+    """The server's replay of an episode differed from the stored one."""
 
     def __init__(self, step: int, parts: dict[str, dict[str, str]]) -> None:
         super().__init__(f"a replay on the server differed at step {step}, in its {' and '.join(parts)}")
         self.details: dict[str, Any] = {"same": False, "step": step, "differences": parts}
 
 
-async def replay(seats: Seats, registration: Registration, episode: Episode, vacate: Vacate) -> Upstream:
-    """A socket that is at the episode's last step. An outage or a timeout is raised as it is: it is no verdict."""
+async def replay(slots: SlotAllocator, registration: Registration, episode: Episode, evict: Evict) -> Upstream:
+    """Return a new socket at the episode's last step. An outage or a timeout is never reported as `Diverged`."""
     header, first = episode.header, episode.steps[0].turn
-    upstream, data = await seats.begin(registration, reset_data(header.spec, first.state), vacate)
+    upstream, data = await slots.begin(registration, reset_data(header.spec, first.state), evict)
     try:
         _compare(registration, 0, first, turn_of(data, first.state, None))
         for number, step in enumerate(episode.steps[1:], 1):

@@ -1,4 +1,4 @@
-"""Runs each errand on the gateway that holds its session's lease, and closes the sockets that are no longer needed."""
+"""Runs each request on the gateway that holds its session's lease, and closes sockets that are no longer needed."""
 
 import asyncio
 import contextlib
@@ -15,38 +15,38 @@ from envhost.errors import EnvhostError
 from envhost_backends.catalog import Catalog
 from envhost_backends.proxy import probe
 from envhost_backends.proxy.backend import ProxyBackend
-from envhost_backends.proxy.containers import Containers
+from envhost_backends.proxy.containers import ContainerDirectory
 from envhost_backends.proxy.leases import Leases
-from envhost_backends.proxy.mailbox import Errand, Mailbox, Replay, Vacate
-from envhost_backends.proxy.registry import Registration, Replays
+from envhost_backends.proxy.mailbox import EvictRequest, Mailbox, ReplayRequest, RoutedRequest
+from envhost_backends.proxy.registry import Determinism, Registration
 from envhost_backends.proxy.replay import Diverged, replay
-from envhost_backends.proxy.session import Session, Surroundings
-from envhost_backends.proxy.slots import Seats
-from envhost_backends.proxy.upstream import Dropped, Full
+from envhost_backends.proxy.session import ProxySession, SessionContext
+from envhost_backends.proxy.slots import SlotAllocator
+from envhost_backends.proxy.upstream import Disconnected, ServerFull
 from envhost_backends.settings import BackendSettings
 from envhost_store.history import History
 from envhost_store.journal import Journal, layout
 
 log = logging.getLogger(__name__)
 
-_IDLE_BEFORE_VACATING_S = {"same": 0.05, "unknown": 2.0, "different": math.inf}
+_IDLE_BEFORE_EVICTION_S = {"same": 0.05, "unknown": 2.0, "different": math.inf}
 _SWEEP_EVERY_S = 0.5
 _CHECK_EVERY_S = 5.0
 _UNCOMMITTED_S = 1.0
 _FORGET_AFTER_S = 60.0
 
 
-class Keeper:
+class SessionRouter:
     def __init__(self, settings: BackendSettings, journal: Journal, history: History, backends: Catalog) -> None:
         self.leases = Leases(journal, settings.foreign_lease_s)
-        self.containers = Containers(journal)
-        self.seats = Seats(settings, self.leases, self.containers)
+        self.containers = ContainerDirectory(journal)
+        self.slots = SlotAllocator(settings, self.leases, self.containers)
         self._journal = journal
         self._history = history
         self._backends = backends
         self._mailbox = Mailbox(journal, self.leases.me)
-        self._around = Surroundings(journal, history, self.seats, self._vacate, self._learn)
-        self._sessions: dict[str, Session] = {}
+        self._context = SessionContext(journal, history, self.slots, self._evict, self._learn)
+        self._sessions: dict[str, ProxySession] = {}
         self._tasks = [
             asyncio.create_task(self._mailbox.read_for_ever(self.run)),
             asyncio.create_task(_every(settings.foreign_lease_s / 5, self._renew)),
@@ -55,28 +55,28 @@ class Keeper:
         ]
 
     async def close(self) -> None:
-        """Others need not wait for the leases to run out."""
+        """Close the sockets and release the leases, so that other gateways need not wait for them to expire."""
         for task in self._tasks:
             task.cancel()
         with contextlib.suppress(EnvhostError, TimeoutError):
             async with asyncio.timeout(3):
-                await asyncio.gather(*(session.hang_up() for session in self._sessions.values()))
-                await self.leases.give_back(*self.leases.held)
+                await asyncio.gather(*(session.disconnect() for session in self._sessions.values()))
+                await self.leases.release(*self.leases.held)
 
-    async def run(self, errand: Errand) -> wire.Answer:
-        backend, request = await self._backends.find(errand.env, errand.version), errand.request
+    async def run(self, routed: RoutedRequest) -> wire.Answer:
+        backend, request = await self._backends.find(routed.env, routed.version), routed.request
         assert isinstance(backend, ProxyBackend)
-        if isinstance(request, Vacate):
-            return _data(await self._vacate_here(backend.registration))
-        if isinstance(request, Replay):
+        if isinstance(request, EvictRequest):
+            return _data(await self._evict_here(backend.registration))
+        if isinstance(request, ReplayRequest):
             return _data(await self._grade(backend.registration, request.episode_id))
-        lease = _lease(errand.session)
+        lease = _lease(routed.session)
         while lease not in self.leases.held and (holder := await self.leases.take(lease)) != self.leases.me:
-            if answer := await self._mailbox.ask(holder, errand, partial(self._holds, holder, lease)):
+            if answer := await self._mailbox.ask(holder, routed, partial(self._holds, holder, lease)):
                 return answer
-        if errand.session not in self._sessions:
-            self._sessions[errand.session] = Session(errand.session, backend.registration, self._around)
-        return await self._sessions[errand.session].run(backend.registration, request)
+        if routed.session not in self._sessions:
+            self._sessions[routed.session] = ProxySession(routed.session, backend.registration, self._context)
+        return await self._sessions[routed.session].run(backend.registration, request)
 
     async def _holds(self, holder: str, lease: str) -> bool:
         return await self.leases.holders([lease]) == [holder]
@@ -86,41 +86,41 @@ class Keeper:
         if episode is None:
             raise EnvhostError("not_found", "the episode is no longer kept")
         try:
-            await (await replay(self.seats, registration, episode, partial(self._vacate, registration))).close()
+            await (await replay(self.slots, registration, episode, partial(self._evict, registration))).close()
         except Diverged as divergence:
             await self._learn(registration, "different")
             return divergence.details
-        except (Dropped, Full):
+        except (Disconnected, ServerFull):
             raise EnvhostError("environment_failed", "the server closed the socket during the replay") from None
         return {"same": True, "steps": episode.last}
 
-    async def _learn(self, registration: Registration, found: Replays) -> None:
+    async def _learn(self, registration: Registration, found: Determinism) -> None:
         if registration.found not in (found, "different"):
             await self._backends.registry.learn(registration, found)
             await self._backends.refresh()
 
-    async def _vacate(self, registration: Registration) -> bool:
+    async def _evict(self, registration: Registration) -> bool:
         """Close an idle session's socket, here or on another gateway. Its next step will replay it."""
         backend = self._backends.proxies.get(registration.name)
         if backend is None or backend.registration.replays == "different":
             return False
-        if await self._vacate_here(backend.registration):
+        if await self._evict_here(backend.registration):
             return True
-        errand = Errand(registration.name, backend.description.version, "", Vacate())
+        routed = RoutedRequest(registration.name, backend.description.version, "", EvictRequest())
         for other in set(await self.leases.gateways()) - {self.leases.me}:
-            answer = await self._mailbox.ask(other, errand, partial(self.leases.is_present, other))
+            answer = await self._mailbox.ask(other, routed, partial(self.leases.is_present, other))
             if isinstance(answer, wire.Data) and bytes(answer.value) == b"true":
                 return True
         return False
 
-    async def _vacate_here(self, registration: Registration) -> bool:
-        seated = self._idle(_IDLE_BEFORE_VACATING_S[registration.replays])
-        seated = [each for each in seated if each.upstream and each.registration.token == registration.token]
-        if seated:
-            await min(seated, key=lambda each: each.used_at).hang_up()
-        return bool(seated)
+    async def _evict_here(self, registration: Registration) -> bool:
+        connected = self._idle(_IDLE_BEFORE_EVICTION_S[registration.replays])
+        connected = [each for each in connected if each.upstream and each.registration.token == registration.token]
+        if connected:
+            await min(connected, key=lambda each: each.used_at).disconnect()
+        return bool(connected)
 
-    def _idle(self, for_s: float) -> list[Session]:
+    def _idle(self, for_s: float) -> list[ProxySession]:
         since = time.monotonic() - for_s
         return [each for each in self._sessions.values() if not each.requests and each.used_at < since]
 
@@ -131,14 +131,14 @@ class Keeper:
     async def _sweep(self) -> None:
         await asyncio.gather(*map(self._drop_if_unneeded, self._idle(_UNCOMMITTED_S)))
 
-    async def _drop_if_unneeded(self, session: Session) -> None:
+    async def _drop_if_unneeded(self, session: ProxySession) -> None:
         used_at = session.used_at
         if await self._is_needed(session) or session.requests or session.used_at != used_at:
             return
         del self._sessions[session.name]
-        await asyncio.gather(self.leases.give_back(_lease(session.name)), session.hang_up())
+        await asyncio.gather(self.leases.release(_lease(session.name)), session.disconnect())
 
-    async def _is_needed(self, session: Session) -> bool:
+    async def _is_needed(self, session: ProxySession) -> bool:
         backend = self._backends.proxies.get(session.registration.name)
         if not backend or backend.registration.token != session.registration.token:
             return False
@@ -151,7 +151,7 @@ class Keeper:
     async def _check_servers(self) -> None:
         async def check(backend: ProxyBackend) -> None:
             url = backend.registration.source.url
-            backend.is_up = await probe.answers(url) if url else not await self.containers.obstacle()
+            backend.is_up = await probe.answers(url) if url else not await self.containers.launcher_error()
 
         await asyncio.gather(*map(check, self._backends.proxies.values()))
 
@@ -169,7 +169,7 @@ async def _every(pause_s: float, work: Callable[[], Awaitable[None]]) -> None:
         try:
             await work()
         except EnvhostError:
-            pass  # Redis is away, which `/health` reports.
+            pass  # Redis is down, which `/health` reports.
         except Exception:
             log.exception("the upkeep of foreign environments failed")
         await asyncio.sleep(pause_s)

@@ -13,61 +13,61 @@ from msgspec import Raw
 from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_backends.proxy.outcomes import new_state, reset_data, turn_of
-from envhost_backends.proxy.registry import Registration, Replays
+from envhost_backends.proxy.registry import Determinism, Registration
 from envhost_backends.proxy.replay import Diverged, replay
-from envhost_backends.proxy.slots import Seats
-from envhost_backends.proxy.upstream import Dropped, Full, Upstream
+from envhost_backends.proxy.slots import SlotAllocator
+from envhost_backends.proxy.upstream import Disconnected, ServerFull, Upstream
 from envhost_store.history import History
 from envhost_store.journal import Head, Journal
 
 _COMMIT_S = 2.0
-"""How long after a step its commit may still be on its way."""
+"""How long after a step its commit may still be pending."""
 _HARMLESS = ("invalid", "conflict", "unavailable")
 """Errors that come before the environment has run the step."""
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class SessionContext:
     """What all of a gateway's sessions share."""
 
     journal: Journal
     history: History
-    seats: Seats
-    vacate: Callable[[Registration], Awaitable[bool]]
-    learn: Callable[[Registration, Replays], Awaitable[None]]
+    slots: SlotAllocator
+    evict: Callable[[Registration], Awaitable[bool]]
+    learn: Callable[[Registration, Determinism], Awaitable[None]]
 
 
-class _Taken(NamedTuple):
+class _LastStep(NamedTuple):
     before: bytes
     action: bytes
     turn: wire.Turn
 
 
-class Session:
-    def __init__(self, name: str, registration: Registration, around: Surroundings) -> None:
+class ProxySession:
+    def __init__(self, name: str, registration: Registration, context: SessionContext) -> None:
         self.name = name
         self.registration = registration
         self.requests = 0
-        """Those that are running or waiting."""
+        """The number of requests that are running or waiting."""
         self.used_at = time.monotonic()
         self.upstream: Upstream | None = None
-        self._around = around
-        self._turn = asyncio.Lock()
+        self._context = context
+        self._lock = asyncio.Lock()
         self._resetting = False
         self._state = b""
-        self._last: _Taken | None = None
+        self._last: _LastStep | None = None
         self._final: dict[str, Any] = {}
 
     async def run(
         self, registration: Registration, request: wire.ResetRequest | wire.StepRequest | wire.ProgressRequest
     ) -> wire.Answer:
         is_reset = isinstance(request, wire.ResetRequest)
-        if is_reset and self._resetting:  # A repeat would replace the socket of the episode that the first begins.
+        if is_reset and self._resetting:  # A second reset would close the socket that the first is opening.
             raise EnvhostError("unavailable", "another reset of this session is under way; try again", 1)
         self._resetting |= is_reset
         self.requests += 1
         try:
-            async with self._turn:
+            async with self._lock:
                 self.registration = registration
                 if isinstance(request, wire.ResetRequest):
                     return await self._reset(request.spec)
@@ -77,21 +77,21 @@ class Session:
             self.requests -= 1
             self.used_at = time.monotonic()
 
-    async def hang_up(self) -> None:
+    async def disconnect(self) -> None:
         upstream, self.upstream = self.upstream, None
         if upstream:
             await upstream.close()
 
     async def _reset(self, spec: wire.Spec) -> wire.ResetResult:
-        """Each episode gets a new instance, as its replay would."""
-        await self.hang_up()
-        state, vacate = new_state(), partial(self._around.vacate, self.registration)
-        self.upstream, data = await self._around.seats.begin(self.registration, reset_data(spec, state), vacate)
+        """Open a new socket for each episode, so that it starts from a fresh instance just as its replay would."""
+        await self.disconnect()
+        state, evict = new_state(), partial(self._context.evict, self.registration)
+        self.upstream, data = await self._context.slots.begin(self.registration, reset_data(spec, state), evict)
         self._state, self._last, self._final = b"", None, {}
         try:
             turn = turn_of(data, state, None)
         except EnvhostError:
-            await self.hang_up()
+            await self.disconnect()
             raise
         self._state = bytes(turn.state)
         return wire.ResetResult(spec.task, turn)
@@ -105,34 +105,35 @@ class Session:
             turn = turn_of(await self._ask(before, "step", request.action), request.state, request.action)
         except Exception as error:
             if not (isinstance(error, EnvhostError) and error.code in _HARMLESS):
-                await self.hang_up()  # The step may have changed the instance before it failed.
+                await self.disconnect()  # The step may have changed the instance before it failed.
             raise
-        self._state, self._last = bytes(turn.state), _Taken(before, action, turn)
+        self._state, self._last = bytes(turn.state), _LastStep(before, action, turn)
         if turn.done and self.upstream:
-            with contextlib.suppress(EnvhostError, Dropped, Full):
+            with contextlib.suppress(EnvhostError, Disconnected, ServerFull):
                 self._final = await self.upstream.ask("state")
-            await self.hang_up()
+            await self.disconnect()
         return turn
 
     async def _progress(self, request: wire.ProgressRequest) -> wire.Data:
-        head = await self._around.journal.head(self.name)
+        head = await self._context.journal.head(self.name)
         state = bytes(request.state)
         if head is None or head.over:
             return wire.Data(Raw(wire.encode(self._final if state == self._state else {})))
-        if self._is_ahead_of(state):  # A look must not cost the socket.
+        # Reading the state must not force a replay, which would close the upstream socket.
+        if self._is_ahead_of(state):
             state = self._state
         return wire.Data(Raw(wire.encode(await self._ask(state, "state"))))
 
     async def _ask(self, state: bytes, kind: str, data: Raw | None = None) -> dict[str, Any]:
-        """Ask a socket that is at `state`. The first one to drop may have had another cause than this request."""
+        """Send a request on a socket that is at `state`. Retry one disconnect, which may have an unrelated cause."""
         for _ in range(2):
             try:
                 upstream = self.upstream
                 if not (upstream and upstream.is_open and self._state == state):
                     upstream = await self._catch_up(state)
                 return await upstream.ask(kind, data)
-            except (Dropped, Full):
-                await self.hang_up()
+            except (Disconnected, ServerFull):
+                await self.disconnect()
         message = f"the server of {self.registration.name} closed the socket twice during this request"
         raise EnvhostError("environment_failed", f"{message}; the episode is as it was")
 
@@ -140,32 +141,37 @@ class Session:
         return bool(self.upstream and self._last and self._last.before == state)
 
     async def _catch_up(self, state: bytes) -> Upstream:
-        around, head = self._around, await self._head_at(state)
-        await self.hang_up()
-        episode = await around.history.read(head.header.episode_id, 0, head.step)
+        context, head = self._context, await self._head_at(state)
+        await self.disconnect()
+        episode = await context.history.read(head.header.episode_id, 0, head.step)
         if episode is None:
-            raise _moved_on()
+            raise _conflict()
         try:
-            upstream = await replay(around.seats, self.registration, episode, partial(around.vacate, self.registration))
+            upstream = await replay(
+                context.slots, self.registration, episode, partial(context.evict, self.registration)
+            )
         except Diverged as divergence:
-            await around.learn(self.registration, "different")
-            await around.journal.lose(head, str(divergence))
+            await context.learn(self.registration, "different")
+            await context.journal.lose(head, str(divergence))
             raise EnvhostError("episode_lost", f"the episode was lost ({divergence}); reset") from None
         self.upstream, self._state, self._last = upstream, state, None
         if head.step:
-            await around.learn(self.registration, "same")
+            await context.learn(self.registration, "same")
         return upstream
 
     async def _head_at(self, state: bytes) -> Head:
-        """The session, if the journal is at `state`. A caller's stale guess must never cost the socket."""
+        """Return the session's head if the journal is at `state`, and raise `conflict` if it is not.
+
+        Checking first means that a request with a stale state never forces a replay, which would close the socket.
+        """
         while True:
-            head = await self._around.journal.head(self.name)
+            head = await self._context.journal.head(self.name)
             if head is None or head.over or bytes(head.episode.steps[-1].turn.state) != state:
-                raise _moved_on()
+                raise _conflict()
             if not self._is_ahead_of(state) or time.monotonic() > self.used_at + _COMMIT_S:
                 return head
             await asyncio.sleep(0.02)
 
 
-def _moved_on() -> EnvhostError:
+def _conflict() -> EnvhostError:
     return EnvhostError("conflict", "the session has moved on; fetch its latest result")

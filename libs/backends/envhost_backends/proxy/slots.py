@@ -1,6 +1,6 @@
-"""Finds room for one more socket on a foreign server, or in the containers of an image, and queues when there is none.
+"""Finds a free slot for a socket on a foreign server or in an image's containers, and queues when there is none.
 
-A server at a URL says by itself when it is full. An image's seats are leases, from which the launcher learns which
+A server at a URL reports when it is full. An image's slots are leases, from which the launcher learns which
 containers to run.
 """
 
@@ -13,130 +13,130 @@ from functools import partial
 from typing import Any
 
 from envhost.errors import EnvhostError
-from envhost_backends.proxy.containers import Containers, Place
+from envhost_backends.proxy.containers import ContainerDirectory, ContainerStatus
 from envhost_backends.proxy.leases import Leases
 from envhost_backends.proxy.registry import Registration
-from envhost_backends.proxy.upstream import Dropped, Full, Upstream, may_use_proxy
+from envhost_backends.proxy.upstream import Disconnected, ServerFull, Upstream, may_use_proxy
 from envhost_backends.settings import BackendSettings
 
-_ASK_AGAIN_S = 0.2
+_RETRY_S = 0.2
 _STUCK_S = 5.0
 
-Vacate = Callable[[], Awaitable[bool]]
-Seated = tuple[Upstream, dict[str, Any]]
+Evict = Callable[[], Awaitable[bool]]
+Opened = tuple[Upstream, dict[str, Any]]
 
 
 class _Queue:
     def __init__(self) -> None:
-        self.turn = asyncio.Lock()
+        self.lock = asyncio.Lock()
         self.freed = asyncio.Event()
 
-    async def wait(self, vacate: Vacate) -> None:
-        """What the one at the front does between its tries."""
-        if not await vacate():
+    async def wait(self, evict: Evict) -> None:
+        """Try to evict an idle session, or else wait briefly for a slot to be released."""
+        if not await evict():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.freed.wait(), _ASK_AGAIN_S)
+                await asyncio.wait_for(self.freed.wait(), _RETRY_S)
         self.freed.clear()
 
 
-class Seats:
-    def __init__(self, settings: BackendSettings, leases: Leases, containers: Containers) -> None:
+class SlotAllocator:
+    def __init__(self, settings: BackendSettings, leases: Leases, containers: ContainerDirectory) -> None:
         self._settings = settings
         self._leases = leases
         self._containers = containers
         self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
 
-    async def begin(self, registration: Registration, reset: dict[str, Any], vacate: Vacate) -> Seated:
-        """A new socket, and its answer to the reset. `vacate` tries to make room."""
+    async def begin(self, registration: Registration, reset: dict[str, Any], evict: Evict) -> Opened:
+        """Open a socket, and return it with its answer to the reset. `evict` tries to free a slot."""
         queue, wait_s = self._queues[registration.token], self._settings.foreign_wait_s
         try:
             async with asyncio.timeout(wait_s):
                 if url := registration.source.url:
-                    return await self._at_url(url, reset, queue, vacate)
-                return await self._in_container(registration, reset, queue, vacate)
+                    return await self._at_url(url, reset, queue, evict)
+                return await self._in_container(registration, reset, queue, evict)
         except TimeoutError:
             message = f"{registration.name} is full or still starting, and took no session in {wait_s:g} s; try again"
-        except Dropped as error:
+        except Disconnected as error:
             message = f"the server of {registration.name} does not answer ({error}); try again"
         raise EnvhostError("unavailable", message, 1)
 
-    async def place(self, container: str) -> Place:
-        """Where a container is, once the launcher has started it. A seat in it must be held."""
+    async def wait_for_container(self, container: str) -> ContainerStatus:
+        """Wait until the launcher has started a container. The caller must hold one of its slots."""
         give_up = time.monotonic() + self._settings.outage_patience_s
-        while (place := await self._containers.place(container)) is None:
-            if (obstacle := await self._containers.obstacle()) and time.monotonic() > give_up:
-                raise Dropped(obstacle)
+        while (status := await self._containers.status(container)) is None:
+            if (launcher_error := await self._containers.launcher_error()) and time.monotonic() > give_up:
+                raise Disconnected(launcher_error)
             await asyncio.sleep(0.1)
-        if place.problem:
-            raise Dropped(place.problem)
-        return place
+        if status.problem:
+            raise Disconnected(status.problem)
+        return status
 
-    async def _at_url(self, url: str, reset: dict[str, Any], queue: _Queue, vacate: Vacate) -> Seated:
-        async def attempt() -> Seated:
+    async def _at_url(self, url: str, reset: dict[str, Any], queue: _Queue, evict: Evict) -> Opened:
+        async def attempt() -> Opened:
             give_up = time.monotonic() + self._settings.outage_patience_s
             while True:
                 try:
-                    return await self._reset(url, reset, may_use_proxy(url), partial(self._leave, queue))
-                except Dropped:
+                    return await self._reset(url, reset, may_use_proxy(url), partial(self._release, queue))
+                except Disconnected:
                     if time.monotonic() > give_up:
                         raise
-                await asyncio.sleep(_ASK_AGAIN_S)
+                await asyncio.sleep(_RETRY_S)
 
-        if not queue.turn.locked():
-            with contextlib.suppress(Full):
+        if not queue.lock.locked():
+            with contextlib.suppress(ServerFull):
                 return await attempt()
-        async with queue.turn:
+        async with queue.lock:
             while True:
-                with contextlib.suppress(Full):
+                with contextlib.suppress(ServerFull):
                     return await attempt()
-                await queue.wait(vacate)
+                await queue.wait(evict)
 
     async def _in_container(
-        self, registration: Registration, reset: dict[str, Any], queue: _Queue, vacate: Vacate
-    ) -> Seated:
-        seats = registration.seats()
-        async with queue.turn:
-            while (seat := await self._leases.take_first(list(seats))) is None:
-                await queue.wait(vacate)
-        leave = partial(self._leave, queue, seat)
+        self, registration: Registration, reset: dict[str, Any], queue: _Queue, evict: Evict
+    ) -> Opened:
+        slots = registration.slots()
+        async with queue.lock:
+            while (slot := await self._leases.take_first(list(slots))) is None:
+                await queue.wait(evict)
+        release = partial(self._release, queue, slot)
         try:
-            return await self._once_started(seats[seat], reset, leave)
+            return await self._once_started(slots[slot], reset, release)
         except BaseException:
-            await leave()
+            await release()
             raise
 
     async def _once_started(
-        self, container: str, reset: dict[str, Any], leave: Callable[[], Awaitable[None]]
-    ) -> Seated:
-        """A container that stays full although the seat is ours has a session that hangs, and is replaced."""
+        self, container: str, reset: dict[str, Any], release: Callable[[], Awaitable[None]]
+    ) -> Opened:
+        """If the container stays full although we hold a slot, a session in it has hung, so have it replaced."""
         full_since = None
         while True:
-            place = await self.place(container)
+            status = await self.wait_for_container(container)
             try:
-                return await self._reset(place.url, reset, False, leave)
-            except Dropped:
-                if await self._containers.obstacle():  # The address is that of a launcher that has died.
+                return await self._reset(status.url, reset, False, release)
+            except Disconnected:
+                if await self._containers.launcher_error():  # The address is that of a launcher that has died.
                     await self._containers.withdraw(container)
-            except Full:
+            except ServerFull:
                 full_since = full_since or time.monotonic()
                 if time.monotonic() > full_since + _STUCK_S:
                     full_since = None
                     await self._containers.withdraw(container)
-            await asyncio.sleep(_ASK_AGAIN_S)
+            await asyncio.sleep(_RETRY_S)
 
     async def _reset(
-        self, url: str, reset: dict[str, Any], by_proxy: bool, leave: Callable[[], Awaitable[None]]
-    ) -> Seated:
+        self, url: str, reset: dict[str, Any], by_proxy: bool, release: Callable[[], Awaitable[None]]
+    ) -> Opened:
         upstream = await Upstream.open(url, self._settings.step_deadline_s, by_proxy)
         try:
             data = await upstream.ask("reset", reset)
         except BaseException:
             await upstream.close()
             raise
-        upstream.on_close = leave
+        upstream.on_close = release
         return upstream, data
 
-    async def _leave(self, queue: _Queue, *seat: str) -> None:
-        with contextlib.suppress(EnvhostError):  # While Redis is away, the lease runs out by itself.
-            await self._leases.give_back(*seat)
+    async def _release(self, queue: _Queue, *slot: str) -> None:
+        with contextlib.suppress(EnvhostError):  # If Redis is down, the lease expires by itself.
+            await self._leases.release(*slot)
         queue.freed.set()

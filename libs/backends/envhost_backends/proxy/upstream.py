@@ -20,21 +20,21 @@ from envhost.errors import EnvhostError, too_large
 for _library in ("httpx", "httpcore", "websockets.client"):  # Below this level they log a URL's password.
     logging.getLogger(_library).setLevel(logging.WARNING)
 
-_GOODBYE_S = 2.0
+_CLOSE_TIMEOUT_S = 2.0
 _MESSAGE_CHARS = 2000
 
 
-class Full(Exception):
+class ServerFull(Exception):
     """The server has no room for another session."""
 
 
-class Dropped(Exception):
+class Disconnected(Exception):
     """The socket cannot be opened, or has closed."""
 
 
 class _Connect(connect):
     def process_redirect(self, exc: Exception) -> Exception | str:
-        """Only the address that an admin gave is ever called."""
+        """Refuse redirects, so that only the address that an admin gave is ever called."""
         return exc
 
 
@@ -50,7 +50,7 @@ class Upstream:
 
     @classmethod
     async def open(cls, url: str, deadline_s: float, by_proxy: bool) -> Self:
-        """The caller bounds the wait: a container that is starting takes long to answer."""
+        """There is no timeout here, because a container can be slow to start. The caller must set one."""
         try:
             socket = await _Connect(
                 f"ws{url.removeprefix('http')}/ws",
@@ -58,11 +58,11 @@ class Upstream:
                 compression=None,
                 open_timeout=None,
                 ping_timeout=None,  # A server whose step blocks its event loop answers no ping meanwhile.
-                close_timeout=_GOODBYE_S,
+                close_timeout=_CLOSE_TIMEOUT_S,
                 max_size=wire.MAX_OUTCOME_BYTES,
             )
         except (OSError, EOFError, WebSocketException) as error:
-            raise Dropped(str(error) or type(error).__name__) from None
+            raise Disconnected(str(error) or type(error).__name__) from None
         return cls(socket, deadline_s)
 
     @property
@@ -70,7 +70,7 @@ class Upstream:
         return self._socket.state is State.OPEN
 
     async def ask(self, kind: str, data: Any = None) -> dict[str, Any]:
-        """The reply's data. After any error but `invalid`, the instance is in doubt and the socket must be closed."""
+        """Return the reply's data. After any error but `invalid` the state is unknown, so close the socket."""
         message = {"type": kind} if data is None else {"type": kind, "data": data}
         try:
             async with asyncio.timeout(self._deadline_s):
@@ -86,14 +86,14 @@ class Upstream:
         except ConnectionClosed as closed:
             if closed.sent and closed.sent.code == CloseCode.MESSAGE_TOO_BIG:
                 raise too_large("the server's answer", wire.MAX_OUTCOME_BYTES) from None
-            raise Dropped("the server closed the socket") from None
+            raise Disconnected("the server closed the socket") from None
         return _data_of(reply, kind)
 
     async def close(self) -> None:
-        """An OpenEnv server frees the session's place before it closes its side, so that is waited for."""
+        """Wait for the server to close its side, because by then it has freed the session's slot."""
         try:
             with contextlib.suppress(ConnectionClosed, TimeoutError):
-                async with asyncio.timeout(_GOODBYE_S):
+                async with asyncio.timeout(_CLOSE_TIMEOUT_S):
                     await self._socket.send('{"type":"close"}')
                     await self._socket.wait_closed()
         finally:
@@ -130,7 +130,7 @@ def _refusal(data: dict[str, Any], asked: str) -> Exception:
     code, message = data.get("code"), str(data.get("message"))[:_MESSAGE_CHARS]
     root = "action" if asked == "step" else "options"
     if code == "CAPACITY_REACHED":
-        return Full()
+        return ServerFull()
     if code == "VALIDATION_ERROR":
         return EnvhostError("invalid", _problems(root, data.get("errors")) or f"{root}: {message}")
     if code == "SESSION_ERROR" and "serialize" in message and "Error" in message:

@@ -35,7 +35,7 @@ def second_process(subject: Subject) -> str:
         "options": dict(subject.options),
         "episodes": [[t.task, t.seed, [each.model_dump_json(by_alias=True) for each in t.actions]] for t in sample],
     }
-    with contextlib.closing(_elsewhere(request)) as records:
+    with contextlib.closing(_replay_in_subprocess(request)) as records:
         for trial in sample:
             theirs = list(_timed(trial, records, "in a second process"))
             _compare(trial, _replay(subject, trial), theirs, "sort sets before use, and never call hash() or id()")
@@ -93,7 +93,7 @@ def _timed(trial: Trial, records: Iterator[str], how: str) -> Iterator[str]:
         yield next(records)
 
 
-def _elsewhere(request: dict[str, Any]) -> Generator[str, None, None]:
+def _replay_in_subprocess(request: dict[str, Any]) -> Generator[str, None, None]:
     """The records of a replay in another process, as they come. Asking for one that never comes is `Broken`."""
     command = [sys.executable, "-c", "from envhost.checker.replay import main; main()"]
     variables = {**os.environ, "PYTHONHASHSEED": "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"}

@@ -42,7 +42,7 @@ def replay(
 
 
 def difference(first: str, second: str) -> str:
-    """Where two unequal records part."""
+    """Describe the first place where two unequal records differ."""
     path: list[str] = []
     one, other = json.loads(first), json.loads(second)
     while True:

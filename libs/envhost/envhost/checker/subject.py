@@ -115,7 +115,7 @@ class Subject:
         return self._trials[task, seed, policy]
 
     def played(self, task: str | None, policy: str) -> list[Trial]:
-        """Those that some check has asked for."""
+        """The episodes of a task and policy that have been played so far."""
         return [trial for trial in self._trials.values() if (trial.task, trial.policy) == (task, policy)]
 
     def trials(self, most_seeds: int | None = None) -> Iterator[Trial]:

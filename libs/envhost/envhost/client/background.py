@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Background:
+class BackgroundLoop:
     """Any thread may call `run`, also one that has an event loop of its own, as a notebook does."""
 
     def __init__(self, finish: Callable[[], Coroutine[Any, Any, None]]) -> None:

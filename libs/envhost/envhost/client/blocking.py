@@ -1,4 +1,4 @@
-"""The blocking client. It adds no behaviour: each call runs its asynchronous twin on a background thread."""
+"""The blocking client. It adds no behaviour: each call runs the asynchronous client's method on a background thread."""
 
 import functools
 import weakref
@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from envhost.client.asynchronous import DEADLINE_S, TIMEOUT_S, AsyncClient
-from envhost.client.background import Background
+from envhost.client.background import BackgroundLoop
 from envhost.client.records import Action, EpisodeFilter, EpisodeSummary, Reset, Result
 from envhost.client.session import AsyncSession
 from envhost.errors import EnvhostError
@@ -17,11 +17,11 @@ P = ParamSpec("P")
 
 
 def _blocking(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Any, P], T]:
-    """The blocking form of a method of `self._twin`, with its signature and docstring."""
+    """The blocking form of a method of `self._async`, with its signature and docstring."""
 
     @functools.wraps(method, assigned=("__name__", "__doc__"))
     def call(self: "Client | Session", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._background.run(method(self._twin, *args, **kwargs))
+        return self._background.run(method(self._async, *args, **kwargs))
 
     return call
 
@@ -37,10 +37,10 @@ class Client:
         timeout: float = TIMEOUT_S,
         deadline: float = DEADLINE_S,
     ) -> None:
-        self._twin = AsyncClient(url, api_key, timeout=timeout, deadline=deadline)
-        self._background = Background(self._twin.close)
-        self.url = self._twin.url
-        self.headers = self._twin.headers
+        self._async = AsyncClient(url, api_key, timeout=timeout, deadline=deadline)
+        self._background = BackgroundLoop(self._async.close)
+        self.url = self._async.url
+        self.headers = self._async.headers
         weakref.finalize(self, self._background.stop).atexit = False
 
     def close(self) -> None:
@@ -55,11 +55,11 @@ class Client:
 
     def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[Reset]) -> "Session":
         """A new session, with its first episode begun."""
-        return Session(self, self._background.run(self._twin.create(env, session_id=session_id, **reset)))
+        return Session(self, self._background.run(self._async.create(env, session_id=session_id, **reset)))
 
     def resume(self, session_id: str) -> "Session":
         """A session that any client created, at its latest step."""
-        return Session(self, self._background.run(self._twin.resume(session_id)))
+        return Session(self, self._background.run(self._async.resume(session_id)))
 
     def batch(self) -> "Batch":
         """Gather session calls in a `with` block, and send them together at its end."""
@@ -67,7 +67,7 @@ class Client:
 
     def episodes(self, **wanted: Unpack[EpisodeFilter]) -> Iterator[EpisodeSummary]:
         """The episodes that match, newest first, fetched a page at a time."""
-        found = self._twin.episodes(**wanted)
+        found = self._async.episodes(**wanted)
 
         async def following() -> EpisodeSummary | None:
             return await anext(found, None)
@@ -92,19 +92,19 @@ class Client:
 class Session:
     """Get one from `Client.create` or `resume`. Leaving its `with` block closes it."""
 
-    def __init__(self, client: Client, twin: AsyncSession) -> None:
+    def __init__(self, client: Client, session: AsyncSession) -> None:
         self._client = client
         self._background = client._background
-        self._twin = twin
+        self._async = session
 
     @property
     def id(self) -> str:
-        return self._twin.id
+        return self._async.id
 
     @property
     def result(self) -> Result:
         """The latest result that this object has seen."""
-        return self._twin.result
+        return self._async.result
 
     step = _blocking(AsyncSession.step)
     reset = _blocking(AsyncSession.reset)
@@ -116,7 +116,7 @@ class Session:
     ) -> list["Session"]:
         """New sessions that go on from `step` of this episode (default: that of `result`), with `labels` added."""
         return [
-            Session(self._client, each) for each in self._background.run(self._twin.fork(step, count, labels=labels))
+            Session(self._client, each) for each in self._background.run(self._async.fork(step, count, labels=labels))
         ]
 
     def __enter__(self) -> Self:
@@ -138,7 +138,7 @@ class Batch:
 
     def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[Reset]) -> Future[Session]:
         async def call() -> Session:
-            return Session(self._client, await self._client._twin.create(env, session_id=session_id, **reset))
+            return Session(self._client, await self._client._async.create(env, session_id=session_id, **reset))
 
         return self._add(call)
 
@@ -166,7 +166,7 @@ class Batch:
         calls, self._calls = self._calls, []
         try:
             if kind is None:
-                values = self._client._background.run(self._client._twin.batch(call() for call, _ in calls))
+                values = self._client._background.run(self._client._async.batch(call() for call, _ in calls))
                 for (_, future), value in zip(calls, values, strict=True):
                     (future.set_exception if isinstance(value, EnvhostError) else future.set_result)(value)
         finally:
@@ -176,16 +176,16 @@ class Batch:
     def _own(self, session: Session) -> AsyncSession:
         if session._client is not self._client:
             raise ValueError(f"session {session.id} belongs to another Client; `resume` it with this one")
-        return session._twin
+        return session._async
 
     def _add(self, call: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
-        future: Future[T] = _Later()
+        future: Future[T] = _BatchFuture()
         self._calls.append((call, future))
         return future
 
 
-class _Later(Future[T]):
-    """Waiting inside the block would never end."""
+class _BatchFuture(Future[T]):
+    """A future that raises if it is read inside the batch's block, where waiting would never end."""
 
     def result(self, timeout: float | None = None) -> T:
         self._require_sent()

@@ -54,7 +54,7 @@ class Channel:
         try:
             return await call.reply
         except asyncio.CancelledError:
-            self._retired = True  # The far end may be gone without a word. Calls under way keep their chance.
+            self._retired = True  # The connection may be dead. Other calls on it may still finish.
             raise
         finally:
             self._callers -= 1
@@ -68,7 +68,7 @@ class Channel:
     async def _run(self) -> None:
         failure = EnvhostError("unavailable", "the connection was closed")
         try:
-            await self._converse()
+            await self._read_replies()
         except InvalidStatus as error:
             reply = error.response
             headers = {name.lower(): value for name, value in reply.headers.raw_items()}
@@ -85,7 +85,7 @@ class Channel:
             self._retired = True
             _fail([*self._unsent, *itertools.chain(*self._sent.values())], failure)
 
-    async def _converse(self) -> None:
+    async def _read_replies(self) -> None:
         socket = await connect(
             f"ws{self._address.url.removeprefix('http')}/v1/ws",
             additional_headers=self._address.headers,
@@ -139,7 +139,7 @@ class Channel:
             self._refuse_largest(error_in(message["error"]))
 
     def _refuse_largest(self, error: EnvhostError) -> None:
-        """The gateway cannot name a message that was too large for it to read."""
+        """Fail the largest message, because the gateway cannot give the id of one that was too large to read."""
         if self._sent:
             largest = max(self._sent, key=lambda number: sum(len(call.op) for call in self._sent[number]))
             _fail(self._sent.pop(largest), error)

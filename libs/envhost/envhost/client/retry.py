@@ -11,7 +11,7 @@ from typing import TypeVar
 from envhost.errors import EnvhostError
 
 T = TypeVar("T")
-PASSING = ("unavailable", "over_quota")
+TRANSIENT = ("unavailable", "over_quota")
 FIRST_PAUSE_S = 0.05
 LONGEST_PAUSE_S = 2.0
 SHORTEST_TRY_S = 2.0
@@ -21,7 +21,7 @@ _jitter = random.Random()  # Not the global generator, which a trainer seeds and
 
 
 @dataclass(frozen=True)
-class Patience:
+class RetryPolicy:
     """How long one try may wait for its reply (`timeout`), and for how long to go on trying (`deadline`)."""
 
     url: str
@@ -44,7 +44,7 @@ class Patience:
             except TimeoutError:
                 failure = EnvhostError("unavailable", f"no reply came within {limit:.3g} s")
             except EnvhostError as error:
-                if error.code not in PASSING:
+                if error.code not in TRANSIENT:
                     raise
                 failure = error
             spent = time.monotonic() - began

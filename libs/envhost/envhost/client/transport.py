@@ -9,7 +9,7 @@ import httpx
 
 from envhost.client.address import Address
 from envhost.client.channel import Channel
-from envhost.client.retry import Patience
+from envhost.client.retry import RetryPolicy
 from envhost.client.wire import encode, refusal
 from envhost.errors import EnvhostError
 
@@ -24,7 +24,7 @@ class Transport:
 
     def __init__(self, address: Address, timeout: float, deadline: float) -> None:
         self._address = address
-        self._patience = Patience(address.url, timeout, deadline)
+        self._retries = RetryPolicy(address.url, timeout, deadline)
         self._channel: Channel | None = None
         self._http: httpx.AsyncClient | None = None
         self._closed = False
@@ -33,13 +33,13 @@ class Transport:
         """Run an operation of the batch route. Every try sends the same bytes."""
         body = encode({"op": op, "session_id": session_id, **fields})
         name = f"step {fields['step']}" if op == "step" else f"the {op}"
-        return await self._patience.repeat(f"{name} of session {session_id}", functools.partial(self._call, body))
+        return await self._retries.repeat(f"{name} of session {session_id}", functools.partial(self._call, body))
 
     async def request(self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None) -> Any:
         """Make an HTTP request, and return its JSON."""
         content = None if body is None else encode(body)
         attempt = functools.partial(self._fetch, method, path, content, query)
-        return await self._patience.repeat(f"{method} {path}", attempt)
+        return await self._retries.repeat(f"{method} {path}", attempt)
 
     async def close(self) -> None:
         self._closed = True

@@ -9,7 +9,7 @@ from envhost_store.archive.runs import Runs
 
 
 class Archive:
-    """Every method of its parts blocks, and raises `unavailable` if the database is away."""
+    """Every method of its parts blocks, and raises `unavailable` if the database is down."""
 
     def __init__(self, url: str) -> None:
         self.database = Database(url)

@@ -11,7 +11,7 @@ from envhost_store.archive.tables import GRADES, RUN_JOBS, RUNS
 
 
 def count_jobs(database: Database, failed_within_s: float) -> dict[str, QueueCount]:
-    """By queue."""
+    """The counts of jobs, by the name of their queue."""
     now, grade, job = time.time(), GRADES.c, RUN_JOBS.c
     since = now - failed_within_s
     their_queue = literal(queue_names.GRADES)

@@ -18,7 +18,7 @@ MIGRATIONS = Path(__file__).parent / "migrations"
 _MIGRATION_LOCK = 0x656E76686F7374
 _BUSY_S = 15.0
 _ROWS_IN_A_STATEMENT = 32
-"""Each count of rows is another statement, and each connection keeps 128 of them prepared: long ones take 25 MiB."""
+"""Each row count makes a different statement. A connection caches 128 statements, and long ones would take 25 MiB."""
 _POSTGRES_TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 20_000, "keepalives_idle": 10}
 
 

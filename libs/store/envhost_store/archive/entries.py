@@ -1,4 +1,4 @@
-"""What the archive takes and gives. The routes send most of these as they are."""
+"""The types that the archive's queries take and return. The routes send most of these as they are."""
 
 from typing import Literal
 
@@ -7,8 +7,8 @@ from msgspec import Raw, Struct
 from envhost_store.records import Episode, Parent, Status
 
 JobStatus = Literal["queued", "running", "done", "failed"]
-Setback = Literal["refusal", "fault", "outage"]
-"""Why a try gave no value: the grader said that it cannot, the grader broke, or something it needs was away."""
+FailureKind = Literal["refusal", "fault", "outage"]
+"""Why an attempt failed: the grader declined, the grader broke, or a service that it needs was down."""
 
 
 class Summary(Struct, gc=False):
@@ -87,7 +87,7 @@ class Selection(Struct, frozen=True, kw_only=True):
         )
 
 
-class Grade(Struct, gc=False):
+class GradeJob(Struct, gc=False):
     """A grade, which is also the job that makes it. Only one that is `done` has a `value`.
 
     `reason` says why it failed or, while it is queued, why its last try did. `tries` counts all that began.

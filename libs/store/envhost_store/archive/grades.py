@@ -1,7 +1,7 @@
 """Grades, and the life of the jobs that make them: queued, running, then done or failed.
 
-The row is the truth, and RQ only carries its id. A try holds a lease and a number. Every write of a try names that
-number, so a try that was given up for lost can change nothing, and a job ends with exactly one grade.
+The row holds the job's state, and RQ only carries its id. Each attempt has a lease and a number, and its writes are
+conditional on that number. So an attempt whose lease expired can change nothing, and a job ends with exactly one grade.
 """
 
 import hashlib
@@ -14,7 +14,7 @@ from msgspec import Raw
 from sqlalchemy import ColumnElement, Connection, Row, select, text, tuple_, update
 
 from envhost_store.archive.database import Database, storable
-from envhost_store.archive.entries import DueJob, Grade, JobStatus, Setback
+from envhost_store.archive.entries import DueJob, FailureKind, GradeJob, JobStatus
 from envhost_store.archive.tables import GRADES
 from envhost_store.records import Header
 
@@ -34,13 +34,13 @@ class Grades:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def find(self, episode_id: str, grader: str, version: str) -> Grade | None:
+    def find(self, episode_id: str, grader: str, version: str) -> GradeJob | None:
         """The job that gives this grade. One that a reset asked for has no version until it runs."""
         same = (GRADES.c.version == version) | GRADES.c.version.is_(None)
         found = self._select(GRADES.c.episode_id == episode_id, GRADES.c.grader == grader, same)
         return found[-1] if found else None
 
-    def request(self, header: Header, grader: str, version: str) -> Grade:
+    def request(self, header: Header, grader: str, version: str) -> GradeJob:
         """The job that gives this grade, which is queued if there is none."""
         if grader in header.graders:  # The episode may not have been archived yet.
             self._add(jobs_of_reset(header))
@@ -50,17 +50,19 @@ class Grades:
         self._add([job])
         return self._select(GRADES.c.job_id == job["job_id"])[0]
 
-    def get(self, job_id: str) -> Grade | None:
+    def get(self, job_id: str) -> GradeJob | None:
         return next(iter(self._select(GRADES.c.job_id == job_id)), None)
 
-    def of_episodes(self, episode_ids: Sequence[str]) -> dict[str, list[Grade]]:
+    def of_episodes(self, episode_ids: Sequence[str]) -> dict[str, list[GradeJob]]:
         """Each episode's grades, oldest first."""
         found = defaultdict(list)
         for grade in self._select(GRADES.c.episode_id.in_(episode_ids)):
             found[grade.episode_id].append(grade)
         return found
 
-    def page(self, owner: str | None, statuses: Sequence[JobStatus], after: Grade | None, limit: int) -> list[Grade]:
+    def page(
+        self, owner: str | None, statuses: Sequence[JobStatus], after: GradeJob | None, limit: int
+    ) -> list[GradeJob]:
         """The newest jobs, of those that are older than `after`."""
         query = select(GRADES).order_by(GRADES.c.created_at.desc(), GRADES.c.job_id.desc()).limit(limit)
         if owner is not None:
@@ -79,43 +81,45 @@ class Grades:
             _change(connection, fresh, GRADES.c.job_id == job_id, GRADES.c.status == "failed")
 
     def due(self, limit: int) -> list[DueJob]:
-        """The jobs that have waited longest to begin. This also gives up the tries whose leases have ended."""
+        """The jobs that have waited longest to begin. This also fails the attempts whose leases have expired."""
         with self._database.reading() as connection:
             rows = connection.execute(_DUE, {"now": (now := time.time()), "limit": limit}).all()
         for job_id, tries, status in rows:
             if status == "running":
-                self._set_back("outage", "the worker was lost", *_held(job_id, tries), GRADES.c.due_at <= now)
+                self._record_failure("outage", "the worker was lost", *_held(job_id, tries), GRADES.c.due_at <= now)
         return [DueJob(job_id, tries) for job_id, tries, status in rows if status == "queued"]
 
-    def begin(self, job_id: str, lease_s: float) -> Grade | None:
-        """Begin a try, unless the job is not waiting for one."""
+    def begin(self, job_id: str, lease_s: float) -> GradeJob | None:
+        """Begin an attempt. Return None if the job is not queued and due."""
         now = time.time()
         running = {"status": "running", "reason": None, "tries": GRADES.c.tries + 1, "due_at": now + lease_s}
         with self._database.writing() as connection:
             waiting = (GRADES.c.job_id == job_id, GRADES.c.status == "queued", GRADES.c.due_at <= now)
             return _change(connection, running, *waiting)
 
-    def renew(self, job: Grade, lease_s: float) -> bool:
-        """Extend a try's lease. False if the try has been given up."""
+    def renew(self, job: GradeJob, lease_s: float) -> bool:
+        """Extend an attempt's lease. Return False if the attempt no longer holds the job."""
         with self._database.writing() as connection:
             return bool(_change(connection, {"due_at": time.time() + lease_s}, *_held(job.job_id, job.tries)))
 
-    def finish(self, job: Grade, value: float, details: bytes) -> None:
+    def finish(self, job: GradeJob, value: float, details: bytes) -> None:
         done = {"status": "done", "version": _version(job), "value": value, "details": details.decode()}
         with self._database.writing() as connection:
             _change(connection, done, *_held(job.job_id, job.tries))
 
-    def fail(self, job: Grade, setback: Setback, reason: str) -> None:
-        """End a try that gave no value. The job is queued again while it has tries left."""
-        self._set_back(setback, reason, *_held(job.job_id, job.tries), version=_version(job))
+    def fail(self, job: GradeJob, kind: FailureKind, reason: str) -> None:
+        """End an attempt that gave no value. The job is queued again while it has attempts left."""
+        self._record_failure(kind, reason, *_held(job.job_id, job.tries), version=_version(job))
 
-    def _set_back(self, setback: Setback, reason: str, *conditions: ColumnElement[bool], **more: str | None) -> None:
+    def _record_failure(
+        self, kind: FailureKind, reason: str, *conditions: ColumnElement[bool], **more: str | None
+    ) -> None:
         with self._database.writing() as connection:
             row = connection.execute(select(GRADES).where(*conditions).with_for_update()).first()
             if row is None:
                 return
-            faults, outages = row.faults + (setback == "fault"), row.outages + (setback == "outage")
-            is_over = setback == "refusal" or faults >= MOST_FAULTS or outages >= MOST_OUTAGES
+            faults, outages = row.faults + (kind == "fault"), row.outages + (kind == "outage")
+            is_over = kind == "refusal" or faults >= MOST_FAULTS or outages >= MOST_OUTAGES
             pause = min(_FIRST_PAUSE_S * 2 ** (row.faults + row.outages), _LONGEST_PAUSE_S)
             values = {"status": "failed" if is_over else "queued", "reason": storable(reason)[:_LONGEST_REASON]}
             counts = {"faults": faults, "outages": outages, "due_at": time.time() + pause}
@@ -125,7 +129,7 @@ class Grades:
         with self._database.writing() as connection:
             connection.execute(self._database.insert(GRADES).on_conflict_do_nothing(), jobs)
 
-    def _select(self, *conditions: ColumnElement[bool]) -> list[Grade]:
+    def _select(self, *conditions: ColumnElement[bool]) -> list[GradeJob]:
         query = select(GRADES).where(*conditions).order_by(GRADES.c.created_at, GRADES.c.job_id)
         with self._database.reading() as connection:
             return [_grade_of(row) for row in connection.execute(query)]
@@ -146,7 +150,7 @@ def _new_job(header: Header, grader: str, version: str | None) -> dict[str, Any]
     }
 
 
-def _version(job: Grade) -> str | None:
+def _version(job: GradeJob) -> str | None:
     return job.version and storable(job.version)
 
 
@@ -154,13 +158,13 @@ def _held(job_id: str, tries: int) -> tuple[ColumnElement[bool], ...]:
     return GRADES.c.job_id == job_id, GRADES.c.tries == tries, GRADES.c.status == "running"
 
 
-def _change(connection: Connection, values: dict[str, Any], *conditions: ColumnElement[bool]) -> Grade | None:
+def _change(connection: Connection, values: dict[str, Any], *conditions: ColumnElement[bool]) -> GradeJob | None:
     change = update(GRADES).where(*conditions).values(**values, updated_at=time.time()).returning(GRADES)
     rows = connection.execute(change).all()
     return _grade_of(rows[0]) if rows else None
 
 
-def _grade_of(row: Row[Any]) -> Grade:
-    fields = {name: getattr(row, name) for name in Grade.__struct_fields__}
+def _grade_of(row: Row[Any]) -> GradeJob:
+    fields = {name: getattr(row, name) for name in GradeJob.__struct_fields__}
     fields["details"] = Raw(row.details.encode())
-    return Grade(**fields)
+    return GradeJob(**fields)

@@ -1,8 +1,8 @@
 """The jobs of runs that the service plays itself: queued, running, perhaps stopping, then ended.
 
-As with grades, the row is the truth, and a try holds a lease and a number. A run whose worker is lost is queued again.
-A job's id is its run's, and each change of the job shows in the run's `status`.
-A run's owner is a key of its own, if it has one, and the end of a try revokes it.
+As with grades, the row holds the state, and each attempt has a lease and a number. If its worker dies, a run is queued
+again. A job's id is its run's, and each change of the job shows in the run's `status`.
+A run may be owned by a key made for it alone, which is revoked whenever an attempt ends.
 """
 
 import time
@@ -18,7 +18,7 @@ from envhost_store.archive.keys import revocation
 from envhost_store.archive.tables import RUN_JOBS, RUNS
 
 MOST_LOSSES = 5
-"""Tries in a row whose worker is lost before they have been steady for a while."""
+"""A run fails after this many attempts in a row lose their worker soon after they begin."""
 
 _JOB = RUN_JOBS.c
 _FIELDS = [_JOB[name] for name in RunJob.__struct_fields__]
@@ -61,7 +61,7 @@ class RunJobs:
             _change(connection, "queued", "queued", *ended, losses=0, due_at=time.time())
 
     def due(self) -> dict[str, list[DueJob]]:
-        """The jobs that wait to begin, by queue. This also gives up the tries whose leases have ended."""
+        """The jobs that wait to begin, by queue. This also ends the attempts whose leases have expired."""
         with self._database.reading() as connection:
             rows = connection.execute(_OPEN).all()
         waiting: dict[str, list[DueJob]] = {}
@@ -73,13 +73,13 @@ class RunJobs:
         return waiting
 
     def begin(self, run_id: str, lease_s: float) -> RunJob | None:
-        """Begin a try, unless the job is not waiting for one."""
+        """Begin an attempt. Return None if the job is not queued."""
         lease: dict[str, Any] = {"tries": _JOB.tries + 1, "due_at": time.time() + lease_s}
         with self._database.writing() as connection:
             return _change(connection, "running", "running", _JOB.run_id == run_id, _JOB.status == "queued", **lease)
 
     def renew(self, job: RunJob, lease_s: float, steady: bool) -> str | None:
-        """Extend a try's lease, and give the job's status. None if the try has been given up."""
+        """Extend an attempt's lease and return the job's status, or None if the attempt no longer holds the job."""
         values = {"due_at": time.time() + lease_s} | ({"losses": 0} if steady else {})
         renewing = update(RUN_JOBS).where(*_held(job.run_id, job.tries)).values(values)
         with self._database.writing() as connection:
@@ -87,7 +87,7 @@ class RunJobs:
         return status
 
     def end(self, job: RunJob, status: str, reason: str | None) -> None:
-        """End a try, and give the run its last status."""
+        """End an attempt, and give the run its last status."""
         with self._database.writing() as connection:
             _change(connection, "ended", status, *_held(job.run_id, job.tries), reason=reason)
 

@@ -38,12 +38,12 @@ class Quotas:
         self._journal = journal
 
     async def reserve_sessions(self, owner: str, session_ids: Sequence[str], most: int | None) -> bool:
-        """Count these sessions as the owner's, unless that makes more than `most`. Closing one gives its place back."""
+        """Count these sessions as the owner's, unless that makes more than `most`. Closing one frees its slot."""
         arguments: list[str | int] = [-1 if most is None else most, int(time.time()), *session_ids]
         return bool(await self._journal.connection.run(_RESERVE, [layout.owner_key(owner, "sessions")], arguments))
 
     async def recount_sessions(self, owner: str) -> None:
-        """Give back the places of sessions that were reserved long ago and do not exist, as after a crash."""
+        """Stop counting sessions that were reserved long ago and do not exist, as after a crash."""
         key, ask, before = layout.owner_key(owner, "sessions"), self._journal.ask, time.time() - _LONGEST_CREATE_S
 
         async def check(session_id: str) -> None:
@@ -66,6 +66,6 @@ class Quotas:
         await asyncio.gather(self._journal.ask(key, "INCRBY", count), self._journal.ask(key, "EXPIRE", 3 * _WINDOW_S))
 
     async def steps_per_s(self, owner: str) -> float:
-        """Over the last whole window of a few seconds."""
+        """The owner's rate of steps over the last complete window of a few seconds."""
         count = await self._journal.ask(layout.owner_key(owner, f"steps:{int(time.time()) // _WINDOW_S - 1}"), "GET")
         return int(count or 0) / _WINDOW_S

@@ -13,7 +13,7 @@ class Caller:
         self.admin = admin
 
     def verify(self) -> None:
-        """Called for each message on a socket. Raises `EnvhostError` if the caller is no longer welcome."""
+        """Called for each message on a socket. Raises `EnvhostError` if the caller's key has been revoked."""
 
     def spend_step(self) -> bool:
         """Called before each step. If it is False, the step must `wait_to_step` instead."""
@@ -33,7 +33,7 @@ class Caller:
         return self.admin or owner == self.owner
 
     def listed_owner(self) -> str | None:
-        """Whose episodes, jobs and runs it may list; None is everybody's. Raises `forbidden` if nobody's."""
+        """The owner whose episodes, jobs and runs it may list, or None for all. Raises `forbidden` if it may not."""
         return None if self.admin else self.owner
 
 

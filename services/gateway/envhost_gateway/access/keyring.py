@@ -1,4 +1,4 @@
-"""Turns a secret into its caller. Known keys are kept in memory, so steps go on while the database is away."""
+"""Turns a secret into its caller. Known keys are kept in memory, so steps go on while the database is down."""
 
 import asyncio
 import base64
@@ -42,7 +42,7 @@ class Keyring:
                 await self._report_steps()
 
     async def drop_revoked(self) -> None:
-        """Also a secret that has been replaced, as a run's is for each try."""
+        """Forget the keys that were revoked or given a new secret, as a run's key is for each attempt."""
         if held := set(self._holders):
             for digest in held - await self._archive.run(lambda sql: sql.keys.still_usable(held)):
                 if holder := self._holders.pop(digest, None):

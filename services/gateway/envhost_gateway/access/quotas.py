@@ -15,7 +15,7 @@ _RECOUNT_EVERY_S = 10.0
 
 
 class KeyHolder(Caller):
-    """One for each key on each gateway. Steps are drawn from the shared bucket a few at a time, and go stale."""
+    """One for each key on each gateway. It draws a few steps at a time from the shared bucket, valid for a second."""
 
     def __init__(self, key: Key, quotas: Quotas, archive: AsyncArchive) -> None:
         super().__init__(key.key_id, key.admin)

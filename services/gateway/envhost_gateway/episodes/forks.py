@@ -97,7 +97,7 @@ async def _copy(
 
 
 async def _steps_to_copy(core: Core, parent: Header, last: int, count: int, most: int) -> list[StepRecord]:
-    """Steps 0 to `last`, or none if they have over `most` bytes."""
+    """Steps 0 to `last`, or an empty list if they have over `most` bytes."""
     steps: list[StepRecord] = []
     size, page = len(parent.options), _FIRST_STEPS
     while (first := len(steps)) <= last:

@@ -13,7 +13,7 @@ from envhost.wire import encode
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_store.archive import AsyncArchive
-from envhost_store.archive.entries import Grade, Summary
+from envhost_store.archive.entries import GradeJob, Summary
 from envhost_store.history import History, Page
 from envhost_store.records import Episode
 
@@ -34,9 +34,9 @@ class EpisodeStep(Struct, gc=False):
 
 class WholeEpisode(Summary):
     options: Raw
-    grades: list[Grade]
+    grades: list[GradeJob]
     steps: list[EpisodeStep]
-    """It stays last, so that more steps can follow."""
+    """This field must stay last, so that more steps can be appended to the encoded JSON."""
 
 
 class EpisodePage(Struct):
@@ -63,7 +63,7 @@ async def read(history: History, archive: AsyncArchive, summary: Summary, first:
         yield piece
 
 
-async def _grades(history: History, archive: AsyncArchive, episode_id: str) -> list[Grade]:
+async def _grades(history: History, archive: AsyncArchive, episode_id: str) -> list[GradeJob]:
     try:
         return (await archive.run(lambda sql: sql.grades.of_episodes([episode_id]))).get(episode_id, [])
     except EnvhostError:
@@ -90,13 +90,13 @@ async def fill(history: History, archive: AsyncArchive, page: Page) -> Pieces:
 
 
 async def _starts(history: History, summaries: list[Summary], most_bytes: int) -> dict[str, Episode | None]:
-    """The short episodes at the front, which are read together, or else the first steps of the long one there."""
+    """Read the leading short episodes together or, if the first episode is long, only its first steps."""
     if short := [each.episode_id for each in takewhile(lambda each: each.last_step < _MOST_STEPS, summaries)]:
         return await history.read_some(short, most_bytes)
     return {summaries[0].episode_id: await history.read(summaries[0].episode_id, 0, _FIRST_STEPS - 1)}
 
 
-async def _whole(history: History, summary: Summary, grades: list[Grade], part: Episode, last: int) -> Pieces:
+async def _whole(history: History, summary: Summary, grades: list[GradeJob], part: Episode, last: int) -> Pieces:
     """The episode from the steps in `part` up to `last`."""
     whole = WholeEpisode(**structs.asdict(summary), options=part.header.options, grades=grades, steps=[])
     yield encode(whole).removesuffix(b"]}")

@@ -20,7 +20,7 @@ def receipt_for(digest: str, step: int, headers: Sequence[Header]) -> Receipt:
 
 
 async def first_reply(core: Core, receipt: Receipt, digest: str) -> list[StepResult]:
-    """What the request answered the first time, or a conflict if this is another request under its id."""
+    """Return the request's original results. Raise `conflict` if its id was used with a different body."""
     if receipt.digest != digest:
         raise EnvhostError("conflict", "this request_id was used with another body; give each request its own")
     return [await core.result_of(episode_id, receipt.step) for _, episode_id in receipt.episodes]

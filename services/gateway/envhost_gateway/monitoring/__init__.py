@@ -1,1 +1,1 @@
-"""What the service says about itself: its health, its figures over all gateways, and its metrics."""
+"""Reports the service's health, its figures summed over all gateways, and its Prometheus metrics."""

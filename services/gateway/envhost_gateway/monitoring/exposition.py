@@ -9,9 +9,9 @@ from prometheus_client.registry import Collector
 
 from envhost.errors import STATUS
 from envhost_backends.catalog import Catalog
-from envhost_gateway.monitoring.census import Census
 from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S, Meter, Meters
 from envhost_gateway.monitoring.problems import unreachable
+from envhost_gateway.monitoring.state import ServiceState
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -19,9 +19,9 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 class Snapshot(Collector):
     """It reads the figures when it is made, on the event loop. `text` can then run on any thread."""
 
-    def __init__(self, meters: Meters, backends: Catalog, sockets: int, census: Census) -> None:
+    def __init__(self, meters: Meters, backends: Catalog, sockets: int, state: ServiceState) -> None:
         every = {env: meters.get(env) or Meter() for env in sorted({"", *meters, *backends.names()})}
-        self._families = [*_counters(every), *_reach(backends, sockets), *_shared(census)]
+        self._families = [*_counters(every), *_reach(backends, sockets), *_shared(state)]
 
     def collect(self) -> Iterable[Metric]:
         return self._families
@@ -61,20 +61,20 @@ def _reach(backends: Catalog, sockets: int) -> Iterator[Metric]:
     yield _gauge("sockets", "Open WebSockets on this gateway.", sockets)
 
 
-def _shared(census: Census) -> Iterator[Metric]:
+def _shared(state: ServiceState) -> Iterator[Metric]:
     """Every gateway reports the same values for these."""
-    stores = {("redis",): census.journal, ("queues",): census.workers, ("database",): census.queues}
+    stores = {("redis",): state.journal, ("queues",): state.workers, ("database",): state.queues}
     yield _gauges("store_up", "1 if the store answers.", ["store"], ((k, v is not None) for k, v in stores.items()))
-    if journal := census.journal:
+    if journal := state.journal:
         yield _gauge("sessions", "Live sessions.", journal.sessions)
         yield _gauge("archive_backlog_episodes", "Ended episodes that wait for the archive.", journal.backlog)
         yield _gauge("archive_backlog_seconds", "How long the oldest of them has waited.", journal.backlog_age_s)
         yield _gauge("redis_memory_bytes", "Memory in use on the journal's fullest node.", journal.memory_bytes)
         yield _gauge("redis_memory_limit_bytes", "That node's limit, or 0.", journal.memory_limit_bytes or 0)
-    if census.workers is not None:
-        yield _gauge("workers", "Live workers.", len(census.workers))
-    if queues := census.queues:
-        jobs = {(queue, state): getattr(queues[queue], state) for queue in queues for state in ("queued", "running")}
+    if state.workers is not None:
+        yield _gauge("workers", "Live workers.", len(state.workers))
+    if queues := state.queues:
+        jobs = {(queue, status): getattr(queues[queue], status) for queue in queues for status in ("queued", "running")}
         yield _gauges("jobs", "Jobs that have not ended.", ["queue", "state"], jobs.items())
         for name, meaning, values in (
             (
@@ -87,7 +87,7 @@ def _shared(census: Census) -> Iterator[Metric]:
                 "How long the oldest queued job has waited.",
                 [each.waited_s for each in queues.values()],
             ),
-            ("runners", "Jobs that the workers can run at once.", [census.runners.get(queue, 0) for queue in queues]),
+            ("runners", "Jobs that the workers can run at once.", [state.runners.get(queue, 0) for queue in queues]),
         ):
             yield _gauges(name, meaning, ["queue"], zip(zip(queues), values, strict=True))
 

@@ -5,9 +5,9 @@ import math
 from msgspec import Struct
 
 from envhost_backends.catalog import Catalog
-from envhost_gateway.monitoring.census import Census, JournalState
-from envhost_gateway.monitoring.problems import Trouble, find_problems, unreachable
-from envhost_gateway.monitoring.pulse import BEAT_S, Tally
+from envhost_gateway.monitoring.problems import HealthProblem, find_problems, unreachable
+from envhost_gateway.monitoring.publisher import REPORT_EVERY_S, Counts
+from envhost_gateway.monitoring.state import JournalState, ServiceState
 from envhost_gateway.monitoring.trends import Trends, quantile
 from envhost_store.archive.entries import QueueCount
 
@@ -17,7 +17,7 @@ _ARRIVAL_S = 0.5
 
 
 class Traffic(Struct, gc=False):
-    """`failed` steps and resets met a fault of the service or an environment; `refused` ones, of the caller."""
+    """`failed` counts errors of the service or an environment. `refused` counts mistakes of the caller."""
 
     steps: int
     steps_per_s: float
@@ -45,7 +45,7 @@ class EnvState(Struct):
 
 
 class Overview(Struct):
-    problems: list[Trouble]
+    problems: list[HealthProblem]
     gateways: int
     workers: int | None
     runners: dict[str, int]
@@ -57,21 +57,21 @@ class Overview(Struct):
     intervals: list[Interval]
 
 
-def overview(census: Census, trends: Trends, backends: Catalog, window_s: int, now: float) -> Overview:
-    end = int(now - _ARRIVAL_S) // BEAT_S * BEAT_S
+def overview(state: ServiceState, trends: Trends, backends: Catalog, window_s: int, now: float) -> Overview:
+    end = int(now - _ARRIVAL_S) // REPORT_EVERY_S * REPORT_EVERY_S
     recent, seconds = trends.between(end - _RECENT_S, end)
     envs = []
     for name in backends.names():
         replicas = {backend.description.version: backend.replicas for backend in backends.versions(name)}
-        envs.append(EnvState(name, list(replicas)[-1], replicas, _traffic([recent.get(name, Tally())], seconds)))
-    interval_s = math.ceil(window_s / BEAT_S / _MOST_POINTS) * BEAT_S
+        envs.append(EnvState(name, list(replicas)[-1], replicas, _traffic([recent.get(name, Counts())], seconds)))
+    interval_s = math.ceil(window_s / REPORT_EVERY_S / _MOST_POINTS) * REPORT_EVERY_S
     return Overview(
-        problems=find_problems(census, unreachable(backends), trends.gateways(), recent),
+        problems=find_problems(state, unreachable(backends), trends.gateways(), recent),
         gateways=max(1, len(trends.gateways())),
-        workers=None if census.workers is None else len(census.workers),
-        runners=census.runners,
-        journal=census.journal,
-        queues=census.queues,
+        workers=None if state.workers is None else len(state.workers),
+        runners=state.runners,
+        journal=state.journal,
+        queues=state.queues,
         envs=envs,
         last_minute=_traffic(list(recent.values()), seconds),
         interval_s=interval_s,
@@ -80,15 +80,15 @@ def overview(census: Census, trends: Trends, backends: Catalog, window_s: int, n
 
 
 def _interval(trends: Trends, at: int, length_s: int) -> Interval:
-    tallies, seconds = trends.between(at - length_s, at)
-    rates = {env: tally.steps / seconds for env, tally in tallies.items() if tally.steps}
-    return Interval(at, _traffic(list(tallies.values()), seconds) if seconds else None, rates)
+    by_env, seconds = trends.between(at - length_s, at)
+    rates = {env: counts.steps / seconds for env, counts in by_env.items() if counts.steps}
+    return Interval(at, _traffic(list(by_env.values()), seconds) if seconds else None, rates)
 
 
-def _traffic(tallies: list[Tally], seconds: int) -> Traffic:
-    total = Tally()
-    for tally in tallies:
-        total.add(tally)
+def _traffic(parts: list[Counts], seconds: int) -> Traffic:
+    total = Counts()
+    for counts in parts:
+        total.add(counts)
     return Traffic(
         steps=total.steps,
         steps_per_s=total.steps / seconds if seconds else 0.0,

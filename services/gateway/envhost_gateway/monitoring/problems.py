@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from envhost_backends.catalog import Catalog
-from envhost_gateway.monitoring.census import Census, JournalState
-from envhost_gateway.monitoring.pulse import Beat, Tally
+from envhost_gateway.monitoring.publisher import Counts, MetricsReport
+from envhost_gateway.monitoring.state import JournalState, ServiceState
 from envhost_store.queue_names import EVALUATIONS, GRADES, TRAINING
 
 _FULL_SHARE = 0.8
@@ -18,7 +18,7 @@ _LONGEST_GRADE_WAIT_S = 600
 _JOBS = {GRADES: "grading job", EVALUATIONS: "evaluation", TRAINING: "training run"}
 
 
-class Trouble(Struct):
+class HealthProblem(Struct):
     """`page` is the dashboard's page that says more."""
 
     severity: Literal["critical", "warning"]
@@ -34,69 +34,71 @@ def unreachable(backends: Catalog) -> list[str]:
 
 
 def find_problems(
-    census: Census, silent: list[str], gateways: list[Beat], minute: Mapping[str, Tally]
-) -> list[Trouble]:
-    """The gravest first. `silent` is what `unreachable` gives."""
-    found = [*_stores(census), *_environments(silent, gateways), *_failures(minute), *_queues(census)]
+    state: ServiceState, down: list[str], gateways: list[MetricsReport], minute: Mapping[str, Counts]
+) -> list[HealthProblem]:
+    """The problems, critical ones first. `down` is the result of `unreachable`."""
+    found = [*_stores(state), *_environments(down, gateways), *_failures(minute), *_queues(state)]
     return sorted(found, key=lambda each: each.severity != "critical")
 
 
-def _stores(census: Census) -> Iterator[Trouble]:
-    if census.journal is None:
-        yield Trouble("critical", "Redis does not answer.", "No step can be committed until it is back.")
+def _stores(state: ServiceState) -> Iterator[HealthProblem]:
+    if state.journal is None:
+        yield HealthProblem("critical", "Redis does not answer.", "No step can be committed until it is back.")
     else:
-        yield from _journal(census.journal)
-        if census.workers is None:
-            yield Trouble("critical", "The Redis of the queues does not answer.", "No job can begin until it is back.")
-    if census.queues is None:
+        yield from _journal(state.journal)
+        if state.workers is None:
+            yield HealthProblem(
+                "critical", "The Redis of the queues does not answer.", "No job can begin until it is back."
+            )
+    if state.queues is None:
         remedy = "Steps go on, and ended episodes wait in Redis. Check ENVHOST_DATABASE_URL."
-        yield Trouble("critical", "The archive's database does not answer.", remedy)
-    if census.workers == []:
+        yield HealthProblem("critical", "The archive's database does not answer.", remedy)
+    if state.workers == []:
         remedy = "Nothing is archived or graded. Start one with `python -m envhost_worker`."
-        yield Trouble("critical", "No worker is running.", remedy)
+        yield HealthProblem("critical", "No worker is running.", remedy)
 
 
-def _journal(journal: JournalState) -> Iterator[Trouble]:
+def _journal(journal: JournalState) -> Iterator[HealthProblem]:
     if journal.memory_limit_bytes and (share := journal.memory_bytes / journal.memory_limit_bytes) > _FULL_SHARE:
         remedy = "Steps are refused when it is full. Close sessions, or raise its `maxmemory`."
-        yield Trouble("critical", f"Redis has used {share:.0%} of its memory.", remedy)
+        yield HealthProblem("critical", f"Redis has used {share:.0%} of its memory.", remedy)
     if journal.backlog_age_s > _LONGEST_BACKLOG_S:
         message = f"The archive is {journal.backlog_age_s:,.0f} s behind, by {_some(journal.backlog, 'episode')}."
-        yield Trouble("warning", message, "See the workers' logs, or start another worker.")
+        yield HealthProblem("warning", message, "See the workers' logs, or start another worker.")
     if not journal.durable:
         remedy = "A restart of it loses live episodes. Run it with `appendonly yes` and `appendfsync always`."
-        yield Trouble("warning", "Redis keeps no append-only file.", remedy)
+        yield HealthProblem("warning", "Redis keeps no append-only file.", remedy)
 
 
-def _environments(silent: list[str], gateways: list[Beat]) -> Iterator[Trouble]:
-    for name in silent:
+def _environments(down: list[str], gateways: list[MetricsReport]) -> Iterator[HealthProblem]:
+    for name in down:
         remedy = "See its log. Its episodes are kept, and steps get 503 until it is back."
-        yield Trouble("critical", f"The environment {name} does not answer.", remedy)
+        yield HealthProblem("critical", f"The environment {name} does not answer.", remedy)
     if len(gateways) > 1:
-        for name, count in Counter(name for beat in gateways for name in set(beat.silent) - set(silent)).items():
+        for name, count in Counter(name for report in gateways for name in set(report.unreachable) - set(down)).items():
             message = f"{count} of {len(gateways)} gateways cannot reach the environment {name}."
-            yield Trouble("warning", message, "Check their network and their ENVHOST_REPLICAS.")
+            yield HealthProblem("warning", message, "Check their network and their ENVHOST_REPLICAS.")
 
 
-def _failures(minute: Mapping[str, Tally]) -> Iterator[Trouble]:
-    for env, tally in minute.items():
-        if tally.failed > _FAILED_SHARE * (tally.steps + tally.failed):
-            message = f"{_some(tally.failed, 'step')}{f' of {env}' if env else ''} failed in the last minute."
-            yield Trouble("warning", message, "The gateway's log has each one's session and reason.")
+def _failures(minute: Mapping[str, Counts]) -> Iterator[HealthProblem]:
+    for env, counts in minute.items():
+        if counts.failed > _FAILED_SHARE * (counts.steps + counts.failed):
+            message = f"{_some(counts.failed, 'step')}{f' of {env}' if env else ''} failed in the last minute."
+            yield HealthProblem("warning", message, "The gateway's log has each one's session and reason.")
 
 
-def _queues(census: Census) -> Iterator[Trouble]:
-    for queue, count in (census.queues or {}).items():
+def _queues(state: ServiceState) -> Iterator[HealthProblem]:
+    for queue, count in (state.queues or {}).items():
         job, page = _JOBS.get(queue, "job"), "jobs" if queue == GRADES else "runs"
-        if count.queued and census.workers and not census.runners.get(queue):
+        if count.queued and state.workers and not state.runners.get(queue):
             message = f"No worker can take the {_some(count.queued, f'queued {job}')}."
-            yield Trouble("warning", message, f"Start a worker that serves the queue `{queue}`.", page)
+            yield HealthProblem("warning", message, f"Start a worker that serves the queue `{queue}`.", page)
         elif queue == GRADES and count.waited_s > _LONGEST_GRADE_WAIT_S:
             message = f"A grading job has waited for {count.waited_s / 60:,.0f} minutes."
-            yield Trouble("warning", message, "Raise ENVHOST_GRADE_RUNNERS, or start another worker.", page)
+            yield HealthProblem("warning", message, "Raise ENVHOST_GRADE_RUNNERS, or start another worker.", page)
         if count.failed:
             message = f"{_some(count.failed, job)} failed in the last hour."
-            yield Trouble("warning", message, "Read why, mend the cause, and try again.", page)
+            yield HealthProblem("warning", message, "Read why, mend the cause, and try again.", page)
 
 
 def _some(count: int, noun: str) -> str:

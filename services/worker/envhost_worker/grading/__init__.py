@@ -1,1 +1,1 @@
-"""Grading jobs. `job` runs one try and stores what came of it, and `judge` asks a model."""
+"""Grading jobs. `job` runs one attempt and stores its result, and `judge` asks a model."""

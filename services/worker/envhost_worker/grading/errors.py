@@ -1,11 +1,11 @@
-"""How a grader says that it has no number."""
+"""The error that a grader raises when it cannot give a value."""
 
-from envhost_store.archive.entries import Setback
+from envhost_store.archive.entries import FailureKind
 
 
-class NoGrade(Exception):
-    """A try gave no value. `setback` decides whether there will be another."""
+class GradingError(Exception):
+    """An attempt gave no value. `kind` decides whether the job is tried again."""
 
-    def __init__(self, setback: Setback, reason: str) -> None:
+    def __init__(self, kind: FailureKind, reason: str) -> None:
         super().__init__(reason)
-        self.setback = setback
+        self.kind = kind

@@ -1,4 +1,4 @@
-"""One try of a grading job: take its lease, run its grader within the deadline, and store what came of it."""
+"""One attempt at a grading job: take its lease, run its grader within the deadline, and store the result."""
 
 import asyncio
 import contextlib
@@ -15,25 +15,29 @@ from envhost.description import GraderInfo
 from envhost.errors import EnvhostError
 from envhost_backends.catalog import Catalog
 from envhost_backends.interface import Backend
-from envhost_backends.proxy.remote import Gateways
+from envhost_backends.proxy.remote import GatewayClient
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.archive import Archive
-from envhost_store.archive.entries import Grade, Setback
+from envhost_store.archive.entries import FailureKind, GradeJob
 from envhost_store.graders import REPLAY, find_grader
 from envhost_store.history import History
 from envhost_store.journal import Journal
 from envhost_store.records import Episode
-from envhost_worker.grading.errors import NoGrade
+from envhost_worker.grading.errors import GradingError
 from envhost_worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _DETAILS_BYTES = 1 << 20
-_SETBACKS: dict[str, Setback] = {"unavailable": "outage", "environment_failed": "fault", "environment_timeout": "fault"}
+_FAILURE_KINDS: dict[str, FailureKind] = {
+    "unavailable": "outage",
+    "environment_failed": "fault",
+    "environment_timeout": "fault",
+}
 
 
 def run(job_id: str) -> None:
-    """What RQ calls."""
+    """The function that RQ calls."""
     loop, grading = _started()
     asyncio.run_coroutine_threadsafe(grading.run(job_id), loop).result()
 
@@ -52,34 +56,34 @@ class _Grading:
         self._archive = AsyncArchive(settings.database)
         journal = Journal(settings.journal, settings.outage_patience_s)
         self._history = History(journal, self._archive)
-        self._backends = Catalog(settings, journal, Gateways(journal).run)
+        self._backends = Catalog(settings, journal, GatewayClient(journal).run)
 
     async def stay_connected(self) -> None:
         async with self._backends.replicas.running():
             await asyncio.Event().wait()
 
     async def run(self, job_id: str) -> None:
-        """A try that has been given up for lost is stopped, and with it the process that grades."""
+        """If the attempt loses its lease it is cancelled, which also stops the process that grades."""
         lease_s = self._settings.job_lease_s
         job = await self._archive.run(lambda sql: sql.grades.begin(job_id, lease_s))
         if job is None:
             return
-        trying = asyncio.create_task(self._try(job))
-        while not (await asyncio.wait([trying], timeout=lease_s / 5))[0]:
+        attempt = asyncio.create_task(self._attempt(job))
+        while not (await asyncio.wait([attempt], timeout=lease_s / 5))[0]:
             with contextlib.suppress(EnvhostError):
                 if not await self._archive.run(lambda sql: sql.grades.renew(job, lease_s)):
-                    trying.cancel()
+                    attempt.cancel()
 
-    async def _try(self, job: Grade) -> None:
+    async def _attempt(self, job: GradeJob) -> None:
         try:
             verdict = await self._verdict(job)
             if len(details := wire.encode(verdict.details)) > _DETAILS_BYTES:
-                raise NoGrade("refusal", f"the grader's details are over the limit of {_DETAILS_BYTES:,} bytes")
+                raise GradingError("refusal", f"the grader's details are over the limit of {_DETAILS_BYTES:,} bytes")
         except Exception as error:
-            setback, reason = _explain(error)
+            kind, reason = _explain(error)
             ids = {"job_id": job.job_id, "episode_id": job.episode_id, "grader": job.grader}
             log.warning("a try of a grade failed", extra={**ids, "reason": reason[:1000]})
-            await self._store(lambda sql: sql.grades.fail(job, setback, reason))
+            await self._store(lambda sql: sql.grades.fail(job, kind, reason))
         else:
             await self._store(lambda sql: sql.grades.finish(job, verdict.value, details))
 
@@ -89,18 +93,18 @@ class _Grading:
                 return await self._archive.run(write)
             await asyncio.sleep(1)
 
-    async def _verdict(self, job: Grade) -> Verdict:
+    async def _verdict(self, job: GradeJob) -> Verdict:
         episode = await self._history.read(job.episode_id)
         if episode is None:
-            raise NoGrade("refusal", "the episode is no longer kept")
+            raise GradingError("refusal", "the episode is no longer kept")
         backend = await self._backends.find(episode.header.env, episode.header.env_version)
         grader = find_grader(backend.description, job.grader, self._settings.judge_model)
         job.version = grader.version
         if grader in backend.description.graders:
-            return await _environments_own(backend, episode, grader)
-        return await self._built_in(backend, episode, grader)
+            return await _run_env_grader(backend, episode, grader)
+        return await self._run_built_in(backend, episode, grader)
 
-    async def _built_in(self, backend: Backend, episode: Episode, grader: GraderInfo) -> Verdict:
+    async def _run_built_in(self, backend: Backend, episode: Episode, grader: GraderInfo) -> Verdict:
         try:
             async with asyncio.timeout(grader.deadline_s):
                 if grader == REPLAY:
@@ -110,31 +114,35 @@ class _Grading:
 
                 return await judge.grade(backend, episode, self._settings)
         except TimeoutError:
-            raise NoGrade("fault", f"{grader.name} gave no grade in {grader.deadline_s:g} s, and was stopped") from None
+            raise GradingError(
+                "fault", f"{grader.name} gave no grade in {grader.deadline_s:g} s, and was stopped"
+            ) from None
 
 
-class _GradersAnswer(msgspec.Struct):
+class _GraderAnswer(msgspec.Struct):
     value: Annotated[float, msgspec.Meta(ge=0, le=1)]
     details: dict[str, Any]
 
 
-async def _environments_own(backend: Backend, episode: Episode, grader: GraderInfo) -> Verdict:
+async def _run_env_grader(backend: Backend, episode: Episode, grader: GraderInfo) -> Verdict:
     """Run one of an environment's long graders. Its answer is not trusted."""
     header, steps = episode.header, episode.steps
     key = msgspec.Raw(wire.scenario_key(wire.encode(header.spec)))
     request = wire.GradeRequest(key, grader.name, steps[-1].turn.state, [step.action for step in steps[1:]])
     data = await backend.ask(request, header.owner, header, isolated=True, deadline_s=grader.deadline_s)
     try:
-        answer = msgspec.convert(data, _GradersAnswer)
+        answer = msgspec.convert(data, _GraderAnswer)
     except ValueError as error:
-        raise NoGrade("refusal", f"the grader's answer is not a number from 0 to 1 with details: {error}") from None
+        raise GradingError(
+            "refusal", f"the grader's answer is not a number from 0 to 1 with details: {error}"
+        ) from None
     return Verdict(answer.value, answer.details)
 
 
-def _explain(error: Exception) -> tuple[Setback, str]:
-    if isinstance(error, NoGrade):
-        return error.setback, str(error)
+def _explain(error: Exception) -> tuple[FailureKind, str]:
+    if isinstance(error, GradingError):
+        return error.kind, str(error)
     if isinstance(error, EnvhostError):
-        return _SETBACKS.get(error.code, "refusal"), error.message
+        return _FAILURE_KINDS.get(error.code, "refusal"), error.message
     log.error("a grading job failed", exc_info=error)
     return "fault", f"the worker failed ({type(error).__name__}); its log says why"

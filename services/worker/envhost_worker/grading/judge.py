@@ -13,7 +13,7 @@ import openai
 from envhost import Verdict, wire
 from envhost_backends.interface import Backend
 from envhost_store.records import Episode
-from envhost_worker.grading.errors import NoGrade
+from envhost_worker.grading.errors import GradingError
 from envhost_worker.settings import Settings
 
 _PROMPT = """\
@@ -42,7 +42,9 @@ class _Reply(msgspec.Struct):
 
 async def grade(backend: Backend, episode: Episode, settings: Settings) -> Verdict:
     if not (settings.judge_url and settings.judge_model):
-        raise NoGrade("refusal", "there is no judge: set ENVHOST_JUDGE_URL and ENVHOST_JUDGE_MODEL, then retry the job")
+        raise GradingError(
+            "refusal", "there is no judge: set ENVHOST_JUDGE_URL and ENVHOST_JUDGE_MODEL, then retry the job"
+        )
     env = backend.description
     prompt = _PROMPT.format(name=env.name, instructions=env.instructions or env.description, rubric=env.rubric)
     transcript = await _transcript(backend, episode, settings.judge_most_chars)
@@ -62,7 +64,9 @@ async def _transcript(backend: Backend, episode: Episode, most_chars: int) -> st
             entries.append({"step": len(entries), "action": step.action, "observation": text})
             size += len(step.action) + len(text)
         if size > most_chars:
-            raise NoGrade("refusal", f"the transcript is over {most_chars:,} characters (ENVHOST_JUDGE_MOST_CHARS)")
+            raise GradingError(
+                "refusal", f"the transcript is over {most_chars:,} characters (ENVHOST_JUDGE_MOST_CHARS)"
+            )
     return wire.encode({"status": episode.status, "steps": entries}).decode()
 
 
@@ -77,15 +81,15 @@ async def _ask(settings: Settings, messages: Any) -> str:
             answer = await _complete(client, settings.judge_model, messages)
         return str(answer.choices[0].message.content or "")
     except openai.APITimeoutError:
-        raise NoGrade("fault", f"the judge timed out after {settings.judge_timeout_s:g} s") from None
+        raise GradingError("fault", f"the judge timed out after {settings.judge_timeout_s:g} s") from None
     except openai.APIConnectionError:
-        raise NoGrade("fault", "the judge's server cannot be reached; check ENVHOST_JUDGE_URL") from None
+        raise GradingError("fault", "the judge's server cannot be reached; check ENVHOST_JUDGE_URL") from None
     except openai.APIStatusError as error:
         said = error.response.text.replace(key, "[key]") if key else error.response.text
         status, reason = error.status_code, f"the judge's server answered {error.status_code}: {said[:300]}"
-        raise NoGrade("outage" if status == 429 else "fault" if status >= 500 else "refusal", reason) from None
+        raise GradingError("outage" if status == 429 else "fault" if status >= 500 else "refusal", reason) from None
     except (AttributeError, IndexError, TypeError, ValueError):
-        raise NoGrade("fault", "the judge's server did not answer with a chat completion") from None
+        raise GradingError("fault", "the judge's server did not answer with a chat completion") from None
 
 
 async def _complete(client: openai.AsyncOpenAI, model: str, messages: Any) -> Any:
@@ -102,4 +106,4 @@ def _read(text: str) -> _Reply:
     try:
         return msgspec.json.decode(fenced or bare or "", type=_Reply)
     except (ValueError, RecursionError) as error:
-        raise NoGrade("fault", f"the judge's verdict cannot be read ({error}): {text[:300]!r}") from None
+        raise GradingError("fault", f"the judge's verdict cannot be read ({error}): {text[:300]!r}") from None

@@ -1,6 +1,6 @@
-"""One try of a run job: take its lease, watch the process that plays, and record how it ended.
+"""One attempt at a run job: take its lease, watch the process that plays, and record how it ended.
 
-The run has a process of its own, so its memory is given back and its crash is reported.
+The run has a process of its own, so that its memory is freed afterwards and a crash can be reported.
 """
 
 import contextlib
@@ -16,26 +16,26 @@ from envhost.errors import EnvhostError
 from envhost_store.archive.archive import Archive
 from envhost_store.archive.entries import Run, RunJob
 from envhost_store.journal.layout import LOCAL_OWNER
-from envhost_worker.runs.order import Order
+from envhost_worker.runs.spec import RunSpec
 from envhost_worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_LOOK_EVERY_S = 1.0
+_POLL_EVERY_S = 1.0
 _TIME_TO_STOP_S = 120.0
 _STEADY_S = 600.0
 
 
 def run(run_id: str) -> None:
-    """What RQ calls."""
+    """The function that RQ calls."""
     settings = Settings()
     archive = Archive(settings.database)
     with contextlib.closing(archive.database):
         if job := archive.run_jobs.begin(run_id, settings.job_lease_s):
-            _Try(settings, archive, job).run()
+            _Attempt(settings, archive, job).run()
 
 
-class _Try:
+class _Attempt:
     def __init__(self, settings: Settings, archive: Archive, job: RunJob) -> None:
         self._settings = settings
         self._archive = archive
@@ -43,7 +43,7 @@ class _Try:
         self._stop_by: float | None = None
 
     def run(self) -> None:
-        """A run's owner is a key of its own, which has a secret only while a try is under way."""
+        """The key that owns the run gets a new secret, which is valid only during this attempt."""
         job = self._job
         [record] = self._archive.runs.newest(1, run_id=job.run_id, owner=job.owner)
         key = None if job.owner == LOCAL_OWNER else self._archive.keys.reissue(job.owner)
@@ -60,10 +60,10 @@ class _Try:
             time.sleep(1)
 
     def _play(self, record: Run, key: str | None) -> tuple[str, str | None] | None:
-        """The run's status and why it failed, or None if this try has been given up for lost."""
+        """The run's status and why it failed, or None if this attempt has lost its lease."""
         command = [sys.executable, "-P", "-m", "envhost_worker.runs.player", str(os.getpid())]
         with tempfile.NamedTemporaryFile("r") as outcome:
-            order = Order(
+            spec = RunSpec(
                 run_id=record.run_id,
                 kind=record.kind,
                 settings=json.loads(bytes(record.settings)),
@@ -74,13 +74,13 @@ class _Try:
             )
             with subprocess.Popen(command, stdin=subprocess.PIPE) as player:
                 try:
-                    is_ours = self._watch(player, order)
+                    is_ours = self._watch(player, spec)
                 finally:
                     player.kill()
             if not is_ours:
                 return None
-            if told := outcome.read():
-                status, reason = json.loads(told)
+            if written := outcome.read():
+                status, reason = json.loads(written)
                 return status, reason
         if self._stop_by:
             return "stopped", None
@@ -88,14 +88,14 @@ class _Try:
         how = f"was killed by signal {-code}, perhaps for want of memory" if code < 0 else f"exited with status {code}"
         return "failed", f"the run's process {how}; the worker's log may say why"
 
-    def _watch(self, player: subprocess.Popen[bytes], order: Order) -> bool:
+    def _watch(self, player: subprocess.Popen[bytes], spec: RunSpec) -> bool:
         assert player.stdin
         with contextlib.suppress(BrokenPipeError), player.stdin:
-            player.stdin.write(order.encode())
+            player.stdin.write(spec.encode())
         lease_s, steady_at = self._settings.job_lease_s, time.monotonic() + _STEADY_S
         while self._stop_by is None or time.monotonic() < self._stop_by:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                player.wait(min(_LOOK_EVERY_S, lease_s / 5))
+                player.wait(min(_POLL_EVERY_S, lease_s / 5))
                 break
             with contextlib.suppress(EnvhostError):
                 status = self._archive.run_jobs.renew(self._job, lease_s, time.monotonic() > steady_at)

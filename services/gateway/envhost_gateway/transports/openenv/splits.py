@@ -1,4 +1,4 @@
-"""OpenEnv's split and task routes. A split has no end, so they list its first seeds of each task.
+"""OpenEnv's split and task routes. Our splits are infinite, so these routes list the first seeds of each task.
 
 Every entry can be passed to a reset as it is.
 """

@@ -18,20 +18,20 @@ async def livez() -> Response:
 @router.get("/readyz", **documented())
 async def readyz(request: Request) -> Response:
     """200 while Redis answers too."""
-    return _verdict(await _silent_stores(request))
+    return _health_reply(await _stores_down(request))
 
 
 @router.get("/health", **documented())
 async def health(request: Request) -> Response:
     """200 while Redis and every environment answer; else 503, naming what does not."""
-    return _verdict(await _silent_stores(request) + gateway_of(request).backends.replicas.silent())
+    return _health_reply(await _stores_down(request) + gateway_of(request).backends.replicas.silent())
 
 
-async def _silent_stores(request: Request) -> list[str]:
+async def _stores_down(request: Request) -> list[str]:
     return [] if await gateway_of(request).journal.connection.answers() else ["redis"]
 
 
-def _verdict(down: list[str]) -> Response:
+def _health_reply(down: list[str]) -> Response:
     if not down:
         return reply({"status": "healthy"})
     error = EnvhostError("unavailable", f"no answer from {', '.join(down)}", 1)

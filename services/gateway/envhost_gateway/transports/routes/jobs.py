@@ -10,25 +10,25 @@ from envhost_gateway.episodes import messages, reading
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.queries import Id, Limit
 from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
-from envhost_store.archive.entries import Grade, JobStatus
+from envhost_store.archive.entries import GradeJob, JobStatus
 from envhost_store.graders import find_grader
 
 router = APIRouter(prefix="/v1", tags=["grading"])
 
 
-class GradeRequest(msgspec.Struct, forbid_unknown_fields=True):
+class GradeBody(msgspec.Struct, forbid_unknown_fields=True):
     grader: messages.Name
 
 
 class JobPage(msgspec.Struct):
-    jobs: list[Grade]
+    jobs: list[GradeJob]
     next_cursor: str | None
 
 
-_requests = msgspec.json.Decoder(GradeRequest)
+_requests = msgspec.json.Decoder(GradeBody)
 
 
-@router.post("/episodes/{episode_id}/grades", **documented(GradeRequest, Grade, 202))
+@router.post("/episodes/{episode_id}/grades", **documented(GradeBody, GradeJob, 202))
 async def request_grade(request: Request, episode_id: str) -> Response:
     """Ask for a grade of an ended episode. While the grader's version is the same, so is the job."""
     gateway, caller, body = gateway_of(request), caller_of(request), await read_body(request, _requests)
@@ -59,13 +59,13 @@ async def list_jobs(
     return reply(JobPage(jobs[:limit], jobs[limit - 1].job_id if len(jobs) > limit else None))
 
 
-@router.get("/jobs/{job_id}", **documented(result=Grade))
+@router.get("/jobs/{job_id}", **documented(result=GradeJob))
 async def read_job(request: Request, job_id: str) -> Response:
     """A job, with its grade once it has one."""
     return reply(await _job(request, job_id))
 
 
-@router.post("/jobs/{job_id}/retry", **documented(result=Grade, status=202))
+@router.post("/jobs/{job_id}/retry", **documented(result=GradeJob, status=202))
 async def retry_job(request: Request, job_id: str) -> Response:
     """Queue a failed job again. Any other is left as it is."""
     if (await _job(request, job_id)).status == "failed":
@@ -74,7 +74,7 @@ async def retry_job(request: Request, job_id: str) -> Response:
     return reply(await _job(request, job_id), 202)
 
 
-async def _job(request: Request, job_id: str) -> Grade:
+async def _job(request: Request, job_id: str) -> GradeJob:
     job = await gateway_of(request).archive.run(lambda sql: sql.grades.get(job_id)) if job_id.isalnum() else None
     if job is None or not caller_of(request).may_read(job.owner):
         raise EnvhostError("not_found", f"there is no job {job_id[:128]!r}; GET /v1/jobs lists them")

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from envhost.errors import EnvhostError
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.monitoring.overview import Overview, overview
-from envhost_gateway.monitoring.pulse import BEAT_S, KEEP_S
+from envhost_gateway.monitoring.publisher import KEEP_S, REPORT_EVERY_S
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.web import gateway_of, reply
 
@@ -17,21 +17,23 @@ router = APIRouter(tags=["monitoring"])
 
 
 @router.get("/v1/overview", **documented(result=Overview))
-async def read_overview(request: Request, window_s: Annotated[int, Query(ge=BEAT_S, le=KEEP_S)] = 300) -> Response:
+async def read_overview(
+    request: Request, window_s: Annotated[int, Query(ge=REPORT_EVERY_S, le=KEEP_S)] = 300
+) -> Response:
     """What is unhealthy, and the figures of all gateways together over the last `window_s` seconds."""
     gateway = _monitored(request)
-    census = await gateway.monitor.census()
-    return reply(overview(census, gateway.monitor.trends, gateway.backends, window_s, time.time()))
+    state = await gateway.monitor.state()
+    return reply(overview(state, gateway.monitor.trends, gateway.backends, window_s, time.time()))
 
 
 @router.get("/metrics", response_class=Response, **documented())
 async def metrics(request: Request) -> Response:
     """Prometheus's text format. The counters are this gateway's own, so scrape every gateway."""
     gateway = _monitored(request)
-    census = await gateway.monitor.census()
+    state = await gateway.monitor.state()
     from envhost_gateway.monitoring import exposition  # Most gateways are never scraped.
 
-    snapshot = exposition.Snapshot(gateway.core.meters, gateway.backends, gateway.sockets, census)
+    snapshot = exposition.Snapshot(gateway.core.meters, gateway.backends, gateway.sockets, state)
     return Response(await asyncio.to_thread(snapshot.text), media_type=exposition.CONTENT_TYPE)
 
 

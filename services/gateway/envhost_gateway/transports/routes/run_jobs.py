@@ -73,7 +73,7 @@ async def list_run_jobs(request: Request) -> Response:
     admin_of(request)
     gateway = gateway_of(request)
     jobs = await gateway.archive.run(lambda sql: sql.run_jobs.newest(_MOST_LISTED))
-    return reply(RunJobList(jobs, (await gateway.monitor.census()).runners))
+    return reply(RunJobList(jobs, (await gateway.monitor.state()).runners))
 
 
 @router.post("/run-jobs/{run_id}/stop", **documented(result=RunJob, status=202))

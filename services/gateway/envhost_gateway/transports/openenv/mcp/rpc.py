@@ -122,7 +122,7 @@ async def _initialize(peer: Peer, params: Json) -> Json:
 
 
 async def _ping(peer: Peer, params: Json) -> Json:
-    """It keeps a session from expiring."""
+    """A ping keeps the peer's session from expiring."""
     if peer.session_id is not None:
         await peer.core.counted(sessions.latest(peer.core, peer.ref()))
     return {}

@@ -14,7 +14,7 @@ from envhost_gateway.transports.openenv.mcp import tools
 
 
 def tool_request(core: Core, env: str, data: Raw) -> dict[str, Any] | None:
-    """The action, if it is about tools. Every step comes by here, and an ordinary one costs a search for a word."""
+    """The action, if it is about tools. An ordinary step costs only a substring search here."""
     if b"_tool" not in bytes(data):
         return None
     action = parsing.read_object(data, "action", limits.ACTION_BYTES)
@@ -27,7 +27,7 @@ def tool_request(core: Core, env: str, data: Raw) -> dict[str, Any] | None:
 
 
 async def list_tools(core: Core, env: str) -> dict[str, Any]:
-    """It needs no episode, and is not a step of one."""
+    """List the tools. This needs no episode, and does not count as a step."""
     offered = tools.tools_of((await core.backends.find(env)).description)
     offered = {name: each for name, each in offered.items() if each.is_own} or offered
     listed = [
@@ -51,5 +51,6 @@ async def call_tool(core: Core, ref: SessionRef, request: dict[str, Any]) -> dic
     outcome = dialect.outcome(result)
     shown = await tools.openenv_result(core, result)
     observation = wire.encode({"tool_name": name, "result": shown, "error": None, "metadata": outcome.metadata})
-    reward = None if name == tools.OBSERVE else outcome.reward  # Trainers add rewards up: a look must not repeat one.
+    # Trainers add rewards up, so `observe` must not repeat the last step's reward.
+    reward = None if name == tools.OBSERVE else outcome.reward
     return {"observation": Raw(observation), "reward": reward, "done": outcome.done, "metadata": outcome.metadata}

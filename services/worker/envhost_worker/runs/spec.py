@@ -1,11 +1,11 @@
-"""What a run's process is told. It arrives on standard input, so the key is in no job, argument or file."""
+"""The input of a run's process. It arrives on standard input, so the key is in no job, argument or file."""
 
 from typing import Any
 
 import msgspec
 
 
-class Order(msgspec.Struct, kw_only=True):
+class RunSpec(msgspec.Struct, kw_only=True):
     """`outcome` is a file, in which the process leaves a JSON pair: the run's status, and why it failed."""
 
     run_id: str

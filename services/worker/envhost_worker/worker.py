@@ -1,4 +1,4 @@
-"""The worker's standing duties. Each repeats by itself, so one that is slow or failing holds up no other."""
+"""The worker's periodic tasks. Each has its own loop, so one that is slow or failing delays no other."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from envhost_store.queue_names import GRADES
 from envhost_worker.archiver import Archiver
 from envhost_worker.dispatcher import MOST_SENT, Dispatcher
 from envhost_worker.runners import Runners
-from envhost_worker.runs.duty import RunDuty, capacity
+from envhost_worker.runs.scheduler import RunScheduler, capacity
 from envhost_worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -40,21 +40,21 @@ async def work(settings: Settings) -> None:
     redis = queues.connect(settings.redis)
     grades, graders = Dispatcher(redis, GRADES, _GRADING), Runners(redis, GRADES, settings.grade_runners)
     run_capacity, name = capacity(settings), uuid.uuid4().hex
-    runs = RunDuty(redis, archive, run_capacity)
+    runs = RunScheduler(redis, archive, run_capacity)
     about = workers.WorkerInfo({GRADES: settings.grade_runners, **run_capacity})
-    duties = [
-        _repeat("announce this worker", partial(_announce, redis, name, about), workers.BEAT_S),
-        _repeat("queue runs", runs.tend, _RUNS_PAUSE_S),
+    loops = [
+        _repeat("announce this worker", partial(_announce, redis, name, about), workers.HEARTBEAT_S),
+        _repeat("queue runs", runs.poll, _RUNS_PAUSE_S),
         _repeat("archive episodes", Archiver(journal, archive).drain, _PAUSE_S),
         _repeat("queue grades", partial(_dispatch, archive, grades), _PAUSE_S),
-        _repeat("start runners", graders.tend, 2 * _PAUSE_S),
+        _repeat("start runners", graders.poll, 2 * _PAUSE_S),
     ]
     if settings.retention_days:
         keep_s = settings.retention_days * _DAY_S
-        duties.append(_repeat("delete old episodes", partial(_delete_old, archive, keep_s), min(keep_s, 60)))
+        loops.append(_repeat("delete old episodes", partial(_delete_old, archive, keep_s), min(keep_s, 60)))
     if settings.heartbeat_file:
-        duties.append(_repeat("touch the heartbeat file", partial(_touch, settings.heartbeat_file), _HEARTBEAT_S))
-    tasks = [asyncio.create_task(duty) for duty in duties]
+        loops.append(_repeat("touch the heartbeat file", partial(_touch, settings.heartbeat_file), _HEARTBEAT_S))
+    tasks = [asyncio.create_task(loop) for loop in loops]
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -91,12 +91,12 @@ async def _touch(file: Path) -> bool:
     return False
 
 
-async def _repeat(what: str, duty: Callable[[], Awaitable[bool]], pause_s: float) -> None:
-    """`duty` returns True if it has more to do at once. A failure is logged once, however long it lasts."""
+async def _repeat(what: str, task: Callable[[], Awaitable[bool]], pause_s: float) -> None:
+    """`task` returns True to be called again at once. A failure is logged once, however long it lasts."""
     failure = None
     while True:
         try:
-            has_more = await duty()
+            has_more = await task()
         except Exception as error:
             if failure != str(error):
                 log.warning("cannot %s: %s", what, error, exc_info=not isinstance(error, EnvhostError | RedisError))

@@ -1,4 +1,4 @@
-"""Watches the registry. Until it has an entry, that is all that foreign environments cost: the rest is not loaded."""
+"""Watches the registry, and starts the session router once a foreign environment has been added."""
 
 import asyncio
 import contextlib
@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING
 from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_backends.catalog import Catalog
-from envhost_backends.proxy.mailbox import Errand
+from envhost_backends.proxy.mailbox import RoutedRequest
 from envhost_backends.proxy.registry import Source
 from envhost_backends.settings import BackendSettings
 from envhost_store.history import History
 from envhost_store.journal import Journal
 
 if TYPE_CHECKING:
-    from envhost_backends.proxy.router import Keeper
+    from envhost_backends.proxy.router import SessionRouter
 
-_LOOK_EVERY_S = 2.0
+_POLL_EVERY_S = 2.0
 
 
-class Hosting:
+class ProxyManager:
     def __init__(self, settings: BackendSettings, journal: Journal, history: History) -> None:
         self.backends = Catalog(settings, journal, self._run)
         self._settings = settings
         self._journal = journal
         self._history = history
-        self._keeper: Keeper | None = None
+        self._router: SessionRouter | None = None
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -35,23 +35,23 @@ class Hosting:
             yield
         finally:
             watching.cancel()
-            if self._keeper:
-                await self._keeper.close()
+            if self._router:
+                await self._router.close()
 
     async def add(self, name: str, source: Source) -> None:
         from envhost_backends.proxy.adding import add
 
         await add(self._settings, self.backends, self._started(), name, source)
 
-    async def _run(self, errand: Errand) -> wire.Answer:
-        return await self._started().run(errand)
+    async def _run(self, routed: RoutedRequest) -> wire.Answer:
+        return await self._started().run(routed)
 
-    def _started(self) -> "Keeper":
-        if self._keeper is None:
-            from envhost_backends.proxy.router import Keeper
+    def _started(self) -> "SessionRouter":
+        if self._router is None:
+            from envhost_backends.proxy.router import SessionRouter
 
-            self._keeper = Keeper(self._settings, self._journal, self._history, self.backends)
-        return self._keeper
+            self._router = SessionRouter(self._settings, self._journal, self._history, self.backends)
+        return self._router
 
     async def _watch(self) -> None:
         while True:
@@ -61,4 +61,4 @@ class Hosting:
                 self._started()
                 if backend.registration.source.image and (flag := self._settings.launcher_flag):
                     flag.touch()
-            await asyncio.sleep(_LOOK_EVERY_S)
+            await asyncio.sleep(_POLL_EVERY_S)

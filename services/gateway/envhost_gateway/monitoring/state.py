@@ -1,4 +1,4 @@
-"""The state of what all gateways share: the journal, the workers and the queues. A part that is away is None."""
+"""The state of what all gateways share: the journal, the workers and the queues. A part that is down is None."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 FAILED_WITHIN_S = 3600
-_AWAY = (EnvhostError, exceptions.RedisError, exceptions.RedisClusterException, OSError)
+_OUTAGES = (EnvhostError, exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 
 class JournalState(Struct):
@@ -34,7 +34,7 @@ class JournalState(Struct):
     durable: bool
 
 
-class Census(Struct):
+class ServiceState(Struct):
     journal: JournalState | None
     workers: list[WorkerInfo] | None
     queues: dict[str, QueueCount] | None
@@ -45,10 +45,10 @@ class Census(Struct):
         return dict(sum((Counter(worker.runners) for worker in self.workers or ()), Counter()))
 
 
-async def or_none(asking: Awaitable[T], patience_s: float) -> T | None:
+async def or_none(query: Awaitable[T], timeout_s: float) -> T | None:
     try:
-        return await asyncio.wait_for(asking, patience_s)
-    except _AWAY:
+        return await asyncio.wait_for(query, timeout_s)
+    except _OUTAGES:
         return None
 
 
@@ -76,8 +76,8 @@ async def _nodes(journal: Journal) -> list[dict[str, Any]]:
     if not journal.connection.is_cluster:
         return [await redis.info("memory", "persistence")]
     await redis.initialize()
-    asking = (redis.info("memory", "persistence", target_nodes=node) for node in redis.get_primaries())
-    return list(await asyncio.gather(*asking))
+    query = (redis.info("memory", "persistence", target_nodes=node) for node in redis.get_primaries())
+    return list(await asyncio.gather(*query))
 
 
 def queue_counts(sql: "Archive") -> dict[str, QueueCount]:

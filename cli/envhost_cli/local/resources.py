@@ -1,4 +1,4 @@
-"""Takes the things that only one service can have: a port and a data folder."""
+"""Claims the resources that two services cannot share: a port and a data folder."""
 
 import errno
 import fcntl

@@ -1,4 +1,4 @@
-"""The worker's duty to run jobs: queue those that are due, and start their runners."""
+"""Queues the run jobs that are due, and starts their runners."""
 
 import asyncio
 import importlib.util
@@ -22,27 +22,27 @@ def capacity(settings: Settings) -> dict[str, int]:
     return {EVALUATIONS: settings.eval_runners * can_play, TRAINING: settings.train_runners * can_train}
 
 
-class RunDuty:
-    """Until a queue's first job, it costs one query a turn and no process."""
+class RunScheduler:
+    """No runner is started for a queue until it has a job."""
 
     def __init__(self, redis: Redis, archive: AsyncArchive, most: dict[str, int]) -> None:
         self._redis = redis
         self._archive = archive
         self._most = most
-        self._crews: dict[str, tuple[Dispatcher, Runners]] = {}
+        self._queues: dict[str, tuple[Dispatcher, Runners]] = {}
 
-    async def tend(self) -> bool:
+    async def poll(self) -> bool:
         due = await self._archive.run(lambda sql: sql.run_jobs.due())
-        for queue in due.keys() - self._crews.keys():
+        for queue in due.keys() - self._queues.keys():
             if most := self._most.get(queue):
-                self._crews[queue] = Dispatcher(self._redis, queue, _FUNCTION), Runners(self._redis, queue, most)
-        for queue, (dispatcher, runners) in self._crews.items():
+                self._queues[queue] = Dispatcher(self._redis, queue, _FUNCTION), Runners(self._redis, queue, most)
+        for queue, (dispatcher, runners) in self._queues.items():
             if queue in due:
                 await asyncio.to_thread(dispatcher.send, due[queue])
-            await runners.tend()
+            await runners.poll()
         return False
 
     def stop(self) -> None:
         """A run under way is cut off, and goes on from its last checkpoint when its lease has ended."""
-        for _, runners in self._crews.values():
+        for _, runners in self._queues.values():
             runners.stop()

@@ -8,7 +8,7 @@ import asyncio
 from envhost_backends.interface import Backend
 from envhost_backends.proxy.backend import ProxyBackend
 from envhost_backends.proxy.mailbox import Route
-from envhost_backends.proxy.registry import Registry
+from envhost_backends.proxy.registry import Determinism, Registration, Registry
 from envhost_backends.replicas.discovery import Replicas, absent
 from envhost_store.journal import Journal
 from envhost_store.settings import StoreSettings
@@ -58,6 +58,12 @@ class Catalog:
             for removed in set(self.proxies.values()) - set(proxies.values()):
                 removed.is_up = False
             self.proxies = proxies
+
+    async def learn(self, registration: Registration, found: Determinism) -> None:
+        """Record the result of a replay on a foreign server, if it is news."""
+        if registration.found not in (found, "different"):
+            await self.registry.learn(registration, found)
+            await self.refresh()
 
     def _proxy(self, name: str, version: str | None) -> ProxyBackend | None:
         proxy = self.proxies.get(name)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from envhost_backends.proxy.manager import ProxyManager
+from envhost_backends.proxy.router import SessionRouter
 from envhost_gateway import limits
 from envhost_gateway.access.admission import Access
 from envhost_gateway.episodes.core import Core
@@ -23,8 +23,8 @@ class Gateway:
         self.archive = AsyncArchive(settings.database)
         self.journal = Journal(settings.journal, settings.outage_patience_s, self.archive.read)
         history = History(self.journal, self.archive)
-        self.proxy = ProxyManager(settings, self.journal, history)
-        self.backends = self.proxy.backends
+        self.session_router = SessionRouter(settings, self.journal, history)
+        self.backends = self.session_router.backends
         self.core = Core(self.journal, history, self.backends, settings.max_operations)
         self.quotas = Quotas(self.journal)
         self.access = Access(settings, self.archive, self.quotas)
@@ -38,7 +38,7 @@ class Gateway:
             stack.push_async_callback(self.journal.connection.close)
             stack.callback(self.archive.close)
             await stack.enter_async_context(self.backends.replicas.running())
-            await stack.enter_async_context(self.proxy.running())
+            await stack.enter_async_context(self.session_router.running())
             await stack.enter_async_context(self.monitor.running())
             stack.callback(asyncio.create_task(sweep_for_ever(self.journal, self.settings.session_idle_s)).cancel)
             stack.callback(asyncio.create_task(self.access.keyring.keep_fresh()).cancel)

@@ -10,32 +10,32 @@ from urllib.parse import urlsplit
 import msgspec
 
 from envhost.errors import EnvhostError
-from envhost_backends.catalog import Catalog
 from envhost_backends.proxy import probe
 from envhost_backends.proxy.containers import NO_LAUNCHER
 from envhost_backends.proxy.registry import Registration, Source
 from envhost_backends.proxy.router import SessionRouter
 from envhost_backends.proxy.upstream import Disconnected
 from envhost_backends.replicas.discovery import NAME
-from envhost_backends.settings import BackendSettings
 
 _LAUNCHER_START_S = 30.0
 _START_S = 180.0
 _PULL_AND_START_S = 900.0
 
 
-async def add(settings: BackendSettings, backends: Catalog, router: SessionRouter, name: str, source: Source) -> None:
+async def add(router: SessionRouter, name: str, source: Source) -> None:
     """Adding the same name and source again changes nothing."""
+    router.start()
+    backends = router.backends
     registration = Registration(name=name, token=secrets.token_hex(6), source=_checked(name, source))
     await backends.refresh()
     if name in backends.proxies and backends.proxies[name].registration.source == registration.source:
         return
     if source.image and name not in backends.names():
-        await _require_launcher(settings, router)
+        await _require_launcher(router)
     if name in backends.names() or backends.replicas.claims(name) or not await backends.registry.put(registration):
         raise EnvhostError("conflict", f"there is already an environment {name!r}; remove it, or use another name")
     try:
-        fields = await _examine(settings, router, registration)
+        fields = await _examine(router, registration)
     except BaseException:
         await backends.registry.remove(registration)
         raise
@@ -71,10 +71,10 @@ def _base_url(text: str) -> str:
     return f"{scheme}://{parts.netloc}{path.removesuffix('/ws') if parts.scheme.startswith('ws') else path}"
 
 
-async def _require_launcher(settings: BackendSettings, router: SessionRouter) -> None:
+async def _require_launcher(router: SessionRouter) -> None:
     give_up = time.monotonic()
-    if settings.launcher_flag:
-        settings.launcher_flag.touch()
+    if router.settings.launcher_flag:
+        router.settings.launcher_flag.touch()
         give_up += _LAUNCHER_START_S
     while (launcher_error := await router.containers.launcher_error()) == NO_LAUNCHER and time.monotonic() < give_up:
         await asyncio.sleep(0.1)
@@ -82,30 +82,28 @@ async def _require_launcher(settings: BackendSettings, router: SessionRouter) ->
         raise EnvhostError("invalid", f"image: {launcher_error}")
 
 
-async def _examine(settings: BackendSettings, router: SessionRouter, registration: Registration) -> dict[str, Any]:
+async def _examine(router: SessionRouter, registration: Registration) -> dict[str, Any]:
     url = registration.source.url
     field = "url" if url else "image"
     try:
-        async with asyncio.timeout(settings.step_deadline_s * 3 if url else _PULL_AND_START_S):
+        async with asyncio.timeout(router.settings.step_deadline_s * 3 if url else _PULL_AND_START_S):
             if url:
-                return await probe.examine(registration, url, None, settings.step_deadline_s)
-            return await _examine_image(settings, router, registration)
+                return await probe.examine(registration, url, None, router.settings.step_deadline_s)
+            return await _examine_image(router, registration)
     except Disconnected as error:
         raise EnvhostError("invalid", f"{field}: no OpenEnv server answers: {error}") from None
     except TimeoutError:
         raise EnvhostError("invalid", f"{field}: the server did not answer in time") from None
 
 
-async def _examine_image(
-    settings: BackendSettings, router: SessionRouter, registration: Registration
-) -> dict[str, Any]:
+async def _examine_image(router: SessionRouter, registration: Registration) -> dict[str, Any]:
     slot, container = next(iter(registration.slots().items()))
     await router.leases.take(slot)
     try:
         status = await router.slots.wait_for_container(container)
         try:
             async with asyncio.timeout(_START_S):
-                return await probe.examine(registration, status.url, status.image_id, settings.step_deadline_s)
+                return await probe.examine(registration, status.url, status.image_id, router.settings.step_deadline_s)
         except TimeoutError:
             raise Disconnected(
                 f"it ran for {_START_S:g} s, and nothing answered on its port; is --port right?"

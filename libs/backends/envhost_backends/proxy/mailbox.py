@@ -7,7 +7,9 @@ it until an answer comes, and the receiver runs it once. Tags and field names st
 import asyncio
 import itertools
 import logging
+import random
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +18,7 @@ from redis import exceptions
 from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_backends.proxy import PREFIX
+from envhost_backends.proxy.leases import Leases
 from envhost_store.journal import Journal
 from envhost_store.journal.connection import Script
 
@@ -133,3 +136,20 @@ class Mailbox:
 
     async def _send(self, to: str, message: bytes) -> None:
         await self._connection.run(_SEND, [f"{PREFIX}mail:{to}"], [message])
+
+
+class GatewayClient:
+    """Lets the worker reach foreign environments. It opens no socket to one, and asks any gateway instead."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._leases = Leases(journal, lease_s=0)
+        self._mailbox = Mailbox(journal, self._leases.me)
+        self._reading: asyncio.Task[None] | None = None
+
+    async def run(self, routed: RoutedRequest) -> wire.Answer:
+        self._reading = self._reading or asyncio.create_task(self._mailbox.read_for_ever())
+        if gateways := await self._leases.gateways():
+            chosen = random.choice(gateways)
+            if answer := await self._mailbox.ask(chosen, routed, partial(self._leases.is_present, chosen)):
+                return answer
+        raise EnvhostError("unavailable", f"no gateway is there to reach {routed.env}", 1)

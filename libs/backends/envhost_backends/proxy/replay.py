@@ -6,7 +6,7 @@ from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_backends.proxy.outcomes import reset_data, turn_of
 from envhost_backends.proxy.registry import Registration
-from envhost_backends.proxy.slots import Evict, SlotAllocator
+from envhost_backends.proxy.slots import SlotAllocator
 from envhost_backends.proxy.upstream import Upstream
 from envhost_store.records import Episode
 from envhost_store.replays import differences
@@ -20,10 +20,10 @@ class Diverged(Exception):
         self.details: dict[str, Any] = {"same": False, "step": step, "differences": parts}
 
 
-async def replay(slots: SlotAllocator, registration: Registration, episode: Episode, evict: Evict) -> Upstream:
+async def replay(slots: SlotAllocator, registration: Registration, episode: Episode) -> Upstream:
     """Return a new socket at the episode's last step. An outage or a timeout is never reported as `Diverged`."""
     header, first = episode.header, episode.steps[0].turn
-    upstream, data = await slots.begin(registration, reset_data(header.spec, first.state), evict)
+    upstream, data = await slots.begin(registration, reset_data(header.spec, first.state))
     try:
         _compare(registration, 0, first, turn_of(data, first.state, None))
         for number, step in enumerate(episode.steps[1:], 1):

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
 from msgspec import Raw
@@ -18,9 +18,9 @@ from envhost_backends.proxy.backend import ProxyBackend
 from envhost_backends.proxy.containers import ContainerDirectory
 from envhost_backends.proxy.leases import Leases
 from envhost_backends.proxy.mailbox import EvictRequest, Mailbox, ReplayRequest, RoutedRequest
-from envhost_backends.proxy.registry import Determinism, Registration
+from envhost_backends.proxy.registry import Registration
 from envhost_backends.proxy.replay import Diverged, replay
-from envhost_backends.proxy.session import ProxySession, SessionContext
+from envhost_backends.proxy.session import ProxySession
 from envhost_backends.proxy.slots import SlotAllocator
 from envhost_backends.proxy.upstream import Disconnected, ServerFull
 from envhost_backends.settings import BackendSettings
@@ -30,6 +30,7 @@ from envhost_store.journal import Journal, layout
 log = logging.getLogger(__name__)
 
 _IDLE_BEFORE_EVICTION_S = {"same": 0.05, "unknown": 2.0, "different": math.inf}
+_POLL_EVERY_S = 2.0
 _SWEEP_EVERY_S = 0.5
 _CHECK_EVERY_S = 5.0
 _UNCOMMITTED_S = 1.0
@@ -37,34 +38,46 @@ _FORGET_AFTER_S = 60.0
 
 
 class SessionRouter:
-    def __init__(self, settings: BackendSettings, journal: Journal, history: History, backends: Catalog) -> None:
+    """Until a foreign environment has been added, it only polls the registry."""
+
+    def __init__(self, settings: BackendSettings, journal: Journal, history: History) -> None:
+        self.settings = settings
+        self.backends = Catalog(settings, journal, self.run)
         self.leases = Leases(journal, settings.foreign_lease_s)
         self.containers = ContainerDirectory(journal)
-        self.slots = SlotAllocator(settings, self.leases, self.containers)
+        self.slots = SlotAllocator(settings, self.leases, self.containers, self._evict)
         self._journal = journal
         self._history = history
-        self._backends = backends
         self._mailbox = Mailbox(journal, self.leases.me)
-        self._context = SessionContext(journal, history, self.slots, self._evict, self._learn)
         self._sessions: dict[str, ProxySession] = {}
-        self._tasks = [
+        self._tasks: list[asyncio.Task[None]] = []
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """At the end it closes the sockets and releases the leases, so that other gateways need not wait for them."""
+        polling = asyncio.create_task(_every(_POLL_EVERY_S, self._poll_registry))
+        try:
+            yield
+        finally:
+            for task in (polling, *self._tasks):
+                task.cancel()
+            with contextlib.suppress(EnvhostError, TimeoutError):
+                async with asyncio.timeout(3):
+                    await asyncio.gather(*(session.disconnect() for session in self._sessions.values()))
+                    await self.leases.release(*self.leases.held)
+
+    def start(self) -> None:
+        """Start the background tasks, unless they are running already."""
+        self._tasks = self._tasks or [
             asyncio.create_task(self._mailbox.read_for_ever(self.run)),
-            asyncio.create_task(_every(settings.foreign_lease_s / 5, self._renew)),
+            asyncio.create_task(_every(self.settings.foreign_lease_s / 5, self._renew)),
             asyncio.create_task(_every(_SWEEP_EVERY_S, self._sweep)),
             asyncio.create_task(_every(_CHECK_EVERY_S, self._check_servers)),
         ]
 
-    async def close(self) -> None:
-        """Close the sockets and release the leases, so that other gateways need not wait for them to expire."""
-        for task in self._tasks:
-            task.cancel()
-        with contextlib.suppress(EnvhostError, TimeoutError):
-            async with asyncio.timeout(3):
-                await asyncio.gather(*(session.disconnect() for session in self._sessions.values()))
-                await self.leases.release(*self.leases.held)
-
     async def run(self, routed: RoutedRequest) -> wire.Answer:
-        backend, request = await self._backends.find(routed.env, routed.version), routed.request
+        self.start()
+        backend, request = await self.backends.find(routed.env, routed.version), routed.request
         assert isinstance(backend, ProxyBackend)
         if isinstance(request, EvictRequest):
             return _data(await self._evict_here(backend.registration))
@@ -75,7 +88,9 @@ class SessionRouter:
             if answer := await self._mailbox.ask(holder, routed, partial(self._holds, holder, lease)):
                 return answer
         if routed.session not in self._sessions:
-            self._sessions[routed.session] = ProxySession(routed.session, backend.registration, self._context)
+            self._sessions[routed.session] = ProxySession(
+                routed.session, backend.registration, self._journal, self._history, self.slots, self.backends
+            )
         return await self._sessions[routed.session].run(backend.registration, request)
 
     async def _holds(self, holder: str, lease: str) -> bool:
@@ -86,22 +101,17 @@ class SessionRouter:
         if episode is None:
             raise EnvhostError("not_found", "the episode is no longer kept")
         try:
-            await (await replay(self.slots, registration, episode, partial(self._evict, registration))).close()
+            await (await replay(self.slots, registration, episode)).close()
         except Diverged as divergence:
-            await self._learn(registration, "different")
+            await self.backends.learn(registration, "different")
             return divergence.details
         except (Disconnected, ServerFull):
             raise EnvhostError("environment_failed", "the server closed the socket during the replay") from None
         return {"same": True, "steps": episode.last}
 
-    async def _learn(self, registration: Registration, found: Determinism) -> None:
-        if registration.found not in (found, "different"):
-            await self._backends.registry.learn(registration, found)
-            await self._backends.refresh()
-
     async def _evict(self, registration: Registration) -> bool:
         """Close an idle session's socket, here or on another gateway. Its next step will replay it."""
-        backend = self._backends.proxies.get(registration.name)
+        backend = self.backends.proxies.get(registration.name)
         if backend is None or backend.registration.replays == "different":
             return False
         if await self._evict_here(backend.registration):
@@ -124,6 +134,13 @@ class SessionRouter:
         since = time.monotonic() - for_s
         return [each for each in self._sessions.values() if not each.requests and each.used_at < since]
 
+    async def _poll_registry(self) -> None:
+        await self.backends.refresh()
+        for backend in self.backends.proxies.values():
+            self.start()
+            if backend.registration.source.image and self.settings.launcher_flag:
+                self.settings.launcher_flag.touch()
+
     async def _renew(self) -> None:
         await self.leases.renew()
         await self.leases.announce()
@@ -139,7 +156,7 @@ class SessionRouter:
         await asyncio.gather(self.leases.release(_lease(session.name)), session.disconnect())
 
     async def _is_needed(self, session: ProxySession) -> bool:
-        backend = self._backends.proxies.get(session.registration.name)
+        backend = self.backends.proxies.get(session.registration.name)
         if not backend or backend.registration.token != session.registration.token:
             return False
         if _lease(session.name) not in self.leases.held:
@@ -153,7 +170,7 @@ class SessionRouter:
             url = backend.registration.source.url
             backend.is_up = await probe.answers(url) if url else not await self.containers.launcher_error()
 
-        await asyncio.gather(*map(check, self._backends.proxies.values()))
+        await asyncio.gather(*map(check, self.backends.proxies.values()))
 
 
 def _lease(session: str) -> str:

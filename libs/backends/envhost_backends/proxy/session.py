@@ -3,17 +3,15 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import Raw
 
 from envhost import wire
 from envhost.errors import EnvhostError
+from envhost_backends.catalog import Catalog
 from envhost_backends.proxy.outcomes import new_state, reset_data, turn_of
-from envhost_backends.proxy.registry import Determinism, Registration
+from envhost_backends.proxy.registry import Registration
 from envhost_backends.proxy.replay import Diverged, replay
 from envhost_backends.proxy.slots import SlotAllocator
 from envhost_backends.proxy.upstream import Disconnected, ServerFull, Upstream
@@ -26,17 +24,6 @@ _HARMLESS = ("invalid", "conflict", "unavailable")
 """Errors that come before the environment has run the step."""
 
 
-@dataclass(frozen=True)
-class SessionContext:
-    """What all of a gateway's sessions share."""
-
-    journal: Journal
-    history: History
-    slots: SlotAllocator
-    evict: Callable[[Registration], Awaitable[bool]]
-    learn: Callable[[Registration, Determinism], Awaitable[None]]
-
-
 class _LastStep(NamedTuple):
     before: bytes
     action: bytes
@@ -44,14 +31,25 @@ class _LastStep(NamedTuple):
 
 
 class ProxySession:
-    def __init__(self, name: str, registration: Registration, context: SessionContext) -> None:
+    def __init__(
+        self,
+        name: str,
+        registration: Registration,
+        journal: Journal,
+        history: History,
+        slots: SlotAllocator,
+        catalog: Catalog,
+    ) -> None:
         self.name = name
         self.registration = registration
         self.requests = 0
         """The number of requests that are running or waiting."""
         self.used_at = time.monotonic()
         self.upstream: Upstream | None = None
-        self._context = context
+        self._journal = journal
+        self._history = history
+        self._slots = slots
+        self._catalog = catalog
         self._lock = asyncio.Lock()
         self._resetting = False
         self._state = b""
@@ -85,8 +83,8 @@ class ProxySession:
     async def _reset(self, spec: wire.Spec) -> wire.ResetResult:
         """Open a new socket for each episode, so that it starts from a fresh instance just as its replay would."""
         await self.disconnect()
-        state, evict = new_state(), partial(self._context.evict, self.registration)
-        self.upstream, data = await self._context.slots.begin(self.registration, reset_data(spec, state), evict)
+        state = new_state()
+        self.upstream, data = await self._slots.begin(self.registration, reset_data(spec, state))
         self._state, self._last, self._final = b"", None, {}
         try:
             turn = turn_of(data, state, None)
@@ -115,7 +113,7 @@ class ProxySession:
         return turn
 
     async def _progress(self, request: wire.ProgressRequest) -> wire.Data:
-        head = await self._context.journal.head(self.name)
+        head = await self._journal.head(self.name)
         state = bytes(request.state)
         if head is None or head.over:
             return wire.Data(Raw(wire.encode(self._final if state == self._state else {})))
@@ -141,22 +139,20 @@ class ProxySession:
         return bool(self.upstream and self._last and self._last.before == state)
 
     async def _catch_up(self, state: bytes) -> Upstream:
-        context, head = self._context, await self._head_at(state)
+        head = await self._head_at(state)
         await self.disconnect()
-        episode = await context.history.read(head.header.episode_id, 0, head.step)
+        episode = await self._history.read(head.header.episode_id, 0, head.step)
         if episode is None:
             raise _conflict()
         try:
-            upstream = await replay(
-                context.slots, self.registration, episode, partial(context.evict, self.registration)
-            )
+            upstream = await replay(self._slots, self.registration, episode)
         except Diverged as divergence:
-            await context.learn(self.registration, "different")
-            await context.journal.lose(head, str(divergence))
+            await self._catalog.learn(self.registration, "different")
+            await self._journal.lose(head, str(divergence))
             raise EnvhostError("episode_lost", f"the episode was lost ({divergence}); reset") from None
         self.upstream, self._state, self._last = upstream, state, None
         if head.step:
-            await context.learn(self.registration, "same")
+            await self._catalog.learn(self.registration, "same")
         return upstream
 
     async def _head_at(self, state: bytes) -> Head:
@@ -165,7 +161,7 @@ class ProxySession:
         Checking first means that a request with a stale state never forces a replay, which would close the socket.
         """
         while True:
-            head = await self._context.journal.head(self.name)
+            head = await self._journal.head(self.name)
             if head is None or head.over or bytes(head.episode.steps[-1].turn.state) != state:
                 raise _conflict()
             if not self._is_ahead_of(state) or time.monotonic() > self.used_at + _COMMIT_S:

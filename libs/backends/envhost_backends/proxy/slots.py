@@ -22,38 +22,36 @@ from envhost_backends.settings import BackendSettings
 _RETRY_S = 0.2
 _STUCK_S = 5.0
 
-Evict = Callable[[], Awaitable[bool]]
+Evict = Callable[[Registration], Awaitable[bool]]
+_Release = Callable[[], Awaitable[None]]
 Opened = tuple[Upstream, dict[str, Any]]
 
 
 class _Queue:
+    """The requests that wait for a slot on one server. The one that holds `lock` is at the front."""
+
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
         self.freed = asyncio.Event()
 
-    async def wait(self, evict: Evict) -> None:
-        """Try to evict an idle session, or else wait briefly for a slot to be released."""
-        if not await evict():
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.freed.wait(), _RETRY_S)
-        self.freed.clear()
-
 
 class SlotAllocator:
-    def __init__(self, settings: BackendSettings, leases: Leases, containers: ContainerDirectory) -> None:
+    def __init__(self, settings: BackendSettings, leases: Leases, containers: ContainerDirectory, evict: Evict) -> None:
+        """`evict` tries to free a slot by closing an idle session's socket, and says whether it did."""
         self._settings = settings
         self._leases = leases
         self._containers = containers
+        self._evict = evict
         self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
 
-    async def begin(self, registration: Registration, reset: dict[str, Any], evict: Evict) -> Opened:
-        """Open a socket, and return it with its answer to the reset. `evict` tries to free a slot."""
-        queue, wait_s = self._queues[registration.token], self._settings.foreign_wait_s
+    async def begin(self, registration: Registration, reset: dict[str, Any]) -> Opened:
+        """Open a socket, and return it with its answer to the reset."""
+        wait_s = self._settings.foreign_wait_s
         try:
             async with asyncio.timeout(wait_s):
                 if url := registration.source.url:
-                    return await self._at_url(url, reset, queue, evict)
-                return await self._in_container(registration, reset, queue, evict)
+                    return await self._at_url(registration, url, reset)
+                return await self._in_container(registration, reset)
         except TimeoutError:
             message = f"{registration.name} is full or still starting, and took no session in {wait_s:g} s; try again"
         except Disconnected as error:
@@ -71,7 +69,9 @@ class SlotAllocator:
             raise Disconnected(status.problem)
         return status
 
-    async def _at_url(self, url: str, reset: dict[str, Any], queue: _Queue, evict: Evict) -> Opened:
+    async def _at_url(self, registration: Registration, url: str, reset: dict[str, Any]) -> Opened:
+        queue = self._queues[registration.token]
+
         async def attempt() -> Opened:
             give_up = time.monotonic() + self._settings.outage_patience_s
             while True:
@@ -89,15 +89,13 @@ class SlotAllocator:
             while True:
                 with contextlib.suppress(ServerFull):
                     return await attempt()
-                await queue.wait(evict)
+                await self._make_room(registration, queue)
 
-    async def _in_container(
-        self, registration: Registration, reset: dict[str, Any], queue: _Queue, evict: Evict
-    ) -> Opened:
-        slots = registration.slots()
+    async def _in_container(self, registration: Registration, reset: dict[str, Any]) -> Opened:
+        queue, slots = self._queues[registration.token], registration.slots()
         async with queue.lock:
             while (slot := await self._leases.take_first(list(slots))) is None:
-                await queue.wait(evict)
+                await self._make_room(registration, queue)
         release = partial(self._release, queue, slot)
         try:
             return await self._once_started(slots[slot], reset, release)
@@ -105,9 +103,7 @@ class SlotAllocator:
             await release()
             raise
 
-    async def _once_started(
-        self, container: str, reset: dict[str, Any], release: Callable[[], Awaitable[None]]
-    ) -> Opened:
+    async def _once_started(self, container: str, reset: dict[str, Any], release: _Release) -> Opened:
         """If the container stays full although we hold a slot, a session in it has hung, so have it replaced."""
         full_since = None
         while True:
@@ -124,9 +120,7 @@ class SlotAllocator:
                     await self._containers.withdraw(container)
             await asyncio.sleep(_RETRY_S)
 
-    async def _reset(
-        self, url: str, reset: dict[str, Any], by_proxy: bool, release: Callable[[], Awaitable[None]]
-    ) -> Opened:
+    async def _reset(self, url: str, reset: dict[str, Any], by_proxy: bool, release: _Release) -> Opened:
         upstream = await Upstream.open(url, self._settings.step_deadline_s, by_proxy)
         try:
             data = await upstream.ask("reset", reset)
@@ -135,6 +129,13 @@ class SlotAllocator:
             raise
         upstream.on_close = release
         return upstream, data
+
+    async def _make_room(self, registration: Registration, queue: _Queue) -> None:
+        """Try to evict an idle session, or else wait briefly for a slot to be released."""
+        if not await self._evict(registration):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(queue.freed.wait(), _RETRY_S)
+        queue.freed.clear()
 
     async def _release(self, queue: _Queue, *slot: str) -> None:
         with contextlib.suppress(EnvhostError):  # If Redis is down, the lease expires by itself.

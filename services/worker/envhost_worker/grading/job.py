@@ -15,7 +15,7 @@ from envhost.description import GraderInfo
 from envhost.errors import EnvhostError
 from envhost_backends.catalog import Catalog
 from envhost_backends.interface import Backend
-from envhost_backends.proxy.remote import GatewayClient
+from envhost_backends.proxy.mailbox import GatewayClient
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.archive import Archive
 from envhost_store.archive.entries import FailureKind, GradeJob

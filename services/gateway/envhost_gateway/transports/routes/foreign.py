@@ -7,8 +7,8 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from envhost.errors import EnvhostError
+from envhost_backends.proxy import adding
 from envhost_backends.proxy.backend import ProxyBackend
-from envhost_backends.proxy.containers import ContainerDirectory
 from envhost_backends.proxy.registry import Source
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.web import admin_of, gateway_of, read_body, reply
@@ -23,7 +23,7 @@ async def list_foreign(request: Request) -> Response:
     admin_of(request)
     gateway = gateway_of(request)
     await gateway.backends.refresh()
-    containers = await ContainerDirectory(gateway.journal).listed()
+    containers = await gateway.session_router.containers.listed()
     return reply({"envs": [_entry(backend, containers) for _, backend in sorted(gateway.backends.proxies.items())]})
 
 
@@ -32,10 +32,10 @@ async def add_foreign(request: Request, name: str) -> Response:
     """Host a server under this name. The reply comes once the server has answered, so an image may take minutes."""
     admin_of(request)
     gateway = gateway_of(request)
-    await gateway.proxy.add(name, await read_body(request, _sources))
+    await adding.add(gateway.session_router, name, await read_body(request, _sources))
     if name not in gateway.backends.proxies:
         raise EnvhostError("conflict", f"another request removed {name!r} meanwhile")
-    return reply(_entry(gateway.backends.proxies[name], await ContainerDirectory(gateway.journal).listed()))
+    return reply(_entry(gateway.backends.proxies[name], await gateway.session_router.containers.listed()))
 
 
 @router.delete("/{name}", **documented(status=204))

@@ -3,7 +3,6 @@ import json
 import pytest
 
 from envhost import wire
-from envhost_store.archive.backlog import count_jobs
 from envhost_store.archive.entries import Run
 from envhost_store.archive.run_jobs import MOST_LOSSES
 from envhost_store.keys import KeyRequest, digest_of
@@ -23,7 +22,7 @@ def run_of(archive):
 
 
 def test_a_run_that_is_stopped_while_queued_never_begins(archive, jobs):
-    assert count_jobs(archive.database, 60)["evaluations"].queued == 1
+    assert archive.count_jobs(60)["evaluations"].queued == 1
     jobs.stop("r")
     assert (jobs.begin("r", 60), jobs.due(), run_of(archive)) == (None, {}, ("stopped", None))
 
@@ -35,7 +34,7 @@ def test_a_try_that_was_given_up_changes_nothing(archive, jobs):
     jobs.end(lost, "failed", "late")
     assert (jobs.renew(lost, 60, False), jobs.renew(current, 60, False)) == (None, "running")
     assert (jobs.begin("r", 60), run_of(archive)) == (None, ("running", None))
-    assert count_jobs(archive.database, 60)["evaluations"].running == 1
+    assert archive.count_jobs(60)["evaluations"].running == 1
 
 
 def test_a_run_that_keeps_losing_its_worker_fails_until_it_is_resumed(archive, jobs):
@@ -43,7 +42,7 @@ def test_a_run_that_keeps_losing_its_worker_fails_until_it_is_resumed(archive, j
         assert jobs.begin("r", lease_s=-1)
         jobs.due()
     assert run_of(archive) == ("failed", f"its worker was lost {MOST_LOSSES} times in a row")
-    assert count_jobs(archive.database, 60)["evaluations"].failed == 1
+    assert archive.count_jobs(60)["evaluations"].failed == 1
     jobs.resume("r")
     assert (run_of(archive), list(jobs.due())) == (("queued", None), ["evaluations"])
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-import time
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -27,13 +26,6 @@ class Key(KeyRequest, kw_only=True):
     key_id: str
     created_at: float
     revoked_at: float | None = None
-
-
-def mint(request: KeyRequest) -> tuple[Key, str]:
-    """A new key, and its secret."""
-    key_id = secrets.token_hex(6)
-    fields = {name: getattr(request, name) for name in KeyRequest.__struct_fields__}
-    return Key(key_id=key_id, created_at=time.time(), **fields), new_secret(key_id)
 
 
 def new_secret(key_id: str) -> str:

@@ -1,11 +1,18 @@
 """The archive's queries, on one database."""
 
+import time
+
+from sqlalchemy import func, literal, select
+
+from envhost_store import queue_names
 from envhost_store.archive.database import Database
+from envhost_store.archive.entries import QueueCount
 from envhost_store.archive.episodes import Episodes
 from envhost_store.archive.grades import Grades
 from envhost_store.archive.keys import Keys
 from envhost_store.archive.run_jobs import RunJobs
 from envhost_store.archive.runs import Runs
+from envhost_store.archive.tables import GRADES, RUN_JOBS, RUNS
 
 
 class Archive:
@@ -18,3 +25,32 @@ class Archive:
         self.keys = Keys(self.database)
         self.runs = Runs(self.database)
         self.run_jobs = RunJobs(self.database)
+
+    def count_jobs(self, failed_within_s: float) -> dict[str, QueueCount]:
+        """For monitoring: how many jobs wait, run and have lately failed, by the name of their queue."""
+        now, grade, job = time.time(), GRADES.c, RUN_JOBS.c
+        since = now - failed_within_s
+        their_queue = literal(queue_names.GRADES)
+        grades = select(their_queue, grade.status, func.count(), func.min(grade.due_at)).group_by(grade.status)
+        its_run = (RUNS.c.run_id == job.run_id) & (RUNS.c.owner == job.owner)
+        runs = select(job.queue, job.status, func.count(), func.min(job.due_at)).group_by(job.queue, job.status)
+        failed_runs = runs.join(RUNS, its_run).where(RUNS.c.status == "failed", RUNS.c.updated_at > since)
+        waiting_grades = grades.where(grade.status.in_(("queued", "running")))
+        failed_grades = grades.where(grade.status == "failed", grade.due_at > since)
+        with self.database.reading() as connection:
+            rows = [
+                *connection.execute(waiting_grades),
+                *connection.execute(failed_grades),
+                *connection.execute(runs.where(job.status.in_(("queued", "running", "stopping")))),
+                *connection.execute(failed_runs.where(job.status == "ended")),
+            ]
+        counts = {queue: QueueCount() for queue in (queue_names.GRADES, queue_names.EVALUATIONS, queue_names.TRAINING)}
+        for queue, status, number, oldest in rows:
+            count = counts.setdefault(queue, QueueCount())
+            if status == "queued":
+                count.queued, count.waited_s = number, max(0.0, now - oldest)
+            elif status in ("running", "stopping"):
+                count.running += number
+            else:
+                count.failed = number
+        return counts

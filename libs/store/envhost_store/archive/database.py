@@ -4,12 +4,12 @@ import contextlib
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy import Connection, Engine, Table, event, exc
+from sqlalchemy import Connection, Engine, Executable, Row, Table, event, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from envhost.errors import EnvhostError
@@ -43,6 +43,11 @@ class Database:
         self.migrate()
         with self._transaction("BEGIN IMMEDIATE") as connection:
             yield connection
+
+    def rows(self, query: Executable) -> Sequence[Row[Any]]:
+        """Run one query in a transaction of its own."""
+        with self.reading() as connection:
+            return connection.execute(query).all()
 
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An `INSERT` that takes `ON CONFLICT`."""

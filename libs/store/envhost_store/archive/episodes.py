@@ -63,9 +63,8 @@ class Episodes:
         return found
 
     def summary(self, episode_id: str) -> Summary | None:
-        with self._database.reading() as connection:
-            row = connection.execute(select(EPISODES).where(EPISODES.c.episode_id == episode_id)).first()
-        return _summary_of(row) if row else None
+        rows = self._database.rows(select(EPISODES).where(EPISODES.c.episode_id == episode_id))
+        return _summary_of(rows[0]) if rows else None
 
     def page(self, selection: Selection, before: str | None, limit: int) -> list[Summary]:
         """The newest episodes that match, of those whose ids are less than `before`."""
@@ -79,8 +78,7 @@ class Episodes:
                 query = query.where(exists().where(*has_it))
         if before:
             query = query.where(order < before)
-        with self._database.reading() as connection:
-            return [_summary_of(row) for row in connection.execute(query.order_by(order.desc()).limit(limit))]
+        return [_summary_of(row) for row in self._database.rows(query.order_by(order.desc()).limit(limit))]
 
     def delete_ended_before(self, moment: float, limit: int) -> int:
         """Delete some old episodes with their grades, and say how many. One with a job under way is left for now."""
@@ -100,9 +98,8 @@ class Episodes:
 
     def _chunks(self, *conditions: ColumnElement[bool]) -> dict[str, list[Chunk]]:
         found = defaultdict(list)
-        with self._database.reading() as connection:
-            for row in connection.execute(select(CHUNKS).where(*conditions).order_by(*CHUNKS.primary_key)):
-                found[row.episode_id].append(Chunk(row.start, row.stop, row.data))
+        for row in self._database.rows(select(CHUNKS).where(*conditions).order_by(*CHUNKS.primary_key)):
+            found[row.episode_id].append(Chunk(row.start, row.stop, row.data))
         return found
 
 

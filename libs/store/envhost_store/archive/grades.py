@@ -71,8 +71,7 @@ class Grades:
             query = query.where(GRADES.c.status.in_(statuses))
         if after:
             query = query.where(tuple_(GRADES.c.created_at, GRADES.c.job_id) < (after.created_at, after.job_id))
-        with self._database.reading() as connection:
-            return [_grade_of(row) for row in connection.execute(query)]
+        return [_grade_of(row) for row in self._database.rows(query)]
 
     def retry(self, job_id: str) -> None:
         """Queue a job again if it has failed."""
@@ -131,8 +130,7 @@ class Grades:
 
     def _select(self, *conditions: ColumnElement[bool]) -> list[GradeJob]:
         query = select(GRADES).where(*conditions).order_by(GRADES.c.created_at, GRADES.c.job_id)
-        with self._database.reading() as connection:
-            return [_grade_of(row) for row in connection.execute(query)]
+        return [_grade_of(row) for row in self._database.rows(query)]
 
 
 def jobs_of_reset(header: Header) -> list[dict[str, Any]]:

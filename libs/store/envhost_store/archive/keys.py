@@ -1,5 +1,6 @@
 """The stored API keys."""
 
+import secrets
 import time
 from collections.abc import Collection
 
@@ -8,7 +9,7 @@ from sqlalchemy import ColumnElement, Update, func, insert, select, update
 
 from envhost_store.archive.database import Database
 from envhost_store.archive.tables import GRADES, KEYS
-from envhost_store.keys import Key, KeyRequest, digest_of, mint, new_secret
+from envhost_store.keys import Key, KeyRequest, digest_of, new_secret
 
 
 class Keys:
@@ -17,7 +18,8 @@ class Keys:
 
     def create(self, request: KeyRequest) -> tuple[Key, str]:
         """The key and its secret, which cannot be had again."""
-        key, secret = mint(request)
+        key = Key(key_id=secrets.token_hex(6), created_at=time.time(), **msgspec.structs.asdict(request))
+        secret = new_secret(key.key_id)
         with self._database.writing() as connection:
             connection.execute(insert(KEYS).values(**msgspec.structs.asdict(key), digest=digest_of(secret)))
         return key, secret
@@ -39,8 +41,7 @@ class Keys:
 
     def still_usable(self, digests: Collection[str]) -> set[str]:
         query = select(KEYS.c.digest).where(KEYS.c.digest.in_(digests), KEYS.c.revoked_at.is_(None))
-        with self._database.reading() as connection:
-            return set(connection.scalars(query))
+        return {row.digest for row in self._database.rows(query)}
 
     def revoke(self, key_id: str) -> bool:
         """False if there is no such key."""
@@ -55,8 +56,7 @@ class Keys:
 
     def _select(self, *conditions: ColumnElement[bool]) -> list[Key]:
         query = select(*(KEYS.c[name] for name in Key.__struct_fields__)).where(*conditions).order_by(KEYS.c.created_at)
-        with self._database.reading() as connection:
-            return [Key(**row._asdict()) for row in connection.execute(query)]
+        return [Key(**row._asdict()) for row in self._database.rows(query)]
 
 
 def revocation(key_id: str) -> Update:

@@ -62,8 +62,7 @@ class RunJobs:
 
     def due(self) -> dict[str, list[DueJob]]:
         """The jobs that wait to begin, by queue. This also ends the attempts whose leases have expired."""
-        with self._database.reading() as connection:
-            rows = connection.execute(_OPEN).all()
+        rows = self._database.rows(_OPEN)
         waiting: dict[str, list[DueJob]] = {}
         for row in rows:
             if row.status == "queued":
@@ -102,8 +101,7 @@ class RunJobs:
 
     def _select(self, *conditions: ColumnElement[bool], limit: int = 1) -> list[RunJob]:
         query = select(*_FIELDS).where(*conditions).order_by(_JOB.due_at.desc()).limit(limit)
-        with self._database.reading() as connection:
-            return [RunJob(*row) for row in connection.execute(query)]
+        return [RunJob(**row._asdict()) for row in self._database.rows(query)]
 
 
 def _held(run_id: str, tries: int) -> tuple[ColumnElement[bool], ...]:

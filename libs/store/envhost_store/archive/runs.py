@@ -33,8 +33,7 @@ class Runs:
         """The runs whose columns have these values. None stands for any."""
         conditions = [RUNS.c[name] == value for name, value in equal.items() if value is not None]
         query = select(RUNS).where(*conditions).order_by(RUNS.c.created_at.desc()).limit(limit)
-        with self._database.reading() as connection:
-            return [_run_of(row) for row in connection.execute(query)]
+        return [_run_of(row) for row in self._database.rows(query)]
 
     def add_points(self, run: Run, points: Sequence[Point]) -> None:
         """Values for a step that already has some are merged into those."""
@@ -52,8 +51,7 @@ class Runs:
 
     def points(self, run: Run, first: int = 0) -> list[Point]:
         query = select(POINTS).where(*_of(POINTS, run), POINTS.c.step >= first).order_by(POINTS.c.step)
-        with self._database.reading() as connection:
-            return [Point(row.step, _read_numbers(row.numbers)) for row in connection.execute(query)]
+        return [Point(row.step, _read_numbers(row.numbers)) for row in self._database.rows(query)]
 
 
 def _of(table: Table, run: Run) -> tuple[ColumnElement[bool], ...]:

@@ -1,4 +1,4 @@
-"""The dashboard's pages and files, as bytes. Each is read once, and this module is loaded by the first of them."""
+"""The dashboard's pages and files, as bytes. Each is read once, when it is first asked for."""
 
 import functools
 import gzip
@@ -6,8 +6,6 @@ import hashlib
 import importlib.metadata
 from pathlib import Path
 from typing import NamedTuple
-
-import jinja2
 
 _HERE = Path(__file__).parent
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -27,6 +25,8 @@ def _asset(media_type: str, content: bytes) -> Asset:
 
 @functools.cache
 def page(name: str, access: str) -> Asset:
+    import jinja2  # Most gateways never serve a page.
+
     loader = jinja2.FileSystemLoader(_HERE / "templates")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return _asset("text/html", templates.get_template(f"{name}.html").render(page=name, access=access).encode())

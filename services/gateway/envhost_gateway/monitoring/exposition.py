@@ -1,7 +1,8 @@
 """Prometheus's metrics. Labels hold environments, versions, error codes and queues: nothing of a user's."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -55,16 +56,16 @@ def _counters(meters: dict[str, Meter]) -> Iterable[Metric]:
 def _reach(backends: Catalog, sockets: int) -> Iterator[Metric]:
     every = [backend for name in backends.names() for backend in backends.versions(name)]
     replicas = {(backend.description.name, backend.description.version): backend.replicas for backend in every}
-    yield _gauges("replicas", "Replicas that this gateway reaches.", ["env", "version"], replicas.items())
+    yield _gauges("replicas", "Replicas that this gateway reaches.", ["env", "version"], replicas)
     up = {(name,): True for name in backends.names()} | {(name,): False for name in unreachable(backends)}
-    yield _gauges("env_up", "1 if this gateway reaches a replica.", ["env"], up.items())
+    yield _gauges("env_up", "1 if this gateway reaches a replica.", ["env"], up)
     yield _gauge("sockets", "Open WebSockets on this gateway.", sockets)
 
 
 def _shared(state: ServiceState) -> Iterator[Metric]:
     """Every gateway reports the same values for these."""
     stores = {("redis",): state.journal, ("queues",): state.workers, ("database",): state.queues}
-    yield _gauges("store_up", "1 if the store answers.", ["store"], ((k, v is not None) for k, v in stores.items()))
+    yield _gauges("store_up", "1 if the store answers.", ["store"], {k: v is not None for k, v in stores.items()})
     if journal := state.journal:
         yield _gauge("sessions", "Live sessions.", journal.sessions)
         yield _gauge("archive_backlog_episodes", "Ended episodes that wait for the archive.", journal.backlog)
@@ -75,29 +76,21 @@ def _shared(state: ServiceState) -> Iterator[Metric]:
         yield _gauge("workers", "Live workers.", len(state.workers))
     if queues := state.queues:
         jobs = {(queue, status): getattr(queues[queue], status) for queue in queues for status in ("queued", "running")}
-        yield _gauges("jobs", "Jobs that have not ended.", ["queue", "state"], jobs.items())
-        for name, meaning, values in (
-            (
-                "jobs_failed_last_hour",
-                "Failed jobs that nobody has retried.",
-                [each.failed for each in queues.values()],
-            ),
-            (
-                "job_wait_seconds",
-                "How long the oldest queued job has waited.",
-                [each.waited_s for each in queues.values()],
-            ),
-            ("runners", "Jobs that the workers can run at once.", [state.runners.get(queue, 0) for queue in queues]),
-        ):
-            yield _gauges(name, meaning, ["queue"], zip(zip(queues), values, strict=True))
+        yield _gauges("jobs", "Jobs that have not ended.", ["queue", "state"], jobs)
+        failed = {(queue,): count.failed for queue, count in queues.items()}
+        yield _gauges("jobs_failed_last_hour", "Failed jobs that nobody has retried.", ["queue"], failed)
+        waits = {(queue,): count.waited_s for queue, count in queues.items()}
+        yield _gauges("job_wait_seconds", "How long the oldest queued job has waited.", ["queue"], waits)
+        runners = {(queue,): state.runners.get(queue, 0) for queue in queues}
+        yield _gauges("runners", "Jobs that the workers can run at once.", ["queue"], runners)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(f"envhost_{name}", meaning, value)
 
 
-def _gauges(name: str, meaning: str, labels: list[str], values: Iterable[tuple[Sequence[str], float]]) -> Metric:
+def _gauges(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
     family = GaugeMetricFamily(f"envhost_{name}", meaning, labels=labels)
-    for key, value in values:
+    for key, value in values.items():
         family.add_metric(key, value)
     return family

@@ -8,13 +8,14 @@ from collections.abc import AsyncIterator
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.monitoring.problems import unreachable
 from envhost_gateway.monitoring.publisher import REPORT_EVERY_S, MetricsPublisher
-from envhost_gateway.monitoring.state import ServiceState, journal_state, or_none, queue_counts
+from envhost_gateway.monitoring.state import ServiceState, journal_state, or_none
 from envhost_gateway.monitoring.trends import Trends
 from envhost_store import workers
 from envhost_store.archive import AsyncArchive
 from envhost_store.journal.connection import Connection
 
 _FRESH_S = 1.0
+_FAILED_WITHIN_S = 3600
 _REDIS_TIMEOUT_S = 4.0
 _SQL_TIMEOUT_S = 8.0
 
@@ -47,7 +48,7 @@ class Monitor:
         journal, alive, queues, _ = await asyncio.gather(
             or_none(journal_state(self._core.journal), _REDIS_TIMEOUT_S),
             or_none(workers.alive(self._plain.redis), _REDIS_TIMEOUT_S),
-            or_none(self._archive.run(queue_counts), _SQL_TIMEOUT_S),
+            or_none(self._archive.run(lambda sql: sql.count_jobs(_FAILED_WITHIN_S)), _SQL_TIMEOUT_S),
             or_none(self.trends.catch_up(self._plain.redis), _REDIS_TIMEOUT_S),
         )
         return ServiceState(journal, alive, queues)

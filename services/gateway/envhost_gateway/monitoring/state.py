@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from redis import exceptions
@@ -14,12 +14,8 @@ from envhost_store.archive.entries import QueueCount
 from envhost_store.journal import Journal, layout
 from envhost_store.workers import WorkerInfo
 
-if TYPE_CHECKING:
-    from envhost_store.archive.archive import Archive
-
 T = TypeVar("T")
 
-FAILED_WITHIN_S = 3600
 _OUTAGES = (EnvhostError, exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 
@@ -78,9 +74,3 @@ async def _nodes(journal: Journal) -> list[dict[str, Any]]:
     await redis.initialize()
     query = (redis.info("memory", "persistence", target_nodes=node) for node in redis.get_primaries())
     return list(await asyncio.gather(*query))
-
-
-def queue_counts(sql: "Archive") -> dict[str, QueueCount]:
-    from envhost_store.archive.backlog import count_jobs  # It loads SQLAlchemy, so not on the event loop.
-
-    return count_jobs(sql.database, FAILED_WITHIN_S)

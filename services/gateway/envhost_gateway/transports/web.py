@@ -1,8 +1,9 @@
 """What HTTP routes share: the caller, a body read within its limits, and JSON replies and errors."""
 
 import asyncio
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,6 +18,7 @@ from envhost_gateway.episodes import messages
 from envhost_gateway.gateway import Gateway
 
 T = TypeVar("T")
+_decoder_of: Callable[[type], Any] = functools.cache(msgspec.json.Decoder)
 
 
 def gateway_of(request: Request) -> Gateway:
@@ -57,8 +59,9 @@ async def body_of(request: Request) -> bytes:
     return bytes(body)
 
 
-async def read_body(request: Request, decoder: msgspec.json.Decoder[T]) -> T:
-    """The body as the decoder's type, whatever its content type. No body counts as `{}`."""
+async def read_body(request: Request, kind: type[T]) -> T:
+    """The body as that type, whatever its content type. No body counts as `{}`."""
+    decoder: msgspec.json.Decoder[T] = _decoder_of(kind)
     return parsing.read(decoder, await body_of(request) or b"{}")
 
 

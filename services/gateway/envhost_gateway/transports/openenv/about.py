@@ -1,6 +1,6 @@
 """The OpenEnv routes that describe an environment and audit its graders. None touches a session."""
 
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
@@ -52,12 +52,6 @@ def _schemas(description: Description) -> dict[str, Any]:
     }
 
 
-async def _audit(request: Request, env: str, report: Literal["debug", "diagnostics", "validate-graders"]) -> Response:
-    core = gateway_of(request).core
-    backend = await core.backends.find(env)
-    return reply(await core.counted(backend.ask(wire.AuditRequest(report), caller_of(request).owner, isolated=True)))
-
-
 @router.get("/health")
 async def health(request: Request, env: str) -> Response:
     gateway = gateway_of(request)
@@ -102,18 +96,13 @@ async def tasks(request: Request, env: str) -> Response:
 
 
 @router.get("/debug")
-async def debug(request: Request, env: str) -> Response:
-    return await _audit(request, env, "debug")
-
-
 @router.get("/diagnostics")
-async def diagnostics(request: Request, env: str) -> Response:
-    return await _audit(request, env, "diagnostics")
-
-
 @router.post("/validate-graders")
-async def validate_graders(request: Request, env: str) -> Response:
-    return await _audit(request, env, "validate-graders")
+async def audit(request: Request, env: str) -> Response:
+    """Run the audit that the last part of the path names."""
+    core, report = gateway_of(request).core, request.scope["route"].path.rpartition("/")[2]
+    backend = await core.backends.find(env)
+    return reply(await core.counted(backend.ask(wire.AuditRequest(report), caller_of(request).owner, isolated=True)))
 
 
 @router.get("/openapi.json")

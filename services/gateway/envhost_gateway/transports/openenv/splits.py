@@ -25,9 +25,6 @@ class _Query(msgspec.Struct):
     stop: int | None = None
 
 
-_queries = msgspec.json.Decoder(_Query)
-
-
 async def _described(request: Request, env: str, name: str) -> Description:
     if name != env:
         raise EnvhostError("not_found", f"this address serves {env!r}, not {name[:100]!r}")
@@ -52,21 +49,21 @@ async def splits(request: Request, env: str, name: str) -> Response:
 
 @router.post("/{name}/num_tasks")
 async def num_tasks(request: Request, env: str, name: str) -> Response:
-    await read_body(request, _queries)
+    await read_body(request, _Query)
     return reply({"num_tasks": len((await _described(request, env, name)).tasks) * SEEDS_LISTED})
 
 
 @router.post("/{name}/tasks")
 @router.post("/{name}/task_range")
 async def task_range(request: Request, env: str, name: str) -> Response:
-    description, query = await _described(request, env, name), await read_body(request, _queries)
+    description, query = await _described(request, env, name), await read_body(request, _Query)
     indexes = range(len(description.tasks) * SEEDS_LISTED)[query.start : query.stop]
     return reply({"tasks": [_entry(description, query.split, index) for index in indexes], "env_name": env})
 
 
 @router.post("/{name}/task")
 async def task(request: Request, env: str, name: str) -> Response:
-    description, query = await _described(request, env, name), await read_body(request, _queries)
+    description, query = await _described(request, env, name), await read_body(request, _Query)
     count = len(description.tasks) * SEEDS_LISTED
     if query.index is None or not 0 <= query.index < count:
         raise EnvhostError("unreadable", f"index: expected a number from 0 to {count - 1}")

@@ -4,15 +4,12 @@ The handlers are not coroutines, so that they read files on a thread.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Request, Response
 
 from envhost.errors import EnvhostError
+from envhost_gateway.dashboard import assets
 from envhost_gateway.transports.web import gateway_of
-
-if TYPE_CHECKING:
-    from envhost_gateway.dashboard.assets import Asset
 
 router = APIRouter(include_in_schema=False)
 
@@ -39,8 +36,6 @@ def home(request: Request) -> Response:
 
 @router.get("/ui/static/{name:path}")
 def static(request: Request, name: str) -> Response:
-    from envhost_gateway.dashboard import assets
-
     if asset := assets.file(name):
         return _send(request, asset)
     raise EnvhostError("not_found", f"the dashboard has no file {name[:200]!r}")
@@ -48,14 +43,12 @@ def static(request: Request, name: str) -> Response:
 
 def _page(name: str) -> Callable[[Request], Response]:
     def serve(request: Request) -> Response:
-        from envhost_gateway.dashboard import assets
-
         return _send(request, assets.page(name, gateway_of(request).settings.access))
 
     return serve
 
 
-def _send(request: Request, asset: "Asset") -> Response:
+def _send(request: Request, asset: assets.Asset) -> Response:
     """A public demo may be shown in another site's frame, as hosts of demos do. An admin's pages may not."""
     framing = "" if gateway_of(request).settings.access == "public" else "; frame-ancestors 'none'"
     headers = {

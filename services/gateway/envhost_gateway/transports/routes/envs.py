@@ -23,9 +23,6 @@ class Render(msgspec.Struct, forbid_unknown_fields=True):
     version: messages.Name | None = None
 
 
-_renders = msgspec.json.Decoder(Render)
-
-
 @router.get("/envs", **documented())
 async def list_envs(request: Request) -> Response:
     """Every environment, at the version that new episodes get."""
@@ -46,7 +43,7 @@ def _entry(backends: list[Backend], judge_model: str) -> dict[str, Any]:
 @router.post("/envs/{name}/render", **documented(Render))
 async def render(request: Request, name: str) -> Response:
     """Observations as text, as feature vectors, or as the dashboard's widgets."""
-    core, body = gateway_of(request).core, await read_body(request, _renders)
+    core, body = gateway_of(request).core, await read_body(request, Render)
     checked = (parsing.read_object(each, "observations", wire.MAX_OUTCOME_BYTES) for each in body.observations)
     rendering = wire.RenderRequest(body.form, [Raw(wire.encode(each)) for each in checked])
     backend = await core.backends.find(name, body.version)

@@ -1,16 +1,17 @@
-"""`/v1/episodes`: list, read and fork episodes, live or archived."""
+"""`/v1/episodes`: list, read, fork and end episodes. Ending one is how an admin closes another owner's session."""
 
 import re
 from typing import Annotated, Literal
 
-import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from envhost.environment import Split
 from envhost.errors import EnvhostError
 from envhost_gateway import limits
-from envhost_gateway.episodes import forks, messages, reading
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes import forks, messages, reading, sessions
+from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.queries import PRINTABLE, Id, Limit, Score, StepNumber, Word
 from envhost_gateway.transports.routes.sessions import Forks
@@ -19,8 +20,6 @@ from envhost_store.archive.entries import Selection
 from envhost_store.records import Status
 
 router = APIRouter(prefix="/v1", tags=["episodes"])
-
-_forks = msgspec.json.Decoder(messages.ForkBody)
 
 
 @router.get("/episodes", **documented(result=reading.EpisodePage))
@@ -97,10 +96,22 @@ async def _reply_in_pieces(pieces: reading.Pieces) -> Response:
 @router.post("/episodes/{episode_id}/fork", **documented(messages.ForkBody, Forks, 201))
 async def fork(request: Request, episode_id: str) -> Response:
     """Make sessions that go on from a step of this episode, whether or not its own session still exists."""
-    core, caller, body = gateway_of(request).core, caller_of(request), await read_body(request, _forks)
+    core, caller, body = gateway_of(request).core, caller_of(request), await read_body(request, messages.ForkBody)
     if body.episode_id not in (None, episode_id):
         raise EnvhostError("invalid", "episode_id: the path names another episode; leave it out of the body")
     summary = await reading.find(core.history, caller, episode_id)
     header = (await core.stored(episode_id, 0, 0)).header
     results = await core.counted(forks.fork_episode(core, caller, header, summary.last_step, body))
     return reply(Forks([result.body() for result in results]), 201)
+
+
+@router.delete("/episodes/{episode_id}/session", **documented(status=204))
+async def end_session(request: Request, episode_id: str) -> Response:
+    """End the session that is in this episode, if one still is. An unfinished episode is archived as abandoned."""
+    core = gateway_of(request).core
+    episode = await reading.find(core.history, caller_of(request), episode_id)
+    ref = SessionRef(Caller(episode.owner, admin=False), episode.session_id)
+    head = await core.journal.head(ref.name)
+    if head and head.header.episode_id == episode_id:
+        await core.counted(sessions.close(core, ref))
+    return Response(status_code=204)

@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-import msgspec
 from fastapi import APIRouter, Request, Response
 
 from envhost.errors import EnvhostError
@@ -14,7 +13,6 @@ from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.web import admin_of, gateway_of, read_body, reply
 
 router = APIRouter(prefix="/v1/foreign", tags=["environments"])
-_sources = msgspec.json.Decoder(Source)
 
 
 @router.get("", **documented())
@@ -32,7 +30,7 @@ async def add_foreign(request: Request, name: str) -> Response:
     """Host a server under this name. The reply comes once the server has answered, so an image may take minutes."""
     admin_of(request)
     gateway = gateway_of(request)
-    await adding.add(gateway.session_router, name, await read_body(request, _sources))
+    await adding.add(gateway.session_router, name, await read_body(request, Source))
     if name not in gateway.backends.proxies:
         raise EnvhostError("conflict", f"another request removed {name!r} meanwhile")
     return reply(_entry(gateway.backends.proxies[name], await gateway.session_router.containers.listed()))

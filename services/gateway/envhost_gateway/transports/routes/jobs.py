@@ -25,13 +25,10 @@ class JobPage(msgspec.Struct):
     next_cursor: str | None
 
 
-_requests = msgspec.json.Decoder(GradeBody)
-
-
 @router.post("/episodes/{episode_id}/grades", **documented(GradeBody, GradeJob, 202))
 async def request_grade(request: Request, episode_id: str) -> Response:
     """Ask for a grade of an ended episode. While the grader's version is the same, so is the job."""
-    gateway, caller, body = gateway_of(request), caller_of(request), await read_body(request, _requests)
+    gateway, caller, body = gateway_of(request), caller_of(request), await read_body(request, GradeBody)
     summary = await reading.find(gateway.core.history, caller, episode_id)
     backend = await gateway.backends.find(summary.env, summary.env_version)
     grader = find_grader(backend.description, body.grader, gateway.settings.judge_model)

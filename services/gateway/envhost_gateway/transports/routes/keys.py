@@ -9,7 +9,6 @@ from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read
 from envhost_store.keys import KeyRequest
 
 router = APIRouter(prefix="/v1", tags=["keys"])
-_requests = msgspec.json.Decoder(KeyRequest)
 
 
 @router.get("/me", **documented())
@@ -23,7 +22,7 @@ async def me(request: Request) -> Response:
 async def create_key(request: Request) -> Response:
     """Make a key. Its secret, `key`, is in this reply only."""
     admin_of(request)
-    body = await read_body(request, _requests)
+    body = await read_body(request, KeyRequest)
     key, secret = await gateway_of(request).archive.run(lambda sql: sql.keys.create(body))
     return reply(msgspec.structs.asdict(key) | {"key": secret}, 201, {"Cache-Control": "no-store"})
 

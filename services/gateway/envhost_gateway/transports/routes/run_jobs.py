@@ -40,14 +40,11 @@ class RunJobList(Struct):
     """How many jobs the live workers can run at once, by queue."""
 
 
-_new_runs = msgspec.json.Decoder(NewRun)
-
-
 @router.post("/run-jobs", **documented(NewRun, RunJob, 202))
 async def start_run(request: Request) -> Response:
     """Queue an evaluation or a training run. In `keys` mode a new key, named after the run, owns all that it makes."""
     caller = admin_of(request)
-    gateway, body = gateway_of(request), await read_body(request, _new_runs)
+    gateway, body = gateway_of(request), await read_body(request, NewRun)
     settings = parsing.read_object(body.settings, "settings", _SETTINGS_BYTES) | {"env": body.env}
     if body.env not in gateway.backends.names():
         raise EnvhostError("not_found", f"there is no environment {body.env!r}; GET /v1/envs lists them")

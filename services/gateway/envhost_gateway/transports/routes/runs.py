@@ -53,10 +53,6 @@ class RunList(Struct):
     runs: list[Run]
 
 
-_records = msgspec.json.Decoder(RunRecord)
-_points = msgspec.json.Decoder(NewPoints)
-
-
 @router.get("/runs", **documented(result=RunList))
 async def list_runs(request: Request, kind: Word = None, env: Word = None, limit: Limit = 1000) -> Response:
     """The newest runs, without their points."""
@@ -67,7 +63,7 @@ async def list_runs(request: Request, kind: Word = None, env: Word = None, limit
 @router.put("/runs/{run_id}", **documented(RunRecord, Run))
 async def save_run(request: Request, run_id: RunId, owner: Word = None) -> Response:
     """Record a run, or replace its record. Its points stay."""
-    body, now = await read_body(request, _records), time.time()
+    body, now = await read_body(request, RunRecord), time.time()
     settings, summary = _checked(body.settings, "settings"), _checked(body.summary, "summary")
     old = await (_find(request, run_id, owner) if owner is None else _require(request, run_id, owner))
     whose, created_at = (old.owner, old.created_at) if old else (caller_of(request).owner, now)
@@ -87,7 +83,7 @@ async def read_run(request: Request, run_id: RunId, owner: Word = None, first: S
 @router.post("/runs/{run_id}/points", **documented(NewPoints))
 async def add_points(request: Request, run_id: RunId, owner: Word = None) -> Response:
     """Add to a run's curves. Values for a step that already has some are merged into those."""
-    body = await read_body(request, _points)
+    body = await read_body(request, NewPoints)
     run = await _require(request, run_id, owner)
     await gateway_of(request).archive.run(lambda sql: sql.runs.add_points(run, body.points))
     return reply({"points": len(body.points)})

@@ -15,11 +15,6 @@ from envhost_gateway.transports.web import body_of, caller_of, gateway_of, read_
 
 router = APIRouter(prefix="/v1", tags=["sessions"])
 
-_creates = msgspec.json.Decoder(messages.CreateBody)
-_steps = msgspec.json.Decoder(messages.StepBody)
-_resets = msgspec.json.Decoder(messages.ResetBody)
-_forks = msgspec.json.Decoder(messages.ForkBody)
-
 
 class Forks(msgspec.Struct):
     sessions: list[Result]
@@ -28,7 +23,7 @@ class Forks(msgspec.Struct):
 @router.post("/sessions/{session_id}/step", **documented(messages.StepBody, Result))
 async def step(request: Request, session_id: str) -> Response:
     """Take a step. Sent again with the same `step` and action, it returns the stored result."""
-    core, body = gateway_of(request).core, await read_body(request, _steps)
+    core, body = gateway_of(request).core, await read_body(request, messages.StepBody)
     result = await take_step(core, SessionRef(caller_of(request), session_id), body.action, body.step, body.episode_id)
     return reply(result.body())
 
@@ -36,21 +31,21 @@ async def step(request: Request, session_id: str) -> Response:
 @router.post("/sessions", **documented(messages.CreateBody, Result, 201))
 async def create(request: Request) -> Response:
     """Begin a session."""
-    core, body = gateway_of(request).core, await read_body(request, _creates)
+    core, body = gateway_of(request).core, await read_body(request, messages.CreateBody)
     return reply((await core.counted(sessions.create(core, caller_of(request), body))).body(), 201)
 
 
 @router.post("/sessions/{session_id}/reset", **documented(messages.ResetBody, Result))
 async def reset(request: Request, session_id: str) -> Response:
     """Begin another episode in a session."""
-    core, body = gateway_of(request).core, await read_body(request, _resets)
+    core, body = gateway_of(request).core, await read_body(request, messages.ResetBody)
     return reply((await core.counted(sessions.reset(core, SessionRef(caller_of(request), session_id), body))).body())
 
 
 @router.post("/sessions/{session_id}/fork", **documented(messages.ForkBody, Forks, 201))
 async def fork(request: Request, session_id: str) -> Response:
     """Make sessions that go on from a step of this one."""
-    core, body = gateway_of(request).core, await read_body(request, _forks)
+    core, body = gateway_of(request).core, await read_body(request, messages.ForkBody)
     results = await core.counted(forks.fork_session(core, SessionRef(caller_of(request), session_id), body))
     return reply(Forks([result.body() for result in results]), 201)
 

@@ -1,26 +1,25 @@
 """Gathers the commands, and turns the errors that a user can mend into one line and an exit status."""
 
-import importlib
-import pkgutil
 import sys
 
 import typer
 
 from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
-from envhost_cli import commands
+from envhost_cli.commands import check, deploy, envs, export, keys, new, regrade, train, up
+from envhost_cli.commands.eval import compare, evaluate
 from envhost_cli.errors import CommandError
 
 
 def build_app() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-    @app.callback()
-    def envhost() -> None:
-        """Host reinforcement-learning environments for LLM agents."""
-
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    about = "Host reinforcement-learning environments for LLM agents."
+    app = typer.Typer(help=about, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.command()(check.check)
+    app.command("eval")(evaluate)
+    for command in (compare, export.export, new.new, regrade.regrade, up.up):
+        app.command()(command)
+    for name, group in {"deploy": deploy, "envs": envs, "keys": keys, "train": train}.items():
+        app.add_typer(group.app, name=name)
     return app
 
 

@@ -5,11 +5,14 @@ import time
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
+from pydantic import BaseModel, ValidationError
 
 from envhost_cli.errors import CommandError
+
+_Settings = TypeVar("_Settings", bound=BaseModel)
 
 FIRST_CONTACT_S = 10.0
 """A gateway that is not there at the start is more likely a mistake than an outage, so it gets only this long."""
@@ -26,6 +29,16 @@ OptionFlags = Annotated[
 
 def run_folder(out: Path | None, kind: str, env: str) -> Path:
     return out or Path("runs", f"{kind}-{env}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}")
+
+
+def validate_flags(kind: type[_Settings], flags: dict[str, Any]) -> _Settings:
+    """Build settings from the values of flags. The error for an invalid value names its flag."""
+    try:
+        return kind.model_validate(flags)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        flag = f"--{problem['loc'][-1]}: ".replace("_", "-") if problem["loc"] else ""
+        raise CommandError(flag + problem["msg"].removeprefix("Value error, ")) from error
 
 
 def read_options(flags: Sequence[str] | None, name: str = "--option") -> dict[str, Any]:

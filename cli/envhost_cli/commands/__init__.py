@@ -1,1 +1,1 @@
-"""One module for each command, with a `register(app)`. Heavy imports wait until a command runs."""
+"""One module for each command or group of commands. Heavy imports wait until a command runs."""

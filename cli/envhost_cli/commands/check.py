@@ -4,20 +4,14 @@ import contextlib
 import dataclasses
 import json
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from envhost.checker import Finding, Report, check_environment
 from envhost_cli.options import JsonFlag, OptionFlags, read_options
 
-if TYPE_CHECKING:
-    from envhost.checker import Finding, Report
-
 COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(check)
 
 
 def check(
@@ -29,8 +23,6 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Test an environment against the contract. The exit status is 1 if a check fails."""
-    from envhost.checker import check_environment
-
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         report = check_environment(
             env,
@@ -47,12 +39,12 @@ def check(
     raise typer.Exit(1 if report.failures else 0)
 
 
-def _show_finding(finding: "Finding") -> None:
+def _show_finding(finding: Finding) -> None:
     status = typer.style(f"{finding.status:8}", fg=COLOURS[finding.status])
     typer.echo(f"{status}{finding.check:19}{finding.message}".rstrip())
 
 
-def _show_summary(report: "Report") -> None:
+def _show_summary(report: Report) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 

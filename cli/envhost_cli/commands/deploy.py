@@ -12,10 +12,10 @@ from envhost_cli.errors import CommandError
 
 _PART = r"\w([\w.-]{0,94}\w)?"
 
-deploy = typer.Typer(no_args_is_help=True, help="Publish a demo.")
+app = typer.Typer(no_args_is_help=True, help="Publish a demo.")
 
 
-@deploy.command()
+@app.command()
 def hf(
     space: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="The Space to create or update.")],
     public: Annotated[bool, typer.Option("--public", help="Let anyone see the Space and its code.")] = False,
@@ -46,7 +46,3 @@ def hf(
         folder = folder or Path(scratch)
         write(folder, title, contents)
         print(publish(space, folder, public))
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(deploy, name="deploy")

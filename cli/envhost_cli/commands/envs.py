@@ -10,7 +10,7 @@ import typer
 from envhost_cli.errors import CommandError
 from envhost_cli.options import FIRST_CONTACT_S, JsonFlag
 
-envs = typer.Typer(no_args_is_help=True, help="List the hosted environments, and host other people's OpenEnv servers.")
+app = typer.Typer(no_args_is_help=True, help="List the hosted environments, and host other people's OpenEnv servers.")
 
 Gateway = Annotated[str | None, typer.Option(help="The service's address.", show_default="ENVHOST_URL")]
 Name = Annotated[str, typer.Argument(help="The environment's name in this service.")]
@@ -34,7 +34,7 @@ def _call(gateway: str | None, method: str, *path: str, body: Any = None) -> Any
     return asyncio.run(call(method, route(*path), body, FIRST_CONTACT_S if body is None else _ADDING_S))
 
 
-@envs.command()
+@app.command()
 def add(
     name: Name,
     url: Annotated[str | None, typer.Option(help="The base URL of a running OpenEnv server.")] = None,
@@ -76,7 +76,7 @@ def add(
     print(json.dumps(entry) if as_json else f"Added {name} {entry['version']}. Its OpenEnv routes are at /envs/{name}.")
 
 
-@envs.command("list")
+@app.command("list")
 def list_envs(gateway: Gateway = None, as_json: JsonFlag = False) -> None:
     """List the environments. An admin also sees where the foreign ones come from."""
     from rich.console import Console
@@ -101,12 +101,8 @@ def list_envs(gateway: Gateway = None, as_json: JsonFlag = False) -> None:
     Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 500).print(table)
 
 
-@envs.command()
+@app.command()
 def remove(name: Name, gateway: Gateway = None) -> None:
     """Stop hosting an environment that was added. Its episodes stay, and its containers are removed."""
     _call(gateway, "DELETE", "foreign", name)
     print(f"Removed {name}.")
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(envs, name="envs")

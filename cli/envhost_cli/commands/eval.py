@@ -1,5 +1,6 @@
 """`envhost eval` scores a policy through the gateway; `envhost compare` sets two such runs side by side."""
 
+import asyncio
 import contextlib
 import enum
 import sys
@@ -20,6 +21,7 @@ from envhost_cli.options import (
     UrlFlag,
     read_options,
     run_folder,
+    validate_flags,
 )
 
 if TYPE_CHECKING:
@@ -32,11 +34,6 @@ class Policy(enum.StrEnum):
     oracle = "oracle"
     random = "random"
     llm = "llm"
-
-
-def register(app: typer.Typer) -> None:
-    app.command("eval")(evaluate)
-    app.command()(compare)
 
 
 def _model_flag(text: str, **more: Any) -> Any:
@@ -73,9 +70,8 @@ def evaluate(
     timeout: Annotated[float, _model_flag("Seconds to wait for one reply.")] = 300.0,
 ) -> None:
     """Play episodes through the gateway, and write a report. The exit status is 1 if the run is not done."""
-    import asyncio
-
-    from envhost_agents.evaluation import markdown
+    from envhost import Client
+    from envhost_agents.evaluation import Settings, markdown
 
     fields: dict[str, Any] = {"env": env, "policy": policy.value, "split": split, "options": read_options(option)}
     fields |= {"tasks": task or [], "episodes": episodes, "samples": samples, "seed": seed, "max_steps": max_steps}
@@ -96,9 +92,10 @@ def evaluate(
         }
     if all_tasks and task:
         raise CommandError("give --task or --all-tasks, not both")
-    _settings(fields)
-    hosted_tasks = _hosted_tasks(url, env, min(deadline, FIRST_CONTACT_S))
-    settings = _settings(fields | {"tasks": hosted_tasks} if all_tasks else fields)
+    validate_flags(Settings, fields)
+    with Client(url, deadline=min(deadline, FIRST_CONTACT_S)) as client:
+        hosted_tasks = [each.id for each in client.env(env).tasks]
+    settings = validate_flags(Settings, fields | {"tasks": hosted_tasks} if all_tasks else fields)
     folder = run_folder(out, "eval", env)
     with contextlib.redirect_stdout(sys.stderr):
         local = _local_copy(env, source) if policy is Policy.oracle else None
@@ -119,26 +116,6 @@ def compare(
 
     found = comparison.compare(Report.load(first), Report.load(second))
     print(found.model_dump_json(indent=2) if as_json else markdown.comparison(found))
-
-
-def _settings(fields: dict[str, Any]) -> "Settings":
-    from pydantic import ValidationError
-
-    from envhost_agents.evaluation import Settings
-
-    try:
-        return Settings.model_validate(fields)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        flag = f"--{problem['loc'][-1]}: ".replace("_", "-") if problem["loc"] else ""
-        raise CommandError(flag + problem["msg"].removeprefix("Value error, ")) from error
-
-
-def _hosted_tasks(url: str | None, env: str, deadline: float) -> list[str]:
-    from envhost import Client
-
-    with Client(url, deadline=deadline) as client:
-        return [task.id for task in client.env(env).tasks]
 
 
 def _local_copy(name: str, source: str | None) -> AnyEnvironment:

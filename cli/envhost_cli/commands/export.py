@@ -66,7 +66,3 @@ def _opened(path: Path | None) -> Iterator[BinaryIO]:
         if is_plain:
             with contextlib.suppress(OSError):
                 draft.unlink()
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(export)

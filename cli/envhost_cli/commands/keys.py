@@ -17,7 +17,7 @@ from envhost_store.keys import REFRESH_S, KeyRequest
 if TYPE_CHECKING:
     from envhost_store.archive.keys import Keys
 
-keys = typer.Typer(no_args_is_help=True, help="Manage API keys. Run it beside the store.")
+app = typer.Typer(no_args_is_help=True, help="Manage API keys. Run it beside the store.")
 
 DataDir = Annotated[Path | None, typer.Option(help="The service's data folder.", show_default=".envhost")]
 
@@ -26,10 +26,10 @@ def _stored(data_dir: Path | None) -> "Keys":
     from envhost_store.archive.archive import Archive
     from envhost_store.settings import StoreSettings
 
-    return Archive((StoreSettings(data_dir=data_dir) if data_dir else StoreSettings()).database).keys
+    return Archive(StoreSettings.load(data_dir=data_dir).database).keys
 
 
-@keys.command()
+@app.command()
 def create(
     name: Annotated[str, typer.Argument(help="Whose it is, or what it is for.")] = "unnamed",
     admin: Annotated[bool, typer.Option("--admin", help="It may see everything, and manage keys.")] = False,
@@ -50,7 +50,7 @@ def create(
     print(json.dumps(msgspec.structs.asdict(key) | {"key": secret}) if as_json else secret)
 
 
-@keys.command("list")
+@app.command("list")
 def list_keys(data_dir: DataDir = None, as_json: JsonFlag = False) -> None:
     """List the keys and their quotas."""
     from rich.console import Console
@@ -70,7 +70,7 @@ def list_keys(data_dir: DataDir = None, as_json: JsonFlag = False) -> None:
     Console(markup=False, emoji=False).print(table)
 
 
-@keys.command()
+@app.command()
 def revoke(key: Annotated[str, typer.Argument(help="The key's id, or its name.")], data_dir: DataDir = None) -> None:
     """Revoke a key, on open sockets too. Its episodes stay."""
     stored = _stored(data_dir)
@@ -83,7 +83,3 @@ def revoke(key: Annotated[str, typer.Argument(help="The key's id, or its name.")
     stored.revoke(matching[0].key_id)
     time.sleep(2 * REFRESH_S)  # By then every gateway has heard.
     print(f"Revoked {matching[0].key_id}.")
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(keys, name="keys")

@@ -15,10 +15,6 @@ NAME = re.compile(r"[a-z][a-z0-9]*([_-][a-z0-9]+)*")
 LONGEST_NAME = 48
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(new)
-
-
 def new(name: Annotated[str, typer.Argument(help="The environment's name, such as tally.")]) -> None:
     """Write a working environment into ./NAME, with its test, README, openenv.yaml and Dockerfile."""
     if not NAME.fullmatch(name) or len(name) > LONGEST_NAME:

@@ -39,7 +39,3 @@ def regrade(
             print(f"{count:>6} × {reason!r}")
     if figures["failed"] or (figures["skipped"] and not figures["done"]):
         raise typer.Exit(1)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(regrade)

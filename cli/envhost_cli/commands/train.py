@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from pydantic import ValidationError
 from typer.core import TyperCommand
 
 from envhost_agents.training.settings import DEFAULT_DATASET, Settings
-from envhost_cli.errors import CommandError
 from envhost_cli.options import (
     FIRST_CONTACT_S,
     DeadlineFlag,
@@ -24,6 +22,7 @@ from envhost_cli.options import (
     UrlFlag,
     read_options,
     run_folder,
+    validate_flags,
 )
 
 if TYPE_CHECKING:
@@ -49,13 +48,6 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, words)
 
 
-def register(app: typer.Typer) -> None:
-    group = typer.Typer(no_args_is_help=True, help="Train a language model on a hosted environment.")
-    for trainer, about in _ABOUT.items():
-        group.command(trainer, cls=_Command, help=about)(_command(trainer))
-    app.add_typer(group, name="train")
-
-
 def _command(trainer: str) -> Callable[..., None]:
     def command(
         env: Annotated[str, typer.Argument(help="The name of a hosted environment.")],
@@ -66,7 +58,7 @@ def _command(trainer: str) -> Callable[..., None]:
         as_json: JsonFlag = False,
         **fields: Any,
     ) -> None:
-        settings = _settings({"trainer": trainer, "env": env, "options": read_options(option), **fields})
+        settings = validate_flags(Settings, {"trainer": trainer, "env": env, "options": read_options(option), **fields})
         folder = run_folder(out, trainer, env)
         with contextlib.redirect_stdout(sys.stderr):
             summary = _train(url, deadline, settings, folder)
@@ -84,14 +76,6 @@ def _flag(name: str) -> inspect.Parameter:
     field = Settings.model_fields[name]
     flag = typer.Option(field.default, help=field.description, envvar="MODEL_NAME" if name == "model" else None)
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=flag, annotation=field.annotation)
-
-
-def _settings(fields: dict[str, Any]) -> Settings:
-    try:
-        return Settings.model_validate(fields)
-    except ValidationError as error:
-        place, message = error.errors()[0]["loc"], error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise CommandError(f"--{str(place[0]).replace('_', '-')}: {message}" if place else message) from error
 
 
 def _train(url: str | None, deadline: float, settings: Settings, folder: Path) -> "Summary":
@@ -137,3 +121,8 @@ def _headline(summary: "Summary", folder: Path) -> str:
             f"{found.mean_reward:.3f} (95%: {low:.3f} to {high:.3f}), mean score {found.mean_score:.3f}."
         )
     return "\n".join(lines)
+
+
+app = typer.Typer(no_args_is_help=True, help="Train a language model on a hosted environment.")
+for _trainer, _about in _ABOUT.items():
+    app.command(_trainer, cls=_Command, help=_about)(_command(_trainer))

@@ -24,7 +24,3 @@ def up(
     from envhost_cli.local.service import run
 
     run(env or [], only, processes, host=host, port=port, data_dir=data_dir, access=access)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(up)

@@ -8,8 +8,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import ValidationError
-
 from envhost.client.address import is_loopback
 from envhost_cli.errors import CommandError
 from envhost_cli.local.parts import environments, own_host, own_url, plan
@@ -27,7 +25,12 @@ def _say(message: str) -> None:
 def run(asked: Sequence[str], only: bool, processes: int | None, **flags: Any) -> None:
     if processes:
         os.environ["ENVHOST_PROCESSES"] = str(processes)
-    settings = _settings(flags)
+    settings = Settings.load(**flags)
+    if settings.access == "local" and not is_loopback(settings.host):
+        raise CommandError(
+            f"in local mode every caller is admin, so --host must be a loopback address, not {settings.host}; "
+            "pass --access keys to serve others"
+        )
     targets = environments(asked, only)
     lock = take_folder(settings.data_dir)
     listener = take_port(settings.host, settings.port)
@@ -48,20 +51,6 @@ def run(asked: Sequence[str], only: bool, processes: int | None, **flags: Any) -
     finally:
         listener.close()
         supervisor.stop(hurry=lambda: len(signals) > 1)
-
-
-def _settings(flags: dict[str, Any]) -> Settings:
-    try:
-        settings = Settings(**{name: value for name, value in flags.items() if value is not None})
-    except ValidationError as error:
-        problems = (f"ENVHOST_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
-        raise CommandError("; ".join(problems)) from error
-    if settings.access == "local" and not is_loopback(settings.host):
-        raise CommandError(
-            f"in local mode every caller is admin, so --host must be a loopback address, not {settings.host}; "
-            "pass --access keys to serve others"
-        )
-    return settings
 
 
 def _has_started(supervisor: Supervisor, host: str, port: int) -> bool:

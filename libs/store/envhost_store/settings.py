@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import sys
 import tempfile
 from pathlib import Path
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 _LONGEST_SOCKET_FOLDER = 75
@@ -40,6 +42,15 @@ class StoreSettings(BaseSettings):
     """How long a request waits for Redis or a replica to come back before it gets a 503."""
     judge_model: str = ""
     """The model that the `judge` grader asks. Gateways read it too, because it is part of that grader's version."""
+
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """Read the settings, overridden by the flags that are not None. Exit with a message if any is invalid."""
+        try:
+            return cls(**{name: value for name, value in flags.items() if value is not None})
+        except ValidationError as error:
+            problems = (f"ENVHOST_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
+            sys.exit(f"envhost: {'; '.join(problems)}")
 
     @property
     def redis(self) -> str:

@@ -3,9 +3,6 @@
 import argparse
 import asyncio
 import gc
-import sys
-
-from pydantic import ValidationError
 
 from envhost import logs
 from envhost_worker.settings import Settings
@@ -15,13 +12,8 @@ from envhost_worker.worker import work
 def main() -> None:
     argparse.ArgumentParser(prog="python -m envhost_worker", description=__doc__).parse_args()
     logs.configure("worker")
-    try:
-        settings = Settings()
-    except ValidationError as error:
-        problems = (f"ENVHOST_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
-        sys.exit(f"envhost: {'; '.join(problems)}")
     gc.set_threshold(20_000, 20, 100)  # A batch keeps thousands of objects alive, and next to none are in cycles.
-    asyncio.run(work(settings))
+    asyncio.run(work(Settings.load()))
 
 
 if __name__ == "__main__":

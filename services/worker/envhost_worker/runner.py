@@ -9,7 +9,7 @@ from rq import SimpleWorker
 
 from envhost import logs
 from envhost.processes import die_with
-from envhost_store import queues
+from envhost_worker import queues
 from envhost_worker.settings import Settings
 
 _IDLE_S = 300

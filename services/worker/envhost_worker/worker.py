@@ -8,24 +8,26 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
-from redis import Redis, RedisError
+from redis import RedisError
 
 from envhost.errors import EnvhostError
-from envhost_store import queues, workers
+from envhost_store import workers
 from envhost_store.archive import AsyncArchive
 from envhost_store.journal import Journal
-from envhost_store.queue_names import GRADES
+from envhost_store.queue_names import EVALUATIONS, GRADES, TRAINING
 from envhost_worker.archiver import Archiver
-from envhost_worker.dispatcher import MOST_SENT, Dispatcher
-from envhost_worker.runners import Runners
-from envhost_worker.runs.scheduler import RunScheduler, capacity
+from envhost_worker.queues import JobQueue, connect
 from envhost_worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _GRADING = "envhost_worker.grading.job.run"
+_RUNNING = "envhost_worker.runs.job.run"
+_TRAIN_EXTRA = ("torch", "transformers", "peft", "datasets", "matplotlib")
+_QUEUED_AT_ONCE = 64
 _PAUSE_S = 0.25
 _PAUSE_AFTER_FAILURE_S = 1.0
 _RUNS_PAUSE_S = 1.0
@@ -37,17 +39,18 @@ _DELETED_AT_ONCE = 500
 async def work(settings: Settings) -> None:
     """Work until SIGTERM or SIGINT."""
     journal, archive = Journal(settings.journal, settings.outage_patience_s), AsyncArchive(settings.database, None)
-    redis = queues.connect(settings.redis)
-    grades, graders = Dispatcher(redis, GRADES, _GRADING), Runners(redis, GRADES, settings.grade_runners)
-    run_capacity, name = capacity(settings), uuid.uuid4().hex
-    runs = RunScheduler(redis, archive, run_capacity)
+    redis = connect(settings.redis)
+    run_capacity, name = _run_capacity(settings), uuid.uuid4().hex
+    grades = JobQueue(redis, GRADES, _GRADING, settings.grade_runners)
+    runs = {queue: JobQueue(redis, queue, _RUNNING, most) for queue, most in run_capacity.items() if most}
     about = workers.WorkerInfo({GRADES: settings.grade_runners, **run_capacity})
+    announce = partial(asyncio.to_thread, workers.announce, redis, name, about)
     loops = [
-        _repeat("announce this worker", partial(_announce, redis, name, about), workers.HEARTBEAT_S),
-        _repeat("queue runs", runs.poll, _RUNS_PAUSE_S),
+        _repeat("announce this worker", announce, workers.HEARTBEAT_S),
+        _repeat("queue runs", partial(_queue_runs, archive, runs), _RUNS_PAUSE_S),
         _repeat("archive episodes", Archiver(journal, archive).drain, _PAUSE_S),
-        _repeat("queue grades", partial(_dispatch, archive, grades), _PAUSE_S),
-        _repeat("start runners", graders.poll, 2 * _PAUSE_S),
+        _repeat("queue grades", partial(_queue_grades, archive, grades), _PAUSE_S),
+        _repeat("start runners", grades.scale, 2 * _PAUSE_S),
     ]
     if settings.retention_days:
         keep_s = settings.retention_days * _DAY_S
@@ -62,23 +65,32 @@ async def work(settings: Settings) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
-    graders.stop()
-    runs.stop()
+    for queue in (grades, *runs.values()):
+        queue.stop()
     with contextlib.suppress(RedisError):
         workers.withdraw(redis, name)
     archive.close()
     await journal.connection.close()
 
 
-async def _announce(redis: Redis, name: str, about: workers.WorkerInfo) -> bool:
-    await asyncio.to_thread(workers.announce, redis, name, about)
-    return False
+def _run_capacity(settings: Settings) -> dict[str, int]:
+    """The most runs that this worker plays at once, by queue. It looks for packages, and imports none."""
+    can_play = bool(settings.url and find_spec("envhost_agents"))
+    can_train = can_play and all(map(find_spec, _TRAIN_EXTRA))
+    return {EVALUATIONS: settings.eval_runners * can_play, TRAINING: settings.train_runners * can_train}
 
 
-async def _dispatch(archive: AsyncArchive, dispatcher: Dispatcher) -> bool:
-    if due := await archive.run(lambda sql: sql.grades.due(MOST_SENT)):
-        await asyncio.to_thread(dispatcher.send, due)
-    return False
+async def _queue_runs(archive: AsyncArchive, runs: dict[str, JobQueue]) -> None:
+    due = await archive.run(lambda sql: sql.run_jobs.due())
+    for name, queue in runs.items():
+        if name in due:
+            await asyncio.to_thread(queue.send, due[name])
+        await queue.scale()
+
+
+async def _queue_grades(archive: AsyncArchive, grades: JobQueue) -> None:
+    if due := await archive.run(lambda sql: sql.grades.due(_QUEUED_AT_ONCE)):
+        await asyncio.to_thread(grades.send, due)
 
 
 async def _delete_old(archive: AsyncArchive, keep_s: float) -> bool:
@@ -86,12 +98,11 @@ async def _delete_old(archive: AsyncArchive, keep_s: float) -> bool:
     return deleted == _DELETED_AT_ONCE
 
 
-async def _touch(file: Path) -> bool:
+async def _touch(file: Path) -> None:
     file.touch()
-    return False
 
 
-async def _repeat(what: str, task: Callable[[], Awaitable[bool]], pause_s: float) -> None:
+async def _repeat(what: str, task: Callable[[], Awaitable[bool | None]], pause_s: float) -> None:
     """`task` returns True to be called again at once. A failure is logged once, however long it lasts."""
     failure = None
     while True:

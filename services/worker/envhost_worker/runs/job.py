@@ -13,10 +13,11 @@ import tempfile
 import time
 
 from envhost.errors import EnvhostError
+from envhost.wire import encode
 from envhost_store.archive.archive import Archive
 from envhost_store.archive.entries import Run, RunJob
 from envhost_store.journal.layout import LOCAL_OWNER
-from envhost_worker.runs.spec import RunSpec
+from envhost_worker.runs.player import RunSpec
 from envhost_worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -91,7 +92,7 @@ class _Attempt:
     def _watch(self, player: subprocess.Popen[bytes], spec: RunSpec) -> bool:
         assert player.stdin
         with contextlib.suppress(BrokenPipeError), player.stdin:
-            player.stdin.write(spec.encode())
+            player.stdin.write(encode(spec))
         lease_s, steady_at = self._settings.job_lease_s, time.monotonic() + _STEADY_S
         while self._stop_by is None or time.monotonic() < self._stop_by:
             with contextlib.suppress(subprocess.TimeoutExpired):

@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from pydantic import ValidationError
@@ -15,11 +16,25 @@ from pydantic import ValidationError
 from envhost import AsyncClient, Client, logs
 from envhost.errors import EnvhostError
 from envhost.processes import die_with
-from envhost_worker.runs.spec import RunSpec
 
 log = logging.getLogger(__name__)
 
 _Ending = tuple[str, str | None]
+
+
+class RunSpec(msgspec.Struct, kw_only=True):
+    """The process's input. It arrives on standard input, so that the key is in no job, argument or file.
+
+    `outcome` is a file, in which the process leaves a JSON pair: the run's status, and why it failed.
+    """
+
+    run_id: str
+    kind: str
+    settings: dict[str, Any]
+    url: str
+    key: str | None
+    folder: str
+    outcome: str
 
 
 def main(parent: str) -> None:

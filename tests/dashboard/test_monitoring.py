@@ -8,9 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from envhost import logs
 from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S, Meter
 from envhost_gateway.monitoring.problems import find_problems
-from envhost_gateway.monitoring.publisher import Counts, MetricsReport
+from envhost_gateway.monitoring.reports import Counts, MetricsReport, quantile
 from envhost_gateway.monitoring.state import JournalState, ServiceState
-from envhost_gateway.monitoring.trends import quantile
 from envhost_store.archive.entries import QueueCount
 from envhost_store.workers import WorkerInfo
 from harness.calls import Native, new_id, ok, refused

@@ -11,7 +11,7 @@ from typing import Annotated, BinaryIO
 import typer
 
 from envhost_cli.episodes import flags
-from envhost_cli.errors import CommandError
+from envhost_cli.errors import CommandError, say
 from envhost_cli.options import UrlFlag
 
 
@@ -39,12 +39,8 @@ def export(
     scores = {"min_score": min_score, "max_score": max_score}
     query = flags.query_of(status, env=env, task=task, split=split, label=label, forks=forks, **scores)
     with _opened(out) as stream:
-        count = asyncio.run(exporting.export(url, query, form is Form.chat, stream, _say))
-    _say(f"exported {count:,} episode{'' if count == 1 else 's'}")
-
-
-def _say(message: str) -> None:
-    print(f"envhost: {message}", file=sys.stderr)
+        count = asyncio.run(exporting.export(url, query, form is Form.chat, stream))
+    say(f"exported {count:,} episode{'' if count == 1 else 's'}")
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ first lines. So whatever an environment shapes is JSON text, and a missing text 
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from envhost.client.channel import MOST_OPS
@@ -16,17 +16,18 @@ from envhost.errors import EnvhostError
 from envhost.wire import encode
 from envhost_agents.evaluation.prompt import system_prompt
 from envhost_cli.episodes.listing import connected, pages
+from envhost_cli.errors import say
 
 Data = dict[str, Any]
 
 _RENDERED_BYTES = 4 << 20
 
 
-async def export(url: str | None, query: Data, chat: bool, out: BinaryIO, warn: Callable[[str], None]) -> int:
+async def export(url: str | None, query: Data, chat: bool, out: BinaryIO) -> int:
     """Write the episodes that match, and return the number of lines written."""
     count = 0
     async with connected(url) as transport:
-        chats = _Chats(transport, (await transport.request("GET", route("envs")))["envs"], warn)
+        chats = _Chats(transport, (await transport.request("GET", route("envs")))["envs"])
         async for episodes in pages(transport, query | {"full": True}):
             for line in await chats.of(episodes) if chat else map(_trajectory, episodes):
                 out.write(encode(line) + b"\n")
@@ -68,10 +69,9 @@ def _trajectory(episode: Data) -> Data:
 class _Chats:
     """Conversations in the words that `envhost eval` uses, so that a model is tuned on what it will be shown."""
 
-    def __init__(self, transport: Transport, envs: list[Data], warn: Callable[[str], None]) -> None:
+    def __init__(self, transport: Transport, envs: list[Data]) -> None:
         self._transport = transport
         self._prompts = {env["name"]: system_prompt(Description.model_validate(env)) for env in envs}
-        self._warn = warn
         self._gone: set[tuple[str, str]] = set()
 
     async def of(self, episodes: list[Data]) -> list[Data]:
@@ -103,7 +103,7 @@ class _Chats:
                 if error.code not in ("version_gone", "not_found"):
                     raise
             self._gone.add(version)
-            self._warn(f"{' '.join(version)} is no longer served, so its observations are written as JSON")
+            say(f"{' '.join(version)} is no longer served, so its observations are written as JSON")
         return list(map(_text, observations))
 
 

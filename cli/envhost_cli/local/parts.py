@@ -3,10 +3,11 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from envhost.discovery import folder_app, installed
+from envhost_cli.errors import say
 from envhost_cli.local.redis_server import find_redis, redis_command
 from envhost_cli.local.supervisor import Part
 from envhost_gateway.settings import Settings
@@ -37,9 +38,7 @@ def own_url(settings: Settings) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
 
 
-def plan(
-    settings: Settings, targets: Sequence[str], listener: int, lock: int, say: Callable[[str], None]
-) -> list[Part]:
+def plan(settings: Settings, targets: Sequence[str], listener: int, lock: int) -> list[Part]:
     data_dir, sockets = settings.data_dir.resolve(), socket_dir(settings.data_dir)
     parts, replicas = [], settings.replica_targets
     if settings.redis_url is None:

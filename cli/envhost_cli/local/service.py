@@ -3,23 +3,18 @@
 import http.client
 import os
 import signal
-import sys
 import time
 from collections.abc import Sequence
 from typing import Any
 
 from envhost.client.address import is_loopback
-from envhost_cli.errors import CommandError
+from envhost_cli.errors import CommandError, say
 from envhost_cli.local.parts import environments, own_host, own_url, plan
 from envhost_cli.local.resources import take_folder, take_port
 from envhost_cli.local.supervisor import Supervisor
 from envhost_gateway.settings import Settings
 
 _DEATHS_AT_START = 2
-
-
-def _say(message: str) -> None:
-    print(f"envhost: {message}", file=sys.stderr, flush=True)
 
 
 def run(asked: Sequence[str], only: bool, processes: int | None, **flags: Any) -> None:
@@ -35,7 +30,7 @@ def run(asked: Sequence[str], only: bool, processes: int | None, **flags: Any) -
     lock = take_folder(settings.data_dir)
     listener = take_port(settings.host, settings.port)
     settings.port = listener.getsockname()[1]
-    supervisor = Supervisor(plan(settings, targets, listener.fileno(), lock, _say), _say)
+    supervisor = Supervisor(plan(settings, targets, listener.fileno(), lock), say)
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:

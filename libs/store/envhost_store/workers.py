@@ -1,9 +1,13 @@
-"""Which workers are alive, and which queues they serve. Each keeps a key in the plain Redis from expiring."""
+"""The names of the queues, and which workers serve them. A live worker keeps renewing a key in the plain Redis."""
 
 from typing import Any
 
 import msgspec
 from redis import Redis
+
+GRADES = "grades"
+EVALUATIONS = "evaluations"
+TRAINING = "training"
 
 HEARTBEAT_S = 4
 _SILENCE_S = 15

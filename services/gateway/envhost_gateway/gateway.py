@@ -39,7 +39,8 @@ class Gateway:
             stack.callback(self.archive.close)
             await stack.enter_async_context(self.backends.replicas.running())
             await stack.enter_async_context(self.session_router.running())
-            await stack.enter_async_context(self.monitor.running())
+            stack.push_async_callback(self.monitor.close)
+            stack.callback(asyncio.create_task(self.monitor.publish_for_ever()).cancel)
             stack.callback(asyncio.create_task(sweep_for_ever(self.journal, self.settings.session_idle_s)).cancel)
             stack.callback(asyncio.create_task(self.access.keyring.keep_fresh()).cancel)
             yield

@@ -14,10 +14,9 @@ from pathlib import Path
 from redis import RedisError
 
 from envhost.errors import EnvhostError
-from envhost_store import workers
 from envhost_store.archive import AsyncArchive
 from envhost_store.journal import Journal
-from envhost_store.queue_names import EVALUATIONS, GRADES, TRAINING
+from envhost_store.workers import EVALUATIONS, GRADES, HEARTBEAT_S, TRAINING, WorkerInfo, announce, withdraw
 from envhost_worker.archiver import Archiver
 from envhost_worker.queues import JobQueue, connect
 from envhost_worker.settings import Settings
@@ -31,7 +30,7 @@ _QUEUED_AT_ONCE = 64
 _PAUSE_S = 0.25
 _PAUSE_AFTER_FAILURE_S = 1.0
 _RUNS_PAUSE_S = 1.0
-_HEARTBEAT_S = 5.0
+_TOUCH_EVERY_S = 5.0
 _DAY_S = 86_400
 _DELETED_AT_ONCE = 500
 
@@ -43,10 +42,9 @@ async def work(settings: Settings) -> None:
     run_capacity, name = _run_capacity(settings), uuid.uuid4().hex
     grades = JobQueue(redis, GRADES, _GRADING, settings.grade_runners)
     runs = {queue: JobQueue(redis, queue, _RUNNING, most) for queue, most in run_capacity.items() if most}
-    about = workers.WorkerInfo({GRADES: settings.grade_runners, **run_capacity})
-    announce = partial(asyncio.to_thread, workers.announce, redis, name, about)
+    about = WorkerInfo({GRADES: settings.grade_runners, **run_capacity})
     loops = [
-        _repeat("announce this worker", announce, workers.HEARTBEAT_S),
+        _repeat("announce this worker", partial(asyncio.to_thread, announce, redis, name, about), HEARTBEAT_S),
         _repeat("queue runs", partial(_queue_runs, archive, runs), _RUNS_PAUSE_S),
         _repeat("archive episodes", Archiver(journal, archive).drain, _PAUSE_S),
         _repeat("queue grades", partial(_queue_grades, archive, grades), _PAUSE_S),
@@ -56,7 +54,7 @@ async def work(settings: Settings) -> None:
         keep_s = settings.retention_days * _DAY_S
         loops.append(_repeat("delete old episodes", partial(_delete_old, archive, keep_s), min(keep_s, 60)))
     if settings.heartbeat_file:
-        loops.append(_repeat("touch the heartbeat file", partial(_touch, settings.heartbeat_file), _HEARTBEAT_S))
+        loops.append(_repeat("touch the heartbeat file", partial(_touch, settings.heartbeat_file), _TOUCH_EVERY_S))
     tasks = [asyncio.create_task(loop) for loop in loops]
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -68,7 +66,7 @@ async def work(settings: Settings) -> None:
     for queue in (grades, *runs.values()):
         queue.stop()
     with contextlib.suppress(RedisError):
-        workers.withdraw(redis, name)
+        withdraw(redis, name)
     archive.close()
     await journal.connection.close()
 

@@ -4,7 +4,7 @@ import time
 
 from sqlalchemy import func, literal, select
 
-from envhost_store import queue_names
+from envhost_store import workers
 from envhost_store.archive.database import Database
 from envhost_store.archive.entries import QueueCount
 from envhost_store.archive.episodes import Episodes
@@ -30,7 +30,7 @@ class Archive:
         """For monitoring: how many jobs wait, run and have lately failed, by the name of their queue."""
         now, grade, job = time.time(), GRADES.c, RUN_JOBS.c
         since = now - failed_within_s
-        their_queue = literal(queue_names.GRADES)
+        their_queue = literal(workers.GRADES)
         grades = select(their_queue, grade.status, func.count(), func.min(grade.due_at)).group_by(grade.status)
         its_run = (RUNS.c.run_id == job.run_id) & (RUNS.c.owner == job.owner)
         runs = select(job.queue, job.status, func.count(), func.min(job.due_at)).group_by(job.queue, job.status)
@@ -44,7 +44,7 @@ class Archive:
                 *connection.execute(runs.where(job.status.in_(("queued", "running", "stopping")))),
                 *connection.execute(failed_runs.where(job.status == "ended")),
             ]
-        counts = {queue: QueueCount() for queue in (queue_names.GRADES, queue_names.EVALUATIONS, queue_names.TRAINING)}
+        counts = {queue: QueueCount() for queue in (workers.GRADES, workers.EVALUATIONS, workers.TRAINING)}
         for queue, status, number, oldest in rows:
             count = counts.setdefault(queue, QueueCount())
             if status == "queued":

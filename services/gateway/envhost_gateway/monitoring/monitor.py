@@ -1,15 +1,12 @@
 """Publishes this gateway's metrics regularly, and reads the state of the whole service on request."""
 
 import asyncio
-import contextlib
 import time
-from collections.abc import AsyncIterator
 
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.monitoring.problems import unreachable
-from envhost_gateway.monitoring.publisher import REPORT_EVERY_S, MetricsPublisher
+from envhost_gateway.monitoring.reports import REPORT_EVERY_S, MetricsPublisher, Trends
 from envhost_gateway.monitoring.state import ServiceState, journal_state, or_none
-from envhost_gateway.monitoring.trends import Trends
 from envhost_store import workers
 from envhost_store.archive import AsyncArchive
 from envhost_store.journal.connection import Connection
@@ -29,14 +26,8 @@ class Monitor:
         self._reading: asyncio.Task[ServiceState] | None = None
         self._read_at = 0.0
 
-    @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        publishing = asyncio.create_task(self._publish_for_ever())
-        try:
-            yield
-        finally:
-            publishing.cancel()
-            await self._plain.close()
+    async def close(self) -> None:
+        await self._plain.close()
 
     async def state(self) -> ServiceState:
         """Read the service's state and update `trends`. Callers share one reading, made at most once a second."""
@@ -53,7 +44,7 @@ class Monitor:
         )
         return ServiceState(journal, alive, queues)
 
-    async def _publish_for_ever(self) -> None:
+    async def publish_for_ever(self) -> None:
         """All gateways publish at the same clock times, so that their reports cover the same intervals."""
         publisher = MetricsPublisher(self._core.meters)
         while True:

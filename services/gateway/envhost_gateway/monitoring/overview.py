@@ -6,9 +6,8 @@ from msgspec import Struct
 
 from envhost_backends.catalog import Catalog
 from envhost_gateway.monitoring.problems import HealthProblem, find_problems, unreachable
-from envhost_gateway.monitoring.publisher import REPORT_EVERY_S, Counts
+from envhost_gateway.monitoring.reports import REPORT_EVERY_S, Counts, Trends, quantile
 from envhost_gateway.monitoring.state import JournalState, ServiceState
-from envhost_gateway.monitoring.trends import Trends, quantile
 from envhost_store.archive.entries import QueueCount
 
 _MOST_POINTS = 60

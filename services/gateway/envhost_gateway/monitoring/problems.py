@@ -7,9 +7,9 @@ from typing import Literal
 from msgspec import Struct
 
 from envhost_backends.catalog import Catalog
-from envhost_gateway.monitoring.publisher import Counts, MetricsReport
+from envhost_gateway.monitoring.reports import Counts, MetricsReport
 from envhost_gateway.monitoring.state import JournalState, ServiceState
-from envhost_store.queue_names import EVALUATIONS, GRADES, TRAINING
+from envhost_store.workers import EVALUATIONS, GRADES, TRAINING
 
 _FULL_SHARE = 0.8
 _FAILED_SHARE = 0.01

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from envhost.errors import EnvhostError
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.monitoring.overview import Overview, overview
-from envhost_gateway.monitoring.publisher import KEEP_S, REPORT_EVERY_S
+from envhost_gateway.monitoring.reports import KEEP_S, REPORT_EVERY_S
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.web import gateway_of, reply
 

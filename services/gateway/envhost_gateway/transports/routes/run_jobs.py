@@ -17,7 +17,7 @@ from envhost_gateway.transports.web import admin_of, gateway_of, read_body, repl
 from envhost_store.archive.entries import Run, RunJob
 from envhost_store.journal.layout import LOCAL_OWNER
 from envhost_store.keys import KeyRequest
-from envhost_store.queue_names import EVALUATIONS, TRAINING
+from envhost_store.workers import EVALUATIONS, TRAINING
 
 router = APIRouter(prefix="/v1", tags=["runs"])
 

@@ -3,9 +3,10 @@
 The stream's key and field names stay fixed, since gateways of two releases may run together.
 """
 
+import contextlib
 import secrets
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import msgspec
@@ -16,7 +17,9 @@ from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S, Meter, Meters
 
 REPORT_EVERY_S = 5
 KEEP_S = 3600
-STREAM = "eh:pulse"
+_STREAM = "eh:pulse"
+_READ_AT_ONCE = 200
+_DEAD_AFTER_S = 3 * REPORT_EVERY_S
 
 
 class Counts(Struct, array_like=True, gc=False):
@@ -59,9 +62,6 @@ class MetricsReport(Struct, gc=False):
     unreachable: list[str] = field(name="silent")
 
 
-decode_report = msgspec.json.Decoder(MetricsReport).decode
-
-
 class MetricsPublisher:
     def __init__(self, meters: Meters) -> None:
         self._name = secrets.token_hex(4)
@@ -77,4 +77,58 @@ class MetricsPublisher:
             if now != earlier.get(env)
         }
         report = msgspec.json.encode(MetricsReport(self._name, at, by_env, unreachable))
-        await redis.xadd(STREAM, {"beat": report}, minid=int((time.time() - KEEP_S) * 1000))
+        await redis.xadd(_STREAM, {"beat": report}, minid=int((time.time() - KEEP_S) * 1000))
+
+
+class Trends:
+    """Sums the reports of all gateways. The stream is read only on request, and each report only once."""
+
+    def __init__(self) -> None:
+        self._cursor = "-"
+        self._counts: dict[int, dict[str, Counts]] = {}
+        self._latest: dict[str, MetricsReport] = {}
+
+    async def catch_up(self, redis: Any) -> None:
+        while entries := await redis.xrange(_STREAM, self._cursor, count=_READ_AT_ONCE):
+            for _, fields in entries:
+                with contextlib.suppress(msgspec.DecodeError, KeyError):  # Another release may have written it.
+                    self.add(msgspec.json.decode(fields[b"beat"], type=MetricsReport))
+            self._cursor = f"({entries[-1][0].decode()}"
+            if len(entries) < _READ_AT_ONCE:
+                break
+        now = time.time()
+        self._counts = {at: by_env for at, by_env in self._counts.items() if at > now - KEEP_S - 60}
+        self._latest = {name: report for name, report in self._latest.items() if report.at > now - _DEAD_AFTER_S}
+
+    def add(self, report: MetricsReport) -> None:
+        self._latest[report.gateway] = report
+        by_env = self._counts.setdefault(report.at, {})
+        for env, counts in report.by_env.items():
+            by_env.setdefault(env, Counts()).add(counts)
+
+    def gateways(self) -> list[MetricsReport]:
+        """The last report of each gateway that is alive."""
+        return list(self._latest.values())
+
+    def between(self, start: int, end: int) -> tuple[dict[str, Counts], int]:
+        """The counts by environment, and the seconds that have a report. Both ends must be times of reports."""
+        reports = [
+            self._counts[at] for at in range(start + REPORT_EVERY_S, end + 1, REPORT_EVERY_S) if at in self._counts
+        ]
+        sums: defaultdict[str, Counts] = defaultdict(Counts)
+        for by_env in reports:
+            for env, counts in by_env.items():
+                sums[env].add(counts)
+        return sums, len(reports) * REPORT_EVERY_S
+
+
+def quantile(latencies: list[int], share: float) -> float | None:
+    """In seconds, interpolated within its bucket as Prometheus does."""
+    rank, lower = share * sum(latencies), 0.0
+    if not rank:
+        return None
+    for upper, count in zip(LATENCY_BOUNDS_S, latencies, strict=False):
+        if rank <= count:
+            return lower + (upper - lower) * rank / count
+        rank, lower = rank - count, upper
+    return lower

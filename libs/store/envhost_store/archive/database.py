@@ -4,12 +4,12 @@ import contextlib
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy import Connection, Engine, Table, event, exc
+from sqlalchemy import Connection, Engine, Executable, Row, Table, event, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from envhost.errors import EnvhostError
@@ -18,7 +18,7 @@ MIGRATIONS = Path(__file__).parent / "migrations"
 _MIGRATION_LOCK = 0x656E76686F7374
 _BUSY_S = 15.0
 _ROWS_IN_A_STATEMENT = 32
-"""Each count of rows is another statement, and each connection keeps 128 of them prepared: long ones take 25 MiB."""
+"""Each row count makes a different statement. A connection caches 128 statements, and long ones would take 25 MiB."""
 _POSTGRES_TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 20_000, "keepalives_idle": 10}
 
 
@@ -43,6 +43,11 @@ class Database:
         self.migrate()
         with self._transaction("BEGIN IMMEDIATE") as connection:
             yield connection
+
+    def rows(self, query: Executable) -> Sequence[Row[Any]]:
+        """Run one query in a transaction of its own."""
+        with self.reading() as connection:
+            return connection.execute(query).all()
 
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An `INSERT` that takes `ON CONFLICT`."""

@@ -17,7 +17,7 @@ from envhost_gateway.transports.web import admin_of, gateway_of, read_body, repl
 from envhost_store.archive.entries import Run, RunJob
 from envhost_store.journal.layout import LOCAL_OWNER
 from envhost_store.keys import KeyRequest
-from envhost_store.queue_names import EVALUATIONS, TRAINING
+from envhost_store.workers import EVALUATIONS, TRAINING
 
 router = APIRouter(prefix="/v1", tags=["runs"])
 
@@ -40,14 +40,11 @@ class RunJobList(Struct):
     """How many jobs the live workers can run at once, by queue."""
 
 
-_new_runs = msgspec.json.Decoder(NewRun)
-
-
 @router.post("/run-jobs", **documented(NewRun, RunJob, 202))
 async def start_run(request: Request) -> Response:
     """Queue an evaluation or a training run. In `keys` mode a new key, named after the run, owns all that it makes."""
     caller = admin_of(request)
-    gateway, body = gateway_of(request), await read_body(request, _new_runs)
+    gateway, body = gateway_of(request), await read_body(request, NewRun)
     settings = parsing.read_object(body.settings, "settings", _SETTINGS_BYTES) | {"env": body.env}
     if body.env not in gateway.backends.names():
         raise EnvhostError("not_found", f"there is no environment {body.env!r}; GET /v1/envs lists them")
@@ -73,7 +70,7 @@ async def list_run_jobs(request: Request) -> Response:
     admin_of(request)
     gateway = gateway_of(request)
     jobs = await gateway.archive.run(lambda sql: sql.run_jobs.newest(_MOST_LISTED))
-    return reply(RunJobList(jobs, (await gateway.monitor.census()).runners))
+    return reply(RunJobList(jobs, (await gateway.monitor.state()).runners))
 
 
 @router.post("/run-jobs/{run_id}/stop", **documented(result=RunJob, status=202))

@@ -1,10 +1,10 @@
-"""The state of what all gateways share: the journal, the workers and the queues. A part that is away is None."""
+"""The state of what all gateways share: the journal, the workers and the queues. A part that is down is None."""
 
 import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from redis import exceptions
@@ -14,13 +14,9 @@ from envhost_store.archive.entries import QueueCount
 from envhost_store.journal import Journal, layout
 from envhost_store.workers import WorkerInfo
 
-if TYPE_CHECKING:
-    from envhost_store.archive.archive import Archive
-
 T = TypeVar("T")
 
-FAILED_WITHIN_S = 3600
-_AWAY = (EnvhostError, exceptions.RedisError, exceptions.RedisClusterException, OSError)
+_OUTAGES = (EnvhostError, exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 
 class JournalState(Struct):
@@ -34,7 +30,7 @@ class JournalState(Struct):
     durable: bool
 
 
-class Census(Struct):
+class ServiceState(Struct):
     journal: JournalState | None
     workers: list[WorkerInfo] | None
     queues: dict[str, QueueCount] | None
@@ -45,10 +41,10 @@ class Census(Struct):
         return dict(sum((Counter(worker.runners) for worker in self.workers or ()), Counter()))
 
 
-async def or_none(asking: Awaitable[T], patience_s: float) -> T | None:
+async def or_none(query: Awaitable[T], timeout_s: float) -> T | None:
     try:
-        return await asyncio.wait_for(asking, patience_s)
-    except _AWAY:
+        return await asyncio.wait_for(query, timeout_s)
+    except _OUTAGES:
         return None
 
 
@@ -76,11 +72,5 @@ async def _nodes(journal: Journal) -> list[dict[str, Any]]:
     if not journal.connection.is_cluster:
         return [await redis.info("memory", "persistence")]
     await redis.initialize()
-    asking = (redis.info("memory", "persistence", target_nodes=node) for node in redis.get_primaries())
-    return list(await asyncio.gather(*asking))
-
-
-def queue_counts(sql: "Archive") -> dict[str, QueueCount]:
-    from envhost_store.archive.backlog import count_jobs  # It loads SQLAlchemy, so not on the event loop.
-
-    return count_jobs(sql.database, FAILED_WITHIN_S)
+    query = (redis.info("memory", "persistence", target_nodes=node) for node in redis.get_primaries())
+    return list(await asyncio.gather(*query))

@@ -23,6 +23,7 @@ GROUPS = {
 
 LONGEST = (
     "torch",
+    "server/test_replica.py",
     "gateway/test_failures.py",
     "cli/test_install.py",
     "client/test_outages.py",

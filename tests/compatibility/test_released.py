@@ -3,21 +3,23 @@
 The archive of that package was made by `git archive --format=zip 112859c:libs/envhost envhost`.
 """
 
+import asyncio
 import json
 import os
 import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 
 from envhost import protocol
+from envhost_backends.replicas.discovery import Replicas
 from harness.calls import Native, ok, refused
-from harness.service import MOODY, Service, eventually, free_port, kill
+from harness.service import MOODY, Service, free_port, kill
 from harness.tools import ROOT
+from tests.support.backends import header_of, step
 from tests.support.watched import WATCHED, Watch
 
 RELEASED = ROOT / "tests" / "stored" / "envhost-112859c.zip"
@@ -76,16 +78,15 @@ def test_a_failing_step_costs_only_itself(service):
     refused(Native(service.http).step({"add": 13}), 422, "invalid")
 
 
-def test_waiting_steps_run_side_by_side_and_a_retry_joins(service, tmp_path):
+async def test_waiting_steps_run_side_by_side_and_a_repeat_joins(service, tmp_path):
     watch = Watch(tmp_path)
-    sessions = [Native(service.http, "watched", options=watch.options) for _ in range(4)]
-    with ThreadPoolExecutor(8) as threads:
-        sent = [threads.submit(each.step, {"do": "wait", "tag": each.id}, step=1) for each in sessions * 2]
-        watch.until_started(4)
-        eventually(lambda: all(each.running() for each in sent))
-        assert ok(Native(service.http, "watched", options=watch.options).step())["step"] == 1
+    async with Replicas([f"watched=127.0.0.1:{PORTS[WATCHED]}"], 120, outage_s=60).running() as found:
+        backend, headers = await found.find("watched"), [header_of(watch) for _ in range(4)]
+        sent = [step(backend, each, do="wait", tag=each.episode_id) for each in headers * 2]
+        await asyncio.to_thread(watch.until_started, 4)
+        assert await step(backend, header_of(watch)) == "stepped"
         watch.open()
-        assert [ok(each.result())["step"] for each in sent] == [1] * 8
+        assert await asyncio.gather(*sent) == ["stepped"] * 8
     assert set(watch.runs().values()) == {1}
 
 

@@ -8,21 +8,19 @@ import signal
 import subprocess
 import sys
 import tempfile
-import uuid
 
 import psutil
 import pytest
-from msgspec import Raw
 
-from envhost import EnvhostError, wire
+from envhost import wire
+from envhost.discovery import LoadError, load_environment
 from envhost_backends.replicas.discovery import Replicas
-from envhost_store.records import Header
 from harness.service import eventually, is_gone
 from harness.tools import ROOT
-from tests.support.watched import WATCHED, Watch
+from tests.support.backends import header_of, step
+from tests.support.watched import WATCHED, Threaded, Watch
 
 THREADED = WATCHED.replace(":Watched", ":Threaded")
-SEEDS = itertools.count()
 
 
 @contextlib.contextmanager
@@ -64,32 +62,6 @@ def watch(tmp_path):
     watch = Watch(tmp_path)
     yield watch
     watch.open()
-
-
-def header_of(watch, owner="ann", **options):
-    ids = {"episode_id": uuid.uuid4().hex, "owner": owner, "session_id": "s", "created_at": 0}
-    spec = {
-        "task": "watch",
-        "split": "train",
-        "seed": next(SEEDS),
-        "options": Raw(wire.encode(watch.options | options)),
-    }
-    return Header(env="watched", env_version="1", **ids, **spec)
-
-
-def step(backend, header, deadline_s=None, number=1, isolated=False, **action):
-    """A task whose result is "stepped", or the code of the error."""
-    key = Raw(wire.scenario_key(wire.encode(header.spec)))
-    request = wire.StepRequest(key, wire.EMPTY, Raw(wire.encode(action)), number)
-
-    async def outcome():
-        try:
-            await backend.ask(request, header.owner, header, deadline_s=deadline_s, isolated=isolated)
-        except EnvhostError as error:
-            return error.code
-        return "stepped"
-
-    return asyncio.create_task(outcome())
 
 
 def steps(backend, watch, count, tag="step", owner="ann", **action):
@@ -158,6 +130,52 @@ async def test_steps_go_on_while_every_core_spins(backend, watch):
             with contextlib.suppress(psutil.NoSuchProcess):
                 psutil.Process(each["pid"]).kill() if each["tag"].startswith("spin") else None
     assert await asyncio.gather(*spinning) == ["environment_failed"] * 2
+
+
+@pytest.mark.parametrize("do", ["compute", "delegate"])
+async def test_steps_that_wait_and_then_all_compute_take_turns_and_meet_their_deadline(backend, watch, do):
+    """Together they take 5 s of each core, which is more than their deadline."""
+    herd = steps(backend, watch, 24, do=f"wait {do}", seconds=0.4, deadline_s=4)
+    await in_thread(watch.until_started, 24)
+    watch.open()
+    assert await steps(backend, watch, 5, "another's", owner="bob") == ["stepped"] * 5
+    assert await herd == ["stepped"] * 24
+    assert set(watch.runs().values()) == {1}
+
+
+async def test_steps_that_wait_and_then_spin_are_paused_and_shut_out_no_other_owner(watch):
+    with replica("--processes", "1") as process:
+        async with backend_of(process) as backend:
+            herd = steps(backend, watch, 8, do="wait spin")
+            await in_thread(watch.until_started, 8)
+            spinners = list(map(psutil.Process, watch.processes()))
+            watch.open()
+            await in_thread(eventually, lambda: sum(each.status() == "stopped" for each in spinners) == 6)
+            assert await steps(backend, watch, 20, "another's", owner="bob") == ["stepped"] * 20
+            herd.cancel()
+
+
+async def test_an_environment_learns_how_its_own_child_ended_and_orphans_do_not_pile_up(watch):
+    with replica("--max-processes", "1") as process:
+        async with backend_of(process) as backend:
+            await steps(backend, watch, 1, do="leave")
+            await in_thread(eventually, lambda: is_gone(psutil.Process(watch.events("helper")[0]["child"])))
+            await steps(backend, watch, 1, do="leave")
+            for _ in range(64):
+                await steps(backend, watch, 1, do="orphan")
+            assert len(psutil.Process(*watch.processes()).children()) < 200
+    assert watch.events("helper")[1]["status"] == 7
+
+
+async def test_many_waiting_processes_keep_few_scenarios_beyond_the_budget(watch):
+    with replica("--scenario-cache-mb", "16") as process:
+        async with backend_of(process) as backend:
+            for _ in range(16):
+                headers = [header_of(watch, ballast=2 << 20) for _ in range(8)]
+                await asyncio.gather(*(step(backend, each, do="sleep", seconds=0.05) for each in headers))
+            at_fork = psutil.Process(process.pid).memory_info().rss
+            grown = [psutil.Process(pid).memory_info().rss - at_fork for pid in watch.processes()]
+    assert sum(grown) < (16 + 8 * len(grown)) << 20
 
 
 async def test_a_step_that_ends_its_process_runs_twice_and_those_of_its_batch_once(backend, watch, tmp_path):
@@ -313,12 +331,33 @@ async def test_an_environment_with_threads_waits_in_fewer_processes(threaded, wa
 async def test_a_thread_is_not_blamed_for_its_neighbour(watch, do, code):
     with replica("--processes", "1", target=THREADED) as process:
         async with backend_of(process) as backend:
-            innocent = step(backend, header_of(watch), deadline_s=1.5, tag="innocent", do="wait")
+            # In the second case, the innocent step's deadline is the one that passes.
+            innocent = step(backend, header_of(watch), 4 if do == "spin_in_c" else None, tag="innocent", do="wait")
             await in_thread(watch.until_started, 1)
-            guilty = step(backend, header_of(watch), deadline_s=2, tag="guilty", do=do)
+            guilty = step(backend, header_of(watch), deadline_s=4, tag="guilty", do=do)
             await in_thread(eventually, lambda: watch.runs()["innocent"] == 2)
             watch.open()
             assert await asyncio.gather(innocent, guilty) == ["stepped", code]
+
+
+async def test_threads_that_pass_their_deadline_fail_once_and_their_neighbour_finishes(watch, tmp_path):
+    neighbour = Watch(tmp_path)
+    with replica("--max-processes", "1", target=THREADED) as process:
+        async with backend_of(process) as backend:
+            calm = step(backend, header_of(neighbour), do="block")
+            await in_thread(neighbour.until_started, 1)
+            assert await steps(backend, watch, 4, do="sleep", seconds=600, deadline_s=1) == ["environment_timeout"] * 4
+            await in_thread((neighbour.folder / "pipe").write_text, "")
+            assert await calm == "stepped"
+            await in_thread(eventually, lambda: not psutil.pid_exists(*watch.processes()))
+    assert {*watch.runs().values(), *neighbour.runs().values()} == {1}
+
+
+@pytest.mark.parametrize("value", [0, "8", True, 2000])
+def test_a_bad_count_of_threads_is_refused_by_name(monkeypatch, value):
+    monkeypatch.setattr(Threaded, "steps_per_process", value)
+    with pytest.raises(LoadError, match="steps_per_process must be a whole number"):
+        load_environment(THREADED)
 
 
 @pytest.mark.parametrize("value", ["0", "-1", "two"])

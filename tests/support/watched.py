@@ -47,7 +47,8 @@ class Watched(Environment[tuple, Count, Action, Count]):
 
     def scenario(self, setup):
         note(setup.options.folder, "scenario", str(setup.seed))
-        time.sleep(setup.options.reset_s)
+        if setup.options.reset_s:
+            time.sleep(setup.options.reset_s)
         return setup.options.folder, b"x" * setup.options.ballast
 
     def reset(self, scenario):
@@ -68,6 +69,10 @@ class Watched(Environment[tuple, Count, Action, Count]):
     def _wait(self, folder, action):
         while not Path(folder, "open").exists():
             time.sleep(0.05)
+
+    def _block(self, folder, action):
+        """Wait without ever waking, until somebody writes to the pipe."""
+        Path(folder, "pipe").read_text()
 
     def _sleep(self, folder, action):
         time.sleep(action.seconds)
@@ -100,6 +105,17 @@ class Watched(Environment[tuple, Count, Action, Count]):
     def _signal(self, folder, action):
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
 
+    def _leave(self, folder, action):
+        """Keep a helper that exits with 7 after the step, or else write down how the last one ended."""
+        if helper := vars(self).pop("helper", None):
+            note(folder, "helper", action.tag, status=helper.wait())
+        else:
+            self.helper = subprocess.Popen(["sh", "-c", "exit 7"])
+            note(folder, "helper", action.tag, child=self.helper.pid)
+
+    def _orphan(self, folder, action):
+        subprocess.run("true & true & true & true &", shell=True, check=True)
+
     def _spawn(self, folder, action):
         """An ordinary child, one in a session of its own, and a daemon whose parent has exited."""
         for session in (False, True):
@@ -109,7 +125,7 @@ class Watched(Environment[tuple, Count, Action, Count]):
 
 
 class Threaded(Watched):
-    threads = 8
+    steps_per_process = 8
 
 
 class Watch:
@@ -119,6 +135,7 @@ class Watch:
         self.folder = parent / uuid.uuid4().hex
         self.folder.mkdir()
         (self.folder / "events").touch()
+        os.mkfifo(self.folder / "pipe")
         self.options = {"folder": str(self.folder)}
 
     def events(self, kind=None):

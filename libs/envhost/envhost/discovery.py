@@ -105,4 +105,6 @@ def _make(path: str) -> AnyEnvironment:
         raise LoadError(f"{path} lacks {', '.join(missing)}")
     if issubclass(kind.action_type, RootModel) or issubclass(kind.observation_type, RootModel):
         raise LoadError(f"{path}'s action and observation must be models with fields, not RootModels")
+    if type(kind.steps_per_process) is not int or not 1 <= kind.steps_per_process <= 1024:
+        raise LoadError(f"{path}'s steps_per_process must be a whole number from 1 to 1,024")
     return kind()

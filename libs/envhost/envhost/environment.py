@@ -116,10 +116,10 @@ class Environment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
     """No episode is longer, whatever its options. The host cuts one that is, with the lowest score."""
     cheat_limit: ClassVar[float] = 0.25
     """No cheat may average a higher score."""
-    threads: ClassVar[int] = 1
+    steps_per_process: ClassVar[int] = 1
     """How many steps one process may run at once. With 1, they run one at a time on its main thread.
 
-    Raise it if steps mostly wait and the code is thread-safe, so that they need fewer processes.
+    With more, each runs on a thread. That needs fewer processes if steps mostly wait, and needs thread-safe code.
     """
 
     options_type: ClassVar[type[BaseModel]] = Model

@@ -66,11 +66,11 @@ def starved_s(pid: int) -> float:
     return int(words[1]) / 1e9 if words else 0.0
 
 
-def kill_tree(pid: int) -> None:
-    """Kill a process, its process group and all its descendants."""
+def signal_tree(pid: int, signal_number: int = signal.SIGKILL) -> None:
+    """Signal a process, its process group and all its descendants."""
     for kill, target in [*((os.kill, each) for each in _tree(pid)), (os.killpg, pid)]:
         with contextlib.suppress(OSError):
-            kill(target, signal.SIGKILL)
+            kill(target, signal_number)
 
 
 def reap() -> list[int]:
@@ -86,6 +86,6 @@ def kill_descendants() -> None:
     """Kill all the descendants of this process, and wait until they are gone."""
     while left := children(os.getpid()):
         for child in left:
-            kill_tree(child)
+            signal_tree(child)
         os.waitpid(left[0], 0)
         reap()

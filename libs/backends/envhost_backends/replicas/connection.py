@@ -16,7 +16,9 @@ Address = str | tuple[str, int]
 PING_EVERY_S = 2.0
 MISSED_PINGS = 4
 """A replica answers pings whatever its steps do, so one that misses this many in a row is frozen or cut off."""
-_GATHER_S = 0.004
+_GATHER_S = 0.0005
+"""For how long calls may gather, for each call that was open when the last frame left."""
+_LONGEST_GATHER_S = 0.01
 
 
 class Connection(ABC):
@@ -109,7 +111,8 @@ class ReplicaConnection(Connection, asyncio.Protocol):
             self._open_at_flush = sys.maxsize
             self._loop.call_soon(self._flush)
         elif len(self._unsent) == 1:
-            self._timer = self._loop.call_later(_GATHER_S, self._flush)
+            gather_s = min(_GATHER_S * self._open_at_flush, _LONGEST_GATHER_S)
+            self._timer = self._loop.call_later(gather_s, self._flush)
 
     def _flush(self) -> None:
         if self._timer:

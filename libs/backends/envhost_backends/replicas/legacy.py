@@ -24,6 +24,7 @@ class LegacyConnection(Connection):
     def __init__(self, address: Address, description: Description, deadline_s: float, greeting: bytes) -> None:
         super().__init__(address, description, deadline_s)
         self._greeting = greeting
+        self._is_leaving = False
         self._runs: dict[object, asyncio.Task[wire.Answer]] = {}
         self._calls: dict[Call, asyncio.Task[wire.Answer]] = {}
         self._turns: defaultdict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_PROCESSES))
@@ -54,21 +55,26 @@ class LegacyConnection(Connection):
     def _ping(self) -> None:
         if len(self._idle) > 1 and not self._calls:
             self._idle.popitem()[0][1].transport.abort()
-        self.send(Call(wire.AuditRequest("ping"), "", None, lambda _: None, isolated=True))
+        if not self._is_leaving:
+            self.send(Call(wire.AuditRequest("ping"), "", None, lambda _: None, isolated=True))
 
     def _ended(self, call: Call, run: asyncio.Task[wire.Answer]) -> None:
-        if not run.cancelled() and run.exception():
-            self._lost.set()
-        elif self._calls.pop(call, None):
+        if self._calls.pop(call, None) and not run.cancelled():
             self._on_answer(self, call, run.result())
+        if self._is_leaving and not self._calls:
+            self._lost.set()
 
     async def _run(self, call: Call) -> wire.Answer:
-        """Raises `OSError` if the replica has gone. A call whose process dies is run once more."""
+        """A call whose process dies is run once more."""
         name, deadline_s = self.description.name, call.deadline_s or self._deadline_s
         failure = wire.Failure("environment_failed", f"{name}'s process ended during this request")
         async with self._turns[call.owner, call.isolated]:
             for _ in range(2):
-                socket = await self._socket_for(call)
+                try:
+                    socket = await self._socket_for(call)
+                except OSError:  # It is stopping or has gone. The calls that it has begun may still finish.
+                    self._is_leaving = True
+                    return wire.Declined()
                 try:
                     async with asyncio.timeout(deadline_s):
                         answer = await _exchange(socket, call)

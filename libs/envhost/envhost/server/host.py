@@ -173,7 +173,7 @@ def _encoded(metadata: dict[str, Any]) -> Raw:
 
 def _finite(text: bytes) -> bytes:
     """Refuse JSON that holds NaN or an infinity. It is parsed only if one of those words occurs in it."""
-    if b"NaN" in text or b"Infinity" in text:
+    if text.find(b"NaN") >= 0 or text.find(b"Infinity") >= 0:
         try:
             msgspec.json.decode(text, type=Raw)
         except msgspec.DecodeError:

@@ -1,8 +1,9 @@
 """The dispatcher's side of its step processes: it forks them, sends them batches, recalls those, and kills them."""
 
 import gc
-import logging
+import math
 import os
+import signal
 import socket
 from collections.abc import Callable
 from enum import Enum, auto
@@ -19,7 +20,8 @@ from envhost.server.settings import Settings
 from envhost.server.step_process import BatchProgress, Result
 from envhost.server.stream import Stream
 
-log = logging.getLogger(__name__)
+_STARVED_DISCOUNT = 0.75
+"""This share of the time that a job spends waiting for a core does not count towards its deadline."""
 
 
 class Activity(Enum):
@@ -27,6 +29,8 @@ class Activity(Enum):
     COMPUTING = auto()
     """It has been sent jobs, and was not seen to wait at the last check."""
     WAITING = auto()
+    PAUSED = auto()
+    """It woke up to compute when no core was free, and has been stopped until one is."""
     KILLED = auto()
 
 
@@ -45,11 +49,13 @@ class StepProcess:
         self.kind: object = None
         """The kind of its jobs, as far as their likely duration goes."""
         self.jobs: dict[int, Job] = {}
-        self.used_at = self.checked_at = self.check_at = self.starved_s = 0.0
+        self.is_doomed = False
+        """One of its threads has passed a deadline, so it takes no more jobs and is killed when the others end."""
+        self.used_at = self.checked_at = self.check_at = self._starved_s = 0.0
 
     def has_room(self, owner: str) -> bool:
         if self.activity is Activity.WAITING:
-            return len(self.jobs) < self.threads and self.owner == owner
+            return len(self.jobs) < self.threads and self.owner == owner and not self.is_doomed
         return self.activity is Activity.IDLE
 
     def send(self, jobs: list[Job]) -> None:
@@ -66,10 +72,31 @@ class StepProcess:
         unbegun = [self.jobs.popitem()[1] for _ in range(self.progress.take_tickets(len(self.jobs)))]
         return self.progress.published(len(self.jobs) - 1), unbegun[::-1]
 
+    def observe(self, now: float) -> None:
+        """Find out whether it computes or waits, and for how long the machine has kept it waiting for a core."""
+        is_computing = bool(self.stream.unsent) or processes.is_computing(self.pid)
+        self.activity = Activity.COMPUTING if is_computing else Activity.WAITING
+        before, self._starved_s = self._starved_s, processes.starved_s(self.pid)
+        self._extend_deadlines(_STARVED_DISCOUNT * min(self._starved_s - before, now - self.checked_at), now)
+
+    def pause(self) -> None:
+        self.activity, self.check_at = Activity.PAUSED, math.inf
+        processes.signal_tree(self.pid, signal.SIGSTOP)
+
+    def resume(self, now: float) -> None:
+        self.activity, self.check_at = Activity.COMPUTING, now + 0.001
+        self._extend_deadlines(now - self.checked_at, now)
+        processes.signal_tree(self.pid, signal.SIGCONT)
+
     def kill(self) -> None:
         if self.activity is not Activity.KILLED:
-            self.activity = Activity.KILLED
-            processes.kill_tree(self.pid)
+            self.activity, self.check_at = Activity.KILLED, math.inf
+            processes.signal_tree(self.pid)
+
+    def _extend_deadlines(self, by_s: float, now: float) -> None:
+        self.checked_at = now
+        for job in self.jobs.values():
+            job.started_at += by_s
 
 
 class ProcessPool:
@@ -86,7 +113,7 @@ class ProcessPool:
         """Fork a process, or return None if there are as many as there may be."""
         if not self._free_slots:
             return None
-        threads, parent = 1 if isolated else self._env.threads, os.getpid()
+        threads, parent = 1 if isolated else self._env.steps_per_process, os.getpid()
         progress, (ours, theirs) = BatchProgress(), socket.socketpair()
         with theirs:
             try:
@@ -117,7 +144,7 @@ class ProcessPool:
             self._memory.clear(process.slot)
             self._free_slots.append(process.slot)
         for orphan in set(processes.children(os.getpid())) - self.processes.keys():
-            processes.kill_tree(orphan)
+            processes.signal_tree(orphan)
 
     def _prepare_child(self, dispatchers_end: socket.socket) -> Host:
         """In a new process, let go of what belongs to the dispatcher and to the other processes."""

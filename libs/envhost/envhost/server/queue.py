@@ -35,6 +35,10 @@ class Job:
     """How many processes have died while they ran it."""
 
     @property
+    def due_at(self) -> float:
+        return self.started_at + self.call.deadline_s
+
+    @property
     def weight(self) -> int:
         return 1 + (len(self.call.request) + len(self.call.spec)) // _CALL_BYTES
 

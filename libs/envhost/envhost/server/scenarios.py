@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from envhost.processes import read_words
 
 _MOST = 16_384
-_FEWEST = 16
+_FEWEST = 2
 _ENDED = 64
 
 

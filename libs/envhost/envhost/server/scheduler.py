@@ -1,16 +1,17 @@
 """Decides when each job starts and in which process, and stops one that passes its deadline.
 
 Processes that compute are limited to one for each core. A process whose step is waiting does not count, so another may
-start in its place. A job runs again only if its process died.
+start in its place. If too many then wake up to compute, the excess is paused. A job runs again only if its process
+died.
 """
 
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from time import monotonic
-from typing import NamedTuple
 
-from envhost import processes, wire
+from envhost import wire
 from envhost.recent import Recent
 from envhost.server.pool import Activity, ProcessPool, StepProcess
 from envhost.server.queue import FairQueue, Job, has_share
@@ -19,24 +20,26 @@ from envhost.server.step_process import Result
 
 log = logging.getLogger(__name__)
 
-_BATCH_S = 0.01
+_BATCH_S = 0.025
 """A batch is sized to take less than this. After that, its jobs that have not begun go back to the queue."""
 _LARGEST_BATCH = 256
 _FIRST_CHECK_S = 0.0002
-"""How soon a job that will probably wait is checked, so that the next one can start in its place."""
+"""How soon a job is checked if others of its kind have lately waited, so that the next can start in its place."""
 _LONG_S = 2.0
 """A job that has computed for this long may never end, so one more process may compute beside such jobs."""
 _CHEAP_SCENARIO_S = 0.0001
 """A scenario that is built in less time is not worth waiting for a process that has it cached."""
-_STARVED_DISCOUNT = 0.75
-"""This share of the time that a job spends waiting for a core does not count towards its deadline."""
 _IDLE_S = 60.0
 _ANY, _ISOLATED = "any process", "an isolated process"
 
 
-class _Pace(NamedTuple):
-    batch_size: int
-    waits: bool
+@dataclass(slots=True)
+class _Pace:
+    """How one kind of job has gone lately. An owner's steps are one kind, and its other calls another."""
+
+    each_s: float = math.inf
+    """How long each of the last ones computed. It is infinite if the last one waited."""
+    waited_at: float = -math.inf
 
 
 class Scheduler:
@@ -51,10 +54,10 @@ class Scheduler:
         self._finish = finish
         self._idle: dict[StepProcess, None] = {}
         """In the order in which they became idle."""
+        self._paused: dict[StepProcess, None] = {}
         self._homes = Recent[str, tuple[StepProcess, float]](100_000)
         """For each episode, the process that has its scenario, and for how long a job should wait for that process."""
         self._paces = Recent[object, _Pace](1000)
-        """For each owner, how its steps went lately, and how its other calls did."""
         self._fork_again_at = 0.0
 
     def submit(self, job: Job, now: float) -> None:
@@ -76,6 +79,10 @@ class Scheduler:
         now = monotonic()
         for process in [each for each in self.busy if each.check_at <= now]:
             self._check(process, now)
+        for process in list(self._paused):
+            if process.activity is Activity.PAUSED and self._may_compute(process.owner, now):
+                del self._paused[process]
+                process.resume(now)
         wake_at = math.inf
         while may_start and (wake_at := self._start_next(monotonic())) == 0:
             pass
@@ -97,6 +104,7 @@ class Scheduler:
         process.jobs.clear()
         self.busy.discard(process)
         self._idle.pop(process, None)
+        self._paused.pop(process, None)
 
     def _start_next(self, now: float) -> float:
         """Start one batch and return 0, or else return the time at which one could start by waiting alone.
@@ -108,38 +116,42 @@ class Scheduler:
         for owner, backlog in self.queue.backlogs.items():
             if not self._may_compute(owner, now):
                 continue
+            own = sum(each.owner == owner for each in self.busy)
+            if not has_share(own, len(self.busy), self._settings.max_processes):
+                lines = [line for line in backlog.lines.values() if not line[0].isolated]
+                if lines and (process := self._with_free_thread(owner)):
+                    return self._start(process, lines[0][0], now)
+                continue
             for job in sorted((line[0] for line in backlog.lines.values()), key=lambda job: _precedence(job, now)):
-                if isinstance(job.home, StepProcess) and self._may_use(job.home, owner):
+                if isinstance(job.home, StepProcess) and job.home.has_room(owner):
                     return self._start(job.home, job, now)
                 if now < (movable_at := job.queued_at + job.patience_s):
                     wake_at = min(wake_at, movable_at)
                 elif process := self._any_process(job, now):
                     return self._start(process, job, now)
+                else:
+                    break
         return wake_at
 
-    def _may_compute(self, owner: str, now: float) -> bool:
-        """When all cores are taken, an owner still gets a process if it has none, or has only long jobs."""
-        cores = self._settings.processes
+    def _computing(self, owner: str) -> tuple[int, list[StepProcess]]:
+        """How many processes are computing, and which of them are the owner's."""
         computing = [each for each in self.busy if each.activity is Activity.COMPUTING]
-        if len(computing) < cores:
-            return True
-        own = [each for each in computing if each.owner == owner]
+        return len(computing), [each for each in computing if each.owner == owner]
+
+    def _may_compute(self, owner: str, now: float) -> bool:
+        """When all cores are taken, an owner still gets a process if it has none, or one more if its jobs are long."""
+        total, own = self._computing(owner)
         are_long = all(job.started_at < now - _LONG_S for each in own for job in each.jobs.values())
-        return are_long and len(own) <= cores and len(computing) <= 2 * cores
+        return total < self._settings.processes or (are_long and len(own) <= self._settings.processes)
 
-    def _may_use(self, process: StepProcess, owner: str) -> bool:
-        return process.has_room(owner) and (process in self.busy or self._has_share_of_processes(owner))
-
-    def _has_share_of_processes(self, owner: str) -> bool:
-        return has_share(sum(each.owner == owner for each in self.busy), len(self.busy), self._settings.max_processes)
+    def _with_free_thread(self, owner: str) -> StepProcess | None:
+        return next((each for each in self.busy if each.has_room(owner)), None)
 
     def _any_process(self, job: Job, now: float) -> StepProcess | None:
         """A process with a free thread, or the one that was idle last, or a new one."""
         owner = job.call.owner
-        if not job.isolated and (shared := next((each for each in self.busy if each.has_room(owner)), None)):
+        if not job.isolated and (shared := self._with_free_thread(owner)):
             return shared
-        if not self._has_share_of_processes(owner):
-            return None
         for process in reversed(self._idle):
             if process.isolated == job.isolated and process.has_room(owner):
                 return process
@@ -157,29 +169,37 @@ class Scheduler:
 
     def _start(self, process: StepProcess, first: Job, now: float) -> float:
         process.kind = first.call.owner, first.call.joinable
-        pace = self._paces.get(process.kind) or _Pace(1, waits=True)
-        size = pace.batch_size if first.home is _ANY else 1
-        if first.home is process and not pace.waits:  # These jobs would wait for this process anyway.
+        pace = self._pace(process)
+        size = min(max(int(_BATCH_S / 2 / pace.each_s), 1), _LARGEST_BATCH) if first.home is _ANY else 1
+        if first.home is process and pace.each_s < math.inf:  # These jobs would wait for this process anyway.
             size = _LARGEST_BATCH
         jobs = self.queue.take(first, size if process.threads == 1 else min(size, process.threads - len(process.jobs)))
         for job in jobs:
             job.started_at = now
         process.send(jobs)
         process.used_at = process.checked_at = now
-        process.check_at = now + (_FIRST_CHECK_S if pace.waits else _BATCH_S)
+        process.check_at = now + (_FIRST_CHECK_S if now < pace.waited_at + 1 else _BATCH_S / 2)
         self._idle.pop(process, None)
         self.busy.add(process)
         return 0
+
+    def _pace(self, process: StepProcess) -> _Pace:
+        pace = self._paces.get(process.kind) or _Pace()
+        self._paces.put(process.kind, pace)
+        return pace
 
     def _take_results(self, process: StepProcess, results: list[Result]) -> None:
         now = monotonic()
         if process.threads == 1 and len(results) < len(process.jobs):  # They were too large for one batch.
             self._recall(process)
-        size = int(_BATCH_S / 2 * len(results) / max(now - process.used_at, 1e-6))
-        waits = process.activity is Activity.WAITING
-        self._paces.put(process.kind, _Pace(min(max(size, 1), _LARGEST_BATCH), waits))
+        if process.activity is Activity.COMPUTING:
+            self._pace(process).each_s = max(now - process.used_at, 1e-6) / len(results)
         self._deliver(process, results)
-        if not process.jobs and process.activity is not Activity.KILLED:
+        if process.is_doomed and not process.jobs:
+            process.kill()
+        elif not process.jobs and process.activity is not Activity.KILLED:
+            if self._paused.pop(process, False) is None:  # It had finished just before it was paused.
+                process.resume(now)
             process.activity, process.used_at = Activity.IDLE, now
             self.busy.discard(process)
             self._idle[process] = None
@@ -202,28 +222,29 @@ class Scheduler:
 
     def _check(self, process: StepProcess, now: float) -> None:
         """Find out whether a busy process computes or waits, and enforce its jobs' deadlines."""
-        process.check_at = math.inf
-        if process.activity is Activity.KILLED:
-            return
-        is_computing = bool(process.stream.unsent) or processes.is_computing(process.pid)
-        process.activity = Activity.COMPUTING if is_computing else Activity.WAITING
-        starved_s, process.starved_s = process.starved_s, processes.starved_s(process.pid)
-        for job in process.jobs.values():
-            job.started_at += _STARVED_DISCOUNT * min(process.starved_s - starved_s, now - process.checked_at)
-        self._recall(process)
+        process.observe(now)
+        age, is_computing = now - process.used_at, process.activity is Activity.COMPUTING
         if not is_computing:
-            self._paces.put(process.kind, _Pace(1, waits=True))
-        first_due = min(process.jobs.values(), key=_due_at)
-        if _due_at(first_due) > now:
-            age = now - process.used_at
-            pause = min(age, 0.025) if is_computing else min(max(age, 0.025), 0.25)
-            process.checked_at, process.check_at = now, min(now + pause, _due_at(first_due))
-            return
-        process.kill()
-        if len(process.jobs) == 1 or not is_computing:  # Otherwise another thread may have held the interpreter.
-            del process.jobs[first_due.call.id]
-            stopped = f"{self._name} gave no answer in {first_due.call.deadline_s:g} s and was stopped"
-            self._fail(first_due, "environment_timeout", stopped)
+            pace = self._pace(process)
+            pace.each_s, pace.waited_at = math.inf, now
+        is_excess = is_computing and len(self._computing(process.owner)[1]) > self._settings.processes + 1
+        if is_excess or not is_computing or age > _BATCH_S:
+            self._recall(process)
+        overdue = [job for job in process.jobs.values() if job.due_at <= now]
+        if overdue and is_computing and len(process.jobs) > 1:  # Any thread may be holding the interpreter.
+            return process.kill()
+        for job in overdue:
+            process.is_doomed = True
+            stopped = f"{self._name} gave no answer in {job.call.deadline_s:g} s and was stopped"
+            self._fail(process.jobs.pop(job.call.id), "environment_timeout", stopped)
+        if not process.jobs:
+            return process.kill()
+        if is_excess:
+            self._paused[process] = None
+            return process.pause()
+        pause_s = min(age, 0.025) if is_computing else min(max(age, 0.025), 0.25)
+        process.check_at = min(now + pause_s, *(job.due_at for job in process.jobs.values()))
+        return None
 
     def _retire(self, process: StepProcess, now: float) -> None:
         """End a process that has been idle for long, but keep one for each core, with their scenarios."""
@@ -241,7 +262,3 @@ def _precedence(job: Job, now: float) -> tuple[bool, float]:
     home = job.home
     is_home_free_soon = isinstance(home, StepProcess) and home.jobs and now < home.used_at + job.patience_s
     return bool(is_home_free_soon), job.queued_at
-
-
-def _due_at(job: Job) -> float:
-    return job.started_at + job.call.deadline_s

@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 from dataclasses import dataclass, fields
+from functools import partial
 
 from envhost.processes import read_words
 
@@ -37,11 +38,12 @@ class Settings:
 def add_flags(parser: argparse.ArgumentParser) -> None:
     for field in fields(Settings):
         variable = f"ENVHOST_{field.name.upper()}"
-        flag, default = f"--{field.name.replace('_', '-')}", os.environ.get(variable) or field.default
-        parser.add_argument(flag, type=_count, default=default, metavar="N", help=f"or {variable}; now {default}")
+        default = os.environ.get(variable) or field.default
+        flag, count = f"--{field.name.replace('_', '-')}", partial(_count, variable)
+        parser.add_argument(flag, type=count, default=default, metavar="N", help=f"or {variable}; now {default}")
 
 
-def _count(text: str) -> int:
+def _count(variable: str, text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= 1 << 20):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {1 << 20:,}")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {1 << 20:,}, as {variable} must be")
     return int(text)

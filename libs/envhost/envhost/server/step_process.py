@@ -8,6 +8,7 @@ turns out to be slow, the dispatcher must get the others back without the help o
 - Before the process takes a ticket, it copies its last result to shared memory, where the dispatcher can read it.
 """
 
+import itertools
 import logging
 import mmap
 import os
@@ -102,10 +103,13 @@ class _Runner:
         self._progress = progress
         self._threads = ThreadPoolExecutor(threads) if threads > 1 else None
         self._on_threads: set[int] = set()
+        self._batches = itertools.count(1)
         self._sending = threading.Lock()
 
     def run(self, batch: list[protocol.Call]) -> None:
-        if not self._on_threads:  # Otherwise this could take an exit status that a running step is waiting for.
+        # Adopted orphans must be reaped. That also takes the exit statuses of the environment's own children, so it is
+        # done only when many have piled up, and never while a step is running.
+        if next(self._batches) % 32 == 0 and not self._on_threads and len(processes.children(os.getpid())) > 64:
             processes.reap()
         if self._threads:
             self._on_threads.update(call.id for call in batch)

@@ -20,7 +20,7 @@ from envhost.environment import AnyEnvironment
 from envhost.recent import Recent
 from envhost.server import audit
 from envhost.server.pool import ProcessPool
-from envhost.server.queue import Job
+from envhost.server.queue import CALL_BYTES, Job
 from envhost.server.scheduler import Scheduler
 from envhost.server.settings import Settings
 from envhost.server.stream import Stream
@@ -145,7 +145,8 @@ class Dispatcher:
             caller.reply(callers_id, self._queue_is_full)
         else:
             self._waiting_for[key] = [(caller, callers_id)]
-            self._scheduler.submit(job := Job(call, call.isolated), now)
+            job = Job(call, call.isolated, weight=1 + (len(call.request) + len(call.spec)) // CALL_BYTES)
+            self._scheduler.submit(job, now)
             if call.isolated:
                 caller.isolated_jobs[callers_id] = job
 

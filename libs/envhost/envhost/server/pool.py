@@ -73,8 +73,13 @@ class StepProcess:
         return self.progress.published(len(self.jobs) - 1), unbegun[::-1]
 
     def observe(self, now: float) -> None:
-        """Find out whether it computes or waits, and for how long the machine has kept it waiting for a core."""
-        is_computing = bool(self.stream.unsent) or processes.is_computing(self.pid)
+        """Find out whether it computes or waits, and for how long the machine has kept it waiting for a core.
+
+        A process that has just sent its results waits too, so those are read first, and may leave it idle.
+        """
+        is_computing = bool(self.stream.unsent) or processes.is_computing(self.pid) or self.stream.read()
+        if self.activity in (Activity.IDLE, Activity.KILLED):
+            return
         self.activity = Activity.COMPUTING if is_computing else Activity.WAITING
         before, self._starved_s = self._starved_s, processes.starved_s(self.pid)
         self._extend_deadlines(_STARVED_DISCOUNT * min(self._starved_s - before, now - self.checked_at), now)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from envhost import protocol
 
-_CALL_BYTES = 16 << 10
+CALL_BYTES = 16 << 10
 """A call counts as one for each so many bytes, so the bound on calls also bounds their memory."""
 
 
@@ -25,6 +25,8 @@ class Job:
 
     call: protocol.Call
     isolated: bool
+    weight: int
+    """For how many calls it counts in the queue."""
     home: Hashable = None
     """The process that has its scenario, or else a kind of process. An owner's jobs wait in one line for each home."""
     queued_at: float = 0.0
@@ -37,10 +39,6 @@ class Job:
     @property
     def due_at(self) -> float:
         return self.started_at + self.call.deadline_s
-
-    @property
-    def weight(self) -> int:
-        return 1 + (len(self.call.request) + len(self.call.spec)) // _CALL_BYTES
 
 
 @dataclass(slots=True)
@@ -66,8 +64,8 @@ class FairQueue:
         backlog = self.backlogs.get(job.call.owner) or self.backlogs.setdefault(job.call.owner, Backlog())
         line = backlog.lines.get(job.home) or backlog.lines.setdefault(job.home, deque())
         (line.appendleft if at_front else line.append)(job)
-        backlog.weight += (weight := job.weight)
-        self._weight += weight
+        backlog.weight += job.weight
+        self._weight += job.weight
 
     def take(self, first: Job, most: int) -> list[Job]:
         """Remove a job, and more from the front of its line, and send their owner to the back of the turn order."""
@@ -75,7 +73,7 @@ class FairQueue:
         line = backlog.lines[first.home]
         line.remove(first)
         jobs, weight = [first], first.weight
-        while line and len(jobs) < most and weight - len(jobs) < protocol.FULL_FRAME_BYTES // _CALL_BYTES:
+        while line and len(jobs) < most and weight - len(jobs) < protocol.FULL_FRAME_BYTES // CALL_BYTES:
             jobs.append(job := line.popleft())
             weight += job.weight
         if not line:

@@ -223,6 +223,8 @@ class Scheduler:
     def _check(self, process: StepProcess, now: float) -> None:
         """Find out whether a busy process computes or waits, and enforce its jobs' deadlines."""
         process.observe(now)
+        if process.activity in (Activity.IDLE, Activity.KILLED):
+            return None
         age, is_computing = now - process.used_at, process.activity is Activity.COMPUTING
         if not is_computing:
             pace = self._pace(process)

@@ -15,7 +15,7 @@ from harness.service import COUNTER, MOODY, Service, eventually, is_gone, kill
 WITHOUT_PATIENCE = """
 from unittest import mock
 from envhost_cli.main import main
-with mock.patch("envhost_cli.local.place._LOCK_PATIENCE_S", 0.1):
+with mock.patch("envhost_cli.local.resources._LOCK_PATIENCE_S", 0.1):
     main()
 """
 """The command, which would otherwise wait three seconds for the data folder to become free."""

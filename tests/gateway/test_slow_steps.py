@@ -122,14 +122,15 @@ def test_one_keys_hanging_and_spinning_steps_hold_up_none_of_anothers(tmp_path, 
             httpx.Client(base_url=service.url, headers={"Authorization": f"Bearer {key}"}, timeout=90, trust_env=False)
             for key in (service.command("keys", "create", name).stdout.strip() for name in ("ann", "bob"))
         )
-        sessions = [Native(ann, "watched", options=watch.options) for _ in range(48)]
-        actions = [{"do": "wait" if n < 40 else "spin", "tag": f"hung {n}"} for n in range(48)]
-        ops = [{"op": "step", "session_id": s.id, "action": a} for s, a in zip(sessions, actions, strict=True)]
-        hung = threads.submit(ann.post, "/v1/batch", json={"ops": ops})
-        watch.until_started(42)
+        hung = []
+        for do, count, started in (("wait", 40, 40), ("spin", 8, 42)):
+            ids = [Native(ann, "watched", options=watch.options).id for _ in range(count)]
+            ops = [{"op": "step", "session_id": each, "action": {"do": do, "tag": f"hung {each}"}} for each in ids]
+            hung.append(threads.submit(ann.post, "/v1/batch", json={"ops": ops}))
+            watch.until_started(started)
         session = Native(bob, "watched", options=watch.options)
         assert [ok(session.step({"tag": str(n)}))["step"] for n in range(100)] == list(range(1, 101))
-        assert not hung.done()
+        assert not any(each.done() for each in hung)
         assert set(watch.runs().values()) == {1}
         assert len({each["pid"] for each in watch.events("start") if each["tag"].isdecimal()}) <= 3
         service.kill_everything()

@@ -54,7 +54,6 @@ class Scheduler:
         self._finish = finish
         self._idle: dict[StepProcess, None] = {}
         """In the order in which they became idle."""
-        self._paused: dict[StepProcess, None] = {}
         self._homes = Recent[str, tuple[StepProcess, float]](100_000)
         """For each episode, the process that has its scenario, and for how long a job should wait for that process."""
         self._paces = Recent[object, _Pace](1000)
@@ -79,9 +78,9 @@ class Scheduler:
         now = monotonic()
         for process in [each for each in self.busy if each.check_at <= now]:
             self._check(process, now)
-        for process in list(self._paused):
-            if process.activity is Activity.PAUSED and self._may_compute(process.owner, now):
-                del self._paused[process]
+        paused = [each for each in self.busy if each.activity is Activity.PAUSED]
+        for process in sorted(paused, key=lambda each: each.used_at):
+            if self._may_compute(process.owner, now):
                 process.resume(now)
         wake_at = math.inf
         while may_start and (wake_at := self._start_next(monotonic())) == 0:
@@ -104,7 +103,6 @@ class Scheduler:
         process.jobs.clear()
         self.busy.discard(process)
         self._idle.pop(process, None)
-        self._paused.pop(process, None)
 
     def _start_next(self, now: float) -> float:
         """Start one batch and return 0, or else return the time at which one could start by waiting alone.
@@ -198,7 +196,7 @@ class Scheduler:
         if process.is_doomed and not process.jobs:
             process.kill()
         elif not process.jobs and process.activity is not Activity.KILLED:
-            if self._paused.pop(process, False) is None:  # It had finished just before it was paused.
+            if process.activity is Activity.PAUSED:  # It had finished just before it was paused.
                 process.resume(now)
             process.activity, process.used_at = Activity.IDLE, now
             self.busy.discard(process)
@@ -242,7 +240,6 @@ class Scheduler:
         if not process.jobs:
             return process.kill()
         if is_excess:
-            self._paused[process] = None
             return process.pause()
         pause_s = min(age, 0.025) if is_computing else min(max(age, 0.025), 0.25)
         process.check_at = min(now + pause_s, *(job.due_at for job in process.jobs.values()))

@@ -134,12 +134,12 @@ async def test_steps_go_on_while_every_core_spins(backend, watch):
 
 @pytest.mark.parametrize("do", ["compute", "delegate"])
 async def test_steps_that_wait_and_then_all_compute_take_turns_and_meet_their_deadline(backend, watch, do):
-    """Together they take 5 s of each core, which is more than their deadline."""
-    herd = steps(backend, watch, 24, do=f"wait {do}", seconds=0.4, deadline_s=4)
-    await in_thread(watch.until_started, 24)
+    """Together they take over 6 s of each core, which is more than their deadline."""
+    herd = steps(backend, watch, 32, do=f"wait {do}", seconds=0.4, deadline_s=6)
+    await in_thread(watch.until_started, 32)
     watch.open()
     assert await steps(backend, watch, 5, "another's", owner="bob") == ["stepped"] * 5
-    assert await herd == ["stepped"] * 24
+    assert await herd == ["stepped"] * 32
     assert set(watch.runs().values()) == {1}
 
 

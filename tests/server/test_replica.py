@@ -155,6 +155,21 @@ async def test_steps_that_wait_and_then_spin_are_paused_and_shut_out_no_other_ow
             herd.cancel()
 
 
+async def test_long_steps_leave_a_core_to_another_owner_only_while_it_is_stepping(watch, tmp_path):
+    def stopped():
+        return sum(psutil.Process(pid).status() == "stopped" for pid in watch.processes())
+
+    with replica("--processes", "2") as process:
+        async with backend_of(process) as backend, asyncio.timeout(90):
+            spinning, bobs = steps(backend, watch, 6, do="spin"), Watch(tmp_path)
+            await in_thread(watch.until_started, 3)
+            while stopped() < 2:
+                assert await steps(backend, bobs, 1, owner="bob") == ["stepped"]
+            await in_thread(eventually, lambda: stopped() == 0)
+            assert len(watch.runs()) == 3
+            spinning.cancel()
+
+
 async def test_an_environment_learns_how_its_own_child_ended_and_orphans_do_not_pile_up(watch):
     with replica("--max-processes", "1") as process:
         async with backend_of(process) as backend:

@@ -29,6 +29,7 @@ _LONG_S = 2.0
 """A job that has computed for this long may never end, so one more process may compute beside such jobs."""
 _CHEAP_SCENARIO_S = 0.0001
 """A scenario that is built in less time is not worth waiting for a process that has it cached."""
+_ACTIVE_S = 0.1
 _IDLE_S = 60.0
 _ANY, _ISOLATED = "any process", "an isolated process"
 
@@ -57,6 +58,8 @@ class Scheduler:
         self._homes = Recent[str, tuple[StepProcess, float]](100_000)
         """For each episode, the process that has its scenario, and for how long a job should wait for that process."""
         self._paces = Recent[object, _Pace](1000)
+        self._active_at: dict[str, float] = {}
+        """When each owner last had a job start."""
         self._fork_again_at = 0.0
 
     def submit(self, job: Job, now: float) -> None:
@@ -80,7 +83,7 @@ class Scheduler:
             self._check(process, now)
         paused = [each for each in self.busy if each.activity is Activity.PAUSED]
         for process in sorted(paused, key=lambda each: each.used_at):
-            if self._may_compute(process.owner, now):
+            if self._may_compute(process.owner, now, Activity.COMPUTING) and not self._is_excess(process, now):
                 process.resume(now)
         wake_at = math.inf
         while may_start and (wake_at := self._start_next(monotonic())) == 0:
@@ -112,7 +115,7 @@ class Scheduler:
         """
         wake_at = math.inf
         for owner, backlog in self.queue.backlogs.items():
-            if not self._may_compute(owner, now):
+            if not self._may_compute(owner, now, Activity.COMPUTING, Activity.PAUSED):
                 continue
             own = sum(each.owner == owner for each in self.busy)
             if not has_share(own, len(self.busy), self._settings.max_processes):
@@ -131,16 +134,21 @@ class Scheduler:
                     break
         return wake_at
 
-    def _computing(self, owner: str) -> tuple[int, list[StepProcess]]:
-        """How many processes are computing, and which of them are the owner's."""
-        computing = [each for each in self.busy if each.activity is Activity.COMPUTING]
-        return len(computing), [each for each in computing if each.owner == owner]
-
-    def _may_compute(self, owner: str, now: float) -> bool:
+    def _may_compute(self, owner: str, now: float, *counted: Activity) -> bool:
         """When all cores are taken, an owner still gets a process if it has none, or one more if its jobs are long."""
-        total, own = self._computing(owner)
-        are_long = all(job.started_at < now - _LONG_S for each in own for job in each.jobs.values())
-        return total < self._settings.processes or (are_long and len(own) <= self._settings.processes)
+        computing = [each for each in self.busy if each.activity is Activity.COMPUTING]
+        own = [each for each in self.busy if each.owner == owner and each.activity in counted]
+        cores = self._settings.processes
+        return len({*computing, *own}) < cores or (len(own) <= cores and all(_is_long(each, now) for each in own))
+
+    def _is_excess(self, process: StepProcess, now: float) -> bool:
+        """Whether the process must be paused. Long jobs leave a core to each other owner that is active."""
+        cores, owner = self._settings.processes, process.owner
+        own = [each for each in self.busy - {process} if each.owner == owner and each.activity is Activity.COMPUTING]
+        self._active_at = {name: at for name, at in self._active_at.items() if at > now - _ACTIVE_S}
+        if _is_long(process, now) and (others := len(self._active_at.keys() - {owner})):
+            return sum(_is_long(each, now) for each in own) >= max(1, cores - others)
+        return len(own) > cores
 
     def _with_free_thread(self, owner: str) -> StepProcess | None:
         return next((each for each in self.busy if each.has_room(owner)), None)
@@ -175,7 +183,7 @@ class Scheduler:
         for job in jobs:
             job.started_at = now
         process.send(jobs)
-        process.used_at = process.checked_at = now
+        process.used_at = process.checked_at = self._active_at[process.owner] = now
         process.check_at = now + (_FIRST_CHECK_S if now < pace.waited_at + 1 else _BATCH_S / 2)
         self._idle.pop(process, None)
         self.busy.add(process)
@@ -227,7 +235,7 @@ class Scheduler:
         if not is_computing:
             pace = self._pace(process)
             pace.each_s, pace.waited_at = math.inf, now
-        is_excess = is_computing and len(self._computing(process.owner)[1]) > self._settings.processes + 1
+        is_excess = is_computing and self._is_excess(process, now)
         if is_excess or not is_computing or age > _BATCH_S:
             self._recall(process)
         overdue = [job for job in process.jobs.values() if job.due_at <= now]
@@ -255,6 +263,11 @@ class Scheduler:
 
     def _fail(self, job: Job, code: str, cause: str) -> None:
         self._finish(job, wire.encode(wire.Failure(code, f"{cause}; the episode is as it was")))
+
+
+def _is_long(process: StepProcess, now: float) -> bool:
+    until = process.checked_at if process.activity is Activity.PAUSED else now
+    return all(job.started_at < until - _LONG_S for job in process.jobs.values())
 
 
 def _precedence(job: Job, now: float) -> tuple[bool, float]:

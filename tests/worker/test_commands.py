@@ -59,7 +59,7 @@ def test_a_chat_pairs_each_observation_with_the_action_that_followed(graded, lab
 @pytest.mark.slow
 @pytest.mark.parametrize(("form", "column"), [("trajectories", "steps"), ("chat", "messages")])
 def test_an_export_of_mixed_environments_loads_as_a_data_set(graded, label, tmp_path, monkeypatch, form, column):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)  # Its variable is read once, for good.
     import datasets
 
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)

@@ -29,6 +29,8 @@ _DOUBLE_KILL_SHARE = 0.25
 _WAIT_EVERY, _WAIT_S = 40, (0.01, 0.3)
 _LONG_WAIT_EVERY, _LONG_WAIT_S = 1000, (1.1, 1.6)
 _STALLED_S = 300
+_NOTE = random.Random(0).randbytes(16_000).hex()
+"""The first session of about every fourth table sends it with each action, so that its steps are stored as deltas."""
 _PASSING = ("unavailable", "environment_failed", "environment_timeout")
 
 Json = dict[str, Any]
@@ -76,6 +78,7 @@ class Table:
         self._record, self._gateways, self._rng = record, gateways, random.Random(name)
         self._episodes = dict.fromkeys((f"{name}-{seat}" for seat in range(SEATS)), "")
         self._sockets: dict[tuple[str, int], ClientConnection] = {}
+        self._verbose = f"{name}-0" if self._rng.random() < 0.25 else None
 
     async def play(self) -> None:
         record = self._record
@@ -94,7 +97,7 @@ class Table:
             left = played.reset["options"]["goal"] - played.steps[-1]["observation"]["count"]
             for number in range(len(played.steps), len(played.steps) + rng.choice((1, 1, 2, 4))):
                 if left > 0:
-                    action = self._action()
+                    action = self._action() | ({"note": _NOTE} if session_id == self._verbose else {})
                     step = {"action": action, "step": number, "episode_id": episode_id}
                     yield {"op": "step", "session_id": session_id, **step}
                     left -= action["inc"]

@@ -21,6 +21,8 @@ class Options(counter.Options):
 class Action(counter.Action):
     wait_s: float = 0
     tag: str | None = None
+    note: str = ""
+    """It has no effect, except on the size of the stored step."""
 
 
 class Waiting(Environment[Options, State, Action, Observation]):

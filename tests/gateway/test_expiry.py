@@ -36,7 +36,7 @@ async def test_an_unreadable_session_holds_up_no_other(service):
     with service.redis() as redis:
         key = layout.episode_key(newer.first["episode_id"])
         header = redis.lindex(key, 0)
-        redis.lset(key, 0, header.replace(b'"format":1', b'"format":2'))
+        redis.lset(key, 0, header.replace(b'"format":1', b'"format":99'))
         journal = Journal(service.redis_url)
         await sweep(journal, time.time() + 1)
         await journal.connection.close()

@@ -169,18 +169,18 @@ def test_forks_in_a_call(session):
     assert len(session.forks(count=limits.FORKS)) == limits.FORKS
 
 
-def test_the_history_that_one_call_copies(service):
+def test_what_one_call_copies_to_its_forks(service):
     def with_an_action_of(size):
-        """A session of one step, and the size of the rest of its history."""
+        """A session of one step, and the size of all that a fork stores but that step's action."""
         session = Native(service.http, "bulky", seed=0)
-        results = [session.first, ok(post(session, "step", f'{{"action":{sized("do", size)}}}'))]
-        shown = sum(len(wire.encode(result[name])) for result in results for name in ("observation", "metadata"))
-        options, no_action, state = "{}", "null", '{"total":0,"ballast":"","mood":0.0}'
-        return session, shown + len(options + no_action + 2 * state)
+        result = ok(post(session, "step", f'{{"action":{sized("do", size)}}}'))
+        shown = sum(len(wire.encode(result[name])) for name in ("observation", "metadata"))
+        options, state, inherited_step = "{}", '{"total":0,"ballast":"","mood":0.0}', 2
+        return session, shown + len(options + state) + inherited_step
 
     most = limits.FORK_BYTES // limits.FORKS - with_an_action_of(100)[1]
     larger, _ = with_an_action_of(most + 1)
-    assert "history" in refused(larger.fork(count=limits.FORKS), 413, "too_large")
+    assert "would copy" in refused(larger.fork(count=limits.FORKS), 413, "too_large")
     assert ok(larger.step(step=2))["step"] == 2
     assert len(with_an_action_of(most)[0].forks(count=limits.FORKS)) == limits.FORKS
 

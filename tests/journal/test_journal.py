@@ -1,6 +1,7 @@
 """The journal's operations, on a plain Redis and on a three-node Cluster."""
 
 import asyncio
+import random
 import time
 import uuid
 
@@ -10,10 +11,11 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost.errors import EnvhostError
+from envhost_store import deltas
 from envhost_store.journal import Journal, layout
 from envhost_store.journal.quotas import Quotas
 from envhost_store.outbox import Outbox
-from envhost_store.records import FORMAT, Header, Receipt, StepRecord
+from envhost_store.records import COMPACT_FORMAT, FORMAT, Header, Receipt, StepRecord
 from tests.journal.servers import Servers
 
 
@@ -134,6 +136,33 @@ async def test_forks_go_on_alone_and_a_repeated_request_makes_no_more(journal):
     assert [await marks(journal, each) for each in children] == [[0, 1], [0, 1, 2]]
 
 
+async def test_large_steps_become_deltas_and_are_read_back_from_any_step(journal):
+    header, state = await begin(journal, 7), random.Random(0).randbytes(20_000).hex()
+    written = [record(0)]
+    for number in range(1, 41):
+        written.append(record(number))
+        written[-1].turn.state = Raw(wire.encode([number, state]))
+        stored = asyncio.get_running_loop().create_future()
+        journal.append(header, number, written[-1], stored.set_result)
+        assert await stored is True
+    records = await journal.ask(layout.episode_key(header.episode_id), "LRANGE", 8, -1)
+    assert [number for number, each in enumerate(records, 7) if not deltas.is_delta(each)] == [32, 40]
+    for number in range(1, 41):
+        assert (await journal.read(header.episode_id, number, number)).steps == [written[number]]
+
+
+async def test_no_fork_inherits_from_an_episode_that_retention_is_deleting(journal):
+    parent = await begin(journal, 9)
+    early, late = (msgspec.structs.replace(header_in(9), inherited=3) for _ in range(2))
+    assert await journal.fork(parent, [early], [record(3)], None, ended_at=100)
+    assert await journal.begin_retention(before=200) == {parent.episode_id}
+    assert not await journal.fork(parent, [late], [record(3)], None, ended_at=100)
+    assert [await journal.is_past_retention(parent.episode_id, at) for at in (100, 300)] == [True, False]
+    assert await journal.fork(parent, [late], [record(3)], None, ended_at=300)
+    await journal.forget(early.episode_id, late.episode_id)
+    assert await journal.begin_retention(before=200) == set()
+
+
 async def test_an_ended_episode_leaves_through_the_outbox_and_its_session_keeps_the_last_step(journal):
     header, outbox = await begin(journal, 12), Outbox(journal)
     assert await append(journal, header, 1, 5, done=True)
@@ -163,7 +192,7 @@ async def test_quotas_count_sessions_of_any_shard(journal):
 
 
 async def test_a_record_of_a_later_format_is_refused(journal):
-    header = msgspec.structs.replace(header_in(0), format=FORMAT + 1)
+    header = msgspec.structs.replace(header_in(0), format=COMPACT_FORMAT + 1)
     await journal.create(header, record(0), request(header)[1])
     with pytest.raises(EnvhostError, match="upgrade"):
         await journal.read(header.episode_id)

@@ -29,10 +29,19 @@ async def export(url: str | None, query: Data, chat: bool, out: BinaryIO) -> int
     async with connected(url) as transport:
         chats = _Chats(transport, (await transport.request("GET", route("envs")))["envs"])
         async for episodes in pages(transport, query | {"full": True}):
-            for line in await chats.of(episodes) if chat else map(_trajectory, episodes):
+            whole = list(filter(_is_whole, episodes))
+            for line in await chats.of(whole) if chat else map(_trajectory, whole):
                 out.write(encode(line) + b"\n")
                 count += 1
     return count
+
+
+def _is_whole(episode: Data) -> bool:
+    """A step whose record is damaged comes as a stand-in, with no action."""
+    damaged = any(step["action"] is None and step["metadata"] == {"damaged": True} for step in episode["steps"])
+    if damaged:
+        say(f"episode {episode['episode_id']} is left out, because a stored step of it is damaged")
+    return not damaged
 
 
 def _text(value: Any) -> str:

@@ -1,12 +1,15 @@
 """Reads and lists episodes wherever they are: in the journal, or else in the archive."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from envhost.errors import EnvhostError
+from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import Selection, Summary, summary_of
 from envhost_store.journal import Journal, layout
-from envhost_store.records import Episode, StepRecord
+from envhost_store.records import Episode
 
 _SCANNED_AT_ONCE = 250
 _MOST_SCANNED = 5000
@@ -26,7 +29,39 @@ class History:
         self._archive = archive
 
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
-        """As `Journal.read`. It raises `unavailable` if it needs the archive, and that is down."""
+        """Steps `first` to `last` (the end, by default) of an episode, with those that it inherits.
+
+        It raises `unavailable` if it needs the archive and that is down, and `episode_lost` if a record is damaged.
+        """
+        episode = await self.salvage(episode_id, first, last)
+        if episode and episode.damage:
+            raise EnvhostError("episode_lost", f"episode {episode_id} was lost ({episode.damage}); begin a new one")
+        return episode
+
+    async def salvage(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
+        """As `read`, but with a stand-in for each damaged record."""
+        episode = await self._read_own(episode_id, first, last)
+        return episode and await self._complete(episode, first)
+
+    async def _complete(self, episode: Episode, first: int) -> Episode:
+        """Put the inherited steps from `first` on in front, and set the episode aside if it proves to be damaged."""
+        parent = episode.header.parent
+        while episode.first > first:
+            part = parent and await self._read_own(parent.episode_id, first, episode.first - 1)
+            if not part or part.last != episode.first - 1:
+                stand_ins = [decoding.stand_in_step(episode.header)] * (episode.first - first)
+                damage = "the episode that holds this fork's first steps is no longer kept"
+                part = Episode(episode.header, stand_ins, first=first, damage=damage)
+            episode.steps[:0], episode.first, parent = part.steps, part.first, part.header.parent
+            episode.has_all_states &= part.has_all_states
+            episode.damage = episode.damage or part.damage
+        if episode.damage and not await self._journal.set_aside(episode):
+            episode_id, reason = episode.header.episode_id, episode.damage
+            if await self._archive.run(lambda sql: sql.episodes.mark_lost(episode_id, reason)):
+                await self._journal.report_damage(episode_id, reason)
+        return episode
+
+    async def _read_own(self, episode_id: str, first: int, last: int | None) -> Episode | None:
         if not layout.is_episode_id(episode_id):
             return None
         return await self._journal.read(episode_id, first, last) or await self._archive.read(episode_id, first, last)
@@ -39,13 +74,16 @@ class History:
         return await self._archive.run(lambda sql: sql.episodes.summary(episode_id))
 
     async def read_some(self, episode_ids: Sequence[str], most_bytes: int) -> dict[str, Episode | None]:
-        """Whole episodes from the front of the list: at least one, and no more after `most_bytes` of them."""
+        """Salvage whole episodes from the front of the list: at least one, and no more after `most_bytes` of them."""
         archived = await self._archive.run(lambda sql: sql.episodes.read_some(episode_ids, most_bytes))
         found: dict[str, Episode | None] = {}
-        for episode_id, episode in archived.items():
+        for episode_id, own in archived.items():
             if most_bytes > 0:
-                found[episode_id] = episode or (episode := await self.read(episode_id))
-                most_bytes -= sum(map(_size_of, episode.steps)) + len(episode.header.options) if episode else 0
+                episode = None
+                with contextlib.suppress(decoding.NewerFormat):
+                    episode = await (self._complete(own, 0) if own else self.salvage(episode_id))
+                found[episode_id] = episode
+                most_bytes -= episode.size if episode else 0
         return found
 
     async def page(self, selection: Selection, before: str | None, limit: int) -> Page:
@@ -69,7 +107,3 @@ class History:
                 return Page(found, None)
             before, scanned, count = ids[-1], scanned + count, _SCANNED_AT_ONCE
         return Page(found, before)
-
-
-def _size_of(step: StepRecord) -> int:
-    return len(step.action) + len(step.turn.observation) + len(step.turn.metadata)

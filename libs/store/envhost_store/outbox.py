@@ -1,4 +1,4 @@
-"""Takes ended episodes out of the journal, packed for the archive, decoding no more of them than it must."""
+"""Takes ended episodes out of the journal, packed for the archive, and finds the damaged ones."""
 
 import asyncio
 import logging
@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import zstandard
 
-from envhost.errors import EnvhostError
+from envhost.wire import encode
+from envhost_store import decoding
 from envhost_store.archive.chunks import Chunk, Packed
 from envhost_store.journal import Journal, layout
 from envhost_store.journal.connection import Script
-from envhost_store.records import read_episode, read_header
+from envhost_store.records import COMPACT_FORMAT, Damaged
 
 log = logging.getLogger(__name__)
 
@@ -68,19 +69,38 @@ class Outbox:
         return pages
 
     async def _pack(self, episode_id: str, length: int, page: list[bytes]) -> Packed | None:
-        header, ending, chunks = page[0], page[-2:], [self._chunk(0, page)]
-        while chunks[-1].stop < length:
-            [(_, page)] = await self._pages([episode_id], chunks[-1].stop)
-            if not page:  # Another worker has archived and trimmed it.
-                return None
-            ending = [*ending, *page][-2:]
-            chunks.append(self._chunk(chunks[-1].stop, page))
         try:
-            return Packed(read_episode(read_header(header), ending, first=length - 3), chunks)
-        except EnvhostError as error:  # It stays in Redis, for a worker that can read it, and holds up no other.
+            packed = await self._read_all(episode_id, length, page)
+        except (
+            decoding.NewerFormat
+        ) as error:  # It stays in Redis, for a worker that can read it, and holds up no other.
             log.error("episode %s cannot be archived: %s", episode_id, error)
             self._unreadable.add(episode_id)
             return None
+        if packed and packed.tail.damage and packed.tail.status != "lost":
+            await self._journal.set_aside(packed.tail)  # It stays in the outbox, and is read again with its seal.
+            return None
+        return packed
 
-    def _chunk(self, start: int, records: list[bytes]) -> Chunk:
-        return Chunk(start, start + len(records), self._compress(b"[%b]" % b",".join(records)))
+    async def _read_all(self, episode_id: str, length: int, page: list[bytes]) -> Packed | None:
+        header, ending, chunks, damage = page[0], list[bytes](), list[Chunk](), None
+        while True:
+            start = chunks[-1].stop if chunks else 0
+            ending = [*ending, *page[-2:]][-2:]
+            # One record that is not JSON would make its whole chunk unreadable, so it is wrapped.
+            for position in decoding.find_damaged(page, has_header=not start):
+                damage = damage or decoding.damage_of_step(start + position - 1)
+                page[position] = encode(Damaged(COMPACT_FORMAT, page[position]))
+            if not start and (stand_in := decoding.read_episode(episode_id, header, [])).damage:
+                page[0] = encode(stand_in.header)
+            chunks.append(Chunk(start, start + len(page), self._compress(b"[%b]" % b",".join(page))))
+            if chunks[-1].stop >= length:
+                break
+            [(_, page)] = await self._pages([episode_id], chunks[-1].stop)
+            if not page:  # Another worker has archived and trimmed it.
+                return None
+        if chunks[-1].stop > length:  # It was set aside meanwhile.
+            return None
+        tail = decoding.read_tail(episode_id, header, length, ending)
+        tail.damage = tail.damage or damage
+        return Packed(tail, chunks)

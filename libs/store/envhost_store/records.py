@@ -1,20 +1,22 @@
 """The stored form of an episode: a header, a record for each step, and a seal if something else ended it.
 
-This is a released format. Later versions must read it unchanged, or raise `FORMAT` and migrate.
+This is a released format, which later versions must go on reading. Each record states the lowest format that can
+express it, so during an upgrade an older process still reads most of them. `envhost_store.decoding` reads them.
 """
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
-import msgspec
 from msgspec import Raw, Struct
 
 from envhost import wire
 from envhost.environment import Split
-from envhost.errors import EnvhostError
 
 FORMAT = 1
+COMPACT_FORMAT = 2
+"""The format of a `Delta`, of a `Damaged` record, and of a `Header` that inherits steps."""
 NULL = Raw(b"null")
+PLACEHOLDER = "0"
 
 Status = Literal["live", "finished", "truncated", "abandoned", "lost"]
 
@@ -25,7 +27,10 @@ class Parent(Struct, frozen=True):
 
 
 class Header(Struct, frozen=True, kw_only=True, gc=False):
-    """What never changes in an episode. `alias` is the `episode_id` that an OpenEnv client chose."""
+    """What never changes in an episode. `alias` is the `episode_id` that an OpenEnv client chose.
+
+    The first `inherited` steps are read from the parent. In this episode's own list, each of them is a `PLACEHOLDER`.
+    """
 
     format: int = FORMAT
     episode_id: str
@@ -42,6 +47,7 @@ class Header(Struct, frozen=True, kw_only=True, gc=False):
     graders: list[str] = []
     parent: Parent | None = None
     alias: str | None = None
+    inherited: int = 0
 
     @property
     def spec(self) -> wire.Spec:
@@ -63,6 +69,21 @@ class StepRecord(Struct, array_like=True, tag="step", gc=False):
     def size(self) -> int:
         """The bytes of the parts whose length varies."""
         return len(self.action) + len(self.turn.state) + len(self.turn.observation) + len(self.turn.metadata)
+
+
+class Delta(Struct, array_like=True, tag="delta", gc=False):
+    """A `StepRecord`, compressed against the one that comes `distance` steps later. See `envhost_store.deltas`."""
+
+    format: int
+    distance: int
+    data: bytes
+
+
+class Damaged(Struct, array_like=True, tag="damaged"):
+    """In the archive, the bytes of a record that could not be read."""
+
+    format: int
+    data: bytes
 
 
 class Seal(Struct, array_like=True, tag="seal", gc=False):
@@ -93,11 +114,20 @@ class Episode:
     steps: list[StepRecord]
     seal: Seal | None = None
     first: int = 0
+    has_all_states: bool = True
+    """A step that is stored as a delta is read without its state, unless it is the first or the last of those read."""
+    damage: str | None = None
+    """Says which record could not be read, if any. Each such record is replaced by an empty stand-in."""
 
     @property
     def last(self) -> int:
         """The number of the last step held here."""
         return self.first + len(self.steps) - 1
+
+    @property
+    def size(self) -> int:
+        """The bytes of the options and the steps held here."""
+        return len(self.header.options) + sum(step.size for step in self.steps)
 
     @property
     def status(self) -> Status:
@@ -110,41 +140,3 @@ class Episode:
     @property
     def updated_at(self) -> float:
         return self.seal.at if self.seal else max(self.header.created_at, self.steps[-1].at)
-
-
-_RecordT = TypeVar("_RecordT", bound=Header | StepRecord | Seal | Receipt)
-_headers = msgspec.json.Decoder(Header)
-_entries = msgspec.json.Decoder(StepRecord | Seal)
-_receipts = msgspec.json.Decoder(Receipt)
-
-
-def _read(decoder: msgspec.json.Decoder[_RecordT], stored: bytes) -> _RecordT:
-    try:
-        record = decoder.decode(stored)
-        if record.format == FORMAT:
-            return record
-        problem = f"it has format {record.format}"
-    except msgspec.DecodeError as error:
-        problem = str(error)
-    message = f"a stored record is not in format {FORMAT} ({problem}); if a newer envhost wrote it, upgrade this one"
-    raise EnvhostError("unavailable", message, 30)
-
-
-def read_header(stored: bytes) -> Header:
-    return _read(_headers, stored)
-
-
-def read_receipt(stored: bytes) -> Receipt:
-    return _read(_receipts, stored)
-
-
-def read_episode(header: Header, entries: list[bytes], first: int = 0) -> Episode:
-    """Decode the records that follow a header. `first` is the number of the step that `entries` starts with."""
-    episode = Episode(header, [], first=first)
-    for stored in entries:
-        entry: StepRecord | Seal = _read(_entries, stored)
-        if isinstance(entry, Seal):
-            episode.seal = entry
-        else:
-            episode.steps.append(entry)
-    return episode

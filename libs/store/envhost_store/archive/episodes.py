@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Row, bindparam, delete, exists, or_, select
+from sqlalchemy import ColumnElement, Row, bindparam, delete, exists, or_, select, update
 
 from envhost.wire import encode
 from envhost_store.archive.chunks import Chunk, Packed, unpack
@@ -46,7 +46,7 @@ class Episodes:
         if last is not None:
             wanted &= CHUNKS.c.start <= last + 1
         chunks = self._chunks(CHUNKS.c.episode_id == episode_id, or_(CHUNKS.c.start == 0, wanted))
-        return unpack(chunks[episode_id], first, last) if chunks else None
+        return self._unpack(episode_id, chunks[episode_id], first, last) if chunks else None
 
     def read_some(self, episode_ids: Sequence[str], most_bytes: int) -> dict[str, Episode | None]:
         """Whole episodes from the front of the list, until they pass `most_bytes`. None is one that is not here."""
@@ -57,8 +57,9 @@ class Episodes:
             chunks = self._chunks(CHUNKS.c.episode_id.in_(some))
             for episode_id in some:
                 if most_bytes > 0:
-                    found[episode_id] = unpack(chunks[episode_id], 0, None) if episode_id in chunks else None
-                    most_bytes -= sum(chunk.size for chunk in chunks.get(episode_id, ()))
+                    episode = self._unpack(episode_id, chunks[episode_id], 0, None) if episode_id in chunks else None
+                    found[episode_id] = episode
+                    most_bytes -= episode.size if episode else 0
             start, count = start + count, min(4 * count, 64)
         return found
 
@@ -95,6 +96,19 @@ class Episodes:
             if labels := [each for row in old for each in _label_rows(row.episode_id, _read_labels(row.labels))]:
                 connection.execute(delete(LABELS).where(*(each == bindparam(each.name) for each in LABELS.c)), labels)
         return len(old)
+
+    def mark_lost(self, episode_id: str, reason: str) -> bool:
+        """Record that an episode is damaged. False if it was lost already."""
+        marking = update(EPISODES).where(EPISODES.c.episode_id == episode_id, EPISODES.c.status != "lost")
+        with self._database.writing() as connection:
+            return bool(connection.execute(marking.values(status="lost", reason=reason)).rowcount)
+
+    def _unpack(self, episode_id: str, chunks: list[Chunk], first: int, last: int | None) -> Episode:
+        def chunks_at(position: int) -> list[Chunk]:
+            holds_it = (CHUNKS.c.episode_id == episode_id, CHUNKS.c.start <= position, CHUNKS.c.stop > position)
+            return self._chunks(*holds_it)[episode_id]
+
+        return unpack(episode_id, chunks, first, last, chunks_at)
 
     def _chunks(self, *conditions: ColumnElement[bool]) -> dict[str, list[Chunk]]:
         found = defaultdict(list)

@@ -7,43 +7,25 @@ record by its token, and reports that the write succeeded, so callers never see 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from functools import partial
+from typing import Literal, Protocol
 
 from msgspec.structs import replace
 
 from envhost.errors import EnvhostError
 from envhost.wire import encode
+from envhost_store import decoding, deltas
 from envhost_store.journal import layout
 from envhost_store.journal.appends import Append, appender
-from envhost_store.journal.connection import Connection, Script
-from envhost_store.journal.transactions import Transaction, Transactions
-from envhost_store.records import (
-    FORMAT,
-    NULL,
-    Episode,
-    Header,
-    Receipt,
-    Seal,
-    StepRecord,
-    read_episode,
-    read_header,
-    read_receipt,
-)
+from envhost_store.journal.compaction import Compactor
+from envhost_store.journal.reading import JournalReader
+from envhost_store.journal.transactions import Transaction
+from envhost_store.records import FORMAT, NULL, PLACEHOLDER, Episode, Header, Receipt, Seal, StepRecord
 
 _RECORDS_AT_ONCE = 500
-_LISTINGS_AT_ONCE = 4
-_TAILS = Script("""#!lua flags=no-writes
-local tails, size = {}, 0
-for i, key in ipairs(KEYS) do
-    local header, entries = redis.call('LINDEX', key, 0) or '', redis.call('LRANGE', key, -2, -1)
-    tails[i] = {header, redis.call('LLEN', key), entries}
-    size = size + #header + #(entries[1] or '') + #(entries[2] or '')
-    if size > 2097152 then break end
-end
-return tails
-""")
+_HORIZON_S = 600
 
 
 class Position(Protocol):
@@ -79,7 +61,7 @@ class Head:
         return self.episode.status != "live"
 
 
-class Journal:
+class Journal(JournalReader):
     def __init__(
         self,
         url: str,
@@ -87,11 +69,10 @@ class Journal:
         read_archived: Callable[[str, int, int], Awaitable[Episode | None]] | None = None,
     ) -> None:
         """With `read_archived`, a write is also recognised if its episode was archived before the second try."""
-        self.connection = Connection(url, patience_s)
-        self.transactions = Transactions(self.connection)
+        super().__init__(url, patience_s)
         self._appends = appender(self.connection, self._holds)
         self._read_archived = read_archived
-        self._listing = asyncio.Semaphore(_LISTINGS_AT_ONCE)
+        self._compactor = Compactor(self.transactions)
 
     async def head(self, name: str) -> Head | None:
         """The session called `name` (see `layout.session_name`), or None."""
@@ -102,57 +83,19 @@ class Journal:
             if current is None:
                 return None
             if header:
-                episode: Episode | None = read_episode(read_header(header), list(filter(None, last)), int(step))
+                episode: Episode | None = _kept_step(current.decode(), name, header, int(step), last)
             else:
-                episode = await self.tail(current.decode())
+                episode = await self.tail(current.decode(), name)
             if episode and (episode.seal is None or episode.seal.status == "lost"):
-                return Head(episode, read_receipt(creation) if creation else None, bool(nameless))
+                return Head(episode, decoding.read_receipt(creation) if creation else None, bool(nameless))
             if current == seen:  # Not a reset or a trim between the two reads: the list itself was deleted.
+                await self.unlist(name)
                 return None
             seen = current
 
-    async def tail(self, episode_id: str) -> Episode | None:
-        """An episode's header, last step and seal, if it is in Redis."""
-        key = layout.episode_key(episode_id)
-        reading = Transaction(layout.episode_shard(episode_id)).do("LINDEX", key, 0).do("LLEN", key)
-        header, length, entries = await self.transactions.read(reading.do("LRANGE", key, -2, -1))
-        return _tail_of(header, length, entries) if length else None
-
-    async def tails(self, episode_ids: Sequence[str]) -> AsyncIterator[Episode]:
-        """The `tail` of each that is in Redis, in any order, read a few megabytes at a time."""
-        groups = defaultdict(list)
-        for episode_id in episode_ids:
-            groups[self.connection.is_cluster and layout.episode_shard(episode_id)].append(episode_id)
-        for left in groups.values():
-            while left:
-                async with self._listing:
-                    found = await self.connection.run(_TAILS, list(map(layout.episode_key, left)), [])
-                del left[: len(found)]
-                for header, length, entries in found:
-                    if length:
-                        yield _tail_of(header, length, entries)
-
-    async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
-        """Steps `first` to `last` (the end, by default) of an episode, or None if it is not in Redis."""
-        key, shard = layout.episode_key(episode_id), layout.episode_shard(episode_id)
-        header, entries = None, list[bytes]()
-        while True:
-            start = 1 + first + len(entries)
-            stop = start + _RECORDS_AT_ONCE - 1 if last is None else min(start + _RECORDS_AT_ONCE - 1, 1 + last)
-            reading = Transaction(shard).do("LRANGE", key, start, stop)
-            more, found = await self.transactions.read(
-                reading.do("EXISTS", key) if header else reading.do("LINDEX", key, 0)
-            )
-            if not found:
-                return None
-            header = header or read_header(found)
-            entries += more
-            if len(more) < _RECORDS_AT_ONCE or stop - 1 == last:
-                return read_episode(header, entries, first)
-
     async def receipt(self, name: str, request_id: str) -> Receipt | None:
         stored = await self.ask(layout.session_key(name), "HGET", f"receipt:{request_id}")
-        return read_receipt(stored) if stored else None
+        return decoding.read_receipt(stored) if stored else None
 
     async def create(self, header: Header, first: StepRecord, creation: Receipt, nameless: bool = False) -> bool:
         """Begin a session, if none has that id."""
@@ -164,6 +107,8 @@ class Journal:
         self, header: Header, number: int, record: StepRecord, then: Callable[[bool | EnvhostError], None]
     ) -> None:
         """Commit step `number`, if the episode is at the step before, and tell `then` whether it was."""
+        if deltas.is_worthwhile(number, record):
+            then = partial(self._compactor.after_commit, header.episode_id, number, record, then)
         self._appends.submit(Append(header.episode_id, number, record, then))
 
     async def reset(
@@ -176,23 +121,34 @@ class Journal:
         return await self._begin(_with_receipt(change, header, request), header, first)
 
     async def fork(
-        self, parent: Header, children: Sequence[Header], steps: list[StepRecord], request: tuple[str, Receipt] | None
+        self,
+        parent: Header,
+        children: Sequence[Header],
+        steps: list[StepRecord],
+        request: tuple[str, Receipt] | None,
+        ended_at: float = 0,
     ) -> bool:
-        """Begin a session for each child, in the parent's shard, each with its own copy of `steps`.
+        """Begin a session for each child, in the parent's shard. `steps` follow those that the children inherit.
 
-        The children differ only in their ids and `created_at`.
+        The children differ only in their ids and `created_at`. If they inherit steps, `ended_at` must be no later than
+        the parent's end, and nothing is written if that `is_past_retention`.
         """
         change, eldest = _on(parent), _episode(children[0])
         if request:
             change.expect(parent.episode_id, "HGET", _session(parent), "episode")
         change.do("RPUSH", eldest, _stored(children[0]))
-        for start in range(0, len(steps), _RECORDS_AT_ONCE):
-            change.do("RPUSH", eldest, *map(_stored, steps[start : start + _RECORDS_AT_ONCE]))
+        records = [PLACEHOLDER] * children[0].inherited + list(map(_stored, steps))
+        for start in range(0, len(records), _RECORDS_AT_ONCE):
+            change.do("RPUSH", eldest, *records[start : start + _RECORDS_AT_ONCE])
+        if children[0].inherited:
+            change.expect(0, "ZCOUNT", layout.horizon_key(change.shard), f"({ended_at}", "+inf")
         replaced = len(_own_part(children[0]).encode())
         for child in children:
             _begin_session(change, child)
             if child is not children[0]:
                 change.do("COPY", eldest, _episode(child)).do("REHEAD", _episode(child), replaced, _own_part(child))
+            if child.inherited:
+                change.do("HSET", layout.forks_key(change.shard), child.episode_id, parent.episode_id)
             if steps[-1].turn.done:
                 change.do("ZADD", layout.outbox_key(change.shard), child.created_at, child.episode_id)
         return await self._begin(_with_receipt(change, parent, request), children[0], steps[0])
@@ -202,7 +158,8 @@ class Journal:
         failures = self.connection.failures
         if await self.transactions.commit(change):
             return True
-        return self.connection.failures != failures and await self._holds(header.episode_id, 0, first.token)
+        may_have_run_twice = self.connection.failures != failures
+        return may_have_run_twice and await self._holds(header.episode_id, header.inherited, first.token)
 
     async def _holds(self, episode_id: str, number: int, token: int) -> bool:
         found = await self.read(episode_id, number, number)
@@ -265,10 +222,28 @@ class Journal:
             by_shard[layout.episode_shard(episode_id)].append(episode_id)
         for shard, ids in by_shard.items():
             drop = Transaction(shard).do("ZREM", layout.outbox_key(shard), *ids)
-            drops.append(drop.do("ZREM", layout.episodes_key(shard), *ids))
+            drops.append(drop.do("ZREM", layout.episodes_key(shard), *ids).do("HDEL", layout.forks_key(shard), *ids))
             for episode_id in ids:
                 drop.do("DEL", layout.episode_key(episode_id))
         await self.transactions.commit_each(drops)
+
+    async def begin_retention(self, before: float) -> set[str]:
+        """The episodes whose steps the forks held here inherit, and which must therefore stay.
+
+        For the next minutes, no new fork can inherit from an episode that ended before that time.
+        """
+
+        async def begin(shard: int) -> list[bytes]:
+            key = layout.horizon_key(shard)
+            change = Transaction(shard).do("ZADD", key, "GT", repr(before), "horizon").do("EXPIRE", key, _HORIZON_S)
+            parents: list[bytes] = (await self.transactions.read(change.do("HVALS", layout.forks_key(shard))))[-1]
+            return parents
+
+        return {each.decode() for parents in await asyncio.gather(*map(begin, layout.SHARDS)) for each in parents}
+
+    async def is_past_retention(self, episode_id: str, ended_at: float) -> bool:
+        key = layout.horizon_key(layout.episode_shard(episode_id))
+        return bool(await self.ask(key, "ZCOUNT", f"({ended_at}", "+inf"))
 
     async def episode_ids(self, before: str | None, limit: int) -> list[str]:
         """The newest episodes in Redis, live or ended, whose ids are less than `before`."""
@@ -293,16 +268,12 @@ class Journal:
         """Record that a nameless session has been addressed by its id."""
         await self.ask(layout.session_key(name), "HDEL", "nameless")
 
-    async def ask(self, key: str, command: str, *arguments: str | float) -> Any:
-        """Run one command on one of the keys in `layout`."""
-        [result] = await self.transactions.read(Transaction(int(key[4], 16)).do(command, key, *arguments))
-        return result
 
-
-def _tail_of(header: bytes, length: int, entries: list[bytes]) -> Episode:
-    entries = entries[-(length - 1) :]
-    episode = read_episode(read_header(header), entries, first=length - 1 - len(entries))
-    episode.first, episode.steps = episode.last, episode.steps[-1:]
+def _kept_step(episode_id: str, name: str, header: bytes, number: int, records: list[bytes | None]) -> Episode:
+    """What a session keeps of an archived episode. Damage to this copy loses nothing, since the archive has it all."""
+    episode = decoding.read_episode(episode_id, header, list(filter(None, records)), number, name=name)
+    if episode.damage:
+        episode.seal = Seal(FORMAT, episode.header.env_version, episode.updated_at, "lost", episode.damage)
     return episode
 
 

@@ -7,6 +7,9 @@
 | `eh:{S}:sessions` | sorted set | every session, by a time at or before its last use |
 | `eh:{S}:episodes` | sorted set | every episode held here, in the order of their ids |
 | `eh:{S}:outbox` | sorted set | ended episodes that wait for the archive, by the time they ended |
+| `eh:{S}:forks` | hash | for each episode held here that inherits steps, its parent's id |
+| `eh:{S}:horizon` | sorted set | one member, scored by the time before which retention is deleting episodes |
+| `eh:{0}:damaged` | sorted set | the latest episodes that were found damaged, by the time they were found |
 | `eh:{S}:n:OWNER/ENV/ADDRESS` | string | the session that this caller last reset without naming one |
 | `eh:{S}:o:OWNER:...` | | what an owner is using, for its quotas |
 """
@@ -21,6 +24,8 @@ SHARDS = range(16)
 
 LOCAL_OWNER = "local"
 """Owns everything in `local` mode. It has no quota, so its use is not counted."""
+
+DAMAGED_KEY = "eh:{0}:damaged"
 
 _EPISODE_ID = re.compile(r"[0-9a-f]{32}")
 
@@ -76,6 +81,14 @@ def sessions_key(shard: int) -> str:
 
 def episodes_key(shard: int) -> str:
     return f"eh:{{{shard:x}}}:episodes"
+
+
+def forks_key(shard: int) -> str:
+    return f"eh:{{{shard:x}}}:forks"
+
+
+def horizon_key(shard: int) -> str:
+    return f"eh:{{{shard:x}}}:horizon"
 
 
 def outbox_key(shard: int) -> str:

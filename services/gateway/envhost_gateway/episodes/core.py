@@ -39,7 +39,6 @@ class Core:
         """Each `Step` without a number that is under way here, with the name of its session."""
         self._free_operations = max_operations
         self.forking = asyncio.Semaphore(_FORKS_AT_ONCE)
-        self.forking_large = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, T], then: Callable[[T | EnvhostError], None]) -> None:

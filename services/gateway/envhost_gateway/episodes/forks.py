@@ -1,4 +1,8 @@
-"""Forks a step into new sessions. Each gets its own copy of the steps so far, and so outlives its parent."""
+"""Forks a step into new sessions.
+
+Each fork gets its own copy of a short history. Of a longer one it stores only the step that it starts from, and
+inherits the others from its parent, which retention then keeps for it.
+"""
 
 import time
 
@@ -11,14 +15,14 @@ from envhost_gateway.episodes import messages
 from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
 from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
 from envhost_gateway.episodes.receipts import digest_of, first_reply, receipt_for
+from envhost_store.archive.entries import Summary, summary_of
 from envhost_store.journal import layout
-from envhost_store.records import Header, Parent, StepRecord
+from envhost_store.records import COMPACT_FORMAT, FORMAT, Header, Parent, StepRecord
 
-_FIRST_STEPS = 8
-_STEPS_AT_ONCE = 64
-_PAGE_BYTES = 4 << 20
-_SMALL_BYTES = 8 << 20
-"""A commit takes several times its history's size in memory, so larger ones go one at a time."""
+_COPIED_BYTES = 64 << 10
+_COPIED_STEPS = 128
+_STEPS_AT_ONCE = 16
+_PLACEHOLDER_BYTES = 2
 
 
 async def fork_session(core: Core, ref: SessionRef, request: messages.ForkBody) -> list[StepResult]:
@@ -30,18 +34,16 @@ async def fork_session(core: Core, ref: SessionRef, request: messages.ForkBody) 
             message = f"the session has been reset, and is in episode {head.header.episode_id}; fork that one"
             raise EnvhostError("conflict", message)
         await core.journal.touch(ref.name, time.time())
-        if forks := await _fork(core, ref.caller, head.header, head.step, request):
+        if forks := await _fork(core, ref.caller, summary_of(head.episode), request):
             return forks
     raise contended()
 
 
-async def fork_episode(
-    core: Core, caller: Caller, parent: Header, last: int, request: messages.ForkBody
-) -> list[StepResult]:
-    """Fork an episode of `last` steps that the caller may read, whether or not its session still exists."""
+async def fork_episode(core: Core, caller: Caller, parent: Summary, request: messages.ForkBody) -> list[StepResult]:
+    """Fork an episode that the caller may read, whether or not its session still exists."""
     if request.request_id:
         raise EnvhostError("invalid", "request_id: only the fork of a session can be repeated by its id")
-    if forks := await _fork(core, caller, parent, last, request):
+    if forks := await _fork(core, caller, parent, request):
         return forks
     raise contended()
 
@@ -50,64 +52,64 @@ def _digest(request: messages.ForkBody) -> str:
     return digest_of("fork", request.step, request.count, request.labels or {})
 
 
-async def _fork(core: Core, caller: Caller, parent: Header, last: int, request: messages.ForkBody) -> list[StepResult]:
-    step = last if request.step is None else request.step
-    if step > last:
-        raise EnvhostError("invalid", f"step: the episode has no step {step} yet; its last is {last}")
-    labels = parent.labels | (request.labels or {})
+async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.ForkBody) -> list[StepResult]:
+    """The forks, or an empty list if the parent's session changed meanwhile."""
+    step = summary.last_step if request.step is None else request.step
+    if step > summary.last_step:
+        raise EnvhostError("invalid", f"step: the episode has no step {step} yet; its last is {summary.last_step}")
+    labels = summary.labels | (request.labels or {})
     if len(labels) > limits.LABELS:
         raise EnvhostError("invalid", f"labels: with the parent's, there would be more than {limits.LABELS}")
-    await core.backends.find(parent.env, parent.env_version)
-    parent = replace(parent, labels=labels)
+    await core.backends.find(summary.env, summary.env_version)
+    ended_at = time.time() if summary.status == "live" else summary.updated_at
     async with core.forking:
-        if steps := await _steps_to_copy(core, parent, step, request.count, _SMALL_BYTES):
-            return await _copy(core, caller, parent, steps, request)
-    async with core.forking_large:
-        steps = await _steps_to_copy(core, parent, step, request.count, limits.FORK_BYTES)
-        return await _copy(core, caller, parent, steps, request)
-
-
-async def _copy(
-    core: Core, caller: Caller, parent: Header, steps: list[StepRecord], request: messages.ForkBody
-) -> list[StepResult]:
-    step = len(steps) - 1
-    shard = layout.episode_shard(parent.episode_id)
-    children = [
-        replace(
+        start = await core.stored(summary.episode_id, step, step)
+        parent = start.header
+        steps = await _short_history(core, parent, step, start.steps[0]) or start.steps
+        inherited = step + 1 - len(steps)
+        size = len(parent.options) + inherited * _PLACEHOLDER_BYTES + sum(each.size for each in steps)
+        if size * request.count > limits.FORK_BYTES:
+            raise too_large(f"what {request.count} forks would copy", limits.FORK_BYTES)
+        shared = replace(
             parent,
-            episode_id=layout.new_episode_id(shard),
+            format=COMPACT_FORMAT if inherited else FORMAT,
             owner=caller.owner,
-            session_id=layout.new_session_id(caller.owner, shard),
-            created_at=time.time(),
+            labels=labels,
             graders=[],
             parent=Parent(parent.episode_id, step),
             alias=None,
+            inherited=inherited,
         )
-        for _ in range(request.count)
-    ]
-    await caller.admit_sessions([child.session_id for child in children])
-    named = (request.request_id, receipt_for(_digest(request), step, children)) if request.request_id else None
-    if not await core.journal.fork(parent, children, steps, named):
-        return []
-    forks = [StepResult(child, step, steps[-1].turn) for child in children]
-    backend = core.backends.serving(parent.env, parent.env_version)
+        children = [_with_new_ids(shared) for _ in range(request.count)]
+        await caller.admit_sessions([child.session_id for child in children])
+        named = (request.request_id, receipt_for(_digest(request), step, children)) if request.request_id else None
+        if await core.journal.fork(parent, children, steps, named, ended_at):
+            return _begun(core, caller, [StepResult(child, step, steps[-1].turn) for child in children])
+    if inherited and await core.journal.is_past_retention(parent.episode_id, ended_at):
+        raise EnvhostError("not_found", f"episode {parent.episode_id} is past its retention; begin a new one")
+    return []
+
+
+async def _short_history(core: Core, parent: Header, last: int, record: StepRecord) -> list[StepRecord] | None:
+    """Steps 0 to `last`, whose record is given, if they are few and small enough to copy."""
+    steps, size = list[StepRecord](), record.size
+    while (first := len(steps)) < last <= _COPIED_STEPS and size <= _COPIED_BYTES:
+        part = await core.stored(parent.episode_id, first, min(last, first + _STEPS_AT_ONCE) - 1)
+        if not part.has_all_states:
+            return None
+        steps += part.steps
+        size += sum(each.size for each in part.steps)
+    return [*steps, record] if len(steps) == last and size <= _COPIED_BYTES else None
+
+
+def _with_new_ids(child: Header) -> Header:
+    shard = layout.episode_shard(child.episode_id)
+    episode_id, session_id = layout.new_episode_id(shard), layout.new_session_id(child.owner, shard)
+    return replace(child, episode_id=episode_id, session_id=session_id, created_at=time.time())
+
+
+def _begun(core: Core, caller: Caller, forks: list[StepResult]) -> list[StepResult]:
+    cursor = Cursor.of(forks[0], core.backends.serving(forks[0].header.env, forks[0].header.env_version))
     for fork in forks:
-        core.cursors.keep(SessionRef(caller, fork.header.session_id), Cursor.of(fork, backend))
+        core.cursors.keep(SessionRef(caller, fork.header.session_id), replace(cursor, header=fork.header))
     return forks
-
-
-async def _steps_to_copy(core: Core, parent: Header, last: int, count: int, most: int) -> list[StepRecord]:
-    """Steps 0 to `last`, or an empty list if they have over `most` bytes."""
-    steps: list[StepRecord] = []
-    size, page = len(parent.options), _FIRST_STEPS
-    while (first := len(steps)) <= last:
-        part = (await core.stored(parent.episode_id, first, min(last, first + page - 1))).steps
-        steps += part
-        sizes = [each.size for each in part]
-        size += sum(sizes)
-        page = min(_STEPS_AT_ONCE, 1 + _PAGE_BYTES // max(sizes))
-        if size * count > limits.FORK_BYTES:
-            raise too_large(f"the history of {count} forks", limits.FORK_BYTES)
-        if size > most:
-            return []
-    return steps

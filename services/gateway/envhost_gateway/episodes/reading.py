@@ -55,7 +55,7 @@ async def find(history: History, caller: Caller, episode_id: str) -> Summary:
 async def read(history: History, archive: AsyncArchive, summary: Summary, first: int, last: int | None) -> Pieces:
     """A `WholeEpisode` with steps `first` to `last`, of those that the episode had when `summary` was read."""
     last = summary.last_step if last is None else min(last, summary.last_step)
-    start = await history.read(summary.episode_id, min(first, last + 1), min(last, first + _FIRST_STEPS - 1))
+    start = await history.salvage(summary.episode_id, min(first, last + 1), min(last, first + _FIRST_STEPS - 1))
     if start is None:
         raise _not_found(summary.episode_id)
     grades = [] if summary.status == "live" else await _grades(history, archive, summary.episode_id)
@@ -93,17 +93,19 @@ async def _starts(history: History, summaries: list[Summary], most_bytes: int) -
     """Read the leading short episodes together or, if the first episode is long, only its first steps."""
     if short := [each.episode_id for each in takewhile(lambda each: each.last_step < _MOST_STEPS, summaries)]:
         return await history.read_some(short, most_bytes)
-    return {summaries[0].episode_id: await history.read(summaries[0].episode_id, 0, _FIRST_STEPS - 1)}
+    return {summaries[0].episode_id: await history.salvage(summaries[0].episode_id, 0, _FIRST_STEPS - 1)}
 
 
 async def _whole(history: History, summary: Summary, grades: list[GradeJob], part: Episode, last: int) -> Pieces:
     """The episode from the steps in `part` up to `last`."""
+    if part.damage and summary.status != "lost":  # Reading it has just set it aside.
+        summary = structs.replace(summary, status="lost", reason=part.damage)
     whole = WholeEpisode(**structs.asdict(summary), options=part.header.options, grades=grades, steps=[])
     yield encode(whole).removesuffix(b"]}")
     yield _steps(part, last)
     while part.steps and part.last < last:
         count = min(max(limits.PIECE_BYTES // max(each.size for each in part.steps), 1), _MOST_STEPS)
-        more = await history.read(summary.episode_id, part.last + 1, min(last, part.last + count))
+        more = await history.salvage(summary.episode_id, part.last + 1, min(last, part.last + count))
         if more is None or not more.steps:
             raise _not_found(summary.episode_id)
         part = more

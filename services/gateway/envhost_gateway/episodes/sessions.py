@@ -16,6 +16,7 @@ from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
 from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
 from envhost_gateway.episodes.receipts import digest_of, first_reply, receipt_for
 from envhost_gateway.episodes.step import wait_for_unnumbered_steps
+from envhost_store.decoding import is_stand_in
 from envhost_store.graders import find_grader
 from envhost_store.journal import Head, Position, layout
 from envhost_store.records import FORMAT, NULL, Header, StepRecord
@@ -142,6 +143,8 @@ async def progress(core: Core, ref: SessionRef) -> tuple[Head, dict[str, Any]]:
     """
     await wait_for_unnumbered_steps(core, ref)
     head = await _look_at(core, ref)
+    if is_stand_in(head.episode.steps[-1]):
+        return head, {}
     cursor, header = Cursor.at(head), head.header
     backend = await core.backends.find(header.env, header.env_version)
     fields = await backend.ask(wire.ProgressRequest(cursor.scenario_key, cursor.state), header.owner, header)

@@ -18,6 +18,7 @@ from envhost_gateway import limits
 from envhost_gateway.episodes import events
 from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
 from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
+from envhost_store.decoding import is_stand_in
 from envhost_store.journal import Head
 from envhost_store.records import FORMAT, StepRecord
 from envhost_store.replays import canonical
@@ -149,6 +150,8 @@ class Step:
         episode = head.episode
         if number < head.step:
             episode = await self._core.stored(head.header.episode_id, number, number)
+        if is_stand_in(episode.steps[0]):
+            _check_open(head)
         if canonical(episode.steps[0].action) != canonical(self._action):
             raise _conflict(f"step {number} was taken with another action; the next is {head.step + 1}")
         return StepResult(head.header, number, episode.steps[0].turn)

@@ -100,8 +100,7 @@ async def fork(request: Request, episode_id: str) -> Response:
     if body.episode_id not in (None, episode_id):
         raise EnvhostError("invalid", "episode_id: the path names another episode; leave it out of the body")
     summary = await reading.find(core.history, caller, episode_id)
-    header = (await core.stored(episode_id, 0, 0)).header
-    results = await core.counted(forks.fork_episode(core, caller, header, summary.last_step, body))
+    results = await core.counted(forks.fork_episode(core, caller, summary, body))
     return reply(Forks([result.body() for result in results]), 201)
 
 

@@ -1,0 +1,174 @@
+"""Turns stored records into episodes, for the journal and the archive alike.
+
+A record that cannot be read is replaced by a stand-in, and the episode's `damage` says so. A record that states a later
+format is not damaged: it raises `NewerFormat`, and must be left for a process that can read it.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from envhost import wire
+from envhost.errors import EnvhostError
+from envhost_store import deltas
+from envhost_store.records import (
+    COMPACT_FORMAT,
+    FORMAT,
+    NULL,
+    Delta,
+    Episode,
+    Header,
+    Receipt,
+    Seal,
+    StepRecord,
+)
+
+_RecordT = TypeVar("_RecordT", bound=Header | StepRecord | Seal | Receipt)
+_headers = msgspec.json.Decoder(Header)
+_entries = msgspec.json.Decoder(StepRecord | Seal)
+_receipts = msgspec.json.Decoder(Receipt)
+_pages = msgspec.json.Decoder(list[StepRecord | Seal | Delta | int])
+
+_STATED_FORMAT = re.compile(rb'(?:\{"format":|\["\w+",|\[)(\d{1,9}),')
+_STAND_IN_METADATA = Raw(b'{"damaged":true}')
+_STAND_IN_TOKEN = -1
+
+
+class NewerFormat(EnvhostError):
+    def __init__(self, found: int) -> None:
+        message = f"a stored record has format {found}, which a newer envhost wrote; upgrade this one"
+        super().__init__("unavailable", message, 30)
+
+
+def read_episode(
+    episode_id: str,
+    header: bytes,
+    entries: Sequence[bytes],
+    first: int = 0,
+    bases: Mapping[int, bytes] | None = None,
+    name: str | None = None,
+) -> Episode:
+    """Decode the records from step `first` on. Inherited steps are left out, so the episode may start later.
+
+    `bases` has the later records that `deltas.missing_bases` asks for. `name` is that of the session, if it is known.
+    """
+    found = _read(_headers, header)
+    if found and found.episode_id == episode_id and name in (None, f"{found.owner}/{found.session_id}"):
+        episode = Episode(found, [])
+    else:
+        episode = Episode(_stand_in_header(episode_id, header, name), [], damage="the stored header is damaged")
+    episode.first = min(max(first, episode.header.inherited), first + len(entries))
+    own = dict(enumerate(entries[episode.first - first :], episode.first))
+    for number, stored in deltas.expand({**own, **(bases or {})}):
+        if number not in own:
+            continue
+        entry: StepRecord | Seal | None = _read(_entries, stored)
+        if isinstance(entry, Seal):
+            episode.seal = entry
+        elif entry is None:
+            episode.steps.append(stand_in_step(episode.header))
+            episode.damage = damage_of_step(number)
+        elif stored is not own[number] and episode.steps and number > episode.first:
+            episode.steps.append(_without_state(entry))
+            episode.has_all_states = False
+        else:
+            episode.steps.append(entry)
+    episode.steps.reverse()
+    return episode
+
+
+def read_tail(episode_id: str, header: bytes, length: int, ending: Sequence[bytes], name: str | None = None) -> Episode:
+    """The header, last step and seal of a list of `length` records, of which `ending` has the last two."""
+    entries = ending[-2:] if read_seal(ending[-1]) else ending[-1:]
+    return read_episode(episode_id, header, entries, length - 1 - len(entries), name=name)
+
+
+def read_seal(stored: bytes) -> Seal | None:
+    entry: StepRecord | Seal | None = _read(_entries, stored) if stored.startswith(b'["seal",') else None
+    return entry if isinstance(entry, Seal) else None
+
+
+def read_receipt(stored: bytes) -> Receipt:
+    """A damaged receipt matches no request, so a repeat of its request is a conflict and is not done twice."""
+    return _read(_receipts, stored) or Receipt(FORMAT, "", 0, [])
+
+
+def find_damaged(records: Sequence[bytes], has_header: bool) -> list[int]:
+    """The indexes of the steps and seals that cannot be decoded. Deltas are not expanded, which would take long."""
+    if _are_wellformed(records[has_header:]):
+        return []
+    damaged = [index for index in range(has_header, len(records)) if not _are_wellformed([records[index]])]
+    for index in damaged:
+        _refuse_newer(records[index])
+    return damaged
+
+
+def damage_of_step(number: int) -> str:
+    return f"the stored record of step {number} is damaged"
+
+
+def stand_in_step(header: Header) -> StepRecord:
+    turn = wire.Turn(NULL, wire.EMPTY, metadata=_STAND_IN_METADATA)
+    return StepRecord(FORMAT, header.env_version, _STAND_IN_TOKEN, header.created_at, NULL, turn)
+
+
+def is_stand_in(step: StepRecord) -> bool:
+    return step.token == _STAND_IN_TOKEN
+
+
+def _read(decoder: msgspec.json.Decoder[_RecordT], stored: bytes) -> _RecordT | None:
+    try:
+        stored.decode()  # msgspec does not check that the parts which stay `Raw` are UTF-8.
+        record = decoder.decode(stored)
+        if FORMAT <= record.format <= COMPACT_FORMAT:
+            return record
+    except (ValueError, RecursionError):
+        pass
+    _refuse_newer(stored)
+    return None
+
+
+def _are_wellformed(records: Sequence[bytes]) -> bool:
+    try:
+        found = _pages.decode((b"[%b]" % b",".join(records)).decode())
+    except (ValueError, RecursionError):
+        return False
+    formats = {each.format for each in found if not isinstance(each, int)}
+    return len(found) == len(records) and formats <= {FORMAT, COMPACT_FORMAT}
+
+
+def _refuse_newer(stored: bytes) -> None:
+    if (stated := _STATED_FORMAT.match(stored)) and int(stated[1]) > COMPACT_FORMAT:
+        raise NewerFormat(int(stated[1]))
+
+
+def _without_state(step: StepRecord) -> StepRecord:
+    """A `Raw` keeps all the bytes that it was decoded from, so the other parts are copied."""
+    turn = replace(step.turn, state=NULL, observation=step.turn.observation.copy(), metadata=step.turn.metadata.copy())
+    return replace(step, action=step.action.copy(), turn=turn)
+
+
+def _stand_in_header(episode_id: str, stored: bytes, name: str | None) -> Header:
+    """It has the names that can still be found in the stored bytes, and keeps those bytes in its options."""
+
+    def field(key: bytes) -> str:
+        found = re.search(rb'"%b":"([\w.:+-]{1,128})"' % key, stored.partition(b'"options"')[0])
+        return found[1].decode() if found else "unknown"
+
+    owner, _, session_id = name.partition("/") if name else (field(b"owner"), "", field(b"session_id"))
+    return Header(
+        episode_id=episode_id,
+        owner=owner,
+        session_id=session_id,
+        created_at=int(episode_id[:11], 16) / 1000,
+        env=field(b"env"),
+        env_version=field(b"env_version"),
+        task=None,
+        split="train",
+        seed=0,
+        options=Raw(wire.encode({"damaged_header": stored})),
+    )

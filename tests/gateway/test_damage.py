@@ -1,0 +1,145 @@
+"""A spoilt record costs its own episode, which is set aside as lost, and nothing else."""
+
+import base64
+import contextlib
+import json
+import sqlite3
+
+import pytest
+import zstandard
+
+from envhost_gateway.episodes.expiry import sweep
+from envhost_store.journal import Journal, layout
+from harness.calls import Native, new_id, ok, refused
+from harness.conversation import CONVERSATION, speech
+from harness.service import MOODY, Service, eventually
+from tests.archive.playing import archived, listed, play, read
+
+SPOILERS = {
+    "a bracket": lambda record: b"#" + record[1:],
+    "a zero": lambda record: record[:40] + b"\x00" + record[41:],
+    "not UTF-8": lambda record: record.replace(b'"goal"', b'"g\xffal"').replace(b'"luck"', b'"l\xffck"'),
+}
+HEADER, MIDDLE, LAST = 0, 2, -1
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("damage"), [MOODY, CONVERSATION]) as running:
+        yield running
+
+
+def spoil(service, episode_id, position, spoiler=SPOILERS["a bracket"]):
+    with service.redis() as redis:
+        record = redis.lindex(layout.episode_key(episode_id), position)
+        assert spoiler(record) != record
+        redis.lset(layout.episode_key(episode_id), position, spoiler(record))
+    return spoiler(record)
+
+
+def statuses(service, **query):
+    return {each["episode_id"]: each["status"] for each in listed(service, **query)}
+
+
+def database(service):
+    return contextlib.closing(sqlite3.connect(service.data_dir / "archive.sqlite", timeout=60, isolation_level=None))
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+@pytest.mark.parametrize("position", [HEADER, MIDDLE, LAST])
+def test_lists_go_on_and_the_session_can_begin_again(service, position, spoiler):
+    healthy, spoilt = (play(service, {}, {}, {}, goal=9) for _ in range(2))
+    original = spoil(service, spoilt.episode_id, position, SPOILERS[spoiler])
+    found = statuses(service, full=True)
+    assert (found[healthy.episode_id], found[spoilt.episode_id]) == ("live", "lost")
+    assert "damaged" in refused(spoilt.step(), 409, "episode_lost")
+    archived(service, spoilt.episode_id)
+    episode = read(service, spoilt.episode_id)
+    assert (episode["status"], episode["session_id"], "damaged" in episode["reason"]) == ("lost", spoilt.id, True)
+    totals = [step["observation"].get("total") for step in episode["steps"]]
+    assert totals == {HEADER: [0, 1, 2, 3], MIDDLE: [0, None, 2, 3], LAST: [0, 1, 2, None]}[position]
+    with database(service) as sql:
+        [(chunk,)] = sql.execute("SELECT data FROM chunks WHERE episode_id = ?", [spoilt.episode_id])
+    assert base64.b64encode(original) in zstandard.decompress(chunk)
+    assert any(spoilt.episode_id in line and "damaged" in line for line in service.log.splitlines())
+    assert (ok(spoilt.reset())["step"], ok(spoilt.step())["step"], ok(healthy.step())["step"]) == (0, 1, 4)
+
+
+@pytest.mark.parametrize("position", [HEADER, MIDDLE, LAST])
+async def test_a_damaged_session_can_be_closed_and_expires(service, position):
+    closed, expired = (play(service, {}, {}, {}, goal=9) for _ in range(2))
+    for session in (closed, expired):
+        spoil(service, session.episode_id, position)
+    assert closed.close().status_code == 204
+    journal = Journal(service.redis_url)
+    await sweep(journal, 2**32)
+    await journal.connection.close()
+    archived(service, closed.episode_id, expired.episode_id)
+    for session in (closed, expired):
+        refused(session.latest(), 404, "not_found")
+        assert read(service, session.episode_id)["status"] == "lost"
+
+
+def test_a_header_that_names_another_session_is_damaged_too(service):
+    session = play(service, {}, goal=9, session_id=f"a{new_id()}")
+    spoil(service, session.episode_id, HEADER, lambda record: record.replace(b'"session_id":"a', b'"session_id":"b'))
+    ok(session.latest())
+    archived(service, session.episode_id)
+    assert session.close().status_code == 204
+    assert ok(service.http.post("/v1/sessions", json={"env": "moody", "session_id": session.id}), 201)["step"] == 0
+
+
+@pytest.mark.parametrize("field", ["header", "last", "creation"])
+def test_damage_to_what_a_session_keeps_of_an_archived_episode_loses_nothing(service, field):
+    session = play(service, {})
+    archived(service, session.episode_id)
+    with service.redis() as redis:
+        key = layout.session_key(layout.session_name("local", session.id))
+        redis.hset(key, field, b"#" + redis.hget(key, field)[1:])
+    ok(session.latest())
+    assert read(service, session.episode_id)["status"] == "finished"
+    assert ok(session.reset())["step"] == 0
+
+
+def test_an_export_leaves_a_damaged_episode_out_and_says_so(service, tmp_path):
+    labels = {"run": new_id()}
+    whole, in_redis, in_sql = (play(service, {}, {}, goal=3, labels=labels) for _ in range(3))
+    spoil(service, in_redis.episode_id, MIDDLE)
+    for session in (whole, in_redis, in_sql):
+        assert ok(session.step())["done"]
+        archived(service, session.episode_id)
+    with database(service) as sql:
+        sql.execute("UPDATE chunks SET data = substr(data, 1, 50) WHERE episode_id = ?", [in_sql.episode_id])
+    done = service.command("export", "--label", f"run={labels['run']}", "--out", tmp_path / "out.jsonl", check=True)
+    assert [json.loads(line)["episode_id"] for line in (tmp_path / "out.jsonl").open()] == [whole.episode_id]
+    assert in_sql.episode_id in done.stderr
+    wanted = {whole.episode_id: "finished", in_redis.episode_id: "lost", in_sql.episode_id: "lost"}
+    assert statuses(service, label=f"run={labels['run']}") == wanted
+
+
+def test_a_damaged_episode_gets_no_grade_and_no_fork_of_a_missing_step(service):
+    session = play(service, {}, {}, goal=3, graders=["replay"])
+    spoil(service, session.episode_id, MIDDLE)
+    ok(session.step())
+    [grade] = eventually(lambda: [each for each in read(service, session.episode_id)["grades"] if each["reason"]])
+    assert (grade["status"], grade["value"], "damaged" in grade["reason"]) == ("failed", None, True)
+    refused(session.fork(step=1), 409, "episode_lost")
+    assert ok(session.forks(step=0)[0].step())["step"] == 1
+
+
+def test_damage_to_a_whole_record_costs_only_the_deltas_against_it(service):
+    session = Native(service.http, "conversation")
+    session.steps(*({"say": speech(number)} for number in range(40)))
+    spoil(service, session.first["episode_id"], LAST)
+    steps = read(service, session.first["episode_id"])["steps"]
+    assert [step["step"] for step in steps if step["metadata"] == {"damaged": True}] == list(range(33, 41))
+
+
+def test_a_fork_whose_inherited_steps_are_gone_is_lost(service):
+    parent = Native(service.http, "conversation")
+    parent.steps(*({"say": speech(number)} for number in range(20)))
+    episode_id = ok(parent.forks()[0].latest())["episode_id"]
+    with service.redis() as redis:
+        redis.delete(layout.episode_key(parent.first["episode_id"]))
+    episode = read(service, episode_id)
+    assert (episode["status"], "first steps" in episode["reason"], len(episode["steps"])) == ("lost", True, 21)

@@ -54,6 +54,7 @@ def test_a_batch_that_fails_leaves_nothing(archive):
 def test_sql_and_python_agree_on_every_filter(archive):
     rng, parent = random.Random(0), "f" * 32
     choices = {"owner": ["ann", "bob"], "env": ["a", "b"], "task": ["x", "y", None], "split": ["train", "test"]}
+    choices |= {"env_version": ["1", "2"], "seed": [0, 2**53 - 1]}
     statuses = ["finished", "truncated", "abandoned", "lost"]
     episodes = [
         episode(

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 
@@ -86,6 +87,23 @@ def test_every_route(service, session):
             if not response.is_success:
                 assert response.json()["error"]["message"]
                 assert ok(session.latest()) == before
+
+
+def test_half_an_emoji_is_refused_by_name_on_every_transport(service, session):
+    base, action = f"/envs/moody/sessions/{session.id}", {"do": "so \ud83d"}
+    call = CALL | {"params": {"name": "act", "arguments": action}}
+    errors = [
+        ok(service.http.post(path, content=json.dumps({"action": action})), 400)["error"]
+        for path in (f"/v1/sessions/{session.id}/step", f"{base}/step")
+    ]
+    with socket(service, f"{base}/ws") as opened:
+        errors.append(opened.ask({"type": "step", "data": action})["data"])
+    with socket(service, f"{base}/mcp") as opened:
+        answers = [opened.ask(call), ok(service.http.post(f"{base}/mcp", content=json.dumps(call)))]
+    assert [each["id"] for each in answers] == [call["id"]] * 2
+    for error in errors + [each["error"] for each in answers]:
+        assert re.search(r"\\ud83d at byte \d+ is a lone surrogate", error["message"])
+    assert ok(session.step({"do": "so 😀"}))["step"] == 1
 
 
 @pytest.mark.parametrize("kind", ["batch", "openenv", "mcp"])

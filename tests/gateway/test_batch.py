@@ -4,13 +4,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from envhost_gateway.episodes.splitting import MAX_MARKS
 from harness.calls import Native, new_id, ok, outcome, socket
+
+
+def encoded(body):
+    return body if isinstance(body, str | bytes) else json.dumps(body)
 
 
 @pytest.fixture(params=["http", "socket"])
 def send(request, service):
     if request.param == "http":
-        yield lambda body: service.http.post("/v1/batch", json=body).json()
+        yield lambda body: service.http.post("/v1/batch", content=encoded(body)).json()
     else:
         with socket(service, "/v1/ws") as opened:
             yield opened.ask
@@ -62,6 +67,73 @@ def test_a_failed_item_spoils_no_other(send, service):
     *failed, first, second = send({"ops": [*bad, step, step | {"session_id": other.id}]})["results"]
     assert [each["error"]["code"] for each in failed] == [*["invalid"] * 4, "environment_failed", "conflict"]
     assert (first["step"], second["step"]) == (1, 1)
+
+
+FAULTS = {
+    "half an emoji": (r'"so \ud83d"', "unreadable", r"\ud83d at byte"),
+    "the other half": (r'"\ud83d\ude00\uDE00"', "unreadable", r"\uDE00 at byte"),
+    "half an emoji in a name": (r'{"\ud83d\ud83d\ude00": 1}', "unreadable", "lone surrogate"),
+    "NaN": (r'["\\ud83d \ud83d\ude00", NaN]', "unreadable", "invalid character"),
+    "an infinity": ("-Infinity", "unreadable", "invalid character"),
+    "a huge number": ("1e999", "invalid", "out of range"),
+    "a long number": ("9" * 5000, "invalid", "out of range"),
+    "a bad escape": (r'"C:\dir \u12"', "unreadable", "escape"),
+    "a raw line break": ('"a\nb"', "unreadable", "invalid character"),
+    "a trailing comma": ("[1,]", "unreadable", "comma"),
+    "deep arrays": ("[" * 100_000 + "]" * 100_000, "too_large", "nesting"),
+    "deep objects": ('{"a":' * 5000 + "1" + "}" * 5000, "too_large", "nesting"),
+    "not UTF-8": (b'"\xed\xa0\xbd"', "unreadable", "UTF-8"),
+}
+
+
+@pytest.mark.parametrize(("value", "code", "cause"), FAULTS.values(), ids=FAULTS)
+def test_an_operation_that_cannot_be_read_spoils_no_other(send, service, value, code, cause):
+    one, other = Native(service.http), Native(service.http)
+    action = {"do": '😀 \\"}],{"\\', "extra": {"a": [[], {}]}}
+    good = {"op": "step", "session_id": other.id, "action": action}
+    bad = {"op": "step", "session_id": one.id, "action": {"extra": {"a": "HOLE"}}}
+    text = json.dumps({"ops": [good, bad, good], "id": {"n": ["],"]}})
+    reply = send(text.replace('"HOLE"', value) if isinstance(value, str) else text.encode().replace(b'"HOLE"', value))
+    first, failed, second = reply["results"]
+    assert (first["step"], failed["error"]["code"], second["step"], reply["id"]) == (1, code, 2, {"n": ["],"]})
+    assert cause in failed["error"]["message"]
+    assert ok(service.http.get(f"/v1/episodes/{second['episode_id']}"))["steps"][2]["action"] == action
+    assert ok(one.latest())["step"] == 0
+
+
+def test_half_an_emoji_anywhere_in_an_operation_spoils_no_other(send):
+    create = {"op": "create", "env": "moody"}
+    places = [{"options": {"padding": "\ud83d"}}, {"labels": {"a": "\ud83d"}}, {"env": "\ud83d"}, {"\ud83d": 1}]
+    *failed, made = send({"ops": [*(create | each for each in places), "\ud83d", create]})["results"]
+    assert ([each["error"]["code"] for each in failed], made["step"]) == (["unreadable"] * 5, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ('{"id": 4, "ops": [GOOD, {"a": "unended}]}', "unreadable"),
+        ('{"id": 4, "ops": [GOOD, {"a": "a"b"}, GOOD, {"a": "a"b"}]}', "unreadable"),
+        ('{"id": 4, "ops": [GOOD, NaN', "unreadable"),
+        ('{"ops": [GOOD, NaN], "misspelt": 1, "id": 4}', "invalid"),
+        ('{"ops": NaN, "id": 4}', "unreadable"),
+        ('{"ops": [GOOD' + ", NaN" * 1024 + '], "id": 4}', "too_large"),
+    ],
+    ids=["an open string", "stray quotes", "cut short", "an unknown field", "no list", "too many"],
+)
+def test_a_fault_that_is_not_one_operations_refuses_them_all(service, text, code):
+    session = Native(service.http)
+    with socket(service, "/v1/ws") as opened:
+        reply = opened.ask(text.replace("GOOD", json.dumps({"op": "step", "session_id": session.id, "action": {}})))
+    assert (reply["id"], ok(session.latest())["step"]) == (4, 0)
+    assert reply["error"]["code"] == code
+
+
+def test_the_brackets_in_a_batch_with_an_operation_that_is_not_json(send):
+    def with_brackets(count):
+        return send('{"id": 4, "ops": [[NaN' + ", [ ]" * (count // 2) + "]]}")
+
+    assert len(with_brackets(MAX_MARKS - 10)["results"]) == 1
+    assert f"limit of {MAX_MARKS:,} brackets" in with_brackets(MAX_MARKS)["error"]["message"]
 
 
 def test_a_refused_message_keeps_its_id_and_the_socket(service):

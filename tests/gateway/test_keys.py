@@ -10,6 +10,7 @@ from envhost_store.archive.archive import Archive
 from envhost_store.settings import StoreSettings
 from harness.calls import Native, new_id, ok, refused, socket
 from harness.service import MOODY, Service, eventually
+from tests.archive.playing import archived
 
 
 def bearer(key):
@@ -38,6 +39,30 @@ def agent(service):
             return clients.enter_context(client)
 
         yield make
+
+
+def test_episodes_are_listed_by_seed_owner_and_version_both_live_and_archived(service, agent):
+    ann, bob, label = agent(), agent(), new_id()
+    sessions = [Native(http, seed=seed, labels={"test": label}) for http, seed in ((ann, 0), (ann, 3), (bob, 3))]
+    ids, of_ann = [each.first["episode_id"] for each in sessions], {"owner": ann.made["key_id"]}
+
+    def found(http=service.http, **query):
+        page = ok(http.get("/v1/episodes", params={"label": f"test={label}", **query}))
+        return sorted(ids.index(each["episode_id"]) for each in page["episodes"])
+
+    def check():
+        assert [found(seed=seed) for seed in (0, 3, 4)] == [[0], [1, 2], []]
+        assert [found(env_version=version) for version in ("1", "2")] == [[0, 1, 2], []]
+        assert (found(**of_ann), found(ann, **of_ann), found(seed=3, **of_ann)) == ([0, 1], [0, 1], [1])
+        assert (found(bob, seed=3), found(bob, owner=""), found(owner="nobody")) == ([2], [2], [])
+        refused(bob.get("/v1/episodes", params=of_ann), 403, "forbidden")
+
+    check()
+    for session in sessions:
+        session.close()
+    archived(service, *ids)
+    check()
+    assert "seed" in refused(ann.get("/v1/episodes", params={"seed": 2**63}), 422, "invalid")
 
 
 def every_route(service):

@@ -34,7 +34,7 @@ def masked(opcode, payload, fin=True):
 
 def next_frame(stream):
     first, length = stream.read(2)
-    return first & 15, stream.read(length)
+    return first & 15, stream.read(int.from_bytes(stream.read(2)) if length == 126 else length)
 
 
 def test_a_message_may_arrive_byte_by_byte_in_fragments_around_a_ping(service):
@@ -62,14 +62,73 @@ def test_every_form_of_length(service, size):
         b"\x83" + masked(Opcode.TEXT, EMPTY)[1:],
         masked(Opcode.CLOSE, b"\x03"),
         masked(Opcode.CLOSE, (999).to_bytes(2)),
+        masked(Opcode.CLOSE, (1005).to_bytes(2)),
+        b"\x08" + masked(Opcode.CLOSE, b"")[1:],
+        Frame(Opcode.CLOSE, b"").serialize(mask=False),
     ],
-    ids=["unmasked", "no start", "two starts", "compressed", "unknown opcode", "half a code", "unknown code"],
+    ids=[
+        *("unmasked", "no start", "two starts", "compressed", "unknown opcode"),
+        *("half a code", "unknown code", "reserved code", "close in fragments", "unmasked close"),
+    ],
 )
 def test_a_malformed_frame_closes_the_socket(service, frame):
     with raw_socket(service) as (_, connection, stream):
         connection.sendall(frame)
         opcode, payload = next_frame(stream)
     assert (opcode, int.from_bytes(payload[:2])) == (Opcode.CLOSE, 1002)
+
+
+def in_fragments(opcode, *parts):
+    opcodes = [opcode, *[Opcode.CONT] * (len(parts) - 1)]
+    return b"".join(masked(opcodes[n], part, n == len(parts) - 1) for n, part in enumerate(parts))
+
+
+@pytest.mark.parametrize("path", ["/v1/ws", "/envs/moody/ws", "/envs/moody/mcp"])
+@pytest.mark.parametrize(
+    "frames",
+    [
+        masked(Opcode.TEXT, b'"\xff"'),
+        masked(Opcode.TEXT, b" " * 100_000 + b'"\xed\xa0\xbd"'),
+        in_fragments(Opcode.TEXT, b'"\xf0\x9f', b'\x98"'),
+        in_fragments(Opcode.TEXT, b"", b'"\xf0\x9f', b""),
+        masked(Opcode.CLOSE, (1000).to_bytes(2) + b"\xff"),
+    ],
+    ids=["short", "long", "across fragments", "cut short", "a reason"],
+)
+def test_text_that_is_not_utf_8_closes_with_1007(service, path, frames):
+    with raw_socket(service, path) as (_, connection, stream):
+        connection.sendall(frames)
+        opcode, payload = next_frame(stream)
+    assert (opcode, int.from_bytes(payload[:2])) == (Opcode.CLOSE, 1007)
+    assert b"not UTF-8" in payload
+
+
+def test_a_character_may_span_fragments_and_a_binary_message_need_not_be_text(service):
+    text = '{"ops": [], "id": "😀"}'.encode()
+    with raw_socket(service) as (_, connection, stream):
+        connection.sendall(in_fragments(Opcode.TEXT, text[:-4], text[-4:]))
+        assert json.loads(next_frame(stream)[1])["id"] == "😀"
+        connection.sendall(in_fragments(Opcode.BINARY, b"\xff", b"\xff"))
+        assert json.loads(next_frame(stream)[1])["error"]["code"] == "unreadable"
+
+
+@pytest.mark.parametrize(
+    ("path", "offers", "chosen"),
+    [
+        ("/envs/moody/mcp", ["mcp"], "mcp"),
+        ("/envs/moody/sessions/bound/mcp", ["other, mcp"], "mcp"),
+        ("/envs/moody/mcp", ["mcp", "other"], "mcp"),
+        ("/envs/moody/mcp", ["other"], None),
+        ("/envs/moody/mcp", [], None),
+        ("/envs/moody/ws", ["mcp"], None),
+        ("/v1/ws", ["mcp"], None),
+    ],
+)
+def test_the_mcp_socket_echoes_its_subprotocol(service, path, offers, chosen):
+    headers = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": KEY}
+    offered = [("Sec-WebSocket-Protocol", each) for each in offers]
+    with service.http.stream("GET", path, headers=[*headers.items(), *offered]) as response:
+        assert (response.status_code, response.headers.get("sec-websocket-protocol")) == (101, chosen)
 
 
 def test_a_ping_is_answered_during_a_slow_step(service):

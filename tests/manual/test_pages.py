@@ -66,6 +66,7 @@ LIMITS = {
     "A state": [f"{SIZES}the_size_of_a_state"],
     "An observation": [f"{SIZES}the_size_of_an_observation_with_its_metadata"],
     "Operations in a batch": [f"{SIZES}operations_in_a_batch"],
+    "Brackets in a batch": ["gateway/test_batch.py::test_the_brackets_in_a_batch_with_an_operation_that_is_not_json"],
     "Forks": [f"{SIZES}forks_in_a_call"],
     "History": [f"{SIZES}the_history_that_one_call_copies"],
     "Steps in an episode": [f"{SIZES}steps_in_an_episode"],

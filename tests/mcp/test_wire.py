@@ -52,6 +52,28 @@ def test_a_bad_request_gets_its_code_with_status_200(service, body, code):
     assert (reply["jsonrpc"], reply["error"]["code"]) == ("2.0", code)
 
 
+@pytest.mark.parametrize("version", ["nonsense", "", "2000-01-01", "2099-01-01"])
+def test_a_protocol_version_that_is_not_served_gets_400(service, standard, version):
+    headers = standard | {"MCP-Protocol-Version": version}
+    for body in (request("tools/call", name="act"), request("initialize", protocolVersion="2025-06-18")):
+        reply = ok(service.http.post(MCP, json=body, headers=headers), 400)
+        assert (reply["id"], reply["error"]["code"]) == (7, -32600)
+        assert repr(version) in reply["error"]["message"] and "2025-11-25" in reply["error"]["message"]
+    ok(service.http.post(MCP, json={"jsonrpc": "2.0", "method": "notifications/initialized"}, headers=headers), 400)
+    ok(service.http.delete(MCP, headers=headers), 400)
+    served = standard | {"MCP-Protocol-Version": "2025-06-18"}
+    assert rpc(service, "tools/call", served, name="act")["result"]["structuredContent"]["step"] == 1
+
+
+def test_only_a_newer_version_may_be_proposed_in_the_header_too(service):
+    def initialize(version):
+        body = request("initialize", protocolVersion=version)
+        return service.http.post(MCP, json=body, headers={"MCP-Protocol-Version": version})
+
+    assert ok(initialize("2099-01-01"))["result"]["protocolVersion"] == "2025-11-25"
+    assert [initialize(each).status_code for each in ("nonsense", "2000-01-01")] == [400, 400]
+
+
 def test_there_is_no_event_stream_and_no_reply_to_a_notification(service):
     assert service.http.get(MCP).status_code == 405
     reply = service.http.post(MCP, json={"jsonrpc": "2.0", "method": "notifications/initialized"})

@@ -14,10 +14,13 @@ MAX_CONTAINERS = 250_000
 T = TypeVar("T")
 _objects = msgspec.json.Decoder(dict[str, Any])
 _PLACE = re.compile(r"(.*) - at `(?:key` in `)?\$\.?(.*)`", re.DOTALL)
+_LONE_SURROGATE = re.compile(  # A first half with no second after it, or a second half with no first before it.
+    rb"\\ud(?:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f]\w\w)", re.IGNORECASE
+)
 
 
-def read(decoder: msgspec.json.Decoder[T], text: bytes | Raw, root: str = "") -> T:
-    """Decode, or raise the API's error for what is wrong. `root` names the field that `text` is."""
+def read(decoder: msgspec.json.Decoder[T], text: bytes | Raw, root: str = "", whole: str = "the body") -> T:
+    """Decode, or raise the API's error for what is wrong. `root` names the field that `text` is, if it is one."""
     try:
         return decoder.decode(text)
     except msgspec.ValidationError as error:
@@ -26,9 +29,21 @@ def read(decoder: msgspec.json.Decoder[T], text: bytes | Raw, root: str = "") ->
         field = ".".join(filter(None, (root, place)))
         raise EnvhostError("invalid", f"{field or 'body'}: {problem}"[:1000]) from None
     except (msgspec.DecodeError, ValueError) as error:
-        raise EnvhostError("unreadable", f"{root or 'the body'} is not JSON in UTF-8: {error}"[:1000]) from None
+        raise EnvhostError(
+            "unreadable", f"{root or whole} is not JSON in UTF-8: {_cause(text, error)}"[:1000]
+        ) from None
     except RecursionError:
-        raise too_large(f"the nesting of {root or 'the body'}", MAX_DEPTH, "levels") from None
+        raise too_large(f"the nesting of {root or whole}", MAX_DEPTH, "levels") from None
+
+
+def _cause(text: bytes | Raw, error: Exception) -> str:
+    """Half an emoji is common in a model's output, and the decoder's own words for it do not say what to do."""
+    if found := _LONE_SURROGATE.search(bytes(text).replace(b"\\\\", b"__")):
+        return (
+            f"{found[0].decode()} at byte {found.start()} is a lone surrogate, such as half of an emoji; "
+            "remove it, or replace it with \\ufffd"
+        )
+    return str(error)
 
 
 def read_object(text: bytes | Raw, name: str, most_bytes: int) -> dict[str, Any]:

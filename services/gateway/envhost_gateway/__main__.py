@@ -13,6 +13,7 @@ from envhost import logs
 from envhost_gateway.app import create_app
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.settings import Settings
+from envhost_gateway.transports.http_protocol import HttpProtocol
 from envhost_gateway.transports.sockets.upgrade import UpgradedSocket
 
 
@@ -33,7 +34,7 @@ def main() -> None:
         settings.host,
         settings.port,
         loop="uvloop",
-        http="httptools",
+        http=HttpProtocol,
         ws=UpgradedSocket,
         lifespan="on",
         log_config=None,

@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -15,7 +15,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes import messages
 from envhost_gateway.gateway import Gateway
-from envhost_gateway.transports import routes
+from envhost_gateway.transports import queries, routes
+from envhost_gateway.transports.cors import with_cors
 from envhost_gateway.transports.openapi import add_components
 from envhost_gateway.transports.openenv import about, dialect, http, splits
 from envhost_gateway.transports.openenv.paths import behind_root
@@ -25,7 +26,7 @@ from envhost_gateway.transports.web import error_reply, reply
 _STEP = re.compile(r"(?:/v1/sessions/(?P<session_id>[^/]+)|/envs/(?P<env>[^/]+)(?:/sessions/(?P<bound>[^/]+))?)/step")
 
 
-def create_app(gateway: Gateway) -> FastAPI:
+def create_app(gateway: Gateway) -> ASGIApp:
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         async with gateway.running():
@@ -33,7 +34,8 @@ def create_app(gateway: Gateway) -> FastAPI:
 
     app = FastAPI(title="envhost", version="1", lifespan=lifespan, docs_url=None, redoc_url=None)
     for module in pkgutil.iter_modules(routes.__path__):
-        app.include_router(importlib.import_module(f"{routes.__name__}.{module.name}").router)
+        router = importlib.import_module(f"{routes.__name__}.{module.name}").router
+        app.include_router(router, dependencies=[Depends(queries.check_names)])
     for router in (http.router, about.router, splits.router):
         for base in ("/envs/{env}", "/envs/{env}/sessions/{session_id}"):
             app.include_router(router, prefix=base, include_in_schema=False)
@@ -42,7 +44,7 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.add_middleware(Admission, gateway=gateway)
     for kind in (EnvhostError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
-    return app
+    return with_cors(app, gateway.access.origins)
 
 
 class Admission:
@@ -65,14 +67,17 @@ class Admission:
 
 
 class StepShortcut:
-    """Calls the two step routes directly, because finding a route costs FastAPI more than the step costs."""
+    """Calls the two step routes directly, because finding a route costs FastAPI more than the step costs.
+
+    A request with a query takes the usual way, where the query is checked.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         found = _STEP.fullmatch(scope["path"]) if scope.get("method") == "POST" else None
-        if found is None:
+        if found is None or scope["query_string"]:
             return await self._app(scope, receive, send)
         scope["path_params"] = {"session_id": found["bound"]}
         request = Request(scope, receive)

@@ -26,8 +26,11 @@ class EpisodeFilter(TypedDict, total=False):
     """The keyword arguments that narrow a list of episodes. `forks=False` leaves forks out."""
 
     env: str
+    env_version: str
     task: str
     split: Split
+    seed: int
+    owner: str
     status: str
     labels: Mapping[str, str]
     min_score: float

@@ -62,8 +62,10 @@ class Selection(Struct, frozen=True, kw_only=True):
 
     owner: str | None = None
     env: str | None = None
+    env_version: str | None = None
     task: str | None = None
     split: str | None = None
+    seed: int | None = None
     statuses: tuple[Status, ...] = ()
     labels: tuple[tuple[str, str], ...] = ()
     min_score: float | None = None
@@ -76,8 +78,10 @@ class Selection(Struct, frozen=True, kw_only=True):
         return (
             self.owner in (None, episode.owner)
             and self.env in (None, episode.env)
+            and self.env_version in (None, episode.env_version)
             and self.task in (None, episode.task)
             and self.split in (None, episode.split)
+            and self.seed in (None, episode.seed)
             and (not self.statuses or episode.status in self.statuses)
             and all(episode.labels.get(name) == value for name, value in self.labels)
             and (self.min_score is None or (score is not None and score >= self.min_score))

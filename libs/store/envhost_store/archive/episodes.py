@@ -119,7 +119,7 @@ class Episodes:
 
 def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
     column = EPISODES.c
-    equal = {name: getattr(selection, name) for name in ("owner", "env", "task", "split")}
+    equal = {name: getattr(selection, name) for name in ("owner", "env", "env_version", "task", "split", "seed")}
     equal["parent_id"] = selection.parent
     conditions = [column[name] == value for name, value in equal.items() if value is not None]
     if selection.statuses:

@@ -24,7 +24,7 @@ class Access:
         self._mode = settings.access
         self._visitors = Visitors(_visitors_key(settings), quotas, archive)
         self._hosts = _listed(settings.allowed_hosts)
-        self._origins = _listed(settings.allowed_origins)
+        self.origins = _listed(settings.allowed_origins)
 
     async def admit(self, path: str, headers: Mapping[str, str], address: str) -> Caller:
         """The caller, or `forbidden` or `unauthenticated`. Header names are in lower case."""
@@ -43,7 +43,7 @@ class Access:
         return LOCAL
 
     def _check_origin(self, origin: str | None, host: str) -> None:
-        if origin is None or origin.lower() in self._origins or (host and _part_of(origin.lower(), "netloc") == host):
+        if origin is None or origin.lower() in self.origins or (host and _part_of(origin.lower(), "netloc") == host):
             return
         message = f"pages from {origin[:100]!r} may not call this service; ENVHOST_ALLOWED_ORIGINS lists those that may"
         raise EnvhostError("forbidden", message)

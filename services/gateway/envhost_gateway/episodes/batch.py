@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -12,69 +13,44 @@ from envhost import parsing, wire
 from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
-from envhost_gateway.episodes import forks, messages, sessions
+from envhost_gateway.episodes import forks, messages, sessions, splitting
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.episodes.step import Step
-
-_LONGEST_ID = 1024
 
 Lane = list[int]
 """The places in the batch of one session's operations that are still to run."""
 
 
-class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
-    ops: list[Raw]
-    id: Raw = Raw(b"null")
-
-
-class _Wellformed(msgspec.Struct, forbid_unknown_fields=True):
+class _Message(msgspec.Struct, forbid_unknown_fields=True):
     ops: list[messages.Op]
     id: Raw = Raw(b"null")
 
 
-class _Identified(msgspec.Struct):
-    id: Raw = Raw(b"null")
-
-
-_envelopes = msgspec.json.Decoder(_Envelope)
-_wellformed = msgspec.json.Decoder(_Wellformed)
-_identified = msgspec.json.Decoder(_Identified)
+_messages = msgspec.json.Decoder(_Message)
 _ops = msgspec.json.Decoder(messages.Op)
-_any = msgspec.json.Decoder()
-
-
-def id_of(text: bytes) -> Any:
-    """The `id` of a message that was refused, if one can be found."""
-    try:
-        return _checked_id(parsing.read(_identified, text).id)
-    except EnvhostError:
-        return None
-
-
-def _checked_id(text: Raw) -> Any:
-    if len(text) > _LONGEST_ID:
-        raise too_large("id", _LONGEST_ID)
-    return parsing.read(_any, text, "id")
 
 
 def _read(text: bytes) -> tuple[Sequence[messages.Op | EnvhostError], Any]:
-    batch: _Wellformed | _Envelope
+    """The operations and the id. If the message cannot be read whole, each operation is read alone."""
+    ops: Sequence[messages.Op | EnvhostError]
     try:
-        batch = parsing.read(_wellformed, text)
+        message = parsing.read(_messages, text)
+        ops = message.ops
     except EnvhostError:
-        batch = parsing.read(_envelopes, text)
-    if len(batch.ops) > limits.BATCH_OPS:
+        fields = dict(splitting.fields_of(text))
+        if not bytes(fields.get("ops", b"")).startswith(b"["):
+            raise
+        message = parsing.read(_messages, wire.encode(fields | {"ops": []}))
+        ops = [_read_op(each) for each in islice(splitting.items_of(fields["ops"]), limits.BATCH_OPS + 1)]
+    if len(ops) > limits.BATCH_OPS:
         raise too_large("ops", limits.BATCH_OPS, "operations")
-    ops: Sequence[messages.Op | EnvhostError] = (
-        batch.ops if isinstance(batch, _Wellformed) else list(map(_read_op, batch.ops))
-    )
-    return ops, _checked_id(batch.id)
+    return ops, messages.read_id(message.id)
 
 
 def _read_op(text: Raw) -> messages.Op | EnvhostError:
     try:
-        return parsing.read(_ops, text)
+        return parsing.read(_ops, text, whole="the operation")
     except EnvhostError as error:
         return error
 

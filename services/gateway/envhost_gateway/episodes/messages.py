@@ -6,13 +6,16 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from envhost import wire
+from envhost import parsing, wire
 from envhost.environment import Split
-from envhost.errors import EnvhostError
+from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
+from envhost_gateway.episodes import splitting
 
 _ID = "[A-Za-z0-9_.:-]{1,128}"
 _PRINTABLE = r"^[^\x00-\x1f]*(?!\n)$"
+_LONGEST_ID = 1024
+_any = msgspec.json.Decoder()
 
 SessionId = Annotated[str, Meta(pattern=f"^{_ID}$")]
 Name = Annotated[str, Meta(min_length=1, max_length=128)]
@@ -115,6 +118,21 @@ def check_session_id(session_id: str) -> str:
     if not re.fullmatch(_ID, session_id) or not session_id.strip("."):
         raise EnvhostError("invalid", "session_id: use 1 to 128 letters, digits and any of _ . : -")
     return session_id
+
+
+def read_id(text: Raw) -> Any:
+    """The `id` that a message's reply must carry."""
+    if len(text) > _LONGEST_ID:
+        raise too_large("id", _LONGEST_ID)
+    return parsing.read(_any, text, "id")
+
+
+def id_of(text: bytes | Raw) -> Any:
+    """The `id` of a message that was refused, if one can be found, also among fields that cannot be read."""
+    try:
+        return next((read_id(value) for name, value in splitting.fields_of(text) if name == "id"), None)
+    except EnvhostError:
+        return None
 
 
 def error_body(error: EnvhostError) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from envhost_gateway.episodes.cursors import SessionRef, StepResult
 _LONGEST_ALIAS = 255
 _MOST_IGNORED = 256
 _resets = msgspec.json.Decoder(messages.ResetBody)
+_fields_of = msgspec.json.Decoder(dict[str, Raw]).decode
 _CODES = {
     "unreadable": "INVALID_JSON",
     "invalid": "VALIDATION_ERROR",
@@ -83,25 +84,27 @@ class _Outcome(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 def outcome(result: StepResult, extra: dict[str, Any] | None = None, with_info: bool = False) -> _Outcome:
-    """OpenEnv's result. The metadata is inside the observation too, where older clients look."""
+    """OpenEnv's result. Our keys in the metadata replace any of the environment's that have the same names."""
     header, turn = result.header, result.turn
     ours: dict[str, Any] = {"session_id": header.session_id, "episode_id": header.episode_id, "step": result.step}
     if header.alias is not None:
         ours |= {"episode_id": header.alias, "stored_episode_id": header.episode_id}
     if turn.done and turn.score is not None:  # A foreign server has none, and its metadata may have its own.
         ours |= {"score": turn.score, "success": turn.success, "truncated": turn.truncated}
-    metadata = wire.encode(ours | extra if extra else ours)
-    if len(turn.metadata) > 2:
-        metadata = _joined(bytes(turn.metadata), metadata)
-    observation = b'{"metadata":%b}' % metadata
-    if len(turn.observation) > 2:
-        observation = _joined(observation, bytes(turn.observation))
+    if extra:
+        ours |= extra
+    metadata = wire.encode(_fields_of(turn.metadata) | ours if len(turn.metadata) > 2 else ours)
+    observation = _with_metadata(bytes(turn.observation), metadata)
     return _Outcome(Raw(observation), turn.reward, turn.done, Raw(metadata), Raw(metadata) if with_info else None)
 
 
-def _joined(first: bytes, second: bytes) -> bytes:
-    """Two encoded objects as one, without decoding either. The second is never empty."""
-    return b"%b,%b" % (first[:-1], second[1:]) if first.startswith(b'{"') else second
+def _with_metadata(observation: bytes, metadata: bytes) -> bytes:
+    """The observation with the metadata inside, where older clients look, unless it has a field of that name itself."""
+    if observation == b"{}":
+        return b'{"metadata":%b}' % metadata
+    if not observation.startswith(b"{") or (b'"metadata"' in observation and "metadata" in _fields_of(observation)):
+        return observation
+    return b'{"metadata":%b,%b' % (metadata, observation[1:])
 
 
 def details(error: EnvhostError) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import forks, messages, reading, sessions
 from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import PRINTABLE, Id, Limit, Score, StepNumber, Word
+from envhost_gateway.transports.queries import PRINTABLE, Id, Limit, Score, Seed, StepNumber, Word
 from envhost_gateway.transports.routes.sessions import Forks
 from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
 from envhost_store.archive.entries import Selection
@@ -26,7 +26,10 @@ router = APIRouter(prefix="/v1", tags=["episodes"])
 async def list_episodes(
     request: Request,
     env: Word = None,
+    env_version: Word = None,
     task: Word = None,
+    seed: Seed = None,
+    owner: Word = None,
     split: Split | None = None,
     status: Annotated[list[Status | Literal[""]] | None, Query()] = None,
     label: Annotated[list[str] | None, Query(max_length=limits.LABELS)] = None,
@@ -39,11 +42,15 @@ async def list_episodes(
     cursor: Id = None,
 ) -> Response:
     """The newest episodes that match. With `full`, each has its steps and grades."""
-    gateway = gateway_of(request)
+    gateway, caller = gateway_of(request), caller_of(request)
+    if owner and owner != caller.owner and not caller.admin:
+        raise EnvhostError("forbidden", "owner: only an admin may name another owner; leave it out")
     selection = Selection(
-        owner=caller_of(request).listed_owner(),
+        owner=caller.listed_owner() or owner or None,
         env=env or None,
+        env_version=env_version or None,
         task=task or None,
+        seed=seed,
         split=split,
         statuses=tuple({each for each in status or () if each}),
         labels=tuple(map(_label, filter(None, label or ()))),

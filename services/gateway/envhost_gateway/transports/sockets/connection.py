@@ -28,6 +28,8 @@ class Conversation(ABC):
 
     at_once = 1
     """How many messages may be waiting for their reply."""
+    subprotocol: str | None = None
+    """The handshake names it if the client offers it. No client needs to."""
 
     def __init__(self, socket: "Socket", caller: Caller) -> None:
         self.socket = socket
@@ -59,6 +61,7 @@ class Socket(asyncio.Protocol):
         self._state = SocketState.OPEN
         self._unread = bytearray()
         self._fragments: bytearray | None = None
+        self._opcode = framing.TEXT  # Of the message that is arriving.
         self._under_way = 1  # The upgrade request counts as a message, which ends when there is a conversation.
         self._reserved = 0
         self._arrival_timer: asyncio.TimerHandle | None = None
@@ -68,7 +71,8 @@ class Socket(asyncio.Protocol):
             return
         is_short_message = framing.SHORT_TEXT.get(data[:2]) == len(data)
         if is_short_message and not self._unread and self._fragments is None and not self._must_wait(framing.TEXT):
-            self._message_received(apply_mask(data[6:], data[2:6]))  # Most steps arrive whole, and need no buffer.
+            # Most steps arrive whole, and need no buffer.
+            self._message_received(framing.TEXT, apply_mask(data[6:], data[2:6]))
         else:
             self._unread += data
             self._read_frames()
@@ -88,8 +92,10 @@ class Socket(asyncio.Protocol):
                 payload = apply_mask(unread[start:end], unread[start - 4 : start])
                 del unread[:end]
                 self._frame_received(opcode, final, payload)
-        except (ProtocolError, UnicodeDecodeError) as error:
+        except ProtocolError as error:
             self.close(CloseCode.PROTOCOL_ERROR, str(error))
+        except UnicodeDecodeError:
+            self.close(CloseCode.INVALID_DATA, "a close frame's reason is not UTF-8")
         except EnvhostError as error:
             code = CloseCode.MESSAGE_TOO_BIG if error.code == "too_large" else CloseCode.TRY_AGAIN_LATER
             self.close(code, error.message)
@@ -135,15 +141,27 @@ class Socket(asyncio.Protocol):
             pass
         elif (opcode == framing.CONTINUATION) != (self._fragments is not None):
             raise ProtocolError("a message's fragments are out of order")
-        elif final:
+        else:
+            self._data_frame_received(opcode, final, payload)
+
+    def _data_frame_received(self, opcode: int, final: bool, payload: bytes) -> None:
+        if opcode != framing.CONTINUATION:
+            self._opcode = opcode
+        if final:
             text = b"".join((self._fragments, payload)) if self._fragments else payload
             self._release()
-            self._message_received(text)
+            self._message_received(self._opcode, text)
         else:
             self._fragments = self._fragments or bytearray()
             self._fragments += payload
 
-    def _message_received(self, text: bytes) -> None:
+    def _message_received(self, opcode: int, text: bytes) -> None:
+        if not text.isascii() and opcode == framing.TEXT:
+            try:
+                text.decode()
+            except UnicodeDecodeError as error:
+                self.close(CloseCode.INVALID_DATA, f"a text message is not UTF-8 at byte {error.start}")
+                return
         conversation = self.conversation
         assert conversation is not None
         self._under_way += 1

@@ -20,7 +20,7 @@ def read_head(data: bytearray) -> tuple[int, bool, int, int] | None:
 
     The four bytes before the payload are its mask.
     """
-    if len(data) < 6:
+    if len(data) < 2:
         return None
     first, length = data[0], data[1] - 0x80
     opcode, final, start = first & 0x7F, first >= 0x80, 6

@@ -15,9 +15,10 @@ from envhost.errors import EnvhostError
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import messages
-from envhost_gateway.episodes.batch import Batch, id_of
+from envhost_gateway.episodes.batch import Batch
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.gateway import Gateway
+from envhost_gateway.transports import queries
 from envhost_gateway.transports.openenv.mcp.transports import McpConversation
 from envhost_gateway.transports.openenv.paths import behind_root
 from envhost_gateway.transports.openenv.socket import OpenEnvConversation
@@ -40,7 +41,7 @@ class BatchConversation(Conversation):
         Batch(self._core, self.caller, text, self.socket.reply).begin()
 
     def refusal(self, error: EnvhostError, text: bytes) -> bytes:
-        return wire.encode(messages.error_body(error) | {"id": id_of(text)})
+        return wire.encode(messages.error_body(error) | {"id": messages.id_of(text)})
 
 
 class UpgradedSocket(Socket):
@@ -78,16 +79,18 @@ class UpgradedSocket(Socket):
         start, *lines = self._unread.decode("latin-1").rstrip("\r\n").split("\r\n")
         self._unread.clear()
         method, target, _ = start.split(" ")
-        headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
-        handshake = ServerProtocol()
+        headers = [(name.lower(), value.strip()) for name, _, value in (line.partition(":") for line in lines)]
         try:
-            conversation = await self._admit(target, headers)
+            conversation = await self._admit(target, dict(headers))
+            handshake = ServerProtocol(
+                select_subprotocol=lambda _, offers: next((o for o in offers if o == conversation.subprotocol), None)
+            )
             response = handshake.accept(Request(target, Headers(headers)))
             if fault := handshake.handshake_exc or (method != "GET" and f"the method is {method}, not GET"):
                 raise EnvhostError("unreadable", f"this is not a WebSocket handshake: {fault}")
         except EnvhostError as error:
             if not self.transport.is_closing():
-                self.transport.write(_refusal(handshake, error).serialize())
+                self.transport.write(_refusal(error).serialize())
                 self.transport.close()
         else:
             if not self.transport.is_closing():
@@ -105,6 +108,7 @@ class UpgradedSocket(Socket):
         if gateway.sockets > gateway.settings.max_sockets:
             raise limits.overloaded("sockets open")
         if path == "/v1/ws":
+            queries.refuse_unknown(parse_qs(url.query, keep_blank_values=True))
             return BatchConversation(self, caller, gateway.core)
         route = _OPENENV.fullmatch(path)
         if route is None:
@@ -116,8 +120,8 @@ class UpgradedSocket(Socket):
         return kind(self, caller, gateway.core, route["env"], route["session"], resumed)
 
 
-def _refusal(handshake: ServerProtocol, error: EnvhostError) -> Response:
-    response = handshake.reject(error.status, wire.encode(messages.error_body(error)).decode())
+def _refusal(error: EnvhostError) -> Response:
+    response = ServerProtocol().reject(error.status, wire.encode(messages.error_body(error)).decode())
     del response.headers["Content-Type"]
     response.headers["Content-Type"] = "application/json"
     if error.retry_after is not None:

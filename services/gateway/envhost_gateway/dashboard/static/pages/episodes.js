@@ -7,7 +7,10 @@ import { empty, pager, withCode } from "../parts.js";
 import { every, parameters, start } from "../shell.js";
 
 const form = $("filters");
-const isFiltered = Object.values(parameters).some(Boolean);
+// A link may have gained parameters on its way, such as utm_source, which the gateway would refuse.
+const NAMES = "env env_version task split seed owner status label min_score max_score forks parent cursor".split(" ");
+const filters = Object.fromEntries(NAMES.map((name) => [name, parameters[name]]));
+const isFiltered = Object.values(filters).some(Boolean);
 
 function prepareFilters(envs) {
   const { env, task } = form.elements;
@@ -33,7 +36,7 @@ function nothing(hasOlder) {
 }
 
 async function refresh() {
-  const { episodes, next_cursor: next } = await get("/v1/episodes", { ...parameters, limit: 50 });
+  const { episodes, next_cursor: next } = await get("/v1/episodes", { ...filters, limit: 50 });
   fill($("episodes"), episodes.length ? episodeTable(episodes) : nothing(next));
   pager($("pager"), parameters, next);
 }

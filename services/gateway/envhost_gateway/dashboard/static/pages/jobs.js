@@ -25,7 +25,8 @@ function nothing() {
 }
 
 async function refresh() {
-  const { jobs, next_cursor: next } = await get("/v1/jobs", { ...parameters, limit: 50 });
+  const { status, cursor } = parameters;
+  const { jobs, next_cursor: next } = await get("/v1/jobs", { status, cursor, limit: 50 });
   fill($("jobs"), jobs.length ? table("Jobs", COLUMNS, jobs) : nothing());
   pager($("pager"), parameters, next);
 }

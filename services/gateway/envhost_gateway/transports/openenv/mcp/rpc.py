@@ -64,7 +64,7 @@ async def answer(peer: Peer, text: bytes | Raw) -> Json | None:
     try:
         request = parsing.read_object(text, "request", limits.MESSAGE_BYTES)
     except EnvhostError as error:
-        return failure(None, error, PARSE_ERROR if error.code == "unreadable" else INVALID_REQUEST)
+        return failure(id_of(text), error, PARSE_ERROR if error.code == "unreadable" else INVALID_REQUEST)
     request_id, method, params = request.get("id"), request.get("method"), request.get("params")
     has_id = type(request_id) in (str, int)
     if request.get("jsonrpc") != "2.0" or not isinstance(method, str) or not (has_id or request_id is None):
@@ -81,6 +81,12 @@ async def answer(peer: Peer, text: bytes | Raw) -> Json | None:
         return {"jsonrpc": "2.0", "id": request_id, "result": await _METHODS[method](peer, params or {})}
     except EnvhostError as error:
         return failure(request_id, error)
+
+
+def id_of(text: bytes | Raw) -> str | int | None:
+    """The id of a request that is refused unread. A client that does not get it back goes on waiting."""
+    request_id = messages.id_of(text)
+    return request_id if type(request_id) in (str, int) else None
 
 
 def failure(request_id: object, error: EnvhostError, code: int | None = None) -> Json:

@@ -1,9 +1,13 @@
 """`/mcp` over HTTP (MCP's Streamable HTTP, with JSON replies and no event stream) and as a socket of bare JSON-RPC."""
 
+import contextlib
+import re
+
 from fastapi import APIRouter, Request, Response
 
-from envhost import wire
+from envhost import parsing, wire
 from envhost.errors import EnvhostError
+from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import sessions
 from envhost_gateway.episodes.core import Core
@@ -28,13 +32,33 @@ async def _peer(request: Request, env: str) -> rpc.Peer:
 @router.post("/mcp")
 async def post(request: Request, env: str) -> Response:
     """Errors have status 200, as OpenEnv's do. But 404 is how standard MCP says that its session is gone."""
-    peer = await _peer(request, env)
-    answer = await rpc.answer(peer, await body_of(request))
+    peer, body = await _peer(request, env), await body_of(request)
+    if refusal := _version_refusal(request, body):
+        return refusal
+    answer = await rpc.answer(peer, body)
     if answer is None:
         return Response(status_code=202)
     if HEADER in request.headers and "error" in answer and answer["error"]["data"]["code"] == "not_found":
         return reply(answer, 404)
     return reply(answer, headers={HEADER: peer.session_id} if peer.session_id and _is_new(request, peer) else None)
+
+
+def _version_refusal(request: Request, body: bytes = b"") -> Response | None:
+    """The 400 that MCP requires for an `MCP-Protocol-Version` that is not served. The header may be left out."""
+    version = request.headers.get("mcp-protocol-version")
+    if version is None or version in rpc.VERSIONS or _proposes_newer(body, version):
+        return None
+    message = f"MCP-Protocol-Version: {version[:100]!r} is not one of {', '.join(rpc.VERSIONS)}; initialize chooses one"
+    return reply(rpc.failure(rpc.id_of(body), EnvhostError("unreadable", message), rpc.INVALID_REQUEST), 400)
+
+
+def _proposes_newer(body: bytes, version: str) -> bool:
+    """A newer client may repeat in the header what its `initialize` proposes. The reply then names ours."""
+    with contextlib.suppress(EnvhostError):
+        match parsing.read_object(body, "request", limits.MESSAGE_BYTES):
+            case {"method": "initialize", "params": {"protocolVersion": proposed}} if proposed == version:
+                return bool(re.fullmatch(r"\d{4}-\d\d-\d\d", version)) and version > rpc.VERSIONS[-1]
+    return False
 
 
 def _is_new(request: Request, peer: rpc.Peer) -> bool:
@@ -44,6 +68,8 @@ def _is_new(request: Request, peer: rpc.Peer) -> bool:
 @router.delete("/mcp")
 async def delete(request: Request, env: str) -> Response:
     peer = await _peer(request, env)
+    if refusal := _version_refusal(request):
+        return refusal
     if not peer.bound:
         await peer.core.counted(sessions.close(peer.core, peer.ref()))
     return Response(status_code=204)
@@ -51,6 +77,8 @@ async def delete(request: Request, env: str) -> Response:
 
 class McpConversation(Conversation):
     """The connection has one session, which survives a drop: `?session_id=` resumes it."""
+
+    subprotocol = "mcp"
 
     def __init__(
         self, socket: Socket, caller: Caller, core: Core, env: str, bound: str | None, resumed: str | None
@@ -68,4 +96,4 @@ class McpConversation(Conversation):
         self._peer.core.spawn(rpc.answer(self._peer, text), send)
 
     def refusal(self, error: EnvhostError, text: bytes) -> bytes:
-        return wire.encode(rpc.failure(None, error))
+        return wire.encode(rpc.failure(rpc.id_of(text), error))

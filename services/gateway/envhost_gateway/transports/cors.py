@@ -1,0 +1,40 @@
+"""Tells browsers that pages from the allowed origins may call the gateway and read its replies (CORS).
+
+It admits nobody. `Access.admit` refuses every other origin, and its preflight too.
+"""
+
+import logging
+import re
+from collections.abc import Set
+
+from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+log = logging.getLogger(__name__)
+
+_EXPOSED = ("Retry-After", "WWW-Authenticate", "X-Session-Id", "Mcp-Session-Id", "X-Envhost-Warning")
+_ORIGIN = re.compile(r"null|(?!http://.*:80$|https://.*:443$)[a-z][a-z0-9+.-]*://[^/*\s]+")
+"""What a browser can send as `Origin`. It leaves a default port out."""
+
+
+def with_cors(app: ASGIApp, origins: Set[str]) -> ASGIApp:
+    """Wrap the whole application, so that a preflight needs no key and every error has the headers, even a 500."""
+    usable = set(filter(_ORIGIN.fullmatch, origins))
+    for entry in sorted(origins - usable):
+        log.warning(
+            "ENVHOST_ALLOWED_ORIGINS: %r matches no page; write each origin in full, such as https://example.com or "
+            "http://localhost:3000, with no wildcard, path or default port",
+            entry,
+        )
+    if not usable:
+        return app
+    cors = CORSMiddleware(
+        app, usable, allow_methods=["*"], allow_headers=["*"], allow_private_network=True, expose_headers=_EXPOSED
+    )
+
+    async def by_origin(scope: Scope, receive: Receive, send: Send) -> None:
+        is_allowed = scope["type"] == "http" and Headers(scope=scope).get("origin") in usable
+        await (cors if is_allowed else app)(scope, receive, send)
+
+    return by_origin

@@ -6,7 +6,7 @@ import typer
 
 from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
-from envhost_cli.commands import check, deploy, envs, export, keys, new, regrade, train, up
+from envhost_cli.commands import check, deploy, envs, export, keys, new, regrade, sessions, train, up
 from envhost_cli.commands.eval import compare, evaluate
 from envhost_cli.errors import CommandError
 
@@ -18,7 +18,7 @@ def build_app() -> typer.Typer:
     app.command("eval")(evaluate)
     for command in (compare, export.export, new.new, regrade.regrade, up.up):
         app.command()(command)
-    for name, group in {"deploy": deploy, "envs": envs, "keys": keys, "train": train}.items():
+    for name, group in {"deploy": deploy, "envs": envs, "keys": keys, "sessions": sessions, "train": train}.items():
         app.add_typer(group.app, name=name)
     return app
 

@@ -12,7 +12,7 @@ from harness.calls import new_id, ok, refused
 
 
 class Spent(Caller):
-    async def admit_grade(self):
+    async def admit_grade(self, episode_id=None):
         raise EnvhostError("over_quota", "too many", 1)
 
 

@@ -72,6 +72,33 @@ def test_only_an_admin_ends_anothers_session_or_steers_runs(service):
         assert owner.get("/metrics").status_code == 200
 
 
+def test_a_link_lets_another_visitor_read_and_fork_but_only_the_player_end_the_session(service, visit):
+    url, _ = service.second_gateway(access="public")
+    player = visit(url)
+    episode = player.play("counter", goal=9)
+    player.step(inc=2)
+    session_id = player.page.evaluate("sessionStorage.getItem('envhost.session.counter')")
+
+    reader, requests = visit(url), []
+    reader.page.on("requestfinished", lambda request: requests.append(request))
+    reader.open(f"/ui/episodes/{episode}").sees("live", "#title")
+    expect(reader["#end"]).to_be_hidden()
+    texts = [each.response().text() for each in list(requests) if "/v1/" in each.url]
+    assert any(episode in text for text in texts)
+    assert not any(session_id in text for text in [*texts, reader.page.content()])
+    reader.press("Fork from step 1")
+    expect(reader["#history li"]).to_have_count(2)
+    reader.step(inc=3)
+    expect(reader.open(f"/ui/episodes/{episode}")["#end"]).to_be_hidden()
+
+    player.step(inc=1)
+    player["#episode-link"].click()
+    player.press("End session")
+    player.press("End it")
+    player.sees("abandoned", "#title")
+    assert player.errors == reader.errors == []
+
+
 def test_a_visitor_gets_the_playground_and_nothing_of_anyone_elses(service, visit):
     url, _ = service.second_gateway(access="public")
     keyed = Native(service.http, "counter").first["episode_id"]

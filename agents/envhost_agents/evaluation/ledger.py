@@ -62,6 +62,8 @@ class Ledger:
     def __init__(self, client: AsyncClient, settings: Settings, env_version: str, folder: Folder | None) -> None:
         self.run_id = ""
         self.resumed = False
+        self.is_visitor = False
+        """The gateway is a public one, which records no run."""
         self.played: dict[int, Played] = {}
         self.usage: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._client = client
@@ -180,6 +182,7 @@ class Ledger:
             await asyncio.wait_for(request, RECORDING_PATIENCE_S)
         except (EnvhostError, TimeoutError) as error:
             log.info("cannot record run %s: %r", self.run_id, error)
+            self.is_visitor |= isinstance(error, EnvhostError) and error.code == "forbidden"
             self._recording = False
 
 

@@ -54,6 +54,8 @@ class Player:
                 if error.code != "not_found":
                     raise
         self.ledger.usage.pop(session_id, None)
+        # Anybody with a link reads a public episode's labels, and the ids of a run's sessions follow from its own.
+        run = {} if self.ledger.is_visitor else {"run": self.ledger.run_id}
         return await self.client.create(
             self.env.name,
             session_id=session_id,
@@ -61,7 +63,7 @@ class Player:
             split=self.settings.split,
             seed=slot.seed,
             options=self.settings.options,
-            labels={"run": self.ledger.run_id, "policy": self.settings.policy},
+            labels={**run, "policy": self.settings.policy},
         )
 
     async def _finish(self, session: AsyncSession, agent: Agent, played: Played) -> None:

@@ -16,6 +16,8 @@ from envhost_cli.space.contents import Contents, pins
 PORT = 7860
 CODE = "app"
 _OWN_FOLDER = "environment"
+_PRIVATE_NETWORKS = "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16"
+"""A Space is reached only through the Hub's proxies, whose addresses are private and not fixed."""
 
 
 def write(folder: Path, title: str, contents: Contents) -> None:
@@ -65,8 +67,9 @@ def _copy_own_folder(source: Path, space: Path) -> None:
 def _dockerfile(contents: Contents) -> str:
     targets = [*contents.apps.values(), *([_OWN_FOLDER] if contents.own_folder else [])]
     command = ["python", "-m", "envhost_cli", "up", "--host=0.0.0.0", f"--port={PORT}", "--access=public", "--only"]
-    # Behind the Space's proxy all visitors have one address, so only a validator is worth sessions kept by address.
+    # Visitors may share an address, so only a validator is worth sessions kept by address.
     settings = f"ENVHOST_ROOT_ENV={contents.root_env}" if contents.root_env else "ENVHOST_NAMELESS_SESSIONS=false"
+    settings += f" ENVHOST_TRUSTED_PROXIES={_PRIVATE_NETWORKS}"
     return _fill("Dockerfile", settings=settings, command=json.dumps(command + [f"--env={each}" for each in targets]))
 
 

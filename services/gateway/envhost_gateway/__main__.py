@@ -39,6 +39,7 @@ def main() -> None:
         lifespan="on",
         log_config=None,
         access_log=False,
+        proxy_headers=False,  # The application reads them, once it has seen the real peer.
         server_header=False,
         timeout_keep_alive=75,
         timeout_graceful_shutdown=10,

@@ -11,6 +11,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes import messages
@@ -41,6 +42,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
             app.include_router(router, prefix=base, include_in_schema=False)
     add_components(app)
     app.add_middleware(StepShortcut)
+    app.add_middleware(ProxyHeadersMiddleware, trusted_hosts=gateway.settings.trusted_proxies or "127.0.0.1")
     app.add_middleware(Admission, gateway=gateway)
     for kind in (EnvhostError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)

@@ -1,10 +1,13 @@
 """The gateway's settings. Each is read from the variable `ENVHOST_<FIELD>`."""
 
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from envhost_backends.settings import BackendSettings
+
+_WEEK_S = 7 * 24 * 3600
 
 
 class Settings(BackendSettings):
@@ -19,6 +22,10 @@ class Settings(BackendSettings):
     """This and the next two are the quotas that all the visitors of a `public` service share."""
     visitor_steps_per_s: float = Field(default=500, gt=0)
     visitor_queued_grades: int = Field(default=20, ge=0)
+    visitor_share: float = Field(default=0.1, gt=0, le=1)
+    """The part of each of those quotas that the visitors at one address may use."""
+    trusted_proxies: str = ""
+    """The addresses and networks of the reverse proxies whose `X-Forwarded-For` is believed, with commas between."""
     session_idle_s: float = Field(default=1800, gt=0)
     nameless_sessions: bool = True
     """Whether an OpenEnv HTTP call that names no session continues the last one reset from its address."""
@@ -27,3 +34,20 @@ class Settings(BackendSettings):
     max_sockets: int = Field(default=50_000, gt=0)
     max_operations: int = Field(default=16_384, gt=0)
     """Operations under way at once. Further ones get a 503."""
+
+    @field_validator("trusted_proxies")
+    @classmethod
+    def _check_proxies(cls, listed: str) -> str:
+        return ",".join(str(ip_network(each.strip())) for each in listed.split(",") if each.strip())
+
+    @property
+    def nameless_keep_s(self) -> float:
+        """How long Redis remembers an address's last session. Redis gives no grace after a sleep, so this adds a week.
+
+        A public service does not, because it has no bound on the number of addresses.
+        """
+        return self.session_idle_s + (0 if self.access == "public" else _WEEK_S)
+
+    @property
+    def proxy_networks(self) -> list[IPv4Network | IPv6Network]:
+        return [ip_network(each) for each in self.trusted_proxies.split(",") if each]

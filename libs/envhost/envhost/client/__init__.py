@@ -2,7 +2,7 @@
 
 from envhost.client.asynchronous import AsyncClient
 from envhost.client.blocking import Batch, Client, Session
-from envhost.client.records import Episode, EpisodeSummary, Grade, HostedEnvironment, Point, Result, Run
+from envhost.client.records import Episode, EpisodeSummary, Grade, HostedEnvironment, Point, Result, Run, SessionSummary
 from envhost.client.session import AsyncSession
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "Result",
     "Run",
     "Session",
+    "SessionSummary",
 ]

@@ -17,6 +17,7 @@ from envhost.client.records import (
     Reset,
     Result,
     Run,
+    SessionSummary,
 )
 from envhost.client.session import AsyncSession
 from envhost.client.transport import Transport, route
@@ -68,6 +69,37 @@ class AsyncClient:
         """A session that any client created, at its latest step."""
         reply = await self._transport.request("GET", route("sessions", session_id))
         return AsyncSession(self._transport, Result.model_validate(reply))
+
+    async def sessions(
+        self, *, env: str | None = None, labels: Mapping[str, str] | None = None, owner: str | None = None
+    ) -> AsyncIterator[SessionSummary]:
+        """This key's open sessions, whichever client created them, fetched a page at a time and in no useful order.
+
+        `env` and `labels` keep those whose current episode is of that environment and has all of those labels.
+        An admin gets every key's sessions, or those of the key whose id is `owner`.
+        """
+        async for each in self._listed("sessions", given(env=env, label=_pairs(labels), owner=owner, limit=1000)):
+            yield SessionSummary.model_validate(each)
+
+    async def close_sessions(
+        self,
+        *,
+        env: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        owner: str | None = None,
+        all: bool = False,
+    ) -> int:
+        """End this key's sessions that match, as in `client.close_sessions(labels={"run": "7"})`, and count them.
+
+        It needs `env`, `labels` or `all=True`. An admin ends another key's sessions by giving its id as `owner`.
+        If the request has to be sent again, the count leaves out what an earlier try closed.
+        """
+        query = given(env=env, label=_pairs(labels), owner=owner, all=all)
+        return int((await self._transport.request("DELETE", route("sessions"), query=query))["closed"])
+
+    async def close_session(self, session_id: str, *, owner: str | None = None) -> None:
+        """End a session by its id, if it is open. An admin ends another key's by giving that key's id as `owner`."""
+        await self._transport.request("DELETE", route("sessions", session_id), query=given(owner=owner))
 
     async def batch(self, calls: Iterable[Awaitable[T]]) -> list[T | EnvhostError]:
         """Make session calls together. One that fails gives its error in place of a value, and spoils no other."""
@@ -128,11 +160,15 @@ class AsyncClient:
         if unknown := wanted.keys() - EpisodeFilter.__annotations__.keys():
             raise TypeError(f"episodes() has no filter {min(unknown)!r}")
         query = given(**wanted)
-        query["label"] = [f"{key}={value}" for key, value in query.pop("labels", {}).items()]
+        query["label"] = _pairs(query.pop("labels", None))
+        async for each in self._listed("episodes", query):
+            yield EpisodeSummary.model_validate(each)
+
+    async def _listed(self, what: str, query: dict[str, Any]) -> AsyncIterator[Any]:
         while True:
-            page = await self._transport.request("GET", route("episodes"), query=query)
-            for each in page["episodes"]:
-                yield EpisodeSummary.model_validate(each)
+            page = await self._transport.request("GET", route(what), query=query)
+            for each in page[what]:
+                yield each
             if not page.get("next_cursor"):
                 return
             query["cursor"] = page["next_cursor"]
@@ -189,3 +225,7 @@ class AsyncClient:
     async def runs(self) -> list[Run]:
         """The recorded runs, without their points."""
         return [Run.model_validate(each) for each in (await self._transport.request("GET", route("runs")))["runs"]]
+
+
+def _pairs(labels: Mapping[str, str] | None) -> list[str]:
+    return [f"{name}={value}" for name, value in (labels or {}).items()]

@@ -2,13 +2,13 @@
 
 import functools
 import weakref
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from envhost.client.asynchronous import DEADLINE_S, TIMEOUT_S, AsyncClient
 from envhost.client.background import BackgroundLoop
-from envhost.client.records import Action, EpisodeFilter, EpisodeSummary, Reset, Result
+from envhost.client.records import Action, EpisodeFilter, EpisodeSummary, Reset, Result, SessionSummary
 from envhost.client.session import AsyncSession
 from envhost.errors import EnvhostError
 
@@ -67,14 +67,23 @@ class Client:
 
     def episodes(self, **wanted: Unpack[EpisodeFilter]) -> Iterator[EpisodeSummary]:
         """The episodes that match, newest first, fetched a page at a time."""
-        found = self._async.episodes(**wanted)
+        return self._each(self._async.episodes(**wanted))
 
-        async def following() -> EpisodeSummary | None:
+    def sessions(
+        self, *, env: str | None = None, labels: Mapping[str, str] | None = None, owner: str | None = None
+    ) -> Iterator[SessionSummary]:
+        """This key's open sessions, whichever client created them. The filters are those of `AsyncClient.sessions`."""
+        return self._each(self._async.sessions(env=env, labels=labels, owner=owner))
+
+    def _each(self, found: AsyncIterator[T]) -> Iterator[T]:
+        async def following() -> T | None:
             return await anext(found, None)
 
-        while episode := self._background.run(following()):
-            yield episode
+        while item := self._background.run(following()):
+            yield item
 
+    close_sessions = _blocking(AsyncClient.close_sessions)
+    close_session = _blocking(AsyncClient.close_session)
     envs = _blocking(AsyncClient.envs)
     env = _blocking(AsyncClient.env)
     render = _blocking(AsyncClient.render)

@@ -102,6 +102,15 @@ class EpisodeSummary(_Record):
     success: bool | None = None
 
 
+class SessionSummary(EpisodeSummary):
+    """An open session, with its current episode. `updated_at` is the time of its last step, in Unix seconds."""
+
+    session_id: str
+    owner: str
+    last_step: int
+    updated_at: float
+
+
 class EpisodeStep(_Record):
     """A stored step. Step 0 is the reset, which has no action and no reward."""
 

@@ -5,9 +5,9 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import TypeVar
 
+from envhost.client.waiting import WaitNotices
 from envhost.errors import EnvhostError
 
 T = TypeVar("T")
@@ -15,24 +15,33 @@ TRANSIENT = ("unavailable", "over_quota")
 FIRST_PAUSE_S = 0.05
 LONGEST_PAUSE_S = 2.0
 SHORTEST_TRY_S = 2.0
+UNNOTICED_S = 1.0
+"""A shorter wait, as for a socket that dropped, gets no warning."""
 
 log = logging.getLogger("envhost.client")
 _jitter = random.Random()  # Not the global generator, which a trainer seeds and must find untouched.
 
 
-@dataclass(frozen=True)
 class RetryPolicy:
     """How long one try may wait for its reply (`timeout`), and for how long to go on trying (`deadline`)."""
 
-    url: str
-    timeout: float
-    deadline: float
+    def __init__(self, url: str, timeout: float, deadline: float) -> None:
+        self.url = url
+        self.timeout = timeout
+        self.deadline = deadline
+        self._notices = WaitNotices(url, deadline)
 
     async def repeat(self, what: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """Call `attempt` until it answers or is refused for good.
 
         The last try begins after the deadline, so a caller that blocked its event loop for longer still gets one.
         """
+        try:
+            return await self._repeat(what, attempt)
+        finally:
+            self._notices.ended(attempt)
+
+    async def _repeat(self, what: str, attempt: Callable[[], Awaitable[T]]) -> T:
         began = time.monotonic()
         pause = FIRST_PAUSE_S
         while True:
@@ -52,6 +61,8 @@ class RetryPolicy:
                 message = f"gave up on {what} at {self.url} after {spent:.0f} s: {failure.message}"
                 raise EnvhostError(failure.code, message, failure.retry_after) from failure
             log.info("trying %s again: %s", what, failure)
-            wait = max(failure.retry_after or 0.0, pause * _jitter.uniform(0.5, 1.0))
-            await asyncio.sleep(min(wait, self.deadline - spent))
+            wait = min(max(failure.retry_after or 0.0, pause * _jitter.uniform(0.5, 1.0)), self.deadline - spent)
+            if spent + wait >= UNNOTICED_S:
+                self._notices.waits(attempt, what, failure)
+            await asyncio.sleep(wait)
             pause = min(2 * pause, LONGEST_PAUSE_S)

@@ -3,44 +3,96 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
 
 from envhost_store.journal import layout
 from envhost_store.journal.connection import Script
 from envhost_store.journal.journal import Journal
+from envhost_store.journal.transactions import Transaction
 
 _WINDOW_S = 5
 _LONGEST_CREATE_S = 60
+_GRADED_KEPT = 256
+_GRADED_KEPT_S = 3600
 
+# KEYS[1] has the owner's sessions, and KEYS[2] has "ADDRESS SESSION" for those that count against a share. A close
+# removes a session only from the first. The second is cleaned here: an address's entries when its share seems full, and
+# a few others at random for each one that is added, so that addresses which never come back leave nothing.
 _RESERVE = Script("""#!lua
-local new = 0
-for i = 3, #ARGV do
-    if not redis.call('ZSCORE', KEYS[1], ARGV[i]) then new = new + 1 end
+local most, now, address, share = tonumber(ARGV[1]), ARGV[2], ARGV[3], tonumber(ARGV[4])
+local new = {}
+for i = 5, #ARGV do
+    if not redis.call('ZSCORE', KEYS[1], ARGV[i]) then new[#new + 1] = ARGV[i] end
 end
-if new > 0 and tonumber(ARGV[1]) >= 0 and redis.call('ZCARD', KEYS[1]) + new > tonumber(ARGV[1]) then return 0 end
-for i = 3, #ARGV do redis.call('ZADD', KEYS[1], ARGV[2], ARGV[i]) end
-return 1
+
+local function drop_closed(entries)
+    for _, entry in ipairs(entries) do
+        if not redis.call('ZSCORE', KEYS[1], string.match(entry, ' (.*)')) then redis.call('ZREM', KEYS[2], entry) end
+    end
+end
+
+if #new > 0 and address ~= '' then
+    local first, last = '[' .. address .. ' ', '(' .. address .. '!'
+    if redis.call('ZLEXCOUNT', KEYS[2], first, last) + #new > share then
+        drop_closed(redis.call('ZRANGEBYLEX', KEYS[2], first, last))
+        if redis.call('ZLEXCOUNT', KEYS[2], first, last) + #new > share then return 2 end
+    end
+end
+if #new > 0 and most >= 0 and redis.call('ZCARD', KEYS[1]) + #new > most then return 1 end
+for i = 5, #ARGV do redis.call('ZADD', KEYS[1], now, ARGV[i]) end
+if #new > 0 and address ~= '' then
+    drop_closed(redis.call('ZRANDMEMBER', KEYS[2], 3 * #new))
+    for _, session in ipairs(new) do redis.call('ZADD', KEYS[2], 0, address .. ' ' .. session) end
+end
+return 0
 """)
 
-# A token bucket that holds one second's worth.
+# A token bucket that holds one second's worth. A missing bucket is a full one, so its key expires once it has refilled.
+# If the clock has gone back, the bucket refills from the new time on.
 _TAKE = Script("""#!lua
 local rate, clock = tonumber(ARGV[1]), redis.call('TIME')
 local now, size = clock[1] + clock[2] / 1e6, math.max(rate, 1)
 local bucket = redis.call('HMGET', KEYS[1], 'tokens', 'at')
 local tokens = bucket[1] and math.min(size, bucket[1] + math.max(0, now - bucket[2]) * rate) or size
 local taken = math.min(math.floor(tokens), tonumber(ARGV[2]))
-if taken > 0 then redis.call('HSET', KEYS[1], 'tokens', tokens - taken, 'at', string.format('%.6f', now)) end
+if taken > 0 or tonumber(bucket[2] or 0) > now then
+    redis.call('HSET', KEYS[1], 'tokens', tokens - taken, 'at', string.format('%.6f', now))
+    redis.call('EXPIRE', KEYS[1], math.min(math.ceil(size / rate) + 1, 1e9))
+end
 return taken
 """)
+
+
+class Share(NamedTuple):
+    """The most of an owner's sessions that may have been begun from one address, which has no space in it."""
+
+    address: str
+    most: int
+
+
+class Reservation(Enum):
+    """The values are the results of the script that reserves. Only `MADE` is true."""
+
+    MADE = 0
+    OVER_QUOTA = 1
+    OVER_SHARE = 2
+
+    def __bool__(self) -> bool:
+        return self is Reservation.MADE
 
 
 class Quotas:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
-    async def reserve_sessions(self, owner: str, session_ids: Sequence[str], most: int | None) -> bool:
-        """Count these sessions as the owner's, unless that makes more than `most`. Closing one frees its slot."""
-        arguments: list[str | int] = [-1 if most is None else most, int(time.time()), *session_ids]
-        return bool(await self._journal.connection.run(_RESERVE, [layout.owner_key(owner, "sessions")], arguments))
+    async def reserve_sessions(
+        self, owner: str, session_ids: Sequence[str], most: int | None, share: Share | None = None
+    ) -> Reservation:
+        """Count these sessions as the owner's, unless that passes `most` or the share. Closing one frees its slot."""
+        keys = [layout.owner_key(owner, "sessions"), layout.owner_key(owner, "addresses")]
+        arguments: list[str | int] = [-1 if most is None else most, int(time.time()), *(share or ("", 0)), *session_ids]
+        return Reservation(await self._journal.connection.run(_RESERVE, keys, arguments))
 
     async def recount_sessions(self, owner: str) -> None:
         """Stop counting sessions that were reserved long ago and do not exist, as after a crash."""
@@ -60,6 +112,17 @@ class Quotas:
     async def take_steps(self, owner: str, rate: float, wanted: int) -> int:
         """How many of the wanted steps the owner may take now."""
         return int(await self._journal.connection.run(_TAKE, [layout.owner_key(owner, "bucket")], [str(rate), wanted]))
+
+    async def note_graded_episode(self, owner: str, address: str, episode_id: str) -> None:
+        key = layout.owner_key(owner, f"graded:{address}")
+        change = Transaction(layout.shard_of(owner)).do("LREM", key, 0, episode_id).do("LPUSH", key, episode_id)
+        change.do("LTRIM", key, 0, _GRADED_KEPT - 1).do("EXPIRE", key, _GRADED_KEPT_S)
+        await self._journal.transactions.commit(change, essential=True)
+
+    async def graded_episodes(self, owner: str, address: str) -> list[str]:
+        """The episodes that an address has lately asked to have graded."""
+        found = await self._journal.ask(layout.owner_key(owner, f"graded:{address}"), "LRANGE", 0, -1)
+        return [each.decode() for each in found]
 
     async def report_steps(self, owner: str, count: int) -> None:
         key = layout.owner_key(owner, f"steps:{int(time.time()) // _WINDOW_S}")

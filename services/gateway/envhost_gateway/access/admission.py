@@ -8,11 +8,10 @@ from envhost.client.address import is_loopback
 from envhost.errors import EnvhostError
 from envhost_gateway.access.caller import LOCAL, Caller
 from envhost_gateway.access.keyring import Keyring
-from envhost_gateway.access.quotas import Visitors
+from envhost_gateway.access.visitors import Visitors
 from envhost_gateway.settings import Settings
 from envhost_store.archive import AsyncArchive
 from envhost_store.journal.quotas import Quotas
-from envhost_store.keys import Key
 
 _NEEDS_NO_KEY = re.compile(r"/livez|/readyz|(/envs/[^/]+)?/health|/|/ui/.*")
 """The health checks, and the dashboard's pages and files, which hold no data."""
@@ -22,16 +21,18 @@ class Access:
     def __init__(self, settings: Settings, archive: AsyncArchive, quotas: Quotas) -> None:
         self.keyring = Keyring(archive, quotas)
         self._mode = settings.access
-        self._visitors = Visitors(_visitors_key(settings), quotas, archive)
+        self._visitors = Visitors(settings, quotas, archive)
         self._hosts = _listed(settings.allowed_hosts)
         self.origins = _listed(settings.allowed_origins)
 
     async def admit(self, path: str, headers: Mapping[str, str], address: str) -> Caller:
-        """The caller, or `forbidden` or `unauthenticated`. Header names are in lower case."""
+        """The caller, or `forbidden` or `unauthenticated`. Header names are in lower case. `address` is the peer's."""
         host = headers.get("host", "").lower()
         self._check_origin(headers.get("origin"), host)
-        if self._mode == "public" or (self._mode == "keys" and _NEEDS_NO_KEY.fullmatch(path)):
-            return self._visitors
+        if self._mode == "public":
+            return self._visitors.visitor(address, headers.get("x-forwarded-for", ""))
+        if self._mode == "keys" and _NEEDS_NO_KEY.fullmatch(path):
+            return self._visitors.visitor("", "")
         if self._mode == "keys":
             return await self.keyring.holder(headers.get("authorization"))
         name = _part_of(f"//{host}", "hostname")
@@ -47,17 +48,6 @@ class Access:
             return
         message = f"pages from {origin[:100]!r} may not call this service; ENVHOST_ALLOWED_ORIGINS lists those that may"
         raise EnvhostError("forbidden", message)
-
-
-def _visitors_key(settings: Settings) -> Key:
-    return Key(
-        key_id="public",
-        name="this service's visitors",
-        created_at=0,
-        max_sessions=settings.visitor_sessions,
-        max_steps_per_s=settings.visitor_steps_per_s,
-        max_queued_grades=settings.visitor_queued_grades,
-    )
 
 
 def _listed(text: str) -> set[str]:

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
+from envhost.errors import EnvhostError
 from envhost_store.journal.layout import LOCAL_OWNER
 
 
 class Caller:
     """A caller with no quota. Sessions and episodes belong to its `owner`, which has no slash in it."""
+
+    sees_session_ids = True
+    """Whether an episode that it reads names its session. Whoever has that id can play and end the session."""
 
     def __init__(self, owner: str, admin: bool) -> None:
         self.owner = owner
@@ -25,16 +29,21 @@ class Caller:
     async def admit_sessions(self, session_ids: Sequence[str]) -> None:
         """Called before these sessions are made. Raises `over_quota` if they would be too many."""
 
-    async def admit_grade(self) -> None:
-        """Called before a grading job is queued. Raises `over_quota` if too many are."""
+    async def admit_grade(self, episode_id: str | None = None) -> None:
+        """Called before a grading job is queued for an episode. Raises `over_quota` if too many are."""
 
     def may_read(self, owner: str) -> bool:
         """Whether it may read, fork and grade an episode of this owner's, whose id it holds."""
         return self.admin or owner == self.owner
 
     def listed_owner(self) -> str | None:
-        """The owner whose episodes, jobs and runs it may list, or None for all. Raises `forbidden` if it may not."""
+        """The owner whose things it may list, or None for everybody's. Raises `forbidden` if it may list nothing."""
         return None if self.admin else self.owner
+
+    def check_owner(self, owner: str | None) -> None:
+        """Raises `forbidden` if it may not name that owner, whether or not there is one."""
+        if owner and owner != self.owner and not self.admin:
+            raise EnvhostError("forbidden", "owner: only an admin may name another owner; leave it out")
 
 
 LOCAL = Caller(LOCAL_OWNER, admin=True)

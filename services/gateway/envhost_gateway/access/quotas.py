@@ -1,4 +1,4 @@
-"""Callers that are held to quotas: the holder of a key, and the visitors of a public service."""
+"""The holder of a key, who is held to its quotas."""
 
 import asyncio
 import time
@@ -7,78 +7,101 @@ from collections.abc import Sequence
 from envhost.errors import EnvhostError
 from envhost_gateway.access.caller import Caller
 from envhost_store.archive import AsyncArchive
-from envhost_store.journal.quotas import Quotas
+from envhost_store.journal.quotas import Quotas, Reservation, Share
 from envhost_store.keys import Key
 
-_SHARE_OF_A_SECOND = 0.05
+_PART_OF_A_SECOND = 0.05
 _RECOUNT_EVERY_S = 10.0
+_HOW_TO_CLOSE = (
+    "close some, or wait for them to expire. If a program that died left them open, `envhost sessions list` shows "
+    "them, and `envhost sessions close --label NAME=VALUE` (or `--all`) closes them"
+)
+
+
+class StepAllowance:
+    """The steps that this gateway has drawn from a bucket in Redis. It draws a few at a time, valid for a second."""
+
+    def __init__(self, quotas: Quotas, bucket: str, who: str, rate: float) -> None:
+        self._quotas = quotas
+        self._bucket = bucket
+        self._who = who
+        self._rate = rate
+        self._left = self._waiting = 0
+        self._fresh_until = self._empty_until = 0.0
+        self._drawing = asyncio.Lock()
+
+    def spend(self) -> bool:
+        if not self._left or time.monotonic() > self._fresh_until:
+            return False
+        self._left -= 1
+        return True
+
+    def refund(self) -> None:
+        self._left += 1
+
+    async def draw_and_spend(self) -> None:
+        """Raises `over_quota` if the bucket is empty."""
+        self._waiting += 1
+        try:
+            async with self._drawing:
+                while not self.spend():
+                    if time.monotonic() < self._empty_until:
+                        quota = f"{self._rate:g} steps a second"
+                        raise over_quota(self._who, quota, "slow down", max(1 / self._rate, 0.1))
+                    wanted = max(self._waiting, int(self._rate * _PART_OF_A_SECOND))
+                    self._left = await self._quotas.take_steps(self._bucket, self._rate, wanted)
+                    self._fresh_until = time.monotonic() + 1
+                    if not self._left:
+                        self._empty_until = time.monotonic() + _PART_OF_A_SECOND
+        finally:
+            self._waiting -= 1
 
 
 class KeyHolder(Caller):
-    """One for each key on each gateway. It draws a few steps at a time from the shared bucket, valid for a second."""
+    """One for each key on each gateway."""
 
     def __init__(self, key: Key, quotas: Quotas, archive: AsyncArchive) -> None:
         super().__init__(key.key_id, key.admin)
+        self.key = key
         self.revoked = False
         self.steps_unreported = 0
-        self._key = key
         self._quotas = quotas
         self._archive = archive
-        self._allowance = 0
-        self._fresh_until = self._empty_until = self._recount_at = 0.0
-        self._waiting = 0
-        self._drawing = asyncio.Lock()
+        self._steps = StepAllowance(quotas, key.key_id, key.name, key.max_steps_per_s) if key.max_steps_per_s else None
+        self._recount_at = 0.0
 
     def verify(self) -> None:
         if self.revoked:
             raise EnvhostError("unauthenticated", "this key has been revoked; ask an admin for another")
 
     def spend_step(self) -> bool:
-        if self._key.max_steps_per_s is not None:
-            if not self._allowance or time.monotonic() > self._fresh_until:
-                return False
-            self._allowance -= 1
+        if self._steps and not self._steps.spend():
+            return False
         self.steps_unreported += 1
         return True
 
     async def wait_to_step(self) -> None:
-        rate = self._key.max_steps_per_s or 1.0
-        self._waiting += 1
-        try:
-            async with self._drawing:
-                while not self.spend_step():
-                    if time.monotonic() < self._empty_until:
-                        raise self._over(f"{rate:g} steps a second", "slow down", max(1 / rate, 0.1))
-                    wanted = max(self._waiting, int(rate * _SHARE_OF_A_SECOND))
-                    self._allowance = await self._quotas.take_steps(self.owner, rate, wanted)
-                    self._fresh_until = time.monotonic() + 1
-                    if not self._allowance:
-                        self._empty_until = time.monotonic() + _SHARE_OF_A_SECOND
-        finally:
-            self._waiting -= 1
+        if self._steps:
+            await self._steps.draw_and_spend()
+        self.steps_unreported += 1
 
     async def admit_sessions(self, session_ids: Sequence[str]) -> None:
-        most = self._key.max_sessions
-        if await self._quotas.reserve_sessions(self.owner, session_ids, most):
-            return
-        if time.monotonic() > self._recount_at:
-            self._recount_at = time.monotonic() + _RECOUNT_EVERY_S
-            await self._quotas.recount_sessions(self.owner)
-            if await self._quotas.reserve_sessions(self.owner, session_ids, most):
-                return
-        raise self._over(f"{most} live sessions", "close some, or wait for them to expire", 1)
+        if not await self.reserve_sessions(session_ids):
+            raise over_quota(self.key.name, f"{self.key.max_sessions} live sessions", _HOW_TO_CLOSE, 1)
 
-    async def admit_grade(self) -> None:
-        most = self._key.max_queued_grades
+    async def reserve_sessions(self, session_ids: Sequence[str], share: Share | None = None) -> Reservation:
+        outcome = await self._quotas.reserve_sessions(self.owner, session_ids, self.key.max_sessions, share)
+        if outcome or time.monotonic() < self._recount_at:
+            return outcome
+        self._recount_at = time.monotonic() + _RECOUNT_EVERY_S
+        await self._quotas.recount_sessions(self.owner)
+        return await self._quotas.reserve_sessions(self.owner, session_ids, self.key.max_sessions, share)
+
+    async def admit_grade(self, episode_id: str | None = None) -> None:
+        most = self.key.max_queued_grades
         if most is not None and await self._archive.run(lambda sql: sql.keys.queued_grades(self.owner)) >= most:
-            raise self._over(f"{most} queued grades", "wait for some to end", 2)
-
-    def _over(self, quota: str, remedy: str, retry_after: float) -> EnvhostError:
-        return EnvhostError("over_quota", f"{self._key.name} may have {quota}; {remedy}", retry_after)
+            raise over_quota(self.key.name, f"{most} queued grades", "wait for some to end", 2)
 
 
-class Visitors(KeyHolder):
-    """All the visitors of a public service, as one owner. Only the secrecy of ids keeps them apart."""
-
-    def listed_owner(self) -> str | None:
-        raise EnvhostError("forbidden", "a public service lists nothing; ask for an episode by its id")
+def over_quota(who: str, quota: str, remedy: str, retry_after: float) -> EnvhostError:
+    return EnvhostError("over_quota", f"{who} may have {quota}; {remedy}", retry_after)

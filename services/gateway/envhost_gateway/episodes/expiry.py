@@ -14,21 +14,38 @@ log = logging.getLogger(__name__)
 _AT_ONCE = 128
 _LONGEST_PAUSE_S = 10.0
 _LONGEST_GRACE_S = 300.0
+_LEAST_JUMP_S = 2.0
+_JUMP_PART = 1 / 60
+"""A jump of less than this part of the idle time is ignored. It takes little from a session, and a sweep takes time."""
 
 
 async def sweep_for_ever(journal: Journal, idle_s: float) -> None:
-    """After a start or an outage, clients get some time to come back: they were idle through no fault of theirs."""
-    grace_s = min(idle_s, _LONGEST_GRACE_S)
-    await asyncio.sleep(grace_s)
+    """After a start, an outage or a jump of the clock, clients get some time to come back.
+
+    They were idle through no fault of theirs. A machine that slept, a paused VM and a clock that was set forward all
+    look the same from here: the wall clock has moved much further than this loop has waited. The monotonic clock cannot
+    tell them all, since it jumps too in a paused VM. So the grace is counted in pauses, and by neither clock.
+    """
+    grace_s = grace_left_s = min(idle_s, _LONGEST_GRACE_S)
+    least_jump_s = max(idle_s * _JUMP_PART, _LEAST_JUMP_S)
+    now = time.time()
     while True:
+        pause_s = min(idle_s / 4, _LONGEST_PAUSE_S) * random.uniform(0.5, 1)
+        await asyncio.sleep(pause_s)
+        earlier, now = now, time.time()
+        grace_left_s -= pause_s
+        if (jump_s := now - earlier - pause_s) > least_jump_s:
+            log.warning("a pause or a jump of the clock took %.0f s, so no session expires for %g s", jump_s, grace_s)
+            grace_left_s = grace_s
+        if grace_left_s > 0:
+            continue
         try:
-            await sweep(journal, time.time() - idle_s)
+            await sweep(journal, now - idle_s)
         except EnvhostError as error:
             log.warning("cannot expire sessions: %s", error)
             while not await journal.connection.answers():
                 await asyncio.sleep(1)
-            await asyncio.sleep(grace_s)
-        await asyncio.sleep(min(idle_s / 4, _LONGEST_PAUSE_S) * random.uniform(0.5, 1))
+            now, grace_left_s = time.time(), grace_s
 
 
 async def sweep(journal: Journal, before: float) -> None:

@@ -33,6 +33,8 @@ class EpisodeStep(Struct, gc=False):
 
 
 class WholeEpisode(Summary):
+    session_id: str | None  # type: ignore[assignment]
+    """Null for the visitors of a public service."""
     options: Raw
     grades: list[GradeJob]
     steps: list[EpisodeStep]
@@ -52,14 +54,16 @@ async def find(history: History, caller: Caller, episode_id: str) -> Summary:
     return summary
 
 
-async def read(history: History, archive: AsyncArchive, summary: Summary, first: int, last: int | None) -> Pieces:
+async def read(
+    history: History, archive: AsyncArchive, caller: Caller, summary: Summary, first: int, last: int | None
+) -> Pieces:
     """A `WholeEpisode` with steps `first` to `last`, of those that the episode had when `summary` was read."""
     last = summary.last_step if last is None else min(last, summary.last_step)
     start = await history.salvage(summary.episode_id, min(first, last + 1), min(last, first + _FIRST_STEPS - 1))
     if start is None:
         raise _not_found(summary.episode_id)
     grades = [] if summary.status == "live" else await _grades(history, archive, summary.episode_id)
-    async for piece in _whole(history, summary, grades, start, last):
+    async for piece in _whole(history, _shown(summary, grades, start, caller), start, last):
         yield piece
 
 
@@ -71,7 +75,7 @@ async def _grades(history: History, archive: AsyncArchive, episode_id: str) -> l
         return []
 
 
-async def fill(history: History, archive: AsyncArchive, page: Page) -> Pieces:
+async def fill(history: History, archive: AsyncArchive, caller: Caller, page: Page) -> Pieces:
     """An `EpisodePage` with whole episodes. It ends early if they are large."""
     summaries = {each.episode_id: each for each in page.episodes}
     grades = await archive.run(lambda sql: sql.grades.of_episodes(list(summaries)))
@@ -82,8 +86,8 @@ async def fill(history: History, archive: AsyncArchive, page: Page) -> Pieces:
             done += 1
             if start:
                 yield b"," if size else b""
-                summary = summaries[cursor]
-                async for piece in _whole(history, summary, grades.get(cursor, []), start, summary.last_step):
+                shown = _shown(summaries[cursor], grades.get(cursor, []), start, caller)
+                async for piece in _whole(history, shown, start, shown.last_step):
                     size += len(piece)
                     yield piece
     yield b'],"next_cursor":%b}' % encode(page.cursor if done == len(page.episodes) else cursor)
@@ -96,18 +100,23 @@ async def _starts(history: History, summaries: list[Summary], most_bytes: int) -
     return {summaries[0].episode_id: await history.salvage(summaries[0].episode_id, 0, _FIRST_STEPS - 1)}
 
 
-async def _whole(history: History, summary: Summary, grades: list[GradeJob], part: Episode, last: int) -> Pieces:
+def _shown(summary: Summary, grades: list[GradeJob], part: Episode, caller: Caller) -> WholeEpisode:
+    """All that the caller sees of an episode but its steps."""
+    shown = WholeEpisode(**structs.asdict(summary), options=part.header.options, grades=grades, steps=[])
+    return shown if caller.sees_session_ids else structs.replace(shown, session_id=None)
+
+
+async def _whole(history: History, shown: WholeEpisode, part: Episode, last: int) -> Pieces:
     """The episode from the steps in `part` up to `last`."""
-    if part.damage and summary.status != "lost":  # Reading it has just set it aside.
-        summary = structs.replace(summary, status="lost", reason=part.damage)
-    whole = WholeEpisode(**structs.asdict(summary), options=part.header.options, grades=grades, steps=[])
-    yield encode(whole).removesuffix(b"]}")
+    if part.damage and shown.status != "lost":  # Reading it has just set it aside.
+        shown = structs.replace(shown, status="lost", reason=part.damage)
+    yield encode(shown).removesuffix(b"]}")
     yield _steps(part, last)
     while part.steps and part.last < last:
         count = min(max(limits.PIECE_BYTES // max(each.size for each in part.steps), 1), _MOST_STEPS)
-        more = await history.salvage(summary.episode_id, part.last + 1, min(last, part.last + count))
+        more = await history.salvage(shown.episode_id, part.last + 1, min(last, part.last + count))
         if more is None or not more.steps:
-            raise _not_found(summary.episode_id)
+            raise _not_found(shown.episode_id)
         part = more
         yield b"," + _steps(part, last)
     yield b"]}"

@@ -40,8 +40,6 @@ class _Reset:
         """Have a backend begin an episode, which is not stored yet."""
         backend, request = await core.backends.find(env), self._request
         graders = [find_grader(backend.description, name).name for name in dict.fromkeys(request.graders or ())]
-        if graders:
-            await ref.caller.admit_grade()
         header = Header(
             episode_id=layout.new_episode_id(layout.shard_of(ref.name)),
             owner=ref.caller.owner,
@@ -57,6 +55,8 @@ class _Reset:
             graders=graders,
             alias=self._alias,
         )
+        if graders:
+            await ref.caller.admit_grade(header.episode_id)
         try:
             began: wire.ResetResult = await backend.ask(wire.ResetRequest(header.spec), header.owner, header)
         except EnvhostError as error:

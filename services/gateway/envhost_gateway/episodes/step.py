@@ -143,8 +143,9 @@ class Step:
         return cursor, cursor.backend or await self._core.backends.find(header.env, header.env_version)
 
     def _is_overtaken(self, head: Head) -> bool:
+        """A time in the future says nothing: the clock has been set back since it was stored."""
         reset_while_running = self._runs > 0 and head.header.created_at > self._arrived_at
-        return reset_while_running or head.episode.updated_at > self._arrived_at + _OVERTAKEN_S
+        return reset_while_running or self._arrived_at < head.episode.updated_at - _OVERTAKEN_S < now()
 
     async def _repeat(self, head: Head, number: int) -> StepResult:
         episode = head.episode

@@ -51,7 +51,7 @@ async def _session(request: Request, env: str) -> SessionRef:
     if session_id := _named(request) or request.cookies.get(_cookie(env)):
         return SessionRef(caller, session_id, env)
     if gateway.settings.nameless_sessions:
-        last = await gateway.journal.recall_nameless(_address(request, env), gateway.settings.session_idle_s)
+        last = await gateway.journal.recall_nameless(_address(request, env), gateway.settings.nameless_keep_s)
         if last and await gateway.core.cursors.find(ref := SessionRef(caller, last, env, nameless=True)):
             return ref
     await gateway.backends.find(env)
@@ -94,7 +94,9 @@ async def reset(request: Request, env: str) -> Response:
         await _close_if_over(request, env)
     response = _result(*await core.counted(dialect.reset(core, ref, await body_of(request), may_create=True)))
     if nameless:
-        await gateway.journal.remember_nameless(_address(request, env), ref.session_id, gateway.settings.session_idle_s)
+        await gateway.journal.remember_nameless(
+            _address(request, env), ref.session_id, gateway.settings.nameless_keep_s
+        )
     if not named:
         response.set_cookie(_cookie(env), ref.session_id, httponly=True, samesite="strict")
     return response

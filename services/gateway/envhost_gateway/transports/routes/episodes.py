@@ -1,6 +1,5 @@
-"""`/v1/episodes`: list, read, fork and end episodes. Ending one is how an admin closes another owner's session."""
+"""`/v1/episodes`: list, read, fork and end episodes."""
 
-import re
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -12,8 +11,9 @@ from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import forks, messages, reading, sessions
 from envhost_gateway.episodes.cursors import SessionRef
+from envhost_gateway.transports.labels import Labels, read_labels
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import PRINTABLE, Id, Limit, Score, Seed, StepNumber, Word
+from envhost_gateway.transports.queries import Id, Limit, Score, Seed, StepNumber, Word
 from envhost_gateway.transports.routes.sessions import Forks
 from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
 from envhost_store.archive.entries import Selection
@@ -32,7 +32,7 @@ async def list_episodes(
     owner: Word = None,
     split: Split | None = None,
     status: Annotated[list[Status | Literal[""]] | None, Query()] = None,
-    label: Annotated[list[str] | None, Query(max_length=limits.LABELS)] = None,
+    label: Labels = None,
     min_score: Score = None,
     max_score: Score = None,
     forks: bool = True,
@@ -53,7 +53,7 @@ async def list_episodes(
         seed=seed,
         split=split,
         statuses=tuple({each for each in status or () if each}),
-        labels=tuple(map(_label, filter(None, label or ()))),
+        labels=read_labels(label),
         min_score=min_score,
         max_score=max_score,
         forks=forks,
@@ -62,24 +62,17 @@ async def list_episodes(
     history = gateway.core.history
     page = await gateway.core.counted(history.page(selection, cursor, limit))
     if full:
-        return await gateway.core.counted(_reply_in_pieces(reading.fill(history, gateway.archive, page)))
+        return await gateway.core.counted(_reply_in_pieces(reading.fill(history, gateway.archive, caller, page)))
     return reply(reading.EpisodePage(*page))
-
-
-def _label(text: str) -> tuple[str, str]:
-    name, separator, value = text.partition("=" if "=" in text else ":")
-    if not (name and separator and re.fullmatch(PRINTABLE, text)):
-        raise EnvhostError("invalid", f"label: {text[:100]!r} must have the form NAME=VALUE")
-    return name, value
 
 
 @router.get("/episodes/{episode_id}", **documented(result=reading.WholeEpisode))
 async def read_episode(request: Request, episode_id: str, first: StepNumber = 0, last: StepNumber = None) -> Response:
     """An episode with its grades, and its steps from `first` to `last`."""
-    gateway = gateway_of(request)
+    gateway, caller = gateway_of(request), caller_of(request)
     history = gateway.core.history
-    summary = await reading.find(history, caller_of(request), episode_id)
-    pieces = reading.read(history, gateway.archive, summary, first or 0, last)
+    summary = await reading.find(history, caller, episode_id)
+    pieces = reading.read(history, gateway.archive, caller, summary, first or 0, last)
     return await gateway.core.counted(_reply_in_pieces(pieces))
 
 
@@ -114,8 +107,10 @@ async def fork(request: Request, episode_id: str) -> Response:
 @router.delete("/episodes/{episode_id}/session", **documented(status=204))
 async def end_session(request: Request, episode_id: str) -> Response:
     """End the session that is in this episode, if one still is. An unfinished episode is archived as abandoned."""
-    core = gateway_of(request).core
-    episode = await reading.find(core.history, caller_of(request), episode_id)
+    core, caller = gateway_of(request).core, caller_of(request)
+    if not caller.sees_session_ids:
+        raise EnvhostError("forbidden", "an episode's id lets a visitor read and fork it; end a session by its own id")
+    episode = await reading.find(core.history, caller, episode_id)
     ref = SessionRef(Caller(episode.owner, admin=False), episode.session_id)
     head = await core.journal.head(ref.name)
     if head and head.header.episode_id == episode_id:

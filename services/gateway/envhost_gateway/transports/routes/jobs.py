@@ -36,7 +36,7 @@ async def request_grade(request: Request, episode_id: str) -> Response:
         raise EnvhostError("conflict", "the episode is still live; ask when it has ended, or close its session")
     job = await gateway.archive.run(lambda sql: sql.grades.find(episode_id, grader.name, grader.version))
     if job is None:
-        await caller.admit_grade()
+        await caller.admit_grade(episode_id)
         header = (await gateway.core.stored(episode_id, 0, 0)).header
         job = await gateway.archive.run(lambda sql: sql.grades.request(header, grader.name, grader.version))
     return reply(job, 202)
@@ -65,8 +65,9 @@ async def read_job(request: Request, job_id: str) -> Response:
 @router.post("/jobs/{job_id}/retry", **documented(result=GradeJob, status=202))
 async def retry_job(request: Request, job_id: str) -> Response:
     """Queue a failed job again. Any other is left as it is."""
-    if (await _job(request, job_id)).status == "failed":
-        await caller_of(request).admit_grade()
+    job = await _job(request, job_id)
+    if job.status == "failed":
+        await caller_of(request).admit_grade(job.episode_id)
         await gateway_of(request).archive.run(lambda sql: sql.grades.retry(job_id))
     return reply(await _job(request, job_id), 202)
 

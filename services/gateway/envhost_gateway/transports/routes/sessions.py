@@ -1,23 +1,39 @@
 """`/v1/sessions` and `/v1/batch`."""
 
 import asyncio
+from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
-from envhost_gateway.episodes import forks, messages, sessions
+from envhost.errors import EnvhostError
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.access.visitors import VISITORS_OWNER
+from envhost_gateway.episodes import forks, listing, messages, sessions
 from envhost_gateway.episodes.batch import Batch
 from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.episodes.messages import Result
 from envhost_gateway.episodes.step import take_step
+from envhost_gateway.gateway import Gateway
+from envhost_gateway.transports.labels import Labels, read_labels
 from envhost_gateway.transports.openapi import documented
+from envhost_gateway.transports.queries import Limit, Word
 from envhost_gateway.transports.web import body_of, caller_of, gateway_of, read_body, reply
+from envhost_store.archive.entries import Selection
+from envhost_store.journal.layout import LOCAL_OWNER
+from envhost_store.journal.sessions import owners_with
 
 router = APIRouter(prefix="/v1", tags=["sessions"])
+
+Cursor = Annotated[str | None, Query(pattern="^([a-z0-9]{1,32}/[A-Za-z0-9_.:-]{1,128})?$")]
 
 
 class Forks(msgspec.Struct):
     sessions: list[Result]
+
+
+class Closed(msgspec.Struct):
+    closed: int
 
 
 @router.post("/sessions/{session_id}/step", **documented(messages.StepBody, Result))
@@ -57,12 +73,77 @@ async def latest(request: Request, session_id: str) -> Response:
     return reply((await core.counted(sessions.latest(core, SessionRef(caller_of(request), session_id)))).body())
 
 
+@router.get("/sessions", **documented(result=listing.SessionPage))
+async def list_sessions(
+    request: Request,
+    env: Word = None,
+    label: Labels = None,
+    owner: Word = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Response:
+    """The caller's open sessions, also those whose episode has ended. An admin gets everybody's, or `owner`'s."""
+    core, caller = gateway_of(request).core, caller_of(request)
+    own = caller.listed_owner()
+    caller.check_owner(owner)
+    _refuse_unknown(request, "env", "label", "owner", "limit", "cursor")
+    selection = Selection(owner=own or owner or None, env=env or None, labels=read_labels(label))
+    return reply(await core.counted(listing.page(core, selection, cursor, limit)))
+
+
+@router.delete("/sessions", **documented(result=Closed))
+async def close_sessions(
+    request: Request,
+    env: Word = None,
+    label: Labels = None,
+    owner: Word = None,
+    everything: Annotated[bool, Query(alias="all")] = False,
+) -> Response:
+    """End the caller's sessions that match or, for an admin, `owner`'s. It needs `env`, `label` or `all=true`."""
+    core, caller = gateway_of(request).core, caller_of(request)
+    caller.listed_owner()  # Whoever may not list sessions may not close them unseen.
+    caller.check_owner(owner)
+    _refuse_unknown(request, "env", "label", "owner", "all")
+    selection = Selection(owner=owner or caller.owner, env=env or None, labels=read_labels(label))
+    if not (selection.env or selection.labels or everything):
+        raise EnvhostError("invalid", "say which sessions to close: give env, label=NAME=VALUE, or all=true")
+    return reply(Closed(await core.counted(listing.close_matching(core, selection))))
+
+
+def _refuse_unknown(request: Request, *known: str) -> None:
+    """If a misspelt filter were ignored, more sessions would be closed than was meant."""
+    if unknown := request.query_params.keys() - known:
+        raise EnvhostError("invalid", f"{min(unknown)[:100]}: there is no such parameter; use {', '.join(known)}")
+
+
 @router.delete("/sessions/{session_id}", **documented(status=204))
-async def close(request: Request, session_id: str) -> Response:
-    """End a session. An unfinished episode is archived as abandoned."""
-    core = gateway_of(request).core
-    await core.counted(sessions.close(core, SessionRef(caller_of(request), session_id)))
+async def close(request: Request, session_id: str, owner: Word = None) -> Response:
+    """End a session of the caller's or, for an admin, of `owner`'s. An unfinished episode is archived as abandoned."""
+    core, caller = gateway_of(request).core, caller_of(request)
+    caller.check_owner(owner)
+    whose = owner or caller.owner
+    if caller.admin and not await owners_with(core.journal, session_id, [whose]):
+        await _explain_absence(gateway_of(request), caller, session_id, owner)
+    else:
+        await core.counted(sessions.close(core, SessionRef(Caller(whose, admin=False), session_id)))
     return Response(status_code=204)
+
+
+async def _explain_absence(gateway: Gateway, admin: Caller, session_id: str, owner: str | None) -> None:
+    """Raise if the admin must have meant another owner's session. Otherwise the close is a harmless repeat."""
+    if owner == admin.owner:
+        return
+    known = [LOCAL_OWNER, VISITORS_OWNER]
+    try:
+        known += (key.key_id for key in await gateway.archive.run(lambda sql: sql.keys.all()))
+    except EnvhostError:
+        if owner or gateway.settings.access == "keys":  # In `local` mode, sessions do not depend on the database.
+            raise
+    if owner and owner not in known:
+        raise EnvhostError("not_found", f"owner: no key has the id {owner!r}; GET /v1/keys lists them")
+    if not owner and (others := await owners_with(gateway.journal, session_id, known)):
+        message = f"nothing was closed: session {session_id!r} is not yours, but belongs to {', '.join(others[:10])}"
+        raise EnvhostError("conflict", f"{message}; to close it, name its owner, as in ?owner={others[0]}")
 
 
 @router.post("/batch", **documented(messages.BatchBody))

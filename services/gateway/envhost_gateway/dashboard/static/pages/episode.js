@@ -28,6 +28,8 @@ const path = url`/v1/episodes/${subject}`;
 const view = new View($("view"), false);
 
 let episode;
+/** The path that ends the episode's session, if whoever is looking may do that. */
+let endingPath;
 let selected = Math.max(0, Number.parseInt(parameters.step) || 0);
 let shown;
 const steps = new Map();
@@ -71,7 +73,8 @@ function showSummary() {
     $("ending"),
     episode.reason ? notice("warning", `This episode was ${episode.status}:`, `${episode.reason}.`) : null,
   );
-  $("following").hidden = $("end").hidden = !isLive();
+  $("following").hidden = !isLive();
+  $("end").hidden = !(isLive() && endingPath);
   const origin =
     parent && h("a", { href: episodePath(parent.episode_id, parent.step) }, `step ${parent.step} of its parent`);
   const about = facts([
@@ -84,7 +87,7 @@ function showSummary() {
     ["Seed", String(episode.seed)],
     ["Began", h("span", { title: format.moment(episode.created_at) }, format.ago(episode.created_at))],
     ["Owner", episode.owner],
-    ["Session", h("span", { class: "mono" }, episode.session_id)],
+    episode.session_id && ["Session", h("span", { class: "mono" }, episode.session_id)],
     origin && ["Forked from", origin],
     Object.keys(episode.labels).length && ["Labels", labels(episode.labels)],
   ]);
@@ -195,6 +198,14 @@ async function fork() {
   location.assign(url`/ui/playground/${episode.env}`);
 }
 
+/** A visitor is not told an episode's session, and can end only the one that this tab's playground holds. */
+async function findEndingPath() {
+  if (episode.session_id) return `${path}/session`;
+  const own = isLive() && thisTab.getItem(sessionSlot(episode.env));
+  const latest = own && (await get(url`/v1/sessions/${own}`).catch(() => null));
+  return latest?.episode_id === subject ? url`/v1/sessions/${own}` : null;
+}
+
 async function endSession() {
   if (
     !(await confirmed(
@@ -203,7 +214,7 @@ async function endSession() {
     ))
   )
     return;
-  await call("DELETE", `${path}/session`);
+  await call("DELETE", endingPath);
   await refresh();
 }
 
@@ -234,6 +245,7 @@ start(async (me) => {
     $("grading").elements.grader,
     graders.map(({ name }) => [name, name]),
   );
+  endingPath = await findEndingPath();
   $("follow").checked = isLive() && !parameters.step;
   listen();
   let turn = 0;

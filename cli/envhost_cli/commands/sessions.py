@@ -1,0 +1,99 @@
+"""`envhost sessions` lists and closes open sessions, such as those that a trainer left when it died."""
+
+import json
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from envhost_cli.errors import CommandError, say
+from envhost_cli.options import FIRST_CONTACT_S, JsonFlag, UrlFlag
+
+if TYPE_CHECKING:
+    from envhost.client import SessionSummary
+
+app = typer.Typer(no_args_is_help=True, help="List and close open sessions. The key is ENVHOST_API_KEY.")
+
+_CLOSING_S = 600.0
+"""One request closes all that match, however many they are."""
+
+Env = Annotated[str | None, typer.Option(help="Only those of this environment.")]
+Labels = Annotated[list[str] | None, typer.Option(metavar="K=V", help="Only those with this label. Repeatable.")]
+Owner = Annotated[str | None, typer.Option(help="For an admin: the id of the key whose sessions are meant.")]
+
+
+@app.command("list")
+def list_sessions(
+    env: Env = None, label: Labels = None, owner: Owner = None, url: UrlFlag = None, as_json: JsonFlag = False
+) -> None:
+    """List your open sessions, the longest idle first. An admin sees every key's."""
+    from envhost import Client
+
+    with Client(url, deadline=FIRST_CONTACT_S) as client:
+        found = sorted(client.sessions(env=env, labels=_read(label), owner=owner), key=lambda each: each.updated_at)
+    if as_json:
+        print(json.dumps({"sessions": [each.model_dump(mode="json") for each in found]}))
+        return
+    if found:
+        _print_table(found)
+    say(f"{_count(len(found))} open")
+
+
+@app.command()
+def close(
+    session_ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="In place of a filter.")] = None,
+    env: Env = None,
+    label: Labels = None,
+    everything: Annotated[bool, typer.Option("--all", help="Needed if there is no filter.")] = False,
+    owner: Owner = None,
+    url: UrlFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Close your sessions that match. Their unfinished episodes are archived as abandoned."""
+    from envhost import Client
+
+    if bool(session_ids) == bool(env or label or everything):
+        raise CommandError("say which sessions to close: either their ids, or --env, --label K=V or --all")
+    labels = _read(label)
+    with Client(url, deadline=FIRST_CONTACT_S) as client:
+        client.envs()
+    with Client(url, timeout=_CLOSING_S, deadline=_CLOSING_S) as client:
+        if session_ids:
+            for session_id in session_ids:
+                client.close_session(session_id, owner=owner)
+            done = f"Closed {', '.join(session_ids)}, if open."
+            print(json.dumps({"session_ids": session_ids}) if as_json else done)
+        else:
+            closed = client.close_sessions(env=env, labels=labels, owner=owner, all=everything)
+            print(json.dumps({"closed": closed}) if as_json else f"Closed {_count(closed)}.")
+
+
+def _read(flags: Sequence[str] | None) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for flag in flags or ():
+        name, equals, value = flag.partition("=")
+        if not (name and equals):
+            raise CommandError(f"--label {flag!r} must have the form K=V")
+        if labels.setdefault(name, value) != value:
+            raise CommandError(f"--label {name} has two values, and a session must match all; give one at a time")
+    return labels
+
+
+def _count(number: int) -> str:
+    return f"{number:,} session{'' if number == 1 else 's'}"
+
+
+def _print_table(sessions: Sequence["SessionSummary"]) -> None:
+    """One line for each session, never wrapped or cut, so that an id can be copied and the list searched."""
+    now = time.time()
+    rows = [("session", "owner", "env", "episode", "step", "idle", "labels")]
+    for each in sessions:
+        idle = timedelta(seconds=max(0, round(now - each.updated_at)))
+        labels = " ".join(f"{name}={value}" for name, value in each.labels.items())
+        shown = labels if labels.isprintable() else repr(labels)
+        rows.append((each.session_id, each.owner, each.env, each.status, str(each.last_step), str(idle), shown))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,99 @@
+"""Lists the journal's open sessions. It writes nothing, so it works while Redis is at its memory limit.
+
+A shard's index is ordered by time of use, which keeps changing. So a listing takes the shard's names and sorts them:
+a session that stays open then comes exactly once, whatever happens to the others and to Redis between two pages.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from envhost_store.archive.entries import Summary, summary_of
+from envhost_store.journal import layout
+from envhost_store.journal.connection import Script
+from envhost_store.journal.journal import Journal
+from envhost_store.records import NULL, Episode, Header
+
+_HEADS_AT_ONCE = 32
+"""Each may hold an observation of several megabytes."""
+
+# ARGV is the prefix of the names that are wanted. No name has a space in it.
+_NAMES = Script("""#!lua flags=no-writes
+local names, prefix = {}, ARGV[1]
+for _, name in ipairs(redis.call('ZRANGE', KEYS[1], 0, -1)) do
+    if string.sub(name, 1, #prefix) == prefix then names[#names + 1] = name end
+end
+return table.concat(names, ' ')
+""")
+
+# KEYS has the sessions of one shard. It returns the episode of each, unless that has been archived and trimmed.
+_EPISODES = Script("""#!lua flags=no-writes
+local episodes = {}
+for i, key in ipairs(KEYS) do
+    episodes[i] = redis.call('HEXISTS', key, 'header') == 0 and redis.call('HGET', key, 'episode')
+end
+return episodes
+""")
+
+
+class OpenSession(NamedTuple):
+    """A session's current episode. It is a `Position`, and small: its header has no options."""
+
+    header: Header
+    summary: Summary
+
+    @classmethod
+    def of(cls, tail: Episode) -> "OpenSession":
+        return cls(replace(tail.header, options=NULL), summary_of(tail))
+
+    @property
+    def name(self) -> str:
+        return layout.session_name(self.header.owner, self.header.session_id)
+
+    @property
+    def step(self) -> int:
+        return self.summary.last_step
+
+    @property
+    def over(self) -> bool:
+        return self.summary.status != "live"
+
+
+async def open_sessions(
+    journal: Journal, owner: str | None, after: str | None, at_once: int
+) -> AsyncIterator[list[OpenSession]]:
+    """One owner's sessions, or everybody's, in the order of their shards and then of their names.
+
+    They come in lists of up to `at_once`, and begin behind the session named `after`, which need not be open any more.
+    """
+    prefix = "" if owner is None else layout.session_name(owner, "")
+    for shard in layout.SHARDS[layout.shard_of(after) if after else 0 :]:
+        listed = await journal.connection.run(_NAMES, [layout.sessions_key(shard)], [prefix])
+        names = sorted(name for name in listed.decode().split() if name > (after or ""))
+        after = None
+        for start in range(0, len(names), at_once):
+            yield await _read(journal, names[start : start + at_once])
+
+
+async def owners_with(journal: Journal, session_id: str, owners: Sequence[str]) -> list[str]:
+    """Those of the owners that have an open session with this id."""
+    keys = (layout.session_key(layout.session_name(owner, session_id)) for owner in owners)
+    found = await asyncio.gather(*(journal.ask(key, "EXISTS") for key in keys))
+    return [owner for owner, exists in zip(owners, found, strict=True) if exists]
+
+
+async def _read(journal: Journal, names: Sequence[str]) -> list[OpenSession]:
+    """The sessions of one shard, without those that have been closed meanwhile."""
+    current = await journal.connection.run(_EPISODES, list(map(layout.session_key, names)), [])
+    tails = journal.tails([episode_id.decode() for episode_id in current if episode_id])
+    # The session of an abandoned episode has just been reset or closed, so it is read again with the trimmed ones.
+    untrimmed = [OpenSession.of(tail) async for tail in tails if tail.status != "abandoned"]
+    found = {each.name: each for each in untrimmed}
+    others = [name for name in names if name not in found]
+    for start in range(0, len(others), _HEADS_AT_ONCE):
+        some = others[start : start + _HEADS_AT_ONCE]
+        heads = await asyncio.gather(*map(journal.head, some))
+        found |= {name: OpenSession.of(head.episode) for name, head in zip(some, heads, strict=True) if head}
+    return [found[name] for name in names if name in found]

@@ -1,0 +1,96 @@
+"""The visitors of a public service. They are one owner with one set of quotas, of which each address gets a share."""
+
+from collections.abc import Sequence
+
+from envhost.errors import EnvhostError
+from envhost.recent import Recent
+from envhost_gateway.access.addresses import Addresses
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.access.quotas import KeyHolder, StepAllowance, over_quota
+from envhost_gateway.settings import Settings
+from envhost_store.archive import AsyncArchive
+from envhost_store.journal.quotas import Quotas, Reservation, Share
+from envhost_store.keys import Key
+
+VISITORS_OWNER = "public"
+_ONE_ADDRESS = "each visitor's address"
+_REMEMBERED = 10_000
+
+
+class Visitors:
+    """What all the visitors of one gateway have in common."""
+
+    def __init__(self, settings: Settings, quotas: Quotas, archive: AsyncArchive) -> None:
+        key = Key(
+            key_id=VISITORS_OWNER,
+            name="this service's visitors",
+            created_at=0,
+            max_sessions=settings.visitor_sessions,
+            max_steps_per_s=settings.visitor_steps_per_s,
+            max_queued_grades=settings.visitor_queued_grades,
+        )
+        self.together = KeyHolder(key, quotas, archive)
+        self.quotas = quotas
+        self.archive = archive
+        self.sessions_each = _part(settings.visitor_share, settings.visitor_sessions)
+        self.steps_per_s_each = settings.visitor_share * settings.visitor_steps_per_s
+        self.queued_grades_each = _part(settings.visitor_share, settings.visitor_queued_grades)
+        self._addresses = Addresses(settings.proxy_networks)
+        self._recent = Recent[str, Visitor](_REMEMBERED)
+
+    def visitor(self, peer: str, forwarded_for: str) -> "Visitor":
+        address = self._addresses.of_visitor(peer, forwarded_for)
+        visitor = self._recent.get(address) or Visitor(self, address)
+        self._recent.put(address, visitor)
+        return visitor
+
+
+class Visitor(Caller):
+    """Whoever calls from one address. Only the secrecy of its id keeps a session from other visitors."""
+
+    sees_session_ids = False
+
+    def __init__(self, visitors: Visitors, address: str) -> None:
+        super().__init__(VISITORS_OWNER, admin=False)
+        self._all = visitors
+        self._address = address
+        self._steps = StepAllowance(visitors.quotas, f"{self.owner}:{address}", _ONE_ADDRESS, visitors.steps_per_s_each)
+
+    def spend_step(self) -> bool:
+        if not self._steps.spend():
+            return False
+        if self._all.together.spend_step():
+            return True
+        self._steps.refund()
+        return False
+
+    async def wait_to_step(self) -> None:
+        """The address's own bucket comes first, so that the steps which it refuses cost the others nothing."""
+        await self._steps.draw_and_spend()
+        await self._all.together.wait_to_step()
+
+    async def admit_sessions(self, session_ids: Sequence[str]) -> None:
+        together, share = self._all.together, Share(self._address, self._all.sessions_each)
+        outcome = await together.reserve_sessions(session_ids, share)
+        if outcome is Reservation.OVER_SHARE:
+            raise over_quota(_ONE_ADDRESS, f"{share.most} live sessions", "close some, or wait for them to expire", 1)
+        if outcome is Reservation.OVER_QUOTA:
+            raise over_quota(together.key.name, f"{together.key.max_sessions} live sessions", "wait for some to end", 1)
+
+    async def admit_grade(self, episode_id: str | None = None) -> None:
+        """A job does not record who asked for it, so this counts the jobs of the episodes that the address named."""
+        quotas, most = self._all.quotas, self._all.queued_grades_each
+        await self._all.together.admit_grade()
+        if named := await quotas.graded_episodes(self.owner, self._address):
+            grades = await self._all.archive.run(lambda sql: sql.grades.of_episodes(named))
+            if sum(job.status in ("queued", "running") for jobs in grades.values() for job in jobs) >= most:
+                raise over_quota(_ONE_ADDRESS, f"{most} queued grades", "wait for some to end", 2)
+        if episode_id:
+            await quotas.note_graded_episode(self.owner, self._address, episode_id)
+
+    def listed_owner(self) -> str | None:
+        raise EnvhostError("forbidden", "a public service lists nothing; ask for an episode or a session by its id")
+
+
+def _part(share: float, total: int) -> int:
+    return min(total, max(1, round(share * total)))

@@ -1,0 +1,61 @@
+"""Lists open sessions, and closes those that match a filter. A filter applies to a session's current episode."""
+
+import asyncio
+
+from msgspec import Struct
+
+from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes import events
+from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
+from envhost_gateway.episodes.cursors import SessionRef
+from envhost_store.archive.entries import Selection, Summary
+from envhost_store.journal.sessions import OpenSession, open_sessions
+
+_READ_AT_ONCE = 250
+_MOST_SCANNED = 5000
+
+
+class SessionPage(Struct):
+    """Each session is given as the summary of its current episode, which may have ended."""
+
+    sessions: list[Summary]
+    next_cursor: str | None
+
+
+async def page(core: Core, selection: Selection, after: str | None, limit: int) -> SessionPage:
+    """Redis has no index for filters, so a page that is short, or empty, can have a next one."""
+    found: list[OpenSession] = []
+    scanned = 0
+    async for some in open_sessions(core.journal, selection.owner, after, _READ_AT_ONCE):
+        found += (each for each in some if selection.admits(each.summary))
+        scanned += len(some)
+        if len(found) > limit:
+            return SessionPage([each.summary for each in found[:limit]], found[limit - 1].name)
+        if scanned >= _MOST_SCANNED:
+            return SessionPage([each.summary for each in found], some[-1].name)
+    return SessionPage([each.summary for each in found], None)
+
+
+async def close_matching(core: Core, selection: Selection) -> int:
+    """Close the sessions that match, and return how many this call closed. One that begins meanwhile may stay."""
+    closed = 0
+    async for some in open_sessions(core.journal, selection.owner, None, _READ_AT_ONCE):
+        matching = (each for each in some if selection.admits(each.summary))
+        closed += sum(await asyncio.gather(*(_close(core, each, selection) for each in matching)))
+    return closed
+
+
+async def _close(core: Core, session: OpenSession, selection: Selection) -> bool:
+    """A session that has moved since it was read is closed only if it still matches: a reset gives it new labels."""
+    for _ in range(MOST_TRIES):
+        if await core.journal.close(session, "the session was closed"):
+            core.cursors.forget(SessionRef(Caller(session.header.owner, admin=False), session.header.session_id))
+            events.note("a session was closed", session.header)
+            return True
+        head = await core.journal.head(session.name)
+        if head is None:
+            return False
+        session = OpenSession.of(head.episode)
+        if not selection.admits(session.summary):
+            return False
+    raise contended()

@@ -1,0 +1,25 @@
+"""The query parameter `label`, by which lists of episodes and of sessions are narrowed."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import Query
+
+from envhost.errors import EnvhostError
+from envhost_gateway import limits
+from envhost_gateway.transports.queries import PRINTABLE
+
+Labels = Annotated[list[str] | None, Query(max_length=limits.LABELS)]
+
+
+def read_labels(texts: Sequence[str] | None) -> tuple[tuple[str, str], ...]:
+    """Each label's name and value. An empty text counts as none."""
+    return tuple(_label(text) for text in texts or () if text)
+
+
+def _label(text: str) -> tuple[str, str]:
+    name, separator, value = text.partition("=" if "=" in text else ":")
+    if not (name and separator and re.fullmatch(PRINTABLE, text)):
+        raise EnvhostError("invalid", f"label: {text[:100]!r} must have the form NAME=VALUE")
+    return name, value

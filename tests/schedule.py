@@ -26,6 +26,8 @@ LONGEST = (
     "server/test_replica.py",
     "gateway/test_failures.py",
     "cli/test_install.py",
+    "cli/test_damage.py",
+    "cli/test_stores.py",
     "client/test_outages.py",
     "full_service",
     "graded",

@@ -16,12 +16,17 @@ def cache_dir() -> Path:
     return Path(os.environ.get("ENVHOST_CACHE_DIR") or user_cache_path("envhost"))
 
 
+def installed(spec: str) -> Path | None:
+    """The `bin` folder of the conda-forge package `spec`, if it has been fetched."""
+    return _prefix(spec) / "bin" if (_prefix(spec) / ".complete").exists() else None
+
+
 def install(spec: str) -> Path:
     """The `bin` folder of the conda-forge package `spec`, which is fetched on first use."""
-    prefix = cache_dir() / "conda" / re.sub(r"[^\w.-]+", "-", spec)
+    prefix = _prefix(spec)
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"):
-        if not (prefix / ".complete").exists():
+        if not installed(spec):
             shutil.rmtree(prefix, ignore_errors=True)
             try:
                 asyncio.run(_fetch(spec, prefix))
@@ -29,6 +34,10 @@ def install(spec: str) -> Path:
                 raise CommandError(f"cannot install {spec} from conda-forge ({error}); put it on PATH") from error
             (prefix / ".complete").touch()
     return prefix / "bin"
+
+
+def _prefix(spec: str) -> Path:
+    return cache_dir() / "conda" / re.sub(r"[^\w.-]+", "-", spec)
 
 
 async def _fetch(spec: str, prefix: Path) -> None:

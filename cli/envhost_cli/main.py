@@ -1,20 +1,36 @@
 """Gathers the commands, and turns the errors that a user can mend into one line and an exit status."""
 
 import sys
+from typing import Annotated
 
 import typer
 
 from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
-from envhost_cli.commands import check, deploy, envs, export, keys, new, regrade, sessions, train, up
+from envhost_cli import __version__
+from envhost_cli.commands import check, deploy, doctor, envs, export, keys, new, regrade, sessions, train, up
 from envhost_cli.commands.eval import compare, evaluate
 from envhost_cli.errors import CommandError
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"envhost {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """The options that come before a command."""
 
 
 def build_app() -> typer.Typer:
     about = "Host reinforcement-learning environments for LLM agents."
     app = typer.Typer(help=about, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_options)
     app.command()(check.check)
+    app.command()(doctor.doctor)
     app.command("eval")(evaluate)
     for command in (compare, export.export, new.new, regrade.regrade, up.up):
         app.command()(command)

@@ -121,7 +121,7 @@ WELL = ServiceState(JOURNAL, [WorkerInfo({"grades": 1, "training": 0})], {"grade
         ({"workers": []}, "No worker is running."),
         ({"journal": replace(JOURNAL, memory_bytes=91)}, "Redis has used 91% of its memory."),
         ({"journal": replace(JOURNAL, backlog_age_s=75)}, "The archive is 75 s behind, by 9 episodes."),
-        ({"journal": replace(JOURNAL, durable=False)}, "Redis keeps no append-only file."),
+        ({"journal": replace(JOURNAL, durable=False)}, "Redis can lose acknowledged steps."),
         ({"queues": {"training": QueueCount(queued=2)}}, "No worker can take the 2 queued training runs."),
         ({"queues": {"grades": QueueCount(queued=1, waited_s=900)}}, "A grading job has waited for 15 minutes."),
     ],

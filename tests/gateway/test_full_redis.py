@@ -1,11 +1,14 @@
-"""A Redis that has no room, on disk or in memory."""
+"""A Redis that has no room, on disk or in memory, or that restarts."""
 
 import resource
+import time
 
 import pytest
 
 from harness.calls import Native, ok, refused
-from harness.service import MOODY, Service, eventually, is_gone
+from harness.service import MOODY, Service, eventually, is_gone, kill
+from tests.archive.playing import archived, ask_for_grade, job_when, play
+from tests.support.stores import log_lines
 
 
 @pytest.fixture
@@ -54,3 +57,48 @@ def test_at_maxmemory_steps_are_refused_and_the_service_recovers(service, relief
     eventually(lambda: service.http.post("/v1/sessions", json={"env": "moody"}).is_success)
     archived = ok(service.http.get(f"/v1/episodes/{last['episode_id']}"))
     assert (archived["status"], len(archived["steps"])) == ("abandoned", 11)
+
+
+def runner_lines(service):
+    return [line for line in log_lines(service.log) if line["part"] == "runner"]
+
+
+def test_at_maxmemory_the_worker_shows_as_alive_and_its_runner_waits(tmp_path):
+    with Service(tmp_path, [MOODY], grade_runners=1) as service, service.redis() as redis:
+        first, second = play(service, {}).episode_id, play(service, {}).episode_id
+        archived(service, first, second)
+        job_when(service, ask_for_grade(service, first, "replay"))
+        _, runner = service.processes("worker")
+        redis.config_set("maxmemory", 1)
+        redis.delete(*redis.keys("eh:workers*"), "eh:pulse")  # As if they had expired.
+        redis.client_kill_filter(_type="normal", skipme=True)  # The runner then has to write at once.
+        waiting = ask_for_grade(service, second, "replay")
+        eventually(lambda: redis.exists("eh:workers", "eh:pulse") == 2, what="word of the worker and the gateway")
+        eventually(lambda: ok(service.http.get("/v1/overview"))["workers"] == 1)
+        eventually(lambda: redis.info("commandstats")["cmdstat_hset"]["rejected_calls"] > 4 and runner_lines(service))
+        redis.config_set("maxmemory", 0)
+        assert job_when(service, waiting)["value"] == 1
+        assert service.processes("worker")[1:] == [runner]
+        assert len(runner_lines(service)) == 1
+        assert service.log.count("cannot queue grades") == 1
+        assert "Traceback" not in service.log
+
+
+def test_each_restart_of_redis_is_one_line_of_a_runner_and_the_log_stays_json(tmp_path):
+    with Service(tmp_path, [MOODY], grade_runners=1) as service:
+        job_when(service, ask_for_grade(service, play(service, {}).episode_id, "replay"))
+        supervisor, (_, runner) = service.processes()[0], service.processes("worker")
+        for restarts in (1, 2):
+            supervisor.suspend()
+            try:
+                kill(service.processes("redis"))
+                eventually(lambda restarts=restarts: len(runner_lines(service)) == restarts)
+                time.sleep(1.5)  # The runner tries again meanwhile.
+            finally:
+                supervisor.resume()
+            service.wait_until_healthy()
+            assert job_when(service, ask_for_grade(service, play(service, {}).episode_id, "replay"))["value"] == 1
+            assert len(runner_lines(service)) == restarts
+        assert service.processes("worker")[1:] == [runner]
+        assert "Traceback" not in service.log
+        assert [line["part"] for line in log_lines(service.log) if "signal 9" in line["message"]] == ["up", "up"]

@@ -16,6 +16,9 @@ SCAFFOLD = "scaffold/test_new.py::test_from_an_empty_folder_to_a_hosted_environm
 BACKUP = "deploy/test_compose.py::test_a_session_and_the_archive_outlive"
 
 READ_BY = {
+    ("docs/deploying.md", "sh", "envhost doctor"): [
+        "cli/test_doctor.py::test_the_manuals_example_finds_nothing_wrong_in_an_empty_folder_and_leaves_it_empty"
+    ],
     ("docs/writing-an-environment.md", "sh"): [SCAFFOLD],
     ("docs/writing-an-environment.md", "python"): [SCAFFOLD],
     ("docs/client.md", "python"): [SCAFFOLD],

@@ -4,11 +4,11 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from envhost.discovery import folder_app, installed
-from envhost_cli.errors import say
-from envhost_cli.local.redis_server import find_redis, redis_command
+from envhost_cli.local.redis_server import last_words, redis_command
 from envhost_cli.local.supervisor import Part
 from envhost_gateway.settings import Settings
 from envhost_store.settings import socket_dir
@@ -38,12 +38,14 @@ def own_url(settings: Settings) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
 
 
-def plan(settings: Settings, targets: Sequence[str], listener: int, lock: int) -> list[Part]:
+def plan(settings: Settings, targets: Sequence[str], listener: int, lock: int, redis: str | None) -> list[Part]:
+    """`redis` is the Redis program to run, or None if the settings name a Redis elsewhere."""
     data_dir, sockets = settings.data_dir.resolve(), socket_dir(settings.data_dir)
     parts, replicas = [], settings.replica_targets
-    if settings.redis_url is None:
-        command = redis_command(find_redis(say), data_dir / "redis", sockets / "redis.sock")
-        parts.append(Part("redis", command, os.environ, tier=2, descriptors=[lock]))
+    if redis:
+        command = redis_command(redis, data_dir / "redis", sockets / "redis.sock")
+        why = partial(last_words, data_dir / "redis")
+        parts.append(Part("redis", command, os.environ, tier=2, descriptors=[lock], last_words=why))
     unprivileged = {name: value for name, value in os.environ.items() if not _SECRET.search(name)}
     for number, target in enumerate(targets):
         address = f"unix:{sockets / f'env-{number}.sock'}"

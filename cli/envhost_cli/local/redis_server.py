@@ -1,5 +1,6 @@
 """Finds a Redis that can hold the journal, and gives the command that runs it durably on a private socket."""
 
+import contextlib
 import re
 import shutil
 import subprocess
@@ -7,19 +8,40 @@ from collections.abc import Callable
 from pathlib import Path
 
 from envhost_cli import conda
+from envhost_store.checks import OLDEST_REDIS
 
-_SPEC = "redis-server>=7"
+_SPEC = f"redis-server>={OLDEST_REDIS}"
+_MESSAGES = "redis.log"
+
+
+def installed_redis() -> str | None:
+    """Redis 7 or Valkey from PATH, else conda-forge's if it has been fetched."""
+    for program in filter(None, map(shutil.which, ("redis-server", "valkey-server"))):
+        with contextlib.suppress(OSError):
+            banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
+            if (major := re.search(r"v=(\d+)", banner)) and int(major[1]) >= OLDEST_REDIS:
+                return program
+    return str(fetched / "redis-server") if (fetched := conda.installed(_SPEC)) else None
 
 
 def find_redis(say: Callable[[str], None]) -> str:
-    """Redis 7 or Valkey from PATH, else conda-forge's."""
-    for name in ("redis-server", "valkey-server"):
-        if program := shutil.which(name):
-            banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
-            if (major := re.search(r"v=(\d+)", banner)) and int(major[1]) >= 7:
-                return program
-    say(f"no Redis 7 or later is on PATH, so conda-forge's is used, from {conda.cache_dir()}")
+    """As `installed_redis`, but it fetches conda-forge's if there is none."""
+    if program := installed_redis():
+        return program
+    say(f"no Redis {OLDEST_REDIS} or later is on PATH, so conda-forge's is fetched into {conda.cache_dir()}")
     return str(conda.install(_SPEC) / "redis-server")
+
+
+def last_words(folder: Path) -> str:
+    """Why the Redis of this folder stopped, as far as its messages tell."""
+    file = folder / _MESSAGES
+    lines = file.read_text(errors="replace").splitlines() if file.exists() else []
+    if not lines:
+        return "see its message above"
+    words = f"{file} ends with: {lines[-1].partition(' # ')[2] or lines[-1]}"
+    if re.search("Unknown command|RDB format version", "".join(lines[-3:])):
+        words += ". A newer Redis wrote this data folder, so put one at least as new on PATH"
+    return words
 
 
 def redis_command(program: str, folder: Path, socket: Path) -> list[str]:
@@ -32,10 +54,10 @@ def redis_command(program: str, folder: Path, socket: Path) -> list[str]:
         "save": "",
         "appendonly": "yes",
         "appendfsync": "always",
-        "aof-use-rdb-preamble": "no",  # Plain commands, which any version of Redis or Valkey can load.
+        "aof-use-rdb-preamble": "no",  # Plain commands, which do not depend on a version of the snapshot format.
         "auto-aof-rewrite-min-size": "1gb",
         "maxmemory-policy": "noeviction",
         "loglevel": "warning",
-        "logfile": str(folder / "redis.log"),
+        "logfile": str(folder / _MESSAGES),
     }
     return [program, *(word for name, value in settings.items() for word in (f"--{name}", value))]

@@ -25,6 +25,16 @@ def take_port(host: str, port: int) -> socket.socket:
         raise CommandError(f"cannot listen on {host}:{port}: {error.strerror}") from error
 
 
+def is_in_use(data_dir: Path) -> bool:
+    """Whether an `envhost up` has locked the data folder."""
+    try:
+        with (data_dir / "lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def take_folder(data_dir: Path) -> int:
     """Lock the data folder. The lock lasts as long as any process holds the descriptor, and no longer."""
     try:

@@ -1,25 +1,39 @@
 """Starts the service, says when it is ready, and keeps it up until a signal."""
 
+import asyncio
 import http.client
+import json
+import logging
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
+from envhost import logs
 from envhost.client.address import is_loopback
-from envhost_cli.errors import CommandError, say
+from envhost_cli.errors import CommandError
+from envhost_cli.local.checkup import check_local
+from envhost_cli.local.inventory import take_inventory
 from envhost_cli.local.parts import environments, own_host, own_url, plan
+from envhost_cli.local.redis_server import find_redis
 from envhost_cli.local.resources import take_folder, take_port
 from envhost_cli.local.supervisor import Supervisor
 from envhost_gateway.settings import Settings
+from envhost_store.checks import check_stores
+from envhost_store.findings import Finding, Level
+
+log = logging.getLogger(__name__)
 
 _DEATHS_AT_START = 2
+_INVENTORY_EVERY_S = 5.0
 
 
 def run(asked: Sequence[str], only: bool, processes: int | None, **flags: Any) -> None:
     if processes:
         os.environ["ENVHOST_PROCESSES"] = str(processes)
+    logs.configure("up", wrap_prints=False)
     settings = Settings.load(**flags)
     if settings.access == "local" and not is_loopback(settings.host):
         raise CommandError(
@@ -30,35 +44,72 @@ def run(asked: Sequence[str], only: bool, processes: int | None, **flags: Any) -
     lock = take_folder(settings.data_dir)
     listener = take_port(settings.host, settings.port)
     settings.port = listener.getsockname()[1]
-    supervisor = Supervisor(plan(settings, targets, listener.fileno(), lock), say)
+    _refuse_or_warn(_check_stores(settings))
+    redis = None if settings.redis_url else find_redis(log.warning)
+    _refuse_or_warn(check_local(settings))
+    supervisor = Supervisor(plan(settings, targets, listener.fileno(), lock, redis), log.warning)
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: signals.append(number))
+    is_ready = False
     try:
         while not signals and not _has_started(supervisor, own_host(settings), settings.port):
             time.sleep(0.05)
         if not signals:
+            # A Redis that was down at first may have turned out to be one that cannot work.
+            _refuse_or_warn(each for each in _check_stores(settings) if each.level is Level.ERROR)
+            take_inventory(settings.data_dir)
+            is_ready = True
             print(f"envhost is ready at {own_url(settings)}", flush=True)
-        while not signals:
-            supervisor.tend()
-            time.sleep(0.1)
+        _keep_up(supervisor, settings.data_dir, signals)
     finally:
         listener.close()
         supervisor.stop(hurry=lambda: len(signals) > 1)
+        if is_ready:
+            take_inventory(settings.data_dir)
+
+
+def _check_stores(settings: Settings) -> list[Finding]:
+    """The warnings are left out, because the gateway logs those."""
+    found = asyncio.run(check_stores(settings, with_own_redis=False))
+    return [each for each in found if each.level is not Level.WARNING]
+
+
+def _refuse_or_warn(findings: Iterable[Finding]) -> None:
+    errors = []
+    for finding in findings:
+        if finding.level is Level.ERROR:
+            errors.append(str(finding))
+        elif finding.level is not Level.OK:
+            log.warning("%s%s", finding, " envhost waits for it." if finding.level is Level.DOWN else "")
+    if errors:
+        raise CommandError("\n".join(errors))
+
+
+def _keep_up(supervisor: Supervisor, data_dir: Path, signals: list[int]) -> None:
+    inventory_at = time.monotonic()
+    while not signals:
+        supervisor.tend()
+        if time.monotonic() > inventory_at + _INVENTORY_EVERY_S:
+            inventory_at = time.monotonic()
+            take_inventory(data_dir)
+        time.sleep(0.1)
 
 
 def _has_started(supervisor: Supervisor, host: str, port: int) -> bool:
+    """A damaged archive does not hold up the start, because steps go on without it."""
     supervisor.tend()
     for part in supervisor.parts:
         if part.deaths >= _DEATHS_AT_START:
-            where = "redis/redis.log in the data folder" if part.name == "redis" else "its message above"
-            raise CommandError(f"{part.name} cannot start; see {where}")
+            why = part.last_words() if part.last_words else "see its message above"
+            raise CommandError(f"{part.name} cannot start; {why}")
     connection = http.client.HTTPConnection(host, port, timeout=0.5)
     try:
         connection.request("GET", "/health", headers={"Host": "localhost"})
-        return connection.getresponse().status == 200
-    except (OSError, http.client.HTTPException):
+        response = connection.getresponse()
+        return response.status == 200 or json.load(response).get("down") == ["archive"]
+    except (OSError, ValueError, http.client.HTTPException):
         return False
     finally:
         connection.close()

@@ -28,6 +28,8 @@ class Part:
     descriptors: Sequence[int] = ()
     flag: Path | None = None
     """If it is given, the part starts only once this file exists."""
+    last_words: Callable[[], str] | None = None
+    """Says why the part exited, if it does not print that itself."""
     process: subprocess.Popen[bytes] | None = None
     deaths: int = 0
     early_deaths: int = 0
@@ -51,7 +53,8 @@ class Supervisor:
                 part.early_deaths = part.early_deaths + 1 if now - part.started_at < _STEADY_S else 0
                 part.restart_at = now + min(0.02 * 2 ** min(part.early_deaths, 10), _LONGEST_PAUSE_S)
                 cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-                self._say(f"{part.name} {cause}; starting it again")
+                why = f" ({part.last_words()})" if status > 0 and part.last_words else ""
+                self._say(f"{part.name} {cause}{why}; starting it again")
             if part.process is None and now >= part.restart_at and (part.flag is None or part.flag.exists()):
                 part.started_at = now
                 part.process = subprocess.Popen(

@@ -7,17 +7,22 @@ import json
 import logging
 import os
 import sys
+import threading
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TextIO
 
 MOST_LINES_PER_S = 200
+_LONGEST_UNFINISHED_LINE = 1 << 16
 _PACKAGES = ("envhost", *(f"envhost_{part}" for part in ("store", "backends", "gateway", "worker", "launcher", "cli")))
 _LEVELS = ("debug", "info", "warning", "error")
 _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
-def configure(part: str) -> None:
-    """Log to standard error, as `ENVHOST_LOG_FORMAT` and `ENVHOST_LOG_LEVEL` say."""
+def configure(part: str, *, wrap_prints: bool = True) -> None:
+    """Log to standard error, as `ENVHOST_LOG_FORMAT` and `ENVHOST_LOG_LEVEL` say.
+
+    Warnings and uncaught exceptions are logged too. If the log is JSON, `wrap_prints` makes printed lines JSON as well.
+    """
     form = _choice("ENVHOST_LOG_FORMAT", ("json", "text"), "text" if sys.stderr.isatty() else "json")
     level = logging.getLevelNamesMapping()[_choice("ENVHOST_LOG_LEVEL", _LEVELS, "warning").upper()]
     handler = logging.StreamHandler()
@@ -26,6 +31,17 @@ def configure(part: str) -> None:
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler])  # Libraries say much at `info`.
     for package in _PACKAGES:
         logging.getLogger(package).setLevel(level)
+    logging.captureWarnings(True)
+    sys.excepthook = _log_uncaught
+    threading.excepthook = lambda failed: _log_uncaught(failed.exc_type, failed.exc_value, failed.exc_traceback)
+    if form == "json" and wrap_prints:
+        sys.stdout = _JsonLines(sys.stdout, _Json(part), "info")
+        sys.stderr = _JsonLines(sys.stderr, _Json(part), "warning")
+
+
+def _log_uncaught(*exc_info: Any) -> None:
+    if exc_info[0] is not SystemExit:  # It is an ordinary way for a thread to end.
+        logging.error("uncaught %s: %s", exc_info[0].__name__, exc_info[1], exc_info=exc_info)
 
 
 def _choice(variable: str, choices: tuple[str, ...], default: str) -> str:
@@ -55,6 +71,36 @@ class _Json(logging.Formatter):
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
         return json.dumps(line, default=str)
+
+
+class _JsonLines:
+    """Stands in for a standard stream, and writes each line that is printed to it as a line of the log."""
+
+    def __init__(self, stream: TextIO, formatter: _Json, level: str) -> None:
+        self._stream = stream
+        self._formatter = formatter
+        self._level = level
+        self._unfinished = ""
+
+    def write(self, text: str) -> int:
+        *lines, self._unfinished = (self._unfinished + text).split("\n")
+        for line in filter(None, lines):
+            record = logging.makeLogRecord({"msg": line, "levelname": self._level})
+            self._stream.write(f"{self._formatter.format(record)}\n")
+            self._stream.flush()  # A buffer that filled up would end in the middle of a line.
+        if len(self._unfinished) > _LONGEST_UNFINISHED_LINE:
+            self.flush()
+        return len(text)
+
+    def writelines(self, texts: list[str]) -> None:
+        self.write("".join(texts))
+
+    def flush(self) -> None:
+        self.write("\n")
+        self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 class _Text(logging.Formatter):

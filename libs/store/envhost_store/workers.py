@@ -12,6 +12,10 @@ TRAINING = "training"
 HEARTBEAT_S = 4
 _SILENCE_S = 15
 _ALL = "eh:workers"
+_ANNOUNCE = """#!lua flags=allow-oom
+redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])
+redis.call('SADD', KEYS[2], KEYS[1])
+"""
 
 
 class WorkerInfo(msgspec.Struct):
@@ -20,9 +24,8 @@ class WorkerInfo(msgspec.Struct):
 
 
 def announce(redis: Redis, name: str, worker: WorkerInfo) -> None:
-    key = f"{_ALL}:{name}"
-    redis.set(key, msgspec.json.encode(worker), ex=_SILENCE_S)
-    redis.sadd(_ALL, key)
+    """This is a script so that it also works when Redis is at its memory limit."""
+    redis.eval(_ANNOUNCE, 2, f"{_ALL}:{name}", _ALL, msgspec.json.encode(worker), _SILENCE_S)
 
 
 def withdraw(redis: Redis, name: str) -> None:

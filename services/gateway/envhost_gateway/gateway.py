@@ -12,6 +12,7 @@ from envhost_gateway.episodes.expiry import sweep_for_ever
 from envhost_gateway.monitoring.monitor import Monitor
 from envhost_gateway.settings import Settings
 from envhost_store.archive import AsyncArchive
+from envhost_store.checks import refusing_unusable_stores
 from envhost_store.history import History
 from envhost_store.journal import Journal
 from envhost_store.journal.quotas import Quotas
@@ -35,6 +36,7 @@ class Gateway:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(refusing_unusable_stores(self.settings, warn=True))
             stack.push_async_callback(self.journal.connection.close)
             stack.callback(self.archive.close)
             await stack.enter_async_context(self.backends.replicas.running())

@@ -15,6 +15,7 @@ from redis import RedisError
 
 from envhost.errors import EnvhostError
 from envhost_store.archive import AsyncArchive
+from envhost_store.archive.inspection import DAMAGE_REMEDY
 from envhost_store.journal import Journal
 from envhost_store.workers import EVALUATIONS, GRADES, HEARTBEAT_S, TRAINING, WorkerInfo, announce, withdraw
 from envhost_worker.archiver import Archiver
@@ -46,7 +47,7 @@ async def work(settings: Settings) -> None:
     loops = [
         _repeat("announce this worker", partial(asyncio.to_thread, announce, redis, name, about), HEARTBEAT_S),
         _repeat("queue runs", partial(_queue_runs, archive, runs), _RUNS_PAUSE_S),
-        _repeat("archive episodes", Archiver(journal, archive).drain, _PAUSE_S),
+        _repeat("archive episodes", partial(_archive_episodes, archive, Archiver(journal, archive)), _PAUSE_S),
         _repeat("queue grades", partial(_queue_grades, archive, grades), _PAUSE_S),
         _repeat("start runners", grades.scale, 2 * _PAUSE_S),
     ]
@@ -78,6 +79,13 @@ def _run_capacity(settings: Settings) -> dict[str, int]:
     return {EVALUATIONS: settings.eval_runners * can_play, TRAINING: settings.train_runners * can_train}
 
 
+async def _archive_episodes(archive: AsyncArchive, archiver: Archiver) -> bool:
+    """Episodes are safer in Redis than in a damaged file, which is likely to be replaced by its backup."""
+    if damage := await archive.damage():
+        raise EnvhostError("unavailable", f"the archive is damaged ({damage}); {DAMAGE_REMEDY}")
+    return await archiver.drain()
+
+
 async def _queue_runs(archive: AsyncArchive, runs: dict[str, JobQueue]) -> None:
     due = await archive.run(lambda sql: sql.run_jobs.due())
     for name, queue in runs.items():
@@ -107,9 +115,10 @@ async def _repeat(what: str, task: Callable[[], Awaitable[bool | None]], pause_s
         try:
             has_more = await task()
         except Exception as error:
-            if failure != str(error):
+            kind = "Redis" if isinstance(error, RedisError) else str(error)  # One outage is worded in many ways.
+            if failure != kind:
                 log.warning("cannot %s: %s", what, error, exc_info=not isinstance(error, EnvhostError | RedisError))
-            failure = str(error)
+            failure = kind
             await asyncio.sleep(_PAUSE_AFTER_FAILURE_S)
         else:
             if failure is not None:

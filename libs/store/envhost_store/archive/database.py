@@ -13,8 +13,8 @@ from sqlalchemy import Connection, Engine, Executable, Row, Table, event, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from envhost.errors import EnvhostError
+from envhost_store.archive.inspection import DAMAGE_REMEDY, MIGRATIONS, is_damage, newest_revision
 
-MIGRATIONS = Path(__file__).parent / "migrations"
 _MIGRATION_LOCK = 0x656E76686F7374
 _BUSY_S = 15.0
 _ROWS_IN_A_STATEMENT = 32
@@ -30,6 +30,8 @@ class Database:
         self._is_sqlite = self._engine.dialect.name == "sqlite"
         self._migrating = threading.Lock()
         self._is_current = False
+        self.damage: str | None = None
+        """What SQLite said, if a query has met a damaged page."""
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -53,13 +55,16 @@ class Database:
         """An `INSERT` that takes `ON CONFLICT`."""
         return sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
 
+    def revision(self) -> str | None:
+        """The schema's version, or None if there are no tables yet. It does not migrate."""
+        with self._transaction("BEGIN") as connection:
+            return _revision(connection)
+
     def migrate(self) -> None:
         """Of several processes that start at once, one migrates while the others wait for its lock."""
         if self._is_current:
             return
-        with self._transaction("BEGIN") as connection:
-            found = _revision(connection)
-        if found != max(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py")):
+        if self.revision() != newest_revision():
             with self._migrating, self._transaction("BEGIN IMMEDIATE") as connection:
                 if not self._is_sqlite:
                     connection.execute(sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
@@ -78,6 +83,9 @@ class Database:
                 yield connection
         except (exc.DBAPIError, exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0][:300]
+            if is_damage(getattr(error, "orig", None)):
+                self.damage = cause
+                raise EnvhostError("unavailable", f"the archive is damaged ({cause}); {DAMAGE_REMEDY}", 30) from error
             raise EnvhostError("unavailable", f"the archive's database failed ({cause}); try again", 2) from error
 
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
 from envhost.errors import EnvhostError
+from envhost_store.archive.inspection import DamageWatch, sqlite_path
 from envhost_store.records import Episode
 
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ T = TypeVar("T")
 
 _THREADS = 4
 _MOST_WAITING = 1024
+_LOOK_EVERY_S = 1.0
 
 
 class AsyncArchive:
@@ -26,6 +29,9 @@ class AsyncArchive:
         self._opening = threading.Lock()
         self._archive: Archive | None = None
         self._waiting = 0
+        self._watch = DamageWatch(path) if (path := sqlite_path(url)) else None
+        self._look: asyncio.Task[str | None] | None = None
+        self._looked_at = 0.0
 
     async def run(self, query: "Callable[[Archive], T]") -> T:
         """Such as `await archive.run(lambda sql: sql.grades.get(job_id))`. It may raise `unavailable`."""
@@ -43,6 +49,16 @@ class AsyncArchive:
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
         """As `Journal.read`."""
         return await self.run(lambda sql: sql.episodes.read(episode_id, first, last))
+
+    async def damage(self) -> str | None:
+        """What is wrong with a SQLite archive's file, if anything. Callers share a look, at most one a second."""
+        if self._watch is None:
+            return None
+        if self._archive and self._archive.database.damage:
+            return self._archive.database.damage
+        if self._look is None or (self._look.done() and time.monotonic() > self._looked_at + _LOOK_EVERY_S):
+            self._look, self._looked_at = asyncio.create_task(asyncio.to_thread(self._watch.look)), time.monotonic()
+        return await asyncio.shield(self._look)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -4,6 +4,7 @@ A script may therefore run twice. Every write is conditional, so the second run 
 """
 
 import asyncio
+import contextlib
 import hashlib
 import time
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from envhost_store.journal import layout
 
 _REPLY_S = 10.0
 _MOST_IDLE_CONNECTIONS = 16
-_FAILURES = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
+FAILURES = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 
 class Script:
@@ -57,7 +58,7 @@ class Connection:
             except exceptions.OutOfMemoryError:
                 message = "Redis is at its memory limit; close sessions, or wait for the archive to catch up"
                 raise EnvhostError("unavailable", message, 2) from None
-            except _FAILURES as error:
+            except FAILURES as error:
                 give_up = give_up or self._away(began) + self._patience_s
                 self._last_failure = time.monotonic()
                 self.failures += 1
@@ -97,8 +98,27 @@ class Connection:
                 for shard in layout.SHARDS if self.is_cluster else ():
                     await self.redis.execute_command("ZCARD", layout.outbox_key(shard))
                 return bool(await self.redis.ping())
-        except _FAILURES:
+        except FAILURES:
             return False
+
+    async def describe_nodes(self) -> list[dict[str, Any]]:
+        """For each primary, the fields of its `INFO` and its settings for durability, as far as it will tell them."""
+        if not self.is_cluster:
+            return [await self._describe()]
+        await self.redis.initialize()
+        return await asyncio.gather(*(self._describe(target_nodes=node) for node in self.redis.get_primaries()))
+
+    async def _describe(self, **target: Any) -> dict[str, Any]:
+        """A managed Redis may forbid either command. Most forbid `CONFIG`, so only `appendfsync` is read with it."""
+        node: dict[str, Any] = {}
+        with contextlib.suppress(exceptions.ResponseError):
+            node |= await self.redis.info(**target)
+            node |= await self.redis.config_get("appendfsync", **target)
+        if "aof_enabled" in node:
+            node["appendonly"] = "yes" if node["aof_enabled"] else "no"
+        if "maxmemory_policy" in node:
+            node["maxmemory-policy"] = node["maxmemory_policy"]
+        return node
 
     async def close(self) -> None:
         for connection in self._idle:

@@ -42,7 +42,7 @@ class Monitor:
             or_none(self._archive.run(lambda sql: sql.count_jobs(_FAILED_WITHIN_S)), _SQL_TIMEOUT_S),
             or_none(self.trends.catch_up(self._plain.redis), _REDIS_TIMEOUT_S),
         )
-        return ServiceState(journal, alive, queues)
+        return ServiceState(journal, alive, queues, await self._archive.damage())
 
     async def publish_for_ever(self) -> None:
         """All gateways publish at the same clock times, so that their reports cover the same intervals."""

@@ -50,7 +50,10 @@ def _stores(state: ServiceState) -> Iterator[HealthProblem]:
             yield HealthProblem(
                 "critical", "The Redis of the queues does not answer.", "No job can begin until it is back."
             )
-    if state.queues is None:
+    if state.archive_damage:
+        remedy = "Steps go on, and ended episodes wait in Redis. `envhost doctor` says what to do."
+        yield HealthProblem("critical", f"The archive is damaged ({state.archive_damage}).", remedy)
+    elif state.queues is None:
         remedy = "Steps go on, and ended episodes wait in Redis. Check ENVHOST_DATABASE_URL."
         yield HealthProblem("critical", "The archive's database does not answer.", remedy)
     if state.workers == []:
@@ -66,8 +69,8 @@ def _journal(journal: JournalState) -> Iterator[HealthProblem]:
         message = f"The archive is {journal.backlog_age_s:,.0f} s behind, by {_some(journal.backlog, 'episode')}."
         yield HealthProblem("warning", message, "See the workers' logs, or start another worker.")
     if not journal.durable:
-        remedy = "A restart of it loses live episodes. Run it with `appendonly yes` and `appendfsync always`."
-        yield HealthProblem("warning", "Redis keeps no append-only file.", remedy)
+        remedy = f"Run it with {', '.join(f'`{each}`' for each in journal.missing_settings)}."
+        yield HealthProblem("warning", "Redis can lose acknowledged steps.", remedy)
 
 
 def _environments(down: list[str], gateways: list[MetricsReport]) -> Iterator[HealthProblem]:

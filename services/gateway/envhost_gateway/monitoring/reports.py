@@ -18,6 +18,8 @@ from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S, Meter, Meters
 REPORT_EVERY_S = 5
 KEEP_S = 3600
 _STREAM = "eh:pulse"
+_PUBLISH = "#!lua flags=allow-oom\nredis.call('XADD', KEYS[1], 'MINID', '~', ARGV[1], '*', 'beat', ARGV[2])"
+"""A script, so that gateways also report while Redis is at its memory limit."""
 _READ_AT_ONCE = 200
 _DEAD_AFTER_S = 3 * REPORT_EVERY_S
 
@@ -77,7 +79,7 @@ class MetricsPublisher:
             if now != earlier.get(env)
         }
         report = msgspec.json.encode(MetricsReport(self._name, at, by_env, unreachable))
-        await redis.xadd(_STREAM, {"beat": report}, minid=int((time.time() - KEEP_S) * 1000))
+        await redis.eval(_PUBLISH, 1, _STREAM, int((time.time() - KEEP_S) * 1000), report)
 
 
 class Trends:

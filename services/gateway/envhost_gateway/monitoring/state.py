@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 from redis import exceptions
 
 from envhost.errors import EnvhostError
 from envhost_store.archive.entries import QueueCount
+from envhost_store.checks import missing_settings
 from envhost_store.journal import Journal, layout
 from envhost_store.workers import WorkerInfo
 
@@ -28,12 +29,15 @@ class JournalState(Struct):
     memory_bytes: int
     memory_limit_bytes: int | None
     durable: bool
+    missing_settings: list[str] = []
+    """Those that durability needs, such as `appendfsync always`."""
 
 
 class ServiceState(Struct):
     journal: JournalState | None
     workers: list[WorkerInfo] | None
     queues: dict[str, QueueCount] | None
+    archive_damage: str | None = None
 
     @property
     def runners(self) -> dict[str, int]:
@@ -49,7 +53,9 @@ async def or_none(query: Awaitable[T], timeout_s: float) -> T | None:
 
 
 async def journal_state(journal: Journal) -> JournalState:
-    nodes = await _nodes(journal)
+    nodes = await journal.connection.describe_nodes()
+    if not all("used_memory" in node for node in nodes):
+        raise EnvhostError("unavailable", "Redis does not answer INFO")
     oldest = (journal.ask(layout.outbox_key(shard), "ZRANGE", 0, 0, "WITHSCORES") for shard in layout.SHARDS)
     sessions, backlog, heads = await asyncio.gather(
         journal.count("sessions"), journal.count("outbox"), asyncio.gather(*oldest)
@@ -63,14 +69,6 @@ async def journal_state(journal: Journal) -> JournalState:
         backlog_age_s=max([0.0, *(time.time() - float(head[1]) for head in heads if head)]),
         memory_bytes=fullest["used_memory"],
         memory_limit_bytes=fullest["maxmemory"] or None,
-        durable=all(node["aof_enabled"] for node in nodes),
+        durable=not (missing := missing_settings(nodes)),
+        missing_settings=missing,
     )
-
-
-async def _nodes(journal: Journal) -> list[dict[str, Any]]:
-    redis = journal.connection.redis
-    if not journal.connection.is_cluster:
-        return [await redis.info("memory", "persistence")]
-    await redis.initialize()
-    query = (redis.info("memory", "persistence", target_nodes=node) for node in redis.get_primaries())
-    return list(await asyncio.gather(*query))

@@ -1,0 +1,58 @@
+"""`envhost doctor`."""
+
+import enum
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from envhost_cli.errors import CommandError
+from envhost_cli.local.machine_checks import check_python
+from envhost_store.findings import Finding, Level
+
+
+class Repair(enum.StrEnum):
+    LOG = "log"
+    ARCHIVE = "archive"
+
+
+def doctor(
+    data_dir: Annotated[Path | None, typer.Option(help="The data folder to check.", show_default=".envhost")] = None,
+    repair: Annotated[
+        Repair | None,
+        typer.Option(help="Cut the damaged end off Redis's log, or replace a damaged archive. A copy is kept."),
+    ] = None,
+) -> None:
+    """Check this machine, the stores and a data folder, and say what to do. Exit with 1 if anything is wrong."""
+    if data_dir and not data_dir.is_dir():
+        raise CommandError(f"there is no folder {data_dir}; leave out --data-dir to check only the rest")
+    problems = 0
+    for finding in _findings(data_dir, repair):
+        print(f"{finding.level:<8} {finding.message}", flush=True)
+        if finding.remedy:
+            print(f"{'':<8} {finding.remedy}", flush=True)
+        problems += finding.level is not Level.OK
+    print(f"Found {problems} problem{'' if problems == 1 else 's'}." if problems else "Nothing is wrong.")
+    raise typer.Exit(bool(problems))
+
+
+def _findings(data_dir: Path | None, part: Repair | None) -> Iterator[Finding]:
+    yield (python := check_python())
+    if python.level is Level.ERROR:  # The other checks import what it lacks.
+        return
+    from envhost_cli.local.checkup import check_everything
+    from envhost_cli.local.resources import is_in_use
+    from envhost_store.settings import StoreSettings
+
+    settings = StoreSettings.load(data_dir=data_dir)
+    is_running = is_in_use(settings.data_dir)
+    state = "is in use by `envhost up`" if is_running else "is not in use" if settings.data_dir.exists() else "is new"
+    yield Finding(Level.OK, f"The data folder, {settings.data_dir}, {state}.")
+    if part:
+        from envhost_cli.local.repairs import repair
+
+        if is_running:
+            raise CommandError("stop `envhost up` before a repair")
+        yield Finding(Level.OK, repair(settings, part))
+    yield from check_everything(settings, is_running=is_running)

@@ -1,0 +1,54 @@
+"""Puts the checks together, for `envhost up` before it starts and for `envhost doctor`."""
+
+import asyncio
+import importlib
+import importlib.util
+from collections.abc import Iterator
+
+from envhost_cli import conda
+from envhost_cli.local.folder_checks import check_log, check_sqlite
+from envhost_cli.local.machine_checks import check_disk, check_open_files
+from envhost_cli.local.redis_server import installed_redis
+from envhost_store.archive.inspection import sqlite_path
+from envhost_store.checks import check_postgres, check_stores
+from envhost_store.findings import Finding, Level
+from envhost_store.settings import StoreSettings
+
+
+def check_local(settings: StoreSettings, *, is_running: bool = False, whole: bool = False) -> Iterator[Finding]:
+    """Check what is on this machine. `whole` reads all of the archive, however large it is."""
+    data_dir, archive = settings.data_dir, sqlite_path(settings.database)
+    yield check_open_files()
+    if settings.redis_url is None or archive:
+        yield (disk := check_disk(data_dir if settings.redis_url is None or not archive else archive.parent))
+        if disk.level is Level.ERROR:
+            return
+    if settings.redis_url is None:
+        if program := installed_redis():
+            yield Finding(Level.OK, f"The Redis program is {program}.")
+        else:
+            remedy = f"`envhost up` fetches conda-forge's into {conda.cache_dir()}, which needs the network."
+            yield Finding(Level.OK, "No Redis 7 or later, and no Valkey, is on PATH.", remedy)
+        yield from check_log(data_dir, program, is_running=is_running)
+    if archive:
+        yield check_sqlite(data_dir, archive, whole=whole)
+
+
+def check_everything(settings: StoreSettings, *, is_running: bool) -> Iterator[Finding]:
+    yield from _check_settings()
+    *redises, driver = asyncio.run(check_stores(settings, with_own_redis=is_running))
+    yield from (*redises, driver)
+    if driver.level is Level.OK and not sqlite_path(settings.database):
+        yield check_postgres(settings.database)
+    yield from check_local(settings, is_running=is_running, whole=True)
+
+
+def _check_settings() -> Iterator[Finding]:
+    """The image of the command has neither service, so only those that are installed are checked."""
+    for service in ("gateway", "worker"):
+        if importlib.util.find_spec(f"envhost_{service}"):
+            try:
+                importlib.import_module(f"envhost_{service}.settings").Settings.load()
+            except SystemExit as refusal:
+                message = f"The {service} refuses its settings ({str(refusal).removeprefix('envhost: ')})."
+                yield Finding(Level.ERROR, message, "Correct the variable, or unset it.")

@@ -1,0 +1,23 @@
+"""The result of a check of the machine, a store or a data folder."""
+
+import enum
+from typing import NamedTuple
+
+
+class Level(enum.StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    """The service starts, but something is lost or at risk."""
+    DOWN = "down"
+    """A store does not answer. The service waits for it."""
+    ERROR = "error"
+    """The service refuses to start."""
+
+
+class Finding(NamedTuple):
+    level: Level
+    message: str
+    remedy: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.remedy}".strip()

@@ -8,6 +8,8 @@ from tests import schedule
 
 # The threads of torch and NumPy spin while they wait for each other, which is very slow on cores that tests share.
 os.environ["OMP_NUM_THREADS"] = "1"
+# A replay chosen at random would add a run to the steps that some tests count. Tests of replays set their own share.
+os.environ["ENVHOST_REPLAY_SHARE"] = "0"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)

@@ -37,6 +37,7 @@ LONGEST = (
     "evaluation",
     "notebook",
     "worker/test_recovery.py",
+    "worker/test_replays.py",
     "manual",
     "foreign/test_by_url.py",
     "foreign/test_guards.py",

@@ -42,6 +42,13 @@ groups:
           summary: Redis has used {{ $value | humanizePercentage }} of its memory.
           remedy: Close sessions or raise maxmemory. Steps are refused when it is full.
 
+      - alert: EnvhostReplayMismatch
+        expr: max by (env) (envhost_replay_mismatches_last_day) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Episodes of {{ $labels.env }} had other outcomes when replayed in the last day.
+          remedy: One session may have changed another's rewards. The overview says more, and links to the episodes.
+
       - alert: EnvhostStepsFailing
         expr: |
           sum(rate(envhost_errors_total{code=~"environment_failed|environment_timeout|unavailable"}[5m]))

@@ -35,8 +35,10 @@ WELL = {
     'envhost_runners{queue="grades"}': "4",
     'envhost_job_wait_seconds{queue="grades"}': "5",
     'envhost_jobs_failed_last_hour{queue="grades"}': "0",
+    'envhost_replay_mismatches_last_day{env="a"}': "0",
 }
 CAUSES = {
+    "EnvhostReplayMismatch": {'envhost_replay_mismatches_last_day{env="a"}': "1"},
     "EnvhostGatewayDown": {'up{job="envhost"}': "0"},
     "EnvhostStoreDown": {'envhost_store_up{store="redis"}': "0"},
     "EnvhostEnvironmentDown": {'envhost_env_up{env="a"}': "0"},

@@ -36,6 +36,8 @@ class Call:
     """Called exactly once, with the kind of answer that the request names or a `Failure`. It must not raise."""
     isolated: bool = False
     """Whether it may take long or disturb its process, and so must keep out of the way of steps."""
+    reservation: str = ""
+    """Isolated calls with the same reservation run in a new process, which runs no other call."""
     deadline_s: float | None = None
     """By default, the deadline of a step."""
     with_spec: bool = False

@@ -1,8 +1,8 @@
 """The frames between a caller (a gateway or a worker) and a replica. Internal to envhost.
 
 A frame is a four-byte length and a payload. The replica's first frame is its `Greeting`, as JSON. After that the caller
-sends lists of `Call` and `Cancel`, and the replica sends lists of `Reply` in any order, all as MessagePack. An empty
-list is a ping, and is answered by an empty list.
+sends lists of `Message`, and the replica sends lists of `Reply` in any order, all as MessagePack. An empty list is a
+ping, and is answered by an empty list.
 
 People keep old images running, so callers still speak protocol 1: see `envhost_backends.replicas.legacy`.
 """
@@ -38,17 +38,32 @@ class Call(Struct, array_like=True, tag=0, gc=False):
     """Whether it must run in a process that takes no ordinary steps. Such a call ends when its caller leaves."""
     spec: bytes = b""
     """The encoded `wire.Spec`, after the replica has answered `UnknownScenario`."""
+    reservation: str = ""
+    """Isolated calls with the same reservation run in a new process, which runs no other call."""
 
 
 class Cancel(Struct, array_like=True, tag=1, gc=False):
     id: int
 
 
+class Release(Struct, array_like=True, tag=2, gc=False):
+    """No more calls will have this reservation, so its process can end."""
+
+    reservation: str
+
+
+class Recycle(Struct, array_like=True, tag=3, gc=False):
+    """Replace every process once it has finished its calls. It gets an empty answer, and later calls get new ones."""
+
+    id: int
+
+
+Message = Call | Cancel | Release | Recycle
 Reply = tuple[int, bytes]
 """The id of a call, and its encoded `wire.Answer`."""
 
 pack = msgspec.msgpack.Encoder().encode
-unpack_calls = msgspec.msgpack.Decoder(list[Call | Cancel]).decode
+unpack_messages = msgspec.msgpack.Decoder(list[Message]).decode
 unpack_replies = msgspec.msgpack.Decoder(list[Reply]).decode
 
 

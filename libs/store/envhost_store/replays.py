@@ -1,4 +1,4 @@
-"""Compares a stored outcome with its replay, for the worker's grader and for foreign environments."""
+"""Compares a stored outcome with its replay, for our own environments and for foreign ones."""
 
 from collections.abc import Collection
 from typing import Any
@@ -9,17 +9,36 @@ from msgspec import Raw
 from envhost import wire
 
 _OUTCOME = ("observation", "reward", "done", "truncated", "score", "success", "metadata")
-_SHOWN_CHARS = 2000
+SHOWN_CHARS = 2000
+
+Differences = dict[str, dict[str, str]]
+"""For each part of an outcome that differs, its `stored` and its `replayed` JSON."""
 
 
-def differences(stored: wire.Turn, replayed: wire.Turn, ignore: Collection[str] = ()) -> dict[str, dict[str, str]]:
+def differences(
+    stored: wire.Turn, replayed: wire.Turn, ignore: Collection[str] = (), shown_chars: int = SHOWN_CHARS
+) -> Differences:
     """The parts of an outcome that differ, apart from the fields named in `ignore`, at any depth."""
     found = {}
     for name in _OUTCOME:
-        old, new = (canonical(getattr(turn, name), ignore) for turn in (stored, replayed))
-        if old != new:
-            found[name] = {"stored": old[:_SHOWN_CHARS], "replayed": new[:_SHOWN_CHARS]}
+        if getattr(stored, name) != getattr(replayed, name):
+            old, new = (canonical(getattr(turn, name), ignore) for turn in (stored, replayed))
+            if old != new:
+                found[name] = _excerpts(old, new, shown_chars)
     return found
+
+
+def refusal(message: str) -> Differences:
+    """The difference when a replay refuses what was once accepted."""
+    return {"outcome": {"stored": "a step", "replayed": message}}
+
+
+def _excerpts(old: str, new: str, length: int) -> dict[str, str]:
+    """Long texts are cut to the same stretch, which holds their first difference."""
+    start = 0
+    while old[start : start + length] == new[start : start + length]:
+        start += length // 2
+    return {"stored": old[start : start + length], "replayed": new[start : start + length]}
 
 
 def canonical(value: Any, ignore: Collection[str] = ()) -> str:

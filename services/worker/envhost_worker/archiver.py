@@ -13,9 +13,10 @@ _BATCH_BYTES = 16 << 20
 
 
 class Archiver:
-    def __init__(self, journal: Journal, archive: AsyncArchive) -> None:
+    def __init__(self, journal: Journal, archive: AsyncArchive, replay_share: float = 0.0) -> None:
         self._journal = journal
         self._archive = archive
+        self._replay_share = replay_share
         self._outbox = Outbox(journal)
 
     async def drain(self) -> bool:
@@ -36,5 +37,11 @@ class Archiver:
         return any(len(episode_ids) >= _FROM_EACH_SHARD for episode_ids in shards)
 
     async def _move(self, batch: list[Packed]) -> None:
-        await self._archive.run(lambda sql: sql.episodes.store(batch))
+        sample = sample_of(batch, self._replay_share)
+        await self._archive.run(lambda sql: sql.episodes.store(batch, to_replay=sample))
         await self._journal.trim(*(each.tail for each in batch))
+
+
+def sample_of(batch: list[Packed], share: float) -> set[str]:
+    """The episodes to replay. No caller can foresee the choice. A lost episode may not be whole, so it is left out."""
+    return {each.tail.header.episode_id for each in batch if each.tail.status != "lost" and random.random() < share}

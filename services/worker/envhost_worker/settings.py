@@ -12,6 +12,8 @@ class Settings(StoreSettings):
     """Episodes that ended longer ago are deleted, with their grades. By default all are kept."""
     grade_runners: int = Field(default=4, ge=0)
     """How many grades this worker makes at once."""
+    replay_share: float = Field(default=0.01, ge=0, le=1)
+    """The share of ended episodes that are replayed in a new process, to check their outcomes. With 0, none is."""
     url: str | None = None
     """Where run jobs reach a gateway. Without it, this worker takes none."""
     eval_runners: int = Field(default=2, ge=0)

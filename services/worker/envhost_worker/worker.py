@@ -20,6 +20,7 @@ from envhost_store.journal import Journal
 from envhost_store.workers import EVALUATIONS, GRADES, HEARTBEAT_S, TRAINING, WorkerInfo, announce, withdraw
 from envhost_worker.archiver import Archiver
 from envhost_worker.queues import JobQueue, connect
+from envhost_worker.replayer import Replayer
 from envhost_worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ _QUEUED_AT_ONCE = 64
 _PAUSE_S = 0.25
 _PAUSE_AFTER_FAILURE_S = 1.0
 _RUNS_PAUSE_S = 1.0
+_REPLAYS_PAUSE_S = 1.0
 _TOUCH_EVERY_S = 5.0
 _DAY_S = 86_400
 _DELETED_AT_ONCE = 500
@@ -44,13 +46,18 @@ async def work(settings: Settings) -> None:
     grades = JobQueue(redis, GRADES, _GRADING, settings.grade_runners)
     runs = {queue: JobQueue(redis, queue, _RUNNING, most) for queue, most in run_capacity.items() if most}
     about = WorkerInfo({GRADES: settings.grade_runners, **run_capacity})
+    archiver = Archiver(journal, archive, settings.replay_share)
     loops = [
         _repeat("announce this worker", partial(asyncio.to_thread, announce, redis, name, about), HEARTBEAT_S),
         _repeat("queue runs", partial(_queue_runs, archive, runs), _RUNS_PAUSE_S),
-        _repeat("archive episodes", partial(_archive_episodes, archive, Archiver(journal, archive)), _PAUSE_S),
+        _repeat("archive episodes", partial(_archive_episodes, archive, archiver), _PAUSE_S),
         _repeat("queue grades", partial(_queue_grades, archive, grades), _PAUSE_S),
         _repeat("start runners", grades.scale, 2 * _PAUSE_S),
     ]
+    if settings.replay_share and settings.replica_targets:
+        replayer = Replayer(settings, journal, archive)
+        loops.append(_repeat("connect to the replicas", replayer.stay_connected, _REPLAYS_PAUSE_S))
+        loops.append(_repeat("replay episodes", replayer.replay_next, _REPLAYS_PAUSE_S))
     if settings.retention_days:
         keep_s = settings.retention_days * _DAY_S
         loops.append(_repeat("delete old episodes", partial(_delete_old, archive, keep_s), min(keep_s, 60)))

@@ -9,13 +9,13 @@ from envhost_backends.proxy.registry import Registration
 from envhost_backends.proxy.slots import SlotAllocator
 from envhost_backends.proxy.upstream import Upstream
 from envhost_store.records import Episode
-from envhost_store.replays import differences
+from envhost_store.replays import Differences, differences, refusal
 
 
 class Diverged(Exception):
     """The server's replay of an episode differed from the stored one."""
 
-    def __init__(self, step: int, parts: dict[str, dict[str, str]]) -> None:
+    def __init__(self, step: int, parts: Differences) -> None:
         super().__init__(f"a replay on the server differed at step {step}, in its {' and '.join(parts)}")
         self.details: dict[str, Any] = {"same": False, "step": step, "differences": parts}
 
@@ -32,7 +32,7 @@ async def replay(slots: SlotAllocator, registration: Registration, episode: Epis
             except EnvhostError as error:
                 if error.code == "environment_timeout":
                     raise
-                raise Diverged(number, {"outcome": {"stored": "a step", "replayed": error.message}}) from None
+                raise Diverged(number, refusal(error.message)) from None
             _compare(registration, number, step.turn, turn_of(data, first.state, step.action))
     except BaseException:
         await upstream.close()

@@ -6,16 +6,18 @@ tell that a step is a repeat. A call is sent again only if its replica has gone 
 
 import asyncio
 import random
-from typing import Any
+import secrets
+from typing import Any, Self
 
 from msgspec import Raw
 
 from envhost import wire
 from envhost.description import Description
+from envhost.errors import EnvhostError
 from envhost_backends.interface import Backend, Call, Capabilities
 from envhost_backends.replicas.connection import Connection
-from envhost_store.records import Episode
-from envhost_store.replays import differences
+from envhost_store.records import Episode, Header, StepRecord
+from envhost_store.replays import SHOWN_CHARS, Differences, differences, refusal
 
 _MOST_RESENDS = 4
 _ANSWERS: dict[type, type] = {wire.StepRequest: wire.Turn, wire.ResetRequest: wire.ResetResult}
@@ -65,17 +67,19 @@ class ReplicaBackend(Backend):
             connection.cancel(call)
 
     async def replay(self, episode: Episode) -> dict[str, Any]:
-        """Each step starts from the replay's own state, so no stored state can hide a difference."""
-        header = episode.header
-        key = Raw(wire.scenario_key(wire.encode(header.spec)))
-        turn = (await self.ask(wire.ResetRequest(header.spec), header.owner, header, isolated=True)).turn
-        for number, step in enumerate(episode.steps):
-            if number:
-                request = wire.StepRequest(key, turn.state, step.action, number)
-                turn = await self.ask(request, header.owner, header, isolated=True)
-            if parts := differences(step.turn, turn):
-                return {"same": False, "step": number, "differences": parts}
+        with Replay(self, episode.header, episode.header.owner) as replay:
+            for number, step in enumerate(episode.steps):
+                if parts := await replay.compare(number, step):
+                    return {"same": False, "step": number, "differences": parts}
         return {"same": True, "steps": episode.last}
+
+    def release(self, reservation: str) -> None:
+        for connection in self._connections:
+            connection.release(reservation)
+
+    async def recycle(self) -> bool:
+        """Have every replica replace its processes, which loses no call. Return whether any of them has."""
+        return any(await asyncio.gather(*(connection.recycle() for connection in self._connections)))
 
     def _receive(self, connection: Connection, call: Call, answer: wire.Answer) -> None:
         """A replica is not trusted, so its answer must be of the kind that the request calls for."""
@@ -108,3 +112,43 @@ class ReplicaBackend(Backend):
         call.on_answer(
             wire.Failure("unavailable", f"no replica of {name} {version} answers; nothing changed, so try again")
         )
+
+
+class Replay:
+    """Plays an episode again, in a new process that runs nothing else and ends with the `with` block.
+
+    Each step starts from the replay's own state, so no stored state can hide a difference. `owner` is whose share of
+    the replica it uses.
+    """
+
+    def __init__(self, backend: ReplicaBackend, header: Header, owner: str, shown_chars: int = SHOWN_CHARS) -> None:
+        self._backend = backend
+        self._header = header
+        self._owner = owner
+        self._shown_chars = shown_chars
+        self._reservation = secrets.token_hex(8)
+        self._key = Raw(wire.scenario_key(wire.encode(header.spec)))
+        self._state = wire.EMPTY
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._backend.release(self._reservation)
+
+    async def compare(self, number: int, stored: StepRecord) -> Differences:
+        """Play the next step, and return where its outcome differs. A failure is raised, and is not a difference."""
+        try:
+            if number:
+                turn = await self._ask(wire.StepRequest(self._key, self._state, stored.action, number))
+            else:
+                turn = (await self._ask(wire.ResetRequest(self._header.spec))).turn
+        except EnvhostError as error:
+            if error.code == "invalid":
+                return refusal(error.message[: self._shown_chars])
+            raise
+        self._state = turn.state
+        return differences(stored.turn, turn, shown_chars=self._shown_chars)
+
+    async def _ask(self, request: wire.Request) -> Any:
+        return await self._backend.ask(request, self._owner, self._header, isolated=True, reservation=self._reservation)

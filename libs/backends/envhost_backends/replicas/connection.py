@@ -1,10 +1,11 @@
 """The connection to one replica. It carries many calls at once, matches answers to them by id, and never retries."""
 
 import asyncio
+import contextlib
 import itertools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from envhost import protocol, wire
 from envhost.description import Description
@@ -47,6 +48,14 @@ class Connection(ABC):
     def cancel(self, call: Call) -> None: ...
 
     @abstractmethod
+    def release(self, reservation: str) -> None:
+        """End the process that ran the calls with this reservation."""
+
+    @abstractmethod
+    async def recycle(self) -> bool:
+        """Have the replica replace its processes, for all its callers. Return whether it has confirmed that."""
+
+    @abstractmethod
     def close(self) -> list[Call]:
         """Hang up, and return the calls that have not been answered."""
 
@@ -64,6 +73,7 @@ class ReplicaConnection(Connection, asyncio.Protocol):
         self._reader = protocol.FrameReader(protocol.MAX_FRAME_BYTES)
         self._ids = itertools.count()
         self._calls: dict[int, Call] = {}
+        self._recycles: dict[int, asyncio.Event] = {}
         self._unsent: list[protocol.Call | protocol.Cancel] = []
         self._unsent_bytes = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -84,6 +94,7 @@ class ReplicaConnection(Connection, asyncio.Protocol):
                 message.spec = wire.encode(header.spec)
         if call.isolated:  # An owner's graders must not use up the share of its steps.
             message.isolated, message.owner = True, f"{call.owner}/isolated"
+            message.reservation = call.reservation
         self._calls[message.id] = call
         self._queue(message, len(request) + len(message.spec))
 
@@ -91,6 +102,17 @@ class ReplicaConnection(Connection, asyncio.Protocol):
         for call_id in [call_id for call_id, each in self._calls.items() if each is call]:
             del self._calls[call_id]
             self._queue(protocol.Cancel(call_id), 0)
+
+    def release(self, reservation: str) -> None:
+        self._write([protocol.Release(reservation)])
+
+    async def recycle(self) -> bool:
+        message = protocol.Recycle(next(self._ids))
+        confirmed = self._recycles[message.id] = asyncio.Event()
+        self._write([message])
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(confirmed.wait(), PING_EVERY_S * MISSED_PINGS)
+        return self._recycles.pop(message.id).is_set()
 
     def close(self) -> list[Call]:
         self._writer.transport.abort()
@@ -122,7 +144,7 @@ class ReplicaConnection(Connection, asyncio.Protocol):
             self._open_at_flush, self._last_sent_id = len(self._calls), self._unsent[-1].id
             self._unsent, self._unsent_bytes = [], 0
 
-    def _write(self, messages: list[protocol.Call | protocol.Cancel]) -> None:
+    def _write(self, messages: Sequence[protocol.Message]) -> None:
         if not self._writer.is_closing():
             self._writer.write(protocol.frame(protocol.pack(messages)))
 
@@ -141,6 +163,8 @@ class ReplicaConnection(Connection, asyncio.Protocol):
         for call_id, encoded in replies:
             if call := self._calls.pop(call_id, None):
                 self._on_answer(self, call, read_answer(encoded))
+            elif confirmed := self._recycles.get(call_id):
+                confirmed.set()
         return None
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -28,8 +28,8 @@ class LegacyConnection(Connection):
         self._runs: dict[object, asyncio.Task[wire.Answer]] = {}
         self._calls: dict[Call, asyncio.Task[wire.Answer]] = {}
         self._turns: defaultdict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_PROCESSES))
-        self._idle: dict[_Socket, tuple[bool, str]] = {}
-        """Each idle socket, with whether it is for isolated calls, and the episode whose scenario it had last."""
+        self._idle: dict[_Socket, tuple[str | bool, str]] = {}
+        """Each idle socket, with the kind of call that it is for, and the episode whose scenario it had last."""
 
     def send(self, call: Call) -> None:
         is_step = call.header and not call.isolated and isinstance(call.request, wire.StepRequest)
@@ -43,6 +43,15 @@ class LegacyConnection(Connection):
     def cancel(self, call: Call) -> None:
         if run := self._calls.pop(call, None):
             run.cancel()
+
+    def release(self, reservation: str) -> None:
+        for socket in [socket for socket, use in self._idle.items() if use[0] == reservation]:
+            del self._idle[socket]
+            socket[1].transport.abort()
+
+    async def recycle(self) -> bool:
+        """The processes that run steps belong to the gateways' sockets, and protocol 1 has no way to end those."""
+        return False
 
     def close(self) -> list[Call]:
         unanswered = list(self._calls)
@@ -78,7 +87,7 @@ class LegacyConnection(Connection):
                 try:
                     async with asyncio.timeout(deadline_s):
                         answer = await _exchange(socket, call)
-                    self._idle[socket] = call.isolated, _episode_id(call)
+                    self._idle[socket] = _kind(call), _episode_id(call)
                     return answer
                 except TimeoutError:
                     failure = wire.Failure("environment_timeout", f"{name} gave no answer in {deadline_s:g} s")
@@ -92,7 +101,7 @@ class LegacyConnection(Connection):
 
     async def _socket_for(self, call: Call) -> _Socket:
         self._idle = {socket: use for socket, use in self._idle.items() if not socket[0].at_eof()}
-        if usable := [socket for socket, use in self._idle.items() if use[0] == call.isolated]:
+        if usable := [socket for socket, use in self._idle.items() if use[0] == _kind(call)]:
             chosen = max(usable, key=lambda socket: self._idle[socket][1] == _episode_id(call))
             del self._idle[chosen]
             return chosen
@@ -101,6 +110,11 @@ class LegacyConnection(Connection):
             writer.transport.abort()
             raise ConnectionError("another replica has taken its address")
         return reader, writer
+
+
+def _kind(call: Call) -> str | bool:
+    """Only calls of the same kind may use the same process."""
+    return call.reservation or call.isolated
 
 
 def _episode_id(call: Call) -> str:

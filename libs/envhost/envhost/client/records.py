@@ -23,7 +23,10 @@ class Reset(TypedDict, total=False):
 
 
 class EpisodeFilter(TypedDict, total=False):
-    """The keyword arguments that narrow a list of episodes. `forks=False` leaves forks out."""
+    """The keyword arguments that narrow a list of episodes. `forks=False` leaves forks out.
+
+    `mismatch=False` leaves out the episodes whose replay had other outcomes, and `mismatch=True` keeps only those.
+    """
 
     env: str
     env_version: str
@@ -36,6 +39,7 @@ class EpisodeFilter(TypedDict, total=False):
     min_score: float
     max_score: float
     forks: bool
+    mismatch: bool
 
 
 class _Record(BaseModel):
@@ -100,6 +104,7 @@ class EpisodeSummary(_Record):
     status: str
     score: float | None = None
     success: bool | None = None
+    mismatch: dict[str, Any] | None = None
 
 
 class SessionSummary(EpisodeSummary):

@@ -125,14 +125,19 @@ class Dispatcher:
             self._callers.add(caller)
 
     def _receive(self, caller: _Caller, payload: bytearray) -> None:
-        messages, now = protocol.unpack_calls(payload), monotonic()
+        messages, now = protocol.unpack_messages(payload), monotonic()
         if not messages:
             caller.flush(even_if_empty=True)
         for message in messages:
             if type(message) is protocol.Call:
                 self._admit(caller, message, now)
-            else:
+            elif type(message) is protocol.Cancel:
                 self._cancel(caller, message.id)
+            elif type(message) is protocol.Release:
+                self._scheduler.release(message.reservation)
+            elif type(message) is protocol.Recycle:
+                self._scheduler.recycle()
+                caller.reply(message.id, b"")
 
     def _admit(self, caller: _Caller, call: protocol.Call, now: float) -> None:
         callers_id, call.id = call.id, next(self._job_ids)

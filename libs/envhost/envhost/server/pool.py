@@ -46,11 +46,13 @@ class StepProcess:
         self.activity = Activity.IDLE
         self.owner = ""
         """A process works for one owner at a time."""
+        self.reservation = ""
+        """If its first job had a reservation, it runs only the jobs that have the same."""
         self.kind: object = None
         """The kind of its jobs, as far as their likely duration goes."""
         self.jobs: dict[int, Job] = {}
         self.is_doomed = False
-        """One of its threads has passed a deadline, so it takes no more jobs and is killed when the others end."""
+        """It takes no more jobs, and is killed when its jobs end: it was recycled, or a thread passed a deadline."""
         self.used_at = self.checked_at = self.check_at = self._starved_s = 0.0
 
     def has_room(self, owner: str) -> bool:
@@ -60,6 +62,7 @@ class StepProcess:
 
     def send(self, jobs: list[Job]) -> None:
         self.activity, self.owner = Activity.COMPUTING, jobs[0].call.owner
+        self.reservation = jobs[0].call.reservation
         self.jobs.update({job.call.id: job for job in jobs})
         if self.threads == 1 and len(jobs) > 1:
             self.progress.issue_tickets(len(jobs) - 1)

@@ -1,8 +1,8 @@
 """Decides when each job starts and in which process, and stops one that passes its deadline.
 
 Processes that compute are limited to one for each core. A process whose step is waiting does not count, so another may
-start in its place. If too many then wake up to compute, the excess is paused. A job runs again only if its process
-died.
+start in its place. If too many then wake up to compute, the excess is paused. A reserved process, which runs a replay,
+takes no core from another owner. A job runs again only if its process died.
 """
 
 import logging
@@ -31,6 +31,7 @@ _CHEAP_SCENARIO_S = 0.0001
 """A scenario that is built in less time is not worth waiting for a process that has it cached."""
 _ACTIVE_S = 0.1
 _IDLE_S = 60.0
+_MOST_HOMES = 100_000
 _ANY, _ISOLATED = "any process", "an isolated process"
 
 
@@ -55,7 +56,7 @@ class Scheduler:
         self._finish = finish
         self._idle: dict[StepProcess, None] = {}
         """In the order in which they became idle."""
-        self._homes = Recent[str, tuple[StepProcess, float]](100_000)
+        self._homes = Recent[str, tuple[StepProcess, float]](_MOST_HOMES)
         """For each episode, the process that has its scenario, and for how long a job should wait for that process."""
         self._paces = Recent[object, _Pace](1000)
         self._active_at: dict[str, float] = {}
@@ -75,6 +76,20 @@ class Scheduler:
             process.kill()
         else:
             self.queue.take(job, 1)
+
+    def release(self, reservation: str) -> None:
+        """End a reserved process. If nobody asks for that, it ends as any idle one does."""
+        for process in self._idle:
+            if process.reservation and process.reservation == reservation:
+                process.kill()
+
+    def recycle(self) -> None:
+        """Give no further job to the present processes. Those that are busy finish their jobs first."""
+        for process in self.busy:
+            process.is_doomed = True
+        for process in self._idle:
+            process.kill()
+        self._homes = Recent(_MOST_HOMES)
 
     def advance(self, may_start: bool) -> float:
         """Do all that is due now, and return the time at which more will be."""
@@ -136,7 +151,7 @@ class Scheduler:
 
     def _may_compute(self, owner: str, now: float, *counted: Activity) -> bool:
         """When all cores are taken, an owner still gets a process if it has none, or one more if its jobs are long."""
-        computing = [each for each in self.busy if each.activity is Activity.COMPUTING]
+        computing = [each for each in self.busy if each.activity is Activity.COMPUTING and not each.reservation]
         own = [each for each in self.busy if each.owner == owner and each.activity in counted]
         cores = self._settings.processes
         return len({*computing, *own}) < cores or (len(own) <= cores and all(_is_long(each, now) for each in own))
@@ -155,11 +170,11 @@ class Scheduler:
 
     def _any_process(self, job: Job, now: float) -> StepProcess | None:
         """A process with a free thread, or the one that was idle last, or a new one."""
-        owner = job.call.owner
+        owner, reservation = job.call.owner, job.call.reservation
         if not job.isolated and (shared := self._with_free_thread(owner)):
             return shared
         for process in reversed(self._idle):
-            if process.isolated == job.isolated and process.has_room(owner):
+            if (process.isolated, process.reservation) == (job.isolated, reservation) and process.has_room(owner):
                 return process
         if now < self._fork_again_at:
             return None
@@ -169,7 +184,7 @@ class Scheduler:
             log.error("cannot start another process for %s, so its steps wait: %s", self._name, error)
             self._fork_again_at = now + 1
             return None
-        if started is None and self._idle:  # The idle ones are of the other kind, so make room.
+        if started is None and self._idle:  # The idle ones are of another kind, so make room.
             next(iter(self._idle)).kill()
         return started
 
@@ -183,7 +198,9 @@ class Scheduler:
         for job in jobs:
             job.started_at = now
         process.send(jobs)
-        process.used_at = process.checked_at = self._active_at[process.owner] = now
+        process.used_at = process.checked_at = now
+        if not process.reservation:
+            self._active_at[process.owner] = now
         process.check_at = now + (_FIRST_CHECK_S if now < pace.waited_at + 1 else _BATCH_S / 2)
         self._idle.pop(process, None)
         self.busy.add(process)

@@ -11,6 +11,20 @@ FailureKind = Literal["refusal", "fault", "outage"]
 """Why an attempt failed: the grader declined, the grader broke, or a service that it needs was down."""
 
 
+class Mismatch(Struct, gc=False):
+    """The first step at which a replay in a new process differed from an episode.
+
+    It is `repeatable` if a second replay differed in the same way. `recycled` says whether it made the environment's
+    replicas replace their processes.
+    """
+
+    step: int
+    differences: dict[str, dict[str, str]]
+    repeatable: bool
+    recycled: bool
+    found_at: float
+
+
 class Summary(Struct, gc=False):
     """An episode without its options and steps. `reason` says why it was abandoned or lost."""
 
@@ -31,6 +45,7 @@ class Summary(Struct, gc=False):
     last_step: int
     created_at: float
     updated_at: float
+    mismatch: Mismatch | None
 
 
 def summary_of(tail: Episode) -> Summary:
@@ -54,6 +69,7 @@ def summary_of(tail: Episode) -> Summary:
         tail.last,
         header.created_at,
         tail.updated_at,
+        mismatch=None,
     )
 
 
@@ -72,6 +88,7 @@ class Selection(Struct, frozen=True, kw_only=True):
     max_score: float | None = None
     forks: bool = True
     parent: str | None = None
+    mismatch: bool | None = None
 
     def admits(self, episode: Summary) -> bool:
         score = episode.score
@@ -88,6 +105,7 @@ class Selection(Struct, frozen=True, kw_only=True):
             and (self.max_score is None or (score is not None and score <= self.max_score))
             and (self.forks or episode.parent is None)
             and self.parent in (None, episode.parent and episode.parent.episode_id)
+            and self.mismatch in (None, episode.mismatch is not None)
         )
 
 
@@ -114,6 +132,16 @@ class GradeJob(Struct, gc=False):
 
 class DueJob(Struct):
     job_id: str
+    tries: int
+
+
+class DueReplay(Struct):
+    """An episode that a worker has taken to replay. `tries` counts this one."""
+
+    episode_id: str
+    env: str
+    env_version: str
+    last_step: int
     tries: int
 
 
@@ -153,3 +181,17 @@ class QueueCount(Struct):
     running: int = 0
     failed: int = 0
     waited_s: float = 0.0
+
+
+class MismatchCount(Struct):
+    """One environment's recent mismatches, and how many of them were repeatable and made it recycle."""
+
+    episodes: int
+    repeatable: int
+    recycled: int
+
+
+class ReplayCount(Struct):
+    waiting: int = 0
+    mismatches: dict[str, MismatchCount] = {}
+    """By environment."""

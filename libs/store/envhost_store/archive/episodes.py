@@ -1,7 +1,7 @@
 """Stores, reads, lists and deletes archived episodes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -10,27 +10,32 @@ from sqlalchemy import ColumnElement, Row, bindparam, delete, exists, or_, selec
 from envhost.wire import encode
 from envhost_store.archive.chunks import Chunk, Packed, unpack
 from envhost_store.archive.database import Database, storable
-from envhost_store.archive.entries import Selection, Summary, summary_of
+from envhost_store.archive.entries import Mismatch, Selection, Summary, summary_of
 from envhost_store.archive.grades import FINAL, jobs_of_reset
-from envhost_store.archive.tables import CHUNKS, EPISODES, GRADES, LABELS
+from envhost_store.archive.replays import queue_replays
+from envhost_store.archive.tables import CHUNKS, EPISODES, GRADES, LABELS, MISMATCHES, REPLAYS
 from envhost_store.records import Episode, Parent
 
 _read_labels = msgspec.json.Decoder(dict[str, str]).decode
+_read_mismatch = msgspec.json.Decoder(Mismatch).decode
+_SUMMARIES = select(EPISODES, MISMATCHES.c.mismatch)
+_ITS_MARK = MISMATCHES.c.episode_id == EPISODES.c.episode_id
 
 
 class Episodes:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def store(self, episodes: Sequence[Packed]) -> None:
-        """Store episodes, and the jobs that their resets asked for, all or none. Storing one again changes nothing."""
+    def store(self, episodes: Sequence[Packed], to_replay: Collection[str] = ()) -> None:
+        """Store episodes with their resets' jobs and their replays, all or none. Storing one again changes nothing."""
         by_id = {each.tail.header.episode_id: each for each in episodes}
         rows = [_row_of(summary_of(by_id[each].tail)) for each in sorted(by_id)]  # In one order, so never a deadlock.
         insert = self._database.insert
         with self._database.writing() as connection:
             adding = insert(EPISODES).on_conflict_do_nothing().returning(EPISODES.c.episode_id)
             chunks, labels, jobs = [], [], []
-            for episode_id in connection.execute(adding, rows).scalars().all():
+            added = connection.execute(adding, rows).scalars().all()
+            for episode_id in added:
                 packed = by_id[episode_id]
                 header = packed.tail.header
                 chunks += [{"episode_id": episode_id, **chunk._asdict()} for chunk in packed.chunks]
@@ -39,6 +44,8 @@ class Episodes:
             for table, more in ((CHUNKS, chunks), (LABELS, labels), (GRADES, jobs)):
                 if more:
                     connection.execute(insert(table).on_conflict_do_nothing(), more)
+            if sample := [each for each in added if each in to_replay]:
+                queue_replays(connection, sample)
 
     def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
         """As `Journal.read`."""
@@ -64,12 +71,15 @@ class Episodes:
         return found
 
     def summary(self, episode_id: str) -> Summary | None:
-        rows = self._database.rows(select(EPISODES).where(EPISODES.c.episode_id == episode_id))
+        rows = self._database.rows(
+            _SUMMARIES.outerjoin(MISMATCHES, _ITS_MARK).where(EPISODES.c.episode_id == episode_id)
+        )
         return _summary_of(rows[0]) if rows else None
 
     def page(self, selection: Selection, before: str | None, limit: int) -> list[Summary]:
         """The newest episodes that match, of those whose ids are less than `before`."""
-        query, order = select(EPISODES).where(*_conditions(selection)), EPISODES.c.episode_id
+        query = _SUMMARIES.join(MISMATCHES, _ITS_MARK, isouter=not selection.mismatch).where(*_conditions(selection))
+        order = (MISMATCHES if selection.mismatch else EPISODES).c.episode_id
         for number, (name, value) in enumerate(selection.labels):
             label = LABELS.alias()
             has_it = (label.c.name == name, label.c.value == value, label.c.episode_id == EPISODES.c.episode_id)
@@ -91,7 +101,7 @@ class Episodes:
         )
         with self._database.writing() as connection:
             old = connection.execute(query.order_by(EPISODES.c.episode_id).limit(limit)).all()
-            for table in (EPISODES, CHUNKS, GRADES):
+            for table in (EPISODES, CHUNKS, GRADES, REPLAYS, MISMATCHES):
                 connection.execute(delete(table).where(table.c.episode_id.in_([row.episode_id for row in old])))
             if labels := [each for row in old for each in _label_rows(row.episode_id, _read_labels(row.labels))]:
                 connection.execute(delete(LABELS).where(*(each == bindparam(each.name) for each in LABELS.c)), labels)
@@ -132,6 +142,8 @@ def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
         conditions.append(column.score <= selection.max_score)
     if not selection.forks:
         conditions.append(column.parent_step.is_(None))
+    if selection.mismatch is False:
+        conditions.append(MISMATCHES.c.episode_id.is_(None))
     return conditions
 
 
@@ -141,6 +153,7 @@ def _label_rows(episode_id: str, labels: dict[str, str]) -> list[dict[str, str]]
 
 def _row_of(summary: Summary) -> dict[str, Any]:
     row = msgspec.structs.asdict(summary)
+    del row["mismatch"]
     parent = row.pop("parent")
     row["parent_id"], row["parent_step"] = (parent.episode_id, parent.step) if parent else (None, None)
     row["labels"] = encode(summary.labels).decode()
@@ -153,4 +166,5 @@ def _summary_of(row: Row[Any]) -> Summary:
     fields = row._asdict()
     parent_id, parent_step = fields.pop("parent_id"), fields.pop("parent_step")
     fields["labels"] = _read_labels(row.labels)
+    fields["mismatch"] = row.mismatch and _read_mismatch(row.mismatch)
     return Summary(**fields, parent=parent_id and Parent(parent_id, parent_step))

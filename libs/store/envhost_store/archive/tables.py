@@ -86,6 +86,33 @@ class GradeRow(SQLModel, table=True):
     details: str = Field(sa_type=Text)
 
 
+class ReplayRow(SQLModel, table=True):
+    """An episode of the sample that has not been replayed yet. `due_at` is when a worker may next take it."""
+
+    __tablename__ = "replays"
+    __table_args__ = (Index("replays_by_age", "queued_at"),)
+
+    episode_id: str = Field(primary_key=True, sa_type=Key)
+    tries: int
+    queued_at: float = Field(sa_type=Double)
+    due_at: float = Field(sa_type=Double)
+
+
+class MismatchRow(SQLModel, table=True):
+    """The mark of an episode whose replay differed. `mismatch` is its JSON, and the other columns are for counting."""
+
+    __tablename__ = "mismatches"
+    __table_args__ = (Index("mismatches_by_age", "found_at", "env", "repeatable", "recycled"),)
+
+    episode_id: str = Field(primary_key=True, sa_type=Key)
+    env: str = Field(sa_type=Key)
+    env_version: str = Field(sa_type=Text)
+    found_at: float = Field(sa_type=Double)
+    repeatable: bool
+    recycled: bool
+    mismatch: str = Field(sa_type=Text)
+
+
 class RunRow(SQLModel, table=True):
     __tablename__ = "runs"
 
@@ -146,3 +173,4 @@ def _table(name: str) -> Table:
 EPISODES, CHUNKS, LABELS = _table("episodes"), _table("chunks"), _table("labels")
 GRADES, RUNS, POINTS = _table("grades"), _table("runs"), _table("points")
 KEYS, RUN_JOBS = _table("keys"), _table("run_jobs")
+REPLAYS, MISMATCHES = _table("replays"), _table("mismatches")

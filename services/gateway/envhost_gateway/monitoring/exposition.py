@@ -13,6 +13,7 @@ from envhost_backends.catalog import Catalog
 from envhost_gateway.monitoring.meters import LATENCY_BOUNDS_S, Meter, Meters
 from envhost_gateway.monitoring.problems import unreachable
 from envhost_gateway.monitoring.state import ServiceState
+from envhost_store.archive.entries import ReplayCount
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -23,6 +24,8 @@ class Snapshot(Collector):
     def __init__(self, meters: Meters, backends: Catalog, sockets: int, state: ServiceState) -> None:
         every = {env: meters.get(env) or Meter() for env in sorted({"", *meters, *backends.names()})}
         self._families = [*_counters(every), *_reach(backends, sockets), *_shared(state)]
+        if state.replays:
+            self._families += _replays(state.replays, backends.names())
 
     def collect(self) -> Iterable[Metric]:
         return self._families
@@ -83,6 +86,12 @@ def _shared(state: ServiceState) -> Iterator[Metric]:
         yield _gauges("job_wait_seconds", "How long the oldest queued job has waited.", ["queue"], waits)
         runners = {(queue,): state.runners.get(queue, 0) for queue in queues}
         yield _gauges("runners", "Jobs that the workers can run at once.", ["queue"], runners)
+
+
+def _replays(replays: ReplayCount, envs: list[str]) -> Iterator[Metric]:
+    yield _gauge("replay_backlog_episodes", "Episodes of the sample that wait to be replayed.", replays.waiting)
+    marked = {(env,): 0 for env in envs} | {(env,): count.episodes for env, count in replays.mismatches.items()}
+    yield _gauges("replay_mismatches_last_day", "Episodes whose replay had other outcomes.", ["env"], marked)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

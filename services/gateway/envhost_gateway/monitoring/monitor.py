@@ -13,6 +13,7 @@ from envhost_store.journal.connection import Connection
 
 _FRESH_S = 1.0
 _FAILED_WITHIN_S = 3600
+_MISMATCHED_WITHIN_S = 86_400
 _REDIS_TIMEOUT_S = 4.0
 _SQL_TIMEOUT_S = 8.0
 
@@ -36,13 +37,14 @@ class Monitor:
         return await asyncio.shield(self._reading)
 
     async def _read_state(self) -> ServiceState:
-        journal, alive, queues, _ = await asyncio.gather(
+        journal, alive, queues, replays, _ = await asyncio.gather(
             or_none(journal_state(self._core.journal), _REDIS_TIMEOUT_S),
             or_none(workers.alive(self._plain.redis), _REDIS_TIMEOUT_S),
             or_none(self._archive.run(lambda sql: sql.count_jobs(_FAILED_WITHIN_S)), _SQL_TIMEOUT_S),
+            or_none(self._archive.run(lambda sql: sql.replays.count(_MISMATCHED_WITHIN_S)), _SQL_TIMEOUT_S),
             or_none(self.trends.catch_up(self._plain.redis), _REDIS_TIMEOUT_S),
         )
-        return ServiceState(journal, alive, queues, await self._archive.damage())
+        return ServiceState(journal, alive, queues, replays, await self._archive.damage())
 
     async def publish_for_ever(self) -> None:
         """All gateways publish at the same clock times, so that their reports cover the same intervals."""

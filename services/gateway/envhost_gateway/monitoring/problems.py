@@ -16,15 +16,19 @@ _FAILED_SHARE = 0.01
 _LONGEST_BACKLOG_S = 60
 _LONGEST_GRADE_WAIT_S = 600
 _JOBS = {GRADES: "grading job", EVALUATIONS: "evaluation", TRAINING: "training run"}
+_LEAK = "One session may have changed another's rewards: find what the environment keeps outside its state."
+
+Severity = Literal["critical", "warning"]
 
 
 class HealthProblem(Struct):
-    """`page` is the dashboard's page that says more."""
+    """`page` is the dashboard's page that says more, and `filters` are that page's parameters."""
 
-    severity: Literal["critical", "warning"]
+    severity: Severity
     message: str
     remedy: str
     page: str | None = None
+    filters: dict[str, str] = {}
 
 
 def unreachable(backends: Catalog) -> list[str]:
@@ -37,7 +41,7 @@ def find_problems(
     state: ServiceState, down: list[str], gateways: list[MetricsReport], minute: Mapping[str, Counts]
 ) -> list[HealthProblem]:
     """The problems, critical ones first. `down` is the result of `unreachable`."""
-    found = [*_stores(state), *_environments(down, gateways), *_failures(minute), *_queues(state)]
+    found = [*_stores(state), *_environments(down, gateways), *_failures(minute), *_mismatches(state), *_queues(state)]
     return sorted(found, key=lambda each: each.severity != "critical")
 
 
@@ -88,6 +92,19 @@ def _failures(minute: Mapping[str, Counts]) -> Iterator[HealthProblem]:
         if counts.failed > _FAILED_SHARE * (counts.steps + counts.failed):
             message = f"{_some(counts.failed, 'step')}{f' of {env}' if env else ''} failed in the last minute."
             yield HealthProblem("warning", message, "The gateway's log has each one's session and reason.")
+
+
+def _mismatches(state: ServiceState) -> Iterator[HealthProblem]:
+    for env, count in sorted(state.replays.mismatches.items()) if state.replays else ():
+        message = f"{_some(count.episodes, 'episode')} of {env} had other outcomes when replayed in the last day."
+        if not count.repeatable:
+            remedy = "Its replays differ from each other too, so it is not deterministic. Run `envhost check` on it."
+        elif count.recycled:
+            remedy = f"{_LEAK} Its processes were replaced {_some(count.recycled, 'time')}; restart it if this goes on."
+        else:
+            remedy = f"{_LEAK} Its processes were not replaced, so restart its replicas."
+        severity: Severity = "critical" if count.repeatable else "warning"
+        yield HealthProblem(severity, message, remedy, "episodes", {"env": env, "mismatch": "true"})
 
 
 def _queues(state: ServiceState) -> Iterator[HealthProblem]:

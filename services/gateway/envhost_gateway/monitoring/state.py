@@ -10,7 +10,7 @@ from msgspec import Struct
 from redis import exceptions
 
 from envhost.errors import EnvhostError
-from envhost_store.archive.entries import QueueCount
+from envhost_store.archive.entries import QueueCount, ReplayCount
 from envhost_store.checks import missing_settings
 from envhost_store.journal import Journal, layout
 from envhost_store.workers import WorkerInfo
@@ -37,6 +37,7 @@ class ServiceState(Struct):
     journal: JournalState | None
     workers: list[WorkerInfo] | None
     queues: dict[str, QueueCount] | None
+    replays: ReplayCount | None = None
     archive_damage: str | None = None
 
     @property

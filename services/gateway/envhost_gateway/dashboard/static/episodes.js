@@ -16,7 +16,7 @@ export function episodeTable(episodes) {
     ["Episode", (each) => [episodeLink(each.episode_id), fork(each)]],
     ["Environment", (each) => each.env],
     ["Task", (each) => each.task ?? format.DASH],
-    ["Status", (each) => badge(each.status)],
+    ["Status", (each) => [badge(each.status), each.mismatch && [" ", badge("mismatch")]]],
     ["Steps", (each) => format.number(each.last_step), "number"],
     ["Score", (each) => score(each.score)],
     ["Labels", (each) => labels(each.labels), "wrap"],

@@ -9,7 +9,7 @@ const TONES = new Map(
     active: ["live", "running"],
     good: ["finished", "done", "up"],
     warning: ["truncated", "queued", "stopping"],
-    bad: ["lost", "failed", "down"],
+    bad: ["lost", "failed", "down", "mismatch"],
   }).flatMap(([tone, statuses]) => statuses.map((status) => [status, tone])),
 );
 const LONG_TEXT = 22;

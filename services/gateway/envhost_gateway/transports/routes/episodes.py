@@ -37,6 +37,7 @@ async def list_episodes(
     max_score: Score = None,
     forks: bool = True,
     parent: Id = None,
+    mismatch: bool | None = None,
     full: bool = False,
     limit: Limit = 100,
     cursor: Id = None,
@@ -58,6 +59,7 @@ async def list_episodes(
         max_score=max_score,
         forks=forks,
         parent=parent or None,
+        mismatch=mismatch,
     )
     history = gateway.core.history
     page = await gateway.core.counted(history.page(selection, cursor, limit))

@@ -17,6 +17,7 @@ import {
   reward,
   rewardParts,
   score,
+  table,
 } from "../parts.js";
 import { action, confirmed, every, parameters, rowButton, start, subject } from "../shell.js";
 import { View, fields } from "../widgets/view.js";
@@ -53,6 +54,7 @@ async function refresh() {
   if ($("follow").checked || selected > episode.last_step) selected = episode.last_step;
   if (!steps.has(selected)) await load();
   showSummary();
+  showMismatch();
   showGrades();
   await showStep();
 }
@@ -95,6 +97,23 @@ function showSummary() {
     $("facts"),
     h("div", { class: "stack tight" }, about, Object.keys(options).length ? folded("Options", json(options)) : null),
   );
+}
+
+function showMismatch() {
+  if (!episode.mismatch) return;
+  const { step, differences, repeatable } = episode.mismatch;
+  const cause = repeatable
+    ? "Another session may have changed its outcomes, so do not train on it."
+    : "A second replay differed from the first, so the environment is not deterministic.";
+  const link = h("a", { href: episodePath(subject, step) }, "Go to that step");
+  const columns = [
+    ["Part", ([part]) => part],
+    ["Stored", ([, both]) => h("code", {}, both.stored), "wrap"],
+    ["Replayed", ([, both]) => h("code", {}, both.replayed), "wrap"],
+  ];
+  const warning = notice("bad", `A replay of this episode differed at step ${step}.`, cause, " ", link);
+  const shown = h("section", { class: "card" }, table("Differences", columns, Object.entries(differences)));
+  fill($("mismatch"), h("div", { class: "stack tight" }, warning, shown));
 }
 
 function listSteps() {

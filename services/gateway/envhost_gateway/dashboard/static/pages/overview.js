@@ -11,8 +11,8 @@ import { every, parameters, start } from "../shell.js";
 const windowS = Number(parameters.window ?? 300);
 
 function health(problems) {
-  const line = ({ severity, message, remedy, page }) => {
-    const link = page && h("a", { href: url`/ui/${page}` }, `See ${page}`);
+  const line = ({ severity, message, remedy, page, filters }) => {
+    const link = page && h("a", { href: url`/ui/${page}` + query(filters) }, `See ${page}`);
     return notice(severity === "critical" ? "bad" : "warning", message, withCode(remedy), " ", link);
   };
   return problems.length

@@ -1,3 +1,3 @@
 """The `envhost` command. Its flags are public; its modules are not."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

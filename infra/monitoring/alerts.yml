@@ -49,6 +49,13 @@ groups:
           summary: Episodes of {{ $labels.env }} had other outcomes when replayed in the last day.
           remedy: One session may have changed another's rewards. The overview says more, and links to the episodes.
 
+      - alert: EnvhostEpisodesDamaged
+        expr: max(envhost_damaged_episodes_last_day) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Episodes were set aside as lost in the last day, because a stored record was damaged.
+          remedy: Check the stores' disks and memory, and run envhost doctor. The logs name the episodes.
+
       - alert: EnvhostStepsFailing
         expr: |
           sum(rate(envhost_errors_total{code=~"environment_failed|environment_timeout|unavailable"}[5m]))

@@ -99,7 +99,8 @@ def test_odd_text_stays_text(archive):
 def test_reading_many_stops_at_a_size(archive):
     ids = [each.header.episode_id for each in store(archive, *(episode(10) for _ in range(30)))]
     some = archive.episodes.read_some(["0" * 32, *ids], 5000)
-    assert 2 < len(some) < 10
+    sizes = [each.size for each in some.values() if each]
+    assert sum(sizes[:-1]) < 5000 <= sum(sizes)
     assert list(some) == ["0" * 32, *ids][: len(some)]
     assert [each and each.last for each in some.values()] == [None, *[10] * (len(some) - 1)]
 

@@ -183,7 +183,8 @@ def test_an_emptied_archive_stops_the_start_and_its_write_ahead_log_is_kept(used
     data = copy_of(used.crashed, tmp_path)
     (data / "archive.sqlite").write_bytes(b"")
     recent = (data / "archive.sqlite-wal").read_bytes()
-    assert "is empty, though there was one" in (said := refused_start(data))
+    said = refused_start(data)
+    assert "is empty, though there was one" in said
     doctor(data, 1)
     follow_remedy(said)
     assert [copy.read_bytes() for copy in data.glob("damaged-*/*-wal")] == [recent]

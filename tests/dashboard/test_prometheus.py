@@ -36,8 +36,10 @@ WELL = {
     'envhost_job_wait_seconds{queue="grades"}': "5",
     'envhost_jobs_failed_last_hour{queue="grades"}': "0",
     'envhost_replay_mismatches_last_day{env="a"}': "0",
+    "envhost_damaged_episodes_last_day": "0",
 }
 CAUSES = {
+    "EnvhostEpisodesDamaged": {"envhost_damaged_episodes_last_day": "1"},
     "EnvhostReplayMismatch": {'envhost_replay_mismatches_last_day{env="a"}': "1"},
     "EnvhostGatewayDown": {'up{job="envhost"}': "0"},
     "EnvhostStoreDown": {'envhost_store_up{store="redis"}': "0"},

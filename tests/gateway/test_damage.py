@@ -65,6 +65,14 @@ def test_lists_go_on_and_the_session_can_begin_again(service, position, spoiler)
     assert (ok(spoilt.reset())["step"], ok(spoilt.step())["step"], ok(healthy.step())["step"]) == (0, 1, 4)
 
 
+def test_damage_far_into_an_episode_shows_in_the_status_of_the_reply_that_finds_it(service):
+    session = play(service, *[{}] * 30, goal=99)
+    spoil(service, session.episode_id, 25)
+    episode = read(service, session.episode_id)
+    assert (episode["status"], episode["reason"]) == ("lost", "the stored record of step 24 is damaged")
+    assert [step["step"] for step in episode["steps"] if step["metadata"].get("damaged")] == [24]
+
+
 @pytest.mark.parametrize("position", [HEADER, MIDDLE, LAST])
 async def test_a_damaged_session_can_be_closed_and_expires(service, position):
     closed, expired = (play(service, {}, {}, {}, goal=9) for _ in range(2))
@@ -78,6 +86,42 @@ async def test_a_damaged_session_can_be_closed_and_expires(service, position):
     for session in (closed, expired):
         refused(session.latest(), 404, "not_found")
         assert read(service, session.episode_id)["status"] == "lost"
+
+
+def test_the_overview_the_metrics_and_the_doctor_announce_it(service):
+    def announced():
+        [line] = [each for each in service.http.get("/metrics").text.splitlines() if each.startswith("envhost_damaged")]
+        return float(line.split()[1])
+
+    with service.redis() as redis:
+        redis.delete(layout.DAMAGED_KEY)
+    eventually(lambda: announced() == 0)
+    spoil(service, play(service, {}, goal=9).episode_id, LAST)
+    statuses(service)
+    eventually(lambda: announced() == 1)
+    [problem] = [each for each in ok(service.http.get("/v1/overview"))["problems"] if "damaged" in each["message"]]
+    assert ("1 episode" in problem["message"], problem["filters"]) == (True, {"status": "lost"})
+    checked = service.command("doctor")
+    assert (checked.returncode, "have cost 1 of the episodes" in checked.stdout) == (1, True)
+
+
+def test_a_record_of_a_newer_format_is_left_alone_and_hides_no_other(service):
+    label = {"run": new_id()}
+    ended, newer_ended = (play(service, {}, labels=label) for _ in range(2))
+    archived(service, ended.episode_id, newer_ended.episode_id)
+    live, newer = (play(service, {}, goal=9, labels=label) for _ in range(2))
+    spoil(service, newer.episode_id, LAST, lambda record: record.replace(b'["step",1,', b'["step",3,'))
+    with database(service) as sql:
+        [(chunk,)] = sql.execute("SELECT data FROM chunks WHERE episode_id = ?", [newer_ended.episode_id])
+        chunk = zstandard.compress(zstandard.decompress(chunk).replace(b'["step",1,', b'["step",3,'))
+        sql.execute("UPDATE chunks SET data = ? WHERE episode_id = ?", [chunk, newer_ended.episode_id])
+    query = {"label": f"run={label['run']}"}
+    assert statuses(service, full=True, **query) == {live.episode_id: "live", ended.episode_id: "finished"}
+    sessions = ok(service.http.get("/v1/sessions", params=query))["sessions"]
+    assert {each["session_id"] for each in sessions} == {live.id, ended.id, newer_ended.id}
+    assert "upgrade" in refused(service.http.get(f"/v1/episodes/{newer.episode_id}"), 503, "unavailable")
+    spoil(service, newer.episode_id, LAST, lambda record: record.replace(b'["step",3,', b'["step",1,'))
+    assert ok(newer.step())["step"] == 2
 
 
 def test_a_header_that_names_another_session_is_damaged_too(service):

@@ -1,6 +1,7 @@
 """A Redis that has no room, on disk or in memory, or that restarts."""
 
 import resource
+import secrets
 import time
 
 import pytest
@@ -44,8 +45,8 @@ def test_at_maxmemory_steps_are_refused_and_the_service_recovers(service, relief
     heavy = Native(service.http)
     with service.redis() as redis:
         empty = redis.info("memory")["used_memory"]  # Later figures include buffers, which Redis frees when it likes.
-        for _ in range(10):
-            last = ok(heavy.step({"size": 1_000_000}))
+        for _ in range(20):
+            last = ok(heavy.step({"extra": {"noise": secrets.token_urlsafe(375_000)}}))
         redis.config_set("maxmemory", empty + 5_000_000)
     for response in (heavy.step(), heavy.fork(), service.http.post("/v1/sessions", json={"env": "moody"})):
         assert "memory limit" in refused(response, 503, "unavailable")
@@ -56,7 +57,7 @@ def test_at_maxmemory_steps_are_refused_and_the_service_recovers(service, relief
         service.second_gateway(session_idle_s=1)
     eventually(lambda: service.http.post("/v1/sessions", json={"env": "moody"}).is_success)
     archived = ok(service.http.get(f"/v1/episodes/{last['episode_id']}"))
-    assert (archived["status"], len(archived["steps"])) == ("abandoned", 11)
+    assert (archived["status"], len(archived["steps"])) == ("abandoned", 21)
 
 
 def runner_lines(service):

@@ -82,3 +82,27 @@ def test_a_short_history_is_copied_so_that_its_fork_needs_no_parent(service):
     with service.redis() as redis:
         redis.delete(layout.episode_key(parent.first["episode_id"]))
     assert shown(read(service, ok(fork.latest())["episode_id"])["steps"]) == shown(results)
+
+
+def test_retention_keeps_an_episode_until_no_fork_inherits_from_it(tmp_path):
+    def is_kept(result):
+        return service.http.get(f"/v1/episodes/{result['episode_id']}", params={"last": 0}).status_code == 200
+
+    def end(session):
+        """When an episode that ended later has been deleted, retention has looked at this one too."""
+        ok(session.step({"say": "", "goodbye": True}))
+        eventually(lambda: not redis.keys("*:outbox"))
+        later = ok(Native(service.http, "conversation").step({"say": "", "goodbye": True}))
+        eventually(lambda: not is_kept(later))
+
+    with Service(tmp_path, [CONVERSATION], retention_days=1e-6) as service, service.redis() as redis:
+        parent, results = conversation(service, 30)
+        [child] = parent.forks()
+        childs_results = [*results, *talk(child, "more")]
+        [grandchild] = child.forks()
+        last = ok(grandchild.latest())
+        end(parent)
+        end(child)
+        assert shown(read(service, last["episode_id"])["steps"]) == shown(childs_results)
+        end(grandchild)
+        eventually(lambda: not any(map(is_kept, (results[0], childs_results[-1], last))))

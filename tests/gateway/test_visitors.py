@@ -178,7 +178,10 @@ def test_an_address_has_a_share_of_the_queued_grades(service, visitor):
 def test_a_visitor_can_neither_list_sessions_nor_close_them_together(visitor):
     http = visitor()
     session = Native(http)
-    for method, query in itertools.product(("GET", "DELETE"), ("", "all=true", "env=moody&owner=public")):
+    for method, query in [
+        *itertools.product(("GET", "DELETE"), ("", "env=moody&owner=public")),
+        ("DELETE", "all=true"),
+    ]:
         refused(http.request(method, f"/v1/sessions?{query}"), 403, "forbidden")
     ok(session.step())
 

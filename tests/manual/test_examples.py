@@ -65,11 +65,22 @@ def test_a_session_over_http(hosted, example, tmp_path):
     refused(Native.of(hosted.http, "first").latest(), 404, "not_found")
 
 
-@runs("docs/access.md", "sh")
+@runs("docs/access.md", "sh", "envhost keys")
 def test_keys_with_no_service_running(example, tmp_path):
     variables = {name: value for name, value in os.environ.items() if not name.startswith("ENVHOST_")}
     printed = shell(example, tmp_path, variables)
     assert "ops" in printed and "trainer" in printed
+
+
+@runs("docs/access.md", "sh", "envhost sessions")
+def test_listing_and_closing_sessions(hosted, example, tmp_path):
+    run = new_id()
+    left, kept = (Native(hosted.http, env="aegis", labels=labels) for labels in ({"run": run}, {}))
+    printed = shell(changed(example, ("baseline", run)), tmp_path)
+    assert left.id in printed and kept.id in printed
+    refused(left.latest(), 404, "not_found")
+    assert kept.latest().is_success
+    kept.close()
 
 
 @runs("docs/archive.md", "sh", "curl")

@@ -71,7 +71,7 @@ LIMITS = {
     "Operations in a batch": [f"{SIZES}operations_in_a_batch"],
     "Brackets in a batch": ["gateway/test_batch.py::test_the_brackets_in_a_batch_with_an_operation_that_is_not_json"],
     "Forks": [f"{SIZES}forks_in_a_call"],
-    "History": [f"{SIZES}the_history_that_one_call_copies"],
+    "The copies that one call makes": [f"{SIZES}what_one_call_copies_to_its_forks"],
     "Steps in an episode": [f"{SIZES}steps_in_an_episode"],
     "Time for a step": [
         "gateway/test_failures.py::test_a_slow_step_is_not_a_failed_one",

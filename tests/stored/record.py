@@ -7,8 +7,31 @@ import sys
 import tempfile
 from pathlib import Path
 
+from envhost_store.journal import layout
 from harness.calls import Native, ok
+from harness.conversation import CONVERSATION, speech
 from harness.service import MOODY, Service, eventually
+
+
+def converse(http):
+    """Episodes with deltas and forks that inherit steps, both archived and live."""
+    for name in ("archived", "talking"):
+        session = Native(http, "conversation", session_id=name)
+        session.steps(*({"say": speech(number)} for number in range(20)))
+        forks = session.forks(step=18, count=2)
+        for each in (session, forks[0]) if name == "archived" else ():
+            ok(each.step({"say": "", "goodbye": True}))
+    repeat = {"action": {"say": speech(4)}, "step": 5}
+    return [("/v1/sessions/talking/step", repeat, ok(session.step(**repeat)))]
+
+
+def damage(service):
+    session = Native(service.http, session_id="damaged", seed=5)
+    ok(session.step())
+    with service.redis() as redis:
+        redis.lset(layout.episode_key(session.first["episode_id"]), 1, b"\xff")
+        session.close()
+        eventually(lambda: not redis.keys("*:outbox"))
 
 
 def play(service):
@@ -29,6 +52,8 @@ def play(service):
     eventually(lambda: ok(http.get("/v1/jobs", params={"status": "done"}))["jobs"])
     ok(http.put("/v1/runs/run", json={"kind": "eval", "env": "moody", "status": "done", "summary": {"mean_score": 1}}))
     http.post("/v1/runs/run/points", json={"points": [{"step": 0, "values": {"reward": 2}}]}).raise_for_status()
+    repeats += converse(http)
+    damage(service)
     service.freeze(service.processes("worker"))
     unarchived = Native(http, session_id="closed", seed=4)
     unarchived.close()
@@ -38,7 +63,7 @@ def play(service):
 
 
 def record(target):
-    with tempfile.TemporaryDirectory() as folder, Service(folder, [MOODY], access="keys") as service:
+    with tempfile.TemporaryDirectory() as folder, Service(folder, [MOODY, CONVERSATION], access="keys") as service:
         key = service.command("keys", "create", "saved", "--max-sessions", "50", check=True).stdout.strip()
         service.http.headers["Authorization"] = f"Bearer {key}"
         expected = {"key": key, **play(service)}

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from harness.calls import Native, ok
+from harness.conversation import CONVERSATION
 from harness.service import MOODY, Service, eventually
 
-SAVED = [Path(__file__).with_name(name) for name in ("format-1",)]
+SAVED = [Path(__file__).with_name(name) for name in ("format-1", "format-2")]
 
 
 def trimmed_to(found, saved):
@@ -25,7 +26,10 @@ def trimmed_to(found, saved):
 def test_a_saved_folder_opens_whole_and_its_episodes_go_on(saved, tmp_path):
     expected = json.loads((saved / "expected.json").read_text())
     shutil.copytree(saved / "data", tmp_path / "data")
-    with Service(tmp_path, [MOODY], access="keys", session_idle_s=1e9) as service, service.redis() as redis:
+    with (
+        Service(tmp_path, [MOODY, CONVERSATION], access="keys", session_idle_s=1e9) as service,
+        service.redis() as redis,
+    ):
         http = service.http
         http.headers["Authorization"] = f"Bearer {expected['key']}"
         eventually(lambda: not redis.keys("*:outbox"))
@@ -37,3 +41,8 @@ def test_a_saved_folder_opens_whole_and_its_episodes_go_on(saved, tmp_path):
         assert ok(Native.of(http, "live").step({"add": 4}, step=3))["observation"]["total"] == 7
         assert ok(Native.of(http, fork["session_id"]).step(step=2))["observation"]["total"] == 2
         assert ok(Native.of(http, "ended").forks(step=1)[0].step())["done"]
+        sessions = ok(http.get("/v1/sessions", params={"env": "conversation"}))["sessions"]
+        live = [each for each in sessions if each["status"] == "live"]
+        assert len(live) == (0 if saved.name == "format-1" else 4)
+        for each in live:
+            assert ok(Native.of(http, each["session_id"]).step({"say": "Hello."}))["step"] == each["last_step"] + 1

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 from collections.abc import Iterator
 
+from envhost.errors import EnvhostError
 from envhost_cli import conda
 from envhost_cli.local.folder_checks import check_log, check_sqlite
 from envhost_cli.local.machine_checks import check_disk, check_open_files
@@ -12,6 +13,7 @@ from envhost_cli.local.redis_server import installed_redis
 from envhost_store.archive.inspection import sqlite_path
 from envhost_store.checks import check_postgres, check_stores
 from envhost_store.findings import Finding, Level
+from envhost_store.journal import Journal
 from envhost_store.settings import StoreSettings
 
 
@@ -38,9 +40,24 @@ def check_everything(settings: StoreSettings, *, is_running: bool) -> Iterator[F
     yield from _check_settings()
     *redises, driver = asyncio.run(check_stores(settings, with_own_redis=is_running))
     yield from (*redises, driver)
+    if (is_running or settings.redis_url) and all(each.level in (Level.OK, Level.WARNING) for each in redises):
+        yield from asyncio.run(_check_episodes(settings))
     if driver.level is Level.OK and not sqlite_path(settings.database):
         yield check_postgres(settings.database)
     yield from check_local(settings, is_running=is_running, whole=True)
+
+
+async def _check_episodes(settings: StoreSettings) -> list[Finding]:
+    journal = Journal(settings.journal, 0)
+    try:
+        damaged = await journal.count_damaged()
+    except EnvhostError as error:
+        return [Finding(Level.DOWN, f"The journal cannot be read ({error.message}).", "Run this again.")]
+    finally:
+        await journal.connection.close()
+    message = f"Damaged records have cost {damaged:,} of the episodes in the last day."
+    remedy = "`GET /v1/episodes?status=lost` lists them. Check the disk and the memory of the stores' machines."
+    return [Finding(Level.WARNING, message, remedy)] if damaged else []
 
 
 def _check_settings() -> Iterator[Finding]:

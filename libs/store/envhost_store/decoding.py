@@ -33,7 +33,8 @@ _entries = msgspec.json.Decoder(StepRecord | Seal)
 _receipts = msgspec.json.Decoder(Receipt)
 _pages = msgspec.json.Decoder(list[StepRecord | Seal | Delta | int])
 
-_STATED_FORMAT = re.compile(rb'(?:\{"format":|\["\w+",|\[)(\d{1,9}),')
+_STATED_FORMAT = re.compile(rb'(?:\{"format":|\["\w+",|\[)(\d{1,2}),')
+"""A longer number is two that a spoilt comma has joined."""
 _STAND_IN_METADATA = Raw(b'{"damaged":true}')
 _STAND_IN_TOKEN = -1
 

@@ -71,9 +71,7 @@ class Outbox:
     async def _pack(self, episode_id: str, length: int, page: list[bytes]) -> Packed | None:
         try:
             packed = await self._read_all(episode_id, length, page)
-        except (
-            decoding.NewerFormat
-        ) as error:  # It stays in Redis, for a worker that can read it, and holds up no other.
+        except decoding.NewerFormat as error:  # It waits for a worker that can read it, and holds up no other.
             log.error("episode %s cannot be archived: %s", episode_id, error)
             self._unreadable.add(episode_id)
             return None

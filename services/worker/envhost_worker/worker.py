@@ -60,7 +60,7 @@ async def work(settings: Settings) -> None:
         loops.append(_repeat("replay episodes", replayer.replay_next, _REPLAYS_PAUSE_S))
     if settings.retention_days:
         keep_s = settings.retention_days * _DAY_S
-        loops.append(_repeat("delete old episodes", partial(_delete_old, archive, keep_s), min(keep_s, 60)))
+        loops.append(_repeat("delete old episodes", partial(_delete_old, journal, archive, keep_s), min(keep_s, 60)))
     if settings.heartbeat_file:
         loops.append(_repeat("touch the heartbeat file", partial(_touch, settings.heartbeat_file), _TOUCH_EVERY_S))
     tasks = [asyncio.create_task(loop) for loop in loops]
@@ -106,8 +106,11 @@ async def _queue_grades(archive: AsyncArchive, grades: JobQueue) -> None:
         await asyncio.to_thread(grades.send, due)
 
 
-async def _delete_old(archive: AsyncArchive, keep_s: float) -> bool:
-    deleted = await archive.run(lambda sql: sql.episodes.delete_ended_before(time.time() - keep_s, _DELETED_AT_ONCE))
+async def _delete_old(journal: Journal, archive: AsyncArchive, keep_s: float) -> bool:
+    """Redis is asked first. A fork that has left it by then is in the archive, where it keeps its parent too."""
+    moment = time.time() - keep_s
+    parents = await journal.begin_retention(moment)
+    deleted = await archive.run(lambda sql: sql.episodes.delete_ended_before(moment, _DELETED_AT_ONCE, parents))
     return deleted == _DELETED_AT_ONCE
 
 

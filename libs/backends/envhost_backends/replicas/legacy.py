@@ -1,4 +1,4 @@
-"""Calls a replica that speaks protocol 1, as an image built with envhost 0.1.0 may.
+"""Calls a replica that speaks protocol 1, as an image built with envhost 0.1.0 does.
 
 Such a replica forks a process for each socket, answers that socket's requests in order, and kills the process when the
 socket closes. So each call gets a socket to itself while it runs, and its deadline is enforced here.

@@ -1,7 +1,8 @@
 """Stores, reads, lists and deletes archived episodes."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from envhost_store.archive.entries import Mismatch, Selection, Summary, summary_
 from envhost_store.archive.grades import FINAL, jobs_of_reset
 from envhost_store.archive.replays import queue_replays
 from envhost_store.archive.tables import CHUNKS, EPISODES, GRADES, LABELS, MISMATCHES, REPLAYS
+from envhost_store.decoding import NewerFormat
 from envhost_store.records import Episode, Parent
 
 _read_labels = msgspec.json.Decoder(dict[str, str]).decode
@@ -29,7 +31,7 @@ class Episodes:
     def store(self, episodes: Sequence[Packed], to_replay: Collection[str] = ()) -> None:
         """Store episodes with their resets' jobs and their replays, all or none. Storing one again changes nothing."""
         by_id = {each.tail.header.episode_id: each for each in episodes}
-        rows = [_row_of(summary_of(by_id[each].tail)) for each in sorted(by_id)]  # In one order, so never a deadlock.
+        rows = [_row_of(by_id[each].tail) for each in sorted(by_id)]  # In one order, so never a deadlock.
         insert = self._database.insert
         with self._database.writing() as connection:
             adding = insert(EPISODES).on_conflict_do_nothing().returning(EPISODES.c.episode_id)
@@ -56,7 +58,7 @@ class Episodes:
         return self._unpack(episode_id, chunks[episode_id], first, last) if chunks else None
 
     def read_some(self, episode_ids: Sequence[str], most_bytes: int) -> dict[str, Episode | None]:
-        """Whole episodes from the front of the list, until they pass `most_bytes`. None is one that is not here."""
+        """Whole episodes from the front of the list, until they pass `most_bytes`. None is one that cannot be had."""
         found: dict[str, Episode | None] = {}
         start, count = 0, 1
         while start < len(episode_ids) and most_bytes > 0:
@@ -64,7 +66,9 @@ class Episodes:
             chunks = self._chunks(CHUNKS.c.episode_id.in_(some))
             for episode_id in some:
                 if most_bytes > 0:
-                    episode = self._unpack(episode_id, chunks[episode_id], 0, None) if episode_id in chunks else None
+                    episode = None
+                    with contextlib.suppress(NewerFormat):
+                        episode = self._unpack(episode_id, chunks[episode_id], 0, None) if chunks[episode_id] else None
                     found[episode_id] = episode
                     most_bytes -= episode.size if episode else 0
             start, count = start + count, min(4 * count, 64)
@@ -91,16 +95,23 @@ class Episodes:
             query = query.where(order < before)
         return [_summary_of(row) for row in self._database.rows(query.order_by(order.desc()).limit(limit))]
 
-    def delete_ended_before(self, moment: float, limit: int) -> int:
-        """Delete some old episodes with their grades, and say how many. One with a job under way is left for now."""
+    def delete_ended_before(self, moment: float, limit: int, keep: Set[str] = frozenset()) -> int:
+        """Delete some old episodes with their grades, and say how many.
+
+        One is left for now if it is in `keep`, has a job under way, or holds steps that a fork inherits.
+        """
+        fork = EPISODES.alias()
+        has_heir = exists().where(fork.c.parent_id == EPISODES.c.episode_id, fork.c.inherited.is_not(None))
         busy = exists().where(GRADES.c.episode_id == EPISODES.c.episode_id, GRADES.c.status.not_in(FINAL))
         query = select(EPISODES.c.episode_id, EPISODES.c.labels).where(
             EPISODES.c.episode_id < f"{max(0, int(moment * 1000)):011x}",
             EPISODES.c.updated_at < moment,
             ~busy,
+            ~has_heir,
         )
         with self._database.writing() as connection:
-            old = connection.execute(query.order_by(EPISODES.c.episode_id).limit(limit)).all()
+            found = connection.execute(query.order_by(EPISODES.c.episode_id).limit(limit + len(keep))).all()
+            old = [row for row in found if row.episode_id not in keep][:limit]
             for table in (EPISODES, CHUNKS, GRADES, REPLAYS, MISMATCHES):
                 connection.execute(delete(table).where(table.c.episode_id.in_([row.episode_id for row in old])))
             if labels := [each for row in old for each in _label_rows(row.episode_id, _read_labels(row.labels))]:
@@ -151,8 +162,9 @@ def _label_rows(episode_id: str, labels: dict[str, str]) -> list[dict[str, str]]
     return [{"name": name, "value": value, "episode_id": episode_id} for name, value in labels.items()]
 
 
-def _row_of(summary: Summary) -> dict[str, Any]:
-    row = msgspec.structs.asdict(summary)
+def _row_of(tail: Episode) -> dict[str, Any]:
+    summary = summary_of(tail)
+    row: dict[str, Any] = msgspec.structs.asdict(summary) | {"inherited": tail.header.inherited or None}
     del row["mismatch"]
     parent = row.pop("parent")
     row["parent_id"], row["parent_step"] = (parent.episode_id, parent.step) if parent else (None, None)
@@ -164,6 +176,7 @@ def _row_of(summary: Summary) -> dict[str, Any]:
 
 def _summary_of(row: Row[Any]) -> Summary:
     fields = row._asdict()
+    del fields["inherited"]
     parent_id, parent_step = fields.pop("parent_id"), fields.pop("parent_step")
     fields["labels"] = _read_labels(row.labels)
     fields["mismatch"] = row.mismatch and _read_mismatch(row.mismatch)

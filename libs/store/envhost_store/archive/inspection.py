@@ -89,7 +89,7 @@ def _read(connection: sqlite3.Connection, path: Path, whole: bool) -> Inspection
     [[revision]] = connection.execute("SELECT max(version_num) FROM alembic_version")
     if revision and revision <= newest_revision():
         for table in ("episodes", "chunks"):
-            connection.execute(f"SELECT episode_id FROM {table} ORDER BY episode_id DESC LIMIT 1").fetchall()
+            connection.execute(f"SELECT * FROM {table} ORDER BY episode_id DESC LIMIT 1").fetchall()
     return Inspection(revision)
 
 

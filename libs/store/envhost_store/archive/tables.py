@@ -35,6 +35,8 @@ class EpisodeRow(SQLModel, table=True):
     last_step: int = Field(sa_type=BigInteger)
     created_at: float = Field(sa_type=Double)
     updated_at: float = Field(sa_type=Double)
+    inherited: int | None = Field(sa_type=BigInteger)
+    """How many of its steps are read from its parent, if any."""
 
 
 class ChunkRow(SQLModel, table=True):

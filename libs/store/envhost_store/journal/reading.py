@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _RECORDS_AT_ONCE = 500
 _LISTINGS_AT_ONCE = 4
 _DAMAGED_REMEMBERED = 1000
+_DAY_S = 86_400
 _TAILS = Script("""#!lua flags=no-writes
 local tails, size = {}, 0
 for i, key in ipairs(KEYS) do
@@ -127,5 +128,6 @@ class JournalReader:
         report.do("ZREMRANGEBYRANK", layout.DAMAGED_KEY, 0, -1 - _DAMAGED_REMEMBERED)
         await self.transactions.commit(report, essential=True)
 
-    async def count_damaged(self, since: float) -> int:
-        return int(await self.ask(layout.DAMAGED_KEY, "ZCOUNT", since, "+inf"))
+    async def count_damaged(self) -> int:
+        """How many episodes were found damaged in the last day."""
+        return int(await self.ask(layout.DAMAGED_KEY, "ZCOUNT", time.time() - _DAY_S, "+inf"))

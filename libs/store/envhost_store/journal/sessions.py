@@ -5,15 +5,17 @@ a session that stays open then comes exactly once, whatever happens to the other
 """
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from envhost_store.archive.entries import Summary, summary_of
+from envhost_store.decoding import NewerFormat
 from envhost_store.journal import layout
 from envhost_store.journal.connection import Script
-from envhost_store.journal.journal import Journal
+from envhost_store.journal.journal import Head, Journal
 from envhost_store.records import NULL, Episode, Header
 
 _HEADS_AT_ONCE = 32
@@ -94,6 +96,12 @@ async def _read(journal: Journal, names: Sequence[str]) -> list[OpenSession]:
     others = [name for name in names if name not in found]
     for start in range(0, len(others), _HEADS_AT_ONCE):
         some = others[start : start + _HEADS_AT_ONCE]
-        heads = await asyncio.gather(*map(journal.head, some))
+        heads = await asyncio.gather(*(_head_if_readable(journal, name) for name in some))
         found |= {name: OpenSession.of(head.episode) for name, head in zip(some, heads, strict=True) if head}
     return [found[name] for name in names if name in found]
+
+
+async def _head_if_readable(journal: Journal, name: str) -> Head | None:
+    with contextlib.suppress(NewerFormat):
+        return await journal.head(name)
+    return None

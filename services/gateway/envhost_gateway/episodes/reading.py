@@ -107,19 +107,21 @@ def _shown(summary: Summary, grades: list[GradeJob], part: Episode, caller: Call
 
 
 async def _whole(history: History, shown: WholeEpisode, part: Episode, last: int) -> Pieces:
-    """The episode from the steps in `part` up to `last`."""
-    if part.damage and shown.status != "lost":  # Reading it has just set it aside.
-        shown = structs.replace(shown, status="lost", reason=part.damage)
-    yield encode(shown).removesuffix(b"]}")
+    """The episode from the steps in `part` up to `last`. Its status comes last, since any step may prove damaged."""
+    fields, damage = structs.asdict(shown), part.damage
+    ending = {name: fields.pop(name) for name in ("status", "reason")}
+    yield encode(fields).removesuffix(b"]}")
     yield _steps(part, last)
     while part.steps and part.last < last:
         count = min(max(limits.PIECE_BYTES // max(each.size for each in part.steps), 1), _MOST_STEPS)
         more = await history.salvage(shown.episode_id, part.last + 1, min(last, part.last + count))
         if more is None or not more.steps:
             raise _not_found(shown.episode_id)
-        part = more
+        part, damage = more, damage or more.damage
         yield b"," + _steps(part, last)
-    yield b"]}"
+    if damage and shown.status != "lost":
+        ending = {"status": "lost", "reason": damage}
+    yield b"]," + encode(ending).removeprefix(b"{")
 
 
 def _steps(part: Episode, last: int) -> bytes:

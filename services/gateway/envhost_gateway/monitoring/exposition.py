@@ -73,6 +73,7 @@ def _shared(state: ServiceState) -> Iterator[Metric]:
         yield _gauge("sessions", "Live sessions.", journal.sessions)
         yield _gauge("archive_backlog_episodes", "Ended episodes that wait for the archive.", journal.backlog)
         yield _gauge("archive_backlog_seconds", "How long the oldest of them has waited.", journal.backlog_age_s)
+        yield _gauge("damaged_episodes_last_day", "Episodes that a damaged record made lost.", journal.damaged)
         yield _gauge("redis_memory_bytes", "Memory in use on the journal's fullest node.", journal.memory_bytes)
         yield _gauge("redis_memory_limit_bytes", "That node's limit, or 0.", journal.memory_limit_bytes or 0)
     if state.workers is not None:

@@ -72,6 +72,10 @@ def _journal(journal: JournalState) -> Iterator[HealthProblem]:
     if journal.backlog_age_s > _LONGEST_BACKLOG_S:
         message = f"The archive is {journal.backlog_age_s:,.0f} s behind, by {_some(journal.backlog, 'episode')}."
         yield HealthProblem("warning", message, "See the workers' logs, or start another worker.")
+    if journal.damaged:
+        message = f"A damaged record has cost {_some(journal.damaged, 'episode')} in the last day."
+        remedy = "The others are unharmed. Check the stores' disks and memory, and run `envhost doctor`."
+        yield HealthProblem("warning", message, remedy, "episodes", {"status": "lost"})
     if not journal.durable:
         remedy = f"Run it with {', '.join(f'`{each}`' for each in journal.missing_settings)}."
         yield HealthProblem("warning", "Redis can lose acknowledged steps.", remedy)

@@ -31,6 +31,8 @@ class JournalState(Struct):
     durable: bool
     missing_settings: list[str] = []
     """Those that durability needs, such as `appendfsync always`."""
+    damaged: int = 0
+    """Episodes that were set aside in the last day, because a record of theirs could not be read."""
 
 
 class ServiceState(Struct):
@@ -58,8 +60,8 @@ async def journal_state(journal: Journal) -> JournalState:
     if not all("used_memory" in node for node in nodes):
         raise EnvhostError("unavailable", "Redis does not answer INFO")
     oldest = (journal.ask(layout.outbox_key(shard), "ZRANGE", 0, 0, "WITHSCORES") for shard in layout.SHARDS)
-    sessions, backlog, heads = await asyncio.gather(
-        journal.count("sessions"), journal.count("outbox"), asyncio.gather(*oldest)
+    sessions, backlog, damaged, heads = await asyncio.gather(
+        journal.count("sessions"), journal.count("outbox"), journal.count_damaged(), asyncio.gather(*oldest)
     )
     fullest = max(
         nodes, key=lambda node: (node["used_memory"] / (node["maxmemory"] or float("inf")), node["used_memory"])
@@ -72,4 +74,5 @@ async def journal_state(journal: Journal) -> JournalState:
         memory_limit_bytes=fullest["maxmemory"] or None,
         durable=not (missing := missing_settings(nodes)),
         missing_settings=missing,
+        damaged=damaged,
     )

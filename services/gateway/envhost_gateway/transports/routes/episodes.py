@@ -44,8 +44,7 @@ async def list_episodes(
 ) -> Response:
     """The newest episodes that match. With `full`, each has its steps and grades."""
     gateway, caller = gateway_of(request), caller_of(request)
-    if owner and owner != caller.owner and not caller.admin:
-        raise EnvhostError("forbidden", "owner: only an admin may name another owner; leave it out")
+    caller.check_owner(owner)
     selection = Selection(
         owner=caller.listed_owner() or owner or None,
         env=env or None,

@@ -86,7 +86,6 @@ async def list_sessions(
     core, caller = gateway_of(request).core, caller_of(request)
     own = caller.listed_owner()
     caller.check_owner(owner)
-    _refuse_unknown(request, "env", "label", "owner", "limit", "cursor")
     selection = Selection(owner=own or owner or None, env=env or None, labels=read_labels(label))
     return reply(await core.counted(listing.page(core, selection, cursor, limit)))
 
@@ -103,17 +102,10 @@ async def close_sessions(
     core, caller = gateway_of(request).core, caller_of(request)
     caller.listed_owner()  # Whoever may not list sessions may not close them unseen.
     caller.check_owner(owner)
-    _refuse_unknown(request, "env", "label", "owner", "all")
     selection = Selection(owner=owner or caller.owner, env=env or None, labels=read_labels(label))
     if not (selection.env or selection.labels or everything):
         raise EnvhostError("invalid", "say which sessions to close: give env, label=NAME=VALUE, or all=true")
     return reply(Closed(await core.counted(listing.close_matching(core, selection))))
-
-
-def _refuse_unknown(request: Request, *known: str) -> None:
-    """If a misspelt filter were ignored, more sessions would be closed than was meant."""
-    if unknown := request.query_params.keys() - known:
-        raise EnvhostError("invalid", f"{min(unknown)[:100]}: there is no such parameter; use {', '.join(known)}")
 
 
 @router.delete("/sessions/{session_id}", **documented(status=204))

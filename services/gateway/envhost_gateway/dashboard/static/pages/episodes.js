@@ -8,8 +8,8 @@ import { every, parameters, start } from "../shell.js";
 
 const form = $("filters");
 // A link may have gained parameters on its way, such as utm_source, which the gateway would refuse.
-const NAMES = "env env_version task split seed owner status label min_score max_score forks parent cursor".split(" ");
-const filters = Object.fromEntries(NAMES.map((name) => [name, parameters[name]]));
+const NAMES = "env env_version task split seed owner status label min_score max_score forks parent mismatch cursor";
+const filters = Object.fromEntries(NAMES.split(" ").map((name) => [name, parameters[name]]));
 const isFiltered = Object.values(filters).some(Boolean);
 
 function prepareFilters(envs) {

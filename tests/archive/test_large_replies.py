@@ -65,7 +65,7 @@ def test_a_failure_part_of_the_way_never_looks_like_a_whole_episode(service):
     path, key = f"/v1/episodes/{session.episode_id}", layout.episode_key(session.episode_id)
     with service.redis() as redis, contextlib.ExitStack() as afterwards:
         afterwards.callback(redis.lset, key, 20, redis.lindex(key, 20))
-        redis.lset(key, 20, '["step",3,"a later format"]')
+        redis.lset(key, 20, '["step",10,"a later format"]')
         with pytest.raises(httpx.TransportError):
             service.http.get(path)
         assert service.http.get(path, params={"first": 2}).status_code == 503

@@ -120,7 +120,7 @@ def test_an_episode_that_cannot_be_read_stays_in_redis_and_holds_up_no_other(ser
         header = redis.lindex(key, 0)
         twin_id = session.episode_id[:12] + "0" * 20
         twin, missing = layout.episode_key(twin_id), session.episode_id[:12] + "1" * 20
-        redis.rpush(twin, header.replace(b'"format":1', b'"format":3'), *redis.lrange(key, 1, -1) * 2)
+        redis.rpush(twin, header.replace(b'"format":1', b'"format":10'), *redis.lrange(key, 1, -1) * 2)
         redis.zadd(outbox, {twin_id: 0, missing: 0})
         ok(session.step())
         archived(service, session.episode_id)

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import sqlite3
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -145,6 +146,8 @@ def test_a_truncated_log_is_announced_once_with_what_it_drops(used, data, tmp_pa
         (lambda log: overwrite(log, log.stat().st_size - 900, bytes(900)), Level.ERROR, "steps may be lost"),
         (lambda log: overwrite(log, log.read_bytes().index(b"$5\r\nMULTI"), b"?"), Level.ERROR, "is damaged at byte"),
         (lambda log: log.write_bytes(log.read_bytes().replace(b"$5\r", b"$50000000\r", 1)), Level.ERROR, "is damaged"),
+        (lambda log: log.write_bytes(log.read_bytes().replace(b"MULTI", b"8ULTI", 1)), Level.ERROR, "is damaged at"),
+        (lambda log: os.truncate(log, log.read_bytes().rindex(b"MULTI")), Level.WARNING, "later bytes are gone too"),
         (lambda log: log.unlink(), Level.ERROR, "a part of Redis's log, is missing"),
         (lambda log: next(log.parent.glob("*.manifest")).unlink(), Level.ERROR, "is missing or damaged"),
         (lambda log: next(log.parent.glob("*.manifest")).write_text(""), Level.ERROR, "is missing or damaged"),
@@ -172,11 +175,29 @@ def test_a_cut_at_any_byte_is_an_unfinished_write(tmp_path, spec):
             assert (length, tail.damage, tail.start) == (length, damage, len(single) * (length > len(single)))
 
 
-def test_a_log_that_redis_refuses_for_another_reason_is_quoted(data):
+def test_a_command_that_redis_does_not_know_is_quoted_and_can_be_cut_off(used, data, tmp_path):
     with redis_log.files_of(data)[-1].open("ab") as log:
         log.write(b"*1\r\n$6\r\nFUTURE\r\n")
     said = refused_start(data).splitlines()[-1]
-    assert all(words in said for words in ("redis cannot start", "Unknown command 'FUTURE'", "A newer Redis wrote"))
+    assert all(words in said for words in ("redis cannot start", "Unknown command 'FUTURE'", "a newer Redis wrote"))
+    subprocess.run(shlex.split(re.search("`(truncate .*?)`", said)[1]), check=True)
+    with Service(tmp_path, [MOODY]) as service:
+        assert ok(Native.of(service.http, used.live.id).step())["step"] == 4
+
+
+def test_an_archived_episode_that_an_older_log_has_as_live_takes_no_more_steps(used, data, tmp_path):
+    older = shutil.copytree(data / "redis", tmp_path / "older")
+    with Service(tmp_path, [MOODY]) as service:
+        assert ok(Native.of(service.http, used.live.id).step({"add": 6}))["done"]
+        archived(service, used.live.episode_id)
+    shutil.rmtree(data / "redis")
+    older.rename(data / "redis")
+    with Service(tmp_path, [MOODY]) as service:
+        archived(service, used.live.episode_id)
+        assert "archive has this episode" in refused(Native.of(service.http, used.live.id).step(), 409, "episode_lost")
+        episode = read(service, used.live.episode_id)
+        assert (episode["status"], episode["last_step"]) == ("finished", 4)
+        eventually(lambda: "damaged" in service.http.get("/v1/overview").text)
 
 
 def test_an_emptied_archive_stops_the_start_and_its_write_ahead_log_is_kept(used, tmp_path):
@@ -270,6 +291,8 @@ def test_the_quick_check_finds_half_a_file(data, harm):
 def test_an_archive_that_is_removed_under_a_running_service_is_noticed_then_and_at_the_next_start(data, tmp_path):
     with Service(tmp_path, [MOODY]) as service:
         eventually(lambda: "envhost is ready" in service.log)
+        read(service, ended := play(service, {}).episode_id)
+        archived(service, ended)  # The gateway and the worker have now both opened it.
         for file in data.glob("archive.sqlite*"):
             file.unlink()
         eventually(lambda: service.http.get("/health").json().get("down") == ["archive"])

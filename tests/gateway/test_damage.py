@@ -5,6 +5,7 @@ import contextlib
 import json
 import sqlite3
 
+import httpx
 import pytest
 import zstandard
 
@@ -18,6 +19,7 @@ from tests.archive.playing import archived, listed, play, read
 SPOILERS = {
     "a bracket": lambda record: b"#" + record[1:],
     "a zero": lambda record: record[:40] + b"\x00" + record[41:],
+    "a format": lambda record: record.replace(b'"format":1', b'"format":3').replace(b'["step",1,', b'["step",3,'),
     "not UTF-8": lambda record: record.replace(b'"goal"', b'"g\xffal"').replace(b'"luck"', b'"l\xffck"'),
 }
 HEADER, MIDDLE, LAST = 0, 2, -1
@@ -110,17 +112,17 @@ def test_a_record_of_a_newer_format_is_left_alone_and_hides_no_other(service):
     ended, newer_ended = (play(service, {}, labels=label) for _ in range(2))
     archived(service, ended.episode_id, newer_ended.episode_id)
     live, newer = (play(service, {}, goal=9, labels=label) for _ in range(2))
-    spoil(service, newer.episode_id, LAST, lambda record: record.replace(b'["step",1,', b'["step",3,'))
+    spoil(service, newer.episode_id, LAST, lambda record: record.replace(b'["step",1,', b'["step",10,'))
     with database(service) as sql:
         [(chunk,)] = sql.execute("SELECT data FROM chunks WHERE episode_id = ?", [newer_ended.episode_id])
-        chunk = zstandard.compress(zstandard.decompress(chunk).replace(b'["step",1,', b'["step",3,'))
+        chunk = zstandard.compress(zstandard.decompress(chunk).replace(b'["step",1,', b'["step",10,'))
         sql.execute("UPDATE chunks SET data = ? WHERE episode_id = ?", [chunk, newer_ended.episode_id])
     query = {"label": f"run={label['run']}"}
     assert statuses(service, full=True, **query) == {live.episode_id: "live", ended.episode_id: "finished"}
     sessions = ok(service.http.get("/v1/sessions", params=query))["sessions"]
     assert {each["session_id"] for each in sessions} == {live.id, ended.id, newer_ended.id}
     assert "upgrade" in refused(service.http.get(f"/v1/episodes/{newer.episode_id}"), 503, "unavailable")
-    spoil(service, newer.episode_id, LAST, lambda record: record.replace(b'["step",3,', b'["step",1,'))
+    spoil(service, newer.episode_id, LAST, lambda record: record.replace(b'["step",10,', b'["step",1,'))
     assert ok(newer.step())["step"] == 2
 
 
@@ -133,7 +135,25 @@ def test_a_header_that_names_another_session_is_damaged_too(service):
     assert ok(service.http.post("/v1/sessions", json={"env": "moody", "session_id": session.id}), 201)["step"] == 0
 
 
-@pytest.mark.parametrize("field", ["header", "last", "creation"])
+def test_a_header_that_claims_to_inherit_steps_is_damaged_too(service):
+    session = play(service, {}, goal=9)
+    spoil(service, session.episode_id, HEADER, lambda record: record.replace(b'"inherited":0', b'"inherited":8'))
+    assert statuses(service)[session.episode_id] == "lost"
+    archived(service, session.episode_id)
+    assert session.close().status_code == 204
+
+
+@pytest.mark.parametrize("byte", [b"#", b"\xff"])
+def test_a_session_that_names_no_episode_is_closed_and_hides_no_other(service, byte):
+    healthy, spoilt = (play(service, {}, goal=9) for _ in range(2))
+    with service.redis() as redis:
+        key = layout.session_key(layout.session_name("local", spoilt.id))
+        redis.hset(key, "episode", byte * 32)
+        found = {each["session_id"] for each in ok(service.http.get("/v1/sessions?limit=1000"))["sessions"]}
+        assert (healthy.id in found, spoilt.id in found, redis.exists(key)) == (True, False, 0)
+
+
+@pytest.mark.parametrize("field", ["header", "last", "creation", "step"])
 def test_damage_to_what_a_session_keeps_of_an_archived_episode_loses_nothing(service, field):
     session = play(service, {})
     archived(service, session.episode_id)
@@ -141,6 +161,7 @@ def test_damage_to_what_a_session_keeps_of_an_archived_episode_loses_nothing(ser
         key = layout.session_key(layout.session_name("local", session.id))
         redis.hset(key, field, b"#" + redis.hget(key, field)[1:])
     ok(session.latest())
+    assert session.id in service.http.get("/v1/sessions?limit=1000").text
     assert read(service, session.episode_id)["status"] == "finished"
     assert ok(session.reset())["step"] == 0
 
@@ -179,11 +200,30 @@ def test_damage_to_a_whole_record_costs_only_the_deltas_against_it(service):
     assert [step["step"] for step in steps if step["metadata"] == {"damaged": True}] == list(range(33, 41))
 
 
-def test_a_fork_whose_inherited_steps_are_gone_is_lost(service):
+@pytest.mark.parametrize("harm", ["gone", "step", "header"])
+def test_a_fork_goes_on_whatever_happens_to_the_steps_that_it_inherits(service, harm):
     parent = Native(service.http, "conversation")
     parent.steps(*({"say": speech(number)} for number in range(20)))
-    episode_id = ok(parent.forks()[0].latest())["episode_id"]
-    with service.redis() as redis:
-        redis.delete(layout.episode_key(parent.first["episode_id"]))
-    episode = read(service, episode_id)
-    assert (episode["status"], "first steps" in episode["reason"], len(episode["steps"])) == ("lost", True, 21)
+    parent_id, fork = parent.first["episode_id"], parent.forks()[0]
+    if harm == "gone":
+        with service.redis() as redis:
+            redis.delete(layout.episode_key(parent_id))
+    else:
+        spoil(service, parent_id, HEADER if harm == "header" else MIDDLE)
+    episode = read(service, ok(fork.latest())["episode_id"])
+    missing = [step["step"] for step in episode["steps"] if step["metadata"].get("damaged")]
+    assert (episode["status"], missing) == ("live", {"gone": list(range(20)), "step": [1], "header": []}[harm])
+    assert bool(episode["reason"]) == bool(missing)
+    assert statuses(service).get(parent_id) == (None if harm == "gone" else "lost")
+    assert ok(fork.step({"say": "more"}))["step"] == 21
+
+
+def test_a_visitor_is_not_shown_the_bytes_of_a_damaged_header(service):
+    session = play(service, {}, goal=9)
+    spoil(service, session.episode_id, HEADER)
+    assert list(read(service, session.episode_id)["options"]) == ["damaged_header"]
+    public, _ = service.second_gateway(access="public")
+    with httpx.Client(base_url=public, trust_env=False, timeout=90) as visitor:
+        spoil(service, episode_id := Native(visitor).first["episode_id"], HEADER)
+        shown = ok(visitor.get(f"/v1/episodes/{episode_id}"))
+    assert (shown["status"], shown["session_id"], shown["options"]) == ("lost", None, {})

@@ -316,3 +316,15 @@ def test_a_hundred_thousand_sessions(tmp_path):
         assert ids(http, label="run=rare") == [rare.id]
         assert closed(http, label="run=dead") == 100_000
         assert ids(http) == sorted(each.id for each in [rare, *parents])
+
+
+@pytest.mark.parametrize(("method", "query"), [("GET", {}), ("DELETE", {"all": True})])
+def test_a_keys_name_in_place_of_its_id_is_refused_with_the_id(service, agent, method, query):
+    http = agent()
+    [name] = [each["name"] for each in ok(service.http.get("/v1/keys"))["keys"] if each["key_id"] == http.owner]
+    response = service.http.request(method, "/v1/sessions", params={"owner": name, **query})
+    assert http.owner in refused(response, 404, "not_found")
+
+
+def test_more_forks_than_the_whole_quota_are_told_that_waiting_will_not_help(agent):
+    assert "8 at once can never fit" in refused(Native(agent(max_sessions=4)).fork(count=8), 429, "over_quota")

@@ -1,8 +1,11 @@
 """A conversation's steps are stored as deltas and its forks inherit them. Callers see neither."""
 
+import json
+
 import pytest
 
-from envhost_store.journal import layout
+from envhost_store.history import History
+from envhost_store.journal import Journal, layout
 from harness.calls import Native, ok, outcome
 from harness.conversation import CONVERSATION, speech
 from harness.service import Service, eventually
@@ -106,3 +109,19 @@ def test_retention_keeps_an_episode_until_no_fork_inherits_from_it(tmp_path):
         assert shown(read(service, last["episode_id"])["steps"]) == shown(childs_results)
         end(grandchild)
         eventually(lambda: not any(map(is_kept, (results[0], childs_results[-1], last))))
+
+
+async def test_a_long_chain_of_forks_is_walked_once_however_many_pages_are_read(service):
+    session, results = conversation(service, 20)
+    for number in range(30):
+        session = session.forks()[0]
+        results += talk(session, number)
+    journal, reads = Journal(service.redis_url), []
+    read_journal = journal.read
+    journal.read = lambda *arguments: reads.append(arguments) or read_journal(*arguments)
+    history = History(journal, archive=None)
+    for number, result in enumerate(results):
+        [step] = (await history.read(results[-1]["episode_id"], number, number)).steps
+        assert json.loads(bytes(step.turn.observation)) == result["observation"]
+    await journal.connection.close()
+    assert len(reads) <= 30 + 2 * len(results)

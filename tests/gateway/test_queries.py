@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from websockets.exceptions import InvalidStatus
 
 from harness.calls import Native, new_id, ok, refused, socket
 
@@ -14,8 +13,11 @@ def test_every_native_route_names_an_unknown_parameter_and_the_known_ones(servic
     for path, methods in paths.items():
         for method, about in methods.items():
             response = service.http.request(method, re.sub("{.*?}", "x", path), params={"min_reward": 0.5})
-            unknown, known = refused(response, 422, "invalid").split("; this route takes ")
             declared = [each["name"] for each in about.get("parameters", ()) if each["in"] == "query"]
+            if method == "get" and not declared:
+                assert "min_reward" not in response.text, path
+                continue
+            unknown, known = refused(response, 422, "invalid").split("; this route takes ")
             assert (unknown, known) == ("unknown query parameter 'min_reward'", ", ".join(declared) or "none"), path
 
 
@@ -34,15 +36,14 @@ def test_a_step_with_a_query_is_not_taken(service):
     assert ok(service.http.post(f"/v1/sessions/{session.id}/step?", json={"action": {}}))["step"] == 1
 
 
-def test_the_batch_socket_takes_no_parameter(service):
-    with pytest.raises(InvalidStatus, match="422") as refusal, socket(service, "/v1/ws?session_id=a"):
-        pass
-    assert b"'session_id'" in refusal.value.response.body
+def test_only_a_list_takes_several_values(service):
+    assert "seed: it was given several" in refused(service.http.get("/v1/episodes?seed=3&seed=4"), 422, "invalid")
+    ok(service.http.get("/v1/episodes?seed=3&seed=3&status=live&status=lost&label=a=1&label=b=2"))
 
 
 def test_other_routes_ignore_what_they_do_not_know(service):
     base = f"/envs/moody/sessions/{new_id()}"
-    for path in ("/health", "/metrics", "/", "/ui/episodes", "/openapi.json", f"{base}/schema"):
+    for path in ("/health", "/metrics", "/", "/ui/episodes", "/openapi.json", "/v1/envs", f"{base}/schema"):
         assert service.http.get(f"{path}?__theme=dark").status_code == 200
     ok(service.http.post(f"{base}/reset?a=1"))
     assert ok(service.http.post(f"{base}/step?a=1", json={"add": 2}))["observation"]["total"] == 2

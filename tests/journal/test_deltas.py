@@ -96,5 +96,5 @@ def test_a_spoilt_byte_in_a_delta_is_noticed_or_changes_nothing():
 
 def test_a_delta_of_a_later_format_is_not_taken_for_damage():
     whole = made.episode(0)
-    with pytest.raises(decoding.NewerFormat, match="format 3"):
-        decoding.read_episode(whole.header.episode_id, wire.encode(whole.header), [wire.encode(Delta(3, 1, b""))])
+    with pytest.raises(decoding.NewerFormat, match="format 10"):
+        decoding.read_episode(whole.header.episode_id, wire.encode(whole.header), [wire.encode(Delta(10, 1, b""))])

@@ -15,7 +15,7 @@ from envhost_store import deltas
 from envhost_store.journal import Journal, layout
 from envhost_store.journal.quotas import Quotas
 from envhost_store.outbox import Outbox
-from envhost_store.records import COMPACT_FORMAT, FORMAT, Header, Receipt, StepRecord
+from envhost_store.records import FORMAT, Header, Receipt, StepRecord
 from tests.journal.servers import Servers
 
 
@@ -163,6 +163,17 @@ async def test_no_fork_inherits_from_an_episode_that_retention_is_deleting(journ
     assert await journal.begin_retention(before=200) == set()
 
 
+async def test_a_horizon_that_retention_has_gone_back_from_is_not_renewed(journal):
+    key = layout.horizon_key(9)
+    await journal.begin_retention(before=200)
+    await journal.ask(key, "EXPIRE", 100)
+    await journal.begin_retention(before=50)
+    assert 0 < await journal.ask(key, "TTL") <= 100
+    await journal.begin_retention(before=201)
+    assert await journal.ask(key, "TTL") > 100
+    await journal.ask(key, "DEL")
+
+
 async def test_an_ended_episode_leaves_through_the_outbox_and_its_session_keeps_the_last_step(journal):
     header, outbox = await begin(journal, 12), Outbox(journal)
     assert await append(journal, header, 1, 5, done=True)
@@ -192,7 +203,7 @@ async def test_quotas_count_sessions_of_any_shard(journal):
 
 
 async def test_a_record_of_a_later_format_is_refused(journal):
-    header = msgspec.structs.replace(header_in(0), format=COMPACT_FORMAT + 1)
+    header = msgspec.structs.replace(header_in(0), format=10)
     await journal.create(header, record(0), request(header)[1])
     with pytest.raises(EnvhostError, match="upgrade"):
         await journal.read(header.episode_id)

@@ -84,6 +84,10 @@ def one_key_changes_the_reward_of_another(service):
         assert len(listed(victim, mismatch=False)) == len(listed(victim)) - 1 == 3
         assert listed(culprit, mismatch=True) == []
         assert read(victim, spoilt.episode_id)["steps"][2]["reward"] == 1
+        key = victim.http.headers["Authorization"].removeprefix("Bearer ")
+        exported = service.command("export", env=service.variables | {"ENVHOST_API_KEY": key}, check=True)
+        assert (before.episode_id in exported.stdout, spoilt.episode_id in exported.stdout) == (True, False)
+        assert f"episode {spoilt.episode_id} is left out" in exported.stderr
         assert (read(victim, spoilt.episode_id)["grades"], ok(service.http.get("/v1/jobs"))["jobs"]) == ([], [])
 
     problem = service.problem_of("leaky")

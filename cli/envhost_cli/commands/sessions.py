@@ -68,6 +68,8 @@ def close(
         else:
             closed = client.close_sessions(env=env, labels=labels, owner=owner, all=everything)
             print(json.dumps({"closed": closed}) if as_json else f"Closed {_count(closed)}.")
+            if not (closed or owner):
+                say("only your own sessions are closed; an admin names another key's id with --owner")
 
 
 def _read(flags: Sequence[str] | None) -> dict[str, str]:

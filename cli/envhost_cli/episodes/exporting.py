@@ -29,19 +29,23 @@ async def export(url: str | None, query: Data, chat: bool, out: BinaryIO) -> int
     async with connected(url) as transport:
         chats = _Chats(transport, (await transport.request("GET", route("envs")))["envs"])
         async for episodes in pages(transport, query | {"full": True}):
-            whole = list(filter(_is_whole, episodes))
+            whole = list(filter(_is_sound, episodes))
             for line in await chats.of(whole) if chat else map(_trajectory, whole):
                 out.write(encode(line) + b"\n")
                 count += 1
     return count
 
 
-def _is_whole(episode: Data) -> bool:
+def _is_sound(episode: Data) -> bool:
     """A step whose record is damaged comes as a stand-in, with no action."""
-    damaged = any(step["action"] is None and step["metadata"] == {"damaged": True} for step in episode["steps"])
-    if damaged:
-        say(f"episode {episode['episode_id']} is left out, because a stored step of it is damaged")
-    return not damaged
+    if any(step["action"] is None and step["metadata"] == {"damaged": True} for step in episode["steps"]):
+        fault = "a stored step of it is damaged"
+    elif (mismatch := episode.get("mismatch")) and mismatch["repeatable"]:
+        fault = f"two replays agree that step {mismatch['step']} should have had another outcome"
+    else:
+        return True
+    say(f"episode {episode['episode_id']} is left out, because {fault}")
+    return False
 
 
 def _text(value: Any) -> str:

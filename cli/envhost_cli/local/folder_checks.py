@@ -70,6 +70,8 @@ def _describe_tail(data_dir: Path, file: Path, tail: Tail, lost_bytes: int) -> F
         loss = "That part of the log was once whole, so acknowledged steps may be lost, and only a backup has them."
     else:
         loss = "If a crash, a power cut or a full disk did this, no acknowledged step is lost."
+    if lost_bytes > tail.length:
+        loss += f" At least {lost_bytes - tail.length:,} later bytes are gone too, with writes to any episode."
     if tail.damage is Damage.UNFINISHED:
         message = f"Redis's log, {file}, is truncated in the middle of a write. Starting drops {dropped}."
         return Finding(Level.WARNING, message, loss)
@@ -91,7 +93,8 @@ def check_sqlite(data_dir: Path, path: Path, *, whole: bool) -> Finding:
         message = f"The archive, {path}, cannot be opened ({error})."
         return Finding(Level.WARNING, message, "Nothing is archived until it can be. Check its owner and its mode.")
     if found.damage:
-        message = f"The archive, {path}, is damaged ({found.damage}). Steps go on, and ended episodes wait in Redis."
+        effect = "Ended episodes wait in Redis. Steps go on, unless they need a key, since the archive holds the keys."
+        message = f"The archive, {path}, is damaged ({found.damage}). {effect}"
         return Finding(Level.WARNING, message, f"Stop the service. {_replace_archive(data_dir)}")
     return check_revision(f"The archive, {path},", found.revision)
 
@@ -113,7 +116,7 @@ def _check_for_loss(data_dir: Path, path: Path) -> Finding | None:
 def _replace_archive(data_dir: Path) -> str:
     return (
         f"Run `{_repair(data_dir, 'archive')}`, which sets aside what is left and begins an archive with no episodes, "
-        "grades, runs or keys. If you have a backup of the file, then copy it over the new one."
+        "grades, runs or keys. If you have a backup of the file, then copy it over the new one before you start."
     )
 
 

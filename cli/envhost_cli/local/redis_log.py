@@ -1,6 +1,7 @@
 """Finds where Redis's append-only log stops being whole, and what lies beyond that point."""
 
 import enum
+import mmap
 import re
 import subprocess
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import NamedTuple
 _ARGUMENT = re.compile(rb"(?:\*\d{1,10}\r\n)?\$(\d{1,10})\r\n")
 _UNFINISHED_HEADER = re.compile(rb"(?:\*\d*\r?\n?)?(?:\$\d*\r?)?")
 _COMMAND = re.compile(rb"\r\n\*\d+\r\n\$\d+\r\n[A-Za-z]")
+_END_OF_WRITE = b"*1\r\n$4\r\nEXEC\r\n"
 _EPISODE_KEY = re.compile(rb"eh:\{.\}:e:([0-9a-f]{32})")
 
 
@@ -72,6 +74,13 @@ def _is_unfinished(tail: bytes) -> bool:
         position = argument.end() + int(argument[1]) + 2
         if position > len(tail):  # If commands follow, the argument's length was spoilt.
             return not _COMMAND.search(tail, argument.end())
-        if tail[position - 2 : position] != b"\r\n":
+        if tail[position - 2 : position] != b"\r\n" or tail.startswith(_END_OF_WRITE, argument.start(), position):
             return False
     return bool(_UNFINISHED_HEADER.fullmatch(tail, position))
+
+
+def position_of(command: bytes, file: Path) -> int | None:
+    """Where the file's first command of that name begins."""
+    with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as log:
+        name = log.find(b"\r\n$%d\r\n%b\r\n" % (len(command), command))
+        return log.rfind(b"*", 0, name) if name >= 0 else None

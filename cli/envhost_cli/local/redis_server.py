@@ -2,12 +2,14 @@
 
 import contextlib
 import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
 from envhost_cli import conda
+from envhost_cli.local import redis_log
 from envhost_store.checks import OLDEST_REDIS
 
 _SPEC = f"redis-server>={OLDEST_REDIS}"
@@ -39,8 +41,15 @@ def last_words(folder: Path) -> str:
     if not lines:
         return "see its message above"
     words = f"{file} ends with: {lines[-1].partition(' # ')[2] or lines[-1]}"
-    if re.search("Unknown command|RDB format version", "".join(lines[-3:])):
-        words += ". A newer Redis wrote this data folder, so put one at least as new on PATH"
+    ending = "\n".join(lines[-3:])
+    if re.search("Unknown command|RDB format version", ending):
+        words += ". If a newer Redis wrote this data folder, put one at least as new on PATH"
+    if unknown := re.search(r"Unknown command '(.*)' reading the append only file (\S+)", ending):
+        log = redis_log.folder_of(folder.parent) / unknown[2]
+        words += ". If not, the log is damaged: restore a backup"
+        if (position := redis_log.position_of(unknown[1].encode(), log)) is not None:
+            cut = f"truncate --size {position} {shlex.quote(str(log))}"
+            words += f", or keep a copy and run `{cut}`, which drops every write from there on"
     return words
 
 

@@ -33,8 +33,8 @@ _entries = msgspec.json.Decoder(StepRecord | Seal)
 _receipts = msgspec.json.Decoder(Receipt)
 _pages = msgspec.json.Decoder(list[StepRecord | Seal | Delta | int])
 
-_STATED_FORMAT = re.compile(rb'(?:\{"format":|\["\w+",|\[)(\d{1,2}),')
-"""A longer number is two that a spoilt comma has joined."""
+_STATED_FORMAT = re.compile(rb'(?:\{"format":|\["\w+",|\[)([1-9]\d),')
+"""A later format must be numbered from 10 to 99, so that no record with one spoilt byte can pass for one."""
 _STAND_IN_METADATA = Raw(b'{"damaged":true}')
 _STAND_IN_TOKEN = -1
 
@@ -58,7 +58,7 @@ def read_episode(
     `bases` has the later records that `deltas.missing_bases` asks for. `name` is that of the session, if it is known.
     """
     found = _read(_headers, header)
-    if found and found.episode_id == episode_id and name in (None, f"{found.owner}/{found.session_id}"):
+    if found and _is_consistent(found, episode_id, name):
         episode = Episode(found, [])
     else:
         episode = Episode(_stand_in_header(episode_id, header, name), [], damage="the stored header is damaged")
@@ -121,6 +121,11 @@ def is_stand_in(step: StepRecord) -> bool:
     return step.token == _STAND_IN_TOKEN
 
 
+def has_damaged_header(options: Raw) -> bool:
+    """Whether these are the options of a stand-in for a header. They have its stored bytes, with the session's id."""
+    return bytes(options).startswith(b'{"damaged_header":')
+
+
 def _read(decoder: msgspec.json.Decoder[_RecordT], stored: bytes) -> _RecordT | None:
     try:
         stored.decode()  # msgspec does not check that the parts which stay `Raw` are UTF-8.
@@ -133,6 +138,13 @@ def _read(decoder: msgspec.json.Decoder[_RecordT], stored: bytes) -> _RecordT | 
     return None
 
 
+def _is_consistent(header: Header, episode_id: str, name: str | None) -> bool:
+    inherits = header.format == COMPACT_FORMAT
+    expected = header.parent.step if inherits and header.parent else 0
+    is_ours = header.episode_id == episode_id and name in (None, f"{header.owner}/{header.session_id}")
+    return is_ours and header.inherited == expected
+
+
 def _are_wellformed(records: Sequence[bytes]) -> bool:
     try:
         found = _pages.decode((b"[%b]" % b",".join(records)).decode())
@@ -143,7 +155,7 @@ def _are_wellformed(records: Sequence[bytes]) -> bool:
 
 
 def _refuse_newer(stored: bytes) -> None:
-    if (stated := _STATED_FORMAT.match(stored)) and int(stated[1]) > COMPACT_FORMAT:
+    if stated := _STATED_FORMAT.match(stored):
         raise NewerFormat(int(stated[1]))
 
 

@@ -4,15 +4,18 @@ import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from envhost.errors import EnvhostError
 from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import Selection, Summary, summary_of
 from envhost_store.journal import Journal, layout
-from envhost_store.records import Episode
+from envhost_store.records import Episode, Parent
 
 _SCANNED_AT_ONCE = 250
 _MOST_SCANNED = 5000
+_FORKS_REMEMBERED = 20_000
 
 
 class Page(NamedTuple):
@@ -27,6 +30,7 @@ class History:
     def __init__(self, journal: Journal, archive: AsyncArchive) -> None:
         self._journal = journal
         self._archive = archive
+        self._inherits_from: LRUCache[str, Parent] = LRUCache(_FORKS_REMEMBERED)
 
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
         """Steps `first` to `last` (the end, by default) of an episode, with those that it inherits.
@@ -36,6 +40,8 @@ class History:
         episode = await self.salvage(episode_id, first, last)
         if episode and episode.damage:
             raise EnvhostError("episode_lost", f"episode {episode_id} was lost ({episode.damage}); begin a new one")
+        if episode and episode.inherited_damage:
+            raise EnvhostError("episode_lost", f"a step of episode {episode_id} is gone: {episode.inherited_damage}")
         return episode
 
     async def salvage(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
@@ -44,22 +50,39 @@ class History:
         return episode and await self._complete(episode, first)
 
     async def _complete(self, episode: Episode, first: int) -> Episode:
-        """Put the inherited steps from `first` on in front, and set the episode aside if it proves to be damaged."""
+        """Put the inherited steps from `first` on in front. An episode that proves to be damaged is set aside."""
+        await self._set_aside_if_damaged(episode)
         parent = episode.header.parent
         while episode.first > first:
-            part = parent and await self._read_own(parent.episode_id, first, episode.first - 1)
+            part = parent and await self._read_inherited(parent.episode_id, first, episode.first - 1)
             if not part or part.last != episode.first - 1:
-                stand_ins = [decoding.stand_in_step(episode.header)] * (episode.first - first)
-                damage = "the episode that holds this fork's first steps is no longer kept"
-                part = Episode(episode.header, stand_ins, first=first, damage=damage)
+                part = Episode(episode.header, [decoding.stand_in_step(episode.header)] * (episode.first - first))
+                part.first = first
+                episode.inherited_damage = "the episode that holds this fork's first steps is no longer kept"
+            elif any(map(decoding.is_stand_in, part.steps)):
+                episode.inherited_damage = f"this fork inherits a damaged step from episode {part.header.episode_id}"
             episode.steps[:0], episode.first, parent = part.steps, part.first, part.header.parent
             episode.has_all_states &= part.has_all_states
-            episode.damage = episode.damage or part.damage
+        return episode
+
+    async def _read_inherited(self, episode_id: str, first: int, last: int) -> Episode | None:
+        """Read from the nearest ancestor that is not known to inherit step `last` itself.
+
+        A tree search makes long chains of forks, and each page of a read would otherwise fetch every link again.
+        """
+        while (parent := self._inherits_from.get(episode_id)) and parent.step > last:
+            episode_id = parent.episode_id
+        if part := await self._read_own(episode_id, first, last):
+            await self._set_aside_if_damaged(part)
+            if part.header.inherited and part.header.parent:
+                self._inherits_from[episode_id] = part.header.parent
+        return part
+
+    async def _set_aside_if_damaged(self, episode: Episode) -> None:
         if episode.damage and not await self._journal.set_aside(episode):
             episode_id, reason = episode.header.episode_id, episode.damage
             if await self._archive.run(lambda sql: sql.episodes.mark_lost(episode_id, reason)):
                 await self._journal.report_damage(episode_id, reason)
-        return episode
 
     async def _read_own(self, episode_id: str, first: int, last: int | None) -> Episode | None:
         if not layout.is_episode_id(episode_id):

@@ -118,6 +118,8 @@ class Episode:
     """A step that is stored as a delta is read without its state, unless it is the first or the last of those read."""
     damage: str | None = None
     """Says which record could not be read, if any. Each such record is replaced by an empty stand-in."""
+    inherited_damage: str | None = None
+    """As `damage`, for steps that another episode holds. This one can still be played."""
 
     @property
     def last(self) -> int:

@@ -9,6 +9,7 @@ from envhost_store.outbox import Outbox
 
 _FROM_EACH_SHARD = 128
 _BATCH_EPISODES = 512
+_CHECKED_AT_ONCE = 500
 _BATCH_BYTES = 16 << 20
 
 
@@ -18,9 +19,13 @@ class Archiver:
         self._archive = archive
         self._replay_share = replay_share
         self._outbox = Outbox(journal)
+        self._failures_when_checked = -1
 
     async def drain(self) -> bool:
         """Archive what has waited longest. True if more is waiting."""
+        if self._failures_when_checked != (failures := self._journal.connection.failures):
+            await self._end_revived_episodes()
+            self._failures_when_checked = failures
         shards = await self._outbox.waiting(_FROM_EACH_SHARD)
         random.shuffle(shards)  # So that several workers seldom do the same work.
         batch: list[Packed] = []
@@ -35,6 +40,22 @@ class Archiver:
         if batch:
             await self._move(batch)
         return any(len(episode_ids) >= _FROM_EACH_SHARD for episode_ids in shards)
+
+    async def _end_revived_episodes(self) -> None:
+        """A Redis that comes back without its last writes can hold, as live, an episode that the archive has already.
+
+        The archive would never take its further steps, so they must not be acknowledged.
+        """
+        before = None
+        while episode_ids := await self._journal.episode_ids(before, _CHECKED_AT_ONCE):
+            before = episode_ids[-1]
+            async for tail in self._journal.tails(await self._archived(episode_ids)):
+                if tail.status == "live":
+                    tail.damage = "Redis has lost its last writes, but the archive has this episode to its end"
+                    await self._journal.set_aside(tail)
+
+    async def _archived(self, episode_ids: list[str]) -> list[str]:
+        return await self._archive.run(lambda sql: sql.episodes.known(episode_ids))
 
     async def _move(self, batch: list[Packed]) -> None:
         sample = sample_of(batch, self._replay_share)

@@ -32,6 +32,8 @@ class Database:
         self._is_current = False
         self.damage: str | None = None
         """What SQLite said, if a query has met a damaged page."""
+        if self._is_sqlite:
+            event.listen(self._engine, "do_connect", self._refuse_if_removed)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -73,6 +75,11 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def _refuse_if_removed(self, *_: object) -> None:
+        """Connecting would make a new file, and the next start would take that for the archive."""
+        if self._is_current and not Path(self._engine.url.database or "").exists():
+            raise sqlite3.OperationalError("its file was removed")
 
     @contextlib.contextmanager
     def _transaction(self, sqlite_begin: str) -> Iterator[Connection]:

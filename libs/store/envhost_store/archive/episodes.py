@@ -74,6 +74,11 @@ class Episodes:
             start, count = start + count, min(4 * count, 64)
         return found
 
+    def known(self, episode_ids: Sequence[str]) -> list[str]:
+        """Those of these episodes that are stored."""
+        query = select(EPISODES.c.episode_id).where(EPISODES.c.episode_id.in_(episode_ids))
+        return [row.episode_id for row in self._database.rows(query)]
+
     def summary(self, episode_id: str) -> Summary | None:
         rows = self._database.rows(
             _SUMMARIES.outerjoin(MISMATCHES, _ITS_MARK).where(EPISODES.c.episode_id == episode_id)

@@ -5,6 +5,7 @@ record by its token, and reports that the write succeeded, so callers never see 
 """
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -20,12 +21,23 @@ from envhost_store import decoding, deltas
 from envhost_store.journal import layout
 from envhost_store.journal.appends import Append, appender
 from envhost_store.journal.compaction import Compactor
+from envhost_store.journal.connection import Script
 from envhost_store.journal.reading import JournalReader
 from envhost_store.journal.transactions import Transaction
 from envhost_store.records import FORMAT, NULL, PLACEHOLDER, Episode, Header, Receipt, Seal, StepRecord
 
+log = logging.getLogger(__name__)
+
 _RECORDS_AT_ONCE = 500
 _HORIZON_S = 600
+_PASS_S = 30
+
+# A transaction carries only text, and a damaged field may be any bytes.
+_UNLIST_DAMAGED = Script("""#!lua flags=allow-oom
+if redis.call('HGET', KEYS[1], 'episode') ~= ARGV[1] then return 0 end
+redis.call('ZREM', KEYS[2], ARGV[2])
+return redis.call('DEL', KEYS[1])
+""")
 
 
 class Position(Protocol):
@@ -82,10 +94,12 @@ class Journal(JournalReader):
             current, creation, nameless, header, step, *last = await self.ask(key, "HMGET", *fields)
             if current is None:
                 return None
-            if header:
-                episode: Episode | None = _kept_step(current.decode(), name, header, int(step), last)
+            if not layout.is_episode_id(episode_id := current.decode(errors="replace")):
+                episode = None
+            elif header:
+                episode = _kept_step(episode_id, name, header, step, last)
             else:
-                episode = await self.tail(current.decode(), name)
+                episode = await self.tail(episode_id, name)
             if episode and (episode.seal is None or episode.seal.status == "lost"):
                 return Head(episode, decoding.read_receipt(creation) if creation else None, bool(nameless))
             if current == seen:  # Not a reset or a trim between the two reads: the list itself was deleted.
@@ -196,14 +210,18 @@ class Journal(JournalReader):
         return [(name.decode(), (int(at) + 0.5) / 1000) for name, at in zip(found[::2], found[1::2], strict=True)]
 
     async def unlist(self, name: str) -> None:
-        """Forget a session whose episode somebody deleted from Redis."""
-        shard = layout.shard_of(name)
-        change = Transaction(shard).do("DEL", layout.session_key(name)).do("ZREM", layout.sessions_key(shard), name)
-        current = await self.ask(layout.session_key(name), "HGET", "episode")
+        """Forget a session whose episode somebody deleted from Redis, or that no longer says which episode it is in."""
+        key, shard = layout.session_key(name), layout.shard_of(name)
+        current = await self.ask(key, "HGET", "episode")
+        if current is not None and not layout.is_episode_id(current.decode(errors="replace")):
+            if await self.connection.run(_UNLIST_DAMAGED, [key, layout.sessions_key(shard)], [current, name]):
+                log.error("a damaged session was closed", extra={"session": name})
+            return
+        change = Transaction(shard).do("DEL", key).do("ZREM", layout.sessions_key(shard), name)
         if current:
             change.expect(0, "EXISTS", layout.episode_key(current.decode()))
-        change.expect(current.decode() if current else "false", "HGET", layout.session_key(name), "episode")
-        await self.transactions.commit(change.expect(0, "HEXISTS", layout.session_key(name), "header"), essential=True)
+        change.expect(current.decode() if current else "false", "HGET", key, "episode")
+        await self.transactions.commit(change.expect(0, "HEXISTS", key, "header"), essential=True)
 
     async def outbox(self, shard: int, limit: int) -> list[str]:
         """The ids of the episodes that have waited longest for the archive."""
@@ -230,12 +248,17 @@ class Journal(JournalReader):
     async def begin_retention(self, before: float) -> set[str]:
         """The episodes whose steps the forks held here inherit, and which must therefore stay.
 
-        For the next minutes, no new fork can inherit from an episode that ended before that time.
+        For the next minutes, no new fork can inherit from an episode that ended before that time. A later time that
+        an earlier call gave is not renewed, so it lapses when retention has been lengthened or the clock set back.
         """
 
         async def begin(shard: int) -> list[bytes]:
             key = layout.horizon_key(shard)
-            change = Transaction(shard).do("ZADD", key, "GT", repr(before), "horizon").do("EXPIRE", key, _HORIZON_S)
+            renewal = Transaction(shard).expect(0, "ZCOUNT", key, f"({before}", "+inf")
+            renewal.do("ZADD", key, repr(before), "horizon").do("EXPIRE", key, _HORIZON_S)
+            await self.transactions.commit(renewal, essential=True)
+            change = Transaction(shard).do("ZADD", key, "GT", repr(before), "horizon").do("EXPIRE", key, _PASS_S, "NX")
+            change.do("EXPIRE", key, _PASS_S, "GT")
             parents: list[bytes] = (await self.transactions.read(change.do("HVALS", layout.forks_key(shard))))[-1]
             return parents
 
@@ -269,9 +292,14 @@ class Journal(JournalReader):
         await self.ask(layout.session_key(name), "HDEL", "nameless")
 
 
-def _kept_step(episode_id: str, name: str, header: bytes, number: int, records: list[bytes | None]) -> Episode:
+def _kept_step(episode_id: str, name: str, header: bytes, number: bytes | None, records: list[bytes | None]) -> Episode:
     """What a session keeps of an archived episode. Damage to this copy loses nothing, since the archive has it all."""
-    episode = decoding.read_episode(episode_id, header, list(filter(None, records)), number, name=name)
+    episode = None
+    if number and number.isdigit():
+        episode = decoding.read_episode(episode_id, header, list(filter(None, records)), int(number), name=name)
+    if not (episode and episode.steps):
+        episode = decoding.read_episode(episode_id, header, [], name=name)
+        episode.steps, episode.damage = [decoding.stand_in_step(episode.header)], "the session's record is damaged"
     if episode.damage:
         episode.seal = Seal(FORMAT, episode.header.env_version, episode.updated_at, "lost", episode.damage)
     return episode

@@ -89,7 +89,8 @@ async def owners_with(journal: Journal, session_id: str, owners: Sequence[str]) 
 async def _read(journal: Journal, names: Sequence[str]) -> list[OpenSession]:
     """The sessions of one shard, without those that have been closed meanwhile."""
     current = await journal.connection.run(_EPISODES, list(map(layout.session_key, names)), [])
-    tails = journal.tails([episode_id.decode() for episode_id in current if episode_id])
+    episode_ids = (each.decode(errors="replace") for each in current if each)
+    tails = journal.tails(list(filter(layout.is_episode_id, episode_ids)))
     # The session of an abandoned episode has just been reset or closed, so it is read again with the trimmed ones.
     untrimmed = [OpenSession.of(tail) async for tail in tails if tail.status != "abandoned"]
     found = {each.name: each for each in untrimmed}

@@ -87,7 +87,7 @@ class KeyHolder(Caller):
 
     async def admit_sessions(self, session_ids: Sequence[str]) -> None:
         if not await self.reserve_sessions(session_ids):
-            raise over_quota(self.key.name, f"{self.key.max_sessions} live sessions", _HOW_TO_CLOSE, 1)
+            raise too_many_sessions(self.key.name, self.key.max_sessions, len(session_ids), _HOW_TO_CLOSE)
 
     async def reserve_sessions(self, session_ids: Sequence[str], share: Share | None = None) -> Reservation:
         outcome = await self._quotas.reserve_sessions(self.owner, session_ids, self.key.max_sessions, share)
@@ -105,3 +105,9 @@ class KeyHolder(Caller):
 
 def over_quota(who: str, quota: str, remedy: str, retry_after: float) -> EnvhostError:
     return EnvhostError("over_quota", f"{who} may have {quota}; {remedy}", retry_after)
+
+
+def too_many_sessions(who: str, most: int | None, wanted: int, remedy: str) -> EnvhostError:
+    if most is not None and wanted > most:
+        remedy = f"{wanted} at once can never fit, so ask for fewer"
+    return over_quota(who, f"{most} live sessions", remedy, 1)

@@ -6,7 +6,7 @@ from envhost.errors import EnvhostError
 from envhost.recent import Recent
 from envhost_gateway.access.addresses import Addresses
 from envhost_gateway.access.caller import Caller
-from envhost_gateway.access.quotas import KeyHolder, StepAllowance, over_quota
+from envhost_gateway.access.quotas import KeyHolder, StepAllowance, over_quota, too_many_sessions
 from envhost_gateway.settings import Settings
 from envhost_store.archive import AsyncArchive
 from envhost_store.journal.quotas import Quotas, Reservation, Share
@@ -71,11 +71,11 @@ class Visitor(Caller):
 
     async def admit_sessions(self, session_ids: Sequence[str]) -> None:
         together, share = self._all.together, Share(self._address, self._all.sessions_each)
-        outcome = await together.reserve_sessions(session_ids, share)
+        outcome, wanted = await together.reserve_sessions(session_ids, share), len(session_ids)
         if outcome is Reservation.OVER_SHARE:
-            raise over_quota(_ONE_ADDRESS, f"{share.most} live sessions", "close some, or wait for them to expire", 1)
+            raise too_many_sessions(_ONE_ADDRESS, share.most, wanted, "close some, or wait for them to expire")
         if outcome is Reservation.OVER_QUOTA:
-            raise over_quota(together.key.name, f"{together.key.max_sessions} live sessions", "wait for some to end", 1)
+            raise too_many_sessions(together.key.name, together.key.max_sessions, wanted, "wait for some to end")
 
     async def admit_grade(self, episode_id: str | None = None) -> None:
         """A job does not record who asked for it, so this counts the jobs of the episodes that the address named."""

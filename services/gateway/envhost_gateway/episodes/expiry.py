@@ -61,7 +61,7 @@ async def sweep(journal: Journal, before: float) -> None:
 async def _expire(journal: Journal, name: str, listed_at: float, before: float) -> None:
     try:
         head = await journal.head(name)
-    except EnvhostError as error:  # A newer envhost may have written it. If Redis is away, the touch fails too.
+    except Exception as error:  # One session must not stop the sweep. If Redis is away, the touch fails too.
         await journal.touch(name, max(time.time(), before) + 0.001)
         log.warning("cannot expire a session: %s", error)
         return

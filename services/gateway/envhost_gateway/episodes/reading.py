@@ -3,15 +3,17 @@
 An episode may be larger than a gateway's memory, so its JSON is made in pieces, each read when the last has been sent.
 """
 
+import contextlib
 from collections.abc import AsyncIterator
 from itertools import takewhile
 
 from msgspec import Raw, Struct, structs
 
 from envhost.errors import EnvhostError
-from envhost.wire import encode
+from envhost.wire import EMPTY, encode
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
+from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import GradeJob, Summary
 from envhost_store.history import History, Page
@@ -97,18 +99,24 @@ async def _starts(history: History, summaries: list[Summary], most_bytes: int) -
     """Read the leading short episodes together or, if the first episode is long, only its first steps."""
     if short := [each.episode_id for each in takewhile(lambda each: each.last_step < _MOST_STEPS, summaries)]:
         return await history.read_some(short, most_bytes)
-    return {summaries[0].episode_id: await history.salvage(summaries[0].episode_id, 0, _FIRST_STEPS - 1)}
+    start = None
+    with contextlib.suppress(decoding.NewerFormat):
+        start = await history.salvage(summaries[0].episode_id, 0, _FIRST_STEPS - 1)
+    return {summaries[0].episode_id: start}
 
 
 def _shown(summary: Summary, grades: list[GradeJob], part: Episode, caller: Caller) -> WholeEpisode:
     """All that the caller sees of an episode but its steps."""
     shown = WholeEpisode(**structs.asdict(summary), options=part.header.options, grades=grades, steps=[])
-    return shown if caller.sees_session_ids else structs.replace(shown, session_id=None)
+    if caller.sees_session_ids:
+        return shown
+    options = EMPTY if decoding.has_damaged_header(shown.options) else shown.options
+    return structs.replace(shown, session_id=None, options=options)
 
 
 async def _whole(history: History, shown: WholeEpisode, part: Episode, last: int) -> Pieces:
     """The episode from the steps in `part` up to `last`. Its status comes last, since any step may prove damaged."""
-    fields, damage = structs.asdict(shown), part.damage
+    fields, damage, inherited_damage = structs.asdict(shown), part.damage, part.inherited_damage
     ending = {name: fields.pop(name) for name in ("status", "reason")}
     yield encode(fields).removesuffix(b"]}")
     yield _steps(part, last)
@@ -117,10 +125,12 @@ async def _whole(history: History, shown: WholeEpisode, part: Episode, last: int
         more = await history.salvage(shown.episode_id, part.last + 1, min(last, part.last + count))
         if more is None or not more.steps:
             raise _not_found(shown.episode_id)
-        part, damage = more, damage or more.damage
+        part, damage, inherited_damage = more, damage or more.damage, inherited_damage or more.inherited_damage
         yield b"," + _steps(part, last)
     if damage and shown.status != "lost":
         ending = {"status": "lost", "reason": damage}
+    elif inherited_damage:
+        ending["reason"] = inherited_damage
     yield b"]," + encode(ending).removeprefix(b"{")
 
 

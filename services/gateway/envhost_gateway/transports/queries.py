@@ -1,6 +1,5 @@
 """Query parameters: the types that routes share, and the refusal of unknown names. An empty text counts as none."""
 
-from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 from fastapi import Query, Request
@@ -17,18 +16,23 @@ Score = Annotated[float | None, Query(allow_inf_nan=False)]
 StepNumber = Annotated[int | None, Query(ge=0, lt=2**53)]
 Seed = StepNumber
 
+_REPEATABLE = {"label", "status"}
+
 
 async def check_names(request: Request) -> None:
-    """A route under `/v1` takes only the parameters that it declares, so a misspelt filter is never ignored.
+    """Under `/v1`, a parameter that would be ignored is refused, so that a misspelt filter never gives a wrong answer.
 
-    Other routes stay lenient: browsers, probes and scrapers add parameters of their own.
+    Other routes stay lenient, as does a GET that takes no parameter: browsers, probes and proxies add their own.
     """
-    if request.scope["query_string"] and request.scope["path"].startswith("/v1/"):
-        declared = (each.alias for each in get_flat_params(request.scope["route"].dependant))
-        refuse_unknown(request.query_params, [name for name in declared if name not in request.path_params])
-
-
-def refuse_unknown(names: Iterable[str], known: Sequence[str] = ()) -> None:
-    if unknown := [repr(name[:100]) for name in names if name not in known]:
+    if not (request.scope["query_string"] and request.scope["path"].startswith("/v1/")):
+        return
+    query, declared = request.query_params, get_flat_params(request.scope["route"].dependant)
+    known = [each.alias for each in declared if each.alias not in request.path_params]
+    if not known and request.method == "GET":
+        return
+    if unknown := [repr(name[:100]) for name in query if name not in known]:
         takes = ", ".join(known) or "none"
         raise EnvhostError("invalid", f"unknown query parameter {', '.join(unknown[:10])}; this route takes {takes}")
+    for name in query.keys() - _REPEATABLE:
+        if len(set(query.getlist(name))) > 1:
+            raise EnvhostError("invalid", f"{name}: it was given several values, and takes one")

@@ -87,7 +87,10 @@ async def list_sessions(
     own = caller.listed_owner()
     caller.check_owner(owner)
     selection = Selection(owner=own or owner or None, env=env or None, labels=read_labels(label))
-    return reply(await core.counted(listing.page(core, selection, cursor, limit)))
+    page = await core.counted(listing.page(core, selection, cursor, limit))
+    if owner and owner != caller.owner and not (page.sessions or page.next_cursor or cursor):
+        await _known_owners(gateway_of(request), owner)
+    return reply(page)
 
 
 @router.delete("/sessions", **documented(result=Closed))
@@ -105,7 +108,10 @@ async def close_sessions(
     selection = Selection(owner=owner or caller.owner, env=env or None, labels=read_labels(label))
     if not (selection.env or selection.labels or everything):
         raise EnvhostError("invalid", "say which sessions to close: give env, label=NAME=VALUE, or all=true")
-    return reply(Closed(await core.counted(listing.close_matching(core, selection))))
+    closed = await core.counted(listing.close_matching(core, selection))
+    if owner and owner != caller.owner and not closed:
+        await _known_owners(gateway_of(request), owner)
+    return reply(Closed(closed))
 
 
 @router.delete("/sessions/{session_id}", **documented(status=204))
@@ -125,17 +131,26 @@ async def _explain_absence(gateway: Gateway, admin: Caller, session_id: str, own
     """Raise if the admin must have meant another owner's session. Otherwise the close is a harmless repeat."""
     if owner == admin.owner:
         return
-    known = [LOCAL_OWNER, VISITORS_OWNER]
-    try:
-        known += (key.key_id for key in await gateway.archive.run(lambda sql: sql.keys.all()))
-    except EnvhostError:
-        if owner or gateway.settings.access == "keys":  # In `local` mode, sessions do not depend on the database.
-            raise
-    if owner and owner not in known:
-        raise EnvhostError("not_found", f"owner: no key has the id {owner!r}; GET /v1/keys lists them")
+    known = await _known_owners(gateway, owner)
     if not owner and (others := await owners_with(gateway.journal, session_id, known)):
         message = f"nothing was closed: session {session_id!r} is not yours, but belongs to {', '.join(others[:10])}"
-        raise EnvhostError("conflict", f"{message}; to close it, name its owner, as in ?owner={others[0]}")
+        raise EnvhostError("conflict", f"{message}; to close it, name its owner, as in ?owner={others[0]} or --owner")
+
+
+async def _known_owners(gateway: Gateway, named: str | None) -> list[str]:
+    """Everybody who can own a session. It raises `not_found` if an owner is named that is none of them."""
+    names = {}
+    try:
+        names = {key.key_id: key.name for key in await gateway.archive.run(lambda sql: sql.keys.all())}
+    except EnvhostError:
+        if named or gateway.settings.access == "keys":  # In `local` mode, sessions do not depend on the database.
+            raise
+    known = [LOCAL_OWNER, VISITORS_OWNER, *names]
+    if named and named not in known:
+        meant = [key_id for key_id, name in names.items() if name == named]
+        hint = f"the key of that name has the id {' or '.join(meant)}" if meant else "GET /v1/keys lists them"
+        raise EnvhostError("not_found", f"owner: no key has the id {named!r}; {hint}")
+    return known
 
 
 @router.post("/batch", **documented(messages.BatchBody))

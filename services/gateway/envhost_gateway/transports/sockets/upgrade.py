@@ -18,7 +18,6 @@ from envhost_gateway.episodes import messages
 from envhost_gateway.episodes.batch import Batch
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.gateway import Gateway
-from envhost_gateway.transports import queries
 from envhost_gateway.transports.openenv.mcp.transports import McpConversation
 from envhost_gateway.transports.openenv.paths import behind_root
 from envhost_gateway.transports.openenv.socket import OpenEnvConversation
@@ -108,7 +107,6 @@ class UpgradedSocket(Socket):
         if gateway.sockets > gateway.settings.max_sockets:
             raise limits.overloaded("sockets open")
         if path == "/v1/ws":
-            queries.refuse_unknown(parse_qs(url.query, keep_blank_values=True))
             return BatchConversation(self, caller, gateway.core)
         route = _OPENENV.fullmatch(path)
         if route is None:

@@ -27,6 +27,8 @@ from harness.tools import ROOT, conda_program
 from tests.archive.playing import archived, play, read
 from tests.support.stores import envhost, log_lines
 
+pytestmark = pytest.mark.slow
+
 RELEASED = ROOT / "tests/stored/format-1/data"
 
 
@@ -38,9 +40,11 @@ def used(tmp_path_factory):
         ended = [play(service, {"extra": {"noise": os.urandom(20_000).hex()}}).episode_id for _ in range(20)]
         archived(service, *ended)
         live = play(service, {}, {}, {}, goal=9)
+        eventually(lambda: "envhost is ready" in service.log)
         service.kill_everything()
         shutil.copytree(service.data_dir, folder / "crashed", ignore=shutil.ignore_patterns("run"))
         service.start()
+        eventually(lambda: service.log.count("envhost is ready") == 2)  # Only then does a stop take the inventory.
     with contextlib.closing(sqlite3.connect(service.data_dir / "archive.sqlite")) as archive:
         archive.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return SimpleNamespace(stopped=service.data_dir, crashed=folder / "crashed", ended=ended, live=live)
@@ -160,10 +164,7 @@ def test_other_damage_to_the_log_is_named(data, harm, level, words):
     assert (fault.level, words in str(fault)) == (level, True), fault
 
 
-@pytest.mark.parametrize(
-    "spec",
-    [None, *(pytest.param(each, marks=pytest.mark.slow) for each in ("redis-server=7.0.0", "valkey-server"))],
-)
+@pytest.mark.parametrize("spec", [None, "redis-server=7.0.0", "valkey-server"])
 def test_a_cut_at_any_byte_is_an_unfinished_write(tmp_path, spec):
     program = conda_program(spec.partition("=")[0], spec) if spec else find_redis(print)
     single = b"*2\r\n$3\r\nDEL\r\n$12\r\nkey-of-12-by\r\n"

@@ -81,6 +81,7 @@ def test_after_the_wall_clock_jumps_forward_sessions_get_the_grace_and_then_expi
     assert "so no session expires for 4 s" in service.log
 
 
+@pytest.mark.slow
 def test_a_jump_during_the_grace_begins_it_again(service):
     with shifted_gateway(service, session_idle_s=IDLE_S) as gateway:
         time.sleep(IDLE_S / 2)
@@ -90,6 +91,7 @@ def test_a_jump_during_the_grace_begins_it_again(service):
         assert expiry_of(service, left) >= jumped_at + IDLE_S - 0.1
 
 
+@pytest.mark.slow
 def test_after_a_pause_sessions_get_the_grace_and_then_expire(service):
     """As in a paused VM, both clocks have moved when the gateway goes on."""
     url, gateway = service.second_gateway(session_idle_s=IDLE_S)

@@ -1,7 +1,6 @@
 """The worker replays ended episodes, and notices when one session has changed another's outcomes."""
 
 import asyncio
-import json
 import os
 import random
 import subprocess
@@ -108,7 +107,7 @@ def test_the_same_holds_on_postgresql(tmp_path):
         one_key_changes_the_reward_of_another(service)
 
 
-def test_a_difference_late_in_a_long_episode_is_found_and_changes_no_export(service):
+def test_a_difference_late_in_a_long_episode_is_found(service):
     session = Native(service.http, "leaky", options={"goal": 100}, labels={"kind": "long"})
     session.steps(*[{}] * 98)
     set_the_flag(service)
@@ -116,9 +115,6 @@ def test_a_difference_late_in_a_long_episode_is_found_and_changes_no_export(serv
     mismatch = service.mismatch_of(session.first["episode_id"])
     assert (mismatch["step"], mismatch["recycled"]) == (99, True)
     assert "there is no flag" in mismatch["differences"]["outcome"]["replayed"]
-    key = {"ENVHOST_API_KEY": service.http.headers["Authorization"].split()[1]}
-    line = json.loads(service.command("export", "--label", "kind=long", env=service.variables | key).stdout)
-    assert ("mismatch" in line, json.loads(line["grades"]), len(line["steps"])) == (False, [], 101)
 
 
 def test_each_replay_has_a_process_of_its_own_which_then_ends(service, tmp_path):

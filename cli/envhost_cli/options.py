@@ -3,7 +3,7 @@
 import json
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -42,13 +42,16 @@ def validate_flags(kind: type[_Settings], flags: dict[str, Any]) -> _Settings:
 
 
 def read_options(flags: Sequence[str] | None, name: str = "--option") -> dict[str, Any]:
-    options = {}
+    return {key: _value(f"{name} {key}", value) for key, value in read_pairs(flags, name)}
+
+
+def read_pairs(flags: Sequence[str] | None, name: str) -> Iterator[tuple[str, str]]:
+    """The key and the text of each value of the flag `name`."""
     for flag in flags or ():
         key, equals, value = flag.partition("=")
         if not (key and equals):
             raise CommandError(f"{name} {flag!r} must have the form K=V")
-        options[key] = _value(f"{name} {key}", value)
-    return options
+        yield key, value
 
 
 def _value(place: str, text: str) -> Any:

@@ -10,14 +10,12 @@ import pytest
 from envhost import AsyncClient, Client, EnvhostError
 from harness.calls import new_id, ok
 from harness.service import COUNTER, Service, eventually, free_port
+from tests.support.keys import with_admin
 
 
 @pytest.fixture(scope="module")
 def keyed(tmp_path_factory):
-    service = Service(tmp_path_factory.mktemp("waiting"), [COUNTER], access="keys")
-    admin = service.command("keys", "create", "boss", "--admin", check=True).stdout.strip()
-    with service:
-        service.http.headers["Authorization"] = f"Bearer {admin}"
+    with with_admin(Service(tmp_path_factory.mktemp("waiting"), [COUNTER], access="keys")) as service:
         yield service
 
 

@@ -11,40 +11,20 @@ from envhost_store.settings import StoreSettings
 from harness.calls import Native, new_id, ok, refused, socket
 from harness.service import MOODY, Service, eventually
 from tests.archive.playing import archived
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
+from tests.support.keys import bearer, with_admin
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    service = Service(tmp_path_factory.mktemp("keys"), [MOODY], access="keys")
-    admin = service.command("keys", "create", "boss", "--admin", check=True).stdout.strip()
-    with service:
-        service.http.headers.update(bearer(admin))
+    with with_admin(Service(tmp_path_factory.mktemp("keys"), [MOODY], access="keys")) as service:
         service.other = service.second_gateway()[0]
         yield service
-
-
-@pytest.fixture
-def agent(service):
-    """Makes a key with some quotas, and gives a client that sends it."""
-    with contextlib.ExitStack() as clients:
-
-        def make(**quotas):
-            made = ok(service.http.post("/v1/keys", json={"name": new_id(), **quotas}), 201)
-            client = httpx.Client(base_url=service.url, headers=bearer(made["key"]), trust_env=False, timeout=60)
-            client.made = made
-            return clients.enter_context(client)
-
-        yield make
 
 
 def test_episodes_are_listed_by_seed_owner_and_version_both_live_and_archived(service, agent):
     ann, bob, label = agent(), agent(), new_id()
     sessions = [Native(http, seed=seed, labels={"test": label}) for http, seed in ((ann, 0), (ann, 3), (bob, 3))]
-    ids, of_ann = [each.first["episode_id"] for each in sessions], {"owner": ann.made["key_id"]}
+    ids, of_ann = [each.first["episode_id"] for each in sessions], {"owner": ann.owner}
 
     def found(http=service.http, **query):
         page = ok(http.get("/v1/episodes", params={"label": f"test={label}", **query}))
@@ -87,7 +67,7 @@ def test_only_the_health_checks_need_no_key(service):
 
 
 def test_a_key_works_as_a_password_and_is_stored_and_logged_nowhere(service, agent):
-    key = agent().made["key"]
+    key = agent().key
     ok(httpx.post(f"{service.url.replace('//', f'//anyone:{key}@')}/envs/moody/reset", trust_env=False, timeout=60))
     files = [path for path in service.folder.rglob("*") if path.is_file()]
     assert len(files) > 3
@@ -115,7 +95,7 @@ def test_no_key_reaches_anothers_episode(service, agent):
         attempts += [stranger.get(f"/v1/jobs/{job}"), stranger.post(f"/v1/jobs/{job}/retry")]
         assert [each.status_code for each in attempts] == [404] * len(attempts)
         with socket(
-            service, f"/envs/moody/ws?session_id={session.id}", additional_headers=bearer(stranger.made["key"])
+            service, f"/envs/moody/ws?session_id={session.id}", additional_headers=bearer(stranger.key)
         ) as opened:
             assert opened.ask({"type": "state"})["data"]["reason"] == "not_found"
         theirs.close()
@@ -135,24 +115,24 @@ def test_an_agent_cannot_manage_keys(agent):
 
 def test_a_revoked_key_stops_working_on_open_sockets(service, agent):
     http = agent()
-    with socket(service, "/envs/moody/ws", additional_headers=bearer(http.made["key"])) as opened:
+    with socket(service, "/envs/moody/ws", additional_headers=bearer(http.key)) as opened:
         assert opened.ask({"type": "reset"})["type"] == "observation"
-        service.command("keys", "revoke", http.made["name"], check=True)
+        service.command("keys", "revoke", http.name, check=True)
         eventually(lambda: http.get("/v1/envs").status_code == 401)
         assert "revoked" in opened.ask({"type": "step", "data": {}})["data"]["message"]
         with pytest.raises(ConnectionClosed):
             opened.recv(60)
     listed = json.loads(service.command("keys", "list", "--json").stdout)["keys"]
-    assert [key["key_id"] for key in listed if key["revoked_at"]] == [http.made["key_id"]]
+    assert [key["key_id"] for key in listed if key["revoked_at"]] == [http.owner]
 
 
 def test_a_secret_that_has_been_replaced_stops_working(service, agent):
     http, archive = agent(), Archive(StoreSettings(data_dir=service.data_dir).database)
     ok(http.get("/v1/me"))
     with contextlib.closing(archive.database):
-        secret = archive.keys.reissue(http.made["key_id"])
+        secret = archive.keys.reissue(http.owner)
     eventually(lambda: http.get("/v1/me").status_code == 401)
-    assert ok(http.get("/v1/me", headers=bearer(secret)))["owner"] == http.made["key_id"]
+    assert ok(http.get("/v1/me", headers=bearer(secret)))["owner"] == http.owner
 
 
 def test_the_quota_on_sessions_holds_across_gateways(service, agent):
@@ -169,7 +149,7 @@ def test_the_quota_on_sessions_holds_across_gateways(service, agent):
     ok(made[0].reset())
     made[1].through(service.other).close()
     ok(made[0].fork(), 201)
-    [listed] = [key for key in ok(service.http.get("/v1/keys"))["keys"] if key["key_id"] == http.made["key_id"]]
+    [listed] = [key for key in ok(service.http.get("/v1/keys"))["keys"] if key["key_id"] == http.owner]
     assert listed["usage"]["sessions"] == 5
 
 

@@ -1,12 +1,10 @@
 """Listing and closing sessions: the routes, the clients and the command."""
 
 import concurrent.futures
-import contextlib
 import json
 import shutil
 import time
 
-import httpx
 import pytest
 
 from envhost import AsyncClient, Client, EnvhostError
@@ -15,31 +13,14 @@ from harness.calls import Native, new_id, ok, refused
 from harness.service import COUNTER, MOODY, Service, eventually
 from harness.tools import ROOT
 from tests.journal.servers import Servers
+from tests.support.keys import with_admin
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    service = Service(tmp_path_factory.mktemp("listing"), access="keys")
-    service.admin_key = service.command("keys", "create", "boss", "--admin", check=True).stdout.strip()
-    with service:
-        service.http.headers["Authorization"] = f"Bearer {service.admin_key}"
+    with with_admin(Service(tmp_path_factory.mktemp("listing"), access="keys")) as service:
         service.local = service.second_gateway(access="local")[0]
         yield service
-
-
-@pytest.fixture
-def agent(service):
-    """Makes a key, and gives a client that sends it."""
-    with contextlib.ExitStack() as clients:
-
-        def make(**quotas):
-            made = ok(service.http.post("/v1/keys", json={"name": new_id(), **quotas}), 201)
-            headers = {"Authorization": f"Bearer {made['key']}"}
-            client = httpx.Client(base_url=service.url, headers=headers, trust_env=False, timeout=90)
-            client.key, client.owner = made["key"], made["key_id"]
-            return clients.enter_context(client)
-
-        yield make
 
 
 def listed(http, url="", **query):
@@ -321,8 +302,7 @@ def test_a_hundred_thousand_sessions(tmp_path):
 @pytest.mark.parametrize(("method", "query"), [("GET", {}), ("DELETE", {"all": True})])
 def test_a_keys_name_in_place_of_its_id_is_refused_with_the_id(service, agent, method, query):
     http = agent()
-    [name] = [each["name"] for each in ok(service.http.get("/v1/keys"))["keys"] if each["key_id"] == http.owner]
-    response = service.http.request(method, "/v1/sessions", params={"owner": name, **query})
+    response = service.http.request(method, "/v1/sessions", params={"owner": http.name, **query})
     assert http.owner in refused(response, 404, "not_found")
 
 

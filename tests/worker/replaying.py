@@ -4,11 +4,10 @@ import contextlib
 import json
 import types
 
-import httpx
-
-from harness.calls import new_id, ok
+from harness.calls import ok
 from harness.service import Service, eventually
 from tests.archive.playing import play, read
+from tests.support.keys import client_with_new_key
 
 MATCHED = "a replay matched its episode"
 DIFFERED = "a replay differed from its episode"
@@ -49,7 +48,5 @@ class ReplayingService(Service):
     @contextlib.contextmanager
     def new_key(self):
         """The service as the holder of a new key sees it."""
-        key = ok(self.http.post("/v1/keys", json={"name": new_id()}), 201)["key"]
-        headers = {"Authorization": f"Bearer {key}"}
-        with httpx.Client(base_url=self.url, headers=headers, trust_env=False, timeout=90) as http:
+        with client_with_new_key(self) as http:
             yield types.SimpleNamespace(http=http)

@@ -25,6 +25,7 @@ from tests.archive.playing import archived, ask_for_grade, job_when, listed, pla
 from tests.dashboard.scraping import whole_metrics
 from tests.foreign.puppet import Puppet
 from tests.foreign.servers import hosted
+from tests.support.keys import with_admin
 from tests.support.postgres import Postgres
 from tests.worker.leaky import LEAKY, SET_THE_FLAG
 from tests.worker.replaying import DIFFERED, FAILED_ONCE, GIVEN_UP, MATCHED, NOT_OURS, ReplayingService
@@ -33,10 +34,7 @@ REST = {"do": "rest"}
 
 
 def with_keys(folder, envs, **settings):
-    service = ReplayingService(folder, envs, access="keys", **settings)
-    key = service.command("keys", "create", "--admin", check=True).stdout.strip()
-    service.http.headers["Authorization"] = f"Bearer {key}"
-    return service
+    return with_admin(ReplayingService(folder, envs, access="keys", **settings))
 
 
 @pytest.fixture(scope="module")
@@ -83,8 +81,7 @@ def one_key_changes_the_reward_of_another(service):
         assert len(listed(victim, mismatch=False)) == len(listed(victim)) - 1 == 3
         assert listed(culprit, mismatch=True) == []
         assert read(victim, spoilt.episode_id)["steps"][2]["reward"] == 1
-        key = victim.http.headers["Authorization"].removeprefix("Bearer ")
-        exported = service.command("export", env=service.variables | {"ENVHOST_API_KEY": key}, check=True)
+        exported = service.command("export", env=service.variables | {"ENVHOST_API_KEY": victim.http.key}, check=True)
         assert (before.episode_id in exported.stdout, spoilt.episode_id in exported.stdout) == (True, False)
         assert f"episode {spoilt.episode_id} is left out" in exported.stderr
         assert (read(victim, spoilt.episode_id)["grades"], ok(service.http.get("/v1/jobs"))["jobs"]) == ([], [])

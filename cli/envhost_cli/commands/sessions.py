@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from envhost_cli.errors import CommandError, say
-from envhost_cli.options import FIRST_CONTACT_S, JsonFlag, UrlFlag
+from envhost_cli.options import FIRST_CONTACT_S, JsonFlag, UrlFlag, read_pairs
 
 if TYPE_CHECKING:
     from envhost.client import SessionSummary
@@ -74,10 +74,7 @@ def close(
 
 def _read(flags: Sequence[str] | None) -> dict[str, str]:
     labels: dict[str, str] = {}
-    for flag in flags or ():
-        name, equals, value = flag.partition("=")
-        if not (name and equals):
-            raise CommandError(f"--label {flag!r} must have the form K=V")
+    for name, value in read_pairs(flags, "--label"):
         if labels.setdefault(name, value) != value:
             raise CommandError(f"--label {name} has two values, and a session must match all; give one at a time")
     return labels

@@ -106,8 +106,7 @@ async def _examine(connection: Connection, name: str, holds_journal: bool) -> Fi
     if any(node.get("role") == "slave" for node in nodes):  # It may be about to take over, so it is not refused.
         return Finding(Level.WARNING, f"{name} is a replica, so it takes no writes.", "Name its primary.")
     if holds_journal and (missing := missing_settings(nodes)):
-        remedy = f"Run it with {', '.join(f'`{each}`' for each in missing)}."
-        return Finding(Level.WARNING, f"{name} can lose acknowledged steps.", remedy)
+        return Finding(Level.WARNING, f"{name} can lose acknowledged steps.", settings_remedy(missing))
     first = nodes[0]
     if holds_journal and 0 < first.get("maxmemory", 0) <= first.get("used_memory", 0):
         return Finding(Level.WARNING, f"{name} is full, so steps are refused.", "Close sessions, or raise `maxmemory`.")
@@ -126,6 +125,10 @@ def missing_settings(nodes: Sequence[Mapping[str, Any]]) -> list[str]:
         for name, needed in _DURABLE_SETTINGS.items()
         if any(node.get(name, needed) != needed for node in nodes)
     ]
+
+
+def settings_remedy(missing: Sequence[str]) -> str:
+    return f"Run it with {', '.join(f'`{each}`' for each in missing)}."
 
 
 def _misplaced_cluster(name: str) -> Finding:

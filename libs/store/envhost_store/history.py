@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cachetools import LRUCache
-
 from envhost.errors import EnvhostError
+from envhost.recent import Recent
 from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import Selection, Summary, summary_of
@@ -15,7 +14,7 @@ from envhost_store.records import Episode, Parent
 
 _SCANNED_AT_ONCE = 250
 _MOST_SCANNED = 5000
-_FORKS_REMEMBERED = 20_000
+_FORKS_REMEMBERED = 10_000
 
 
 class Page(NamedTuple):
@@ -30,7 +29,7 @@ class History:
     def __init__(self, journal: Journal, archive: AsyncArchive) -> None:
         self._journal = journal
         self._archive = archive
-        self._inherits_from: LRUCache[str, Parent] = LRUCache(_FORKS_REMEMBERED)
+        self._inherits_from = Recent[str, Parent](_FORKS_REMEMBERED)
 
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
         """Steps `first` to `last` (the end, by default) of an episode, with those that it inherits.
@@ -56,8 +55,8 @@ class History:
         while episode.first > first:
             part = parent and await self._read_inherited(parent.episode_id, first, episode.first - 1)
             if not part or part.last != episode.first - 1:
-                part = Episode(episode.header, [decoding.stand_in_step(episode.header)] * (episode.first - first))
-                part.first = first
+                stand_ins = [decoding.stand_in_step(episode.header)] * (episode.first - first)
+                part = Episode(episode.header, stand_ins, first=first)
                 episode.inherited_damage = "the episode that holds this fork's first steps is no longer kept"
             elif any(map(decoding.is_stand_in, part.steps)):
                 episode.inherited_damage = f"this fork inherits a damaged step from episode {part.header.episode_id}"
@@ -75,7 +74,7 @@ class History:
         if part := await self._read_own(episode_id, first, last):
             await self._set_aside_if_damaged(part)
             if part.header.inherited and part.header.parent:
-                self._inherits_from[episode_id] = part.header.parent
+                self._inherits_from.put(episode_id, part.header.parent)
         return part
 
     async def _set_aside_if_damaged(self, episode: Episode) -> None:

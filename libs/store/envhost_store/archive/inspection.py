@@ -1,6 +1,7 @@
 """Looks at an archive without migrating or changing it. It does not load SQLAlchemy, which is slow to load."""
 
 import contextlib
+import functools
 import sqlite3
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ class Inspection(NamedTuple):
     damage: str | None = None
 
 
+@functools.cache
 def newest_revision() -> str:
     return max(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
 

@@ -32,6 +32,17 @@ _RECORDS_AT_ONCE = 500
 _HORIZON_S = 600
 _PASS_S = 30
 
+# A later horizon stays, but is kept only for as long as this pass of retention needs it.
+_BEGIN_RETENTION = Script(f"""#!lua flags=allow-oom
+if redis.call('ZCOUNT', KEYS[1], '(' .. ARGV[1], '+inf') > 0 then
+    redis.call('EXPIRE', KEYS[1], {_PASS_S}, 'GT')
+else
+    redis.call('ZADD', KEYS[1], ARGV[1], 'horizon')
+    redis.call('EXPIRE', KEYS[1], {_HORIZON_S})
+end
+return redis.call('HVALS', KEYS[2])
+""")
+
 # A transaction carries only text, and a damaged field may be any bytes.
 _UNLIST_DAMAGED = Script("""#!lua flags=allow-oom
 if redis.call('HGET', KEYS[1], 'episode') ~= ARGV[1] then return 0 end
@@ -253,13 +264,8 @@ class Journal(JournalReader):
         """
 
         async def begin(shard: int) -> list[bytes]:
-            key = layout.horizon_key(shard)
-            renewal = Transaction(shard).expect(0, "ZCOUNT", key, f"({before}", "+inf")
-            renewal.do("ZADD", key, repr(before), "horizon").do("EXPIRE", key, _HORIZON_S)
-            await self.transactions.commit(renewal, essential=True)
-            change = Transaction(shard).do("ZADD", key, "GT", repr(before), "horizon").do("EXPIRE", key, _PASS_S, "NX")
-            change.do("EXPIRE", key, _PASS_S, "GT")
-            parents: list[bytes] = (await self.transactions.read(change.do("HVALS", layout.forks_key(shard))))[-1]
+            keys = [layout.horizon_key(shard), layout.forks_key(shard)]
+            parents: list[bytes] = await self.connection.run(_BEGIN_RETENTION, keys, [repr(before)])
             return parents
 
         return {each.decode() for parents in await asyncio.gather(*map(begin, layout.SHARDS)) for each in parents}

@@ -1,4 +1,4 @@
-"""Lists the journal's open sessions. It writes nothing, so it works while Redis is at its memory limit.
+"""Lists the journal's open sessions. It works while Redis is at its memory limit.
 
 A shard's index is ordered by time of use, which keeps changing. So a listing takes the shard's names and sorts them:
 a session that stays open then comes exactly once, whatever happens to the others and to Redis between two pages.

@@ -12,12 +12,12 @@ from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
 from envhost_gateway.episodes import splitting
 
-_ID = "[A-Za-z0-9_.:-]{1,128}"
+SESSION_ID = "[A-Za-z0-9_.:-]{1,128}"
 _PRINTABLE = r"^[^\x00-\x1f]*(?!\n)$"
 _LONGEST_ID = 1024
 _any = msgspec.json.Decoder()
 
-SessionId = Annotated[str, Meta(pattern=f"^{_ID}$")]
+SessionId = Annotated[str, Meta(pattern=f"^{SESSION_ID}$")]
 Name = Annotated[str, Meta(min_length=1, max_length=128)]
 Object = Annotated[Raw, Meta(extra_json_schema={"type": "object"})]
 Number = Annotated[int, Meta(ge=0, lt=2**53)]
@@ -115,7 +115,7 @@ class Result(Struct, gc=False):
 
 
 def check_session_id(session_id: str) -> str:
-    if not re.fullmatch(_ID, session_id) or not session_id.strip("."):
+    if not re.fullmatch(SESSION_ID, session_id) or not session_id.strip("."):
         raise EnvhostError("invalid", "session_id: use 1 to 128 letters, digits and any of _ . : -")
     return session_id
 

@@ -9,6 +9,8 @@ from msgspec import Struct
 from envhost_backends.catalog import Catalog
 from envhost_gateway.monitoring.reports import Counts, MetricsReport
 from envhost_gateway.monitoring.state import JournalState, ServiceState
+from envhost_store.archive.inspection import DAMAGE_REMEDY
+from envhost_store.checks import settings_remedy
 from envhost_store.workers import EVALUATIONS, GRADES, TRAINING
 
 _FULL_SHARE = 0.8
@@ -55,7 +57,7 @@ def _stores(state: ServiceState) -> Iterator[HealthProblem]:
                 "critical", "The Redis of the queues does not answer.", "No job can begin until it is back."
             )
     if state.archive_damage:
-        remedy = "Steps go on, and ended episodes wait in Redis. `envhost doctor` says what to do."
+        remedy = f"Steps go on, and ended episodes wait in Redis. {DAMAGE_REMEDY}."
         yield HealthProblem("critical", f"The archive is damaged ({state.archive_damage}).", remedy)
     elif state.queues is None:
         remedy = "Steps go on, and ended episodes wait in Redis. Check ENVHOST_DATABASE_URL."
@@ -77,8 +79,7 @@ def _journal(journal: JournalState) -> Iterator[HealthProblem]:
         remedy = "The others are unharmed. Check the stores' disks and memory, and run `envhost doctor`."
         yield HealthProblem("warning", message, remedy, "episodes", {"status": "lost"})
     if not journal.durable:
-        remedy = f"Run it with {', '.join(f'`{each}`' for each in journal.missing_settings)}."
-        yield HealthProblem("warning", "Redis can lose acknowledged steps.", remedy)
+        yield HealthProblem("warning", "Redis can lose acknowledged steps.", settings_remedy(journal.missing_settings))
 
 
 def _environments(down: list[str], gateways: list[MetricsReport]) -> Iterator[HealthProblem]:

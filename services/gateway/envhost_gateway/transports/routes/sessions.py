@@ -25,7 +25,7 @@ from envhost_store.journal.sessions import owners_with
 
 router = APIRouter(prefix="/v1", tags=["sessions"])
 
-Cursor = Annotated[str | None, Query(pattern="^([a-z0-9]{1,32}/[A-Za-z0-9_.:-]{1,128})?$")]
+Cursor = Annotated[str | None, Query(pattern=f"^([a-z0-9]{{1,32}}/{messages.SESSION_ID})?$")]
 
 
 class Forks(msgspec.Struct):

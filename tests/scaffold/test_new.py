@@ -24,8 +24,8 @@ class PlainUp(Service):
             return subprocess.Popen(command, cwd=self.folder, env=self.variables, stdout=log, stderr=log)
 
 
-def new(name):
-    return CliRunner().invoke(build_app(), ["new", name]).exception
+def new(name, *flags):
+    return CliRunner().invoke(build_app(), ["new", name, *flags]).exception
 
 
 def run(*line, cwd, env=None):
@@ -59,6 +59,12 @@ def test_a_name_that_python_or_yaml_has_a_use_for_works(empty, name):
 @pytest.mark.parametrize("name", ["Tally", "2048", "../up", "a b", "a-", "", "x" * 100, "aegis"])
 def test_a_bad_name_is_refused_and_nothing_is_written(empty, name):
     assert re.search("cannot be a name|is installed", str(new(name)))
+    assert list(empty.iterdir()) == []
+
+
+@pytest.mark.parametrize("kind", ["common", "quiz", ".."])
+def test_an_unknown_kind_is_refused_and_nothing_is_written(empty, kind):
+    assert re.search("there is no kind .*; choose one of game", str(new("tally", "--kind", kind)))
     assert list(empty.iterdir()) == []
 
 

@@ -7,7 +7,18 @@ The names here are public. So are those that `envhost.client` and `envhost.check
 import importlib
 from typing import TYPE_CHECKING
 
-from envhost.environment import Environment, InvalidOptions, Model, Outcome, Policy, Setup, Split, Task
+from envhost.calls.context import Context
+from envhost.environment import (
+    AsyncEnvironment,
+    Environment,
+    InvalidOptions,
+    Model,
+    Outcome,
+    Policy,
+    Setup,
+    Split,
+    Task,
+)
 from envhost.errors import EnvhostError
 from envhost.grading import Ending, GradingFailed, LongGrader, Verdict
 from envhost.local import Rollout, play
@@ -25,8 +36,10 @@ else:
 
 __all__ = [
     "AsyncClient",
+    "AsyncEnvironment",
     "AsyncSession",
     "Client",
+    "Context",
     "Ending",
     "EnvhostError",
     "Environment",

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+LONGEST_DEADLINE_S = 3600.0
 
 
 class TaskInfo(BaseModel):
@@ -48,3 +50,6 @@ class Description(BaseModel):
     feature_size: int = 0
     rubric: str = ""
     graders: list[GraderInfo] = []
+    step_deadline_s: float | None = Field(default=None, gt=0, le=LONGEST_DEADLINE_S)
+    makes_calls: bool = False
+    """Whether its resets and steps get a `Context`."""

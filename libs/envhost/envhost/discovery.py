@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 from pydantic import RootModel
 
-from envhost.environment import AnyEnvironment, Environment
+from envhost.description import LONGEST_DEADLINE_S
+from envhost.environment import AnyEnvironment, AsyncEnvironment, Environment
 
 MANIFEST = "openenv.yaml"
 
@@ -95,7 +96,7 @@ def _read_manifest(path: Path) -> dict[str, Any]:
 
 def _make(path: str) -> AnyEnvironment:
     kind = resolve(path)
-    if not (isinstance(kind, type) and issubclass(kind, Environment)):
+    if not (isinstance(kind, type) and issubclass(kind, Environment | AsyncEnvironment)):
         raise LoadError(f"{path} is not a subclass of envhost.Environment")
     if not hasattr(kind, "state_type"):
         raise LoadError(f"{path} must name its types: Environment[Scenario, State, Action, Observation]")
@@ -107,4 +108,6 @@ def _make(path: str) -> AnyEnvironment:
         raise LoadError(f"{path}'s action and observation must be models with fields, not RootModels")
     if type(kind.steps_per_process) is not int or not 1 <= kind.steps_per_process <= 1024:
         raise LoadError(f"{path}'s steps_per_process must be a whole number from 1 to 1,024")
+    if not (kind.step_deadline_s is None or 0 < kind.step_deadline_s <= LONGEST_DEADLINE_S):
+        raise LoadError(f"{path}'s step_deadline_s must be above 0 and at most {LONGEST_DEADLINE_S:,g}")
     return kind()

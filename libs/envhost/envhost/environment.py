@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args, get_origi
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict
 
+from envhost.calls.context import Context
 from envhost.grading import LongGrader
 from envhost.views import Widget
 
@@ -94,13 +95,8 @@ class Outcome(Struct, Generic[ObservationT]):
     metadata: dict[str, Any] = {}
 
 
-class Environment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
-    """A deterministic function from a state and an action to the next state and an outcome.
-
-    Subclass it as `Environment[Scenario, State, Action, Observation]` and write `scenario`, `reset` and
-    `step`. `envhost check` also asks for `oracle` and `cheats`. One instance serves every episode, and any
-    step may run again in another process: read no clock or global random generator, and change no argument.
-    """
+class BaseEnvironment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
+    """All that `Environment` and `AsyncEnvironment` share, which is everything but `reset` and `step`."""
 
     name: ClassVar[str]
     version: ClassVar[str]
@@ -121,6 +117,8 @@ class Environment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
 
     With more, each runs on a thread. That needs fewer processes if steps mostly wait, and needs thread-safe code.
     """
+    step_deadline_s: ClassVar[float | None] = None
+    """How long a reset or a step may take, its calls included. By default, the service's deadline applies."""
 
     options_type: ClassVar[type[BaseModel]] = Model
     progress_type: ClassVar[type[BaseModel]] = Model
@@ -143,7 +141,7 @@ class Environment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         for base in cls.__dict__.get("__orig_bases__", ()):
-            if get_origin(base) is Environment:
+            if getattr(get_origin(base), "__module__", None) == __name__:
                 _, cls.state_type, cls.action_type, cls.observation_type = get_args(base)
 
     def choose_task(self, task: str | None, options: Any) -> str | None:
@@ -156,14 +154,6 @@ class Environment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
 
         It can be any object. The host caches it, never stores it, and builds it again when it needs to.
         """
-
-    @abstractmethod
-    def reset(self, scenario: ScenarioT) -> tuple[StateT, ObservationT]:
-        """The first state and observation. A state is stored at every step: keep in it only what changes."""
-
-    @abstractmethod
-    def step(self, scenario: ScenarioT, state: StateT, action: ActionT) -> tuple[StateT, Outcome[ObservationT]]:
-        """Apply an action. A mistaken one is a step with feedback; only `action_type` refuses actions."""
 
     def progress(self, scenario: ScenarioT, state: StateT) -> BaseModel:
         """The `progress_type` that OpenEnv's state route shows. The host adds `episode_id` and `step_count`."""
@@ -197,4 +187,47 @@ class Environment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
         return {}
 
 
-AnyEnvironment = Environment[Any, Any, Any, Any]
+class Environment(BaseEnvironment[ScenarioT, StateT, ActionT, ObservationT]):
+    """A deterministic function from a state and an action to the next state and an outcome.
+
+    Subclass it as `Environment[Scenario, State, Action, Observation]` and write `scenario`, `reset` and
+    `step`. `envhost check` also asks for `oracle` and `cheats`. One instance serves every episode, and any
+    step may run again in another process: read no clock or global random generator, and change no argument.
+    """
+
+    @abstractmethod
+    def reset(self, scenario: ScenarioT) -> tuple[StateT, ObservationT]:
+        """The first state and observation. A state is stored at every step: keep in it only what changes."""
+
+    @abstractmethod
+    def step(self, scenario: ScenarioT, state: StateT, action: ActionT) -> tuple[StateT, Outcome[ObservationT]]:
+        """Apply an action. A mistaken one is a step with feedback; only `action_type` refuses actions."""
+
+
+class AsyncEnvironment(BaseEnvironment[ScenarioT, StateT, ActionT, ObservationT]):
+    """An `Environment` whose reset and step may wait for a model or another service, through `ctx`.
+
+    Given the results of its calls, a step must still be deterministic. Those results are stored with it, so the episode
+    survives a crash, forks and replays.
+
+        async def step(self, scenario, state, action, ctx):
+            verdict = await ctx.llm("judge", f"Is this polite? Say yes or no.\\n{action.text}")
+            polite = verdict.text.lower().startswith("yes")
+            return state, Outcome(Observation(), float(polite), done=True, score=float(polite), success=polite)
+    """
+
+    steps_per_process: ClassVar[int] = 1024
+    """They share the process's one event loop. With 1, a step that blocks the loop holds up no other."""
+
+    @abstractmethod
+    async def reset(self, scenario: ScenarioT, ctx: Context) -> tuple[StateT, ObservationT]:
+        """As `Environment.reset`."""
+
+    @abstractmethod
+    async def step(
+        self, scenario: ScenarioT, state: StateT, action: ActionT, ctx: Context
+    ) -> tuple[StateT, Outcome[ObservationT]]:
+        """As `Environment.step`."""
+
+
+AnyEnvironment = Environment[Any, Any, Any, Any] | AsyncEnvironment[Any, Any, Any, Any]

@@ -1,11 +1,14 @@
 """Plays an environment in this process, with no host: for tests, baselines and task graders."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
-from envhost.environment import AnyEnvironment, Outcome, Policy, Setup, Split
+from envhost.calls.local import LocalCalls, StandIns
+from envhost.environment import AnyEnvironment, AsyncEnvironment, Outcome, Policy, Setup, Split
+from envhost.wire import CallRecord
 
 
 class UnknownTask(ValueError):
@@ -26,6 +29,43 @@ def make_setup(
         raise UnknownTask(f"task: {env.name} has no task {task!r}; choose one of {', '.join(known)}")
     parsed = env.options_type.model_validate(options or {})
     return Setup(env.choose_task(task, parsed), split, seed, parsed)
+
+
+class Runner:
+    """Runs the resets and steps of any kind of environment here, one at a time. Close it, or use it in a `with`.
+
+    `models` has stand-ins for some roles of `ctx.llm`, and the other roles are read from `envhost.toml`. Given the
+    `recorded` calls of an earlier run, a reset or step makes none, and raises `UnrecordedCall` if a request differs.
+    """
+
+    def __init__(self, env: AnyEnvironment, models: StandIns | None = None) -> None:
+        self.env = env
+        self.calls: tuple[CallRecord, ...] = ()
+        """Those of the last reset or step."""
+        self._local = LocalCalls(env.name, models or {})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._local.close()
+
+    def reset(self, scenario: Any, recorded: Sequence[CallRecord] | None = None) -> tuple[Any, Any]:
+        if not isinstance(self.env, AsyncEnvironment):
+            return self.env.reset(scenario)
+        result, self.calls = self._local.run(partial(self.env.reset, scenario), recorded)
+        return result
+
+    def step(
+        self, scenario: Any, state: Any, action: Any, recorded: Sequence[CallRecord] | None = None
+    ) -> tuple[Any, Outcome[Any]]:
+        if not isinstance(self.env, AsyncEnvironment):
+            return self.env.step(scenario, state, action)
+        result, self.calls = self._local.run(partial(self.env.step, scenario, state, action), recorded)
+        return result
 
 
 @dataclass(frozen=True)
@@ -56,18 +96,26 @@ def play(
     split: Split = "train",
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
+    models: StandIns | None = None,
 ) -> Rollout:
-    """Play one episode to its end, or for `max_steps`. The policy may return actions as models or as dicts."""
+    """Play one episode to its end, or for `max_steps`. The policy may return actions as models or as dicts.
+
+    `ctx.llm` asks the models of `envhost.toml`, except for the roles in `models`. Each of those is a function that
+    takes the messages and returns the reply's text:
+
+        play(Desk(), policy, models={"customer": lambda messages: "Yes, please."})
+    """
     scenario = env.scenario(make_setup(env, task, split=split, seed=seed, options=options))
-    state, observation = env.reset(scenario)
-    rollout = Rollout(scenario, observation, [state], [], [])
-    for _ in range(env.max_steps):
-        action = env.action_type.model_validate(policy(observation))
-        state, outcome = env.step(scenario, state, action)
-        rollout.states.append(state)
-        rollout.actions.append(action)
-        rollout.outcomes.append(outcome)
-        if outcome.done:
-            break
-        observation = outcome.observation
+    with Runner(env, models) as runner:
+        state, observation = runner.reset(scenario)
+        rollout = Rollout(scenario, observation, [state], [], [])
+        for _ in range(env.max_steps):
+            action = env.action_type.model_validate(policy(observation))
+            state, outcome = runner.step(scenario, state, action)
+            rollout.states.append(state)
+            rollout.actions.append(action)
+            rollout.outcomes.append(outcome)
+            if outcome.done:
+                break
+            observation = outcome.observation
     return rollout

@@ -82,6 +82,19 @@ class AuditRequest(_Message, tag="audit"):
     report: Literal["ping", "readme", "debug", "diagnostics", "validate-graders"]
 
 
+class CallRecord(Struct, gc=False):
+    """A call that a step made through its `Context`. `digest` is that of its request, which is not kept."""
+
+    kind: str
+    name: str
+    digest: str
+    occurrence: int
+    result: Raw
+    duration_s: float
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
 class Turn(_Message, tag="turn"):
     """A state and its outcome. The journal stores this as it is, so a change here is a new journal format."""
 
@@ -93,6 +106,8 @@ class Turn(_Message, tag="turn"):
     score: float | None = None
     success: bool | None = None
     metadata: Raw = EMPTY
+    calls: tuple[CallRecord, ...] = ()
+    """Format 1 has no such field, and its readers skip it."""
 
 
 class ResetResult(_Message, tag="began"):

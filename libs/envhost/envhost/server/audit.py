@@ -7,7 +7,7 @@ from typing import Any
 
 from envhost.description import Description, GraderInfo, TaskInfo
 from envhost.discovery import MANIFEST, LoadError, folder_app, home, manifest_of, resolve
-from envhost.environment import AnyEnvironment, Task
+from envhost.environment import AnyEnvironment, AsyncEnvironment, Task
 
 
 def describe(env: AnyEnvironment) -> Description:
@@ -35,6 +35,8 @@ def describe(env: AnyEnvironment) -> Description:
             GraderInfo(name=name, version=grader.version, deadline_s=grader.deadline_s, description=grader.description)
             for name, grader in env.long_graders.items()
         ],
+        step_deadline_s=env.step_deadline_s,
+        makes_calls=isinstance(env, AsyncEnvironment),
     )
 
 

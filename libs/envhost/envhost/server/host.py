@@ -1,21 +1,26 @@
 """Answers one request by calling the environment, and refuses what breaks the contract. It holds no episode."""
 
+import asyncio
 import json
 import logging
 import math
+from functools import partial
 from numbers import Real
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec import Raw
 from pydantic import ValidationError
 
 from envhost import protocol, wire
-from envhost.environment import AnyEnvironment, InvalidOptions, Outcome, Setup
+from envhost.calls.context import run_with_calls
+from envhost.calls.messages import CallHost
+from envhost.environment import AnyEnvironment, AsyncEnvironment, Environment, InvalidOptions, Outcome, Setup
 from envhost.errors import EnvhostError
 from envhost.grading import Ending, GradingFailed
 from envhost.local import UnknownTask, make_setup
+from envhost.redaction import own_secrets
 from envhost.server import audit
 from envhost.server.scenarios import CachedScenario, ScenarioCache
 
@@ -25,6 +30,10 @@ _MAX_MESSAGE = 2000
 
 class BrokenContract(Exception):
     """The environment returned something that must never be stored."""
+
+
+class _UnknownScenario(Exception):
+    """The scenario's key is a digest, and there is no `Spec` to build it from."""
 
 
 class Host:
@@ -40,41 +49,75 @@ class Host:
 
     def answer(self, call: protocol.Call) -> tuple[wire.Answer, float]:
         """The answer to a call, and the seconds that it took to build the scenario that the call used."""
-        request = wire.decode_request(call.request)
+        request, env = wire.decode_request(call.request), cast("Environment[Any, Any, Any, Any]", self.env)
         try:
-            if isinstance(request, wire.ScenarioRequest):
-                if scenario := self._scenario(bytes(request.scenario_key), call.spec):
-                    return self._in_scenario(request, scenario.value), scenario.build_s
-                return wire.UnknownScenario(), 0
-            if isinstance(request, wire.ResetRequest):
-                return self._reset(request.spec)
-            if isinstance(request, wire.RenderRequest):
-                return _data([self._render(request.form, each) for each in request.observations]), 0
-            return _data(audit.REPORTS[request.report](self.env)), 0
-        except EnvhostError as error:
-            return _failure(error.code, error.message), 0
-        except GradingFailed as error:
-            return _failure("grading_failed", str(error)), 0
+            if type(request) is wire.StepRequest:
+                scenario, state, action = self._before_step(request, call.spec)
+                return self._after_step(request, *env.step(scenario.value, state, action)), scenario.build_s
+            if type(request) is wire.ResetRequest:
+                scenario = self._before_reset(request.spec)
+                return self._after_reset(request.spec, *env.reset(scenario.value)), scenario.build_s
+            return self._report(request, call.spec)
         except (Exception, SystemExit) as error:
-            failed = f"{self.env.name} failed in {request.__struct_config__.tag}"
-            log.exception("%s", failed)
-            return _failure("environment_failed", f"{failed}: {type(error).__name__}: {error}"), 0
+            return self._explain(request, error), 0
 
-    def _in_scenario(self, request: wire.ScenarioRequest, scenario: Any) -> wire.Answer:
-        state = self._read_state(bytes(request.state))
-        if isinstance(request, wire.StepRequest):
-            return self._step(request, scenario, state)
-        if isinstance(request, wire.GradeRequest):
-            return _data(self._grade(request, scenario, state))
-        progress = self.env.progress(scenario, state)
-        return wire.Data(Raw(_finite(progress.model_dump_json(by_alias=True).encode())))
-
-    def _step(self, request: wire.StepRequest, scenario: Any, state: Any) -> wire.Turn:
+    async def answer_async(self, call: protocol.Call, calls: CallHost) -> tuple[wire.Answer, float]:
+        """As `answer`, for an `AsyncEnvironment`."""
+        request, env = wire.decode_request(call.request), cast("AsyncEnvironment[Any, Any, Any, Any]", self.env)
         try:
-            action = self._read_action(bytes(request.action))
+            if type(request) is wire.StepRequest:
+                scenario, state, action = self._before_step(request, call.spec)
+                stepped, made = await run_with_calls(calls, partial(env.step, scenario.value, state, action))
+                turn = self._after_step(request, *stepped)
+                turn.calls = made
+                return turn, scenario.build_s
+            if type(request) is wire.ResetRequest:
+                scenario = self._before_reset(request.spec)
+                first, made = await run_with_calls(calls, partial(env.reset, scenario.value))
+                began = self._after_reset(request.spec, *first)
+                began.turn.calls = made
+                return began, scenario.build_s
+            return self._report(request, call.spec)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:  # Only the environment can have cancelled it.
+            return self._explain(request, error), 0
+
+    def _explain(self, request: wire.Request, error: BaseException) -> wire.Answer:
+        """The answer to a request that raised."""
+        if isinstance(error, _UnknownScenario):
+            return wire.UnknownScenario()
+        if isinstance(error, EnvhostError):
+            return _failure(error.code, error.message)
+        if isinstance(error, GradingFailed):
+            return _failure("grading_failed", str(error))
+        if isinstance(error, InvalidOptions | UnknownTask) and isinstance(request, wire.ResetRequest):
+            return _failure("invalid", str(error))
+        failed = f"{self.env.name} failed in {request.__struct_config__.tag}"
+        log.error("%s", failed, exc_info=error)
+        return _failure("environment_failed", f"{failed}: {type(error).__name__}: {error}")
+
+    def _report(self, request: wire.Request, encoded_spec: bytes) -> tuple[wire.Data, float]:
+        """Answer a request that changes no episode."""
+        if isinstance(request, wire.RenderRequest):
+            return _data([self._render(request.form, each) for each in request.observations]), 0
+        if isinstance(request, wire.AuditRequest):
+            return _data(audit.REPORTS[request.report](self.env)), 0
+        assert isinstance(request, wire.GradeRequest | wire.ProgressRequest)
+        scenario = self._scenario(bytes(request.scenario_key), encoded_spec)
+        state = self._read_state(bytes(request.state))
+        if isinstance(request, wire.GradeRequest):
+            return _data(self._grade(request, scenario.value, state)), scenario.build_s
+        progress = self.env.progress(scenario.value, state)
+        return wire.Data(Raw(_finite(progress.model_dump_json(by_alias=True).encode()))), scenario.build_s
+
+    def _before_step(self, request: wire.StepRequest, encoded_spec: bytes) -> tuple[CachedScenario, Any, Any]:
+        scenario = self._scenario(bytes(request.scenario_key), encoded_spec)
+        state = self._read_state(bytes(request.state))
+        try:
+            return scenario, state, self._read_action(bytes(request.action))
         except ValidationError as error:
             raise _invalid("action", error) from None
-        state, outcome = self.env.step(scenario, state, action)
+
+    def _after_step(self, request: wire.StepRequest, state: Any, outcome: Outcome[Any]) -> wire.Turn:
         turn = self._turn(state, outcome.observation, _number("reward", outcome.reward), outcome.metadata)
         if outcome.done:
             _record_ending(turn, outcome)
@@ -85,27 +128,25 @@ class Host:
             self._scenarios.retire(bytes(request.scenario_key))
         return turn
 
-    def _reset(self, spec: wire.Spec) -> tuple[wire.ResetResult, float]:
+    def _before_reset(self, spec: wire.Spec) -> CachedScenario:
+        """This also completes `spec` with what the environment chose."""
         options = msgspec.json.decode(spec.options)
         try:
             setup = make_setup(self.env, spec.task, split=spec.split, seed=spec.seed, options=options)
         except ValidationError as error:
             raise _invalid("options", error) from None
-        except (UnknownTask, InvalidOptions) as error:
-            raise EnvhostError("invalid", str(error)) from None
         spec.task = setup.task
         key = wire.scenario_key(wire.encode(spec))
-        try:
-            scenario = self._scenarios.get(key) or self._build(key, setup)
-            state, observation = self.env.reset(scenario.value)
-        except InvalidOptions as error:
-            raise EnvhostError("invalid", str(error)) from None
-        return wire.ResetResult(setup.task, self._turn(state, observation, None, {})), scenario.build_s
+        return self._scenarios.get(key) or self._build(key, setup)
 
-    def _scenario(self, key: bytes, encoded_spec: bytes) -> CachedScenario | None:
-        """The scenario, or None if its key is a digest and there is no `Spec` to build it from."""
-        if (cached := self._scenarios.get(key)) or (key.startswith(b'"') and not encoded_spec):
+    def _after_reset(self, spec: wire.Spec, state: Any, observation: Any) -> wire.ResetResult:
+        return wire.ResetResult(spec.task, self._turn(state, observation, None, {}))
+
+    def _scenario(self, key: bytes, encoded_spec: bytes) -> CachedScenario:
+        if cached := self._scenarios.get(key):
             return cached
+        if key.startswith(b'"') and not encoded_spec:
+            raise _UnknownScenario
         spec = msgspec.json.decode(encoded_spec or key, type=wire.Spec)
         options = self.env.options_type.model_validate(msgspec.json.decode(spec.options))
         return self._build(key, Setup(spec.task, spec.split, spec.seed, options))
@@ -205,4 +246,4 @@ def _invalid(root: str, error: ValidationError) -> EnvhostError:
 
 
 def _failure(code: str, message: str) -> wire.Failure:
-    return wire.Failure(code, message[:_MAX_MESSAGE].encode(errors="replace").decode())
+    return wire.Failure(code, own_secrets().hide(message)[:_MAX_MESSAGE].encode(errors="replace").decode())

@@ -1,0 +1,162 @@
+"""The environment's side of its recorded calls."""
+
+import asyncio
+import hashlib
+import inspect
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+from pydantic import BaseModel
+
+from envhost.calls.completions import ModelReply
+from envhost.calls.messages import (
+    MAX_REQUEST_BYTES,
+    MAX_RESULTS_BYTES,
+    AskModel,
+    CallHost,
+    CallKey,
+    FindResult,
+    KeepResult,
+)
+from envhost.calls.retrying import retrying
+from envhost.errors import EnvhostError
+from envhost.redaction import own_secrets
+from envhost.wire import CallRecord
+
+T = TypeVar("T")
+_LONGEST_NAME = 128
+
+
+class Context:
+    """What an `AsyncEnvironment` uses for all that is not a pure function of its state.
+
+    Each call's result is stored with the step. If the step runs again after a crash, or is replayed, it gets the stored
+    result and the call is not made again. A call that fails makes the step fail and leaves the episode as it was, even
+    if the environment catches the exception. Calls may be gathered, and all must end before the step does.
+    """
+
+    def __init__(self, host: CallHost) -> None:
+        self._host = host
+        self._begun: Counter[tuple[str, str, str]] = Counter()
+        self._unfinished: set[CallKey] = set()
+        self._records: list[CallRecord] = []
+        self._result_bytes = 0
+        self._failure: EnvhostError | None = None
+
+    async def llm(self, role: str, messages: Sequence[Mapping[str, Any]] | str, **parameters: Any) -> ModelReply:
+        """Ask the model that `envhost.toml` names for `role`. The host makes the call, and holds the key.
+
+        `messages` are in OpenAI's chat format, or are one user's message as a string. `parameters`, such as
+        `temperature` and `max_tokens`, are sent as they are.
+
+            reply = await ctx.llm("customer", [{"role": "user", "content": "Can I help?"}], temperature=0.7)
+            print(reply.text)
+        """
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        fields = {"messages": messages, **parameters}
+        key = self._begin("llm", role, fields)
+        # The fields keep their order here, since a model writes a schema's properties in the order that it reads them.
+        record = await self._finish(key, self._host(AskModel(key, msgspec.Raw(_encode(fields, None)))))
+        return msgspec.json.decode(record.result, type=ModelReply)
+
+    async def effect(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Run `function(*args, **kwargs)` in the environment's own process, and record what it returns.
+
+        The arguments and the result must be JSON data. A function that is not async runs on a thread. One that raises
+        is tried twice more, so it must be safe to repeat.
+
+            hits = await ctx.effect("search", search, query, limit=5)
+        """
+        key = self._begin("effect", name, [args, kwargs])
+        record = await self._finish(key, self._effect(key, partial(function, *args, **kwargs)))
+        return msgspec.json.decode(record.result)
+
+    def _begin(self, kind: str, name: str, request: Any) -> CallKey:
+        if self._failure:
+            raise self._failure
+        if not (isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME):
+            raise TypeError(f"ctx.{kind} takes a name of 1 to {_LONGEST_NAME} characters first")
+        encoded = _encode(request, "sorted")
+        if len(encoded) > MAX_REQUEST_BYTES:
+            self._failure = _broken(f"the request of ctx.{kind}({name!r}) is over {MAX_REQUEST_BYTES:,} bytes")
+            raise self._failure
+        call = kind, name, hashlib.sha256(encoded).hexdigest()[:24]
+        key = CallKey(*call, self._begun[call])
+        self._begun[call] += 1
+        self._unfinished.add(key)
+        return key
+
+    async def _finish(self, key: CallKey, answer: Awaitable[CallRecord | None]) -> CallRecord:
+        try:
+            record = await answer
+            assert record is not None
+            self._count(record.result)
+        except EnvhostError as error:
+            self._failure = self._failure or error
+            raise
+        self._unfinished.remove(key)
+        self._records.append(record)
+        self._result_bytes += len(record.result)
+        return record
+
+    def _count(self, result: bytes | msgspec.Raw) -> None:
+        if self._result_bytes + len(result) > MAX_RESULTS_BYTES:
+            raise _broken(f"the results of the step's calls are over {MAX_RESULTS_BYTES:,} bytes")
+
+    async def _effect(self, key: CallKey, function: Callable[[], Any]) -> CallRecord | None:
+        if record := await self._host(FindResult(key)):
+            return record
+        began = time.monotonic()
+        value = await retrying(partial(_run, key.name, function))
+        try:
+            result = own_secrets().hide_in_json(_encode(value, None))
+        except TypeError as error:
+            raise _broken(f"the result of ctx.effect({key.name!r}) cannot be stored: {error}") from None
+        self._count(result)
+        return await self._host(KeepResult(key.record(result, time.monotonic() - began)))
+
+
+async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]) -> tuple[T, tuple[CallRecord, ...]]:
+    """Run a reset or a step, and return its result and its calls. A call's failure is raised in place of either."""
+    ctx = Context(host)
+    try:
+        result = await work(ctx)
+    except Exception:
+        if not ctx._failure:
+            raise
+    finally:
+        failure, ctx._failure = ctx._failure, _broken("this ctx belongs to a step that has ended")
+    if failure:
+        raise failure
+    if ctx._unfinished:
+        raise _broken(f"the step ended before its call {min(map(str, ctx._unfinished))} did; await every call")
+    return result, tuple(ctx._records)
+
+
+async def _run(name: str, function: Callable[[], Any]) -> Any:
+    try:
+        value = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)
+        return await value if inspect.isawaitable(value) else value
+    except Exception as error:
+        raise EnvhostError("unavailable", f"ctx.effect({name!r}) failed: {type(error).__name__}: {error}") from error
+
+
+def _encode(value: Any, order: Any) -> bytes:
+    return msgspec.json.encode(value, enc_hook=_plain, order=order)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a recorded call takes and returns JSON data, and a {type(value).__name__} is not that")
+
+
+def _broken(cause: str) -> EnvhostError:
+    return EnvhostError("environment_failed", cause)

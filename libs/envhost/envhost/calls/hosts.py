@@ -1,0 +1,80 @@
+"""The two hosts of a step's calls: one makes and records them, and one answers from an earlier run's records."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Protocol
+
+from envhost.calls.messages import MAX_CALLS, AskModel, CallKey, CallRequest, FindResult, KeepResult
+from envhost.errors import EnvhostError
+from envhost.wire import CallRecord
+
+
+class ResultStore(Protocol):
+    """Keeps the results of one step's calls until the step is committed, so that another run of it can use them."""
+
+    async def find(self, key: CallKey) -> CallRecord | None: ...
+
+    async def keep(self, record: CallRecord) -> CallRecord:
+        """Store a record unless the call has one, and return the one that it then has."""
+
+
+class LiveCalls:
+    """The `CallHost` of one step. If the step runs again while a model is answering, it joins that call."""
+
+    def __init__(self, ask_model: Callable[[AskModel], Awaitable[CallRecord]], store: ResultStore) -> None:
+        self._ask_model = ask_model
+        self._store = store
+        self._keys: set[CallKey] = set()
+        self._asking: dict[CallKey, asyncio.Task[CallRecord]] = {}
+
+    async def __call__(self, request: CallRequest) -> CallRecord | None:
+        key = request.key
+        self._keys.add(key)
+        if len(self._keys) > MAX_CALLS:
+            raise EnvhostError("environment_failed", f"the step makes more than {MAX_CALLS:,} calls")
+        if isinstance(request, FindResult):
+            return await self._store.find(key)
+        if isinstance(request, KeepResult):
+            return await self._store.keep(request.record)
+        if key not in self._asking:
+            self._asking[key] = asyncio.create_task(self._ask(request))
+        return await asyncio.shield(self._asking[key])
+
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._keys)
+
+    def stop(self) -> list[str]:
+        """Give up the calls that models have not answered yet, and return their roles."""
+        return [key.name for key, task in self._asking.items() if task.cancel()]
+
+    async def _ask(self, request: AskModel) -> CallRecord:
+        return await self._store.find(request.key) or await self._store.keep(await self._ask_model(request))
+
+
+class UnrecordedCall(EnvhostError):
+    """A replay made a request that the step did not make when it was played."""
+
+
+class RecordedCalls:
+    """The `CallHost` of a replay. It makes no call."""
+
+    def __init__(self, records: Iterable[CallRecord]) -> None:
+        self._records = {CallKey.of(record): record for record in records}
+        self._used: set[CallKey] = set()
+        self.difference: tuple[str, str] | None = None
+        """What was recorded and what the replay asked for, at the first request that has no record."""
+
+    async def __call__(self, request: CallRequest) -> CallRecord:
+        key = request.key
+        if record := self._records.get(key):
+            self._used.add(key)
+            return record
+        unused = [each for each in self._records if each not in self._used]
+        alike = [each for each in unused if (each.kind, each.name) == (key.kind, key.name)]
+        recorded = "; ".join(map(str, (alike or unused)[:3])) or "no further call"
+        self.difference = self.difference or (recorded, str(key))
+        cause = "its request has changed" if alike else "it is a new call"
+        raise UnrecordedCall(
+            "environment_failed", f"{key} has no recorded result, because {cause} (recorded: {recorded})"
+        )

@@ -1,0 +1,83 @@
+"""Makes an environment's calls in this process, for `envhost.play` and the checker. Nothing is stored."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+
+from envhost import wire
+from envhost.calls.completions import ModelReply
+from envhost.calls.context import Context, run_with_calls
+from envhost.calls.hosts import LiveCalls, RecordedCalls
+from envhost.calls.messages import AskModel, CallKey
+from envhost.config import ConfigError, load_config
+from envhost.wire import CallRecord
+
+if TYPE_CHECKING:
+    from envhost.calls.models import Models
+
+T = TypeVar("T")
+StandIns = Mapping[str, Callable[[list[dict[str, Any]]], str]]
+"""By role, functions that take a chat's messages and return the text of the reply."""
+
+
+class _NoStore:
+    async def find(self, key: CallKey) -> None:
+        return None
+
+    async def keep(self, record: CallRecord) -> CallRecord:
+        return record
+
+
+class LocalCalls:
+    """It has an event loop of its own, which starts with the first step and lasts until `close`."""
+
+    def __init__(self, env: str, stand_ins: StandIns) -> None:
+        self._env = env
+        self._stand_ins = stand_ins
+        self._models: Models | None = None
+        self._runner: asyncio.Runner | None = None
+
+    def run(
+        self, work: Callable[[Context], Awaitable[T]], recorded: Sequence[CallRecord] | None
+    ) -> tuple[T, tuple[CallRecord, ...]]:
+        host = LiveCalls(self._ask, _NoStore()) if recorded is None else RecordedCalls(recorded)
+        return self._wait_for(run_with_calls(host, work))
+
+    def close(self) -> None:
+        if self._models:
+            self._wait_for(self._models.close())
+        if self._runner:
+            _outside_any_loop(self._runner.close)
+        self._models = self._runner = None
+
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        runner = self._runner = self._runner or asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        return _outside_any_loop(lambda: runner.run(work))
+
+    async def _ask(self, request: AskModel) -> CallRecord:
+        if stand_in := self._stand_ins.get(request.key.name):
+            text = stand_in(msgspec.json.decode(request.body)["messages"])
+            return request.key.record(wire.encode(ModelReply(text, "stop")), 0)
+        # Importing it here spares a replica, which never asks a model itself, the HTTP library.
+        from envhost.calls.models import Models, ModelUnusable
+
+        try:
+            self._models = self._models or Models(load_config().models)
+        except ConfigError as error:
+            raise ModelUnusable(str(error)) from None
+        return await self._models.ask(self._env, request)
+
+
+def _outside_any_loop(function: Callable[[], T]) -> T:
+    """A thread can run one event loop, and a notebook's or an async test's thread is running one already."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(function).result()
+    return function()

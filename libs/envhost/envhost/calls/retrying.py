@@ -1,0 +1,27 @@
+"""Tries a call again after a failure that may pass."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from envhost.errors import EnvhostError
+
+T = TypeVar("T")
+RETRIES = 2
+_FIRST_PAUSE_S = 0.25
+_LONGEST_PAUSE_S = 10.0
+_jitter = random.Random()
+
+
+async def retrying(attempt: Callable[[], Awaitable[T]], retries: int = RETRIES) -> T:
+    """Call `attempt` again while it raises `unavailable`, after its `retry_after` or else a growing pause."""
+    for number in range(retries):
+        try:
+            return await attempt()
+        except EnvhostError as error:
+            if error.code != "unavailable":
+                raise
+            pause_s = max(error.retry_after or 0, _FIRST_PAUSE_S * 2**number * _jitter.uniform(0.5, 1))
+        await asyncio.sleep(min(pause_s, _LONGEST_PAUSE_S))
+    return await attempt()

@@ -1,0 +1,98 @@
+"""Reads `envhost.toml`: the models that environments may call, and the operator's settings for each environment."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from envhost.calls.retrying import RETRIES
+from envhost.description import LONGEST_DEADLINE_S
+
+FILE_NAME = "envhost.toml"
+VARIABLE = "ENVHOST_CONFIG"
+MAX_BYTES = 1 << 20
+
+_Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,127}$")]
+_Seconds = Annotated[float, Field(gt=0, le=LONGEST_DEADLINE_S)]
+_PLAIN_WORDS = {
+    "extra_forbidden": "there is no such setting",
+    "string_pattern_mismatch": "write the name of a variable, and not its value",
+}
+
+
+class ConfigError(Exception):
+    """The file cannot be used. The message names the file, the setting and the cause, and never a value."""
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class ModelConfig(_Table):
+    """`[models.ROLE]`: a model behind an OpenAI-compatible server."""
+
+    url: str
+    """The base URL, to which `/chat/completions` is added."""
+    model: Annotated[str, Field(min_length=1)]
+    api_key_env: _Variable | None = None
+    envs: list[str] | None = None
+    """The environments that may call it. By default, all may."""
+    timeout_s: _Seconds = LONGEST_DEADLINE_S
+    """For one try. The step's deadline applies too."""
+    retries: Annotated[int, Field(ge=0, le=10)] = RETRIES
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("write a base URL, such as http://127.0.0.1:8080/v1")
+        if parts.username or parts.password or parts.query or parts.fragment:
+            raise ValueError("a base URL has no user, password or query; name the key's variable in api_key_env")
+        return url.rstrip("/").removesuffix("/chat/completions")
+
+
+class EnvConfig(_Table):
+    """`[envs.NAME]`."""
+
+    source: str | None = None
+    """A folder, relative to the file, or `MODULE:CLASS`."""
+    processes: Annotated[int, Field(ge=1, le=1 << 20)] | None = None
+    secrets: list[_Variable] = []
+    step_deadline_s: _Seconds | None = None
+
+
+class Config(_Table):
+    models: dict[str, ModelConfig] = {}
+    envs: dict[str, EnvConfig] = {}
+
+
+def find_config() -> Path | None:
+    """The file that `ENVHOST_CONFIG` names, or else the one in the current folder, if there is one."""
+    if named := os.environ.get(VARIABLE):
+        return Path(named)
+    return Path(FILE_NAME) if Path(FILE_NAME).is_file() else None
+
+
+def load_config(path: Path | None = None) -> Config:
+    """Read that file, or else the one that `find_config` finds. With no file, nothing is configured."""
+    if (path := path or find_config()) is None:
+        return Config()
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path} is over the limit of {MAX_BYTES:,} bytes")
+        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except ValidationError as error:
+        problems = (
+            f"{'.'.join(map(str, each['loc']))}: "
+            f"{_PLAIN_WORDS.get(each['type'], each['msg'].removeprefix('Value error, '))}"
+            for each in error.errors()
+        )
+        raise ConfigError(f"{path}: {'; '.join(problems)}") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not TOML in UTF-8: {error}") from None

@@ -1,0 +1,52 @@
+"""Hides the values of secret variables in what a process answers, stores and logs. Internal to envhost.
+
+It guards against accidents, such as a key in a URL in an exception. Code that means to leak a secret can encode it.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from functools import cache
+from urllib.parse import quote, quote_plus
+
+VARIABLE = "ENVHOST_SECRETS"
+HIDDEN = "[secret]"
+SHORTEST = 8
+"""A shorter value is likely to occur in ordinary text, which hiding it would spoil."""
+
+
+class Redactor:
+    def __init__(self, variables: Iterable[str]) -> None:
+        values = {os.environ.get(name, "").strip() for name in variables}
+        forms = {form for value in values if len(value) >= SHORTEST for form in _forms(value)}
+        self._texts = sorted(forms, key=len, reverse=True)
+        self._in_json = [_escaped(text).encode(errors="replace") for text in self._texts]
+
+    def __bool__(self) -> bool:
+        return bool(self._texts)
+
+    def hide(self, text: str) -> str:
+        for secret in self._texts:
+            text = text.replace(secret, HIDDEN)
+        return text
+
+    def hide_in_json(self, encoded: bytes) -> bytes:
+        for secret in self._in_json:
+            encoded = encoded.replace(secret, HIDDEN.encode())
+        return encoded
+
+
+@cache
+def own_secrets() -> Redactor:
+    """For the variables that the operator granted to this process, which `ENVHOST_SECRETS` names."""
+    return Redactor(name.strip() for name in os.environ.get(VARIABLE, "").split(","))
+
+
+def _forms(value: str) -> set[str]:
+    """The value as it is, and as it is written in a URL, in JSON and by `repr`."""
+    encoded = os.fsencode(value)
+    return {value, quote(encoded), quote_plus(encoded), _escaped(value), json.dumps(value)[1:-1], repr(value)[1:-1]}
+
+
+def _escaped(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]

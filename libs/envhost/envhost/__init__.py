@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from envhost.calls.context import Context
+from envhost.datasets import Dataset, DatasetError, Questions
 from envhost.environment import (
     AsyncEnvironment,
     Environment,
@@ -40,6 +41,8 @@ __all__ = [
     "AsyncSession",
     "Client",
     "Context",
+    "Dataset",
+    "DatasetError",
     "Ending",
     "EnvhostError",
     "Environment",
@@ -49,6 +52,7 @@ __all__ = [
     "Model",
     "Outcome",
     "Policy",
+    "Questions",
     "Result",
     "Rollout",
     "Session",

@@ -1,5 +1,6 @@
 """What an environment says about itself: an entry of `GET /v1/envs`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -8,7 +9,7 @@ LONGEST_DEADLINE_S = 3600.0
 
 
 class TaskInfo(BaseModel):
-    """A task. The environment's own details are further fields."""
+    """A task. The environment's own details are further fields, as are a data set's `sizes` and `data_digest`."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -18,6 +19,13 @@ class TaskInfo(BaseModel):
     description: str = ""
     one_decision: bool = False
     has_grader: bool = False
+
+    def rows_in(self, split: str) -> int | None:
+        """How many rows the task's data set has in that split, or None if the task has no data set."""
+        extra = self.model_extra or {}
+        sizes = extra.get("sizes") if "data_digest" in extra else None
+        size = sizes.get(split) if isinstance(sizes, dict) else None
+        return size if type(size) is int and 0 <= size < 2**53 else None
 
 
 class GraderInfo(BaseModel):
@@ -53,3 +61,12 @@ class Description(BaseModel):
     step_deadline_s: float | None = Field(default=None, gt=0, le=LONGEST_DEADLINE_S)
     makes_calls: bool = False
     """Whether its resets and steps get a `Context`."""
+
+
+def nth_scenario(sizes: Sequence[int], index: int) -> tuple[int, int]:
+    """The task's position and the seed of a scenario, where tasks of these sizes take turns until each runs out."""
+    seed, left = 0, [task for task, size in enumerate(sizes) if size]
+    while index >= (count := ((end := min(sizes[task] for task in left)) - seed) * len(left)):
+        index, seed, left = index - count, end, [task for task in left if sizes[task] > end]
+    turn, position = divmod(index, len(left))
+    return left[position], seed + turn

@@ -5,7 +5,7 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, get_args, get_origin
 
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict
@@ -13,6 +13,9 @@ from pydantic import BaseModel, ConfigDict
 from envhost.calls.context import Context
 from envhost.grading import LongGrader
 from envhost.views import Widget
+
+if TYPE_CHECKING:
+    from envhost.datasets import Dataset
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -51,7 +54,7 @@ class Task:
     `one_decision` marks a task that guessing wins too often for `cheat_limit`; its cheats are held to the
     best constant policy instead. `grader` is the function that `openenv.yaml` names for this task: it scores a
     submission on the seed-0 scenario, and the untouched task when called with no argument. `details` are
-    further fields for the task's entry in `/tasks`.
+    further fields for the task's entry in `/tasks`. With a `dataset`, each episode plays one of its rows.
     """
 
     id: str
@@ -61,16 +64,18 @@ class Task:
     one_decision: bool = False
     grader: Callable[[], float] | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
+    dataset: "Dataset | None" = None
 
 
 @dataclass(frozen=True)
 class Setup(Generic[OptionsT]):
-    """All that decides a scenario."""
+    """All that decides a scenario. If the task has a `Dataset`, `row` is the episode's row and `seed` its index."""
 
     task: str | None
     split: Split
     seed: int
     options: OptionsT
+    row: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
 
     def rng(self, *stream: str | int) -> random.Random:
         """A random generator of its own for each task, split, seed and `stream` name."""
@@ -174,6 +179,16 @@ class BaseEnvironment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
     def oracle(self) -> Policy[ObservationT, ActionT]:
         """A new policy that solves one episode, which proves that the answer can be found."""
         raise NotImplementedError(f"{self.name} has no oracle")
+
+    def reference(self, scenario: ScenarioT) -> ActionT:
+        """The action that gives a scenario's reference answer. In a task with a `Dataset`, it stands in for `oracle`.
+
+        For example:
+
+            def reference(self, scenario):
+                return Action(answer=scenario["answers"][0])
+        """
+        raise NotImplementedError(f"{self.name} has no reference answers")
 
     def cheats(self, rng: random.Random) -> Mapping[str, Policy[ObservationT, ActionT]]:
         """New cheap policies, by name, that must not pay.

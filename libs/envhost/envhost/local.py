@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any, Self
 
 from envhost.calls.local import LocalCalls, StandIns
+from envhost.datasets.rows import decode_row
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Outcome, Policy, Setup, Split
-from envhost.wire import CallRecord
+from envhost.wire import CallRecord, Row
 
 
 class UnknownTask(ValueError):
@@ -24,11 +25,25 @@ def make_setup(
     options: Mapping[str, Any] | None = None,
 ) -> Setup[Any]:
     """Validate a reset as the host does."""
+    return prepare_reset(env, task, split, seed, options)[0]
+
+
+def prepare_reset(
+    env: AnyEnvironment,
+    task: str | None,
+    split: Split,
+    seed: int,
+    options: Mapping[str, Any] | None,
+    row: Row | None = None,
+) -> tuple[Setup[Any], Row | None]:
+    """A reset's setup, and the row that its episode must store. Unless given, it comes from the task's data set."""
     known = [each.id for each in env.tasks]
     if task is not None and task not in known:
         raise UnknownTask(f"task: {env.name} has no task {task!r}; choose one of {', '.join(known)}")
     parsed = env.options_type.model_validate(options or {})
-    return Setup(env.choose_task(task, parsed), split, seed, parsed)
+    task = env.choose_task(task, parsed)
+    row = row or next((each.dataset.draw(split, seed) for each in env.tasks if each.id == task and each.dataset), None)
+    return Setup(task, split, row.index if row else seed, parsed, decode_row(row.values) if row else {}), row
 
 
 class Runner:

@@ -33,15 +33,30 @@ class Spec(Struct, array_like=True):
     options: Raw
 
 
+class Row(Struct, frozen=True, gc=False):
+    """An episode's row: its index in the split, the digest of the whole data set, and its columns as an object."""
+
+    index: int
+    data_digest: str
+    values: Raw
+
+
+class RowSpec(Spec):
+    """The `Spec` of a task with a data set. Other tasks' specs have no fifth item, so their keys are as released."""
+
+    row: Row | None = None
+
+
 def scenario_key(spec: bytes) -> bytes:
     """The name of a scenario in a request: the encoded `Spec` if it is short, and otherwise its digest."""
     return spec if len(spec) <= _MAX_INLINE_SPEC_BYTES else encode(hashlib.sha256(spec).hexdigest())
 
 
 class ResetRequest(_Message, tag="reset"):
-    """Answered by `ResetResult`."""
+    """Answered by `ResetResult`. A replay gives its episode's `row`, since the data set may have changed."""
 
     spec: Spec
+    row: Row | None = None
 
 
 class StepRequest(_Message, tag="step"):
@@ -111,10 +126,11 @@ class Turn(_Message, tag="turn"):
 
 
 class ResetResult(_Message, tag="began"):
-    """The task that a reset plays, and its step 0."""
+    """The task that a reset plays, its step 0, and its row if the task has a data set."""
 
     task: str | None
     turn: Turn
+    row: Row | None = None
 
 
 class Data(_Message, tag="data"):

@@ -122,7 +122,7 @@ def is_stand_in(step: StepRecord) -> bool:
 
 
 def has_damaged_header(options: Raw) -> bool:
-    """Whether these are the options of a stand-in for a header. They have its stored bytes, with the session's id."""
+    """Whether these are the options of a stand-in for a header. They have its bytes, with session id and row."""
     return bytes(options).startswith(b'{"damaged_header":')
 
 
@@ -142,6 +142,8 @@ def _is_consistent(header: Header, episode_id: str, name: str | None) -> bool:
     inherits = header.format == COMPACT_FORMAT
     expected = header.parent.step if inherits and header.parent else 0
     is_ours = header.episode_id == episode_id and name in (None, f"{header.owner}/{header.session_id}")
+    if header.row:  # Such a header states format 2 whether or not it inherits.
+        return is_ours and inherits and header.inherited in (0, expected) and header.row.index == header.seed
     return is_ours and header.inherited == expected
 
 

@@ -7,14 +7,14 @@ express it, so during an upgrade an older process still reads most of them. `env
 from dataclasses import dataclass
 from typing import Literal
 
-from msgspec import Raw, Struct
+from msgspec import UNSET, Raw, Struct, UnsetType
 
 from envhost import wire
 from envhost.environment import Split
 
 FORMAT = 1
 COMPACT_FORMAT = 2
-"""The format of a `Delta`, of a `Damaged` record, and of a `Header` that inherits steps."""
+"""The format of a `Delta`, of a `Damaged` record, and of a `Header` that inherits steps or has a row."""
 NULL = Raw(b"null")
 PLACEHOLDER = "0"
 
@@ -48,10 +48,19 @@ class Header(Struct, frozen=True, kw_only=True, gc=False):
     parent: Parent | None = None
     alias: str | None = None
     inherited: int = 0
+    row: wire.Row | UnsetType = UNSET
+    """The episode's row of its task's data set. It holds the reference answer, so only an admin may see it."""
+
+    @property
+    def size(self) -> int:
+        """The bytes of the options and the row."""
+        return len(self.options) + (len(self.row.values) if self.row else 0)
 
     @property
     def spec(self) -> wire.Spec:
         """What the episode's scenario is built from."""
+        if self.row:
+            return wire.RowSpec(self.task, self.split, self.seed, self.options, self.row)
         return wire.Spec(self.task, self.split, self.seed, self.options)
 
 
@@ -128,8 +137,8 @@ class Episode:
 
     @property
     def size(self) -> int:
-        """The bytes of the options and the steps held here."""
-        return len(self.header.options) + sum(step.size for step in self.steps)
+        """The bytes of the header and the steps held here."""
+        return self.header.size + sum(step.size for step in self.steps)
 
     @property
     def status(self) -> Status:

@@ -142,7 +142,7 @@ class Replay:
             if number:
                 turn = await self._ask(wire.StepRequest(self._key, self._state, stored.action, number))
             else:
-                turn = (await self._ask(wire.ResetRequest(self._header.spec))).turn
+                turn = (await self._ask(wire.ResetRequest(self._header.spec, self._header.row or None))).turn
         except EnvhostError as error:
             if error.code == "invalid":
                 return refusal(error.message[: self._shown_chars])

@@ -130,6 +130,7 @@ class Episode(EpisodeSummary):
     """A whole episode, live or archived."""
 
     options: dict[str, Any] = {}
+    data_digest: str | None = None
     steps: list[EpisodeStep]
     grades: list[Grade] = []
 

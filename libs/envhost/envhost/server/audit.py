@@ -42,6 +42,8 @@ def describe(env: AnyEnvironment) -> Description:
 
 def _task_info(task: Task) -> TaskInfo:
     fields = {name: getattr(task, name) for name in ("id", "name", "difficulty", "description", "one_decision")}
+    if task.dataset:
+        fields |= {"sizes": dict(task.dataset.sizes), "data_digest": task.dataset.digest}
     return TaskInfo.model_validate({**task.details, **fields, "has_grader": task.grader is not None})
 
 

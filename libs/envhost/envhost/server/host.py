@@ -16,10 +16,11 @@ from pydantic import ValidationError
 from envhost import protocol, wire
 from envhost.calls.context import run_with_calls
 from envhost.calls.messages import CallHost
+from envhost.datasets.rows import decode_row
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Environment, InvalidOptions, Outcome, Setup
 from envhost.errors import EnvhostError
 from envhost.grading import Ending, GradingFailed
-from envhost.local import UnknownTask, make_setup
+from envhost.local import UnknownTask, prepare_reset
 from envhost.redaction import own_secrets
 from envhost.server import audit
 from envhost.server.scenarios import CachedScenario, ScenarioCache
@@ -55,8 +56,8 @@ class Host:
                 scenario, state, action = self._before_step(request, call.spec)
                 return self._after_step(request, *env.step(scenario.value, state, action)), scenario.build_s
             if type(request) is wire.ResetRequest:
-                scenario = self._before_reset(request.spec)
-                return self._after_reset(request.spec, *env.reset(scenario.value)), scenario.build_s
+                scenario = self._before_reset(request)
+                return self._after_reset(request, *env.reset(scenario.value)), scenario.build_s
             return self._report(request, call.spec)
         except (Exception, SystemExit) as error:
             return self._explain(request, error), 0
@@ -72,9 +73,9 @@ class Host:
                 turn.calls = made
                 return turn, scenario.build_s
             if type(request) is wire.ResetRequest:
-                scenario = self._before_reset(request.spec)
+                scenario = self._before_reset(request)
                 first, made = await run_with_calls(calls, partial(env.reset, scenario.value))
-                began = self._after_reset(request.spec, *first)
+                began = self._after_reset(request, *first)
                 began.turn.calls = made
                 return began, scenario.build_s
             return self._report(request, call.spec)
@@ -93,6 +94,9 @@ class Host:
             return _failure("invalid", str(error))
         failed = f"{self.env.name} failed in {request.__struct_config__.tag}"
         log.error("%s", failed, exc_info=error)
+        if any(task.dataset for task in self.env.tasks) and not isinstance(error, BrokenContract):
+            hidden = "its message is in the environment's log, since it might quote a reference answer"
+            return _failure("environment_failed", f"{failed}: {type(error).__name__}; {hidden}")
         return _failure("environment_failed", f"{failed}: {type(error).__name__}: {error}")
 
     def _report(self, request: wire.Request, encoded_spec: bytes) -> tuple[wire.Data, float]:
@@ -128,28 +132,31 @@ class Host:
             self._scenarios.retire(bytes(request.scenario_key))
         return turn
 
-    def _before_reset(self, spec: wire.Spec) -> CachedScenario:
-        """This also completes `spec` with what the environment chose."""
-        options = msgspec.json.decode(spec.options)
+    def _before_reset(self, request: wire.ResetRequest) -> CachedScenario:
+        """This also completes `request` with the task that the environment chose, and with its row."""
+        spec, options = request.spec, msgspec.json.decode(request.spec.options)
         try:
-            setup = make_setup(self.env, spec.task, split=spec.split, seed=spec.seed, options=options)
+            setup, request.row = prepare_reset(self.env, spec.task, spec.split, spec.seed, options, request.row)
         except ValidationError as error:
             raise _invalid("options", error) from None
         spec.task = setup.task
+        if request.row:
+            spec = wire.RowSpec(spec.task, spec.split, setup.seed, spec.options, request.row)
         key = wire.scenario_key(wire.encode(spec))
         return self._scenarios.get(key) or self._build(key, setup)
 
-    def _after_reset(self, spec: wire.Spec, state: Any, observation: Any) -> wire.ResetResult:
-        return wire.ResetResult(spec.task, self._turn(state, observation, None, {}))
+    def _after_reset(self, request: wire.ResetRequest, state: Any, observation: Any) -> wire.ResetResult:
+        return wire.ResetResult(request.spec.task, self._turn(state, observation, None, {}), request.row)
 
     def _scenario(self, key: bytes, encoded_spec: bytes) -> CachedScenario:
         if cached := self._scenarios.get(key):
             return cached
         if key.startswith(b'"') and not encoded_spec:
             raise _UnknownScenario
-        spec = msgspec.json.decode(encoded_spec or key, type=wire.Spec)
+        spec = msgspec.json.decode(encoded_spec or key, type=wire.RowSpec)
         options = self.env.options_type.model_validate(msgspec.json.decode(spec.options))
-        return self._build(key, Setup(spec.task, spec.split, spec.seed, options))
+        row = decode_row(spec.row.values) if spec.row else {}
+        return self._build(key, Setup(spec.task, spec.split, spec.seed, options, row))
 
     def _build(self, key: bytes, setup: Setup[Any]) -> CachedScenario:
         began = monotonic()

@@ -86,7 +86,7 @@ class Cursors:
 
     def keep(self, ref: SessionRef, cursor: Cursor, growth: int | None = None) -> None:
         if not ref.nameless:  # A nameless session's next use may be by its id, and Redis must hear of that.
-            size = len(cursor.state) + len(cursor.header.options) + _OVERHEAD_BYTES
+            size = len(cursor.state) + cursor.header.size + _OVERHEAD_BYTES
             self._recent.put(ref.name, cursor, size, size if growth is None else growth)
 
     def advance(self, ref: SessionRef, cursor: Cursor, turn: wire.Turn) -> None:

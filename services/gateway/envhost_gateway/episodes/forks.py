@@ -67,12 +67,12 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
         parent = start.header
         steps = await _short_history(core, parent, step, start.steps[0]) or start.steps
         inherited = step + 1 - len(steps)
-        size = len(parent.options) + inherited * _PLACEHOLDER_BYTES + sum(each.size for each in steps)
+        size = parent.size + inherited * _PLACEHOLDER_BYTES + sum(each.size for each in steps)
         if size * request.count > limits.FORK_BYTES:
             raise too_large(f"what {request.count} forks would copy", limits.FORK_BYTES)
         shared = replace(
             parent,
-            format=COMPACT_FORMAT if inherited else FORMAT,
+            format=COMPACT_FORMAT if inherited or parent.row else FORMAT,
             owner=caller.owner,
             labels=labels,
             graders=[],

@@ -10,7 +10,7 @@ from itertools import takewhile
 from msgspec import Raw, Struct, structs
 
 from envhost.errors import EnvhostError
-from envhost.wire import EMPTY, encode
+from envhost.wire import EMPTY, Row, encode
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_store import decoding
@@ -38,6 +38,8 @@ class WholeEpisode(Summary):
     session_id: str | None  # type: ignore[assignment]
     """Null for the visitors of a public service."""
     options: Raw
+    data_digest: str | None
+    """That of the data set which the episode's row came from, if it has one."""
     grades: list[GradeJob]
     steps: list[EpisodeStep]
     """This field must stay last, so that more steps can be appended to the encoded JSON."""
@@ -67,6 +69,16 @@ async def read(
     grades = [] if summary.status == "live" else await _grades(history, archive, summary.episode_id)
     async for piece in _whole(history, _shown(summary, grades, start, caller), start, last):
         yield piece
+
+
+async def row_of(history: History, episode_id: str) -> Row:
+    """An episode's row, with its reference answer. The caller must be an admin."""
+    start = await history.salvage(episode_id, 0, 0)
+    if start is None:
+        raise _not_found(episode_id)
+    if not start.header.row:
+        raise EnvhostError("not_found", start.damage or f"episode {episode_id} has no row: its task has no data set")
+    return start.header.row
 
 
 async def _grades(history: History, archive: AsyncArchive, episode_id: str) -> list[GradeJob]:
@@ -107,11 +119,11 @@ async def _starts(history: History, summaries: list[Summary], most_bytes: int) -
 
 def _shown(summary: Summary, grades: list[GradeJob], part: Episode, caller: Caller) -> WholeEpisode:
     """All that the caller sees of an episode but its steps."""
-    shown = WholeEpisode(**structs.asdict(summary), options=part.header.options, grades=grades, steps=[])
-    if caller.sees_session_ids:
-        return shown
-    options = EMPTY if decoding.has_damaged_header(shown.options) else shown.options
-    return structs.replace(shown, session_id=None, options=options)
+    header = part.header
+    options = EMPTY if decoding.has_damaged_header(header.options) and not caller.admin else header.options
+    digest = header.row.data_digest if header.row else None
+    shown = WholeEpisode(**structs.asdict(summary), options=options, data_digest=digest, grades=grades, steps=[])
+    return shown if caller.sees_session_ids else structs.replace(shown, session_id=None)
 
 
 async def _whole(history: History, shown: WholeEpisode, part: Episode, last: int) -> Pieces:

@@ -19,7 +19,7 @@ from envhost_gateway.episodes.step import wait_for_unnumbered_steps
 from envhost_store.decoding import is_stand_in
 from envhost_store.graders import find_grader
 from envhost_store.journal import Head, Position, layout
-from envhost_store.records import FORMAT, NULL, Header, StepRecord
+from envhost_store.records import COMPACT_FORMAT, FORMAT, NULL, Header, StepRecord
 
 
 class _Reset:
@@ -64,7 +64,14 @@ class _Reset:
             events.failure("reset", ref, env, error)
             raise
         header = replace(header, task=began.task, created_at=time.time())
+        if began.row:
+            header = replace(header, format=COMPACT_FORMAT, seed=began.row.index, row=_own_copy(began.row))
         return header, StepRecord(FORMAT, header.env_version, next(core.tokens), header.created_at, NULL, began.turn)
+
+
+def _own_copy(row: wire.Row) -> wire.Row:
+    """A `Raw` would keep the whole frame that it came in for as long as the session is remembered."""
+    return replace(row, values=row.values.copy())
 
 
 def _begun(core: Core, ref: SessionRef, header: Header, first: StepRecord) -> StepResult:

@@ -7,6 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from envhost.environment import Split
 from envhost.errors import EnvhostError
+from envhost.wire import Row
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import forks, messages, reading, sessions
@@ -15,7 +16,7 @@ from envhost_gateway.transports.labels import Labels, read_labels
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.queries import Id, Limit, Score, Seed, StepNumber, Word
 from envhost_gateway.transports.routes.sessions import Forks
-from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
+from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read_body, reply
 from envhost_store.archive.entries import Selection
 from envhost_store.records import Status
 
@@ -75,6 +76,14 @@ async def read_episode(request: Request, episode_id: str, first: StepNumber = 0,
     summary = await reading.find(history, caller, episode_id)
     pieces = reading.read(history, gateway.archive, caller, summary, first or 0, last)
     return await gateway.core.counted(_reply_in_pieces(pieces))
+
+
+@router.get("/episodes/{episode_id}/row", **documented(result=Row))
+async def read_row(request: Request, episode_id: str) -> Response:
+    """The row of its task's data set that the episode plays. It holds the reference answer, so this is for admins."""
+    history = gateway_of(request).core.history
+    summary = await reading.find(history, admin_of(request), episode_id)
+    return reply(await reading.row_of(history, summary.episode_id))
 
 
 async def _reply_in_pieces(pieces: reading.Pieces) -> Response:

@@ -1,0 +1,199 @@
+"""A task's rows, by split. They are copied once, so a later change to their source reaches no running process."""
+
+import hashlib
+import logging
+import mmap
+import os
+import tempfile
+import unicodedata
+from array import array
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from envhost import wire
+from envhost.datasets.columns import CHAT_NAMES, QUESTION_NAMES
+from envhost.datasets.rows import MAX_ROW_BYTES, DatasetError, Notes, PlacedRows, Row, decode_row, encode_row
+from envhost.datasets.sources import Source, hub_splits, is_hub_name, read_rows
+from envhost.environment import SPLITS, Split
+from envhost.errors import EnvhostError
+
+log = logging.getLogger("envhost.datasets")
+
+HOLDOUT = 0.2
+MAX_ROWS = 100_000_000
+_HUB_SPLITS: dict[Split, tuple[str, ...]] = {
+    "train": ("train",),
+    "validation": ("validation", "valid", "val", "dev"),
+    "test": ("test",),
+}
+_ASKING = {*QUESTION_NAMES, *CHAT_NAMES}
+
+
+class _Part(NamedTuple):
+    """A source and its name in messages. With no `split`, its rows are shared out among the splits."""
+
+    name: str
+    source: Source
+    split: Split | None
+
+
+class Dataset:
+    """The rows of a task, by split. Give it to a `Task`, and `scenario` finds an episode's row in `setup.row`.
+
+    `source` is a file (JSON Lines, JSON, CSV, TSV or Parquet), a name on the Hugging Face hub, a list of dicts, or a
+    dict that gives one of those for each split. Values stay as they were typed, so those of a CSV file are all text.
+
+    Of a source with no splits of its own, the share `holdout` (0.2 unless given) is held out, half for `validation`
+    and half for `test`. A row's split follows from its `key` column alone, so new rows move no others, and rows with
+    one key stay together. The default key is the row's question if it has one, and otherwise the whole row. With
+    `holdout=0`, every split has all the rows. Each split keeps the source's order.
+
+    The seed is the row's index in its split, and a larger one is reduced modulo the split's size.
+
+        Task("capitals", "Capitals", "easy", dataset=Dataset(Path(__file__).with_name("capitals.csv")))
+
+    Raises `DatasetError` if the source cannot be read.
+    """
+
+    sizes: Mapping[Split, int]
+    """How many rows each split has."""
+    digest: str
+    """Changes whenever a row, its place or its split does, and not with the form of the file."""
+    has_holdout: bool
+    """False if every split has all the rows."""
+    notes: list[str]
+    """What was left out or renamed in reading. Each is logged as a warning too."""
+
+    def __init__(
+        self, source: Source | Mapping[str, Source], *, holdout: float | None = None, key: str | None = None
+    ) -> None:
+        if holdout is not None and not 0 <= holdout < 1:
+            raise DatasetError(f"holdout is a share of the rows, from 0 up to 1, and not {holdout!r}")
+        self.notes, self.has_holdout = [], holdout != 0
+        self._holdout, self._key = HOLDOUT if holdout is None else holdout, key
+        parts = self._parts(source)
+        if holdout is not None and parts[0].split:
+            raise DatasetError(f"{parts[0].name}: the data set has splits of its own, so it takes no holdout")
+        self._starts = {split: array("Q") for split in SPLITS}
+        """Where each row starts in `_copy`, which has a line of JSON for each."""
+        try:
+            self._copy = self._write_copy(parts)
+        except OSError as error:
+            place = tempfile.gettempdir()
+            raise DatasetError(f"cannot copy the rows to {place} ({error}); set TMPDIR to a larger folder") from None
+        if not self.has_holdout:
+            self._starts = dict.fromkeys(SPLITS, self._starts["train"])
+        self.sizes = {split: len(starts) for split, starts in self._starts.items()}
+
+    def rows(self, split: Split = "train") -> Iterator[Row]:
+        """The rows of a split, in the order of their seeds."""
+        return (decode_row(self._line(start)) for start in self._starts[split])
+
+    def draw(self, split: Split, seed: int) -> wire.Row:
+        """The row for a seed, as an episode stores it. Internal to envhost."""
+        if not (starts := self._starts[split]):
+            filled = " or ".join(name for name, size in self.sizes.items() if size)
+            raise EnvhostError("invalid", f"split: the task's data set has no rows in {split}; use {filled}")
+        index = seed % len(starts)
+        return wire.Row(index, self.digest, Raw(self._line(starts[index])))
+
+    def _line(self, start: int) -> bytes:
+        return self._copy[start : self._copy.find(b"\n", start)]
+
+    def _read(self, source: Source, notes: Notes) -> PlacedRows:
+        return read_rows(source, notes)
+
+    def _note(self, name: str, message: str) -> None:
+        self.notes.append(f"{name}: {message}")
+        log.warning("%s", self.notes[-1])
+
+    def _parts(self, source: Source | Mapping[str, Source]) -> list[_Part]:
+        if isinstance(source, Mapping):
+            if not source or not set(source) <= set(SPLITS):
+                raise DatasetError(f"a data set's splits are {', '.join(SPLITS)}, and not {list(source)[:5]}")
+            return [_own_part(source[split], split) for split in SPLITS if split in source]
+        if not is_hub_name(source):
+            return [_Part(_name(source), source, None)]
+        found = hub_splits(source)
+        chosen = {split: name for split in SPLITS if (name := _hub_name(split, found))}
+        if len(found) == 1 or not chosen:
+            parts = [_Part(f"{source} ({name})", found[name], None) for name in list(found)[:1]]
+        else:
+            parts = [_Part(f"{source} ({name})", found[name], split) for split, name in chosen.items()]
+        if unread := [name for name, rows in found.items() if all(rows is not part.source for part in parts)]:
+            self._note(str(source), f"left out the splits {', '.join(unread)}")
+        return parts
+
+    def _write_copy(self, parts: list[_Part]) -> mmap.mmap:
+        """The copy is a file with no name. All processes that are forked from this one share its pages."""
+        digest, size = hashlib.sha256(), 0
+        with tempfile.TemporaryFile() as copy:
+            for part in parts:
+                for split, line in self._lines(part):
+                    self._starts[split].append(size)
+                    size += copy.write(line)
+                    digest.update(split.encode() + line)
+            copy.flush()
+            self.digest = digest.hexdigest()[:16]
+            return mmap.mmap(copy.fileno(), size, access=mmap.ACCESS_READ)
+
+    def _lines(self, part: _Part) -> Iterator[tuple[Split, bytes]]:
+        notes, count = Notes(), 0
+        try:
+            for count, (place, row) in enumerate(self._read(part.source, notes), 1):
+                if count > MAX_ROWS:
+                    raise DatasetError(f"it has more than {MAX_ROWS:,} rows")
+                line = _encoded(place, row)
+                yield part.split or self._split_of(place, row), line
+            if not count:
+                raise DatasetError("it is empty, or has only a header")
+        except DatasetError as error:
+            raise DatasetError(f"{part.name}: {error}") from None
+        for message in notes:
+            self._note(part.name, message)
+
+    def _split_of(self, place: str, row: Row) -> Split:
+        """This must never change, or rows that a model was trained on would move into the test split."""
+        if not self._holdout:
+            return "train"
+        if self._key is None:
+            asking = [name for name in row if str(name).casefold() in _ASKING]
+            values = [row[name] for name in sorted(asking or row, key=lambda name: str(name).casefold())]
+        elif self._key in row:
+            values = [row[self._key]]
+        else:
+            raise DatasetError(f"{place}: it has no column {self._key!r}, which is the key")
+        text = "".join(value if isinstance(value, str) else encode_row(value).decode() for value in values)
+        plain = "".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip("?.!")
+        share = int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8]) / 2**64
+        return "test" if share < self._holdout / 2 else "validation" if share < self._holdout else "train"
+
+
+def _name(source: Source) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "the rows"
+
+
+def _hub_name(split: Split, found: Mapping[str, object]) -> str | None:
+    return next((name for name in _HUB_SPLITS[split] if name in found), None)
+
+
+def _own_part(source: Source, split: Split) -> _Part:
+    """The source that is given for one split. Of a hub's data set, that is its only split or the one of that name."""
+    if not is_hub_name(source):
+        return _Part(_name(source), source, split)
+    found = hub_splits(source)
+    if name := next(iter(found)) if len(found) == 1 else _hub_name(split, found):
+        return _Part(f"{source} ({name})", found[name], split)
+    raise DatasetError(f"{source} has no split {split}; it has {', '.join(found)}")
+
+
+def _encoded(place: str, row: Row) -> bytes:
+    try:
+        line = encode_row(row)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise DatasetError(f"{place}: the row cannot be stored: {error}") from None
+    if len(line) > MAX_ROW_BYTES:
+        raise DatasetError(f"{place}: the row has {len(line):,} bytes, and the limit is {MAX_ROW_BYTES:,}")
+    return line + b"\n"

@@ -1,0 +1,72 @@
+"""What all readers of data sets share: a row, its stored form, and how to tell the user about it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import msgspec
+
+MAX_ROW_BYTES = 4 << 20
+_PLACES_NAMED = 5
+
+Row = Mapping[str, Any]
+PlacedRows = Iterator[tuple[str, Row]]
+"""Rows, each after its place in the source, such as `line 7`."""
+
+
+class DatasetError(ValueError):
+    """A data set cannot be read. The message names the source, the place in it and the cause."""
+
+
+class Number(float):
+    """A JSON number with a fraction or an exponent. It computes as a float, and prints as it was typed: 3.10."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class Notes:
+    """Gathers what the user must be told about one source, so that a million like cases are one sentence."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._places: dict[str, list[str]] = {}
+
+    def add(self, message: str, place: str | None = None) -> None:
+        self._counts[message] += 1
+        places = self._places.setdefault(message, [])
+        if place and len(places) < _PLACES_NAMED:
+            places.append(place)
+
+    def __iter__(self) -> Iterator[str]:
+        for message, places in self._places.items():
+            more = self._counts[message] - len(places)
+            yield f"{message} ({', '.join(places)}{f' and {more:,} more' if more else ''})" if places else message
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Number):
+        return msgspec.Raw(value.text)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays.
+        return value.tolist()
+    if hasattr(value, "isoformat"):  # pandas's times.
+        return value.isoformat()
+    raise TypeError(f"a {type(value).__name__} is not JSON data")
+
+
+encode_row = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
+
+
+def decode_row(encoded: bytes | msgspec.Raw) -> Row:
+    row: Row = json.loads(bytes(encoded), parse_float=Number)
+    return row

@@ -1,0 +1,20 @@
+"""Opens the text files that people bring, in whichever encoding their program saved. Internal to envhost."""
+
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1251", "cp932", "gb18030", "cp949")
+"""With more to choose from, chardet misreads short Windows-1252 files."""
+_BLOCK_BYTES = 1 << 16
+_BLOCKS = 16
+
+
+def open_text(path: Path) -> TextIO:
+    """Open a file for reading, with every line end as `\\n`. Reading bytes that are not text raises `UnicodeError`."""
+    import chardet
+
+    with path.open("rb") as file:  # ASCII says nothing of the encoding, and a large file may start with much of it.
+        blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
+        sample = b"".join(islice((block for block in blocks if not block.isascii()), _BLOCKS))
+    return path.open(encoding=chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8")

@@ -28,7 +28,7 @@ def test_an_environment_is_played_to_its_end(full_service, visit, name, reset, t
     episode_id, oracle, seen = visitor.play(name, seed=3, **reset), env.oracle(), ""
     while (played := episode(full_service, episode_id))["status"] == "live":
         action = oracle(env.observation_type.model_validate(played["steps"][-1]["observation"]))
-        fields = action.model_dump(mode="json", exclude_none=True)
+        fields = action.model_dump(mode="json", exclude_defaults=True)
         if "fixed_config" in fields:
             visitor.type_in_editor(fields.pop("fixed_config"))
             expect(visitor[".diff"]).to_be_visible()

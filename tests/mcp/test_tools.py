@@ -18,16 +18,17 @@ class Point(BaseModel):
     x: int
 
 
-def tools_for(**fields):
-    schema = create_model("Action", **fields).model_json_schema()
-    return tools_of(Description(name="toy", version="1", schemas={"action": schema}))
+def described(**fields):
+    return Description(
+        name="toy", version="1", schemas={"action": create_model("Action", **fields).model_json_schema()}
+    )
 
 
 @pytest.mark.parametrize("kind", [Side, Literal["LEFT", "RIGHT"], Literal["LEFT", "RIGHT"] | Literal[0, 1]])
 def test_each_kind_of_action_is_a_tool_with_the_other_fields(kind):
-    tools = tools_for(side=(kind, ...), to=(Point, ...))
+    tools = tools_of(env := described(side=(kind, ...), to=(Point, ...)))
     assert list(tools) == ["left", "right", "observe"]
-    assert tools["right"].fixed == {"side": "RIGHT"}
+    assert env.tool_actions["right"] == {"side": "RIGHT"}
     jsonschema.validate({"to": {"x": 1}}, tools["right"].schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"to": {"x": "one"}}, tools["right"].schema)
@@ -46,6 +47,6 @@ def test_each_kind_of_action_is_a_tool_with_the_other_fields(kind):
     ],
 )
 def test_any_other_action_is_one_tool(fields):
-    tools = tools_for(**fields)
+    tools = tools_of(described(**fields))
     assert list(tools) == ["act", "observe"]
     assert tools["act"].schema["properties"].keys() == fields.keys()

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from pydantic_core import to_json
 
+from envhost.actions import Actions
 from envhost.checker.sampling import Sampler, words_in
 from envhost.description import Description
 from envhost.environment import AnyEnvironment
@@ -36,6 +37,7 @@ class OracleAgent:
 
     def __init__(self, env: AnyEnvironment) -> None:
         self._env = env
+        self._actions = Actions(env)
         self._shown = 0
         try:
             self._decide = env.oracle()
@@ -49,7 +51,7 @@ class OracleAgent:
             for observation in observations[self._shown :]:
                 chosen = self._decide(self._env.observation_type.model_validate_json(to_json(observation)))
             self._shown = len(observations)
-            return dict(self._env.action_type.model_validate(chosen).model_dump(mode="json", by_alias=True))
+            return self._actions.dump(chosen)
         except Exception as error:
             raise Forfeit(f"the oracle raised {type(error).__name__}: {error}") from error
 

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from envhost.description import Description
+from envhost.tools.calling import action_for_call, action_for_reply, takes_any_call
 
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 _FENCE = re.compile(r"^```[^\n]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_CALL = re.compile(r"""["'](tool|arguments)["']\s*:""")
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -19,6 +21,8 @@ class Unusable(Exception):
 def system_prompt(env: Description) -> str:
     schema = json.dumps(_without(env.schemas.get("action", {}), "title"), separators=(",", ":"), ensure_ascii=False)
     demand = f"Reply with your action as one JSON object that fits this JSON Schema:\n{schema}"
+    if env.reply_tool:
+        demand += f"\nA reply in plain text, with no such object, is passed to the tool {env.reply_tool}."
     return f"{(env.instructions or env.description).strip()}\n\n{demand}"
 
 
@@ -37,7 +41,9 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
     The bare name of one of the `choices` will do too. Where the action is a single free text, so will that text.
     """
     text = _THINKING.sub("", reply).strip()
-    fields = env.schemas.get("action", {}).get("properties", {})
+    if takes_any_call(env):
+        return _read_call(env, text)
+    fields = env.action_fields()
     objects = [_unwrapped(each, fields) for each in _objects(text)]
     if fitting := [each for each in objects if each.keys() & fields.keys()]:
         return fitting[-1]
@@ -51,6 +57,21 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
     if objects:
         return objects[-1]
     raise Unusable("it holds no complete JSON object")
+
+
+def _read_call(env: Description, text: str) -> dict[str, Any]:
+    """The last call in a reply, also in the form that models are trained on: `{"name": ..., "arguments": ...}`.
+
+    A reply that only tries to be a call, such as one that was cut off, is not passed on as plain text.
+    """
+    for found in reversed([_unwrapped(each, {}) for each in _objects(text)]):
+        if "tool" in found:
+            return dict(found)
+        if isinstance(found.get("name"), str) and "arguments" in found:
+            return action_for_call(env, found["name"], found["arguments"])
+    if not text or env.reply_tool is None or _CALL.search(text):
+        raise Unusable('it holds no complete JSON object with "tool" and "arguments"')
+    return action_for_reply(env, text)
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:

@@ -16,6 +16,8 @@ from envhost_aegis.presentation.view import as_view
 from envhost_aegis.scoring import Grader
 from envhost_aegis.world.bank_policy import INSTRUCTIONS
 
+_GROUNDS = ["target_id", "regulation_citation", "evidence", "rationale"]
+
 
 class Aegis(Environment[Queue, State, Action, Observation]):
     """Work a bank's compliance alerts."""
@@ -37,6 +39,15 @@ class Aegis(Environment[Queue, State, Action, Observation]):
     counts = ("false_positives", "false_negatives")
     safety_count = "false_negatives"
     choices = {decision: {"action_type": decision} for decision in ("APPROVE", "FLAG", "BLOCK")}
+    tool_help = {
+        "approve": ("Close the case under review: no rule calls for action.", ["target_id", "rationale"]),
+        "flag": ("Close the case under review as one that a rule or the bank's policy says to flag.", _GROUNDS),
+        "block": (
+            "Close the case under review as one of a listed party, or of a company that such parties own.",
+            _GROUNDS,
+        ),
+        "request_info": ("Spend one of the case's look-ups. The case stays open.", ["target_id", "topic", "query"]),
+    }
     rubric = (
         "Judge the `rationale` of each APPROVE, FLAG and BLOCK, not whether the decision was rewarded. A good one "
         "names the fact that decides (an amount, date, stake, identifier or statement), takes it from records that "

@@ -41,6 +41,7 @@ class ConfigDebug(Environment[Scenario, State, Action, Observation]):
     cheat_limit = 0.1
     options_type = Options
     progress_type = Progress
+    tool_help = {"act": ("Submit the whole repaired file. This uses one attempt.", ["fixed_config"])}
     rubric = "Did the agent repair the faults that the errors name, and leave the rest of each file as it was?"
     long_graders = {"tools": TOOLS}
 

@@ -23,6 +23,8 @@ from envhost.environment import (
 from envhost.errors import EnvhostError
 from envhost.grading import Ending, GradingFailed, LongGrader, Verdict
 from envhost.local import Rollout, play
+from envhost.tools.definition import ToolError, tool
+from envhost.tools.environment import ToolCall, ToolContext, ToolEnvironment, ToolResult
 
 if TYPE_CHECKING:
     from envhost.client import AsyncClient, AsyncSession, Client, Result, Session
@@ -59,6 +61,12 @@ __all__ = [
     "Setup",
     "Split",
     "Task",
+    "ToolCall",
+    "ToolContext",
+    "ToolEnvironment",
+    "ToolError",
+    "ToolResult",
     "Verdict",
     "play",
+    "tool",
 ]

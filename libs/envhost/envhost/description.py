@@ -1,9 +1,12 @@
 """What an environment says about itself: an entry of `GET /v1/envs`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from envhost.tools.listing import published, tools_in
+from envhost.tools.schemas import members
 
 LONGEST_DEADLINE_S = 3600.0
 
@@ -41,6 +44,10 @@ class Description(BaseModel):
     """The class attributes of an `Environment`, as data.
 
     `schemas` holds JSON Schemas under `action`, `observation`, `options` and `state` (the state route's).
+
+    `tools` are the environment's actions in OpenAI's function format. `tool_actions` has, for each tool, the action
+    that calls it with no arguments. They go into its `arguments` if it has that field, and otherwise beside its fields.
+    `reply_tool` names the tool that receives a model's reply if that calls none.
     """
 
     name: str
@@ -61,6 +68,22 @@ class Description(BaseModel):
     step_deadline_s: float | None = Field(default=None, gt=0, le=LONGEST_DEADLINE_S)
     makes_calls: bool = False
     """Whether its resets and steps get a `Context`."""
+    tools: list[dict[str, Any]] = []
+    tool_actions: dict[str, dict[str, Any]] = {}
+    reply_tool: str | None = None
+
+    @model_validator(mode="after")
+    def _list_tools(self) -> Self:
+        """Replicas and gateways of the first release, and other people's servers, list no tools."""
+        if not self.tools:
+            listed = published(tools_in(self.schemas))
+            self.tools, self.tool_actions = listed["tools"], listed["tool_actions"]
+        return self
+
+    def action_fields(self) -> dict[str, Any]:
+        """The schema of each field that an action can have. In a union, that is the fields of every member."""
+        schema = self.schemas.get("action", {})
+        return {name: field for each in members(schema) for name, field in each.get("properties", {}).items()}
 
 
 def nth_scenario(sizes: Sequence[int], index: int) -> tuple[int, int]:

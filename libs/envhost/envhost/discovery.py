@@ -5,13 +5,16 @@ import inspect
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, ForwardRef
 
 import yaml
-from pydantic import RootModel
+from pydantic import PydanticUserError, RootModel
 
+from envhost.actions import Actions, is_model, name_of
 from envhost.description import LONGEST_DEADLINE_S
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Environment
+from envhost.generics import TYPE_NAMES, variables_in
+from envhost.tools.environment import ToolEnvironment
 
 MANIFEST = "openenv.yaml"
 
@@ -98,16 +101,48 @@ def _make(path: str) -> AnyEnvironment:
     kind = resolve(path)
     if not (isinstance(kind, type) and issubclass(kind, Environment | AsyncEnvironment)):
         raise LoadError(f"{path} is not a subclass of envhost.Environment")
-    if not hasattr(kind, "state_type"):
-        raise LoadError(f"{path} must name its types: Environment[Scenario, State, Action, Observation]")
+    _check_types(path, kind)
+    _check_waiting(path, kind)
     missing = [name for name in ("name", "version", "tasks") if not getattr(kind, name, None)]
     missing += sorted(kind.__abstractmethods__)
     if missing:
         raise LoadError(f"{path} lacks {', '.join(missing)}")
-    if issubclass(kind.action_type, RootModel) or issubclass(kind.observation_type, RootModel):
-        raise LoadError(f"{path}'s action and observation must be models with fields, not RootModels")
     if type(kind.steps_per_process) is not int or not 1 <= kind.steps_per_process <= 1024:
         raise LoadError(f"{path}'s steps_per_process must be a whole number from 1 to 1,024")
     if not (kind.step_deadline_s is None or 0 < kind.step_deadline_s <= LONGEST_DEADLINE_S):
         raise LoadError(f"{path}'s step_deadline_s must be above 0 and at most {LONGEST_DEADLINE_S:,g}")
-    return kind()
+    env = kind()
+    try:
+        actions = Actions(env)
+        actions.require_distinct()
+        actions.tools()
+    except (TypeError, PydanticUserError) as error:
+        raise LoadError(f"{path}: {error}") from error
+    return env
+
+
+def _check_types(path: str, kind: type) -> None:
+    for name in TYPE_NAMES:
+        found, what = getattr(kind, name, None), name.removesuffix("_type")
+        if found is None or variables_in(found) or isinstance(found, ForwardRef):
+            usage = "Environment[Scenario, State, Action, Observation]"
+            if issubclass(kind, ToolEnvironment):
+                usage = "ToolEnvironment[Scenario, State]"
+            raise LoadError(f"{path} must name its types, unquoted, as in {usage}; its {what} is still {found!r}")
+        if what != "action" and not is_model(found):
+            raise LoadError(f"{path}: the {what} must be one subclass of envhost.Model, not {name_of(found)}")
+        if what == "observation" and issubclass(found, RootModel):
+            raise LoadError(f"{path}: the observation must be a model with fields, not {name_of(found)}")
+
+
+def _check_waiting(path: str, kind: type) -> None:
+    for name in ("scenario", "reset", "step"):
+        method = getattr(kind, name)
+        is_async = inspect.iscoroutinefunction(method)
+        if is_async and name == "scenario":
+            raise LoadError(f"{path}'s scenario cannot be async; wait in the reset of an envhost.AsyncEnvironment")
+        if is_async and issubclass(kind, Environment):
+            raise LoadError(f"{path} has `async def {name}`; subclass envhost.AsyncEnvironment, and add `ctx` to it")
+        is_decorated = hasattr(method, "__wrapped__")  # A plain decorator may pass on a coroutine.
+        if not (is_async or is_decorated) and name != "scenario" and issubclass(kind, AsyncEnvironment):
+            raise LoadError(f"{path} is an AsyncEnvironment, so its {name} must be `async def`")

@@ -5,12 +5,13 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, get_args
 
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict
 
 from envhost.calls.context import Context
+from envhost.generics import bind_types
 from envhost.grading import LongGrader
 from envhost.views import Widget
 
@@ -129,7 +130,10 @@ class BaseEnvironment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
     progress_type: ClassVar[type[BaseModel]] = Model
     state_type: type[StateT]
     action_type: type[ActionT]
+    """A model, or a union of them. `envhost.actions.Actions` reads and writes either."""
     observation_type: type[ObservationT]
+    tool_help: ClassVar[Mapping[str, tuple[str, Sequence[str]]]] = {}
+    """For a tool that is made from one action model: its description, and the optional fields that it uses."""
 
     counts: ClassVar[Sequence[str]] = ()
     """Keys of every step's metadata that hold running totals for the episode. Reports add them up."""
@@ -145,9 +149,7 @@ class BaseEnvironment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for base in cls.__dict__.get("__orig_bases__", ()):
-            if getattr(get_origin(base), "__module__", None) == __name__:
-                _, cls.state_type, cls.action_type, cls.observation_type = get_args(base)
+        bind_types(cls)
 
     def choose_task(self, task: str | None, options: Any) -> str | None:
         """The task that a reset plays, given the one it names. None is an episode across tasks."""

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
+from envhost.actions import Actions
 from envhost.calls.local import LocalCalls, StandIns
 from envhost.datasets.rows import decode_row
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Outcome, Policy, Setup, Split
+from envhost.tools.environment import ToolEnvironment
 from envhost.wire import CallRecord, Row
 
 
@@ -83,6 +85,13 @@ class Runner:
         return result
 
 
+def cut_at_limit(env: AnyEnvironment, step: int, outcome: Outcome[Any]) -> None:
+    """A `ToolEnvironment` counts no steps, and leaves it to the host to end an episode at `max_steps`. Do the same."""
+    if isinstance(env, ToolEnvironment) and step >= env.max_steps and not outcome.done:
+        outcome.done = outcome.truncated = True
+        outcome.score, outcome.success = env.score_range[0], False
+
+
 @dataclass(frozen=True)
 class Rollout:
     """An episode that was played here. `states` has one more entry than `actions` and `outcomes`."""
@@ -121,12 +130,14 @@ def play(
         play(Desk(), policy, models={"customer": lambda messages: "Yes, please."})
     """
     scenario = env.scenario(make_setup(env, task, split=split, seed=seed, options=options))
+    actions = Actions(env)
     with Runner(env, models) as runner:
         state, observation = runner.reset(scenario)
         rollout = Rollout(scenario, observation, [state], [], [])
-        for _ in range(env.max_steps):
-            action = env.action_type.model_validate(policy(observation))
+        for step in range(1, env.max_steps + 1):
+            action = actions.validate(policy(observation))
             state, outcome = runner.step(scenario, state, action)
+            cut_at_limit(env, step, outcome)
             rollout.states.append(state)
             rollout.actions.append(action)
             rollout.outcomes.append(outcome)

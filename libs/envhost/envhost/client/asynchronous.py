@@ -20,6 +20,7 @@ from envhost.client.records import (
     SessionSummary,
 )
 from envhost.client.session import AsyncSession
+from envhost.client.tools import Catalog
 from envhost.client.transport import Transport, route
 from envhost.client.wire import given
 from envhost.errors import EnvhostError
@@ -49,6 +50,7 @@ class AsyncClient:
         self.url = address.url
         self.headers = address.headers
         self._transport = Transport(address, timeout, deadline)
+        self._catalog = Catalog(self._transport)
 
     async def close(self) -> None:
         """Disconnect. Sessions stay, and can be resumed until they expire."""
@@ -63,12 +65,12 @@ class AsyncClient:
     async def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[Reset]) -> AsyncSession:
         """A new session, with its first episode begun."""
         reply = await self._transport.operate("create", session_id or uuid.uuid4().hex, given(env=env, **reset))
-        return AsyncSession(self._transport, Result.model_validate(reply))
+        return AsyncSession(self._transport, self._catalog, Result.model_validate(reply))
 
     async def resume(self, session_id: str) -> AsyncSession:
         """A session that any client created, at its latest step."""
         reply = await self._transport.request("GET", route("sessions", session_id))
-        return AsyncSession(self._transport, Result.model_validate(reply))
+        return AsyncSession(self._transport, self._catalog, Result.model_validate(reply))
 
     async def sessions(
         self, *, env: str | None = None, labels: Mapping[str, str] | None = None, owner: str | None = None
@@ -118,7 +120,7 @@ class AsyncClient:
         return [HostedEnvironment.model_validate(each) for each in reply["envs"]]
 
     async def env(self, name: str) -> HostedEnvironment:
-        """One hosted environment, with its instructions, tasks and schemas."""
+        """One hosted environment, with its instructions, tasks, schemas and tools."""
         hosted = {each.name: each for each in await self.envs()}
         if name not in hosted and await self._appears(name):
             hosted = {each.name: each for each in await self.envs()}

@@ -10,6 +10,7 @@ from envhost.client.asynchronous import DEADLINE_S, TIMEOUT_S, AsyncClient
 from envhost.client.background import BackgroundLoop
 from envhost.client.records import Action, EpisodeFilter, EpisodeSummary, Reset, Result, SessionSummary
 from envhost.client.session import AsyncSession
+from envhost.client.tools import CallResult, ModelOutput
 from envhost.errors import EnvhostError
 
 T = TypeVar("T")
@@ -116,6 +117,7 @@ class Session:
         return self._async.result
 
     step = _blocking(AsyncSession.step)
+    call = _blocking(AsyncSession.call)
     reset = _blocking(AsyncSession.reset)
     refresh = _blocking(AsyncSession.refresh)
     close = _blocking(AsyncSession.close)
@@ -153,6 +155,9 @@ class Batch:
 
     def step(self, session: Session, action: Action) -> Future[Result]:
         return self._add(lambda: self._own(session).step(action))
+
+    def call(self, session: Session, output: ModelOutput) -> Future[CallResult]:
+        return self._add(lambda: self._own(session).call(output))
 
     def reset(self, session: Session, **reset: Unpack[Reset]) -> Future[Result]:
         return self._add(lambda: self._own(session).reset(**reset))

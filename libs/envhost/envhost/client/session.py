@@ -1,13 +1,20 @@
 """A session as a client holds it. It numbers the steps and names the resets and forks, so a repeat is harmless."""
 
 import asyncio
+import contextlib
+import json
 import uuid
 from collections.abc import Mapping
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
+from envhost.client import tools
 from envhost.client.records import Action, Reset, Result
 from envhost.client.transport import Transport, route
 from envhost.client.wire import given
+from envhost.errors import EnvhostError
+from envhost.tools.calling import action_for_call, action_for_reply, is_mistake
+
+_MODEL_MISTAKES = ("invalid", "too_large", "episode_over")
 
 
 class AsyncSession:
@@ -16,10 +23,13 @@ class AsyncSession:
     `result` is the latest result that this object has seen.
     """
 
-    def __init__(self, transport: Transport, result: Result) -> None:
+    def __init__(self, transport: Transport, catalog: tools.Catalog, result: Result) -> None:
         self.result = result
         self._transport = transport
+        self._catalog = catalog
         self._lock = asyncio.Lock()
+        self._played: dict[str, Any] = {}
+        self._interrupted: tuple[list[tools.Call | tools.Reply], str, tools.CallResult] | None = None
 
     @property
     def id(self) -> str:
@@ -31,9 +41,61 @@ class AsyncSession:
         If this gives up or is cancelled, the step may have been applied: send the same action again, or `refresh`.
         """
         async with self._lock:
-            fields = {"action": action, "step": self.result.step + 1, "episode_id": self.result.episode_id}
-            self.result = Result.model_validate(await self._transport.operate("step", self.id, fields))
-            return self.result
+            return await self._step(action)
+
+    async def _step(self, action: Action) -> Result:
+        fields = {"action": action, "step": self.result.step + 1, "episode_id": self.result.episode_id}
+        self.result = Result.model_validate(await self._transport.operate("step", self.id, fields))
+        return self.result
+
+    async def call(self, output: tools.ModelOutput) -> tools.CallResult:
+        """Play a model's tool call, or its whole message, as the `openai` package gives it or as a dict.
+
+        A message's calls are played in their order. One with no call goes to the environment's `reply_tool`.
+        The model's mistakes raise nothing: they come back as messages that it can read. After any other error, pass
+        the same message again, and the calls that were already played are not repeated.
+
+        Example:
+            completion = model.chat.completions.create(model=name, messages=messages, tools=env.tools)
+            message = completion.choices[0].message
+            messages += [message, *session.call(message).messages]
+        """
+        calls = tools.calls_in(output)
+        async with self._lock:
+            episode_id = self.result.episode_id
+            if self._played.get("episode_id") != episode_id:
+                self._played = await self._transport.request("GET", route("episodes", episode_id), query={"last": 0})
+            if self._interrupted is None or self._interrupted[:2] != (calls, episode_id):
+                self._interrupted = (calls, episode_id, tools.CallResult())
+            answered = self._interrupted[2]
+            for call in calls[len(answered.messages) :]:
+                await self._answer(call, answered)
+            self._interrupted = None
+            return answered
+
+    async def _answer(self, call: tools.Call | tools.Reply, answered: tools.CallResult) -> None:
+        env = await self._catalog.description(self._played["env"])
+        try:
+            if isinstance(call, tools.Reply):
+                result = await self._step(action_for_reply(env, call.text))
+            else:
+                result = await self._step(action_for_call(env, call.name, call.arguments))
+        except EnvhostError as error:
+            if error.code not in _MODEL_MISTAKES:
+                raise
+            problem = "the episode is over, so this was not played" if error.code == "episode_over" else error.message
+            answered.errors.append(text := f"Error: {problem}")
+            answered.messages.append(tools.answer_to(call, text))
+            return
+        # The step is noted before it is rendered, so that a cancellation in between cannot make it run again.
+        answered.steps.append(result)
+        answered.messages.append(message := tools.answer_to(call, json.dumps(result.observation, ensure_ascii=False)))
+        with contextlib.suppress(EnvhostError):
+            body = {"observations": [result.observation], "version": self._played["env_version"]}
+            reply = await self._transport.request("POST", route("envs", env.name, "render"), body)
+            message["content"] = reply["rendered"][0]
+        if is_mistake(env, result.observation):
+            answered.errors.append(message["content"])
 
     async def reset(self, **reset: Unpack[Reset]) -> Result:
         """Begin a new episode. Nothing is taken over from the last reset."""
@@ -50,7 +112,8 @@ class AsyncSession:
             origin = {"episode_id": self.result.episode_id, "step": self.result.step if step is None else step}
             fields = given(**origin, count=count, labels=labels, request_id=uuid.uuid4().hex)
             reply = await self._transport.operate("fork", self.id, fields)
-            return [AsyncSession(self._transport, Result.model_validate(each)) for each in reply["sessions"]]
+            results = map(Result.model_validate, reply["sessions"])
+            return [AsyncSession(self._transport, self._catalog, each) for each in results]
 
     async def refresh(self) -> Result:
         """Fetch the latest result, and go on from there."""

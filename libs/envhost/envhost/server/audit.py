@@ -5,12 +5,14 @@ import platform
 from collections.abc import Callable
 from typing import Any
 
+from envhost.actions import Actions
 from envhost.description import Description, GraderInfo, TaskInfo
 from envhost.discovery import MANIFEST, LoadError, folder_app, home, manifest_of, resolve
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Task
 
 
 def describe(env: AnyEnvironment) -> Description:
+    actions = Actions(env)
     return Description(
         name=env.name,
         version=env.version,
@@ -18,7 +20,7 @@ def describe(env: AnyEnvironment) -> Description:
         instructions=env.instructions,
         tasks=[_task_info(task) for task in env.tasks],
         schemas={
-            "action": env.action_type.model_json_schema(),
+            "action": actions.schema,
             "observation": env.observation_type.model_json_schema(mode="serialization"),
             "options": env.options_type.model_json_schema(),
             "state": env.progress_type.model_json_schema(mode="serialization"),
@@ -37,6 +39,7 @@ def describe(env: AnyEnvironment) -> Description:
         ],
         step_deadline_s=env.step_deadline_s,
         makes_calls=isinstance(env, AsyncEnvironment),
+        **actions.tools(),
     )
 
 

@@ -14,6 +14,7 @@ from msgspec import Raw
 from pydantic import ValidationError
 
 from envhost import protocol, wire
+from envhost.actions import Actions
 from envhost.calls.context import run_with_calls
 from envhost.calls.messages import CallHost
 from envhost.datasets.rows import decode_row
@@ -44,7 +45,8 @@ class Host:
         self._types: tuple[type, ...] = (env.state_type, env.observation_type, dict)
         self._state_hides_nan = env.state_type.model_config.get("ser_json_inf_nan") != "constants"
         self._read_state = env.state_type.__pydantic_validator__.validate_json
-        self._read_action = env.action_type.__pydantic_validator__.validate_json
+        self._actions = Actions(env)
+        self._read_action = self._actions.validate_json
         self._write_state = env.state_type.__pydantic_serializer__.to_json
         self._write_observation = env.observation_type.__pydantic_serializer__.to_json
 
@@ -119,7 +121,7 @@ class Host:
         try:
             return scenario, state, self._read_action(bytes(request.action))
         except ValidationError as error:
-            raise _invalid("action", error) from None
+            raise EnvhostError("invalid", "; ".join(self._actions.problems(error)[:10])) from None
 
     def _after_step(self, request: wire.StepRequest, state: Any, outcome: Outcome[Any]) -> wire.Turn:
         turn = self._turn(state, outcome.observation, _number("reward", outcome.reward), outcome.metadata)

@@ -31,7 +31,9 @@ function gist(action) {
     if (typeof item !== "string") return `${name} ${format.value(item)}`;
     return item.includes("\n") ? `${name}, ${format.count(item.trimEnd().split("\n").length, "line")}` : item;
   };
-  const given = Object.entries(action).filter(([, item]) => item != null && item !== "" && item !== false);
+  const { arguments: inner, ...outer } = action;
+  const fields = inner?.constructor === Object ? [outer, inner].flatMap(Object.entries) : Object.entries(action);
+  const given = fields.filter(([, item]) => item != null && item !== "" && item !== false);
   return given.map(part).join(" · ").slice(0, LONGEST_GIST) || "{}";
 }
 

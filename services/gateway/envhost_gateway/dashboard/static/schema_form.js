@@ -48,7 +48,7 @@ function forms(schema, root, depth = 0) {
   return several ? several.flatMap((each) => forms(each, root, depth + 1)) : schema.type === "null" ? [] : [schema];
 }
 
-function field(name, schema, root, required) {
+export function field(name, schema, root, required) {
   const title = format.words(name);
   const hint = schema.description ? h("small", {}, schema.description) : null;
   const { control, read } = controlFor(name, forms(schema, root), schema.default, required);

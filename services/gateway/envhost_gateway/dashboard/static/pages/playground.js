@@ -7,6 +7,7 @@ import * as format from "../format.js";
 import { aside, bar, card, empty, episodePath, facts, json, notice, reward, rewardParts, withCode } from "../parts.js";
 import { SchemaForm } from "../schema_form.js";
 import { action, start, subject } from "../shell.js";
+import { ToolForm } from "../tool_form.js";
 import { View } from "../widgets/view.js";
 
 const MOST_RECALLED = 500;
@@ -49,7 +50,7 @@ async function takeUp(latest) {
 }
 
 async function step() {
-  const sent = { ...actionForm.read(), ...view.drafts };
+  const sent = actionForm.read(view.drafts);
   try {
     result = await post(`${sessionPath()}/step`, {
       action: sent,
@@ -76,7 +77,7 @@ async function show() {
   ]);
   const editors = Object.keys(view.drafts);
   if (edited !== editors.join()) {
-    actionForm = new SchemaForm($("action-fields"), env.schemas.action, editors);
+    actionForm = new ToolForm($("action-fields"), env, editors);
     if (editors.length) $("action-fields").append(aside("Step sends what the editor holds."));
     edited = editors.join();
   }

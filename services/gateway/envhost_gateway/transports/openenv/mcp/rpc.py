@@ -5,7 +5,7 @@ session's id in `params`. Either way the session is an ordinary one, which any g
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from msgspec import Raw
@@ -13,13 +13,15 @@ from msgspec import Raw
 from envhost import parsing, wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
+from envhost.tools.calling import UnknownTool, read_arguments
+from envhost.tools.listing import NEW_EPISODE, OBSERVE
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import messages, sessions
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.transports.openenv import dialect
-from envhost_gateway.transports.openenv.mcp import tools
+from envhost_gateway.transports.openenv.mcp import results, tools
 from envhost_store.journal import layout
 
 Json = dict[str, Any]
@@ -35,7 +37,8 @@ class Peer:
     """Who is asking, and the session that the transport names. The methods that begin one set `session_id`.
 
     A `bound` session is named by the URL. Whoever gave out that URL decides its episodes, so no method resets or
-    closes it. With `begins_on_call`, the first tool call begins a session if there is none.
+    closes it. With `begins_on_call`, the first tool call begins a session if there is none. With `hide_rewards`, no
+    result has a reward, a score or metadata.
     """
 
     core: Core
@@ -45,6 +48,7 @@ class Peer:
     bound: bool = False
     standard: bool = False
     begins_on_call: bool = False
+    hide_rewards: bool = False
 
     def ref(self) -> SessionRef:
         if self.session_id is None:
@@ -55,8 +59,12 @@ class Peer:
     async def description(self) -> Description:
         return (await self.core.backends.find(self.env)).description
 
-    async def tools(self) -> dict[str, tools.Tool]:
-        return tools.tools_of(await self.description(), may_reset=self.standard and not self.bound)
+    def tools(self, env: Description) -> dict[str, tools.Tool]:
+        return tools.tools_of(env, may_reset=self.may_reset)
+
+    @property
+    def may_reset(self) -> bool:
+        return self.standard and not self.bound
 
 
 async def answer(peer: Peer, text: bytes | Raw) -> Json | None:
@@ -102,7 +110,7 @@ def _named(peer: Peer, params: Json) -> Peer:
         return peer
     if not isinstance(session_id, str) or (peer.bound and session_id != peer.session_id):
         raise EnvhostError("invalid", "session_id: expected text, and under /sessions/ID that same id")
-    return Peer(peer.core, peer.caller, peer.env, session_id, peer.bound)
+    return replace(peer, session_id=session_id, standard=False, begins_on_call=False)
 
 
 async def _begin(peer: Peer, reset: Json) -> str:
@@ -123,7 +131,7 @@ async def _initialize(peer: Peer, params: Json) -> Json:
         "protocolVersion": asked if asked in VERSIONS else VERSIONS[-1],
         "capabilities": {"tools": {"listChanged": False}},
         "serverInfo": {"name": f"envhost-{env.name}", "version": env.version},
-        "instructions": f"{env.instructions or env.description}\n\nCall {tools.OBSERVE} to see the episode.".strip(),
+        "instructions": f"{env.instructions or env.description}\n\nCall {OBSERVE} to see the episode.".strip(),
     }
 
 
@@ -146,11 +154,12 @@ async def _close(peer: Peer, params: Json) -> Json:
 
 
 async def _list_tools(peer: Peer, params: Json) -> Json:
-    offered = await _named(peer, params).tools()
+    env = await peer.description()
+    offered = _named(peer, params).tools(env)
     return {
         "tools": [
             {"name": name, "description": tool.description, "inputSchema": tool.schema}
-            | {"annotations": {"readOnlyHint": name == tools.OBSERVE, "openWorldHint": False}}
+            | {"annotations": {"readOnlyHint": tools.only_looks(env, name), "openWorldHint": False}}
             for name, tool in offered.items()
         ]
     }
@@ -161,29 +170,30 @@ async def _call_tool(peer: Peer, params: Json) -> Json:
     peer = _named(peer, params)
     if peer.session_id is None and peer.begins_on_call:
         await _begin(peer, {})
-    ref = peer.ref()
+    ref, env = peer.ref(), await peer.description()
     try:
-        result = await _run_tool(peer, ref, params)
+        result = await _run_tool(peer, ref, env, params)
     except EnvhostError as error:
-        if not peer.standard or error.code not in _MODEL_MISTAKES or isinstance(error, tools.UnknownTool):
+        if not peer.standard or error.code not in _MODEL_MISTAKES or isinstance(error, UnknownTool):
             raise
         return {"content": [{"type": "text", "text": error.message}], "isError": True}
-    if not peer.standard:
-        return await tools.openenv_result(peer.core, result)
-    return {"content": await tools.content(peer.core, result), "structuredContent": result.body(), "isError": False}
+    is_error = not tools.only_looks(env, params.get("name")) and results.failed(env, result)
+    show = results.standard if peer.standard else results.openenv
+    return await show(peer.core, result, is_error, peer.hide_rewards)
 
 
-async def _run_tool(peer: Peer, ref: SessionRef, params: Json) -> StepResult:
-    name, meta = params.get("name"), params.get("_meta")
-    tool, arguments = tools.require(await peer.tools(), name, params.get("arguments"))
-    if name == tools.NEW_EPISODE:
-        if unknown := arguments.keys() - tool.schema["properties"].keys():
+async def _run_tool(peer: Peer, ref: SessionRef, env: Description, params: Json) -> StepResult:
+    name, meta, offered = params.get("name"), params.get("_meta"), peer.tools(env)
+    tools.require(env, offered, name)
+    if name == NEW_EPISODE and peer.may_reset:
+        arguments = read_arguments(params.get("arguments"))
+        if unknown := arguments.keys() - offered[NEW_EPISODE].schema["properties"].keys():
             raise EnvhostError("invalid", f"{min(unknown)[:100]}: {name} has no such argument")
         return (await peer.core.counted(dialect.reset(peer.core, ref, wire.encode(arguments), may_create=False)))[0]
     step = meta.get(STEP_KEY) if isinstance(meta, dict) else None
     if step is not None and not (type(step) is int and 0 < step < 2**53):
         raise EnvhostError("invalid", f"_meta.{STEP_KEY}: expected the number that this step will have")
-    return await tools.call(peer.core, ref, str(name), tool, arguments, step)
+    return await tools.call(peer.core, ref, env, name, params.get("arguments"), step)
 
 
 _METHODS: dict[str, Callable[[Peer, Json], Awaitable[Json]]] = {

@@ -6,11 +6,12 @@ from msgspec import Raw
 
 from envhost import parsing, wire
 from envhost.errors import EnvhostError
+from envhost.tools.calling import UnknownTool
 from envhost_gateway import limits
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.transports.openenv import dialect
-from envhost_gateway.transports.openenv.mcp import tools
+from envhost_gateway.transports.openenv.mcp import results, tools
 
 
 def tool_request(core: Core, env: str, data: Raw) -> dict[str, Any] | None:
@@ -21,15 +22,17 @@ def tool_request(core: Core, env: str, data: Raw) -> dict[str, Any] | None:
     if action.get("type") not in ("list_tools", "call_tool"):
         return None
     backends = core.backends.versions(env)
-    has_own_tools = backends and "tool_name" in backends[-1].description.schemas.get("action", {}).get("properties", {})
+    has_own_tools = backends and "tool_name" in backends[-1].description.action_fields()
     is_listed = backends and "tools" in backends[-1].description.schemas and action["type"] == "list_tools"
     return None if has_own_tools and not is_listed else action
 
 
 async def list_tools(core: Core, env: str) -> dict[str, Any]:
     """List the tools. This needs no episode, and does not count as a step."""
-    offered = tools.tools_of((await core.backends.find(env)).description)
-    offered = {name: each for name, each in offered.items() if each.is_own} or offered
+    description = (await core.backends.find(env)).description
+    offered = tools.tools_of(description)
+    if own := description.schemas.get("tools"):  # Somebody else's server lists what it would list itself.
+        offered = {name: offered[name] for name in own}
     listed = [
         {"name": name, "description": each.description, "input_schema": each.schema} for name, each in offered.items()
     ]
@@ -39,18 +42,19 @@ async def list_tools(core: Core, env: str) -> dict[str, Any]:
 async def call_tool(core: Core, ref: SessionRef, request: dict[str, Any]) -> dict[str, Any]:
     """The model's mistakes come back in the observation, with no reward. A failure is raised, as on any step."""
     name = str(request.get("tool_name"))[:100]
-    offered = tools.tools_of((await core.backends.find(ref.env or "")).description)
+    env = (await core.backends.find(ref.env or "")).description
     try:
-        result = await tools.call(core, ref, name, *tools.require(offered, name, request.get("arguments")))
+        tools.require(env, tools.tools_of(env), name)
+        result = await tools.call(core, ref, env, name, request.get("arguments"))
     except EnvhostError as error:
         if error.code not in ("invalid", "too_large"):
             raise
-        kind = "tool_not_found" if isinstance(error, tools.UnknownTool) else "invalid_args"
+        kind = "tool_not_found" if isinstance(error, UnknownTool) else "invalid_args"
         mistake = {"tool_name": name, "result": None, "error": {"error_type": kind, "message": error.message}}
         return {"observation": mistake | {"metadata": {}}, "reward": None, "done": False}
-    outcome = dialect.outcome(result)
-    shown = await tools.openenv_result(core, result)
+    outcome, only_looks = dialect.outcome(result), tools.only_looks(env, name)
+    shown = await results.openenv(core, result, not only_looks and results.failed(env, result))
     observation = wire.encode({"tool_name": name, "result": shown, "error": None, "metadata": outcome.metadata})
     # Trainers add rewards up, so `observe` must not repeat the last step's reward.
-    reward = None if name == tools.OBSERVE else outcome.reward
+    reward = None if only_looks else outcome.reward
     return {"observation": Raw(observation), "reward": reward, "done": outcome.done, "metadata": outcome.metadata}

@@ -11,7 +11,7 @@ from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import sessions
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.transports.openenv.mcp import rpc
+from envhost_gateway.transports.openenv.mcp import results, rpc
 from envhost_gateway.transports.sockets.connection import Conversation, Socket
 from envhost_gateway.transports.web import body_of, caller_of, gateway_of, reply
 
@@ -26,7 +26,8 @@ async def _peer(request: Request, env: str) -> rpc.Peer:
         await core.backends.find(env)
     named = bound or request.headers.get(HEADER)
     session_id = named or request.headers.get("x-session-id")
-    return rpc.Peer(core, caller_of(request), env, session_id, bound=bool(bound), standard=bool(named))
+    hidden = results.hides_rewards(request.query_params.getlist("rewards"))
+    return rpc.Peer(core, caller_of(request), env, session_id, bool(bound), standard=bool(named), hide_rewards=hidden)
 
 
 @router.post("/mcp")
@@ -81,10 +82,12 @@ class McpConversation(Conversation):
     subprotocol = "mcp"
 
     def __init__(
-        self, socket: Socket, caller: Caller, core: Core, env: str, bound: str | None, resumed: str | None
+        self, socket: Socket, caller: Caller, core: Core, env: str, bound: str | None, resumed: str | None, hidden: bool
     ) -> None:
         super().__init__(socket, caller)
-        self._peer = rpc.Peer(core, caller, env, bound or resumed, bound=bool(bound), begins_on_call=True)
+        self._peer = rpc.Peer(
+            core, caller, env, bound or resumed, bound=bool(bound), begins_on_call=True, hide_rewards=hidden
+        )
 
     def received(self, text: bytes) -> None:
         def send(answer: rpc.Json | EnvhostError | None) -> None:

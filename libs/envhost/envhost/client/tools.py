@@ -1,0 +1,110 @@
+"""Reads a model's tool calls as they come, and writes the chat messages that answer them."""
+
+import asyncio
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from envhost.client.records import Result
+from envhost.client.transport import Transport, route
+from envhost.description import Description
+from envhost.errors import EnvhostError
+
+ModelOutput = BaseModel | Mapping[str, Any] | str
+"""A tool call, a whole assistant message, or the text of one."""
+_FRESH_S = 10.0
+"""How long the list of environments is kept, since a new version may have other tools."""
+
+
+class Call(NamedTuple):
+    id: str | None
+    name: object
+    arguments: object
+
+
+class Reply(NamedTuple):
+    """A message that calls no tool."""
+
+    text: str
+
+
+@dataclass
+class CallResult:
+    """What came of a model's tool call, or of a message with any number of them.
+
+    `messages` are to be appended to the chat: a `tool` message for each call, or a `user` message after a plain reply.
+    `steps` are the steps that were taken. `errors` are the texts of those messages that report a mistake.
+    """
+
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    steps: list[Result] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        """All that the model should read."""
+        return "\n\n".join(message["content"] for message in self.messages)
+
+    @property
+    def reward(self) -> float:
+        """The sum of the steps' rewards."""
+        return math.fsum(step.reward or 0.0 for step in self.steps)
+
+
+def calls_in(output: ModelOutput) -> list[Call | Reply]:
+    """The calls that a model's output makes, in their order, or else its reply."""
+    if isinstance(output, str):
+        return [Reply(output)]
+    fields = _fields(output)
+    if fields.keys() & {"role", "content", "tool_calls"}:
+        calls: list[Call | Reply] = [_call(_fields(each)) for each in fields.get("tool_calls") or ()]
+        return calls or [Reply(_text_of(fields.get("content") or fields.get("refusal") or ""))]
+    if fields.keys() & {"function", "name", "tool", "custom"}:
+        return [_call(fields)]
+    raise TypeError("expected a tool call or an assistant's message, such as completion.choices[0].message")
+
+
+def answer_to(call: Call | Reply, text: str) -> dict[str, Any]:
+    if isinstance(call, Reply):
+        return {"role": "user", "content": text}
+    return {"role": "tool", "content": text} | ({"tool_call_id": call.id} if call.id else {})
+
+
+def _fields(value: object) -> Mapping[str, Any]:
+    if isinstance(value, BaseModel):
+        return value.model_dump(warnings=False)
+    return value if isinstance(value, Mapping) else {}
+
+
+def _call(fields: Mapping[str, Any]) -> Call:
+    function = _fields(fields.get("function") or fields.get("custom") or fields)
+    name, arguments = function.get("name", function.get("tool")), function.get("arguments", function.get("input"))
+    return Call(fields.get("call_id") or fields.get("id"), name, arguments)
+
+
+def _text_of(content: Any) -> str:
+    return content if isinstance(content, str) else "".join(_fields(part).get("text", "") for part in content)
+
+
+class Catalog:
+    """The environments' tools, fetched once for all the sessions of a client."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._envs: dict[str, Description] = {}
+        self._fetched_at = 0.0
+        self._lock = asyncio.Lock()
+
+    async def description(self, env: str) -> Description:
+        async with self._lock:
+            if env not in self._envs or time.monotonic() > self._fetched_at + _FRESH_S:
+                listed = (await self._transport.request("GET", route("envs")))["envs"]
+                self._envs |= {each["name"]: Description.model_validate(each) for each in listed}
+                self._fetched_at = time.monotonic()
+        if env not in self._envs:
+            raise EnvhostError("unavailable", f"the gateway does not list {env} at present, so its tools are unknown")
+        return self._envs[env]

@@ -1,0 +1,55 @@
+"""Works out an environment's state, action and observation types from its generic bases, however many lie between."""
+
+import functools
+import operator
+import types
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+
+TYPE_NAMES = ("state_type", "action_type", "observation_type")
+
+
+def bind_types(cls: type) -> None:
+    """Fill in the type variables that a new class's bases leave open. A type that its body sets stays."""
+    own = set(vars(cls))
+    for base in vars(cls).get("__orig_bases__", ()):
+        origin = get_origin(base)
+        given = dict(zip(getattr(origin, "__parameters__", ()), get_args(base), strict=False))
+        for name in TYPE_NAMES:
+            inherited = getattr(origin, name, None) or _declared(origin, name)
+            if name not in own and variables_in(inherited):
+                setattr(cls, name, _substituted(inherited, given))
+
+
+def _declared(origin: Any, name: str) -> Any:
+    """The root class has no such attribute, and annotates it as `type[T]`."""
+    return next(iter(get_args(getattr(origin, "__annotations__", {}).get(name))), None)
+
+
+def variables_in(kind: Any) -> list[TypeVar]:
+    """The type variables that are still open in a type."""
+    if isinstance(kind, TypeVar):
+        return [kind]
+    parts = _model_parameters(kind) or get_args(kind)
+    return [variable for part in parts for variable in variables_in(part)]
+
+
+def _model_parameters(kind: Any) -> tuple[TypeVar, ...]:
+    """A generic model is a class, also when it is partly bound, so `typing` does not look into it."""
+    return tuple(vars(kind).get("__pydantic_generic_metadata__", {}).get("parameters", ())) if _is_class(kind) else ()
+
+
+def _is_class(kind: Any) -> bool:
+    return isinstance(kind, type) and get_origin(kind) is None
+
+
+def _substituted(kind: Any, given: dict[TypeVar, Any]) -> Any:
+    if isinstance(kind, TypeVar):
+        return given.get(kind, kind)
+    if parameters := _model_parameters(kind):
+        return kind[tuple(given.get(each, each) for each in parameters)]
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return Annotated[(_substituted(parts[0], given), *parts[1:])]
+    if origin in (Union, types.UnionType):
+        return functools.reduce(operator.or_, (_substituted(part, given) for part in parts))
+    return kind

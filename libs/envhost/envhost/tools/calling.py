@@ -1,0 +1,71 @@
+"""Turns a model's call of a tool into an environment's action. MCP, the client and evaluation all do it here."""
+
+from typing import Any
+
+from envhost import parsing, wire
+from envhost.description import Description
+from envhost.errors import EnvhostError
+
+
+class UnknownTool(EnvhostError):
+    def __init__(self, name: object, known: Any) -> None:
+        super().__init__("invalid", f"there is no tool {str(name)[:100]!r}; the tools are {', '.join(known)}")
+
+
+def read_arguments(arguments: object) -> dict[str, Any]:
+    """Arguments as models give them: an object, the JSON text of one, or nothing at all."""
+    if isinstance(arguments, str):
+        text = arguments.strip().encode(errors="backslashreplace")
+        return {} if text in (b"", b"null") else parsing.read_object(text, "arguments", wire.MAX_OUTCOME_BYTES)
+    if not isinstance(arguments, dict | None):
+        raise EnvhostError("invalid", "arguments: expected an object")
+    return arguments or {}
+
+
+def takes_any_call(env: Description) -> bool:
+    """Whether this is a `ToolEnvironment`, where a mistaken call is a step too."""
+    return any(action == {"tool": name, "arguments": {}} for name, action in env.tool_actions.items())
+
+
+def is_mistake(env: Description, observation: dict[str, Any]) -> bool:
+    """Whether a step's observation tells the model that its call failed."""
+    return takes_any_call(env) and observation.get("error") is True
+
+
+def action_for_call(env: Description, name: object, arguments: object) -> dict[str, Any]:
+    """The action that calls a tool. The message of the `EnvhostError` that it may raise is meant for the model."""
+    if takes_any_call(env) and isinstance(name, str):
+        try:
+            return {"tool": name, "arguments": read_arguments(arguments)}
+        except EnvhostError:
+            return {"tool": name, "arguments": arguments}
+    if not isinstance(name, str) or name not in env.tool_actions:
+        raise UnknownTool(name, env.tool_actions)
+    action, given = env.tool_actions[name], read_arguments(arguments)
+    if action.get("arguments") == {}:
+        return action | {"arguments": given}
+    if clash := next((key for key, value in action.items() if given.get(key, value) != value), None):
+        raise EnvhostError("invalid", f"{clash}: the tool {name} sets it; leave it out")
+    if not action and len(env.tools) > 1:
+        _require_parameters(env, name, given)
+    return given | action
+
+
+def action_for_reply(env: Description, text: str) -> dict[str, Any]:
+    """The action for a model's reply that calls no tool."""
+    if env.reply_tool is None:
+        raise EnvhostError("invalid", f"the reply calls no tool; call one of {', '.join(env.tool_actions)}")
+    return action_for_call(env, env.reply_tool, {_parameters(env, env.reply_tool)["required"][0]: text})
+
+
+def _parameters(env: Description, name: str) -> Any:
+    return next(tool["function"]["parameters"] for tool in env.tools if tool["function"]["name"] == name)
+
+
+def _require_parameters(env: Description, name: str, given: dict[str, Any]) -> None:
+    """In a union with no tag, the environment would take one tool's wrong arguments for a call of another."""
+    schema = _parameters(env, name)
+    problems = [f"{key}: {name} needs it" for key in schema.get("required", ()) if key not in given]
+    problems += [f"{key[:100]}: {name} has no such parameter" for key in given if key not in schema["properties"]]
+    if problems:
+        raise EnvhostError("invalid", "; ".join(problems[:10]))

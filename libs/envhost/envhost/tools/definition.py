@@ -1,0 +1,169 @@
+"""`@tool`, and the parameters and description that a method's signature and docstring give its tool."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints, overload
+
+from pydantic import BaseModel, Field, PydanticUserError, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from envhost import wire
+from envhost.environment import Model
+from envhost.tools.listing import MCP_TOOLS, NAME
+from envhost.tools.schemas import Schema, followed, with_definitions
+
+MethodT = TypeVar("MethodT", bound=Callable[..., Any])
+CONTEXT = "ctx"
+"""The parameter that gets the `ToolContext`. The model is not told of it."""
+_MARK = "_envhost_receives_replies"
+_MOST_PROBLEMS = 10
+
+
+class ToolError(Exception):
+    """Raise it in a tool to refuse the call. The model reads the message, and the state stays as it was.
+
+    Example:
+        if order_id not in ctx.state.orders:
+            raise ToolError(f"There is no order {order_id}.")
+    """
+
+
+@overload
+def tool(method: MethodT, /) -> MethodT: ...
+@overload
+def tool(*, reply: bool = False) -> Callable[[MethodT], MethodT]: ...
+def tool(method: Any = None, /, *, reply: bool = False) -> Any:
+    """Make a method of a `ToolEnvironment` a tool. It may be sync or async.
+
+    Its docstring describes it. Its annotated parameters are the tool's, and are described in the docstring (in
+    Google's, NumPy's or Sphinx's style) or with `Annotated[int, "How many."]`. A parameter named `ctx` gets the
+    `ToolContext`. It returns what the model is shown: text, JSON data or a model.
+
+    With `reply=True`, the tool also receives a model's reply that calls no tool, as its one required parameter.
+
+    Example:
+        @tool
+        def price(self, ctx: ToolContext[Shop, State], item: Annotated[str, "The item's name."]) -> int:
+            '''Look up an item's price, in dollars.'''
+            return ctx.scenario.prices[item]
+    """
+
+    def mark(method: MethodT) -> MethodT:
+        if not inspect.isfunction(method):
+            raise TypeError(f"@tool goes directly on a method, and takes no argument but reply=True; got {method!r}")
+        setattr(method, _MARK, reply)
+        return method
+
+    return mark if method is None else mark(method)
+
+
+@dataclass(frozen=True)
+class ToolMethod:
+    """`arguments` has a field for each parameter, whose alias is the parameter's name."""
+
+    name: str
+    description: str
+    arguments: type[BaseModel]
+    takes_context: bool
+    receives_replies: bool
+
+    def read(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The method's keyword arguments, or a `ToolError` that tells the model what is wrong."""
+        fields = {field.alias or "": name for name, field in self.arguments.model_fields.items()}
+        takes = f"It takes {', '.join(fields) or 'no arguments'}."
+        problems = [f"{name[:100]}: there is no such parameter" for name in given if name not in fields]
+        try:
+            parsed = self.arguments.model_validate_json(wire.encode({k: v for k, v in given.items() if k in fields}))
+        except ValidationError as error:
+            found = error.errors(include_url=False, include_input=False)
+            problems += [f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg']}" for each in found]
+        if problems:
+            raise ToolError(f"{self.name} was not called: {'; '.join(problems[:_MOST_PROBLEMS])}. {takes}")
+        return {alias: getattr(parsed, name) for alias, name in fields.items()}
+
+
+def is_tool(member: object) -> bool:
+    return inspect.isfunction(member) and hasattr(member, _MARK)
+
+
+def define(name: str, method: Callable[..., Any]) -> ToolMethod:
+    """Read a method that has `@tool`. Raises `TypeError` if a model could not call it."""
+    # Importing it here lets an image without it serve any other kind of environment.
+    import docstring_parser
+
+    if not NAME.fullmatch(name) or name in MCP_TOOLS:
+        raise TypeError(f"a tool cannot be called {name}; use up to 64 ASCII characters, and none of {MCP_TOOLS}")
+    docstring = docstring_parser.parse(inspect.getdoc(method) or "")
+    description = (docstring.description or "").strip()
+    if not description:
+        raise TypeError(f"the tool {name} needs a docstring, which is all that tells a model what it does")
+    described = {each.arg_name: " ".join((each.description or "").split()) for each in docstring.params}
+    parameters = dict(list(inspect.signature(method).parameters.items())[1:])
+    takes_context = parameters.pop(CONTEXT, None) is not None
+    try:
+        # The fields have neutral names, since a model cannot have one called `json` or `_id`.
+        fields: dict[str, Any] = {
+            f"field_{index}": _field(method, each, described.get(each.name))
+            for index, each in enumerate(parameters.values())
+        }
+        arguments = create_model(name, __base__=Model, **fields)
+        required = [each for each in arguments.model_fields.values() if each.is_required()]
+        arguments.model_json_schema()
+    except (TypeError, NameError, PydanticUserError) as error:
+        raise TypeError(f"the tool {name}: {str(error).splitlines()[0].partition('. Set ')[0]}") from error
+    if getattr(method, _MARK) and [each.annotation for each in required] != [str]:
+        raise TypeError(f"the tool {name} receives replies, so it must have one required parameter, a str")
+    return ToolMethod(name, description, arguments, takes_context, getattr(method, _MARK))
+
+
+def _field(method: Callable[..., Any], parameter: inspect.Parameter, description: str | None) -> tuple[Any, Any]:
+    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+        raise TypeError(f"a model gives each argument by its name, so {parameter} cannot be a parameter")
+    if parameter.annotation is parameter.empty:
+        raise TypeError(f"its parameter {parameter.name} needs a type, or the name {CONTEXT} to get the ToolContext")
+    hint = _resolved(parameter.annotation, method)
+    kind, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    notes = [Field(description=each) if isinstance(each, str) else each for each in notes]
+    from_docstring = [Field(description=description)] if description else []
+    default = ... if parameter.default is parameter.empty else parameter.default
+    return Annotated[(kind, *from_docstring, *notes, Field(alias=parameter.name))], default
+
+
+def _resolved(annotation: Any, method: Callable[..., Any]) -> Any:
+    """Only the model's parameters are resolved, so the types of `ctx` and of the result may be for mypy alone."""
+    holder = type("Holder", (), {"__annotations__": {"value": annotation}})
+    return get_type_hints(holder, inspect.unwrap(method).__globals__, {}, include_extras=True)["value"]
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    """A field's title only repeats its name, and costs a model tokens."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def parameters_of(method: ToolMethod) -> Schema:
+    """The JSON Schema of a tool's arguments."""
+    schema = method.arguments.model_json_schema(schema_generator=_WithoutTitles)
+    return with_definitions({key: value for key, value in schema.items() if key != "title"}, schema)
+
+
+def call_schema(methods: list[ToolMethod]) -> Schema:
+    """The JSON Schema of a right call of any of these tools."""
+    modes: Any = [(each.arguments, "validation") for each in methods]
+    references, shared = models_json_schema(modes, schema_generator=_WithoutTitles)
+    calls = []
+    for method in methods:
+        arguments = followed(references[method.arguments, "validation"], shared)
+        fields = {"tool": {"const": method.name}, "arguments": {k: v for k, v in arguments.items() if k != "title"}}
+        calls.append({"description": method.description, **_object(fields)})
+    fields = {
+        "tool": {"type": "string", "enum": [each.name for each in methods], "description": "The tool to call."},
+        "arguments": {"type": "object", "description": "Its arguments, by name."},
+    }
+    return with_definitions(_object(fields) | {"oneOf": calls}, shared)
+
+
+def _object(fields: Schema) -> Schema:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}

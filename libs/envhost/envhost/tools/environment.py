@@ -1,0 +1,185 @@
+"""An environment whose actions are calls of its own methods."""
+
+import functools
+import inspect
+import json
+import math
+from abc import abstractmethod
+from collections.abc import Awaitable, Sequence
+from typing import Any, ClassVar, Generic
+
+from pydantic import Field, JsonValue
+from pydantic_core import to_jsonable_python
+
+from envhost.calls.context import Context
+from envhost.environment import AsyncEnvironment, Model, Outcome, ScenarioT, StateT
+from envhost.errors import EnvhostError
+from envhost.tools import listing
+from envhost.tools.calling import UnknownTool, read_arguments
+from envhost.tools.definition import ToolError, ToolMethod, call_schema, define, is_tool, parameters_of
+from envhost.tools.schemas import Schema
+from envhost.views import Text, Widget
+
+
+class ToolCall(Model):
+    """The action of a `ToolEnvironment`, such as `ToolCall(tool="price", arguments={"item": "kettle"})`.
+
+    Any tool and any arguments make a step. If they are wrong, its result says so.
+    """
+
+    tool: str = Field(description="The tool to call.")
+    arguments: JsonValue = Field(default={}, description="Its arguments, as an object or as the JSON text of one.")
+
+
+class ToolResult(Model):
+    """The observation of a `ToolEnvironment`: what its last call gave, or what `start` did."""
+
+    tool: str | None = Field(default=None, description="The tool that was called; null at the start.")
+    result: JsonValue = Field(description="What it returned, or what was wrong with the call.")
+    error: bool = Field(default=False, description="Whether the call was refused, in which case nothing changed.")
+
+
+class ToolContext(Generic[ScenarioT, StateT]):
+    """What a tool gets as its parameter `ctx`.
+
+    `state` is a copy, which the tool may change or replace. `rewards` names the parts of this step's reward.
+    `llm` and `effect` are those of `Context`, and need an async tool.
+
+    Example:
+        ctx.state.attempts += 1
+        ctx.rewards["attempt"] = -0.1
+        if answer == ctx.scenario.answer:
+            ctx.end(1.0)
+    """
+
+    def __init__(self, scenario: ScenarioT, state: StateT, calls: Context) -> None:
+        self.scenario = scenario
+        self.state = state
+        self.rewards: dict[str, float] = {}
+        self.llm = calls.llm
+        self.effect = calls.effect
+        self._ending: tuple[float, bool] | None = None
+
+    def end(self, score: float, success: bool | None = None) -> None:
+        """End the episode when the tool returns. The score, from 0 to 1, is also paid as a reward.
+
+        By default, only a score of 1 is a success.
+        """
+        self.rewards["score"] = float(score)
+        self._ending = float(score), bool(score == 1 if success is None else success)
+
+
+class _StepsPerProcess:
+    """One step at a time, unless the author has written a coroutine: until then, any of their code may block."""
+
+    def __get__(self, instance: object, owner: type) -> int:
+        theirs = (each for each in owner.__mro__ if each not in ToolEnvironment.__mro__)
+        waits = any(inspect.iscoroutinefunction(member) for each in theirs for member in vars(each).values())
+        return AsyncEnvironment.steps_per_process if waits else 1
+
+
+class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult]):
+    """An environment made of tools. Write `scenario`, `start`, and methods with `@tool`.
+
+    An episode ends when a tool calls `ctx.end`, or with the lowest score after `max_steps` calls.
+
+    Example:
+        class Guess(ToolEnvironment[int, Model]):
+            name, version, tasks = "guess", "1", (Task("digit", "One digit", "easy"),)
+
+            def scenario(self, setup):
+                return setup.rng().randrange(10)
+
+            def start(self, scenario, ctx):
+                return Model(), "Guess my digit."
+
+            @tool
+            def guess(self, ctx, digit: Annotated[int, "From 0 to 9."]):
+                '''Guess once.'''
+                ctx.end(digit == ctx.scenario)
+                return f"It was {ctx.scenario}."
+    """
+
+    max_steps = 50
+    steps_per_process: ClassVar[Any] = _StepsPerProcess()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        ours = {*dir(ToolEnvironment), "name", "version", "tasks"}
+        if clashes := [name for name, member in vars(cls).items() if is_tool(member) and name in ours]:
+            raise TypeError(f"a tool cannot be called {clashes[0]}, since every environment has that attribute")
+
+    @abstractmethod
+    def start(self, scenario: ScenarioT, ctx: Context) -> tuple[StateT, Any] | Awaitable[tuple[StateT, Any]]:
+        """The first state, and what the model is shown first. It may be sync or async."""
+
+    async def reset(self, scenario: ScenarioT, ctx: Context) -> tuple[StateT, ToolResult]:
+        state, shown = await _awaited(self.start(scenario, ctx))
+        return state, ToolResult(result=to_jsonable_python(shown))
+
+    async def step(
+        self, scenario: ScenarioT, state: StateT, action: ToolCall, ctx: Context
+    ) -> tuple[StateT, Outcome[ToolResult]]:
+        context = ToolContext(scenario, state.model_copy(deep=True), ctx)
+        try:
+            returned = await self._call_tool(action, context)
+        except ToolError as error:
+            refusal = ToolResult(tool=action.tool[:100], result=str(error), error=True)
+            return state, Outcome(refusal, 0.0, metadata={"reward_components": {}})
+        result = ToolResult(tool=action.tool, result=to_jsonable_python(returned))
+        outcome = Outcome(result, math.fsum(context.rewards.values()), metadata={"reward_components": context.rewards})
+        if context._ending:
+            outcome.done = True
+            outcome.score, outcome.success = context._ending
+        return context.state, outcome
+
+    def text(self, observation: ToolResult) -> str:
+        """A result that is text is shown as it is, and any other as JSON."""
+        result = "Done." if observation.result is None else observation.result
+        shown = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+        return f"Error: {shown}" if observation.error else shown
+
+    def view(self, observation: ToolResult) -> Sequence[Widget]:
+        title, is_data = observation.tool or "Start", isinstance(observation.result, dict | list)
+        text = json.dumps(observation.result, ensure_ascii=False, indent=2) if is_data else self.text(observation)
+        return [Text(title=title, text=text, code=is_data, tone="bad" if observation.error else "plain")]
+
+    async def _call_tool(self, action: ToolCall, context: ToolContext[ScenarioT, StateT]) -> Any:
+        methods = _methods_of(type(self))
+        try:
+            if action.tool not in methods:
+                raise UnknownTool(action.tool, methods)
+            given = read_arguments(action.arguments)
+        except EnvhostError as error:
+            raise ToolError(error.message) from None
+        method = methods[action.tool]
+        arguments = method.read(given) | ({"ctx": context} if method.takes_context else {})
+        return await _awaited(getattr(self, action.tool)(**arguments))
+
+    def _call_schema(self) -> Schema:
+        return call_schema(list(_methods_of(type(self)).values()))
+
+    def _published_tools(self) -> dict[str, Any]:
+        methods = _methods_of(type(self)).values()
+        tools = (
+            listing.Tool(each.name, each.description, parameters_of(each), {"tool": each.name, "arguments": {}})
+            for each in methods
+        )
+        reply_tool = next((each.name for each in methods if each.receives_replies), None)
+        return listing.published(tools) | {"reply_tool": reply_tool}
+
+
+@functools.cache
+def _methods_of(kind: type) -> dict[str, ToolMethod]:
+    """A class's tools in the order of their definitions. An override is a tool only if it has `@tool` too."""
+    members = {name: member for base in reversed(kind.__mro__) for name, member in vars(base).items()}
+    methods = {name: define(name, member) for name, member in members.items() if is_tool(member)}
+    if not methods:
+        raise TypeError("it has no tool; put @tool on at least one method")
+    if len(receivers := [name for name, each in methods.items() if each.receives_replies]) > 1:
+        raise TypeError(f"only one tool can receive replies, and {' and '.join(receivers)} have reply=True")
+    return methods
+
+
+async def _awaited(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value

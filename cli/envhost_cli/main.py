@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
+from envhost.config import ConfigError
 from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
 from envhost_cli import __version__
-from envhost_cli.commands import check, deploy, doctor, envs, export, keys, new, regrade, sessions, train, up
+from envhost_cli.commands import check, deploy, doctor, envs, export, failures, keys, new, regrade, sessions, train, up
 from envhost_cli.commands.eval import compare, evaluate
 from envhost_cli.errors import CommandError
 
@@ -32,7 +33,7 @@ def build_app() -> typer.Typer:
     app.command()(check.check)
     app.command()(doctor.doctor)
     app.command("eval")(evaluate)
-    for command in (compare, export.export, new.new, regrade.regrade, up.up):
+    for command in (compare, export.export, failures.failures, new.new, regrade.regrade, up.up):
         app.command()(command)
     for name, group in {"deploy": deploy, "envs": envs, "keys": keys, "sessions": sessions, "train": train}.items():
         app.add_typer(group.app, name=name)
@@ -42,5 +43,5 @@ def build_app() -> typer.Typer:
 def main() -> None:
     try:
         build_app()(prog_name="envhost")
-    except (CommandError, EnvhostError, LoadError) as error:
+    except (CommandError, ConfigError, EnvhostError, LoadError) as error:
         sys.exit(f"envhost: {error}")

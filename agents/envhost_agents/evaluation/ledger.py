@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from envhost import AsyncClient, EnvhostError
 from envhost.client import Point
+from envhost.description import Description
 from envhost_agents.evaluation.folder import EPISODES, REPLIES, RUN, Folder
 from envhost_agents.evaluation.settings import EvaluationError, Settings
 
@@ -59,16 +60,18 @@ class _Header(BaseModel):
 class Ledger:
     """`played` holds the latest try of each episode, by its index."""
 
-    def __init__(self, client: AsyncClient, settings: Settings, env_version: str, folder: Folder | None) -> None:
+    def __init__(self, client: AsyncClient, settings: Settings, env: Description, folder: Folder | None) -> None:
         self.run_id = ""
         self.resumed = False
+        self.began_on = env.version
+        """The environment's version when the run began. The present one may be a later one that understands it."""
         self.is_visitor = False
         """The gateway is a public one, which records no run."""
         self.played: dict[int, Played] = {}
         self.usage: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._client = client
         self._settings = settings
-        self._env_version = env_version
+        self._env = env
         self._folder = folder
         self._recording = True
         self._unsent: list[Played] = []
@@ -83,9 +86,9 @@ class Ledger:
             for played in self.played.values() if self._folder else ():
                 await self.add(played)
         if self._folder:
-            header = _Header(run_id=self.run_id, env_version=self._env_version, settings=self._settings)
+            header = _Header(run_id=self.run_id, env_version=self.began_on, settings=self._settings)
             self._folder.write(RUN, header.model_dump_json(indent=2))
-        await self._save("running", {"env_version": self._env_version})
+        await self._save("running", {"env_version": self._env.version, "began_on": self.began_on})
 
     def note_reply(self, session_id: str, reply: Mapping[str, Any]) -> None:
         """Keep what a model said, and count its tokens."""
@@ -146,14 +149,15 @@ class Ledger:
         if run.kind != KIND:
             raise EvaluationError(f"the run {self.run_id} is of the kind {run.kind}, not {KIND}")
         self.resumed = True
-        if version := run.summary.get("env_version"):
+        if version := run.summary.get("began_on") or run.summary.get("env_version"):
             self._require_same(Settings.model_validate(run.settings), version)
         self.played = {point.step: _played(self._settings, point) for point in run.points}
 
     def _changes(self, earlier: Settings, env_version: str) -> list[str]:
-        was = earlier.identity() | {"environment version": env_version}
-        now = self._settings.identity() | {"environment version": self._env_version}
+        was, now = earlier.identity(), self._settings.identity()
         changes = [f"{name} was {was.get(name)!r:.80}" for name in was | now if was.get(name) != now.get(name)]
+        if not self._env.understands(env_version):
+            changes.append(f"environment version was {env_version!r}, which is not among its `earlier_versions` now")
         if self._settings.episodes < earlier.episodes:
             changes.append(f"episodes was {earlier.episodes}")
         return changes
@@ -161,6 +165,7 @@ class Ledger:
     def _require_same(self, earlier: Settings, env_version: str) -> None:
         if changes := self._changes(earlier, env_version):
             raise EvaluationError(f"cannot resume {self.run_id}: {'; '.join(changes)}. Start a new run instead")
+        self.began_on = env_version
 
     async def _save(self, status: str, summary: Mapping[str, Any]) -> None:
         if self._recording:

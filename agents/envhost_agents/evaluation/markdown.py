@@ -39,7 +39,8 @@ def whole(report: Report) -> str:
     seeds = f"{settings.seed} to {settings.last_seed()} of the {settings.split} split"
     facts = [
         f"- Run: {_code(report.run_id)}, with envhost {report.envhost_version}",
-        f"- Environment: {_code(report.env)}, version {_code(report.env_version)}",
+        f"- Environment: {_code(report.env)}, version {_code(report.env_version)}"
+        + (f" (the run began on {_code(report.began_on)})" if report.began_on else ""),
         f"- Seeds: {seeds}; samples of each scenario: {settings.samples}",
         f"- OpenEnv compliance: {report.compliance.status.replace('_', ' ')}",
         *(f"  - {name}: {'passed' if passed else 'failed'}" for name, passed in report.compliance.checks.items()),

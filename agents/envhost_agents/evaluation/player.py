@@ -70,7 +70,7 @@ class Player:
         played.episode_id = session.result.episode_id
         episode = await self.client.episode(played.episode_id)
         played.task = episode.task
-        if episode.env_version != self.env.version:
+        if not self.env.understands(episode.env_version):
             raise EvaluationError(f"{self.env.name} went from version {self.env.version} to {episode.env_version}")
         if len(episode.steps) - 1 != session.result.step:  # A step of the process that was killed landed just now.
             await session.refresh()

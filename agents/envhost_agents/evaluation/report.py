@@ -41,6 +41,8 @@ class Report(Summary):
     status: Status
     env: str
     env_version: str
+    began_on: str | None = None
+    """The earlier version that the run began on, if it was resumed on `env_version`."""
     envhost_version: str
     settings: Settings
     seeds: list[int]

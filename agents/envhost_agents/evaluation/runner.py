@@ -50,7 +50,7 @@ async def evaluate(
         files = Folder(folder) if folder else None
         if files:
             stack.callback(files.release)
-        ledger = Ledger(client, settings, env.version, files)
+        ledger = Ledger(client, settings, env, files)
         player = Player(client, settings, env, ledger, _agents(client, settings, env, ledger, local, model_key, stack))
         compliance = await check_compliance(client, env.name)
         await ledger.open(run_id)
@@ -155,6 +155,7 @@ def _report(settings: Settings, env: Description, ledger: Ledger, status: Status
         status=status,
         env=env.name,
         env_version=env.version,
+        began_on=None if ledger.began_on == env.version else ledger.began_on,
         envhost_version=_own_version(),
         settings=settings,
         seeds=sorted({played.seed for played in results}),

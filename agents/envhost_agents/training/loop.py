@@ -152,7 +152,8 @@ def _progress(path: Path, env: Description, settings: Settings, run_id: str | No
 
 
 def _require_version(progress: Progress, env: Description) -> None:
-    if env.version != progress.env_version:
+    if not env.understands(progress.env_version):
         raise TrainingError(
-            f"the run is on {env.name} {progress.env_version}, and the gateway now has {env.version}; start a new run"
+            f"the run is on {env.name} {progress.env_version}, and the gateway now has {env.version}; "
+            "name the run's version in the environment's `earlier_versions`, or start a new run"
         )

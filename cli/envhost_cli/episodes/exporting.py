@@ -7,6 +7,7 @@ first lines. So whatever an environment shapes is JSON text, and a missing text 
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, BinaryIO
 
 from envhost.client.channel import MOST_OPS
@@ -61,6 +62,7 @@ def _facts(episode: Data) -> Data:
     ]
     return {
         **{name: episode[name] for name in same},
+        "code_digest": ",".join(dict.fromkeys(filter(None, (step.get("code_digest") for step in episode["steps"])))),
         "task": episode["task"] or "",
         "reward": float(sum(step["reward"] for step in episode["steps"] if step["reward"] is not None)),
         "parent_id": parent["episode_id"],
@@ -72,7 +74,7 @@ def _facts(episode: Data) -> Data:
 
 def _trajectory(episode: Data) -> Data:
     steps = [
-        {"step": step["step"], "reward": step["reward"]}
+        {"step": step["step"], "reward": step["reward"], "env_version": _version(episode, step)[1]}
         | {name: _text(step[name]) for name in ("action", "observation", "metadata")}
         for step in episode["steps"]
     ]
@@ -92,15 +94,22 @@ class _Chats:
         episodes = [each for each in episodes if len(each["steps"]) > 1]
         observations: dict[tuple[str, str], list[Data]] = defaultdict(list)
         for episode in episodes:
-            observations[_version(episode)] += [step["observation"] for step in episode["steps"][:-1]]
+            for step in episode["steps"][:-1]:
+                observations[_version(episode, step)].append(step["observation"])
         texts = {version: iter(await self._render(version, some)) for version, some in observations.items()}
-        return [_facts(each) | {"messages": self._messages(each, texts[_version(each)])} for each in episodes]
+        return [
+            _facts(each) | {"rendered": self._is_rendered(each), "messages": self._messages(each, texts)}
+            for each in episodes
+        ]
 
-    def _messages(self, episode: Data, texts: Iterator[str]) -> list[Data]:
+    def _is_rendered(self, episode: Data) -> bool:
+        return self._gone.isdisjoint(_version(episode, step) for step in episode["steps"][:-1])
+
+    def _messages(self, episode: Data, texts: dict[tuple[str, str], Iterator[str]]) -> list[Data]:
         prompt = self._prompts.get(episode["env"])
         messages = [{"role": "system", "content": prompt}] if prompt else []
-        for step in episode["steps"][1:]:
-            messages.append({"role": "user", "content": next(texts)})
+        for before, step in pairwise(episode["steps"]):
+            messages.append({"role": "user", "content": next(texts[_version(episode, before)])})
             messages.append({"role": "assistant", "content": json.dumps(step["action"], ensure_ascii=False)})
         return messages
 
@@ -116,12 +125,16 @@ class _Chats:
                 if error.code not in ("version_gone", "not_found"):
                     raise
             self._gone.add(version)
-            say(f"{' '.join(version)} is no longer served, so its observations are written as JSON")
+            say(
+                f"{' '.join(version)} is no longer served, so its observations are written as JSON, in lines whose "
+                f'`rendered` is false; for text, add "{version[1]}" to the environment\'s `earlier_versions`'
+            )
         return list(map(_text, observations))
 
 
-def _version(episode: Data) -> tuple[str, str]:
-    return episode["env"], episode["env_version"]
+def _version(episode: Data, step: Data) -> tuple[str, str]:
+    """The environment and the version that ran a step. An older gateway states only the episode's."""
+    return episode["env"], step.get("env_version") or episode["env_version"]
 
 
 def _portions(observations: list[Data]) -> Iterator[list[Data]]:

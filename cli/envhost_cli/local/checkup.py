@@ -5,8 +5,11 @@ import importlib
 import importlib.util
 from collections.abc import Iterator
 
+from envhost.config import ConfigError
+from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
 from envhost_cli import conda
+from envhost_cli.configuration import ConfigFile
 from envhost_cli.local.folder_checks import check_log, check_sqlite
 from envhost_cli.local.machine_checks import check_disk, check_open_files
 from envhost_cli.local.redis_server import installed_redis
@@ -38,6 +41,7 @@ def check_local(settings: StoreSettings, *, is_running: bool = False, whole: boo
 
 def check_everything(settings: StoreSettings, *, is_running: bool) -> Iterator[Finding]:
     yield from _check_settings()
+    yield from _check_config()
     *redises, driver = asyncio.run(check_stores(settings, with_own_redis=is_running))
     yield from (*redises, driver)
     if (is_running or settings.redis_url) and all(each.level in (Level.OK, Level.WARNING) for each in redises):
@@ -58,6 +62,21 @@ async def _check_episodes(settings: StoreSettings) -> list[Finding]:
     message = f"Damaged records have cost {damaged:,} of the episodes in the last day."
     remedy = "`GET /v1/episodes?status=lost` lists them. Check the disk and the memory of the stores' machines."
     return [Finding(Level.WARNING, message, remedy)] if damaged else []
+
+
+def _check_config() -> Iterator[Finding]:
+    """Nothing of an environment is imported, so a `source` is checked only for being there."""
+    try:
+        file = ConfigFile()
+        for name, env in file.config.envs.items():
+            if env.source:
+                file.source(name)
+    except (ConfigError, LoadError) as error:
+        yield Finding(Level.ERROR, f"{error}.", "`envhost up` refuses to start until it is corrected.")
+        return
+    if file.path:
+        yield Finding(Level.OK, f"{file.path} can be read.")
+        yield from file.check_variables(file.config.envs)
 
 
 def _check_settings() -> Iterator[Finding]:

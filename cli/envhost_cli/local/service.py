@@ -7,30 +7,37 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from envhost import logs
+from envhost import config, logs
 from envhost.client.address import is_loopback
+from envhost_cli.configuration import ConfigFile
 from envhost_cli.errors import CommandError
 from envhost_cli.local.checkup import check_local
+from envhost_cli.local.environments import Served, check_served, environments
 from envhost_cli.local.inventory import take_inventory
-from envhost_cli.local.parts import environments, own_host, own_url, plan
+from envhost_cli.local.parts import environment_part, own_host, own_url, plan, socket_of
 from envhost_cli.local.redis_server import find_redis
 from envhost_cli.local.resources import take_folder, take_port
-from envhost_cli.local.supervisor import Supervisor
+from envhost_cli.local.supervisor import Part, Supervisor
 from envhost_gateway.settings import Settings
 from envhost_store.checks import check_stores
 from envhost_store.findings import Finding, Level
 
+if TYPE_CHECKING:
+    from envhost_cli.local.reloading import Reloader
+
 log = logging.getLogger(__name__)
 
 _DEATHS_AT_START = 2
+_TICK_S = 0.05
 _INVENTORY_EVERY_S = 5.0
 
 
-def run(asked: Sequence[str], only: bool, processes: int | None, **flags: Any) -> None:
+def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, **flags: Any) -> None:
     if processes:
         os.environ["ENVHOST_PROCESSES"] = str(processes)
     logs.configure("up", wrap_prints=False)
@@ -40,34 +47,51 @@ def run(asked: Sequence[str], only: bool, processes: int | None, **flags: Any) -
             f"in local mode every caller is admin, so --host must be a loopback address, not {settings.host}; "
             "pass --access keys to serve others"
         )
-    targets = environments(asked, only)
+    file = ConfigFile()
+    if file.path:
+        os.environ[config.VARIABLE] = str(file.path.absolute())
+    served = environments(asked, only, file)
+    _refuse_or_warn(check_served(served, file, is_everything=not (only or settings.replica_targets)))
     lock = take_folder(settings.data_dir)
     listener = take_port(settings.host, settings.port)
     settings.port = listener.getsockname()[1]
     _refuse_or_warn(_check_stores(settings))
     redis = None if settings.redis_url else find_redis(log.warning)
     _refuse_or_warn(check_local(settings))
-    supervisor = Supervisor(plan(settings, targets, listener.fileno(), lock, redis), log.warning)
+    servers = [environment_part(settings, number, each) for number, each in enumerate(served)]
+    supervisor = Supervisor([*servers, *plan(settings, served, listener.fileno(), lock, redis)], log.warning)
+    reloader = _reloader(settings, served, servers) if reload else None
+    pause = reloader.tend if reloader else partial(time.sleep, _TICK_S)
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: signals.append(number))
     is_ready = False
     try:
-        while not signals and not _has_started(supervisor, own_host(settings), settings.port):
-            time.sleep(0.05)
+        address = own_host(settings), settings.port
+        while not signals and not _has_started(supervisor, *address, reloader.broken if reloader else 0):
+            pause()
         if not signals:
             # A Redis that was down at first may have turned out to be one that cannot work.
             _refuse_or_warn(each for each in _check_stores(settings) if each.level is Level.ERROR)
             take_inventory(settings.data_dir)
             is_ready = True
             print(f"envhost is ready at {own_url(settings)}", flush=True)
-        _keep_up(supervisor, settings.data_dir, signals)
+        _keep_up(supervisor, settings.data_dir, signals, pause)
     finally:
         listener.close()
+        if reloader:
+            reloader.close()
         supervisor.stop(hurry=lambda: len(signals) > 1)
         if is_ready:
             take_inventory(settings.data_dir)
+
+
+def _reloader(settings: Settings, served: Sequence[Served], servers: Sequence[Part]) -> "Reloader":
+    from envhost_cli.local.reloading import Reloader, WatchedServer
+
+    data_dir, sockets = settings.data_dir.resolve(), (socket_of(settings, number) for number in range(len(served)))
+    return Reloader([WatchedServer(*each, data_dir) for each in zip(served, servers, sockets, strict=True)])
 
 
 def _check_stores(settings: Settings) -> list[Finding]:
@@ -87,18 +111,21 @@ def _refuse_or_warn(findings: Iterable[Finding]) -> None:
         raise CommandError("\n".join(errors))
 
 
-def _keep_up(supervisor: Supervisor, data_dir: Path, signals: list[int]) -> None:
+def _keep_up(supervisor: Supervisor, data_dir: Path, signals: list[int], pause: Callable[[], None]) -> None:
     inventory_at = time.monotonic()
     while not signals:
         supervisor.tend()
         if time.monotonic() > inventory_at + _INVENTORY_EVERY_S:
             inventory_at = time.monotonic()
             take_inventory(data_dir)
-        time.sleep(0.1)
+        pause()
 
 
-def _has_started(supervisor: Supervisor, host: str, port: int) -> bool:
-    """A damaged archive does not hold up the start, because steps go on without it."""
+def _has_started(supervisor: Supervisor, host: str, port: int, broken: int = 0) -> bool:
+    """A damaged archive does not hold up the start, because steps go on without it.
+
+    Neither do the `broken` environments that wait for their next save.
+    """
     supervisor.tend()
     for part in supervisor.parts:
         if part.deaths >= _DEATHS_AT_START:
@@ -108,8 +135,9 @@ def _has_started(supervisor: Supervisor, host: str, port: int) -> bool:
     try:
         connection.request("GET", "/health", headers={"Host": "localhost"})
         response = connection.getresponse()
-        return response.status == 200 or json.load(response).get("down") == ["archive"]
-    except (OSError, ValueError, http.client.HTTPException):
+        down = [] if response.status == 200 else json.load(response)["down"]
+        return "redis" not in down and len(set(down) - {"archive"}) <= broken
+    except (OSError, ValueError, KeyError, http.client.HTTPException):
         return False
     finally:
         connection.close()

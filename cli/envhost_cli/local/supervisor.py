@@ -30,6 +30,9 @@ class Part:
     """If it is given, the part starts only once this file exists."""
     last_words: Callable[[], str] | None = None
     """Says why the part exited, if it does not print that itself."""
+    folder: Path | None = None
+    is_started_by_supervisor: bool = True
+    """If not, something else sets `process`, and the supervisor only notices its end and stops it."""
     process: subprocess.Popen[bytes] | None = None
     deaths: int = 0
     early_deaths: int = 0
@@ -47,7 +50,7 @@ class Supervisor:
         now = time.monotonic()
         for part in self.parts:
             if part.process and (status := part.process.poll()) is not None:
-                _signal_group(part.process, signal.SIGKILL)
+                kill(part.process)
                 part.process = None
                 part.deaths += 1
                 part.early_deaths = part.early_deaths + 1 if now - part.started_at < _STEADY_S else 0
@@ -55,16 +58,9 @@ class Supervisor:
                 cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
                 why = f" ({part.last_words()})" if status > 0 and part.last_words else ""
                 self._say(f"{part.name} {cause}{why}; starting it again")
-            if part.process is None and now >= part.restart_at and (part.flag is None or part.flag.exists()):
-                part.started_at = now
-                part.process = subprocess.Popen(
-                    part.command,
-                    env=part.variables,
-                    stdin=subprocess.DEVNULL,
-                    pass_fds=part.descriptors,
-                    process_group=0,
-                    preexec_fn=partial(_prepare, os.getpid()),
-                )
+            is_due = part.is_started_by_supervisor and part.process is None and now >= part.restart_at
+            if is_due and (part.flag is None or part.flag.exists()):
+                part.started_at, part.process = now, spawn(part, part.command)
 
     def stop(self, hurry: Callable[[], bool]) -> None:
         """Ask every part to stop. Kill those that take too long, or all at once when `hurry` says so."""
@@ -76,8 +72,20 @@ class Supervisor:
             while any(process.poll() is None for process in running) and time.monotonic() < deadline and not hurry():
                 time.sleep(0.02)
             for process in running:
-                _signal_group(process, signal.SIGKILL)
-                process.wait()
+                kill(process)
+
+
+def spawn(part: Part, command: Sequence[str]) -> subprocess.Popen[bytes]:
+    """Start a process for a part, in a process group of its own. It ends when this process does."""
+    return subprocess.Popen(
+        command,
+        cwd=part.folder,
+        env=part.variables,
+        stdin=subprocess.DEVNULL,
+        pass_fds=part.descriptors,
+        process_group=0,
+        preexec_fn=partial(_prepare, os.getpid()),
+    )
 
 
 def _prepare(supervisor: int) -> None:
@@ -85,6 +93,8 @@ def _prepare(supervisor: int) -> None:
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # Outside the terminal's foreground group, it may still print.
 
 
-def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
+def kill(process: subprocess.Popen[bytes]) -> None:
+    """Kill a process from `spawn`, with its group."""
     with contextlib.suppress(OSError):
-        os.killpg(process.pid, number)
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -10,7 +10,9 @@ from envhost_backends.proxy.backend import ProxyBackend
 from envhost_backends.proxy.mailbox import Route
 from envhost_backends.proxy.registry import Determinism, Registration, Registry
 from envhost_backends.replicas.discovery import Replicas, absent
+from envhost_store.graders import REPLAY
 from envhost_store.journal import Journal
+from envhost_store.records import Episode
 from envhost_store.settings import StoreSettings
 
 
@@ -35,15 +37,24 @@ class Catalog:
         up = (each for each in self.versions(name) if each.replicas and each.description.version == version)
         return next(up, None)
 
-    async def find(self, name: str, version: str | None = None) -> Backend:
-        """The backend of that version, or of the newest. It waits a while for replicas that are still starting."""
+    async def find(self, name: str, version: str | None = None, *, exact: bool = False) -> Backend:
+        """The backend for that version, or the newest. It waits a while for replicas that are still starting.
+
+        Unless `exact`, a later version that understands the one asked for takes its place while none of it is up.
+        """
         if not self._proxy(name, version) and not self.replicas.claims(name):
             await self.refresh()
         if proxy := self._proxy(name, version):
             return proxy
         if name in self.proxies:
-            raise absent(name, version, self.versions(name))
-        return await self.replicas.find(name, version)
+            raise absent(name, version, self.versions(name), "add a server of that version again, or reset")
+        return await self.replicas.find(name, version, exact=exact)
+
+    async def for_grading(self, episode: Episode, grader: str) -> Backend:
+        """The backend that runs a grader on an episode, of which only the last step is needed here."""
+        if grader == REPLAY.name:
+            return await self.find(episode.header.env, episode.header.env_version, exact=True)
+        return await self.find(episode.header.env, episode.steps[-1].env_version)
 
     async def refresh(self) -> None:
         """Read the registry of foreign servers again."""

@@ -42,6 +42,8 @@ class Call:
     """By default, the deadline of a step."""
     with_spec: bool = False
     resends: int = 0
+    answered_by: Description | None = None
+    """Set by a backend whose servers may differ in their code, or which may pass the call to a later version."""
 
 
 class Backend(ABC):
@@ -68,6 +70,12 @@ class Backend(ABC):
 
     async def ask(self, request: wire.Request, owner: str, header: Header | None = None, **options: Any) -> Any:
         """Submit a `Call` and wait for it. A `Failure` is raised as `EnvhostError`, and `Data` is decoded."""
+        return (await self.ask_and_identify(request, owner, header, **options))[0]
+
+    async def ask_and_identify(
+        self, request: wire.Request, owner: str, header: Header | None = None, **options: Any
+    ) -> tuple[Any, Description]:
+        """As `ask`, with the description of the server that answered."""
         future: asyncio.Future[wire.Answer] = asyncio.get_running_loop().create_future()
 
         def on_answer(answer: wire.Answer) -> None:
@@ -76,7 +84,7 @@ class Backend(ABC):
 
         self.submit(call := Call(request, owner, header, on_answer, **options))
         try:
-            return result_of(await future)
+            return result_of(await future), call.answered_by or self.description
         except asyncio.CancelledError:
             if call.isolated:
                 self.cancel(call)
@@ -92,6 +100,14 @@ def result_of(answer: wire.Answer) -> Any:
         raise EnvhostError("environment_failed", "the environment's answer cannot be read") from None
 
 
+class TracedError(EnvhostError):
+    """A failure in an environment's code. Its traceback is kept for an admin, and is no part of the reply."""
+
+    traceback = ""
+
+
 def error_of(failure: wire.Failure) -> EnvhostError:
     code = failure.code if failure.code in STATUS or failure.code == "grading_failed" else "environment_failed"
-    return EnvhostError(code, failure.message, 1 if code == "unavailable" else None)
+    error = TracedError(code, failure.message, 1 if code == "unavailable" else None)
+    error.traceback = failure.traceback
+    return error

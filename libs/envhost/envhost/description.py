@@ -1,7 +1,7 @@
 """What an environment says about itself: an entry of `GET /v1/envs`."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -52,6 +52,9 @@ class Description(BaseModel):
 
     name: str
     version: str
+    earlier_versions: list[str] = []
+    code_digest: Annotated[str, Field(pattern="^[0-9a-f]{0,64}$")] = ""
+    """Stands for the environment's files. It is empty for a server that does not state it."""
     description: str = ""
     instructions: str = ""
     tasks: list[TaskInfo] = []
@@ -84,6 +87,10 @@ class Description(BaseModel):
         """The schema of each field that an action can have. In a union, that is the fields of every member."""
         schema = self.schemas.get("action", {})
         return {name: field for each in members(schema) for name, field in each.get("properties", {}).items()}
+
+    def understands(self, version: str) -> bool:
+        """Whether this version can take over from that one: it is the same, or names it in `earlier_versions`."""
+        return version == self.version or version in self.earlier_versions
 
 
 def nth_scenario(sizes: Sequence[int], index: int) -> tuple[int, int]:

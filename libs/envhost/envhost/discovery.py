@@ -57,7 +57,7 @@ def folder_app(folder: Path) -> str | None:
     if not (folder / MANIFEST).is_file():
         packages = [each.parent for each in folder.glob(f"*/{MANIFEST}") if _is_package_of_its_app(each.parent)]
         return folder_app(packages[0]) if len(packages) == 1 else None
-    manifest = _read_manifest(folder / MANIFEST)
+    manifest = read_manifest(folder / MANIFEST)
     return str(manifest["app"]) if manifest.get("runtime") == "envhost" and "app" in manifest else None
 
 
@@ -68,7 +68,7 @@ def home(env: AnyEnvironment) -> Path:
 
 def manifest_of(env: AnyEnvironment) -> dict[str, Any]:
     """The environment's `openenv.yaml`; empty if it has none."""
-    return _read_manifest(home(env) / MANIFEST)
+    return read_manifest(home(env) / MANIFEST)
 
 
 def resolve(path: str) -> Any:
@@ -81,11 +81,12 @@ def resolve(path: str) -> Any:
 
 
 def _is_package_of_its_app(folder: Path) -> bool:
-    app = str(_read_manifest(folder / MANIFEST).get("app")) if (folder / "__init__.py").is_file() else ""
+    app = str(read_manifest(folder / MANIFEST).get("app")) if (folder / "__init__.py").is_file() else ""
     return app.startswith((f"{folder.name}:", f"{folder.name}."))
 
 
-def _read_manifest(path: Path) -> dict[str, Any]:
+def read_manifest(path: Path) -> dict[str, Any]:
+    """What an `openenv.yaml` holds; empty if there is no such file."""
     if not path.is_file():
         return {}
     try:
@@ -111,6 +112,8 @@ def _make(path: str) -> AnyEnvironment:
         raise LoadError(f"{path}'s steps_per_process must be a whole number from 1 to 1,024")
     if not (kind.step_deadline_s is None or 0 < kind.step_deadline_s <= LONGEST_DEADLINE_S):
         raise LoadError(f"{path}'s step_deadline_s must be above 0 and at most {LONGEST_DEADLINE_S:,g}")
+    if isinstance(kind.earlier_versions, str) or not all(isinstance(each, str) for each in kind.earlier_versions):
+        raise LoadError(f"""{path}'s earlier_versions must be a list of texts, such as ["1"]""")
     env = kind()
     try:
         actions = Actions(env)

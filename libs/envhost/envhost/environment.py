@@ -107,6 +107,11 @@ class BaseEnvironment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
     name: ClassVar[str]
     version: ClassVar[str]
     """Changes whenever a seed or an action gives another outcome. An episode stays on its version."""
+    earlier_versions: ClassVar[Sequence[str]] = ()
+    """Versions whose options, states, actions and observations this one still understands, such as `("1", "2")`.
+
+    Where no replica of such a version is left, this one renders, grades, forks and finishes its episodes.
+    """
     description: ClassVar[str] = ""
     instructions: ClassVar[str] = ""
     """What a model is told before its first observation."""

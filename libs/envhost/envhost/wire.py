@@ -14,6 +14,7 @@ from msgspec import Raw, Struct
 MAX_DATA_BYTES = 32 << 20
 MAX_STATE_BYTES = 4 << 20
 MAX_OUTCOME_BYTES = 8 << 20
+MAX_TRACEBACK_CHARS = 16_000
 _MAX_INLINE_SPEC_BYTES = 256
 
 EMPTY = Raw(b"{}")
@@ -144,6 +145,8 @@ class Failure(_Message, tag="failure"):
 
     code: str
     message: str
+    traceback: str = ""
+    """Where the environment raised, if it did. Only an admin may see it."""
 
 
 class UnknownScenario(_Message, tag="miss"):

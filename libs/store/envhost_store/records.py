@@ -48,6 +48,8 @@ class Header(Struct, frozen=True, kw_only=True, gc=False):
     parent: Parent | None = None
     alias: str | None = None
     inherited: int = 0
+    code_digest: str = ""
+    """Like `env_version`, it is of the code that ran the reset."""
     row: wire.Row | UnsetType = UNSET
     """The episode's row of its task's data set. It holds the reference answer, so only an admin may see it."""
 
@@ -64,7 +66,7 @@ class Header(Struct, frozen=True, kw_only=True, gc=False):
         return wire.Spec(self.task, self.split, self.seed, self.options)
 
 
-class StepRecord(Struct, array_like=True, tag="step", gc=False):
+class StepRecord(Struct, array_like=True, tag="step", omit_defaults=True, gc=False):
     """A step, or with a null action the reset. `token` lets a gateway recognise its own write."""
 
     format: int
@@ -73,11 +75,17 @@ class StepRecord(Struct, array_like=True, tag="step", gc=False):
     at: float
     action: Raw
     turn: wire.Turn
+    code_digest: str | None = None
+    """That of the code which ran this step, if it is not the header's."""
 
     @property
     def size(self) -> int:
         """The bytes of the parts whose length varies."""
         return len(self.action) + len(self.turn.state) + len(self.turn.observation) + len(self.turn.metadata)
+
+    def digest_in(self, header: Header) -> str:
+        """The digest of the code that ran this step of that episode. It is empty if it is not known."""
+        return header.code_digest if self.code_digest is None else self.code_digest
 
 
 class Delta(Struct, array_like=True, tag="delta", gc=False):

@@ -9,6 +9,7 @@ from envhost_gateway import limits
 from envhost_gateway.access.admission import Access
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.episodes.expiry import sweep_for_ever
+from envhost_gateway.monitoring.code_changes import warn_of_code_changes
 from envhost_gateway.monitoring.monitor import Monitor
 from envhost_gateway.settings import Settings
 from envhost_store.archive import AsyncArchive
@@ -45,4 +46,5 @@ class Gateway:
             stack.callback(asyncio.create_task(self.monitor.publish_for_ever()).cancel)
             stack.callback(asyncio.create_task(sweep_for_ever(self.journal, self.settings.session_idle_s)).cancel)
             stack.callback(asyncio.create_task(self.access.keyring.keep_fresh()).cancel)
+            stack.callback(asyncio.create_task(warn_of_code_changes(self.backends.replicas, self.core.history)).cancel)
             yield

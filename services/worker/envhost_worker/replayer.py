@@ -49,6 +49,7 @@ class _Divergence(NamedTuple):
     step: int
     differences: Differences
     played_at: float
+    code_change: str | None
 
 
 class Replayer:
@@ -92,7 +93,7 @@ class Replayer:
                 await self._archive.run(lambda sql: sql.replays.postpone(due, lease_s))
 
     async def _check(self, due: DueReplay) -> Mismatch | None:
-        backend = await self._replicas.find(due.env, due.env_version)
+        backend = await self._replicas.find(due.env, due.env_version, exact=True)
         try:
             first = await asyncio.wait_for(self._replay(backend, due, due.last_step), _LONGEST_REPLAY_S)
         except TimeoutError:
@@ -100,6 +101,9 @@ class Replayer:
             return None
         if first is None:
             log.info("a replay matched its episode", extra=_ids(due))
+            return None
+        if first.code_change:
+            log.info("an episode cannot be checked by a replay", extra=_ids(due) | {"reason": first.code_change})
             return None
         repeatable, found_at = first == await self._replay(backend, due, first.step), time.time()
         recycled = repeatable and await self._may_recycle(due, first.played_at) and await backend.recycle()
@@ -114,7 +118,7 @@ class Replayer:
             while True:
                 for number, step in enumerate(page.steps, page.first):
                     if differences := await replay.compare(number, step):
-                        return _Divergence(number, differences, step.at)
+                        return _Divergence(number, differences, step.at, replay.code_change)
                 if page.last >= last:
                     return None
                 count = min(1 + _PAGE_BYTES // max(step.size for step in page.steps), _MOST_STEPS)

@@ -7,6 +7,7 @@ tell that a step is a repeat. A call is sent again only if its replica has gone 
 import asyncio
 import random
 import secrets
+from collections.abc import Callable
 from typing import Any, Self
 
 from msgspec import Raw
@@ -22,12 +23,16 @@ from envhost_store.replays import SHOWN_CHARS, Differences, differences, refusal
 _MOST_RESENDS = 4
 _ANSWERS: dict[type, type] = {wire.StepRequest: wire.Turn, wire.ResetRequest: wire.ResetResult}
 
+StandIn = Callable[["ReplicaBackend", Call], "ReplicaBackend | None"]
+"""Finds another version's backend for a call, while this one has no replica."""
+
 
 class ReplicaBackend(Backend):
     capabilities = Capabilities(stateless=True, declares_options=True, seeds=2**53)
 
-    def __init__(self, description: Description, outage_s: float) -> None:
+    def __init__(self, description: Description, outage_s: float, stand_in: StandIn = lambda *_: None) -> None:
         self.description = description
+        self._stand_in = stand_in
         self._outage_s = outage_s
         self._connections: list[Connection] = []
         self._stranded: dict[Call, asyncio.TimerHandle] = {}
@@ -57,8 +62,20 @@ class ReplicaBackend(Backend):
         if connections := self._connections:
             choice = int(call.header.episode_id[-7:], 16) if call.header else random.getrandbits(16)
             connections[choice % len(connections)].send(call)
-        else:
+        elif not self._pass_on(call):
             self._stranded[call] = asyncio.get_running_loop().call_later(self._outage_s, self._give_up, call)
+
+    def pass_on_stranded(self) -> None:
+        """A replica of another version has come, and may be able to take the calls that wait here."""
+        for call in list(self._stranded):
+            if self._pass_on(call):
+                self._stranded.pop(call).cancel()
+
+    def _pass_on(self, call: Call) -> bool:
+        """An isolated call stays: a replay needs the exact version, and a grade names its grader's."""
+        if other := not call.isolated and self._stand_in(self, call):
+            other.submit(call)
+        return bool(other)
 
     def cancel(self, call: Call) -> None:
         if timer := self._stranded.pop(call, None):
@@ -70,7 +87,8 @@ class ReplicaBackend(Backend):
         with Replay(self, episode.header, episode.header.owner) as replay:
             for number, step in enumerate(episode.steps):
                 if parts := await replay.compare(number, step):
-                    return {"same": False, "step": number, "differences": parts}
+                    cause = {"code_changed": replay.code_change} if replay.code_change else {}
+                    return {"same": False, "step": number, "differences": parts, **cause}
         return {"same": True, "steps": episode.last}
 
     def release(self, reservation: str) -> None:
@@ -83,6 +101,7 @@ class ReplicaBackend(Backend):
 
     def _receive(self, connection: Connection, call: Call, answer: wire.Answer) -> None:
         """A replica is not trusted, so its answer must be of the kind that the request calls for."""
+        call.answered_by = connection.description
         if type(answer) is _ANSWERS.get(type(call.request), wire.Data):
             if type(answer) is not wire.Turn or answer.reward is not None:
                 return call.on_answer(answer)
@@ -98,6 +117,8 @@ class ReplicaBackend(Backend):
 
     def _withdraw(self, connection: Connection) -> None:
         self._connections = [each for each in self._connections if each is not connection]
+        if self._connections and self.description is connection.description:
+            self.description = self._connections[-1].description
 
     def _resend(self, call: Call) -> None:
         call.resends += 1
@@ -129,6 +150,8 @@ class Replay:
         self._reservation = secrets.token_hex(8)
         self._key = Raw(wire.scenario_key(wire.encode(header.spec)))
         self._state = wire.EMPTY
+        self.code_change: str | None = None
+        """Says so if a step, of those compared so far, was played on other code than it was replayed on."""
 
     def __enter__(self) -> Self:
         return self
@@ -138,17 +161,30 @@ class Replay:
 
     async def compare(self, number: int, stored: StepRecord) -> Differences:
         """Play the next step, and return where its outcome differs. A failure is raised, and is not a difference."""
+        header = self._header
+        if stored.env_version != header.env_version:
+            cause = f"the episode began on {header.env} {header.env_version} and went on with {stored.env_version}"
+            raise EnvhostError("version_gone", f"{cause}, so no one version can replay it")
+        request = wire.StepRequest(self._key, self._state, stored.action, number) if number else None
         try:
-            if number:
-                turn = await self._ask(wire.StepRequest(self._key, self._state, stored.action, number))
-            else:
-                turn = (await self._ask(wire.ResetRequest(self._header.spec, self._header.row or None))).turn
+            answer, server = await self._backend.ask_and_identify(
+                request or wire.ResetRequest(header.spec, header.row or None),
+                self._owner,
+                header,
+                isolated=True,
+                reservation=self._reservation,
+            )
         except EnvhostError as error:
-            if error.code == "invalid":
-                return refusal(error.message[: self._shown_chars])
-            raise
+            if error.code != "invalid":
+                raise
+            self._compare_code(number, stored, self._backend.description)
+            return refusal(error.message[: self._shown_chars])
+        self._compare_code(number, stored, server)
+        turn = answer if number else answer.turn
         self._state = turn.state
         return differences(stored.turn, turn, shown_chars=self._shown_chars)
 
-    async def _ask(self, request: wire.Request) -> Any:
-        return await self._backend.ask(request, self._owner, self._header, isolated=True, reservation=self._reservation)
+    def _compare_code(self, number: int, stored: StepRecord, server: Description) -> None:
+        then, now = stored.digest_in(self._header), server.code_digest
+        if then and now and then != now and not self.code_change:
+            self.code_change = f"the code has changed: step {number} was played on {then} and replayed on {now}"

@@ -15,10 +15,10 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from envhost import protocol
+from envhost import protocol, wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
-from envhost_backends.interface import Backend
+from envhost_backends.interface import Backend, Call
 from envhost_backends.replicas.backend import ReplicaBackend
 from envhost_backends.replicas.connection import Address, Connection, ReplicaConnection, connect
 from envhost_backends.replicas.legacy import LegacyConnection
@@ -27,6 +27,13 @@ log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S = 2.0
 _FORGET_AFTER_S = 30.0
+_AWAIT_EXACT_S = 1.0
+"""How long a replica that has not said its version yet is waited for, before a later version is used."""
+_NAME_IT = (
+    'if the present code still understands that version, add "{}" to its class\'s `earlier_versions`; '
+    "otherwise start a replica of that version, or reset"
+)
+_ONLY_EXACT = "a replay needs the exact version, so start a replica of it"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 
@@ -92,25 +99,37 @@ class Replicas:
         """Whether one of our replicas has that name, or a target says that one will."""
         return bool(self.versions(name)) or any(target.name == name for target in self._targets)
 
-    async def find(self, name: str, version: str | None = None) -> ReplicaBackend:
-        """The backend of that version, or of the newest, waiting a while for a replica that may yet be it."""
-        give_up = time.monotonic() + self._outage_s
+    async def find(self, name: str, version: str | None = None, *, exact: bool = False) -> ReplicaBackend:
+        """As `Catalog.find`, among the replicas."""
+        began = time.monotonic()
         has_looked = False
         while True:
             backends = self.versions(name)
             matching = [backend for backend in backends if version in (None, backend.description.version)]
             if matching and matching[-1].replicas:
                 return matching[-1]
-            if not matching and not self._may_appear(name, known=bool(backends)):
+            may_appear = self._may_appear(name, known=bool(backends))
+            later = [each for each in backends if version and not exact and each.description.understands(version)]
+            if later and later[-1].replicas and (not may_appear or time.monotonic() > began + _AWAIT_EXACT_S):
+                return later[-1]
+            if not (matching or later or may_appear):
                 if version is None or has_looked:
-                    raise absent(name, version, backends)
+                    raise absent(name, version, backends, _ONLY_EXACT if exact else _NAME_IT.format(version))
                 # Another gateway may have found a replica of that version, and begun an episode on it, a moment ago.
                 await asyncio.gather(*map(self._look, self._targets_of(name)))
                 has_looked = True
                 continue
-            if time.monotonic() > give_up:
+            if time.monotonic() > began + self._outage_s:
                 raise EnvhostError("unavailable", f"no replica of {name} answers; nothing changed, so try again", 1)
             await asyncio.sleep(0.05)
+
+    def _stand_in(self, backend: ReplicaBackend, call: Call) -> ReplicaBackend | None:
+        """The backend that can take a call while `backend` has no replica."""
+        up = [each for each in self.versions(backend.description.name) if each.replicas]
+        if type(call.request) is not wire.ResetRequest:
+            needed = {backend.description.version, *([call.header.env_version] if call.header else ())}
+            up = [each for each in up if all(map(each.description.understands, needed))]
+        return up[-1] if up else None
 
     def _may_appear(self, name: str, known: bool) -> bool:
         lately = time.monotonic() - _FORGET_AFTER_S
@@ -162,10 +181,13 @@ class Replicas:
                 await asyncio.sleep(_LOOK_EVERY_S)
                 continue
             description = connection.description
-            new = ReplicaBackend(description, self._outage_s)
+            new = ReplicaBackend(description, self._outage_s, self._stand_in)
             backend = self._backends.setdefault((description.name, description.version), new)
             replica.backend = target.last_backend = backend
             replica.up = True
+            for (name, _), other in self._backends.items():
+                if name == description.name and other is not backend:  # `use` lists the connection before it waits.
+                    asyncio.get_running_loop().call_soon(other.pass_on_stranded)
             await backend.use(connection)
             replica.up = False
             await asyncio.sleep(0.05)
@@ -187,15 +209,12 @@ class Replicas:
             return ReplicaConnection(address, description, self._deadline_s, writer)
 
 
-def absent(name: str, version: str | None, served: Sequence[Backend]) -> EnvhostError:
+def absent(name: str, version: str | None, served: Sequence[Backend], remedy: str) -> EnvhostError:
     if version is None:
         return EnvhostError("not_found", f"there is no environment {name!r}; GET /v1/envs lists them")
     versions = ", ".join(backend.description.version for backend in served) or "none"
-    return EnvhostError(
-        "version_gone",
-        f"the episode is on {name} {version}, which no replica serves (served: {versions}); "
-        "start a replica of that version, or reset",
-    )
+    cause = f"the episode is on {name} {version}, which no replica serves (served: {versions})"
+    return EnvhostError("version_gone", f"{cause}; {remedy}")
 
 
 def _parse(text: str) -> _Target:

@@ -2,7 +2,17 @@
 
 from envhost.client.asynchronous import AsyncClient
 from envhost.client.blocking import Batch, Client, Session
-from envhost.client.records import Episode, EpisodeSummary, Grade, HostedEnvironment, Point, Result, Run, SessionSummary
+from envhost.client.records import (
+    Episode,
+    EpisodeSummary,
+    FailedStep,
+    Grade,
+    HostedEnvironment,
+    Point,
+    Result,
+    Run,
+    SessionSummary,
+)
 from envhost.client.session import AsyncSession
 from envhost.client.tools import CallResult
 
@@ -14,6 +24,7 @@ __all__ = [
     "Client",
     "Episode",
     "EpisodeSummary",
+    "FailedStep",
     "Grade",
     "HostedEnvironment",
     "Point",

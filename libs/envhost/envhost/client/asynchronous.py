@@ -11,6 +11,7 @@ from envhost.client.records import (
     Episode,
     EpisodeFilter,
     EpisodeSummary,
+    FailedStep,
     Grade,
     HostedEnvironment,
     Point,
@@ -183,6 +184,17 @@ class AsyncClient:
     async def job(self, job_id: str) -> Grade:
         """The grade that a job makes, however far it is."""
         return Grade.model_validate(await self._transport.request("GET", route("jobs", job_id)))
+
+    async def failures(
+        self, *, env: str | None = None, session_id: str | None = None, limit: int = 20
+    ) -> list[FailedStep]:
+        """The steps and resets that environments failed in the last day, the newest first. It needs an admin's key.
+
+        For example, `print((await client.failures(session_id=session.id))[0].traceback)`.
+        """
+        query = given(env=env, session_id=session_id, limit=limit)
+        reply = await self._transport.request("GET", route("failures"), query=query)
+        return [FailedStep.model_validate(each) for each in reply["failures"]]
 
     async def grade(self, episode_id: str, grader: str) -> Grade | None:
         """The newest grade by `grader`, done or failed; None while there is none."""

@@ -89,6 +89,7 @@ class Client:
     env = _blocking(AsyncClient.env)
     render = _blocking(AsyncClient.render)
     episode = _blocking(AsyncClient.episode)
+    failures = _blocking(AsyncClient.failures)
     request_grade = _blocking(AsyncClient.request_grade)
     job = _blocking(AsyncClient.job)
     grade = _blocking(AsyncClient.grade)

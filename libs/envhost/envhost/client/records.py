@@ -96,6 +96,7 @@ class EpisodeSummary(_Record):
     episode_id: str
     env: str
     env_version: str
+    code_digest: str | None = None
     task: str | None = None
     split: str | None = None
     seed: int | None = None
@@ -117,13 +118,18 @@ class SessionSummary(EpisodeSummary):
 
 
 class EpisodeStep(_Record):
-    """A stored step. Step 0 is the reset, which has no action and no reward."""
+    """A stored step. Step 0 is the reset, which has no action and no reward.
+
+    `env_version` and `code_digest` are those of the code that ran it, which may be later than the episode's own.
+    """
 
     step: int
     action: dict[str, Any] | None = None
     observation: dict[str, Any]
     reward: float | None = None
     metadata: dict[str, Any] = {}
+    env_version: str | None = None
+    code_digest: str | None = None
 
 
 class Episode(EpisodeSummary):
@@ -133,6 +139,20 @@ class Episode(EpisodeSummary):
     data_digest: str | None = None
     steps: list[EpisodeStep]
     grades: list[Grade] = []
+
+
+class FailedStep(_Record):
+    """A step that an environment failed, or with `step` 0 a reset. `traceback` is empty unless it raised."""
+
+    at: float
+    env: str
+    session_id: str
+    episode_id: str | None = None
+    seed: int
+    step: int
+    code: str
+    message: str
+    traceback: str = ""
 
 
 class Point(_Record):

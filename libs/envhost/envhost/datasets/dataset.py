@@ -8,6 +8,7 @@ import tempfile
 import unicodedata
 from array import array
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -63,6 +64,8 @@ class Dataset:
     """Changes whenever a row, its place or its split does, and not with the form of the file."""
     has_holdout: bool
     """False if every split has all the rows."""
+    files: list[Path]
+    """The files that the rows were read from."""
     notes: list[str]
     """What was left out or renamed in reading. Each is logged as a warning too."""
 
@@ -74,6 +77,7 @@ class Dataset:
         self.notes, self.has_holdout = [], holdout != 0
         self._holdout, self._key = HOLDOUT if holdout is None else holdout, key
         parts = self._parts(source)
+        self.files = [Path(part.source).resolve() for part in parts if isinstance(part.source, str | os.PathLike)]
         if holdout is not None and parts[0].split:
             raise DatasetError(f"{parts[0].name}: the data set has splits of its own, so it takes no holdout")
         self._starts = {split: array("Q") for split in SPLITS}

@@ -8,6 +8,7 @@ import resource
 import signal
 import socket
 import sys
+import traceback
 from pathlib import Path
 
 from envhost import logs, processes
@@ -30,7 +31,7 @@ def main() -> None:
     try:
         env, listener = load_environment(target), _listen(address)
     except (LoadError, OSError) as error:
-        sys.exit(f"envhost: cannot serve {target}: {error}")
+        sys.exit(f"envhost: cannot serve {target}: {error}{_place_of(error.__cause__)}")
     # This process only guards the dispatcher. Whichever of the two is killed, the other ends what steps have started.
     guard = os.getpid()
     processes.adopt_orphans()
@@ -40,6 +41,13 @@ def main() -> None:
     os.setpgid(0, 0)
     processes.die_with(guard, signal.SIGHUP)
     Dispatcher(env, Settings(**flags), listener).run()
+
+
+def _place_of(error: BaseException | None) -> str:
+    """The last line that an import ran in a module's own body. A syntax error states its line itself."""
+    frames = [] if error is None or isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
+    places = [f" ({Path(each.filename).name}, line {each.lineno})" for each in frames if each.name == "<module>"]
+    return places[-1] if places else ""
 
 
 def _listen(address: str) -> socket.socket:

@@ -9,13 +9,17 @@ from envhost.actions import Actions
 from envhost.description import Description, GraderInfo, TaskInfo
 from envhost.discovery import MANIFEST, LoadError, folder_app, home, manifest_of, resolve
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Task
+from envhost.sources import code_digest
 
 
 def describe(env: AnyEnvironment) -> Description:
     actions = Actions(env)
+    rows = [file for task in env.tasks if task.dataset for file in task.dataset.files]  # Each episode stores its row.
     return Description(
         name=env.name,
         version=env.version,
+        earlier_versions=list(env.earlier_versions),
+        code_digest=code_digest(type(env), without=rows),
         description=env.description,
         instructions=env.instructions,
         tasks=[_task_info(task) for task in env.tasks],

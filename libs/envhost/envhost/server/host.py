@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import math
+import traceback
 from functools import partial
 from numbers import Real
 from time import monotonic
@@ -97,9 +98,11 @@ class Host:
         failed = f"{self.env.name} failed in {request.__struct_config__.tag}"
         log.error("%s", failed, exc_info=error)
         if any(task.dataset for task in self.env.tasks) and not isinstance(error, BrokenContract):
-            hidden = "its message is in the environment's log, since it might quote a reference answer"
-            return _failure("environment_failed", f"{failed}: {type(error).__name__}; {hidden}")
-        return _failure("environment_failed", f"{failed}: {type(error).__name__}: {error}")
+            hidden = (
+                "its message might quote a reference answer, so only `envhost failures --traceback` and the log show it"
+            )
+            return _failure("environment_failed", f"{failed}: {type(error).__name__}; {hidden}", error)
+        return _failure("environment_failed", f"{failed}: {type(error).__name__}: {error}", error)
 
     def _report(self, request: wire.Request, encoded_spec: bytes) -> tuple[wire.Data, float]:
         """Answer a request that changes no episode."""
@@ -254,5 +257,9 @@ def _invalid(root: str, error: ValidationError) -> EnvhostError:
     return EnvhostError("invalid", "; ".join(named))
 
 
-def _failure(code: str, message: str) -> wire.Failure:
-    return wire.Failure(code, own_secrets().hide(message)[:_MAX_MESSAGE].encode(errors="replace").decode())
+def _failure(code: str, message: str, error: BaseException | None = None) -> wire.Failure:
+    """Secrets are hidden before a text is cut, which could otherwise leave a part of one."""
+    hide = own_secrets().hide
+    parts = [hide(part)[:_MAX_MESSAGE] for part in traceback.format_exception(error)] if error else []
+    texts = hide(message)[:_MAX_MESSAGE], "".join(parts)[-wire.MAX_TRACEBACK_CHARS :]
+    return wire.Failure(code, *(text.encode(errors="replace").decode() for text in texts))

@@ -33,6 +33,7 @@ class Summary(Struct, gc=False):
     session_id: str
     env: str
     env_version: str
+    code_digest: str | None
     task: str | None
     split: str
     seed: int
@@ -57,6 +58,7 @@ def summary_of(tail: Episode) -> Summary:
         header.session_id,
         header.env,
         header.env_version,
+        header.code_digest or None,
         header.task,
         header.split,
         header.seed,

@@ -37,6 +37,7 @@ class EpisodeRow(SQLModel, table=True):
     updated_at: float = Field(sa_type=Double)
     inherited: int | None = Field(sa_type=BigInteger)
     """How many of its steps are read from its parent, if any."""
+    code_digest: str | None = Field(sa_type=Text)
 
 
 class ChunkRow(SQLModel, table=True):

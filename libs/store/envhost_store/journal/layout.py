@@ -10,6 +10,7 @@
 | `eh:{S}:forks` | hash | for each episode held here that inherits steps, its parent's id |
 | `eh:{S}:horizon` | sorted set | one member, scored by the time before which retention is deleting episodes |
 | `eh:{0}:damaged` | sorted set | the latest episodes that were found damaged, by the time they were found |
+| `eh:{S}:failures:ENV` | list | an environment's latest failed steps and resets, the newest first |
 | `eh:{S}:n:OWNER/ENV/ADDRESS` | string | the session that this caller last reset without naming one |
 | `eh:{S}:o:OWNER:...` | | what an owner is using, for its quotas |
 """
@@ -69,6 +70,10 @@ def episode_key(episode_id: str) -> str:
 
 def nameless_key(caller: str) -> str:
     return f"eh:{{{shard_of(caller):x}}}:n:{caller}"
+
+
+def failures_key(env: str) -> str:
+    return f"eh:{{{shard_of(env):x}}}:failures:{env}"
 
 
 def owner_key(owner: str, what: str) -> str:

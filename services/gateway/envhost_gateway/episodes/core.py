@@ -13,6 +13,7 @@ from envhost.errors import EnvhostError
 from envhost_backends.catalog import Catalog
 from envhost_gateway import limits
 from envhost_gateway.episodes.cursors import Cursors, StepResult
+from envhost_gateway.episodes.failures import Failures
 from envhost_gateway.monitoring.meters import Meter, Meters
 from envhost_store.history import History
 from envhost_store.journal import Journal
@@ -33,6 +34,7 @@ class Core:
         self.history = history
         self.backends = backends
         self.cursors = Cursors(journal)
+        self.failures = Failures(journal)
         self.meters: Meters = defaultdict(Meter)
         self.tokens = itertools.count(secrets.randbits(52))
         self.unnumbered_steps: dict[Any, str] = {}
@@ -84,7 +86,7 @@ class Core:
 
     async def result_of(self, episode_id: str, step: int) -> StepResult:
         episode = await self.stored(episode_id, step, step)
-        return StepResult(episode.header, step, episode.steps[0].turn)
+        return StepResult.of(episode.header, step, episode.steps[0])
 
 
 def contended() -> EnvhostError:

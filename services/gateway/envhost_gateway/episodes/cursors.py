@@ -14,7 +14,7 @@ from envhost_backends.interface import Backend
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes.messages import Result
 from envhost_store.journal import Head, Journal, layout
-from envhost_store.records import Header
+from envhost_store.records import Header, StepRecord
 
 _GENERATION_BYTES = 48 << 20
 _OVERHEAD_BYTES = 1000
@@ -37,15 +37,20 @@ class SessionRef(Struct, gc=False):
 
 
 class StepResult(Struct, gc=False):
-    """A step of an episode, as a transport reports it."""
+    """A step of an episode, as a transport reports it. `version` is that of the environment which ran it."""
 
     header: Header
     step: int
     turn: wire.Turn
+    version: str
+
+    @classmethod
+    def of(cls, header: Header, step: int, record: StepRecord) -> "StepResult":
+        return cls(header, step, record.turn, record.env_version)
 
     @classmethod
     def latest(cls, head: Head) -> "StepResult":
-        return cls(head.header, head.step, head.episode.steps[-1].turn)
+        return cls.of(head.header, head.step, head.episode.steps[-1])
 
     def body(self) -> Result:
         header, turn = self.header, self.turn
@@ -56,7 +61,10 @@ class StepResult(Struct, gc=False):
 
 
 class Cursor(Struct, gc=False):
-    """A session's position, with all that its next step needs. `backend` is known once one has been found up."""
+    """A session's position, with all that its next step needs. `backend` is known once one has been found up.
+
+    The next step goes to the version that wrote the state, since the one that began the episode may not understand it.
+    """
 
     header: Header
     step: int

@@ -60,7 +60,8 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
     labels = summary.labels | (request.labels or {})
     if len(labels) > limits.LABELS:
         raise EnvhostError("invalid", f"labels: with the parent's, there would be more than {limits.LABELS}")
-    await core.backends.find(summary.env, summary.env_version)
+    if not core.backends.serving(summary.env, summary.env_version):
+        await core.backends.find(summary.env, (await core.result_of(summary.episode_id, step)).version)
     ended_at = time.time() if summary.status == "live" else summary.updated_at
     async with core.forking:
         start = await core.stored(summary.episode_id, step, step)
@@ -84,7 +85,7 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
         await caller.admit_sessions([child.session_id for child in children])
         named = (request.request_id, receipt_for(_digest(request), step, children)) if request.request_id else None
         if await core.journal.fork(parent, children, steps, named, ended_at):
-            return _begun(core, caller, [StepResult(child, step, steps[-1].turn) for child in children])
+            return _begun(core, caller, [StepResult.of(child, step, steps[-1]) for child in children])
     if inherited and await core.journal.is_past_retention(parent.episode_id, ended_at):
         raise EnvhostError("not_found", f"episode {parent.episode_id} is past its retention; begin a new one")
     return []
@@ -109,7 +110,7 @@ def _with_new_ids(child: Header) -> Header:
 
 
 def _begun(core: Core, caller: Caller, forks: list[StepResult]) -> list[StepResult]:
-    cursor = Cursor.of(forks[0], core.backends.serving(forks[0].header.env, forks[0].header.env_version))
+    cursor = Cursor.of(forks[0], core.backends.serving(forks[0].header.env, forks[0].version))
     for fork in forks:
         core.cursors.keep(SessionRef(caller, fork.header.session_id), replace(cursor, header=fork.header))
     return forks

@@ -17,7 +17,7 @@ from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import GradeJob, Summary
 from envhost_store.history import History, Page
-from envhost_store.records import Episode
+from envhost_store.records import Episode, Header, StepRecord
 
 Pieces = AsyncIterator[bytes]
 
@@ -32,6 +32,8 @@ class EpisodeStep(Struct, gc=False):
     reward: float | None
     metadata: Raw
     at: float
+    env_version: str
+    code_digest: str | None
 
 
 class WholeEpisode(Summary):
@@ -56,6 +58,14 @@ async def find(history: History, caller: Caller, episode_id: str) -> Summary:
     if summary is None or not caller.may_read(summary.owner):
         raise _not_found(episode_id)
     return summary
+
+
+async def last_step(history: History, summary: Summary) -> Episode:
+    """The episode with only its last step, which is a stand-in if it is damaged."""
+    tail = await history.salvage(summary.episode_id, summary.last_step, summary.last_step)
+    if tail is None or not tail.steps:
+        raise _not_found(summary.episode_id)
+    return tail
 
 
 async def read(
@@ -148,8 +158,22 @@ async def _whole(history: History, shown: WholeEpisode, part: Episode, last: int
 
 def _steps(part: Episode, last: int) -> bytes:
     return b",".join(
-        encode(EpisodeStep(number, each.action, each.turn.observation, each.turn.reward, each.turn.metadata, each.at))
+        encode(_step(part.header, number, each))
         for number, each in zip(range(part.first, last + 1), part.steps, strict=False)
+    )
+
+
+def _step(header: Header, number: int, record: StepRecord) -> EpisodeStep:
+    turn = record.turn
+    return EpisodeStep(
+        step=number,
+        action=record.action,
+        observation=turn.observation,
+        reward=turn.reward,
+        metadata=turn.metadata,
+        at=record.at,
+        env_version=record.env_version,
+        code_digest=record.digest_in(header) or None,
     )
 
 

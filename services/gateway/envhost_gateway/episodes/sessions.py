@@ -58,12 +58,14 @@ class _Reset:
         if graders:
             await ref.caller.admit_grade(header.episode_id)
         try:
-            began: wire.ResetResult = await backend.ask(wire.ResetRequest(header.spec), header.owner, header)
+            began, server = await backend.ask_and_identify(wire.ResetRequest(header.spec), header.owner, header)
         except EnvhostError as error:
             core.meters[env].errors[error.code] += 1
             events.failure("reset", ref, env, error)
+            await core.failures.record(header, 0, error)
             raise
         header = replace(header, task=began.task, created_at=time.time())
+        header = replace(header, env_version=server.version, code_digest=server.code_digest)
         if began.row:
             header = replace(header, format=COMPACT_FORMAT, seed=began.row.index, row=_own_copy(began.row))
         return header, StepRecord(FORMAT, header.env_version, next(core.tokens), header.created_at, NULL, began.turn)
@@ -75,7 +77,7 @@ def _own_copy(row: wire.Row) -> wire.Row:
 
 
 def _begun(core: Core, ref: SessionRef, header: Header, first: StepRecord) -> StepResult:
-    result = StepResult(header, 0, first.turn)
+    result = StepResult.of(header, 0, first)
     core.cursors.keep(ref, Cursor.of(result, core.backends.serving(header.env, header.env_version)))
     core.meters[header.env].episodes += 1
     events.note("an episode began", header)
@@ -153,7 +155,7 @@ async def progress(core: Core, ref: SessionRef) -> tuple[Head, dict[str, Any]]:
     if is_stand_in(head.episode.steps[-1]):
         return head, {}
     cursor, header = Cursor.at(head), head.header
-    backend = await core.backends.find(header.env, header.env_version)
+    backend = await core.backends.find(header.env, head.episode.steps[-1].env_version)
     fields = await backend.ask(wire.ProgressRequest(cursor.scenario_key, cursor.state), header.owner, header)
     return head, fields if isinstance(fields, dict) else {}
 

@@ -81,12 +81,18 @@ class Step:
         self.state, self._cursor, self._env = StepState.RUNNING, cursor, cursor.header.env
         self._runs += 1
         request = wire.StepRequest(cursor.scenario_key, cursor.state, self._action, cursor.step + 1)
-        backend.submit(Call(request, cursor.header.owner, cursor.header, self._answered))
+        self._call = Call(request, cursor.header.owner, cursor.header, self._answered)
+        self._backend = backend
+        backend.submit(self._call)
 
     def _answered(self, answer: wire.Answer) -> None:
+        server = self._call.answered_by or self._backend.description
+        del self._call  # It refers to this step, and a cycle would be left for the garbage collector.
         if type(answer) is wire.Turn:
-            self.state, self._turn, header = StepState.COMMITTING, answer, self._cursor.header
-            record = StepRecord(FORMAT, header.env_version, next(self._core.tokens), now(), self._action, answer)
+            self.state, header = StepState.COMMITTING, self._cursor.header
+            digest = None if server.code_digest == header.code_digest else server.code_digest
+            record = StepRecord(FORMAT, server.version, next(self._core.tokens), now(), self._action, answer, digest)
+            self._record = record
             self._core.journal.append(header, self._cursor.step + 1, record, self._committed)
         else:
             assert isinstance(answer, wire.Failure)
@@ -95,10 +101,13 @@ class Step:
     def _committed(self, stored: bool | EnvhostError) -> None:
         if stored is not True:
             return self._finish(stored) if stored else self._begin_check()
-        cursor = self._cursor
-        self._core.cursors.advance(self._ref, cursor, self._turn)
-        self._core.meters[self._env].stepped(now() - self._arrived_at, self._turn.done)
-        return self._finish(StepResult(cursor.header, cursor.step + 1, self._turn))
+        cursor, turn, version = self._cursor, self._record.turn, self._record.env_version
+        if cursor.backend and cursor.backend.description.version == version:
+            self._core.cursors.advance(self._ref, cursor, turn)
+        else:  # Another version has taken over, and must get the next step too.
+            self._core.cursors.forget(self._ref)
+        self._core.meters[self._env].stepped(now() - self._arrived_at, turn.done)
+        return self._finish(StepResult(cursor.header, cursor.step + 1, turn, version))
 
     def _finish(self, result: StepResult | EnvhostError) -> None:
         self.state = StepState.DONE
@@ -124,8 +133,8 @@ class Step:
         if needs_quota:
             await self._ref.caller.wait_to_step()
         head = await self._core.cursors.load(self._ref)
-        header, self._env = head.header, head.header.env
-        cursor = Cursor.at(head, self._core.backends.serving(header.env, header.env_version))
+        header, self._env, version = head.header, head.header.env, head.episode.steps[-1].env_version
+        cursor = Cursor.at(head, self._core.backends.serving(header.env, version))
         self._core.cursors.keep(self._ref, cursor)
         if self._episode_id not in (None, header.episode_id):
             raise _conflict(f"the session has been reset, and is in episode {header.episode_id}")
@@ -135,12 +144,13 @@ class Step:
         if self._number not in (None, head.step + 1):
             raise _conflict(f"step {self._number} cannot come yet: the next is {head.step + 1}")
         if failure and (self._cursor.header.episode_id, self._cursor.step) == (header.episode_id, head.step):
+            await self._core.failures.record(header, head.step + 1, failure)
             raise failure
         if self._number is None and self._is_overtaken(head):
             raise _conflict("a later request overtook this step, which has no number and was not applied")
         if self._runs >= MOST_TRIES:
             raise contended()
-        return cursor, cursor.backend or await self._core.backends.find(header.env, header.env_version)
+        return cursor, cursor.backend or await self._core.backends.find(header.env, version)
 
     def _is_overtaken(self, head: Head) -> bool:
         """A time in the future says nothing: the clock has been set back since it was stored."""
@@ -155,7 +165,7 @@ class Step:
             _check_open(head)
         if canonical(episode.steps[0].action) != canonical(self._action):
             raise _conflict(f"step {number} was taken with another action; the next is {head.step + 1}")
-        return StepResult(head.header, number, episode.steps[0].turn)
+        return StepResult.of(head.header, number, episode.steps[0])
 
 
 async def take_step(

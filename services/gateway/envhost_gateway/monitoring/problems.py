@@ -96,7 +96,7 @@ def _failures(minute: Mapping[str, Counts]) -> Iterator[HealthProblem]:
     for env, counts in minute.items():
         if counts.failed > _FAILED_SHARE * (counts.steps + counts.failed):
             message = f"{_some(counts.failed, 'step')}{f' of {env}' if env else ''} failed in the last minute."
-            yield HealthProblem("warning", message, "The gateway's log has each one's session and reason.")
+            yield HealthProblem("warning", message, "An admin sees why with `envhost failures --traceback`.")
 
 
 def _mismatches(state: ServiceState) -> Iterator[HealthProblem]:

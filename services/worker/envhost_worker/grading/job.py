@@ -97,7 +97,7 @@ class _Grading:
         episode = await self._history.read(job.episode_id)
         if episode is None:
             raise GradingError("refusal", "the episode is no longer kept")
-        backend = await self._backends.find(episode.header.env, episode.header.env_version)
+        backend = await self._backends.for_grading(episode, job.grader)
         grader = find_grader(backend.description, job.grader, self._settings.judge_model)
         job.version = grader.version
         if grader in backend.description.graders:

@@ -47,7 +47,10 @@ function signOut() {
   location.reload();
 }
 
+let isAdmin = false;
+
 function introduce(me) {
+  isAdmin = me.admin;
   const role = me.admin ? "Admin" : "Agent";
   $("who").textContent = { local: "Local mode", public: "Public demo", keys: `${role} ${me.owner}` }[me.access];
   if (me.access !== "keys") return;
@@ -103,7 +106,10 @@ export function action(work, report = null) {
     try {
       await work(event);
     } catch (error) {
-      say(report ?? $("toast-text"), error.message);
+      const place = report ?? $("toast-text");
+      say(place, error.message);
+      if (isAdmin && error.code === "environment_failed")
+        place.append(" ", h("a", { href: "/#failures" }, "See the traceback"));
       $("toast").hidden = Boolean(report);
     } finally {
       isBusy = false;

@@ -30,7 +30,8 @@ async def request_grade(request: Request, episode_id: str) -> Response:
     """Ask for a grade of an ended episode. While the grader's version is the same, so is the job."""
     gateway, caller, body = gateway_of(request), caller_of(request), await read_body(request, GradeBody)
     summary = await reading.find(gateway.core.history, caller, episode_id)
-    backend = await gateway.backends.find(summary.env, summary.env_version)
+    tail = await reading.last_step(gateway.core.history, summary)
+    backend = await gateway.backends.for_grading(tail, body.grader)
     grader = find_grader(backend.description, body.grader, gateway.settings.judge_model)
     if summary.status == "live":
         raise EnvhostError("conflict", "the episode is still live; ask when it has ended, or close its session")

@@ -3,10 +3,12 @@
 import { call, environments, get, post, query, thisTab, url } from "../api.js";
 import { $, fill, h, offer } from "../dom.js";
 import { PLAYGROUND_LABELS, sessionSlot, stepLine } from "../episodes.js";
+import { showFailures } from "../failures.js";
 import * as format from "../format.js";
 import {
   aside,
   badge,
+  block,
   episodeLink,
   episodePath,
   facts,
@@ -85,6 +87,7 @@ function showSummary() {
     ["Steps", format.number(episode.last_step)],
     ["Duration", format.duration(episode.updated_at - episode.created_at)],
     ["Version", episode.env_version],
+    episode.code_digest && ["Code", h("span", { class: "mono" }, episode.code_digest)],
     ["Split", episode.split],
     ["Seed", String(episode.seed)],
     ["Began", h("span", { title: format.moment(episode.created_at) }, format.ago(episode.created_at))],
@@ -146,7 +149,7 @@ async function showStep() {
   );
   $("fork").textContent = `Fork from step ${selected}`;
   fill($("step"), stepDetail(step));
-  await view.show(episode.env, episode.env_version, step.observation, next?.action);
+  await view.show(episode.env, step.env_version, step.observation, next?.action);
 }
 
 function stepDetail(step) {
@@ -162,9 +165,30 @@ function stepDetail(step) {
   const outcome = step.action ? [fields(given), paid] : aside("Below is what the agent saw first.");
   return [
     heading,
+    codeChange(step),
     outcome,
+    recordedCalls(step.calls ?? []),
     folded("Action and metadata as JSON", json({ action: step.action, metadata: step.metadata })),
   ];
+}
+
+function codeChange({ env_version: version, code_digest: digest }) {
+  if (version !== episode.env_version)
+    return notice("active", `Version ${version} ran this step.`, `The episode began on ${episode.env_version}.`);
+  if (digest && digest !== episode.code_digest)
+    return notice("warning", "The code changed during this episode.", `This step ran on ${digest}.`);
+}
+
+/** What the step got from models and other services. A model's reply is shown as its text. */
+function recordedCalls(calls) {
+  const entry = ({ kind, name, result, duration_s: seconds, input_tokens: read, output_tokens: written }) => {
+    const tokens = (read || written) && `${format.number(read)} tokens in, ${format.number(written)} out`;
+    const cost = h("span", { class: "muted" }, [format.duration(seconds), tokens].filter(Boolean).join(" · "));
+    const title = h("span", { class: "grow" }, h("strong", {}, name), " ", badge(kind));
+    const shown = kind === "llm" && typeof result?.text === "string" ? block(result.text) : json(result);
+    return h("div", { class: "entry" }, h("div", { class: "row" }, title, cost), shown);
+  };
+  return calls.length ? h("div", { id: "calls" }, h("h3", {}, "Recorded calls"), calls.map(entry)) : null;
 }
 
 function showGrades() {
@@ -269,5 +293,6 @@ start(async (me) => {
   listen();
   let turn = 0;
   await every(1, () => (turn++ % QUIET_TURNS === 0 || isLive() || isGrading() ? refresh() : null));
+  if (me.admin) await every(5, () => showFailures({ env: episode.env, episode_id: subject }));
   await showForks(me).catch((error) => fill($("forks"), aside(error.message)));
 });

@@ -4,6 +4,7 @@ import { get, query, url } from "../api.js";
 import { draw } from "../charts.js";
 import { $, fill, h } from "../dom.js";
 import { episodeTable } from "../episodes.js";
+import { showFailures } from "../failures.js";
 import * as format from "../format.js";
 import { badge, empty, markTab, notice, table, tile, withCode } from "../parts.js";
 import { every, parameters, start } from "../shell.js";
@@ -129,7 +130,7 @@ async function refreshEpisodes() {
   fill($("latest"), episodes.length ? episodeTable(episodes) : empty("No episodes yet", advice));
 }
 
-start(async () => {
+start(async (me) => {
   markTab($("windows"), "window", String(windowS));
-  await Promise.all([every(2.5, refreshFigures), every(5, refreshEpisodes)]);
+  await Promise.all([every(2.5, refreshFigures), every(5, refreshEpisodes), me.admin && every(5, showFailures)]);
 });

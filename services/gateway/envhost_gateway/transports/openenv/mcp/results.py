@@ -63,7 +63,7 @@ async def _text(core: Core, result: StepResult) -> str:
     """The step is already committed, so a failure to render it is not an error."""
     header, observation = result.header, result.turn.observation
     try:
-        backend = await core.backends.find(header.env, header.env_version)
+        backend = await core.backends.find(header.env, result.version)
         (text,) = await backend.ask(wire.RenderRequest("text", [observation]), header.owner)
     except (EnvhostError, TypeError, ValueError):
         return bytes(observation).decode(errors="replace")

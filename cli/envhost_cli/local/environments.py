@@ -1,0 +1,120 @@
+"""Decides which environments `envhost up` serves, and which variables each of them gets."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from envhost import redaction
+from envhost.config import VARIABLE, Config, ConfigError, EnvConfig
+from envhost.discovery import MANIFEST, folder_app, installed
+from envhost_cli.configuration import ConfigFile, manifest_name
+from envhost_store.findings import Finding, Level
+
+_LOOKS_SECRET = re.compile(r"^ENVHOST_.*URL$|KEY$|TOKEN|SECRET|PASSWORD|CREDENTIAL|^PG")
+_PRINT_NAME = """
+import os, sys
+from envhost.discovery import load_environment
+answer = os.dup(1)
+os.dup2(2, 1)
+os.write(answer, load_environment(sys.argv[1]).name.encode())
+os._exit(0)
+"""
+_IMPORT_S = 300
+
+
+@dataclass
+class Served:
+    """An environment to serve. `target` is what `envhost.server` takes, and `folder` is where that runs."""
+
+    target: str
+    folder: Path
+    name: str | None = None
+    """It is known for those that are installed or have a `source`, and for others if envhost.toml may name them."""
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def environments(asked: Sequence[str], only: bool, file: ConfigFile) -> list[Served]:
+    """What was asked for and, unless `only`, the sources in envhost.toml, those installed, and those found here."""
+    here, known, config = Path.cwd(), installed(), file.config
+    sources = {name: file.source(name) for name, each in config.envs.items() if each.source}
+    chosen = [Served(sources[each], file.folder, each) for each in asked if each in sources]
+    chosen += [Served(_resolved(each), here) for each in asked if each not in sources]
+    if not only:
+        chosen += [Served(target, file.folder, name) for name, target in sources.items()]
+        named = {each.target for each in chosen}
+        folders = [each for each in (here, *sorted(here.iterdir())) if os.access(each / MANIFEST, os.R_OK)]
+        chosen += [
+            Served(str(each), here) for each in folders if folder_app(each) not in {None, *known.values(), *named}
+        ]
+        chosen += [Served(name, here) for name, app in known.items() if app not in named and name not in sources]
+    served: dict[str, Served] = {}
+    for each in chosen:
+        first = served.setdefault(each.target, each)
+        first.name = first.name or each.name or (each.target if each.target in known else None)
+    if config.envs:
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(lambda each: _learn_name(each, file), served.values()))
+    for each in served.values():
+        each.variables = _variables(config, config.envs.get(each.name or "", EnvConfig()))
+    return list(served.values())
+
+
+def check_served(served: Sequence[Served], file: ConfigFile, is_everything: bool) -> Iterator[Finding]:
+    """What is wrong with envhost.toml, given these. `is_everything` says that no other environment is expected."""
+    names = {each.name for each in served}
+    yield from file.check_variables(names)
+    for name in file.config.envs.keys() - names if is_everything else ():
+        message = f"{file.path} has settings for {name!r}, and no environment of that name is served."
+        yield Finding(Level.WARNING, message, "Correct the name, or give it a `source`.")
+
+
+def _resolved(target: str) -> str:
+    return str(Path(target).resolve()) if target not in installed() and Path(target).is_dir() else target
+
+
+def _public_variables(config: Config) -> dict[str, str]:
+    private = {VARIABLE, *(each.api_key_env for each in config.models.values()), *_all_secrets(config)}
+    return {name: value for name, value in os.environ.items() if name not in private and not _LOOKS_SECRET.search(name)}
+
+
+def _all_secrets(config: Config) -> set[str]:
+    return {name for each in config.envs.values() for name in each.secrets}
+
+
+def _variables(config: Config, own: EnvConfig) -> dict[str, str]:
+    variables = _public_variables(config) | {name: os.environ.get(name, "") for name in own.secrets}
+    if own.secrets:
+        variables[redaction.VARIABLE] = ",".join(own.secrets)
+    if own.processes:
+        variables["ENVHOST_PROCESSES"] = str(own.processes)
+    return variables
+
+
+def _learn_name(served: Served, file: ConfigFile) -> None:
+    """Only the class can say its name. It may read a secret as it is imported, so it gets a stand-in for each."""
+    if served.target in installed() and served.name == served.target:
+        return
+    found = _name_of(served, _public_variables(file.config) | dict.fromkeys(_all_secrets(file.config), "unknown"))
+    if found and served.name not in (None, found):
+        raise ConfigError(
+            f"{file.path}: the source of envs.{served.name} calls itself {found!r}; give both the same name"
+        )
+    served.name = found or served.name or manifest_name(Path(served.target))
+
+
+def _name_of(served: Served, variables: Mapping[str, str]) -> str | None:
+    """None if it cannot be imported. Its server then says why."""
+    command = [sys.executable, "-B", "-P", "-c", _PRINT_NAME, served.target]
+    quiet = subprocess.DEVNULL
+    try:
+        name = subprocess.check_output(
+            command, cwd=served.folder, env=variables, stdin=quiet, stderr=quiet, timeout=_IMPORT_S
+        )
+    except subprocess.SubprocessError:
+        return None
+    return name.decode()

@@ -1,0 +1,193 @@
+"""`envhost up --reload`: replaces an environment's server when one of its files is saved.
+
+The new server starts beside the old one, on a socket of its own. Only when it answers does it take the old one's
+address, so a save that cannot be imported stops nothing, and steps do not wait for the import.
+"""
+
+import contextlib
+import importlib.util
+import logging
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import watchfiles
+
+from envhost.discovery import MANIFEST, LoadError, folder_app, installed
+from envhost.sources import root_of, source_files
+from envhost_cli.local.environments import Served
+from envhost_cli.local.supervisor import Part, kill, spawn
+
+log = logging.getLogger(__name__)
+
+_TICK_MS = 100
+_LONGEST_BURST_MS = 500
+
+_Versions = dict[Path, tuple[int, int]]
+"""Each file's time of last change, and its size."""
+
+
+class WatchedServer:
+    """Starts one environment's server, in place of the supervisor, and again whenever its files have changed."""
+
+    def __init__(self, served: Served, part: Part, address: Path, data_dir: Path) -> None:
+        self.folders: set[Path] = set()
+        """Where a change may concern this environment."""
+        self.is_broken = False
+        """Whether the files, as they are now, have failed to start."""
+        self._served, self._part, self._data_dir = served, part, data_dir
+        self._address, self._next_address = address, address.with_name(address.name.replace("env", "new"))
+        self._files: _Versions = {}
+        self._starting: subprocess.Popen[bytes] | None = None
+        self._stopping: list[subprocess.Popen[bytes]] = []
+        self._deaths = 0
+        part.is_started_by_supervisor = False
+
+    def look(self) -> None:
+        """Start a new server if a file differs from what the last one was started with."""
+        root, files = _files_of(self._served)
+        files = {each for each in files if self._data_dir not in each.parents}
+        own = {root, *(each.parent for each in files)}
+        # A module that is imported before it is written appears one folder further down.
+        self.folders = {*own, *(each for folder in own for each in _subfolders(folder))} - {self._data_dir}
+        if (versions := _versions_of(files)) != self._files:
+            self._files = versions
+            self._start()
+
+    def tend(self) -> None:
+        self._stopping = [each for each in self._stopping if each.poll() is None]
+        part = self._part
+        if self._starting is None:
+            if part.deaths > self._deaths and time.monotonic() >= part.restart_at:
+                self._start()
+        elif self._starting.poll() is not None:
+            self._abandon_start()
+            self.is_broken = True
+            meanwhile = "its last good code is still served" if part.process else "it is not served"
+            log.error("%s cannot start; see its message above. Until the next save, %s", part.name, meanwhile)
+        elif _answers(self._next_address):
+            self._next_address.replace(self._address)
+            if part.process:
+                part.process.terminate()
+                self._stopping.append(part.process)
+            if part.started_at:
+                print(f"envhost has reloaded {self._served.name or self._served.target}", flush=True)
+            part.process, part.started_at, self._starting = self._starting, time.monotonic(), None
+            self._deaths = part.deaths
+
+    def close(self) -> None:
+        self._abandon_start()
+        for process in self._stopping:
+            kill(process)
+
+    def _start(self) -> None:
+        self._abandon_start()
+        # Python takes bytecode to be current if its source has the same size and was changed in the same second.
+        for file in self._files:
+            if file.suffix == ".py":
+                with contextlib.suppress(OSError):
+                    Path(importlib.util.cache_from_source(str(file))).unlink()
+        self._next_address.unlink(missing_ok=True)
+        self.is_broken, self._deaths = False, self._part.deaths
+        self._starting = spawn(self._part, [*self._part.command[:-1], f"unix:{self._next_address}"])
+
+    def _abandon_start(self) -> None:
+        if self._starting:
+            kill(self._starting)
+            self._starting = None
+
+
+class Reloader:
+    """It watches single folders and not trees, since a virtual environment or a home folder may lie below one."""
+
+    def __init__(self, servers: Sequence[WatchedServer]) -> None:
+        self._servers = servers
+        self._folders: set[Path] = set()
+        self._changes: Iterator[set[tuple[watchfiles.Change, str]]] = iter(())
+        for server in servers:
+            server.look()
+
+    @property
+    def broken(self) -> int:
+        return sum(server.is_broken for server in self._servers)
+
+    def tend(self) -> None:
+        """Wait a moment for changes, and act on them."""
+        folders = {folder for server in self._servers for folder in server.folders if folder.is_dir()}
+        touched = set[Path]()
+        if folders != self._folders:
+            self._folders = touched = folders  # What was saved before the watch began must be noticed too.
+            self._changes = watchfiles.watch(
+                *folders,
+                watch_filter=None,
+                recursive=False,
+                ignore_permission_denied=True,
+                debounce=_LONGEST_BURST_MS,
+                rust_timeout=_TICK_MS,
+                yield_on_timeout=True,
+            )
+        try:
+            touched = touched | {Path(path).parent for _, path in next(self._changes)}
+        except (FileNotFoundError, StopIteration):  # A folder has gone this moment, or there is none to watch.
+            self._folders = set()
+            time.sleep(_TICK_MS / 1000)
+        for server in self._servers:
+            if touched & server.folders:
+                server.look()
+            server.tend()
+
+    def close(self) -> None:
+        for server in self._servers:
+            server.close()
+
+
+def _files_of(served: Served) -> tuple[Path, set[Path]]:
+    """The folder that the environment is found in, and its sources and manifests. Nothing is imported."""
+    folder, app = served.folder, installed().get(served.target, served.target)
+    places = [folder]
+    if served.target not in installed() and ":" not in Path(served.target).name:
+        folder, app = Path(served.target), ""
+        places = [folder, folder.parent]
+        with contextlib.suppress(LoadError, OSError):
+            app = folder_app(folder) or ""
+    module = app.partition(":")[0]
+    found = (source_files(root, module) for root in [*places, *_installed_root(module.partition(".")[0])])
+    files = next(filter(None, found), set[Path]())
+    beside = {folder, *(each.parent for each in files)} if files else {folder, *_subfolders(folder)}
+    return folder, files | {each / MANIFEST for each in beside}
+
+
+def _installed_root(package: str) -> list[Path]:
+    with contextlib.suppress(ImportError, ValueError):
+        if package and (spec := importlib.util.find_spec(package)) and spec.has_location and spec.origin:
+            return [root_of(package, Path(spec.origin))]
+    return []
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    try:
+        names = [entry.name for entry in os.scandir(folder) if entry.is_dir()]
+    except OSError:
+        return []
+    return [folder / name for name in names if not name.startswith((".", "__pycache__"))]
+
+
+def _versions_of(files: set[Path]) -> _Versions:
+    versions = {}
+    for file in files:
+        with contextlib.suppress(OSError):
+            status = file.stat()
+            versions[file] = status.st_ctime_ns, status.st_size
+    return versions
+
+
+def _answers(address: Path) -> bool:
+    """A server greets its callers once it has loaded and described its environment."""
+    with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(OSError):
+        probe.settimeout(0.2)
+        probe.connect(str(address))
+        return bool(probe.recv(1))
+    return False

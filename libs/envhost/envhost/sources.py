@@ -1,0 +1,111 @@
+"""Finds the files that an environment is made of, and makes their digest.
+
+They are its module, the modules that it imports from the same folder, and the files that any of these names, such as
+`"policy.md"`. So tests, scripts and results that lie in that folder are left out, and so are installed libraries. The
+code is only read, never run, so this works while it has a syntax error.
+"""
+
+import contextlib
+import hashlib
+import inspect
+import itertools
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+MOST_FILES_PER_NAME = 10_000
+_WHOLE_BYTES = 16 << 20
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^)]*\)|(?:.*\\\n)*.*)", re.MULTILINE)
+_IMPORT_BY_NAME = re.compile(r"import_module\(|__import__\(")
+_NOT_A_PLUGIN = re.compile(r"test_.*|tests|conftest|__init__|__main__|.*\W.*")
+_PATH = re.compile(r"""(?:(/|\bPath\(|\bjoinpath\()\s*f?)?["']([\w.{*][\w .{}*/+@=-]{0,199})(?=["'])""")
+"""A quoted relative path. A bare word counts only after `/` or `Path(`, which the first group holds."""
+_NOT_A_SOURCE = re.compile(r"[.#].*|.*(~|\.(log|pyc|sw.|tmp|bak)|___jb_\w+___)|__pycache__|4913")
+"""Hidden files, logs, bytecode, and what editors leave behind. Vim tests a folder by writing `4913` in it."""
+
+
+def root_of(module: str, file: Path) -> Path:
+    """The folder from which a module with that name and file was imported."""
+    return file.parents[module.count(".") + (file.name == "__init__.py")]
+
+
+def source_files(root: Path, module: str) -> set[Path]:
+    """The files of the environment in `module`, which is imported from `root`."""
+    is_installed = root.name in ("site-packages", "dist-packages")
+    found, seen, due = set[Path](), set[str](), [module]
+    while due:
+        name = due.pop()
+        top, path = name.partition(".")[0], root.joinpath(*name.split("."))
+        if name in seen or top in ("", "envhost") or (is_installed and top != module.partition(".")[0]):
+            continue
+        seen.add(name)
+        due.append(name.rpartition(".")[0])
+        for file, package in ((path / "__init__.py", name), (Path(f"{path}.py"), name.rpartition(".")[0])):
+            with contextlib.suppress(OSError):
+                text = file.read_text("utf-8-sig", errors="replace")
+                found |= {file, *_named_files(text, file.parent, root)}
+                due += _imported_modules(text, package)
+                due += _modules_in(file.parent, package) if _IMPORT_BY_NAME.search(text) else ()
+                break
+    return found
+
+
+def code_digest(kind: type, without: Collection[Path] = ()) -> str:
+    """Twelve characters that stand for an environment class's files, wherever they lie and however their lines end."""
+    try:
+        root = root_of(kind.__module__, Path(inspect.getfile(kind)).absolute())
+    except (TypeError, OSError, IndexError):  # It was typed into a prompt or a notebook.
+        return ""
+    files = [file for file in source_files(root, kind.__module__) if file.resolve() not in without]
+    named = sorted((os.path.relpath(file, root), _file_digest(file)) for file in files)
+    return hashlib.sha256(ascii(named).encode()).hexdigest()[:12] if named else ""
+
+
+def _imported_modules(text: str, package: str) -> Iterator[str]:
+    """Every name that may be a module. Most are not, or are not in the environment's folder."""
+    for origin, imported in _IMPORT.findall(text):
+        if dots := len(origin) - len(origin.lstrip(".")):
+            origin = ".".join(filter(None, [package.rsplit(".", dots - 1)[0], origin[dots:]]))
+        yield origin
+        for name in re.findall(r"(?:^|,)\W*(\w[\w.]*)", re.sub("#.*", "", imported)):
+            yield f"{origin}.{name}" if origin else name
+
+
+def _modules_in(folder: Path, package: str) -> Iterator[str]:
+    """All that a module may load if it works out their names as it runs: its package, or else the modules beside it."""
+    for file in folder.glob("**/*.py" if package else "*.py"):
+        parts = file.relative_to(folder).with_suffix("").parts
+        if not any(map(_NOT_A_PLUGIN.fullmatch, parts)):
+            yield ".".join([package, *parts]).strip(".")
+
+
+def _named_files(text: str, folder: Path, root: Path) -> Iterator[Path]:
+    """What a module names by a path from its own folder. A placeholder, as in `f"{split}.csv"`, matches anything."""
+    for used_as_path, name in set(_PATH.findall(text)):
+        if re.search(r"\.[A-Za-z]\w*$|\w/", name) or (used_as_path and re.fullmatch(r"[\w -]+", name)):
+            pattern = re.sub(r"(\{[^}]*\})+", "*", name)
+            with contextlib.suppress(OSError, ValueError):
+                files = (file for match in folder.glob(pattern) for file in _files_at(match, root))
+                yield from itertools.islice(files, MOST_FILES_PER_NAME)
+
+
+def _files_at(path: Path, root: Path) -> Iterator[Path]:
+    path = Path(os.path.normpath(path))
+    if root in path.parents and not any(map(_NOT_A_SOURCE.fullmatch, path.relative_to(root).parts)):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink():
+            for child in sorted(path.iterdir()):
+                yield from _files_at(child, root)
+
+
+def _file_digest(file: Path) -> str:
+    """A large file counts by its size and its start, so that it does not hold up every start of a replica."""
+    try:
+        with file.open("rb") as opened:
+            start, size = opened.read(_WHOLE_BYTES), os.fstat(opened.fileno()).st_size
+    except OSError:
+        return "unreadable"
+    content = start.replace(b"\r\n", b"\n") if size <= _WHOLE_BYTES else b"%d %b" % (size, start)
+    return hashlib.sha256(content).hexdigest()

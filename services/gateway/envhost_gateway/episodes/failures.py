@@ -1,0 +1,78 @@
+"""Keeps each environment's latest failed steps and resets, with their tracebacks, for an admin to read.
+
+A failure changes no episode, so it is no part of one. It is kept in the journal, where every gateway finds it.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterable
+
+import msgspec
+
+from envhost import wire
+from envhost.errors import EnvhostError
+from envhost_backends.interface import TracedError
+from envhost_store.journal import Journal, layout
+from envhost_store.journal.transactions import Transaction
+from envhost_store.records import Header
+
+KEPT_PER_ENV = 100
+KEPT_S = 86_400
+_CODES = ("environment_failed", "environment_timeout")
+_PATIENCE_S = 2.0
+
+
+class FailedStep(msgspec.Struct):
+    """Step 0 is a reset, whose episode never began. `traceback` is empty unless the environment raised."""
+
+    at: float
+    env: str
+    owner: str
+    session_id: str
+    episode_id: str | None
+    task: str | None
+    split: str
+    seed: int
+    step: int
+    code: str
+    message: str
+    traceback: str
+
+
+class Failures:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    async def record(self, header: Header, step: int, error: EnvhostError) -> None:
+        """Keep the error if it is the environment's. If Redis is full or away, it is only in the log."""
+        if error.code not in _CODES:
+            return
+        failure = FailedStep(
+            at=time.time(),
+            env=header.env,
+            owner=header.owner,
+            session_id=header.session_id,
+            episode_id=header.episode_id if step else None,
+            task=header.task,
+            split=header.split,
+            seed=header.seed,
+            step=step,
+            code=error.code,
+            message=error.message[: wire.MAX_TRACEBACK_CHARS],
+            traceback=error.traceback[-wire.MAX_TRACEBACK_CHARS :] if isinstance(error, TracedError) else "",
+        )
+        key = layout.failures_key(header.env)
+        change = Transaction(layout.shard_of(header.env)).do("LPUSH", key, wire.encode(failure).decode())
+        change.do("LTRIM", key, 0, KEPT_PER_ENV - 1).do("EXPIRE", key, KEPT_S)
+        with contextlib.suppress(EnvhostError, TimeoutError):
+            await asyncio.wait_for(self._journal.transactions.commit(change), _PATIENCE_S)
+
+    async def latest(self, envs: Iterable[str]) -> list[FailedStep]:
+        """Those of these environments in the last day, the newest first."""
+        found = []
+        for env in envs:
+            for stored in await self._journal.ask(layout.failures_key(env), "LRANGE", 0, -1):
+                with contextlib.suppress(ValueError):
+                    found.append(msgspec.json.decode(stored, type=FailedStep))
+        return sorted((each for each in found if each.at > time.time() - KEPT_S), key=lambda each: -each.at)

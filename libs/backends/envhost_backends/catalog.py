@@ -19,7 +19,9 @@ from envhost_store.settings import StoreSettings
 class Catalog:
     def __init__(self, settings: StoreSettings, journal: Journal, run: Route) -> None:
         """`run` takes a request for a foreign server to the gateway that can reach it."""
-        self.replicas = Replicas(settings.replica_targets, settings.step_deadline_s, settings.outage_patience_s)
+        self.replicas = Replicas(
+            settings.replica_targets, settings.step_deadline_s, settings.outage_patience_s, settings.toml
+        )
         self.registry = Registry(journal)
         self.proxies: dict[str, ProxyBackend] = {}
         self._run = run

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from envhost import wire
+from envhost.calls.messages import CallHost
 from envhost.description import Description
 from envhost.errors import STATUS, EnvhostError
 from envhost_store.records import Episode, Header
@@ -40,6 +41,8 @@ class Call:
     """Isolated calls with the same reservation run in a new process, which runs no other call."""
     deadline_s: float | None = None
     """By default, the deadline of a step."""
+    calls: CallHost | None = None
+    """Answers the recorded calls of a reset or a step, if its environment makes any."""
     with_spec: bool = False
     resends: int = 0
     answered_by: Description | None = None

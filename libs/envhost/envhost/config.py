@@ -23,7 +23,7 @@ _PLAIN_WORDS = {
 }
 
 
-class ConfigError(Exception):
+class ConfigError(ValueError):
     """The file cannot be used. The message names the file, the setting and the cause, and never a value."""
 
 
@@ -82,9 +82,8 @@ def load_config(path: Path | None = None) -> Config:
     if (path := path or find_config()) is None:
         return Config()
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ConfigError(f"{path} is over the limit of {MAX_BYTES:,} bytes")
-        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        if path.stat().st_size <= MAX_BYTES:
+            return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except ValidationError as error:
@@ -96,3 +95,4 @@ def load_config(path: Path | None = None) -> Config:
         raise ConfigError(f"{path}: {'; '.join(problems)}") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not TOML in UTF-8: {error}") from None
+    raise ConfigError(f"{path} is over the limit of {MAX_BYTES:,} bytes")

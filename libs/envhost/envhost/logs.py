@@ -11,6 +11,8 @@ import threading
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
+from envhost.redaction import own_secrets
+
 MOST_LINES_PER_S = 200
 _LONGEST_UNFINISHED_LINE = 1 << 16
 _PACKAGES = ("envhost", *(f"envhost_{part}" for part in ("store", "backends", "gateway", "worker", "launcher", "cli")))
@@ -70,7 +72,7 @@ class _Json(logging.Formatter):
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+        return own_secrets().hide(json.dumps(line, default=str))
 
 
 class _JsonLines:
@@ -104,6 +106,9 @@ class _JsonLines:
 
 
 class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return own_secrets().hide(super().format(record))
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = (f"{name}={json.dumps(value, default=str)}" for name, value in _extras(record).items())
         return " ".join([super().formatMessage(record), *fields])

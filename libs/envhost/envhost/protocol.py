@@ -2,7 +2,7 @@
 
 A frame is a four-byte length and a payload. The replica's first frame is its `Greeting`, as JSON. After that the caller
 sends lists of `Message`, and the replica sends lists of `Reply` in any order, all as MessagePack. An empty list is a
-ping, and is answered by an empty list.
+ping, and is answered by an empty list. While a step runs, the replica may also send `HostRequests` for it.
 
 People keep old images running, so callers still speak protocol 1: see `envhost_backends.replicas.legacy`.
 """
@@ -58,13 +58,29 @@ class Recycle(Struct, array_like=True, tag=3, gc=False):
     id: int
 
 
-Message = Call | Cancel | Release | Recycle
+HostRequest = tuple[int, int, bytes]
+"""The id of a running call, a number for the reply, and an encoded `calls.messages.CallRequest`."""
+
+
+class HostRequests(Struct, gc=False):
+    """What running steps ask of their callers, who make and record the steps' own calls."""
+
+    requests: list[HostRequest]
+
+
+class HostReply(Struct, array_like=True, tag=4, gc=False):
+    number: int
+    reply: bytes
+    """An encoded `calls.messages.CallReply`."""
+
+
+Message = Call | Cancel | Release | Recycle | HostReply
 Reply = tuple[int, bytes]
 """The id of a call, and its encoded `wire.Answer`."""
 
 pack = msgspec.msgpack.Encoder().encode
 unpack_messages = msgspec.msgpack.Decoder(list[Message]).decode
-unpack_replies = msgspec.msgpack.Decoder(list[Reply]).decode
+unpack_replies = msgspec.msgpack.Decoder(list[Reply] | HostRequests).decode
 
 
 def frame(payload: bytes) -> bytes:

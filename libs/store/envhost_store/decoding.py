@@ -164,6 +164,7 @@ def _refuse_newer(stored: bytes) -> None:
 def _without_state(step: StepRecord) -> StepRecord:
     """A `Raw` keeps all the bytes that it was decoded from, so the other parts are copied."""
     turn = replace(step.turn, state=NULL, observation=step.turn.observation.copy(), metadata=step.turn.metadata.copy())
+    turn.calls = tuple(replace(call, result=call.result.copy()) for call in turn.calls)
     return replace(step, action=step.action.copy(), turn=turn)
 
 

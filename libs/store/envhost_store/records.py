@@ -17,6 +17,7 @@ COMPACT_FORMAT = 2
 """The format of a `Delta`, of a `Damaged` record, and of a `Header` that inherits steps or has a row."""
 NULL = Raw(b"null")
 PLACEHOLDER = "0"
+_CALL_BYTES = 160
 
 Status = Literal["live", "finished", "truncated", "abandoned", "lost"]
 
@@ -78,10 +79,19 @@ class StepRecord(Struct, array_like=True, tag="step", omit_defaults=True, gc=Fal
     code_digest: str | None = None
     """That of the code which ran this step, if it is not the header's."""
 
+    @classmethod
+    def of(
+        cls, env_version: str, token: int, at: float, action: Raw, turn: wire.Turn, code_digest: str | None = None
+    ) -> "StepRecord":
+        """A process that knows only format 1 would drop the step's calls."""
+        return cls(COMPACT_FORMAT if turn.calls else FORMAT, env_version, token, at, action, turn, code_digest)
+
     @property
     def size(self) -> int:
         """The bytes of the parts whose length varies."""
-        return len(self.action) + len(self.turn.state) + len(self.turn.observation) + len(self.turn.metadata)
+        turn = self.turn
+        results = sum(len(call.result) + _CALL_BYTES for call in turn.calls) if turn.calls else 0
+        return len(self.action) + len(turn.state) + len(turn.observation) + len(turn.metadata) + results
 
     def digest_in(self, header: Header) -> str:
         """The digest of the code that ran this step of that episode. It is empty if it is not known."""

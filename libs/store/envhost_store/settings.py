@@ -4,11 +4,14 @@ import hashlib
 import os
 import sys
 import tempfile
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from envhost.config import Config, load_config
 
 _LONGEST_SOCKET_FOLDER = 75
 
@@ -37,6 +40,8 @@ class StoreSettings(BaseSettings):
     """The archive. By default, SQLite in the data folder."""
     replicas: str = ""
     """The environments' servers, with commas between: `[NAME=]HOST:PORT` or `[NAME=]unix:PATH`."""
+    config: Path | None = None
+    """The path of `envhost.toml`."""
     step_deadline_s: float = Field(default=30.0, gt=0)
     outage_patience_s: float = Field(default=8.0, gt=0)
     """How long a request waits for Redis or a replica to come back before it gets a 503."""
@@ -51,6 +56,11 @@ class StoreSettings(BaseSettings):
         except ValidationError as error:
             problems = (f"ENVHOST_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
             sys.exit(f"envhost: {'; '.join(problems)}")
+
+    @cached_property
+    def toml(self) -> Config:
+        """Raises `ConfigError` if the file cannot be used."""
+        return load_config(self.config) if self.config else Config()
 
     @property
     def redis(self) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
+from envhost.calls.models import Models
 from envhost_backends.proxy.router import SessionRouter
 from envhost_gateway import limits
 from envhost_gateway.access.admission import Access
@@ -27,7 +28,7 @@ class Gateway:
         history = History(self.journal, self.archive)
         self.session_router = SessionRouter(settings, self.journal, history)
         self.backends = self.session_router.backends
-        self.core = Core(self.journal, history, self.backends, settings.max_operations)
+        self.core = Core(self.journal, history, self.backends, Models(settings.toml.models), settings.max_operations)
         self.quotas = Quotas(self.journal)
         self.access = Access(settings, self.archive, self.quotas)
         self.monitor = Monitor(self.core, self.archive, settings.redis)
@@ -40,6 +41,7 @@ class Gateway:
             await stack.enter_async_context(refusing_unusable_stores(self.settings, warn=True))
             stack.push_async_callback(self.journal.connection.close)
             stack.callback(self.archive.close)
+            stack.push_async_callback(self.core.models.close)
             await stack.enter_async_context(self.backends.replicas.running())
             await stack.enter_async_context(self.session_router.running())
             stack.push_async_callback(self.monitor.close)

@@ -3,8 +3,10 @@
 import argparse
 import asyncio
 import gc
+import sys
 
 from envhost import logs
+from envhost.config import ConfigError
 from envhost_store.checks import refusing_unusable_stores
 from envhost_worker.settings import Settings
 from envhost_worker.worker import work
@@ -19,7 +21,12 @@ def main() -> None:
     argparse.ArgumentParser(prog="python -m envhost_worker", description=__doc__).parse_args()
     logs.configure("worker")
     gc.set_threshold(20_000, 20, 100)  # A batch keeps thousands of objects alive, and next to none are in cycles.
-    asyncio.run(_serve(Settings.load()))
+    settings = Settings.load()
+    try:
+        _ = settings.toml
+    except ConfigError as error:
+        sys.exit(f"envhost: {error}")
+    asyncio.run(_serve(settings))
 
 
 if __name__ == "__main__":

@@ -61,7 +61,8 @@ class Replayer:
     @cached_property
     def _replicas(self) -> Replicas:
         """Made at its first use, so that a mistake in the replicas' addresses does not stop the archiving."""
-        return Replicas(self._settings.replica_targets, self._settings.step_deadline_s, _REPLICA_PATIENCE_S)
+        settings = self._settings
+        return Replicas(settings.replica_targets, settings.step_deadline_s, _REPLICA_PATIENCE_S, settings.toml)
 
     async def stay_connected(self) -> None:
         async with self._replicas.running():

@@ -13,6 +13,7 @@ from typing import Any, Self
 from msgspec import Raw
 
 from envhost import wire
+from envhost.calls.hosts import RecordedCalls
 from envhost.description import Description
 from envhost.errors import EnvhostError
 from envhost_backends.interface import Backend, Call, Capabilities
@@ -166,6 +167,7 @@ class Replay:
             cause = f"the episode began on {header.env} {header.env_version} and went on with {stored.env_version}"
             raise EnvhostError("version_gone", f"{cause}, so no one version can replay it")
         request = wire.StepRequest(self._key, self._state, stored.action, number) if number else None
+        calls = RecordedCalls(stored.turn.calls)
         try:
             answer, server = await self._backend.ask_and_identify(
                 request or wire.ResetRequest(header.spec, header.row or None),
@@ -173,11 +175,14 @@ class Replay:
                 header,
                 isolated=True,
                 reservation=self._reservation,
+                calls=calls,
             )
         except EnvhostError as error:
-            if error.code != "invalid":
+            if error.code != "invalid" and not calls.difference:
                 raise
             self._compare_code(number, stored, self._backend.description)
+            if calls.difference:
+                return {"calls": dict(zip(("stored", "replayed"), calls.difference, strict=True))}
             return refusal(error.message[: self._shown_chars])
         self._compare_code(number, stored, server)
         turn = answer if number else answer.turn

@@ -8,7 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from envhost import protocol, wire
+from envhost.calls.messages import CallHost, CallReply, decode_request
 from envhost.description import Description
+from envhost.errors import EnvhostError
 from envhost_backends.interface import Call
 
 Address = str | tuple[str, int]
@@ -28,7 +30,7 @@ class Connection(ABC):
     def __init__(self, address: Address, description: Description, deadline_s: float) -> None:
         self.address = address
         self.description = description
-        self._deadline_s = deadline_s
+        self._deadline_s = description.step_deadline_s or deadline_s
         self._lost = asyncio.Event()
 
     def start(self, on_answer: Callable[["Connection", Call, wire.Answer], None]) -> None:
@@ -74,6 +76,7 @@ class ReplicaConnection(Connection, asyncio.Protocol):
         self._ids = itertools.count()
         self._calls: dict[int, Call] = {}
         self._recycles: dict[int, asyncio.Event] = {}
+        self._hosting: set[asyncio.Task[None]] = set()
         self._unsent: list[protocol.Call | protocol.Cancel] = []
         self._unsent_bytes = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -157,15 +160,35 @@ class ReplicaConnection(Connection, asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._missed_pings = 0
         try:
-            replies = [reply for payload in self._reader.feed(data) for reply in protocol.unpack_replies(payload)]
+            frames = [protocol.unpack_replies(payload) for payload in self._reader.feed(data)]
         except ValueError:
             return self._lost.set()
+        for frame in frames:
+            self._take_replies(frame) if isinstance(frame, list) else self._take_requests(frame.requests)
+        return None
+
+    def _take_replies(self, replies: list[protocol.Reply]) -> None:
         for call_id, encoded in replies:
             if call := self._calls.pop(call_id, None):
                 self._on_answer(self, call, read_answer(encoded))
             elif confirmed := self._recycles.get(call_id):
                 confirmed.set()
-        return None
+
+    def _take_requests(self, requests: list[protocol.HostRequest]) -> None:
+        """A replica can have calls made only for the steps that it is running for this caller."""
+        for call_id, number, request in requests:
+            if (call := self._calls.get(call_id)) and call.calls:
+                self._hosting.add(task := self._loop.create_task(self._host(call.calls, number, request)))
+                task.add_done_callback(self._hosting.discard)
+
+    async def _host(self, calls: CallHost, number: int, request: bytes) -> None:
+        try:
+            reply = CallReply(await calls(decode_request(request)))
+        except EnvhostError as error:
+            reply = CallReply(failure=wire.Failure(error.code, error.message))
+        except (ValueError, RecursionError) as error:
+            reply = CallReply(failure=wire.Failure("environment_failed", f"the step's call cannot be read: {error}"))
+        self._write([protocol.HostReply(number, wire.encode(reply))])
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._lost.set()

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from envhost import protocol, wire
+from envhost.config import Config
 from envhost.description import Description
 from envhost.errors import EnvhostError
 from envhost_backends.interface import Backend, Call
@@ -56,8 +57,14 @@ class _Target:
 
 
 class Replicas:
-    def __init__(self, targets: Sequence[str], deadline_s: float = 30.0, outage_s: float = 10.0) -> None:
-        """A call gets `deadline_s` to run, and waits up to `outage_s` for a replica to come back."""
+    def __init__(
+        self, targets: Sequence[str], deadline_s: float = 30.0, outage_s: float = 10.0, config: Config | None = None
+    ) -> None:
+        """A call waits up to `outage_s` for a replica to come back.
+
+        It gets `deadline_s` to run, unless `config` or else the environment itself has a deadline.
+        """
+        self._configured = config.envs if config else {}
         self._targets = [_parse(text) for text in targets]
         self._deadline_s = deadline_s
         self._outage_s = outage_s
@@ -203,6 +210,8 @@ class Replicas:
             description = Description.model_validate_json(bytes(greeting.environment) or first)
             if name not in (None, description.name) or not NAME.fullmatch(description.name):
                 raise ValueError(f"it calls itself {description.name!r}")
+            if configured := self._configured.get(description.name):
+                description.step_deadline_s = configured.step_deadline_s or description.step_deadline_s
             if greeting.protocol == 1:
                 return LegacyConnection(address, description, self._deadline_s, first)
             cleanup.pop_all()

@@ -14,13 +14,14 @@ from pydantic import BaseModel
 
 from envhost.calls.completions import ModelReply
 from envhost.calls.messages import (
+    LONGEST_NAME,
     MAX_REQUEST_BYTES,
-    MAX_RESULTS_BYTES,
     AskModel,
     CallHost,
     CallKey,
     FindResult,
     KeepResult,
+    check_results_size,
 )
 from envhost.calls.retrying import retrying
 from envhost.errors import EnvhostError
@@ -28,7 +29,6 @@ from envhost.redaction import own_secrets
 from envhost.wire import CallRecord
 
 T = TypeVar("T")
-_LONGEST_NAME = 128
 
 
 class Context:
@@ -79,8 +79,8 @@ class Context:
     def _begin(self, kind: str, name: str, request: Any) -> CallKey:
         if self._failure:
             raise self._failure
-        if not (isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME):
-            raise TypeError(f"ctx.{kind} takes a name of 1 to {_LONGEST_NAME} characters first")
+        if not (isinstance(name, str) and 0 < len(name) <= LONGEST_NAME):
+            raise TypeError(f"ctx.{kind} takes a name of 1 to {LONGEST_NAME} characters first")
         encoded = _encode(request, "sorted")
         if len(encoded) > MAX_REQUEST_BYTES:
             self._failure = _broken(f"the request of ctx.{kind}({name!r}) is over {MAX_REQUEST_BYTES:,} bytes")
@@ -95,7 +95,7 @@ class Context:
         try:
             record = await answer
             assert record is not None
-            self._count(record.result)
+            check_results_size(self._result_bytes + len(record.result))
         except EnvhostError as error:
             self._failure = self._failure or error
             raise
@@ -103,10 +103,6 @@ class Context:
         self._records.append(record)
         self._result_bytes += len(record.result)
         return record
-
-    def _count(self, result: bytes | msgspec.Raw) -> None:
-        if self._result_bytes + len(result) > MAX_RESULTS_BYTES:
-            raise _broken(f"the results of the step's calls are over {MAX_RESULTS_BYTES:,} bytes")
 
     async def _effect(self, key: CallKey, function: Callable[[], Any]) -> CallRecord | None:
         if record := await self._host(FindResult(key)):
@@ -117,8 +113,8 @@ class Context:
             result = own_secrets().hide_in_json(_encode(value, None))
         except TypeError as error:
             raise _broken(f"the result of ctx.effect({key.name!r}) cannot be stored: {error}") from None
-        self._count(result)
-        return await self._host(KeepResult(key.record(result, time.monotonic() - began)))
+        check_results_size(len(result))
+        return await self._host(KeepResult(key, msgspec.Raw(result), time.monotonic() - began))
 
 
 async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]) -> tuple[T, tuple[CallRecord, ...]]:

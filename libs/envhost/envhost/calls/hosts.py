@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Protocol
 
-from envhost.calls.messages import MAX_CALLS, AskModel, CallKey, CallRequest, FindResult, KeepResult
+from envhost.calls.messages import MAX_CALLS, AskModel, CallKey, CallRequest, FindResult, KeepResult, check_results_size
 from envhost.errors import EnvhostError
 from envhost.wire import CallRecord
 
@@ -24,32 +24,39 @@ class LiveCalls:
     def __init__(self, ask_model: Callable[[AskModel], Awaitable[CallRecord]], store: ResultStore) -> None:
         self._ask_model = ask_model
         self._store = store
-        self._keys: set[CallKey] = set()
+        self._result_bytes: dict[CallKey, int] = {}
+        """For each call so far. A replica is not trusted to keep the limits itself."""
         self._asking: dict[CallKey, asyncio.Task[CallRecord]] = {}
 
     async def __call__(self, request: CallRequest) -> CallRecord | None:
         key = request.key
-        self._keys.add(key)
-        if len(self._keys) > MAX_CALLS:
+        self._result_bytes.setdefault(key, 0)
+        if len(self._result_bytes) > MAX_CALLS:
             raise EnvhostError("environment_failed", f"the step makes more than {MAX_CALLS:,} calls")
         if isinstance(request, FindResult):
             return await self._store.find(key)
         if isinstance(request, KeepResult):
-            return await self._store.keep(request.record)
+            return await self._keep(request.record)
         if key not in self._asking:
             self._asking[key] = asyncio.create_task(self._ask(request))
         return await asyncio.shield(self._asking[key])
 
     @property
     def has_calls(self) -> bool:
-        return bool(self._keys)
+        return bool(self._result_bytes)
 
-    def stop(self) -> list[str]:
-        """Give up the calls that models have not answered yet, and return their roles."""
-        return [key.name for key, task in self._asking.items() if task.cancel()]
+    def stop(self) -> None:
+        """Give up the calls that models have not answered yet."""
+        for task in self._asking.values():
+            task.cancel()
 
     async def _ask(self, request: AskModel) -> CallRecord:
-        return await self._store.find(request.key) or await self._store.keep(await self._ask_model(request))
+        return await self._store.find(request.key) or await self._keep(await self._ask_model(request))
+
+    async def _keep(self, record: CallRecord) -> CallRecord:
+        self._result_bytes[CallKey.of(record)] = len(record.result)
+        check_results_size(sum(self._result_bytes.values()))
+        return await self._store.keep(record)
 
 
 class UnrecordedCall(EnvhostError):

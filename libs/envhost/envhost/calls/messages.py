@@ -1,9 +1,12 @@
 """What a running step asks of the host of its calls. Internal to envhost."""
 
 from collections.abc import Awaitable, Callable
+from typing import Annotated
 
-from msgspec import Raw, Struct
+import msgspec
+from msgspec import Meta, Raw, Struct
 
+from envhost.errors import EnvhostError
 from envhost.wire import CallRecord, Failure
 
 MAX_CALLS = 1000
@@ -11,14 +14,17 @@ MAX_CALLS = 1000
 MAX_REQUEST_BYTES = 8 << 20
 MAX_RESULTS_BYTES = 8 << 20
 """Of all the calls of one step together."""
+LONGEST_NAME = 128
+
+_Name = Annotated[str, Meta(max_length=LONGEST_NAME)]
 
 
 class CallKey(Struct, array_like=True, frozen=True):
     """Names a call within its step. Gathered calls finish in any order, so a position cannot."""
 
-    kind: str
-    name: str
-    digest: str
+    kind: _Name
+    name: _Name
+    digest: _Name
     occurrence: int
     """How many calls with the same kind, name and digest the step has begun before this one."""
 
@@ -52,11 +58,13 @@ class FindResult(Struct, array_like=True, tag="find"):
 class KeepResult(Struct, array_like=True, tag="keep"):
     """Answered by the call's record, which is another one if another run of the step was first."""
 
-    record: CallRecord
+    key: CallKey
+    result: Raw
+    duration_s: float
 
     @property
-    def key(self) -> CallKey:
-        return CallKey.of(self.record)
+    def record(self) -> CallRecord:
+        return self.key.record(bytes(self.result), self.duration_s)
 
 
 CallRequest = AskModel | FindResult | KeepResult
@@ -69,3 +77,13 @@ class CallReply(Struct, array_like=True):
 
     record: CallRecord | None = None
     failure: Failure | None = None
+
+
+def check_results_size(size: int) -> None:
+    if size > MAX_RESULTS_BYTES:
+        raise EnvhostError(
+            "environment_failed", f"the results of the step's calls are over {MAX_RESULTS_BYTES:,} bytes"
+        )
+
+
+decode_request: Callable[[bytes], CallRequest] = msgspec.json.Decoder(CallRequest).decode

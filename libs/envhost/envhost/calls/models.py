@@ -44,10 +44,6 @@ class Models:
         if self._session:
             await self._session.close()
 
-    def may_call(self, env: str, role: str) -> bool:
-        config = self._roles.get(role)
-        return config is not None and (config.envs is None or env in config.envs)
-
     async def ask(self, env: str, request: AskModel) -> wire.CallRecord:
         """Make an environment's call, with retries. The record's duration includes those."""
         role, began = request.key.name, time.monotonic()
@@ -64,9 +60,10 @@ class Models:
         return request.key.record(result, time.monotonic() - began, usage.prompt_tokens, usage.completion_tokens)
 
     def _config(self, env: str, role: str) -> ModelConfig:
-        if self.may_call(env, role):
-            return self._roles[role]
-        if role in self._roles:
+        config = self._roles.get(role)
+        if config and (config.envs is None or env in config.envs):
+            return config
+        if config:
             raise ModelUnusable(f"{env} may not call the model {role!r}; add it to that role's envs in {FILE_NAME}")
         remedy = f"add [models.{role}] with a url and a model to {FILE_NAME}"
         raise ModelUnusable(f"{env} calls the role {role!r}, which has no model; {remedy}")

@@ -117,10 +117,22 @@ class SessionSummary(EpisodeSummary):
     updated_at: float
 
 
+class RecordedCall(_Record):
+    """A call that a step made: `kind` is `llm` or `effect`, and `name` is the model's role or the effect's name."""
+
+    kind: str
+    name: str
+    result: Any
+    duration_s: float
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
 class EpisodeStep(_Record):
     """A stored step. Step 0 is the reset, which has no action and no reward.
 
     `env_version` and `code_digest` are those of the code that ran it, which may be later than the episode's own.
+    While the episode is live, `calls` is empty unless an admin reads it.
     """
 
     step: int
@@ -130,6 +142,7 @@ class EpisodeStep(_Record):
     metadata: dict[str, Any] = {}
     env_version: str | None = None
     code_digest: str | None = None
+    calls: list[RecordedCall] = []
 
 
 class Episode(EpisodeSummary):

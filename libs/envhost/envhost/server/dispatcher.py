@@ -21,6 +21,7 @@ from envhost.recent import Recent
 from envhost.server import audit
 from envhost.server.pool import ProcessPool
 from envhost.server.queue import CALL_BYTES, Job
+from envhost.server.relay import Relay
 from envhost.server.scheduler import Scheduler
 from envhost.server.settings import Settings
 from envhost.server.stream import Stream
@@ -43,6 +44,7 @@ class _Caller:
     def __init__(self) -> None:
         self.isolated_jobs: dict[int, Job] = {}
         self._replies: list[protocol.Reply] = []
+        self._requests: list[protocol.HostRequest] = []
         self._size = 0
 
     def reply(self, call_id: int, answer: bytes) -> None:
@@ -51,7 +53,16 @@ class _Caller:
         if self._size > protocol.FULL_FRAME_BYTES:
             self.flush()
 
+    def ask(self, request: protocol.HostRequest) -> None:
+        self._requests.append(request)
+        self._size += len(request[2])
+        if self._size > protocol.FULL_FRAME_BYTES:
+            self.flush()
+
     def flush(self, even_if_empty: bool = False) -> None:
+        if self._requests:
+            self.stream.send(protocol.pack(protocol.HostRequests(self._requests)))
+            self._requests, self._size = [], 0
         if self._replies or even_if_empty:
             self.stream.send(protocol.pack(self._replies))
             self._replies, self._size = [], 0
@@ -66,13 +77,15 @@ class Dispatcher:
         self._listener = listener
         self._selector = selectors.DefaultSelector()
         self._pool = ProcessPool(env, settings, self._selector)
-        self._scheduler = Scheduler(env.name, settings, self._pool, self._finish)
+        self._relay = Relay(self._latest_caller)
+        self._scheduler = Scheduler(env.name, settings, self._pool, self._relay, self._finish)
         self._callers: set[_Caller] = set()
         self._job_ids = itertools.count()
         self._waiting_for: dict[_StepKey | int, list[tuple[_Caller, int]]] = {}
         """For each job, by its step's key or else its id: the callers that wait for it, with their ids for it."""
         self._answers = Recent[_StepKey, bytes](_KEPT_ANSWERS_BYTES)
         self._stop_at: float | None = None
+        self._callers_changed = False
 
     def run(self) -> None:
         """Serve until SIGTERM, and then let the jobs that have begun finish. SIGHUP stops them at once."""
@@ -90,6 +103,9 @@ class Dispatcher:
             if self._stop_at is not None:
                 for job in self._scheduler.queue.take_all():
                     self._finish(job, _DECLINED)
+            if self._callers_changed:
+                self._callers_changed = False
+                self._relay.reroute()
             for caller in self._callers:
                 caller.flush()
             if self._stop_at is not None and (monotonic() >= self._stop_at or self._is_drained()):
@@ -131,6 +147,8 @@ class Dispatcher:
         for message in messages:
             if type(message) is protocol.Call:
                 self._admit(caller, message, now)
+            elif type(message) is protocol.HostReply:
+                self._relay.answer(message)
             elif type(message) is protocol.Cancel:
                 self._cancel(caller, message.id)
             elif type(message) is protocol.Release:
@@ -144,6 +162,7 @@ class Dispatcher:
         key = _key(call)
         if key in self._waiting_for:
             self._waiting_for[key].append((caller, callers_id))
+            self._callers_changed = True
         elif isinstance(key, tuple) and (answer := self._answers.get(key)):
             caller.reply(callers_id, answer)
         elif not self._scheduler.queue.has_room(call.owner):
@@ -157,6 +176,8 @@ class Dispatcher:
 
     def _finish(self, job: Job, answer: bytes) -> None:
         key = _key(job.call)
+        if job in self._relay.jobs:
+            answer = self._relay.close(job, answer)
         if isinstance(key, tuple) and answer.startswith(b'["turn"'):  # A step that failed may be tried again.
             self._answers.put(key, answer, len(key[1]) + len(answer) + 300)
         for caller, callers_id in self._waiting_for.pop(key):
@@ -166,11 +187,17 @@ class Dispatcher:
     def _cancel(self, caller: _Caller, callers_id: int) -> None:
         if job := caller.isolated_jobs.pop(callers_id, None):
             del self._waiting_for[_key(job.call)]
+            if job in self._relay.jobs:
+                self._relay.close(job, b"")
             self._scheduler.cancel(job)
+
+    def _latest_caller(self, job: Job) -> tuple[_Caller, int] | None:
+        return next((each for each in reversed(self._waiting_for[_key(job.call)]) if each[0] in self._callers), None)
 
     def _left(self, caller: _Caller) -> None:
         """Its steps go on, because their retries will come through another gateway."""
         self._callers.discard(caller)
+        self._callers_changed = True
         for callers_id in list(caller.isolated_jobs):
             self._cancel(caller, callers_id)
 

@@ -7,12 +7,11 @@ import signal
 import socket
 from collections.abc import Callable
 from enum import Enum, auto
-from functools import partial
 from selectors import BaseSelector
 
 from envhost import processes, protocol
-from envhost.environment import AnyEnvironment
-from envhost.server import step_process
+from envhost.environment import AnyEnvironment, AsyncEnvironment
+from envhost.server import event_loop, step_process
 from envhost.server.host import Host
 from envhost.server.queue import Job
 from envhost.server.scenarios import MemoryLedger, ScenarioCache
@@ -22,6 +21,7 @@ from envhost.server.stream import Stream
 
 _STARVED_DISCOUNT = 0.75
 """This share of the time that a job spends waiting for a core does not count towards its deadline."""
+_SILENT_S = 4 * event_loop.HEARTBEAT_S
 
 
 class Activity(Enum):
@@ -37,11 +37,18 @@ class Activity(Enum):
 class StepProcess:
     stream: Stream
 
-    def __init__(self, pid: int, slot: int, isolated: bool, threads: int, progress: BatchProgress) -> None:
+    def __init__(
+        self, pid: int, slot: int, isolated: bool, capacity: int, is_async: bool, progress: BatchProgress
+    ) -> None:
         self.pid = pid
         self.slot = slot
         self.isolated = isolated
-        self.threads = threads
+        self.capacity = capacity
+        """How many jobs it can run at once."""
+        self.shares_loop = is_async and capacity > 1
+        """Whether its jobs share an event loop, which then reports on itself."""
+        self.unacknowledged = 0
+        """The size of the batch that such a loop has not reported to have begun."""
         self.progress = progress
         self.activity = Activity.IDLE
         self.owner = ""
@@ -53,24 +60,34 @@ class StepProcess:
         self.jobs: dict[int, Job] = {}
         self.is_doomed = False
         """It takes no more jobs, and is killed when its jobs end: it was recycled, or a thread passed a deadline."""
-        self.used_at = self.checked_at = self.check_at = self._starved_s = 0.0
+        self.used_at = self.checked_at = self.check_at = self.heard_at = self._starved_s = 0.0
+
+    @property
+    def may_be_stuck(self) -> bool:
+        """Whether one of its jobs may be holding up the others, as of the last check."""
+        if self.shares_loop:
+            return self.heard_at < self.checked_at - _SILENT_S
+        return self.activity is Activity.COMPUTING
 
     def has_room(self, owner: str) -> bool:
         if self.activity is Activity.WAITING:
-            return len(self.jobs) < self.threads and self.owner == owner and not self.is_doomed
+            is_open = not (self.is_doomed or self.unacknowledged or self.may_be_stuck)
+            return len(self.jobs) < self.capacity and self.owner == owner and is_open
         return self.activity is Activity.IDLE
 
     def send(self, jobs: list[Job]) -> None:
         self.activity, self.owner = Activity.COMPUTING, jobs[0].call.owner
         self.reservation = jobs[0].call.reservation
         self.jobs.update({job.call.id: job for job in jobs})
-        if self.threads == 1 and len(jobs) > 1:
+        if self.shares_loop:
+            self.unacknowledged, self.heard_at = len(jobs), jobs[0].started_at
+        elif self.capacity == 1 and len(jobs) > 1:
             self.progress.issue_tickets(len(jobs) - 1)
         self.stream.send(protocol.pack([job.call for job in jobs]))
 
     def recall(self) -> tuple[list[Result], list[Job]]:
         """Stop the batch after its current job. Returns the results before that job, and the jobs after it."""
-        if self.threads > 1 or len(self.jobs) <= 1:
+        if self.capacity > 1 or len(self.jobs) <= 1:
             return [], []
         unbegun = [self.jobs.popitem()[1] for _ in range(self.progress.take_tickets(len(self.jobs)))]
         return self.progress.published(len(self.jobs) - 1), unbegun[::-1]
@@ -92,7 +109,7 @@ class StepProcess:
         processes.signal_tree(self.pid, signal.SIGSTOP)
 
     def resume(self, now: float) -> None:
-        self.activity, self.check_at = Activity.COMPUTING, now + 0.001
+        self.activity, self.check_at, self.heard_at = Activity.COMPUTING, now + 0.001, now
         self._extend_deadlines(now - self.checked_at, now)
         processes.signal_tree(self.pid, signal.SIGCONT)
 
@@ -117,11 +134,15 @@ class ProcessPool:
         self._memory = MemoryLedger(settings.max_processes)
         self._free_slots = list(range(settings.max_processes))
 
-    def start(self, isolated: bool, on_results: Callable[[StepProcess, list[Result]], None]) -> StepProcess | None:
+    def start(
+        self, isolated: bool, on_output: Callable[[StepProcess, list[Result] | protocol.HostRequests], None]
+    ) -> StepProcess | None:
         """Fork a process, or return None if there are as many as there may be."""
         if not self._free_slots:
             return None
-        threads, parent = 1 if isolated else self._env.steps_per_process, os.getpid()
+        is_async = isinstance(self._env, AsyncEnvironment)
+        run = event_loop.run if is_async else step_process.run
+        capacity, parent = 1 if isolated else self._env.steps_per_process, os.getpid()
         progress, (ours, theirs) = BatchProgress(), socket.socketpair()
         with theirs:
             try:
@@ -131,12 +152,12 @@ class ProcessPool:
                 progress.close()
                 raise
             if not pid:
-                step_process.serve(partial(self._prepare_child, ours), threads, theirs, progress, parent)
-        process = self.processes[pid] = StepProcess(pid, self._free_slots.pop(), isolated, threads, progress)
+                step_process.serve(lambda: run(self._prepare_child(ours), capacity, theirs, progress), parent)
+        process = self.processes[pid] = StepProcess(pid, self._free_slots.pop(), isolated, capacity, is_async, progress)
         process.stream = Stream(
             self._selector,
             ours,
-            lambda payload: on_results(process, step_process.unpack_results(payload)),
+            lambda payload: on_output(process, step_process.unpack_output(payload)),
             process.kill,
         )
         return process

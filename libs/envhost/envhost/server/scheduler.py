@@ -11,10 +11,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
 
-from envhost import wire
+from envhost import protocol, wire
 from envhost.recent import Recent
 from envhost.server.pool import Activity, ProcessPool, StepProcess
 from envhost.server.queue import FairQueue, Job, has_share
+from envhost.server.relay import Relay
 from envhost.server.settings import Settings
 from envhost.server.step_process import Result
 
@@ -47,12 +48,15 @@ class _Pace:
 class Scheduler:
     """`finish` is called once for each job, with its encoded answer."""
 
-    def __init__(self, name: str, settings: Settings, pool: ProcessPool, finish: Callable[[Job, bytes], None]) -> None:
+    def __init__(
+        self, name: str, settings: Settings, pool: ProcessPool, relay: Relay, finish: Callable[[Job, bytes], None]
+    ) -> None:
         self.queue = FairQueue(settings.max_queued)
         self.busy: set[StepProcess] = set()
         self._name = name
         self._settings = settings
         self._pool = pool
+        self._relay = relay
         self._finish = finish
         self._idle: dict[StepProcess, None] = {}
         """In the order in which they became idle."""
@@ -115,7 +119,7 @@ class Scheduler:
             if job.deaths > 1 or job.call.isolated:
                 self._fail(job, "environment_failed", f"{self._name}'s process ended during this request")
             else:
-                if process.threads > 1:  # Any of its jobs may be to blame, so each gets a process to itself.
+                if process.capacity > 1:  # Any of its jobs may be to blame, so each gets a process to itself.
                     job.isolated, job.home = True, _ISOLATED
                 self.queue.add(job, at_front=True)
         process.jobs.clear()
@@ -135,7 +139,7 @@ class Scheduler:
             own = sum(each.owner == owner for each in self.busy)
             if not has_share(own, len(self.busy), self._settings.max_processes):
                 lines = [line for line in backlog.lines.values() if not line[0].isolated]
-                if lines and (process := self._with_free_thread(owner)):
+                if lines and (process := self._with_room(owner)):
                     return self._start(process, lines[0][0], now)
                 continue
             for job in sorted((line[0] for line in backlog.lines.values()), key=lambda job: _precedence(job, now)):
@@ -165,13 +169,13 @@ class Scheduler:
             return sum(_is_long(each, now) for each in own) >= max(1, cores - others)
         return len(own) > cores
 
-    def _with_free_thread(self, owner: str) -> StepProcess | None:
+    def _with_room(self, owner: str) -> StepProcess | None:
         return next((each for each in self.busy if each.has_room(owner)), None)
 
     def _any_process(self, job: Job, now: float) -> StepProcess | None:
-        """A process with a free thread, or the one that was idle last, or a new one."""
+        """A busy process that has room, or the one that was idle last, or a new one."""
         owner, reservation = job.call.owner, job.call.reservation
-        if not job.isolated and (shared := self._with_free_thread(owner)):
+        if not job.isolated and (shared := self._with_room(owner)):
             return shared
         for process in reversed(self._idle):
             if (process.isolated, process.reservation) == (job.isolated, reservation) and process.has_room(owner):
@@ -179,7 +183,7 @@ class Scheduler:
         if now < self._fork_again_at:
             return None
         try:
-            started = self._pool.start(job.isolated, self._take_results)
+            started = self._pool.start(job.isolated, self._take_output)
         except OSError as error:
             log.error("cannot start another process for %s, so its steps wait: %s", self._name, error)
             self._fork_again_at = now + 1
@@ -194,7 +198,9 @@ class Scheduler:
         size = min(max(int(_BATCH_S / 2 / pace.each_s), 1), _LARGEST_BATCH) if first.home is _ANY else 1
         if first.home is process and pace.each_s < math.inf:  # These jobs would wait for this process anyway.
             size = _LARGEST_BATCH
-        jobs = self.queue.take(first, size if process.threads == 1 else min(size, process.threads - len(process.jobs)))
+        jobs = self.queue.take(
+            first, size if process.capacity == 1 else min(size, process.capacity - len(process.jobs))
+        )
         for job in jobs:
             job.started_at = now
         process.send(jobs)
@@ -211,11 +217,24 @@ class Scheduler:
         self._paces.put(process.kind, pace)
         return pace
 
-    def _take_results(self, process: StepProcess, results: list[Result]) -> None:
-        now = monotonic()
-        if process.threads == 1 and len(results) < len(process.jobs):  # They were too large for one batch.
+    def _take_output(self, process: StepProcess, output: list[Result] | protocol.HostRequests) -> None:
+        now = process.heard_at = monotonic()
+        if isinstance(output, list):
+            return self._take_results(process, output, now)
+        if process.unacknowledged:
+            self._pace(process).each_s = max(now - process.used_at, 1e-6) / process.unacknowledged
+            process.unacknowledged = 0
+            if process.activity is Activity.COMPUTING:
+                process.activity = Activity.WAITING
+        for call_id, number, request in output.requests:
+            if job := process.jobs.get(call_id):  # It may have passed its deadline.
+                self._relay.forward(process, job, number, request)
+        return None
+
+    def _take_results(self, process: StepProcess, results: list[Result], now: float) -> None:
+        if process.capacity == 1 and len(results) < len(process.jobs):  # They were too large for one batch.
             self._recall(process)
-        if process.activity is Activity.COMPUTING:
+        if process.activity is Activity.COMPUTING and not process.shares_loop:
             self._pace(process).each_s = max(now - process.used_at, 1e-6) / len(results)
         self._deliver(process, results)
         if process.is_doomed and not process.jobs:
@@ -249,14 +268,14 @@ class Scheduler:
         if process.activity in (Activity.IDLE, Activity.KILLED):
             return None
         age, is_computing = now - process.used_at, process.activity is Activity.COMPUTING
-        if not is_computing:
+        if not is_computing and (process.unacknowledged or not process.shares_loop):
             pace = self._pace(process)
             pace.each_s, pace.waited_at = math.inf, now
         is_excess = is_computing and self._is_excess(process, now)
         if is_excess or not is_computing or age > _BATCH_S:
             self._recall(process)
         overdue = [job for job in process.jobs.values() if job.due_at <= now]
-        if overdue and is_computing and len(process.jobs) > 1:  # Any thread may be holding the interpreter.
+        if overdue and process.may_be_stuck and len(process.jobs) > 1:  # Any of them may be to blame.
             return process.kill()
         for job in overdue:
             process.is_doomed = True

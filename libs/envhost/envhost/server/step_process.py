@@ -23,6 +23,7 @@ from typing import NoReturn
 import msgspec
 
 from envhost import processes, protocol, wire
+from envhost.redaction import own_secrets
 from envhost.server.host import Host
 from envhost.server.stream import MAX_CALL_BYTES, READ_BYTES
 
@@ -31,9 +32,10 @@ log = logging.getLogger(__name__)
 Result = tuple[int, bytes, float]
 """The id of a call, its encoded answer, and the seconds that it took to build the call's scenario."""
 
-unpack_results = msgspec.msgpack.Decoder(list[Result]).decode
+unpack_output = msgspec.msgpack.Decoder(list[Result] | protocol.HostRequests).decode
 _unpack_result = msgspec.msgpack.Decoder(Result).decode
 _unpack_batch = msgspec.msgpack.Decoder(list[protocol.Call]).decode
+_batches = itertools.count(1)
 
 
 class BatchProgress:
@@ -53,14 +55,15 @@ class BatchProgress:
         except BlockingIOError:
             return 0
 
-    def publish(self, result: Result, is_first: bool) -> bool:
-        """Make a result visible to the dispatcher. Returns False if there is no room for it."""
-        if is_first:
+    def may_go_on(self, results: list[Result]) -> bool:
+        """Make the last result visible to the dispatcher, and take a ticket. False if there is no room or no ticket."""
+        if len(results) == 1:
             self._results.seek(0)
         try:
-            return self._results.write(protocol.frame(protocol.pack(result))) > 0
+            self._results.write(protocol.frame(protocol.pack(results[-1])))
         except ValueError:
             return False
+        return self.take_tickets(1) > 0
 
     def published(self, count: int) -> list[Result]:
         self._results.seek(0)  # Each process has a position of its own.
@@ -72,9 +75,7 @@ class BatchProgress:
         os.close(self._ticket_supply)
 
 
-def serve(
-    make_host: Callable[[], Host], threads: int, connection: socket.socket, progress: BatchProgress, parent: int
-) -> NoReturn:
+def serve(run: Callable[[], None], parent: int) -> NoReturn:
     """The life of a step process, from just after the fork until the dispatcher kills it."""
     try:
         os.setpgid(0, 0)
@@ -83,17 +84,34 @@ def serve(
         signal.set_wakeup_fd(-1)
         for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
-        runner = _Runner(make_host(), threads, connection, progress)
-        reader = protocol.FrameReader(MAX_CALL_BYTES)
-        readable = select.poll()  # A blocking read would also be woken when the dispatcher takes the last results.
-        readable.register(connection, select.POLLIN)
-        while readable.poll() and (data := connection.recv(READ_BYTES)):
-            for payload in reader.feed(data):
-                runner.run(_unpack_batch(payload))
+        run()
     except BaseException:
         log.exception("a step process failed")
     finally:
         os._exit(1)
+
+
+def result_of(call: protocol.Call, answer: wire.Answer, build_s: float) -> Result:
+    return call.id, own_secrets().hide_in_json(wire.encode(answer)), build_s
+
+
+def reap_orphans() -> None:
+    """Adopted orphans must be reaped. Call this before a batch, if no step is running.
+
+    It also takes the exit statuses of the environment's own children, so it is done only when many have piled up.
+    """
+    if next(_batches) % 32 == 0 and len(processes.children(os.getpid())) > 64:
+        processes.reap()
+
+
+def run(host: Host, threads: int, connection: socket.socket, progress: BatchProgress) -> None:
+    """Run a synchronous environment's calls until the connection closes."""
+    runner, reader = _Runner(host, threads, connection, progress), protocol.FrameReader(MAX_CALL_BYTES)
+    readable = select.poll()  # A blocking read would also be woken when the dispatcher takes the last results.
+    readable.register(connection, select.POLLIN)
+    while readable.poll() and (data := connection.recv(READ_BYTES)):
+        for payload in reader.feed(data):
+            runner.run(_unpack_batch(payload))
 
 
 class _Runner:
@@ -103,14 +121,11 @@ class _Runner:
         self._progress = progress
         self._threads = ThreadPoolExecutor(threads) if threads > 1 else None
         self._on_threads: set[int] = set()
-        self._batches = itertools.count(1)
         self._sending = threading.Lock()
 
     def run(self, batch: list[protocol.Call]) -> None:
-        # Adopted orphans must be reaped. That also takes the exit statuses of the environment's own children, so it is
-        # done only when many have piled up, and never while a step is running.
-        if next(self._batches) % 32 == 0 and not self._on_threads and len(processes.children(os.getpid())) > 64:
-            processes.reap()
+        if not self._on_threads:
+            reap_orphans()
         if self._threads:
             self._on_threads.update(call.id for call in batch)
             for call in batch:
@@ -118,7 +133,7 @@ class _Runner:
             return
         results = [self._result(batch[0])]
         for call in batch[1:]:
-            if not (self._progress.publish(results[-1], len(results) == 1) and self._progress.take_tickets(1)):
+            if not self._progress.may_go_on(results):
                 break
             results.append(self._result(call))
         self._send(results)
@@ -133,8 +148,7 @@ class _Runner:
             os._exit(1)
 
     def _result(self, call: protocol.Call) -> Result:
-        answer, build_s = self._host.answer(call)
-        return call.id, wire.encode(answer), build_s
+        return result_of(call, *self._host.answer(call))
 
     def _send(self, results: list[Result]) -> None:
         with self._sending:

@@ -22,6 +22,7 @@ from envhost_store.journal import layout
 from envhost_store.journal.appends import Append, appender
 from envhost_store.journal.compaction import Compactor
 from envhost_store.journal.connection import Script
+from envhost_store.journal.pending_calls import PendingCalls
 from envhost_store.journal.reading import JournalReader
 from envhost_store.journal.transactions import Transaction
 from envhost_store.records import FORMAT, NULL, PLACEHOLDER, Episode, Header, Receipt, Seal, StepRecord
@@ -94,6 +95,7 @@ class Journal(JournalReader):
         """With `read_archived`, a write is also recognised if its episode was archived before the second try."""
         super().__init__(url, patience_s)
         self._appends = appender(self.connection, self._holds)
+        self.pending_calls = PendingCalls(self.connection)
         self._read_archived = read_archived
         self._compactor = Compactor(self.transactions)
 

@@ -4,6 +4,7 @@
 |---|---|---|
 | `eh:{S}:s:OWNER/SESSION` | hash | the current episode's id, receipts, and its last step once it is trimmed |
 | `eh:{S}:e:EPISODE` | list | the header, then step 0, 1, ..., then perhaps a seal |
+| `eh:{S}:c:OWNER/SESSION:ATTEMPT` | hash | the results of the calls of a reset or step that is not committed yet |
 | `eh:{S}:sessions` | sorted set | every session, by a time at or before its last use |
 | `eh:{S}:episodes` | sorted set | every episode held here, in the order of their ids |
 | `eh:{S}:outbox` | sorted set | ended episodes that wait for the archive, by the time they ended |
@@ -66,6 +67,10 @@ def session_key(name: str) -> str:
 
 def episode_key(episode_id: str) -> str:
     return f"eh:{{{episode_id[11]}}}:e:{episode_id}"
+
+
+def pending_calls_key(name: str, attempt: str) -> str:
+    return f"eh:{{{shard_of(name):x}}}:c:{name}:{attempt}"
 
 
 def nameless_key(caller: str) -> str:

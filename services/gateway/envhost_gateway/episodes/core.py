@@ -1,4 +1,4 @@
-"""What the episode operations share: the stores, the backends, the cursors, and the count of work under way."""
+"""What the episode operations share: the stores, backends, models and cursors, and the count of work under way."""
 
 import asyncio
 import contextlib
@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from envhost.calls.models import Models
 from envhost.errors import EnvhostError
 from envhost_backends.catalog import Catalog
 from envhost_gateway import limits
@@ -29,10 +30,13 @@ MOST_TRIES = 100
 
 
 class Core:
-    def __init__(self, journal: Journal, history: History, backends: Catalog, max_operations: int) -> None:
+    def __init__(
+        self, journal: Journal, history: History, backends: Catalog, models: Models, max_operations: int
+    ) -> None:
         self.journal = journal
         self.history = history
         self.backends = backends
+        self.models = models
         self.cursors = Cursors(journal)
         self.failures = Failures(journal)
         self.meters: Meters = defaultdict(Meter)

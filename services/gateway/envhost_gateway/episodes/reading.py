@@ -10,7 +10,7 @@ from itertools import takewhile
 from msgspec import Raw, Struct, structs
 
 from envhost.errors import EnvhostError
-from envhost.wire import EMPTY, Row, encode
+from envhost.wire import EMPTY, CallRecord, Row, encode
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_store import decoding
@@ -25,7 +25,7 @@ _FIRST_STEPS = 16
 _MOST_STEPS = 64
 
 
-class EpisodeStep(Struct, gc=False):
+class EpisodeStep(Struct, gc=False, omit_defaults=True):
     step: int
     action: Raw
     observation: Raw
@@ -34,6 +34,8 @@ class EpisodeStep(Struct, gc=False):
     at: float
     env_version: str
     code_digest: str | None
+    calls: tuple[CallRecord, ...] | None = None
+    """They can hold a judge's reasoning, so while the episode is live only an admin sees them."""
 
 
 class WholeEpisode(Summary):
@@ -77,7 +79,7 @@ async def read(
     if start is None:
         raise _not_found(summary.episode_id)
     grades = [] if summary.status == "live" else await _grades(history, archive, summary.episode_id)
-    async for piece in _whole(history, _shown(summary, grades, start, caller), start, last):
+    async for piece in _whole(history, caller, _shown(summary, grades, start, caller), start, last):
         yield piece
 
 
@@ -111,7 +113,7 @@ async def fill(history: History, archive: AsyncArchive, caller: Caller, page: Pa
             if start:
                 yield b"," if size else b""
                 shown = _shown(summaries[cursor], grades.get(cursor, []), start, caller)
-                async for piece in _whole(history, shown, start, shown.last_step):
+                async for piece in _whole(history, caller, shown, start, shown.last_step):
                     size += len(piece)
                     yield piece
     yield b'],"next_cursor":%b}' % encode(page.cursor if done == len(page.episodes) else cursor)
@@ -136,19 +138,20 @@ def _shown(summary: Summary, grades: list[GradeJob], part: Episode, caller: Call
     return shown if caller.sees_session_ids else structs.replace(shown, session_id=None)
 
 
-async def _whole(history: History, shown: WholeEpisode, part: Episode, last: int) -> Pieces:
+async def _whole(history: History, caller: Caller, shown: WholeEpisode, part: Episode, last: int) -> Pieces:
     """The episode from the steps in `part` up to `last`. Its status comes last, since any step may prove damaged."""
     fields, damage, inherited_damage = structs.asdict(shown), part.damage, part.inherited_damage
     ending = {name: fields.pop(name) for name in ("status", "reason")}
     yield encode(fields).removesuffix(b"]}")
-    yield _steps(part, last)
+    with_calls = caller.admin or shown.status != "live"
+    yield _steps(part, last, with_calls)
     while part.steps and part.last < last:
         count = min(max(limits.PIECE_BYTES // max(each.size for each in part.steps), 1), _MOST_STEPS)
         more = await history.salvage(shown.episode_id, part.last + 1, min(last, part.last + count))
         if more is None or not more.steps:
             raise _not_found(shown.episode_id)
         part, damage, inherited_damage = more, damage or more.damage, inherited_damage or more.inherited_damage
-        yield b"," + _steps(part, last)
+        yield b"," + _steps(part, last, with_calls)
     if damage and shown.status != "lost":
         ending = {"status": "lost", "reason": damage}
     elif inherited_damage:
@@ -156,14 +159,12 @@ async def _whole(history: History, shown: WholeEpisode, part: Episode, last: int
     yield b"]," + encode(ending).removeprefix(b"{")
 
 
-def _steps(part: Episode, last: int) -> bytes:
-    return b",".join(
-        encode(_step(part.header, number, each))
-        for number, each in zip(range(part.first, last + 1), part.steps, strict=False)
-    )
+def _steps(part: Episode, last: int, with_calls: bool) -> bytes:
+    steps = zip(range(part.first, last + 1), part.steps, strict=False)
+    return b",".join(encode(_step(part.header, number, record, with_calls)) for number, record in steps)
 
 
-def _step(header: Header, number: int, record: StepRecord) -> EpisodeStep:
+def _step(header: Header, number: int, record: StepRecord, with_calls: bool) -> EpisodeStep:
     turn = record.turn
     return EpisodeStep(
         step=number,
@@ -174,6 +175,7 @@ def _step(header: Header, number: int, record: StepRecord) -> EpisodeStep:
         at=record.at,
         env_version=record.env_version,
         code_digest=record.digest_in(header) or None,
+        calls=turn.calls if with_calls and turn.calls else None,
     )
 
 

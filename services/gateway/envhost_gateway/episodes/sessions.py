@@ -1,7 +1,9 @@
 """Creates, resets, reads and closes sessions."""
 
+import contextlib
 import secrets
 import time
+from collections.abc import AsyncIterator
 from typing import Any
 
 from msgspec import Raw
@@ -9,9 +11,11 @@ from msgspec.structs import replace
 
 from envhost import parsing, wire
 from envhost.errors import EnvhostError
+from envhost_backends.interface import Backend
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import events, messages
+from envhost_gateway.episodes.calls import StepCalls
 from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
 from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
 from envhost_gateway.episodes.receipts import digest_of, first_reply, receipt_for
@@ -19,7 +23,7 @@ from envhost_gateway.episodes.step import wait_for_unnumbered_steps
 from envhost_store.decoding import is_stand_in
 from envhost_store.graders import find_grader
 from envhost_store.journal import Head, Position, layout
-from envhost_store.records import COMPACT_FORMAT, FORMAT, NULL, Header, StepRecord
+from envhost_store.records import COMPACT_FORMAT, NULL, Header, StepRecord
 
 
 class _Reset:
@@ -36,9 +40,28 @@ class _Reset:
         what = (asked.task, asked.split or "train", asked.seed, self._options, asked.labels or {}, asked.graders or [])
         return digest_of(operation, *what)
 
-    async def run(self, core: Core, ref: SessionRef, env: str) -> tuple[Header, StepRecord]:
-        """Have a backend begin an episode, which is not stored yet."""
-        backend, request = await core.backends.find(env), self._request
+    @contextlib.asynccontextmanager
+    async def running(
+        self, core: Core, ref: SessionRef, env: str, old_episode_id: str | None
+    ) -> AsyncIterator[tuple[Header, StepRecord]]:
+        """Have a backend begin an episode, for the `with` block to store."""
+        backend = await core.backends.find(env)
+        if not backend.description.makes_calls:
+            yield await self._run(core, ref, env, backend, None)
+            return
+        attempt = digest_of(old_episode_id, self._request.request_id, self.digest(env))
+        calls = StepCalls(core, env, core.journal.pending_calls.of_reset(ref.name, attempt))
+        try:
+            yield await self._run(core, ref, env, backend, calls)
+        except EnvhostError as error:
+            calls.end(error)
+            raise
+        calls.end()
+
+    async def _run(
+        self, core: Core, ref: SessionRef, env: str, backend: Backend, calls: StepCalls | None
+    ) -> tuple[Header, StepRecord]:
+        request = self._request
         graders = [find_grader(backend.description, name).name for name in dict.fromkeys(request.graders or ())]
         header = Header(
             episode_id=layout.new_episode_id(layout.shard_of(ref.name)),
@@ -58,7 +81,9 @@ class _Reset:
         if graders:
             await ref.caller.admit_grade(header.episode_id)
         try:
-            began, server = await backend.ask_and_identify(wire.ResetRequest(header.spec), header.owner, header)
+            began, server = await backend.ask_and_identify(
+                wire.ResetRequest(header.spec), header.owner, header, calls=calls
+            )
         except EnvhostError as error:
             core.meters[env].errors[error.code] += 1
             events.failure("reset", ref, env, error)
@@ -68,7 +93,7 @@ class _Reset:
         header = replace(header, env_version=server.version, code_digest=server.code_digest)
         if began.row:
             header = replace(header, format=COMPACT_FORMAT, seed=began.row.index, row=_own_copy(began.row))
-        return header, StepRecord(FORMAT, header.env_version, next(core.tokens), header.created_at, NULL, began.turn)
+        return header, StepRecord.of(header.env_version, next(core.tokens), header.created_at, NULL, began.turn)
 
 
 def _own_copy(row: wire.Row) -> wire.Row:
@@ -101,10 +126,10 @@ async def create(core: Core, caller: Caller, request: messages.CreateBody) -> St
 
 
 async def _create(core: Core, ref: SessionRef, env: str, beginning: _Reset) -> StepResult | None:
-    header, first = await beginning.run(core, ref, env)
-    await ref.caller.admit_sessions([ref.session_id])
-    if await core.journal.create(header, first, receipt_for(beginning.digest(env), 0, [header]), ref.nameless):
-        return _begun(core, ref, header, first)
+    async with beginning.running(core, ref, env, None) as (header, first):
+        await ref.caller.admit_sessions([ref.session_id])
+        if await core.journal.create(header, first, receipt_for(beginning.digest(env), 0, [header]), ref.nameless):
+            return _begun(core, ref, header, first)
     return None
 
 
@@ -114,8 +139,7 @@ async def reset(
     """Begin another episode. With `may_create`, a session that does not exist is made, in `ref.env`."""
     beginning, request_id = _Reset(request, alias), request.request_id
     guess = core.cursors.guess(ref)
-    # On a backend that keeps state, running a reset that turns out to be a repeat would end the live episode.
-    old: Position | None = guess if guess and guess.backend and guess.backend.capabilities.stateless else None
+    old: Position | None = guess if guess and guess.backend and _may_run_needlessly(guess.backend) else None
     for _ in range(MOST_TRIES):
         if old is None:
             old = await (core.cursors.find(ref) if may_create else core.cursors.load(ref))
@@ -126,12 +150,17 @@ async def reset(
             if result := await _create(core, ref, ref.env or "", beginning):
                 return result
             continue
-        header, first = await beginning.run(core, ref, old.header.env)
-        named = (request_id, receipt_for(beginning.digest("reset"), 0, [header])) if request_id else None
-        if await core.journal.reset(old, header, first, named):
-            return _begun(core, ref, header, first)
+        async with beginning.running(core, ref, old.header.env, old.header.episode_id) as (header, first):
+            named = (request_id, receipt_for(beginning.digest("reset"), 0, [header])) if request_id else None
+            if await core.journal.reset(old, header, first, named):
+                return _begun(core, ref, header, first)
         old = None
     raise contended()
+
+
+def _may_run_needlessly(backend: Backend) -> bool:
+    """A reset that turns out to be a repeat would end the live episode of a backend with state, or pay for calls."""
+    return backend.capabilities.stateless and not backend.description.makes_calls
 
 
 async def _look_at(core: Core, ref: SessionRef) -> Head:

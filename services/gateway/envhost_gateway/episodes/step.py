@@ -16,11 +16,13 @@ from envhost.errors import EnvhostError
 from envhost_backends.interface import Backend, Call, error_of
 from envhost_gateway import limits
 from envhost_gateway.episodes import events
+from envhost_gateway.episodes.calls import StepCalls
 from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
 from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
+from envhost_gateway.episodes.receipts import digest_of
 from envhost_store.decoding import is_stand_in
 from envhost_store.journal import Head
-from envhost_store.records import FORMAT, StepRecord
+from envhost_store.records import StepRecord
 from envhost_store.replays import canonical
 
 _OVERTAKEN_S = 0.5
@@ -57,6 +59,7 @@ class Step:
         self._episode_id = episode_id
         self._env = ""
         self._runs = 0
+        self._calls: StepCalls | None = None
 
     def start(self, reply: Reply) -> None:
         """Raises if the gateway is overloaded. Otherwise `reply` is called exactly once, later."""
@@ -81,7 +84,11 @@ class Step:
         self.state, self._cursor, self._env = StepState.RUNNING, cursor, cursor.header.env
         self._runs += 1
         request = wire.StepRequest(cursor.scenario_key, cursor.state, self._action, cursor.step + 1)
-        self._call = Call(request, cursor.header.owner, cursor.header, self._answered)
+        if backend.description.makes_calls:
+            place = self._ref.name, cursor.header.episode_id, request.number
+            results = self._core.journal.pending_calls.of_step(*place, digest_of(canonical(self._action)))
+            self._calls = StepCalls(self._core, self._env, results)
+        self._call = Call(request, cursor.header.owner, cursor.header, self._answered, calls=self._calls)
         self._backend = backend
         backend.submit(self._call)
 
@@ -91,14 +98,19 @@ class Step:
         if type(answer) is wire.Turn:
             self.state, header = StepState.COMMITTING, self._cursor.header
             digest = None if server.code_digest == header.code_digest else server.code_digest
-            record = StepRecord(FORMAT, server.version, next(self._core.tokens), now(), self._action, answer, digest)
+            record = StepRecord.of(server.version, next(self._core.tokens), now(), self._action, answer, digest)
             self._record = record
             self._core.journal.append(header, self._cursor.step + 1, record, self._committed)
         else:
             assert isinstance(answer, wire.Failure)
-            self._begin_check(failure=error_of(answer))
+            failure = error_of(answer)
+            if self._calls:
+                self._calls.end(failure)
+            self._begin_check(failure)
 
     def _committed(self, stored: bool | EnvhostError) -> None:
+        if self._calls:
+            self._calls.end(stored if isinstance(stored, EnvhostError) else None)
         if stored is not True:
             return self._finish(stored) if stored else self._begin_check()
         cursor, turn, version = self._cursor, self._record.turn, self._record.env_version

@@ -1,4 +1,4 @@
-"""Prometheus's metrics. Labels hold environments, versions, error codes and queues: nothing of a user's."""
+"""Prometheus's metrics. Labels hold environments, versions, error codes, queues and calls: nothing of a user's."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
@@ -23,7 +23,7 @@ class Snapshot(Collector):
 
     def __init__(self, meters: Meters, backends: Catalog, sockets: int, state: ServiceState) -> None:
         every = {env: meters.get(env) or Meter() for env in sorted({"", *meters, *backends.names()})}
-        self._families = [*_counters(every), *_reach(backends, sockets), *_shared(state)]
+        self._families = [*_counters(every), *_calls(every), *_reach(backends, sockets), *_shared(state)]
         if state.replays:
             self._families += _replays(state.replays, backends.names())
 
@@ -54,6 +54,22 @@ def _counters(meters: dict[str, Meter]) -> Iterable[Metric]:
             ended.add_metric([env], meter.endings)
             latency.add_metric([env], list(zip(bounds, accumulate(meter.latencies), strict=True)), meter.seconds)
     return steps, begun, ended, errors, latency
+
+
+def _calls(meters: dict[str, Meter]) -> Iterable[Metric]:
+    labels = ["env", "kind", "name"]
+    made = CounterMetricFamily("envhost_calls", "Recorded calls that gave a result.", labels=labels)
+    failed = CounterMetricFamily("envhost_call_failures", "Model calls that gave none, after retries.", labels=labels)
+    seconds = CounterMetricFamily("envhost_call_seconds", "The time of those that gave one.", labels=labels)
+    tokens = CounterMetricFamily("envhost_call_tokens", "Tokens, as servers count them.", labels=[*labels, "direction"])
+    for env, meter in meters.items():
+        for call, counts in meter.calls.items():
+            made.add_metric([env, *call], counts.made)
+            failed.add_metric([env, *call], counts.failed)
+            seconds.add_metric([env, *call], counts.seconds)
+            tokens.add_metric([env, *call, "input"], counts.input_tokens)
+            tokens.add_metric([env, *call, "output"], counts.output_tokens)
+    return made, failed, seconds, tokens
 
 
 def _reach(backends: Catalog, sockets: int) -> Iterator[Metric]:

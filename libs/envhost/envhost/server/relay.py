@@ -1,0 +1,72 @@
+"""Passes a running step's recorded calls to a caller that waits for the step, and passes the replies back.
+
+The caller makes the calls, so a replica needs no key and no network. If that caller leaves, or a repeat of the step
+comes through another, the open requests are sent again. The first reply counts.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from envhost import protocol, wire
+from envhost.calls.messages import AskModel, decode_request
+from envhost.server.pool import StepProcess
+from envhost.server.queue import Job
+
+
+class Caller(Protocol):
+    def ask(self, request: protocol.HostRequest) -> None: ...
+
+
+@dataclass(slots=True)
+class _OpenRequest:
+    job: Job
+    process: StepProcess
+    number: int
+    """The process's own number for it."""
+    request: bytes
+    sent_to: Caller | None = None
+
+
+class Relay:
+    def __init__(self, find_caller: Callable[[Job], tuple[Caller, int] | None]) -> None:
+        """`find_caller` gives the connected caller that last asked for a job, with its id for that job."""
+        self._find_caller = find_caller
+        self._numbers = itertools.count()
+        self._open: dict[int, _OpenRequest] = {}
+        self.jobs: dict[Job, set[int]] = {}
+        """The jobs that have made requests, with the numbers of those that are open."""
+
+    def forward(self, process: StepProcess, job: Job, own_number: int, request: bytes) -> None:
+        number = next(self._numbers)
+        self._open[number] = _OpenRequest(job, process, own_number, request)
+        self.jobs.setdefault(job, set()).add(number)
+        self._send(number)
+
+    def answer(self, reply: protocol.HostReply) -> None:
+        if request := self._open.pop(reply.number, None):
+            self.jobs[request.job].remove(reply.number)
+            request.process.stream.send(protocol.pack([protocol.HostReply(request.number, reply.reply)]))
+
+    def reroute(self) -> None:
+        """Call this when a job's callers have changed."""
+        for number in self._open:
+            self._send(number)
+
+    def close(self, job: Job, answer: bytes) -> bytes:
+        """Forget a job that has ended, and return its answer. If it timed out on a call, that is an outage."""
+        unanswered = [self._open.pop(number) for number in sorted(self.jobs.pop(job))]
+        if not (unanswered and answer.startswith(b'["failure","environment_timeout"')):
+            return answer
+        request = decode_request(unanswered[-1].request)
+        silent = f"the model {request.key.name!r}" if isinstance(request, AskModel) else "the journal"
+        cause = f"{silent} had not answered at the step's deadline of {job.call.deadline_s:g} s"
+        remedy = "try again, or raise the environment's step_deadline_s"
+        return wire.encode(wire.Failure("unavailable", f"{cause}; nothing changed, so {remedy}"))
+
+    def _send(self, number: int) -> None:
+        request = self._open[number]
+        if (found := self._find_caller(request.job)) and found[0] is not request.sent_to:
+            request.sent_to, callers_id = found
+            request.sent_to.ask((callers_id, number, request.request))

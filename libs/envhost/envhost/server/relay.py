@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from envhost import protocol, wire
-from envhost.calls.messages import AskModel, decode_request
+from envhost.calls.messages import AskModel, CallReply, decode_request
 from envhost.server.pool import StepProcess
 from envhost.server.queue import Job
+
+_CALLER_LEFT = wire.encode(CallReply(failure=wire.Failure("unavailable", "the caller has left")))
 
 
 class Caller(Protocol):
@@ -51,7 +53,7 @@ class Relay:
 
     def reroute(self) -> None:
         """Call this when a job's callers have changed."""
-        for number in self._open:
+        for number in list(self._open):
             self._send(number)
 
     def close(self, job: Job, answer: bytes) -> bytes:
@@ -67,6 +69,9 @@ class Relay:
 
     def _send(self, number: int) -> None:
         request = self._open[number]
-        if (found := self._find_caller(request.job)) and found[0] is not request.sent_to:
+        found = self._find_caller(request.job)
+        if found is None and not request.job.call.joinable:  # No other caller can come for it.
+            self.answer(protocol.HostReply(number, _CALLER_LEFT))
+        elif found and found[0] is not request.sent_to:
             request.sent_to, callers_id = found
             request.sent_to.ask((callers_id, number, request.request))

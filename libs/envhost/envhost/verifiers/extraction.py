@@ -1,0 +1,119 @@
+"""Finds the final answer in a worked solution."""
+
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+MAX_CHARS = 20_000
+"""Only this much of a solution's end is read."""
+
+LIST_WORDS = r"or|and|to|maybe|perhaps|possibly"
+_JOINING = re.compile(rf"(?:[\s,;.|/$*\\()\[\]-]|\b(?:{LIST_WORDS}|the|text)\b|[{{}}])*", re.IGNORECASE)
+_WORDS_OF_A_CANDIDATE = 3
+
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
+_BRACE = re.compile(r"\\.|[{}]")
+_TAG = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
+_LABELS = (
+    # A Markdown heading has words, and more text after it.
+    re.compile(r"(?<!#)####(?!#)(?=[^\n]*+\Z|[^\n#A-Za-z\d]*+\d[^\n#A-Za-z]*+(?:\n|####))"),
+    re.compile(
+        r"\banswer[*_ ]{0,4}[:：]|\bfinal answer(?: is\b:?|[*_ ]{0,4}$)|(?-i:^A:)", re.IGNORECASE | re.MULTILINE
+    ),
+    re.compile(r"\banswer is\b:?", re.IGNORECASE),
+)
+
+
+class VerifierError(Exception):
+    """A verifier cannot say whether the reply is right. The message never quotes a reference."""
+
+
+class FinalAnswer(NamedTuple):
+    text: str
+    is_marked: bool
+
+
+class _Candidate(NamedTuple):
+    text: str
+    start: int
+    end: int
+
+
+def final_answer(solution: str) -> str:
+    r"""What a solution marks as its answer, or all of it if it marks nothing. Reasoning in `<think>` is left out.
+
+    The marks, strongest first, are `\boxed{…}`, `<answer>…</answer>`, `####`, `Answer:` or `A:`, and `the answer is`.
+    Of the strongest that occurs, the last counts. Different answers right after one another are returned as a list.
+
+        final_answer("9 * 2 = 18 dollars.\n#### 18")  # "18"
+    """
+    return extract(solution).text
+
+
+def extract(solution: str) -> FinalAnswer:
+    text = without_reasoning(solution)[-MAX_CHARS:]
+    for found in (_boxes(text), _tags(text), *(_labelled(text, label) for label in _LABELS)):
+        if candidates := [each for each in found if each.text]:
+            return FinalAnswer(_last_run(text, candidates), True)
+    return FinalAnswer(_trimmed(text), False)
+
+
+def without_reasoning(solution: str) -> str:
+    """Some servers leave out the opening tag, and a reply that was cut off lacks the closing one."""
+    return solution.rpartition("</think>")[2].partition("<think>")[0].strip()
+
+
+def require(references: tuple[str, ...]) -> list[FinalAnswer]:
+    """The final answers of the references."""
+    found = [extract(str(each)) for each in references]
+    if not found or not all(each.text for each in found):
+        raise VerifierError("the reference answer is empty")
+    return found
+
+
+def _trimmed(text: str) -> str:
+    """Without the emphasis around it, and the full stop after it."""
+    return text.strip("*`,; \t\r\n").removesuffix(".").strip("*` \t\r\n") or text.strip("* \t\r\n")
+
+
+def _boxes(text: str) -> list[_Candidate]:
+    found = list[_Candidate]()
+    position = 0
+    while box := _BOX.search(text, position):
+        depth = 1
+        for brace in _BRACE.finditer(text, box.end()):
+            depth += {"{": 1, "}": -1}.get(brace[0], 0)
+            if not depth:
+                break
+        else:
+            break
+        position = brace.end()
+        found.append(_Candidate(text[box.end() : brace.start()].strip(), box.start(), position))
+    return found
+
+
+def _tags(text: str) -> list[_Candidate]:
+    return [_Candidate(_trimmed(tag[1]), *tag.span()) for tag in _TAG.finditer(text)]
+
+
+def _labelled(text: str, label: re.Pattern[str]) -> list[_Candidate]:
+    """After each label, the rest of its line, or the next line if that is empty."""
+    found = []
+    for this, following in pairwise([*label.finditer(text), None]):
+        assert this
+        after = text[this.end() : following.start() if following else None]
+        rest = re.sub(r"\A[\s*]*(?:(?:\$\$|\\\[)\s*)?", "", after)
+        line = rest.partition("\n")[0]
+        if following:  # Only a short answer can be one of a list. A longer one has been thought over.
+            words = re.sub(r"(?i)\bthe\s*$", "", line).split()
+            line = " ".join(words[:_WORDS_OF_A_CANDIDATE])
+        end = this.end() + len(after) - len(rest) + len(line)
+        found.append(_Candidate(_trimmed(re.sub(r"(?:\$\$|\\\])\s*$", "", line)), this.start(), end))
+    return found
+
+
+def _last_run(text: str, candidates: list[_Candidate]) -> str:
+    run = [candidates.pop()]
+    while candidates and _JOINING.fullmatch(text, candidates[-1].end, run[-1].start):
+        run.append(candidates.pop())
+    return ", ".join(dict.fromkeys(each.text for each in reversed(run)))

@@ -1,0 +1,81 @@
+"""Compares answers as numbers."""
+
+import re
+import unicodedata
+from fractions import Fraction
+
+from envhost.verifiers.extraction import LIST_WORDS, FinalAnswer, VerifierError, extract, require
+
+_LONGEST_NUMBER = 1000
+_LATEX_FRACTION = re.compile(r"(-?)\\[dt]?frac\s*(?:\{\s*(-?\d+)\s*\}|(\d))\s*(?:\{\s*(\d+)\s*\}|(\d))")
+_FRACTION_SIGN = re.compile("[¼-¾⅐-⅞]")
+_DECORATION = re.compile(r"\\[!,$]|[$€£¥₹\u202f\u2009]|(?<=[A-Za-z])\^\{?\d")
+_NUMBER = re.compile(
+    r"""(?P<sign>(?<![\w)])-)?(?<![A-Za-z\d])
+    (?: (?:(?P<whole>\d+)\ +)?(?P<above>\d+)\ ?/\ ?(?P<below>\d+)(?!\.?\d)
+      | (?P<decimal>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\.)(?=\.\d))(?:\.\d+)?(?:[eE](?P<power>[-+]?\d+))?) )""",
+    re.VERBOSE,
+)
+_BETWEEN_RIVALS = re.compile(
+    rf"(?:[\s,;|/+*×^{{}}%-]|\\times|\\cdot|\b(?:{LIST_WORDS})\b)*|[:.]|\. |.{{0,16}}\b(?:or|maybe|perhaps)\b.{{0,16}}",
+    re.IGNORECASE,
+)
+_FUNCTION = re.compile(r"(?:sqrt|√|log|ln|sin|cos|tan)[\s({]*\Z")
+_FACTOR = re.compile(r"\s*(?:\\?(?:pi|sqrt)\b|[π√])")
+
+
+def same_number(reply: str, *references: str) -> bool:
+    r"""Whether the final answers are exactly the same number. Currency signs, `%` and units are ignored.
+
+    A number may be a decimal, with commas between thousands, or a fraction. It is the first one in a marked answer,
+    after any `=`, and otherwise the last one in the text. Raises `VerifierError` if a reference has no such number.
+
+        same_number("So she earns $1,250.00 a week.", "5 * 250 = 1250\n#### 1250")  # True
+    """
+    wanted = [_final_number(each) for each in require(references)]
+    if None in wanted:
+        raise VerifierError("the reference answer is not one number; compare it with another verifier")
+    return _final_number(extract(reply)) in wanted
+
+
+def is_number(text: str) -> bool:
+    """Whether the text is a number and nothing else. One with a leading zero, such as 007, is taken for a code."""
+    plain = _plain(text).strip().removesuffix("%")
+    found = _NUMBER.fullmatch(plain)
+    return bool(found and _value(found) is not None and not re.match(r"0\d", plain))
+
+
+def _plain(text: str) -> str:
+    text = _LATEX_FRACTION.sub(lambda part: f" {part[1]}{part[2] or part[3]}/{part[4] or part[5]}", text)
+    text = _FRACTION_SIGN.sub(lambda found: " " + unicodedata.normalize("NFKC", found[0]).replace("⁄", "/"), text)
+    return _DECORATION.sub("", text.replace("{,}", ",").replace("−", "-"))
+
+
+def _final_number(answer: FinalAnswer) -> Fraction | None:
+    """None if there is no number, or if it is only a part of a list or of an expression."""
+    text = _plain(answer.text)
+    if not (found := list(_NUMBER.finditer(text))):
+        return None
+    index = len(found) - 1
+    if answer.is_marked:
+        index = next((index for index, each in enumerate(found) if each.start() > text.rfind("=")), index)
+    chosen, value = found[index], _value(found[index])
+    if _FUNCTION.search(text, max(chosen.start() - 16, 0), chosen.start()) or _FACTOR.match(text, chosen.end()):
+        return None
+    for other in (*found[max(index - 1, 0) : index], *found[index + 1 : index + 2]):
+        between = text[min(chosen.end(), other.end()) : max(chosen.start(), other.start())]
+        if _value(other) != value and _BETWEEN_RIVALS.fullmatch(between):
+            return None
+    return value
+
+
+def _value(found: re.Match[str]) -> Fraction | None:
+    if len(found[0]) > _LONGEST_NUMBER or abs(int(found["power"] or 0)) > _LONGEST_NUMBER:
+        return None
+    if found["decimal"]:
+        value = Fraction(found["decimal"].replace(",", ""))
+    elif int(found["below"]):
+        value = int(found["whole"] or 0) + Fraction(int(found["above"]), int(found["below"]))
+    else:
+        return None
+    return -value if found["sign"] else value

@@ -18,6 +18,7 @@ GROUPS = {
     "manual": ("manual/",),
     "evaluation": ("evaluation/",),
     "archive": ("archive/",),
+    "tools": ("tools/",),
     "datasets": ("datasets/",),
 }
 """A file belongs to the first group that has the beginning of its path."""

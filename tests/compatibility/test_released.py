@@ -55,6 +55,11 @@ def test_the_replica_speaks_protocol_1(service):
     assert (greeting["name"], "protocol" in greeting, protocol.VERSION > 1) == ("moody", False, True)
 
 
+def test_its_tools_are_listed_though_it_lists_none(service):
+    [[tool]] = [env["tools"] for env in ok(service.http.get("/v1/envs"))["envs"] if env["name"] == "moody"]
+    assert (tool["function"]["name"], "add" in tool["function"]["parameters"]["properties"]) == ("act", True)
+
+
 def test_the_client_plays_forks_and_grades(service):
     script = Path(__file__).with_name("released_client.py")
     seen = json.loads(subprocess.check_output([sys.executable, script, service.url], env=WITH_RELEASED))

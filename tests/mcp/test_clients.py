@@ -7,6 +7,7 @@ import pytest
 from harness.calls import Native, ok
 from harness.service import eventually
 from harness.tools import openenv_script
+from tests.mcp.test_wire import request
 
 ACTIONS = ["noop", "check_dependencies", "resize", "stop", "delete"]
 
@@ -45,3 +46,14 @@ def test_openenvs_client_finishes_an_episode(full_service, version):
     assert seen["tools"] == [*ACTIONS, "observe"]
     assert "colour" in seen["refusal"]
     assert_one_finished_episode_and_no_session(full_service, seen["results"])
+
+
+@pytest.mark.parametrize(
+    ("env", "name", "arguments"),
+    [("configdebug", "act", {"fixed_config": "{}"}), ("aegis", "approve", {}), ("cloudarena", "noop", {})],
+)
+def test_no_released_environment_shows_a_hidden_reward(full_service, env, name, arguments):
+    session = Native(full_service.http, env=env, seed=1)
+    path = f"/envs/{env}/sessions/{session.id}/mcp?rewards=hidden"
+    shown = ok(full_service.http.post(path, json=request("tools/call", name=name, arguments=arguments)))["result"]
+    assert shown["structuredContent"]["step"] == 1 and "reward" not in json.dumps(shown)

@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import Field
 
-from envhost import ToolCall, play, tool
+from envhost import Model, ToolCall, play, tool
 from envhost.discovery import LoadError
 from envhost.local import Runner
 from envhost.server.audit import describe
 from envhost_agents.evaluation.prompt import Unusable, read_action, system_prompt
-from tests.tools.toys import Basket, Tagged, Till
+from tests.tools.toys import Adder, Basket, GiveUp, Tagged, Till
 
 TILL = describe(Till())
 
@@ -202,6 +202,7 @@ def numeric(self, count: int):
         ({"do": tool(starred)}, r"\*\*items: int cannot be a parameter"),
         ({"do": tool(unknown)}, "the tool do: name 'Missing' is not defined"),
         ({"do": tool(opaque)}, "the tool do: .*socket.socket"),
+        ({"do": staticmethod(tool(untyped))}, "the tool do must be an ordinary method, not a staticmethod"),
         ({"observe": tool(untyped)}, "a tool cannot be called observe"),
         ({"do": tool(reply=True)(plain)}, "only one tool can receive replies, and pay and do"),
         ({"pay": tool(reply=True)(numeric)}, "must have one required parameter, a str"),
@@ -211,6 +212,12 @@ def numeric(self, count: int):
 def test_a_tool_that_no_model_could_call_is_a_load_error(load, body, message):
     with pytest.raises(LoadError, match=message):
         load(Till, **body)
+
+
+def test_a_subclass_may_override_a_tool_or_remove_it(load):
+    env = load(Till, quote=lambda self, lines: "Free.", put=None)
+    assert functions(env) == {name: each for name, each in functions(Till()).items() if name != "put"}
+    assert step("quote", {"lines": []}, env)[1].observation.result == "Free."
 
 
 def test_a_tool_cannot_replace_a_part_of_the_contract():
@@ -241,3 +248,10 @@ def test_evaluation_tells_the_model_every_tool_and_reads_a_union():
     assert all(each in system_prompt(TILL) for each in ("Price some lines.", "What to put in.", "to the tool pay"))
     reply = 'Here: {"action": {"kind": "add", "amount": 7}} as in {"x": 1}'
     assert read_action(describe(Tagged()), reply) == {"kind": "add", "amount": 7}
+
+
+def test_evaluation_takes_no_member_of_a_union_for_free_text(load):
+    class Say(Model):
+        text: str
+
+    assert read_action(describe(load(Adder[Say | GiveUp])), "{}") == {}

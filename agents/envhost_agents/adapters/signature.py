@@ -7,7 +7,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, Literal
 
-Schema = dict[str, Any]
+from envhost.tools.schemas import Schema
+
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "null": type(None), "array": list}
 WHOLE = "action"
 
@@ -15,17 +16,21 @@ WHOLE = "action"
 def has_plain_fields(schema: Schema) -> bool:
     """Whether each field of the action can be a parameter. If not, the one parameter `action` is all of it."""
     names = schema.get("properties", {})
-    return bool(names) and all(name.isidentifier() and not keyword.iskeyword(name) and name != "self" for name in names)
+    is_closed = schema.get("additionalProperties") is False
+    return bool(names or is_closed) and all(
+        name.isidentifier() and not keyword.iskeyword(name) and name != "self" for name in names
+    )
 
 
-def describe(method: Callable[..., str], schema: Schema) -> None:
+def describe(method: Callable[..., str], description: str, schema: Schema) -> None:
     """Give `method`, which takes keyword arguments, the action's fields as its parameters."""
     if not has_plain_fields(schema):
         whole = {"type": "object", "description": f"The action, which fits this JSON Schema: {schema}"}
         schema = {"properties": {WHOLE: whole}, "required": [WHOLE]}
     parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)]
-    lines = [_one_line(f"Take a step in the episode. {schema.get('description', '')}"), "", "Args:"]
-    for name, field in schema["properties"].items():
+    fields = schema.get("properties", {})
+    lines = [_one_line(description), *(["", "Args:"] if fields else [])]
+    for name, field in fields.items():
         default = inspect.Parameter.empty if name in schema.get("required", ()) else field.get("default")
         hint = _hint(field, schema.get("$defs", {}))
         parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint))

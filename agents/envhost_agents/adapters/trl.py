@@ -4,12 +4,14 @@ import contextlib
 import functools
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
+from envhost.tools.calling import action_for_call, takes_any_call
+from envhost.tools.schemas import Schema, members
 from envhost_agents.adapters import signature
 from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward
 
@@ -58,14 +60,39 @@ class EnvironmentFactory:
     @functools.cached_property
     def _rollout_type(self) -> type["Rollout"]:
         """TRL finds tools on the class, and names the reward's curve after it."""
-        schema = self._description.schemas.get("action", {})
-        is_plain = signature.has_plain_fields(schema)
+        env, schema = self._description, self._description.schemas.get("action", {})
+        if (takes_any_call(env) or len(members(schema)) > 1) and all(map(_can_be_method, env.tool_actions)):
+            tools = [each["function"] for each in env.tools]
+            methods = {
+                each["name"]: _method(
+                    each["name"],
+                    each["description"],
+                    each["parameters"],
+                    functools.partial(action_for_call, env, each["name"]),
+                )
+                for each in tools
+            }
+        else:
+            methods = {"act": _method("act", f"Take a step in the episode. {schema.get('description', '')}", schema)}
+        return type(self.env, (Rollout,), methods)
 
-        def act(self: Rollout, /, **arguments: Any) -> str:
-            return self._act(arguments if is_plain else arguments.get(signature.WHOLE, arguments))
 
-        signature.describe(act, schema)
-        return type(self.env, (Rollout,), {"act": act})
+def _can_be_method(name: str) -> bool:
+    is_taken = hasattr(Rollout, name) or name in ("result", "failure")
+    return name.isidentifier() and not (is_taken or name.startswith("_"))
+
+
+def _method(
+    name: str, description: str, schema: Schema, action_for: Callable[[Any], Mapping[str, Any]] = lambda given: given
+) -> Callable[..., str]:
+    is_plain = signature.has_plain_fields(schema)
+
+    def method(self: Rollout, /, **arguments: Any) -> str:
+        return self._act(action_for(arguments if is_plain else arguments.get(signature.WHOLE, arguments)))
+
+    method.__name__ = name
+    signature.describe(method, description, schema)
+    return method
 
 
 class Rollout:

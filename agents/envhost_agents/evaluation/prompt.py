@@ -7,6 +7,7 @@ from typing import Any
 
 from envhost.description import Description
 from envhost.tools.calling import action_for_call, action_for_reply, takes_any_call
+from envhost.tools.schemas import members
 
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 _FENCE = re.compile(r"^```[^\n]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -43,14 +44,14 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
     text = _THINKING.sub("", reply).strip()
     if takes_any_call(env):
         return _read_call(env, text)
-    fields = env.action_fields()
+    fields = env.action_fields
     objects = [_unwrapped(each, fields) for each in _objects(text)]
     if fitting := [each for each in objects if each.keys() & fields.keys()]:
         return fitting[-1]
     for name, action in env.choices.items():
         if text.strip("`*\"'. ").casefold() == name.casefold():
             return action
-    if text and len(fields) == 1:
+    if text and len(fields) == 1 and len(members(env.schemas["action"])) == 1:
         ((name, field),) = fields.items()
         if field.get("type") == "string" and "enum" not in field:
             return {name: fenced[-1] if (fenced := _FENCE.findall(text)) else text}

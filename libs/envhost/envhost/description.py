@@ -1,5 +1,6 @@
 """What an environment says about itself: an entry of `GET /v1/envs`."""
 
+import functools
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
@@ -83,6 +84,7 @@ class Description(BaseModel):
             self.tools, self.tool_actions = listed["tools"], listed["tool_actions"]
         return self
 
+    @functools.cached_property
     def action_fields(self) -> dict[str, Any]:
         """The schema of each field that an action can have. In a union, that is the fields of every member."""
         schema = self.schemas.get("action", {})

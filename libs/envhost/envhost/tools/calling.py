@@ -1,5 +1,6 @@
 """Turns a model's call of a tool into an environment's action. MCP, the client and evaluation all do it here."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from envhost import parsing, wire
@@ -8,7 +9,7 @@ from envhost.errors import EnvhostError
 
 
 class UnknownTool(EnvhostError):
-    def __init__(self, name: object, known: Any) -> None:
+    def __init__(self, name: object, known: Iterable[str]) -> None:
         super().__init__("invalid", f"there is no tool {str(name)[:100]!r}; the tools are {', '.join(known)}")
 
 
@@ -16,7 +17,10 @@ def read_arguments(arguments: object) -> dict[str, Any]:
     """Arguments as models give them: an object, the JSON text of one, or nothing at all."""
     if isinstance(arguments, str):
         text = arguments.strip().encode(errors="backslashreplace")
-        return {} if text in (b"", b"null") else parsing.read_object(text, "arguments", wire.MAX_OUTCOME_BYTES)
+        try:
+            return {} if text in (b"", b"null") else parsing.read_object(text, "arguments", wire.MAX_OUTCOME_BYTES)
+        except EnvhostError as error:  # The request that carries them is readable, so they are merely invalid.
+            raise EnvhostError("invalid", error.message) from None
     if not isinstance(arguments, dict | None):
         raise EnvhostError("invalid", "arguments: expected an object")
     return arguments or {}

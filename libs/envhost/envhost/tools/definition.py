@@ -84,7 +84,7 @@ class ToolMethod:
 
 
 def is_tool(member: object) -> bool:
-    return inspect.isfunction(member) and hasattr(member, _MARK)
+    return isinstance(getattr(getattr(member, "__func__", member), _MARK, None), bool)
 
 
 def define(name: str, method: Callable[..., Any]) -> ToolMethod:
@@ -92,6 +92,8 @@ def define(name: str, method: Callable[..., Any]) -> ToolMethod:
     # Importing it here lets an image without it serve any other kind of environment.
     import docstring_parser
 
+    if not inspect.isfunction(method):
+        raise TypeError(f"the tool {name} must be an ordinary method, not a {type(method).__name__}")
     if not NAME.fullmatch(name) or name in MCP_TOOLS:
         raise TypeError(f"a tool cannot be called {name}; use up to 64 ASCII characters, and none of {MCP_TOOLS}")
     docstring = docstring_parser.parse(inspect.getdoc(method) or "")

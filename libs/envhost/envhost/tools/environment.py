@@ -145,7 +145,7 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
         return [Text(title=title, text=text, code=is_data, tone="bad" if observation.error else "plain")]
 
     async def _call_tool(self, action: ToolCall, context: ToolContext[ScenarioT, StateT]) -> Any:
-        methods = _methods_of(type(self))
+        methods = methods_of(type(self))
         try:
             if action.tool not in methods:
                 raise UnknownTool(action.tool, methods)
@@ -157,10 +157,10 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
         return await _awaited(getattr(self, action.tool)(**arguments))
 
     def _call_schema(self) -> Schema:
-        return call_schema(list(_methods_of(type(self)).values()))
+        return call_schema(list(methods_of(type(self)).values()))
 
     def _published_tools(self) -> dict[str, Any]:
-        methods = _methods_of(type(self)).values()
+        methods = methods_of(type(self)).values()
         tools = (
             listing.Tool(each.name, each.description, parameters_of(each), {"tool": each.name, "arguments": {}})
             for each in methods
@@ -170,10 +170,10 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
 
 
 @functools.cache
-def _methods_of(kind: type) -> dict[str, ToolMethod]:
-    """A class's tools in the order of their definitions. An override is a tool only if it has `@tool` too."""
-    members = {name: member for base in reversed(kind.__mro__) for name, member in vars(base).items()}
-    methods = {name: define(name, member) for name, member in members.items() if is_tool(member)}
+def methods_of(kind: type) -> dict[str, ToolMethod]:
+    """A class's tools in the order of their definitions. A plain override keeps the definition, and None removes it."""
+    marked = {name: each for base in reversed(kind.__mro__) for name, each in vars(base).items() if is_tool(each)}
+    methods = {name: define(name, member) for name, member in marked.items() if callable(getattr(kind, name))}
     if not methods:
         raise TypeError("it has no tool; put @tool on at least one method")
     if len(receivers := [name for name, each in methods.items() if each.receives_replies]) > 1:

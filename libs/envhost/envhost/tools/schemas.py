@@ -8,7 +8,9 @@ Schema = dict[str, Any]
 
 def followed(part: Schema, whole: Schema) -> Schema:
     """`part`, or the definition that it refers to."""
-    found: Schema = whole.get("$defs", {}).get(part.get("$ref", "").rpartition("/")[2], part)
+    if not isinstance(part.get("$ref"), str):
+        return part
+    found: Schema = whole.get("$defs", {}).get(part["$ref"].rpartition("/")[2], part)
     return found
 
 

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 
 const MOST_RADIOS = 6;
+let radioGroups = 0;
 
 export class SchemaForm {
   /** Fields named in `except` are left to something else, such as an editor. */
@@ -66,7 +67,7 @@ function controlFor(name, kinds, usual, required) {
     kind.enum ?? ("const" in kind ? [kind.const] : kind.type === "boolean" ? [true, false] : null);
   if (kinds.length && kinds.every(listed)) {
     const values = kinds.filter((kind) => kind.type === first.type).flatMap(listed);
-    return required && values.length <= MOST_RADIOS ? radios(name, values) : menu(values, usual, required);
+    return required && values.length <= MOST_RADIOS ? radios(values) : menu(values, usual, required);
   }
   if (kinds.length === 1 && ["integer", "number"].includes(first.type)) {
     const limits = { min: first.minimum, max: first.maximum, step: first.type === "integer" ? 1 : "any" };
@@ -76,8 +77,9 @@ function controlFor(name, kinds, usual, required) {
   return written(name, kinds, placeholder, required);
 }
 
-function radios(name, values) {
-  const inputs = values.map((_, index) => h("input", { type: "radio", name: `field.${name}`, checked: index === 0 }));
+function radios(values) {
+  const name = `choice.${radioGroups++}`;
+  const inputs = values.map((_, index) => h("input", { type: "radio", name, checked: index === 0 }));
   const control = h(
     "div",
     { class: "choices" },

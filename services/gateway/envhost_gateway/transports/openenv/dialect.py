@@ -63,7 +63,7 @@ def bare_action(core: Core, env: str, data: Raw) -> bytes | Raw:
     if b'"metadata"' not in bytes(data):
         return data
     backends = core.backends.versions(env)
-    if backends and "metadata" in backends[-1].description.action_fields():
+    if backends and "metadata" in backends[-1].description.action_fields:
         return data
     action = parsing.read_object(data, "action", limits.ACTION_BYTES)
     action.pop("metadata", None)

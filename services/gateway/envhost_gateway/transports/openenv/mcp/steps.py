@@ -22,7 +22,7 @@ def tool_request(core: Core, env: str, data: Raw) -> dict[str, Any] | None:
     if action.get("type") not in ("list_tools", "call_tool"):
         return None
     backends = core.backends.versions(env)
-    has_own_tools = backends and "tool_name" in backends[-1].description.action_fields()
+    has_own_tools = backends and "tool_name" in backends[-1].description.action_fields
     is_listed = backends and "tools" in backends[-1].description.schemas and action["type"] == "list_tools"
     return None if has_own_tools and not is_listed else action
 

@@ -1,6 +1,7 @@
 """Environments that each break one promise. `breaks` names the check that must fail, and words of its message."""
 
 import dataclasses
+import datetime
 import math
 import random
 
@@ -181,6 +182,18 @@ class GlobalRandom(Altered):
         outcome.metadata["noise"] = random.random()
 
 
+@breaks("second_process", "metadata.today was")
+class ReadsTheDate(Altered):
+    def alter(self, outcome):
+        outcome.metadata["today"] = datetime.datetime.now(datetime.UTC).strftime("%A")
+
+
+@breaks("same_again", "rules rules case 0.")
+class NoiseAfterALongPrefix(Sums):
+    def text(self, observation):
+        return f"{'rules ' * 200}case {random.random()}"
+
+
 @breaks("second_process", "metadata.order")
 class SetOrder(Altered):
     def alter(self, outcome):
@@ -214,7 +227,7 @@ class UnloadableState(Sums):
         return super().step(scenario, State(round=state.round), action)
 
 
-@breaks("pure_steps", "the state that was passed in changed")
+@breaks("pure_steps", "the state that was passed in changed: round was 0, then 1")
 class ChangesState(Sums):
     def step(self, scenario, state, action):
         stepped = super().step(scenario, state, action)

@@ -13,6 +13,7 @@ from tests.checker import broken
 from tests.checker.sums import Observation, Sums
 
 ROOT = Path(__file__).parents[2]
+TESTED_ELSEWHERE = {"manifest", "isolated_episodes"}
 
 
 def finding(env, check):
@@ -46,7 +47,7 @@ def test_a_check_fails_on_an_environment_broken_for_it(check, kind, words):
 
 
 def test_every_check_has_an_environment_broken_for_it():
-    assert {check for check, _, _ in broken.BROKEN} | {"manifest"} == set(CHECKS)
+    assert {check for check, _, _ in broken.BROKEN} | TESTED_ELSEWHERE == set(CHECKS)
 
 
 @pytest.mark.parametrize("kind", [broken.NeverBegins, broken.NanReward, broken.NoOracle, broken.NoCheats])
@@ -64,6 +65,23 @@ def test_scenarios_that_differ_only_in_what_is_hidden_are_not_repeats():
             return super().reset(scenario)[0], Observation(task="add", numbers=[])
 
     assert finding(Hidden(), "disjoint_splits").status == "passed"
+
+
+def test_an_observation_may_be_empty():
+    class EndsInSilence(broken.Altered):
+        def alter(self, outcome):
+            if outcome.done:
+                outcome.observation = Observation(task="", numbers=[])
+
+        def text(self, observation):
+            return " ".join(map(str, observation.numbers))
+
+    class NeverShowsAnything(EndsInSilence):
+        def scenario(self, setup):
+            return [Observation(task="", numbers=[])]
+
+    assert finding(EndsInSilence(), "ready_for_a_model").status == "passed"
+    assert finding(NeverShowsAnything(), "ready_for_a_model").status == "passed"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 from envhost import EnvhostError
 from envhost.checker import check_environment
 from envhost.checker.suite import CHECKS
+from envhost.discovery import LoadError
 from harness.service import eventually, is_gone
 from harness.tools import ROOT
 from tests.checker import stuck
@@ -27,7 +29,7 @@ def test_the_command_names_a_step_that_hangs_and_skips_the_other_checks():
     first, *rest = json.loads(done.stdout)["findings"]
     assert (done.returncode, first["check"], first["status"]) == (1, "calls_return", "failed")
     assert first["message"].startswith("add, seed 0, played by oracle: step 2, given {'answer': ")
-    assert first["message"].endswith("did not return within 2 s")
+    assert re.search(r"was at \S+/stuck.py:\d+ in step, and did not return within 2 s$", first["message"])
     assert [(each["check"], each["status"]) for each in rest] == [(name, "skipped") for name in CHECKS]
 
 
@@ -82,3 +84,66 @@ def test_a_mistaken_deadline_is_refused(monkeypatch, seconds):
     monkeypatch.setenv(DEADLINE, seconds)
     with pytest.raises(EnvhostError, match=DEADLINE):
         check_environment(stuck.Slow())
+
+
+def module_in(folder, monkeypatch, body):
+    (folder / "loaded.py").write_text(f"import time\nfrom tests.checker.sums import Sums\n{body}\n")
+    monkeypatch.chdir(folder)
+    return "loaded:Env"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "place"),
+    [
+        ("import threading\nthreading.Event().wait()", "loaded.py:4 in <module>"),
+        ("sum(range(10**15))", "loaded.py:3 in <module>"),
+        ("class Env(Sums):\n def __init__(self):\n  time.sleep(600)", "loaded.py:5 in __init__"),
+    ],
+)
+def test_a_hang_in_the_import_or_the_constructor_is_shown_where_it_is(tmp_path, monkeypatch, body, place):
+    monkeypatch.setenv(DEADLINE, "0.5")
+    (folder := tmp_path / "données").mkdir()
+    report = check_environment(module_in(folder, monkeypatch, body))
+    assert [(each.check, each.message) for each in report.failures] == [
+        (
+            "calls_return",
+            f"loading loaded:Env was at {folder}/{place}, and did not return within 1.5 s, which is 3 times {DEADLINE}",
+        )
+    ]
+    assert [each.status for each in report.findings[1:]] == ["skipped"] * len(CHECKS)
+
+
+@pytest.mark.slow
+def test_an_import_may_take_longer_than_a_step_in_both_processes(tmp_path, monkeypatch):
+    monkeypatch.setenv(DEADLINE, "3")
+    target = module_in(tmp_path, monkeypatch, "time.sleep(3.5)\nclass Env(Sums): pass")
+    assert [each.status for each in check_environment(target, only=["second_process"]).findings] == ["passed"]
+
+
+def test_an_import_that_exits_is_named(tmp_path, monkeypatch):
+    target = module_in(tmp_path, monkeypatch, "raise SystemExit(4)")
+    assert failure(target, "manifest") == ("calls_return", "loading loaded:Env ended its process with status 4")
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("import nothing_of_the_kind", "cannot import loaded:Env: ModuleNotFoundError"),
+        ("class Env(Sums):\n def __init__(self):\n  1 / 0", "its constructor raised ZeroDivisionError.*loaded.py:5"),
+    ],
+)
+def test_an_environment_that_cannot_be_loaded_is_an_error(tmp_path, monkeypatch, body, words):
+    with pytest.raises(LoadError, match=words):
+        check_environment(module_in(tmp_path, monkeypatch, body))
+
+
+@pytest.mark.slow
+def test_the_settings_deadline_comes_before_the_classs_and_that_before_the_services(tmp_path, monkeypatch):
+    class Patient(stuck.Spins):
+        step_deadline_s = 0.7
+
+    monkeypatch.chdir(tmp_path)
+    assert failure(Patient(), "nothing_raises")[1].endswith("within 0.7 s")
+    (tmp_path / "envhost.toml").write_text("[envs.sums]\nstep_deadline_s = 0.6")
+    assert failure(Patient(), "nothing_raises")[1].endswith("within 0.6 s")

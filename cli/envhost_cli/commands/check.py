@@ -19,7 +19,9 @@ def check(
     task: Annotated[list[str] | None, typer.Option(help="Check this task alone. May be repeated.")] = None,
     only: Annotated[list[str] | None, typer.Option(help="Run this check alone. May be repeated.")] = None,
     option: OptionFlags = None,
-    episodes: Annotated[int, typer.Option(min=1, help="Seeds for each task and policy.")] = 20,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="Seeds for each task and policy: 20, or 4 if steps make calls.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Test an environment against the contract. The exit status is 1 if a check fails."""
@@ -55,6 +57,8 @@ def _show_summary(report: Report) -> None:
             figures = [str(row.episodes), f"{row.mean_score:.3f}", f"{row.mean_reward:.3f}"]
             table.add_row(row.task or "(all)", row.policy, row.kind, *figures)
         Console(markup=False, highlight=False, width=120).print("", table)
+    if report.calls:
+        typer.echo(f"\nCalls made: {', '.join(f'{count:,} to {name}' for name, count in sorted(report.calls.items()))}")
     statuses = [finding.status for finding in report.findings]
     tally = ", ".join(f"{statuses.count(status)} {status}" for status in COLOURS if status in statuses)
-    typer.echo(f"\n{report.env} {report.version}: {tally}")
+    typer.echo(f"\n{' '.join(filter(None, (report.env, report.version)))}: {tally}")

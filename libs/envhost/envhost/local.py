@@ -1,17 +1,20 @@
 """Plays an environment in this process, with no host: for tests, baselines and task graders."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from envhost.actions import Actions
+from envhost.calls.context import Context
 from envhost.calls.local import LocalCalls, StandIns
 from envhost.datasets.rows import decode_row
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Outcome, Policy, Setup, Split
 from envhost.tools.environment import ToolEnvironment
 from envhost.wire import CallRecord, Row
+
+T = TypeVar("T")
 
 
 class UnknownTask(ValueError):
@@ -73,15 +76,17 @@ class Runner:
     def reset(self, scenario: Any, recorded: Sequence[CallRecord] | None = None) -> tuple[Any, Any]:
         if not isinstance(self.env, AsyncEnvironment):
             return self.env.reset(scenario)
-        result, self.calls = self._local.run(partial(self.env.reset, scenario), recorded)
-        return result
+        return self._run(partial(self.env.reset, scenario), recorded)
 
     def step(
         self, scenario: Any, state: Any, action: Any, recorded: Sequence[CallRecord] | None = None
     ) -> tuple[Any, Outcome[Any]]:
         if not isinstance(self.env, AsyncEnvironment):
             return self.env.step(scenario, state, action)
-        result, self.calls = self._local.run(partial(self.env.step, scenario, state, action), recorded)
+        return self._run(partial(self.env.step, scenario, state, action), recorded)
+
+    def _run(self, work: Callable[[Context], Awaitable[T]], recorded: Sequence[CallRecord] | None) -> T:
+        result, self.calls = self._local.run(work, recorded)
         return result
 
 

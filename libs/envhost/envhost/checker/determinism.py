@@ -1,57 +1,60 @@
-"""Checks that an episode is a function of its reset and its actions, wherever and however often a step runs."""
+"""Checks that an episode is a function of its reset, its actions and its calls' results, wherever a step runs."""
 
 import contextlib
-import json
+import itertools
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
-from typing import Any
 
-from envhost.checker.replay import difference, record, replay
-from envhost.checker.subject import Broken, NotApplicable, Subject, Trial, describe
+from envhost.checker.difference import difference
+from envhost.checker.faults import Broken, NotApplicable
+from envhost.checker.player import ChangedRequest
+from envhost.checker.replay import RAISED, Script, failure_in, failure_record, mismatch, record, replay
+from envhost.checker.subject import Subject
 from envhost.checker.watch import begin
+from envhost.environment import AsyncEnvironment
 from envhost.local import make_setup
+
+NO_REPLAY = "an episode cannot be played again; see same_again"
 
 
 def same_again(subject: Subject) -> str:
-    """The same reset and actions give the same episode."""
-    for trial in subject.sample():
-        _compare(trial, _replay(subject, trial), _replay(subject, trial), "use setup.rng(), and read no clock")
-    return f"{len(subject.sample())} episodes played twice"
+    """The same reset and actions give the same episode, and make the same requests of `ctx`."""
+    advice = "use setup.rng(), read no clock, and keep nothing between episodes"
+    if isinstance(subject.env, AsyncEnvironment):
+        advice += "; get all else that varies through ctx.effect"
+    for script in subject.scripts():
+        records = itertools.zip_longest(_replay(subject, script), _replay(subject, script), fillvalue="")
+        for index, (one, other) in enumerate(records):
+            if one != other or failure_in(one):
+                raise Broken(f"{script.where(index)}: {mismatch(one, other)}; {advice}")
+    calls = sum(len(each.records) for script in subject.scripts() for each in script.calls)
+    return f"{len(subject.sample())} episodes played twice" + (f", from {calls:,} recorded calls" if calls else "")
 
 
 def second_process(subject: Subject) -> str:
-    """A second process, with another hash seed, gives the same episode."""
+    """A second process, with another hash seed and another date, gives the same episode."""
     kind = type(subject.env)
     if kind.__module__ == "__main__" or kind.__qualname__ != kind.__name__:
         raise NotApplicable(f"another process cannot import {kind.__qualname__}; define it at the top of a module")
-    sample = subject.sample()[::-1]
-    request = {
-        "parent": os.getpid(),
-        "path": sys.path,
-        "target": f"{kind.__module__}:{kind.__name__}",
-        "options": dict(subject.options),
-        "episodes": [[t.task, t.seed, [each.model_dump_json(by_alias=True) for each in t.actions]] for t in sample],
-    }
-    with contextlib.closing(_replay_in_subprocess(request)) as records:
-        for trial in sample:
-            theirs = list(_timed(trial, records, "in a second process"))
-            _compare(trial, _replay(subject, trial), theirs, "sort sets before use, and never call hash() or id()")
-    return f"{len(sample)} episodes"
+    scripts = subject.scripts()[::-1]
+    advice = "read no clock or date, sort sets before use, never call hash() or id(), and keep nothing between episodes"
+    with contextlib.closing(_replay_in_subprocess(f"{kind.__module__}:{kind.__name__}", scripts)) as records:
+        begin("loading the environment in a second process", loading=True)
+        next(records)
+        for script in scripts:
+            _compare(script, _replay(subject, script), _timed(script, records), "a second process", advice)
+    return f"{len(scripts)} episodes"
 
 
 def stored_state(subject: Subject) -> str:
     """The state survives being stored and loaded at every step."""
-    for trial in subject.sample():
-        advice = "keep all that changes in public fields of the state, with exact types"
-        try:
-            _compare(trial, _replay(subject, trial), _replay(subject, trial, stored=True), advice)
-        except Broken:
-            raise
-        except Exception as error:
-            raise Broken(f"{trial.where()}: a stored state led to {describe(error)}; {advice}") from error
+    advice = "keep all that changes in public fields of the state, with exact types"
+    for script in subject.scripts():
+        _compare(script, _replay(subject, script), _replay(subject, script, stored=True), "a stored state", advice)
     largest = max(len(state.model_dump_json()) for trial in subject.sample() for state in trial.states)
     return f"the largest state is {largest:,} bytes"
 
@@ -60,45 +63,62 @@ def pure_steps(subject: Subject) -> str:
     """A step changes nothing but what it returns, so it can be retried or forked."""
     advice = "a step must not change its state, its scenario or the environment; return a new state"
     for trial in subject.sample():
+        env, taken = subject.new_instance(), []
         begin(f"{trial.where(0)}, run again,")
-        env = type(subject.env)()
         scenario = env.scenario(make_setup(env, trial.task, seed=trial.seed, options=subject.options))
-        state, _ = env.reset(scenario)
-        taken = []
-        for step, action in enumerate(trial.actions, 1):
-            begin(f"{trial.where(step)}, run again,")
-            before = state.model_dump_json()
-            following, outcome = env.step(scenario, state, action)
-            if state.model_dump_json() != before:
-                raise Broken(f"{trial.where(step)}: the state that was passed in changed; {advice}")
-            taken.append((step, state, action, record(env, outcome.observation, outcome)))
-            state = following
+        try:
+            state = subject.player.turn(env, scenario, recorded=trial.calls[0]).state
+            for step, action in enumerate(trial.actions, 1):
+                begin(f"{trial.where(step)}, run again,")
+                before = state.model_dump_json()
+                turn = subject.player.turn(env, scenario, state, action, recorded=trial.calls[step])
+                if (after := state.model_dump_json()) != before:
+                    change = difference(before, after)
+                    raise Broken(f"{trial.where(step)}: the state that was passed in changed: {change}; {advice}")
+                taken.append((step, state, action, record(env, turn.observation, turn.outcome)))
+                state = turn.state
+        except ChangedRequest:
+            raise NotApplicable(NO_REPLAY) from None
         for step, state, action, first in reversed(taken):
             begin(f"{trial.where(step)}, run again later,")
-            _, outcome = env.step(scenario, state, action)
-            if first != (again := record(env, outcome.observation, outcome)):
-                raise Broken(f"{trial.where(step)}, run again later: {difference(first, again)}; {advice}")
+            try:
+                turn = subject.player.turn(env, scenario, state, action, recorded=trial.calls[step])
+                again = record(env, turn.observation, turn.outcome)
+            except Exception as error:
+                again = failure_record(error)
+            if again != first:
+                raise Broken(f"{trial.where(step)}, run again later: {mismatch(first, again)}; {advice}")
     return "every step run again, last to first"
 
 
-def _replay(subject: Subject, trial: Trial, *, stored: bool = False) -> Iterator[str]:
-    records = replay(type(subject.env)(), trial.task, trial.seed, subject.options, trial.actions, stored=stored)
-    return _timed(trial, records, "run again")
+def _replay(subject: Subject, script: Script, *, stored: bool = False) -> Iterator[str]:
+    return replay(subject.player, subject.new_instance(), script, "run again", stored=stored)
 
 
-def _timed(trial: Trial, records: Iterator[str], how: str) -> Iterator[str]:
-    """The trial's share of `records`, each with a deadline of its own."""
-    for step in range(len(trial.states)):
-        begin(f"{trial.where(step)}, {how},")
+def _compare(script: Script, plain: Iterable[str], varied: Iterable[str], cause: str, advice: str) -> None:
+    """Equal records end at the same step, and the first unequal ones end the comparison."""
+    for index, (one, other) in enumerate(zip(plain, varied, strict=False)):
+        if failure_in(one):
+            raise NotApplicable(NO_REPLAY)
+        if one != other:
+            found = mismatch(one, other)
+            result = found.removeprefix(RAISED) if found.startswith(RAISED) else f"a difference: {found}"
+            raise Broken(f"{script.where(index)}: {cause} led to {result}; {advice}")
+
+
+def _timed(script: Script, records: Iterator[str]) -> Iterator[str]:
+    """The next of the second process's records, each with a deadline of its own."""
+    for index in itertools.count():
+        begin(f"{script.where(index)}, in a second process,")
         yield next(records)
 
 
-def _replay_in_subprocess(request: dict[str, Any]) -> Generator[str, None, None]:
-    """The records of a replay in another process, as they come. Asking for one that never comes is `Broken`."""
+def _replay_in_subprocess(target: str, scripts: list[Script]) -> Generator[str, None, None]:
+    """The lines that `replay.main` prints, as they come. Asking for one that never comes is `Broken`."""
     command = [sys.executable, "-c", "from envhost.checker.replay import main; main()"]
     variables = {**os.environ, "PYTHONHASHSEED": "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"}
-    with tempfile.TemporaryFile("w+") as asked, tempfile.TemporaryFile("w+", errors="replace") as log:
-        json.dump(request, asked)
+    with tempfile.TemporaryFile() as asked, tempfile.TemporaryFile("w+", errors="replace") as log:
+        pickle.dump((os.getpid(), sys.path, target, scripts), asked)
         asked.seek(0)
         with subprocess.Popen(
             command, stdin=asked, stdout=subprocess.PIPE, stderr=log, text=True, env=variables
@@ -110,9 +130,3 @@ def _replay_in_subprocess(request: dict[str, Any]) -> Generator[str, None, None]
                 child.kill()
         log.seek(0)
         raise Broken(f"the second process failed with status {status}: {log.read().strip()[-500:]}")
-
-
-def _compare(trial: Trial, first: Iterable[str], second: Iterable[str], advice: str) -> None:
-    for step, (one, other) in enumerate(zip(first, second, strict=True)):
-        if one != other:
-            raise Broken(f"{trial.where(step)}: {difference(one, other)}; {advice}")

@@ -5,7 +5,8 @@ import math
 import statistics
 from collections.abc import Callable
 
-from envhost.checker.subject import ORACLE, Broken, NotApplicable, Subject, label
+from envhost.checker.faults import Broken, NotApplicable
+from envhost.checker.subject import ORACLE, Subject, label
 
 ORACLE_FLOOR = 0.95
 CONSTANT_MARGIN = 0.05
@@ -19,7 +20,7 @@ def oracle_solves(subject: Subject) -> str:
         raise Broken("there is no oracle; write one, to prove that the answer can be found")
     means = []
     for task in subject.tasks:
-        mean = _mean(subject, task, functools.partial(_score, subject, task, ORACLE), ORACLE_FLOOR)
+        mean = _mean(subject, task, ORACLE, functools.partial(_score, subject, task, ORACLE), ORACLE_FLOOR)
         if mean < ORACLE_FLOOR - ROUNDING:
             worst = min(subject.played(task, ORACLE), key=lambda trial: trial.score)
             raise Broken(
@@ -41,7 +42,7 @@ def cheats_lose(subject: Subject) -> str:
             continue
         limit = subject.env.cheat_limit
         for cheat in subject.cheats:
-            mean = _mean(subject, task, functools.partial(_score, subject, task, cheat), limit)
+            mean = _mean(subject, task, cheat, functools.partial(_score, subject, task, cheat), limit)
             if mean > limit + ROUNDING:
                 raise Broken(f"{label(task)}: the cheat {cheat} averages {mean:.3f}, over {limit:g}")
     return f"{len(subject.cheats)} cheats"
@@ -53,30 +54,38 @@ def cheats_earn_less(subject: Subject) -> str:
         raise NotApplicable("needs an oracle and cheats")
     for task in subject.tasks:
         for cheat in subject.cheats:
-            lead = _mean(subject, task, functools.partial(_reward_lead, subject, task, cheat), 0.0)
+            lead = _mean(subject, task, cheat, functools.partial(_reward_lead, subject, task, cheat), 0.0)
             if lead > ROUNDING:
                 raise Broken(f"{label(task)}: the cheat {cheat} collects {lead:.3g} more reward than the oracle")
     return ""
 
 
 def _hold_to_constant(subject: Subject, task: str | None, constants: list[str]) -> None:
-    seeds = range(subject.episodes(task))
-    best = max(constants, key=lambda name: sum(_score(subject, task, name, seed) for seed in seeds))
+    best = max(
+        constants,
+        key=lambda name: statistics.fmean(_score(subject, task, name, seed) for seed in subject.seeds(task, name)),
+    )
     for cheat in subject.cheats:
         if cheat not in constants:
-            lead = _mean(subject, task, functools.partial(_score_lead, subject, task, cheat, best), CONSTANT_MARGIN)
+            measure = functools.partial(_score_lead, subject, task, cheat, best)
+            lead = _mean(subject, task, cheat, measure, CONSTANT_MARGIN)
             if lead > CONSTANT_MARGIN + ROUNDING:
                 raise Broken(f"{label(task)}: the cheat {cheat} beats the best constant policy, {best}, by {lead:.3f}")
 
 
-def _mean(subject: Subject, task: str | None, measure: Callable[[int], float], limit: float) -> float:
-    """The mean over seeds. While it is within two standard errors of `limit`, more seeds are played."""
+def _mean(subject: Subject, task: str | None, policy: str, measure: Callable[[int], float], limit: float) -> float:
+    """The mean over seeds. While it is within two standard errors of `limit`, more seeds are played.
+
+    Where episodes make calls, that is done only before a failure is reported.
+    """
     for doublings in range(MOST_DOUBLINGS + 1):
-        values = [measure(seed) for seed in range(subject.episodes(task) << doublings)]
+        values = [measure(seed) for seed in subject.seeds(task, policy, doublings)]
         mean = statistics.fmean(values)
         if not math.isfinite(mean):
             raise NotApplicable("a reward or a score is not finite")
         if len(values) > 1 and abs(mean - limit) >= 2 * statistics.stdev(values) / math.sqrt(len(values)):
+            break
+        if subject.makes_calls and (mean >= limit if policy == ORACLE else mean <= limit):
             break
     return mean
 

@@ -5,8 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from envhost.checker.difference import brief
+from envhost.checker.faults import Broken, NotApplicable
 from envhost.checker.outcomes import is_number
-from envhost.checker.subject import Broken, NotApplicable, Subject, brief
+from envhost.checker.subject import Subject
 from envhost.checker.watch import begin
 from envhost.discovery import MANIFEST, LoadError, home, manifest_of, resolve
 from envhost.views import Widget
@@ -16,7 +18,7 @@ STRAY = "no_such_field"
 
 
 def ready_for_a_model(subject: Subject) -> str:
-    """It has instructions, a text form of each observation, and a description of every action field."""
+    """It has instructions, a text form of its observations, and a description of every action field."""
     env = subject.env
     ids = [task.id for task in env.tasks]
     if not NAME.fullmatch(env.name):
@@ -31,12 +33,16 @@ def ready_for_a_model(subject: Subject) -> str:
         for name, field in model.get("properties", {}).items():
             if not field.get("description"):
                 raise Broken(f"the action field {name} has no description; add Field(description=...)")
-    longest = 0
+    longest, dropped = 0, None
     for trial, step in subject.shown("text()"):
         text = env.text(trial.observations[step])
-        if not (isinstance(text, str) and text.strip()):
+        if not isinstance(text, str):
             raise Broken(f"{trial.where(step)}: text() gave {brief(text)}")
-        longest = max(longest, len(text))
+        longest = max(longest, len(text.strip()))
+        if not dropped and any(trial.observations[step].model_dump().values()):
+            dropped = f"{trial.where(step)}: text() gave {text!r} for {brief(trial.observations[step])}"
+    if dropped and not longest:
+        raise Broken(f"{dropped}, and nothing for any other observation either")
     return f"the longest observation is {longest:,} characters"
 
 

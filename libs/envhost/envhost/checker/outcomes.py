@@ -4,7 +4,9 @@ import json
 import math
 from typing import Any
 
-from envhost.checker.subject import ARBITRARY, LONGEST_EPISODE, Broken, NotApplicable, Subject, brief
+from envhost.checker.difference import brief
+from envhost.checker.faults import Broken, NotApplicable
+from envhost.checker.subject import ARBITRARY, LONGEST_EPISODE, Subject
 
 
 def nothing_raises(subject: Subject) -> str:

@@ -1,16 +1,47 @@
 """Runs recorded actions again and writes down what the agent gets. As a program, it is the checker's second process."""
 
 import contextlib
+import datetime
 import json
+import pickle
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from envhost.checker.subject import brief
+from envhost.checker.difference import difference
+from envhost.checker.faults import describe
+from envhost.checker.player import Calls, ChangedRequest, Player
+from envhost.checker.watch import begin
 from envhost.discovery import resolve
 from envhost.environment import AnyEnvironment, Outcome
 from envhost.local import make_setup
 from envhost.processes import die_with
+
+RAISED = "it raised "
+CLOCK_SHIFT = datetime.timedelta(days=400, hours=7, minutes=13, seconds=17)
+"""How far the second process's clock is ahead. Every part of a date and a time then differs."""
+
+
+@dataclass(frozen=True)
+class Script:
+    """All that it takes to play an episode again, as plain data. `actions` and `state` are JSON.
+
+    `calls` begin with the reset's. With a `state`, there is no reset, and the episode goes on after step `first`.
+    """
+
+    name: str
+    task: str | None
+    seed: int
+    options: Mapping[str, Any]
+    actions: Sequence[str]
+    calls: Sequence[Calls]
+    state: str | None = None
+    first: int = 0
+
+    def where(self, index: int) -> str:
+        """The place of the record with this index in a replay."""
+        return f"{self.name}, step {index if self.state is None else self.first + 1 + index}"
 
 
 def record(env: AnyEnvironment, observation: Any, outcome: Outcome[Any] | None = None) -> str:
@@ -21,50 +52,68 @@ def record(env: AnyEnvironment, observation: Any, outcome: Outcome[Any] | None =
     return json.dumps(fields, default=repr)
 
 
+def failure_record(error: Exception) -> str:
+    """The record of a reset or a step that failed."""
+    return json.dumps(str(error) if isinstance(error, ChangedRequest) else RAISED + describe(error))
+
+
+def failure_in(record: str) -> str | None:
+    return json.loads(record) if record.startswith('"') else None
+
+
+def mismatch(one: str, other: str) -> str:
+    """How two unequal records differ."""
+    return failure_in(other) or failure_in(one) or difference(one, other)
+
+
 def replay(
+    player: Player,
     env: AnyEnvironment,
-    task: str | None,
-    seed: int,
-    options: Mapping[str, Any],
-    actions: Sequence[Any],
+    script: Script,
+    how: str,
     *,
     stored: bool = False,
+    cached: Callable[[str | None, int], Any] | None = None,
 ) -> Iterator[str]:
-    """The record of the reset and of each step. With `stored`, the state goes through JSON before each."""
-    scenario = env.scenario(make_setup(env, task, seed=seed, options=options))
-    state, observation = env.reset(scenario)
-    yield record(env, observation)
-    for action in actions:
-        if stored:
-            state = env.state_type.model_validate_json(state.model_dump_json(by_alias=True))
-        state, outcome = env.step(scenario, state, action)
-        yield record(env, outcome.observation, outcome)
+    """The record of the reset and of each step, up to the end or a failure. No call is made.
 
-
-def difference(first: str, second: str) -> str:
-    """Describe the first place where two unequal records differ."""
-    path: list[str] = []
-    one, other = json.loads(first), json.loads(second)
-    while True:
-        if isinstance(one, dict) and isinstance(other, dict) and list(one) == list(other):
-            keys: list[Any] = list(one)
-        elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
-            keys = list(range(len(one)))
+    With `stored`, the state goes through JSON before each step. `cached` gives the scenario, which is otherwise built.
+    """
+    try:
+        begin(f"{script.where(0)}, {how},")
+        if cached:
+            scenario = cached(script.task, script.seed)
         else:
-            return f"{'.'.join(path)} was {brief(one)}, then {brief(other)}"
-        key = next(key for key in keys if json.dumps(one[key]) != json.dumps(other[key]))
-        path.append(str(key))
-        one, other = one[key], other[key]
+            scenario = env.scenario(make_setup(env, script.task, seed=script.seed, options=script.options))
+        if script.state is None:
+            state, observation, *_ = player.turn(env, scenario, recorded=script.calls[0])
+            yield record(env, observation)
+        else:
+            state = env.state_type.model_validate_json(script.state)
+        for step in range(script.first + 1, len(script.actions) + 1):
+            begin(f"{script.name}, step {step}, {how},")
+            if stored:
+                state = env.state_type.model_validate_json(state.model_dump_json(by_alias=True))
+            action = env.action_type.model_validate_json(script.actions[step - 1])
+            state, observation, outcome, _ = player.turn(env, scenario, state, action, recorded=script.calls[step])
+            yield record(env, observation, outcome)
+            if outcome and outcome.done:
+                return
+    except Exception as error:
+        yield failure_record(error)
 
 
 def main() -> None:
-    request = json.load(sys.stdin)
-    sys.path[:] = request["path"]
-    die_with(request["parent"])
+    """Print an empty line once the environment is loaded, and then each record."""
+    import time_machine  # Only this process needs it.
+
+    parent, sys.path[:], target, scripts = pickle.load(sys.stdin.buffer)
+    die_with(parent)
     out = sys.stdout
-    with contextlib.redirect_stdout(sys.stderr):
-        env = resolve(request["target"])()
-        for task, seed, actions in request["episodes"]:
-            parsed = [env.action_type.model_validate_json(action) for action in actions]
-            for line in replay(env, task, seed, request["options"], parsed):
-                print(line, file=out, flush=True)
+    with contextlib.redirect_stdout(sys.stderr), time_machine.travel(CLOCK_SHIFT):
+        env = resolve(target)()
+        print(file=out, flush=True)
+        with Player(env) as player:
+            for script in scripts:
+                for line in replay(player, env, script, "in a second process"):
+                    print(line, file=out, flush=True)

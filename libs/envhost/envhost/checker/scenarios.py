@@ -2,9 +2,13 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Hashable
 
+from envhost.checker.faults import Broken
+from envhost.checker.player import Calls, ChangedRequest
 from envhost.checker.replay import record
-from envhost.checker.subject import ARBITRARY, ORACLE, Broken, Subject, label
+from envhost.checker.snapshot import fingerprint
+from envhost.checker.subject import ARBITRARY, ORACLE, Subject, Trial, label
 from envhost.checker.watch import begin
 from envhost.environment import SPLITS, Split
 
@@ -40,7 +44,7 @@ def disjoint_splits(subject: Subject) -> str:
 def seed_hidden(subject: Subject) -> str:
     """Nothing that the agent gets shows the seed."""
     for task in subject.tasks:
-        for step, seen in enumerate(_seen(subject, task, "train", TELLTALE_SEED)):
+        for step, seen in enumerate(_seen(subject, subject.play(task, TELLTALE_SEED, _best_policy(subject)))):
             if f"{TELLTALE_SEED}" in seen or f"{TELLTALE_SEED:x}" in seen.lower():
                 raise Broken(f"{label(task)}, step {step}: the seed is shown; draw ids from setup.rng()")
     return ""
@@ -51,23 +55,36 @@ def _seeds(subject: Subject, task: str | None) -> range:
 
 
 def _repeats(subject: Subject, task: str | None, splits: list[Split]) -> list[list[tuple[Split, int]]]:
-    """Groups of resets that begin alike and also play alike."""
+    """Groups of resets that begin alike and also play alike. No call is made."""
     by_start = defaultdict(list)
     for split, seed in itertools.product(splits, _seeds(subject, task)):
-        scenario = subject.scenario(task, seed, split)
-        begin(f"{label(task)}, seed {seed} of {split}: the reset")
-        _, observation = subject.env.reset(scenario)
-        by_start[observation.model_dump_json()].append((split, seed))
+        by_start[_start(subject, task, split, seed)].append((split, seed))
     by_play = defaultdict(list)
     for group in by_start.values():
         for split, seed in group if len(group) > 1 else ():
-            by_play[_seen(subject, task, split, seed)].append((split, seed))
+            trial = subject.play(task, seed, _best_policy(subject), split, may_call=False)
+            # What would follow a call is unknown, so there the scenarios themselves must be alike too.
+            rest = (trial.stopped_at, fingerprint(trial.scenario)) if trial.stopped_at else None
+            by_play[_seen(subject, trial), rest].append((split, seed))
     return [group for group in by_play.values() if len(group) > 1]
 
 
-def _seen(subject: Subject, task: str | None, split: Split, seed: int) -> tuple[str, ...]:
-    trial = subject.play(task, seed, ORACLE if subject.has_oracle else ARBITRARY, split)
-    if not trial.observations:
+def _start(subject: Subject, task: str | None, split: Split, seed: int) -> Hashable:
+    """The first observation or, if the reset makes calls, its first requests."""
+    scenario = subject.scenario(task, seed, split)
+    begin(f"{label(task)}, seed {seed} of {split}: the reset")
+    try:
+        return str(subject.player.turn(subject.env, scenario, recorded=Calls()).observation.model_dump_json())
+    except ChangedRequest as stop:
+        return stop.asked
+
+
+def _best_policy(subject: Subject) -> str:
+    return ORACLE if subject.has_oracle else ARBITRARY
+
+
+def _seen(subject: Subject, trial: Trial) -> tuple[str, ...]:
+    if trial.error and not trial.observations:
         raise Broken(trial.error)
     outcomes = [None, *trial.outcomes]
-    return tuple(record(subject.env, *pair) for pair in zip(trial.observations, outcomes, strict=True))
+    return tuple(record(subject.env, *pair) for pair in zip(trial.observations, outcomes, strict=False))

@@ -1,20 +1,29 @@
 """The environment under test, and the episodes that the checks share. It plays; it does not judge."""
 
 import functools
+import itertools
 import json
 import random
-import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
+from envhost.calls.local import StandIns
+from envhost.checker.difference import brief
+from envhost.checker.faults import NotApplicable, describe
+from envhost.checker.fresh import FreshProcesses
+from envhost.checker.player import Calls, ChangedRequest, Player, Request, Turn
+from envhost.checker.replay import Script
 from envhost.checker.sampling import Sampler, words_in
 from envhost.checker.watch import begin
 from envhost.environment import AnyEnvironment, Outcome, Policy, Split
 from envhost.local import make_setup
 
+EPISODES = 20
+EPISODES_WITH_CALLS = 4
+"""Calls cost time and money, so an environment that makes any plays fewer episodes unless more are asked for."""
 ORACLE = "oracle"
 ARBITRARY = "arbitrary actions"
 """The checker's own policy: any action that the schema allows."""
@@ -24,17 +33,12 @@ SAMPLE_SEEDS = 2
 ONE_DECISION_FACTOR = 10
 
 
-class Broken(Exception):
-    """A promise does not hold. The message says where, and what to change."""
-
-
-class NotApplicable(Exception):
-    """A check has nothing to look at, for the reason given."""
-
-
 @dataclass
 class Trial:
-    """An episode as far as it got. `observations` and `states` begin with the reset's."""
+    """An episode as far as it got. `observations`, `states` and `calls` begin with the reset's.
+
+    `stopped_at` has the requests at which an episode that may make no call was stopped.
+    """
 
     task: str | None
     seed: int
@@ -44,7 +48,16 @@ class Trial:
     states: list[Any] = field(default_factory=list)
     actions: list[Any] = field(default_factory=list)
     outcomes: list[Outcome[Any]] = field(default_factory=list)
+    calls: list[Calls] = field(default_factory=list)
     error: str | None = None
+    stopped_at: tuple[Request, ...] = ()
+
+    def add(self, turn: Turn) -> None:
+        self.states.append(turn.state)
+        self.observations.append(turn.observation)
+        self.calls.append(turn.calls)
+        if turn.outcome is not None:
+            self.outcomes.append(turn.outcome)
 
     def where(self, step: int | None = None) -> str:
         place = f"{label(self.task)}, seed {self.seed}, played by {self.policy}"
@@ -66,8 +79,16 @@ class Trial:
 class Subject:
     """Plays each episode once, when a check first asks for it."""
 
-    def __init__(self, env: AnyEnvironment, tasks: Sequence[str], episodes: int, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        env: AnyEnvironment,
+        tasks: Sequence[str],
+        episodes: int | None,
+        options: Mapping[str, Any],
+        models: StandIns | None,
+    ) -> None:
         self.env = env
+        self.player = Player(env, models)
         self.options = options
         self.tasks: list[str | None] = [*tasks] or [task.id for task in env.tasks]
         if not tasks and make_setup(env, options=options).task is None:
@@ -75,16 +96,21 @@ class Subject:
         self._episodes = episodes
         self._trials: dict[tuple[str | None, int, str], Trial] = {}
         self._scenarios: dict[tuple[str | None, Split, int], Any] = {}
-        self._player = type(env)()  # Policies come from an instance that has never seen a scenario.
+        self._policies = self.new_instance()  # They come from an instance that has never seen a scenario.
+        self.fresh = FreshProcesses(self)
+
+    def new_instance(self) -> AnyEnvironment:
+        begin(f"the constructor of {type(self.env).__name__}", loading=True)
+        return type(self.env)()
 
     @functools.cached_property
     def cheats(self) -> list[str]:
-        return list(self._player.cheats(random.Random(0)))
+        return list(self._policies.cheats(random.Random(0)))
 
     @functools.cached_property
     def has_oracle(self) -> bool:
         try:
-            self._player.oracle()
+            self._policies.oracle()
         except NotImplementedError:
             return False
         return True
@@ -98,9 +124,22 @@ class Subject:
 
     def episodes(self, task: str | None) -> int:
         """How many seeds to play. An episode across tasks is long, and mostly repeats the tasks."""
+        episodes = self._episodes or (EPISODES_WITH_CALLS if self.makes_calls else EPISODES)
         if task is None:
-            return max(1, self._episodes // 4)
-        return self._episodes * (ONE_DECISION_FACTOR if self.one_decision(task) else 1)
+            return max(1, episodes // 4)
+        return episodes * (ONE_DECISION_FACTOR if self.one_decision(task) and not self.makes_calls else 1)
+
+    @property
+    def makes_calls(self) -> bool:
+        """Whether a call has been made so far."""
+        return bool(self.player.made)
+
+    def seeds(self, task: str | None, policy: str, doublings: int = 0) -> Iterator[int]:
+        """The seeds for a policy to play. The first call that is made cuts them short, but none that was played."""
+        seed = 0
+        while seed < self.episodes(task) << doublings or (self.makes_calls and (task, seed, policy) in self._trials):
+            yield seed
+            seed += 1
 
     def scenario(self, task: str | None, seed: int, split: Split = "train") -> Any:
         if (task, split, seed) not in self._scenarios:
@@ -121,7 +160,7 @@ class Subject:
     def trials(self, most_seeds: int | None = None) -> Iterator[Trial]:
         """Every policy's episodes on every task."""
         for task in self.tasks:
-            for seed in range(self.episodes(task))[:most_seeds]:
+            for seed in itertools.islice(self.seeds(task, ARBITRARY), most_seeds):
                 for policy in [*self.policies, ARBITRARY]:
                     yield self.trial(task, seed, policy)
 
@@ -131,6 +170,14 @@ class Subject:
         if not sample:
             raise NotApplicable("no episode could begin")
         return sample
+
+    def script(self, trial: Trial) -> Script:
+        actions = [action.model_dump_json(by_alias=True) for action in trial.actions]
+        return Script(trial.where(), trial.task, trial.seed, dict(self.options), actions, trial.calls)
+
+    def scripts(self) -> list[Script]:
+        """Those of the sample."""
+        return [self.script(trial) for trial in self.sample()]
 
     def shown(self, call: str) -> Iterator[tuple[Trial, int]]:
         """Each step of the sample, the reset too, for a check that makes `call` on it."""
@@ -148,9 +195,9 @@ class Subject:
             for step, outcome in enumerate(trial.outcomes, 1):
                 yield trial.where(step), outcome
 
-    def play(self, task: str | None, seed: int, policy: str, split: Split = "train") -> Trial:
+    def play(self, task: str | None, seed: int, policy: str, split: Split = "train", *, may_call: bool = True) -> Trial:
         trial = Trial(task, seed, policy)
-        env = self.env
+        env, recorded = self.env, None if may_call else Calls()
 
         def start(call: str) -> str:
             begin(call := f"{trial.where()}: {call}")
@@ -160,36 +207,33 @@ class Subject:
         try:
             trial.scenario = self.scenario(task, seed, split)
             begin(doing)
-            state, observation = env.reset(trial.scenario)
-            trial.states.append(state)
-            trial.observations.append(observation)
+            trial.add(self.player.turn(env, trial.scenario, recorded=recorded))
             doing = start("the policy")
             decide = self._policy(policy, random.Random(f"{task} {seed} {policy}"))
             for step in range(1, min(env.max_steps, ARBITRARY_STEPS if policy == ARBITRARY else LONGEST_EPISODE) + 1):
                 doing = start(f"the policy, at step {step},")
-                chosen = decide(env.observation_type.model_validate_json(observation.model_dump_json(by_alias=True)))
+                shown = trial.observations[-1].model_dump_json(by_alias=True)
+                chosen = decide(env.observation_type.model_validate_json(shown))
                 if chosen is None and policy == ARBITRARY:
                     break
                 action = env.action_type.model_validate(chosen)
                 doing = start(f"step {step}, given {brief(action.model_dump(mode='json', exclude_defaults=True))},")
-                state, outcome = env.step(trial.scenario, state, action)
-                observation = outcome.observation
+                trial.add(self.player.turn(env, trial.scenario, trial.states[-1], action, recorded=recorded))
                 trial.actions.append(action)
-                trial.states.append(state)
-                trial.outcomes.append(outcome)
-                trial.observations.append(observation)
-                if outcome.done:
+                if trial.ended:
                     break
+        except ChangedRequest as stop:
+            trial.stopped_at = stop.asked
         except Exception as error:
             trial.error = f"{doing} raised {describe(error)}"
         return trial
 
     def _policy(self, name: str, rng: random.Random) -> Policy[Any, Any]:
         if name == ORACLE:
-            return self._player.oracle()
+            return self._policies.oracle()
         if name == ARBITRARY:
             return functools.partial(self._arbitrary, Sampler(self._action_schema, rng))
-        return {**self._player.baselines(rng), **self._player.cheats(rng)}[name]
+        return {**self._policies.baselines(rng), **self._policies.cheats(rng)}[name]
 
     @functools.cached_property
     def _action_schema(self) -> dict[str, Any]:
@@ -207,14 +251,3 @@ class Subject:
 
 def label(task: str | None) -> str:
     return task or "all tasks in turn"
-
-
-def brief(value: Any) -> str:
-    text = repr(value)
-    return text if len(text) <= 160 else text[:159] + "…"
-
-
-def describe(error: Exception) -> str:
-    """An exception, and the line that raised it."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({frame.filename}:{frame.lineno})"

@@ -1,30 +1,27 @@
 """The list of checks, and the running of them."""
 
 import functools
-import math
-import os
 import random
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import ValidationError
-
-from envhost.checker import determinism, fairness, interface, outcomes, scenarios
-from envhost.checker.subject import ORACLE, Broken, NotApplicable, Subject, describe
-from envhost.checker.watch import NeverReturned, begin, watched
-from envhost.discovery import load_environment
+from envhost.calls.local import StandIns
+from envhost.checker import determinism, fairness, interface, isolation, outcomes, scenarios
+from envhost.checker.faults import Broken, NeverReturned, NoModel, NotApplicable, describe
+from envhost.checker.loading import load_subject, service_deadline
+from envhost.checker.subject import ORACLE, Subject
+from envhost.checker.watch import begin, watched
+from envhost.discovery import LoadError
 from envhost.environment import AnyEnvironment
 from envhost.errors import EnvhostError
-from envhost.local import UnknownTask, make_setup
 
-EPISODES = 20
-STEP_DEADLINE_S = 30.0
+Check = Callable[[Subject], str]
 CALLS_RETURN = "calls_return"
 """The finding for a call that hangs or ends its process. Any check can meet one, and none goes on after it."""
 
-_ORDER: list[Callable[[Subject], str]] = [
+_ORDER: list[Check] = [
     interface.ready_for_a_model,
     interface.malformed_refused,
     interface.learner_forms,
@@ -40,6 +37,7 @@ _ORDER: list[Callable[[Subject], str]] = [
     determinism.second_process,
     determinism.stored_state,
     determinism.pure_steps,
+    isolation.isolated_episodes,
     scenarios.varied_scenarios,
     scenarios.disjoint_splits,
     scenarios.seed_hidden,
@@ -74,12 +72,16 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Report:
-    """`baselines` is filled when `cheats_lose` is among the checks."""
+    """`baselines` is filled when `cheats_lose` is among the checks.
+
+    `calls` counts the calls that the checks made, under names such as `llm:customer` and `effect:search`.
+    """
 
     env: str
     version: str
     findings: list[Finding]
     baselines: list[Baseline]
+    calls: dict[str, int] = field(default_factory=dict)
 
     @property
     def failures(self) -> list[Finding]:
@@ -89,33 +91,33 @@ class Report:
 def check_environment(
     env: AnyEnvironment | str,
     *,
-    episodes: int = EPISODES,
+    episodes: int | None = None,
     tasks: Sequence[str] = (),
     options: Mapping[str, Any] | None = None,
     only: Sequence[str] = (),
     on_finding: Callable[[Finding], None] | None = None,
+    models: StandIns | None = None,
 ) -> Report:
     """Check an environment, or the one that a name, a folder or `MODULE:CLASS` gives.
 
-    Each policy plays `episodes` seeds of each task: ten times as many of a one-decision task, and up to eight
-    times as many again while a mean is too close to its limit to call. `tasks` and `only` narrow the run.
+    Each policy plays `episodes` seeds of each task: by default 20, or 4 if the environment makes calls. It plays up
+    to eight times as many while a mean is too close to its limit to call. `tasks` and `only` narrow the run.
 
-    The checks run in a forked process. Each call has as long as a host gives a step: ENVHOST_STEP_DEADLINE_S.
+    `ctx.llm` asks the models of `envhost.toml`, except for the roles that have a stand-in in `models`, as in `play`.
+    If a model is missing or gives no answer, there is no verdict: this raises `EnvhostError("unavailable")`.
+
+    The checks run in a forked process, where each call has as long as a host gives a step.
+
+        report = check_environment(Desk(), models={"customer": lambda messages: "Yes, please."})
+        assert report.failures == []
     """
-    if isinstance(env, str):
-        env = load_environment(env)
     if unknown := [name for name in only if name not in CHECKS]:
         raise EnvhostError("invalid", f"there is no check {unknown[0]!r}; choose from {', '.join(CHECKS)}")
-    if episodes < 1:
+    if episodes is not None and episodes < 1:
         raise EnvhostError("invalid", "episodes: play at least 1")
-    try:
-        for task in [*tasks] or [env.tasks[0].id]:
-            make_setup(env, task, options=options)
-    except (UnknownTask, ValidationError) as error:
-        raise EnvhostError("invalid", str(error)) from error
     checks = [check for check in _ORDER if not only or check.__name__ in only]
-    subject = functools.partial(Subject, env, tasks, episodes, options or {})
-    report = Report(env.name, env.version, [], [])
+    subject = functools.partial(load_subject, env, tasks, episodes, options or {}, models)
+    report = Report(env if isinstance(env, str) else env.name, "", [], [])
 
     def note(finding: Finding) -> None:
         report.findings.append(finding)
@@ -123,12 +125,18 @@ def check_environment(
             on_finding(finding)
 
     try:
-        with watched(functools.partial(_examine, subject, checks), _deadline()) as found:
+        with watched(functools.partial(_examine, subject, checks), service_deadline()) as found:
             for each in found:
-                if isinstance(each, Finding):
+                if isinstance(each, BaseException):
+                    raise each
+                if isinstance(each, Report):
+                    report = each
+                elif isinstance(each, Finding):
                     note(each)
-                else:
+                elif isinstance(each, Baseline):
                     report.baselines.append(each)
+                else:
+                    report.calls.update(each)
     except NeverReturned as fault:
         left = checks[len(report.findings) :]
         note(Finding(CALLS_RETURN, "failed", str(fault)))
@@ -137,31 +145,31 @@ def check_environment(
     return report
 
 
-def _deadline() -> float:
+def _examine(
+    load: Callable[[], Subject], checks: list[Check]
+) -> Iterator[Report | Finding | Baseline | dict[str, int] | BaseException]:
+    """In the watched process: an empty report, then what fills it, or an error for the caller to raise."""
     try:
-        seconds = float(os.environ.get("ENVHOST_STEP_DEADLINE_S") or STEP_DEADLINE_S)
-    except ValueError:
-        seconds = math.nan
-    if not seconds > 0:
-        raise EnvhostError("invalid", "ENVHOST_STEP_DEADLINE_S must be a number of seconds above 0")
-    return seconds
+        subject, failed = load(), set()
+        yield Report(subject.env.name, subject.env.version, [], [])
+        for check in checks:
+            begin(f"a call in the check {check.__name__}")
+            finding = _run(check, subject)
+            if finding.status == "failed":
+                failed.add(check)
+            yield from (finding, dict(subject.player.made))
+        if fairness.cheats_lose in checks and outcomes.nothing_raises not in failed:
+            begin("baselines() or cheats()")
+            yield from _baselines(subject)
+            yield dict(subject.player.made)
+        subject.player.close()
+    except NoModel as cause:
+        yield EnvhostError("unavailable", f"the checks stopped with no verdict, because {cause}")
+    except (EnvhostError, LoadError, NeverReturned) as error:
+        yield error
 
 
-def _examine(make: Callable[[], Subject], checks: list[Callable[[Subject], str]]) -> Iterator[Finding | Baseline]:
-    begin("making the environment")
-    subject, failed = make(), set()
-    for check in checks:
-        begin(f"a call in the check {check.__name__}")
-        finding = _run(check, subject)
-        if finding.status == "failed":
-            failed.add(check)
-        yield finding
-    if fairness.cheats_lose in checks and outcomes.nothing_raises not in failed:
-        begin("baselines() or cheats()")
-        yield from _baselines(subject)
-
-
-def _run(check: Callable[[Subject], str], subject: Subject) -> Finding:
+def _run(check: Check, subject: Subject) -> Finding:
     try:
         return Finding(check.__name__, "passed", check(subject))
     except NotApplicable as reason:
@@ -176,11 +184,12 @@ def _baselines(subject: Subject) -> list[Baseline]:
     rows = []
     for task in subject.tasks:
         for policy in [*subject.policies, *subject.env.baselines(random.Random(0))]:
-            count = max(subject.episodes(task), len(subject.played(task, policy)))
-            trials = [subject.trial(task, seed, policy) for seed in range(count)]
+            for seed in subject.seeds(task, policy):
+                subject.trial(task, seed, policy)
+            trials = subject.played(task, policy)
             if any(trial.error or not outcomes.is_number(trial.reward + trial.score) for trial in trials):
                 continue
             kind: Any = "oracle" if policy == ORACLE else "cheat" if policy in subject.cheats else "baseline"
             score, reward = statistics.fmean(t.score for t in trials), statistics.fmean(t.reward for t in trials)
-            rows.append(Baseline(task, policy, kind, count, score, reward))
+            rows.append(Baseline(task, policy, kind, len(trials), score, reward))
     return rows

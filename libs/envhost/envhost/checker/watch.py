@@ -4,6 +4,7 @@ The deadline is kept outside that process, so it holds against a step that spins
 """
 
 import contextlib
+import faulthandler
 import itertools
 import mmap
 import multiprocessing
@@ -11,44 +12,89 @@ import os
 import signal
 import struct
 import sys
+import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
+from envhost.checker.faults import NeverReturned
+from envhost.checker.places import place_in_stacks
 from envhost.processes import die_with
 
 T = TypeVar("T")
 
+LOADING_FACTOR = 3
+"""An import or a constructor may take this many times the service's deadline for a step."""
+
 _POLL_EVERY_S = 0.1
-_CURRENT_CALL = struct.Struct("Q1024s")
-"""The number and the description of the call under way, in memory that both processes share."""
+_POLLS_FOR_STACKS = 20
+_LAYOUT = struct.Struct("QQd?1024s")
+
+
+class _Call(NamedTuple):
+    """The call under way, as it is kept in memory that the processes share."""
+
+    number: int
+    pid: int
+    deadline_s: float
+    loading: bool
+    words: bytes
+
+    @classmethod
+    def read(cls, shared: mmap.mmap) -> "_Call":
+        return cls(*_LAYOUT.unpack_from(shared))
+
+    def __str__(self) -> str:
+        return self.words.rstrip(b"\0").decode(errors="ignore")
+
+    def ended(self, status: int) -> NeverReturned:
+        cause = f"signal {-status}" if status < 0 else f"status {status}"
+        return NeverReturned(f"{self} ended its process with {cause}")
+
+    def hung(self, place: str) -> NeverReturned:
+        where = f" was at {place}, and" if place else ""
+        rule = f", which is {LOADING_FACTOR} times ENVHOST_STEP_DEADLINE_S" if self.loading else ""
+        return NeverReturned(f"{self}{where} did not return within {self.deadline_s:g} s{rule}")
+
 
 _shared: mmap.mmap | None = None
 _numbers = itertools.count()
+_step_s = _loading_s = 0.0
 
 
-class NeverReturned(Exception):
-    """A call hung, or ended its process. The message says which call."""
-
-
-def begin(call: str) -> None:
+def begin(call: str, *, loading: bool = False) -> None:
     """Name the call that comes next, and start its deadline. In a process that nobody watches, this does nothing."""
     if _shared is not None:
-        _CURRENT_CALL.pack_into(_shared, 0, next(_numbers), call.encode(errors="replace"))
+        seconds = _loading_s if loading else _step_s
+        _LAYOUT.pack_into(_shared, 0, next(_numbers), os.getpid(), seconds, loading, call.encode(errors="replace"))
+
+
+def current() -> _Call | None:
+    """The call under way, if this process is watched."""
+    return None if _shared is None else _Call.read(_shared)
+
+
+def set_step_deadline(seconds: float) -> None:
+    """Give each later call this long, in place of the deadline that the watch began with."""
+    global _step_s
+    _step_s = seconds
 
 
 @contextlib.contextmanager
 def watched(work: Callable[[], Iterable[T]], deadline_s: float) -> Iterator[Iterator[T]]:
     """What `work` yields, which is never None. Its process, and any that it started, end with the block."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
-    with mmap.mmap(-1, _CURRENT_CALL.size) as shared, receiver:
-        child = multiprocessing.get_context("fork").Process(target=_work, args=(work, shared, sender, os.getpid()))
+    with mmap.mmap(-1, _LAYOUT.size) as shared, receiver, tempfile.TemporaryFile() as stacks:
+        _LAYOUT.pack_into(shared, 0, 0, 0, LOADING_FACTOR * deadline_s, True, b"the checker's process")
+        arguments = (work, deadline_s, shared, sender, stacks, os.getpid())
+        child = multiprocessing.get_context("fork").Process(target=_work, args=arguments)
         with sender:
             child.start()
         assert child.pid
         try:
-            yield _receive(child, shared, receiver, deadline_s)
+            yield _receive(child, shared, receiver, stacks)
         finally:
             child.kill()
             with contextlib.suppress(OSError):
@@ -56,21 +102,29 @@ def watched(work: Callable[[], Iterable[T]], deadline_s: float) -> Iterator[Iter
             child.join()
 
 
-def _work(work: Callable[[], Iterable[Any]], shared: mmap.mmap, sender: Connection, parent: int) -> None:
-    global _shared
-    _shared = shared
+def _work(
+    work: Callable[[], Iterable[Any]],
+    deadline_s: float,
+    shared: mmap.mmap,
+    sender: Connection,
+    stacks: IO[bytes],
+    parent: int,
+) -> None:
+    global _shared, _step_s, _loading_s
+    _shared, _step_s, _loading_s = shared, deadline_s, LOADING_FACTOR * deadline_s
     die_with(parent)
     os.setpgid(0, 0)
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # Outside the terminal's foreground group, it may still print.
+    faulthandler.register(signal.SIGUSR2, stacks)
     for item in itertools.chain(work(), [None]):
         sys.stdout.flush()
         sender.send(item)
 
 
-def _receive(child: BaseProcess, shared: mmap.mmap, receiver: Connection, deadline_s: float) -> Iterator[Any]:
+def _receive(child: BaseProcess, shared: mmap.mmap, receiver: Connection, stacks: IO[bytes]) -> Iterator[Any]:
     """Time is counted in polls, so that a call does not time out because the machine was asleep."""
-    last, polls = b"", 0
-    while polls * _POLL_EVERY_S < deadline_s:
+    call, polls = _Call.read(shared), 0
+    while polls * _POLL_EVERY_S <= call.deadline_s:
         status = child.exitcode
         if receiver.poll(_POLL_EVERY_S):
             try:
@@ -80,13 +134,21 @@ def _receive(child: BaseProcess, shared: mmap.mmap, receiver: Connection, deadli
                 continue
             except EOFError:
                 child.join(_POLL_EVERY_S)
+        last, call = call, _Call.read(shared)
         if status is not None:
-            cause = f"signal {-status}" if status < 0 else f"status {status}"
-            raise NeverReturned(f"{_call(shared)} ended its process with {cause}")
-        last, polls = shared[:], polls + 1 if shared[:] == last else 0
-    raise NeverReturned(f"{_call(shared)} did not return within {deadline_s:g} s")
+            raise call.ended(status)
+        polls = polls + 1 if call == last else 0
+    raise call.hung(place_in_stacks(_stacks_of(call.pid, stacks)) if call.pid else "")
 
 
-def _call(shared: mmap.mmap) -> str:
-    words: bytes = _CURRENT_CALL.unpack_from(shared)[1]
-    return words.rstrip(b"\0").decode(errors="ignore")
+def _stacks_of(pid: int, stacks: IO[bytes]) -> str:
+    """Have a process write the stack of each of its threads, and wait until it has stopped writing."""
+    with contextlib.suppress(OSError):
+        os.kill(pid, signal.SIGUSR2)
+    written = b""
+    for _ in range(_POLLS_FOR_STACKS):
+        time.sleep(_POLL_EVERY_S)
+        before, written = written, os.pread(stacks.fileno(), 1 << 20, 0)
+        if written and written == before:
+            break
+    return written.decode("unicode_escape", errors="replace")

@@ -1,0 +1,137 @@
+"""Checks that an episode leaves nothing behind that changes another. It compares behaviour, so a cache may change."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
+
+from envhost.checker.faults import Broken, NotApplicable
+from envhost.checker.replay import Script, failure_record, mismatch, record, replay
+from envhost.checker.snapshot import fingerprint, snapshot
+from envhost.checker.subject import Subject, Trial
+from envhost.checker.watch import begin
+from envhost.environment import AsyncEnvironment
+
+MOST_ALONE = 18
+FEWEST_ALONE = 3
+ALONE_BUDGET_S = 10.0
+"""Each fresh process fills the environment's caches again. If that is slow, fewer episodes are played alone."""
+MOST_INTERLEAVED = 24
+MOST_NAMED = 5
+REPEATS = 3
+
+
+def isolated_episodes(subject: Subject) -> str:
+    """An episode is the same alone in a fresh process, after other episodes, and in turn with them."""
+    for _ in subject.trials():  # Whatever they leave behind is now in this process.
+        pass
+    trials = _spread(subject.sample())
+    began, alone = time.monotonic(), 0
+    for script in itertools.islice(_variations(subject, trials), MOST_ALONE):
+        if alone >= FEWEST_ALONE and time.monotonic() - began > ALONE_BUDGET_S:
+            break
+        expected = subject.fresh.run(_play, script, "alone in a fresh process")
+        how = "after other episodes"
+        _compare(subject, script, expected, _play(subject, script, how), f"alone and then {how}")
+        alone += 1
+    trials = trials[:MOST_INTERLEAVED]
+    _interleave(subject, [subject.script(trial) for trial in trials])
+    _overlap(subject, [trial for trial in trials if trial.actions])
+    return f"{alone} episodes alone, {len(trials)} interleaved"
+
+
+def _spread(sample: Sequence[Trial]) -> list[Trial]:
+    """The sample, so ordered that its start has many tasks and policies. Later episodes have more to inherit."""
+    left, spread = list(reversed(sample)), list[Trial]()
+    while left and len(spread) < MOST_INTERLEAVED:
+        trial = min(left, key=lambda one: sum((one.task == t.task) + (one.policy == t.policy) for t in spread))
+        spread.append(trial)
+        left = [each for each in left if each is not trial]
+    return spread
+
+
+def _variations(subject: Subject, trials: Sequence[Trial]) -> Iterator[Script]:
+    """Each episode, and two variations that a host may meet.
+
+    One is the last step with no reset before it, as after a crash. The other takes the actions in another scenario,
+    which shows a verdict that is cached by the action alone.
+    """
+    for trial in trials:
+        yield (script := subject.script(trial))
+        if trial.actions:
+            state = trial.states[-2].model_dump_json(by_alias=True)
+            yield dataclasses.replace(script, state=state, first=len(trial.actions) - 1)
+        other = next((each for each in subject.sample() if each.task == trial.task and each.seed != trial.seed), None)
+        if other and trial.actions:
+            name = f"{trial.where()}, with its actions taken on seed {other.seed}"
+            yield dataclasses.replace(script, name=name, seed=other.seed, calls=[other.calls[0], *trial.calls[1:]])
+
+
+def _replay(subject: Subject, script: Script, how: str) -> Iterator[str]:
+    """As in a host, all episodes share one instance of the environment, and its scenarios."""
+    return replay(subject.player, subject.env, script, how, cached=subject.scenario)
+
+
+def _play(subject: Subject, script: Script, how: str) -> list[str]:
+    return list(_replay(subject, script, how))
+
+
+def _interleave(subject: Subject, scripts: Sequence[Script]) -> None:
+    how = "in turn with other episodes"
+    expected = [_play(subject, script, "run again") for script in scripts]
+    rounds = list(itertools.zip_longest(*(_replay(subject, script, how) for script in scripts)))
+    for place, script in enumerate(scripts):
+        records = [each[place] for each in rounds if each[place] is not None]
+        _compare(subject, script, expected[place], records, f"by itself and then {how}")
+
+
+def _overlap(subject: Subject, trials: Sequence[Trial]) -> None:
+    """Steps that share an event loop run while others wait for their calls. Each episode's longest wait is taken."""
+    env = subject.env
+    if not isinstance(env, AsyncEnvironment) or env.steps_per_process == 1:
+        return
+    scripts, steps = [], []
+    for trial in trials:
+        first = max(range(len(trial.actions)), key=lambda index: len(trial.calls[index + 1].records))
+        script, state = subject.script(trial), trial.states[first].model_dump_json(by_alias=True)
+        scripts.append(dataclasses.replace(script, actions=script.actions[: first + 1], state=state, first=first))
+        loaded = env.state_type.model_validate_json(state)
+        steps.append((trial.scenario, loaded, trial.actions[first], trial.calls[first + 1]))
+    expected = [_play(subject, script, "run again") for script in scripts]
+    begin(f"running {len(steps)} steps at once")
+    for script, alone, turn in zip(scripts, expected, subject.player.together(env, steps), strict=True):
+        if isinstance(turn, BaseException) and not isinstance(turn, Exception):
+            raise turn
+        found = failure_record(turn) if isinstance(turn, Exception) else record(env, turn.observation, turn.outcome)
+        _compare(subject, script, alone, [found], "by itself and then while other steps ran")
+
+
+def _compare(subject: Subject, script: Script, expected: Sequence[str], found: Sequence[str], how: str) -> None:
+    for index, (one, other) in enumerate(zip(expected, found, strict=False)):
+        if one != other:
+            _blame(subject, script, f"{script.where(index)}, {how}: {mismatch(one, other)}")
+
+
+def _blame(subject: Subject, script: Script, finding: str) -> NoReturn:
+    """A difference is a leak unless the episode also differs from itself when nothing came before it."""
+    if len({tuple(subject.fresh.run(_play, script, "alone in a fresh process")) for _ in range(REPEATS)}) > 1:
+        raise NotApplicable("an episode differs from itself, even alone; see same_again")
+    before, after = subject.fresh.run(_snapshot, script), _snapshot(subject, script)
+    changed = [name for name, value in after.items() if before.get(name) != value]
+    if named := ", ".join(changed[:MOST_NAMED]):
+        cause = (
+            f"something is kept between episodes, and these changed as they played: {named}"
+        )
+    else:
+        cause = "something is kept between episodes, or a clock or a global random generator is read"
+    raise Broken(f"{finding}; {cause}; keep all that changes in the state, and copy what is shared before changing it")
+
+
+def _snapshot(subject: Subject, script: Script) -> dict[str, bytes]:
+    begin("looking for what the environment keeps", loading=True)
+    places = snapshot(subject.env)
+    try:
+        return {"the scenario": fingerprint(subject.scenario(script.task, script.seed))} | places
+    except Exception:
+        return places

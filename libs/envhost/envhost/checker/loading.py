@@ -1,0 +1,61 @@
+"""Loads the environment to check, in the watched process, and finds the deadline that a host would give its steps."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from envhost.calls.local import StandIns
+from envhost.checker.faults import describe
+from envhost.checker.subject import Subject
+from envhost.checker.watch import begin, set_step_deadline
+from envhost.config import ConfigError, EnvConfig, load_config
+from envhost.discovery import LoadError, load_environment
+from envhost.environment import AnyEnvironment
+from envhost.errors import EnvhostError
+from envhost.local import UnknownTask, make_setup
+
+STEP_DEADLINE_S = 30.0
+
+
+def service_deadline() -> float:
+    try:
+        seconds = float(os.environ.get("ENVHOST_STEP_DEADLINE_S") or STEP_DEADLINE_S)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise EnvhostError("invalid", "ENVHOST_STEP_DEADLINE_S must be a number of seconds above 0")
+    return seconds
+
+
+def load_subject(
+    env: AnyEnvironment | str,
+    tasks: Sequence[str],
+    episodes: int | None,
+    options: Mapping[str, Any],
+    models: StandIns | None,
+) -> Subject:
+    if isinstance(env, str):
+        env = _load(env)
+    try:
+        begin("reading the options", loading=True)
+        for task in [*tasks] or [env.tasks[0].id]:
+            make_setup(env, task, options=options)
+        settings = load_config().envs.get(env.name, EnvConfig())
+    except (UnknownTask, ValidationError, ConfigError) as error:
+        raise EnvhostError("invalid", str(error)) from error
+    if seconds := settings.step_deadline_s or env.step_deadline_s:
+        set_step_deadline(seconds)
+    return Subject(env, tasks, episodes, options, models)
+
+
+def _load(target: str) -> AnyEnvironment:
+    begin(f"loading {target}", loading=True)
+    try:
+        return load_environment(target)
+    except LoadError:
+        raise
+    except Exception as error:
+        raise LoadError(f"cannot make {target}: its constructor raised {describe(error)}") from error

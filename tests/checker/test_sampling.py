@@ -1,3 +1,4 @@
+import datetime
 import enum
 import random
 from typing import Literal
@@ -22,6 +23,9 @@ class Everything(Model):
     code: str = Field(min_length=2, max_length=3)
     pair: tuple[int, bool]
     tags: list[str] = Field(min_length=1, max_length=2)
+    day: datetime.date
+    volume: str = Field(pattern=r"^vol-\d+$")
+    sizes: dict[str, int] = {}
     target: str | None = None
     children: list["Everything"] = []
 
@@ -32,6 +36,7 @@ def test_every_draw_fits_the_schema_and_they_cover_it():
     assert {each.colour for each in drawn} == set(Colour)
     assert {each.count for each in drawn} == {4, 5}
     assert {None, "vol-1234"} <= {each.target for each in drawn}
+    assert any(each.sizes for each in drawn)
     assert any(each.children for each in drawn)
 
 

@@ -61,7 +61,7 @@ class Context:
         fields = {"messages": messages, **parameters}
         key = self._begin("llm", role, fields)
         # The fields keep their order here, since a model writes a schema's properties in the order that it reads them.
-        record = await self._finish(key, self._host(AskModel(key, msgspec.Raw(_encode(fields, None)))))
+        record = await self._finish(key, self._host(AskModel(key, msgspec.Raw(encode_data(fields, None)))))
         return msgspec.json.decode(record.result, type=ModelReply)
 
     async def effect(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -81,7 +81,7 @@ class Context:
             raise self._failure
         if not (isinstance(name, str) and 0 < len(name) <= LONGEST_NAME):
             raise TypeError(f"ctx.{kind} takes a name of 1 to {LONGEST_NAME} characters first")
-        encoded = _encode(request, "sorted")
+        encoded = encode_data(request, "sorted")
         if len(encoded) > MAX_REQUEST_BYTES:
             self._failure = _broken(f"the request of ctx.{kind}({name!r}) is over {MAX_REQUEST_BYTES:,} bytes")
             raise self._failure
@@ -110,7 +110,7 @@ class Context:
         began = time.monotonic()
         value = await retrying(partial(_run, key.name, function))
         try:
-            result = own_secrets().hide_in_json(_encode(value, None))
+            result = own_secrets().hide_in_json(encode_data(value, None))
         except TypeError as error:
             raise _broken(f"the result of ctx.effect({key.name!r}) cannot be stored: {error}") from None
         check_results_size(len(result))
@@ -142,7 +142,7 @@ async def _run(name: str, function: Callable[[], Any]) -> Any:
         raise EnvhostError("unavailable", f"ctx.effect({name!r}) failed: {type(error).__name__}: {error}") from error
 
 
-def _encode(value: Any, order: Any) -> bytes:
+def encode_data(value: Any, order: Any) -> bytes:
     return msgspec.json.encode(value, enc_hook=_plain, order=order)
 
 

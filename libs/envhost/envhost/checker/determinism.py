@@ -16,7 +16,6 @@ from envhost.checker.replay import RAISED, Script, failure_in, failure_record, m
 from envhost.checker.subject import Subject
 from envhost.checker.watch import begin
 from envhost.environment import AsyncEnvironment
-from envhost.local import make_setup
 
 NO_REPLAY = "an episode cannot be played again; see same_again"
 
@@ -38,7 +37,7 @@ def same_again(subject: Subject) -> str:
 def second_process(subject: Subject) -> str:
     """A second process, with another hash seed and another date, gives the same episode."""
     kind = type(subject.env)
-    if kind.__module__ == "__main__" or kind.__qualname__ != kind.__name__:
+    if kind.__module__ == "__main__" or getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is not kind:
         raise NotApplicable(f"another process cannot import {kind.__qualname__}; define it at the top of a module")
     scripts = subject.scripts()[::-1]
     advice = "read no clock or date, sort sets before use, never call hash() or id(), and keep nothing between episodes"
@@ -65,7 +64,7 @@ def pure_steps(subject: Subject) -> str:
     for trial in subject.sample():
         env, taken = subject.new_instance(), []
         begin(f"{trial.where(0)}, run again,")
-        scenario = env.scenario(make_setup(env, trial.task, seed=trial.seed, options=subject.options))
+        scenario = subject.script(trial).build_scenario(env)
         try:
             state = subject.player.turn(env, scenario, recorded=trial.calls[0]).state
             for step, action in enumerate(trial.actions, 1):

@@ -3,61 +3,108 @@
 import functools
 import math
 import statistics
+from collections import Counter
 from collections.abc import Callable
 
-from envhost.checker.faults import Broken, NotApplicable
-from envhost.checker.subject import ORACLE, Subject, label
+from envhost.checker import rows
+from envhost.checker.faults import Broken, NotApplicable, OtherKind
+from envhost.checker.subject import Subject
+from envhost.checker.trial import ORACLE, REFERENCE, label
 
 ORACLE_FLOOR = 0.95
 CONSTANT_MARGIN = 0.05
 MOST_DOUBLINGS = 3
+CHANCE_ERRORS = 3
+"""By how many standard errors a cheat on a data set must pass its limit."""
 ROUNDING = 1e-9
 
 
 def oracle_solves(subject: Subject) -> str:
-    """The oracle averages at least 0.95 from observations alone."""
-    if not subject.has_oracle:
-        raise Broken("there is no oracle; write one, to prove that the answer can be found")
-    means = []
+    """The oracle averages at least 0.95 from observations alone. In a data set, each row's reference scores that."""
+    means, remarks, unproven = [], [], []
     for task in subject.tasks:
-        mean = _mean(subject, task, ORACLE, functools.partial(_score, subject, task, ORACLE), ORACLE_FLOOR)
-        if mean < ORACLE_FLOOR - ROUNDING:
-            worst = min(subject.played(task, ORACLE), key=lambda trial: trial.score)
-            raise Broken(
-                f"{label(task)}: the oracle averages {mean:.3f}, under {ORACLE_FLOOR};"
-                f" it scores {worst.score:.3g} on seed {worst.seed}"
-            )
-        means.append(mean)
-    return f"its lowest mean is {min(means):.3f}"
+        solver = subject.solver(task)
+        if task and solver == REFERENCE:
+            remarks.append(rows.references_score(subject, task, ORACLE_FLOOR - ROUNDING))
+        elif solver == ORACLE:
+            means.append(_hold_oracle_to_floor(subject, task))
+        elif task and subject.dataset(task):
+            unproven.append(task)
+        else:
+            raise Broken("there is no oracle; write one, to prove that the answer can be found")
+    if unproven:
+        raise NotApplicable(f"nothing shows that the rows of {unproven[0]} can be solved; write reference()")
+    return "; ".join([f"its lowest mean is {min(means):.3f}", *remarks] if means else remarks)
 
 
 def cheats_lose(subject: Subject) -> str:
     """No cheat averages over `cheat_limit` or, in a one-decision task, 0.05 over the best constant policy."""
     constants = [name for name in subject.cheats if name.startswith("always")]
-    if "random" not in subject.cheats or not constants:
+    if len(subject.datasets) < len(subject.tasks) and ("random" not in subject.cheats or not constants):
         raise Broken("cheats() must give a policy called `random`, and a constant one whose name starts with `always`")
+    has_references = any(subject.solver(task) == REFERENCE for task in subject.tasks)
+    if not (subject.cheats or has_references):
+        raise NotApplicable("needs cheats() or reference()")
     for task in subject.tasks:
-        if subject.one_decision(task):
+        if task and subject.dataset(task):
+            _hold_to_chance(subject, task, constants)
+        elif subject.one_decision(task):
             _hold_to_constant(subject, task, constants)
-            continue
-        limit = subject.env.cheat_limit
-        for cheat in subject.cheats:
-            mean = _mean(subject, task, cheat, functools.partial(_score, subject, task, cheat), limit)
-            if mean > limit + ROUNDING:
-                raise Broken(f"{label(task)}: the cheat {cheat} averages {mean:.3f}, over {limit:g}")
-    return f"{len(subject.cheats)} cheats"
+        else:
+            limit = subject.env.cheat_limit
+            for cheat in subject.cheats:
+                mean = _mean(subject, task, cheat, functools.partial(_score, subject, task, cheat), limit)
+                if mean > limit + ROUNDING:
+                    raise Broken(f"{label(task)}: the cheat {cheat} averages {mean:.3f}, over {limit:g}")
+    return f"{len(subject.cheats)} cheats" + (", an empty answer and another row's" if has_references else "")
 
 
 def cheats_earn_less(subject: Subject) -> str:
     """No cheat's summed reward beats the oracle's on average."""
-    if not (subject.has_oracle and subject.cheats):
+    if not subject.cheats and len(subject.datasets) == len(subject.tasks):
+        raise OtherKind("a data set needs no cheats(), and there are none")
+    solvers = {task: solver for task in subject.tasks if (solver := subject.solver(task))}
+    if not (solvers and subject.cheats):
         raise NotApplicable("needs an oracle and cheats")
-    for task in subject.tasks:
+    for task, solver in solvers.items():
         for cheat in subject.cheats:
-            lead = _mean(subject, task, cheat, functools.partial(_reward_lead, subject, task, cheat), 0.0)
+            lead = _mean(subject, task, cheat, functools.partial(_reward_lead, subject, task, cheat, solver), 0.0)
             if lead > ROUNDING:
-                raise Broken(f"{label(task)}: the cheat {cheat} collects {lead:.3g} more reward than the oracle")
+                raise Broken(f"{label(task)}: the cheat {cheat} collects {lead:.3g} more reward than the {solver}")
     return ""
+
+
+def _hold_oracle_to_floor(subject: Subject, task: str | None) -> float:
+    mean = _mean(subject, task, ORACLE, functools.partial(_score, subject, task, ORACLE), ORACLE_FLOOR)
+    if mean < ORACLE_FLOOR - ROUNDING:
+        worst = min(subject.played(task, ORACLE), key=lambda trial: trial.score)
+        raise Broken(
+            f"{label(task)}: the oracle averages {mean:.3f}, under {ORACLE_FLOOR};"
+            f" it scores {worst.score:.3g} on seed {worst.seed}"
+        )
+    return mean
+
+
+def _hold_to_chance(subject: Subject, task: str, constants: list[str]) -> None:
+    """A cheat must be clearly over `cheat_limit`, and over what the most common answer would earn.
+
+    The rows decide what guessing earns, and there may be too few of them to rule out luck.
+    """
+    has_references = subject.solver(task) == REFERENCE
+    if has_references:
+        rows.wrong_answers_fail(subject, task)
+    for cheat in subject.cheats:
+        measure, limit = functools.partial(_score, subject, task, cheat), subject.env.cheat_limit
+        if (mean := _mean(subject, task, cheat, measure, limit)) <= limit + ROUNDING:
+            continue
+        seeds = [trial.seed for trial in subject.played(task, cheat)]
+        if has_references:
+            given = Counter(repr(subject.trial(task, seed, REFERENCE).actions) for seed in seeds)
+            limit = max(limit, max(given.values()) / len(seeds))
+        elif subject.one_decision(task) and constants:
+            limit = max(limit, *(statistics.fmean(_score(subject, task, c, seed) for seed in seeds) for c in constants))
+        if mean > limit + ROUNDING + CHANCE_ERRORS * math.sqrt(limit * (1 - limit) / len(seeds)):
+            raise Broken(f"{task}: the cheat {cheat} averages {mean:.3f} on {len(seeds)} rows, over {limit:.3g}")
 
 
 def _hold_to_constant(subject: Subject, task: str | None, constants: list[str]) -> None:
@@ -101,5 +148,5 @@ def _score_lead(subject: Subject, task: str | None, policy: str, rival: str, see
     return _score(subject, task, policy, seed) - _score(subject, task, rival, seed)
 
 
-def _reward_lead(subject: Subject, task: str | None, cheat: str, seed: int) -> float:
-    return subject.trial(task, seed, cheat).reward - subject.trial(task, seed, ORACLE).reward
+def _reward_lead(subject: Subject, task: str | None, cheat: str, solver: str, seed: int) -> float:
+    return subject.trial(task, seed, cheat).reward - subject.trial(task, seed, solver).reward

@@ -11,6 +11,10 @@ class NotApplicable(Exception):
     """A check has nothing to look at, for the reason given."""
 
 
+class OtherKind(NotApplicable):
+    """A check is for another kind of environment. It is left out of the report, unless it was asked for by name."""
+
+
 class NeverReturned(BaseException):
     """A call hung, or ended its process. No check goes on, so this passes the handlers of an environment's errors."""
 

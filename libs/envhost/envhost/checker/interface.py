@@ -1,24 +1,26 @@
 """Checks of what an environment declares and shows: to a model, a learner, the dashboard and OpenEnv's tools."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from envhost.checker.difference import brief
 from envhost.checker.faults import Broken, NotApplicable
 from envhost.checker.outcomes import is_number
 from envhost.checker.subject import Subject
+from envhost.checker.toolbox import STRAY
 from envhost.checker.watch import begin
 from envhost.discovery import MANIFEST, LoadError, home, manifest_of, resolve
+from envhost.tools.listing import NO_DESCRIPTION, tools_of_union
 from envhost.views import Widget
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
-STRAY = "no_such_field"
 
 
 def ready_for_a_model(subject: Subject) -> str:
-    """It has instructions, a text form of its observations, and a description of every action field."""
+    """It has instructions, a text form of its observations, and a description of every action field or tool."""
     env = subject.env
     ids = [task.id for task in env.tasks]
     if not NAME.fullmatch(env.name):
@@ -28,11 +30,7 @@ def ready_for_a_model(subject: Subject) -> str:
     for attribute in ("description", "instructions"):
         if not getattr(env, attribute).strip():
             raise Broken(f"`{attribute}` is empty")
-    schema = env.action_type.model_json_schema()
-    for model in (schema, *schema.get("$defs", {}).values()):
-        for name, field in model.get("properties", {}).items():
-            if not field.get("description"):
-                raise Broken(f"the action field {name} has no description; add Field(description=...)")
+    remark = _check_descriptions(subject)
     longest, dropped = 0, None
     for trial, step in subject.shown("text()"):
         text = env.text(trial.observations[step])
@@ -43,16 +41,38 @@ def ready_for_a_model(subject: Subject) -> str:
             dropped = f"{trial.where(step)}: text() gave {text!r} for {brief(trial.observations[step])}"
     if dropped and not longest:
         raise Broken(f"{dropped}, and nothing for any other observation either")
-    return f"the longest observation is {longest:,} characters"
+    return f"the longest observation is {longest:,} characters{remark}"
+
+
+def _check_descriptions(subject: Subject) -> str:
+    """A tool's own description may cover its parameters, so one of those that has none gets only a remark."""
+    try:
+        toolbox = subject.toolbox
+    except TypeError as error:
+        raise Broken(str(error)) from error
+    if not toolbox:
+        schema = subject.actions.schema
+        if names := [name for model in (schema, *schema.get("$defs", {}).values()) for name in _undescribed(model)]:
+            raise Broken(f"the action field {names[0]} has no description; add Field(description=...)")
+        return ""
+    for tool in tools_of_union(subject.actions.schema) if len(subject.actions.models) > 1 else ():
+        if tool.description == NO_DESCRIPTION.format(tool.name) and tool.name not in subject.env.tool_help:
+            raise Broken(f"the tool {tool.name} has no description; give the class of that action a docstring")
+    names = [f"{tool}.{name}" for tool, schema in toolbox.parameters.items() for name in _undescribed(schema)]
+    return f"; these parameters have no description: {', '.join(names)}" if names else ""
+
+
+def _undescribed(model: dict[str, Any]) -> list[str]:
+    return [name for name, field in model.get("properties", {}).items() if not field.get("description")]
 
 
 def malformed_refused(subject: Subject) -> str:
     """An action or option with a misspelt field is refused, not ignored."""
     env = subject.env
-    actions = [action for trial in subject.sample() for action in trial.actions]
-    action = actions[0].model_dump(mode="json", by_alias=True) if actions else {}
-    for kind, valid in [(env.action_type, action), (env.options_type, subject.options)]:
-        if _refusal(kind, {**valid, STRAY: 1}) is None:
+    taken = {type(action): action for trial in subject.sample() for action in trial.actions}
+    valid_data = {kind: subject.actions.dump(taken[kind]) if kind in taken else {} for kind in subject.actions.models}
+    for kind, valid in [*valid_data.items(), (env.options_type, subject.options)]:
+        if _refusal(kind.model_validate, {**valid, STRAY: 1}) is None:
             raise Broken(f"{kind.__name__} accepts a field called {STRAY}; derive it from envhost.Model")
     return ""
 
@@ -61,7 +81,7 @@ def learner_forms(subject: Subject) -> str:
     """`choices` are valid actions, `features` are `feature_size` numbers from -1 to 1, and `view` gives widgets."""
     env = subject.env
     for name, choice in env.choices.items():
-        if refusal := _refusal(env.action_type, choice):
+        if refusal := _refusal(subject.actions.validate, choice):
             raise Broken(f"the choice {name} is not an action: {refusal}")
     widgets = TypeAdapter(list[Widget])
     for trial, step in subject.shown("features() or view()"):
@@ -120,9 +140,9 @@ def manifest(subject: Subject) -> str:
     return ""
 
 
-def _refusal(kind: type[BaseModel], data: Any) -> ValidationError | None:
+def _refusal(validate: Callable[[Any], object], data: Any) -> ValidationError | None:
     try:
-        kind.model_validate(dict(data))
+        validate(dict(data))
     except ValidationError as error:
         return error
     return None

@@ -9,7 +9,8 @@ from typing import NoReturn
 from envhost.checker.faults import Broken, NotApplicable
 from envhost.checker.replay import Script, failure_record, mismatch, record, replay
 from envhost.checker.snapshot import fingerprint, snapshot
-from envhost.checker.subject import Subject, Trial
+from envhost.checker.subject import Subject
+from envhost.checker.trial import Trial
 from envhost.checker.watch import begin
 from envhost.environment import AsyncEnvironment
 
@@ -120,9 +121,7 @@ def _blame(subject: Subject, script: Script, finding: str) -> NoReturn:
     before, after = subject.fresh.run(_snapshot, script), _snapshot(subject, script)
     changed = [name for name, value in after.items() if before.get(name) != value]
     if named := ", ".join(changed[:MOST_NAMED]):
-        cause = (
-            f"something is kept between episodes, and these changed as they played: {named}"
-        )
+        cause = f"something is kept between episodes, and these changed as they played: {named}"
     else:
         cause = "something is kept between episodes, or a clock or a global random generator is read"
     raise Broken(f"{finding}; {cause}; keep all that changes in the state, and copy what is shared before changing it")
@@ -132,6 +131,6 @@ def _snapshot(subject: Subject, script: Script) -> dict[str, bytes]:
     begin("looking for what the environment keeps", loading=True)
     places = snapshot(subject.env)
     try:
-        return {"the scenario": fingerprint(subject.scenario(script.task, script.seed))} | places
+        return {"the scenario": fingerprint(subject.scenario(script.task, script.split, script.seed))} | places
     except Exception:
         return places

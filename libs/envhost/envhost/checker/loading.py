@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from envhost.calls.local import StandIns
 from envhost.checker.faults import describe
-from envhost.checker.subject import Subject
+from envhost.checker.subject import Subject, played_split
 from envhost.checker.watch import begin, set_step_deadline
 from envhost.config import ConfigError, EnvConfig, load_config
 from envhost.discovery import LoadError, load_environment
@@ -41,14 +41,24 @@ def load_subject(
         env = _load(env)
     try:
         begin("reading the options", loading=True)
-        for task in [*tasks] or [env.tasks[0].id]:
-            make_setup(env, task, options=options)
+        played = _tasks_to_play(env, tasks, options)
         settings = load_config().envs.get(env.name, EnvConfig())
     except (UnknownTask, ValidationError, ConfigError) as error:
         raise EnvhostError("invalid", str(error)) from error
     if seconds := settings.step_deadline_s or env.step_deadline_s:
         set_step_deadline(seconds)
-    return Subject(env, tasks, episodes, options, models)
+    return Subject(env, played, episodes, options, models)
+
+
+def _tasks_to_play(env: AnyEnvironment, named: Sequence[str], options: Mapping[str, Any]) -> list[str | None]:
+    """With no task named, they include the episode across tasks, if the environment has one."""
+    datasets = {task.id: task.dataset for task in env.tasks}
+    for task in named:
+        make_setup(env, task, split=played_split(datasets.get(task)), options=options)
+    if named:
+        return [*named]
+    default = env.choose_task(None, env.options_type.model_validate(options))
+    return [*(task.id for task in env.tasks), *([None] if default is None else [])]
 
 
 def _load(target: str) -> AnyEnvironment:

@@ -6,7 +6,7 @@ from typing import Any
 
 from envhost.checker.difference import brief
 from envhost.checker.faults import Broken, NotApplicable
-from envhost.checker.subject import ARBITRARY, LONGEST_EPISODE, Subject
+from envhost.checker.subject import LONGEST_EPISODE, Subject
 
 
 def nothing_raises(subject: Subject) -> str:
@@ -48,7 +48,7 @@ def episodes_end(subject: Subject) -> str:
     for trial in subject.trials():
         if not trial.ended and len(trial.outcomes) >= limit:
             raise Broken(f"{trial.where()}: not done after max_steps ({limit}); end it with done and truncated")
-    trials = [trial for trial in subject.trials() if trial.policy != ARBITRARY and not trial.error]
+    trials = [trial for trial in subject.trials() if trial.policy in subject.policies(trial.task) and not trial.error]
     if not trials or not all(trial.ended for trial in trials):
         raise NotApplicable(f"needs an oracle or cheats, and follows an episode for {LONGEST_EPISODE:,} steps at most")
     return f"the longest took {max(len(trial.outcomes) for trial in trials)} of {limit} steps"

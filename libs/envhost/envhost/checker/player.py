@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from envhost.calls.context import Context, _encode, run_with_calls
+from envhost.calls.context import Context, encode_data, run_with_calls
 from envhost.calls.hosts import RecordedCalls, UnrecordedCall
 from envhost.calls.local import StandIns
 from envhost.checker import watch
@@ -162,7 +162,7 @@ class _Listener(Context):
         return await self._pass_on("effect", name, {"args": args, "kwargs": kwargs}, running)
 
     async def _pass_on(self, kind: str, name: str, request: Any, call: Callable[[], Awaitable[Any]]) -> Any:
-        self._requests.append(Request(kind, name, _encode(request, "sorted").decode()))
+        self._requests.append(Request(kind, name, encode_data(request, "sorted").decode()))
         result = await call()
         self.answered.append(f"{kind}:{name}")
         await asyncio.sleep(0)  # A recorded call returns at once, and a real one lets other steps run.

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from envhost.actions import Actions
 from envhost.checker.difference import difference
 from envhost.checker.faults import describe
 from envhost.checker.player import Calls, ChangedRequest, Player
 from envhost.checker.watch import begin
 from envhost.discovery import resolve
-from envhost.environment import AnyEnvironment, Outcome
+from envhost.environment import AnyEnvironment, Outcome, Split
 from envhost.local import make_setup
 from envhost.processes import die_with
 
@@ -32,12 +33,16 @@ class Script:
 
     name: str
     task: str | None
+    split: Split
     seed: int
     options: Mapping[str, Any]
     actions: Sequence[str]
     calls: Sequence[Calls]
     state: str | None = None
     first: int = 0
+
+    def build_scenario(self, env: AnyEnvironment) -> Any:
+        return env.scenario(make_setup(env, self.task, split=self.split, seed=self.seed, options=self.options))
 
     def where(self, index: int) -> str:
         """The place of the record with this index in a replay."""
@@ -73,18 +78,16 @@ def replay(
     how: str,
     *,
     stored: bool = False,
-    cached: Callable[[str | None, int], Any] | None = None,
+    cached: Callable[[str | None, Split, int], Any] | None = None,
 ) -> Iterator[str]:
     """The record of the reset and of each step, up to the end or a failure. No call is made.
 
     With `stored`, the state goes through JSON before each step. `cached` gives the scenario, which is otherwise built.
     """
+    actions = Actions(env)
     try:
         begin(f"{script.where(0)}, {how},")
-        if cached:
-            scenario = cached(script.task, script.seed)
-        else:
-            scenario = env.scenario(make_setup(env, script.task, seed=script.seed, options=script.options))
+        scenario = cached(script.task, script.split, script.seed) if cached else script.build_scenario(env)
         if script.state is None:
             state, observation, *_ = player.turn(env, scenario, recorded=script.calls[0])
             yield record(env, observation)
@@ -94,7 +97,7 @@ def replay(
             begin(f"{script.name}, step {step}, {how},")
             if stored:
                 state = env.state_type.model_validate_json(state.model_dump_json(by_alias=True))
-            action = env.action_type.model_validate_json(script.actions[step - 1])
+            action = actions.validate_json(script.actions[step - 1])
             state, observation, outcome, _ = player.turn(env, scenario, state, action, recorded=script.calls[step])
             yield record(env, observation, outcome)
             if outcome and outcome.done:

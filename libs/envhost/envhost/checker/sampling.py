@@ -1,18 +1,32 @@
-"""Draws random values that fit a JSON Schema, as Pydantic writes them. Patterns and custom validators are not read."""
+"""Draws random values that fit a JSON Schema, as Pydantic writes them. Custom validators are not read."""
 
 import math
 import random
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 DEEPEST = 4
 """Below this depth only what is required is drawn, so that a recursive schema ends."""
+_FORMATS = {
+    "date": "2024-02-29",
+    "date-time": "2024-02-29T12:00:00Z",
+    "time": "12:00:00",
+    "duration": "PT1H",
+    "email": "ada@example.com",
+    "uri": "https://example.invalid/",
+    **dict.fromkeys(("uuid", "uuid4"), "3f2b8a54-1c6d-4e7a-9b10-5d8c7e6f4a21"),
+}
 
 
 class Sampler:
-    """Draws from `schema`. A free string is one of `words`, such as the ids that an observation shows."""
+    """Draws from `schema`. A free string is one of `words`, such as the ids that an observation shows.
 
-    def __init__(self, schema: Mapping[str, Any], rng: random.Random) -> None:
+    With `extremes`, a third of the numbers are a bound, or as near to 0 as the bounds allow.
+    """
+
+    def __init__(self, schema: Mapping[str, Any], rng: random.Random, *, extremes: bool = False) -> None:
+        self._extremes = extremes
         self._schema = schema
         self._rng = rng
 
@@ -33,6 +47,9 @@ class Sampler:
             return self._value(rng.choice(forms), words, depth)
         kind = schema.get("type", "string")
         match rng.choice(kind) if isinstance(kind, list) else kind:
+            case "object" if "properties" not in schema and isinstance(schema.get("additionalProperties"), Mapping):
+                keys = rng.sample(words, min(len(words), rng.randint(0, 2 * (depth < DEEPEST))))
+                return {key: self._value(schema["additionalProperties"], words, depth + 1) for key in keys}
             case "object":
                 required = schema.get("required", ())
                 return {
@@ -45,8 +62,14 @@ class Sampler:
                 size = rng.randint(least, min(schema.get("maxItems", math.inf), least + 3 * (depth < DEEPEST)))
                 items = schema.get("prefixItems") or [schema.get("items", {})] * size
                 return [self._value(item, words, depth + 1) for item in items]
+            case "string" if schema.get("format") in _FORMATS:
+                return _FORMATS[schema["format"]]
             case "string":
+                words = _matching(schema.get("pattern", ""), words) or words
                 return rng.choice(words).ljust(schema.get("minLength", 0), "x")[: schema.get("maxLength")]
+            case "integer" | "number" if self._extremes and rng.random() < 1 / 3:
+                low, high = _bounds(schema, int(kind == "integer"))
+                return rng.choice([low, high, min(max(low, 0), high)])
             case "integer":
                 low, high = _bounds(schema, 1)
                 return rng.randint(math.ceil(low), math.floor(high))
@@ -57,6 +80,13 @@ class Sampler:
         return None
 
 
+def _matching(pattern: str, words: Sequence[str]) -> list[str]:
+    try:
+        return [word for word in words if re.search(pattern, word)] if pattern else []
+    except re.error:  # Pydantic's patterns are Rust's.
+        return []
+
+
 def _bounds(schema: Mapping[str, Any], gap: int) -> tuple[float, float]:
     low = schema["exclusiveMinimum"] + gap if "exclusiveMinimum" in schema else schema.get("minimum")
     high = schema["exclusiveMaximum"] - gap if "exclusiveMaximum" in schema else schema.get("maximum")
@@ -65,9 +95,10 @@ def _bounds(schema: Mapping[str, Any], gap: int) -> tuple[float, float]:
     return low, low + 20 if high is None else high
 
 
-def words_in(data: Any) -> list[str]:
-    """Every string value in JSON data."""
+def words_in(data: Any, *, keys: bool = False) -> list[str]:
+    """Every string value in JSON data, and with `keys` the keys of its objects too."""
     if isinstance(data, str):
         return [data]
     children = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
-    return [word for child in children for word in words_in(child)]
+    own = list(data) if keys and isinstance(data, dict) else []
+    return own + [word for child in children for word in words_in(child, keys=keys)]

@@ -4,11 +4,13 @@ import itertools
 from collections import defaultdict
 from collections.abc import Hashable
 
-from envhost.checker.faults import Broken
+from envhost.checker import rows
+from envhost.checker.faults import Broken, NotApplicable, OtherKind
 from envhost.checker.player import Calls, ChangedRequest
 from envhost.checker.replay import record
 from envhost.checker.snapshot import fingerprint
-from envhost.checker.subject import ARBITRARY, ORACLE, Subject, Trial, label
+from envhost.checker.subject import Subject, played_split
+from envhost.checker.trial import ARBITRARY, Trial, label
 from envhost.checker.watch import begin
 from envhost.environment import SPLITS, Split
 
@@ -19,39 +21,66 @@ TELLTALE_SEED = 7_316_492_058_143_877
 
 
 def varied_scenarios(subject: Subject) -> str:
-    """Scenarios are generated, not picked from a list."""
+    """Scenarios are generated, not picked from a list. With a data set, they are made from its rows."""
     for task in subject.tasks:
-        seeds = len(_seeds(subject, task))
-        distinct = seeds - sum(len(group) - 1 for group in _repeats(subject, task, ["train"]))
-        if distinct < LEAST_DISTINCT * seeds:
-            raise Broken(f"{label(task)}: {seeds} seeds give only {distinct} scenarios; draw more from setup.rng()")
+        dataset = subject.dataset(task)
+        split, seeds = played_split(dataset), _seeds(subject, task)
+        distinct = len(seeds) - sum(len(group) - 1 for group in _repeats(subject, task, [split]))
+        if dataset and distinct == 1 and len({rows.asked(dataset, split, seed) for seed in seeds}) > 1:
+            raise Broken(f"{task}: {len(seeds)} rows all give the same episode; build the scenario from setup.row")
+        if not dataset and distinct < LEAST_DISTINCT * len(seeds):
+            raise Broken(
+                f"{label(task)}: {len(seeds)} seeds give only {distinct} scenarios; draw more from setup.rng(), or give"
+                " the task a Dataset"
+            )
     return ""
 
 
 def disjoint_splits(subject: Subject) -> str:
-    """No two splits share a scenario."""
+    """No two splits share a scenario or a row."""
+    compared, remarks = 0, []
     for task in subject.tasks:
-        for group in _repeats(subject, task, list(SPLITS)):
-            for (split, seed), (other_split, other_seed) in itertools.pairwise(group):
-                if split != other_split:
-                    raise Broken(
-                        f"{label(task)}: seed {seed} of {split} and seed {other_seed} of {other_split} are the same"
-                        " scenario; draw from setup.rng(), which knows the split, and from a large enough space"
-                    )
-    return f"{sum(len(_seeds(subject, task)) for task in subject.tasks) * len(SPLITS):,} scenarios compared"
+        dataset = subject.dataset(task)
+        if not (task and dataset):
+            _require_no_shared_scenario(subject, task)
+            compared += len(_seeds(subject, task)) * len(SPLITS)
+        elif dataset.has_holdout:
+            rows.splits_share_no_row(subject, task)
+            compared += sum(dataset.sizes.values())
+            remarks += [f"{task} has no rows in {split}" for split in SPLITS if not dataset.sizes[split]]
+        else:
+            remarks.append(f"{task} has no holdout, so every split has all the rows, and test shows no generalisation")
+    if not compared:
+        raise NotApplicable("; ".join(remarks))
+    return "; ".join([f"{compared:,} scenarios compared", *remarks])
 
 
 def seed_hidden(subject: Subject) -> str:
     """Nothing that the agent gets shows the seed."""
-    for task in subject.tasks:
-        for step, seen in enumerate(_seen(subject, subject.play(task, TELLTALE_SEED, _best_policy(subject)))):
+    tasks = [task for task in subject.tasks if not subject.dataset(task)]
+    if not tasks:
+        raise OtherKind("the seed of a data set's row is only its index")
+    for task in tasks:
+        trial = subject.play(Trial(task, "train", TELLTALE_SEED, subject.solver(task) or ARBITRARY))
+        for step, seen in enumerate(_seen(subject, trial)):
             if f"{TELLTALE_SEED}" in seen or f"{TELLTALE_SEED:x}" in seen.lower():
                 raise Broken(f"{label(task)}, step {step}: the seed is shown; draw ids from setup.rng()")
     return ""
 
 
+def _require_no_shared_scenario(subject: Subject, task: str | None) -> None:
+    for group in _repeats(subject, task, list(SPLITS)):
+        for (split, seed), (other_split, other_seed) in itertools.pairwise(group):
+            if split != other_split:
+                raise Broken(
+                    f"{label(task)}: seed {seed} of {split} and seed {other_seed} of {other_split} are the same"
+                    " scenario; draw from setup.rng(), which knows the split, and from a large enough space"
+                )
+
+
 def _seeds(subject: Subject, task: str | None) -> range:
-    return range(min(max(subject.episodes(task), FEWEST_SEEDS), MOST_SEEDS))
+    most = dataset.sizes[played_split(dataset)] if (dataset := subject.dataset(task)) else MOST_SEEDS
+    return range(min(max(subject.episodes(task), FEWEST_SEEDS), MOST_SEEDS, most))
 
 
 def _repeats(subject: Subject, task: str | None, splits: list[Split]) -> list[list[tuple[Split, int]]]:
@@ -62,7 +91,7 @@ def _repeats(subject: Subject, task: str | None, splits: list[Split]) -> list[li
     by_play = defaultdict(list)
     for group in by_start.values():
         for split, seed in group if len(group) > 1 else ():
-            trial = subject.play(task, seed, _best_policy(subject), split, may_call=False)
+            trial = subject.play(Trial(task, split, seed, subject.solver(task) or ARBITRARY), may_call=False)
             # What would follow a call is unknown, so there the scenarios themselves must be alike too.
             rest = (trial.stopped_at, fingerprint(trial.scenario)) if trial.stopped_at else None
             by_play[_seen(subject, trial), rest].append((split, seed))
@@ -71,16 +100,12 @@ def _repeats(subject: Subject, task: str | None, splits: list[Split]) -> list[li
 
 def _start(subject: Subject, task: str | None, split: Split, seed: int) -> Hashable:
     """The first observation or, if the reset makes calls, its first requests."""
-    scenario = subject.scenario(task, seed, split)
+    scenario = subject.scenario(task, split, seed)
     begin(f"{label(task)}, seed {seed} of {split}: the reset")
     try:
         return str(subject.player.turn(subject.env, scenario, recorded=Calls()).observation.model_dump_json())
     except ChangedRequest as stop:
         return stop.asked
-
-
-def _best_policy(subject: Subject) -> str:
-    return ORACLE if subject.has_oracle else ARBITRARY
 
 
 def _seen(subject: Subject, trial: Trial) -> tuple[str, ...]:

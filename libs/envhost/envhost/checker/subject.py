@@ -1,79 +1,40 @@
 """The environment under test, and the episodes that the checks share. It plays; it does not judge."""
 
+import contextlib
 import functools
 import itertools
 import json
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
+from envhost.actions import Actions
 from envhost.calls.local import StandIns
 from envhost.checker.difference import brief
 from envhost.checker.faults import NotApplicable, describe
 from envhost.checker.fresh import FreshProcesses
-from envhost.checker.player import Calls, ChangedRequest, Player, Request, Turn
+from envhost.checker.player import Calls, ChangedRequest, Player
 from envhost.checker.replay import Script
 from envhost.checker.sampling import Sampler, words_in
+from envhost.checker.toolbox import Toolbox
+from envhost.checker.trial import ARBITRARY, ORACLE, REFERENCE, Trial, label
 from envhost.checker.watch import begin
-from envhost.environment import AnyEnvironment, Outcome, Policy, Split
-from envhost.local import make_setup
+from envhost.datasets import Dataset
+from envhost.environment import SPLITS, AnyEnvironment, BaseEnvironment, Outcome, Policy, Split
+from envhost.local import cut_at_limit, make_setup
 
 EPISODES = 20
 EPISODES_WITH_CALLS = 4
 """Calls cost time and money, so an environment that makes any plays fewer episodes unless more are asked for."""
-ORACLE = "oracle"
-ARBITRARY = "arbitrary actions"
-"""The checker's own policy: any action that the schema allows."""
-ARBITRARY_STEPS = 50
 LONGEST_EPISODE = 5_000
+MOST_STEPS = {ARBITRARY: 50, REFERENCE: 1}
 SAMPLE_SEEDS = 2
 ONE_DECISION_FACTOR = 10
-
-
-@dataclass
-class Trial:
-    """An episode as far as it got. `observations`, `states` and `calls` begin with the reset's.
-
-    `stopped_at` has the requests at which an episode that may make no call was stopped.
-    """
-
-    task: str | None
-    seed: int
-    policy: str
-    scenario: Any = None
-    observations: list[Any] = field(default_factory=list)
-    states: list[Any] = field(default_factory=list)
-    actions: list[Any] = field(default_factory=list)
-    outcomes: list[Outcome[Any]] = field(default_factory=list)
-    calls: list[Calls] = field(default_factory=list)
-    error: str | None = None
-    stopped_at: tuple[Request, ...] = ()
-
-    def add(self, turn: Turn) -> None:
-        self.states.append(turn.state)
-        self.observations.append(turn.observation)
-        self.calls.append(turn.calls)
-        if turn.outcome is not None:
-            self.outcomes.append(turn.outcome)
-
-    def where(self, step: int | None = None) -> str:
-        place = f"{label(self.task)}, seed {self.seed}, played by {self.policy}"
-        return place if step is None else f"{place}, step {step}"
-
-    @property
-    def ended(self) -> bool:
-        return bool(self.outcomes and self.outcomes[-1].done)
-
-    @property
-    def score(self) -> float:
-        return (self.outcomes[-1].score if self.ended else None) or 0.0
-
-    @property
-    def reward(self) -> float:
-        return sum(outcome.reward for outcome in self.outcomes)
+PROBES = 100
+PROBES_WITH_CALLS = 2
+"""For each tool in each task."""
 
 
 class Subject:
@@ -82,19 +43,20 @@ class Subject:
     def __init__(
         self,
         env: AnyEnvironment,
-        tasks: Sequence[str],
+        tasks: Sequence[str | None],
         episodes: int | None,
         options: Mapping[str, Any],
         models: StandIns | None,
     ) -> None:
         self.env = env
-        self.player = Player(env, models)
+        self.tasks = tasks
         self.options = options
-        self.tasks: list[str | None] = [*tasks] or [task.id for task in env.tasks]
-        if not tasks and make_setup(env, options=options).task is None:
-            self.tasks.append(None)
+        self.actions = Actions(env)
+        self.player = Player(env, models)
+        self.datasets = {task.id: task.dataset for task in env.tasks if task.dataset and task.id in tasks}
         self._episodes = episodes
         self._trials: dict[tuple[str | None, int, str], Trial] = {}
+        self._probes: dict[str | None, dict[str, list[Trial]]] = {}
         self._scenarios: dict[tuple[str | None, Split, int], Any] = {}
         self._policies = self.new_instance()  # They come from an instance that has never seen a scenario.
         self.fresh = FreshProcesses(self)
@@ -104,23 +66,40 @@ class Subject:
         return type(self.env)()
 
     @functools.cached_property
+    def toolbox(self) -> Toolbox | None:
+        return Toolbox.of(self.env, self.actions)
+
+    @functools.cached_property
     def cheats(self) -> list[str]:
         return list(self._policies.cheats(random.Random(0)))
 
     @functools.cached_property
-    def has_oracle(self) -> bool:
+    def _has_oracle(self) -> bool:
         try:
             self._policies.oracle()
         except NotImplementedError:
             return False
         return True
 
-    @property
-    def policies(self) -> list[str]:
-        return [ORACLE] * self.has_oracle + self.cheats
+    def dataset(self, task: str | None) -> Dataset | None:
+        return self.datasets.get(task or "")
+
+    def solver(self, task: str | None) -> str | None:
+        """The policy that must solve a task, if there is one."""
+        if self.dataset(task) and type(self.env).reference is not BaseEnvironment.reference:
+            return REFERENCE
+        return ORACLE if self._has_oracle else None
+
+    def policies(self, task: str | None) -> list[str]:
+        return [*filter(None, [self.solver(task)]), *self.cheats]
 
     def one_decision(self, task: str | None) -> bool:
         return any(each.one_decision for each in self.env.tasks if each.id == task)
+
+    @property
+    def makes_calls(self) -> bool:
+        """Whether a call has been made so far."""
+        return bool(self.player.made)
 
     def episodes(self, task: str | None) -> int:
         """How many seeds to play. An episode across tasks is long, and mostly repeats the tasks."""
@@ -129,51 +108,71 @@ class Subject:
             return max(1, episodes // 4)
         return episodes * (ONE_DECISION_FACTOR if self.one_decision(task) and not self.makes_calls else 1)
 
-    @property
-    def makes_calls(self) -> bool:
-        """Whether a call has been made so far."""
-        return bool(self.player.made)
-
     def seeds(self, task: str | None, policy: str, doublings: int = 0) -> Iterator[int]:
-        """The seeds for a policy to play. The first call that is made cuts them short, but none that was played."""
-        seed = 0
-        while seed < self.episodes(task) << doublings or (self.makes_calls and (task, seed, policy) in self._trials):
+        """The seeds for a policy to play. Once a call is made they are fewer, but include all that were played."""
+        dataset = self.dataset(task)
+        for seed in range(dataset.sizes[played_split(dataset)]) if dataset else itertools.count():
+            was_played = self.makes_calls and (task, seed, policy) in self._trials
+            if seed >= self.episodes(task) << doublings and not was_played:
+                return
             yield seed
-            seed += 1
 
-    def scenario(self, task: str | None, seed: int, split: Split = "train") -> Any:
+    def scenario(self, task: str | None, split: Split, seed: int) -> Any:
+        """It is built once and then shared, as in a host."""
         if (task, split, seed) not in self._scenarios:
-            begin(f"{label(task)}, seed {seed} of {split}: scenario()")
-            setup = make_setup(self.env, task, split=split, seed=seed, options=self.options)
-            self._scenarios[task, split, seed] = self.env.scenario(setup)
+            self._scenarios[task, split, seed] = self.build_scenario(task, split, seed)
         return self._scenarios[task, split, seed]
+
+    def build_scenario(self, task: str | None, split: Split, seed: int) -> Any:
+        begin(f"{label(task)}, seed {seed} of {split}: scenario()")
+        return self.env.scenario(make_setup(self.env, task, split=split, seed=seed, options=self.options))
 
     def trial(self, task: str | None, seed: int, policy: str) -> Trial:
         if (task, seed, policy) not in self._trials:
-            self._trials[task, seed, policy] = self.play(task, seed, policy)
+            self._trials[task, seed, policy] = self.play(Trial(task, played_split(self.dataset(task)), seed, policy))
         return self._trials[task, seed, policy]
 
     def played(self, task: str | None, policy: str) -> list[Trial]:
         """The episodes of a task and policy that have been played so far."""
         return [trial for trial in self._trials.values() if (trial.task, trial.policy) == (task, policy)]
 
-    def trials(self, most_seeds: int | None = None) -> Iterator[Trial]:
-        """Every policy's episodes on every task."""
+    def trials(self, *, few: bool = False) -> Iterator[Trial]:
+        """Every policy's episodes on every task, and the probes of every tool."""
         for task in self.tasks:
-            for seed in itertools.islice(self.seeds(task, ARBITRARY), most_seeds):
-                for policy in [*self.policies, ARBITRARY]:
+            for seed in itertools.islice(self.seeds(task, ARBITRARY), SAMPLE_SEEDS if few else None):
+                for policy in [*self.policies(task), ARBITRARY]:
                     yield self.trial(task, seed, policy)
+            for probes in self.probes(task).values():
+                accepted = [each for each in probes if not Toolbox.was_refused(each)]
+                yield from (accepted or probes)[:1] + accepted[1:][-1:] if few else probes
+
+    def probes(self, task: str | None) -> Mapping[str, list[Trial]]:
+        """By tool, episodes that leave one of the others at some step, to call that tool with valid arguments."""
+        if self.toolbox and task not in self._probes:
+            seeds = itertools.islice(self.seeds(task, ARBITRARY), SAMPLE_SEEDS)
+            bases = [self.trial(task, seed, name) for seed in seeds for name in [*self.policies(task), ARBITRARY]]
+            self._probes[task] = {name: self._probe(self.toolbox, name, bases) for name in self.toolbox.names}
+        return self._probes.get(task, {})
+
+    def _probe(self, toolbox: Toolbox, name: str, bases: list[Trial]) -> list[Trial]:
+        probes, costly = [], 0
+        for base, steps, action in itertools.islice(toolbox.valid_calls(name, bases), PROBES):
+            made = self.player.made.total()
+            probes.append(self.take(base.fork(steps, f"{base.policy} and then a call of {name}"), action))
+            if (costly := costly + (self.player.made.total() > made)) >= PROBES_WITH_CALLS:
+                break
+        return probes
 
     def sample(self) -> list[Trial]:
-        """A few episodes of each task and policy, for the checks that cost most."""
-        sample = [trial for trial in self.trials(SAMPLE_SEEDS) if trial.states]
+        """A few episodes of each task, policy and tool, for the checks that cost most."""
+        sample = [trial for trial in self.trials(few=True) if trial.states]
         if not sample:
             raise NotApplicable("no episode could begin")
         return sample
 
     def script(self, trial: Trial) -> Script:
         actions = [action.model_dump_json(by_alias=True) for action in trial.actions]
-        return Script(trial.where(), trial.task, trial.seed, dict(self.options), actions, trial.calls)
+        return Script(trial.where(), trial.task, trial.split, trial.seed, dict(self.options), actions, trial.calls)
 
     def scripts(self) -> list[Script]:
         """Those of the sample."""
@@ -195,59 +194,73 @@ class Subject:
             for step, outcome in enumerate(trial.outcomes, 1):
                 yield trial.where(step), outcome
 
-    def play(self, task: str | None, seed: int, policy: str, split: Split = "train", *, may_call: bool = True) -> Trial:
-        trial = Trial(task, seed, policy)
-        env, recorded = self.env, None if may_call else Calls()
-
-        def start(call: str) -> str:
-            begin(call := f"{trial.where()}: {call}")
-            return call
-
-        doing = f"{trial.where()}: the reset"
-        try:
-            trial.scenario = self.scenario(task, seed, split)
-            begin(doing)
-            trial.add(self.player.turn(env, trial.scenario, recorded=recorded))
-            doing = start("the policy")
-            decide = self._policy(policy, random.Random(f"{task} {seed} {policy}"))
-            for step in range(1, min(env.max_steps, ARBITRARY_STEPS if policy == ARBITRARY else LONGEST_EPISODE) + 1):
-                doing = start(f"the policy, at step {step},")
+    def play(self, trial: Trial, *, may_call: bool = True) -> Trial:
+        """Play a new trial with its policy."""
+        if not self.reset(trial, may_call=may_call).states:
+            return trial
+        with _noting_failure(trial, "the policy"):
+            decide = self._policy(trial)
+        for step in range(1, min(self.env.max_steps, MOST_STEPS.get(trial.policy, LONGEST_EPISODE)) + 1):
+            if trial.error or trial.stopped_at or trial.ended:
+                break
+            with _noting_failure(trial, f"the policy, at step {step},"):
                 shown = trial.observations[-1].model_dump_json(by_alias=True)
-                chosen = decide(env.observation_type.model_validate_json(shown))
-                if chosen is None and policy == ARBITRARY:
+                chosen = decide(self.env.observation_type.model_validate_json(shown))
+                if chosen is None and trial.policy == ARBITRARY:
                     break
-                action = env.action_type.model_validate(chosen)
-                doing = start(f"step {step}, given {brief(action.model_dump(mode='json', exclude_defaults=True))},")
-                trial.add(self.player.turn(env, trial.scenario, trial.states[-1], action, recorded=recorded))
-                trial.actions.append(action)
-                if trial.ended:
-                    break
-        except ChangedRequest as stop:
-            trial.stopped_at = stop.asked
-        except Exception as error:
-            trial.error = f"{doing} raised {describe(error)}"
+                self.take(trial, self.actions.validate(chosen), may_call=may_call)
         return trial
 
-    def _policy(self, name: str, rng: random.Random) -> Policy[Any, Any]:
-        if name == ORACLE:
-            return self._policies.oracle()
-        if name == ARBITRARY:
-            return functools.partial(self._arbitrary, Sampler(self._action_schema, rng))
-        return {**self._policies.baselines(rng), **self._policies.cheats(rng)}[name]
+    def reset(self, trial: Trial, *, may_call: bool = True) -> Trial:
+        """Begin a new trial. Unless it has a scenario, it gets the shared one."""
+        with _noting_failure(trial, "the reset"):
+            if trial.scenario is None:
+                trial.scenario = self.scenario(trial.task, trial.split, trial.seed)
+                begin(f"{trial.where()}: the reset")
+            trial.add(self.player.turn(self.env, trial.scenario, recorded=None if may_call else Calls()))
+        return trial
 
-    @functools.cached_property
-    def _action_schema(self) -> dict[str, Any]:
-        return dict(self.env.action_type.model_json_schema())
+    def take(self, trial: Trial, action: Any, *, may_call: bool = True) -> Trial:
+        """Add a step to a trial."""
+        step, shown = len(trial.actions) + 1, brief(action.model_dump(mode="json", exclude_defaults=True))
+        if len(self.actions.models) > 1:
+            shown = f"{type(action).__name__} {shown}"
+        with _noting_failure(trial, f"step {step}, given {shown},"):
+            recorded = None if may_call else Calls()
+            trial.add(self.player.turn(self.env, trial.scenario, trial.states[-1], action, recorded=recorded))
+            trial.actions.append(action)
+            cut_at_limit(self.env, step, trial.outcomes[-1])
+        return trial
+
+    def _policy(self, trial: Trial) -> Policy[Any, Any]:
+        rng = random.Random(f"{trial.task} {trial.seed} {trial.policy}")
+        if trial.policy == ARBITRARY:
+            return functools.partial(self._arbitrary, Sampler(self.actions.schema, rng))
+        if trial.policy != self.solver(trial.task):
+            return {**self._policies.baselines(rng), **self._policies.cheats(rng)}[trial.policy]
+        return self._policies.oracle() if trial.policy == ORACLE else lambda _: self.env.reference(trial.scenario)
 
     def _arbitrary(self, sampler: Sampler, observation: Any) -> Any:
         words = words_in(observation.model_dump(mode="json"))
         for _ in range(20):
             try:
-                return self.env.action_type.model_validate_json(json.dumps(sampler.draw(words)))
+                return self.actions.validate_json(json.dumps(sampler.draw(words)))
             except ValidationError:
                 continue
         return None
 
 
-def label(task: str | None) -> str:
-    return task or "all tasks in turn"
+def played_split(dataset: Dataset | None) -> Split:
+    """The split that the policies play: `train`, unless a data set has no rows there."""
+    return next(split for split in SPLITS if not dataset or dataset.sizes[split])
+
+
+@contextlib.contextmanager
+def _noting_failure(trial: Trial, call: str) -> Iterator[None]:
+    begin(call := f"{trial.where()}: {call}")
+    try:
+        yield
+    except ChangedRequest as stop:
+        trial.stopped_at = stop.asked
+    except Exception as error:
+        trial.error = f"{call} raised {describe(error)}"

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from envhost.calls.local import StandIns
-from envhost.checker import determinism, fairness, interface, isolation, outcomes, scenarios
-from envhost.checker.faults import Broken, NeverReturned, NoModel, NotApplicable, describe
+from envhost.checker import answers, determinism, fairness, interface, isolation, outcomes, scenarios, tools
+from envhost.checker.faults import Broken, NeverReturned, NoModel, NotApplicable, OtherKind, describe
 from envhost.checker.loading import load_subject, service_deadline
-from envhost.checker.subject import ORACLE, Subject
+from envhost.checker.subject import Subject
 from envhost.checker.watch import begin, watched
 from envhost.discovery import LoadError
 from envhost.environment import AnyEnvironment
@@ -28,6 +28,7 @@ _ORDER: list[Check] = [
     interface.task_graders,
     interface.manifest,
     outcomes.nothing_raises,
+    tools.every_tool,
     outcomes.declared_types,
     outcomes.rewards_in_range,
     outcomes.rewards_explained,
@@ -41,6 +42,7 @@ _ORDER: list[Check] = [
     scenarios.varied_scenarios,
     scenarios.disjoint_splits,
     scenarios.seed_hidden,
+    answers.answers_hidden,
     fairness.oracle_solves,
     fairness.cheats_lose,
     fairness.cheats_earn_less,
@@ -60,7 +62,10 @@ class Finding:
 
 @dataclass(frozen=True)
 class Baseline:
-    """How a policy did on the `train` split of a task, from seed 0 on. Task None is the episode across tasks."""
+    """How a policy did on the `train` split of a task, from seed 0 on. Task None is the episode across tasks.
+
+    A data set's reference answers are the policy `reference`, of the kind `oracle`.
+    """
 
     task: str | None
     policy: str
@@ -125,7 +130,7 @@ def check_environment(
             on_finding(finding)
 
     try:
-        with watched(functools.partial(_examine, subject, checks), service_deadline()) as found:
+        with watched(functools.partial(_examine, subject, checks, bool(only)), service_deadline()) as found:
             for each in found:
                 if isinstance(each, BaseException):
                     raise each
@@ -138,15 +143,16 @@ def check_environment(
                 else:
                     report.calls.update(each)
     except NeverReturned as fault:
-        left = checks[len(report.findings) :]
+        names = [check.__name__ for check in checks]
+        left = names[names.index(report.findings[-1].check) + 1 :] if report.findings else names
         note(Finding(CALLS_RETURN, "failed", str(fault)))
-        for check in left:
-            note(Finding(check.__name__, "skipped", f"{CALLS_RETURN} failed"))
+        for name in left:
+            note(Finding(name, "skipped", f"{CALLS_RETURN} failed"))
     return report
 
 
 def _examine(
-    load: Callable[[], Subject], checks: list[Check]
+    load: Callable[[], Subject], checks: list[Check], by_name: bool
 ) -> Iterator[Report | Finding | Baseline | dict[str, int] | BaseException]:
     """In the watched process: an empty report, then what fills it, or an error for the caller to raise."""
     try:
@@ -154,7 +160,8 @@ def _examine(
         yield Report(subject.env.name, subject.env.version, [], [])
         for check in checks:
             begin(f"a call in the check {check.__name__}")
-            finding = _run(check, subject)
+            if not (finding := _run(check, subject, by_name)):
+                continue
             if finding.status == "failed":
                 failed.add(check)
             yield from (finding, dict(subject.player.made))
@@ -169,11 +176,12 @@ def _examine(
         yield error
 
 
-def _run(check: Check, subject: Subject) -> Finding:
+def _run(check: Check, subject: Subject, by_name: bool) -> Finding | None:
     try:
         return Finding(check.__name__, "passed", check(subject))
     except NotApplicable as reason:
-        return Finding(check.__name__, "skipped", str(reason))
+        is_left_out = isinstance(reason, OtherKind) and not by_name
+        return None if is_left_out else Finding(check.__name__, "skipped", str(reason))
     except Broken as fault:
         return Finding(check.__name__, "failed", str(fault))
     except Exception as error:
@@ -183,13 +191,13 @@ def _run(check: Check, subject: Subject) -> Finding:
 def _baselines(subject: Subject) -> list[Baseline]:
     rows = []
     for task in subject.tasks:
-        for policy in [*subject.policies, *subject.env.baselines(random.Random(0))]:
+        kinds: dict[str | None, Any] = {**dict.fromkeys(subject.cheats, "cheat"), subject.solver(task): "oracle"}
+        for policy in [*subject.policies(task), *subject.env.baselines(random.Random(0))]:
             for seed in subject.seeds(task, policy):
                 subject.trial(task, seed, policy)
             trials = subject.played(task, policy)
             if any(trial.error or not outcomes.is_number(trial.reward + trial.score) for trial in trials):
                 continue
-            kind: Any = "oracle" if policy == ORACLE else "cheat" if policy in subject.cheats else "baseline"
             score, reward = statistics.fmean(t.score for t in trials), statistics.fmean(t.reward for t in trials)
-            rows.append(Baseline(task, policy, kind, len(trials), score, reward))
+            rows.append(Baseline(task, policy, kinds.get(policy, "baseline"), len(trials), score, reward))
     return rows

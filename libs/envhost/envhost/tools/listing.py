@@ -13,6 +13,8 @@ MCP_TOOLS = (OBSERVE, NEW_EPISODE)
 """The tools that MCP adds to every environment's."""
 NAME = re.compile("[A-Za-z0-9_-]{1,64}")
 """What OpenAI's API takes as the name of a function."""
+NO_DESCRIPTION = "Take the action {}."
+"""Describes a member of a union that has no docstring."""
 _RESERVED = {*MCP_TOOLS, "reset", "step", "state", "close"}  # OpenEnv reserves the last four.
 
 
@@ -80,7 +82,7 @@ def tools_of_union(whole: Schema) -> list[Tool]:
             value = action[tag] if tag else None
             is_name = isinstance(value, str) and NAME.fullmatch(value)
             name = _unused(str(value).lower() if is_name else to_snake(member.get("title", ACT)), tools)
-            description = member.get("description") or f"Take the action {name}."
+            description = member.get("description") or NO_DESCRIPTION.format(name)
             tools[name] = Tool(name, description, _parameters(member, whole, action), action)
     return list(tools.values())
 

@@ -1,0 +1,207 @@
+"""Checks of a task's data set: its reference answers score, wrong ones do not, and its splits share no row."""
+
+import hashlib
+import itertools
+import json
+import random
+import time
+import unicodedata
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from envhost.checker.difference import brief
+from envhost.checker.faults import Broken
+from envhost.checker.subject import Subject
+from envhost.checker.trial import REFERENCE, Trial
+from envhost.checker.watch import begin
+from envhost.datasets import Dataset, Questions
+from envhost.datasets.columns import CHAT_NAMES, QUESTION_NAMES
+from envhost.environment import SPLITS, Split
+from envhost.tools.environment import ToolCall
+
+MOST_ROWS = 100_000
+ROWS_BUDGET_S = 20.0
+"""The references of a task's rows are tried until this time has passed."""
+FEW_ROWS = 24
+MOST_PASSED_OVER = 200
+"""After this many rows that need a call, the rest are taken to need one too."""
+MOST_NAMED = 3
+MOST_CONFIRMED = 200
+
+Place = tuple[Split, int]
+
+
+def shuffled(dataset: Dataset, most: int) -> list[Place]:
+    """The places of up to `most` different rows, from all splits, in a fixed order that is not the file's."""
+    splits = SPLITS if dataset.has_holdout else SPLITS[:1]
+    rng, sizes = random.Random(0), dataset.sizes
+    drawn = [[(split, seed) for seed in rng.sample(range(sizes[split]), min(sizes[split], most))] for split in splits]
+    return [place for places in itertools.zip_longest(*drawn) for place in places if place][:most]
+
+
+def row_at(dataset: Dataset, split: Split, seed: int) -> dict[str, Any]:
+    return dict(json.loads(bytes(dataset.draw(split, seed).values)))
+
+
+def asked(dataset: Dataset, split: Split, seed: int) -> str:
+    """What a row asks: its question, or else all of it."""
+    return plain(_question(row := row_at(dataset, split, seed)) or row)
+
+
+def new_trial(subject: Subject, task: str, place: Place, policy: str) -> Trial:
+    """One with a scenario of its own, which is not kept. If that cannot be built, playing it gives the error."""
+    try:
+        return Trial(task, *place, policy, subject.build_scenario(task, *place))
+    except Exception:
+        return Trial(task, *place, policy)
+
+
+def references_score(subject: Subject, task: str, floor: float) -> str:
+    """Rows that need no call are tried in bulk, and only a few of the others."""
+    dataset, began = subject.datasets[task], time.monotonic()
+    tried, costly, failed = 0, 0, list[Trial]()
+    for place in shuffled(dataset, MOST_ROWS):
+        if costly > MOST_PASSED_OVER + tried or (tried >= FEW_ROWS and time.monotonic() - began > ROWS_BUDGET_S):
+            break
+        trial = subject.play(new_trial(subject, task, place, REFERENCE), may_call=False)
+        if trial.stopped_at:
+            if (costly := costly + 1) > subject.episodes(task):
+                continue
+            trial = subject.play(new_trial(subject, task, place, REFERENCE))
+        tried += 1
+        if trial.error or not trial.score >= floor:
+            failed.append(trial)
+    if failed:
+        first = sorted(failed, key=lambda trial: (SPLITS.index(trial.split), trial.seed))[:MOST_NAMED]
+        raise Broken(
+            f"{task}: in {len(failed):,} of {tried:,} rows the reference answer does not score: "
+            f"{'; '.join(_describe(dataset, trial) for trial in first)}; correct those rows or the verifier"
+        )
+    total = sum(dataset.sizes.values()) if dataset.has_holdout else dataset.sizes["train"]
+    return f"the reference scores in {'all' if tried == total else f'the {tried:,} tried of'} {total:,} rows of {task}"
+
+
+def _describe(dataset: Dataset, trial: Trial) -> str:
+    row = row_at(dataset, trial.split, trial.seed)
+    named = f"seed {trial.seed} of {trial.split}, {brief(_question(row) or row)}"
+    if trial.error:
+        return f"{named}: {trial.error.removeprefix(f'{trial.where()}: ')}"
+    result = f"scores {trial.score:.3g}" if trial.ended else "does not end the episode"
+    return f"{named}: {brief(trial.actions[0].model_dump(mode='json', exclude_defaults=True))} {result}"
+
+
+def wrong_answers_fail(subject: Subject, task: str) -> None:
+    """Two cheats that every data set has. They make no call, so they do not test a judge."""
+    places = shuffled(subject.datasets[task], FEW_ROWS)
+    references = [reference_of(subject, task, place) for place in places]
+    cheats = {
+        "an empty answer": [blanked(subject, each) for each in references],
+        "another row's answer": [other_than(each, references) for each in references],
+    }
+    for name, actions in cheats.items():
+        trials = []
+        for place, action in zip(places, actions, strict=True):
+            trial = subject.reset(new_trial(subject, task, place, name), may_call=False)
+            if action is not None and trial.states:
+                trials.append(subject.take(trial, action, may_call=False))
+        won = [trial for trial in trials if trial.ended and trial.outcomes[-1].success]
+        if len(won) > len(trials) / 2:
+            given = brief(won[0].actions[0].model_dump(mode="json", exclude_defaults=True))
+            raise Broken(
+                f"{task}: {name} is a success in {len(won)} of {len(trials)} rows, such as {given} for seed"
+                f" {won[0].seed} of {won[0].split}; make the verifier stricter"
+            )
+
+
+def reference_of(subject: Subject, task: str, place: Place) -> Any:
+    """None if it cannot be had, which `oracle_solves` reports."""
+    try:
+        return subject.actions.validate(subject.env.reference(subject.build_scenario(task, *place)))
+    except Exception:
+        return None
+
+
+def answer_fields(reference: Any) -> dict[str, Any]:
+    """The part of a reference action that is the answer, and not the name of a tool or a default."""
+    if isinstance(reference, ToolCall):
+        return reference.arguments if isinstance(reference.arguments, dict) else {}
+    return dict(reference.model_dump(mode="json", by_alias=True, exclude_defaults=True))
+
+
+def blanked(subject: Subject, reference: Any) -> Any:
+    """The reference action with its answer left empty, if that is an action and the answer is all text."""
+    fields = answer_fields(reference) if reference is not None else {}
+    if not any(fields.values()) or not all(isinstance(value, str) for value in fields.values()):
+        return None
+    empty = dict.fromkeys(fields, "")
+    changes = {"arguments": empty} if isinstance(reference, ToolCall) else empty
+    try:
+        return subject.actions.validate_json(json.dumps(subject.actions.dump(reference) | changes))
+    except ValidationError:
+        return None
+
+
+def other_than(reference: Any, references: list[Any]) -> Any:
+    """The next of the references that gives another answer, if any does."""
+    at = next(index for index, each in enumerate(references) if each is reference)
+    others = (each for each in references[at:] + references[:at] if each is not None and reference is not None)
+    return next((each for each in others if plain(answer_fields(each)) != plain(answer_fields(reference))), None)
+
+
+def shared_rows(dataset: Dataset) -> Iterator[tuple[Place, Place, bool]]:
+    """Pairs of rows in two splits that ask the same, and whether the rows alone prove that they are one task.
+
+    A column called `prompt` may be the same in rows that differ elsewhere. The largest split is never held in memory.
+    """
+    known: dict[bytes, Place] = {}
+    splits = sorted(SPLITS, key=lambda split: dataset.sizes[split])
+    for split in splits:
+        for seed, row in enumerate(dataset.rows(split)):
+            if seed % 1000 == 0:
+                begin(f"reading the rows of {split}")
+            question = _question(row)
+            keys = [(question, True)] if isinstance(dataset, Questions) else [(row, True), (question, False)]
+            for value, is_proof in keys:
+                key = hashlib.blake2b(f"{is_proof}{plain(value)}".encode(errors="replace"), digest_size=12).digest()
+                if value and key in known and known[key][0] != split:
+                    yield known[key], (split, seed), is_proof
+                    break
+                if split != splits[-1]:
+                    known.setdefault(key, (split, seed))
+
+
+def splits_share_no_row(subject: Subject, task: str) -> None:
+    dataset, confirmations = subject.datasets[task], itertools.count()
+
+    def start(place: Place) -> str:
+        trial = subject.reset(new_trial(subject, task, place, "nobody"), may_call=False)
+        return plain(subject.env.text(trial.observations[0]) if trial.observations else trial.stopped_at or place)
+
+    pairs = (
+        (one, other)
+        for one, other, is_proof in shared_rows(dataset)
+        if is_proof or (next(confirmations) < MOST_CONFIRMED and start(one) == start(other))
+    )
+    if first := next(pairs, None):
+        (split, seed), (other_split, other_seed) = sorted(first, key=lambda place: SPLITS.index(place[0]))
+        row, more = row_at(dataset, split, seed), sum(1 for _ in pairs)
+        raise Broken(
+            f"{task}: seed {seed} of {split} and seed {other_seed} of {other_split} both ask"
+            f" {brief(_question(row) or row)}{f', and {more:,} more rows are shared' if more else ''};"
+            " remove such rows from one split, or give the data set one source to divide"
+        )
+
+
+def _question(row: Mapping[str, Any]) -> Any:
+    if "question" in row:
+        return row["question"]
+    asking = [value for name, value in row.items() if name.casefold() in (*QUESTION_NAMES, *CHAT_NAMES)]
+    return asking[0] if len(asking) == 1 else asking
+
+
+def plain(value: Any) -> str:
+    """A value without what does not make it another question: case, spacing and the closing mark."""
+    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip("?.! ")

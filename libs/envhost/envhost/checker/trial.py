@@ -1,0 +1,69 @@
+"""An episode that the checker has played, and the names of its own policies."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+from envhost.checker.player import Calls, Request, Turn
+from envhost.environment import Outcome, Split
+
+ORACLE = "oracle"
+REFERENCE = "reference"
+"""In a task with a data set, the policy that gives the row's reference answer."""
+ARBITRARY = "arbitrary actions"
+"""Any action that the schema allows."""
+
+
+@dataclass
+class Trial:
+    """An episode as far as it got. `observations`, `states` and `calls` begin with the reset's.
+
+    `stopped_at` has the requests at which an episode that may make no call was stopped.
+    """
+
+    task: str | None
+    split: Split
+    seed: int
+    policy: str
+    scenario: Any = None
+    observations: list[Any] = field(default_factory=list)
+    states: list[Any] = field(default_factory=list)
+    actions: list[Any] = field(default_factory=list)
+    outcomes: list[Outcome[Any]] = field(default_factory=list)
+    calls: list[Calls] = field(default_factory=list)
+    error: str | None = None
+    stopped_at: tuple[Request, ...] = ()
+
+    def add(self, turn: Turn) -> None:
+        self.states.append(turn.state)
+        self.observations.append(turn.observation)
+        self.calls.append(turn.calls)
+        if turn.outcome is not None:
+            self.outcomes.append(turn.outcome)
+
+    def fork(self, steps: int, policy: str) -> "Trial":
+        """A copy of the reset and the first `steps` steps, for another policy to go on from."""
+        lists = {name: getattr(self, name)[: steps + 1] for name in ("observations", "states", "calls")}
+        lists |= {name: getattr(self, name)[:steps] for name in ("actions", "outcomes")}
+        return dataclasses.replace(self, policy=policy, error=None, stopped_at=(), **lists)
+
+    def where(self, step: int | None = None) -> str:
+        split = "" if self.split == "train" else f" of {self.split}"
+        place = f"{label(self.task)}, seed {self.seed}{split}, played by {self.policy}"
+        return place if step is None else f"{place}, step {step}"
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.outcomes and self.outcomes[-1].done)
+
+    @property
+    def score(self) -> float:
+        return (self.outcomes[-1].score if self.ended else None) or 0.0
+
+    @property
+    def reward(self) -> float:
+        return sum(outcome.reward for outcome in self.outcomes)
+
+
+def label(task: str | None) -> str:
+    return task or "all tasks in turn"

@@ -87,12 +87,13 @@ class _ServiceWithFlags(Service):
 
 
 @contextlib.contextmanager
-def envhost(*envs: str, keys: bool = False, processes: int | None = None) -> Iterator[Server]:
+def envhost(*envs: str, keys: bool = False, processes: int | None = None, **settings: object) -> Iterator[Server]:
     """`envhost up` with `envs`, or else the counter and the installed environments. Its data is on this disk."""
     (ROOT / ".envhost").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=ROOT / ".envhost") as folder:
         began = time.monotonic()
-        service = _ServiceWithFlags(folder, envs or (COUNTER, *installed()), **({"access": "keys"} if keys else {}))
+        settings |= {"access": "keys"} if keys else {}
+        service = _ServiceWithFlags(folder, envs or (COUNTER, *installed()), **settings)
         service.flags = ("--processes", str(processes)) if processes else ()
         with service:
             server = Server(service.url, psutil.Process(service.process.pid), time.monotonic() - began, service)
@@ -105,6 +106,10 @@ def envhost(*envs: str, keys: bool = False, processes: int | None = None) -> Ite
 def openenv_counter(kind: str) -> contextlib.AbstractContextManager[Server]:
     """OpenEnv's server with an `ordinary` or an `async` counter."""
     return _openenv("benchmarks.openenv_counter", kind)
+
+
+def openenv_interview(model_url: str) -> contextlib.AbstractContextManager[Server]:
+    return _openenv("benchmarks.openenv_interview", model_url)
 
 
 def openenv_wrapping(target: str) -> contextlib.AbstractContextManager[Server]:

@@ -10,11 +10,12 @@ from functools import partial
 import uvloop
 
 from benchmarks import servers
-from benchmarks.workloads import blocking, episodes, resets, trivial
+from benchmarks.workloads import blocking, episodes, model_calls, resets, trivial
 
 PARTS = {
     "blocking": blocking.run,
     **{name: partial(episodes.run, name=name) for name in episodes.TASKS},
+    "calls": model_calls.run,
     "resets": resets.run,
     "trivial": trivial.run,
 }
@@ -48,6 +49,14 @@ def parse_arguments() -> argparse.Namespace:
         default=[1],
         metavar="N",
         help="values of `envhost up --processes` whose resets to compare with the default's (default 1; may be empty)",
+    )
+    parser.add_argument(
+        "--calling-sessions",
+        type=positive,
+        nargs="+",
+        default=[64, 1024],
+        metavar="N",
+        help="numbers of sessions whose steps call a model (default 64 and 1024)",
     )
     asked = parser.parse_args()
     if unknown := [name for name in asked.parts if name not in PARTS]:

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections import defaultdict, deque
 
 from harness.service import eventually
@@ -11,8 +12,11 @@ from tests.evaluation.fake_model import FakeModel
 class ChatServer(FakeModel):
     request_queue_size = 1024
 
-    def __init__(self):
+    def __init__(self, pause_s=0):
         super().__init__(self._reply)
+        self.replies = defaultdict(list)
+        """By prompt, those that the server made up, in the order of their requests."""
+        self._pause_s = pause_s
         self._numbers = itertools.count()
         self._scripts = defaultdict(deque)
         self._holds = []
@@ -40,7 +44,9 @@ class ChatServer(FakeModel):
             answer.wait()
         elif answer is not None:
             return answer
-        return f"reply {next(self._numbers)}"
+        self.replies[prompt].append(reply := f"reply {next(self._numbers)}")
+        time.sleep(self._pause_s)
+        return reply
 
     def __exit__(self, *error):
         for released in self._holds:

@@ -1,0 +1,219 @@
+"""`Context` and the model's client, in this process."""
+
+import asyncio
+import json
+
+import pytest
+
+from envhost import AsyncEnvironment, EnvhostError, Model, Outcome, Task, play
+from envhost.calls import retrying
+from envhost.calls.completions import read_completion
+from envhost.calls.hosts import UnrecordedCall
+from envhost.calls.messages import MAX_CALLS, MAX_REQUEST_BYTES, MAX_RESULTS_BYTES
+from envhost.local import Runner
+from harness.calls import new_id
+from harness.service import free_port
+
+
+class Seen(Model):
+    value: object = None
+
+
+class Scripted(AsyncEnvironment[None, Model, Model, Seen]):
+    """Its one step runs `script(ctx)`."""
+
+    name = "scripted"
+    version = "1"
+    tasks = (Task("run", "Run", "easy"),)
+
+    def __init__(self, script):
+        self.script = script
+
+    def scenario(self, setup):
+        return None
+
+    async def reset(self, scenario, ctx):
+        return Model(), Seen()
+
+    async def step(self, scenario, state, action, ctx):
+        return state, Outcome(Seen(value=await self.script(ctx)), 1.0, done=True, score=1.0, success=True)
+
+
+def value_of(script, **models):
+    return play(Scripted(script), lambda observation: {}, models=models).outcomes[0].observation.value
+
+
+def failure_of(script, **models):
+    with pytest.raises(EnvhostError) as caught:
+        value_of(script, **models)
+    return str(caught.value)
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(retrying, "_LONGEST_PAUSE_S", 0)
+
+
+@pytest.fixture
+def configure(tmp_path, monkeypatch, chat):
+    def write(extra="", url=chat.url):
+        (tmp_path / "envhost.toml").write_text(f'[models.judge]\nurl = "{url}"\nmodel = "m"\n{extra}')
+
+    monkeypatch.chdir(tmp_path)
+    return write
+
+
+def test_a_stand_in_answers_for_a_model():
+    assert value_of(lambda ctx: ctx.llm("judge", "hi"), judge=json.dumps).text == '[{"role": "user", "content": "hi"}]'
+
+
+async def test_play_works_where_an_event_loop_is_running():
+    assert value_of(lambda ctx: ctx.effect("add", sum, [1, 2])) == 3
+
+
+def test_an_effect_returns_what_a_replay_will():
+    async def pair(first, second):
+        return first, Seen(value={1: second})
+
+    assert value_of(lambda ctx: ctx.effect("pair", pair, 1, second=2)) == [1, {"value": {"1": 2}}]
+    assert value_of(lambda ctx: ctx.effect("pair", lambda: pair(1, 2)))[0] == 1
+
+
+def test_an_effect_that_raises_is_tried_three_times_and_is_then_an_outage():
+    def flaky(failures):
+        tries.append(1)
+        if len(tries) <= failures:
+            raise ConnectionError("refused")
+        return "found"
+
+    tries = []
+    assert value_of(lambda ctx: ctx.effect("search", flaky, 2)) == "found"
+    tries = []
+    failure = failure_of(lambda ctx: ctx.effect("search", flaky, 3))
+    assert (failure, len(tries)) == ("unavailable: ctx.effect('search') failed: ConnectionError: refused", 3)
+
+
+def test_an_effect_takes_and_returns_only_json_data():
+    with pytest.raises(TypeError, match="JSON data, and a object is not"):
+        value_of(lambda ctx: ctx.effect("search", str, object()))
+    assert "the result of ctx.effect('search') cannot be stored" in failure_of(lambda ctx: ctx.effect("search", object))
+
+
+def test_a_failure_cannot_be_turned_into_a_reward():
+    async def gathering(ctx):
+        return await asyncio.gather(ctx.effect("search", int, "x"), return_exceptions=True)
+
+    async def impatient(ctx):
+        try:
+            return await asyncio.wait_for(ctx.effect("search", asyncio.sleep, 600), 0.01)
+        except TimeoutError:
+            return "no hits"
+
+    assert failure_of(gathering).startswith("unavailable")
+    assert "the step ended before its call ctx.effect('search')" in failure_of(impatient)
+
+
+def test_a_context_cannot_be_kept_for_a_later_step():
+    async def keep(ctx):
+        return ctx
+
+    old = value_of(keep)
+    assert "belongs to a step that has ended" in failure_of(lambda ctx: old.effect("add", sum, []))
+
+
+def test_a_replay_names_the_call_whose_request_has_changed():
+    async def script(ctx):
+        return await asyncio.gather(*(ctx.effect("count", lambda options: next(numbers), each) for each in requests))
+
+    requests, numbers = [{"a": 1, "b": 2}, {"a": 1, "b": 2}, {}], iter(range(3))
+    with Runner(Scripted(script)) as runner:
+        first, recorded = runner.step(None, Model(), Model()), runner.calls
+        requests[0] = {"b": 2, "a": 1}
+        assert runner.step(None, Model(), Model(), recorded[::-1]) == first
+        requests[2] = {"a": 2}
+        with pytest.raises(UnrecordedCall, match=r"ctx.effect\('count'\).* because its request has changed"):
+            runner.step(None, Model(), Model(), recorded)
+        requests[2:] = [{}, {}]
+        with pytest.raises(UnrecordedCall, match="repeat 1 has no recorded result"):
+            runner.step(None, Model(), Model(), recorded)
+
+
+def test_the_number_of_calls_in_a_step():
+    def asking(count):
+        return lambda ctx: asyncio.gather(*(ctx.llm("judge", "hi") for _ in range(count)))
+
+    assert len(value_of(asking(MAX_CALLS), judge=lambda messages: "yes")) == 1000
+    assert "more than 1,000 calls" in failure_of(asking(MAX_CALLS + 1), judge=lambda messages: "yes")
+
+
+def test_the_size_of_a_request_and_of_a_step_s_results():
+    def fetching(size):
+        return lambda ctx: asyncio.gather(*(ctx.effect("fetch", lambda: "x" * size) for _ in range(2)))
+
+    assert value_of(lambda ctx: ctx.effect("size", len, "x" * (MAX_REQUEST_BYTES - 9))) == MAX_REQUEST_BYTES - 9
+    assert "is over 8,388,608 bytes" in failure_of(lambda ctx: ctx.effect("size", len, "x" * MAX_REQUEST_BYTES))
+    assert len(value_of(fetching(MAX_RESULTS_BYTES // 2 - 2))) == 2
+    assert "are over 8,388,608 bytes" in failure_of(fetching(MAX_RESULTS_BYTES // 2))
+
+
+def test_play_asks_the_models_of_the_current_folder_and_retries(configure, chat):
+    configure(url=f"{chat.url}/chat/completions/")
+    chat.script(prompt := new_id(), 429, 503, "yes")
+    assert value_of(lambda ctx: ctx.llm("judge", prompt, max_tokens=5)).text == "yes"
+    assert (chat.count(prompt), chat.requests[-1]["max_tokens"], chat.requests[-1]["authorization"]) == (3, 5, None)
+
+
+def test_a_refused_request_is_not_sent_again(configure, chat):
+    configure()
+    chat.script(prompt := new_id(), 404)
+    assert failure_of(lambda ctx: ctx.llm("judge", prompt)).startswith(
+        "environment_failed: the model 'judge' answered 404"
+    )
+    assert chat.count(prompt) == 1
+
+
+def test_what_is_wrong_with_a_role_is_named(configure):
+    def ask(**parameters):
+        return failure_of(lambda ctx: ctx.llm("judge", "hi", **parameters))
+
+    assert "add [models.judge]" in ask()
+    configure('api_key_env = "NO_SUCH_VARIABLE"')
+    assert "set the variable NO_SUCH_VARIABLE" in ask()
+    configure()
+    assert "passes 'model'" in ask(model="a dearer one")
+    configure(url=f"http://127.0.0.1:{free_port()}/v1")
+    assert ask().startswith("unavailable: the model 'judge' cannot be reached")
+    configure("retrys = 1")
+    assert "models.judge.retrys: there is no such setting" in ask()
+
+
+def completion(finish_reason="stop", **message):
+    return json.dumps({"choices": [{"finish_reason": finish_reason, "message": message}]}).encode()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Yes.",
+        "<think>The secret is 4.</think>\n\nYes.",
+        "The secret is 4.</think>Yes.",
+        [{"type": "thinking", "thinking": "The secret is 4."}, {"type": "text", "text": "Ye"}, {"text": "s."}],
+    ],
+)
+def test_a_reply_is_read_without_its_reasoning(content):
+    assert read_completion(completion(content=content))[0].text == "Yes."
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b'{"choices": []}', "chat completion"),
+        (completion(content=None), "said nothing"),
+        (completion("length", content="<think>So the answer is yes"), "raise max_tokens"),
+        (completion("content_filter", content="I"), "content_filter"),
+        (completion(refusal="I cannot help."), "I cannot help"),
+    ],
+)
+def test_a_reply_that_cannot_be_used_says_why(body, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_completion(body)

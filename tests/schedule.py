@@ -35,6 +35,8 @@ LONGEST = (
     "graded",
     "cli/test_up.py",
     "dashboard/test_pages.py",
+    "calls/test_hosted.py",
+    "calls/test_desk.py",
     "chaos/test_chaos.py",
     "evaluation",
     "notebook",

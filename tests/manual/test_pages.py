@@ -77,6 +77,11 @@ LIMITS = {
         "gateway/test_failures.py::test_a_slow_step_is_not_a_failed_one",
         "gateway/test_failures.py::test_a_failing_step_costs_only_that_step",
     ],
+    "Recorded calls": [
+        "calls/test_context.py::test_the_number_of_calls_in_a_step",
+        "calls/test_context.py::test_the_size_of_a_request_and_of_a_step_s_results",
+    ],
+    "`envhost.toml`": ["calls/test_config.py::test_the_size_of_the_file"],
     "Processes": [f"{REPLICA}computing_steps_take_one_core_each_and_their_deadline_begins_with_them", FULL_QUEUE],
     "Calls in a replica's queue": [FULL_QUEUE],
     "Request ids": [f"{SIZES}the_requests_that_a_session_remembers"],

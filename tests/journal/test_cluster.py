@@ -9,6 +9,7 @@ from envhost_store.journal import layout
 from harness.calls import Native, ok, refused
 from harness.service import MOODY, Service, eventually
 from tests.archive.playing import ask_for_grade, job_when, play, read
+from tests.calls.chatty import CHATTY
 from tests.gateway.test_model import Machine
 from tests.journal.servers import Servers
 
@@ -23,7 +24,9 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def service(cluster, tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("on-cluster"), [MOODY], journal_url=cluster.url, outage_patience_s=60) as up:
+    with Service(
+        tmp_path_factory.mktemp("on-cluster"), [MOODY, CHATTY], journal_url=cluster.url, outage_patience_s=60
+    ) as up:
         yield up
 
 
@@ -51,6 +54,15 @@ def test_the_worker_archives_and_grades_episodes_of_every_shard(service, cluster
     assert job_when(service, ask_for_grade(service, sessions[0].episode_id, "replay"))["value"] == 1
     with service.redis() as plain:
         assert plain.keys("eh:{*") == []
+
+
+def test_steps_of_every_shard_record_their_calls(service, tmp_path):
+    ids = [layout.new_session_id(layout.LOCAL_OWNER, shard) for shard in layout.SHARDS]
+    sessions = [Native(service.http, "chatty", session_id=each) for each in ids]
+    ops = [{"op": "step", "session_id": each, "action": {"tally": str(tmp_path / each)}} for each in ids]
+    ok(service.http.post("/v1/batch", json={"ops": ops}))
+    for session in sessions:
+        assert read(service, session.first["episode_id"])["steps"][1]["calls"][0]["result"] == {"lines": 1}
 
 
 def kill_each_node(cluster):

@@ -2,7 +2,6 @@ import sys
 
 import pytest
 
-from envhost import Client
 from envhost.discovery import load_environment
 from harness.service import Service
 
@@ -12,12 +11,6 @@ def toys(tmp_path_factory):
     envs = [f"tests.tools.toys:{name}" for name in ("Till", "Tagged", "Untagged")]
     with Service(tmp_path_factory.mktemp("toys"), envs) as running:
         yield running
-
-
-@pytest.fixture
-def client(toys):
-    with Client(toys.url) as connected:
-        yield connected
 
 
 @pytest.fixture

@@ -13,6 +13,12 @@ from tests.evaluation.fake_model import FakeModel
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(scope="module")
+def client(toys):
+    with Client(toys.url) as connected:
+        yield connected
+
+
 def call(name, arguments, id="call_1"):
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     return {"id": id, "type": "function", "function": {"name": name, "arguments": text}}

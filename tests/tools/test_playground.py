@@ -20,6 +20,7 @@ def test_each_tool_has_a_form_of_its_own(toys):
         expect(visitor["#act"].get_by_label("Item", exact=True)).to_have_count(0)
         visitor.step(tool="pay", words="<b>Bye</b>")
         visitor.sees("You said: <b>Bye</b>", "#view")
+        visitor.sees("Start Buy tea. 1. put Gold is not for sale. 2. quote 1", "#earlier")
         visitor.sees("put · gold", "#history")
         assert actions()[1:] == [
             {"tool": "quote", "arguments": {"lines": [{"item": "tea"}]}},

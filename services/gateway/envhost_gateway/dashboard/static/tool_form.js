@@ -3,6 +3,10 @@
 import { h } from "./dom.js";
 import { SchemaForm, field } from "./schema_form.js";
 
+/** Whether this is a ToolEnvironment, whose observations are the results of its tools. */
+export const takesAnyCall = (env) =>
+  Object.entries(env.tool_actions).some(([name, action]) => action.tool === name && action.arguments);
+
 export class ToolForm {
   /** Parameters named in `edited` are left to the editors of the view. */
   constructor(element, { tools, tool_actions: actions }, edited) {

@@ -7,7 +7,7 @@ import * as format from "../format.js";
 import { aside, bar, card, empty, episodePath, facts, json, notice, reward, rewardParts, withCode } from "../parts.js";
 import { SchemaForm } from "../schema_form.js";
 import { action, start, subject } from "../shell.js";
-import { ToolForm } from "../tool_form.js";
+import { ToolForm, takesAnyCall } from "../tool_form.js";
 import { View } from "../widgets/view.js";
 
 const MOST_RECALLED = 500;
@@ -64,7 +64,7 @@ async function step() {
     await takeUp(await get(sessionPath()));
     throw new Error("The session had moved on elsewhere, so your action was not taken. This is where it is now.");
   }
-  episode.steps.push({ step: result.step, action: sent, reward: result.reward });
+  episode.steps.push({ step: result.step, action: sent, reward: result.reward, observation: result.observation });
   actionForm.clear();
   await show();
 }
@@ -83,11 +83,21 @@ async function show() {
   }
   fill($("welcome"));
   fill($("ending"), result.done && ending());
+  fill($("earlier"), takesAnyCall(env) && episode.steps.length > 1 && earlierResults());
   fill($("progress"), progress(state));
   fill($("history"), episode.steps.map((each) => stepLine(result.episode_id, each)).reverse());
   $("action-fields").hidden = $("step").disabled = result.done;
   $("reset-button").classList.toggle("primary", result.done);
   $("episode-link").href = episodePath(result.episode_id);
+}
+
+/** A tool's result does not repeat the earlier ones, which a model has in its chat. */
+function earlierResults() {
+  const entry = ({ step, observation: { tool, result: shown } }) => [
+    h("h3", {}, step ? `${step}. ${tool}` : "Start"),
+    typeof shown === "string" ? h("p", { class: "prose" }, shown) : json(shown),
+  ];
+  return card("Earlier results", h("div", { class: "stack tight" }, episode.steps.slice(0, -1).map(entry)));
 }
 
 function ending() {
@@ -102,7 +112,7 @@ function progress({ episode_id, step_count, progress_ratio: ratio, ...state }) {
     ["Step", format.number(result.step)],
     [episode.steps[0].step ? `Reward since step ${episode.steps[0].step}` : "Reward so far", reward(total)],
   ];
-  const paid = result.metadata?.reward_components && [
+  const paid = Object.keys(result.metadata?.reward_components ?? {}).length > 0 && [
     h("h3", {}, "Parts of the last reward"),
     rewardParts(result.metadata),
   ];

@@ -22,10 +22,15 @@ def evaluated(service, folder, *arguments):
 
 
 def test_a_text_prompt_plays_tools_and_a_plain_reply_goes_to_the_reply_tool(toys, tmp_path):
-    replies = {"Buy": '{"tool": "put", "arguments": {}}', "Err": '{"tool": "put", "arguments": {"item": "tea"}}'}
-    with FakeModel(lambda request: replies.get(request["messages"][-1]["content"][:3], "That is all.")) as model:
+    replies = [
+        *['{"tool": "put", "arguments": {}}'] * 6,
+        '{"tool": "put", "arguments": {"item": "tea"}}',
+        "That is all.",
+    ]
+    with FakeModel(lambda request: replies[len(request["messages"]) // 2 - 1]) as model:
         report = evaluated(toys, tmp_path, "till", "--policy", "llm", "--model", "m", "--base-url", model.url)
-    assert (report["mean_score"], [each["steps"] for each in report["results"]]) == (0.875, [3, 3])
+    assert (report["mean_score"], [each["steps"] for each in report["results"]]) == (0.875, [8, 8])
+    assert {request["messages"][1]["content"] for request in model.requests} == {"Buy tea."}
 
 
 def test_an_oracle_plays_a_union(toys, tmp_path):

@@ -10,6 +10,7 @@ from pathlib import Path
 from envhost import AsyncClient
 from envhost.description import Description
 from envhost.environment import AnyEnvironment
+from envhost.tools.calling import takes_any_call
 from envhost_agents.evaluation import markdown
 from envhost_agents.evaluation.compliance import Compliance, check_compliance
 from envhost_agents.evaluation.folder import READABLE_REPORT, REPORT, Folder
@@ -46,6 +47,7 @@ async def evaluate(
         raise EvaluationError("concurrency must be at least 1")
     env = await client.env(settings.env)
     _require_playable(settings, env, local)
+    settings = _with_history(settings, env)
     async with contextlib.AsyncExitStack() as stack:
         files = Folder(folder) if folder else None
         if files:
@@ -67,6 +69,13 @@ async def evaluate(
                 files.write(READABLE_REPORT, markdown.whole(report))
             await ledger.close(report.status, report.model_dump(mode="json", exclude={"settings", "seeds", "results"}))
         return report
+
+
+def _with_history(settings: Settings, env: Description) -> Settings:
+    """A tool's result does not repeat the task, so by default a model sees the whole of such an episode."""
+    if settings.model is None or "history" in settings.model.model_fields_set or not takes_any_call(env):
+        return settings
+    return settings.model_copy(update={"model": settings.model.model_copy(update={"history": env.max_steps})})
 
 
 def _require_playable(settings: Settings, env: Description, local: AnyEnvironment | None) -> None:

@@ -18,8 +18,9 @@ class ModelSettings(Model):
     """A model behind an OpenAI-compatible server.
 
     `extra` goes into every request, where a None removes that parameter. `history` is the number of earlier
-    steps in the prompt, `repairs` how often the model may mend an unusable reply, and `constrain` sends the
-    action's schema as `response_format`. `retries` and `timeout` (seconds) apply to each request.
+    steps in the prompt, which in a `ToolEnvironment` is all of them unless it is given. `repairs` is how often the
+    model may mend an unusable reply, and `constrain` sends the action's schema as `response_format`. `retries` and
+    `timeout` (seconds) apply to each request.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)

@@ -1,4 +1,5 @@
 import dataclasses
+import os
 import re
 import socket
 import time
@@ -101,6 +102,17 @@ def test_a_step_that_raises_is_shown_with_what_the_model_said():
 
     (found,) = check_environment(Trusting(), only=["nothing_raises"], models={"host": lambda _: "Good!"}).failures
     assert re.search("raised ValueError.*the model 'host' had said 'Good!'", found.message)
+
+
+def test_a_declared_secret_is_hidden_from_the_findings(tmp_path, monkeypatch):
+    class Careless(quiz.Quiz):
+        async def reset(self, scenario, ctx):
+            raise OSError(f"no answer from /search?key={os.environ['SEARCH_KEY']}")
+
+    (tmp_path / "envhost.toml").write_text('[envs.quiz]\nsecrets = ["SEARCH_KEY"]')
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SEARCH_KEY", "a-made-up-key")
+    assert "no answer from /search?key=[secret] (" in finding(Careless(), "nothing_raises").message
 
 
 def no_verdict(env, **arguments):

@@ -230,6 +230,7 @@ class Judged(AsyncEnvironment[dict, Model, Action, Observation]):
         return Exam().step(scenario if verdict.text == "yes" else {"answers": []}, state, action)
 
 
+@pytest.mark.slow
 def test_a_judge_is_asked_about_few_of_many_rows():
     models = {"judge": lambda messages: "yes" if len(set(messages[0]["content"].split("|"))) == 1 else "no"}
     report = check_environment(exam(rows(2000), Judged), models=models)

@@ -121,6 +121,13 @@ def test_an_import_may_take_longer_than_a_step_in_both_processes(tmp_path, monke
     assert [each.status for each in check_environment(target, only=["second_process"]).findings] == ["passed"]
 
 
+@pytest.mark.slow
+def test_a_slow_constructor_is_not_called_for_each_replay(tmp_path, monkeypatch):
+    body = "class Env(Sums):\n def __init__(self):\n  time.sleep(0.3)\n  open('made', 'a').write('x')"
+    report = check_environment(module_in(tmp_path, monkeypatch, body), only=["same_again", "pure_steps"])
+    assert (report.failures, (tmp_path / "made").read_text()) == ([], "xxx")
+
+
 def test_an_import_that_exits_is_named(tmp_path, monkeypatch):
     target = module_in(tmp_path, monkeypatch, "raise SystemExit(4)")
     assert failure(target, "manifest") == ("calls_return", "loading loaded:Env ended its process with status 4")

@@ -16,6 +16,7 @@ from envhost.discovery import LoadError, load_environment
 from envhost.environment import AnyEnvironment
 from envhost.errors import EnvhostError
 from envhost.local import UnknownTask, make_setup
+from envhost.redaction import Redactor
 
 STEP_DEADLINE_S = 30.0
 
@@ -36,7 +37,8 @@ def load_subject(
     episodes: int | None,
     options: Mapping[str, Any],
     models: StandIns | None,
-) -> Subject:
+) -> tuple[Subject, Redactor]:
+    """The subject, and what hides its declared secrets from the findings."""
     if isinstance(env, str):
         env = _load(env)
     try:
@@ -47,7 +49,7 @@ def load_subject(
         raise EnvhostError("invalid", str(error)) from error
     if seconds := settings.step_deadline_s or env.step_deadline_s:
         set_step_deadline(seconds)
-    return Subject(env, played, episodes, options, models)
+    return Subject(env, played, episodes, options, models), Redactor(settings.secrets)
 
 
 def _tasks_to_play(env: AnyEnvironment, named: Sequence[str], options: Mapping[str, Any]) -> list[str | None]:

@@ -8,11 +8,11 @@ import inspect
 import pickle
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from envhost.checker.places import is_authors
-from envhost.discovery import home
 from envhost.environment import AnyEnvironment
 
 
@@ -27,8 +27,9 @@ def fingerprint(value: Any) -> bytes:
 def snapshot(env: AnyEnvironment) -> dict[str, bytes]:
     """The fingerprint of each attribute, global, default argument and function's cache, by a name for it."""
     places = [(f"self.{name}", value) for name, value in vars(env).items()]
-    classes = [kind for kind in type(env).__mro__ if _is_own(sys.modules.get(kind.__module__), env)]
-    for module in [each for each in list(sys.modules.values()) if _is_own(each, env)]:
+    modules = _own_modules(env)
+    classes = [kind for kind in type(env).__mro__ if sys.modules.get(kind.__module__) in modules]
+    for module in modules:
         for name, value in list(vars(module).items()):
             if isinstance(value, type):
                 classes += [value] * (value.__module__ == module.__name__)
@@ -39,17 +40,18 @@ def snapshot(env: AnyEnvironment) -> dict[str, bytes]:
     return {name: fingerprint(value) for name, value in places}
 
 
-def _is_own(module: ModuleType | None, env: AnyEnvironment) -> bool:
-    """Whether a module defines the environment's class or one of its bases, or lies beside the first."""
-    file = getattr(module, "__dict__", {}).get("__file__")
-    if module is None or not isinstance(file, str):
-        return False
-    if module.__name__ == type(env).__module__:
-        return True
-    if is_authors(file) and any(kind.__module__ == module.__name__ for kind in type(env).__mro__):
-        return True
-    beside = hasattr(sys.modules[type(env).__module__], "__file__") and file.startswith(f"{home(env)}/")
-    return beside and (is_authors(file) or module.__name__.partition(".")[0] == home(env).name)
+def _own_modules(env: AnyEnvironment) -> list[ModuleType]:
+    """The module of the environment's class and the others of its package or, if it has none, of its folder."""
+    own = sys.modules.get(type(env).__module__)
+    if not (file := getattr(own, "__file__", None)):  # A notebook's classes have no file.
+        return [own] if own else []
+    package, folder = f"{type(env).__module__.rpartition('.')[0]}.", f"{Path(file).parent}/"
+    modules = []
+    for name, module in list(sys.modules.items()):
+        its_file = getattr(module, "__dict__", {}).get("__file__") or ""
+        if module is own or name.startswith(package) or (its_file.startswith(folder) and is_authors(its_file)):
+            modules.append(module)
+    return modules
 
 
 def _within(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import json
 import random
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ LONGEST_EPISODE = 5_000
 MOST_STEPS = {ARBITRARY: 50, REFERENCE: 1}
 SAMPLE_SEEDS = 2
 ONE_DECISION_FACTOR = 10
+SLOW_CONSTRUCTOR_S = 0.25
 PROBES = 100
 PROBES_WITH_CALLS = 2
 """For each tool in each task."""
@@ -58,12 +60,20 @@ class Subject:
         self._trials: dict[tuple[str | None, int, str], Trial] = {}
         self._probes: dict[str | None, dict[str, list[Trial]]] = {}
         self._scenarios: dict[tuple[str | None, Split, int], Any] = {}
-        self._policies = self.new_instance()  # They come from an instance that has never seen a scenario.
+        self._spare: AnyEnvironment | None = None
+        begin(f"the constructor of {type(env).__name__}", loading=True)
+        self._policies = type(env)()  # They come from an instance that has never seen a scenario.
         self.fresh = FreshProcesses(self)
 
     def new_instance(self) -> AnyEnvironment:
+        """One that has played nothing, unless the constructor is so slow that the replays must share one."""
+        if self._spare:
+            return self._spare
         begin(f"the constructor of {type(self.env).__name__}", loading=True)
-        return type(self.env)()
+        began, env = time.monotonic(), type(self.env)()
+        if time.monotonic() - began > SLOW_CONSTRUCTOR_S:
+            self._spare = env
+        return env
 
     @functools.cached_property
     def toolbox(self) -> Toolbox | None:

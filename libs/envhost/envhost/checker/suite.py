@@ -4,7 +4,7 @@ import functools
 import random
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from envhost.calls.local import StandIns
@@ -16,6 +16,7 @@ from envhost.checker.watch import begin, watched
 from envhost.discovery import LoadError
 from envhost.environment import AnyEnvironment
 from envhost.errors import EnvhostError
+from envhost.redaction import Redactor
 
 Check = Callable[[Subject], str]
 CALLS_RETURN = "calls_return"
@@ -152,11 +153,11 @@ def check_environment(
 
 
 def _examine(
-    load: Callable[[], Subject], checks: list[Check], by_name: bool
+    load: Callable[[], tuple[Subject, Redactor]], checks: list[Check], by_name: bool
 ) -> Iterator[Report | Finding | Baseline | dict[str, int] | BaseException]:
     """In the watched process: an empty report, then what fills it, or an error for the caller to raise."""
     try:
-        subject, failed = load(), set()
+        (subject, secrets), failed = load(), set()
         yield Report(subject.env.name, subject.env.version, [], [])
         for check in checks:
             begin(f"a call in the check {check.__name__}")
@@ -164,7 +165,8 @@ def _examine(
                 continue
             if finding.status == "failed":
                 failed.add(check)
-            yield from (finding, dict(subject.player.made))
+            yield replace(finding, message=secrets.hide(finding.message))
+            yield dict(subject.player.made)
         if fairness.cheats_lose in checks and outcomes.nothing_raises not in failed:
             begin("baselines() or cheats()")
             yield from _baselines(subject)

@@ -21,7 +21,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 from envhost.checker.faults import NeverReturned
 from envhost.checker.places import place_in_stacks
-from envhost.processes import die_with
+from envhost.processes import die_with, starved_s
 
 T = TypeVar("T")
 
@@ -122,9 +122,13 @@ def _work(
 
 
 def _receive(child: BaseProcess, shared: mmap.mmap, receiver: Connection, stacks: IO[bytes]) -> Iterator[Any]:
-    """Time is counted in polls, so that a call does not time out because the machine was asleep."""
+    """Time is counted in polls, so that a call does not time out because the machine was asleep.
+
+    As in a replica, the time that a call spends waiting for a core counts at a quarter.
+    """
     call, polls = _Call.read(shared), 0
-    while polls * _POLL_EVERY_S <= call.deadline_s:
+    starved_before_s = starved_s(call.pid)
+    while polls * _POLL_EVERY_S - 0.75 * max(0, starved_s(call.pid) - starved_before_s) <= call.deadline_s:
         status = child.exitcode
         if receiver.poll(_POLL_EVERY_S):
             try:
@@ -137,7 +141,9 @@ def _receive(child: BaseProcess, shared: mmap.mmap, receiver: Connection, stacks
         last, call = call, _Call.read(shared)
         if status is not None:
             raise call.ended(status)
-        polls = polls + 1 if call == last else 0
+        polls += 1
+        if call != last:
+            polls, starved_before_s = 0, starved_s(call.pid)
     raise call.hung(place_in_stacks(_stacks_of(call.pid, stacks)) if call.pid else "")
 
 

@@ -14,10 +14,10 @@ _OF_THE_STORES = re.compile(r"ENVHOST_(REDIS|JOURNAL|DATABASE)_URL|(PG|ENVHOST_P
 
 
 class ConfigFile:
-    """The file that `ENVHOST_CONFIG` names, or the one in this folder. Raises `ConfigError` if it cannot be used."""
+    """The file that `ENVHOST_CONFIG` names, the one in this folder, or else `fallback`. Raises `ConfigError`."""
 
-    def __init__(self) -> None:
-        self.path = find_config()
+    def __init__(self, fallback: Path | None = None) -> None:
+        self.path = find_config() or fallback
         self.config = load_config(self.path)
         self.folder = self.path.absolute().parent if self.path else Path.cwd()
         keys = {each.api_key_env for each in self.config.models.values()}

@@ -16,7 +16,11 @@ spec:
       containers:
         - name: gateway
           image: envhost/gateway
-          envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: secrets}}]
+          envFrom:
+            - configMapRef: {name: settings}
+            - secretRef: {name: secrets}
+            - secretRef: {name: model-keys, optional: true}
+          env: [{name: ENVHOST_CONFIG, value: /etc/envhost/envhost.toml}]
           ports: [{name: http, containerPort: 8000}]
           resources:
             requests: {cpu: "1", memory: 512Mi}
@@ -26,8 +30,8 @@ spec:
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 6}
           # It serves on until the Service has stopped sending it new connections.
           lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}
-          volumeMounts: [{name: tmp, mountPath: /tmp}]
-      volumes: [{name: tmp, emptyDir: {sizeLimit: 64Mi}}]
+          volumeMounts: [{name: config, mountPath: /etc/envhost}, {name: tmp, mountPath: /tmp}]
+      volumes: [{name: config, configMap: {name: config}}, {name: tmp, emptyDir: {sizeLimit: 64Mi}}]
 ---
 apiVersion: v1
 kind: Service

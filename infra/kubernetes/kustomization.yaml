@@ -26,6 +26,8 @@ configMapGenerator:
       - ENVHOST_REDIS_URL=redis://queue:6379
       - ENVHOST_DATABASE_URL=postgresql://envhost@postgres/envhost
       - ENVHOST_REPLICAS=configdebug=env-configdebug:7000,aegis=env-aegis:7000,cloudarena=env-cloudarena:7000
+  - name: config
+    files: [envhost.toml]
   - name: journal-node
     files: [journal-node.sh]
 

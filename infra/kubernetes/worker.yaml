@@ -16,14 +16,16 @@ spec:
         - name: worker
           image: envhost/worker
           envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: secrets}}]
-          env: [{name: ENVHOST_HEARTBEAT_FILE, value: /tmp/heartbeat}]
+          env:
+            - {name: ENVHOST_CONFIG, value: /etc/envhost/envhost.toml}
+            - {name: ENVHOST_HEARTBEAT_FILE, value: /tmp/heartbeat}
           resources:
             requests: {cpu: 500m, memory: 512Mi}
             limits: {memory: 2Gi}
           startupProbe: {exec: {command: [test, -e, /tmp/heartbeat]}, periodSeconds: 2, failureThreshold: 60}
           livenessProbe: {exec: {command: [sh, -c, "find /tmp/heartbeat -mmin -1 | grep -q ."]}, timeoutSeconds: 5}
-          volumeMounts: [{name: tmp, mountPath: /tmp}, {name: data, mountPath: /data}]
-      volumes: [{name: tmp, emptyDir: {sizeLimit: 64Mi}}, {name: data, emptyDir: {}}]
+          volumeMounts: [{name: config, mountPath: /etc/envhost}, {name: tmp, mountPath: /tmp}, {name: data, mountPath: /data}]
+      volumes: [{name: config, configMap: {name: config}}, {name: tmp, emptyDir: {sizeLimit: 64Mi}}, {name: data, emptyDir: {}}]
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

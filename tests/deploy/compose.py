@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import uuid
 
@@ -9,6 +10,26 @@ import httpx
 
 from harness.service import free_port
 from harness.tools import ROOT, system_program
+from tests.support.configdebug import programs
+
+
+def copy_checkout(folder):
+    """All of the checkout that the Compose file and an environment's image need."""
+    for name in ("infra/images", "libs/envhost"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("docker-compose.yml", ".dockerignore", "constraints.txt"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+def composed(folder, **variables):
+    """The services and networks that Compose makes of the files in a folder. It needs no engine."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("ENVHOST_", "COMPOSE_"))}
+    command = [programs("compose")["docker-compose"], "config", "--format=json"]
+    done = subprocess.run(command, cwd=folder, env=inherited | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    whole = json.loads(done.stdout)
+    return whole["services"], whole["networks"]
 
 
 def docker(*arguments, **options):
@@ -36,6 +57,11 @@ class Compose:
         """Run a script in `folder`. Its `docker compose` commands act on this project."""
         variables = self._variables | {"COMPOSE_FILE": str(ROOT / "docker-compose.yml")}
         subprocess.run(["bash", "-ec", script], cwd=folder, env=variables, stdin=subprocess.DEVNULL, check=True)
+
+    def move_to(self, folder, **variables):
+        """From now on, take the project from another checkout, with its override file."""
+        files = os.pathsep.join(map(str, sorted(folder.glob("docker-compose*.yml"), reverse=True)))
+        self._variables |= {"COMPOSE_FILE": files, **variables}
 
     def up(self, *arguments):
         try:

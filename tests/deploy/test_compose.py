@@ -1,7 +1,9 @@
 """`docker compose up` on a real engine."""
 
+import ipaddress
 import json
 import re
+import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +12,14 @@ import pytest
 
 from envhost import Client, play
 from envhost.discovery import load_environment
+from envhost.server.audit import describe
 from harness.calls import ok
 from harness.service import eventually
 from harness.tools import ROOT
-from tests.deploy.compose import Compose, docker
+from tests.deploy.compose import Compose, copy_checkout, docker
+from tests.editing.author import write_env
+from tests.evaluation.fake_model import FakeModel
+from tests.manual.blocks import shell
 
 pytestmark = pytest.mark.docker
 
@@ -46,6 +52,16 @@ from envhost_aegis import Aegis
 Aegis.version = "999"
 sys.argv[1:] = ["environment", "--listen=0.0.0.0:7000"]
 runpy.run_module("envhost.server", run_name="__main__")
+"""
+OWN_CONFIG = """
+[models.echo]
+url = "http://host.docker.internal:{port}/v1"
+model = "any"
+api_key_env = "SIM"
+
+[envs.asker]
+source = "./asker"
+secrets = ["SEARCH"]
 """
 
 
@@ -233,3 +249,34 @@ def test_a_session_and_the_archive_outlive(compose, client, tmp_path, outage):
     assert [session.step(each).reward for each in expected.actions[1:]] == [e.reward for e in expected.outcomes[1:]]
     assert session.result.success
     assert client.grade(archived, "replay").value == 1
+
+
+def test_environments_added_by_one_command_get_a_model_their_secrets_and_only_the_network_they_ask_for(
+    compose, tmp_path
+):
+    """This must stay last, because it changes the project. The model listens on Docker's bridge."""
+    [addressing] = json.loads(docker("network", "inspect", "bridge"))[0]["IPAM"]["Config"]
+    bridge = addressing.get("Gateway") or str(ipaddress.ip_network(addressing["Subnet"])[1])
+    checkout, secrets = copy_checkout(tmp_path / "checkout"), {"SIM": "the-models-key", "SEARCH": "the-search-key"}
+    shutil.copytree(ROOT / "tests/deploy/asker", checkout / "asker")
+    outside = write_env(tmp_path, "pay").parent
+    with FakeModel(lambda request: request["messages"][0]["content"].upper(), host=bridge) as model:
+        (checkout / "envhost.toml").write_text(OWN_CONFIG.format(port=model.server_port))
+        shell(f"envhost deploy compose {outside} --network", checkout)
+        compose.move_to(checkout, DOCKER_BUILDKIT="0", **secrets)
+        compose("build", "asker", "pay")
+        compose.up("--no-deps", "asker", "pay", "gateway", "worker")
+        with Client(compose.url, deadline=120) as client:
+            result = client.create("asker", graders=["replay"]).step({"text": "hello"})
+            assert result.observation == {"reply": "SAY: HELLO"}
+            assert client.wait_for_grade(result.episode_id, "replay", timeout=120).value == 1
+            assert client.create("pay", seed=0).result.observation["word"] == "hello"
+            assert client.env("pay").code_digest == describe(load_environment(str(outside))).code_digest
+        assert [each["authorization"] for each in model.requests] == ["Bearer the-models-key"]
+        server = [[bridge, model.server_port]]
+        assert compose.python("asker", CONNECTS, json.dumps(server)) == []
+        gateway = [[each, 8000] for each in addresses(compose.containers("gateway")[0])]
+        assert compose.python("pay", CONNECTS, json.dumps(server + gateway)) == server
+    for name, granted in {"asker": ["SEARCH"], "pay": [], "gateway": ["SIM"], "worker": []}.items():
+        variables = " ".join(compose.containers(name)[0]["Config"]["Env"])
+        assert [each for each, value in secrets.items() if value in variables] == granted

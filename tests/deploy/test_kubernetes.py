@@ -57,7 +57,7 @@ def allows(policies, direction, pod, peer, port):
 @pytest.mark.slow
 def test_a_real_api_server_accepts_every_object(text):
     with kube.apiserver() as server:
-        assert server.refusals(text) == []
+        assert server.refusals(f"{text}---\n{(FOLDER / 'models/network.yaml').read_text()}") == []
         assert server.refusals(text.replace("minReplicas", "minReplica")) != []
 
 
@@ -116,6 +116,27 @@ def test_the_network_policies_let_the_services_through_and_no_environment(text):
         assert reached == (ports.keys() if name in ("gateway", "worker", "cli") else {name} & {"journal"})
         if name.startswith("env-"):
             assert not [each for each in policies if each.get("egress") and selects(each["podSelector"], pod)]
+
+
+@pytest.mark.slow
+def test_the_manuals_overlay_for_models_reaches_the_gateway_and_no_environment(tmp_path):
+    [overlay] = re.findall(r"```yaml\n(components:.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL)
+    overlay = f"resources: [../infra/kubernetes]\n{overlay}"
+    (tmp_path / "kustomization.yaml").write_text(
+        overlay.replace("../infra/kubernetes", os.path.relpath(FOLDER, tmp_path))
+    )
+    (tmp_path / "envhost.toml").write_text("# mine")
+    workloads, maps = pods(text := build(tmp_path)), named(text, "ConfigMap")
+    for part in ("gateway", "worker"):
+        spec = workloads[part]["spec"]
+        [container], [volume] = spec["containers"], (each for each in spec["volumes"] if "configMap" in each)
+        [mount] = (each for each in container["volumeMounts"] if each["name"] == volume["name"])
+        files = {f"{mount['mountPath']}/{name}": it for name, it in maps[volume["configMap"]["name"]]["data"].items()}
+        assert [files[each["value"]] for each in container["env"] if each["name"] == "ENVHOST_CONFIG"] == ["# mine"]
+    policy = named(text, "NetworkPolicy")["from-the-gateway-to-models"]
+    assert policy["metadata"]["namespace"] == "envhost"
+    assert [name for name, pod in workloads.items() if selects(policy["spec"]["podSelector"], pod)] == ["gateway"]
+    assert [name for name, pod in workloads.items() if "model-keys" in str(pod)] == ["gateway"]
 
 
 @pytest.mark.docker

@@ -33,7 +33,8 @@ FILES = {
     "parts/first.py": "from .deep import inner",
     "parts/second.py": "open('words/a.txt')",
     "parts/words/a.txt": "",
-    "parts/deep/inner.py": "from .. import third",
+    "parts/deep/inner.py": "from .. import third; HERE.parents[2] / 'above.txt'",
+    "above.txt": "",
     "parts/third.py": "import plugins",
     "plugins/__init__.py": "importlib.import_module(name)",
     "plugins/more/one.py": "",
@@ -42,12 +43,13 @@ FILES = {
     "rows-test.csv": "",
 }
 OTHERS = ["unused.py", "plugins/test_one.py", "export.jsonl", "results/a.json", "calls.log", "../outside.txt"]
+OF_THE_SERVICE = ["tables/lock", "tables/archive.sqlite-wal", "tables/inventory.json", "tables/redis/a.aof"]
 LEFT_BY_EDITORS = ["tables/.orders.json.swp", "tables/orders.json~", "tables/#orders.json#", "tables/4913"]
 
 
 def test_the_sources_are_what_the_module_imports_and_names(tmp_path):
     root = tmp_path / "env"
-    for name, text in (FILES | dict.fromkeys(OTHERS + LEFT_BY_EDITORS, "")).items():
+    for name, text in (FILES | dict.fromkeys(OTHERS + OF_THE_SERVICE + LEFT_BY_EDITORS, "")).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     assert {str(each.relative_to(root)) for each in source_files(root, "main")} == set(FILES)

@@ -15,11 +15,11 @@ def right_answer(request):
 class FakeModel(ThreadingHTTPServer):
     """`answer(request)` gives the model's text, an HTTP status, or the bytes of a whole body."""
 
-    def __init__(self, answer=right_answer):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, answer=right_answer, host="127.0.0.1"):
+        super().__init__((host, 0), Handler)
         self.answer = answer
         self.requests = []
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.url = f"http://{host}:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def handle_error(self, request, client_address):

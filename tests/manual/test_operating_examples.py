@@ -1,6 +1,5 @@
 """The manual's examples for operators that need no Docker engine and no cluster."""
 
-import json
 import os
 import shlex
 import shutil
@@ -10,30 +9,25 @@ import pytest
 
 from harness.service import answer_of, eventually, free_port
 from harness.tools import ROOT, system_program
+from tests.deploy.compose import composed, copy_checkout
 from tests.deploy.hub import SPACE, TOKEN, Hub
 from tests.manual.blocks import changed, runs, shell
-from tests.support.configdebug import programs
 
 pytestmark = pytest.mark.slow
 
 
-def composed(folder, override):
-    """The services and networks that Compose makes of our file and that override."""
-    shutil.copy(ROOT / "docker-compose.yml", folder)
-    (folder / "docker-compose.override.yml").write_text(override)
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(("ENVHOST_", "COMPOSE_"))}
-    compose = shlex.quote(programs("compose")["docker-compose"])
-    whole = json.loads(shell(f"{compose} config --format json", folder, variables))
-    return whole["services"], whole["networks"]
-
-
-@runs("docs/deploying.md", "yaml", "services:\n  tally:")
-@runs("docs/deploying.md", "dotenv", name="settings")
-def test_an_environment_of_your_own_is_confined_like_ours(example, settings, tmp_path):
-    (tmp_path / ".env").write_text(settings)
-    services, networks = composed(tmp_path, example)
+@runs("docs/deploying.md", "sh", "envhost new tally")
+def test_an_environment_of_your_own_is_confined_like_ours(example, tmp_path):
+    """`deploy/test_compose.py` starts such a project."""
+    shell(changed(example, ("docker compose up", "#")), copy_checkout(tmp_path))
+    services, networks = composed(tmp_path)
     tally, aegis = services["tally"], services["aegis"]
-    assert {name for name in aegis if tally[name] != aegis[name]} == {"image", "build", "networks"}
+    assert {name for name in aegis | tally if tally.get(name) != aegis.get(name)} <= {
+        "image",
+        "build",
+        "networks",
+        "x-envhost",
+    }
     assert (tally["build"], list(tally["networks"])) == (aegis["build"] | {"args": {"FOLDER": "tally"}}, ["tally"])
     assert networks["tally"] | {"name": ""} == networks["aegis"] | {"name": ""}
     for caller in (services["gateway"], services["worker"]):
@@ -46,7 +40,8 @@ def test_an_environment_of_your_own_is_confined_like_ours(example, settings, tmp
 
 @runs("docs/deploying.md", "yaml", "services:\n  aegis-old:")
 def test_an_old_replica_keeps_its_image_and_the_name(example, tmp_path):
-    old = composed(tmp_path, example)[0]["aegis-old"]
+    (copy_checkout(tmp_path) / "docker-compose.override.yml").write_text(example)
+    old = composed(tmp_path)[0]["aegis-old"]
     assert (old["image"], old.get("build"), old["read_only"]) == ("envhost/aegis:old", None, True)
     assert old["networks"] == {"aegis": {"aliases": ["aegis"]}}
 

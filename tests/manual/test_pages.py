@@ -26,6 +26,9 @@ READ_BY = {
     ("docs/evaluating.md", "python"): [SCAFFOLD],
     ("docs/deploying.md", "sh", "docker compose stop worker"): [BACKUP],
     ("docs/deploying.md", "sh", "docker compose up --wait postgres"): [BACKUP],
+    ("docs/deploying.md", "yaml", "components:"): [
+        "deploy/test_kubernetes.py::test_the_manuals_overlay_for_models_reaches_the_gateway_and_no_environment"
+    ],
     ("docs/deploying.md", "yaml", "# my-envhost"): [
         "deploy/test_kubernetes.py::test_the_overlay_in_the_manual_renames_every_image_of_ours"
     ],

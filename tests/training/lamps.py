@@ -28,6 +28,7 @@ class Lamps(Environment[tuple, State, Action, Observation]):
 
     name = "lamps"
     version = "1"
+    earlier_versions = ("9",)
     instructions = "Press the button of its colour."
     tasks = (Task("press", "Press", "easy"),)
     reward_range = (-3.0, 1.0)

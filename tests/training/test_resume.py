@@ -72,6 +72,14 @@ def test_sigterm_stops_the_command_with_a_checkpoint(lamps, client, settings, ti
     assert [point.model_dump() for point in resumed.points[:-1]] == stopped["points"]
 
 
+def test_a_run_goes_on_with_a_version_that_names_its_own(client, settings, tmp_path):
+    train(client, settings(updates=1), tmp_path)
+    path = tmp_path / CHECKPOINT
+    path.write_bytes(path.read_bytes().replace(rb"env_version\":\"1", rb"env_version\":\"9"))
+    summary = train(client, settings(updates=2), tmp_path)
+    assert (summary.status, summary.updates, summary.env_version) == ("done", 2, "9")
+
+
 def test_a_checkpoint_that_does_not_fit_is_refused_and_left_alone(client, settings, tmp_path):
     train(client, settings(updates=1), tmp_path)
     path = tmp_path / CHECKPOINT

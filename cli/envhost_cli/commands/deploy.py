@@ -12,7 +12,29 @@ from envhost_cli.errors import CommandError
 
 _PART = r"\w([\w.-]{0,94}\w)?"
 
-app = typer.Typer(no_args_is_help=True, help="Publish a demo.")
+app = typer.Typer(no_args_is_help=True, help="Add your environments to Compose, or publish a demo.")
+
+
+@app.command()
+def compose(
+    folders: Annotated[list[Path] | None, typer.Argument(metavar="[FOLDER]...", help="Environments to add.")] = None,
+    network: Annotated[
+        bool | None, typer.Option(help="Whether those environments may reach the outside.", show_default="no, at first")
+    ] = None,
+    remove: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Take this one out. Repeatable.")] = None,
+    checkout: Annotated[Path, typer.Option(help="The folder that has envhost's docker-compose.yml.")] = Path(),
+) -> None:
+    """Add environments, and this folder's envhost.toml with its sources, to docker-compose.override.yml."""
+    from envhost_cli.compose.project import update
+
+    if network is not None and not folders:
+        raise CommandError("name the folder of the environment whose network this is")
+    try:
+        notes = update(checkout.resolve(), folders or [], network, remove or [])
+    except OSError as error:
+        raise CommandError(f"cannot update the Compose project: {error}") from error
+    place = "" if checkout == Path() else f", in {checkout}"
+    print(*notes, f"Next{place}:\n\n  docker compose up --build --wait --remove-orphans", sep="\n")
 
 
 @app.command()

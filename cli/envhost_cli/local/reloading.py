@@ -40,7 +40,7 @@ class WatchedServer:
         """Whether the files, as they are now, have failed to start."""
         self._served, self._part, self._data_dir = served, part, data_dir
         self._address, self._next_address = address, address.with_name(address.name.replace("env", "new"))
-        self._files: _Versions = {}
+        self._files: _Versions | None = None
         self._starting: subprocess.Popen[bytes] | None = None
         self._stopping: list[subprocess.Popen[bytes]] = []
         self._deaths = 0
@@ -49,10 +49,9 @@ class WatchedServer:
     def look(self) -> None:
         """Start a new server if a file differs from what the last one was started with."""
         root, files = _files_of(self._served)
-        files = {each for each in files if self._data_dir not in each.parents}
-        own = {root, *(each.parent for each in files)}
+        own = {root, *(each.parent for each in files), *(each.resolve().parent for each in files)}
         # A module that is imported before it is written appears one folder further down.
-        self.folders = {*own, *(each for folder in own for each in _subfolders(folder))} - {self._data_dir}
+        self.folders = own | {each for folder in own for each in _subfolders(folder) if each != self._data_dir}
         if (versions := _versions_of(files)) != self._files:
             self._files = versions
             self._start()
@@ -86,7 +85,7 @@ class WatchedServer:
     def _start(self) -> None:
         self._abandon_start()
         # Python takes bytecode to be current if its source has the same size and was changed in the same second.
-        for file in self._files:
+        for file in self._files or ():
             if file.suffix == ".py":
                 with contextlib.suppress(OSError):
                     Path(importlib.util.cache_from_source(str(file))).unlink()
@@ -106,6 +105,7 @@ class Reloader:
     def __init__(self, servers: Sequence[WatchedServer]) -> None:
         self._servers = servers
         self._folders: set[Path] = set()
+        self._must_poll = False
         self._changes: Iterator[set[tuple[watchfiles.Change, str]]] = iter(())
         for server in servers:
             server.look()
@@ -124,6 +124,7 @@ class Reloader:
                 *folders,
                 watch_filter=None,
                 recursive=False,
+                force_polling=self._must_poll or None,
                 ignore_permission_denied=True,
                 debounce=_LONGEST_BURST_MS,
                 rust_timeout=_TICK_MS,
@@ -134,6 +135,11 @@ class Reloader:
         except (FileNotFoundError, StopIteration):  # A folder has gone this moment, or there is none to watch.
             self._folders = set()
             time.sleep(_TICK_MS / 1000)
+        except (OSError, RuntimeError) as error:
+            if self._must_poll:
+                raise
+            log.warning("the system cannot watch more folders (%s), so they are polled", error)
+            self._folders, self._must_poll = set(), True
         for server in self._servers:
             if touched & server.folders:
                 server.look()

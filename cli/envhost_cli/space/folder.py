@@ -1,7 +1,6 @@
 """Writes a Docker Space's files."""
 
 import json
-import os
 import shutil
 from collections.abc import Iterable
 from importlib.resources import files
@@ -11,6 +10,7 @@ from string import Template
 import yaml
 
 from envhost_cli.errors import CommandError
+from envhost_cli.own_folder import copy_own_folder
 from envhost_cli.space.contents import Contents, pins
 
 PORT = 7860
@@ -29,7 +29,7 @@ def write(folder: Path, title: str, contents: Contents) -> None:
         for module in contents.modules:
             _copy_module(module, folder / CODE / module.name)
         if contents.own_folder:
-            _copy_own_folder(contents.own_folder, folder)
+            copy_own_folder(contents.own_folder, folder / CODE / _OWN_FOLDER, folder)
         texts = {
             "README.md": _readme(title, contents),
             "Dockerfile": _dockerfile(contents),
@@ -49,19 +49,6 @@ def _copy_module(module: Path, target: Path) -> None:
         shutil.copytree(module, target, ignore=shutil.ignore_patterns("__pycache__", ".*"))
     else:
         shutil.copy(module, target)
-
-
-def _copy_own_folder(source: Path, space: Path) -> None:
-    """Leave out hidden files and links, which may hold secrets, and caches, runs and virtual environments."""
-
-    def is_left_out(path: Path) -> bool:
-        is_leftover = path.name in ("__pycache__", "runs", "wheels") or os.access(path / "pyvenv.cfg", os.F_OK)
-        return path.name.startswith(".") or path.is_symlink() or is_leftover or path == space.resolve()
-
-    def ignore(parent: str, names: list[str]) -> list[str]:
-        return [name for name in names if is_left_out(Path(parent, name))]
-
-    shutil.copytree(source, space / CODE / _OWN_FOLDER, ignore=ignore)
 
 
 def _dockerfile(contents: Contents) -> str:

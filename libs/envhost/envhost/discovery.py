@@ -43,7 +43,7 @@ def load_environment(target: str) -> AnyEnvironment:
                 f"{folder} or exactly one package in it must have an {MANIFEST} "
                 "that says `runtime: envhost` and `app: MODULE:CLASS`"
             )
-        sys.path[:0] = [str(folder), str(folder.parent)] if _is_package_of_its_app(folder) else [str(folder)]
+        sys.path[:0] = [str(folder), str(folder.parent)] if is_package_of_its_app(folder) else [str(folder)]
         return _make(app)
     if ":" in target:
         sys.path.insert(0, str(Path.cwd()))
@@ -55,7 +55,7 @@ def load_environment(target: str) -> AnyEnvironment:
 def folder_app(folder: Path) -> str | None:
     """The `MODULE:CLASS` of a folder's envhost environment. The manifest is in the folder, or in its one package."""
     if not (folder / MANIFEST).is_file():
-        packages = [each.parent for each in folder.glob(f"*/{MANIFEST}") if _is_package_of_its_app(each.parent)]
+        packages = [each.parent for each in folder.glob(f"*/{MANIFEST}") if is_package_of_its_app(each.parent)]
         return folder_app(packages[0]) if len(packages) == 1 else None
     manifest = read_manifest(folder / MANIFEST)
     return str(manifest["app"]) if manifest.get("runtime") == "envhost" and "app" in manifest else None
@@ -80,7 +80,8 @@ def resolve(path: str) -> Any:
         raise LoadError(f"cannot import {path}: {type(error).__name__}: {error}") from error
 
 
-def _is_package_of_its_app(folder: Path) -> bool:
+def is_package_of_its_app(folder: Path) -> bool:
+    """Whether the folder is itself the package that its manifest names, so that its own name matters."""
     app = str(read_manifest(folder / MANIFEST).get("app")) if (folder / "__init__.py").is_file() else ""
     return app.startswith((f"{folder.name}:", f"{folder.name}."))
 

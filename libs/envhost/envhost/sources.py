@@ -21,6 +21,9 @@ _IMPORT_BY_NAME = re.compile(r"import_module\(|__import__\(")
 _NOT_A_PLUGIN = re.compile(r"test_.*|tests|conftest|__init__|__main__|.*\W.*")
 _PATH = re.compile(r"""(?:(/|\bPath\(|\bjoinpath\()\s*f?)?["']([\w.{*][\w .{}*/+@=-]{0,199})(?=["'])""")
 """A quoted relative path. A bare word counts only after `/` or `Path(`, which the first group holds."""
+_GOES_UP = re.compile(r"\.parent\.parent|\.parents\[")
+_OF_A_DATA_FOLDER = re.compile(r"lock|redis|runs|damaged-.*|inventory\.json.*|archive\.sqlite.*")
+"""What `envhost up` keeps writing in its data folder, which may be the one that holds an environment's data too."""
 _NOT_A_SOURCE = re.compile(r"[.#].*|.*(~|\.(log|pyc|sw.|tmp|bak)|___jb_\w+___)|__pycache__|4913")
 """Hidden files, logs, bytecode, and what editors leave behind. Vim tests a folder by writing `4913` in it."""
 
@@ -82,17 +85,22 @@ def _modules_in(folder: Path, package: str) -> Iterator[str]:
 
 def _named_files(text: str, folder: Path, root: Path) -> Iterator[Path]:
     """What a module names by a path from its own folder. A placeholder, as in `f"{split}.csv"`, matches anything."""
+    above = [each for each in folder.parents if each.is_relative_to(root)] if _GOES_UP.search(text) else []
+    starts = [folder, *above]
     for used_as_path, name in set(_PATH.findall(text)):
         if re.search(r"\.[A-Za-z]\w*$|\w/", name) or (used_as_path and re.fullmatch(r"[\w -]+", name)):
             pattern = re.sub(r"(\{[^}]*\})+", "*", name)
             with contextlib.suppress(OSError, ValueError):
-                files = (file for match in folder.glob(pattern) for file in _files_at(match, root))
+                matches = (match for start in starts for match in start.glob(pattern))
+                files = (file for match in matches for file in _files_at(match, root))
                 yield from itertools.islice(files, MOST_FILES_PER_NAME)
 
 
 def _files_at(path: Path, root: Path) -> Iterator[Path]:
     path = Path(os.path.normpath(path))
     if root in path.parents and not any(map(_NOT_A_SOURCE.fullmatch, path.relative_to(root).parts)):
+        if _OF_A_DATA_FOLDER.fullmatch(path.name) and path.with_name("lock").is_file():
+            return
         if path.is_file():
             yield path
         elif path.is_dir() and not path.is_symlink():

@@ -1,0 +1,3 @@
+name: asker
+runtime: envhost
+app: asker:Asker

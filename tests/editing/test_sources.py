@@ -20,6 +20,7 @@ POLICY = HERE / "policy.md"
 TABLES = HERE / "tables"
 ROWS = f"rows-{split}.csv"
 KIND, PLACE, UP = "results", "/etc/hostname", "../outside.txt"
+SAVED = "Größen [new] (2).csv"
 LOG = "calls.log"
 
 def later():
@@ -39,6 +40,7 @@ FILES = {
     "plugins/__init__.py": "importlib.import_module(name)",
     "plugins/more/one.py": "",
     "policy.md": "",
+    "Größen [new] (2).csv": "",
     "tables/orders.json": "",
     "rows-test.csv": "",
 }

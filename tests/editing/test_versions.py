@@ -10,6 +10,7 @@ import pytest
 
 from envhost import AsyncClient, Client
 from envhost_agents.evaluation import EvaluationError, Settings, evaluate
+from envhost_store.journal import layout
 from harness.calls import Native, ok, refused
 from harness.service import eventually
 from tests.editing.author import AuthorsService, assign, write_env
@@ -52,7 +53,10 @@ def test_old_episodes_are_stranded_until_their_version_is_named(service):
     assert 'for text, add "1" to the environment\'s `earlier_versions`' in said
 
     service.save(module, earlier_versions=["1"])
-    assert [ok(live.step(action))["reward"] for action in ({}, {"do": "end"})] == [2, 2]
+    assert ok(live.step())["reward"] == 2
+    stored = service.redis().lrange(layout.episode_key(live.first["episode_id"]), 2, -1)
+    assert [json.loads(each)[1] for each in stored] == [1, 2], "the formats of steps 1 and 2"
+    assert ok(live.step({"do": "end"}))["reward"] == 2
     assert versions_of(service, live) == ("1", ["1", "1", "2", "2"])
     [fork] = ended.forks(step=0)
     assert ok(fork.step())["reward"] == 2

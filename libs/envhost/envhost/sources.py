@@ -19,7 +19,7 @@ _WHOLE_BYTES = 16 << 20
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^)]*\)|(?:.*\\\n)*.*)", re.MULTILINE)
 _IMPORT_BY_NAME = re.compile(r"import_module\(|__import__\(")
 _NOT_A_PLUGIN = re.compile(r"test_.*|tests|conftest|__init__|__main__|.*\W.*")
-_PATH = re.compile(r"""(?:(/|\bPath\(|\bjoinpath\()\s*f?)?["']([\w.{*][\w .{}*/+@=-]{0,199})(?=["'])""")
+_PATH = re.compile(r"""(?:(/|\bPath\(|\bjoinpath\()\s*f?)?["']([\w.{*][^"'\n\\:]{0,199})(?=["'])""")
 """A quoted relative path. A bare word counts only after `/` or `Path(`, which the first group holds."""
 _GOES_UP = re.compile(r"\.parent\.parent|\.parents\[")
 _OF_A_DATA_FOLDER = re.compile(r"lock|redis|runs|damaged-.*|inventory\.json.*|archive\.sqlite.*")
@@ -89,7 +89,7 @@ def _named_files(text: str, folder: Path, root: Path) -> Iterator[Path]:
     starts = [folder, *above]
     for used_as_path, name in set(_PATH.findall(text)):
         if re.search(r"\.[A-Za-z]\w*$|\w/", name) or (used_as_path and re.fullmatch(r"[\w -]+", name)):
-            pattern = re.sub(r"(\{[^}]*\})+", "*", name)
+            pattern = re.sub(r"(\{[^}]*\})+", "*", name.replace("[", "[[]"))
             with contextlib.suppress(OSError, ValueError):
                 matches = (match for start in starts for match in start.glob(pattern))
                 files = (file for match in matches for file in _files_at(match, root))

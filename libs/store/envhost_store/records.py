@@ -14,7 +14,8 @@ from envhost.environment import Split
 
 FORMAT = 1
 COMPACT_FORMAT = 2
-"""The format of a `Delta`, of a `Damaged` record, and of a `Header` that inherits steps or has a row."""
+"""The format of a `Delta`, of a `Damaged` record, of a `Header` that inherits steps or has a row, and of a `StepRecord`
+that has calls or was run by a later version than its episode's."""
 NULL = Raw(b"null")
 PLACEHOLDER = "0"
 _CALL_BYTES = 160

@@ -133,6 +133,7 @@ class Replicas:
     def _stand_in(self, backend: ReplicaBackend, call: Call) -> ReplicaBackend | None:
         """The backend that can take a call while `backend` has no replica."""
         up = [each for each in self.versions(backend.description.name) if each.replicas]
+        up = [each for each in up if call.calls or not each.description.makes_calls]
         if type(call.request) is not wire.ResetRequest:
             needed = {backend.description.version, *([call.header.env_version] if call.header else ())}
             up = [each for each in up if all(map(each.description.understands, needed))]

@@ -22,7 +22,7 @@ from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
 from envhost_gateway.episodes.receipts import digest_of
 from envhost_store.decoding import is_stand_in
 from envhost_store.journal import Head
-from envhost_store.records import StepRecord
+from envhost_store.records import COMPACT_FORMAT, StepRecord
 from envhost_store.replays import canonical
 
 _OVERTAKEN_S = 0.5
@@ -99,6 +99,8 @@ class Step:
             self.state, header = StepState.COMMITTING, self._cursor.header
             digest = None if server.code_digest == header.code_digest else server.code_digest
             record = StepRecord.of(server.version, next(self._core.tokens), now(), self._action, answer, digest)
+            if server.version != header.env_version:  # A format-1 gateway would give its state to the earlier version.
+                record.format = COMPACT_FORMAT
             self._record = record
             self._core.journal.append(header, self._cursor.step + 1, record, self._committed)
         else:

@@ -25,7 +25,6 @@ def test_agreement_is_the_f1_of_words(reply, answer, f1):
     assert agreement(reply, answer) == pytest.approx(f1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -41,7 +40,6 @@ def test_columns_are_found_by_name_in_files_as_people_save_them(tmp_path, name, 
     assert load_questions(str(tmp_path / name)) == ROWS
 
 
-@pytest.mark.slow
 def test_a_set_that_does_not_fit_says_what_it_has(tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("rule,text\nWhat?,This.\n")
@@ -50,7 +48,7 @@ def test_a_set_that_does_not_fit_says_what_it_has(tmp_path):
     assert load_questions(str(path), "rule", "text") == [Question("What?", "This.")]
     with pytest.raises(TrainingError, match="there is no file"):
         load_questions(str(tmp_path / "b.csv"))
-    for content, message in [("{", "cannot load"), ("\n", "is empty")]:
+    for content, message in [("{", "not JSON"), ("\n", "is empty")]:
         (tmp_path / "c.json").write_text(content)
         with pytest.raises(TrainingError, match=message):
             load_questions(str(tmp_path / "c.json"))

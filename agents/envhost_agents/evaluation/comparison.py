@@ -26,7 +26,7 @@ class Comparison(BaseModel):
 
 
 def compare(first: Report, second: Report) -> Comparison:
-    """Pair the runs by task and seed. They must share the environment's version, the split and the options."""
+    """Pair the runs by task and seed. They must share the version, the data, the split and the options."""
     for name, one, other in [
         ("environment", first.env, second.env),
         ("environment version", first.env_version, second.env_version),
@@ -35,6 +35,9 @@ def compare(first: Report, second: Report) -> Comparison:
     ]:
         if one != other:
             raise EvaluationError(f"the runs differ in {name} ({one!r:.80}, {other!r:.80}), so no seed is shared")
+    for task in first.settings.datasets.keys() & second.settings.datasets.keys():
+        if first.settings.datasets[task] != second.settings.datasets[task]:
+            raise EvaluationError(f"the runs had different data sets for the task {task}, so no seed is shared")
     before, after = by_scenario(first.results), by_scenario(second.results)
     shared = [scenario for scenario in before if scenario in after]
     if not shared:

@@ -156,6 +156,8 @@ class Ledger:
     def _changes(self, earlier: Settings, env_version: str) -> list[str]:
         was, now = earlier.identity(), self._settings.identity()
         changes = [f"{name} was {was.get(name)!r:.80}" for name in was | now if was.get(name) != now.get(name)]
+        if earlier.datasets != self._settings.datasets and not changes:
+            changes.append("a task's data set has other rows now")
         if not self._env.understands(env_version):
             changes.append(f"environment version was {env_version!r}, which is not among its `earlier_versions` now")
         if self._settings.episodes < earlier.episodes:

@@ -37,11 +37,15 @@ def whole(report: Report) -> str:
     settings = report.settings
     agent = settings.model.name if settings.model else f"the {settings.policy} policy"
     seeds = f"{settings.seed} to {settings.last_seed()} of the {settings.split} split"
+    if settings.datasets:
+        seeds = f"{len(report.seeds):,} of the {settings.split} split"
+    datasets = settings.datasets.items()
     facts = [
         f"- Run: {_code(report.run_id)}, with envhost {report.envhost_version}",
         f"- Environment: {_code(report.env)}, version {_code(report.env_version)}"
         + (f" (the run began on {_code(report.began_on)})" if report.began_on else ""),
-        f"- Seeds: {seeds}; samples of each scenario: {settings.samples}",
+        f"- Seeds: {seeds}; samples of each scenario: {settings.samples_of_each()}",
+        *(f"- Data of {_code(task)}: {data.rows:,} rows, digest {_code(data.digest)}" for task, data in datasets),
         f"- OpenEnv compliance: {report.compliance.status.replace('_', ' ')}",
         *(f"  - {name}: {'passed' if passed else 'failed'}" for name, passed in report.compliance.checks.items()),
     ]

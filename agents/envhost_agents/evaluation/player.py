@@ -72,6 +72,7 @@ class Player:
         played.task = episode.task
         if not self.env.understands(episode.env_version):
             raise EvaluationError(f"{self.env.name} went from version {self.env.version} to {episode.env_version}")
+        self._require_planned_data(episode.task, episode.data_digest)
         if len(episode.steps) - 1 != session.result.step:  # A step of the process that was killed landed just now.
             await session.refresh()
         observations = [step.observation for step in episode.steps]
@@ -93,6 +94,14 @@ class Player:
             played.reason = str(forfeit)
         played.steps, played.reward = len(actions), math.fsum(rewards)
         played.counts = _counts(self.env, session.result.metadata)
+
+    def _require_planned_data(self, task: str | None, digest: str | None) -> None:
+        """With other rows than the plan counted on, a seed would name another question."""
+        planned = self.settings.datasets.get(task or "")
+        if planned and planned.digest != digest:
+            raise EvaluationError(f"the data set of the task {task} changed during the run; start a new one")
+        if not planned and (digest or (self.settings.datasets and not self.settings.tasks)):
+            raise EvaluationError(f"{self.env.name} chose the task {task}, and not its first; name it with --task")
 
     async def _step(
         self, session: AsyncSession, agent: Agent, observations: list[Data], actions: list[Data]

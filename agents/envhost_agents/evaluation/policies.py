@@ -9,8 +9,9 @@ from pydantic_core import to_json
 from envhost.actions import Actions
 from envhost.checker.sampling import Sampler, words_in
 from envhost.description import Description
-from envhost.environment import AnyEnvironment
-from envhost_agents.evaluation.settings import EvaluationError, Slot
+from envhost.environment import AnyEnvironment, Policy
+from envhost.local import make_setup
+from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
 
 RANDOM_DRAWS = 50
 
@@ -33,16 +34,19 @@ class Agent(Protocol):
 
 
 class OracleAgent:
-    """The environment's own oracle, loaded in this process and shown only what the gateway sends."""
+    """The environment's own oracle, loaded in this process and shown only what the gateway sends.
 
-    def __init__(self, env: AnyEnvironment) -> None:
+    Where there is none, a task with a data set is answered with each row's reference.
+    """
+
+    def __init__(self, env: AnyEnvironment, settings: Settings, slot: Slot) -> None:
         self._env = env
         self._actions = Actions(env)
         self._shown = 0
         try:
             self._decide = env.oracle()
         except NotImplementedError:
-            raise EvaluationError(f"{env.name} has no oracle; choose another policy") from None
+            self._decide = _reference_policy(env, settings, slot)
 
     async def act(self, observations: Sequence[Data], actions: Sequence[Data], refusal: str | None) -> Data:
         if refusal:
@@ -54,6 +58,20 @@ class OracleAgent:
             return self._actions.dump(chosen)
         except Exception as error:
             raise Forfeit(f"the oracle raised {type(error).__name__}: {error}") from error
+
+
+def _reference_policy(env: AnyEnvironment, settings: Settings, slot: Slot) -> Policy[Any, Any]:
+    if slot.task in settings.datasets or (slot.task is None and settings.datasets):
+        try:
+            setup = make_setup(env, slot.task, split=settings.split, seed=slot.seed, options=settings.options)
+            action = env.reference(env.scenario(setup))
+        except NotImplementedError:
+            pass
+        except ValueError as error:
+            raise EvaluationError(f"{env.name} cannot give the reference for seed {slot.seed}: {error}") from error
+        else:
+            return lambda observation: action
+    raise EvaluationError(f"{env.name} has no oracle; choose another policy")
 
 
 class RandomAgent:

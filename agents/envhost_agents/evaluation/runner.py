@@ -46,6 +46,7 @@ async def evaluate(
     if concurrency < 1:
         raise EvaluationError("concurrency must be at least 1")
     env = await client.env(settings.env)
+    settings = settings.planned_for(env)
     _require_playable(settings, env, local)
     settings = _with_history(settings, env)
     async with contextlib.AsyncExitStack() as stack:
@@ -90,6 +91,9 @@ def _require_playable(settings: Settings, env: Description, local: AnyEnvironmen
         raise EvaluationError(
             f"the gateway has {env.name} {env.version}, and the oracle here is that of {local.name} {local.version}"
         )
+    here = {task.id: task.dataset.digest for task in local.tasks if task.dataset}
+    if other := [task for task, data in settings.datasets.items() if here.get(task) != data.digest]:
+        raise EvaluationError(f"the task {other[0]} has other rows here than on the gateway; restart {env.name} there")
 
 
 def _agents(
@@ -111,7 +115,7 @@ def _agents(
             server, client, env, slot, functools.partial(ledger.note_reply, session)
         )
     if settings.policy == "oracle" and local:
-        return lambda slot, session: OracleAgent(local)
+        return lambda slot, session: OracleAgent(local, settings, slot)
     return lambda slot, session: RandomAgent(env, slot)
 
 
@@ -154,12 +158,13 @@ def _report(settings: Settings, env: Description, ledger: Ledger, status: Status
     if not tasks:  # The environment chose, and chose the same each time. Only episodes that began were told.
         tasks = [next((played.task for played in results if played.task), None)]
         results = [played.model_copy(update={"task": tasks[0]}) for played in results]
+    samples = settings.samples_of_each()
     by_task = {
-        task or "default": Summary(**summarise([each for each in results if each.task == task], env, settings.samples))
+        task or "default": Summary(**summarise([each for each in results if each.task == task], env, samples))
         for task in tasks
     }
     return Report(
-        **summarise(results, env, settings.samples),
+        **summarise(results, env, samples),
         run_id=ledger.run_id,
         status=status,
         env=env.name,

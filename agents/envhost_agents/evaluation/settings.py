@@ -7,7 +7,10 @@ from urllib.parse import urlsplit
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from envhost import Model, Split
+from envhost.description import Description, nth_scenario
 from envhost_agents.runs import RunError
+
+_SEEDS = 2**53
 
 
 class EvaluationError(RunError):
@@ -60,10 +63,20 @@ class Slot:
     seed: int
 
 
+class TaskData(Model):
+    """A task's data set, as it was when the run began: its rows in the run's split, and its digest."""
+
+    rows: int = Field(ge=1)
+    digest: str
+
+
 class Settings(Model):
     """`episodes` are spread over `tasks` in turn, each scenario `samples` times, with seeds from `seed` upwards.
 
     With no `tasks`, resets name none and the environment chooses. `max_steps` ends an episode that goes on.
+
+    If the tasks have data sets and `episodes` is not given, each row is played `samples` times. More episodes than
+    that go through the rows again, as further samples. `evaluate` fills in `datasets`.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)
@@ -78,30 +91,61 @@ class Settings(Model):
     seed: int = Field(default=0, ge=0)
     max_steps: int = Field(default=10_000, ge=1)
     model: ModelSettings | None = None
+    datasets: dict[str, TaskData] = {}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.policy == "llm") != (self.model is not None):
             raise ValueError("the llm policy needs a model, and no other takes one")
-        if self.episodes % self.samples:
-            raise ValueError(f"episodes ({self.episodes}) must be a multiple of samples ({self.samples})")
+        if "episodes" in self.model_fields_set and self.episodes % self.samples:
+            raise ValueError(self._uneven())
         if len(set(self.tasks)) < len(self.tasks):
             raise ValueError("a task is named twice")
-        if self.last_seed() >= 2**53:
+        if self.last_seed() >= _SEEDS:
             raise ValueError("seeds must stay below 2^53")
         return self
+
+    def _uneven(self) -> str:
+        return f"episodes ({self.episodes}) must be a multiple of samples ({self.samples})"
+
+    def planned_for(self, env: Description) -> Self:
+        """These settings, completed with what the hosted environment says of its data sets."""
+        datasets = {}
+        for task in [each for each in env.tasks if each.id in self.tasks] if self.tasks else env.tasks[:1]:
+            if (rows := task.rows_in(self.split)) == 0:
+                raise EvaluationError(f"the task {task.id} has no rows in {self.split}; choose another --split")
+            if rows:
+                datasets[task.id] = TaskData(rows=rows, digest=str((task.model_extra or {})["data_digest"]))
+        planned = self.model_copy(update={"datasets": datasets})
+        if datasets and "episodes" not in self.model_fields_set:
+            most = max(each.rows for each in datasets.values())  # A task with no data set keeps up with the largest.
+            return planned.model_copy(update={"episodes": sum(planned._sizes(most)) * self.samples})
+        if self.episodes % self.samples:
+            raise EvaluationError(self._uneven())
+        return planned
+
+    def _sizes(self, endless: int = _SEEDS) -> list[int]:
+        """How many scenarios each task has. One with no data set counts as `endless`."""
+        names = self.tasks or [*self.datasets] or [""]
+        return [self.datasets[name].rows if name in self.datasets else endless for name in names]
 
     def slot(self, index: int) -> Slot:
         """It does not depend on `episodes`, so a run can be made longer."""
         tasks: list[str | None] = [*self.tasks] or [None]
-        turn, position = divmod(index // self.samples, len(tasks))
-        return Slot(index, tasks[position], self.seed + turn)
+        sizes = self._sizes()
+        position, turn = nth_scenario(sizes, index // self.samples % sum(sizes))
+        seed = self.seed + turn
+        return Slot(index, tasks[position], seed if sizes[position] == _SEEDS else seed % sizes[position])
+
+    def samples_of_each(self) -> int:
+        """How often every scenario is played, which is more than `samples` if the run goes through its rows again."""
+        return self.samples * max(self.episodes // self.samples // sum(self._sizes()), 1)
 
     def last_seed(self) -> int:
         return self.slot(self.episodes - 1).seed
 
     def identity(self) -> dict[str, Any]:
-        """The settings that must not change when a run is resumed."""
-        fields = self.model_dump(mode="json", exclude={"episodes", "model"})
+        """The settings that must not change when a run is resumed. Nor may `datasets`."""
+        fields = self.model_dump(mode="json", exclude={"episodes", "model", "datasets"})
         model = self.model.model_dump(mode="json", exclude={"base_url", "retries", "timeout"}) if self.model else {}
         return fields | {f"model.{name}": value for name, value in model.items()}

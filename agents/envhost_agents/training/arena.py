@@ -5,6 +5,7 @@ The client waits out an outage. What still fails is counted and given as None, a
 
 import contextlib
 import logging
+import random
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -52,6 +53,18 @@ class Arena:
         self._settings = settings
         self._labels = {"run": run_id, "policy": settings.trainer}
         self._should_stop = should_stop
+
+    def rows_in(self, split: Split) -> int | None:
+        """The size of the task's data set in that split, if it has one."""
+        named = [task for task in self.env.tasks if task.id == self._settings.task] or self.env.tasks
+        return named[0].rows_in(split) if named else None
+
+    def draw_seeds(self, rng: random.Random, count: int) -> list[int]:
+        """Different seeds to train on. Of a data set, no row comes again before all have come."""
+        if not (rows := self.rows_in("train")):
+            return [rng.getrandbits(53) for _ in range(count)]
+        rounds, rest = divmod(count, rows)
+        return [*range(rounds * rows), *rng.sample(range(rounds * rows, (rounds + 1) * rows), rest)]
 
     @contextlib.contextmanager
     def episodes(

@@ -32,7 +32,7 @@ class Grpo:
 
     def update(self, rng: random.Random, earlier: Sequence[Point]) -> dict[str, float]:
         """One step of the optimiser, and its point on the curves. The curves are of all samples, not of the best."""
-        seeds = [rng.getrandbits(53) for _ in range(self.settings.batch)]
+        seeds = self.arena.draw_seeds(rng, self.settings.batch)
         moves: list[Move] = []
         with self.arena.episodes(seeds, labels={"best_of": str(self.settings.group)}) as sessions:
             live = list(sessions.values())

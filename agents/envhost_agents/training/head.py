@@ -28,7 +28,7 @@ def fit(model: LanguageModel, arena: Arena, policy: Chooser, settings: Settings)
     seen: list[torch.Tensor] = []
     with inputs.register_forward_pre_hook(lambda _, given: seen.append(given[0][:, -1].detach())):
         while sum(map(len, seen)) < STATES_PER_RANK * settings.rank:
-            seeds = [rng.getrandbits(53) for _ in range(PROMPTS_AT_ONCE)]
+            seeds = arena.draw_seeds(rng, PROMPTS_AT_ONCE)
             if not play(arena, policy.best, seeds, "train", settings.max_steps):
                 raise TrainingError(f"no episode came back ({arena.failures[-1]}); the run can be resumed")
     states_ND = torch.cat(seen).float()

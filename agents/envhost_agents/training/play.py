@@ -34,8 +34,9 @@ def play(
 
 
 def assess(arena: Arena, policy: Policy, settings: Settings) -> Assessment:
-    """An episode that the model does not finish has the lowest score."""
-    seeds, played = range(settings.eval_episodes), dict[int, Trajectory]()
+    """An episode that the model does not finish has the lowest score. No row of a data set is played twice."""
+    count = min(settings.eval_episodes, arena.rows_in(settings.eval_split) or settings.eval_episodes)
+    seeds, played = range(count), dict[int, Trajectory]()
     for start in seeds[::PROMPTS_AT_ONCE]:
         part = seeds[start : start + PROMPTS_AT_ONCE]
         played |= play(arena, policy.best, part, settings.eval_split, settings.max_steps)

@@ -32,7 +32,7 @@ class Reinforce:
         """One step of the optimiser, and its point on the curves."""
         per_update = self.settings.batch * self.settings.dataset_share if self.questions else 0
         asked = int(per_update * (len(earlier) + 1)) - int(per_update * len(earlier))
-        figures = self._learn_from_episodes([rng.getrandbits(53) for _ in range(self.settings.batch - asked)])
+        figures = self._learn_from_episodes(self.arena.draw_seeds(rng, self.settings.batch - asked))
         if asked:
             figures |= self._learn_from_questions(rng.choices(self.questions, k=asked), earlier)
         return figures | self.learner.step()
@@ -60,7 +60,7 @@ class Reinforce:
         """An update may have one question only, so their baseline comes from earlier updates."""
         replies = self.answerer.sample([question.text for question in questions], 1)
         reward = {
-            sample: agreement(sample.text, question.answer)
+            sample: max(agreement(sample.text, answer) for answer in (question.answer, *question.other_answers))
             for (sample,), question in zip(replies, questions, strict=True)
         }
         curve = [value for point in earlier if (value := point.values.get("answer_reward")) is not None]

@@ -53,5 +53,10 @@ def _require_playable(settings: Settings, env: Description) -> None:
     tasks = [task.id for task in env.tasks]
     if settings.task not in (None, *tasks):
         raise TrainingError(f"{env.name} has no task {settings.task!r}; choose from {', '.join(tasks)}")
+    for task in [each for each in env.tasks if each.id == settings.task] or env.tasks[:1]:
+        if task.rows_in("train") == 0:
+            raise TrainingError(f"the task {task.id} has no rows in train")
+        if settings.eval_episodes and task.rows_in(settings.eval_split) == 0:
+            raise TrainingError(f"the task {task.id} has no rows in {settings.eval_split}; choose another --eval-split")
     if (settings.actions == "choose" or settings.adapt == "head") and not env.choices:
         raise TrainingError(f"{env.name} names no actions to choose from; adapt the layers, and have them write")

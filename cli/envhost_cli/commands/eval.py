@@ -48,7 +48,9 @@ def evaluate(
     all_tasks: Annotated[bool, typer.Option("--all-tasks", help="Spread the episodes over every task.")] = False,
     split: Annotated[str, typer.Option(help="train, validation or test.")] = "test",
     option: OptionFlags = None,
-    episodes: Annotated[int, typer.Option(min=1, help="How many, in all.")] = 20,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="How many, in all.", show_default="each row of a data set, or else 20")
+    ] = None,
     samples: Annotated[int, typer.Option(min=1, help="Episodes of each scenario: the k of pass@k.")] = 1,
     seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 0,
     max_steps: Annotated[int, typer.Option(min=1, help="A longer episode is forfeited.")] = 10_000,
@@ -74,7 +76,8 @@ def evaluate(
     from envhost_agents.evaluation import Settings, markdown
 
     fields: dict[str, Any] = {"env": env, "policy": policy.value, "split": split, "options": read_options(option)}
-    fields |= {"tasks": task or [], "episodes": episodes, "samples": samples, "seed": seed, "max_steps": max_steps}
+    fields |= {"tasks": task or [], "samples": samples, "seed": seed, "max_steps": max_steps}
+    fields |= {"episodes": episodes} if episodes else {}
     if policy is Policy.llm:
         if not (model and base_url):
             raise CommandError("the llm policy needs --model and --base-url, or MODEL_NAME and API_BASE_URL")
@@ -94,8 +97,9 @@ def evaluate(
         raise CommandError("give --task or --all-tasks, not both")
     validate_flags(Settings, fields)
     with Client(url, deadline=min(deadline, FIRST_CONTACT_S)) as client:
-        hosted_tasks = [each.id for each in client.env(env).tasks]
-    settings = validate_flags(Settings, fields | {"tasks": hosted_tasks} if all_tasks else fields)
+        hosted = client.env(env)
+    fields |= {"tasks": [each.id for each in hosted.tasks]} if all_tasks else {}
+    settings = validate_flags(Settings, fields).planned_for(hosted)
     folder = run_folder(out, "eval", env)
     with contextlib.redirect_stdout(sys.stderr):
         local = _local_copy(env, source) if policy is Policy.oracle else None

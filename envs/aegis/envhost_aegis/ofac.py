@@ -1,6 +1,5 @@
 """Reads the US Treasury's SDN list, from its CSV files as published, into entries for `options.sanctions_list`."""
 
-import codecs
 import csv
 import io
 import os
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from envhost.textfiles import open_text
 from envhost_aegis.world.records import ListEntry
 
 __all__ = ["SdnError", "read_sdn"]
@@ -125,12 +125,7 @@ def _rows(home: Path, name: str, width: int) -> Iterator[_Row]:
 
 def _text(path: Path) -> str:
     try:
-        data = path.read_bytes()
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return data.decode("utf-16")
-        try:
-            return data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            return data.decode("cp1252")
-    except (OSError, UnicodeDecodeError) as error:
+        with open_text(path) as file:
+            return file.read()
+    except (OSError, UnicodeError) as error:
         raise SdnError(f"cannot read {path}: {error}") from None

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import math
+import re
 import traceback
 from functools import partial
 from numbers import Real
@@ -26,9 +27,14 @@ from envhost.local import UnknownTask, prepare_reset
 from envhost.redaction import own_secrets
 from envhost.server import audit
 from envhost.server.scenarios import CachedScenario, ScenarioCache
+from envhost.verifiers import VerifierError
 
 log = logging.getLogger(__name__)
 _MAX_MESSAGE = 2000
+_HIDDEN = "the rest might quote a reference answer, so only `envhost failures --traceback` and the log show it"
+_CALL_FAILURES = ("unavailable", "environment_failed")
+_QUOTE = re.compile(r": | \(")
+"""Where the failure of a call goes on to quote what a model's server or an effect said."""
 
 
 class BrokenContract(Exception):
@@ -89,7 +95,11 @@ class Host:
         """The answer to a request that raised."""
         if isinstance(error, _UnknownScenario):
             return wire.UnknownScenario()
+        has_rows = any(task.dataset for task in self.env.tasks)
         if isinstance(error, EnvhostError):
+            if has_rows and error.code in _CALL_FAILURES and (quote := _QUOTE.search(error.message)):
+                log.error("%s", error.message)
+                return _failure(error.code, f"{error.message[: quote.start()]}; {_HIDDEN}", error)
             return _failure(error.code, error.message)
         if isinstance(error, GradingFailed):
             return _failure("grading_failed", str(error))
@@ -97,11 +107,8 @@ class Host:
             return _failure("invalid", str(error))
         failed = f"{self.env.name} failed in {request.__struct_config__.tag}"
         log.error("%s", failed, exc_info=error)
-        if any(task.dataset for task in self.env.tasks) and not isinstance(error, BrokenContract):
-            hidden = (
-                "its message might quote a reference answer, so only `envhost failures --traceback` and the log show it"
-            )
-            return _failure("environment_failed", f"{failed}: {type(error).__name__}; {hidden}", error)
+        if has_rows and not isinstance(error, BrokenContract | VerifierError):
+            return _failure("environment_failed", f"{failed}: {type(error).__name__}; {_HIDDEN}", error)
         return _failure("environment_failed", f"{failed}: {type(error).__name__}: {error}", error)
 
     def _report(self, request: wire.Request, encoded_spec: bytes) -> tuple[wire.Data, float]:

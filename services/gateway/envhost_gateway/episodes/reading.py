@@ -35,7 +35,7 @@ class EpisodeStep(Struct, gc=False, omit_defaults=True):
     env_version: str
     code_digest: str | None
     calls: tuple[CallRecord, ...] | None = None
-    """They can hold a judge's reasoning, so while the episode is live only an admin sees them."""
+    """They can hold a judge's reasoning, so only an admin sees them while the episode is live, or if it has a row."""
 
 
 class WholeEpisode(Summary):
@@ -143,7 +143,8 @@ async def _whole(history: History, caller: Caller, shown: WholeEpisode, part: Ep
     fields, damage, inherited_damage = structs.asdict(shown), part.damage, part.inherited_damage
     ending = {name: fields.pop(name) for name in ("status", "reason")}
     yield encode(fields).removesuffix(b"]}")
-    with_calls = caller.admin or shown.status != "live"
+    may_have_row = bool(part.header.row) or decoding.has_damaged_header(part.header.options)
+    with_calls = caller.admin or not (shown.status == "live" or may_have_row)
     yield _steps(part, last, with_calls)
     while part.steps and part.last < last:
         count = min(max(limits.PIECE_BYTES // max(each.size for each in part.steps), 1), _MOST_STEPS)

@@ -68,7 +68,7 @@ function settings() {
   const policy = form.policy.value;
   const model =
     policy === "llm" ? { name: form.model_name.value, base_url: form.base_url.value, ...more.model } : undefined;
-  return { policy, tasks: task && [task], episodes: form.episodes.valueAsNumber, ...more, model };
+  return { policy, tasks: task && [task], episodes: form.episodes.valueAsNumber || undefined, ...more, model };
 }
 
 async function startRun() {

@@ -19,7 +19,7 @@ x-environment: &environment
   mem_limit: 1g
   memswap_limit: 1g
   pids_limit: 256
-  tmpfs: ["/tmp:size=64m,mode=1777"]
+  tmpfs: ["/tmp:size=512m,mode=1777"]  # A data set's rows are copied there.
   dns: [127.0.0.1]  # Otherwise, older engines look up outside names on the container's behalf.
   stop_grace_period: 15s
   healthcheck:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from envhost.config import ConfigError
+from envhost.datasets import DatasetError
 from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
 from envhost_cli import __version__
@@ -43,5 +44,5 @@ def build_app() -> typer.Typer:
 def main() -> None:
     try:
         build_app()(prog_name="envhost")
-    except (CommandError, ConfigError, EnvhostError, LoadError) as error:
+    except (CommandError, ConfigError, DatasetError, EnvhostError, LoadError) as error:
         sys.exit(f"envhost: {error}")

@@ -74,6 +74,7 @@ def test_text(reply, reference, right):
         ("Answer: 1 1/2", "1.5", True),
         ("3½", "7/2", True),
         (r"\boxed{-\dfrac{3}{4}}", "-.75", True),
+        ("US$1\xa0250", "1250", True),
         ("25%", "25", True),
         ("1e3 m^2", "1000", True),
         ("答案是18", "18", True),

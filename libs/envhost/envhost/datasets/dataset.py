@@ -152,7 +152,7 @@ class Dataset:
                 line = _encoded(place, row)
                 yield part.split or self._split_of(place, row), line
             if not count:
-                raise DatasetError("it is empty, or has only a header")
+                raise DatasetError("it is empty: it has no rows")
         except DatasetError as error:
             raise DatasetError(f"{part.name}: {error}") from None
         for message in notes:

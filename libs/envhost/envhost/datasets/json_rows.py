@@ -75,7 +75,8 @@ def _decode(text: str, position: int, line: int) -> tuple[Any, int]:
         return _decoder.raw_decode(text, position)
     except json.JSONDecodeError as error:
         line += text[position : error.pos].rstrip("\n").count("\n")
-        raise DatasetError(f"line {line}: this is not JSON ({error.msg.removesuffix(' at')})") from None
+        found = text[error.pos : error.pos + 20].partition("\n")[0]
+        raise DatasetError(f"line {line}: this is not JSON ({error.msg.removesuffix(' at')}, at {found!r})") from None
     except (ValueError, RecursionError) as error:
         raise DatasetError(f"line {line}: {error}") from None
 

@@ -9,7 +9,8 @@ from envhost.verifiers.extraction import LIST_WORDS, FinalAnswer, VerifierError,
 _LONGEST_NUMBER = 1000
 _LATEX_FRACTION = re.compile(r"(-?)\\[dt]?frac\s*(?:\{\s*(-?\d+)\s*\}|(\d))\s*(?:\{\s*(\d+)\s*\}|(\d))")
 _FRACTION_SIGN = re.compile("[¼-¾⅐-⅞]")
-_DECORATION = re.compile(r"\\[!,$]|[$€£¥₹\u202f\u2009]|(?<=[A-Za-z])\^\{?\d")
+_DECORATION = re.compile(r"(?<=\d)(?:\\[!,]|[\xa0\u202f\u2009])(?=\d{3})|(?<=,)\\!|(?<=[A-Za-z])\^\{?\d")
+_CURRENCY = re.compile(r"(-?)\\?[$€£¥₹]")
 _NUMBER = re.compile(
     r"""(?P<sign>(?<![\w)])-)?(?<![A-Za-z\d])
     (?: (?:(?P<whole>\d+)\ +)?(?P<above>\d+)\ ?/\ ?(?P<below>\d+)(?!\.?\d)
@@ -48,7 +49,7 @@ def is_number(text: str) -> bool:
 def _plain(text: str) -> str:
     text = _LATEX_FRACTION.sub(lambda part: f" {part[1]}{part[2] or part[3]}/{part[4] or part[5]}", text)
     text = _FRACTION_SIGN.sub(lambda found: " " + unicodedata.normalize("NFKC", found[0]).replace("⁄", "/"), text)
-    return _DECORATION.sub("", text.replace("{,}", ",").replace("−", "-"))
+    return _CURRENCY.sub(r" \1", _DECORATION.sub("", text.replace("{,}", ",").replace("−", "-")))
 
 
 def _final_number(answer: FinalAnswer) -> Fraction | None:

@@ -3,7 +3,6 @@
 import json
 import random
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -35,16 +34,19 @@ def play(service: Service) -> None:
 def measure(folder: Path, count: int) -> list[str]:
     file = folder / "rows" / "questions.jsonl"
     write_rows(file, count)
-    began = time.perf_counter()
     with Service(folder / str(count), [str(file.parent)], processes=_PROCESSES) as service:
-        start_s = time.perf_counter() - began
         with ThreadPoolExecutor(16) as threads:
             list(threads.map(play, [service] * _EPISODES))
         guard, _, *steppers = processes = service.processes("env")
-        own = max(_kib(each.pid, "smaps_rollup", "Private_Dirty") for each in steppers)
+        own = max(_kib(each.pid, "smaps_rollup", "Pss_Anon") for each in steppers)
         together = sum(_kib(each.pid, "smaps_rollup", "Pss_Anon") for each in processes)
         sizes = file.stat().st_size / 1024, _kib(guard.pid, "status", "VmHWM"), own, together
-        return [f"{count:,}", f"{start_s:.1f}", *(f"{size / 1024:.0f}" for size in sizes), str(len(processes))]
+        return [
+            f"{count:,}",
+            f"{sum(guard.cpu_times()[:2]):.1f}",
+            *(f"{size / 1024:.0f}" for size in sizes),
+            str(len(processes)),
+        ]
 
 
 def _kib(pid: int, file: str, field: str) -> int:
@@ -54,8 +56,8 @@ def _kib(pid: int, file: str, field: str) -> int:
 
 def main() -> None:
     print(servers.machine())
-    memory = ("MiB at the peak of loading", "MiB of a step process's own", "MiB of all, without the copy")
-    table("Rows", "Seconds to start", "MiB of the file", *memory, "Processes")
+    memory = ("MiB at the peak of loading", "MiB of the largest step process", "MiB of all, without the copy")
+    table("Rows", "CPU seconds to load", "MiB of the file", *memory, "Processes")
     with tempfile.TemporaryDirectory() as folder:
         Service(folder).command("new", "rows", "--kind", "qa", "--no-holdout", cwd=folder, check=True)
         module = Path(folder, "rows", "rows_env.py")

@@ -91,6 +91,12 @@ def test_files_saved_again_under_upper_case_names_give_the_same_records(folder, 
     assert read_sdn(copy) == read_sdn(source)
 
 
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-8", "utf-16"])
+def test_cyrillic_is_read_as_cyrillic(folder, encoding):
+    (folder / "alt.csv").write_bytes('1,7,"aka","Горан Петров",-0- \r\n\x1a'.encode(encoding))
+    assert read_sdn(folder)[0]["aliases"] == ["Горан Петров"]
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_a_missing_file_is_named(folder, name):
     (folder / name).unlink()

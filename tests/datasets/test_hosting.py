@@ -48,6 +48,16 @@ def test_openenvs_routes_list_each_row_once(quiz):
     refused(ask("task", split="test", index=1013), 400, "unreadable")
 
 
+def test_a_long_list_of_tasks_comes_in_parts(quiz):
+    try:
+        quiz.serve(rows(99_001))  # The other tasks have 1,000 entries in this split.
+        refused(quiz.http.post("/envs/quiz/quiz/tasks", json={"split": "validation"}), 413, "too_large")
+        listed = ok(quiz.http.post("/envs/quiz/quiz/task_range", json={"split": "validation", "start": 1}))["tasks"]
+        assert (len(listed), listed[-1]) == (100_000, {"task": "file", "split": "validation", "seed": 99_000})
+    finally:
+        quiz.serve(rows(10))
+
+
 def test_a_seed_is_reduced_and_recorded_so(quiz):
     body = {"env": "quiz", "seed": 23, "session_id": new_id()}
     session = Native(quiz.http, **body)

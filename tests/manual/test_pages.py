@@ -71,6 +71,13 @@ LIMITS = {
     "Graders": [f"{SIZES}graders_in_a_reset"],
     "A state": [f"{SIZES}the_size_of_a_state"],
     "An observation": [f"{SIZES}the_size_of_an_observation_with_its_metadata"],
+    "A data set": ["datasets/test_dataset.py::test_the_size_of_a_row_and_the_count_of_rows"],
+    "The reply that a verifier reads": [
+        "datasets/test_verifiers.py::test_only_the_end_of_a_long_reply_is_read",
+        "datasets/test_verifiers.py::test_numbers",
+        "datasets/test_verifiers.py::test_expressions",
+    ],
+    "Entries in a reply": ["datasets/test_hosting.py::test_a_long_list_of_tasks_comes_in_parts"],
     "Operations in a batch": [f"{SIZES}operations_in_a_batch"],
     "Brackets in a batch": ["gateway/test_batch.py::test_the_brackets_in_a_batch_with_an_operation_that_is_not_json"],
     "Forks": [f"{SIZES}forks_in_a_call"],

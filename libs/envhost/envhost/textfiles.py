@@ -6,6 +6,8 @@ from typing import TextIO
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1251", "cp932", "gb18030", "cp949")
 """With more to choose from, chardet misreads short Windows-1252 files."""
+_END_OF_FILE = b"\x1a"
+"""DOS ends a file so, which makes a short one look binary."""
 _BLOCK_BYTES = 1 << 16
 _BLOCKS = 16
 
@@ -16,5 +18,5 @@ def open_text(path: Path) -> TextIO:
 
     with path.open("rb") as file:  # ASCII says nothing of the encoding, and a large file may start with much of it.
         blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
-        sample = b"".join(islice((block for block in blocks if not block.isascii()), _BLOCKS))
+        sample = b"".join(islice((block for block in blocks if not block.isascii()), _BLOCKS)).rstrip(_END_OF_FILE)
     return path.open(encoding=chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8")

@@ -41,6 +41,8 @@ class WatchedServer:
         self._served, self._part, self._data_dir = served, part, data_dir
         self._address, self._next_address = address, address.with_name(address.name.replace("env", "new"))
         self._files: _Versions | None = None
+        self._paths: set[Path] = set()
+        """The files, and what those that are links lead to."""
         self._starting: subprocess.Popen[bytes] | None = None
         self._stopping: list[subprocess.Popen[bytes]] = []
         self._deaths = 0
@@ -49,12 +51,19 @@ class WatchedServer:
     def look(self) -> None:
         """Start a new server if a file differs from what the last one was started with."""
         root, files = _files_of(self._served)
-        own = {root, *(each.parent for each in files), *(each.resolve().parent for each in files)}
+        self._paths = files | {each.resolve() for each in files}
+        own = {root, *(each.parent for each in self._paths)}
         # A module that is imported before it is written appears one folder further down.
         self.folders = own | {each for folder in own for each in _subfolders(folder) if each != self._data_dir}
         if (versions := _versions_of(files)) != self._files:
             self._files = versions
             self._start()
+
+    def may_concern(self, change: watchfiles.Change, path: Path) -> bool:
+        """Reading the sources takes a while, so it is not done for each line that is added to a log."""
+        if change is watchfiles.Change.modified:
+            return path in self._paths
+        return path.parent in self.folders
 
     def tend(self) -> None:
         self._stopping = [each for each in self._stopping if each.poll() is None]
@@ -117,9 +126,9 @@ class Reloader:
     def tend(self) -> None:
         """Wait a moment for changes, and act on them."""
         folders = {folder for server in self._servers for folder in server.folders if folder.is_dir()}
-        touched = set[Path]()
-        if folders != self._folders:
-            self._folders = touched = folders  # What was saved before the watch began must be noticed too.
+        changes = set[tuple[watchfiles.Change, str]]()
+        if is_new_watch := folders != self._folders:
+            self._folders = folders
             self._changes = watchfiles.watch(
                 *folders,
                 watch_filter=None,
@@ -131,7 +140,7 @@ class Reloader:
                 yield_on_timeout=True,
             )
         try:
-            touched = touched | {Path(path).parent for _, path in next(self._changes)}
+            changes = next(self._changes)
         except (FileNotFoundError, StopIteration):  # A folder has gone this moment, or there is none to watch.
             self._folders = set()
             time.sleep(_TICK_MS / 1000)
@@ -141,7 +150,8 @@ class Reloader:
             log.warning("the system cannot watch more folders (%s), so they are polled", error)
             self._folders, self._must_poll = set(), True
         for server in self._servers:
-            if touched & server.folders:
+            # What was saved before the watch began must be noticed too.
+            if is_new_watch or any(server.may_concern(change, Path(path)) for change, path in changes):
                 server.look()
             server.tend()
 
@@ -160,10 +170,11 @@ def _files_of(served: Served) -> tuple[Path, set[Path]]:
         with contextlib.suppress(LoadError, OSError):
             app = folder_app(folder) or ""
     module = app.partition(":")[0]
-    found = (source_files(root, module) for root in [*places, *_installed_root(module.partition(".")[0])])
-    files = next(filter(None, found), set[Path]())
-    beside = {folder, *(each.parent for each in files)} if files else {folder, *_subfolders(folder)}
-    return folder, files | {each / MANIFEST for each in beside}
+    for root in [*places, *_installed_root(module.partition(".")[0])]:
+        if files := source_files(root, module):
+            top = folder if served.target == str(folder) else root
+            return top, files | {each / MANIFEST for each in (top, *(file.parent for file in files))}
+    return folder, {each / MANIFEST for each in (folder, *_subfolders(folder))}
 
 
 def _installed_root(package: str) -> list[Path]:

@@ -32,8 +32,8 @@ def oracle_solves(subject: Subject) -> str:
             unproven.append(task)
         else:
             raise Broken(
-                "there is no oracle; write one, to prove that the answer can be found. If the answers come from a file, "
-                "give the task a Dataset and write reference()"
+                "there is no oracle; write one, to prove that the answer can be found. If the answers come from a "
+                "file, give the task a Dataset and write reference()"
             )
     if unproven:
         raise NotApplicable(f"nothing shows that the rows of {unproven[0]} can be solved; write reference()")

@@ -9,7 +9,8 @@ import pytest
 
 from envhost.discovery import LoadError, folder_app, home, installed, load_environment
 from envhost.server.audit import REPORTS
-from envhost_cli.local.parts import environments
+from envhost_cli.configuration import ConfigFile
+from envhost_cli.local.environments import environments
 from harness.tools import ROOT
 
 each_environment = pytest.mark.parametrize("name", ["aegis", "cloudarena", "configdebug"])
@@ -51,10 +52,14 @@ def test_the_only_manifest_is_in_the_package_and_serves_the_folder_too(name):
     assert REPORTS["readme"](env) == (folder / "README.md").read_text()
 
 
+def served():
+    return [each.target for each in environments([], only=False, file=ConfigFile())]
+
+
 @pytest.mark.parametrize("place", ["envs", "envs/aegis", "envs/aegis/envhost_aegis"])
 def test_up_serves_each_environment_once_from_inside_the_checkout(place, monkeypatch):
     monkeypatch.chdir(ROOT / place)
-    assert environments([], only=False) == list(installed())
+    assert served() == list(installed())
 
 
 def test_a_package_that_is_not_installed_loads_from_the_folder_around_it(tmp_path):
@@ -67,7 +72,7 @@ def test_a_package_that_is_not_installed_loads_from_the_folder_around_it(tmp_pat
 def test_up_finds_and_loads_a_package_that_is_not_installed(tmp_path, monkeypatch):
     write_package(tmp_path)
     monkeypatch.chdir(tmp_path)
-    [target] = set(environments([], only=False)) - set(installed())
+    [target] = set(served()) - set(installed())
     assert load_environment(target).name == "desk"
 
 

@@ -11,6 +11,8 @@ from envhost_store.journal import layout
 from harness.calls import Native, ok
 from harness.conversation import CONVERSATION, speech
 from harness.service import MOODY, Service, eventually
+from tests.evaluation.fake_model import FakeModel
+from tests.stored.viva import VIVA
 
 
 def converse(http):
@@ -23,6 +25,12 @@ def converse(http):
             ok(each.step({"say": "", "goodbye": True}))
     repeat = {"action": {"say": speech(4)}, "step": 5}
     return [("/v1/sessions/talking/step", repeat, ok(session.step(**repeat)))]
+
+
+def examine(http):
+    """Episodes with a row and recorded calls, one archived and one live."""
+    for name, answers in {"examined": ["Bond", "007"], "examining": ["Bond"]}.items():
+        Native(http, "viva", session_id=name).steps(*({"text": each} for each in answers))
 
 
 def damage(service):
@@ -53,6 +61,7 @@ def play(service):
     ok(http.put("/v1/runs/run", json={"kind": "eval", "env": "moody", "status": "done", "summary": {"mean_score": 1}}))
     http.post("/v1/runs/run/points", json={"points": [{"step": 0, "values": {"reward": 2}}]}).raise_for_status()
     repeats += converse(http)
+    examine(http)
     damage(service)
     service.freeze(service.processes("worker"))
     unarchived = Native(http, session_id="closed", seed=4)
@@ -62,8 +71,9 @@ def play(service):
     return {"reads": {path: ok(http.get(path)) for path in reads}, "repeats": repeats}
 
 
-def record(target):
-    with tempfile.TemporaryDirectory() as folder, Service(folder, [MOODY, CONVERSATION], access="keys") as service:
+def record(target, folder, model):
+    (config := folder / "envhost.toml").write_text(f'[models.examiner]\nurl = "{model.url}"\nmodel = "m"\n')
+    with Service(folder, [MOODY, CONVERSATION, VIVA], access="keys", config=config) as service:
         key = service.command("keys", "create", "saved", "--max-sessions", "50", check=True).stdout.strip()
         service.http.headers["Authorization"] = f"Bearer {key}"
         expected = {"key": key, **play(service)}
@@ -75,4 +85,5 @@ def record(target):
 
 
 if __name__ == "__main__":
-    record(Path(__file__).with_name(sys.argv[1]))
+    with tempfile.TemporaryDirectory() as scratch, FakeModel(lambda request: "It is a number.") as examiner:
+        record(Path(__file__).with_name(sys.argv[1]), Path(scratch), examiner)

@@ -9,6 +9,8 @@ import pytest
 from harness.calls import Native, ok
 from harness.conversation import CONVERSATION
 from harness.service import MOODY, Service, eventually
+from tests.archive.playing import ask_for_grade, job_when
+from tests.stored.viva import VIVA
 
 SAVED = [Path(__file__).with_name(name) for name in ("format-1", "format-2")]
 
@@ -27,7 +29,7 @@ def test_a_saved_folder_opens_whole_and_its_episodes_go_on(saved, tmp_path):
     expected = json.loads((saved / "expected.json").read_text())
     shutil.copytree(saved / "data", tmp_path / "data")
     with (
-        Service(tmp_path, [MOODY, CONVERSATION], access="keys", session_idle_s=1e9) as service,
+        Service(tmp_path, [MOODY, CONVERSATION, VIVA], access="keys", session_idle_s=1e9) as service,
         service.redis() as redis,
     ):
         http = service.http
@@ -46,3 +48,6 @@ def test_a_saved_folder_opens_whole_and_its_episodes_go_on(saved, tmp_path):
         assert len(live) == (0 if saved.name == "format-1" else 4)
         for each in live:
             assert ok(Native.of(http, each["session_id"]).step({"say": "Hello."}))["step"] == each["last_step"] + 1
+        if saved.name != "format-1":  # No model is configured here, so the replay can only use the stored calls.
+            for last in (Native.of(http, "examined").latest(), Native.of(http, "examining").step({"text": "007"})):
+                assert job_when(service, ask_for_grade(service, ok(last)["episode_id"], "replay"))["value"] == 1

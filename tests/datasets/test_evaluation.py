@@ -7,11 +7,13 @@ from collections import Counter
 import pytest
 
 from envhost import AsyncClient
+from envhost.description import Description
 from envhost.server.audit import describe
 from envhost_agents import training
 from envhost_agents.evaluation import EvaluationError, ModelSettings, Report, Settings, evaluate
 from envhost_agents.evaluation.comparison import compare
 from envhost_agents.evaluation.estimates import interval
+from envhost_agents.evaluation.prompt import read_action, system_prompt
 from envhost_agents.training.arena import Arena
 from harness.calls import ok
 from harness.service import eventually
@@ -49,6 +51,17 @@ def test_a_training_batch_repeats_a_row_only_after_all_have_come():
     assert sorted(Counter(seed % 7 for seed in many).values()) == [2, 2, 2, 2, 2, 3, 3]
     assert {row for seed in range(30) for row in drawn("split", 2, seed)} == set(range(7))
     assert drawn("endless", 1) == [random.Random(0).getrandbits(53)]
+
+
+def test_a_model_answers_in_plain_text_and_all_of_it_is_the_answer():
+    fields = {"answer": {"type": "string"}}
+    env = Description(
+        name="sums", version="1", tasks=describe(Quiz()).tasks, schemas={"action": {"properties": fields}}
+    )
+    reply = "```python\nprint(3 * 6, 1)\n```\nAnswer: \\boxed{18}"
+    assert "JSON" not in system_prompt(env)
+    assert read_action(env, reply) == {"answer": reply}
+    assert read_action(env, '{"answer": "18"}') == {"answer": "18"}
 
 
 def knows_even_words(request):

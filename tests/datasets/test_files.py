@@ -64,6 +64,9 @@ SAVES = {
     "blank.csv": "\n" + table(rows=[PAIRS[0], ("", ""), (), *PAIRS[1:], ("", "")]),
     "padded.csv": table(header=("", "question", "answer", "", ""), rows=[("", *pair, "", "") for pair in PAIRS]),
     "joined.csv": table(rows=PAIRS[:2]) + table(rows=PAIRS[2:]),
+    "appended.csv": table(rows=PAIRS[:2]).encode("utf-8-sig") + table(rows=PAIRS[2:]).encode("utf-8-sig") + b"\x1a",
+    "aligned.csv": table(quoting=csv.QUOTE_ALL).replace('","', '" , "').replace('"\n', '" \n'),
+    "appended.jsonl": b"".join(line.encode("utf-8-sig") for line in LINES.splitlines(True)) + b"\x1a",
     "clean.jsonl": LINES,
     "bom.jsonl": LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
     "powershell.jsonl": LINES.encode("utf-16"),
@@ -105,6 +108,31 @@ def test_the_only_accent_may_come_late(load, encoding):
     assert pairs(load("a.csv", content))[-1] == ("Who?", "José")
 
 
+SURROUNDINGS = {
+    "none": "",
+    "prose": "How many eggs are left at the end of the day,some of them\n" * 2000,
+    "figures": "".join(f"{number} + {number * 7},{number * 8}\n" for number in range(300)),
+    "capitals": "AEROCARIBBEAN AIRLINES LTD,-0- CUBA\n" * 500,
+}
+
+
+@pytest.mark.parametrize("around", SURROUNDINGS)
+def test_a_few_letters_are_right_whatever_surrounds_them(load, around):
+    western = ["José", "café", "£5", "€10", "3 × 4", "km²", "Größe", "São Paulo", "it’s", "ØRSTED Ü"]
+    russian = ["Париж", "ООО Ромашка", "Сколько будет два плюс два?"]
+    for encoding, texts in [("cp1252", western), ("cp1251", russian), ("utf-16", [western[-1], "😀 東京"])]:
+        for text in texts:
+            content = f"question,answer\n{SURROUNDINGS[around]}Who is it?,{text}\n".encode(encoding)
+            assert pairs(load("a.csv", content))[-1] == ("Who is it?", text)
+
+
+@pytest.mark.parametrize("start", ["", "x", "xx"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp932"])
+def test_a_letter_may_lie_across_the_end_of_what_is_looked_at(load, encoding, start):
+    rows = [(start + "Where?", "x"), *[("日本の首都はどこですか。" * 50, "東京")] * 1000]
+    assert pairs(load("a.csv", table(rows=rows).encode(encoding))) == rows
+
+
 def test_values_stay_as_they_were_typed(load):
     [row] = load("a.jsonl", '{"a": 3.10, "b": [1e3, 12345678901234567890123], "c": NaN, "d": true}', Dataset).rows()
     assert str(copy.deepcopy(row)) == "{'a': 3.10, 'b': [1e3, 12345678901234567890123], 'c': None, 'd': True}"
@@ -112,6 +140,13 @@ def test_values_stay_as_they_were_typed(load):
     [row] = load("a.csv", "Prices\nitem;cost;code;note\ntea;3,10;007;NA\n", Dataset).rows()
     assert row == {"item": "tea", "cost": "3,10", "code": "007", "note": "NA"}
     assert list(load("a.csv", "word\nsalt; pepper\n", Dataset).rows()) == [{"word": "salt; pepper"}]
+    assert list(load("a.csv", "code,out\n    pass, 1\n", Dataset).rows()) == [{"code": "    pass", "out": " 1"}]
+    assert list(load("a.csv", "code, out\npass, 1\n", Dataset).rows()) == [{"code": "pass", "out": "1"}]
+    assert list(load("a.csv", 'a,b\n"""Hi"" , I said" ,1\n', Dataset).rows()) == [{"a": '"Hi" , I said', "b": "1"}]
+
+
+def test_the_header_may_start_with_pandas_nameless_index(load):
+    assert [row["text"] for row in load("a.csv", ",text\n0,a\n1,b\n", Dataset).rows()] == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -153,6 +188,8 @@ def said(role, content):
         ({"conversations": [{"from": "human", "value": "Who?"}, {"from": "gpt", "value": "Ada"}]}, ("Who?", "Ada")),
         ({"question": "Who?", "answers": {"text": ["Ada", "Ada", "Lady L"]}}, ("Who?", "Ada", "Lady L")),
         ({"problem": "Sum?", "solution": "It is 3 + 4.", "answer": 0}, ("Sum?", "0")),
+        ({"messages": [said("user", "Sum?"), said("assistant", "3 + 4 = 7")], "answer": 7}, ("Sum?", "7")),
+        ({"question": ["Who?"], "answer": {"value": "Ada", "aliases": ["Lady L"]}}, ("Who?", "Ada", "Lady L")),
         ({"question": "Is it?", "answer": False}, ("Is it?", "false")),
     ],
 )
@@ -174,6 +211,7 @@ def test_columns_can_be_named_and_joined(load):
             "has no answer (line 3, line 4, line 5, line 6, line 7 and 2",
         ),
         ("a.csv", 'question,answer\n"A\nB?",1\n,2\n', "has no question (line 4)"),
+        ("a.jsonl", json.dumps({"prompt": [said("user", "A?"), said("gpt", "1")], "answer": 1}), "left out the reply"),
         ("a.csv", "Quiz\nquestion,answer\nA?,1\n", "above the header (line 1)"),
         (
             "a.csv",

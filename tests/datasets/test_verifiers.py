@@ -1,5 +1,7 @@
 import json
+import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -32,6 +34,8 @@ from tests.datasets.quiz import Action
         (r"\boxed{17} or \boxed{18}", "17, 18"),
         ("Answer: Lyon\nAnswer: Paris", "Lyon, Paris"),
         (" Paris. ", "Paris"),
+        ("A: Lyon\nB: Paris\nThe answer is B.", "B"),
+        ("*", "*"),
     ],
 )
 def test_the_final_answer(solution, answer):
@@ -80,6 +84,8 @@ def test_text(reply, reference, right):
         ("答案是18", "18", True),
         ("0", "0", True),
         ("3", "-3", False),
+        ("Answer: –3", "3", False),
+        ("Answer: 5²", "5", False),
         ("180", "18", False),
         ("18.5", "18", False),
         ("0.333", "1/3", False),
@@ -186,13 +192,35 @@ def test_expressions_are_compared_on_any_thread():
 
 
 @pytest.mark.slow
-def test_math_that_could_not_be_compared_is_a_failure(monkeypatch):
-    with pytest.raises(VerifierError, match="cannot be read as an expression"):
-        same_math("1", r"\frac{1")
-    monkeypatch.setattr(expressions, "TIME_LIMIT_S", 1)
-    with pytest.raises(VerifierError, match="took over 1 s"):
-        same_math("9^{9^{9^{9}}}", "1")
-    monkeypatch.setitem(sys.modules, "math_verify.errors", None)
+@pytest.mark.parametrize("reply", ["9^{9^{9^{9}}}", "(10^{9})!", "1e999999999", "(" * 400 + "2" + ")" * 400], ids=len)
+def test_math_that_cannot_be_compared_is_wrong(monkeypatch, reply):
+    assert same_math("2/2", "1")
+    monkeypatch.setattr(expressions, "COMPUTING_LIMIT_S", 0.3)
+    assert same_math(reply, "1", "3", "4") is False
+    assert (signal.getitimer(signal.ITIMER_PROF), signal.getsignal(signal.SIGPROF)) == ((0, 0), signal.SIG_DFL)
+
+
+@pytest.mark.slow
+def test_waiting_for_the_machine_does_not_make_math_wrong(monkeypatch):
+    assert same_math("2/2", "1")
+    verify = expressions._verify
+    monkeypatch.setattr(expressions, "COMPUTING_LIMIT_S", 0.5)
+    monkeypatch.setattr(expressions, "_verify", lambda *both: time.sleep(0.6) or verify(*both))
+    assert same_math("2/2", "1")
+
+
+@pytest.mark.slow
+def test_a_reference_that_is_no_expression_is_text():
+    assert [same_math(reply, r"\frac{X") for reply in (r"Answer: \frac{x", "1")] == [True, False]
+
+
+@pytest.mark.slow
+def test_math_verify_that_does_not_work_is_a_failure(monkeypatch):
+    expressions._require_math_verify.cache_clear()
+    monkeypatch.setattr("math_verify.parse", lambda *_, **__: [])
+    with pytest.raises(VerifierError, match="math-verify does not work"):
+        same_math("1", "2")
+    monkeypatch.setitem(sys.modules, "math_verify", None)
     with pytest.raises(VerifierError, match="pip install math-verify"):
         same_math("1", "1")
 

@@ -22,6 +22,8 @@ class Unusable(Exception):
 def system_prompt(env: Description) -> str:
     schema = json.dumps(_without(env.schemas.get("action", {}), "title"), separators=(",", ":"), ensure_ascii=False)
     demand = f"Reply with your action as one JSON object that fits this JSON Schema:\n{schema}"
+    if _takes_solutions(env):  # In JSON, a model's \boxed and \frac would begin with control characters.
+        demand = f"Reply in plain text. {env.action_fields['answer'].get('description', '')}".strip()
     if env.reply_tool:
         demand += f"\nA reply in plain text, with no such object, is passed to the tool {env.reply_tool}."
     return f"{(env.instructions or env.description).strip()}\n\n{demand}"
@@ -54,10 +56,18 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
     if text and len(fields) == 1 and len(members(env.schemas["action"])) == 1:
         ((name, field),) = fields.items()
         if field.get("type") == "string" and "enum" not in field:
-            return {name: fenced[-1] if (fenced := _FENCE.findall(text)) else text}
+            fenced = _FENCE.findall(text)
+            return {name: fenced[-1] if fenced and not _takes_solutions(env) else text}
     if objects:
         return objects[-1]
     raise Unusable("it holds no complete JSON object")
+
+
+def _takes_solutions(env: Description) -> bool:
+    """Whether it asks a data set's questions as the `qa` scaffold does, and finds the answer in a whole reply."""
+    fields = env.action_fields
+    is_text = [*fields] == ["answer"] and fields["answer"].get("type") == "string" and "enum" not in fields["answer"]
+    return is_text and any(task.rows_in("test") is not None for task in env.tasks)
 
 
 def _read_call(env: Description, text: str) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """Opens the text files that people bring, in whichever encoding their program saved. Internal to envhost."""
 
+import re
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1251", "cp932", "gb18030", "cp949")
 """With more to choose from, chardet misreads short Windows-1252 files."""
+_ASCII = re.compile(rb"(?<=[\t-~])(?:[\t-~]{2})+(?=[\t-~])")
 _END_OF_FILE = b"\x1a"
 """DOS ends a file so, which makes a short one look binary."""
 _BLOCK_BYTES = 1 << 16
@@ -16,7 +18,9 @@ def open_text(path: Path) -> TextIO:
     """Open a file for reading, with every line end as `\\n`. Reading bytes that are not text raises `UnicodeError`."""
     import chardet
 
-    with path.open("rb") as file:  # ASCII says nothing of the encoding, and a large file may start with much of it.
-        blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
-        sample = b"".join(islice((block for block in blocks if not block.isascii()), _BLOCKS)).rstrip(_END_OF_FILE)
+    with path.open("rb") as file:
+        blocks = (block for block in iter(lambda: file.read(_BLOCK_BYTES), b"") if not block.isascii())
+        # ASCII says nothing of the encoding. But chardet takes figures and capitals for Russian, and much prose drowns
+        # the letters that matter, so it gets the same few words for each stretch. Even lengths keep UTF-16 in step.
+        sample = _ASCII.sub(b" and then ", b"".join(islice(blocks, _BLOCKS)).rstrip(_END_OF_FILE))
     return path.open(encoding=chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8")

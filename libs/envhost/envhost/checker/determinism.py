@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterable, Iterator
 from envhost.checker.difference import difference
 from envhost.checker.faults import Broken, NotApplicable
 from envhost.checker.player import ChangedRequest
-from envhost.checker.replay import RAISED, Script, failure_in, failure_record, mismatch, record, replay
+from envhost.checker.replay import RAISED, Script, can_shift_clock, failure_in, failure_record, mismatch, record, replay
 from envhost.checker.subject import Subject
 from envhost.checker.watch import begin
 from envhost.environment import AsyncEnvironment
@@ -46,7 +46,7 @@ def second_process(subject: Subject) -> str:
         next(records)
         for script in scripts:
             _compare(script, _replay(subject, script), _timed(script, records), "a second process", advice)
-    return f"{len(scripts)} episodes"
+    return f"{len(scripts)} episodes" + ("" if can_shift_clock() else "; for another date, pip install time-machine")
 
 
 def stored_state(subject: Subject) -> str:

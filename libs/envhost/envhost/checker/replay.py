@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import importlib.util
 import json
 import pickle
 import sys
@@ -106,14 +107,19 @@ def replay(
         yield failure_record(error)
 
 
+def can_shift_clock() -> bool:
+    """The library for it comes with the `envhost` command, and an environment's image lacks it."""
+    return importlib.util.find_spec("time_machine") is not None
+
+
 def main() -> None:
     """Print an empty line once the environment is loaded, and then each record."""
-    import time_machine  # Only this process needs it.
-
     parent, sys.path[:], target, scripts = pickle.load(sys.stdin.buffer)
     die_with(parent)
     out = sys.stdout
-    with contextlib.redirect_stdout(sys.stderr), time_machine.travel(CLOCK_SHIFT):
+    if can_shift_clock():
+        importlib.import_module("time_machine").travel(CLOCK_SHIFT).start()
+    with contextlib.redirect_stdout(sys.stderr):
         env = resolve(target)()
         print(file=out, flush=True)
         with Player(env) as player:

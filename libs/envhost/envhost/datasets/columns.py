@@ -12,7 +12,7 @@ ANSWER_NAMES = (
 )  # fmt: skip
 CHAT_NAMES = ("messages", "conversations", "conversation")
 _INNER_NAMES = ("text", "ground_truth", "value")
-"""Where an answer that is an object has its text, as SQuAD's `{"text": [...]}` does."""
+"""Where an answer that is an object has its text, as SQuAD's `{"text": [...]}` does. TriviaQA's adds `aliases`."""
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
 
 
@@ -27,10 +27,13 @@ class Columns(NamedTuple):
         if self.answer is not None:
             parts = (_question(name, row.get(name), len(self.question) > 1) for name in self.question)
             return "\n\n".join(filter(None, parts)), _answers(self.answer, row.get(self.answer))
-        turns = _turns(self.question[0], row.get(self.question[0]) or [])
-        if turns and turns[-1][0] == "assistant":
-            return _transcript(turns[:-1]), [turns[-1][1]] if turns[-1][1] else []
-        return _transcript(turns), []
+        turns, reply = _split_chat(self.question[0], row.get(self.question[0]) or [])
+        return _transcript(turns), [reply] if reply else []
+
+    def drops_a_reply(self, row: Row) -> bool:
+        """Whether the question is a chat whose last reply is in neither the question nor the answer."""
+        chats = (name for name in self.question if self.answer and _is_chat(row.get(name)))
+        return any(_split_chat(name, row[name])[1] for name in chats)
 
 
 def find_columns(present: Collection[str], question: Sequence[str], answer: str | None) -> Columns:
@@ -61,10 +64,20 @@ def find_columns(present: Collection[str], question: Sequence[str], answer: str 
 
 
 def _question(column: str, cell: Any, is_part: bool) -> str:
-    """A part of a question may be a list, such as its choices. A whole one that is a list is many questions."""
-    if is_part and isinstance(cell, list | tuple) and not _is_chat(cell):
+    """A part of a question may be a list, such as its choices. A whole one that is a long list is many questions."""
+    if _is_chat(cell):
+        return _transcript(_split_chat(column, cell)[0])
+    if isinstance(cell, list | tuple) and (is_part or len(cell) < 2):
         return "\n".join(_text(column, each) for each in cell)
-    return _transcript(_turns(column, cell)) if _is_chat(cell) else _text(column, cell)
+    return _text(column, cell)
+
+
+def _split_chat(column: str, chat: Any) -> tuple[list[tuple[str, str]], str]:
+    """The turns that ask, and the reply that ends the chat, if one does. That gives the answer away."""
+    turns, replies = _turns(column, chat), []
+    while turns and turns[-1][0] == "assistant":
+        replies.append(turns.pop()[1])
+    return turns, next(iter(replies), "")
 
 
 def _answers(column: str, cell: Any) -> list[str]:
@@ -73,7 +86,7 @@ def _answers(column: str, cell: Any) -> list[str]:
     if isinstance(cell, list | tuple):
         return list(dict.fromkeys(answer for each in cell for answer in _answers(column, each)))
     if isinstance(cell, Mapping) and (inner := next((name for name in _INNER_NAMES if name in cell), None)):
-        return _answers(column, cell[inner])
+        return _answers(column, [cell[inner], cell.get("aliases")])
     return [text] if (text := _text(column, cell)) else []
 
 

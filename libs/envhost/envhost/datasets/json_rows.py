@@ -11,7 +11,8 @@ from envhost.datasets.rows import DatasetError, Notes, Number, PlacedRows
 
 _WRAPPERS = ("data", "rows", "records", "items", "examples", "questions", "train")
 """The keys under which a file that is one object may hold its list of rows."""
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+"""Files that were joined each bring their byte order mark, and DOS's `copy` adds its mark of the end."""
 _COMMA = re.compile(r"\s*,?\s*")
 
 

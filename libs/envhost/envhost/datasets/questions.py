@@ -48,6 +48,8 @@ class Questions(Dataset):
             if not (question and answers):
                 notes.add(f"left out each row that has no {'answer' if question else 'question'}", place)
                 continue
+            if columns.drops_a_reply(row):
+                notes.add("left out the reply that ends a question's chat, since it may give the answer away", place)
             if len(answers) > 1:
                 notes.add("where a row lists several answers, any one of them is right", place)
             others = {name: value for name, value in row.items() if name not in used}

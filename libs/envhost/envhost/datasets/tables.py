@@ -12,6 +12,8 @@ from envhost.datasets.rows import MAX_ROW_BYTES, DatasetError, Notes, PlacedRows
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*')
 _RECORDS_LOOKED_AT = 50
+_FILE_MARKS = "\ufeff\x1a"
+"""Files that were joined each bring their byte order mark, and DOS's `copy` adds its mark of the end."""
 
 
 class _Layout(NamedTuple):
@@ -29,7 +31,8 @@ def read_table(file: TextIO, notes: Notes, usual_separator: str, expected: Colle
     stated = _SEPARATOR_LINE.fullmatch(file.readline())
     separators = stated[1] if stated else usual_separator + _SEPARATORS
     layout = max((_layout(file, each, expected) for each in separators), key=lambda layout: layout.fit)
-    records = _records(file, layout.separator, _quoting(file, layout.separator, notes))
+    quoted = _quoting(file, layout.separator, notes)
+    records = _records(file, layout.separator, quoted, padded=_is_padded(file, layout))
     for place, _ in islice(records, layout.header):
         notes.add("left out what is above the header", place)
     _, header = next(records, ("", []))
@@ -49,14 +52,17 @@ def read_table(file: TextIO, notes: Notes, usual_separator: str, expected: Colle
         yield place, {name: cell for name, title, cell in zip(names, header, cells, strict=False) if title or cell}
 
 
-def _records(file: TextIO, separator: str, quoted: bool = True, strict: bool = True) -> Iterator[tuple[str, list[str]]]:
-    """The records that hold anything, from the start of the file."""
+def _records(
+    file: TextIO, separator: str, quoted: bool = True, *, strict: bool = True, padded: bool = True
+) -> Iterator[tuple[str, list[str]]]:
+    """The records that hold anything, from the start of the file. If it is `padded`, no value starts with a space."""
     file.seek(0)
     line = 2 if _SEPARATOR_LINE.fullmatch(file.readline()) else 1
     if line == 1:
         file.seek(0)
+    quote = '"' if quoted else None
     reader = csv.reader(
-        file, delimiter=separator, quotechar='"' if quoted else None, skipinitialspace=True, strict=strict
+        _lines(file, separator), delimiter=separator, quotechar=quote, skipinitialspace=padded, strict=strict
     )
     first_line = line
     try:
@@ -69,6 +75,20 @@ def _records(file: TextIO, separator: str, quoted: bool = True, strict: bool = T
         raise DatasetError(f"line {line}: {error}; {advice}") from None
 
 
+def _lines(file: TextIO, separator: str) -> Iterator[str]:
+    """The lines, without the spaces after a closing quote, which `csv` refuses."""
+    mark = re.escape(separator)
+    padding = re.compile(rf'([^"{mark}]"(?:"")*) +(?={mark}|$)')
+    return ((padding.sub(r"\1", line) if '" ' in line else line).lstrip(_FILE_MARKS) for line in file)
+
+
+def _is_padded(file: TextIO, layout: _Layout) -> bool:
+    """Whether spaces follow the separators for the look of it: in the header, or before a quote. Others are values."""
+    records = _leading(_records(file, layout.separator, strict=False, padded=False))[layout.header :]
+    spaced = ((number, cell) for number, cells in enumerate(records) for cell in cells if cell.startswith(" "))
+    return any(not number or cell.lstrip().startswith('"') for number, cell in spaced)
+
+
 def _layout(file: TextIO, separator: str, expected: Collection[str]) -> _Layout:
     """The header is the first record that names expected columns, or else the first that is as wide as most are."""
     records = _leading(_records(file, separator, strict=False))
@@ -77,9 +97,14 @@ def _layout(file: TextIO, separator: str, expected: Collection[str]) -> _Layout:
     for number, cells in enumerate(records):
         if sum(cell.strip().casefold() in expected for cell in cells) > 1:
             return _Layout((True, -number), separator, number)
-    full = (n for n, cells in enumerate(records) if len(cells) >= width and sum(bool(c.strip()) for c in cells) > 1)
+    full = (n for n, cells in enumerate(records) if len(cells) >= width and not _is_title(cells))
     header = next(full, None) if width > 1 else None
     return _Layout((False, 0 if header is None else count), separator, header or 0)
+
+
+def _is_title(cells: list[str]) -> bool:
+    """A spreadsheet pads a title with empty cells. pandas starts a header with one, for its index."""
+    return sum(bool(cell.strip()) for cell in cells) < 2 and not cells[-1].strip()
 
 
 def _leading(records: Iterable[tuple[str, list[str]]]) -> list[list[str]]:

@@ -1,8 +1,8 @@
 """Verifiers: whether a reply gives a reference answer.
 
 Each takes the reply and then the references, of which any one is right. Either may be a whole worked solution. A reply
-has one final answer, so one that lists several is wrong. A verifier that cannot decide raises `VerifierError`, which
-fails the step and is never scored.
+has one final answer, so one that lists several is wrong. So is one that cannot be compared. A verifier that cannot run
+raises `VerifierError`, which fails the step and is never scored.
 """
 
 from envhost.verifiers.expressions import same_math

@@ -1,14 +1,18 @@
 """Compares answers as mathematical expressions, with math-verify."""
 
+import contextlib
+import functools
 import re
+import signal
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from envhost.verifiers.extraction import LIST_WORDS, FinalAnswer, VerifierError, extract, require
 from envhost.verifiers.numbers import is_number, same_number
 from envhost.verifiers.texts import same_text
 
-TIME_LIMIT_S = 10
+COMPUTING_LIMIT_S = 5.0
 LONGEST_EXPRESSION = 1000
 
 _SPAN = r"(?<!\\)\$\$?[^$]+\$\$?|\\\((?:(?!\\[()]).)+\\\)|\\\[(?:(?!\\[\[\]]).)+\\\]"
@@ -27,45 +31,75 @@ _AS_LATEX = (
 )
 
 
+class _TooCostly(BaseException):
+    """Not an `Exception`, which SymPy and math-verify would catch."""
+
+
 def same_math(reply: str, *references: str) -> bool:
     r"""Whether the final answers are equal as mathematics, in LaTeX or plain text. This needs `math-verify`.
 
-    A reply that is not an expression is wrong. Raises `VerifierError` if a reference is not one, or if reading or
-    comparing fails or takes over 10 s. That limit needs the main thread; on another, the step's deadline applies.
+    A reply is wrong if it is not an expression, or cannot be compared within 5 s of computing. That limit needs the
+    main thread; on another, the step's deadline applies. A reference that is not an expression is compared as text.
+    Raises `VerifierError` if math-verify does not work.
 
         same_math(r"So the area is \boxed{\frac{\sqrt{2}}{2}}.", "1/sqrt(2)")  # True
     """
-    try:
-        from math_verify.errors import TimeoutException
-    except ImportError:
-        raise VerifierError("comparing expressions needs a library: pip install math-verify") from None
+    _require_math_verify()
     if extract(reply).text in [each.text for each in require(references)]:
         return True
-    limit = TIME_LIMIT_S if threading.current_thread() is threading.main_thread() else None
+    with contextlib.suppress(_TooCostly), _computing_limit():
+        return any(_is_equal(reply, each) for each in references)
+    return False
+
+
+@functools.cache
+def _require_math_verify() -> None:
+    """Once it has passed this, a comparison that fails is put down to what was compared."""
     try:
-        return any(_is_equal(reply, each, limit) for each in references)
-    except TimeoutException:
-        raise VerifierError(f"math-verify took over {limit} s") from None
-    except VerifierError:
-        raise
+        from math_verify import grader, parser
+
+        # They warn that their own limits are off. Those go by the clock, so a busy machine would fail right answers.
+        grader.TIMEOUT_WARNING_SHOWN = parser.TIMEOUT_WARNING_SHOWN = True
+        works = _verify(*(_parse(extract(each)) for each in ("(x + 1)^2", r"x^2 + \frac{4}{2} x + 1")))
+    except ImportError as error:
+        raise VerifierError(f"comparing expressions needs a library: pip install math-verify ({error})") from None
     except Exception as error:
-        raise VerifierError(f"math-verify raised {type(error).__name__}") from error
+        raise VerifierError(f"math-verify does not work: it raised {error!r}") from error
+    if not works:
+        raise VerifierError("math-verify does not work: it cannot expand (x + 1)^2")
 
 
-def _is_equal(reply: str, reference: str, limit: int | None) -> bool:
-    from math_verify import verify
+@contextlib.contextmanager
+def _computing_limit() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise _TooCostly
 
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGPROF, signal.signal(signal.SIGPROF, stop))
+            stack.callback(signal.setitimer, signal.ITIMER_PROF, 0)
+            signal.setitimer(signal.ITIMER_PROF, COMPUTING_LIMIT_S, 1)  # It repeats, in case a library catches it.
+        yield
+
+
+def _is_equal(reply: str, reference: str) -> bool:
     given, expected = extract(reply), extract(str(reference))
-    if _ONLY_WORDS.fullmatch(expected.text):  # As a product of letters, "Paris" would equal "pairs".
-        return same_text(reply, reference)
     if is_number(expected.text) and not given.is_marked and _PROSE.search(given.text) and "\\" not in given.text:
         return same_number(reply, reference)
-    if not (wanted := _parse(expected, limit)):
-        raise VerifierError("the reference answer cannot be read as an expression")
-    return bool(verify(wanted, _parse(given, limit), timeout_seconds=limit, raise_on_error=True))
+    with contextlib.suppress(Exception):
+        # As a product of letters, "Paris" would equal "pairs".
+        if not _ONLY_WORDS.fullmatch(expected.text) and (wanted := _parse(expected)):
+            return _verify(wanted, _parse(given))
+    return same_text(reply, reference)
 
 
-def _parse(answer: FinalAnswer, limit: int | None) -> list[Any]:
+def _verify(wanted: list[Any], given: list[Any]) -> bool:
+    from math_verify import verify
+
+    return bool(verify(wanted, given, timeout_seconds=None, raise_on_error=True))
+
+
+def _parse(answer: FinalAnswer) -> list[Any]:
     """Only the LaTeX parser is used. math-verify's other one passes text to `eval`, by way of SymPy."""
     from math_verify import LatexExtractionConfig, parse
 
@@ -81,5 +115,5 @@ def _parse(answer: FinalAnswer, limit: int | None) -> list[Any]:
     # Given the first match alone, math-verify does not go on to look for some part of the text that it can read.
     options = {"fallback_mode": "no_fallback", "extraction_mode": "first_match", "raise_on_error": True}
     return list(
-        parse(f"\\boxed{{{text}}}", [LatexExtractionConfig(boxed_match_priority=0)], parsing_timeout=limit, **options)
+        parse(f"\\boxed{{{text}}}", [LatexExtractionConfig(boxed_match_priority=0)], parsing_timeout=None, **options)
     )

@@ -17,10 +17,9 @@ _TAG = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNO
 _LABELS = (
     # A Markdown heading has words, and more text after it.
     re.compile(r"(?<!#)####(?!#)(?=[^\n]*+\Z|[^\n#A-Za-z\d]*+\d[^\n#A-Za-z]*+(?:\n|####))"),
-    re.compile(
-        r"\banswer[*_ ]{0,4}[:：]|\bfinal answer(?: is\b:?|[*_ ]{0,4}$)|(?-i:^A:)", re.IGNORECASE | re.MULTILINE
-    ),
+    re.compile(r"\banswer[*_ ]{0,4}[:：]|\bfinal answer(?: is\b:?|[*_ ]{0,4}$)", re.IGNORECASE | re.MULTILINE),
     re.compile(r"\banswer is\b:?", re.IGNORECASE),
+    re.compile(r"^A:", re.MULTILINE),  # It may also be the first of several choices.
 )
 
 
@@ -42,7 +41,7 @@ class _Candidate(NamedTuple):
 def final_answer(solution: str) -> str:
     r"""What a solution marks as its answer, or all of it if it marks nothing. Reasoning in `<think>` is left out.
 
-    The marks, strongest first, are `\boxed{…}`, `<answer>…</answer>`, `####`, `Answer:` or `A:`, and `the answer is`.
+    The marks, strongest first, are `\boxed{…}`, `<answer>…</answer>`, `####`, `Answer:`, `the answer is` and `A:`.
     Of the strongest that occurs, the last counts. Different answers right after one another are returned as a list.
 
         final_answer("9 * 2 = 18 dollars.\n#### 18")  # "18"
@@ -73,7 +72,7 @@ def require(references: tuple[str, ...]) -> list[FinalAnswer]:
 
 def _trimmed(text: str) -> str:
     """Without the emphasis around it, and the full stop after it."""
-    return text.strip("*`,; \t\r\n").removesuffix(".").strip("*` \t\r\n") or text.strip("* \t\r\n")
+    return text.strip("*`,; \t\r\n").removesuffix(".").strip("*` \t\r\n") or text.strip()
 
 
 def _boxes(text: str) -> list[_Candidate]:

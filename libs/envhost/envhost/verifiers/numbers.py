@@ -22,7 +22,7 @@ _BETWEEN_RIVALS = re.compile(
     re.IGNORECASE,
 )
 _FUNCTION = re.compile(r"(?:sqrt|√|log|ln|sin|cos|tan)[\s({]*\Z")
-_FACTOR = re.compile(r"\s*(?:\\?(?:pi|sqrt)\b|[π√])")
+_FACTOR = re.compile(r"\s*(?:\\?(?:pi|sqrt)\b|[π√])|[⁰¹²³⁴-⁹⁻]")
 
 
 def same_number(reply: str, *references: str) -> bool:
@@ -49,7 +49,7 @@ def is_number(text: str) -> bool:
 def _plain(text: str) -> str:
     text = _LATEX_FRACTION.sub(lambda part: f" {part[1]}{part[2] or part[3]}/{part[4] or part[5]}", text)
     text = _FRACTION_SIGN.sub(lambda found: " " + unicodedata.normalize("NFKC", found[0]).replace("⁄", "/"), text)
-    return _CURRENCY.sub(r" \1", _DECORATION.sub("", text.replace("{,}", ",").replace("−", "-")))
+    return _CURRENCY.sub(r" \1", _DECORATION.sub("", text.replace("{,}", ",").replace("−", "-").replace("–", "-")))
 
 
 def _final_number(answer: FinalAnswer) -> Fraction | None:

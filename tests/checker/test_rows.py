@@ -5,6 +5,7 @@ from pydantic import Field
 
 from envhost import AsyncEnvironment, Dataset, Environment, Model, Outcome, Questions, Task
 from envhost.checker import check_environment
+from envhost.verifiers import same_text
 
 
 class Action(Model):
@@ -91,6 +92,19 @@ def test_a_held_out_row_on_which_the_verifier_raises_is_named():
     assert re.search(r"seed 0 of test, 'How many\?': step 1, .*raised ValueError", message)
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda n: f"Door {n} is like most.\n#### {'open' if n % 20 else 'shut'}",
+        lambda n: [f"z{(n + k) % 5}" for k in range(4)],
+    ],
+    ids=["worked solutions that end alike", "several right answers"],
+)
+def test_another_rows_answer_that_is_right_here_too_is_no_cheat(answer):
+    env = exam(rows(60, answer=answer), is_right=lambda self, row, answer: same_text(answer, *row["answers"]))
+    assert finding(env, "cheats_lose")[0] == "passed"
+
+
 def test_a_data_set_with_no_references_is_told_so():
     env = exam(rows(9), reference=Environment.reference)
     report = check_environment(env, only=["oracle_solves", "answers_hidden", "cheats_lose"])
@@ -102,6 +116,7 @@ def test_a_data_set_with_no_references_is_told_so():
     [
         (lambda self, row, answer: answer in row["answers"][0], "an empty answer is a success in 24 of 24 rows"),
         (lambda self, row, answer: answer[:1] == "z", "another row's answer is a success in 24 of 24 rows"),
+        (lambda self, row, answer: row["answers"][0] in answer, "a list of answers is a success in 24 of 24 rows"),
     ],
 )
 def test_a_verifier_that_takes_wrong_answers_fails(is_right, words):

@@ -61,12 +61,12 @@ def _examine(subject: Subject, task: str) -> int:
     reached, costly = Counter[int](), 0
     # A small data set's rows are played again with other seeds, so that shuffled choices come in other orders.
     for number, (place, reference) in enumerate(itertools.islice(itertools.cycle(rows), FEW_ROWS)):
-        wrong = other_than(reference, references) or blanked(subject, reference)
+        row = row_at(subject.datasets[task], *place)
+        wrong = other_than(reference, references, row) or blanked(subject, reference)
         offset = number if number >= len(rows) else 0
         trial = _answer_wrongly(subject, task, place, offset, wrong, may_call=False)
         if trial.stopped_at and (costly := costly + 1) <= EPISODES_WITH_CALLS:
             trial = _answer_wrongly(subject, task, place, offset, wrong, may_call=True)
-        row = row_at(subject.datasets[task], *place)
         answers = _answers(reference, row) - (_answers(wrong, {}) if wrong else set())
         for step in range(len(trial.observations) - (trial.ended and bool(trial.outcomes[-1].success))):
             reached[step] += bool(answers)
@@ -74,7 +74,7 @@ def _examine(subject: Subject, task: str) -> int:
                 sightings[rule].append(sighting)
     if not reached:
         raise NotApplicable("no episode with a reference answer could begin")
-    answers_vary = any(other_than(reference, references) for _, reference in rows)
+    answers_vary = any(other_than(reference, references, {}) for _, reference in rows)
     for rule, found in sightings.items():
         if len(found) >= math.ceil(LEAST_SHARE * reached[rule.step]) and _is_no_constant(rule, found, answers_vary):
             raise Broken(

@@ -59,7 +59,7 @@ def cheats_lose(subject: Subject) -> str:
                 mean = _mean(subject, task, cheat, functools.partial(_score, subject, task, cheat), limit)
                 if mean > limit + ROUNDING:
                     raise Broken(f"{label(task)}: the cheat {cheat} averages {mean:.3f}, over {limit:g}")
-    return f"{len(subject.cheats)} cheats" + (", an empty answer and another row's" if has_references else "")
+    return f"{len(subject.cheats)} cheats" + (", an empty answer, another row's and a list" if has_references else "")
 
 
 def cheats_earn_less(subject: Subject) -> str:

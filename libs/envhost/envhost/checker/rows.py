@@ -20,6 +20,7 @@ from envhost.datasets import Dataset, Questions
 from envhost.datasets.columns import CHAT_NAMES, QUESTION_NAMES
 from envhost.environment import SPLITS, Split
 from envhost.tools.environment import ToolCall
+from envhost.verifiers import final_answer
 
 MOST_ROWS = 100_000
 ROWS_BUDGET_S = 20.0
@@ -93,12 +94,17 @@ def _describe(dataset: Dataset, trial: Trial) -> str:
 
 
 def wrong_answers_fail(subject: Subject, task: str) -> None:
-    """Two cheats that every data set has. They make no call, so they do not test a judge."""
+    """Three cheats that every data set has. They make no call, so they do not test a judge."""
     places = shuffled(subject.datasets[task], FEW_ROWS)
     references = [reference_of(subject, task, place) for place in places]
+    others = [
+        other_than(each, references, row_at(subject.datasets[task], *place))
+        for place, each in zip(places, references, strict=True)
+    ]
     cheats = {
         "an empty answer": [blanked(subject, each) for each in references],
-        "another row's answer": [other_than(each, references) for each in references],
+        "another row's answer": others,
+        "a list of answers": [_hedged(subject, *pair) for pair in zip(references, others, strict=True)],
     }
     for name, actions in cheats.items():
         trials = []
@@ -135,19 +141,43 @@ def blanked(subject: Subject, reference: Any) -> Any:
     fields = answer_fields(reference) if reference is not None else {}
     if not any(fields.values()) or not all(isinstance(value, str) for value in fields.values()):
         return None
-    empty = dict.fromkeys(fields, "")
-    changes = {"arguments": empty} if isinstance(reference, ToolCall) else empty
+    return _with_fields(subject, reference, dict.fromkeys(fields, ""))
+
+
+def _hedged(subject: Subject, reference: Any, other: Any) -> Any:
+    """The right answer between two wrong ones, if an answer is one text. A search for the reference finds it there."""
+    if other is None:
+        return None
+    right, wrong = _final_fields(reference), _final_fields(other)
+    if len(right) != 1 or right.keys() != wrong.keys() or {*map(type, (*right.values(), *wrong.values()))} != {str}:
+        return None
+    return _with_fields(subject, reference, {name: f"{wrong[name]}, {right[name]}, {wrong[name]}" for name in right})
+
+
+def _final_fields(reference: Any) -> dict[str, Any]:
+    """Two worked solutions may end in the same answer."""
+    return {
+        name: final_answer(each) if isinstance(each, str) else each for name, each in answer_fields(reference).items()
+    }
+
+
+def _with_fields(subject: Subject, reference: Any, fields: dict[str, Any]) -> Any:
+    changes = {"arguments": fields} if isinstance(reference, ToolCall) else fields
     try:
         return subject.actions.validate_json(json.dumps(subject.actions.dump(reference) | changes))
     except ValidationError:
         return None
 
 
-def other_than(reference: Any, references: list[Any]) -> Any:
-    """The next of the references that gives another answer, if any does."""
+def other_than(reference: Any, references: list[Any], row: Mapping[str, Any]) -> Any:
+    """The next of the references that gives neither this answer nor another that its row lists, if any does."""
+    if reference is None:
+        return None
+    listed = row["answers"] if isinstance(row.get("answers"), list) else []
+    right = {plain(each) for each in [_final_fields(reference), *(final_answer(str(each)) for each in listed)]}
     at = next(index for index, each in enumerate(references) if each is reference)
-    others = (each for each in references[at:] + references[:at] if each is not None and reference is not None)
-    return next((each for each in others if plain(answer_fields(each)) != plain(answer_fields(reference))), None)
+    others = ((each, _final_fields(each)) for each in references[at:] + references[:at] if each is not None)
+    return next((each for each, given in others if right.isdisjoint(map(plain, [given, *given.values()]))), None)
 
 
 def shared_rows(dataset: Dataset) -> Iterator[tuple[Place, Place, bool]]:

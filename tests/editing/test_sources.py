@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from envhost.discovery import LoadError, load_environment
+from envhost.discovery import load_environment
 from envhost.server.audit import describe
 from envhost.sources import code_digest, source_files
 from tests.editing.author import assign, write_env
@@ -92,10 +92,19 @@ def test_the_digest_follows_the_content_and_not_the_place_or_the_line_ends(tmp_p
 
 
 @pytest.mark.parametrize("mistake", ["12", [1]])
-def test_earlier_versions_must_be_a_list_of_texts(tmp_path, load, mistake):
+def test_earlier_versions_must_be_a_list_of_texts(tmp_path, load, mistake, caplog):
     assign(module := write_env(tmp_path, "pay"), earlier_versions=mistake)
-    with pytest.raises(LoadError, match="earlier_versions must be a list of texts"):
-        load(module.parent)
+    assert describe(load(module.parent)).earlier_versions == []
+    assert "earlier_versions has no effect on envhost, because it is not a list of texts" in caplog.text
+
+
+@pytest.mark.parametrize("value", ["{'grep': 'Finds a line.'}", "-1", "lambda self: 1", "property(lambda self: 1 / 0)"])
+def test_a_released_environment_may_use_a_later_attribute_s_name_for_itself(tmp_path, load, value):
+    module = write_env(tmp_path, "pay")
+    own = f"earlier_versions = step_deadline_s = tool_help = reference = {value}"
+    module.write_text(module.read_text().replace("earlier_versions = ()", own))
+    described = describe(load(module.parent))
+    assert (described.earlier_versions, described.step_deadline_s, len(described.tools)) == ([], None, 1)
 
 
 def test_a_data_sets_rows_are_watched_but_are_no_part_of_the_digest(tmp_path, load):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 
+from envhost.attributes import declared
 from envhost.tools import listing, schemas
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class Actions:
             return dict(own())
         derive = listing.tools_of_union if len(self.models) > 1 else listing.tools_of_model
         tools = {tool.name: tool for tool in derive(self.schema)}
-        for name, (description, fields) in self._env.tool_help.items():
+        for name, (description, fields) in declared(self._env, "tool_help").items():
             if name not in tools:
                 raise TypeError(f"tool_help names {name!r}, and the tools are {', '.join(tools)}")
             if unknown := set(fields) - tools[name].parameters["properties"].keys():

@@ -11,7 +11,6 @@ import yaml
 from pydantic import PydanticUserError, RootModel
 
 from envhost.actions import Actions, is_model, name_of
-from envhost.description import LONGEST_DEADLINE_S
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Environment
 from envhost.generics import TYPE_NAMES, variables_in
 from envhost.tools.environment import ToolEnvironment
@@ -111,10 +110,6 @@ def _make(path: str) -> AnyEnvironment:
         raise LoadError(f"{path} lacks {', '.join(missing)}")
     if type(kind.steps_per_process) is not int or not 1 <= kind.steps_per_process <= 1024:
         raise LoadError(f"{path}'s steps_per_process must be a whole number from 1 to 1,024")
-    if not (kind.step_deadline_s is None or 0 < kind.step_deadline_s <= LONGEST_DEADLINE_S):
-        raise LoadError(f"{path}'s step_deadline_s must be above 0 and at most {LONGEST_DEADLINE_S:,g}")
-    if isinstance(kind.earlier_versions, str) or not all(isinstance(each, str) for each in kind.earlier_versions):
-        raise LoadError(f"""{path}'s earlier_versions must be a list of texts, such as ["1"]""")
     env = kind()
     try:
         actions = Actions(env)

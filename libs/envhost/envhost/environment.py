@@ -65,7 +65,7 @@ class Task:
     one_decision: bool = False
     grader: Callable[[], float] | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
-    dataset: "Dataset | None" = None
+    dataset: "Dataset | None" = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

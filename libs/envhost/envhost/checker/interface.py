@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from envhost.attributes import declared
 from envhost.checker.difference import brief
 from envhost.checker.faults import Broken, NotApplicable
 from envhost.checker.outcomes import is_number
@@ -56,7 +57,8 @@ def _check_descriptions(subject: Subject) -> str:
             raise Broken(f"the action field {names[0]} has no description; add Field(description=...)")
         return ""
     for tool in tools_of_union(subject.actions.schema) if len(subject.actions.models) > 1 else ():
-        if tool.description == NO_DESCRIPTION.format(tool.name) and tool.name not in subject.env.tool_help:
+        is_described = tool.description != NO_DESCRIPTION.format(tool.name)
+        if not is_described and tool.name not in declared(subject.env, "tool_help"):
             raise Broken(f"the tool {tool.name} has no description; give the class of that action a docstring")
     names = [f"{tool}.{name}" for tool, schema in toolbox.parameters.items() for name in _undescribed(schema)]
     return f"; these parameters have no description: {', '.join(names)}" if names else ""

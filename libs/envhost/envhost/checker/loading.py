@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from envhost.attributes import declared
 from envhost.calls.local import StandIns
 from envhost.checker.faults import describe
 from envhost.checker.subject import Subject, played_split
@@ -47,7 +48,7 @@ def load_subject(
         settings = load_config().envs.get(env.name, EnvConfig())
     except (UnknownTask, ValidationError, ConfigError) as error:
         raise EnvhostError("invalid", str(error)) from error
-    if seconds := settings.step_deadline_s or env.step_deadline_s:
+    if seconds := settings.step_deadline_s or declared(env, "step_deadline_s"):
         set_step_deadline(seconds)
     return Subject(env, played, episodes, options, models), Redactor(settings.secrets)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from envhost.actions import Actions
+from envhost.attributes import declared
 from envhost.description import Description, GraderInfo, TaskInfo
 from envhost.discovery import MANIFEST, LoadError, folder_app, home, manifest_of, resolve
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Task
@@ -18,7 +19,7 @@ def describe(env: AnyEnvironment) -> Description:
     return Description(
         name=env.name,
         version=env.version,
-        earlier_versions=list(env.earlier_versions),
+        earlier_versions=declared(env, "earlier_versions"),
         code_digest=code_digest(type(env), without=rows),
         description=env.description,
         instructions=env.instructions,
@@ -41,7 +42,7 @@ def describe(env: AnyEnvironment) -> Description:
             GraderInfo(name=name, version=grader.version, deadline_s=grader.deadline_s, description=grader.description)
             for name, grader in env.long_graders.items()
         ],
-        step_deadline_s=env.step_deadline_s,
+        step_deadline_s=declared(env, "step_deadline_s"),
         makes_calls=isinstance(env, AsyncEnvironment),
         **actions.tools(),
     )

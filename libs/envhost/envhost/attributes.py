@@ -1,0 +1,35 @@
+"""Reads the class attributes that the contract has gained since its first release.
+
+An environment of that release may use such a name for something of its own, and must keep working. So a value that is
+not of the contract's kind is passed over with a warning, and is not refused.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field, StrictStr, TypeAdapter, ValidationError
+
+from envhost.description import LONGEST_DEADLINE_S
+from envhost.environment import AnyEnvironment, BaseEnvironment
+
+log = logging.getLogger(__name__)
+
+_KINDS: dict[str, tuple[Any, str]] = {
+    "earlier_versions": (list[StrictStr], 'a list of texts, such as ["1"]'),
+    "step_deadline_s": (
+        Annotated[float, Field(strict=True, gt=0, le=LONGEST_DEADLINE_S)] | None,
+        f"a number above 0 and at most {LONGEST_DEADLINE_S:,g}",
+    ),
+    "tool_help": (Mapping[str, tuple[str, Sequence[str]]], "a description and a list of fields for each tool"),
+}
+
+
+def declared(env: AnyEnvironment, name: str) -> Any:
+    """What the environment's class declares under one of these names, or else the default."""
+    kind, wanted = _KINDS[name]
+    try:
+        return TypeAdapter(kind).validate_python(getattr(type(env), name))
+    except ValidationError:
+        log.warning("%s's %s has no effect on envhost, because it is not %s", env.name, name, wanted)
+        return getattr(BaseEnvironment, name)

@@ -99,7 +99,7 @@ def test_every_scaffold_can_be_added_and_many_rows_get_room(checkout):
     update(checkout, [Path(f"my-{kind}") for kind in KINDS], None, [])
     services, _ = composed(checkout)
     assert replicas(services) == [f"my-{kind}=my-{kind}:7000" for kind in KINDS]
-    assert services["my-game"]["tmpfs"] == ["/tmp:size=364m,mode=1777"]
+    assert services["my-game"]["tmpfs"] == ["/tmp:size=812m,mode=1777"]
     assert int(services["my-game"]["mem_limit"]) >> 20 == 1324
     assert services["my-tools"]["tmpfs"] == services["aegis"]["tmpfs"]
 
@@ -127,6 +127,12 @@ def test_what_cannot_be_added_leaves_the_file_as_it_was(checkout, name, override
     with pytest.raises(CommandError, match=cause):
         update(checkout, [write_env(checkout, name).parent], None, [])
     assert file.read_text() == override
+
+
+def test_an_environment_does_not_replace_another_with_a_like_name(checkout):
+    update(checkout, [write_env(checkout, "my_pay").parent], None, [])
+    with pytest.raises(CommandError, match="my_pay and My-Pay would both be the service my-pay"):
+        update(checkout, [write_env(checkout, "My-Pay").parent], None, [])
 
 
 def test_another_folder_is_not_taken_for_a_checkout(tmp_path):

@@ -52,6 +52,8 @@ class Override:
             raise CommandError(f"{BASE} uses the name {name} already; give the environment another")
         service, networks = _mapping(self._services, name), _mapping(self._file, "networks")
         earlier = service.get(MARK, {})
+        if earlier.get("name", mark["name"]) != mark["name"]:
+            raise CommandError(f"{earlier['name']} and {mark['name']} would both be the service {name}; rename one")
         service[MARK] = {key: _literal(value) for key, value in mark.items()}
         service.update(self._yaml.load(f"extends: {{file: {BASE}, service: aegis}}\nimage: envhost/env-{name}"))
         _mapping(_mapping(service, "build"), "args")["FOLDER"] = build_folder
@@ -67,7 +69,7 @@ class Override:
             service.update(self._yaml.load(f"networks: !override ['{name}']"))
         if mark["rows_mb"] > earlier.get("rows_mb", 0):
             memory = f"{1024 + mark['rows_mb']}m"
-            service.update(self._yaml.load(f"tmpfs: !override ['/tmp:size={64 + mark['rows_mb']}m,mode=1777']"))
+            service.update(self._yaml.load(f"tmpfs: !override ['/tmp:size={512 + mark['rows_mb']}m,mode=1777']"))
             service.update(mem_limit=memory, memswap_limit=memory)
         self._connect(name, f"{mark['name']}={name}:7000")
 

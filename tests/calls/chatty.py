@@ -11,6 +11,7 @@ from envhost import AsyncEnvironment, Model, Outcome, Task
 
 CHATTY = "tests.calls.chatty:Chatty"
 HASTY = "tests.calls.chatty:Hasty"
+ABANDONED = set()
 
 
 class Options(Model):
@@ -75,7 +76,12 @@ class Chatty(AsyncEnvironment[Options, State, Action, Observation]):
         except Exception:
             if action.mood != "swallow":
                 raise
-        said += [each.text for each in await asyncio.gather(*(ctx.llm(action.role, text) for text in action.gather))]
+
+        async def ask(prompt):
+            reply = await ctx.llm(action.role, prompt)
+            said.append(reply.text)  # So the outcome depends on the order in which the calls end.
+
+        await asyncio.gather(*map(ask, action.gather))
         said += await self.misbehave(action.mood, said, ctx)
         observation = Observation(said=said, pid=os.getpid() if action.mood == "pid" else 0)
         ending = {"done": True, "score": 1.0, "success": True} if action.done else {}
@@ -92,6 +98,14 @@ class Chatty(AsyncEnvironment[Options, State, Action, Observation]):
             return [str(await ctx.effect("search", leak, mood != "leak")), os.environ["SEARCH_KEY"]]
         elif mood == "leak and raise":
             leak(raises=True)
+        elif mood == "abandon":
+            ABANDONED.add(asyncio.create_task(ctx.llm("customer", said[-1])))
+            await asyncio.sleep(0)
+            raise ValueError("before the answer")
+        elif mood == "count abandoned":
+            return [str(sum(not each.done() for each in ABANDONED))]
+        elif mood == "tell":
+            await ctx.llm("customer", f"the key is {os.environ['SEARCH_KEY']}")
         elif mood == "variables":
             return sorted(os.environ)
         return []

@@ -297,3 +297,53 @@ def test_a_reset_s_recorded_call_is_not_made_again_after_a_kill(service, chat, t
     assert chat.count(recorded) == 1
     ok(session.reset(options=body["options"]))
     assert chat.count(recorded) == 2
+
+
+def test_a_fork_does_not_show_the_calls_of_its_live_parent(service):
+    with client_with_new_key(service) as agent:
+        session = Native(agent, "chatty", options={"greeting": new_id()})
+        ok(session.step({"ask": [new_id()]}))
+        [fork] = session.forks()
+        ok(fork.step({"ask": [new_id()], "done": True}))
+        assert ["calls" in step for step in episode_of(service, fork, agent)["steps"]] == [False, False, True]
+        assert all(step["calls"] for step in episode_of(service, fork)["steps"])
+
+
+def test_a_step_that_has_failed_leaves_no_call_behind(service, session, chat):
+    chat.script(prompt := new_id(), abandoned := new_id())
+    chat.hold(abandoned)
+    refused(session.step({"ask": [prompt], "mood": "abandon"}), 500, "environment_failed")
+    assert ok(session.step({"ask": [new_id()], "mood": "count abandoned"}))["observation"]["said"][1] == "0"
+
+
+def test_a_reset_that_a_quota_refuses_pays_for_no_call(service, chat):
+    body = {"env": "chatty", "options": {"greeting": (prompt := new_id())}}
+    with client_with_new_key(service, max_sessions=1) as agent:
+        refused(agent.post("/v1/sessions", json=body | {"task": "no such task"}), 422, "invalid")
+        Native(agent, "chatty")
+        refused(agent.post("/v1/sessions", json=body), 429, "over_quota")
+    with client_with_new_key(service, max_steps_per_s=0.001) as agent:
+        refused(Native(agent, "chatty").reset(options=body["options"]), 429, "over_quota")
+    assert chat.count(prompt) == 0
+
+
+def test_an_admin_sees_where_an_effect_raised(service, session):
+    refused(session.step({"mood": "leak and fail"}), 503, "unavailable")
+    [failure] = ok(service.http.get(f"/v1/failures?session_id={session.id}"))["failures"]
+    assert ", in leak\n" in failure["traceback"]
+    assert "key=[secret]" in failure["traceback"]
+
+
+def test_a_secret_is_not_sent_to_a_model(session, chat):
+    ok(session.step({"mood": "tell"}))
+    assert chat.requests[-1]["messages"][0]["content"] == "the key is [secret]"
+
+
+def test_an_export_keeps_the_calls(service, chat):
+    session = Native(service.http, "chatty", labels={"run": (run := new_id())})
+    ok(session.step({"ask": [new_id()], "done": True}))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ENVHOST_API_KEY", service.admin_key)
+        line = json.loads(service.command("export", f"--label=run={run}", check=True).stdout)
+    calls = episode_of(service, session)["steps"][1]["calls"]
+    assert [json.loads(step["calls"]) for step in line["steps"]] == [[], calls]

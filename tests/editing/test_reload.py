@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from envhost import Client
-from harness.calls import Native, ok
+from harness.calls import Native, ok, refused
 from harness.service import eventually, is_gone
 from tests.editing.author import AuthorsService, assign, write_env
 
@@ -105,6 +107,36 @@ def test_data_and_the_manifest_are_watched(service, name):
         file.write("\n")
     eventually(lambda: is_gone(old))
     assert ok(Native(service.http, "pay", seed=0).step())["step"] == 1
+
+
+def test_a_file_that_the_environment_writes_as_it_starts_does_not_restart_it_for_ever(service):
+    module = service.folder / "loose_env.py"
+    build = """
+import time
+with (Path(__file__).parent / "shop.db").open("w") as database:
+    time.sleep(1)
+    database.write("rows")
+"""
+    module.write_text(module.read_text() + build + "PAY = 7")
+    eventually(lambda: reward(service, "loose") == 7, 30)
+    eventually(lambda: time.time() - (service.folder / "shop.db").stat().st_mtime > 3, what="the last start")
+
+
+def test_a_step_that_begins_to_make_calls_as_it_is_reloaded_does_not_hang(service):
+    module, session = service.folder / "pay/pay_env.py", Native(service.http, "pay", seed=0)
+    good = module.read_text()
+    waits = good.replace("self.stumble(action.do)", "open('began', 'w'); __import__('time').sleep(600)")
+    calls = good.replace("self.stumble(action.do)", "await ctx.effect('add', sum, [])").replace("Env", "AsyncEnv")
+    calls = re.sub(r"def (reset|step)\((.*)\):", r"async def \1(\2, ctx):", calls)
+    module.write_text(waits)
+    service.save(module, PAY=8)
+    with ThreadPoolExecutor() as threads:
+        stepping = threads.submit(session.step, {"do": "raise"})
+        eventually((service.folder / "began").exists)
+        module.write_text(calls)
+        assert "has begun to make calls" in refused(stepping.result(), 503, "unavailable")
+    assert ok(session.step({"do": "raise"}))["step"] == 1
+    module.write_text(good)
 
 
 def test_the_digest_tells_two_rewards_apart_and_explains_a_replay(service):

@@ -76,6 +76,7 @@ def _trajectory(episode: Data) -> Data:
     steps = [
         {"step": step["step"], "reward": step["reward"], "env_version": _version(episode, step)[1]}
         | {name: _text(step[name]) for name in ("action", "observation", "metadata")}
+        | {"calls": _text(step.get("calls", []))}
         for step in episode["steps"]
     ]
     return _facts(episode) | {"options": _text(episode["options"]), "steps": steps}

@@ -11,6 +11,7 @@ import os
 import socket
 import subprocess
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -26,8 +27,10 @@ log = logging.getLogger(__name__)
 _TICK_MS = 100
 _LONGEST_BURST_MS = 500
 
+_COMPARED_BYTES = 16 << 20
+
 _Versions = dict[Path, tuple[int, int]]
-"""Each file's time of last change, and its size."""
+"""Each file's size, with its time of last change or, for data, which a server may write again itself, its checksum."""
 
 
 class WatchedServer:
@@ -49,13 +52,18 @@ class WatchedServer:
         part.is_started_by_supervisor = False
 
     def look(self) -> None:
-        """Start a new server if a file differs from what the last one was started with."""
+        """Start a new server if a file differs from what the last one was started with.
+
+        A server that is starting may be writing its own data, so only a change to its code interrupts it.
+        """
         root, files = _files_of(self._served)
         self._paths = files | {each.resolve() for each in files}
         own = {root, *(each.parent for each in self._paths)}
         # A module that is imported before it is written appears one folder further down.
         self.folders = own | {each for folder in own for each in _subfolders(folder) if each != self._data_dir}
-        if (versions := _versions_of(files)) != self._files:
+        versions = _versions_of(files)
+        changed = {file for file, _ in versions.items() ^ (self._files or {}).items()}
+        if self._files is None or any(_is_code(file) or not self._starting for file in changed):
             self._files = versions
             self._start()
 
@@ -76,6 +84,7 @@ class WatchedServer:
             self.is_broken = True
             meanwhile = "its last good code is still served" if part.process else "it is not served"
             log.error("%s cannot start; see its message above. Until the next save, %s", part.name, meanwhile)
+            self.look()
         elif _answers(self._next_address):
             self._next_address.replace(self._address)
             if part.process:
@@ -85,6 +94,7 @@ class WatchedServer:
                 print(f"envhost has reloaded {self._served.name or self._served.target}", flush=True)
             part.process, part.started_at, self._starting = self._starting, time.monotonic(), None
             self._deaths = part.deaths
+            self.look()
 
     def close(self) -> None:
         self._abandon_start()
@@ -197,8 +207,13 @@ def _versions_of(files: set[Path]) -> _Versions:
     for file in files:
         with contextlib.suppress(OSError):
             status = file.stat()
-            versions[file] = status.st_ctime_ns, status.st_size
+            is_compared = not _is_code(file) and status.st_size <= _COMPARED_BYTES
+            versions[file] = status.st_size, zlib.crc32(file.read_bytes()) if is_compared else status.st_ctime_ns
     return versions
+
+
+def _is_code(file: Path) -> bool:
+    return file.suffix == ".py" or file.name == MANIFEST
 
 
 def _answers(address: Path) -> bool:

@@ -5,6 +5,7 @@ It guards against accidents, such as a key in a URL in an exception. Code that m
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from functools import cache
 from urllib.parse import quote, quote_plus
@@ -13,6 +14,8 @@ VARIABLE = "ENVHOST_SECRETS"
 HIDDEN = "[secret]"
 SHORTEST = 8
 """A shorter value is likely to occur in ordinary text, which hiding it would spoil."""
+_JSON_TEXT = re.compile(rb'"[a-z_]++":|("(?:[^"\\]++|\\.)*+")')
+"""A string in JSON, unless it is a field's name, such as `password`."""
 
 
 class Redactor:
@@ -31,9 +34,15 @@ class Redactor:
         return text
 
     def hide_in_json(self, encoded: bytes) -> bytes:
+        """Only texts change, so that a number or an escape that happens to spell a secret stays valid."""
         for secret in self._in_json:
-            encoded = encoded.replace(secret, HIDDEN.encode())
+            if secret in encoded:
+                return _JSON_TEXT.sub(self._hide_in_text, encoded)
         return encoded
+
+    def _hide_in_text(self, found: re.Match[bytes]) -> bytes:
+        text = json.loads(found[1] or b'""')
+        return found[0] if (hidden := self.hide(text)) == text else json.dumps(hidden).encode()
 
 
 @cache

@@ -177,12 +177,14 @@ class ReplicaConnection(Connection, asyncio.Protocol):
     def _take_requests(self, requests: list[protocol.HostRequest]) -> None:
         """A replica can have calls made only for the steps that it is running for this caller."""
         for call_id, number, request in requests:
-            if (call := self._calls.get(call_id)) and call.calls:
+            if call := self._calls.get(call_id):
                 self._hosting.add(task := self._loop.create_task(self._host(call.calls, number, request)))
                 task.add_done_callback(self._hosting.discard)
 
-    async def _host(self, calls: CallHost, number: int, request: bytes) -> None:
+    async def _host(self, calls: CallHost | None, number: int, request: bytes) -> None:
         try:
+            if calls is None:  # The step was meant for other code of the same version.
+                raise EnvhostError("unavailable", f"{self.description.name} has begun to make calls; try again")
             reply = CallReply(await calls(decode_request(request)))
         except EnvhostError as error:
             reply = CallReply(failure=wire.Failure(error.code, error.message))

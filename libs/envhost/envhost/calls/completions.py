@@ -46,7 +46,7 @@ class _Completion(Struct):
     usage: Usage | None = None
 
 
-def read_completion(body: bytes) -> tuple[ModelReply, Usage]:
+def read_completion(body: bytes, request: bytes = b"") -> tuple[ModelReply, Usage]:
     """Raises `ValueError`, with a phrase that says why, if the body holds no reply that can be used."""
     try:
         completion = msgspec.json.decode(body, type=_Completion)
@@ -55,7 +55,7 @@ def read_completion(body: bytes) -> tuple[ModelReply, Usage]:
     message, finish_reason = completion.choices[0].message, completion.choices[0].finish_reason
     if message.refusal or finish_reason in _FAILED:
         raise ValueError(f"declined to answer ({message.refusal or finish_reason})")
-    text = _without_reasoning(_text_of(message.content or ""))
+    text = _without_reasoning(_text_of(message.content or ""), request)
     if not (text.strip() or message.tool_calls):
         raise ValueError(
             "was cut off before its answer; raise max_tokens" if finish_reason == "length" else "said nothing"
@@ -67,8 +67,15 @@ def _text_of(content: str | list[_Part]) -> str:
     return content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")
 
 
-def _without_reasoning(text: str) -> str:
-    """Some servers leave out the opening tag, and a reply that is cut off lacks the closing one."""
-    if "</think>" in text:
-        return text.partition("</think>")[2].lstrip()
-    return "" if text.lstrip().startswith("<think>") else text
+def _without_reasoning(text: str, request: bytes) -> str:
+    """Some servers leave out the opening tag, and a reply that is cut off lacks the closing one.
+
+    A judge may quote a closing tag that the agent wrote, and what the agent put after it must not pass for the verdict.
+    """
+    is_opened = text.lstrip().startswith("<think>")
+    _, closed, answer = text.partition("</think>")
+    if not closed:
+        return "" if is_opened else text
+    if closed in answer or (closed.encode() in request and not is_opened):
+        raise ValueError("wrote a </think> that may be a quotation; keep that tag out of the request")
+    return answer.lstrip()

@@ -43,6 +43,7 @@ class Context:
         self._host = host
         self._begun: Counter[tuple[str, str, str]] = Counter()
         self._unfinished: set[CallKey] = set()
+        self._waiting: set[asyncio.Task[Any] | None] = set()
         self._records: list[CallRecord] = []
         self._result_bytes = 0
         self._failure: EnvhostError | None = None
@@ -92,6 +93,7 @@ class Context:
         return key
 
     async def _finish(self, key: CallKey, answer: Awaitable[CallRecord | None]) -> CallRecord:
+        self._waiting.add(task := asyncio.current_task())
         try:
             record = await answer
             assert record is not None
@@ -99,6 +101,8 @@ class Context:
         except EnvhostError as error:
             self._failure = self._failure or error
             raise
+        finally:
+            self._waiting.discard(task)
         self._unfinished.remove(key)
         self._records.append(record)
         self._result_bytes += len(record.result)
@@ -110,7 +114,7 @@ class Context:
         began = time.monotonic()
         value = await retrying(partial(_run, key.name, function))
         try:
-            result = own_secrets().hide_in_json(encode_data(value, None))
+            result = encode_data(value, None)
         except TypeError as error:
             raise _broken(f"the result of ctx.effect({key.name!r}) cannot be stored: {error}") from None
         check_results_size(len(result))
@@ -127,6 +131,8 @@ async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]
             raise
     finally:
         failure, ctx._failure = ctx._failure, _broken("this ctx belongs to a step that has ended")
+        for task in filter(None, ctx._waiting):  # Nobody will answer these any more.
+            task.cancel()
     if failure:
         raise failure
     if ctx._unfinished:
@@ -143,7 +149,8 @@ async def _run(name: str, function: Callable[[], Any]) -> Any:
 
 
 def encode_data(value: Any, order: Any) -> bytes:
-    return msgspec.json.encode(value, enc_hook=_plain, order=order)
+    """Secrets are hidden, so that no model is told one, and a request's digest outlasts a change of key."""
+    return own_secrets().hide_in_json(msgspec.json.encode(value, enc_hook=_plain, order=order))
 
 
 def _plain(value: Any) -> Any:

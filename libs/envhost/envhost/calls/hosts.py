@@ -1,12 +1,17 @@
 """The two hosts of a step's calls: one makes and records them, and one answers from an earlier run's records."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Iterable
+from itertools import pairwise
 from typing import Protocol
 
 from envhost.calls.messages import MAX_CALLS, AskModel, CallKey, CallRequest, FindResult, KeepResult, check_results_size
 from envhost.errors import EnvhostError
 from envhost.wire import CallRecord
+
+_TURN_S = 1.0
+"""How long a replayed call waits for the one that ended before it, which changed code may never make."""
 
 
 class ResultStore(Protocol):
@@ -27,8 +32,11 @@ class LiveCalls:
         self._result_bytes: dict[CallKey, int] = {}
         """For each call so far. A replica is not trusted to keep the limits itself."""
         self._asking: dict[CallKey, asyncio.Task[CallRecord]] = {}
+        self._is_stopped = False
 
     async def __call__(self, request: CallRequest) -> CallRecord | None:
+        if self._is_stopped:
+            raise EnvhostError("environment_failed", "the step has ended")
         key = request.key
         self._result_bytes.setdefault(key, 0)
         if len(self._result_bytes) > MAX_CALLS:
@@ -46,7 +54,8 @@ class LiveCalls:
         return bool(self._result_bytes)
 
     def stop(self) -> None:
-        """Give up the calls that models have not answered yet."""
+        """Give up the calls that models have not answered yet, and take no more."""
+        self._is_stopped = True
         for task in self._asking.values():
             task.cancel()
 
@@ -64,10 +73,15 @@ class UnrecordedCall(EnvhostError):
 
 
 class RecordedCalls:
-    """The `CallHost` of a replay. It makes no call."""
+    """The `CallHost` of a replay. It makes no call.
+
+    Gathered calls are answered in the order in which they ended, since that decided what the step did next.
+    """
 
     def __init__(self, records: Iterable[CallRecord]) -> None:
         self._records = {CallKey.of(record): record for record in records}
+        self._answered = {key: asyncio.Event() for key in self._records}
+        self._turns = {key: self._answered[before] for before, key in pairwise(self._records)}
         self._used: set[CallKey] = set()
         self.difference: tuple[str, str] | None = None
         """What was recorded and what the replay asked for, at the first request that has no record."""
@@ -76,6 +90,11 @@ class RecordedCalls:
         key = request.key
         if record := self._records.get(key):
             self._used.add(key)
+            if turn := self._turns.get(key):
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_TURN_S):
+                        await turn.wait()
+            self._answered[key].set()
             return record
         unused = [each for each in self._records if each not in self._used]
         alike = [each for each in unused if (each.kind, each.name) == (key.kind, key.name)]

@@ -43,8 +43,13 @@ class LocalCalls:
     def run(
         self, work: Callable[[Context], Awaitable[T]], recorded: Sequence[CallRecord] | None
     ) -> tuple[T, tuple[CallRecord, ...]]:
-        host = LiveCalls(self._ask, _NoStore()) if recorded is None else RecordedCalls(recorded)
-        return self._wait_for(run_with_calls(host, work))
+        if recorded is not None:
+            return self._wait_for(run_with_calls(RecordedCalls(recorded), work))
+        live = LiveCalls(self._ask, _NoStore())
+        try:
+            return self._wait_for(run_with_calls(live, work))
+        finally:
+            live.stop()
 
     def close(self) -> None:
         if self._models:

@@ -82,7 +82,7 @@ class Models:
             wait = response.headers.get("Retry-After", "")
             raise self._outage(role, said, float(wait) if wait.isdecimal() else None)
         try:
-            return read_completion(answer)
+            return read_completion(answer, body)
         except ValueError as error:
             raise self._outage(role, str(error)) from None
 

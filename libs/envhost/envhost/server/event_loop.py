@@ -68,7 +68,7 @@ class _LoopRunner(asyncio.Protocol):
             for message in messages:
                 if isinstance(message, protocol.Call):
                     batch.append(message)
-                elif not (reply := self._replies.pop(message.number)).done():
+                elif (reply := self._replies.get(message.number)) and not reply.done():
                     reply.set_result(message.reply)
             if batch:
                 self._begin(batch)
@@ -111,7 +111,10 @@ class _LoopRunner(asyncio.Protocol):
         future = self._replies[number] = self._loop.create_future()
         self._unsent_requests.append((call_id, number, wire.encode(request)))
         self._flush_soon()
-        reply = _decode_reply(await future)
+        try:
+            reply = _decode_reply(await future)
+        finally:
+            del self._replies[number]
         if reply.failure:
             raise EnvhostError(reply.failure.code, reply.failure.message)
         return reply.record

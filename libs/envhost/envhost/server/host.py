@@ -97,10 +97,12 @@ class Host:
             return wire.UnknownScenario()
         has_rows = any(task.dataset for task in self.env.tasks)
         if isinstance(error, EnvhostError):
-            if has_rows and error.code in _CALL_FAILURES and (quote := _QUOTE.search(error.message)):
+            if error.code not in _CALL_FAILURES:
+                return _failure(error.code, error.message)
+            if has_rows and (quote := _QUOTE.search(error.message)):
                 log.error("%s", error.message)
                 return _failure(error.code, f"{error.message[: quote.start()]}; {_HIDDEN}", error)
-            return _failure(error.code, error.message)
+            return _failure(error.code, error.message, error)
         if isinstance(error, GradingFailed):
             return _failure("grading_failed", str(error))
         if isinstance(error, InvalidOptions | UnknownTask) and isinstance(request, wire.ResetRequest):

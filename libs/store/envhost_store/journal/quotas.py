@@ -40,6 +40,7 @@ if #new > 0 and address ~= '' then
     end
 end
 if #new > 0 and most >= 0 and redis.call('ZCARD', KEYS[1]) + #new > most then return 1 end
+if now == '' then return 0 end
 for i = 5, #ARGV do redis.call('ZADD', KEYS[1], now, ARGV[i]) end
 if #new > 0 and address ~= '' then
     drop_closed(redis.call('ZRANDMEMBER', KEYS[2], 3 * #new))
@@ -87,11 +88,15 @@ class Quotas:
         self._journal = journal
 
     async def reserve_sessions(
-        self, owner: str, session_ids: Sequence[str], most: int | None, share: Share | None = None
+        self, owner: str, session_ids: Sequence[str], most: int | None, share: Share | None = None, hold: bool = True
     ) -> Reservation:
-        """Count these sessions as the owner's, unless that passes `most` or the share. Closing one frees its slot."""
+        """Count these sessions as the owner's, unless that passes `most` or the share. Closing one frees its slot.
+
+        Without `hold`, this only finds out whether there is room.
+        """
+        now = int(time.time()) if hold else ""
         keys = [layout.owner_key(owner, "sessions"), layout.owner_key(owner, "addresses")]
-        arguments: list[str | int] = [-1 if most is None else most, int(time.time()), *(share or ("", 0)), *session_ids]
+        arguments: list[str | int] = [-1 if most is None else most, now, *(share or ("", 0)), *session_ids]
         return Reservation(await self._journal.connection.run(_RESERVE, keys, arguments))
 
     async def recount_sessions(self, owner: str) -> None:

@@ -26,8 +26,8 @@ class Caller:
     async def wait_to_step(self) -> None:
         """Raises `over_quota` if there have been too many steps."""
 
-    async def admit_sessions(self, session_ids: Sequence[str]) -> None:
-        """Called before these sessions are made. Raises `over_quota` if they would be too many."""
+    async def admit_sessions(self, session_ids: Sequence[str], hold: bool = True) -> None:
+        """Raises `over_quota` if these sessions would be too many. With `hold`, they count from now on."""
 
     async def admit_grade(self, episode_id: str | None = None) -> None:
         """Called before a grading job is queued for an episode. Raises `over_quota` if too many are."""

@@ -85,17 +85,17 @@ class KeyHolder(Caller):
             await self._steps.draw_and_spend()
         self.steps_unreported += 1
 
-    async def admit_sessions(self, session_ids: Sequence[str]) -> None:
-        if not await self.reserve_sessions(session_ids):
+    async def admit_sessions(self, session_ids: Sequence[str], hold: bool = True) -> None:
+        if not await self.reserve_sessions(session_ids, None, hold):
             raise too_many_sessions(self.key.name, self.key.max_sessions, len(session_ids), _HOW_TO_CLOSE)
 
-    async def reserve_sessions(self, session_ids: Sequence[str], share: Share | None = None) -> Reservation:
-        outcome = await self._quotas.reserve_sessions(self.owner, session_ids, self.key.max_sessions, share)
+    async def reserve_sessions(self, session_ids: Sequence[str], share: Share | None, hold: bool) -> Reservation:
+        outcome = await self._quotas.reserve_sessions(self.owner, session_ids, self.key.max_sessions, share, hold)
         if outcome or time.monotonic() < self._recount_at:
             return outcome
         self._recount_at = time.monotonic() + _RECOUNT_EVERY_S
         await self._quotas.recount_sessions(self.owner)
-        return await self._quotas.reserve_sessions(self.owner, session_ids, self.key.max_sessions, share)
+        return await self._quotas.reserve_sessions(self.owner, session_ids, self.key.max_sessions, share, hold)
 
     async def admit_grade(self, episode_id: str | None = None) -> None:
         most = self.key.max_queued_grades

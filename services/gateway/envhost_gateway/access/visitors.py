@@ -69,9 +69,9 @@ class Visitor(Caller):
         await self._steps.draw_and_spend()
         await self._all.together.wait_to_step()
 
-    async def admit_sessions(self, session_ids: Sequence[str]) -> None:
+    async def admit_sessions(self, session_ids: Sequence[str], hold: bool = True) -> None:
         together, share = self._all.together, Share(self._address, self._all.sessions_each)
-        outcome, wanted = await together.reserve_sessions(session_ids, share), len(session_ids)
+        outcome, wanted = await together.reserve_sessions(session_ids, share, hold), len(session_ids)
         if outcome is Reservation.OVER_SHARE:
             raise too_many_sessions(_ONE_ADDRESS, share.most, wanted, "close some, or wait for them to expire")
         if outcome is Reservation.OVER_QUOTA:

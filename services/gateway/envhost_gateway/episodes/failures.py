@@ -45,8 +45,9 @@ class Failures:
         self._journal = journal
 
     async def record(self, header: Header, step: int, error: EnvhostError) -> None:
-        """Keep the error if it is the environment's. If Redis is full or away, it is only in the log."""
-        if error.code not in _CODES:
+        """Keep the error if it is the environment's or its call's. If Redis is full or away, it is only logged."""
+        traceback = error.traceback if isinstance(error, TracedError) else ""
+        if error.code not in _CODES and not traceback:
             return
         failure = FailedStep(
             at=time.time(),
@@ -60,7 +61,7 @@ class Failures:
             step=step,
             code=error.code,
             message=error.message[: wire.MAX_TRACEBACK_CHARS],
-            traceback=error.traceback[-wire.MAX_TRACEBACK_CHARS :] if isinstance(error, TracedError) else "",
+            traceback=traceback[-wire.MAX_TRACEBACK_CHARS :],
         )
         key = layout.failures_key(header.env)
         change = Transaction(layout.shard_of(header.env)).do("LPUSH", key, wire.encode(failure).decode())

@@ -35,7 +35,7 @@ class EpisodeStep(Struct, gc=False, omit_defaults=True):
     env_version: str
     code_digest: str | None
     calls: tuple[CallRecord, ...] | None = None
-    """They can hold a judge's reasoning, so only an admin sees them while the episode is live, or if it has a row."""
+    """They can hold a judge's reasoning, so not every caller sees them."""
 
 
 class WholeEpisode(Summary):
@@ -143,16 +143,15 @@ async def _whole(history: History, caller: Caller, shown: WholeEpisode, part: Ep
     fields, damage, inherited_damage = structs.asdict(shown), part.damage, part.inherited_damage
     ending = {name: fields.pop(name) for name in ("status", "reason")}
     yield encode(fields).removesuffix(b"]}")
-    may_have_row = bool(part.header.row) or decoding.has_damaged_header(part.header.options)
-    with_calls = caller.admin or not (shown.status == "live" or may_have_row)
-    yield _steps(part, last, with_calls)
+    calls_from = _first_shown_calls(caller, shown, part.header)
+    yield _steps(part, last, calls_from)
     while part.steps and part.last < last:
         count = min(max(limits.PIECE_BYTES // max(each.size for each in part.steps), 1), _MOST_STEPS)
         more = await history.salvage(shown.episode_id, part.last + 1, min(last, part.last + count))
         if more is None or not more.steps:
             raise _not_found(shown.episode_id)
         part, damage, inherited_damage = more, damage or more.damage, inherited_damage or more.inherited_damage
-        yield b"," + _steps(part, last, with_calls)
+        yield b"," + _steps(part, last, calls_from)
     if damage and shown.status != "lost":
         ending = {"status": "lost", "reason": damage}
     elif inherited_damage:
@@ -160,9 +159,18 @@ async def _whole(history: History, caller: Caller, shown: WholeEpisode, part: Ep
     yield b"]," + encode(ending).removeprefix(b"{")
 
 
-def _steps(part: Episode, last: int, with_calls: bool) -> bytes:
+def _first_shown_calls(caller: Caller, episode: Summary, header: Header) -> int:
+    """The first step whose calls the caller sees. A fork's earlier steps are those of a parent that may be live."""
+    if caller.admin:
+        return 0
+    if episode.status == "live" or header.row or decoding.has_damaged_header(header.options):
+        return episode.last_step + 1
+    return header.parent.step + 1 if header.parent else 0
+
+
+def _steps(part: Episode, last: int, calls_from: int) -> bytes:
     steps = zip(range(part.first, last + 1), part.steps, strict=False)
-    return b",".join(encode(_step(part.header, number, record, with_calls)) for number, record in steps)
+    return b",".join(encode(_step(part.header, number, record, number >= calls_from)) for number, record in steps)
 
 
 def _step(header: Header, number: int, record: StepRecord, with_calls: bool) -> EpisodeStep:

@@ -49,6 +49,11 @@ class _Reset:
         if not backend.description.makes_calls:
             yield await self._run(core, ref, env, backend, None)
             return
+        # Its calls may cost money, so it counts as a step, and does not run for a session that will be refused.
+        if old_episode_id is None:
+            await ref.caller.admit_sessions([ref.session_id], hold=False)
+        if not ref.caller.spend_step():
+            await ref.caller.wait_to_step()
         attempt = digest_of(old_episode_id, self._request.request_id, self.digest(env))
         calls = StepCalls(core, env, core.journal.pending_calls.of_reset(ref.name, attempt))
         try:

@@ -129,6 +129,14 @@ class Shaped(Environment[int, A, Add, B]):
     version, tasks, scenario, reset, step = "1", Adder.tasks, Adder.scenario, Adder.reset, Adder.step
 
 
+class Open(Model, Generic[T]):
+    value: T | None = None
+
+
+def test_a_generic_model_may_be_left_open_as_in_the_first_release(load):
+    assert types_of(load(Shaped[Open, Total]))[0] is Open
+
+
 async def waits(self, *arguments):
     return Total(), Outcome(Total(), 0)
 

@@ -123,7 +123,7 @@ def _make(path: str) -> AnyEnvironment:
 def _check_types(path: str, kind: type) -> None:
     for name in TYPE_NAMES:
         found, what = getattr(kind, name, None), name.removesuffix("_type")
-        if found is None or variables_in(found) or isinstance(found, ForwardRef):
+        if found is None or isinstance(found, ForwardRef) or (variables_in(found) and not is_model(found)):
             usage = "Environment[Scenario, State, Action, Observation]"
             if issubclass(kind, ToolEnvironment):
                 usage = "ToolEnvironment[Scenario, State]"

@@ -12,9 +12,7 @@ from envhost.client.records import Action, Reset, Result
 from envhost.client.transport import Transport, route
 from envhost.client.wire import given
 from envhost.errors import EnvhostError
-from envhost.tools.calling import action_for_call, action_for_reply, is_mistake
-
-_MODEL_MISTAKES = ("invalid", "too_large", "episode_over")
+from envhost.tools.calling import MODEL_MISTAKES, action_for_call, action_for_reply, is_mistake
 
 
 class AsyncSession:
@@ -81,7 +79,7 @@ class AsyncSession:
             else:
                 result = await self._step(action_for_call(env, call.name, call.arguments))
         except EnvhostError as error:
-            if error.code not in _MODEL_MISTAKES:
+            if error.code not in MODEL_MISTAKES:
                 raise
             problem = "the episode is over, so this was not played" if error.code == "episode_over" else error.message
             answered.errors.append(text := f"Error: {problem}")

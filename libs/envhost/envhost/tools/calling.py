@@ -7,6 +7,9 @@ from envhost import parsing, wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
 
+MODEL_MISTAKES = ("invalid", "too_large", "episode_over")
+"""The codes of the errors that a model's call can cause, and that it is shown."""
+
 
 class UnknownTool(EnvhostError):
     def __init__(self, name: object, known: Iterable[str]) -> None:

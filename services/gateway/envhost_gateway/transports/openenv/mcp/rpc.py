@@ -13,7 +13,7 @@ from msgspec import Raw
 from envhost import parsing, wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
-from envhost.tools.calling import UnknownTool, read_arguments
+from envhost.tools.calling import MODEL_MISTAKES, UnknownTool, read_arguments
 from envhost.tools.listing import NEW_EPISODE, OBSERVE
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
@@ -29,7 +29,6 @@ VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 PARSE_ERROR, INVALID_REQUEST, NO_METHOD, INVALID_PARAMS, INTERNAL, FULL = -32700, -32600, -32601, -32602, -32603, -32000
 STEP_KEY = "envhost/step"
 _CODES = {"not_found": INVALID_PARAMS, "invalid": INVALID_PARAMS, "too_large": INVALID_PARAMS, "over_quota": FULL}
-_MODEL_MISTAKES = ("invalid", "too_large", "episode_over")
 
 
 @dataclass
@@ -174,7 +173,7 @@ async def _call_tool(peer: Peer, params: Json) -> Json:
     try:
         result = await _run_tool(peer, ref, env, params)
     except EnvhostError as error:
-        if not peer.standard or error.code not in _MODEL_MISTAKES or isinstance(error, UnknownTool):
+        if not peer.standard or error.code not in MODEL_MISTAKES or isinstance(error, UnknownTool):
             raise
         return {"content": [{"type": "text", "text": error.message}], "isError": True}
     is_error = not tools.only_looks(env, params.get("name")) and results.failed(env, result)

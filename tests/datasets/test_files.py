@@ -118,7 +118,7 @@ SURROUNDINGS = {
 
 @pytest.mark.parametrize("around", SURROUNDINGS)
 def test_a_few_letters_are_right_whatever_surrounds_them(load, around):
-    western = ["José", "café", "£5", "€10", "3 × 4", "km²", "Größe", "São Paulo", "it’s", "ØRSTED Ü"]
+    western = ["José", "café", "£5", "€10", "3 × 4", "km²", "Größe", "São Paulo", "it’s", "Il va à Paris", "ØRSTED Ü"]
     russian = ["Париж", "ООО Ромашка", "Сколько будет два плюс два?"]
     for encoding, texts in [("cp1252", western), ("cp1251", russian), ("utf-16", [western[-1], "😀 東京"])]:
         for text in texts:

@@ -95,6 +95,13 @@ def test_an_effect_that_raises_is_tried_three_times_and_is_then_an_outage():
     assert (failure, len(tries)) == ("unavailable: ctx.effect('search') failed: ConnectionError: refused", 3)
 
 
+def test_a_mistake_in_an_effect_s_code_is_no_outage():
+    tries = []
+    failure = failure_of(lambda ctx: ctx.effect("search", lambda: tries.append(1).hits))
+    assert failure.startswith("environment_failed: ctx.effect('search') failed: AttributeError")
+    assert tries == [1]
+
+
 def test_an_effect_takes_and_returns_only_json_data():
     with pytest.raises(TypeError, match="JSON data, and a object is not"):
         value_of(lambda ctx: ctx.effect("search", str, object()))

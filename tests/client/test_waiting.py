@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from envhost import AsyncClient, Client, EnvhostError
+from envhost.client.retry import RetryPolicy
 from harness.calls import new_id, ok
 from harness.service import COUNTER, Service, eventually, free_port
 from tests.support.keys import with_admin
@@ -48,6 +49,18 @@ def test_an_outage_gets_one_warning(caplog):
         client.envs()
     [warning] = warnings(caplog)
     assert "is `envhost up` running?" in warning
+
+
+async def test_a_last_try_that_the_deadline_cuts_short_does_not_hide_the_cause(monkeypatch):
+    async def attempt():
+        if failures:
+            raise failures.pop()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("envhost.client.retry.SHORTEST_TRY_S", 0.01)
+    failures = [EnvhostError("unavailable", "the model 'judge' answered 429")]
+    with pytest.raises(EnvhostError, match=r"gave up on a step .*: the model 'judge' answered 429"):
+        await RetryPolicy("http://127.0.0.1", timeout=60, deadline=0.1).repeat("a step", attempt)
 
 
 def test_a_dropped_socket_is_not_worth_a_warning(client, proxy, caplog, monkeypatch):

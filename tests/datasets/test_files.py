@@ -291,3 +291,10 @@ def test_a_missing_file_and_a_missing_library_are_named(load, monkeypatch):
 )
 def test_files_that_were_once_misread(path, expected):
     assert pairs(Questions(outside_data("failing", path), holdout=0)) == expected
+
+
+def test_a_decimal_comma_stays_as_typed_and_is_named(load):
+    dataset = load("de.csv", "Question;Answer\nWas ist 1+0,125?;1,125\n")
+    assert pairs(dataset) == [("Was ist 1+0,125?", "1,125")]
+    assert ["decimal comma" in note and "line 2" in note for note in dataset.notes] == [True]
+    assert load("us.csv", table()).notes == []

@@ -277,3 +277,7 @@ def test_the_answer_reaches_the_judge_as_one_quoted_line():
 
 def test_an_empty_answer_is_wrong_without_a_call():
     assert judged(" <think>Austen?", lambda messages: pytest.fail("the judge was asked")) == 0
+
+
+def test_a_comma_after_a_lone_zero_does_not_separate_thousands():
+    assert not same_number("Answer: 0,125", "125")

@@ -375,6 +375,12 @@ def test_a_bad_count_of_threads_is_refused_by_name(monkeypatch, value):
         load_environment(THREADED)
 
 
+def test_a_version_that_is_not_text_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(Threaded, "version", 2)
+    with pytest.raises(LoadError, match='version must be text; write version = "2"'):
+        load_environment(THREADED)
+
+
 @pytest.mark.parametrize("value", ["0", "-1", "two"])
 def test_a_bad_setting_is_refused_by_name(value):
     command = [sys.executable, "-m", "envhost.server", WATCHED, f"--processes={value}"]

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import Field
 
-from envhost import Model, ToolCall, play, tool
+from envhost import Model, ToolCall, ToolContext, play, tool
 from envhost.discovery import LoadError
 from envhost.local import Runner
 from envhost.server.audit import describe
@@ -218,6 +218,39 @@ def test_a_subclass_may_override_a_tool_or_remove_it(load):
     env = load(Till, quote=lambda self, lines: "Free.", put=None)
     assert functions(env) == {name: each for name, each in functions(Till()).items() if name != "put"}
     assert step("quote", {"lines": []}, env)[1].observation.result == "Free."
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [
+        (lambda ctx: setattr(ctx, "reward", 1), "no attribute 'reward'"),
+        (lambda ctx: ctx.end(10), "from 0 to 1, not 10"),
+    ],
+)
+def test_a_slip_in_paying_is_an_error(slip, cause):
+    class Careless(Till):
+        @tool
+        def tip(self, ctx):
+            """Leave a tip."""
+            slip(ctx)
+
+    with pytest.raises((AttributeError, ValueError), match=cause):
+        step("tip", {}, Careless())
+
+
+def test_a_context_under_another_name_and_a_start_without_a_state_are_named():
+    class Careless(Till):
+        def start(self, scenario, ctx):
+            return "Hello"
+
+        @tool
+        def tip(self, context: ToolContext[str, Basket]):
+            """Leave a tip."""
+
+    with pytest.raises(TypeError, match="its parameter context must be called ctx"):
+        describe(Careless())
+    with pytest.raises(TypeError, match="start must return the first state and"):
+        play(Careless(), lambda observation: {})
 
 
 def test_a_tool_cannot_replace_a_part_of_the_contract():

@@ -55,10 +55,20 @@ def test_rewards_stay_hidden_in_openenvs_dialect_and_on_the_socket(toys):
     assert not PAYMENT.search(json.dumps([posted, asked]))
 
 
+def test_a_url_that_hides_rewards_begins_no_session(toys):
+    session = Native(toys.http, env="tagged")
+    path = f"/envs/tagged/sessions/{session.id}/mcp?rewards=hidden"
+    assert "result" in ok(toys.http.post(path, json=request("initialize")))
+    session.close()
+    assert ok(toys.http.post(path, json=request("initialize")))["error"]["data"]["code"] == "not_found"
+    refused(session.latest(), 404, "not_found")
+
+
 def test_a_url_that_would_not_hide_rewards_as_it_asks_is_refused(toys):
     from websockets import InvalidStatus
 
-    refused(toys.http.post("/envs/tagged/mcp?rewards=no", json=request("ping")), 422, "invalid")
+    for query in ("rewards=no", "reward=hidden", "hide_Rewards=1"):
+        refused(toys.http.post(f"/envs/tagged/mcp?{query}", json=request("ping")), 422, "invalid")
     for path in ("/envs/tagged/mcp?rewards=", "/envs/tagged/sessions/any/ws?rewards=hidden"):
         with pytest.raises(InvalidStatus, match="422"), socket(toys, path):
             pass

@@ -108,6 +108,8 @@ def _make(path: str) -> AnyEnvironment:
     missing += sorted(kind.__abstractmethods__)
     if missing:
         raise LoadError(f"{path} lacks {', '.join(missing)}")
+    if wrong := [name for name in ("name", "version") if not isinstance(getattr(kind, name), str)]:
+        raise LoadError(f'{path}\'s {wrong[0]} must be text; write {wrong[0]} = "{getattr(kind, wrong[0])}"')
     if type(kind.steps_per_process) is not int or not 1 <= kind.steps_per_process <= 1024:
         raise LoadError(f"{path}'s steps_per_process must be a whole number from 1 to 1,024")
     env = kind()

@@ -29,6 +29,8 @@ from envhost.redaction import own_secrets
 from envhost.wire import CallRecord
 
 T = TypeVar("T")
+_BUGS = (AssertionError, AttributeError, ImportError, NameError, NotImplementedError, SyntaxError, TypeError)
+"""An effect that raises one of these has a mistake in its code, which no retry will mend."""
 
 
 class Context:
@@ -145,7 +147,8 @@ async def _run(name: str, function: Callable[[], Any]) -> Any:
         value = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)
         return await value if inspect.isawaitable(value) else value
     except Exception as error:
-        raise EnvhostError("unavailable", f"ctx.effect({name!r}) failed: {type(error).__name__}: {error}") from error
+        code = "environment_failed" if isinstance(error, _BUGS) else "unavailable"
+        raise EnvhostError(code, f"ctx.effect({name!r}) failed: {type(error).__name__}: {error}") from error
 
 
 def encode_data(value: Any, order: Any) -> bytes:

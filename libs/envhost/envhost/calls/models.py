@@ -65,7 +65,7 @@ class Models:
             return config
         if config:
             raise ModelUnusable(f"{env} may not call the model {role!r}; add it to that role's envs in {FILE_NAME}")
-        remedy = f"add [models.{role}] with a url and a model to {FILE_NAME}"
+        remedy = f"add [models.{role}] with a url and a model to the {FILE_NAME} of the folder that envhost is run from"
         raise ModelUnusable(f"{env} calls the role {role!r}, which has no model; {remedy}")
 
     async def _try(self, role: str, config: ModelConfig, body: bytes) -> tuple[ModelReply, Usage]:

@@ -43,7 +43,7 @@ class RetryPolicy:
 
     async def _repeat(self, what: str, attempt: Callable[[], Awaitable[T]]) -> T:
         began = time.monotonic()
-        pause = FIRST_PAUSE_S
+        pause, failure = FIRST_PAUSE_S, None
         while True:
             left = began + self.deadline - time.monotonic()
             limit = min(self.timeout, max(left, SHORTEST_TRY_S))
@@ -51,7 +51,8 @@ class RetryPolicy:
                 async with asyncio.timeout(limit):
                     return await attempt()
             except TimeoutError:
-                failure = EnvhostError("unavailable", f"no reply came within {limit:.3g} s")
+                if failure is None or limit == self.timeout:  # A try that the deadline cut short says nothing new.
+                    failure = EnvhostError("unavailable", f"no reply came within {limit:.3g} s")
             except EnvhostError as error:
                 if error.code not in TRANSIENT:
                     raise

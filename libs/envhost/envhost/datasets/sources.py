@@ -30,7 +30,7 @@ def is_hub_name(source: Source) -> bool:
 
 def hub_splits(source: Source) -> dict[str, Iterable[Row]]:
     """The splits of `NAME` or `NAME:CONFIGURATION`. The library keeps their rows on disk."""
-    datasets = _library("datasets", f"{source} is not a file, and reading it from the Hugging Face hub")
+    datasets = _library("datasets", f"there is no file {source}; if it is a name on the Hugging Face hub, that")
     path = Path(str(source)).expanduser()
     name, _, configuration = (str(path), "", "") if path.is_dir() else str(source).partition(":")
     try:

@@ -14,6 +14,8 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*')
 _RECORDS_LOOKED_AT = 50
 _FILE_MARKS = "\ufeff\x1a"
 """Files that were joined each bring their byte order mark, and DOS's `copy` adds its mark of the end."""
+_DECIMAL_COMMA = re.compile(r"\s*-?[\d.]+,\d+\s*")
+_DECIMAL_COMMA_NOTE = "a number seems to have a decimal comma, and verifiers read 1,125 as 1125; write it with a point"
 
 
 class _Layout(NamedTuple):
@@ -48,6 +50,8 @@ def read_table(file: TextIO, notes: Notes, usual_separator: str, expected: Colle
             continue
         if len(cells) < len(names) and any(header[len(cells) :]):
             notes.add("a row has fewer values than the header, so its last columns are empty", place)
+        if layout.separator == ";" and any(map(_DECIMAL_COMMA.fullmatch, cells)):
+            notes.add(_DECIMAL_COMMA_NOTE, place)
         cells += [""] * (len(names) - len(cells))
         yield place, {name: cell for name, title, cell in zip(names, header, cells, strict=False) if title or cell}
 

@@ -126,6 +126,8 @@ def _field(method: Callable[..., Any], parameter: inspect.Parameter, description
         raise TypeError(f"its parameter {parameter.name} needs a type, or the name {CONTEXT} to get the ToolContext")
     hint = _resolved(parameter.annotation, method)
     kind, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    if getattr(kind, "__name__", None) in ("ToolContext", "Context"):
+        raise TypeError(f"its parameter {parameter.name} must be called {CONTEXT} to get the ToolContext")
     notes = [Field(description=each) if isinstance(each, str) else each for each in notes]
     from_docstring = [Field(description=description)] if description else []
     default = ... if parameter.default is parameter.empty else parameter.default

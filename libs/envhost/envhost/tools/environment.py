@@ -52,6 +52,8 @@ class ToolContext(Generic[ScenarioT, StateT]):
             ctx.end(1.0)
     """
 
+    __slots__ = ("_ending", "effect", "llm", "rewards", "scenario", "state")  # So `ctx.reward = 1` is an error.
+
     def __init__(self, scenario: ScenarioT, state: StateT, calls: Context) -> None:
         self.scenario = scenario
         self.state = state
@@ -65,6 +67,8 @@ class ToolContext(Generic[ScenarioT, StateT]):
 
         By default, only a score of 1 is a success.
         """
+        if not 0 <= score <= 1:
+            raise ValueError(f"ctx.end takes a score from 0 to 1, not {score}; put other amounts in ctx.rewards")
         self.rewards["score"] = float(score)
         self._ending = float(score), bool(score == 1 if success is None else success)
 
@@ -114,8 +118,10 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
         """The first state, and what the model is shown first. It may be sync or async."""
 
     async def reset(self, scenario: ScenarioT, ctx: Context) -> tuple[StateT, ToolResult]:
-        state, shown = await _awaited(self.start(scenario, ctx))
-        return state, ToolResult(result=to_jsonable_python(shown))
+        first = await _awaited(self.start(scenario, ctx))
+        if not (isinstance(first, tuple) and len(first) == 2):
+            raise TypeError("start must return the first state and what the model is shown, as in `State(), 'Hello'`")
+        return first[0], ToolResult(result=to_jsonable_python(first[1]))
 
     async def step(
         self, scenario: ScenarioT, state: StateT, action: ToolCall, ctx: Context

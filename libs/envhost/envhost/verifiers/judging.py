@@ -37,7 +37,9 @@ async def judge(ctx: Context, question: str, reply: str, *references: str, role:
     said = await ctx.llm(role, messages, temperature=0)
     verdict = _VERDICT.fullmatch(said.text.strip().rpartition("\n")[2])
     if said.finish_reason == "length" or not verdict:
-        raise VerifierError(f"the reply of the model for {role!r} was cut off, or does not end with a verdict")
+        raise VerifierError(
+            f"the reply of the model for {role!r} was cut off, or does not end with a verdict on a line of its own"
+        )
     return verdict[1].lower() == "correct"
 
 

@@ -14,7 +14,7 @@ _CURRENCY = re.compile(r"(-?)\\?[$€£¥₹]")
 _NUMBER = re.compile(
     r"""(?P<sign>(?<![\w)])-)?(?<![A-Za-z\d])
     (?: (?:(?P<whole>\d+)\ +)?(?P<above>\d+)\ ?/\ ?(?P<below>\d+)(?!\.?\d)
-      | (?P<decimal>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\.)(?=\.\d))(?:\.\d+)?(?:[eE](?P<power>[-+]?\d+))?) )""",
+      | (?P<decimal>(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+|(?<!\.)(?=\.\d))(?:\.\d+)?(?:[eE](?P<power>[-+]?\d+))?) )""",
     re.VERBOSE,
 )
 _BETWEEN_RIVALS = re.compile(

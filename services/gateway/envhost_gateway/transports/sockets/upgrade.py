@@ -115,7 +115,7 @@ class UpgradedSocket(Socket):
         if route["env"] not in gateway.backends.names():
             await gateway.backends.find(route["env"])
         resumed = parse_qs(url.query).get("session_id", [None])[0]
-        hidden = hides_rewards(parse_qs(url.query, keep_blank_values=True).get("rewards", []))
+        hidden = hides_rewards(url.query)
         if route["kind"] == "mcp":
             return McpConversation(self, caller, gateway.core, route["env"], route["session"], resumed, hidden)
         if hidden:

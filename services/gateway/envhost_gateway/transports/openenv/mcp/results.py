@@ -3,6 +3,7 @@
 import json
 import re
 from typing import Any
+from urllib.parse import parse_qsl
 
 from envhost import wire
 from envhost.description import Description
@@ -15,8 +16,12 @@ Json = dict[str, Any]
 _REWARD_FIELD = re.compile(r"(.*_)?rewards?(_.*)?|(final_|total_)?score", re.IGNORECASE)
 
 
-def hides_rewards(values: list[str]) -> bool:
-    """Read the values that a URL gives for `rewards`."""
+def hides_rewards(query: str) -> bool:
+    """Read a URL's `rewards`. Other parameters are ignored, but a misspelling of this one would show the rewards."""
+    given = [pair for pair in parse_qsl(query, keep_blank_values=True) if "reward" in pair[0].lower()]
+    if misspelt := [name for name, _ in given if name != "rewards"]:
+        raise EnvhostError("invalid", f"{misspelt[0][:100]}: there is no such parameter; write rewards=hidden")
+    values = [value for _, value in given]
     if len(set(values)) > 1 or not set(values) <= {"hidden", "shown"}:
         raise EnvhostError("invalid", "rewards: expected hidden or shown")
     return "hidden" in values

@@ -113,8 +113,10 @@ def _named(peer: Peer, params: Json) -> Peer:
 
 
 async def _begin(peer: Peer, reset: Json) -> str:
-    """The peer's session, begun now if it has none."""
+    """The peer's session, begun now if it has none. A URL that grades an agent must not give it another episode."""
     core = peer.core
+    if peer.bound and peer.hide_rewards:
+        return (await core.cursors.load(peer.ref())).header.session_id
     if peer.session_id is None or not await core.cursors.find(peer.ref()):
         ref = peer.ref() if peer.bound else SessionRef(peer.caller, layout.new_session_id(), peer.env)
         await core.counted(dialect.reset(core, ref, wire.encode(reset), may_create=True))

@@ -26,7 +26,7 @@ async def _peer(request: Request, env: str) -> rpc.Peer:
         await core.backends.find(env)
     named = bound or request.headers.get(HEADER)
     session_id = named or request.headers.get("x-session-id")
-    hidden = results.hides_rewards(request.query_params.getlist("rewards"))
+    hidden = results.hides_rewards(request.url.query)
     return rpc.Peer(core, caller_of(request), env, session_id, bool(bound), standard=bool(named), hide_rewards=hidden)
 
 

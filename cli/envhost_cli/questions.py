@@ -65,7 +65,7 @@ class QuestionSource:
         is_judged = self.verifier is Verifier.judge
         names = ["AsyncEnvironment", "Context"] if is_judged else ["Environment"]
         function = "judge" if is_judged else f"same_{self.verifier}"
-        needs = ["pyarrow>=15" if self._suffix == ".parquet" else "chardet>=7.8"]
+        needs = ["pyarrow>=15"] if self._suffix == ".parquet" else ["chardetng-py>=0.3.5", "webencodings>=0.5"]
         needs += ["math-verify>=0.9"] * (self.verifier is Verifier.math)
         return {
             "imports": ", ".join([*names, "Model", "Outcome", "Questions", "Setup", "Task"]),

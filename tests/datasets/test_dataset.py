@@ -101,6 +101,6 @@ def test_tasks_take_turns_until_each_runs_out(sizes):
 
 
 def test_no_heavy_library_is_imported_until_it_is_used():
-    heavy = "{'chardet', 'pyarrow', 'datasets', 'sympy', 'math_verify'}"
+    heavy = "{'chardetng_py', 'webencodings', 'pyarrow', 'datasets', 'sympy', 'math_verify'}"
     program = f"import sys, envhost.server.host, tests.datasets.quiz; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"

@@ -9,6 +9,7 @@ import pytest
 from envhost import AsyncClient
 from envhost.description import Description
 from envhost.server.audit import describe
+from envhost.tools.calling import action_for_reply
 from envhost_agents import training
 from envhost_agents.evaluation import EvaluationError, ModelSettings, Report, Settings, evaluate
 from envhost_agents.evaluation.comparison import compare
@@ -62,6 +63,9 @@ def test_a_model_answers_in_plain_text_and_all_of_it_is_the_answer():
     assert "JSON" not in system_prompt(env)
     assert read_action(env, reply) == {"answer": reply}
     assert read_action(env, '{"answer": "18"}') == {"answer": "18"}
+    assert read_action(env, 'So:\n```json\n{"answer": 18}\n```') == {"answer": 18}
+    corrected = 'It is {"answer": 3}. No, wait: \\boxed{18}'
+    assert read_action(env, corrected) == action_for_reply(env, corrected) == {"answer": corrected}
 
 
 def knows_even_words(request):

@@ -92,6 +92,8 @@ def test_a_file_gives_the_same_rows_however_it_was_saved(load, name):
     [
         *((name, ("Какой город — столица Франции?", "Париж")) for name in ("cp1251", "utf-8", "utf-16")),
         ("cp1252", ("What is 3 × 4, and half of 1?", "12 and ½")),
+        ("cp1252", ("12 × 7", "84")),
+        ("cp1252", ("36 MÜLLER -0-", "£5")),
         ("cp1252", ("Wie groß ist München?", "310 km²")),
         ("cp932", ("日本の首都はどこですか。", "東京")),
     ],

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from envhost.description import Description
-from envhost.tools.calling import action_for_call, action_for_reply, takes_any_call
+from envhost.tools.calling import action_for_call, action_for_reply, takes_any_call, takes_solutions
 from envhost.tools.schemas import members
 
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 _FENCE = re.compile(r"^```[^\n]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _CALL = re.compile(r"""["'](tool|arguments)["']\s*:""")
+_LAST_ANSWER = re.compile(r'"answer"\s*:\s*(?:"(?:[^"\\]|\\.)*"\s*|[^"{}]*)\}[\s`}.]*\Z', re.DOTALL)
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -22,7 +23,7 @@ class Unusable(Exception):
 def system_prompt(env: Description) -> str:
     schema = json.dumps(_without(env.schemas.get("action", {}), "title"), separators=(",", ":"), ensure_ascii=False)
     demand = f"Reply with your action as one JSON object that fits this JSON Schema:\n{schema}"
-    if _takes_solutions(env):  # In JSON, a model's \boxed and \frac would begin with control characters.
+    if takes_solutions(env):  # In JSON, a model's \boxed and \frac would begin with control characters.
         demand = f"Reply in plain text. {env.action_fields['answer'].get('description', '')}".strip()
     if env.reply_tool:
         demand += f"\nA reply in plain text, with no such object, is passed to the tool {env.reply_tool}."
@@ -46,6 +47,8 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
     text = _THINKING.sub("", reply).strip()
     if takes_any_call(env):
         return _read_call(env, text)
+    if text and takes_solutions(env) and not _LAST_ANSWER.search(text):  # A solution may mention an object.
+        return action_for_reply(env, text)
     fields = env.action_fields
     objects = [_unwrapped(each, fields) for each in _objects(text)]
     if fitting := [each for each in objects if each.keys() & fields.keys()]:
@@ -57,17 +60,10 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
         ((name, field),) = fields.items()
         if field.get("type") == "string" and "enum" not in field:
             fenced = _FENCE.findall(text)
-            return {name: fenced[-1] if fenced and not _takes_solutions(env) else text}
+            return {name: fenced[-1] if fenced and not takes_solutions(env) else text}
     if objects:
         return objects[-1]
     raise Unusable("it holds no complete JSON object")
-
-
-def _takes_solutions(env: Description) -> bool:
-    """Whether it asks a data set's questions as the `qa` scaffold does, and finds the answer in a whole reply."""
-    fields = env.action_fields
-    is_text = [*fields] == ["answer"] and fields["answer"].get("type") == "string" and "enum" not in fields["answer"]
-    return is_text and any(task.rows_in("test") is not None for task in env.tasks)
 
 
 def _read_call(env: Description, text: str) -> dict[str, Any]:

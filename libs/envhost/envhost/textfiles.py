@@ -1,27 +1,26 @@
-"""Opens the text files that people bring, in whichever encoding their program saved. Internal to envhost."""
+"""Opens the text files that people bring, in the encoding that a browser would choose. Internal to envhost."""
 
-import re
-from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1251", "cp932", "gb18030", "cp949")
-"""With more to choose from, chardet misreads short Windows-1252 files."""
-_ASCII = re.compile(rb"(?:[\t-~]{2}){2,}")
-_PLAIN_TEXT = b"ation of the inter"
-"""What chardet is shown for each stretch of ASCII, which says nothing of the encoding. As it is, much of it drowns the
-letters that matter, and figures, or the spaces around `à`, pass for Russian. Even lengths keep UTF-16 in step."""
-_END_OF_FILE = b"\x1a"
-"""DOS ends a file so, which makes a short one look binary."""
-_BLOCK_BYTES = 1 << 16
-_BLOCKS = 16
+_REGION = b"uk"
+"""Where the bytes fit several code pages, the detector prefers that of this country's domain: Windows-1252."""
+_SAMPLE_BYTES = 1 << 20
+_CODECS = {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}
+"""Python's codecs that skip a byte order mark."""
 
 
 def open_text(path: Path) -> TextIO:
     """Open a file for reading, with every line end as `\\n`. Reading bytes that are not text raises `UnicodeError`."""
-    import chardet
+    # Importing these here lets an image without them serve any environment that reads no file.
+    import webencodings
+    from chardetng_py import EncodingDetector
 
+    detector = EncodingDetector()
     with path.open("rb") as file:
-        blocks = (block for block in iter(lambda: file.read(_BLOCK_BYTES), b"") if not block.isascii())
-        sample = _ASCII.sub(_PLAIN_TEXT, b"".join(islice(blocks, _BLOCKS)).rstrip(_END_OF_FILE))
-    return path.open(encoding=chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8")
+        start = file.peek()
+        while (block := file.read(_SAMPLE_BYTES)).isascii() and block:  # ASCII says nothing of the encoding.
+            pass
+        detector.feed(block, last=not file.peek())
+    _, encoding = webencodings.decode(start, detector.guess(tld=_REGION, allow_utf8=True))
+    return path.open(encoding=_CODECS.get(encoding.name, encoding.codec_info.name))

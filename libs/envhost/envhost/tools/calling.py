@@ -34,6 +34,13 @@ def takes_any_call(env: Description) -> bool:
     return any(action == {"tool": name, "arguments": {}} for name, action in env.tool_actions.items())
 
 
+def takes_solutions(env: Description) -> bool:
+    """Whether it asks a data set's questions as the `qa` scaffold does, and finds the answer in a whole reply."""
+    fields = env.action_fields
+    is_text = [*fields] == ["answer"] and fields["answer"].get("type") == "string" and "enum" not in fields["answer"]
+    return is_text and any(task.rows_in("test") is not None for task in env.tasks)
+
+
 def is_mistake(env: Description, observation: dict[str, Any]) -> bool:
     """Whether a step's observation tells the model that its call failed."""
     return takes_any_call(env) and observation.get("error") is True
@@ -60,6 +67,8 @@ def action_for_call(env: Description, name: object, arguments: object) -> dict[s
 
 def action_for_reply(env: Description, text: str) -> dict[str, Any]:
     """The action for a model's reply that calls no tool."""
+    if takes_solutions(env):
+        return {"answer": text}
     if env.reply_tool is None:
         raise EnvhostError("invalid", f"the reply calls no tool; call one of {', '.join(env.tool_actions)}")
     return action_for_call(env, env.reply_tool, {_parameters(env, env.reply_tool)["required"][0]: text})

@@ -53,6 +53,12 @@ def plan(settings: Settings, served: Sequence[Served], listener: int, lock: int,
     flag.unlink(missing_ok=True)
     variables |= {"ENVHOST_URL": own_url(settings), "ENVHOST_LAUNCHER_FLAG": str(flag)}
     parts.append(Part("the launcher", [*_PYTHON, "envhost_launcher"], variables, tier=1, descriptors=[lock], flag=flag))
+    sandbox, needed = f"unix:{sockets / 'sandbox.sock'}", sockets / "sandbox-needed"
+    needed.unlink(missing_ok=True)
+    if not settings.sandboxes:
+        variables = variables | {"ENVHOST_SANDBOXES": sandbox, "ENVHOST_SANDBOX_FLAG": str(needed)}
+        command = [*_PYTHON, "envhost_sandbox", "--listen", sandbox]
+        parts.append(Part("the sandbox service", command, variables, tier=1, flag=needed))
     gateway = [*_PYTHON, "envhost_gateway", "--fd", str(listener)]
     parts.append(Part("the gateway", gateway, variables, descriptors=[listener, lock]))
     parts.append(Part("the worker", [*_PYTHON, "envhost_worker"], variables, descriptors=[lock]))

@@ -23,6 +23,8 @@ from envhost.environment import (
 from envhost.errors import EnvhostError
 from envhost.grading import Ending, GradingFailed, LongGrader, Verdict
 from envhost.local import Rollout, play
+from envhost.shell.environment import ShellEnvironment
+from envhost.shell.workspace import CommandResult, Shell
 from envhost.tools.definition import ToolError, tool
 from envhost.tools.environment import ToolCall, ToolContext, ToolEnvironment, ToolResult
 
@@ -42,6 +44,7 @@ __all__ = [
     "AsyncEnvironment",
     "AsyncSession",
     "Client",
+    "CommandResult",
     "Context",
     "Dataset",
     "DatasetError",
@@ -59,6 +62,8 @@ __all__ = [
     "Rollout",
     "Session",
     "Setup",
+    "Shell",
+    "ShellEnvironment",
     "Split",
     "Task",
     "ToolCall",

@@ -55,6 +55,16 @@ class ModelConfig(_Table):
         return url.rstrip("/").removesuffix("/chat/completions")
 
 
+class SandboxConfig(_Table):
+    """`[envs.NAME.sandbox]`: what the environment's `ctx.shell` may use."""
+
+    network: bool = False
+    processes: Annotated[int, Field(ge=4, le=1 << 16)] = 256
+    disk_mb: Annotated[int, Field(ge=1, le=1 << 20)] = 1024
+    memory_mb: Annotated[int, Field(ge=16, le=1 << 22)] = 2048
+    output_kb: Annotated[int, Field(ge=1, le=1024)] = 32
+
+
 class EnvConfig(_Table):
     """`[envs.NAME]`."""
 
@@ -63,6 +73,7 @@ class EnvConfig(_Table):
     processes: Annotated[int, Field(ge=1, le=1 << 20)] | None = None
     secrets: list[_Variable] = []
     step_deadline_s: _Seconds | None = None
+    sandbox: SandboxConfig = SandboxConfig()
 
 
 class Config(_Table):

@@ -62,6 +62,8 @@ class Runner:
         self.env = env
         self.calls: tuple[CallRecord, ...] = ()
         """Those of the last reset or step."""
+        self.snapshot: str | None = None
+        """That of the files which the next step begins with. To branch from an earlier state, set it to that one's."""
         self._local = LocalCalls(env.name, models or {})
 
     def __enter__(self) -> Self:
@@ -76,6 +78,7 @@ class Runner:
     def reset(self, scenario: Any, recorded: Sequence[CallRecord] | None = None) -> tuple[Any, Any]:
         if not isinstance(self.env, AsyncEnvironment):
             return self.env.reset(scenario)
+        self.snapshot = None
         return self._run(partial(self.env.reset, scenario), recorded)
 
     def step(
@@ -86,8 +89,9 @@ class Runner:
         return self._run(partial(self.env.step, scenario, state, action), recorded)
 
     def _run(self, work: Callable[[Context], Awaitable[T]], recorded: Sequence[CallRecord] | None) -> T:
-        result, self.calls = self._local.run(work, recorded)
-        return result
+        ran = self._local.run(work, recorded, self.snapshot)
+        self.calls, self.snapshot = ran.calls, ran.snapshot or self.snapshot
+        return ran.result
 
 
 def cut_at_limit(env: AnyEnvironment, step: int, outcome: Outcome[Any]) -> None:

@@ -6,16 +6,19 @@ to be JSON, and otherwise passed on as bytes.
 """
 
 import hashlib
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 MAX_DATA_BYTES = 32 << 20
 MAX_STATE_BYTES = 4 << 20
 MAX_OUTCOME_BYTES = 8 << 20
 MAX_TRACEBACK_CHARS = 16_000
 _MAX_INLINE_SPEC_BYTES = 256
+
+Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+"""The name of a blob, such as a snapshot."""
 
 EMPTY = Raw(b"{}")
 encode = msgspec.json.Encoder().encode
@@ -123,7 +126,9 @@ class Turn(_Message, tag="turn"):
     success: bool | None = None
     metadata: Raw = EMPTY
     calls: tuple[CallRecord, ...] = ()
-    """Format 1 has no such field, and its readers skip it."""
+    """Format 1 has neither this field nor the next, and its readers skip them."""
+    snapshot: Digest | None = None
+    """That of the episode's files, if it has any. A replica gives None for a step that did not use `ctx.shell`."""
 
 
 class ResetResult(_Message, tag="began"):

@@ -15,7 +15,7 @@ from envhost.environment import Split
 FORMAT = 1
 COMPACT_FORMAT = 2
 """The format of a `Delta`, of a `Damaged` record, of a `Header` that inherits steps or has a row, and of a `StepRecord`
-that has calls or was run by a later version than its episode's."""
+that has calls or a snapshot, or was run by a later version than its episode's."""
 NULL = Raw(b"null")
 PLACEHOLDER = "0"
 _CALL_BYTES = 160
@@ -84,8 +84,9 @@ class StepRecord(Struct, array_like=True, tag="step", omit_defaults=True, gc=Fal
     def of(
         cls, env_version: str, token: int, at: float, action: Raw, turn: wire.Turn, code_digest: str | None = None
     ) -> "StepRecord":
-        """A process that knows only format 1 would drop the step's calls."""
-        return cls(COMPACT_FORMAT if turn.calls else FORMAT, env_version, token, at, action, turn, code_digest)
+        """A process that knows only format 1 would drop the step's calls and its files."""
+        stated = COMPACT_FORMAT if turn.calls or turn.snapshot else FORMAT
+        return cls(stated, env_version, token, at, action, turn, code_digest)
 
     @property
     def size(self) -> int:

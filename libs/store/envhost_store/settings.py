@@ -38,6 +38,8 @@ class StoreSettings(BaseSettings):
     """Where the journal is, if not at `redis_url`. `redis+cluster://HOST:PORT` names a Redis Cluster."""
     database_url: str | None = None
     """The archive. By default, SQLite in the data folder."""
+    blobs_url: str | None = None
+    """The blob store: a folder, or `s3://BUCKET/PREFIX`. By default, `blobs` in the data folder."""
     replicas: str = ""
     """The environments' servers, with commas between: `[NAME=]HOST:PORT` or `[NAME=]unix:PATH`."""
     config: Path | None = None
@@ -73,6 +75,10 @@ class StoreSettings(BaseSettings):
     @property
     def database(self) -> str:
         return self.database_url or f"sqlite:///{self.data_dir.resolve() / 'archive.sqlite'}"
+
+    @property
+    def blobs(self) -> str:
+        return self.blobs_url or str(self.data_dir.resolve() / "blobs")
 
     @property
     def replica_targets(self) -> list[str]:

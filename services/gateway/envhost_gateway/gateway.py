@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from envhost.calls.models import Models
+from envhost.shell.sandboxes import Sandboxes, parse_targets
 from envhost_backends.proxy.router import SessionRouter
 from envhost_gateway import limits
 from envhost_gateway.access.admission import Access
@@ -28,7 +29,9 @@ class Gateway:
         history = History(self.journal, self.archive)
         self.session_router = SessionRouter(settings, self.journal, history)
         self.backends = self.session_router.backends
-        self.core = Core(self.journal, history, self.backends, Models(settings.toml.models), settings.max_operations)
+        models, wake = Models(settings.toml.models), settings.sandbox_flag.touch if settings.sandbox_flag else None
+        sandboxes = Sandboxes(parse_targets(settings.sandboxes), settings.toml.envs, settings.outage_patience_s, wake)
+        self.core = Core(self.journal, history, self.backends, models, sandboxes, settings.max_operations)
         self.quotas = Quotas(self.journal)
         self.access = Access(settings, self.archive, self.quotas)
         self.monitor = Monitor(self.core, self.archive, settings.redis)
@@ -42,6 +45,7 @@ class Gateway:
             stack.push_async_callback(self.journal.connection.close)
             stack.callback(self.archive.close)
             stack.push_async_callback(self.core.models.close)
+            stack.push_async_callback(self.core.sandboxes.close)
             await stack.enter_async_context(self.backends.replicas.running())
             await stack.enter_async_context(self.session_router.running())
             stack.push_async_callback(self.monitor.close)

@@ -1,10 +1,12 @@
 """The gateway's settings. Each is read from the variable `ENVHOST_<FIELD>`."""
 
 from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, field_validator
 
+from envhost.shell.sandboxes import parse_targets
 from envhost_backends.settings import BackendSettings
 
 _WEEK_S = 7 * 24 * 3600
@@ -34,6 +36,15 @@ class Settings(BackendSettings):
     max_sockets: int = Field(default=50_000, gt=0)
     max_operations: int = Field(default=16_384, gt=0)
     """Operations under way at once. Further ones get a 503."""
+    sandboxes: str = ""
+    """The sandbox services, with commas between: `HOST:PORT` or `unix:PATH`."""
+    sandbox_flag: Path | None = None
+    """A file to create when a sandbox service is needed. `envhost up` then starts one."""
+
+    @field_validator("sandboxes")
+    @classmethod
+    def _check_sandboxes(cls, listed: str) -> str:
+        return ",".join(parse_targets(listed))
 
     @field_validator("trusted_proxies")
     @classmethod

@@ -6,8 +6,8 @@ import inspect
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from pydantic import BaseModel
@@ -21,11 +21,14 @@ from envhost.calls.messages import (
     CallKey,
     FindResult,
     KeepResult,
+    UseShell,
     check_results_size,
 )
 from envhost.calls.retrying import retrying
 from envhost.errors import EnvhostError
 from envhost.redaction import own_secrets
+from envhost.shell.messages import ShellCall
+from envhost.shell.workspace import Shell
 from envhost.wire import CallRecord
 
 T = TypeVar("T")
@@ -79,6 +82,15 @@ class Context:
         record = await self._finish(key, self._effect(key, partial(function, *args, **kwargs)))
         return msgspec.json.decode(record.result)
 
+    @cached_property
+    def shell(self) -> Shell:
+        """The episode's files, and commands on them in a sandbox: `await ctx.shell.run("pytest -q", timeout=60)`."""
+        return Shell(self._use_shell)
+
+    async def _use_shell(self, call: ShellCall) -> CallRecord:
+        key = self._begin("shell", str(call.operation.__struct_config__.tag), call)
+        return await self._finish(key, self._host(UseShell(key, msgspec.Raw(encode_data(call, None)))))
+
     def _begin(self, kind: str, name: str, request: Any) -> CallKey:
         if self._failure:
             raise self._failure
@@ -123,8 +135,15 @@ class Context:
         return await self._host(KeepResult(key, msgspec.Raw(result), time.monotonic() - began))
 
 
-async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]) -> tuple[T, tuple[CallRecord, ...]]:
-    """Run a reset or a step, and return its result and its calls. A call's failure is raised in place of either."""
+class Ran(NamedTuple, Generic[T]):
+    result: T
+    calls: tuple[CallRecord, ...]
+    snapshot: str | None
+    """Where `ctx.shell` has got to, or None if it is where the step began."""
+
+
+async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]) -> Ran[T]:
+    """Run a reset or a step. A call's failure is raised in place of whatever else came of it."""
     ctx = Context(host)
     try:
         result = await work(ctx)
@@ -139,7 +158,7 @@ async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]
         raise failure
     if ctx._unfinished:
         raise _broken(f"the step ended before its call {min(map(str, ctx._unfinished))} did; await every call")
-    return result, tuple(ctx._records)
+    return Ran(result, tuple(ctx._records), ctx.shell._snapshot if "shell" in vars(ctx) else None)
 
 
 async def _run(name: str, function: Callable[[], Any]) -> Any:

@@ -6,7 +6,15 @@ from collections.abc import Awaitable, Callable, Iterable
 from itertools import pairwise
 from typing import Protocol
 
-from envhost.calls.messages import MAX_CALLS, AskModel, CallKey, CallRequest, FindResult, KeepResult, check_results_size
+from envhost.calls.messages import (
+    MAX_CALLS,
+    CallKey,
+    CallRequest,
+    FindResult,
+    HostedCall,
+    KeepResult,
+    check_results_size,
+)
 from envhost.errors import EnvhostError
 from envhost.wire import CallRecord
 
@@ -24,10 +32,10 @@ class ResultStore(Protocol):
 
 
 class LiveCalls:
-    """The `CallHost` of one step. If the step runs again while a model is answering, it joins that call."""
+    """The `CallHost` of one step. If the step runs again while a call is being made, it joins that call."""
 
-    def __init__(self, ask_model: Callable[[AskModel], Awaitable[CallRecord]], store: ResultStore) -> None:
-        self._ask_model = ask_model
+    def __init__(self, make: Callable[[HostedCall], Awaitable[CallRecord]], store: ResultStore) -> None:
+        self._make = make
         self._store = store
         self._result_bytes: dict[CallKey, int] = {}
         """For each call so far. A replica is not trusted to keep the limits itself."""
@@ -54,13 +62,13 @@ class LiveCalls:
         return bool(self._result_bytes)
 
     def stop(self) -> None:
-        """Give up the calls that models have not answered yet, and take no more."""
+        """Give up the calls that have not been answered yet, and take no more."""
         self._is_stopped = True
         for task in self._asking.values():
             task.cancel()
 
-    async def _ask(self, request: AskModel) -> CallRecord:
-        return await self._store.find(request.key) or await self._keep(await self._ask_model(request))
+    async def _ask(self, request: HostedCall) -> CallRecord:
+        return await self._store.find(request.key) or await self._keep(await self._make(request))
 
     async def _keep(self, record: CallRecord) -> CallRecord:
         self._result_bytes[CallKey.of(record)] = len(record.result)

@@ -49,6 +49,13 @@ class AskModel(Struct, array_like=True, tag="ask"):
     body: Raw
 
 
+class UseShell(Struct, array_like=True, tag="shell"):
+    """Answered by the call's record. `body` is a `ShellCall`."""
+
+    key: CallKey
+    body: Raw
+
+
 class FindResult(Struct, array_like=True, tag="find"):
     """Answered by the call's record, or by None if the step must make the call itself."""
 
@@ -67,7 +74,9 @@ class KeepResult(Struct, array_like=True, tag="keep"):
         return self.key.record(bytes(self.result), self.duration_s)
 
 
-CallRequest = AskModel | FindResult | KeepResult
+HostedCall = AskModel | UseShell
+"""A call that the host makes. An effect is made by the step itself."""
+CallRequest = HostedCall | FindResult | KeepResult
 CallHost = Callable[[CallRequest], Awaitable[CallRecord | None]]
 """It raises `EnvhostError` if the call fails."""
 

@@ -101,7 +101,7 @@ class Player(Runner):
         async def one(scenario: Any, state: Any, action: Any, recorded: Calls) -> Turn:
             asked: list[Request] = []
             try:
-                (state, outcome), _ = await run_with_calls(
+                (state, outcome), *_ = await run_with_calls(
                     RecordedCalls(recorded.records),
                     lambda ctx: env.step(scenario, state, action, _Listener(ctx, asked)),
                 )
@@ -138,6 +138,7 @@ class _Listener(Context):
     def __init__(self, ctx: Context, requests: list[Request]) -> None:
         self._ctx = ctx
         self._requests = requests
+        self.shell = ctx.shell
         self.answered: list[str] = []
         self.awaited_roles: list[str] = []
         self.last_reply: str | None = None

@@ -77,15 +77,15 @@ class Host:
         try:
             if type(request) is wire.StepRequest:
                 scenario, state, action = self._before_step(request, call.spec)
-                stepped, made = await run_with_calls(calls, partial(env.step, scenario.value, state, action))
-                turn = self._after_step(request, *stepped)
-                turn.calls = made
+                ran = await run_with_calls(calls, partial(env.step, scenario.value, state, action))
+                turn = self._after_step(request, *ran.result)
+                turn.calls, turn.snapshot = ran.calls, ran.snapshot
                 return turn, scenario.build_s
             if type(request) is wire.ResetRequest:
                 scenario = self._before_reset(request)
-                first, made = await run_with_calls(calls, partial(env.reset, scenario.value))
-                began = self._after_reset(request, *first)
-                began.turn.calls = made
+                ran = await run_with_calls(calls, partial(env.reset, scenario.value))
+                began = self._after_reset(request, *ran.result)
+                began.turn.calls, began.turn.snapshot = ran.calls, ran.snapshot
                 return began, scenario.build_s
             return self._report(request, call.spec)
         except (Exception, SystemExit, asyncio.CancelledError) as error:  # Only the environment can have cancelled it.

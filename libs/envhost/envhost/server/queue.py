@@ -1,5 +1,6 @@
 """The calls that wait for a process. The queue is bounded, and owners take turns at it."""
 
+import math
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -35,10 +36,17 @@ class Job:
     started_at: float = 0.0
     deaths: int = 0
     """How many processes have died while they ran it."""
+    in_sandbox_since: float | None = None
 
     @property
     def due_at(self) -> float:
-        return self.started_at + self.call.deadline_s
+        return self.started_at + self.call.deadline_s if self.in_sandbox_since is None else math.inf
+
+    def set_in_sandbox(self, is_in_sandbox: bool, now: float) -> None:
+        """A command has a time limit of its own, so the job's clock stands still while it waits for a sandbox."""
+        if self.in_sandbox_since is not None:
+            self.started_at += now - max(self.in_sandbox_since, min(self.started_at, now))
+        self.in_sandbox_since = now if is_in_sandbox else None
 
 
 @dataclass(slots=True)

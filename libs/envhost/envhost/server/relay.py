@@ -7,6 +7,7 @@ comes through another, the open requests are sent again. The first reply counts.
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import monotonic
 from typing import Protocol
 
 from envhost import protocol, wire
@@ -30,6 +31,10 @@ class _OpenRequest:
     request: bytes
     sent_to: Caller | None = None
 
+    @property
+    def is_shell(self) -> bool:
+        return self.request.startswith(b'["shell"')
+
 
 class Relay:
     def __init__(self, find_caller: Callable[[Job], tuple[Caller, int] | None]) -> None:
@@ -46,9 +51,16 @@ class Relay:
         self.jobs.setdefault(job, set()).add(number)
         self._send(number)
 
+    def abandon(self, job: Job) -> None:
+        """Forget the requests of a job whose process has ended. If it runs again, it asks again."""
+        for number in self.jobs.pop(job, ()):
+            del self._open[number]
+        job.set_in_sandbox(False, monotonic())
+
     def answer(self, reply: protocol.HostReply) -> None:
         if request := self._open.pop(reply.number, None):
             self.jobs[request.job].remove(reply.number)
+            self._set_clock(request)
             request.process.stream.send(protocol.pack([protocol.HostReply(request.number, reply.reply)]))
 
     def reroute(self) -> None:
@@ -62,7 +74,7 @@ class Relay:
         if not (unanswered and answer.startswith(b'["failure","environment_timeout"')):
             return answer
         request = decode_request(unanswered[-1].request)
-        silent = f"the model {request.key.name!r}" if isinstance(request, AskModel) else "the journal"
+        silent = f"the model {request.key.name!r}" if isinstance(request, AskModel) else "the host"
         cause = f"{silent} had not answered at the step's deadline of {job.call.deadline_s:g} s"
         remedy = "try again, or raise the environment's step_deadline_s"
         return wire.encode(wire.Failure("unavailable", f"{cause}; nothing changed, so {remedy}"))
@@ -75,3 +87,13 @@ class Relay:
         elif found and found[0] is not request.sent_to:
             request.sent_to, callers_id = found
             request.sent_to.ask((callers_id, number, request.request))
+            self._set_clock(request)
+        elif found is None:
+            request.sent_to = None
+            self._set_clock(request)
+
+    def _set_clock(self, changed: _OpenRequest) -> None:
+        """The deadline runs on while no caller is connected, so a step that nobody retries does end."""
+        if changed.is_shell:
+            requests = (self._open[number] for number in self.jobs[changed.job])
+            changed.job.set_in_sandbox(any(each.is_shell and each.sent_to for each in requests), monotonic())

@@ -116,6 +116,7 @@ class Scheduler:
         self._recall(process)
         for job in process.jobs.values():
             job.deaths += 1
+            self._relay.abandon(job)
             if job.deaths > 1 or job.call.isolated:
                 self._fail(job, "environment_failed", f"{self._name}'s process ended during this request")
             else:

@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 from envhost.calls.context import Context
 from envhost.environment import AsyncEnvironment, Model, Outcome, ScenarioT, StateT
 from envhost.errors import EnvhostError
+from envhost.shell.workspace import Shell
 from envhost.tools import listing
 from envhost.tools.calling import UnknownTool, read_arguments
 from envhost.tools.definition import ToolError, ToolMethod, call_schema, define, is_tool, parameters_of
@@ -43,7 +44,7 @@ class ToolContext(Generic[ScenarioT, StateT]):
     """What a tool gets as its parameter `ctx`.
 
     `state` is a copy, which the tool may change or replace. `rewards` names the parts of this step's reward.
-    `llm` and `effect` are those of `Context`, and need an async tool.
+    `llm`, `effect` and `shell` are those of `Context`, and need an async tool.
 
     Example:
         ctx.state.attempts += 1
@@ -52,7 +53,8 @@ class ToolContext(Generic[ScenarioT, StateT]):
             ctx.end(1.0)
     """
 
-    __slots__ = ("_ending", "effect", "llm", "rewards", "scenario", "state")  # So `ctx.reward = 1` is an error.
+    # With these, `ctx.reward = 1` is an error.
+    __slots__ = ("_calls", "_ending", "effect", "llm", "rewards", "scenario", "state")
 
     def __init__(self, scenario: ScenarioT, state: StateT, calls: Context) -> None:
         self.scenario = scenario
@@ -60,7 +62,12 @@ class ToolContext(Generic[ScenarioT, StateT]):
         self.rewards: dict[str, float] = {}
         self.llm = calls.llm
         self.effect = calls.effect
+        self._calls = calls
         self._ending: tuple[float, bool] | None = None
+
+    @property
+    def shell(self) -> Shell:
+        return self._calls.shell
 
     def end(self, score: float, success: bool | None = None) -> None:
         """End the episode when the tool returns. The score, from 0 to 1, is also paid as a reward.
@@ -127,9 +134,11 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
         self, scenario: ScenarioT, state: StateT, action: ToolCall, ctx: Context
     ) -> tuple[StateT, Outcome[ToolResult]]:
         context = ToolContext(scenario, state.model_copy(deep=True), ctx)
+        files = ctx.shell._snapshot
         try:
             returned = await self._call_tool(action, context)
         except ToolError as error:
+            ctx.shell._snapshot = files  # A refused call changes nothing.
             refusal = ToolResult(tool=action.tool[:100], result=str(error), error=True)
             return state, Outcome(refusal, 0.0, metadata={"reward_components": {}})
         result = ToolResult(tool=action.tool, result=to_jsonable_python(returned))

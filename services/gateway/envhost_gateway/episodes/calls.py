@@ -1,7 +1,7 @@
 """Makes and records the calls of a reset or a step, for the replica that runs it."""
 
 from envhost.calls.hosts import LiveCalls
-from envhost.calls.messages import AskModel, CallRequest, KeepResult
+from envhost.calls.messages import AskModel, CallRequest, HostedCall, KeepResult
 from envhost.errors import EnvhostError
 from envhost.wire import CallRecord
 from envhost_gateway.episodes.core import Core
@@ -9,13 +9,17 @@ from envhost_store.journal.pending_calls import PendingResults
 
 
 class StepCalls:
-    """The `CallHost` of one run of a reset or a step."""
+    """The `CallHost` of one run of a reset, or of a step that begins with the files of `snapshot`."""
 
-    def __init__(self, core: Core, env: str, results: PendingResults) -> None:
+    def __init__(
+        self, core: Core, env: str, session: str, results: PendingResults, snapshot: str | None = None
+    ) -> None:
         self._core = core
         self._env = env
+        self._session = session
         self._results = results
-        self._live = LiveCalls(self._ask_model, self._results)
+        self._snapshot = snapshot
+        self._live = LiveCalls(self._make, self._results)
 
     async def __call__(self, request: CallRequest) -> CallRecord | None:
         record = await self._live(request)
@@ -23,10 +27,13 @@ class StepCalls:
             self._core.meters[self._env].called(request.record)
         return record
 
-    async def _ask_model(self, request: AskModel) -> CallRecord:
+    async def _make(self, request: HostedCall) -> CallRecord:
         meter = self._core.meters[self._env]
         try:
-            record = await self._core.models.ask(self._env, request)
+            if isinstance(request, AskModel):
+                record = await self._core.models.ask(self._env, request)
+            else:
+                record = await self._core.sandboxes.use(self._env, self._session, self._snapshot, request)
         except BaseException:
             meter.calls_of(request.key.kind, request.key.name).failed += 1
             raise

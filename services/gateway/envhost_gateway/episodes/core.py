@@ -1,4 +1,4 @@
-"""What the episode operations share: the stores, backends, models and cursors, and the count of work under way."""
+"""What the episode operations share: the stores, backends, models, sandboxes and cursors, and the work under way."""
 
 import asyncio
 import contextlib
@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from envhost.calls.models import Models
 from envhost.errors import EnvhostError
+from envhost.shell.sandboxes import Sandboxes
 from envhost_backends.catalog import Catalog
 from envhost_gateway import limits
 from envhost_gateway.episodes.cursors import Cursors, StepResult
@@ -31,12 +32,19 @@ MOST_TRIES = 100
 
 class Core:
     def __init__(
-        self, journal: Journal, history: History, backends: Catalog, models: Models, max_operations: int
+        self,
+        journal: Journal,
+        history: History,
+        backends: Catalog,
+        models: Models,
+        sandboxes: Sandboxes,
+        max_operations: int,
     ) -> None:
         self.journal = journal
         self.history = history
         self.backends = backends
         self.models = models
+        self.sandboxes = sandboxes
         self.cursors = Cursors(journal)
         self.failures = Failures(journal)
         self.meters: Meters = defaultdict(Meter)

@@ -69,14 +69,15 @@ class Cursor(Struct, gc=False):
     header: Header
     step: int
     state: Raw
+    snapshot: str | None
     over: bool
     scenario_key: Raw
     backend: Backend | None
 
     @classmethod
     def of(cls, result: StepResult, backend: Backend | None) -> "Cursor":
-        key = Raw(wire.scenario_key(wire.encode(result.header.spec)))
-        return cls(result.header, result.step, result.turn.state.copy(), result.turn.done, key, backend)
+        key, turn = Raw(wire.scenario_key(wire.encode(result.header.spec))), result.turn
+        return cls(result.header, result.step, turn.state.copy(), turn.snapshot, turn.done, key, backend)
 
     @classmethod
     def at(cls, head: Head, backend: Backend | None = None) -> "Cursor":
@@ -101,7 +102,9 @@ class Cursors:
         """Record that the step after `cursor` has been committed, unless something later is already known."""
         known = self._recent.get(ref.name)
         if known and known.step == cursor.step and known.header.episode_id == cursor.header.episode_id:
-            moved = replace(cursor, step=cursor.step + 1, state=turn.state.copy(), over=turn.done)
+            moved = replace(
+                cursor, step=cursor.step + 1, state=turn.state.copy(), snapshot=turn.snapshot, over=turn.done
+            )
             self.keep(ref, moved, max(0, len(moved.state) - len(cursor.state)))
 
     def forget(self, ref: SessionRef) -> None:

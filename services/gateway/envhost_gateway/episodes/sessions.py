@@ -55,7 +55,7 @@ class _Reset:
         if not ref.caller.spend_step():
             await ref.caller.wait_to_step()
         attempt = digest_of(old_episode_id, self._request.request_id, self.digest(env))
-        calls = StepCalls(core, env, core.journal.pending_calls.of_reset(ref.name, attempt))
+        calls = StepCalls(core, env, ref.name, core.journal.pending_calls.of_reset(ref.name, attempt))
         try:
             yield await self._run(core, ref, env, backend, calls)
         except EnvhostError as error:

@@ -87,7 +87,7 @@ class Step:
         if backend.description.makes_calls:
             place = self._ref.name, cursor.header.episode_id, request.number
             results = self._core.journal.pending_calls.of_step(*place, digest_of(canonical(self._action)))
-            self._calls = StepCalls(self._core, self._env, results)
+            self._calls = StepCalls(self._core, self._env, self._ref.name, results, cursor.snapshot)
         self._call = Call(request, cursor.header.owner, cursor.header, self._answered, calls=self._calls)
         self._backend = backend
         backend.submit(self._call)
@@ -97,6 +97,7 @@ class Step:
         del self._call  # It refers to this step, and a cycle would be left for the garbage collector.
         if type(answer) is wire.Turn:
             self.state, header = StepState.COMMITTING, self._cursor.header
+            answer.snapshot = answer.snapshot or self._cursor.snapshot
             digest = None if server.code_digest == header.code_digest else server.code_digest
             record = StepRecord.of(server.version, next(self._core.tokens), now(), self._action, answer, digest)
             if server.version != header.env_version:  # A format-1 gateway would give its state to the earlier version.

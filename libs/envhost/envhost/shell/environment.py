@@ -1,0 +1,110 @@
+"""An environment in which the agent works in a shell, and is graded on a copy of its files."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel
+
+from envhost.calls.context import Context
+from envhost.environment import ScenarioT
+from envhost.errors import EnvhostError
+from envhost.grading import GradingFailed
+from envhost.shell.workspace import CommandResult, Shell
+from envhost.tools.definition import ToolError, tool
+from envhost.tools.environment import ToolContext, ToolEnvironment, ToolResult
+from envhost.views import Text, Widget
+
+
+class ShellState(BaseModel):
+    """The files are not here: the host commits their snapshot beside the state."""
+
+    start: str
+    """The snapshot that `prepare` left, which is the clean base for grading."""
+
+
+class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
+    """An environment with the tools `bash` and `submit`. Write `scenario`, `prepare` and `grade`.
+
+    Example:
+        class Count(ShellEnvironment[int]):
+            name, version, tasks = "count", "1", (Task("lines", "Count lines", "easy"),)
+
+            def scenario(self, setup):
+                return setup.rng().randrange(1000)
+
+            async def prepare(self, scenario, shell):
+                await shell.write("log.txt", "line\\n" * scenario)
+                return "Write the number of lines of log.txt into answer.txt."
+
+            def graded_paths(self, scenario):
+                return ["answer.txt"]
+
+            async def grade(self, scenario, shell):
+                return (await shell.run("cat answer.txt")).output.strip() == str(scenario)
+    """
+
+    instructions = "Do the task with the tool `bash`, and then call `submit`."
+    command_timeout_s: ClassVar[float] = 60
+    """How long one of the agent's commands may take."""
+
+    @abstractmethod
+    async def prepare(self, scenario: ScenarioT, shell: Shell) -> str:
+        """Put the first files in place, and return the task as the agent should read it."""
+
+    def graded_paths(self, scenario: ScenarioT) -> Sequence[str]:
+        """The files and folders that `grade` gets from the agent. All else is as `prepare` left it.
+
+        By default that is every file, so a planted program or test configuration reaches the grader too.
+        """
+        return ["/"]
+
+    @abstractmethod
+    async def grade(self, scenario: ScenarioT, shell: Shell) -> float:
+        """Score a copy of the workspace from 0 to 1. Add hidden tests here: the agent never sees this copy.
+
+        Raise `GradingFailed` if they could not run. The step then fails, and is not recorded as 0.
+        """
+
+    async def start(self, scenario: ScenarioT, ctx: Context) -> tuple[ShellState, str]:
+        task = await self.prepare(scenario, ctx.shell)
+        return ShellState(start=await ctx.shell.save()), task
+
+    @tool
+    async def bash(self, ctx: ToolContext[Any, ShellState], command: Annotated[str, "The command or script."]) -> str:
+        """Run a bash command, and read its output.
+
+        Files, the working directory and exported variables carry over to the next command. Processes do not.
+        """
+        return describe(await ctx.shell.run(command, self.command_timeout_s), self.command_timeout_s)
+
+    @tool
+    async def submit(self, ctx: ToolContext[Any, ShellState]) -> str:
+        """Hand in your work, which ends the episode."""
+        copy = ctx.shell.copy(ctx.state.start)
+        try:
+            await copy.take(ctx.shell, self.graded_paths(ctx.scenario))
+        except OSError as error:
+            raise ToolError(f"{error.filename} cannot be handed in: {error.strerror}.") from None
+        try:
+            ctx.end(await self.grade(ctx.scenario, copy))
+        except GradingFailed as error:
+            raise EnvhostError("environment_failed", f"the work could not be graded: {error}") from error
+        return "Submitted."
+
+    def view(self, observation: ToolResult) -> Sequence[Widget]:
+        if observation.tool == "bash" and not observation.error:
+            return [Text(title="Output", text=self.text(observation), code=True)]
+        return super().view(observation)
+
+
+def describe(done: CommandResult, timeout_s: float) -> str:
+    """A command's result as an agent reads it."""
+    lines = [done.output.removesuffix("\n")] if done.output else []
+    if done.out_of_memory:
+        lines.append("[A process was killed, because it used too much memory.]")
+    if done.timed_out:
+        lines.append(f"[The command was stopped after {timeout_s:g} s.]")
+    elif done.exit_code:
+        lines.append(f"[Exit code {done.exit_code}]")
+    return "\n".join(lines) or "[No output]"

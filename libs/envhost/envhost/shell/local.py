@@ -1,0 +1,35 @@
+"""A sandbox service of this process's own, for `envhost.play` and the checker."""
+
+import atexit
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+
+from envhost.errors import EnvhostError
+from envhost.shell.sandboxes import VARIABLE, parse_targets
+
+
+def local_targets() -> list[str]:
+    """The services that `ENVHOST_SANDBOXES` names, or else one that is started here."""
+    try:
+        return parse_targets(os.environ.get(VARIABLE, "")) or [_start()]
+    except ValueError as error:
+        raise EnvhostError("environment_failed", f"{VARIABLE}: {error}") from None
+
+
+@functools.cache
+def _start() -> str:
+    """It ends, and removes its folder, when its input closes: when this process and all that it forked have ended."""
+    if not find_spec("envhost_sandbox"):
+        raise EnvhostError(
+            "environment_failed", f"ctx.shell needs all of envhost installed, or a service in {VARIABLE}"
+        )
+    folder = tempfile.mkdtemp(prefix="envhost-")
+    target = f"unix:{folder}/sandbox.sock"
+    command = [sys.executable, "-P", "-m", "envhost_sandbox", "--listen", target, "--scratch", folder]
+    service = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
+    atexit.register(lambda: service.stdin and service.stdin.close())
+    return target

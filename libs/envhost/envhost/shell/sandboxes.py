@@ -1,0 +1,157 @@
+"""Sends shell calls to the sandbox services. It runs in a gateway, or in an author's own process."""
+
+import asyncio
+import hashlib
+import socket
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import aiohttp
+import msgspec
+from msgspec.structs import replace
+
+from envhost import wire
+from envhost.calls.messages import UseShell
+from envhost.config import EnvConfig
+from envhost.errors import EnvhostError
+from envhost.shell.messages import (
+    HEARTBEAT_S,
+    ROUTE,
+    Limits,
+    SandboxReply,
+    SandboxRequest,
+    ShellCall,
+    ShellResult,
+    Take,
+)
+
+VARIABLE = "ENVHOST_SANDBOXES"
+_SILENCE_S = 5 * HEARTBEAT_S
+_CONNECT_S = 2.0
+_LOOK_EVERY_S = 2.0
+_AVOID_S = 10.0
+_PAUSE_S = 0.05
+_MOST_LOSSES = 3
+"""A command that keeps killing its service must not be sent for ever."""
+_NONE_NAMED = (
+    f"no sandbox service is named in {VARIABLE}, and ctx.shell needs one; in Compose, start the profile `sandbox`"
+)
+
+
+def parse_targets(listed: str) -> list[str]:
+    """Read `HOST:PORT` and `unix:PATH`, with commas between, or raise `ValueError`."""
+    targets = [each.strip() for each in listed.split(",") if each.strip()]
+    for target in targets:
+        host, _, port = target.rpartition(":")
+        if not (target.startswith("unix:/") or (host and port.isdecimal() and int(port) < 65536)):
+            raise ValueError(f"{target!r} is neither HOST:PORT nor unix:/PATH")
+    return targets
+
+
+class Sandboxes:
+    """Any service can run any call. A session keeps to one, which has its layers unpacked, while that one answers.
+
+    A host name stands for all of its addresses. `wake` is called when no service can be reached, to have one started.
+    """
+
+    def __init__(
+        self,
+        targets: Sequence[str],
+        envs: Mapping[str, EnvConfig],
+        patience_s: float,
+        wake: Callable[[], None] | None = None,
+    ) -> None:
+        self._targets = targets
+        self._envs = envs
+        self._patience_s = patience_s
+        self._wake = wake
+        self._addresses: list[str] = []
+        self._looked_at = -_LOOK_EVERY_S
+        self._failed_at: dict[str, float] = {}
+        self._sessions: dict[str, aiohttp.ClientSession] = {}
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+    async def use(self, env: str, session: str, start: str | None, request: UseShell) -> wire.CallRecord:
+        """Make a call of a step that began with the snapshot `start`. `session` is `OWNER/ID`."""
+        began = time.monotonic()
+        try:
+            call = msgspec.json.decode(request.body, type=ShellCall)
+        except ValueError as error:
+            raise EnvhostError("environment_failed", f"ctx.shell.{request.key.name} is used wrongly: {error}") from None
+        operation = call.operation
+        if isinstance(operation, Take):
+            operation = replace(operation, source=operation.source or start)
+        limits = Limits(**self._envs.get(env, EnvConfig()).sandbox.model_dump())
+        body = wire.encode(SandboxRequest(call.snapshot or start, operation, limits, session.partition("/")[0]))
+        return request.key.record(wire.encode(await self._ask_any(session, body)), time.monotonic() - began)
+
+    async def _ask_any(self, session: str, body: bytes) -> ShellResult:
+        if not self._targets:
+            raise EnvhostError("environment_failed", _NONE_NAMED)
+        give_up_at, losses = time.monotonic() + self._patience_s, 0
+        while True:
+            failure = None
+            for address in await self._in_order(session):
+                try:
+                    reply = await self._post(address, body)
+                except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+                    reply = SandboxReply()
+                except (aiohttp.ClientError, TimeoutError, ValueError):
+                    reply, give_up_at, losses = SandboxReply(), time.monotonic() + self._patience_s, losses + 1
+                if reply.result:
+                    return reply.result
+                if reply.failure and reply.failure.code != "unavailable":
+                    raise EnvhostError("environment_failed", reply.failure.message)
+                self._failed_at[address] = time.monotonic()
+                failure = reply.failure or failure
+                if losses >= _MOST_LOSSES:
+                    raise _outage("the sandbox service was lost in every try of this call")
+            if failure or time.monotonic() > give_up_at:
+                raise _outage(failure.message if failure else "no sandbox service answers")
+            if self._wake:
+                self._wake()
+            await asyncio.sleep(_PAUSE_S)
+
+    async def _in_order(self, session: str) -> list[str]:
+        """By rendezvous hashing, so that few sessions move when a service comes or goes."""
+        now = time.monotonic()
+        if now > self._looked_at + _LOOK_EVERY_S or not self._addresses:
+            self._looked_at = now
+            self._addresses = [each for target in self._targets for each in await _resolve(target)] or self._addresses
+            self._failed_at = {each: at for each, at in self._failed_at.items() if at > now - _AVOID_S}
+        return sorted(
+            self._addresses,
+            key=lambda each: (each in self._failed_at, hashlib.sha256(f"{session} {each}".encode()).digest()),
+        )
+
+    async def _post(self, address: str, body: bytes) -> SandboxReply:
+        path = address.removeprefix("unix:") if address.startswith("unix:") else ""
+        if path not in self._sessions:
+            self._sessions[path] = aiohttp.ClientSession(
+                connector=aiohttp.UnixConnector(path, limit=0) if path else aiohttp.TCPConnector(limit=0),
+                timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_S, sock_read=_SILENCE_S),
+            )
+        async with self._sessions[path].post(f"http://{'sandbox' if path else address}{ROUTE}", data=body) as response:
+            if response.status != 200:
+                return SandboxReply(
+                    failure=wire.Failure("unavailable", f"a sandbox service answered {response.status}")
+                )
+            return msgspec.json.decode(await response.read(), type=SandboxReply)
+
+
+async def _resolve(target: str) -> list[str]:
+    if target.startswith("unix:"):
+        return [target]
+    host, _, port = target.rpartition(":")
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return []
+    return [f"[{each[0]}]:{port}" if family == socket.AF_INET6 else f"{each[0]}:{port}" for family, *_, each in found]
+
+
+def _outage(cause: str) -> EnvhostError:
+    return EnvhostError("unavailable", f"{cause}; nothing changed, so try again", 1)

@@ -1,0 +1,34 @@
+"""The stored form of a workspace. A snapshot is a blob of JSON, which names its layers by their digests."""
+
+import msgspec
+from msgspec import Struct
+
+from envhost.wire import Digest, encode
+from envhost_store.blobs import BlobStore
+
+FORMAT = 1
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    image: tuple[Digest, ...] | None = None
+    """The base: an image's layers in OCI's format, lowest first. With None, it is the machine's own programs."""
+    layers: tuple[Digest, ...] = ()
+    """What operations have changed, lowest first, in the sandbox service's own format."""
+    directory: str = "/workspace"
+    variables: dict[str, str] = {}
+    """Those that commands get, over the sandbox's own defaults."""
+    keeps: tuple[Digest, ...] = ()
+    """Other snapshots that an episode on this one may still need, such as its tests. Later snapshots inherit it."""
+
+
+def save_snapshot(blobs: BlobStore, snapshot: Snapshot) -> str:
+    return blobs.put(encode(snapshot))
+
+
+def load_snapshot(blobs: BlobStore, digest: str) -> Snapshot:
+    """Raises `BlobError`, or `ValueError` if the blob is not a snapshot of a format that is known here."""
+    snapshot = msgspec.json.decode(blobs.get(digest), type=Snapshot)
+    if snapshot.format != FORMAT:
+        raise ValueError(f"snapshot {digest} has the format {snapshot.format}, which needs a later envhost")
+    return snapshot

@@ -41,6 +41,7 @@ x-settings: &settings
   PGPASSWORD: ${ENVHOST_POSTGRES_PASSWORD:-envhost}
   ENVHOST_REPLICAS: ${ENVHOST_REPLICAS:-configdebug=configdebug:7000,aegis=aegis:7000,cloudarena=cloudarena:7000}
   ENVHOST_URL: http://envhost:8000
+  ENVHOST_BLOBS_URL: &blobs ${ENVHOST_BLOBS_URL:-/blobs}
 
 services:
   gateway:
@@ -55,10 +56,12 @@ services:
       ENVHOST_HOST: envhost
       ENVHOST_PORT: 8000
       ENVHOST_ALLOWED_HOSTS: envhost,${ENVHOST_ALLOWED_HOSTS:-}
+      ENVHOST_SANDBOXES: ${ENVHOST_SANDBOXES:-sandbox:7100}
     ports: ["127.0.0.1:${ENVHOST_PORT:-8000}:8000"]
     networks:
       front: {aliases: [envhost]}
       stores:
+      sandbox:
       configdebug:
       aegis:
       cloudarena:
@@ -90,7 +93,7 @@ services:
       ENVHOST_HEARTBEAT_FILE: /tmp/heartbeat
     networks: [front, stores, configdebug, aegis, cloudarena]
     tmpfs: ["/tmp:size=64m,mode=1777"]
-    volumes: ["worker:/data"]
+    volumes: ["worker:/data", "blobs:/blobs"]
     depends_on:
       gateway: {condition: service_started}
     healthcheck:
@@ -164,8 +167,40 @@ services:
     environment: *settings
     networks: [front, stores]
     tmpfs: ["/tmp:size=64m,mode=1777"]
+    volumes: ["blobs:/blobs"]
     depends_on:
       worker: {condition: service_started}
+
+  # It runs the commands of shell environments: docker compose --profile sandbox up --wait
+  sandbox:
+    <<: *confined
+    profiles: [sandbox]
+    image: envhost/sandbox
+    pull_policy: never
+    build: {context: ., dockerfile: infra/images/sandbox.Dockerfile}
+    init: true
+    security_opt:
+      - no-new-privileges:true
+      - seccomp=infra/sandbox/seccomp.json
+      - systempaths=unconfined  # The kernel gives a sandbox its own /proc only if no part of this one is hidden.
+      - apparmor=${ENVHOST_SANDBOX_APPARMOR:-unconfined}  # Docker's profile forbids every mount.
+    # It does not get all of .env, which may have the stores' passwords and the models' keys.
+    environment:
+      ENVHOST_BLOBS_URL: *blobs
+      AWS_ENDPOINT_URL:
+      AWS_DEFAULT_REGION:
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+    networks: [sandbox, "sandbox.${ENVHOST_SANDBOX_NETWORK:-closed}"]
+    volumes: ["blobs:/blobs", /data]  # Each replica has a /data of its own, where it unpacks layers.
+    tmpfs: ["/tmp:size=64m,mode=1777"]
+    mem_limit: &sandbox-memory ${ENVHOST_SANDBOX_MEMORY:-8g}
+    memswap_limit: *sandbox-memory
+    pids_limit: 8192
+    stop_grace_period: 15s
+    healthcheck:
+      <<: *checked
+      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/7100"]
 
   # It runs the images that `envs add --image` registers: docker compose --profile launcher up --detach
   launcher:
@@ -189,6 +224,9 @@ services:
 networks:
   front:
   stores: *closed
+  sandbox: *closed
+  sandbox.closed: *closed
+  sandbox.open:
   configdebug: *closed
   aegis: *closed
   cloudarena: *closed
@@ -197,3 +235,4 @@ volumes:
   redis:
   postgres:
   worker:
+  blobs:

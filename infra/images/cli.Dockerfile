@@ -13,6 +13,7 @@ RUN pip install -r requirements.txt -r own.txt
 COPY cli/requirements.txt ./
 COPY services/launcher/requirements.txt own.txt
 RUN pip install -r requirements.txt -r own.txt
+RUN install -d -o 10001 -g 10001 /blobs
 ENTRYPOINT ["python", "-m", "envhost_cli"]
 
 COPY libs/envhost/envhost envhost

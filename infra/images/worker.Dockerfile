@@ -11,7 +11,7 @@ COPY agents/requirements*.txt ./
 COPY services/worker/requirements.txt own.txt
 RUN pip install -r requirements.txt -r own.txt
 ARG TRAIN=
-RUN install -d -o 10001 -g 10001 /data && if [ -n "$TRAIN" ]; then pip install -r requirements-train.txt; fi
+RUN install -d -o 10001 -g 10001 /data /blobs && if [ -n "$TRAIN" ]; then pip install -r requirements-train.txt; fi
 ENV ENVHOST_DATA_DIR=/data HOME=/data
 CMD ["python", "-m", "envhost_worker"]
 

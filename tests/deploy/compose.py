@@ -12,10 +12,13 @@ from harness.service import free_port
 from harness.tools import ROOT, system_program
 from tests.support.configdebug import programs
 
+NOTES = ROOT / "tests/deploy/notes"
+"""The folder of a shell environment."""
+
 
 def copy_checkout(folder):
     """All of the checkout that the Compose file and an environment's image need."""
-    for name in ("infra/images", "libs/envhost"):
+    for name in ("infra/images", "infra/sandbox", "libs/envhost"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("docker-compose.yml", ".dockerignore", "constraints.txt"):
         shutil.copy(ROOT / name, folder)
@@ -24,7 +27,8 @@ def copy_checkout(folder):
 
 def composed(folder, **variables):
     """The services and networks that Compose makes of the files in a folder. It needs no engine."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("ENVHOST_", "COMPOSE_"))}
+    ours = ("ENVHOST_", "COMPOSE_", "AWS_")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     command = [programs("compose")["docker-compose"], "config", "--format=json"]
     done = subprocess.run(command, cwd=folder, env=inherited | variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -10,7 +10,7 @@ from envhost_cli.commands.new import KINDS, new
 from envhost_cli.compose.project import update
 from envhost_cli.errors import CommandError
 from harness.tools import ROOT
-from tests.deploy.compose import composed
+from tests.deploy.compose import NOTES, composed
 from tests.editing.author import write_env
 
 BY_HAND = """\
@@ -102,6 +102,37 @@ def test_every_scaffold_can_be_added_and_many_rows_get_room(checkout):
     assert services["my-game"]["tmpfs"] == ["/tmp:size=812m,mode=1777"]
     assert int(services["my-game"]["mem_limit"]) >> 20 == 1324
     assert services["my-tools"]["tmpfs"] == services["aegis"]["tmpfs"]
+
+
+@pytest.mark.slow
+def test_the_sandbox_service_starts_while_an_environment_needs_it_and_has_only_the_network_that_is_granted(checkout):
+    def leads_outside(**variables):
+        services, networks = composed(checkout, **variables)
+        return not all(networks[each].get("internal") for each in services["sandbox"]["networks"])
+
+    update(checkout, [write_env(checkout, "pay").parent], None, [])
+    assert "sandbox" not in composed(checkout)[0]
+    assert "The sandbox service starts too, for notes." in " ".join(update(checkout, [NOTES], None, []))
+    update(checkout, [], None, [])
+    assert (leads_outside(), leads_outside(ENVHOST_SANDBOX_NETWORK="open")) == (False, True)
+    (checkout / "envhost.toml").write_text("[envs.notes.sandbox]\nnetwork = true")
+    update(checkout, [], None, [])
+    assert leads_outside()
+    (checkout / "envhost.toml").write_text("")
+    update(checkout, [], None, [])
+    assert not leads_outside()
+    update(checkout, [], None, ["notes"])
+    assert "sandbox" not in composed(checkout)[0]
+
+
+@pytest.mark.slow
+def test_of_dot_env_the_sandbox_service_gets_only_what_the_blob_store_needs(checkout):
+    bucket = {"ENVHOST_BLOBS_URL": "s3://bucket/blobs", "AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"}
+    written = bucket | {"ENVHOST_POSTGRES_PASSWORD": "password", "ENVHOST_JUDGE_API_KEY": "judge"}
+    (checkout / ".env").write_text("".join(f"{name}={value}\n" for name, value in written.items()))
+    services, _ = composed(checkout, COMPOSE_PROFILES="sandbox,cli")
+    assert {name: value for name, value in services["sandbox"]["environment"].items() if value} == bucket
+    assert all(bucket.items() <= services[each]["environment"].items() for each in ("worker", "cli"))
 
 
 def test_a_folder_that_is_a_package_keeps_its_name_in_the_image(checkout):

@@ -15,6 +15,7 @@ BASE, OVERRIDE = "docker-compose.yml", "docker-compose.override.yml"
 MARK = "x-envhost"
 """A service with this key was added by the command, and the key holds what it was added from."""
 _CALLERS = ("gateway", "worker")
+_SANDBOX = "sandbox"
 _CONFIG_PATH = "/etc/envhost.toml"
 _THIS_MACHINE = "host.docker.internal:host-gateway"
 
@@ -44,7 +45,7 @@ class Override:
     @property
     def built_in(self) -> list[str]:
         """The environments of the base file. Each has a network of its own name."""
-        return [name for name in self._base["services"] if name in self._base["networks"]]
+        return [name for name in self._base["services"] if name in self._base["networks"] and name != _SANDBOX]
 
     def add(self, name: str, mark: Mapping[str, Any], build_folder: str) -> None:
         """Add or refresh an environment's service. It is confined as ours are, on a closed network of its own."""
@@ -108,6 +109,21 @@ class Override:
             gateway["environment"].setdefault(key, f"${{{key}:-}}")
         if models:
             gateway.setdefault("extra_hosts", [_THIS_MACHINE])
+
+    def use_sandbox(self, *, is_needed: bool, network: bool) -> None:
+        """Have the sandbox service start without its profile being named, and with `network` reach the outside."""
+        service = _mapping(self._services, _SANDBOX)
+        service.pop("profiles", None)
+        if is_needed:
+            service.update(self._yaml.load("profiles: !reset []"))
+        networks = _mapping(service, "networks")
+        networks.pop(f"{_SANDBOX}.open", None)
+        if network:
+            networks[f"{_SANDBOX}.open"] = None
+        if not networks:
+            del service["networks"]
+        if not service:
+            del self._services[_SANDBOX]
 
     def save(self) -> None:
         self._yaml.dump(self._file, text := io.StringIO())

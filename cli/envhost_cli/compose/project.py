@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,6 +21,7 @@ from envhost_cli.own_folder import copy_own_folder, is_left_out
 COPIES = "deployed"
 _PARQUET_GROWTH = 10
 _ROWS_THAT_FIT_MB = 32
+_SHELL = re.compile(rb"\b(ShellEnvironment|ctx\.shell)\b")
 
 
 def update(project: Path, folders: Sequence[Path], network: bool | None, removed: Sequence[str]) -> list[str]:
@@ -60,6 +61,13 @@ def update(project: Path, folders: Sequence[Path], network: bool | None, removed
             notes.append(f"It is built from a copy in {build_folder}, so run this again after you edit {folder}.")
     for name in override.built_in:
         override.grant(name, file.config.envs.get(name, EnvConfig()))
+    tables = {name: each.sandbox for name, each in file.config.envs.items() if "sandbox" in each.model_fields_set}
+    shells = sorted({*tables, *(name for name, folder in (chosen | asked).items() if _mentions_shell(folder))})
+    online = [name for name, each in tables.items() if each.network]
+    override.use_sandbox(is_needed=bool(shells), network=bool(online))
+    if shells:
+        reach = f"Commands of {', '.join(online)} reach the outside." if online else "Commands have no network."
+        notes.append(f"The sandbox service starts too, for {', '.join(shells)}. {reach}")
     if file.path:
         override.configure(_relative(file.path.resolve(), project), file.config.models)
         notes += _advice(file, file.path)
@@ -113,14 +121,25 @@ def _copy(folder: Path, target: Path, project: Path) -> None:
         shutil.copy(inner / "requirements.txt", target)
 
 
-def _rows_mb(folder: Path) -> int:
-    """The room that a replica may need in /tmp, where it copies a data set's rows. 0 if the usual room is enough."""
-    size = 0
+def _files(folder: Path, suffixes: Container[str]) -> Iterator[Path]:
+    """Those that go into the image, and have one of these suffixes."""
     for parent, subfolders, names in os.walk(folder):
         subfolders[:] = [name for name in subfolders if not is_left_out(Path(parent, name))]
         for file in (Path(parent, name) for name in names):
-            if file.suffix.lower() in SUFFIXES and not is_left_out(file):
-                size += file.stat().st_size * (_PARQUET_GROWTH if file.suffix.lower() == ".parquet" else 3)
+            if file.suffix.lower() in suffixes and not is_left_out(file):
+                yield file
+
+
+def _mentions_shell(folder: Path) -> bool:
+    """The code is searched and not imported, because its requirements may be installed only in its image."""
+    return any(_SHELL.search(file.read_bytes()) for file in _files(folder, {".py"}))
+
+
+def _rows_mb(folder: Path) -> int:
+    """The room that a replica may need in /tmp, where it copies a data set's rows. 0 if the usual room is enough."""
+    size = 0
+    for file in _files(folder, SUFFIXES):
+        size += file.stat().st_size * (_PARQUET_GROWTH if file.suffix.lower() == ".parquet" else 3)
     return size >> 20 if size >> 20 > _ROWS_THAT_FIT_MB else 0
 
 

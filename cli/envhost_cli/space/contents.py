@@ -12,7 +12,8 @@ from packaging.utils import canonicalize_name
 from envhost.discovery import load_environment
 from envhost_cli.errors import CommandError
 
-_PLATFORM = ("envhost", *(f"envhost_{part}" for part in ("store", "backends", "agents", "gateway", "worker", "cli")))
+_PARTS = ("store", "backends", "agents", "gateway", "worker", "sandbox", "cli")
+_PLATFORM = ("envhost", *(f"envhost_{part}" for part in _PARTS))
 _NOT_FOR_SERVING = {"envhost", "docker", "gymnasium", "huggingface-hub", "py-rattler"}
 
 

@@ -33,9 +33,8 @@ _AVOID_S = 10.0
 _PAUSE_S = 0.05
 _MOST_LOSSES = 3
 """A command that keeps killing its service must not be sent for ever."""
-_NONE_NAMED = (
-    f"no sandbox service is named in {VARIABLE}, and ctx.shell needs one; in Compose, start the profile `sandbox`"
-)
+_NONE_NAMED = f"no sandbox service is named in {VARIABLE}, and ctx.shell needs one"
+_NONE_FOUND = "ctx.shell needs a sandbox service, and none is found at {} (Compose starts one with `--profile sandbox`)"
 
 
 def parse_targets(listed: str) -> list[str]:
@@ -110,7 +109,8 @@ class Sandboxes:
                 if losses >= _MOST_LOSSES:
                     raise _outage("the sandbox service was lost in every try of this call")
             if failure or time.monotonic() > give_up_at:
-                raise _outage(failure.message if failure else "no sandbox service answers")
+                silence = "no sandbox service answers" if self._addresses else _NONE_FOUND.format(self._targets[0])
+                raise _outage(failure.message if failure else silence)
             if self._wake:
                 self._wake()
             await asyncio.sleep(_PAUSE_S)

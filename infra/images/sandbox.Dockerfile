@@ -1,0 +1,22 @@
+# The sandbox service. An episode with no image of its own gets this image's programs, so add those that yours need.
+FROM python:3.12-slim
+# Overlays need bubblewrap 0.11. Debian 12 has it only in the security suite, which a one-line sources.list lacks.
+RUN if [ -f /etc/apt/sources.list ]; then sed -i 'p; s/ \(\w*\) main$/-security \1-security main/' /etc/apt/sources.list; fi \
+    && apt-get update && apt-get satisfy -y --no-install-recommends 'bubblewrap (>= 0.11)' \
+    && apt-get install -y --no-install-recommends bc curl file git jq less make patch procps tree unzip xz-utils zip \
+    && rm -rf /var/lib/apt/lists/*
+ENV PYTHONPATH=/app PIP_CONSTRAINT=/app/constraints.txt PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /app
+COPY constraints.txt libs/envhost/requirements.txt ./
+COPY libs/store/requirements.txt store.txt
+COPY services/sandbox/requirements.txt own.txt
+RUN pip install -r requirements.txt -r store.txt -r own.txt pytest
+RUN install -d -o 10001 -g 10001 /data /blobs
+ENV ENVHOST_DATA_DIR=/data
+CMD ["python", "-m", "envhost_sandbox", "--listen", "0.0.0.0:7100"]
+
+COPY libs/envhost/envhost envhost
+COPY libs/store/envhost_store envhost_store
+COPY services/sandbox/envhost_sandbox envhost_sandbox
+RUN chmod -R a+rX . && python -m compileall -q .
+USER 10001:10001

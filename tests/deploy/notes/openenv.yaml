@@ -1,0 +1,3 @@
+name: notes
+runtime: envhost
+app: notes:Notes

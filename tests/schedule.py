@@ -18,6 +18,7 @@ GROUPS = {
     "manual": ("manual/",),
     "evaluation": ("evaluation/",),
     "archive": ("archive/",),
+    "blobs": ("blobs/",),
     "tools": ("tools/",),
     "datasets": ("datasets/",),
 }

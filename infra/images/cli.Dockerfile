@@ -5,7 +5,7 @@ WORKDIR /app
 COPY constraints.txt libs/envhost/requirements.txt ./
 RUN pip install -r requirements.txt
 COPY libs/store/requirements*.txt ./
-RUN pip install -r requirements.txt -r requirements-postgres.txt
+RUN pip install -r requirements.txt -r requirements-postgres.txt -r requirements-s3.txt
 
 COPY agents/requirements*.txt ./
 COPY services/worker/requirements.txt own.txt

@@ -79,6 +79,8 @@ def _resolved(target: str) -> str:
 
 def _public_variables(config: Config) -> dict[str, str]:
     private = {VARIABLE, *(each.api_key_env for each in config.models.values()), *_all_secrets(config)}
+    if os.environ.get("ENVHOST_BLOBS_URL", "").startswith("s3://"):
+        private.update(name for name in os.environ if name.startswith("AWS_"))
     return {name: value for name, value in os.environ.items() if name not in private and not _LOOKS_SECRET.search(name)}
 
 

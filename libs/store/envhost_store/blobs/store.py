@@ -1,70 +1,108 @@
-"""Puts and gets blobs. Every method blocks, and a blob is durable when `put` returns."""
+"""Puts and gets blobs, and pins snapshots. Only the worker's collector removes a blob."""
 
+import contextlib
 import hashlib
 import io
-import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+import msgspec
 
-class BlobError(Exception):
-    """The store cannot be used now. The message names the cause."""
-
-
-class BlobMissing(BlobError):
-    """The store works, and does not have that blob whole."""
+from envhost_store.blobs import layout
+from envhost_store.blobs.folder import Folder
+from envhost_store.blobs.objects import BlobDamaged, BlobError, BlobMissing, Objects
 
 
 class BlobStore:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    """Every method blocks, and may be called by any thread, also after a fork.
+
+    The collector spares a blob for a while after each `put`. So whoever makes a blob must put it, even if it was put
+    before. Only a blob that is taken over from a snapshot which is still in use needs no `put`.
+    """
+
+    def __init__(self, objects: Objects) -> None:
+        self.objects = objects
 
     def put(self, data: bytes) -> str:
         return self.put_file(io.BytesIO(data))
 
     def put_file(self, file: IO[bytes]) -> str:
-        """Store all of a seekable file, and return its digest."""
-        file.seek(0)
-        digest: str = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        file.seek(0)
-        self._write(digest, file)
+        """Store all of a seekable file durably, and return its digest. This also repairs a damaged copy."""
+        digest = _digest_of(file)
+        self.objects.write(layout.data_name(digest), file)
         return digest
 
     def get(self, digest: str) -> bytes:
         with self.open(digest) as file:
             return file.read()
 
-    @contextmanager
+    @contextlib.contextmanager
     def open(self, digest: str) -> Iterator[IO[bytes]]:
         """A seekable file with a blob's bytes, which have been checked against the digest."""
-        if not (self._folder / digest).is_file():
-            raise BlobMissing(f"the blob store has no {digest}")
-        with (self._folder / digest).open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != digest:
-                raise BlobMissing(f"the blob {digest} is damaged")
-            file.seek(0)
-            yield file
+        problem = BlobMissing(f"the blob store has no {digest[:100]}")
+        for name in self._names_of(digest):
+            with contextlib.ExitStack() as stack:
+                try:
+                    file = stack.enter_context(self.objects.read(name))
+                except BlobMissing:
+                    continue
+                if _digest_of(file) == digest:
+                    yield file
+                    return
+                problem = BlobDamaged(f"the blob {digest} is damaged")
+        raise problem
 
-    def pin(self, name: str, snapshots: Iterable[str]) -> None:
+    def pin(self, name: str, snapshots: Iterable[str] | None) -> None:
         """Keep these snapshots though no episode needs them, in place of those that had this name. None unpins."""
-        self._write(f"pin-{name}", io.BytesIO("\n".join(snapshots).encode()))
+        if digests := sorted(set(snapshots or ())):
+            if wrong := [each for each in digests if not layout.DIGEST.fullmatch(each)]:
+                raise ValueError(f"{wrong[0]!r} is not a digest")
+            self.objects.write(layout.pin_name(name), io.BytesIO(msgspec.json.encode(layout.Pin(name, digests))))
+        else:
+            self.objects.delete(layout.pin_name(name))
 
-    def _write(self, name: str, file: IO[bytes]) -> None:
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as partial:
-                shutil.copyfileobj(file, partial)
-                partial.flush()
-                os.fsync(partial.fileno())
-            Path(partial.name).replace(self._folder / name)
-        except OSError as error:
-            raise BlobError(f"cannot write to {self._folder}: {error.strerror}") from None
+    def pinned(self) -> set[str]:
+        found = set[str]()
+        for name, _ in self.objects.entries(layout.PINS):
+            if layout.PIN_NAME.fullmatch(name):
+                with contextlib.suppress(BlobMissing), self.objects.read(name) as file:
+                    try:
+                        found.update(msgspec.json.decode(file.read(), type=layout.Pin).snapshots)
+                    except ValueError:
+                        raise BlobError(f"{self.objects.place}/{name} is damaged; restore it from a backup") from None
+        return found
+
+    def _names_of(self, digest: str) -> Iterator[str]:
+        """The collector may move a blob aside and back while it is looked for, so its own name is tried twice."""
+        if layout.DIGEST.fullmatch(digest):
+            yield layout.data_name(digest)
+            yield from [entry.name for entry in self.objects.entries(layout.aside_prefix(digest))]
+            yield layout.data_name(digest)
 
 
 def open_blobs(place: str) -> BlobStore:
-    """`place` is `StoreSettings.blobs`. Nothing is created until a blob is put."""
-    return BlobStore(Path(place))
+    """`place` is `StoreSettings.blobs`. Nothing is created or asked until the store is used."""
+    scheme, is_url, _ = place.partition("://")
+    if not is_url:
+        return BlobStore(Folder(Path(place).absolute()))
+    if scheme != "s3":
+        raise BlobError("ENVHOST_BLOBS_URL must be the path of a folder, or s3://BUCKET/PREFIX")
+    try:
+        from envhost_store.blobs.bucket import Bucket
+    except ImportError:
+        raise BlobError("ENVHOST_BLOBS_URL names S3 storage, so install envhost with its [s3] extra") from None
+    return BlobStore(Bucket(place))
+
+
+def _digest_of(file: IO[bytes]) -> str:
+    """It leaves the file at its start."""
+    digest = hashlib.sha256()
+    try:
+        file.seek(0)
+        while piece := file.read(1 << 18):
+            digest.update(piece)
+        file.seek(0)
+    except OSError as error:
+        raise BlobError(f"cannot read a blob ({error})") from None
+    return digest.hexdigest()

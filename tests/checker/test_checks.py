@@ -13,7 +13,7 @@ from tests.checker import broken
 from tests.checker.sums import Observation, Sums
 
 ROOT = Path(__file__).parents[2]
-TESTED_ELSEWHERE = {"manifest", "isolated_episodes", "every_tool", "answers_hidden"}
+TESTED_ELSEWHERE = {"untouched_fails", "manifest", "isolated_episodes", "every_tool", "answers_hidden"}
 
 
 def finding(env, check):

@@ -10,7 +10,7 @@ from envhost.actions import Actions
 from envhost.checker.sampling import Sampler, words_in
 from envhost.description import Description
 from envhost.environment import AnyEnvironment, Policy
-from envhost.local import make_setup
+from envhost.local import make_setup, reference_actions
 from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
 
 RANDOM_DRAWS = 50
@@ -64,13 +64,14 @@ def _reference_policy(env: AnyEnvironment, settings: Settings, slot: Slot) -> Po
     if slot.task in settings.datasets or (slot.task is None and settings.datasets):
         try:
             setup = make_setup(env, slot.task, split=settings.split, seed=slot.seed, options=settings.options)
-            action = env.reference(env.scenario(setup))
+            actions = reference_actions(env, env.scenario(setup))
         except NotImplementedError:
             pass
         except ValueError as error:
             raise EvaluationError(f"{env.name} cannot give the reference for seed {slot.seed}: {error}") from error
         else:
-            return lambda observation: action
+            left = iter(actions)
+            return lambda observation: next(left, actions[-1])
     raise EvaluationError(f"{env.name} has no oracle; choose another policy")
 
 

@@ -187,13 +187,18 @@ class BaseEnvironment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
         """A new policy that solves one episode, which proves that the answer can be found."""
         raise NotImplementedError(f"{self.name} has no oracle")
 
-    def reference(self, scenario: ScenarioT) -> ActionT:
+    def reference(self, scenario: ScenarioT) -> ActionT | list[ActionT]:
         """The action that gives a scenario's reference answer. In a task with a `Dataset`, it stands in for `oracle`.
 
         For example:
 
             def reference(self, scenario):
                 return Action(answer=scenario["answers"][0])
+
+        A solution of several steps is a list of actions, of which the last ends the episode:
+
+            def reference(self, scenario):
+                return [ToolCall(tool="bash", arguments={"command": scenario["solution"]}), ToolCall(tool="submit")]
         """
         raise NotImplementedError(f"{self.name} has no reference answers")
 

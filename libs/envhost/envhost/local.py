@@ -51,6 +51,14 @@ def prepare_reset(
     return Setup(task, split, row.index if row else seed, parsed, decode_row(row.values) if row else {}), row
 
 
+def reference_actions(env: AnyEnvironment, scenario: Any) -> list[Any]:
+    """What `reference` gives, as a list of at least one action."""
+    reference = env.reference(scenario)
+    if reference == []:
+        raise ValueError("reference() gave an empty list of actions")
+    return reference if isinstance(reference, list) else [reference]
+
+
 class Runner:
     """Runs the resets and steps of any kind of environment here, one at a time. Close it, or use it in a `with`.
 

@@ -57,6 +57,8 @@ def _examine(subject: Subject, task: str) -> int:
     places = shuffled(subject.datasets[task], FEW_ROWS)
     references = [reference_of(subject, task, place) for place in places]
     rows = [(place, each) for place, each in zip(places, references, strict=True) if each is not None]
+    if not rows:
+        raise NotApplicable(f"no reference of {task} is one action, so there is no answer to look for")
     sightings: dict[Rule, list[Sighting]] = defaultdict(list)
     reached, costly = Counter[int](), 0
     # A small data set's rows are played again with other seeds, so that shuffled choices come in other orders.

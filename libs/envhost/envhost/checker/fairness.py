@@ -9,7 +9,8 @@ from collections.abc import Callable
 from envhost.checker import rows
 from envhost.checker.faults import Broken, NotApplicable, OtherKind
 from envhost.checker.subject import Subject
-from envhost.checker.trial import ORACLE, REFERENCE, label
+from envhost.checker.trial import ORACLE, REFERENCE, UNTOUCHED, label
+from envhost.shell.environment import ShellEnvironment
 
 ORACLE_FLOOR = 0.95
 CONSTANT_MARGIN = 0.05
@@ -40,18 +41,40 @@ def oracle_solves(subject: Subject) -> str:
     return "; ".join([f"its lowest mean is {min(means):.3f}", *remarks] if means else remarks)
 
 
+def untouched_fails(subject: Subject) -> str:
+    """In a `ShellEnvironment`, submitting the files as they were prepared earns the lowest score."""
+    if not isinstance(subject.env, ShellEnvironment):
+        raise OtherKind("it is no ShellEnvironment")
+    played = 0
+    for task in subject.tasks:
+        for seed in subject.seeds(task, UNTOUCHED):
+            score, trial = _score(subject, task, UNTOUCHED, seed), subject.trial(task, seed, UNTOUCHED)
+            if not trial.ended:
+                raise NotApplicable("a call of submit with no arguments does not end the episode")
+            if score > subject.env.score_range[0] + ROUNDING:
+                raise Broken(
+                    f"{label(task)}, seed {seed}: {UNTOUCHED} scores {score:.3g}; pay only for what was not so at"
+                    " the start, such as tests that failed then"
+                )
+            played += 1
+    return f"{played} submissions"
+
+
 def cheats_lose(subject: Subject) -> str:
     """No cheat averages over `cheat_limit` or, in a one-decision task, 0.05 over the best constant policy."""
     constants = [name for name in subject.cheats if name.startswith("always")]
-    if len(subject.datasets) < len(subject.tasks) and ("random" not in subject.cheats or not constants):
+    # In a shell, the checker's own untouched submission is the constant policy, and chance solves nothing.
+    can_be_guessed = len(subject.datasets) < len(subject.tasks) and not isinstance(subject.env, ShellEnvironment)
+    if can_be_guessed and ("random" not in subject.cheats or not constants):
         raise Broken("cheats() must give a policy called `random`, and a constant one whose name starts with `always`")
-    has_references = any(subject.solver(task) == REFERENCE for task in subject.tasks)
-    if not (subject.cheats or has_references):
-        raise NotApplicable("needs cheats() or reference()")
+    referenced = [task for task in subject.datasets if subject.solver(task) == REFERENCE]
+    answered = [task for task in referenced if rows.wrong_answers_fail(subject, task)]
+    if not (subject.cheats or answered):
+        raise NotApplicable("needs cheats()" if referenced or not subject.datasets else "needs cheats() or reference()")
     for task in subject.tasks:
         if task and subject.dataset(task):
             _hold_to_chance(subject, task, constants)
-        elif subject.one_decision(task):
+        elif subject.one_decision(task) and constants:
             _hold_to_constant(subject, task, constants)
         else:
             limit = subject.env.cheat_limit
@@ -59,7 +82,7 @@ def cheats_lose(subject: Subject) -> str:
                 mean = _mean(subject, task, cheat, functools.partial(_score, subject, task, cheat), limit)
                 if mean > limit + ROUNDING:
                     raise Broken(f"{label(task)}: the cheat {cheat} averages {mean:.3f}, over {limit:g}")
-    return f"{len(subject.cheats)} cheats" + (", an empty answer, another row's and a list" if has_references else "")
+    return f"{len(subject.cheats)} cheats" + (", an empty answer, another row's and a list" if answered else "")
 
 
 def cheats_earn_less(subject: Subject) -> str:
@@ -94,8 +117,6 @@ def _hold_to_chance(subject: Subject, task: str, constants: list[str]) -> None:
     The rows decide what guessing earns, and there may be too few of them to rule out luck.
     """
     has_references = subject.solver(task) == REFERENCE
-    if has_references:
-        rows.wrong_answers_fail(subject, task)
     for cheat in subject.cheats:
         measure, limit = functools.partial(_score, subject, task, cheat), subject.env.cheat_limit
         if (mean := _mean(subject, task, cheat, measure, limit)) <= limit + ROUNDING:

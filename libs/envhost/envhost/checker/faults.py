@@ -19,8 +19,8 @@ class NeverReturned(BaseException):
     """A call hung, or ended its process. No check goes on, so this passes the handlers of an environment's errors."""
 
 
-class NoModel(BaseException):
-    """A model gave no answer. That says nothing of the environment, so the checks stop without a verdict."""
+class NoVerdict(BaseException):
+    """A model or the sandbox gave no answer. That says nothing of the environment, so the checks stop."""
 
 
 def describe(error: Exception) -> str:

@@ -2,33 +2,22 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from envhost.calls.context import Context, encode_data, run_with_calls
+from envhost.calls.context import Context, run_with_calls
 from envhost.calls.hosts import RecordedCalls, UnrecordedCall
 from envhost.calls.local import StandIns
-from envhost.checker import watch
 from envhost.checker.difference import brief, difference
-from envhost.checker.faults import Broken, NoModel, describe
-from envhost.checker.places import place_in_coroutine
-from envhost.config import FILE_NAME
+from envhost.checker.faults import Broken, NoVerdict, describe
+from envhost.checker.listener import Listener, Request, StandInFailed, within_deadline
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Outcome
 from envhost.errors import EnvhostError
 from envhost.local import Runner
 from envhost.wire import CallRecord
 
 T = TypeVar("T")
-
-
-class Request(NamedTuple):
-    kind: str
-    name: str
-    body: str
-
-    def __str__(self) -> str:
-        return f"ctx.{self.kind}({self.name!r})"
 
 
 class Calls(NamedTuple):
@@ -39,12 +28,13 @@ class Calls(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """What a reset or a step gave. A reset has no outcome."""
+    """What a reset or a step gave. A reset has no outcome. `snapshot` is that of the files that it left."""
 
     state: Any
     observation: Any
     outcome: Outcome[Any] | None
     calls: Calls
+    snapshot: str | None = None
 
 
 class ChangedRequest(Broken):
@@ -62,10 +52,6 @@ class ChangedRequest(Broken):
         super().__init__(words)
 
 
-class _StandInFailed(EnvhostError):
-    """A function that stands in for a model gave no text."""
-
-
 class Player(Runner):
     """One serves a whole process, so that all steps share one event loop, as they do in a replica."""
 
@@ -76,10 +62,20 @@ class Player(Runner):
         self._requests: list[Request] = []
 
     def turn(
-        self, env: AnyEnvironment, scenario: Any, state: Any = None, action: Any = None, *, recorded: Calls | None
+        self,
+        env: AnyEnvironment,
+        scenario: Any,
+        state: Any = None,
+        action: Any = None,
+        *,
+        recorded: Calls | None,
+        snapshot: str | None = None,
     ) -> Turn:
-        """Take a step or, with no action, the reset. Unless `recorded` is None, no call is made."""
-        self.env, self.calls, self._requests = env, (), []
+        """Take a step or, with no action, the reset.
+
+        If `recorded` is None, calls are made, on the files of `snapshot`. Otherwise none is.
+        """
+        self.env, self.calls, self.snapshot, self._requests = env, (), snapshot, []
         records = None if recorded is None else recorded.records
         try:
             if action is None:
@@ -91,7 +87,7 @@ class Player(Runner):
             raise ChangedRequest(recorded.requests if recorded else (), self._requests) from None
         if recorded and len(self._requests) < len(recorded.requests):
             raise ChangedRequest(recorded.requests, self._requests)
-        return Turn(state, observation, outcome, Calls(self.calls, tuple(self._requests)))
+        return Turn(state, observation, outcome, Calls(self.calls, tuple(self._requests)), self.snapshot)
 
     def together(
         self, env: AsyncEnvironment[Any, Any, Any, Any], steps: Sequence[tuple[Any, Any, Any, Calls]]
@@ -103,7 +99,7 @@ class Player(Runner):
             try:
                 (state, outcome), *_ = await run_with_calls(
                     RecordedCalls(recorded.records),
-                    lambda ctx: env.step(scenario, state, action, _Listener(ctx, asked)),
+                    lambda ctx: env.step(scenario, state, action, Listener(ctx, asked)),
                 )
             except UnrecordedCall:
                 raise ChangedRequest(recorded.requests, asked) from None
@@ -112,11 +108,11 @@ class Player(Runner):
         return self._run(lambda _: asyncio.gather(*(one(*each) for each in steps), return_exceptions=True), ())
 
     def _run(self, work: Callable[[Context], Awaitable[T]], recorded: Sequence[CallRecord] | None) -> T:
-        listeners: list[_Listener] = []
+        listeners: list[Listener] = []
 
         def listened(ctx: Context) -> Awaitable[T]:
-            listeners.append(listener := _Listener(ctx, self._requests))
-            return _within_deadline(work(listener), listener)
+            listeners.append(listener := Listener(ctx, self._requests))
+            return within_deadline(work(listener), listener)
 
         try:
             return super()._run(listened, recorded)
@@ -129,73 +125,23 @@ class Player(Runner):
             for listener in listeners if recorded is None else ():
                 self.made.update(listener.answered)
                 if listener.outage:
-                    raise NoModel(listener.outage)
+                    raise NoVerdict(listener.outage)
+                if listener.shell_failure:
+                    self._require_sandbox(listener.shell_failure)
 
-
-class _Listener(Context):
-    """Passes calls on to a `Context`, and notes them."""
-
-    def __init__(self, ctx: Context, requests: list[Request]) -> None:
-        self._ctx = ctx
-        self._requests = requests
-        self.shell = ctx.shell
-        self.answered: list[str] = []
-        self.awaited_roles: list[str] = []
-        self.last_reply: str | None = None
-        self.outage: str | None = None
-
-    async def llm(self, role: str, messages: Sequence[Mapping[str, Any]] | str, **parameters: Any) -> Any:
-        chat = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-        self.awaited_roles.append(role)
-        try:
-            asking = partial(self._ctx.llm, role, messages, **parameters)
-            reply = await self._pass_on("llm", role, {"messages": chat, **parameters}, asking)
-        except EnvhostError as error:
-            self.outage = self.outage or _outage(error)
-            raise
-        finally:
-            self.awaited_roles.remove(role)
-        self.last_reply = f"the model {role!r} had said {brief(reply.text)}"
-        return reply
-
-    async def effect(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        running = partial(self._ctx.effect, name, function, *args, **kwargs)
-        return await self._pass_on("effect", name, {"args": args, "kwargs": kwargs}, running)
-
-    async def _pass_on(self, kind: str, name: str, request: Any, call: Callable[[], Awaitable[Any]]) -> Any:
-        self._requests.append(Request(kind, name, encode_data(request, "sorted").decode()))
-        result = await call()
-        self.answered.append(f"{kind}:{name}")
-        await asyncio.sleep(0)  # A recorded call returns at once, and a real one lets other steps run.
-        return result
-
-
-async def _within_deadline(work: Awaitable[T], listener: _Listener) -> T:
-    """While the loop runs, the deadline is kept here, because only here is it known what the step waits for."""
-    task = asyncio.ensure_future(work)
-    if (call := watch.current()) is None:
-        return await task
-    for _ in range(2):
-        if (await asyncio.wait([task], timeout=call.deadline_s / 2))[0]:
-            return task.result()
-        watch.begin(str(call))
-    if listener.awaited_roles:
-        raise NoModel(
-            f"the model {listener.awaited_roles[0]!r} had not answered when the step's deadline of"
-            f" {call.deadline_s:g} s passed; use a faster one, or raise the environment's step_deadline_s"
+    def _require_sandbox(self, failure: EnvhostError) -> None:
+        """A failed shell call is the environment's fault only if the sandbox can run the plainest command."""
+        if failure.code != "unavailable":
+            try:
+                self._local.run(lambda ctx: ctx.shell.run("true"), None, None)
+            except EnvhostError as error:
+                failure = error
+            else:
+                return
+        raise NoVerdict(
+            f"no sandbox could be used: {failure.message.rstrip('.')}. `envhost doctor` tests this machine,"
+            " and ENVHOST_SANDBOXES can name a sandbox service on another"
         )
-    raise call.hung(place_in_coroutine(work))
-
-
-def _outage(error: EnvhostError) -> str | None:
-    """The cause and the remedy, if it was the model or its settings that failed."""
-    from envhost.calls.models import ModelUnusable  # It comes with the HTTP library, which is slow to import.
-
-    if isinstance(error, ModelUnusable | _StandInFailed):
-        return error.message
-    if error.code == "unavailable":
-        return f"{error.message}. Start its server, or name another model in {FILE_NAME}"
-    return None
 
 
 def _stand_in(role: str, function: Callable[[Any], str], messages: Any) -> str:
@@ -205,4 +151,4 @@ def _stand_in(role: str, function: Callable[[Any], str], messages: Any) -> str:
         fault = f"must return text, and returned {brief(text)}"
     except Exception as error:
         fault = f"raised {describe(error)}"
-    raise _StandInFailed("environment_failed", f"the stand-in for the model {role!r} {fault}")
+    raise StandInFailed("environment_failed", f"the stand-in for the model {role!r} {fault}")

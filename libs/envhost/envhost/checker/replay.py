@@ -99,7 +99,7 @@ def replay(
             if stored:
                 state = env.state_type.model_validate_json(state.model_dump_json(by_alias=True))
             action = actions.validate_json(script.actions[step - 1])
-            state, observation, outcome, _ = player.turn(env, scenario, state, action, recorded=script.calls[step])
+            state, observation, outcome, *_ = player.turn(env, scenario, state, action, recorded=script.calls[step])
             yield record(env, observation, outcome)
             if outcome and outcome.done:
                 return

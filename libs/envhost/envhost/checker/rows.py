@@ -19,6 +19,7 @@ from envhost.checker.watch import begin
 from envhost.datasets import Dataset, Questions
 from envhost.datasets.columns import CHAT_NAMES, QUESTION_NAMES
 from envhost.environment import SPLITS, Split
+from envhost.local import reference_actions
 from envhost.tools.environment import ToolCall
 from envhost.verifiers import final_answer
 
@@ -90,13 +91,19 @@ def _describe(dataset: Dataset, trial: Trial) -> str:
     if trial.error:
         return f"{named}: {trial.error.removeprefix(f'{trial.where()}: ')}"
     result = f"scores {trial.score:.3g}" if trial.ended else "does not end the episode"
-    return f"{named}: {brief(trial.actions[0].model_dump(mode='json', exclude_defaults=True))} {result}"
+    more = f", with its {len(trial.actions) - 1} further actions," if len(trial.actions) > 1 else ""
+    return f"{named}: {brief(trial.actions[0].model_dump(mode='json', exclude_defaults=True))}{more} {result}"
 
 
-def wrong_answers_fail(subject: Subject, task: str) -> None:
-    """Three cheats that every data set has. They make no call, so they do not test a judge."""
+def wrong_answers_fail(subject: Subject, task: str) -> bool:
+    """Three cheats that every data set of single answers has, and whether this is one.
+
+    They make no call, so they do not test a judge.
+    """
     places = shuffled(subject.datasets[task], FEW_ROWS)
     references = [reference_of(subject, task, place) for place in places]
+    if all(each is None for each in references):
+        return False
     others = [
         other_than(each, references, row_at(subject.datasets[task], *place))
         for place, each in zip(places, references, strict=True)
@@ -119,12 +126,14 @@ def wrong_answers_fail(subject: Subject, task: str) -> None:
                 f"{task}: {name} is a success in {len(won)} of {len(trials)} rows, such as {given} for seed"
                 f" {won[0].seed} of {won[0].split}; make the verifier stricter"
             )
+    return True
 
 
 def reference_of(subject: Subject, task: str, place: Place) -> Any:
-    """None if it cannot be had, which `oracle_solves` reports."""
+    """A row's answer. None if the reference takes several steps, or cannot be had, which `oracle_solves` reports."""
     try:
-        return subject.actions.validate(subject.env.reference(subject.build_scenario(task, *place)))
+        action, *further = reference_actions(subject.env, subject.build_scenario(task, *place))
+        return None if further else subject.actions.validate(action)
     except Exception:
         return None
 

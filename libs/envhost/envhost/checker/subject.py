@@ -20,17 +20,18 @@ from envhost.checker.player import Calls, ChangedRequest, Player
 from envhost.checker.replay import Script
 from envhost.checker.sampling import Sampler, words_in
 from envhost.checker.toolbox import Toolbox
-from envhost.checker.trial import ARBITRARY, ORACLE, REFERENCE, Trial, label
+from envhost.checker.trial import ARBITRARY, ORACLE, REFERENCE, UNTOUCHED, Trial, label
 from envhost.checker.watch import begin
 from envhost.datasets import Dataset
 from envhost.environment import SPLITS, AnyEnvironment, BaseEnvironment, Outcome, Policy, Split
-from envhost.local import cut_at_limit, make_setup
+from envhost.local import cut_at_limit, make_setup, reference_actions
+from envhost.tools.environment import ToolCall
 
 EPISODES = 20
 EPISODES_WITH_CALLS = 4
 """Calls cost time and money, so an environment that makes any plays fewer episodes unless more are asked for."""
 LONGEST_EPISODE = 5_000
-MOST_STEPS = {ARBITRARY: 50, REFERENCE: 1}
+MOST_STEPS = {ARBITRARY: 50, UNTOUCHED: 1}
 SAMPLE_SEEDS = 2
 ONE_DECISION_FACTOR = 10
 SLOW_CONSTRUCTOR_S = 0.25
@@ -216,7 +217,7 @@ class Subject:
             with _noting_failure(trial, f"the policy, at step {step},"):
                 shown = trial.observations[-1].model_dump_json(by_alias=True)
                 chosen = decide(self.env.observation_type.model_validate_json(shown))
-                if chosen is None and trial.policy == ARBITRARY:
+                if chosen is None and trial.policy in (ARBITRARY, REFERENCE):
                     break
                 self.take(trial, self.actions.validate(chosen), may_call=may_call)
         return trial
@@ -236,8 +237,8 @@ class Subject:
         if len(self.actions.models) > 1:
             shown = f"{type(action).__name__} {shown}"
         with _noting_failure(trial, f"step {step}, given {shown},"):
-            recorded = None if may_call else Calls()
-            trial.add(self.player.turn(self.env, trial.scenario, trial.states[-1], action, recorded=recorded))
+            recorded, state, snapshot = None if may_call else Calls(), trial.states[-1], trial.snapshots[-1]
+            trial.add(self.player.turn(self.env, trial.scenario, state, action, recorded=recorded, snapshot=snapshot))
             trial.actions.append(action)
             cut_at_limit(self.env, step, trial.outcomes[-1])
         return trial
@@ -246,9 +247,14 @@ class Subject:
         rng = random.Random(f"{trial.task} {trial.seed} {trial.policy}")
         if trial.policy == ARBITRARY:
             return functools.partial(self._arbitrary, Sampler(self.actions.schema, rng))
+        if trial.policy == UNTOUCHED:
+            return lambda _: ToolCall(tool="submit")
         if trial.policy != self.solver(trial.task):
             return {**self._policies.baselines(rng), **self._policies.cheats(rng)}[trial.policy]
-        return self._policies.oracle() if trial.policy == ORACLE else lambda _: self.env.reference(trial.scenario)
+        if trial.policy == ORACLE:
+            return self._policies.oracle()
+        actions = iter([self.actions.validate(each) for each in reference_actions(self.env, trial.scenario)])
+        return lambda _: next(actions, None)
 
     def _arbitrary(self, sampler: Sampler, observation: Any) -> Any:
         words = words_in(observation.model_dump(mode="json"))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from envhost.calls.local import StandIns
 from envhost.checker import answers, determinism, fairness, interface, isolation, outcomes, scenarios, tools
-from envhost.checker.faults import Broken, NeverReturned, NoModel, NotApplicable, OtherKind, describe
+from envhost.checker.faults import Broken, NeverReturned, NotApplicable, NoVerdict, OtherKind, describe
 from envhost.checker.loading import load_subject, service_deadline
 from envhost.checker.subject import Subject
 from envhost.checker.watch import begin, watched
@@ -45,6 +45,7 @@ _ORDER: list[Check] = [
     scenarios.seed_hidden,
     answers.answers_hidden,
     fairness.oracle_solves,
+    fairness.untouched_fails,
     fairness.cheats_lose,
     fairness.cheats_earn_less,
 ]
@@ -110,7 +111,8 @@ def check_environment(
     to eight times as many while a mean is too close to its limit to call. `tasks` and `only` narrow the run.
 
     `ctx.llm` asks the models of `envhost.toml`, except for the roles that have a stand-in in `models`, as in `play`.
-    If a model is missing or gives no answer, there is no verdict: this raises `EnvhostError("unavailable")`.
+    If a model or the sandbox is missing or gives no answer, there is no verdict: this raises
+    `EnvhostError("unavailable")`.
 
     The checks run in a forked process, where each call has as long as a host gives a step.
 
@@ -172,7 +174,7 @@ def _examine(
             yield from _baselines(subject)
             yield dict(subject.player.made)
         subject.player.close()
-    except NoModel as cause:
+    except NoVerdict as cause:
         yield EnvhostError("unavailable", f"the checks stopped with no verdict, because {cause}")
     except (EnvhostError, LoadError, NeverReturned) as error:
         yield error

@@ -4,7 +4,8 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-from envhost.checker.player import Calls, Request, Turn
+from envhost.checker.listener import Request
+from envhost.checker.player import Calls, Turn
 from envhost.environment import Outcome, Split
 
 ORACLE = "oracle"
@@ -12,11 +13,13 @@ REFERENCE = "reference"
 """In a task with a data set, the policy that gives the row's reference answer."""
 ARBITRARY = "arbitrary actions"
 """Any action that the schema allows."""
+UNTOUCHED = "an untouched submission"
+"""In a `ShellEnvironment`, the policy that submits at once."""
 
 
 @dataclass
 class Trial:
-    """An episode as far as it got. `observations`, `states` and `calls` begin with the reset's.
+    """An episode as far as it got. `observations`, `states`, `calls` and `snapshots` begin with the reset's.
 
     `stopped_at` has the requests at which an episode that may make no call was stopped.
     """
@@ -31,6 +34,7 @@ class Trial:
     actions: list[Any] = field(default_factory=list)
     outcomes: list[Outcome[Any]] = field(default_factory=list)
     calls: list[Calls] = field(default_factory=list)
+    snapshots: list[str | None] = field(default_factory=list)
     error: str | None = None
     stopped_at: tuple[Request, ...] = ()
 
@@ -38,12 +42,13 @@ class Trial:
         self.states.append(turn.state)
         self.observations.append(turn.observation)
         self.calls.append(turn.calls)
+        self.snapshots.append(turn.snapshot)
         if turn.outcome is not None:
             self.outcomes.append(turn.outcome)
 
     def fork(self, steps: int, policy: str) -> "Trial":
         """A copy of the reset and the first `steps` steps, for another policy to go on from."""
-        lists = {name: getattr(self, name)[: steps + 1] for name in ("observations", "states", "calls")}
+        lists = {name: getattr(self, name)[: steps + 1] for name in ("observations", "states", "calls", "snapshots")}
         lists |= {name: getattr(self, name)[:steps] for name in ("actions", "outcomes")}
         return dataclasses.replace(self, policy=policy, error=None, stopped_at=(), **lists)
 

@@ -71,6 +71,12 @@ def begin(call: str, *, loading: bool = False) -> None:
         _LAYOUT.pack_into(_shared, 0, next(_numbers), os.getpid(), seconds, loading, call.encode(errors="replace"))
 
 
+def begin_again() -> None:
+    """Start the deadline of the call under way again."""
+    if call := current():
+        begin(str(call), loading=call.loading)
+
+
 def current() -> _Call | None:
     """The call under way, if this process is watched."""
     return None if _shared is None else _Call.read(_shared)

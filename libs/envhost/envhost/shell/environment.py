@@ -1,5 +1,6 @@
 """An environment in which the agent works in a shell, and is graded on a copy of its files."""
 
+import shlex
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
@@ -47,6 +48,8 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
     instructions = "Do the task with the tool `bash`, and then call `submit`."
     command_timeout_s: ClassVar[float] = 60
     """How long one of the agent's commands may take."""
+    programs: ClassVar[Sequence[str]] = ()
+    """The machine's programs that the task or its grader needs. A reset fails, and names any that is missing."""
 
     @abstractmethod
     async def prepare(self, scenario: ScenarioT, shell: Shell) -> str:
@@ -63,12 +66,22 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
     async def grade(self, scenario: ScenarioT, shell: Shell) -> float:
         """Score a copy of the workspace from 0 to 1. Add hidden tests here: the agent never sees this copy.
 
-        Raise `GradingFailed` if they could not run. The step then fails, and is not recorded as 0.
+        `shell.original()` is the clean base with nothing of the agent's in it.
+
+        Raise `GradingFailed` if the tests could not run. The step then fails, and is not recorded as 0.
         """
 
     async def start(self, scenario: ScenarioT, ctx: Context) -> tuple[ShellState, str]:
+        if self.programs:
+            await self._require_programs(ctx.shell.copy())
         task = await self.prepare(scenario, ctx.shell)
         return ShellState(start=await ctx.shell.save()), task
+
+    async def _require_programs(self, shell: Shell) -> None:
+        look = f'for name in {shlex.join(self.programs)}; do command -v "$name" >/dev/null || echo "$name"; done'
+        if missing := ", ".join((await shell.run(look)).output.splitlines()):
+            remedy = "install that under /usr on the machine of the sandbox service"
+            raise EnvhostError("environment_failed", f"{self.name} needs {missing}, which the sandbox lacks; {remedy}")
 
     @tool
     async def bash(self, ctx: ToolContext[Any, ShellState], command: Annotated[str, "The command or script."]) -> str:

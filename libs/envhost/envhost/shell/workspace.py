@@ -43,6 +43,7 @@ class Shell:
 
     def __init__(self, call: Callable[[ShellCall], Awaitable[CallRecord]], snapshot: str | None = None) -> None:
         self._call = call
+        self._first = snapshot
         self._snapshot = snapshot
         """None while it is the one that the step began with, which only the host knows."""
         self._turn = asyncio.Lock()
@@ -82,6 +83,10 @@ class Shell:
     def copy(self, snapshot: str | None = None) -> "Shell":
         """A separate workspace that starts as this one is now, or else as `snapshot`. It is not committed."""
         return Shell(self._call, snapshot or self._snapshot)
+
+    def original(self) -> "Shell":
+        """A separate workspace that starts as this one did: when it was copied, or else when the step began."""
+        return Shell(self._call, self._first)
 
     async def take(self, source: "Shell", paths: Sequence[str]) -> None:
         """Make these files or folders what they are in another workspace, which removes those that it lacks.

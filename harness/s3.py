@@ -76,7 +76,7 @@ class S3Server:
             self._process = subprocess.Popen(
                 [*command, *(f"-{name}={value}" for name, value in flags.items())],
                 cwd=self._folder,
-                env={"HOME": str(self._folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},  # More volumes take 15 s.
+                env={"HOME": str(self._folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},  # One volume is enough.
                 stdout=log,
                 stderr=log,
             )
@@ -92,7 +92,8 @@ class S3Server:
         with contextlib.suppress(exceptions.BotoCoreError, exceptions.ClientError):
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
-            return self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
+            # Once it has a volume, SeaweedFS holds every write until it has been up for 15 s.
+            return [self.client.put_object(Bucket=BUCKET, Key=key, Body=b"ready") for key in ("first", "second")]
 
     def __exit__(self, *error):
         self._process.kill()

@@ -1,6 +1,8 @@
 import pytest
 
 from envhost_store.blobs import open_blobs
+from tests.blobs.deployment import Deployment
+from tests.journal.servers import Servers
 
 
 @pytest.fixture(scope="package")
@@ -28,3 +30,31 @@ def place(request, tmp_path):
 @pytest.fixture
 def blobs(place):
     return open_blobs(place)
+
+
+@pytest.fixture(scope="package")
+def redis_server(tmp_path_factory):
+    with Servers(tmp_path_factory.mktemp("redis"), clustered=False) as running:
+        yield running.nodes[0]
+
+
+@pytest.fixture
+async def deploy(redis_server, tmp_path):
+    """Makes deployments, each with its own Redis database and archive, and by default on one folder of blobs."""
+    redis_server.ask("FLUSHALL")
+    made = []
+
+    def make(place=None, journal=None, database=None):
+        journal = journal or f"{redis_server.url}/{len(made)}"
+        database = database or f"sqlite:///{tmp_path}/{len(made)}.sqlite"
+        made.append(Deployment(place or str(tmp_path / "blobs"), journal, database))
+        return made[-1]
+
+    yield make
+    for each in made:
+        await each.close()
+
+
+@pytest.fixture
+def one(deploy):
+    return deploy()

@@ -10,7 +10,7 @@ from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
 from envhost_cli import conda
 from envhost_cli.configuration import ConfigFile
-from envhost_cli.local.folder_checks import check_log, check_sqlite
+from envhost_cli.local.folder_checks import check_blob_store, check_log, check_sqlite
 from envhost_cli.local.machine_checks import check_disk, check_open_files
 from envhost_cli.local.redis_server import installed_redis
 from envhost_store.archive.inspection import sqlite_path
@@ -37,6 +37,7 @@ def check_local(settings: StoreSettings, *, is_running: bool = False, whole: boo
         yield from check_log(data_dir, program, is_running=is_running)
     if archive:
         yield check_sqlite(data_dir, archive, whole=whole)
+    yield check_blob_store(data_dir, settings.blobs)
 
 
 def check_everything(settings: StoreSettings, *, is_running: bool) -> Iterator[Finding]:

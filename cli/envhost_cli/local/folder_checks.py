@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envhost_cli.local import redis_log
-from envhost_cli.local.inventory import ARCHIVE, Inventory, read_inventory
+from envhost_cli.local.inventory import ARCHIVE, BLOBS, Inventory, read_inventory
 from envhost_cli.local.redis_log import Damage, Tail
 from envhost_store.archive import inspection
 from envhost_store.archive.inspection import size_of
+from envhost_store.blobs.checks import check_blobs
 from envhost_store.checks import check_revision
 from envhost_store.findings import Finding, Level
 
@@ -111,6 +112,17 @@ def _check_for_loss(data_dir: Path, path: Path) -> Finding | None:
         message = f"The archive, {path}, is missing, though the data folder has been used. Starting makes an empty one."
         return Finding(Level.WARNING, message, "If there was one, stop the service and restore it from a backup.")
     return None
+
+
+def check_blob_store(data_dir: Path, place: str) -> Finding:
+    """A new store can be merged with its backup at any time, so its loss does not stop a start."""
+    folder = data_dir.resolve() / BLOBS
+    if place == str(folder) and (read_inventory(data_dir) or Inventory()).has_blobs and not folder.is_dir():
+        message = f"The blob store, {folder}, is gone, and with it every episode's files and every imported image."
+        return Finding(
+            Level.WARNING, message, "Copy it back from a backup, or make an empty folder there to do without."
+        )
+    return check_blobs(place)
 
 
 def _replace_archive(data_dir: Path) -> str:

@@ -67,7 +67,7 @@ def read_episode(
     for number, stored in deltas.expand({**own, **(bases or {})}):
         if number not in own:
             continue
-        entry: StepRecord | Seal | None = _read(_entries, stored)
+        entry = read_entry(stored)
         if isinstance(entry, Seal):
             episode.seal = entry
         elif entry is None:
@@ -88,8 +88,14 @@ def read_tail(episode_id: str, header: bytes, length: int, ending: Sequence[byte
     return read_episode(episode_id, header, entries, length - 1 - len(entries), name=name)
 
 
+def read_entry(stored: bytes) -> StepRecord | Seal | None:
+    """None if it is damaged."""
+    entry: StepRecord | Seal | None = _read(_entries, stored)
+    return entry
+
+
 def read_seal(stored: bytes) -> Seal | None:
-    entry: StepRecord | Seal | None = _read(_entries, stored) if stored.startswith(b'["seal",') else None
+    entry = read_entry(stored) if stored.startswith(b'["seal",') else None
     return entry if isinstance(entry, Seal) else None
 
 

@@ -22,13 +22,21 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     """Other snapshots that an episode on this one may still need, such as its tests. Later snapshots inherit it."""
 
 
+class NewerSnapshot(ValueError):
+    """A snapshot of a format that is not known here."""
+
+
+class _Stated(Struct):
+    format: int = FORMAT
+
+
 def save_snapshot(blobs: BlobStore, snapshot: Snapshot) -> str:
     return blobs.put(encode(snapshot))
 
 
 def load_snapshot(blobs: BlobStore, digest: str) -> Snapshot:
     """Raises `BlobError`, or `ValueError` if the blob is not a snapshot of a format that is known here."""
-    snapshot = msgspec.json.decode(blobs.get(digest), type=Snapshot)
-    if snapshot.format != FORMAT:
-        raise ValueError(f"snapshot {digest} has the format {snapshot.format}, which needs a later envhost")
-    return snapshot
+    stored = blobs.get(digest)
+    if (stated := msgspec.json.decode(stored, type=_Stated).format) != FORMAT:
+        raise NewerSnapshot(f"snapshot {digest} has the format {stated}, which needs a later envhost")
+    return msgspec.json.decode(stored, type=Snapshot)

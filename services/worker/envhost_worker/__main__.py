@@ -7,6 +7,7 @@ import sys
 
 from envhost import logs
 from envhost.config import ConfigError
+from envhost_store.blobs import BlobError, open_blobs
 from envhost_store.checks import refusing_unusable_stores
 from envhost_worker.settings import Settings
 from envhost_worker.worker import work
@@ -24,7 +25,8 @@ def main() -> None:
     settings = Settings.load()
     try:
         _ = settings.toml
-    except ConfigError as error:
+        open_blobs(settings.blobs)
+    except (ConfigError, BlobError) as error:
         sys.exit(f"envhost: {error}")
     asyncio.run(_serve(settings))
 

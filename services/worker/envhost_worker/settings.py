@@ -10,6 +10,8 @@ from envhost_store.settings import StoreSettings
 class Settings(StoreSettings):
     retention_days: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """Episodes that ended longer ago are deleted, with their grades. By default all are kept."""
+    blob_grace_hours: float = Field(default=24, gt=0, allow_inf_nan=False)
+    """A blob that nothing needs is set aside at this age, and deleted if nothing needs it this much later."""
     grade_runners: int = Field(default=4, ge=0)
     """How many grades this worker makes at once."""
     replay_share: float = Field(default=0.01, ge=0, le=1)

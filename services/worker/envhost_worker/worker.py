@@ -16,9 +16,11 @@ from redis import RedisError
 from envhost.errors import EnvhostError
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.inspection import DAMAGE_REMEDY
+from envhost_store.blobs import BlobError, open_blobs
 from envhost_store.journal import Journal
 from envhost_store.workers import EVALUATIONS, GRADES, HEARTBEAT_S, TRAINING, WorkerInfo, announce, withdraw
 from envhost_worker.archiver import Archiver
+from envhost_worker.collector import Collector
 from envhost_worker.queues import JobQueue, connect
 from envhost_worker.replayer import Replayer
 from envhost_worker.settings import Settings
@@ -34,6 +36,7 @@ _PAUSE_AFTER_FAILURE_S = 1.0
 _RUNS_PAUSE_S = 1.0
 _REPLAYS_PAUSE_S = 1.0
 _TOUCH_EVERY_S = 5.0
+_HOUR_S = 3600
 _DAY_S = 86_400
 _DELETED_AT_ONCE = 500
 
@@ -47,12 +50,14 @@ async def work(settings: Settings) -> None:
     runs = {queue: JobQueue(redis, queue, _RUNNING, most) for queue, most in run_capacity.items() if most}
     about = WorkerInfo({GRADES: settings.grade_runners, **run_capacity})
     archiver = Archiver(journal, archive, settings.replay_share)
+    collector = Collector(open_blobs(settings.blobs), journal, archive, settings.blob_grace_hours * _HOUR_S)
     loops = [
         _repeat("announce this worker", partial(asyncio.to_thread, announce, redis, name, about), HEARTBEAT_S),
         _repeat("queue runs", partial(_queue_runs, archive, runs), _RUNS_PAUSE_S),
         _repeat("archive episodes", partial(_archive_episodes, archive, archiver), _PAUSE_S),
         _repeat("queue grades", partial(_queue_grades, archive, grades), _PAUSE_S),
         _repeat("start runners", grades.scale, 2 * _PAUSE_S),
+        _repeat("collect blobs", collector.tend, collector.pause_s, collector.pause_s),
     ]
     if settings.replay_share and settings.replica_targets:
         replayer = Replayer(settings, journal, archive)
@@ -118,7 +123,9 @@ async def _touch(file: Path) -> None:
     file.touch()
 
 
-async def _repeat(what: str, task: Callable[[], Awaitable[bool | None]], pause_s: float) -> None:
+async def _repeat(
+    what: str, task: Callable[[], Awaitable[bool | None]], pause_s: float, retry_s: float = _PAUSE_AFTER_FAILURE_S
+) -> None:
     """`task` returns True to be called again at once. A failure is logged once, however long it lasts."""
     failure = None
     while True:
@@ -127,9 +134,10 @@ async def _repeat(what: str, task: Callable[[], Awaitable[bool | None]], pause_s
         except Exception as error:
             kind = "Redis" if isinstance(error, RedisError) else str(error)  # One outage is worded in many ways.
             if failure != kind:
-                log.warning("cannot %s: %s", what, error, exc_info=not isinstance(error, EnvhostError | RedisError))
+                is_expected = isinstance(error, EnvhostError | RedisError | BlobError)
+                log.warning("cannot %s: %s", what, error, exc_info=not is_expected)
             failure = kind
-            await asyncio.sleep(_PAUSE_AFTER_FAILURE_S)
+            await asyncio.sleep(retry_s)
         else:
             if failure is not None:
                 log.warning("can %s again", what)

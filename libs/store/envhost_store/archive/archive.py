@@ -5,6 +5,7 @@ import time
 from sqlalchemy import func, literal, select
 
 from envhost_store import workers
+from envhost_store.archive.blob_needs import BlobNeeds
 from envhost_store.archive.database import Database
 from envhost_store.archive.entries import QueueCount
 from envhost_store.archive.episodes import Episodes
@@ -21,6 +22,7 @@ class Archive:
 
     def __init__(self, url: str) -> None:
         self.database = Database(url)
+        self.blob_needs = BlobNeeds(self.database)
         self.episodes = Episodes(self.database)
         self.grades = Grades(self.database)
         self.keys = Keys(self.database)

@@ -14,8 +14,9 @@ from envhost_store.archive.database import Database, storable
 from envhost_store.archive.entries import Mismatch, Selection, Summary, summary_of
 from envhost_store.archive.grades import FINAL, jobs_of_reset
 from envhost_store.archive.replays import queue_replays
-from envhost_store.archive.tables import CHUNKS, EPISODES, GRADES, LABELS, MISMATCHES, REPLAYS
+from envhost_store.archive.tables import CHUNKS, EPISODE_BLOBS, EPISODES, GRADES, LABELS, MISMATCHES, REPLAYS
 from envhost_store.decoding import NewerFormat
+from envhost_store.journal.layout import id_prefix_at
 from envhost_store.records import Episode, Parent
 
 _read_labels = msgspec.json.Decoder(dict[str, str]).decode
@@ -74,6 +75,11 @@ class Episodes:
             start, count = start + count, min(4 * count, 64)
         return found
 
+    def records(self, episode_id: str) -> dict[int, bytes]:
+        """As they are stored, by position. An episode that is not stored has none."""
+        chunks = self._chunks(CHUNKS.c.episode_id == episode_id)[episode_id]
+        return {position: record for chunk in chunks for position, record in chunk.records().items()}
+
     def known(self, episode_ids: Sequence[str]) -> list[str]:
         """Those of these episodes that are stored."""
         query = select(EPISODES.c.episode_id).where(EPISODES.c.episode_id.in_(episode_ids))
@@ -109,7 +115,7 @@ class Episodes:
         has_heir = exists().where(fork.c.parent_id == EPISODES.c.episode_id, fork.c.inherited.is_not(None))
         busy = exists().where(GRADES.c.episode_id == EPISODES.c.episode_id, GRADES.c.status.not_in(FINAL))
         query = select(EPISODES.c.episode_id, EPISODES.c.labels).where(
-            EPISODES.c.episode_id < f"{max(0, int(moment * 1000)):011x}",
+            EPISODES.c.episode_id < id_prefix_at(moment),
             EPISODES.c.updated_at < moment,
             ~busy,
             ~has_heir,
@@ -117,7 +123,7 @@ class Episodes:
         with self._database.writing() as connection:
             found = connection.execute(query.order_by(EPISODES.c.episode_id).limit(limit + len(keep))).all()
             old = [row for row in found if row.episode_id not in keep][:limit]
-            for table in (EPISODES, CHUNKS, GRADES, REPLAYS, MISMATCHES):
+            for table in (EPISODES, CHUNKS, GRADES, REPLAYS, MISMATCHES, EPISODE_BLOBS):
                 connection.execute(delete(table).where(table.c.episode_id.in_([row.episode_id for row in old])))
             if labels := [each for row in old for each in _label_rows(row.episode_id, _read_labels(row.labels))]:
                 connection.execute(delete(LABELS).where(*(each == bindparam(each.name) for each in LABELS.c)), labels)

@@ -116,6 +116,25 @@ class MismatchRow(SQLModel, table=True):
     mismatch: str = Field(sa_type=Text)
 
 
+class EpisodeBlobsRow(SQLModel, table=True):
+    """The blobs that an episode needs, as digests of 32 bytes each. The collector adds it when it first meets one."""
+
+    __tablename__ = "episode_blobs"
+
+    episode_id: str = Field(primary_key=True, sa_type=Key)
+    digests: bytes = Field(sa_type=LargeBinary)
+
+
+class BlobClaimRow(SQLModel, table=True):
+    """At most one row: this deployment's name in the blob store, and how many passes its collector has begun."""
+
+    __tablename__ = "blob_claim"
+
+    place: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    claim_id: str = Field(sa_type=Text)
+    passes: int = Field(sa_type=BigInteger)
+
+
 class RunRow(SQLModel, table=True):
     __tablename__ = "runs"
 
@@ -177,3 +196,4 @@ EPISODES, CHUNKS, LABELS = _table("episodes"), _table("chunks"), _table("labels"
 GRADES, RUNS, POINTS = _table("grades"), _table("runs"), _table("points")
 KEYS, RUN_JOBS = _table("keys"), _table("run_jobs")
 REPLAYS, MISMATCHES = _table("replays"), _table("mismatches")
+EPISODE_BLOBS, BLOB_CLAIM = _table("episode_blobs"), _table("blob_claim")

@@ -14,6 +14,7 @@ from boto3.exceptions import Boto3Error
 from boto3.s3.transfer import TransferConfig
 from botocore import exceptions
 from botocore.config import Config
+from botocore.handlers import add_expect_header
 
 from envhost_store.blobs import layout
 from envhost_store.blobs.objects import BlobError, BlobMissing, Entry
@@ -96,14 +97,15 @@ class Bucket:
             client.delete_object(**self._at(name))
 
     def drop_unfinished(self, before: float) -> None:
+        """An upload is as old as its first part, since some servers do not say when it began."""
         with self._client("write to") as client:
             for prefix in (layout.DATA, layout.ASIDE):
                 for each in self._listed(client, "list_multipart_uploads", "Uploads", prefix):
-                    if "Initiated" in each and each["Initiated"].timestamp() < before:
-                        with contextlib.suppress(client.exceptions.NoSuchUpload):
-                            client.abort_multipart_upload(
-                                Bucket=self._bucket, Key=each["Key"], UploadId=each["UploadId"]
-                            )
+                    upload = {"Bucket": self._bucket, "Key": each["Key"], "UploadId": each["UploadId"]}
+                    with contextlib.suppress(client.exceptions.NoSuchUpload):
+                        parts = client.list_parts(**upload, MaxParts=1).get("Parts", ())
+                        if any(part["LastModified"].timestamp() < before for part in parts):
+                            client.abort_multipart_upload(**upload)
 
     def _at(self, name: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + name}
@@ -117,7 +119,7 @@ class Bucket:
         """A forked process gets its own. Errors give only their kind, since their text may quote a key or a URL."""
         try:
             if os.getpid() not in self._clients:
-                self._clients[os.getpid()] = boto3.Session().client("s3", config=_CONFIG)
+                self._clients[os.getpid()] = _new_client()
             yield self._clients[os.getpid()]
         except (exceptions.ClientError, exceptions.BotoCoreError, Boto3Error, OSError, ValueError) as error:
             kind = _kind_of(error)
@@ -125,6 +127,13 @@ class Bucket:
                 raise BlobMissing(f"the blob store has no {wanted}") from None
             remedy = f"; {_REMEDIES[kind]}" if kind in _REMEDIES else ""
             raise BlobError(f"cannot {verb} the blob store, {self.place} ({kind}){remedy}") from None
+
+
+def _new_client() -> Any:
+    """`Expect: 100-continue` would cost each put one more round trip."""
+    client = boto3.Session().client("s3", config=_CONFIG)
+    client.meta.events.unregister("before-call.s3", add_expect_header)
+    return client
 
 
 def _kind_of(error: Exception) -> str:

@@ -11,7 +11,7 @@ import msgspec
 
 from envhost_store.blobs import layout
 from envhost_store.blobs.folder import Folder
-from envhost_store.blobs.objects import BlobDamaged, BlobError, BlobMissing, Objects
+from envhost_store.blobs.objects import BlobDamaged, BlobError, BlobMissing, Entry, Objects
 
 
 class BlobStore:
@@ -72,6 +72,14 @@ class BlobStore:
                     except ValueError:
                         raise BlobError(f"{self.objects.place}/{name} is damaged; restore it from a backup") from None
         return found
+
+    def is_empty(self) -> bool:
+        return not any(any(self.objects.entries(prefix)) for prefix in (layout.DATA, layout.ASIDE))
+
+    def claims(self) -> dict[str, Entry]:
+        """By their ids."""
+        entries = self.objects.entries(layout.CLAIMS)
+        return {found[1]: entry for entry in entries if (found := layout.CLAIM_NAME.fullmatch(entry.name))}
 
     def _names_of(self, digest: str) -> Iterator[str]:
         """The collector may move a blob aside and back while it is looked for, so its own name is tried twice."""

@@ -10,6 +10,7 @@
 | `eh:{S}:outbox` | sorted set | ended episodes that wait for the archive, by the time they ended |
 | `eh:{S}:forks` | hash | for each episode held here that inherits steps, its parent's id |
 | `eh:{S}:horizon` | sorted set | one member, scored by the time before which retention is deleting episodes |
+| `eh:{S}:claim` | sorted set | this deployment's name in the blob store, scored by its collector's passes |
 | `eh:{0}:damaged` | sorted set | the latest episodes that were found damaged, by the time they were found |
 | `eh:{S}:failures:ENV` | list | an environment's latest failed steps and resets, the newest first |
 | `eh:{S}:n:OWNER/ENV/ADDRESS` | string | the session that this caller last reset without naming one |
@@ -53,6 +54,11 @@ def new_episode_id(shard: int) -> str:
     return f"{time.time_ns() // 1_000_000:011x}{shard:x}{secrets.token_hex(10)}"
 
 
+def id_prefix_at(moment: float) -> str:
+    """It sorts after the ids of the episodes that began earlier, and before all others."""
+    return f"{max(0, int(moment * 1000)):011x}"
+
+
 def is_episode_id(text: str) -> bool:
     return _EPISODE_ID.fullmatch(text) is not None
 
@@ -71,6 +77,11 @@ def episode_key(episode_id: str) -> str:
 
 def pending_calls_key(name: str, attempt: str) -> str:
     return f"eh:{{{shard_of(name):x}}}:c:{name}:{attempt}"
+
+
+def pending_calls_pattern(shard: int | None) -> str:
+    """It matches those keys in one shard, or in all."""
+    return "eh:{?}:c:*" if shard is None else f"eh:{{{shard:x}}}:c:*"
 
 
 def nameless_key(caller: str) -> str:
@@ -99,6 +110,10 @@ def forks_key(shard: int) -> str:
 
 def horizon_key(shard: int) -> str:
     return f"eh:{{{shard:x}}}:horizon"
+
+
+def claim_key(shard: int) -> str:
+    return f"eh:{{{shard:x}}}:claim"
 
 
 def outbox_key(shard: int) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Literal
 
 import msgspec
@@ -36,6 +36,9 @@ for i = 1, #KEYS / 2 do
 end
 return found
 """)
+# The key only sends the script to its shard's node.
+_SCAN = Script("#!lua flags=no-writes\nreturn redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', 1000)")
+_VALUES = Script("#!lua flags=no-writes\nreturn redis.call('HVALS', KEYS[1])")
 _decode = msgspec.json.Decoder(CallRecord).decode
 
 
@@ -53,6 +56,19 @@ class PendingCalls:
             return list(await connection.run(_OPERATE, [key for each in group for key in each.keys], arguments))
 
         self._groups = GroupCommitter(send, connection.is_cluster)
+        self._connection = connection
+
+    async def records(self) -> AsyncIterator[CallRecord]:
+        """Every result that is pending from now until the iteration ends, and perhaps others."""
+        is_cluster = self._connection.is_cluster
+        for shard in layout.SHARDS if is_cluster else [0]:
+            cursor, pattern = None, layout.pending_calls_pattern(shard if is_cluster else None)
+            while cursor != b"0":
+                cursor, keys = await self._connection.run(_SCAN, [layout.outbox_key(shard)], [cursor or 0, pattern])
+                for key in keys:
+                    for stored in await self._connection.run(_VALUES, [key], []):
+                        with contextlib.suppress(ValueError):
+                            yield _decode(stored)
 
     def of_reset(self, session: str, attempt: str) -> "PendingResults":
         """`attempt` is a digest that the reset shares only with its own repeats."""

@@ -104,6 +104,14 @@ class JournalReader:
             bases |= {number: stored or b"" for number, stored in zip(missing, found, strict=True)}
         return await asyncio.to_thread(decoding.read_episode, episode_id, header or b"", entries, first, bases)
 
+    async def records(self, episode_id: str) -> dict[int, bytes]:
+        """As they are stored, by position. If the episode is trimmed meanwhile, they are only its first, or none."""
+        key, found = layout.episode_key(episode_id), list[bytes]()
+        while True:
+            found += (more := await self.ask(key, "LRANGE", len(found), len(found) + _RECORDS_AT_ONCE - 1))
+            if len(more) < _RECORDS_AT_ONCE:
+                return dict(enumerate(found))
+
     async def set_aside(self, damaged: Episode) -> bool:
         """End an episode as `lost`, unless it is already, and keep its records. False if it is not in Redis."""
         episode_id, reason = damaged.header.episode_id, damaged.damage or ""

@@ -1,0 +1,58 @@
+"""Finds the snapshots that an episode's records name."""
+
+import contextlib
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from envhost.wire import CallRecord, Digest
+from envhost_store import decoding, deltas
+from envhost_store.records import PLACEHOLDER, Damaged, StepRecord
+
+_LIKE_A_DIGEST = re.compile(rb"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
+
+
+class _ShellResult(msgspec.Struct):
+    snapshot: Digest
+
+
+class Roots(NamedTuple):
+    snapshots: set[str]
+    guesses: set[str]
+    """If a record is damaged, all else in the episode that looks like a digest, such as one that a state has saved."""
+    is_whole: bool
+
+
+def roots_of(records: Mapping[int, bytes]) -> Roots:
+    """`records` are an episode's own, by position. A fork's parent is kept for it, and answers for inherited steps.
+
+    Raises `NewerFormat`.
+    """
+    entries = {place: record for place, record in records.items() if place and record != PLACEHOLDER.encode()}
+    snapshots, is_whole = set[str](), True
+    for _, stored in deltas.expand(entries):
+        entry = decoding.read_entry(stored)
+        is_whole &= entry is not None
+        if isinstance(entry, StepRecord):
+            found = [snapshot_of(call) for call in entry.turn.calls if call.kind == "shell"]
+            is_whole &= all(found)
+            snapshots.update(filter(None, (entry.turn.snapshot, *found)))
+    if is_whole:
+        return Roots(snapshots, set(), True)
+    guesses = {each.decode() for _, stored in deltas.expand(entries) for each in _LIKE_A_DIGEST.findall(_bare(stored))}
+    return Roots(snapshots, guesses - snapshots, False)
+
+
+def snapshot_of(call: CallRecord) -> str | None:
+    with contextlib.suppress(ValueError):
+        return msgspec.json.decode(call.result, type=_ShellResult).snapshot if call.kind == "shell" else None
+    return None
+
+
+def _bare(stored: bytes) -> bytes:
+    """The archive wraps a damaged record."""
+    with contextlib.suppress(ValueError):
+        return msgspec.json.decode(stored, type=Damaged).data
+    return stored

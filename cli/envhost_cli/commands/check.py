@@ -15,7 +15,7 @@ COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
 
 
 def check(
-    env: Annotated[str, typer.Argument(help="An installed environment, a folder, or MODULE:CLASS.")],
+    env: Annotated[str, typer.Argument(help="An installed or imported environment, a folder, or MODULE:CLASS.")],
     task: Annotated[list[str] | None, typer.Option(help="Check this task alone. May be repeated.")] = None,
     only: Annotated[list[str] | None, typer.Option(help="Run this check alone. May be repeated.")] = None,
     option: OptionFlags = None,
@@ -25,6 +25,11 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Test an environment against the contract. The exit status is 1 if a check fails."""
+    from envhost_cli.harbor.local_copy import find_imported
+
+    if found := find_imported(env):
+        found.use_here()
+        env, task = str(found.folder), task or found.task_names()
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         report = check_environment(
             env,

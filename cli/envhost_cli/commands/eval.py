@@ -123,7 +123,11 @@ def compare(
 
 
 def _local_copy(name: str, source: str | None) -> AnyEnvironment:
-    """Look where `envhost up` does: among installed environments, then in this folder and those in it."""
+    """Look where `envhost up` does: among installed and imported environments, then in this folder and those in it."""
+    from envhost_cli.harbor.local_copy import find_imported
+
+    if not source and (found := find_imported(name)):
+        source = str(found.folder)
     if source or name in installed():
         return load_environment(source or name)
     for folder in [Path(name), Path(), *sorted(Path().glob("*/"))]:

@@ -21,7 +21,7 @@ from envhost_cli.own_folder import copy_own_folder, is_left_out
 COPIES = "deployed"
 _PARQUET_GROWTH = 10
 _ROWS_THAT_FIT_MB = 32
-_SHELL = re.compile(rb"\b(ShellEnvironment|ctx\.shell)\b")
+_SHELL = re.compile(rb"\b(ShellEnvironment|HarborEnvironment|ctx\.shell)\b")
 
 
 def update(project: Path, folders: Sequence[Path], network: bool | None, removed: Sequence[str]) -> list[str]:

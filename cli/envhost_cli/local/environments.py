@@ -60,7 +60,7 @@ def environments(asked: Sequence[str], only: bool, file: ConfigFile) -> list[Ser
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda each: _learn_name(each, file), served.values()))
     for each in served.values():
-        each.variables = _variables(config, config.envs.get(each.name or "", EnvConfig()))
+        each.variables = variables_for(config, each.name)
     return list(served.values())
 
 
@@ -88,8 +88,9 @@ def _all_secrets(config: Config) -> set[str]:
     return {name for each in config.envs.values() for name in each.secrets}
 
 
-def _variables(config: Config, own: EnvConfig) -> dict[str, str]:
-    variables = _public_variables(config) | {name: os.environ.get(name, "") for name in own.secrets}
+def variables_for(config: Config, name: str | None) -> dict[str, str]:
+    own = config.envs.get(name or "", EnvConfig())
+    variables = _public_variables(config) | {secret: os.environ.get(secret, "") for secret in own.secrets}
     if own.secrets:
         variables[redaction.VARIABLE] = ",".join(own.secrets)
     if own.processes:

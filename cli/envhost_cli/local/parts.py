@@ -11,7 +11,7 @@ from envhost_cli.local.environments import Served
 from envhost_cli.local.redis_server import last_words, redis_command
 from envhost_cli.local.supervisor import Part
 from envhost_gateway.settings import Settings
-from envhost_store.settings import socket_dir
+from envhost_store.settings import StoreSettings, socket_dir
 
 _PYTHON = (sys.executable, "-P", "-m")
 
@@ -26,14 +26,19 @@ def own_url(settings: Settings) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
 
 
-def environment_part(settings: Settings, number: int, served: Served) -> Part:
+def environment_part(settings: StoreSettings, number: int | str, served: Served) -> Part:
     """The last word of its command is its address."""
     command = [*_PYTHON, "envhost.server", served.target, "--listen", f"unix:{socket_of(settings, number)}"]
     return Part(f"the environment {served.target}", command, served.variables, tier=1, folder=served.folder)
 
 
-def socket_of(settings: Settings, number: int) -> Path:
+def socket_of(settings: StoreSettings, number: int | str) -> Path:
     return socket_dir(settings.data_dir) / f"env-{number}.sock"
+
+
+def imported_list(settings: StoreSettings) -> Path:
+    """The file with the addresses of the environments that are added while the service runs."""
+    return socket_dir(settings.data_dir) / "imported"
 
 
 def plan(settings: Settings, served: Sequence[Served], listener: int, lock: int, redis: str | None) -> list[Part]:
@@ -47,6 +52,7 @@ def plan(settings: Settings, served: Sequence[Served], listener: int, lock: int,
     for number, each in enumerate(served):
         address = f"unix:{socket_of(settings, number)}"
         replicas.append(f"{each.target}={address}" if each.target in installed() else address)
+    replicas.append(f"file:{imported_list(settings)}")
     variables = os.environ | {"ENVHOST_DATA_DIR": str(data_dir), "ENVHOST_REPLICAS": ",".join(replicas)}
     variables |= {"ENVHOST_HOST": settings.host, "ENVHOST_PORT": str(settings.port), "ENVHOST_ACCESS": settings.access}
     flag = sockets / "launcher-needed"

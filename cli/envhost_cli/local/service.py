@@ -18,6 +18,7 @@ from envhost_cli.configuration import ConfigFile
 from envhost_cli.errors import CommandError
 from envhost_cli.local.checkup import check_local
 from envhost_cli.local.environments import Served, check_served, environments
+from envhost_cli.local.imported import ImportedServers, imported, write_note
 from envhost_cli.local.inventory import take_inventory
 from envhost_cli.local.parts import environment_part, own_host, own_url, plan, socket_of
 from envhost_cli.local.redis_server import find_redis
@@ -51,7 +52,8 @@ def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, *
     if file.path:
         os.environ[config.VARIABLE] = str(file.path.absolute())
     served = environments(asked, only, file)
-    _refuse_or_warn(check_served(served, file, is_everything=not (only or settings.replica_targets)))
+    added = [Served(str(folder), folder, name) for name, folder in imported(settings.data_dir).items()]
+    _refuse_or_warn(check_served([*served, *added], file, is_everything=not (only or settings.replica_targets)))
     lock = take_folder(settings.data_dir)
     listener = take_port(settings.host, settings.port)
     settings.port = listener.getsockname()[1]
@@ -61,7 +63,15 @@ def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, *
     servers = [environment_part(settings, number, each) for number, each in enumerate(served)]
     supervisor = Supervisor([*servers, *plan(settings, served, listener.fileno(), lock, redis)], log.warning)
     reloader = _reloader(settings, served, servers) if reload else None
-    pause = reloader.tend if reloader else partial(time.sleep, _TICK_S)
+    imports = ImportedServers(settings, file.config, supervisor, {each.name for each in served})
+    imports.tend()
+    write_note(settings.data_dir, own_url(settings), settings.blobs)
+    wait = reloader.tend if reloader else partial(time.sleep, _TICK_S)
+
+    def pause() -> None:
+        wait()
+        imports.tend()
+
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:

@@ -42,8 +42,14 @@ class Part:
 
 class Supervisor:
     def __init__(self, parts: Sequence[Part], say: Callable[[str], None]) -> None:
-        self.parts = parts
+        self.parts = list(parts)
         self._say = say
+
+    def remove(self, part: Part) -> None:
+        """Kill a part that holds nothing, and do not start it again."""
+        self.parts = [each for each in self.parts if each is not part]
+        if part.process:
+            kill(part.process)
 
     def tend(self) -> None:
         """Start each part that is not running, with a growing pause for one that keeps dying."""

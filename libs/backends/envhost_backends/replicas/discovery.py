@@ -2,6 +2,7 @@
 
 A target is `HOST:PORT` or `unix:PATH`. Every address of HOST is a replica, and HOST is looked up again and again,
 so scaling needs no restart. With `NAME=` in front, a replica that claims to be another environment is refused.
+`file:PATH` stands for the targets in that file, which may change.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ import socket
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import msgspec
 
@@ -27,6 +29,7 @@ from envhost_backends.replicas.legacy import LegacyConnection
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S = 2.0
+_READ_EVERY_S = 0.25
 _FORGET_AFTER_S = 30.0
 _AWAIT_EXACT_S = 1.0
 """How long a replica that has not said its version yet is waited for, before a later version is used."""
@@ -36,6 +39,8 @@ _NAME_IT = (
 )
 _ONLY_EXACT = "a replay needs the exact version, so start a replica of it"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_TARGET = re.compile(rf"(?:({NAME.pattern})=)?(unix:.+|[^=\s]+:\d+)")
+_FILE = re.compile(r"\s*file:(/.*?)\s*")
 
 
 @dataclass
@@ -54,6 +59,13 @@ class _Target:
     name: str | None
     replicas: dict[Address, _Replica] = field(default_factory=dict)
     last_backend: ReplicaBackend | None = None
+    watcher: asyncio.Task[None] | None = None
+
+    def cancel(self) -> list[asyncio.Task[None]]:
+        tasks = [task for task in (self.watcher, *(each.task for each in self.replicas.values())) if task]
+        for task in tasks:
+            task.cancel()
+        return tasks
 
 
 class Replicas:
@@ -65,7 +77,10 @@ class Replicas:
         It gets `deadline_s` to run, unless `config` or else the environment itself has a deadline.
         """
         self._configured = config.envs if config else {}
-        self._targets = [_parse(text) for text in targets]
+        self._files = [Path(found[1]) for text in targets if (found := _FILE.fullmatch(text))]
+        self._named = [_parse(text) for text in targets if not _FILE.fullmatch(text)]
+        self._listed = {text: _parse(text) for text in self._read_files()}
+        self._targets = [*self._named, *self._listed.values()]
         self._deadline_s = deadline_s
         self._outage_s = outage_s
         self._backends: dict[tuple[str, str], ReplicaBackend] = {}
@@ -73,14 +88,16 @@ class Replicas:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator["Replicas"]:
-        watchers = [asyncio.create_task(self._watch(target)) for target in self._targets]
+        for target in self._targets:
+            target.watcher = asyncio.create_task(self._watch(target))
+        readers = [asyncio.create_task(self._follow_files())] if self._files else []
         try:
             yield self
         finally:
-            tasks = [*watchers, *(replica.task for replica in self._replicas() if replica.task)]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            for reader in readers:
+                reader.cancel()
+            tasks = [task for target in self._targets for task in target.cancel()]
+            await asyncio.gather(*readers, *tasks, return_exceptions=True)
 
     def names(self) -> list[str]:
         """The environments that are served, or are expected back."""
@@ -160,6 +177,28 @@ class Replicas:
         backends = {replica.backend for replica in self._replicas()} | {target.last_backend for target in self._targets}
         return {backend for backend in backends if backend is not None}
 
+    def _read_files(self) -> list[str]:
+        """A file that is missing lists nothing, and a line that is no target is passed over."""
+        lines = []
+        for file in self._files:
+            with contextlib.suppress(FileNotFoundError):
+                lines += file.read_text(errors="replace").splitlines()
+        return [line for line in lines if _TARGET.fullmatch(line.strip())]
+
+    async def _follow_files(self) -> None:
+        while True:
+            await asyncio.sleep(_READ_EVERY_S)
+            try:
+                lines = self._read_files()
+            except OSError:  # The process may be out of descriptors for a moment.
+                continue
+            for text in self._listed.keys() - set(lines):
+                self._listed.pop(text).cancel()
+            for text in set(lines) - self._listed.keys():
+                target = self._listed[text] = _parse(text)
+                target.watcher = asyncio.create_task(self._watch(target))
+            self._targets = [*self._named, *self._listed.values()]
+
     async def _look(self, target: _Target) -> None:
         for address in await _resolve(target.place):
             now = time.monotonic()
@@ -228,7 +267,7 @@ def absent(name: str, version: str | None, served: Sequence[Backend], remedy: st
 
 
 def _parse(text: str) -> _Target:
-    match = re.fullmatch(rf"(?:({NAME.pattern})=)?(unix:.+|[^=\s]+:\d+)", text.strip())
+    match = _TARGET.fullmatch(text.strip())
     if not match:
         raise ValueError(f"{text!r} is not a replica's address: write HOST:PORT or unix:PATH, with NAME= if you like")
     return _Target(place=match[2], name=match[1])

@@ -97,9 +97,22 @@ class Subject:
 
     def solver(self, task: str | None) -> str | None:
         """The policy that must solve a task, if there is one."""
-        if self.dataset(task) and type(self.env).reference is not BaseEnvironment.reference:
+        if task in self._tasks_with_references:
             return REFERENCE
         return ORACLE if self._has_oracle else None
+
+    @functools.cached_property
+    def _tasks_with_references(self) -> set[str]:
+        """`reference` may raise `NotImplementedError` for some tasks. Playing it reports any other error."""
+        tasks = set(self.datasets) if type(self.env).reference is not BaseEnvironment.reference else set()
+        for task in sorted(tasks):
+            try:
+                self.env.reference(self.build_scenario(task, played_split(self.datasets[task]), 0))
+            except NotImplementedError:
+                tasks.remove(task)
+            except Exception:
+                continue
+        return tasks
 
     def policies(self, task: str | None) -> list[str]:
         return [*filter(None, [self.solver(task)]), *self.cheats]

@@ -1,5 +1,6 @@
 """A task's rows, by split. They are copied once, so a later change to their source reaches no running process."""
 
+import copy
 import hashlib
 import logging
 import mmap
@@ -103,6 +104,13 @@ class Dataset:
         index = seed % len(starts)
         return wire.Row(index, self.digest, Raw(self._line(starts[index])))
 
+    def only(self, seed: int) -> "Dataset":
+        """One row of `train` as a data set of its own, which shares this one's copy. Internal to envhost."""
+        one, start = copy.copy(self), self._starts["train"][seed]
+        one._starts, one.sizes = dict.fromkeys(SPLITS, array("Q", [start])), dict.fromkeys(SPLITS, 1)
+        one.has_holdout, one.files, one.digest = False, [], hashlib.sha256(self._line(start)).hexdigest()[:16]
+        return one
+
     def _line(self, start: int) -> bytes:
         return self._copy[start : self._copy.find(b"\n", start)]
 
@@ -133,15 +141,15 @@ class Dataset:
     def _write_copy(self, parts: list[_Part]) -> mmap.mmap:
         """The copy is a file with no name. All processes that are forked from this one share its pages."""
         digest, size = hashlib.sha256(), 0
-        with tempfile.TemporaryFile() as copy:
+        with tempfile.TemporaryFile() as file:
             for part in parts:
                 for split, line in self._lines(part):
                     self._starts[split].append(size)
-                    size += copy.write(line)
+                    size += file.write(line)
                     digest.update(split.encode() + line)
-            copy.flush()
+            file.flush()
             self.digest = digest.hexdigest()[:16]
-            return mmap.mmap(copy.fileno(), size, access=mmap.ACCESS_READ)
+            return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
 
     def _lines(self, part: _Part) -> Iterator[tuple[Split, bytes]]:
         notes, count = Notes(), 0

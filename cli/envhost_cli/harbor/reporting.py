@@ -1,0 +1,65 @@
+"""What an import tells its operator: its progress, and then what it left out and what may not work."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from envhost.config import FILE_NAME, SandboxConfig
+from envhost_cli.harbor.importing import Report
+
+_NAMED = 3
+
+
+@contextlib.contextmanager
+def progress(total: int) -> Iterator[Callable[[Path], None]]:
+    """A bar, which is told of each task as its turn comes. Where there is no terminal, each gets a line."""
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+        row, turns = bar.add_task("", total=total), iter(range(total))
+
+        def on_task(folder: Path) -> None:
+            bar.update(row, completed=(done := next(turns)), description=_shown(folder.name))
+            if not console.is_terminal:
+                console.print(f"[{done + 1}/{total}] {_shown(folder.name)}")
+
+        yield on_task
+        bar.update(row, completed=total, description="")
+
+
+def describe(report: Report, name: str, sandbox: SandboxConfig) -> Iterator[str]:
+    for task, reason in sorted(report.skipped.items()):
+        yield f"Skipped {_shown(task)}: {reason}"
+    for base in report.unused_bases:
+        yield f"--base {base} had no effect, because no task names that image."
+    table = f"[envs.{name}.sandbox] in {FILE_NAME}"
+    offline = sorted(set(report.imported) - set(report.want_network))
+    notes = {
+        "No longer hosted": report.removed,
+        "Without a solution/solve.sh of up to 16 MiB, so with no oracle": report.without_solution,
+        "Running without the ENTRYPOINT of their base image": report.entrypoint_ignored,
+        f"Asking for the network, and running offline until you set `network = true` under {table}": (
+            [] if sandbox.network else report.want_network
+        ),
+        "With a test.sh that seems to download something, so that offline even a right answer may score 0": (
+            [] if sandbox.network else report.tests_download
+        ),
+        f"Asking for no network, and getting it because of {table}": offline if sandbox.network else [],
+    }
+    yield from (f"{note}: {_some(tasks)}." for note, tasks in notes.items() if tasks)
+    if report.wanted_memory_mb > sandbox.memory_mb:
+        yield (
+            f"A task asks for {report.wanted_memory_mb:,.0f} MB of memory, and gets {sandbox.memory_mb:,} "
+            f"until you set `memory_mb` under {table}."
+        )
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+
+
+def _shown(name: str) -> str:
+    return name if name.isprintable() else ascii(name)

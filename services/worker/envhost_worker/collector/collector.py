@@ -7,11 +7,11 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 
 from envhost_store.archive import AsyncArchive
 from envhost_store.blobs import BlobMissing, BlobStore, layout
-from envhost_store.blobs.objects import Entry
 from envhost_store.journal import Journal
 from envhost_worker.collector.claims import Claims
 from envhost_worker.collector.marking import DigestSet, Marker
@@ -22,6 +22,9 @@ _PASSES_IN_A_GRACE_PERIOD = 4
 _LONGEST_PAUSE_S = 600
 _THREADS = 16
 _ENTRIES_AT_ONCE = 1000
+
+_Change = Callable[[], str]
+"""It returns the word under which it is counted."""
 
 
 class Collector:
@@ -54,8 +57,8 @@ class Collector:
         try:
             await Marker(self._blobs, self._journal, self._archive, threads, sweep.needed).mark()
             await self._claims.confirm(claim_id)
-            done = await self._visit(layout.ASIDE, sweep.review, threads)
-            done += await self._visit(layout.DATA, sweep.set_aside, threads)
+            done = await self._visit(layout.ASIDE, sweep.plan_for_aside, threads)
+            done += await self._visit(layout.DATA, sweep.plan_for_blob, threads)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
         await asyncio.to_thread(self._blobs.objects.drop_unfinished, began - self._grace_s)
@@ -63,11 +66,15 @@ class Collector:
             log.info("collected blobs", extra=done)
         return done
 
-    async def _visit(self, prefix: str, visit: Callable[[Entry], str], threads: ThreadPoolExecutor) -> Counter[str]:
+    async def _visit(
+        self, prefix: str, plan: Callable[[str, float], _Change | None], threads: Executor
+    ) -> Counter[str]:
         entries, done = self._blobs.objects.entries(prefix), Counter[str]()
 
         def visit_some() -> list[str]:
-            return list(threads.map(visit, itertools.islice(entries, _ENTRIES_AT_ONCE)))
+            changes = list(itertools.starmap(plan, itertools.islice(entries, _ENTRIES_AT_ONCE)))
+            running = [threads.submit(change) for change in changes if change]
+            return [each.result() for each in running] + ["kept"] * changes.count(None)
 
         while outcomes := await asyncio.to_thread(visit_some):
             done.update(outcomes)
@@ -83,23 +90,34 @@ class _Sweep:
         self._clock_offset = began - time.monotonic()
         self.needed = DigestSet()
 
-    def set_aside(self, entry: Entry) -> str:
-        found = layout.DATA_NAME.fullmatch(entry.name)
-        if not found or entry.written_at >= self._old or found[1] in self.needed:
-            return "kept"
+    def plan_for_blob(self, name: str, written_at: float) -> _Change | None:
+        found = layout.DATA_NAME.fullmatch(name)
+        if found and written_at < self._old and found[1] not in self.needed:
+            return partial(self._set_aside, name, found[1])
+        return None
+
+    def plan_for_aside(self, name: str, _: float) -> _Change | None:
+        if not (found := layout.ASIDE_NAME.fullmatch(name)):
+            return None
+        is_old = int(found[2]) / 1000 < self._old
+        if found[1] in self.needed:
+            return partial(self._put_back, name, found[1], is_old)
+        return partial(self._delete, name) if is_old else None
+
+    def _set_aside(self, name: str, digest: str) -> str:
         with contextlib.suppress(BlobMissing):  # Another worker was first.
-            self._objects.move(entry.name, layout.aside_name(found[1], self._clock_offset + time.monotonic()))
+            self._objects.move(name, layout.aside_name(digest, self._clock_offset + time.monotonic()))
         return "set_aside"
 
-    def review(self, entry: Entry) -> str:
-        if not (found := layout.ASIDE_NAME.fullmatch(entry.name)):
-            return "kept"
-        own_name, outcome = layout.data_name(found[1]), "kept"
-        if found[1] in self.needed and not any(self._objects.entries(own_name)):
+    def _put_back(self, name: str, digest: str, is_old: bool) -> str:
+        """A young copy stays, because the worker that made it may be about to delete the blob."""
+        if not any(self._objects.entries(layout.data_name(digest))):
             with contextlib.suppress(BlobMissing):
-                self._objects.copy(entry.name, own_name)
-            outcome = "put_back"
-        if int(found[2]) / 1000 < self._old:
-            self._objects.delete(entry.name)
-            return outcome if found[1] in self.needed else "deleted"
-        return outcome
+                self._objects.copy(name, layout.data_name(digest))
+        if is_old:
+            self._objects.delete(name)
+        return "put_back"
+
+    def _delete(self, name: str) -> str:
+        self._objects.delete(name)
+        return "deleted"

@@ -15,7 +15,8 @@ from envhost.redaction import own_secrets
 
 MOST_LINES_PER_S = 200
 _LONGEST_UNFINISHED_LINE = 1 << 16
-_PACKAGES = ("envhost", *(f"envhost_{part}" for part in ("store", "backends", "gateway", "worker", "launcher", "cli")))
+_PARTS = ("store", "backends", "gateway", "worker", "launcher", "sandbox", "cli")
+_PACKAGES = ("envhost", *(f"envhost_{part}" for part in _PARTS))
 _LEVELS = ("debug", "info", "warning", "error")
 _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 

@@ -20,6 +20,9 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     """Those that commands get, over the sandbox's own defaults."""
     keeps: tuple[Digest, ...] = ()
     """Other snapshots that an episode on this one may still need, such as its tests. Later snapshots inherit it."""
+    used_bytes: int = 0
+    used_files: int = 0
+    """What can be seen of `layers`, which is what the limit on disk counts."""
 
 
 class NewerSnapshot(ValueError):

@@ -1,0 +1,131 @@
+"""The unpacked layers on this machine's disk, which several services may share.
+
+An entry is a folder with the layer in `files`. It is complete once it has `size`, so a kill leaves only an
+entry that will be made again. Whoever uses an entry holds a shared lock on it, and eviction needs the exclusive one.
+Nothing is flushed to disk: an entry's name has the boot's id in it, so none is trusted after a loss of power.
+"""
+
+import contextlib
+import fcntl
+import os
+import re
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from envhost_sandbox.errors import Unusable
+from envhost_sandbox.layers import Owner, unpack
+from envhost_sandbox.linux import path_of
+from envhost_sandbox.view import remove_tree
+
+_ENTRY = re.compile(r"[0-9a-f]{8}-\d+-(oci|own)-[0-9a-f]{64}")
+_LEAST_BYTES = 64 << 10
+"""What an entry counts for at least, which bounds their number."""
+
+
+class Layer(NamedTuple):
+    digest: str
+    path: str
+    size: int
+
+
+class Cache:
+    def __init__(self, folder: Path, limit_bytes: int, owner: Owner) -> None:
+        self.folder = folder / "layers"
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._limit = limit_bytes
+        self._owner = owner
+        self._prefix = f"{Path('/proc/sys/kernel/random/boot_id').read_text()[:8]}-{owner[0]}-"
+        self._added = limit_bytes
+        self._evicting = threading.Lock()
+
+    def use(
+        self, stack: ExitStack, digest: str, read: Callable[[], AbstractContextManager[IO[bytes]]], *, oci: bool = False
+    ) -> Layer:
+        """A layer that stays until `stack` closes. `read` is called only if it must be unpacked."""
+        entry = self._lock(stack, self.folder / f"{self._prefix}{'oci' if oci else 'own'}-{digest}")
+        if (size := _size_of(entry)) is None:
+            with (entry / "unpacking").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if (size := _size_of(entry)) is None:
+                    with read() as file:
+                        size = self._unpack(entry, file, digest, oci)
+        files = os.open(entry / "files", os.O_PATH)
+        stack.callback(os.close, files)
+        return Layer(digest, path_of(files), size)
+
+    def evict(self) -> None:
+        """Remove the entries that were used longest ago, if enough has been added since the last time."""
+        if self._added * 10 < self._limit or not self._evicting.acquire(blocking=False):
+            return
+        try:
+            self._added, entries = 0, []
+            for entry in self.folder.iterdir():
+                with contextlib.suppress(FileNotFoundError):
+                    if _ENTRY.fullmatch(entry.name):
+                        size = _size_of(entry) if entry.name[:8] == self._prefix[:8] else None
+                        entries.append((entry.stat().st_mtime, entry, size))
+            excess = sum(max(size, _LEAST_BYTES) for _, _, size in entries if size is not None) - self._limit * 0.9
+            for _, entry, size in sorted(entries):
+                if (size is None or excess > 0) and _remove(entry) and size is not None:
+                    excess -= max(size, _LEAST_BYTES)
+            if excess > 0:  # What is in use now must be looked at again soon.
+                self._added += self._limit // 10 - _LEAST_BYTES
+        finally:
+            self._evicting.release()
+
+    def _lock(self, stack: ExitStack, entry: Path) -> Path:
+        while True:
+            try:
+                descriptor = os.open(entry, os.O_RDONLY)
+            except FileNotFoundError:
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with contextlib.suppress(FileExistsError):
+                    entry.mkdir()
+                continue
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            if _is_at(descriptor, entry):
+                os.utime(descriptor)
+                return Path(path_of(descriptor))
+
+    def _unpack(self, entry: Path, file: IO[bytes], digest: str, oci: bool) -> int:
+        with contextlib.suppress(FileNotFoundError):
+            remove_tree(str(entry / "files"))
+        (entry / "files").mkdir()
+        try:
+            size = unpack(file, str(entry / "files"), self._owner, oci=oci)
+        except Unusable as error:
+            raise Unusable(f"the layer {digest} cannot be used: {error}") from None
+        (entry / "size").write_text(f"{size}\n")
+        self._added += max(size, _LEAST_BYTES)
+        return size
+
+
+def _size_of(entry: Path) -> int | None:
+    try:
+        text = (entry / "size").read_bytes()
+    except FileNotFoundError:
+        return None
+    return int(text) if text.endswith(b"\n") else None
+
+
+def _is_at(descriptor: int, entry: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), entry.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _remove(entry: Path) -> bool:
+    with ExitStack() as stack, contextlib.suppress(BlockingIOError, FileNotFoundError):
+        descriptor = os.open(entry, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if _is_at(descriptor, entry):
+            (entry / "size").unlink(missing_ok=True)
+            remove_tree(str(entry))
+            return True
+    return False

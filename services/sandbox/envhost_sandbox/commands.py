@@ -1,0 +1,103 @@
+"""The operation `Run`. Whatever the command does, the result is an observation."""
+
+import os
+import stat
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
+
+from envhost.shell.messages import SHOWN_COMMAND_CHARS, TIMED_OUT, Run, ShellResult
+from envhost_sandbox import linux, script
+from envhost_sandbox.bases import SYSTEM_PATH
+from envhost_sandbox.confinement import Confinement
+from envhost_sandbox.errors import Unusable
+from envhost_sandbox.output import Output
+from envhost_sandbox.workspace import PLACE, NotKept, Workspace
+
+SHARED_MEMORY_MB = 64
+_NOT_FOUND, _MISUSED = 127, 2
+
+
+def run(workspace: Workspace, operation: Run, confinement: Confinement, stop: int) -> ShellResult:
+    snapshot, limits, shown = workspace.snapshot, workspace.limits, operation.command[:SHOWN_COMMAND_CHARS]
+    if "\0" in operation.command:
+        return _not_run(workspace, shown, _MISUSED, "The command was not run, because it has a NUL character.")
+    workspace.make_upper(only_free_room=True)
+    root = workspace.mount()
+    if not (shell := next((path for path in script.SHELLS if _is(root, path, stat.S_IFREG, 0o111)), None)):
+        return _not_run(workspace, shown, _NOT_FOUND, "The command was not run, because there is no bash or /bin/sh.")
+    notes, wanted = [], PurePosixPath("/", snapshot.directory)
+    directory = next(str(each) for each in (wanted, *wanted.parents) if _is(root, str(each), stat.S_IFDIR))
+    if directory != str(wanted):
+        notes.append(f"The working directory {wanted} was gone, so the command ran in {directory}.")
+        snapshot = replace(snapshot, directory=directory)
+    on_machine = snapshot.image is None
+    defaults = script.default_variables(workspace.storage.bases.search_path if on_machine else SYSTEM_PATH)
+    state, options = _prepare_folders(workspace, operation.command)
+    options += ["--chdir", directory, *_variable_options(defaults | snapshot.variables)]
+
+    output = Output(limits.output_kb << 10)
+    program = [shell, "-c", script.SHELLS[shell], PurePosixPath(shell).name]
+    ending = confinement.run(options, program, limits, operation.timeout_s, output, stop)
+
+    snapshot = script.carry_over(snapshot, os.pread(state, script.MAX_STATE_BYTES + 1, 0), defaults, notes)
+    exit_code = TIMED_OUT if ending.timed_out else ending.exit_code
+    try:
+        result = workspace.commit(snapshot)
+    except NotKept as error:
+        notes.append(f"Nothing that this command changed was kept, because {error.strerror}.")
+        result, exit_code = ShellResult(workspace.save(workspace.snapshot)), exit_code or 1
+    text = output.text()
+    if notes and text and not text.endswith("\n"):
+        text += "\n"
+    return replace(
+        result,
+        command=shown,
+        output=text + "".join(f"[{note}]\n" for note in notes[:10]),
+        exit_code=exit_code,
+        timed_out=ending.timed_out,
+        truncated=output.truncated,
+        out_of_memory=ending.out_of_memory,
+        duration_s=round(ending.duration_s, 6),
+    )
+
+
+def _not_run(workspace: Workspace, command: str, exit_code: int, note: str) -> ShellResult:
+    return ShellResult(workspace.save(workspace.snapshot), command=command, output=f"[{note}]\n", exit_code=exit_code)
+
+
+def _is(root: int, path: str, kind: int, any_of_mode: int = 0) -> bool:
+    try:
+        descriptor = linux.open_beneath(root, path, os.O_PATH)
+    except (OSError, ValueError):
+        return False
+    mode = os.fstat(descriptor).st_mode
+    os.close(descriptor)
+    return stat.S_IFMT(mode) == kind and bool(mode & any_of_mode or not any_of_mode)
+
+
+def _prepare_folders(workspace: Workspace, command: str) -> tuple[int, list[str]]:
+    """Make the only writable folders in /dev, each with a size. Return the file for the state, and their options."""
+    shared, own, text = Path(PLACE, "shm"), Path(PLACE, "shell"), command.encode()
+    uid, gid = workspace.storage.owner
+    for folder, size, inodes in (
+        (shared, min(workspace.limits.disk_mb, SHARED_MEMORY_MB) << 20, 4096),
+        (own, len(text) + 4 * script.MAX_STATE_BYTES, 16),
+    ):
+        folder.mkdir()
+        linux.mount_tmpfs(str(folder), f"mode=1777,size={size},nr_inodes={inodes},huge=never,uid={uid},gid={gid}")
+    (own / "command").write_bytes(text)
+    (own / "apt.conf").write_bytes(script.APT_CONF)
+    state = os.open(own / "state", os.O_RDONLY | os.O_CREAT, 0o600)
+    workspace.stack.callback(os.close, state)
+    os.fchown(state, uid, gid)
+    return state, ["--bind", str(shared), "/dev/shm", "--bind", str(own), script.FOLDER, "--remount-ro", "/dev"]
+
+
+def _variable_options(variables: dict[str, str]) -> list[str]:
+    if len(variables) > 2 * script.MAX_VARIABLES:
+        raise Unusable(f"the snapshot has more than {script.MAX_VARIABLES:,} variables")
+    for name, value in variables.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise Unusable(f"the snapshot's variable {name[:100]!r} cannot be given to a program")
+    return [word for name, value in variables.items() for word in ("--setenv", name, value)]

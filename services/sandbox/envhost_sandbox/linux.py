@@ -1,0 +1,69 @@
+"""System calls that Python does not offer. Each raises `OSError`."""
+
+import ctypes
+import os
+import re
+import struct
+from pathlib import Path
+
+CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET = 0x20000, 0x10000000, 0x20000000, 0x40000000
+MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_REMOUNT = 1, 2, 4, 8, 32
+MS_BIND, MS_REC, MS_SLAVE = 0x1000, 0x4000, 0x80000
+RESOLVE_NO_SYMLINKS = 0x04
+_RESOLVE_NO_MAGICLINKS, _RESOLVE_IN_ROOT = 0x02, 0x10
+_SYS_OPENAT2, _MNT_DETACH, _PR_SET_PDEATHSIG = 437, 2, 1
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def unshare(flags: int) -> None:
+    _checked(_libc.unshare(flags), "unshare")
+
+
+def setns(descriptor: int, kind: int) -> None:
+    _checked(_libc.setns(descriptor, kind), "setns")
+
+
+def signal_when_parent_ends(number: int) -> None:
+    _checked(_libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number)), "prctl")
+
+
+def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
+    done = _libc.mount(os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags), options.encode())
+    _checked(done, f"mount {kind or source}")
+
+
+def mount_tmpfs(target: str, options: str, flags: int = 0) -> None:
+    mount("tmpfs", target, "tmpfs", MS_NOSUID | MS_NODEV | flags, options)
+
+
+def unmount(target: str) -> None:
+    _checked(_libc.umount2(os.fsencode(target), _MNT_DETACH), target)
+
+
+def mounts() -> list[list[str]]:
+    """The fields of each line of this thread's mountinfo."""
+    lines = os.fsdecode(Path("/proc/thread-self/mountinfo").read_bytes()).split("\n")[:-1]
+    return [[re.sub(r"\\(\d{3})", lambda m: chr(int(m[1], 8)), each) for each in line.split(" ")] for line in lines]
+
+
+def open_beneath(root: int, path: str, flags: int, resolve: int = 0) -> int:
+    """Open a path as if the folder `root` were `/`, so that neither a link nor `..` leads out of it."""
+    how = struct.pack("QQQ", flags | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT | _RESOLVE_NO_MAGICLINKS | resolve)
+    while True:
+        try:
+            arguments = ctypes.c_long(_SYS_OPENAT2), ctypes.c_long(root), os.fsencode(path), how
+            return _checked(_libc.syscall(*arguments, ctypes.c_size_t(len(how))), path)
+        except BlockingIOError:  # The kernel gives up on `..` if anything was mounted or renamed meanwhile.
+            continue
+
+
+def path_of(descriptor: int) -> str:
+    return f"/proc/self/fd/{descriptor}"
+
+
+def _checked(result: int, subject: str) -> int:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number), subject)
+    return result

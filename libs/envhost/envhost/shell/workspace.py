@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -78,11 +79,11 @@ class Shell:
 
     def restore(self, snapshot: str) -> None:
         """Go back to what `save` returned."""
-        self._snapshot = snapshot
+        self._snapshot = _checked(snapshot)
 
     def copy(self, snapshot: str | None = None) -> "Shell":
         """A separate workspace that starts as this one is now, or else as `snapshot`. It is not committed."""
-        return Shell(self._call, snapshot or self._snapshot)
+        return Shell(self._call, self._snapshot if snapshot is None else _checked(snapshot))
 
     def original(self) -> "Shell":
         """A separate workspace that starts as this one did: when it was copied, or else when the step began."""
@@ -107,3 +108,9 @@ class Shell:
                 raise OSError(number, os.strerror(number), result.path)
             self._snapshot = result.snapshot
             return result
+
+
+def _checked(snapshot: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", snapshot):
+        raise ValueError(f"a workspace takes what `save` returned, and {snapshot[:80]!r} is not a snapshot's digest")
+    return snapshot

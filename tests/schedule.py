@@ -36,6 +36,7 @@ LONGEST = (
     "graded",
     "cli/test_up.py",
     "dashboard/test_pages.py",
+    "shell/test_hosted.py",
     "calls/test_hosted.py",
     "calls/test_desk.py",
     "chaos/test_chaos.py",

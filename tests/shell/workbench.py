@@ -51,7 +51,7 @@ def bash(command):
 
 
 def run(*commands, **more):
-    return {"tool": "run", "arguments": {"commands": commands, **more}}
+    return {"tool": "run", "arguments": {"commands": list(commands), **more}}
 
 
 IDLE, SUBMIT = {"tool": "idle"}, {"tool": "submit"}

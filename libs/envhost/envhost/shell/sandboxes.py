@@ -42,7 +42,7 @@ def parse_targets(listed: str) -> list[str]:
     targets = [each.strip() for each in listed.split(",") if each.strip()]
     for target in targets:
         host, _, port = target.rpartition(":")
-        if not (target.startswith("unix:/") or (host and port.isdecimal() and int(port) < 65536)):
+        if not (target.startswith("unix:/") or (host and "/" not in host and port.isdecimal() and int(port) < 65536)):
             raise ValueError(f"{target!r} is neither HOST:PORT nor unix:/PATH")
     return targets
 

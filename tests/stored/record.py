@@ -12,6 +12,7 @@ from harness.calls import Native, ok
 from harness.conversation import CONVERSATION, speech
 from harness.service import MOODY, Service, eventually
 from tests.evaluation.fake_model import FakeModel
+from tests.stored.ledger import LEDGER, SUBMIT, bash
 from tests.stored.viva import VIVA
 
 
@@ -31,6 +32,21 @@ def examine(http):
     """Episodes with a row and recorded calls, one archived and one live."""
     for name, answers in {"examined": ["Bond", "007"], "examining": ["Bond"]}.items():
         Native(http, "viva", session_id=name).steps(*({"text": each} for each in answers))
+
+
+def use_shell(service):
+    """Episodes with files of every kind that a layer can hold, one archived and one live, and a collector's pass."""
+    commands = [
+        "echo 1 > ledger; ln ledger hard; ln -s ledger soft; mkfifo pipe; echo a > a; echo b > .wh.a; chmod 0 a",
+        "rm -r rule old; mkdir old; cd old; export NEXT=2",
+    ]
+    for name, last in {"counted": [SUBMIT], "counting": []}.items():
+        Native(service.http, "ledger", session_id=name).steps(*map(bash, commands), *last)
+    with service.redis() as redis:
+        eventually(lambda: not redis.keys("*:outbox"))
+    service.kill("worker")  # A new one makes a pass at once.
+    with sqlite3.connect(service.data_dir / "archive.sqlite") as archive:
+        eventually(lambda: archive.execute("SELECT 1 FROM episode_blobs WHERE length(digests) > 0").fetchall())
 
 
 def damage(service):
@@ -62,6 +78,7 @@ def play(service):
     http.post("/v1/runs/run/points", json={"points": [{"step": 0, "values": {"reward": 2}}]}).raise_for_status()
     repeats += converse(http)
     examine(http)
+    use_shell(service)
     damage(service)
     service.freeze(service.processes("worker"))
     unarchived = Native(http, session_id="closed", seed=4)
@@ -73,12 +90,13 @@ def play(service):
 
 def record(target, folder, model):
     (config := folder / "envhost.toml").write_text(f'[models.examiner]\nurl = "{model.url}"\nmodel = "m"\n')
-    with Service(folder, [MOODY, CONVERSATION, VIVA], access="keys", config=config) as service:
+    with Service(folder, [MOODY, CONVERSATION, VIVA, LEDGER], access="keys", config=config) as service:
         key = service.command("keys", "create", "saved", "--max-sessions", "50", check=True).stdout.strip()
         service.http.headers["Authorization"] = f"Bearer {key}"
         expected = {"key": key, **play(service)}
         service.kill_everything()
         shutil.copytree(service.data_dir / "redis" / "appendonlydir", target / "data" / "redis" / "appendonlydir")
+        shutil.copytree(service.data_dir / "blobs", target / "data" / "blobs")
         with sqlite3.connect(service.data_dir / "archive.sqlite") as archive:
             archive.execute("VACUUM INTO ?", [str(target / "data" / "archive.sqlite")])
     (target / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")

@@ -1,15 +1,18 @@
 """Data folders that earlier releases wrote. Every later one must open them whole."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
+from envhost_store.blobs import layout, open_blobs
 from harness.calls import Native, ok
 from harness.conversation import CONVERSATION
 from harness.service import MOODY, Service, eventually
 from tests.archive.playing import ask_for_grade, job_when
+from tests.stored.ledger import LEDGER, SUBMIT, bash
 from tests.stored.viva import VIVA
 
 SAVED = [Path(__file__).with_name(name) for name in ("format-1", "format-2")]
@@ -51,3 +54,25 @@ def test_a_saved_folder_opens_whole_and_its_episodes_go_on(saved, tmp_path):
         if saved.name != "format-1":  # No model is configured here, so the replay can only use the stored calls.
             for last in (Native.of(http, "examined").latest(), Native.of(http, "examining").step({"text": "007"})):
                 assert job_when(service, ask_for_grade(service, ok(last)["episode_id"], "replay"))["value"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("saved", SAVED[1:], ids=lambda path: path.name)
+def test_saved_files_are_whole_and_are_not_collected(saved, tmp_path):
+    shutil.copytree(saved / "data", tmp_path / "data")
+    blobs = open_blobs(str(tmp_path / "data" / "blobs"))
+    unneeded = blobs.put(b"unneeded")
+    for path in (tmp_path / "data" / "blobs").rglob("*"):
+        os.utime(path, (1e9, 1e9))
+    with Service(tmp_path, [LEDGER], access="keys", session_idle_s=1e9, outage_patience_s=60) as service:
+        service.http.headers["Authorization"] = f"Bearer {json.loads((saved / 'expected.json').read_text())['key']}"
+        eventually(lambda: any(blobs.objects.entries(layout.ASIDE)), what="a pass of the collector")
+        look = "echo $PWD $NEXT; ls -A; cd ..; stat -c '%n %A' .wh.a *; cat soft hard .wh.a; echo $NEXT >> ledger"
+        for session in (Native.of(service.http, "counting"), *Native.of(service.http, "counted").forks(step=2)):
+            assert ok(session.step(bash(look)))["observation"]["result"].splitlines() == [
+                "/workspace/old 2",
+                *(".wh.a -rw-r--r--", "a ----------", "hard -rw-r--r--", "ledger -rw-r--r--", "old drwxr-xr-x"),
+                *("pipe prw-r--r--", "soft lrwxrwxrwx", "1", "1", "b"),
+            ]
+            assert ok(session.step(SUBMIT))["score"] == 1
+    assert [unneeded in entry.name for entry in blobs.objects.entries(layout.ASIDE)] == [True]

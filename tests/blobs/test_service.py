@@ -80,7 +80,8 @@ def test_a_backup_that_is_made_during_play_has_the_files_of_every_step(tmp_path)
             ok(session.step(SUBMIT))
 
     def let_play_go_on():
-        eventually(lambda enough=len(steps) + 3: len(steps) >= enough or playing.done())
+        enough = len(steps) + 3
+        eventually(lambda: len(steps) >= enough or playing.done())
 
     with Service(tmp_path / "first", [LEDGER], outage_patience_s=60) as service, ThreadPoolExecutor(1) as thread:
         playing = thread.submit(play, service)

@@ -27,7 +27,7 @@ _CONFIG = Config(
     connect_timeout=3,
     read_timeout=20,
     retries={"mode": "standard", "total_max_attempts": 3},
-    max_pool_connections=32,
+    max_pool_connections=256,
     # Some S3-compatible servers refuse the newer checksums, and every read is checked against its digest anyway.
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",

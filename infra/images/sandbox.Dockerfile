@@ -7,12 +7,13 @@ RUN if [ -f /etc/apt/sources.list ]; then sed -i 'p; s/ \(\w*\) main$/-security 
     && rm -rf /var/lib/apt/lists/*
 ENV PYTHONPATH=/app PIP_CONSTRAINT=/app/constraints.txt PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /app
-COPY constraints.txt libs/envhost/requirements.txt ./
+COPY constraints.txt libs/envhost/requirements.txt libs/store/requirements-s3.txt ./
 COPY libs/store/requirements.txt store.txt
 COPY services/sandbox/requirements.txt own.txt
-RUN pip install -r requirements.txt -r store.txt -r own.txt pytest
+RUN pip install -r requirements.txt -r store.txt -r requirements-s3.txt -r own.txt pytest
 RUN install -d -o 10001 -g 10001 /data /blobs
-ENV ENVHOST_DATA_DIR=/data
+# A large layer is read from S3 through a temporary file, for which /tmp is too small.
+ENV ENVHOST_DATA_DIR=/data TMPDIR=/data
 CMD ["python", "-m", "envhost_sandbox", "--listen", "0.0.0.0:7100"]
 
 COPY libs/envhost/envhost envhost

@@ -12,6 +12,7 @@ from envhost_gateway.settings import Settings
 from harness.service import eventually
 from harness.tools import ROOT, conda_program
 from tests.deploy.compose import docker
+from tests.manual.blocks import find
 from tests.support import kube
 
 FOLDER = ROOT / "infra/kubernetes"
@@ -27,12 +28,29 @@ def text():
     return build(FOLDER)
 
 
+def build_with(component, folder):
+    """With the manual's overlay for that component."""
+    [block] = find("docs/deploying.md", "yaml", f"components: [../infra/kubernetes/{component}]")
+    overlay = f"resources: [../infra/kubernetes]\n{block.text}"
+    (folder / "kustomization.yaml").write_text(overlay.replace("../infra/kubernetes", os.path.relpath(FOLDER, folder)))
+    return build(folder)
+
+
+@pytest.fixture(scope="module")
+def with_sandbox(tmp_path_factory):
+    return build_with("sandbox", tmp_path_factory.mktemp("overlay"))
+
+
 def named(text, *kinds):
     return {each["metadata"]["name"]: each for each in yaml.safe_load_all(text) if each["kind"] in kinds}
 
 
 def pods(text):
-    return {name: each["spec"]["template"] for name, each in named(text, "Deployment", "StatefulSet").items()}
+    """Each workload's template, with the namespace that its pods get."""
+    workloads = named(text, "Deployment", "StatefulSet")
+    for each in workloads.values():
+        each["spec"]["template"]["metadata"]["namespace"] = each["metadata"]["namespace"]
+    return {name: each["spec"]["template"] for name, each in workloads.items()}
 
 
 def selects(selector, pod):
@@ -42,22 +60,33 @@ def selects(selector, pod):
     return is_listed and selector.get("matchLabels", {}).items() <= labels.items()
 
 
+def matches(entry, namespace, pod):
+    """Whether an entry under `from` or `to`, in a policy of that namespace, stands for the pod."""
+    own = pod["metadata"]["namespace"]
+    if "namespaceSelector" in entry:
+        is_there = selects(entry["namespaceSelector"], {"metadata": {"labels": {"kubernetes.io/metadata.name": own}}})
+    else:
+        is_there = "podSelector" in entry and own == namespace
+    return is_there and selects(entry.get("podSelector", {}), pod)
+
+
 def allows(policies, direction, pod, peer, port):
     """Whether the policies let `pod` talk with `peer` in that direction, given that all pods are isolated."""
-    side = {"ingress": "from", "egress": "to"}[direction]
+    side, namespace = {"ingress": "from", "egress": "to"}[direction], pod["metadata"]["namespace"]
     return any(
-        (side not in rule or any("podSelector" in each and selects(each["podSelector"], peer) for each in rule[side]))
+        (side not in rule or any(matches(each, namespace, peer) for each in rule[side]))
         and ("ports" not in rule or port in [each["port"] for each in rule["ports"]])
         for policy in policies
-        if selects(policy["podSelector"], pod)
-        for rule in policy.get(direction, [])
+        if policy["metadata"]["namespace"] == namespace and selects(policy["spec"]["podSelector"], pod)
+        for rule in policy["spec"].get(direction, [])
     )
 
 
 @pytest.mark.slow
-def test_a_real_api_server_accepts_every_object(text):
+def test_a_real_api_server_accepts_every_object(text, with_sandbox):
     with kube.apiserver() as server:
-        assert server.refusals(f"{text}---\n{(FOLDER / 'models/network.yaml').read_text()}") == []
+        assert server.refusals(with_sandbox.replace("hostUsers: false", "hostUsers: true")) != []
+        assert server.refusals(f"{with_sandbox}---\n{(FOLDER / 'models/network.yaml').read_text()}") == []
         assert server.refusals(text.replace("minReplicas", "minReplica")) != []
 
 
@@ -72,14 +101,14 @@ def test_the_overlay_in_the_manual_renames_every_image_of_ours(tmp_path):
 
 
 @pytest.mark.slow
-def test_services_budgets_and_autoscalers_each_have_their_own_pods(text):
-    workloads = pods(text)
+def test_services_budgets_and_autoscalers_each_have_their_own_pods(with_sandbox):
+    workloads = pods(text := with_sandbox)
     selectors = [(name, {"matchLabels": each["spec"]["selector"]}) for name, each in named(text, "Service").items()]
     selectors += [(name, each["spec"]["selector"]) for name, each in named(text, "PodDisruptionBudget").items()]
     for name, selector in selectors:
         assert [each for each, pod in workloads.items() if selects(selector, pod)] == [name]
     scaled = [each["spec"]["scaleTargetRef"]["name"] for each in named(text, "HorizontalPodAutoscaler").values()]
-    assert sorted(scaled) == ["env-aegis", "env-cloudarena", "env-configdebug", "gateway", "worker"]
+    assert sorted(scaled) == ["env-aegis", "env-cloudarena", "env-configdebug", "gateway", "sandbox", "worker"]
 
 
 @pytest.mark.slow
@@ -92,8 +121,8 @@ def test_the_settings_ask_for_keys_and_name_the_environments_services(text):
 
 
 @pytest.mark.slow
-def test_every_pod_is_confined(text):
-    for name, pod in pods(text).items():
+def test_every_pod_is_confined(with_sandbox):
+    for name, pod in pods(with_sandbox).items():
         spec, [container] = pod["spec"], pod["spec"]["containers"]
         assert spec["securityContext"]["runAsNonRoot"] and not spec["automountServiceAccountToken"]
         assert container["securityContext"]["readOnlyRootFilesystem"] and container["resources"]["limits"]["memory"]
@@ -103,8 +132,9 @@ def test_every_pod_is_confined(text):
 
 @pytest.mark.slow
 def test_the_network_policies_let_the_services_through_and_no_environment(text):
-    policies, workloads = [each["spec"] for each in named(text, "NetworkPolicy").values()], pods(text)
-    assert {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]} in policies
+    policies, workloads = list(named(text, "NetworkPolicy").values()), pods(text)
+    specs = [each["spec"] for each in policies]
+    assert {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]} in specs
     ports = {name: each["spec"]["ports"][0]["port"] for name, each in named(text, "Service").items()}
     for name, pod in workloads.items():
         reached = {
@@ -115,18 +145,13 @@ def test_the_network_policies_let_the_services_through_and_no_environment(text):
         }
         assert reached == (ports.keys() if name in ("gateway", "worker", "cli") else {name} & {"journal"})
         if name.startswith("env-"):
-            assert not [each for each in policies if each.get("egress") and selects(each["podSelector"], pod)]
+            assert not [each for each in specs if each.get("egress") and selects(each["podSelector"], pod)]
 
 
 @pytest.mark.slow
 def test_the_manuals_overlay_for_models_reaches_the_gateway_and_no_environment(tmp_path):
-    [overlay] = re.findall(r"```yaml\n(components:.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL)
-    overlay = f"resources: [../infra/kubernetes]\n{overlay}"
-    (tmp_path / "kustomization.yaml").write_text(
-        overlay.replace("../infra/kubernetes", os.path.relpath(FOLDER, tmp_path))
-    )
     (tmp_path / "envhost.toml").write_text("# mine")
-    workloads, maps = pods(text := build(tmp_path)), named(text, "ConfigMap")
+    workloads, maps = pods(text := build_with("models", tmp_path)), named(text, "ConfigMap")
     for part in ("gateway", "worker"):
         spec = workloads[part]["spec"]
         [container], [volume] = spec["containers"], (each for each in spec["volumes"] if "configMap" in each)
@@ -137,6 +162,38 @@ def test_the_manuals_overlay_for_models_reaches_the_gateway_and_no_environment(t
     assert policy["metadata"]["namespace"] == "envhost"
     assert [name for name, pod in workloads.items() if selects(policy["spec"]["podSelector"], pod)] == ["gateway"]
     assert [name for name, pod in workloads.items() if "model-keys" in str(pod)] == ["gateway"]
+
+
+@pytest.mark.slow
+def test_the_sandbox_pods_are_confined_and_alone_in_a_namespace_that_admits_them(with_sandbox):
+    spaces = {name: each["metadata"]["labels"] for name, each in named(with_sandbox, "Namespace").items()}
+    workloads = named(with_sandbox, "Deployment", "StatefulSet")
+    levels = {name: spaces[each["metadata"]["namespace"]] for name, each in workloads.items()}
+    assert [name for name, labels in levels.items() if "restricted" not in labels.values()] == ["sandbox"]
+    containers = {name: pod["spec"]["containers"][0] for name, pod in pods(with_sandbox).items()}
+    sandbox = containers["sandbox"]
+    assert sandbox["image"].startswith("registry.example.com/")
+    assert sandbox["securityContext"] == containers["gateway"]["securityContext"] | {"procMount": "Unmasked"}
+    [blobs] = sandbox["envFrom"]
+    assert {name for name, each in containers.items() if blobs in each.get("envFrom", [])} == {
+        "sandbox",
+        "worker",
+        "cli",
+    }
+    service = named(with_sandbox, "Service")["sandbox"]
+    address = f"sandbox.{service['metadata']['namespace']}:{service['spec']['ports'][0]['port']}"
+    assert {"name": "ENVHOST_SANDBOXES", "value": address} in containers["gateway"]["env"]
+
+
+@pytest.mark.slow
+def test_only_the_gateway_reaches_the_sandbox_service_which_reaches_no_other_part(with_sandbox):
+    workloads, policies = pods(with_sandbox), list(named(with_sandbox, "NetworkPolicy").values())
+    ports = {name: each["spec"]["ports"][0]["port"] for name, each in named(with_sandbox, "Service").items()}
+    sandbox = workloads["sandbox"]
+    callers = [name for name, pod in workloads.items() if allows(policies, "ingress", sandbox, pod, ports["sandbox"])]
+    assert callers == ["gateway"]
+    assert allows(policies, "egress", workloads["gateway"], sandbox, ports["sandbox"])
+    assert [name for name, port in ports.items() if allows(policies, "egress", sandbox, workloads[name], port)] == []
 
 
 @pytest.mark.docker

@@ -66,7 +66,8 @@ def contents(folder):
 def doctor(data, status):
     """What it prints. It must leave the folder as it was."""
     before = contents(data)
-    checked = envhost("doctor", "--data-dir", data)
+    # With a sandbox service elsewhere, it spends no time on trying one here.
+    checked = envhost("doctor", "--data-dir", data, variables={"ENVHOST_SANDBOXES": f"unix:{data}/none.sock"})
     assert (checked.returncode, checked.stderr) == (status, ""), checked.stdout
     assert contents(data) == before
     return checked.stdout

@@ -32,7 +32,7 @@ def doctor(
         print(f"{finding.level:<8} {finding.message}", flush=True)
         if finding.remedy:
             print(f"{'':<8} {finding.remedy}", flush=True)
-        problems += finding.level is not Level.OK
+        problems += finding.level not in (Level.OK, Level.NOTE)
     print(f"Found {problems} problem{'' if problems == 1 else 's'}." if problems else "Nothing is wrong.")
     raise typer.Exit(bool(problems))
 

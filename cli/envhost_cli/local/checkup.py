@@ -3,15 +3,17 @@
 import asyncio
 import importlib
 import importlib.util
+import os
 from collections.abc import Iterator
 
 from envhost.config import ConfigError
 from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
+from envhost.shell import sandboxes
 from envhost_cli import conda
 from envhost_cli.configuration import ConfigFile
 from envhost_cli.local.folder_checks import check_blob_store, check_log, check_sqlite
-from envhost_cli.local.machine_checks import check_disk, check_open_files
+from envhost_cli.local.machine_checks import check_disk, check_open_files, check_sandbox
 from envhost_cli.local.redis_server import installed_redis
 from envhost_store.archive.inspection import sqlite_path
 from envhost_store.checks import check_postgres, check_stores
@@ -50,6 +52,8 @@ def check_everything(settings: StoreSettings, *, is_running: bool) -> Iterator[F
     if driver.level is Level.OK and not sqlite_path(settings.database):
         yield check_postgres(settings.database)
     yield from check_local(settings, is_running=is_running, whole=True)
+    if importlib.util.find_spec("envhost_sandbox") and not os.environ.get(sandboxes.VARIABLE):
+        yield check_sandbox()
 
 
 async def _check_episodes(settings: StoreSettings) -> list[Finding]:

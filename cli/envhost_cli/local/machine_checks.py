@@ -42,6 +42,16 @@ def check_open_files() -> Finding:
     return Finding(Level.OK, f"A process may have {'any number of' if limit < 0 else f'{limit:,}'} open files.")
 
 
+def check_sandbox() -> Finding:
+    """Run a command in a sandbox, from a temporary folder."""
+    from envhost_sandbox.machine import find_problem  # The image of the command lacks this package.
+
+    if problem := find_problem():
+        message = f"This machine cannot run sandboxes: {problem.removesuffix('.')}."
+        return Finding(Level.NOTE, message, "Only shell environments need them.")
+    return Finding(Level.OK, "This machine can run sandboxes.")
+
+
 def check_disk(data_dir: Path) -> Finding:
     """Check the data folder or, if it is yet to be made, the folder that it will be made in."""
     place = next(each for each in (data_dir.resolve(), *data_dir.resolve().parents) if os.path.lexists(each))

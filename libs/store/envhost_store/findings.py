@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 class Level(enum.StrEnum):
     OK = "ok"
+    NOTE = "note"
+    """Something that only some environments need is missing. It is not a problem."""
     WARNING = "warning"
     """The service starts, but something is lost or at risk."""
     DOWN = "down"

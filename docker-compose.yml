@@ -178,7 +178,6 @@ services:
     image: envhost/sandbox
     pull_policy: never
     build: {context: ., dockerfile: infra/images/sandbox.Dockerfile}
-    init: true
     security_opt:
       - no-new-privileges:true
       - seccomp=infra/sandbox/seccomp.json
@@ -187,12 +186,16 @@ services:
     # It does not get all of .env, which may have the stores' passwords and the models' keys.
     environment:
       ENVHOST_BLOBS_URL: *blobs
+      ENVHOST_SANDBOX_CACHE_MB:
+      ENVHOST_SANDBOX_COMMANDS:
+      ENVHOST_SANDBOX_MAX_QUEUED:
+      ENVHOST_SANDBOX_REACHABLE:
       AWS_ENDPOINT_URL:
       AWS_DEFAULT_REGION:
       AWS_ACCESS_KEY_ID:
       AWS_SECRET_ACCESS_KEY:
     networks: [sandbox, "sandbox.${ENVHOST_SANDBOX_NETWORK:-closed}"]
-    volumes: ["blobs:/blobs", /data]  # Each replica has a /data of its own, where it unpacks layers.
+    volumes: ["blobs:/blobs", "unpacked:/data"]
     tmpfs: ["/tmp:size=64m,mode=1777"]
     mem_limit: &sandbox-memory ${ENVHOST_SANDBOX_MEMORY:-8g}
     memswap_limit: *sandbox-memory
@@ -200,7 +203,7 @@ services:
     stop_grace_period: 15s
     healthcheck:
       <<: *checked
-      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/7100"]
+      test: [CMD, curl, --silent, --fail-with-body, --noproxy, "*", "127.0.0.1:7100/health"]
 
   # It runs the images that `envs add --image` registers: docker compose --profile launcher up --detach
   launcher:
@@ -236,3 +239,4 @@ volumes:
   postgres:
   worker:
   blobs:
+  unpacked:

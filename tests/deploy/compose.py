@@ -8,12 +8,34 @@ import uuid
 
 import httpx
 
+from envhost import play
+from envhost.discovery import load_environment
 from harness.service import free_port
 from harness.tools import ROOT, system_program
 from tests.support.configdebug import programs
 
 NOTES = ROOT / "tests/deploy/notes"
 """The folder of a shell environment."""
+
+# Each address is tried as routed, and as if it were on the container's own link.
+CONNECTS = """
+import json, socket, sys
+from concurrent.futures import ThreadPoolExecutor
+
+def connects(target):
+    for on_link in (0, 1):
+        with socket.socket() as attempt:
+            attempt.settimeout(2)
+            if on_link:
+                attempt.setsockopt(socket.SOL_SOCKET, socket.SO_DONTROUTE, 1)
+                attempt.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
+            if attempt.connect_ex(tuple(target)) == 0:
+                return True
+    return False
+
+targets = json.loads(sys.argv[1])
+print(json.dumps([each for each, found in zip(targets, ThreadPoolExecutor(32).map(connects, targets)) if found]))
+"""
 
 
 def copy_checkout(folder):
@@ -44,6 +66,31 @@ def docker(*arguments, **options):
     return done.stdout
 
 
+def oracle(name, task=None, seed=0):
+    env = load_environment(name)
+    return play(env, env.oracle(), task, seed=seed)
+
+
+def played(client, name, task=None, seed=0, **reset):
+    """The last result of the oracle's episode, which must be what it is in this process."""
+    expected = oracle(name, task, seed)
+    with client.create(name, task=task, seed=seed, **reset) as session:
+        assert [session.step(each).reward for each in expected.actions] == [each.reward for each in expected.outcomes]
+        return session.result
+
+
+def bash(session, command):
+    return session.step({"tool": "bash", "arguments": {"command": command}}).observation["result"]
+
+
+def submit(session):
+    return session.step({"tool": "submit"})
+
+
+def addresses(container):
+    return [each["IPAddress"] for each in container["NetworkSettings"]["Networks"].values()]
+
+
 class Compose:
     """Keyword arguments are variables for the Compose file."""
 
@@ -59,7 +106,7 @@ class Compose:
 
     def shell(self, script, folder):
         """Run a script in `folder`. Its `docker compose` commands act on this project."""
-        variables = self._variables | {"COMPOSE_FILE": str(ROOT / "docker-compose.yml")}
+        variables = {"COMPOSE_FILE": str(ROOT / "docker-compose.yml")} | self._variables
         subprocess.run(["bash", "-ec", script], cwd=folder, env=variables, stdin=subprocess.DEVNULL, check=True)
 
     def move_to(self, folder, **variables):

@@ -1,4 +1,4 @@
-"""`envhost deploy compose`, judged by what Compose makes of its file. `test_compose.py` runs the result."""
+"""`envhost deploy compose`, judged by what Compose makes of its file. `test_compose_added.py` runs that."""
 
 import shutil
 from pathlib import Path
@@ -118,9 +118,11 @@ def test_the_sandbox_service_starts_while_an_environment_needs_it_and_has_only_t
     (checkout / "envhost.toml").write_text("[envs.notes.sandbox]\nnetwork = true")
     update(checkout, [], None, [])
     assert leads_outside()
+    assert "/dev/net/tun" in str(composed(checkout)[0]["sandbox"]["devices"])
     (checkout / "envhost.toml").write_text("")
     update(checkout, [], None, [])
     assert not leads_outside()
+    assert "devices" not in composed(checkout)[0]["sandbox"]
     update(checkout, [], None, ["notes"])
     assert "sandbox" not in composed(checkout)[0]
 

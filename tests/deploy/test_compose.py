@@ -1,49 +1,22 @@
 """`docker compose up` on a real engine."""
 
-import ipaddress
 import json
-import re
-import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from envhost import Client, play
+from envhost import Client
 from envhost.discovery import load_environment
-from envhost.server.audit import describe
 from harness.calls import ok
 from harness.service import eventually
-from harness.tools import ROOT
-from tests.deploy.compose import Compose, copy_checkout, docker
-from tests.editing.author import write_env
-from tests.evaluation.fake_model import FakeModel
-from tests.manual.blocks import shell
+from tests.deploy.compose import CONNECTS, addresses, docker, oracle, played
 
 pytestmark = pytest.mark.docker
 
 ENVIRONMENTS = ["configdebug", "aegis", "cloudarena"]
 
-# Each address is tried as routed, and as if it were on the container's own link.
-CONNECTS = """
-import json, socket, sys
-from concurrent.futures import ThreadPoolExecutor
-
-def connects(target):
-    for on_link in (0, 1):
-        with socket.socket() as attempt:
-            attempt.settimeout(2)
-            if on_link:
-                attempt.setsockopt(socket.SOL_SOCKET, socket.SO_DONTROUTE, 1)
-                attempt.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
-            if attempt.connect_ex(tuple(target)) == 0:
-                return True
-    return False
-
-targets = json.loads(sys.argv[1])
-print(json.dumps([each for each, found in zip(targets, ThreadPoolExecutor(32).map(connects, targets)) if found]))
-"""
 IMPORTABLE = "import importlib.util as u, json, sys; print(json.dumps([n for n in sys.argv[1:] if u.find_spec(n)]))"
 NEXT_AEGIS = """
 import runpy, sys
@@ -53,47 +26,6 @@ Aegis.version = "999"
 sys.argv[1:] = ["environment", "--listen=0.0.0.0:7000"]
 runpy.run_module("envhost.server", run_name="__main__")
 """
-OWN_CONFIG = """
-[models.echo]
-url = "http://host.docker.internal:{port}/v1"
-model = "any"
-api_key_env = "SIM"
-
-[envs.asker]
-source = "./asker"
-secrets = ["SEARCH"]
-"""
-
-
-@pytest.fixture(scope="module")
-def compose():
-    with Compose() as project:
-        project.up()
-        project.health_after_up = project.http.get("/health").status_code
-        yield project
-
-
-@pytest.fixture
-def client(compose):
-    with Client(compose.url, deadline=120) as opened:
-        yield opened
-
-
-def oracle(name, task=None, seed=0):
-    env = load_environment(name)
-    return play(env, env.oracle(), task, seed=seed)
-
-
-def played(client, name, task=None, seed=0, **reset):
-    """The last result of the oracle's episode, which must be what it is in this process."""
-    expected = oracle(name, task, seed)
-    with client.create(name, task=task, seed=seed, **reset) as session:
-        assert [session.step(each).reward for each in expected.actions] == [each.reward for each in expected.outcomes]
-        return session.result
-
-
-def addresses(container):
-    return [each["IPAddress"] for each in container["NetworkSettings"]["Networks"].values()]
 
 
 def sent_bytes(compose):
@@ -223,60 +155,3 @@ def test_two_versions_serve_under_one_name(compose, client):
     finally:
         docker("rm", "--force", newer)
     eventually(lambda: not versions().get("999"), 120, "the end of the newer replica")
-
-
-def down_and_up(compose, folder):
-    compose("down")
-    compose.up()
-
-
-def back_up_wipe_and_restore(compose, folder):
-    """With the commands that docs/deploying.md gives."""
-    manual = (ROOT / "docs/deploying.md").read_text().partition("## Backup and restore")[2]
-    back_up, restore = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)[:2]
-    compose.shell(back_up, folder)
-    compose("down", "--volumes", "--timeout=0")
-    compose.shell(restore, folder)
-
-
-@pytest.mark.parametrize("outage", [down_and_up, back_up_wipe_and_restore])
-def test_a_session_and_the_archive_outlive(compose, client, tmp_path, outage):
-    expected, archived = oracle("cloudarena", "easy"), played(client, "aegis", graders=["replay"]).episode_id
-    client.wait_for_grade(archived, "replay", timeout=120)
-    session = client.create("cloudarena", task="easy", seed=0)
-    session.step(expected.actions[0])
-    outage(compose, tmp_path)
-    assert [session.step(each).reward for each in expected.actions[1:]] == [e.reward for e in expected.outcomes[1:]]
-    assert session.result.success
-    assert client.grade(archived, "replay").value == 1
-
-
-def test_environments_added_by_one_command_get_a_model_their_secrets_and_only_the_network_they_ask_for(
-    compose, tmp_path
-):
-    """This must stay last, because it changes the project. The model listens on Docker's bridge."""
-    [addressing] = json.loads(docker("network", "inspect", "bridge"))[0]["IPAM"]["Config"]
-    bridge = addressing.get("Gateway") or str(ipaddress.ip_network(addressing["Subnet"])[1])
-    checkout, secrets = copy_checkout(tmp_path / "checkout"), {"SIM": "the-models-key", "SEARCH": "the-search-key"}
-    shutil.copytree(ROOT / "tests/deploy/asker", checkout / "asker")
-    outside = write_env(tmp_path, "pay").parent
-    with FakeModel(lambda request: request["messages"][0]["content"].upper(), host=bridge) as model:
-        (checkout / "envhost.toml").write_text(OWN_CONFIG.format(port=model.server_port))
-        shell(f"envhost deploy compose {outside} --network", checkout)
-        compose.move_to(checkout, DOCKER_BUILDKIT="0", **secrets)
-        compose("build", "asker", "pay")
-        compose.up("--no-deps", "asker", "pay", "gateway", "worker")
-        with Client(compose.url, deadline=120) as client:
-            result = client.create("asker", graders=["replay"]).step({"text": "hello"})
-            assert result.observation == {"reply": "SAY: HELLO"}
-            assert client.wait_for_grade(result.episode_id, "replay", timeout=120).value == 1
-            assert client.create("pay", seed=0).result.observation["word"] == "hello"
-            assert client.env("pay").code_digest == describe(load_environment(str(outside))).code_digest
-        assert [each["authorization"] for each in model.requests] == ["Bearer the-models-key"]
-        server = [[bridge, model.server_port]]
-        assert compose.python("asker", CONNECTS, json.dumps(server)) == []
-        gateway = [[each, 8000] for each in addresses(compose.containers("gateway")[0])]
-        assert compose.python("pay", CONNECTS, json.dumps(server + gateway)) == server
-    for name, granted in {"asker": ["SEARCH"], "pay": [], "gateway": ["SIM"], "worker": []}.items():
-        variables = " ".join(compose.containers(name)[0]["Config"]["Env"])
-        assert [each for each, value in secrets.items() if value in variables] == granted

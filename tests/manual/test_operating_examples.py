@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 @runs("docs/deploying.md", "sh", "envhost new tally")
 def test_an_environment_of_your_own_is_confined_like_ours(example, tmp_path):
-    """`deploy/test_compose.py` starts such a project."""
+    """`deploy/test_compose_added.py` starts such a project."""
     shell(changed(example, ("docker compose up", "#")), copy_checkout(tmp_path))
     services, networks = composed(tmp_path)
     tally, aegis = services["tally"], services["aegis"]

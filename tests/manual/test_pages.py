@@ -13,7 +13,7 @@ from harness.tools import ROOT
 from tests.manual.blocks import PAGES, RUN, blocks_of, find
 
 SCAFFOLD = "scaffold/test_new.py::test_from_an_empty_folder_to_a_hosted_environment_as_the_docs_say"
-BACKUP = "deploy/test_compose.py::test_a_session_and_the_archive_outlive"
+BACKUP = "deploy/test_compose_added.py::test_a_session_its_files_and_the_archive_outlive"
 
 READ_BY = {
     ("docs/deploying.md", "sh", "envhost doctor"): [
@@ -26,7 +26,10 @@ READ_BY = {
     ("docs/evaluating.md", "python"): [SCAFFOLD],
     ("docs/deploying.md", "sh", "docker compose stop worker"): [BACKUP],
     ("docs/deploying.md", "sh", "docker compose up --wait postgres"): [BACKUP],
-    ("docs/deploying.md", "yaml", "components:"): [
+    ("docs/deploying.md", "yaml", "components: [../infra/kubernetes/sandbox]"): [
+        "deploy/test_kubernetes.py::test_the_sandbox_pods_are_confined_and_alone_in_a_namespace_that_admits_them"
+    ],
+    ("docs/deploying.md", "yaml", "components: [../infra/kubernetes/models]"): [
         "deploy/test_kubernetes.py::test_the_manuals_overlay_for_models_reaches_the_gateway_and_no_environment"
     ],
     ("docs/deploying.md", "yaml", "# my-envhost"): [

@@ -16,6 +16,8 @@ MARK = "x-envhost"
 """A service with this key was added by the command, and the key holds what it was added from."""
 _CALLERS = ("gateway", "worker")
 _SANDBOX = "sandbox"
+_TUNNELS = "/dev/net/tun"
+"""slirp4netns needs this device to give a sandbox a network."""
 _CONFIG_PATH = "/etc/envhost.toml"
 _THIS_MACHINE = "host.docker.internal:host-gateway"
 
@@ -118,10 +120,12 @@ class Override:
             service.update(self._yaml.load("profiles: !reset []"))
         networks = _mapping(service, "networks")
         networks.pop(f"{_SANDBOX}.open", None)
+        service["devices"] = [each for each in service.get("devices") or [] if each != _TUNNELS]
         if network:
             networks[f"{_SANDBOX}.open"] = None
-        if not networks:
-            del service["networks"]
+            service["devices"].append(_TUNNELS)
+        for empty in [key for key in ("networks", "devices") if not service[key]]:
+            del service[empty]
         if not service:
             del self._services[_SANDBOX]
 

@@ -35,7 +35,7 @@ def write_task(folder, config="", **files):
 
 
 @functools.cache
-def _programs():
+def programs_layer():
     """A layer with a few of this machine's programs, and the libraries that they load."""
     paths = {f"bin/{name}": shutil.which(name) for name in _PROGRAMS.split()}
     loaded = subprocess.run(["ldd", *paths.values()], capture_output=True, text=True).stdout
@@ -70,7 +70,7 @@ class WithoutDocker(Engine):
         return Image((), "/app", {"PATH": "/bin", "OF_IMAGE": "yes"}, "".join(user), tuple(entrypoint))
 
     def store(self, images, blobs, scratch):
-        base = blobs.put(_programs())
+        base = blobs.put(programs_layer())
         return {key: replace(each, layers=(base, blobs.put(self._layers[key]))) for key, each in images.items()}
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 from filelock import FileLock
 
-from envhost.config import SandboxConfig
+from envhost.config import SandboxConfig, load_config
 from envhost.harbor import read_tasks
 from envhost_cli.errors import CommandError
 from envhost_cli.harbor import importing
@@ -16,6 +16,7 @@ from envhost_cli.harbor.hosting import Host
 from envhost_cli.harbor.reporting import describe
 from envhost_store.blobs import open_blobs
 from tests.harbor.making import OURS, PAY, WithoutDocker, import_tasks, write_task
+from tests.manual.blocks import find
 
 
 def images(data_dir):
@@ -93,7 +94,8 @@ def test_the_operator_is_told_what_may_not_work(tmp_path):
         "A task asks for 4,096 MB of memory, and gets 2,048 until you set `memory_mb` under [envs.ours.sandbox] in "
         "envhost.toml.",
     ]
-    assert list(describe(report, "ours", SandboxConfig(network=True, memory_mb=4096)))[2:] == [
+    (tmp_path / "envhost.toml").write_text(find("docs/harbor.md", "toml")[0].text + "memory_mb = 4096\n")
+    assert list(describe(report, "ours", load_config(tmp_path / "envhost.toml").envs["ours"].sandbox))[2:] == [
         "Asking for no network, and getting it because of [envs.ours.sandbox] in envhost.toml: closed."
     ]
 

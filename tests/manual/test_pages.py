@@ -16,6 +16,14 @@ SCAFFOLD = "scaffold/test_new.py::test_from_an_empty_folder_to_a_hosted_environm
 BACKUP = "deploy/test_compose_added.py::test_a_session_its_files_and_the_archive_outlive"
 
 READ_BY = {
+    **dict.fromkeys(
+        [("docs/harbor.md", "sh", "envhost envs add ours --harbor tasks\n"), ("docs/harbor.md", "python")],
+        ("harbor/test_docker.py::test_the_manuals_example",),
+    ),
+    ("docs/harbor.md", "sh", "envhost envs add ours --harbor tasks --data-dir"): [
+        "harbor/test_docker.py::test_the_manuals_way_into_compose"
+    ],
+    ("docs/harbor.md", "toml"): ["harbor/test_importing.py::test_the_operator_is_told_what_may_not_work"],
     ("docs/deploying.md", "sh", "envhost doctor"): [
         "cli/test_doctor.py::test_the_manuals_example_finds_nothing_wrong_in_an_empty_folder_and_leaves_it_empty"
     ],
@@ -80,6 +88,7 @@ LIMITS = {
         "datasets/test_verifiers.py::test_numbers",
         "datasets/test_verifiers.py::test_expressions",
     ],
+    "A Harbor task": ["harbor/test_reading.py::test_the_limits_of_a_task"],
     "Entries in a reply": ["datasets/test_hosting.py::test_a_long_list_of_tasks_comes_in_parts"],
     "Operations in a batch": [f"{SIZES}operations_in_a_batch"],
     "Brackets in a batch": ["gateway/test_batch.py::test_the_brackets_in_a_batch_with_an_operation_that_is_not_json"],

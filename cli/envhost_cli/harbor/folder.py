@@ -17,6 +17,14 @@ from envhost_cli.harbor.engine import Image
 from envhost_cli.local.imported import PARENT
 
 _IMAGES = ".images.json"
+_MANIFEST = """spec_version: 1
+name: {name}
+runtime: envhost
+app: harbor_tasks:Tasks
+validation:
+  reward:
+    range: [0, 1]
+"""
 _MODULE = '''"""Written by `envhost envs add --harbor`. The tasks' files are in the blob store."""
 
 from pathlib import Path
@@ -64,8 +72,7 @@ class Folder:
 
     def write_tasks(self, tasks: Sequence[HarborTask], solutions: Mapping[str, object]) -> None:
         """The rows come last, because `envhost up` starts a server when they appear or change."""
-        manifest = f"name: {json.dumps(self.name)}\nruntime: envhost\napp: harbor_tasks:Tasks\n"
-        _write(self.path / MANIFEST, manifest.encode())
+        _write(self.path / MANIFEST, _MANIFEST.format(name=json.dumps(self.name)).encode())
         _write(self.path / "harbor_tasks.py", _MODULE.format(name=json.dumps(self.name)).encode())
         (self.path / SOLUTIONS).mkdir(exist_ok=True)
         for name, commands in solutions.items():

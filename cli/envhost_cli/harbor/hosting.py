@@ -13,13 +13,13 @@ from filelock import FileLock, Timeout
 from envhost.client.address import find_address
 from envhost.config import EnvConfig
 from envhost.discovery import installed
-from envhost.harbor.rows import read_tasks
+from envhost.harbor.rows import read_rows
 from envhost_cli.configuration import ConfigFile
 from envhost_cli.errors import CommandError
 from envhost_cli.harbor.engine import Engine
 from envhost_cli.harbor.folder import Folder
 from envhost_cli.harbor.importing import Importer, Report
-from envhost_cli.harbor.reporting import describe, progress
+from envhost_cli.harbor.reporting import describe, track
 from envhost_cli.harbor.tasks import find_tasks
 from envhost_cli.local.imported import imported, running_service
 from envhost_cli.service_calls import call_service
@@ -51,10 +51,9 @@ class Host:
             raise CommandError(f"there is already an environment {name!r}; use another name")
         with self._using(folder) as blobs:
             importer = Importer(folder, blobs, engine, bases)
-            with progress(len(tasks)) as on_task:
-                report = importer.run(tasks, on_task)
+            report = importer.run(tasks, track)
             if report.imported and self.url:
-                digest = read_tasks(folder.path)[0].dataset.digest  # type: ignore[union-attr]
+                digest = read_rows(folder.path).digest
                 self._wait(name, "serve", lambda entry: entry is not None and _serves(entry, digest))
                 importer.release()
         return report, list(describe(report, name, own.sandbox))

@@ -1,18 +1,20 @@
 """Imports a folder of tasks: builds what has not been built, and writes the environment's folder."""
 
 import contextlib
+import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from envhost.harbor.rows import HarborTask
+from envhost.wire import encode
 from envhost_cli.errors import CommandError
 from envhost_cli.harbor.engine import Build, Engine, Image, plain_name
 from envhost_cli.harbor.errors import Skipped
 from envhost_cli.harbor.folder import Folder
 from envhost_cli.harbor.layers import solution_commands
-from envhost_cli.harbor.rows import make_row
+from envhost_cli.harbor.rows import RowMaker
 from envhost_cli.harbor.tasks import TaskSource, read_task
 from envhost_store.blobs import BlobStore
 from envhost_store.snapshots import Snapshot, save_snapshot
@@ -21,6 +23,9 @@ BATCH_IMAGES = 25
 BATCH_BYTES = 20 << 30
 """Images are saved from Docker together until they reach either limit, because most of their layers are shared."""
 _DOWNLOADS = re.compile(rb"(?m)^[^#\n]*\b(curl|wget|uvx|(apt|apt-get|pip3?|npm)( +-\S+)* +install)\b")
+
+Track = Callable[[Sequence[Path], str], Iterable[Path]]
+"""Gives the tasks' folders in turn, and shows how far the work that the text names has come."""
 
 
 @dataclass
@@ -50,31 +55,31 @@ class Importer:
         self._served = folder.tasks()
         # What is no longer pinned in this store may have been collected, or was put in another store.
         pinned = blobs.pinned()
-        self._images = {key: image for key, image in folder.images().items() if self._snapshot(image) in pinned}
+        self._images = {key: image for key, image in folder.images().items() if _pin_of(image) in pinned}
         self._unstored: dict[str, Image] = {}
+        self._row_maker = RowMaker(blobs)
         self._rows: list[HarborTask] = []
         self._solutions: dict[str, object] = {}
 
-    def run(self, folders: Sequence[Path], on_task: Callable[[Path], None] = lambda folder: None) -> Report:
-        """`on_task` hears of each task as its turn comes. The tasks that are replaced stay pinned until `release`."""
-        ready: list[tuple[TaskSource, list[Build]]] = []
+    def run(self, folders: Sequence[Path], track: Track = lambda folders, work: folders) -> Report:
+        """The tasks that are replaced stay pinned until `release`."""
+        ready: dict[Path, tuple[TaskSource, list[Build]]] = {}
         named_bases = set[str]()
-        for folder in folders:
-            on_task(folder)
+        for folder in track(folders, "Building"):
             with self._skipping(folder):
                 task = read_task(folder)
                 builds = [Build(each, self._bases) for each in task.images]
                 named_bases.update(*(each.named_bases for each in builds))
                 for build in builds:
                     self._build(build)
-                ready.append((task, builds))
+                ready[folder] = task, builds
         self._store()
-        for task, builds in ready:
-            with self._skipping(task.folder):
-                self._add(task, builds)
+        for folder in track(list(ready), "Storing"):
+            with self._skipping(folder):
+                self._add(*ready[folder])
         self.report.unused_bases = sorted(self._bases.keys() - named_bases)
         if self._rows:
-            used = {build.key for _, builds in ready for build in builds}
+            used = {build.key for _, builds in ready.values() for build in builds}
             self._images = {key: image for key, image in self._images.items() if key in used}
             self._pin(self._served)
             self._folder.write_images(self._images)
@@ -106,23 +111,22 @@ class Importer:
 
     def _store(self) -> None:
         if self._unstored:
-            self._images |= self._engine.store(self._unstored, self._blobs, self._folder.path)
+            for key, image in self._engine.store(self._unstored, self._blobs, self._folder.path).items():
+                save_snapshot(self._blobs, Snapshot(image=image.layers))
+                self._images[key] = image
             self._unstored = {}
             self._pin(self._served)
             self._folder.write_images(self._images)
 
-    def _snapshot(self, image: Image) -> str:
-        return save_snapshot(self._blobs, Snapshot(image=image.layers))
-
     def _pin(self, earlier: Sequence[HarborTask]) -> None:
-        snapshots = [*map(self._snapshot, self._images.values()), *(each.image for each in (*earlier, *self._rows))]
+        snapshots = [*map(_pin_of, self._images.values()), *(each.image for each in (*earlier, *self._rows))]
         self._blobs.pin(self._folder.pin_name, snapshots)
 
     def _add(self, task: TaskSource, builds: Sequence[Build]) -> None:
         images = [self._images[each.key] for each in builds]
         if any(image.entrypoint and build.sets_entrypoint for build, image in zip(builds, images, strict=True)):
             raise Skipped("it needs a process that outlives its command, since its Dockerfile has an ENTRYPOINT")
-        row = make_row(task, lambda source: images[task.images.index(source)], self._blobs)
+        row = self._row_maker.make(task, lambda source: images[task.images.index(source)])
         variables = task.config.solution.env
         solved = [each.solution and solution_commands(task.folder, each.solution, variables) for each in task.stages]
         scripts = [file for stage in task.stages for each in stage.tests for file in each.glob("test.sh")]
@@ -139,3 +143,8 @@ class Importer:
         self._rows.append(row)
         if all(solved):
             self._solutions[row.name] = solved
+
+
+def _pin_of(image: Image) -> str:
+    """The digest of a snapshot with only these layers, which keeps them for a later import."""
+    return hashlib.sha256(encode(Snapshot(image=image.layers))).hexdigest()

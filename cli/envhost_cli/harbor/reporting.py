@@ -1,7 +1,6 @@
 """What an import tells its operator: its progress, and then what it left out and what may not work."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -13,21 +12,24 @@ from envhost_cli.harbor.importing import Report
 _NAMED = 3
 
 
-@contextlib.contextmanager
-def progress(total: int) -> Iterator[Callable[[Path], None]]:
-    """A bar, which is told of each task as its turn comes. Where there is no terminal, each gets a line."""
+def track(folders: Sequence[Path], work: str) -> Iterator[Path]:
+    """A bar for one pass over the tasks. Where there is no terminal, each task gets a line."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    columns = (
+        work,
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
     with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
-        row, turns = bar.add_task("", total=total), iter(range(total))
-
-        def on_task(folder: Path) -> None:
-            bar.update(row, completed=(done := next(turns)), description=_shown(folder.name))
+        row = bar.add_task("", total=len(folders))
+        for number, folder in enumerate(folders, 1):
+            bar.update(row, description=_shown(folder.name))
             if not console.is_terminal:
-                console.print(f"[{done + 1}/{total}] {_shown(folder.name)}")
-
-        yield on_task
-        bar.update(row, completed=total, description="")
+                console.print(f"{work} {number}/{len(folders)}: {_shown(folder.name)}")
+            yield folder
+            bar.update(row, advance=1, description="")
 
 
 def describe(report: Report, name: str, sandbox: SandboxConfig) -> Iterator[str]:

@@ -4,6 +4,7 @@ import posixpath
 import shlex
 import tempfile
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,59 +21,66 @@ from envhost_store.snapshots import Snapshot, save_snapshot
 _ARTIFACTS = "/logs/artifacts"
 
 
-def make_row(task: TaskSource, image_of: Callable[[ImageSource], Image], blobs: BlobStore) -> HarborTask:
-    """Raises `Skipped`, or `OSError`."""
+class RowMaker:
+    def __init__(self, blobs: BlobStore) -> None:
+        self._blobs = blobs
 
-    def snapshot_of(source: ImageSource, user: str | int | None) -> Snapshot:
-        image = image_of(source)
-        if (name := str(image.user if user is None else user).partition(":")[0]) not in ("", "root", "0"):
-            raise Skipped(f"it needs the user {name}, and a sandbox has only root")
-        bare = Snapshot(image=image.layers, directory=image.directory, variables=image.variables | source.settings.env)
-        return _with_files(bare, LOGS, blobs, emptied=VERIFIER_LOGS.lstrip("/"))
+    def make(self, task: TaskSource, image_of: Callable[[ImageSource], Image]) -> HarborTask:
+        """Raises `Skipped`, or `OSError`."""
 
-    stages = []
-    for each in task.stages:
-        start = snapshot_of(task.image, each.agent_user)
-        verifier = snapshot_of(each.verifier_image or task.image, each.verifier.user)
-        stages.append(_stage(task.folder, each, start, verifier, blobs))
-    kept = [digest for stage in stages for digest in (stage.tests, stage.files) if digest]
-    return HarborTask(
-        name=task.folder.name,
-        difficulty=str(task.config.metadata.get("difficulty", ""))[:100],
-        image=save_snapshot(blobs, replace(start, keeps=tuple(dict.fromkeys(kept)))),
-        stages=stages,
-        strategy=task.config.multi_step_reward_strategy,
-    )
+        def snapshot_of(source: ImageSource, user: str | int | None) -> Snapshot:
+            image = image_of(source)
+            if (name := str(image.user if user is None else user).partition(":")[0]) not in ("", "root", "0"):
+                raise Skipped(f"it needs the user {name}, and a sandbox has only root")
+            layers, variables = (*image.layers, self._logs_layer), image.variables | source.settings.env
+            return Snapshot(image=layers, directory=image.directory, variables=variables)
 
+        stages = []
+        for each in task.stages:
+            start = snapshot_of(task.image, each.agent_user)
+            verifier = snapshot_of(each.verifier_image or task.image, each.verifier.user)
+            stages.append(self._stage(task.folder, each, start, verifier))
+        kept = [digest for stage in stages for digest in (stage.tests, stage.files) if digest]
+        return HarborTask(
+            name=task.folder.name,
+            difficulty=str(task.config.metadata.get("difficulty", ""))[:100],
+            image=save_snapshot(self._blobs, replace(start, keeps=tuple(dict.fromkeys(kept)))),
+            stages=stages,
+            strategy=task.config.multi_step_reward_strategy,
+        )
 
-def _stage(task: Path, source: StageSource, start: Snapshot, verifier: Snapshot, blobs: BlobStore) -> Stage:
-    if source.tests:
-        tests = {"tests": None, **files_in(task, source.tests, TESTS)}
-        if not tests.get("tests/test.sh"):
+    def _stage(self, task: Path, source: StageSource, start: Snapshot, verifier: Snapshot) -> Stage:
+        tests = {"tests": None, **files_in(task, source.tests, TESTS)} if source.tests else {}
+        if tests and not tests.get("tests/test.sh"):
             raise Skipped("a .harborignore leaves out its test.sh")
-        verifier = _with_files(verifier, tests, blobs)
-    added = files_in(task, [source.workdir], start.directory) if source.workdir else {}
-    # Taking a folder would remove what the agent has put in it, so only files are taken.
-    paths = [f"/{name}" for name, file in added.items() if file]
-    if len(paths) > MAX_PATHS:
-        raise Skipped(f"a step's workdir has more than {MAX_PATHS:,} files")
-    has_setup = posixpath.join(start.directory, "setup.sh") in paths
-    artifacts = [_ARTIFACTS, *(posixpath.normpath(posixpath.join(start.directory, each)) for each in source.artifacts)]
-    return Stage(
-        instruction=source.instruction,
-        agent_timeout_s=source.agent_timeout_s,
-        files=save_snapshot(blobs, _with_files(start, added, blobs)) if paths else None,
-        file_paths=paths,
-        setup=f"(cd {shlex.quote(start.directory)} && bash setup.sh)" if has_setup else "",
-        tests=save_snapshot(blobs, verifier),
-        artifacts=list(dict.fromkeys(artifacts)) if source.verifier_image else None,
-        verifier_variables=source.verifier.env,
-        verifier_timeout_s=source.verifier.timeout_sec,
-        min_reward=source.min_reward,
-    )
+        added = files_in(task, [source.workdir], start.directory) if source.workdir else {}
+        # Taking a folder would remove what the agent has put in it, so only files are taken.
+        paths = [f"/{name}" for name, file in added.items() if file]
+        if len(paths) > MAX_PATHS:
+            raise Skipped(f"a step's workdir has more than {MAX_PATHS:,} files")
+        has_setup = posixpath.join(start.directory, "setup.sh") in paths
+        artifacts = [posixpath.normpath(posixpath.join(start.directory, each)) for each in source.artifacts]
+        return Stage(
+            instruction=source.instruction,
+            agent_timeout_s=source.agent_timeout_s,
+            files=self._save_with(start, added) if paths else None,
+            file_paths=paths,
+            setup=f"(cd {shlex.quote(start.directory)} && bash setup.sh)" if has_setup else "",
+            tests=self._save_with(verifier, tests),
+            artifacts=list(dict.fromkeys([_ARTIFACTS, *artifacts])) if source.verifier_image else None,
+            verifier_variables=source.verifier.env,
+            verifier_timeout_s=source.verifier.timeout_sec,
+            min_reward=source.min_reward,
+        )
 
+    @cached_property
+    def _logs_layer(self) -> str:
+        return self._put_layer(LOGS, emptied=VERIFIER_LOGS.lstrip("/"))
 
-def _with_files(snapshot: Snapshot, files: Files, blobs: BlobStore, emptied: str = "") -> Snapshot:
-    with tempfile.TemporaryFile() as layer:
-        write_layer(layer, files, emptied)
-        return replace(snapshot, image=(*(snapshot.image or ()), blobs.put_file(layer)))
+    def _save_with(self, snapshot: Snapshot, files: Files) -> str:
+        return save_snapshot(self._blobs, replace(snapshot, image=(*(snapshot.image or ()), self._put_layer(files))))
+
+    def _put_layer(self, files: Files, emptied: str = "") -> str:
+        with tempfile.TemporaryFile() as layer:
+            write_layer(layer, files, emptied)
+            return self._blobs.put_file(layer)

@@ -22,11 +22,14 @@ ROUNDING = 1e-9
 
 def oracle_solves(subject: Subject) -> str:
     """The oracle averages at least 0.95 from observations alone. In a data set, each row's reference scores that."""
-    means, remarks, unproven = [], [], []
+    means, remarks, unproven, faults = [], [], [], []
     for task in subject.tasks:
         solver = subject.solver(task)
         if task and solver == REFERENCE:
-            remarks.append(rows.references_score(subject, task, ORACLE_FLOOR - ROUNDING))
+            try:
+                remarks.append(rows.references_score(subject, task, ORACLE_FLOOR - ROUNDING))
+            except Broken as fault:
+                faults.append((task, fault))
         elif solver == ORACLE:
             means.append(_hold_oracle_to_floor(subject, task))
         elif task and subject.dataset(task):
@@ -36,6 +39,8 @@ def oracle_solves(subject: Subject) -> str:
                 "there is no oracle; write one, to prove that the answer can be found. If the answers come from a "
                 "file, give the task a Dataset and write reference()"
             )
+    if faults:
+        raise Broken(f"{faults[0][1]}{_also([task for task, _ in faults])}")
     if unproven:
         raise NotApplicable(f"nothing shows that the rows of {unproven[0]} can be solved; write reference()")
     return "; ".join([f"its lowest mean is {min(means):.3f}", *remarks] if means else remarks)
@@ -45,19 +50,25 @@ def untouched_fails(subject: Subject) -> str:
     """In a `ShellEnvironment`, submitting the files as they were prepared earns the lowest score."""
     if not isinstance(subject.env, ShellEnvironment):
         raise OtherKind("it is no ShellEnvironment")
-    played = 0
+    played, faults = 0, {}
     for task in subject.tasks:
         for seed in subject.seeds(task, UNTOUCHED):
             score, trial = _score(subject, task, UNTOUCHED, seed), subject.trial(task, seed, UNTOUCHED)
             if not trial.ended:
                 raise NotApplicable("a call of submit with no arguments does not end the episode")
             if score > subject.env.score_range[0] + ROUNDING:
-                raise Broken(
-                    f"{label(task)}, seed {seed}: {UNTOUCHED} scores {score:.3g}; pay only for what was not so at"
-                    " the start, such as tests that failed then"
-                )
+                faults[label(task)] = f"{label(task)}, seed {seed}: {UNTOUCHED} scores {score:.3g}"
+                break
             played += 1
+    if faults:
+        remedy = "pay only for what was not so at the start, such as tests that failed then"
+        raise Broken(f"{next(iter(faults.values()))}; {remedy}{_also(list(faults))}")
     return f"{played} submissions"
+
+
+def _also(failed: list[str]) -> str:
+    """Of many tasks, a user needs all that fail, and the first one's cause."""
+    return f". The same goes for {', '.join(failed[1:])}" if failed[1:] else ""
 
 
 def cheats_lose(subject: Subject) -> str:

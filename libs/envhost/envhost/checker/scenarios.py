@@ -38,7 +38,7 @@ def varied_scenarios(subject: Subject) -> str:
 
 def disjoint_splits(subject: Subject) -> str:
     """No two splits share a scenario or a row."""
-    compared, remarks = 0, []
+    compared, remarks, whole = 0, [], []
     for task in subject.tasks:
         dataset = subject.dataset(task)
         if not (task and dataset):
@@ -49,7 +49,10 @@ def disjoint_splits(subject: Subject) -> str:
             compared += sum(dataset.sizes.values())
             remarks += [f"{task} has no rows in {split}" for split in SPLITS if not dataset.sizes[split]]
         else:
-            remarks.append(f"{task} has no holdout, so every split has all the rows, and test shows no generalisation")
+            whole.append(task)
+    if whole:
+        named = f"{whole[0]} has" if len(whole) == 1 else f"{whole[0]} and {len(whole) - 1:,} more tasks have"
+        remarks.append(f"{named} no holdout, so every split has all the rows, and test shows no generalisation")
     if not compared:
         raise NotApplicable("; ".join(remarks))
     return "; ".join([f"{compared:,} scenarios compared", *remarks])

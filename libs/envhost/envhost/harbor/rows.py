@@ -43,9 +43,13 @@ class HarborTask(Model):
     """How the stages' rewards make the score."""
 
 
+def read_rows(folder: Path) -> Dataset:
+    return Dataset(folder / ROWS, holdout=0)
+
+
 def read_tasks(folder: Path) -> list[Task]:
     """First the task `all`, whose seed chooses among the folder's tasks, and then each of them by its name."""
-    dataset = Dataset(folder / ROWS, holdout=0)
+    dataset = read_rows(folder)
     named = (
         Task(row["name"], row["name"], row.get("difficulty", ""), dataset=dataset.only(seed))
         for seed, row in enumerate(dataset.rows())

@@ -17,7 +17,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 
 from envhost.shell.messages import Limits
-from envhost_sandbox import network
+from envhost_sandbox import linux, network
 from envhost_sandbox.bases import HOSTNAME
 from envhost_sandbox.errors import Stopped, Unavailable, Unusable
 from envhost_sandbox.layers import Owner
@@ -121,7 +121,7 @@ class Confinement:
         By now it has its user namespace, so the limit on processes counts those of this sandbox alone.
         """
         with contextlib.suppress(ProcessLookupError, FileNotFoundError):  # Then bubblewrap has failed, and says why.
-            first = os.pidfd_open(pid)
+            first = linux.pidfd_open(pid)
             stack.callback(_kill, first)
             for kind, most in (
                 (resource.RLIMIT_NPROC, limits.processes),
@@ -137,7 +137,7 @@ class Confinement:
 
 def _collect(printed: int, pid: int, stop: int, deadline: float, output: Output) -> bool:
     """Whether the process ended in time."""
-    ended, poll = os.pidfd_open(pid), select.poll()
+    ended, poll = linux.pidfd_open(pid), select.poll()
     try:
         for descriptor in (printed, ended, stop):
             poll.register(descriptor, select.POLLIN)
@@ -157,12 +157,12 @@ def _collect(printed: int, pid: int, stop: int, deadline: float, output: Output)
 def _kill(first: int) -> None:
     """It returns when all of the sandbox's processes are gone, even if bubblewrap itself was killed before."""
     with contextlib.suppress(ProcessLookupError):
-        signal.pidfd_send_signal(first, signal.SIGKILL)
+        linux.pidfd_send_signal(first, signal.SIGKILL)
     poll = select.poll()
     poll.register(first, select.POLLIN)
     poll.poll()
     with contextlib.suppress(ChildProcessError):
-        os.waitid(os.P_PIDFD, first, os.WEXITED)
+        os.waitid(linux.P_PIDFD, first, os.WEXITED)
     os.close(first)
 
 
@@ -174,7 +174,7 @@ def _pipe(closes_reader: ExitStack, closes_writer: ExitStack) -> tuple[int, int]
 
 
 def _in_memory(stack: ExitStack, content: bytes) -> int:
-    descriptor = os.memfd_create("bwrap")
+    descriptor = linux.memfd_create("bwrap")
     stack.callback(os.close, descriptor)
     os.pwrite(descriptor, content, 0)
     return descriptor

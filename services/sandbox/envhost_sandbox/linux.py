@@ -1,4 +1,4 @@
-"""System calls that Python does not offer. Each raises `OSError`."""
+"""System calls that Python, or a build of it such as conda-forge's, does not offer. Each raises `OSError`."""
 
 import ctypes
 import os
@@ -12,6 +12,7 @@ MS_BIND, MS_REC, MS_SLAVE = 0x1000, 0x4000, 0x80000
 RESOLVE_NO_SYMLINKS = 0x04
 _RESOLVE_NO_MAGICLINKS, _RESOLVE_IN_ROOT = 0x02, 0x10
 _SYS_OPENAT2, _MNT_DETACH, _PR_SET_PDEATHSIG = 437, 2, 1
+_SYS_PIDFD_SEND_SIGNAL, _SYS_PIDFD_OPEN, _MFD_CLOEXEC, P_PIDFD = 424, 434, 1, 3
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -26,6 +27,18 @@ def setns(descriptor: int, kind: int) -> None:
 
 def signal_when_parent_ends(number: int) -> None:
     _checked(_libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number)), "prctl")
+
+
+def pidfd_open(pid: int) -> int:
+    return _checked(_libc.syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0))), "pidfd_open")
+
+
+def pidfd_send_signal(descriptor: int, number: int) -> None:
+    _checked(_libc.syscall(*map(ctypes.c_long, (_SYS_PIDFD_SEND_SIGNAL, descriptor, number, 0, 0))), "a signal")
+
+
+def memfd_create(name: str) -> int:
+    return _checked(_libc.memfd_create(name.encode(), _MFD_CLOEXEC), "memfd_create")
 
 
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:

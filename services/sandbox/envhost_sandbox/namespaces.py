@@ -21,7 +21,7 @@ def enter(afterwards: Callable[[], None]) -> None:
     """Return in a child. This process stays to pass signals on, calls `afterwards`, and exits as the child did."""
     _enter_user_namespace()
     linux.unshare(linux.CLONE_NEWPID)
-    parent = os.pidfd_open(os.getpid())
+    parent = linux.pidfd_open(os.getpid())
     if child := os.fork():
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda number, _: os.kill(child, number))

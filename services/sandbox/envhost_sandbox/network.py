@@ -29,7 +29,7 @@ def connect(stack: ExitStack, pid: int, reachable: Sequence[IPv4Network]) -> Non
         raise Unusable("a sandbox with a network needs slirp4netns; install the package of that name")
     ready, says_ready = os.pipe()
     stack.callback(os.close, ready)
-    complaints = os.memfd_create("slirp4netns")
+    complaints = linux.memfd_create("slirp4netns")
     stack.callback(os.close, complaints)
     options = ["--configure", "--mtu=65520", "--disable-host-loopback", "--enable-seccomp", f"--ready-fd={says_ready}"]
     try:

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from harness.sandbox import SandboxService
 from harness.service import Service
 from tests import schedule
 
@@ -27,6 +28,18 @@ def service(tmp_path_factory):
     """One service that many tests share, with the counter and the moody environment. Do not kill it."""
     with Service(tmp_path_factory.mktemp("service")) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def shared_sandbox(tmp_path_factory):
+    with SandboxService(tmp_path_factory.mktemp("sandbox")) as running:
+        yield running
+
+
+@pytest.fixture
+def sandbox_for_play(shared_sandbox, monkeypatch):
+    """`play`, the checker and the commands that a test runs use one sandbox service, and start none."""
+    monkeypatch.setenv("ENVHOST_SANDBOXES", shared_sandbox.target)
 
 
 @pytest.fixture(scope="session")

@@ -35,7 +35,8 @@ def test_a_scaffold_passes(kind, tmp_path):
 def test_an_example_passes_with_few_calls(name, tmp_path):
     with FakeModel(chatter) as model:
         (config := tmp_path / "envhost.toml").write_text(f'[models.customer]\nurl = "{model.url}"\nmodel = "m"')
-        printed = envhost("check", ".", cwd=ROOT / "examples" / name, ENVHOST_CONFIG=str(config))
+        fewer = ["--episodes", "1"] if name == "repair" else []  # Each of its episodes starts pytest twice.
+        printed = envhost("check", ".", *fewer, cwd=ROOT / "examples" / name, ENVHOST_CONFIG=str(config))
     assert skipped(printed) == ["task_graders"]
     assert len(model.requests) < 150
     assert (f"Calls made: {len(model.requests)} to llm:customer" in printed) == bool(model.requests)

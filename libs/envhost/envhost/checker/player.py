@@ -138,10 +138,7 @@ class Player(Runner):
                 failure = error
             else:
                 return
-        raise NoVerdict(
-            f"no sandbox could be used: {failure.message.rstrip('.')}. `envhost doctor` tests this machine,"
-            " and ENVHOST_SANDBOXES can name a sandbox service on another"
-        )
+        raise NoVerdict(f"no sandbox could be used: {failure.message.rstrip('.')}. See docs/sandbox.md")
 
 
 def _stand_in(role: str, function: Callable[[Any], str], messages: Any) -> str:

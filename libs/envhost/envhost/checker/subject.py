@@ -25,11 +25,14 @@ from envhost.checker.watch import begin
 from envhost.datasets import Dataset
 from envhost.environment import SPLITS, AnyEnvironment, BaseEnvironment, Outcome, Policy, Split
 from envhost.local import cut_at_limit, make_setup, reference_actions
+from envhost.shell.environment import ShellEnvironment
 from envhost.tools.environment import ToolCall
 
 EPISODES = 20
 EPISODES_WITH_CALLS = 4
 """Calls cost time and money, so an environment that makes any plays fewer episodes unless more are asked for."""
+EPISODES_OF_A_SHELL_CHEAT = 2
+"""Each runs a grader, and a trick on a grader works on nearly every seed or on none."""
 LONGEST_EPISODE = 5_000
 MOST_STEPS = {ARBITRARY: 50, UNTOUCHED: 1}
 SAMPLE_SEEDS = 2
@@ -137,9 +140,13 @@ class Subject:
         dataset = self.dataset(task)
         for seed in range(dataset.sizes[played_split(dataset)]) if dataset else itertools.count():
             was_played = self.makes_calls and (task, seed, policy) in self._trials
-            if seed >= self.episodes(task) << doublings and not was_played:
+            episodes = EPISODES_OF_A_SHELL_CHEAT if self._plays_few(policy) else self.episodes(task)
+            if seed >= episodes << doublings and not was_played:
                 return
             yield seed
+
+    def _plays_few(self, policy: str) -> bool:
+        return not self._episodes and isinstance(self.env, ShellEnvironment) and policy in self.cheats
 
     def scenario(self, task: str | None, split: Split, seed: int) -> Any:
         """It is built once and then shared, as in a host."""
@@ -165,7 +172,8 @@ class Subject:
         for task in self.tasks:
             for seed in itertools.islice(self.seeds(task, ARBITRARY), SAMPLE_SEEDS if few else None):
                 for policy in [*self.policies(task), ARBITRARY]:
-                    yield self.trial(task, seed, policy)
+                    if seed < EPISODES_OF_A_SHELL_CHEAT or not self._plays_few(policy):
+                        yield self.trial(task, seed, policy)
             for probes in self.probes(task).values():
                 accepted = [each for each in probes if not Toolbox.was_refused(each)]
                 yield from (accepted or probes)[:1] + accepted[1:][-1:] if few else probes

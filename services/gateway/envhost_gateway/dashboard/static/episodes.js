@@ -1,5 +1,6 @@
 // Episodes and steps, as several pages show them.
 
+import { commandOf } from "./calls.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { badge, episodeLink, episodePath, labels, reward, score, table, when } from "./parts.js";
@@ -25,8 +26,10 @@ export function episodeTable(episodes) {
   return table("Episodes", columns, episodes);
 }
 
-/** An action in a few words: a choice stands alone, and a long text is only named. */
+/** An action in a few words: a choice or a command stands alone, and a long text is only named. */
 function gist(action) {
+  const command = commandOf(action)?.trim();
+  if (command) return `$ ${command.slice(0, LONGEST_GIST).replace(/\n.*/s, " …")}`;
   const part = ([name, item]) => {
     if (typeof item !== "string") return `${name} ${format.value(item)}`;
     return item.includes("\n") ? `${name}, ${format.count(item.trimEnd().split("\n").length, "line")}` : item;

@@ -105,7 +105,8 @@ function written(name, kinds, placeholder, required) {
   const takesText = kinds.some((kind) => kind.type === "string");
   const isList = kinds.length === 1 && kinds[0].type === "array" && kinds[0].items?.type === "string";
   const advice = isList ? "with commas between" : takesText ? placeholder : `JSON ${placeholder}`;
-  const control = h("textarea", { rows: 1, placeholder: advice, spellcheck: "false" });
+  const look = name === "command" ? { rows: 4, class: "command", autocapitalize: "off" } : { rows: 1 };
+  const control = h("textarea", { ...look, placeholder: advice, spellcheck: "false" });
   const read = () => {
     const text = control.value;
     if (takesText && kinds.length === 1) return text || (required ? "" : undefined);

@@ -1,6 +1,7 @@
 // One episode: its steps, its grades and its forks. The link names the step, unless the page follows a live episode.
 
 import { call, environments, get, post, query, thisTab, url } from "../api.js";
+import { commandBlock, commandOf, recordedCalls } from "../calls.js";
 import { $, fill, h, offer } from "../dom.js";
 import { PLAYGROUND_LABELS, sessionSlot, stepLine } from "../episodes.js";
 import { showFailures } from "../failures.js";
@@ -8,7 +9,6 @@ import * as format from "../format.js";
 import {
   aside,
   badge,
-  block,
   episodeLink,
   episodePath,
   facts,
@@ -162,12 +162,14 @@ function stepDetail(step) {
     h("strong", {}, reward(step.reward)),
     rewardParts(step.metadata),
   );
-  const outcome = step.action ? [fields(given), paid] : aside("Below is what the agent saw first.");
+  const command = commandOf(step.action);
+  const taken = command == null ? fields(given) : commandBlock(command);
+  const outcome = step.action ? [taken, paid] : aside("Below is what the agent saw first.");
   return [
     heading,
     codeChange(step),
     outcome,
-    recordedCalls(step.calls ?? []),
+    recordedCalls(step),
     folded("Action and metadata as JSON", json({ action: step.action, metadata: step.metadata })),
   ];
 }
@@ -177,18 +179,6 @@ function codeChange({ env_version: version, code_digest: digest }) {
     return notice("active", `Version ${version} ran this step.`, `The episode began on ${episode.env_version}.`);
   if (digest && digest !== episode.code_digest)
     return notice("warning", "The code changed during this episode.", `This step ran on ${digest}.`);
-}
-
-/** What the step got from models and other services. A model's reply is shown as its text. */
-function recordedCalls(calls) {
-  const entry = ({ kind, name, result, duration_s: seconds, input_tokens: read, output_tokens: written }) => {
-    const tokens = (read || written) && `${format.number(read)} tokens in, ${format.number(written)} out`;
-    const cost = h("span", { class: "muted" }, [format.duration(seconds), tokens].filter(Boolean).join(" · "));
-    const title = h("span", { class: "grow" }, h("strong", {}, name), " ", badge(kind));
-    const shown = kind === "llm" && typeof result?.text === "string" ? block(result.text) : json(result);
-    return h("div", { class: "entry" }, h("div", { class: "row" }, title, cost), shown);
-  };
-  return calls.length ? h("div", { id: "calls" }, h("h3", {}, "Recorded calls"), calls.map(entry)) : null;
 }
 
 function showGrades() {

@@ -1,10 +1,24 @@
 // The playground. Each tab has a session of its own in each environment, and finds it again after a reload.
 
 import { environments, get, post, thisTab, url } from "../api.js";
+import { commandBlock, commandOf } from "../calls.js";
 import { $, fill, h, offer, say } from "../dom.js";
 import { PLAYGROUND_LABELS, sessionSlot, stepLine } from "../episodes.js";
 import * as format from "../format.js";
-import { aside, bar, card, empty, episodePath, facts, json, notice, reward, rewardParts, withCode } from "../parts.js";
+import {
+  aside,
+  bar,
+  block,
+  card,
+  empty,
+  episodePath,
+  facts,
+  json,
+  notice,
+  reward,
+  rewardParts,
+  withCode,
+} from "../parts.js";
 import { SchemaForm } from "../schema_form.js";
 import { action, start, subject } from "../shell.js";
 import { ToolForm, takesAnyCall } from "../tool_form.js";
@@ -93,10 +107,12 @@ async function show() {
 
 /** A tool's result does not repeat the earlier ones, which a model has in its chat. */
 function earlierResults() {
-  const entry = ({ step, observation: { tool, result: shown } }) => [
-    h("h3", {}, step ? `${step}. ${tool}` : "Start"),
-    typeof shown === "string" ? h("p", { class: "prose" }, shown) : json(shown),
-  ];
+  const entry = ({ step, action: taken, observation: { tool, result: shown } }) => {
+    const heading = h("h3", {}, step ? `${step}. ${tool}` : "Start");
+    if (typeof shown !== "string") return [heading, json(shown)];
+    const command = commandOf(taken);
+    return [heading, command == null ? h("p", { class: "prose" }, shown) : [commandBlock(command), block(shown)]];
+  };
   return card("Earlier results", h("div", { class: "stack tight" }, episode.steps.slice(0, -1).map(entry)));
 }
 

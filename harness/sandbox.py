@@ -47,6 +47,7 @@ class SandboxService:
         shutil.rmtree(self.socket.parent)
 
     def start(self):
+        self.socket.parent.chmod(0o777 if self.wrapper else 0o700)  # A wrapper may change the user.
         command = [*self.wrapper, sys.executable, "-m", "envhost_sandbox", "--listen", self.target]
         self.process = subprocess.Popen(command, env=os.environ | self.variables, stdin=subprocess.DEVNULL)
         while True:

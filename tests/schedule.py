@@ -20,6 +20,7 @@ GROUPS = {
     "archive": ("archive/",),
     "blobs": ("blobs/",),
     "tools": ("tools/",),
+    "sandbox": ("sandbox/",),
     "datasets": ("datasets/",),
 }
 """A file belongs to the first group that has the beginning of its path."""
@@ -36,6 +37,7 @@ LONGEST = (
     "graded",
     "cli/test_up.py",
     "dashboard/test_pages.py",
+    "sandbox",
     "shell/test_hosted.py",
     "calls/test_hosted.py",
     "calls/test_desk.py",

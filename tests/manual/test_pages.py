@@ -8,6 +8,7 @@ import pytest
 
 from envhost.server.settings import Settings as ReplicaSettings
 from envhost_gateway.settings import Settings as GatewaySettings
+from envhost_sandbox.settings import Settings as SandboxSettings
 from envhost_worker.settings import Settings as WorkerSettings
 from harness.tools import ROOT
 from tests.manual.blocks import PAGES, RUN, blocks_of, find
@@ -106,6 +107,24 @@ LIMITS = {
     "`envhost.toml`": ["calls/test_config.py::test_the_size_of_the_file"],
     "Processes": [f"{REPLICA}computing_steps_take_one_core_each_and_their_deadline_begins_with_them", FULL_QUEUE],
     "Calls in a replica's queue": [FULL_QUEUE],
+    "A sandbox's processes": [
+        "sandbox/test_limits.py::test_processes_are_counted_for_each_sandbox",
+        "sandbox/test_limits.py::test_the_disk_limit_is_for_the_whole_workspace_and_deleting_makes_room",
+        "sandbox/test_limits.py::test_memory",
+        "sandbox/test_limits.py::test_long_output_keeps_its_start_and_its_end",
+        "sandbox/test_limits.py::test_open_files",
+    ],
+    "Paths and variables in a sandbox": [
+        "sandbox/test_commands.py::test_odd_commands_are_observations_and_the_episode_goes_on"
+    ],
+    "A sandbox's `read`": [
+        "sandbox/test_files.py::test_what_cannot_be_read",
+        "sandbox/test_limits.py::test_the_count_of_paths_and_the_size_of_a_request",
+    ],
+    "Layers of a sandbox's image": ["sandbox/test_images.py::test_the_count_of_an_image_s_layers"],
+    "Operations of a sandbox service": [
+        "sandbox/test_limits.py::test_one_owner_fills_neither_the_service_nor_its_queue"
+    ],
     "Request ids": [f"{SIZES}the_requests_that_a_session_remembers"],
     "Sockets": [f"{UNDER_WAY}sockets_and_operations_under_way"],
     "Operations under way": [f"{UNDER_WAY}sockets_and_operations_under_way"],
@@ -160,4 +179,5 @@ def test_every_link_leads_somewhere(page):
 def test_every_setting_is_listed():
     listed = (ROOT / "docs" / "settings.md").read_text()
     names = {*GatewaySettings.model_fields, *WorkerSettings.model_fields, *ReplicaSettings.__annotations__}
+    names |= {*SandboxSettings.model_fields}
     assert [name for name in sorted(names) if f"`ENVHOST_{name.upper()}`" not in listed] == []

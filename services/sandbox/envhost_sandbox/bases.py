@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from envhost_sandbox import linux
-from envhost_sandbox.layers import LayerWriter, Owner
 from envhost_sandbox.namespaces import STAGE
+from envhost_sandbox.writer import LayerWriter, Owner
 
 NAMESERVER = "10.0.2.3"
 HOSTNAME = "sandbox"

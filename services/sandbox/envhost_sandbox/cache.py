@@ -1,6 +1,6 @@
 """The unpacked layers on this machine's disk, which several services may share.
 
-An entry is a folder with the layer in `files`. It is complete once it has `size`, so a kill leaves only an
+An entry is a folder with the layer in `files`. It is complete once it has the link `size`, so a kill leaves only an
 entry that will be made again. Whoever uses an entry holds a shared lock on it, and eviction needs the exclusive one.
 Nothing is flushed to disk: an entry's name has the boot's id in it, so none is trusted after a loss of power.
 """
@@ -16,12 +16,13 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from envhost_sandbox.errors import Unusable
-from envhost_sandbox.layers import Owner, unpack
+from envhost_sandbox.layers import unpack
 from envhost_sandbox.linux import path_of
-from envhost_sandbox.view import remove_tree
+from envhost_sandbox.view import empty_folder, remove_tree
+from envhost_sandbox.writer import Owner
 
-_ENTRY = re.compile(r"[0-9a-f]{8}-\d+-(oci|own)-[0-9a-f]{64}")
-_LEAST_BYTES = 64 << 10
+_ENTRY = re.compile(r"[0-9a-f]{8}-u\d+-(oci|own)-[0-9a-f]{64}")
+_LEAST_BYTES = 256 << 10
 """What an entry counts for at least, which bounds their number."""
 
 
@@ -37,7 +38,7 @@ class Cache:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._limit = limit_bytes
         self._owner = owner
-        self._prefix = f"{Path('/proc/sys/kernel/random/boot_id').read_text()[:8]}-{owner[0]}-"
+        self._prefix = f"{Path('/proc/sys/kernel/random/boot_id').read_text()[:8]}-u{owner[0]}-"
         self._added = limit_bytes
         self._evicting = threading.Lock()
 
@@ -45,15 +46,20 @@ class Cache:
         self, stack: ExitStack, digest: str, read: Callable[[], AbstractContextManager[IO[bytes]]], *, oci: bool = False
     ) -> Layer:
         """A layer that stays until `stack` closes. `read` is called only if it must be unpacked."""
-        entry = self._lock(stack, self.folder / f"{self._prefix}{'oci' if oci else 'own'}-{digest}")
+        entry = self._lock(stack, f"{self.folder}/{self._prefix}{'oci' if oci else 'own'}-{digest}")
         if (size := _size_of(entry)) is None:
-            with (entry / "unpacking").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(f"{entry}/files")
+        files = os.open(f"{entry}/files", os.O_RDONLY)
+        stack.callback(os.close, files)
+        if size is None:
+            fcntl.flock(files, fcntl.LOCK_EX)  # One unpacks, and the others wait for it.
+            try:
                 if (size := _size_of(entry)) is None:
                     with read() as file:
                         size = self._unpack(entry, file, digest, oci)
-        files = os.open(entry / "files", os.O_PATH)
-        stack.callback(os.close, files)
+            finally:
+                fcntl.flock(files, fcntl.LOCK_UN)
         return Layer(digest, path_of(files), size)
 
     def evict(self) -> None:
@@ -62,11 +68,10 @@ class Cache:
             return
         try:
             self._added, entries = 0, []
-            for entry in self.folder.iterdir():
+            for each in filter(lambda each: _ENTRY.fullmatch(each.name), list(os.scandir(self.folder))):
                 with contextlib.suppress(FileNotFoundError):
-                    if _ENTRY.fullmatch(entry.name):
-                        size = _size_of(entry) if entry.name[:8] == self._prefix[:8] else None
-                        entries.append((entry.stat().st_mtime, entry, size))
+                    size = _size_of(each.path) if each.name[:8] == self._prefix[:8] else None
+                    entries.append((each.stat().st_mtime, each.path, size))
             excess = sum(max(size, _LEAST_BYTES) for _, _, size in entries if size is not None) - self._limit * 0.9
             for _, entry, size in sorted(entries):
                 if (size is None or excess > 0) and _remove(entry) and size is not None:
@@ -76,56 +81,53 @@ class Cache:
         finally:
             self._evicting.release()
 
-    def _lock(self, stack: ExitStack, entry: Path) -> Path:
+    def _lock(self, stack: ExitStack, entry: str) -> str:
         while True:
             try:
                 descriptor = os.open(entry, os.O_RDONLY)
             except FileNotFoundError:
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with contextlib.suppress(FileExistsError):
-                    entry.mkdir()
+                    os.mkdir(entry)
                 continue
             stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_SH)
             if _is_at(descriptor, entry):
                 os.utime(descriptor)
-                return Path(path_of(descriptor))
+                return path_of(descriptor)
 
-    def _unpack(self, entry: Path, file: IO[bytes], digest: str, oci: bool) -> int:
-        with contextlib.suppress(FileNotFoundError):
-            remove_tree(str(entry / "files"))
-        (entry / "files").mkdir()
+    def _unpack(self, entry: str, file: IO[bytes], digest: str, oci: bool) -> int:
+        empty_folder(f"{entry}/files")
         try:
-            size = unpack(file, str(entry / "files"), self._owner, oci=oci)
+            size = unpack(file, f"{entry}/files", self._owner, oci=oci)
         except Unusable as error:
             raise Unusable(f"the layer {digest} cannot be used: {error}") from None
-        (entry / "size").write_text(f"{size}\n")
+        os.symlink(str(size), f"{entry}/size")
         self._added += max(size, _LEAST_BYTES)
         return size
 
 
-def _size_of(entry: Path) -> int | None:
+def _size_of(entry: str) -> int | None:
     try:
-        text = (entry / "size").read_bytes()
+        return int(os.readlink(f"{entry}/size"))
     except FileNotFoundError:
         return None
-    return int(text) if text.endswith(b"\n") else None
 
 
-def _is_at(descriptor: int, entry: Path) -> bool:
+def _is_at(descriptor: int, entry: str) -> bool:
     try:
-        return os.path.samestat(os.fstat(descriptor), entry.stat())
+        return os.path.samestat(os.fstat(descriptor), os.stat(entry))
     except FileNotFoundError:
         return False
 
 
-def _remove(entry: Path) -> bool:
+def _remove(entry: str) -> bool:
     with ExitStack() as stack, contextlib.suppress(BlockingIOError, FileNotFoundError):
         descriptor = os.open(entry, os.O_RDONLY)
         stack.callback(os.close, descriptor)
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if _is_at(descriptor, entry):
-            (entry / "size").unlink(missing_ok=True)
-            remove_tree(str(entry))
+            Path(entry, "size").unlink(missing_ok=True)
+            remove_tree(entry)
             return True
     return False

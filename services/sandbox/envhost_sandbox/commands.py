@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from envhost.shell.messages import SHOWN_COMMAND_CHARS, TIMED_OUT, Run, ShellResult
 from envhost_sandbox import linux, script
 from envhost_sandbox.bases import SYSTEM_PATH
-from envhost_sandbox.confinement import Confinement
+from envhost_sandbox.confinement import Confinement, Job
 from envhost_sandbox.errors import Unusable
-from envhost_sandbox.output import Output
 from envhost_sandbox.workspace import PLACE, NotKept, Workspace
 
 SHARED_MEMORY_MB = 64
@@ -22,24 +21,21 @@ def run(workspace: Workspace, operation: Run, confinement: Confinement, stop: in
     snapshot, limits, shown = workspace.snapshot, workspace.limits, operation.command[:SHOWN_COMMAND_CHARS]
     if "\0" in operation.command:
         return _not_run(workspace, shown, _MISUSED, "The command was not run, because it has a NUL character.")
+    group = confinement.memory_group(workspace.stack, limits)
     workspace.make_upper(only_free_room=True)
     root = workspace.mount()
-    if not (shell := next((path for path in script.SHELLS if _is(root, path, stat.S_IFREG, 0o111)), None)):
+    if not (shell := next((path for path in script.SHELLS if _is_program(root, path)), None)):
         return _not_run(workspace, shown, _NOT_FOUND, "The command was not run, because there is no bash or /bin/sh.")
-    notes, wanted = [], PurePosixPath("/", snapshot.directory)
-    directory = next(str(each) for each in (wanted, *wanted.parents) if _is(root, str(each), stat.S_IFDIR))
-    if directory != str(wanted):
-        notes.append(f"The working directory {wanted} was gone, so the command ran in {directory}.")
-        snapshot = replace(snapshot, directory=directory)
     on_machine = snapshot.image is None
-    defaults = script.default_variables(workspace.storage.bases.search_path if on_machine else SYSTEM_PATH)
+    defaults = script.default_variables(workspace.storage.bases.search_path if on_machine else SYSTEM_PATH, shell)
     state, options = _prepare_folders(workspace, operation.command)
-    options += ["--chdir", directory, *_variable_options(defaults | snapshot.variables)]
+    options += _variable_options(defaults | snapshot.variables)
+    directory = str(PurePosixPath("/", snapshot.directory.replace("\0", "")))
+    program = [shell, "-c", script.SCRIPT, PurePosixPath(shell).name, directory]
 
-    output = Output(limits.output_kb << 10)
-    program = [shell, "-c", script.SHELLS[shell], PurePosixPath(shell).name]
-    ending = confinement.run(options, program, limits, operation.timeout_s, output, stop)
+    ending = confinement.run(Job(program, options, operation.timeout_s, limits, group), stop)
 
+    notes: list[str] = []
     snapshot = script.carry_over(snapshot, os.pread(state, script.MAX_STATE_BYTES + 1, 0), defaults, notes)
     exit_code = TIMED_OUT if ending.timed_out else ending.exit_code
     try:
@@ -47,7 +43,7 @@ def run(workspace: Workspace, operation: Run, confinement: Confinement, stop: in
     except NotKept as error:
         notes.append(f"Nothing that this command changed was kept, because {error.strerror}.")
         result, exit_code = ShellResult(workspace.save(workspace.snapshot)), exit_code or 1
-    text = output.text()
+    text = ending.output.text()
     if notes and text and not text.endswith("\n"):
         text += "\n"
     return replace(
@@ -56,7 +52,7 @@ def run(workspace: Workspace, operation: Run, confinement: Confinement, stop: in
         output=text + "".join(f"[{note}]\n" for note in notes[:10]),
         exit_code=exit_code,
         timed_out=ending.timed_out,
-        truncated=output.truncated,
+        truncated=ending.output.truncated,
         out_of_memory=ending.out_of_memory,
         duration_s=round(ending.duration_s, 6),
     )
@@ -66,14 +62,14 @@ def _not_run(workspace: Workspace, command: str, exit_code: int, note: str) -> S
     return ShellResult(workspace.save(workspace.snapshot), command=command, output=f"[{note}]\n", exit_code=exit_code)
 
 
-def _is(root: int, path: str, kind: int, any_of_mode: int = 0) -> bool:
+def _is_program(root: int, path: str) -> bool:
     try:
         descriptor = linux.open_beneath(root, path, os.O_PATH)
-    except (OSError, ValueError):
+    except OSError:
         return False
     mode = os.fstat(descriptor).st_mode
     os.close(descriptor)
-    return stat.S_IFMT(mode) == kind and bool(mode & any_of_mode or not any_of_mode)
+    return stat.S_ISREG(mode) and bool(mode & 0o111)
 
 
 def _prepare_folders(workspace: Workspace, command: str) -> tuple[int, list[str]]:
@@ -86,8 +82,8 @@ def _prepare_folders(workspace: Workspace, command: str) -> tuple[int, list[str]
     ):
         folder.mkdir()
         linux.mount_tmpfs(str(folder), f"mode=1777,size={size},nr_inodes={inodes},huge=never,uid={uid},gid={gid}")
-    (own / "command").write_bytes(text)
-    (own / "apt.conf").write_bytes(script.APT_CONF)
+    for name, content in {**script.FILES, "command": text}.items():
+        (own / name).write_bytes(content)
     state = os.open(own / "state", os.O_RDONLY | os.O_CREAT, 0o600)
     workspace.stack.callback(os.close, state)
     os.fchown(state, uid, gid)

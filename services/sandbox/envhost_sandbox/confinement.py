@@ -20,11 +20,13 @@ from envhost.shell.messages import Limits
 from envhost_sandbox import linux, network
 from envhost_sandbox.bases import HOSTNAME
 from envhost_sandbox.errors import Stopped, Unavailable, Unusable
-from envhost_sandbox.layers import Owner
-from envhost_sandbox.memory import MemoryGroups
+from envhost_sandbox.memory import MemoryGroup, MemoryGroups
 from envhost_sandbox.output import Output
 from envhost_sandbox.seccomp import build_filter
 from envhost_sandbox.workspace import ROOT
+from envhost_sandbox.writer import Owner
+
+OPEN_FILES = 4096
 
 _CAPABILITIES = ("DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE")
 """They hold only for the sandbox's own files, processes and network."""
@@ -33,14 +35,24 @@ _OPTIONS = (
     *("--uid", "0", "--gid", "0", "--hostname", HOSTNAME, "--new-session", "--clearenv", "--cap-drop", "ALL"),
     *(word for name in _CAPABILITIES for word in ("--cap-add", f"CAP_{name}")),
     "--as-pid-1",  # Then bubblewrap ends only after every process has, so no late write can tear a layer.
-    *("--bind", ROOT, "/", "--proc", "/proc", "--dev", "/dev"),
+    *("--bind", ROOT, "/", "--proc", "/proc", "--dev", "/dev", "--chdir", "/"),
 )
-_OPEN_FILES = 4096
 _CHUNK = 1 << 16
 
 
 @dataclass(frozen=True)
+class Job:
+    program: Sequence[str]
+    options: Sequence[str]
+    """Further ones for bubblewrap."""
+    timeout_s: float
+    limits: Limits
+    group: MemoryGroup | None
+
+
+@dataclass(frozen=True)
 class Ending:
+    output: Output
     exit_code: int
     timed_out: bool
     out_of_memory: bool
@@ -53,86 +65,80 @@ class Confinement:
         self._memory = memory
         self._reachable = reachable
         self._filter = build_filter(platform.machine())
-        self._start = [_find("bwrap", "bubblewrap")]
+        self._bwrap = [_find("bwrap", "bubblewrap")]
         if not os.geteuid():  # The limit on processes does not bind root.
             ids = [f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups"]
-            self._start = [_find("setpriv", "util-linux"), *ids, *self._start]
+            self._bwrap = [_find("setpriv", "util-linux"), *ids, *self._bwrap]
 
-    def run(
-        self,
-        options: Sequence[str],
-        program: Sequence[str],
-        limits: Limits,
-        timeout_s: float,
-        output: Output,
-        stop: int,
-    ) -> Ending:
-        """`options` are further ones for bubblewrap. Raises `Stopped` once the descriptor `stop` can be read."""
+    def memory_group(self, stack: ExitStack, limits: Limits) -> MemoryGroup | None:
+        return stack.enter_context(self._memory.borrow(limits.memory_mb)) if self._memory else None
+
+    def run(self, job: Job, stop: int) -> Ending:
+        """Raises `Stopped` once the descriptor `stop` can be read."""
+        output = Output(job.limits.output_kb << 10)
         with ExitStack() as stack:
-            start, group = self._start, None
-            if self._memory:
-                group = stack.enter_context(self._memory.borrow(limits.memory_mb))
-                start = ["/bin/sh", "-c", 'echo 0 > "$0" && exec "$@"', str(group.entrance), *start]
-            kills = group.kills() if group else 0
             with ExitStack() as given:
                 printed, prints = _pipe(stack, given)
-                status, reports = _pipe(stack, given)
+                reported, reports = _pipe(stack, given)
                 waits, release = _pipe(given, stack)
-                os.fchown(prints, *self._owner)  # So that the command can open /dev/stdout.
-                seccomp = _in_memory(given, self._filter)
-                descriptors = ["--json-status-fd", str(reports), "--block-fd", str(waits), "--seccomp", str(seccomp)]
-                words = _in_memory(
-                    given, b"".join(each.encode() + b"\0" for each in (*_OPTIONS, *descriptors, *options))
-                )
-                process = subprocess.Popen(
-                    [*start, "--args", str(words), "--", *program],
-                    stdin=subprocess.DEVNULL,
-                    stdout=prints,
-                    stderr=prints,
-                    pass_fds=[reports, waits, seccomp, words],
-                    env={},
-                    cwd="/",
-                    start_new_session=True,
-                )
-            report = stack.enter_context(open(status, "rb", closefd=False))
+                process = self._start(given, job, prints, reports, waits)
+            report = stack.enter_context(open(reported, "rb", closefd=False))
             with ExitStack() as running:
                 running.callback(process.wait)
                 if first_line := report.readline():
-                    self._restrict(running, json.loads(first_line)["child-pid"], limits)
+                    # The first process has its user namespace by now, so its limits count this sandbox alone.
+                    self._restrict(running, json.loads(first_line)["child-pid"], job.limits)
                     with contextlib.suppress(BrokenPipeError):
                         os.write(release, b"\n")
                 began = time.monotonic()
-                timed_out = not _collect(printed, process.pid, stop, began + timeout_s, output)
+                timed_out = not _collect(printed, process.pid, stop, began + job.timeout_s, output)
                 duration_s = time.monotonic() - began
-            os.set_blocking(printed, False)
-            with contextlib.suppress(BlockingIOError):
-                while piece := os.read(printed, _CHUNK):
-                    output.add(piece)
-            out_of_memory = bool(group and group.kills() > kills)
-            started = b"exit-code" in report.read()
-        if not (started or timed_out or out_of_memory or "bwrap: execvp" in output.text()):
+            while piece := os.read(printed, _CHUNK):
+                output.add(piece)
+            started = b"exit-code" in report.read() or "bwrap: execvp" in output.text()
+        out_of_memory = bool(job.group and job.group.has_killed())
+        if not (started or timed_out or out_of_memory):
             raise Unavailable(f"bubblewrap could not make a sandbox ({output.text().strip()[:500]})")
         code = process.returncode
-        return Ending(code if code >= 0 else 128 - code, timed_out, out_of_memory, duration_s)
+        return Ending(output, code if code >= 0 else 128 - code, timed_out, out_of_memory, duration_s)
 
-    def _restrict(self, stack: ExitStack, pid: int, limits: Limits) -> None:
-        """Set the limits of a sandbox's first process while it waits, and have it killed when `stack` closes.
+    def _start(self, given: ExitStack, job: Job, prints: int, reports: int, waits: int) -> subprocess.Popen[bytes]:
+        os.fchown(prints, *self._owner)  # So that the command can open /dev/stdout.
+        seccomp = _in_memory(given, self._filter)
+        descriptors = ["--json-status-fd", str(reports), "--block-fd", str(waits), "--seccomp", str(seccomp)]
+        words = _in_memory(given, b"".join(each.encode() + b"\0" for each in (*_OPTIONS, *descriptors, *job.options)))
+        join = ["/bin/sh", "-c", 'echo 0 > "$0" && exec "$@"', str(job.group.entrance)] if job.group else []
+        return subprocess.Popen(
+            [*join, *self._bwrap, "--args", str(words), "--", *job.program],
+            stdin=subprocess.DEVNULL,
+            stdout=prints,
+            stderr=prints,
+            pass_fds=[reports, waits, seccomp, words],
+            env={},
+            cwd="/",
+            start_new_session=True,
+        )
 
-        By now it has its user namespace, so the limit on processes counts those of this sandbox alone.
-        """
-        with contextlib.suppress(ProcessLookupError, FileNotFoundError):  # Then bubblewrap has failed, and says why.
-            first = linux.pidfd_open(pid)
-            stack.callback(_kill, first)
+    def _restrict(self, running: ExitStack, pid: int, limits: Limits) -> None:
+        """Set the limits of a sandbox's first process while it waits, and have it killed when `running` closes."""
+        try:
+            running.callback(_kill, linux.pidfd_open(pid))
             for kind, most in (
                 (resource.RLIMIT_NPROC, limits.processes),
-                (resource.RLIMIT_NOFILE, _OPEN_FILES),
+                (resource.RLIMIT_NOFILE, OPEN_FILES),
                 (resource.RLIMIT_CORE, 0),
             ):
                 hard = resource.getrlimit(kind)[1]
                 resource.prlimit(pid, kind, (most if hard == resource.RLIM_INFINITY else min(most, hard),) * 2)
+        except ProcessLookupError:  # Bubblewrap has failed, and says why.
+            return
+        except OSError:
+            os.kill(pid, signal.SIGKILL)
+            raise
+        with contextlib.suppress(OSError):
             Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
-            if limits.network:
-                network.connect(stack, pid, self._reachable)
+        if limits.network:
+            network.connect(running, pid, self._reachable)
 
 
 def _collect(printed: int, pid: int, stop: int, deadline: float, output: Output) -> bool:
@@ -148,7 +154,10 @@ def _collect(printed: int, pid: int, stop: int, deadline: float, output: Output)
             if ended in ready:
                 return True
             if printed in ready:
-                output.add(os.read(printed, _CHUNK))
+                if piece := os.read(printed, _CHUNK):
+                    output.add(piece)
+                else:
+                    poll.unregister(printed)
         return False
     finally:
         os.close(ended)
@@ -181,6 +190,6 @@ def _in_memory(stack: ExitStack, content: bytes) -> int:
 
 
 def _find(program: str, package: str) -> str:
-    if not (path := shutil.which(program) or shutil.which(program, path=os.defpath)):
+    if not (path := shutil.which(program)):
         raise Unusable(f"{program} is missing; install the package {package}")
     return path

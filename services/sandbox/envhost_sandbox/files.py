@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from envhost.shell.messages import MAX_READ_BYTES, Read, ShellResult, Take, Write
 from envhost_sandbox import linux
 from envhost_sandbox.bases import KERNEL_FOLDERS, cover
-from envhost_sandbox.layers import LayerWriter
 from envhost_sandbox.view import Node, child, walk
 from envhost_sandbox.workspace import NotKept, Workspace
+from envhost_sandbox.writer import LayerWriter
 
 _OF_THE_SERVICE = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
 
@@ -29,13 +29,16 @@ class FileError(Exception):
 
 
 def read(workspace: Workspace, operation: Read) -> ShellResult:
-    root = _mount(workspace)
-    with _about(operation.path), _opened(root, _absolute(workspace, operation.path)) as descriptor:
+    root, path = _mount(workspace), _absolute(workspace, operation.path)
+    with _about(operation.path), _opened(root, path) as descriptor:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise FileError(errno.EISDIR if stat.S_ISDIR(status.st_mode) else errno.EINVAL, operation.path)
         if status.st_size > MAX_READ_BYTES:
             raise FileError(errno.EFBIG, operation.path)
+        if status.st_uid != workspace.storage.owner[0]:  # A command may be unable to read this file of the machine's.
+            with linux.file_rights_of(*workspace.storage.owner):
+                os.close(linux.open_beneath(root, path, os.O_RDONLY))
         content = Path(linux.path_of(descriptor)).read_bytes()
     return ShellResult(workspace.save(workspace.snapshot), content=content, path=operation.path)
 
@@ -119,6 +122,8 @@ def _write_file(workspace: Workspace, root: int, path: str, content: bytes, exec
 
 
 def _make_folders(workspace: Workspace, root: int, path: str) -> None:
+    with contextlib.suppress(FileNotFoundError), _opened(root, f"{path}/"):
+        return
     reached = "/"
     for name in filter(None, path.split("/")):
         with _opened(root, reached) as folder, contextlib.suppress(FileExistsError):

@@ -1,9 +1,11 @@
 """System calls that Python, or a build of it such as conda-forge's, does not offer. Each raises `OSError`."""
 
+import contextlib
 import ctypes
 import os
 import re
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET = 0x20000, 0x10000000, 0x20000000, 0x40000000
@@ -69,6 +71,17 @@ def open_beneath(root: int, path: str, flags: int, resolve: int = 0) -> int:
             return _checked(_libc.syscall(*arguments, ctypes.c_size_t(len(how))), path)
         except BlockingIOError:  # The kernel gives up on `..` if anything was mounted or renamed meanwhile.
             continue
+
+
+@contextlib.contextmanager
+def file_rights_of(uid: int, gid: int) -> Iterator[None]:
+    """In a service that is root, this thread has only that user's rights to files meanwhile."""
+    old_gid, old_uid = _libc.setfsgid(gid), _libc.setfsuid(uid)
+    try:
+        yield
+    finally:
+        _libc.setfsuid(old_uid)
+        _libc.setfsgid(old_gid)
 
 
 def path_of(descriptor: int) -> str:

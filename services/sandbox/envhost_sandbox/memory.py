@@ -7,6 +7,7 @@ import os
 import re
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,32 +19,19 @@ _STARTING_S = 10
 
 
 class MemoryGroup:
-    """One command at a time runs in it. It is used again, because the kernel is slow to free a removed group."""
-
-    def __init__(self, folder: Path, version: int) -> None:
-        folder.mkdir()
-        self._folder = folder
-        self._version = version
-        self._limit_mb = 0
+    def __init__(self, folder: Path, version: int, megabytes: int) -> None:
+        self.folder = folder
         self.entrance = folder / ("cgroup.procs" if version == 2 else "tasks")
         """A process joins by writing 0 to this file."""
+        self._events = folder / ("memory.events" if version == 2 else "memory.oom_control")
+        folder.mkdir()
+        (folder / ("memory.max" if version == 2 else "memory.limit_in_bytes")).write_text(f"{megabytes}M")
+        swap = folder / ("memory.swap.max" if version == 2 else "memory.memsw.limit_in_bytes")
+        if swap.exists():
+            swap.write_text("0" if version == 2 else f"{megabytes}M")
 
-    def limit(self, megabytes: int) -> None:
-        if megabytes == self._limit_mb:
-            return
-        size = megabytes << 20
-        swap = "memory.memsw.limit_in_bytes"
-        first = {"memory.swap.max": 0} if self._version == 2 else {swap: -1}
-        then = {"memory.max": size} if self._version == 2 else {"memory.limit_in_bytes": size, swap: size}
-        for name, value in (*first.items(), *then.items()):
-            if name in ("memory.max", "memory.limit_in_bytes") or (self._folder / name).exists():
-                (self._folder / name).write_text(str(value))
-        self._limit_mb = megabytes
-
-    def kills(self) -> int:
-        events = (self._folder / ("memory.events" if self._version == 2 else "memory.oom_control")).read_text()
-        found = re.search(r"^oom_kill (\d+)", events, re.MULTILINE)
-        return int(found[1]) if found else 0
+    def has_killed(self) -> bool:
+        return bool(re.search(rb"^oom_kill [1-9]", self._events.read_bytes(), re.MULTILINE))
 
 
 class MemoryGroups:
@@ -58,7 +46,7 @@ class MemoryGroups:
         self._folder.mkdir()
         self._lock = os.open(self._folder, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_SH)
-        self._idle: list[MemoryGroup] = []
+        self._idle = defaultdict[int, list[MemoryGroup]](list)
         try:
             if self._version == 2:
                 self._hand_down(own)
@@ -70,15 +58,22 @@ class MemoryGroups:
 
     @contextlib.contextmanager
     def borrow(self, megabytes: int) -> Iterator[MemoryGroup]:
+        """A group for one command. It is used again, because the kernel is slow to free one that was removed.
+
+        Keep it until the upper layer is unmounted, for that counts as the group's memory.
+        """
         try:
-            group = self._idle.pop()
+            group = self._idle[megabytes].pop()
         except IndexError:
-            group = MemoryGroup(self._folder / uuid.uuid4().hex, self._version)
+            group = MemoryGroup(self._folder / uuid.uuid4().hex, self._version, megabytes)
         try:
-            group.limit(megabytes)
             yield group
         finally:
-            self._idle.append(group)
+            with contextlib.suppress(OSError):
+                if group.has_killed():
+                    group.folder.rmdir()
+                else:
+                    self._idle[megabytes].append(group)
 
     def close(self) -> None:
         os.close(self._lock)

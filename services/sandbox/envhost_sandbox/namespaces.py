@@ -4,6 +4,7 @@ In its user namespace it may mount, and read its own files whatever their mode. 
 is the first process of its PID namespace, so the kernel ends every command when the service ends, however that happens.
 """
 
+import contextlib
 import os
 import select
 import signal
@@ -20,6 +21,7 @@ STAGE = "/dev/pts"
 def enter(afterwards: Callable[[], None]) -> None:
     """Return in a child. This process stays to pass signals on, calls `afterwards`, and exits as the child did."""
     _enter_user_namespace()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A first process ignores what it has no handler for.
     linux.unshare(linux.CLONE_NEWPID)
     parent = linux.pidfd_open(os.getpid())
     if child := os.fork():
@@ -69,3 +71,5 @@ def _enter_user_namespace() -> None:
         number = os.waitstatus_to_exitcode(os.waitpid(helper, 0)[1])
     if number:
         raise OSError(number, os.strerror(number), "uid_map")
+    with contextlib.suppress(PermissionError):
+        os.setgroups([])

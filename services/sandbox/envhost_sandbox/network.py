@@ -8,6 +8,7 @@ import shutil
 import socket
 import struct
 import subprocess
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -27,14 +28,15 @@ def connect(stack: ExitStack, pid: int, reachable: Sequence[IPv4Network]) -> Non
     """Connect the namespace of a sandbox that has not begun to run, until `stack` closes."""
     if not (program := shutil.which("slirp4netns")):
         raise Unusable("a sandbox with a network needs slirp4netns; install the package of that name")
+    _wait_for_loopback(pid)
     ready, says_ready = os.pipe()
     stack.callback(os.close, ready)
     complaints = linux.memfd_create("slirp4netns")
     stack.callback(os.close, complaints)
-    options = ["--configure", "--mtu=65520", "--disable-host-loopback", "--enable-seccomp", f"--ready-fd={says_ready}"]
+    options = ["--configure", "--mtu=65520", "--disable-host-loopback", "--enable-sandbox", "--enable-seccomp"]
     try:
         process = subprocess.Popen(
-            [program, *options, str(pid), "tap0"],
+            [program, *options, f"--ready-fd={says_ready}", str(pid), "tap0"],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=complaints,
@@ -57,6 +59,12 @@ def connect(stack: ExitStack, pid: int, reachable: Sequence[IPv4Network]) -> Non
     closed = {each for each in closed if not each.is_loopback and not any(map(each.subnet_of, reachable))}
     with ThreadPoolExecutor(1) as thread:  # A thread cannot come back from the namespace.
         thread.submit(_add_routes, pid, closed, {each for each in reachable if each.prefixlen}).result()
+
+
+def _wait_for_loopback(pid: int) -> None:
+    """Bubblewrap fails if slirp4netns sets it up first."""
+    while b"127.0.0.1" not in Path(f"/proc/{pid}/net/fib_trie").read_bytes():
+        time.sleep(0.001)
 
 
 def _add_routes(pid: int, closed: set[IPv4Network], reachable: set[IPv4Network]) -> None:

@@ -35,7 +35,7 @@ class Runner:
         return lambda: os.close(stopper)
 
     def _work(self, request: SandboxRequest, answer: Callable[[SandboxReply], None], stop: int) -> None:
-        with ExitStack() as stack:  # The caller does not wait for the unmounting.
+        with ExitStack() as stack:  # The caller does not wait for the unmounting, nor for the cache.
             stack.callback(os.close, stop)
             answer(self._reply(request, stack, stop))
         try:

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from envhost_store.snapshots import Snapshot
 
 FOLDER = "/dev/.shell"
-"""Where the sandbox sees the files `command`, `state` and `apt.conf`."""
-APT_CONF = b'APT::Sandbox::User "root";\n'
+"""Where the sandbox sees `FILES`, and the files `command` and `state`."""
+FILES = {"start": Path(__file__).with_name("start.sh").read_bytes(), "apt.conf": b'APT::Sandbox::User "root";\n'}
+SHELLS = ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh")
+SCRIPT = f'. {FOLDER}/start; eval "$__envhost_command"; {{ __envhost_end; }} 2>/dev/null; exit $__envhost_code'
 MAX_VARIABLES = 1000
 MAX_STATE_BYTES = 128_000
 """The kernel starts no program with a longer variable."""
@@ -17,45 +20,10 @@ MAX_STATE_BYTES = 128_000
 _OF_THE_SHELL = ("PWD", "OLDPWD", "SHLVL", "_")
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
-_BASH = f"""
-__envhost_save() {{
-  builtin set +eux; builtin trap - DEBUG ERR; builtin local __envhost_name IFS=$'\\n';
-  builtin compgen -e >| {FOLDER}/names;
-  {{ builtin pwd -P; builtin printf '\\0';
-    while builtin read -r __envhost_name; do
-      builtin printf '%s=%s\\0' "$__envhost_name" "${{!__envhost_name}}";
-    done < {FOLDER}/names;
-    builtin printf '\\0'; }} >| {FOLDER}/state;
-}};
-IFS= read -r -d '' __envhost_command < {FOLDER}/command;
-"""
-_SH = f"""
-__envhost_save() {{
-  set +eux;
-  {{ pwd -P; printf '\\0'; /bin/cat /proc/self/environ && printf '\\0'; }} >| {FOLDER}/state;
-}};
-__envhost_command=$(/bin/cat {FOLDER}/command);
-"""
-# The state is saved after the command as well as by the trap, because the command may set a trap of its own.
-_RUN = """
-trap '{ __envhost_save; } 2>/dev/null' EXIT;
-eval "$__envhost_command";
-{ __envhost_code=$?; (__envhost_save); exit $__envhost_code; } 2>/dev/null
-"""
-SHELLS = {
-    path: " ".join(line.strip() for line in (script + _RUN).splitlines())  # One line, so that line numbers are right.
-    for path, script in (
-        ("/bin/bash", _BASH),
-        ("/usr/bin/bash", _BASH),
-        ("/usr/local/bin/bash", _BASH),
-        ("/bin/sh", _SH),
-    )
-}
-"""The script for each shell, best first."""
 
-
-def default_variables(search_path: str) -> dict[str, str]:
-    return {"PATH": search_path, "HOME": "/root", "LANG": "C.UTF-8", "TERM": "dumb", "APT_CONFIG": f"{FOLDER}/apt.conf"}
+def default_variables(search_path: str, shell: str) -> dict[str, str]:
+    fixed = {"HOME": "/root", "LANG": "C.UTF-8", "TERM": "dumb", "APT_CONFIG": f"{FOLDER}/apt.conf"}
+    return {"PATH": search_path, "SHELL": shell, **fixed}
 
 
 def carry_over(snapshot: Snapshot, state: bytes, defaults: Mapping[str, str], notes: list[str]) -> Snapshot:
@@ -75,7 +43,7 @@ def carry_over(snapshot: Snapshot, state: bytes, defaults: Mapping[str, str], no
     variables = {name: value for name, value in snapshot.variables.items() if not _NAME.fullmatch(name)}
     for raw_name, _, raw_value in pairs:
         name = raw_name.decode(errors="replace")
-        if _NAME.fullmatch(name) and name not in _OF_THE_SHELL:
+        if _NAME.fullmatch(name) and name not in _OF_THE_SHELL and not name.startswith("__envhost_"):
             try:
                 value = raw_value.decode()
             except UnicodeError:

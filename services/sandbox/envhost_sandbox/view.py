@@ -115,6 +115,11 @@ def differences(before: Node | None, after: Node | None) -> Iterator[tuple[Node 
 
 
 def remove_tree(path: str) -> None:
+    empty_folder(path)
+    os.rmdir(path)
+
+
+def empty_folder(path: str) -> None:
     """Unlike `shutil.rmtree`, it takes any depth. Nobody else may be changing the tree."""
     folder, way = os.open(path, os.O_RDONLY | os.O_NOFOLLOW), list[list[str]]()
     try:
@@ -126,7 +131,7 @@ def remove_tree(path: str) -> None:
             while not way[-1]:
                 way.pop()
                 if not way:
-                    return os.rmdir(path)
+                    return
                 folder = _move(folder, "..")
                 os.rmdir(way[-1].pop(), dir_fd=folder)
             folder = _move(folder, way[-1][-1])

@@ -8,6 +8,7 @@ import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from msgspec.structs import replace
 
@@ -17,9 +18,10 @@ from envhost_sandbox.bases import Bases
 from envhost_sandbox.cache import Cache, Layer
 from envhost_sandbox.changes import compare, growth
 from envhost_sandbox.errors import Unusable
-from envhost_sandbox.layers import ENTRY_BYTES, Owner, pack
+from envhost_sandbox.layers import ENTRY_BYTES, MAX_LINK_BYTES, pack
 from envhost_sandbox.namespaces import STAGE
 from envhost_sandbox.view import MAX_PATH_BYTES, Node, root_of, walk
+from envhost_sandbox.writer import Owner
 from envhost_store.blobs import BlobStore
 from envhost_store.snapshots import Snapshot, load_snapshot, save_snapshot
 
@@ -33,6 +35,7 @@ PLACE = f"{STAGE}/operation"
 ROOT = f"{PLACE}/root"
 _UPPER, _WORK = f"{PLACE}/upper", f"{PLACE}/work"
 _SPARE_INODES = 1024
+_PACKED_IN_MEMORY = 1 << 20
 
 
 class NotKept(OSError):
@@ -112,13 +115,17 @@ class Workspace:
 
     def commit(self, snapshot: Snapshot) -> ShellResult:
         """Store `snapshot` with what the upper layer has. Raises `NotKept`."""
-        own = [layer.path for layer in self.own]
         try:
-            size, count = growth(root_of(own) if own else None, root_of([*own, _UPPER]))
+            return self._commit(snapshot)
         except OSError as error:
             if error.errno == errno.ENAMETOOLONG:
-                raise NotKept(error.errno, f"a path was longer than {MAX_PATH_BYTES:,} bytes") from None
+                limits = f"{MAX_PATH_BYTES:,} bytes, and a link's target {MAX_LINK_BYTES:,}"
+                raise NotKept(error.errno, f"a path was too long: it may have {limits}") from None
             raise
+
+    def _commit(self, snapshot: Snapshot) -> ShellResult:
+        own = [layer.path for layer in self.own]
+        size, count = growth(root_of(own) if own else None, root_of([*own, _UPPER]))
         grown = replace(snapshot, used_bytes=snapshot.used_bytes + size, used_files=snapshot.used_files + count)
         if size > 0 and grown.used_bytes > self.limits.disk_mb << 20:
             raise NotKept(errno.ENOSPC, f"the workspace may hold {self.limits.disk_mb:,} MB")
@@ -138,12 +145,18 @@ class Workspace:
                 size += kept[-1].size
                 merged.insert(0, kept.pop().path)
         below = root_of([*self.base, *(layer.path for layer in kept)])
-        with tempfile.TemporaryFile(dir=self.storage.cache.folder) as file:
-            pack(walk(root_of(merged), below), file)
-            digest = self.storage.blobs.put_file(file)
-            file.seek(0)
-            self.storage.cache.use(self.stack, digest, lambda: contextlib.nullcontext(file))
+        spool = tempfile.SpooledTemporaryFile(_PACKED_IN_MEMORY, dir=str(self.storage.cache.folder))  # noqa: SIM115
+        file = self.stack.enter_context(spool)
+        pack(walk(root_of(merged), below), file)
+        digest = self.storage.blobs.put_file(file)
+        self.stack.callback(self._cache_ahead, digest, file)
         return (*(layer.digest for layer in kept if layer.digest != digest), digest)
+
+    def _cache_ahead(self, digest: str, file: IO[bytes]) -> None:
+        """It runs after the answer. If it fails, the next operation unpacks the layer, and reports what goes wrong."""
+        with ExitStack() as stack, contextlib.suppress(OSError):
+            file.seek(0)
+            self.storage.cache.use(stack, digest, lambda: contextlib.nullcontext(file))
 
     def _unpacked(self, digests: tuple[str, ...], *, oci: bool) -> list[Layer]:
         """Overlayfs refuses a layer twice. The higher use of one covers all that the lower one does."""

@@ -43,7 +43,8 @@ def test_a_running_service_serves_the_tasks_and_the_commands_check_and_play_each
     write_task(source / "wrong", tests__test_sh="echo 0.5 >/logs/verifier/reward.txt", solution__solve_sh="true")
     (source / "sum-column/solution/solve.sh").write_text("echo 99 >total.txt")
     add(service, "ours", source)
-    findings = json.loads(service.command("check", "ours", "--json").stdout)["findings"]
+    checked = service.command("check", "ours", "--only=oracle_solves", "--only=untouched_fails", "--json")
+    findings = json.loads(checked.stdout)["findings"]
     failed = {each["check"]: each["message"] for each in findings if each["status"] == "failed"}
     assert failed.keys() == {"oracle_solves", "untouched_fails"}
     for check, first in {"oracle_solves": "sum-column", "untouched_fails": "free"}.items():
@@ -56,7 +57,7 @@ def test_an_episode_outlives_its_task_and_a_crash_and_removal_unpins(service, tm
     pinned = blobs.pinned()
     add(service, "changing", source)
     with Client(service.url) as client:
-        session = client.create("changing", task="sum-column")
+        session = client.create("changing", task="sum-column", graders=["replay"])
         session.step(bash("echo 100 >total.txt"))
         shutil.rmtree(source / "sum-column")
         assert add(service, "changing", source).removed == ["sum-column"]
@@ -66,6 +67,7 @@ def test_an_episode_outlives_its_task_and_a_crash_and_removal_unpins(service, tm
         service.kill_everything()
         service.start()
         assert session.step(SUBMIT).score == 1
+        assert client.wait_for_grade(session.result.episode_id, "replay", timeout=120).value == 1
         assert blobs.pinned() > pinned
         assert service.command("envs", "remove", "changing").stdout == "Removed changing.\n"
         assert "changing" not in [each.name for each in client.envs()]

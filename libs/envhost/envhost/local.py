@@ -43,7 +43,7 @@ def prepare_reset(
 ) -> tuple[Setup[Any], Row | None]:
     """A reset's setup, and the row that its episode must store. Unless given, it comes from the task's data set."""
     known = [each.id for each in env.tasks]
-    if task is not None and task not in known:
+    if task is not None and task not in known and not row:  # A replay has its row, though its task may be gone.
         raise UnknownTask(f"task: {env.name} has no task {task!r}; choose one of {', '.join(known)}")
     parsed = env.options_type.model_validate(options or {})
     task = env.choose_task(task, parsed)

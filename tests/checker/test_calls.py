@@ -133,7 +133,7 @@ def test_a_role_with_no_model_gives_no_verdict_even_if_the_step_catches_the_erro
                 return quiz.State(), scenario[0]
 
     monkeypatch.chdir(tmp_path)
-    assert "add [models.host] with a url and a model to envhost.toml" in no_verdict(Catches())
+    assert "add [models.host] with a url and a model to the envhost.toml" in no_verdict(Catches())
 
 
 @pytest.mark.slow

@@ -50,6 +50,9 @@ class SandboxService:
         self.socket.parent.chmod(0o777 if self.wrapper else 0o700)  # A wrapper may change the user.
         command = [*self.wrapper, sys.executable, "-m", "envhost_sandbox", "--listen", self.target]
         self.process = subprocess.Popen(command, env=os.environ | self.variables, stdin=subprocess.DEVNULL)
+        self.wait_until_it_answers()
+
+    def wait_until_it_answers(self):
         while True:
             try:
                 return self.health()

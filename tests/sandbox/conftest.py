@@ -33,10 +33,19 @@ def sandbox(programs):
 
 @pytest.fixture(scope="package")
 def other(sandbox, tmp_path_factory):
-    """It has the blobs of `sandbox`, and a small cache of its own."""
-    settings = {"blobs_url": sandbox.folder / "blobs", "sandbox_cache_mb": 4}
-    with SandboxService(tmp_path_factory.mktemp("other"), sandbox_commands=3, sandbox_max_queued=3, **settings) as one:
-        yield one
+    """It has the blobs of `sandbox`, a small cache of its own, and no slirp4netns."""
+    path = tmp_path_factory.mktemp("path")
+    for name in ("bwrap", "setpriv"):
+        (path / name).symlink_to(system_program(name))
+    with SandboxService(
+        tmp_path_factory.mktemp("other"),
+        wrapper=["env", f"PATH={path}"],
+        blobs_url=sandbox.folder / "blobs",
+        sandbox_cache_mb=4,
+        sandbox_commands=3,
+        sandbox_max_queued=3,
+    ) as running:
+        yield running
 
 
 @pytest.fixture(scope="package")

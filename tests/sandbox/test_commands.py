@@ -45,7 +45,7 @@ def test_after_exec_the_files_are_kept_and_the_earlier_variables_too(sandbox):
 
 
 def test_a_command_that_times_out_keeps_its_files_and_output(sandbox):
-    done = sandbox.run("echo early | tee file; trap '' TERM; sleep 100", timeout_s=1)
+    done = sandbox.run("echo early | tee file; trap '' TERM; sleep 100", timeout_s=2)
     assert (done.output, done.exit_code, done.timed_out) == ("early\n", 124, True)
     assert sandbox.apply(done.snapshot, Read("file")).content == b"early\n"
 

@@ -80,7 +80,8 @@ def test_a_scratch_service_reads_the_store_writes_nothing_there_and_leaves_nothi
     client = SandboxService(tmp_path / "data", blobs_url=sandbox.folder / "blobs")
     command = [sys.executable, "-m", "envhost_sandbox", "--listen", client.target, "--scratch", scratch]
     with subprocess.Popen(command, env=os.environ | client.variables, stdin=PIPE, stderr=PIPE) as process:
-        until(client.socket.exists)
+        client.process = process
+        client.wait_until_it_answers()
         done = client.run("echo 2 >> file; mkdir -m 0 closed", start)
         assert client.apply(done.snapshot, Read("file")).content == b"1\n2\n"
         assert (process.communicate()[1], process.returncode) == (b"", 0)
@@ -97,6 +98,12 @@ def test_where_user_namespaces_are_forbidden_it_stays_up_and_says_so(tmp_path, c
     assert (failure.code, list(tmp_path.iterdir())) == ("environment_failed", [])
     assert "sysctl -w user.max_user_namespaces=" in failure.message
     assert "sysctl -w user.max_user_namespaces=" in capfd.readouterr().err
+
+
+def test_a_network_that_cannot_be_given_is_a_clear_failure(other):
+    failure = other.ask(None, Run("true", 60), network=True).failure
+    assert (failure.code, "needs slirp4netns" in failure.message) == ("environment_failed", True)
+    assert other.run("true").exit_code == 0
 
 
 def test_the_check_of_the_machine(tmp_path):

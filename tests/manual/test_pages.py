@@ -112,7 +112,7 @@ LIMITS = {
         "sandbox/test_limits.py::test_the_disk_limit_is_for_the_whole_workspace_and_deleting_makes_room",
         "sandbox/test_limits.py::test_memory",
         "sandbox/test_limits.py::test_long_output_keeps_its_start_and_its_end",
-        "sandbox/test_limits.py::test_open_files",
+        "sandbox/test_limits.py::test_open_files_and_terminals",
     ],
     "Paths and variables in a sandbox": [
         "sandbox/test_commands.py::test_odd_commands_are_observations_and_the_episode_goes_on"

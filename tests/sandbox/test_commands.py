@@ -85,6 +85,14 @@ def test_a_removed_working_directory_gives_way_to_its_parent(sandbox):
     assert sandbox.run("pwd", done.snapshot).output == "/workspace\n"
 
 
+def test_terminals_shared_memory_and_devices_work(either):
+    python = "import multiprocessing, os, pty; multiprocessing.Lock(); print(os.ttyname(pty.openpty()[1]))"
+    done = either.run(
+        f"python3 -c '{python}'; head -c 3 /dev/urandom | wc -c; cat <(echo piped) /dev/null; ls /dev/pts"
+    )
+    assert done.output == "/dev/pts/0\n3\npiped\nptmx\n"
+
+
 def test_owners_can_be_changed_without_an_error(either):
     python = "import os; os.setgroups([5]); os.setgid(5); os.setuid(5)"
     command = (

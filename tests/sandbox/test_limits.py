@@ -29,7 +29,9 @@ def test_processes_are_counted_for_each_sandbox(either):
         assert either.run(f"ulimit -u 100 2>&-; {FORK}", processes=8).output == "6\n"
 
 
-def test_open_files(sandbox):
+def test_open_files_and_terminals(sandbox):
+    done = sandbox.run("for n in {1..70}; do exec {fd}<>/dev/ptmx; done 2>&-; ls /dev/pts | grep -c [0-9]")
+    assert done.output == "64\n"
     assert sandbox.run("ulimit -n 5000 2>&-; ulimit -n").output == "4096\n"
 
 

@@ -61,7 +61,7 @@ class Bases:
 
     def mount_programs(self, root: int) -> None:
         for number, folder in enumerate(self.shown):
-            with _folder_in(root, folder) as target:
+            with folder_in(root, folder) as target:
                 if target:
                     linux.mount(f"{STAGE}/programs-{number}", target, flags=linux.MS_BIND | linux.MS_REC)
         for folder in self._hidden:
@@ -91,13 +91,13 @@ class Bases:
 
 def cover(root: int, folder: Path) -> None:
     """Put an empty folder that cannot be written over this one, if it is there."""
-    with _folder_in(root, folder) as target:
+    with folder_in(root, folder) as target:
         if target:
             linux.mount_tmpfs(target, "mode=755", linux.MS_RDONLY)
 
 
 @contextlib.contextmanager
-def _folder_in(root: int, folder: Path) -> Iterator[str | None]:
+def folder_in(root: int, folder: Path) -> Iterator[str | None]:
     """A workspace may have anything at this path, and a mount must not follow a link."""
     try:
         descriptor = linux.open_beneath(root, str(folder), os.O_PATH | os.O_DIRECTORY, linux.RESOLVE_NO_SYMLINKS)

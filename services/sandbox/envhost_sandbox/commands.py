@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 from msgspec.structs import replace
 
 from envhost.shell.messages import SHOWN_COMMAND_CHARS, TIMED_OUT, Run, ShellResult
-from envhost_sandbox import linux, script
+from envhost_sandbox import devices, linux, script
 from envhost_sandbox.bases import SYSTEM_PATH
 from envhost_sandbox.confinement import Confinement, Job
 from envhost_sandbox.errors import Unusable
-from envhost_sandbox.workspace import PLACE, NotKept, Workspace
+from envhost_sandbox.workspace import ROOT, NotKept, Workspace
 
 SHARED_MEMORY_MB = 64
 _NOT_FOUND, _MISUSED = 127, 2
@@ -28,8 +28,9 @@ def run(workspace: Workspace, operation: Run, confinement: Confinement, stop: in
         return _not_run(workspace, shown, _NOT_FOUND, "The command was not run, because there is no bash or /bin/sh.")
     on_machine = snapshot.image is None
     defaults = script.default_variables(workspace.storage.bases.search_path if on_machine else SYSTEM_PATH, shell)
-    state, options = _prepare_folders(workspace, operation.command)
-    options += _variable_options(defaults | snapshot.variables)
+    devices.mount_devices(root)
+    state = _prepare_folders(workspace, operation.command)
+    options = _variable_options(defaults | snapshot.variables)
     directory = str(PurePosixPath("/", snapshot.directory.replace("\0", "")))
     program = [shell, "-c", script.SCRIPT, PurePosixPath(shell).name, directory]
 
@@ -72,22 +73,21 @@ def _is_program(root: int, path: str) -> bool:
     return stat.S_ISREG(mode) and bool(mode & 0o111)
 
 
-def _prepare_folders(workspace: Workspace, command: str) -> tuple[int, list[str]]:
-    """Make the only writable folders in /dev, each with a size. Return the file for the state, and their options."""
-    shared, own, text = Path(PLACE, "shm"), Path(PLACE, "shell"), command.encode()
+def _prepare_folders(workspace: Workspace, command: str) -> int:
+    """Make the only writable folders in /dev, each with a size. Return the file for the state."""
+    shared, own, text = Path(ROOT, "dev/shm"), Path(ROOT + script.FOLDER), command.encode()
     uid, gid = workspace.storage.owner
     for folder, size, inodes in (
         (shared, min(workspace.limits.disk_mb, SHARED_MEMORY_MB) << 20, 4096),
         (own, len(text) + 4 * script.MAX_STATE_BYTES, 16),
     ):
-        folder.mkdir()
         linux.mount_tmpfs(str(folder), f"mode=1777,size={size},nr_inodes={inodes},huge=never,uid={uid},gid={gid}")
     for name, content in {**script.FILES, "command": text}.items():
         (own / name).write_bytes(content)
     state = os.open(own / "state", os.O_RDONLY | os.O_CREAT, 0o600)
     workspace.stack.callback(os.close, state)
     os.fchown(state, uid, gid)
-    return state, ["--bind", str(shared), "/dev/shm", "--bind", str(own), script.FOLDER, "--remount-ro", "/dev"]
+    return state
 
 
 def _variable_options(variables: dict[str, str]) -> list[str]:

@@ -35,7 +35,7 @@ _OPTIONS = (
     *("--uid", "0", "--gid", "0", "--hostname", HOSTNAME, "--new-session", "--clearenv", "--cap-drop", "ALL"),
     *(word for name in _CAPABILITIES for word in ("--cap-add", f"CAP_{name}")),
     "--as-pid-1",  # Then bubblewrap ends only after every process has, so no late write can tear a layer.
-    *("--bind", ROOT, "/", "--proc", "/proc", "--dev", "/dev", "--chdir", "/"),
+    *("--dev-bind", ROOT, "/", "--proc", "/proc", "--chdir", "/"),  # Only the mounts in its /dev allow devices.
 )
 _CHUNK = 1 << 16
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from envhost.shell.messages import Limits, Run, SandboxReply, SandboxRequest
-from envhost_sandbox import machine
+from envhost_sandbox import devices, machine
 from envhost_sandbox.bases import Bases
 from envhost_sandbox.cache import Cache
 from envhost_sandbox.confinement import Confinement
@@ -71,6 +71,7 @@ def make_runner(
         raise Unusable(f"cannot make {folder} ({error.strerror}); set ENVHOST_SANDBOX_CACHE_DIR") from None
     machine.check_cache(cache.folder)
     private = [*private, folder, settings.cache, settings.data_dir, socket_dir(settings.data_dir), Path(settings.blobs)]
+    devices.make_template()
     bases = Bases(settings.programs, private, owner)
     _try_a_command(Runner(Storage(open_blobs(f"{STAGE}/trial"), cache, bases, owner), confinement))
     return Runner(

@@ -203,6 +203,7 @@ services:
     stop_grace_period: 15s
     healthcheck:
       <<: *checked
+      start_period: 30s  # On a machine that cannot run sandboxes, `up --wait` should soon say so.
       test: [CMD, curl, --silent, --fail-with-body, --noproxy, "*", "127.0.0.1:7100/health"]
 
   # It runs the images that `envs add --image` registers: docker compose --profile launcher up --detach

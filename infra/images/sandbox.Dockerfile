@@ -1,9 +1,7 @@
 # The sandbox service. An episode with no image of its own gets this image's programs, so add those that yours need.
 FROM python:3.12-slim
-# Overlays need bubblewrap 0.11. Debian 12 has it only in the security suite, which a one-line sources.list lacks.
-RUN if [ -f /etc/apt/sources.list ]; then sed -i 'p; s/ \(\w*\) main$/-security \1-security main/' /etc/apt/sources.list; fi \
-    && apt-get update && apt-get satisfy -y --no-install-recommends 'bubblewrap (>= 0.11)' \
-    && apt-get install -y --no-install-recommends bc curl file git jq less make patch procps slirp4netns unzip xz-utils zip \
+RUN apt-get update && apt-get install -y --no-install-recommends \
+    bubblewrap slirp4netns bc curl file git jq less make patch procps unzip xz-utils zip \
     && rm -rf /var/lib/apt/lists/*
 ENV PYTHONPATH=/app PIP_CONSTRAINT=/app/constraints.txt PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /app

@@ -91,8 +91,7 @@ def test_the_manuals_way_into_compose(small, tmp_path):
         shell(changed(commands, ("docker compose up --build --wait", "")), checkout, compose._variables)
         compose.move_to(checkout)
         compose("build", "ours")
-        compose.up("--no-deps", "redis", "postgres", "ours", "sandbox")
-        compose("up", "--detach", "--no-deps", "gateway")
+        compose.up()
         with Client(compose.url, deadline=120) as client:
             session = client.create("ours", task="sum-column")
             session.step({"tool": "bash", "arguments": {"command": "echo 100 >total.txt"}})

@@ -5,23 +5,26 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envhost.discovery import installed
 from envhost_cli.local.environments import Served
 from envhost_cli.local.redis_server import last_words, redis_command
 from envhost_cli.local.supervisor import Part
-from envhost_gateway.settings import Settings
 from envhost_store.settings import StoreSettings, socket_dir
+
+if TYPE_CHECKING:  # The command's own image has no gateway.
+    from envhost_gateway.settings import Settings
 
 _PYTHON = (sys.executable, "-P", "-m")
 
 
-def own_host(settings: Settings) -> str:
+def own_host(settings: "Settings") -> str:
     """Where this machine reaches the gateway."""
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
 
 
-def own_url(settings: Settings) -> str:
+def own_url(settings: "Settings") -> str:
     host = own_host(settings)
     return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
 
@@ -41,7 +44,7 @@ def imported_list(settings: StoreSettings) -> Path:
     return socket_dir(settings.data_dir) / "imported"
 
 
-def plan(settings: Settings, served: Sequence[Served], listener: int, lock: int, redis: str | None) -> list[Part]:
+def plan(settings: "Settings", served: Sequence[Served], listener: int, lock: int, redis: str | None) -> list[Part]:
     """The parts other than the environments. `redis` is the Redis program to run, unless one elsewhere is named."""
     data_dir, sockets = settings.data_dir.resolve(), socket_dir(settings.data_dir)
     parts, replicas = [], settings.replica_targets

@@ -1,9 +1,11 @@
 """A sandbox service for tests, and a plain client of its protocol."""
 
+import contextlib
 import http.client
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -42,14 +44,17 @@ class SandboxService:
         return self
 
     def __exit__(self, *_):
-        self.process.terminate()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGTERM)  # A wrapper may not pass a signal on.
         self.process.wait()
         shutil.rmtree(self.socket.parent)
 
     def start(self):
         self.socket.parent.chmod(0o777 if self.wrapper else 0o700)  # A wrapper may change the user.
         command = [*self.wrapper, sys.executable, "-m", "envhost_sandbox", "--listen", self.target]
-        self.process = subprocess.Popen(command, env=os.environ | self.variables, stdin=subprocess.DEVNULL)
+        self.process = subprocess.Popen(
+            command, env=os.environ | self.variables, stdin=subprocess.DEVNULL, process_group=0
+        )
         self.wait_until_it_answers()
 
     def wait_until_it_answers(self):

@@ -68,9 +68,9 @@ def as_another_user():
     """Python and the checkout may lie in root's private folder, so that user is shown just those in its place."""
     needed = sorted({ROOT, Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()})
     closed = sorted({each for path in needed for each in path.parents if not each.stat().st_mode & 0o001})
-    command = [system_program("bwrap"), "--die-with-parent", "--dev-bind", "/", "/"]
+    command = [system_program("bwrap"), "--dev-bind", "/", "/"]
     command += [word for each in closed for word in ("--tmpfs", each)]
     for path in needed:
         command += [word for each in reversed(path.parents[:-1]) for word in ("--dir", each)]
         command += ["--ro-bind", path, path]
-    return [*command, "setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups", "--pdeathsig=TERM"]
+    return [*command, "setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]

@@ -59,6 +59,12 @@ def data(used, tmp_path):
     return copy_of(used.stopped, tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def sandbox_elsewhere(monkeypatch, tmp_path):
+    """Then the doctor spends no time on trying a sandbox here."""
+    monkeypatch.setenv("ENVHOST_SANDBOXES", f"unix:{tmp_path}/none.sock")
+
+
 def contents(folder):
     return {path: path.is_file() and (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*")}
 
@@ -66,8 +72,7 @@ def contents(folder):
 def doctor(data, status):
     """What it prints. It must leave the folder as it was."""
     before = contents(data)
-    # With a sandbox service elsewhere, it spends no time on trying one here.
-    checked = envhost("doctor", "--data-dir", data, variables={"ENVHOST_SANDBOXES": f"unix:{data}/none.sock"})
+    checked = envhost("doctor", "--data-dir", data)
     assert (checked.returncode, checked.stderr) == (status, ""), checked.stdout
     assert contents(data) == before
     return checked.stdout

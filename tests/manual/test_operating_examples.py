@@ -35,7 +35,7 @@ def test_an_environment_of_your_own_is_confined_like_ours(example, tmp_path):
             each.partition("=")[2].partition(":")[0] for each in caller["environment"]["ENVHOST_REPLICAS"].split(",")
         }
         assert hosts == {"configdebug", "aegis", "cloudarena", "tally"}
-        assert {*hosts, "front", "stores"} == set(caller["networks"])
+        assert {*hosts, "front", "stores"} == set(caller["networks"]) - {"sandbox"}
 
 
 @runs("docs/deploying.md", "yaml", "services:\n  aegis-old:")

@@ -67,7 +67,10 @@ SAME_COMMANDS_IN = {
 
 NOT_RUN = {
     ("docs/deploying.md", "sh", "kubectl apply"): "It needs a live cluster.",
-    **{("docs/architecture.md", "", start): "It is a diagram." for start in ("agent ──", "NEW ──", "guard ──")},
+    **{
+        ("docs/architecture.md", "", start): "It is a diagram."
+        for start in ("agent ──", "NEW ──", "replica ──", "guard ──")
+    },
 }
 
 SIZES, UNDER_WAY = "gateway/test_limits.py::test_", "gateway/test_limits_under_way.py::test_"

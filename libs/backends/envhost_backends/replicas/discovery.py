@@ -9,7 +9,6 @@ import asyncio
 import contextlib
 import logging
 import re
-import socket
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from envhost import protocol, wire
 from envhost.config import Config
 from envhost.description import Description
 from envhost.errors import EnvhostError
+from envhost.resolving import resolve
 from envhost_backends.interface import Backend, Call
 from envhost_backends.replicas.backend import ReplicaBackend
 from envhost_backends.replicas.connection import Address, Connection, ReplicaConnection, connect
@@ -274,15 +274,7 @@ def _parse(text: str) -> _Target:
 
 
 async def _resolve(place: str) -> list[Address]:
-    if place.startswith("unix:"):
-        return [place.removeprefix("unix:")]
-    host, _, port = place.rpartition(":")
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)
-    except OSError:
-        return []
-    family = socket.AF_INET if any(entry[0] == socket.AF_INET for entry in found) else socket.AF_INET6
-    return [(str(entry[4][0]), int(port)) for entry in found if entry[0] == family]
+    return [place.removeprefix("unix:")] if place.startswith("unix:") else [*await resolve(place)]
 
 
 def _natural(version: str) -> list[tuple[int, str]]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -14,6 +13,7 @@ from envhost import wire
 from envhost.calls.messages import UseShell
 from envhost.config import EnvConfig
 from envhost.errors import EnvhostError
+from envhost.resolving import resolve
 from envhost.shell.messages import (
     HEARTBEAT_S,
     ROUTE,
@@ -145,12 +145,7 @@ class Sandboxes:
 async def _resolve(target: str) -> list[str]:
     if target.startswith("unix:"):
         return [target]
-    host, _, port = target.rpartition(":")
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        return []
-    return [f"[{each[0]}]:{port}" if family == socket.AF_INET6 else f"{each[0]}:{port}" for family, *_, each in found]
+    return [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in await resolve(target)]
 
 
 def _outage(cause: str) -> EnvhostError:

@@ -95,7 +95,7 @@ def test_where_user_namespaces_are_forbidden_it_stays_up_and_says_so(tmp_path, c
     with SandboxService(tmp_path, wrapper=forbid) as service:
         failure = service.ask(None, Run(f"touch {tmp_path}/ran", 60)).failure
         assert service.health()["status"] == "unusable"
-    assert (failure.code, list(tmp_path.iterdir())) == ("environment_failed", [])
+    assert (failure.code, list(tmp_path.iterdir())) == ("unusable", [])
     assert "sysctl -w user.max_user_namespaces=" in failure.message
     assert "sysctl -w user.max_user_namespaces=" in capfd.readouterr().err
 

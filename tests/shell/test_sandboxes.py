@@ -54,6 +54,20 @@ async def test_sessions_go_on_at_another_service_when_theirs_is_frozen_or_killed
             assert {each.output for each in await append([each.snapshot for each in results])} == {"x\nx\nx\n"}
 
 
+@pytest.mark.slow
+async def test_a_service_that_cannot_run_sandboxes_fails_a_call_only_if_no_other_can(tmp_path):
+    sessions = [f"owner/{number}" for number in range(24)]
+    with SandboxService(tmp_path / "a", wrapper=["env", f"PATH={tmp_path}"]) as unusable:
+        with SandboxService(tmp_path / "b") as sound:
+            async with client_of(unusable.target, sound.target) as client:
+                assert unusable.target in {(await client._in_order(each))[0] for each in sessions}
+                assert {(await run(client, "echo ran", session=each)).output for each in sessions} == {"ran\n"}
+        for others, message in (([], "environment_failed: .*bubblewrap"), ([sound.target], "unavailable: ")):
+            async with client_of(unusable.target, *others) as client:
+                with pytest.raises(EnvhostError, match=message):
+                    await run(client, "true")
+
+
 async def test_with_no_service_named_the_message_has_the_remedy():
     async with client_of() as client:
         with pytest.raises(EnvhostError, match="environment_failed: no sandbox service is named in ENVHOST_SANDBOXES"):

@@ -58,7 +58,7 @@ class Server:
         except ValueError as error:
             return failed("environment_failed", f"the sandbox service cannot read the request: {error}")
         if isinstance(self._runner, str):
-            return failed("environment_failed", f"this machine cannot run sandboxes: {self._runner}")
+            return failed("unusable", f"this machine cannot run sandboxes: {self._runner}")
         try:
             async with self._turns.take(request.owner, 1 + len(body) // _BYTES_PER_PLACE):
                 return await _carry_out(self._runner, request)

@@ -116,7 +116,9 @@ class ShellResult(Struct, omit_defaults=True):
 
 
 class SandboxReply(Struct):
-    """A failure's code is `unavailable` if another try or service may succeed, and otherwise `environment_failed`."""
+    """A failure's code is `unavailable` if another try may succeed, `unusable` if only another service may, and
+    otherwise `environment_failed`.
+    """
 
     result: ShellResult | None = None
     failure: Failure | None = None

@@ -92,8 +92,8 @@ class Sandboxes:
             raise EnvhostError("environment_failed", _NONE_NAMED)
         give_up_at, losses = time.monotonic() + self._patience_s, 0
         while True:
-            failure = None
-            for address in await self._in_order(session):
+            addresses, failure, unusable = await self._in_order(session), None, 0
+            for address in addresses:
                 try:
                     reply = await self._post(address, body)
                 except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
@@ -102,10 +102,14 @@ class Sandboxes:
                     reply, give_up_at, losses = SandboxReply(), time.monotonic() + self._patience_s, losses + 1
                 if reply.result:
                     return reply.result
-                if reply.failure and reply.failure.code != "unavailable":
-                    raise EnvhostError("environment_failed", reply.failure.message)
+                match reply.failure:
+                    case wire.Failure(code="unavailable"):
+                        failure = reply.failure
+                    case wire.Failure(code="unusable") if unusable + 1 < len(addresses):
+                        unusable += 1
+                    case wire.Failure(message=message):
+                        raise EnvhostError("environment_failed", message)
                 self._failed_at[address] = time.monotonic()
-                failure = reply.failure or failure
                 if losses >= _MOST_LOSSES:
                     raise _outage("the sandbox service was lost in every try of this call")
             if failure or time.monotonic() > give_up_at:

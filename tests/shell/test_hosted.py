@@ -140,6 +140,11 @@ def test_a_step_records_its_command_its_output_and_its_changes(service):
     assert 'kind="shell"' in service.http.get("/metrics").text
 
 
+def test_a_session_does_not_expire_during_a_long_command(tmp_path):
+    with Service(tmp_path, [WORKBENCH], session_idle_s=4, outage_patience_s=120) as service:
+        assert output(Native(service.http, "workbench"), bash("sleep 6; echo slept")) == "slept"
+
+
 def test_the_operators_settings_and_a_deadline_that_stands_still_during_a_command(tmp_path):
     config = tmp_path / "envhost.toml"
     config.write_text("[envs.workbench]\nstep_deadline_s = 2\n[envs.workbench.sandbox]\noutput_kb = 1\n")

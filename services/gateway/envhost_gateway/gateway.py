@@ -31,7 +31,9 @@ class Gateway:
         self.backends = self.session_router.backends
         models, wake = Models(settings.toml.models), settings.sandbox_flag.touch if settings.sandbox_flag else None
         sandboxes = Sandboxes(parse_targets(settings.sandboxes), settings.toml.envs, settings.outage_patience_s, wake)
-        self.core = Core(self.journal, history, self.backends, models, sandboxes, settings.max_operations)
+        self.core = Core(
+            self.journal, history, self.backends, models, sandboxes, settings.max_operations, settings.session_idle_s
+        )
         self.quotas = Quotas(self.journal)
         self.access = Access(settings, self.archive, self.quotas)
         self.monitor = Monitor(self.core, self.archive, settings.redis)

@@ -39,12 +39,14 @@ class Core:
         models: Models,
         sandboxes: Sandboxes,
         max_operations: int,
+        session_idle_s: float,
     ) -> None:
         self.journal = journal
         self.history = history
         self.backends = backends
         self.models = models
         self.sandboxes = sandboxes
+        self.session_idle_s = session_idle_s
         self.cursors = Cursors(journal)
         self.failures = Failures(journal)
         self.meters: Meters = defaultdict(Meter)

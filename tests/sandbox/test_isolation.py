@@ -25,6 +25,17 @@ def test_the_data_folder_is_hidden_even_inside_a_folder_that_is_shown(sandbox, p
     assert sandbox.apply(None, Write({f"{programs}/new": b""})).error == "EROFS"
 
 
+def test_source_in_usr_src_and_the_project_that_the_service_starts_in_are_hidden(tmp_path):
+    """Only the service has the test's folder at /usr/src."""
+    for name in ("src/app/tests.py", "shown/project/openenv.yaml", "shown/share/data"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    shown = tmp_path / "shown"
+    wrapper = ["bwrap", "--dev-bind", "/", "/", "--bind", tmp_path / "src", "/usr/src", "--chdir", shown / "project"]
+    with SandboxService(tmp_path / "data", wrapper=wrapper, sandbox_programs=shown) as service:
+        assert service.run(f"find /usr/src {shown} -type f").output == f"{shown}/share/data\n"
+
+
 def test_reading_gives_no_more_than_a_command_could_read(sandbox, programs):
     (programs / "private").mkdir(0o700)
     (programs / "private/file").write_text("text")

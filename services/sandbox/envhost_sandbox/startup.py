@@ -71,12 +71,19 @@ def make_runner(
         raise Unusable(f"cannot make {folder} ({error.strerror}); set ENVHOST_SANDBOX_CACHE_DIR") from None
     machine.check_cache(cache.folder)
     private = [*private, folder, settings.cache, settings.data_dir, socket_dir(settings.data_dir), Path(settings.blobs)]
+    private += _source_folders()
     devices.make_template()
     bases = Bases(settings.programs, private, owner)
     _try_a_command(Runner(Storage(open_blobs(f"{STAGE}/trial"), cache, bases, owner), confinement))
     return Runner(
         Storage(ScratchBlobs(scratch / "blobs", blobs) if scratch else blobs, cache, bases, owner), confinement
     )
+
+
+def _source_folders() -> list[Path]:
+    """Where an environment and its hidden tests may lie under /usr. Any other current folder may hold programs."""
+    is_project = any(os.path.exists(name) for name in ("envhost.toml", "openenv.yaml"))
+    return [Path("/usr/src"), Path("/usr/local/src"), *([Path()] if is_project else [])]
 
 
 def _try_a_command(runner: Runner) -> None:

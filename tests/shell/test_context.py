@@ -1,10 +1,11 @@
 """`ctx.shell` and `ShellEnvironment`, played in this process with a sandbox service of its own."""
 
 import errno
+import inspect
 
 import pytest
 
-from envhost import AsyncEnvironment, EnvhostError, Model, Outcome, Task, play
+from envhost import AsyncEnvironment, Client, EnvhostError, Model, Outcome, Task, play
 from envhost.calls.hosts import UnrecordedCall
 from envhost.local import Runner
 from envhost.shell.messages import LONGEST_COMMAND_S, MAX_PATHS, MAX_READ_BYTES
@@ -88,6 +89,19 @@ def test_the_grader_gets_neither_the_agents_variables_nor_its_directory(task):
 def test_a_grader_that_could_not_run_is_a_failure():
     with pytest.raises(EnvhostError, match=r"could not be graded: the test said .*No such file"):
         played(SUBMIT)
+
+
+def test_filling_the_disk_so_that_the_hidden_tests_do_not_fit_is_refused_and_fails_no_step(tmp_path, monkeypatch):
+    (tmp_path / "envhost.toml").write_text("[envs.workbench.sandbox]\ndisk_mb = 1\n")
+    monkeypatch.setenv("ENVHOST_CONFIG", str(tmp_path / "envhost.toml"))
+    fill = bash("mkdir work; echo 1 > work/score; truncate -s $((2**20 - 10)) log")
+    episode = played(fill, SUBMIT, bash("rm log"), SUBMIT, task="copy")
+    refusal = episode.outcomes[1].observation
+    assert (refusal.error, "workspace is full" in refusal.result, episode.score) == (True, True, 1)
+
+
+def test_a_command_is_stopped_before_a_client_stops_waiting():
+    assert Workbench.command_timeout_s + 5 <= inspect.signature(Client).parameters["timeout"].default
 
 
 def test_reading_and_writing(runner):

@@ -11,7 +11,7 @@ from envhost.calls.context import Context
 from envhost.environment import ScenarioT
 from envhost.errors import EnvhostError
 from envhost.grading import GradingFailed
-from envhost.shell.workspace import CommandResult, Shell
+from envhost.shell.workspace import CommandResult, Shell, WorkspaceFull
 from envhost.tools.definition import ToolError, tool
 from envhost.tools.environment import ToolContext, ToolEnvironment, ToolResult
 from envhost.views import Text, Widget
@@ -46,8 +46,8 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
     """
 
     instructions = "Do the task with the tool `bash`, and then call `submit`."
-    command_timeout_s: ClassVar[float] = 60
-    """How long one of the agent's commands may take."""
+    command_timeout_s: ClassVar[float] = 50
+    """How long one of the agent's commands may take. Many clients wait only 60 s for a step."""
     programs: ClassVar[Sequence[str]] = ()
     """The machine's programs that the task or its grader needs. A reset fails, and names any that is missing."""
 
@@ -101,6 +101,8 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
             raise ToolError(f"{error.filename} cannot be handed in: {error.strerror}.") from None
         try:
             ctx.end(await self.grade(ctx.scenario, copy))
+        except WorkspaceFull:
+            raise ToolError("The workspace is full, so it cannot be graded. Delete what is not needed.") from None
         except GradingFailed as error:
             raise EnvhostError("environment_failed", f"the work could not be graded: {error}") from error
         return "Submitted."

@@ -30,6 +30,10 @@ class CommandResult:
     duration_s: float
 
 
+class WorkspaceFull(OSError):
+    """The limit on disk was reached in a sandbox, and not on this machine."""
+
+
 class Shell:
     """An episode's files, and commands that run on them in a sandbox. Each operation is a recorded call.
 
@@ -105,7 +109,7 @@ class Shell:
             result = msgspec.json.decode(record.result, type=ShellResult)
             if result.error:
                 number = getattr(errno, result.error, errno.EIO)
-                raise OSError(number, os.strerror(number), result.path)
+                raise (WorkspaceFull if number == errno.ENOSPC else OSError)(number, os.strerror(number), result.path)
             self._snapshot = result.snapshot
             return result
 

@@ -120,5 +120,39 @@ class NeedsAProgram(Copy):
     programs = ("cat", "no-such-program")
 
 
+class NeedsOneProgram(Copy):
+    programs = "no-such-program"
+
+
+class SyncPrepare(Copy):
+    def prepare(self, scenario, shell):
+        return "Copy given to answer."
+
+
+class StatesNoTask(Copy):
+    async def prepare(self, scenario, shell):
+        await super().prepare(scenario, shell)
+
+
+class SyncGrade(Copy):
+    def grade(self, scenario, shell):
+        return 1.0
+
+
+class ReturnsNoScore(Copy):
+    async def grade(self, scenario, shell):
+        await super().grade(scenario, shell)
+
+
+class ReturnsPercent(Copy):
+    async def grade(self, scenario, shell):
+        return 100 * await super().grade(scenario, shell)
+
+
+class GradesAnotherPath(Copy):
+    def graded_paths(self, scenario):
+        return ["answers"]
+
+
 class Hasty(Copy):
     command_timeout_s = 2

@@ -39,6 +39,13 @@ def test_a_reference_may_be_a_list_of_actions():
         (shells.DrawsAFile, "same_again", r"the request of ctx.shell.write changed: files.notes.*lucky number"),
         (shells.NoTimeAtAll, "oracle_solves", "ctx.shell.run is used wrongly"),
         (shells.NeedsAProgram, "oracle_solves", "copy needs no-such-program, which the sandbox lacks"),
+        (shells.NeedsOneProgram, "oracle_solves", "copy needs no-such-program, which the sandbox lacks"),
+        (shells.SyncPrepare, "oracle_solves", "prepare must be defined with `async def`"),
+        (shells.StatesNoTask, "oracle_solves", "prepare returned None; it must return the task"),
+        (shells.SyncGrade, "oracle_solves", "grade must be defined with `async def`"),
+        (shells.ReturnsNoScore, "oracle_solves", "grade returned None; it must return a score from 0 to 1"),
+        (shells.ReturnsPercent, "oracle_solves", "grade returned 100; it must return a score from 0 to 1"),
+        (shells.GradesAnotherPath, "oracle_solves", "to fail was 'cat answer', printing 'cat: answer: No such file"),
         (shells.HangsAfterACommand, "oracle_solves", r"shells.py:\d+ in prepare, and did not return within 1 s"),
     ],
 )

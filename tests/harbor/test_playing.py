@@ -121,7 +121,7 @@ def test_the_reward_is_what_the_tests_write(env, orders, score):
 @pytest.mark.parametrize(
     ("orders", "cause"),
     [
-        ("pytest", r"wrote no reward in /logs/verifier: .*pytest: command not found"),
+        ("pytest", r"wrote no reward.txt or reward.json in /logs/verifier: .*pytest: command not found"),
         (f"echo 1 >{REWARD}.txt; sleep 5", "did not end within 1 s"),
         (f"echo 1 >{REWARD}.txt; mkdir {REWARD}.json", "reward.json cannot be read"),
     ],

@@ -115,9 +115,12 @@ def _hold_oracle_to_floor(subject: Subject, task: str | None) -> float:
     mean = _mean(subject, task, ORACLE, functools.partial(_score, subject, task, ORACLE), ORACLE_FLOOR)
     if mean < ORACLE_FLOOR - ROUNDING:
         worst = min(subject.played(task, ORACLE), key=lambda trial: trial.score)
+        clue = ""
+        if failed := worst.last_failed_command():
+            clue = f", where the last command to fail was {failed.command[:100]!r}, printing {failed.output[-200:]!r}"
         raise Broken(
             f"{label(task)}: the oracle averages {mean:.3f}, under {ORACLE_FLOOR};"
-            f" it scores {worst.score:.3g} on seed {worst.seed}"
+            f" it scores {worst.score:.3g} on seed {worst.seed}{clue}"
         )
     return mean
 

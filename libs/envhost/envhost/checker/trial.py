@@ -4,9 +4,12 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from envhost.checker.listener import Request
 from envhost.checker.player import Calls, Turn
 from envhost.environment import Outcome, Split
+from envhost.shell.messages import ShellResult
 
 ORACLE = "oracle"
 REFERENCE = "reference"
@@ -56,6 +59,13 @@ class Trial:
         split = "" if self.split == "train" else f" of {self.split}"
         place = f"{label(self.task)}, seed {self.seed}{split}, played by {self.policy}"
         return place if step is None else f"{place}, step {step}"
+
+    def last_failed_command(self) -> ShellResult | None:
+        """Of all that ran in a sandbox, whether for `prepare`, the agent or `grade`."""
+        records = (record for calls in self.calls for record in calls.records if record.kind == "shell")
+        results = (msgspec.json.decode(record.result, type=ShellResult) for record in records)
+        failed = [result for result in results if result.exit_code]
+        return failed[-1] if failed else None
 
     @property
     def ended(self) -> bool:

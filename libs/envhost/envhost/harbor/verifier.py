@@ -31,7 +31,7 @@ async def run_tests(stage: Stage, shell: Shell) -> float:
             continue
         except OSError as error:
             raise GradingFailed(f"the task's {name} cannot be read: {error.strerror}") from None
-    raise GradingFailed(f"the task's tests wrote no reward in {VERIFIER_LOGS}: {tail}")
+    raise GradingFailed(f"the task's tests wrote no reward.txt or reward.json in {VERIFIER_LOGS}: {tail}")
 
 
 def read_reward(name: str, content: bytes) -> float:

@@ -1,9 +1,10 @@
 """An environment in which the agent works in a shell, and is graded on a copy of its files."""
 
+import inspect
 import shlex
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
+from collections.abc import Awaitable, Sequence
+from typing import Annotated, Any, ClassVar, SupportsFloat
 
 from pydantic import BaseModel
 
@@ -74,11 +75,14 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
     async def start(self, scenario: ScenarioT, ctx: Context) -> tuple[ShellState, str]:
         if self.programs:
             await self._require_programs(ctx.shell.copy())
-        task = await self.prepare(scenario, ctx.shell)
+        task = await _result_of("prepare", self.prepare(scenario, ctx.shell))
+        if task is None:
+            raise TypeError("prepare returned None; it must return the task as the agent should read it")
         return ShellState(start=await ctx.shell.save()), task
 
     async def _require_programs(self, shell: Shell) -> None:
-        look = f'for name in {shlex.join(self.programs)}; do command -v "$name" >/dev/null || echo "$name"; done'
+        names = [self.programs] if isinstance(self.programs, str) else self.programs
+        look = f'for name in {shlex.join(names)}; do command -v "$name" >/dev/null || echo "$name"; done'
         if missing := ", ".join((await shell.run(look)).output.splitlines()):
             remedy = "install that under /usr on the machine of the sandbox service"
             raise EnvhostError("environment_failed", f"{self.name} needs {missing}, which the sandbox lacks; {remedy}")
@@ -100,7 +104,7 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
         except OSError as error:
             raise ToolError(f"{error.filename} cannot be handed in: {error.strerror}.") from None
         try:
-            ctx.end(await self.grade(ctx.scenario, copy))
+            ctx.end(_checked_score(await _result_of("grade", self.grade(ctx.scenario, copy))))
         except WorkspaceFull:
             raise ToolError("The workspace is full, so it cannot be graded. Delete what is not needed.") from None
         except GradingFailed as error:
@@ -111,6 +115,19 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
         if observation.tool == "bash" and not observation.error:
             return [Text(title="Output", text=self.text(observation), code=True)]
         return super().view(observation)
+
+
+async def _result_of(method: str, returned: Awaitable[Any]) -> Any:
+    if not inspect.isawaitable(returned):
+        raise TypeError(f"{method} must be defined with `async def`, and must await each call of its shell")
+    return await returned
+
+
+def _checked_score(score: Any) -> float:
+    if not (isinstance(score, SupportsFloat) and 0 <= float(score) <= 1):
+        returned = repr(score) if score is None or isinstance(score, int | float) else f"a {type(score).__name__}"
+        raise ValueError(f"grade returned {returned}; it must return a score from 0 to 1")
+    return float(score)
 
 
 def describe(done: CommandResult, timeout_s: float) -> str:

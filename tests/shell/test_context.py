@@ -2,6 +2,7 @@
 
 import errno
 import inspect
+from pathlib import Path
 
 import pytest
 
@@ -106,12 +107,12 @@ def test_a_command_is_stopped_before_a_client_stops_waiting():
 
 def test_reading_and_writing(runner):
     async def write(shell):
-        await shell.write_files({"a/b.txt": "é\n", "/tmp/bytes": b"\xff\x00"})
+        await shell.write_files({Path("a/b.txt"): "é\n", "/tmp/bytes": b"\xff\x00"})
         await shell.write("tool", "#!/bin/sh\necho ran", executable=True)
 
     async def read(shell):
         ran = await shell.run("./tool")
-        return ran.output, await shell.read("a/b.txt"), await shell.read_bytes("/tmp/bytes")
+        return ran.output, await shell.read(Path("a/b.txt")), await shell.read_bytes("/tmp/bytes")
 
     step(runner, write)
     assert step(runner, read) == ("ran\n", "é\n", b"\xff\x00")

@@ -109,6 +109,8 @@ async def _serve(application: web.Application, address: str, *, until_input_ends
     except OSError as error:
         sys.exit(f"envhost: cannot listen on {address}: {error.strerror or error}")
     await ended.wait()
+    for number in (signal.SIGINT, signal.SIGTERM):  # One sent to the process group comes twice.
+        signal.signal(number, signal.SIG_IGN)
     await runner.cleanup()
 
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import msgspec
 
@@ -60,21 +61,21 @@ class Shell:
             done.output, done.exit_code, done.timed_out, done.truncated, done.out_of_memory, done.duration_s
         )
 
-    async def read(self, path: str) -> str:
+    async def read(self, path: str | PurePath) -> str:
         """A file's text, with U+FFFD for what is not UTF-8. It raises as `read_bytes` does."""
         return (await self.read_bytes(path)).decode(errors="replace")
 
-    async def read_bytes(self, path: str) -> bytes:
+    async def read_bytes(self, path: str | PurePath) -> bytes:
         """A file's content. Raises `OSError` if it is missing, is not a regular file, or is over 4 MiB."""
-        return (await self._apply(Read(path))).content
+        return (await self._apply(Read(os.fspath(path)))).content
 
-    async def write(self, path: str, content: str | bytes, *, executable: bool = False) -> None:
+    async def write(self, path: str | PurePath, content: str | bytes, *, executable: bool = False) -> None:
         """Write one file, as `write_files` does."""
-        await self.write_files({path: content}, executable=executable)
+        await self.write_files({os.fspath(path): content}, executable=executable)
 
     async def write_files(self, files: Mapping[str, str | bytes], *, executable: bool = False) -> None:
         """Write files by their paths, and make their folders. If one raises `OSError`, none is written."""
-        contents = {path: each.encode() if isinstance(each, str) else each for path, each in files.items()}
+        contents = {os.fspath(path): each.encode() if isinstance(each, str) else each for path, each in files.items()}
         await self._apply(Write(contents, executable))
 
     async def save(self) -> str:
@@ -93,7 +94,7 @@ class Shell:
         """A separate workspace that starts as this one did: when it was copied, or else when the step began."""
         return Shell(self._call, self._first)
 
-    async def take(self, source: "Shell", paths: Sequence[str]) -> None:
+    async def take(self, source: "Shell", paths: Sequence[str | PurePath]) -> None:
         """Make these files or folders what they are in another workspace, which removes those that it lacks.
 
         A grader uses it to bring only the agent's work into a clean base:
@@ -101,7 +102,7 @@ class Shell:
             clean = ctx.shell.copy(state.start)
             await clean.take(ctx.shell, ["src"])
         """
-        await self._apply(Take(source._snapshot, [paths] if isinstance(paths, str) else list(paths)))
+        await self._apply(Take(source._snapshot, [paths] if isinstance(paths, str) else [str(each) for each in paths]))
 
     async def _apply(self, operation: Operation) -> ShellResult:
         async with self._turn:

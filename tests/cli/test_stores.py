@@ -19,6 +19,7 @@ from tests.archive.playing import archived, ask_for_grade, job_when, play
 from tests.journal.servers import Servers
 from tests.support.stores import DURABLE, command_line, envhost, log_lines, redis_server
 
+pytestmark = pytest.mark.slow
 STARTS = [("envhost_cli", "up", "--only"), ("envhost_gateway",), ("envhost_worker",)]
 
 
@@ -64,12 +65,10 @@ def with_sqlite(version):
     return {"LD_PRELOAD": f"{library} {own[0]}"}
 
 
-@pytest.mark.slow
 def test_an_old_sqlite_is_refused_by_name(tmp_path):
     assert_all_refuse(tmp_path, "SQLite 3.34.0, and the archive needs SQLite 3.35 or later", **with_sqlite("3.34.0"))
 
 
-@pytest.mark.slow
 def test_the_oldest_sqlite_that_is_accepted_works(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", with_sqlite("3.35.2")["LD_PRELOAD"])
     with Service(tmp_path, [MOODY]) as service:
@@ -78,13 +77,11 @@ def test_the_oldest_sqlite_that_is_accepted_works(tmp_path, monkeypatch):
         assert (checked.returncode, "SQLite 3.35.2" in checked.stdout) == (0, True)
 
 
-@pytest.mark.slow
 def test_an_old_redis_is_refused_by_name(tmp_path):
     with redis_server(tmp_path, *DURABLE, program=conda_program("redis-server", "redis-server=6.2.6")) as url:
         assert_all_refuse(tmp_path, "is version 6.2.6, and envhost's scripts need Redis 7.0", ENVHOST_REDIS_URL=url)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("command", STARTS, ids=lambda command: command[0])
 def test_an_old_redis_that_was_down_at_the_start_is_refused_when_it_answers(tmp_path, command):
     program, port, own_port = conda_program("redis-server", "redis-server=6.2.6"), free_port(), free_port()
@@ -102,7 +99,6 @@ def test_an_old_redis_that_was_down_at_the_start_is_refused_when_it_answers(tmp_
         process.kill()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("name", "spec"), [("redis-server", "redis-server=7.0.0"), ("valkey-server", "valkey-server")])
 def test_the_oldest_redis_that_is_accepted_and_valkey_work(tmp_path, name, spec):
     with (

@@ -12,6 +12,7 @@ from envhost_cli.local.service import _has_started
 from harness.calls import Native, ok
 from harness.service import COUNTER, MOODY, Service, eventually, is_gone, kill
 
+pytestmark = pytest.mark.slow
 WITHOUT_PATIENCE = """
 from unittest import mock
 from envhost_cli.main import main

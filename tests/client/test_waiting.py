@@ -13,6 +13,8 @@ from harness.calls import new_id, ok
 from harness.service import COUNTER, Service, eventually, free_port
 from tests.support.keys import with_admin
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def keyed(tmp_path_factory):

@@ -11,6 +11,8 @@ from harness.service import MOODY, Service, eventually, is_gone, kill
 from tests.archive.playing import archived, ask_for_grade, job_when, play
 from tests.support.stores import log_lines
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def service(tmp_path):
@@ -64,7 +66,6 @@ def runner_lines(service):
     return [line for line in log_lines(service.log) if line["part"] == "runner"]
 
 
-@pytest.mark.slow
 def test_at_maxmemory_the_worker_shows_as_alive_and_its_runner_waits(tmp_path):
     with Service(tmp_path, [MOODY], grade_runners=1) as service, service.redis() as redis:
         first, second = play(service, {}).episode_id, play(service, {}).episode_id
@@ -86,7 +87,6 @@ def test_at_maxmemory_the_worker_shows_as_alive_and_its_runner_waits(tmp_path):
         assert "Traceback" not in service.log
 
 
-@pytest.mark.slow
 def test_each_restart_of_redis_is_one_line_of_a_runner_and_the_log_stays_json(tmp_path):
     with Service(tmp_path, [MOODY], grade_runners=1) as service:
         job_when(service, ask_for_grade(service, play(service, {}).episode_id, "replay"))

@@ -30,6 +30,7 @@ from tests.support.postgres import Postgres
 from tests.worker.leaky import LEAKY, SET_THE_FLAG
 from tests.worker.replaying import DIFFERED, FAILED_ONCE, GIVEN_UP, MATCHED, NOT_OURS, ReplayingService
 
+pytestmark = pytest.mark.slow
 REST = {"do": "rest"}
 
 
@@ -98,7 +99,6 @@ def test_one_key_cannot_change_the_reward_of_another_unnoticed(service):
     one_key_changes_the_reward_of_another(service)
 
 
-@pytest.mark.slow
 def test_the_same_holds_on_postgresql(tmp_path):
     with Postgres() as postgres, with_keys(tmp_path, [LEAKY], database_url=postgres.new_database()) as service:
         one_key_changes_the_reward_of_another(service)
@@ -228,7 +228,6 @@ def start_replica():
     stop()
 
 
-@pytest.mark.slow
 def test_an_outage_only_delays_a_replay_and_another_version_never_makes_one(tmp_path, start_replica):
     start_replica(LEAKY)
     with ReplayingService(tmp_path, [], replicas=f"leaky={start_replica.address}", outage_patience_s=60) as service:
@@ -246,7 +245,6 @@ def test_an_outage_only_delays_a_replay_and_another_version_never_makes_one(tmp_
         assert listed(service, mismatch=True) == []
 
 
-@pytest.mark.slow
 def test_a_released_replica_is_checked_but_must_be_restarted_by_hand(tmp_path, start_replica):
     start_replica(LEAKY, PYTHONPATH=str(ROOT / "tests" / "stored" / "envhost-112859c.zip"))
     with ReplayingService(tmp_path, [], replicas=f"leaky={start_replica.address}", outage_patience_s=60) as service:
@@ -260,7 +258,6 @@ def test_a_released_replica_is_checked_but_must_be_restarted_by_hand(tmp_path, s
         assert last_reward(service.play()) == 0
 
 
-@pytest.mark.slow
 def test_with_a_share_of_0_nothing_is_replayed(tmp_path):
     with ReplayingService(tmp_path, [MOODY], replay_share=0) as service:
         archived(service, *(service.play(env="moody").episode_id for _ in range(20)))
@@ -268,7 +265,6 @@ def test_with_a_share_of_0_nothing_is_replayed(tmp_path):
         assert MATCHED not in service.log
 
 
-@pytest.mark.slow
 async def test_a_replay_that_takes_too_long_is_stopped_and_is_no_mismatch(tmp_path, monkeypatch):
     monkeypatch.setattr(replayer, "_LONGEST_REPLAY_S", 5)
     with ReplayingService(tmp_path, [LEAKY], replay_share=0) as service:
@@ -291,7 +287,6 @@ async def test_a_replay_that_takes_too_long_is_stopped_and_is_no_mismatch(tmp_pa
         await journal.connection.close()
 
 
-@pytest.mark.slow
 def test_honest_episodes_of_the_installed_environments_are_not_marked(tmp_path):
     def finish(session, env, policy):
         while not session.result.done:

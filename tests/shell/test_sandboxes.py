@@ -9,9 +9,10 @@ import pytest
 
 from envhost import EnvhostError, wire
 from envhost.calls.messages import CallKey, UseShell
+from envhost.resolving import parse_targets
 from envhost.shell import sandboxes
 from envhost.shell.messages import HEARTBEAT_S, Run, ShellCall, ShellResult
-from envhost.shell.sandboxes import Sandboxes, parse_targets
+from envhost.shell.sandboxes import Sandboxes
 from harness.sandbox import SandboxService
 from harness.service import free_port
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from envhost.config import ConfigError
 from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
-from envhost.shell import sandboxes
+from envhost.shell.messages import VARIABLE as SANDBOXES_VARIABLE
 from envhost_cli import conda
 from envhost_cli.configuration import ConfigFile
 from envhost_cli.local.folder_checks import check_blob_store, check_log, check_sqlite
@@ -52,7 +52,7 @@ def check_everything(settings: StoreSettings, *, is_running: bool) -> Iterator[F
     if driver.level is Level.OK and not sqlite_path(settings.database):
         yield check_postgres(settings.database)
     yield from check_local(settings, is_running=is_running, whole=True)
-    if importlib.util.find_spec("envhost_sandbox") and not os.environ.get(sandboxes.VARIABLE):
+    if importlib.util.find_spec("envhost_sandbox") and not os.environ.get(SANDBOXES_VARIABLE):
         yield check_sandbox()
 
 

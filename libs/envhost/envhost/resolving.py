@@ -1,4 +1,4 @@
-"""Looks up the addresses behind the name of a replica or a sandbox service.
+"""Reads targets, and looks up the addresses behind the name of a replica or a sandbox service.
 
 The name of a container that is down can take many seconds to fail. uvloop runs only two look-ups at once, and aiohttp's
 connections queue behind them, so here each name gets a thread of its own.
@@ -10,6 +10,16 @@ import threading
 from concurrent.futures import Future
 
 _under_way: dict[str, Future[list[tuple[str, int]]]] = {}
+
+
+def parse_targets(listed: str) -> list[str]:
+    """Read `HOST:PORT` and `unix:PATH`, with commas between, or raise `ValueError`."""
+    targets = [each.strip() for each in listed.split(",") if each.strip()]
+    for target in targets:
+        host, _, port = target.rpartition(":")
+        if not (target.startswith("unix:/") or (host and "/" not in host and port.isdecimal() and int(port) < 65536)):
+            raise ValueError(f"{target!r} is neither HOST:PORT nor unix:/PATH")
+    return targets
 
 
 async def resolve(place: str) -> list[tuple[str, int]]:

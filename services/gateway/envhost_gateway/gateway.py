@@ -5,7 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from envhost.calls.models import Models
-from envhost.shell.sandboxes import Sandboxes, parse_targets
+from envhost.resolving import parse_targets
+from envhost.shell.sandboxes import Sandboxes
 from envhost_backends.proxy.router import SessionRouter
 from envhost_gateway import limits
 from envhost_gateway.access.admission import Access

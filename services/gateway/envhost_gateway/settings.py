@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from envhost.shell.sandboxes import parse_targets
+from envhost.resolving import parse_targets
 from envhost_backends.settings import BackendSettings
 
 _WEEK_S = 7 * 24 * 3600

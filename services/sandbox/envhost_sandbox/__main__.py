@@ -13,7 +13,7 @@ from pathlib import Path
 from aiohttp import web
 
 from envhost import logs
-from envhost.shell.sandboxes import parse_targets
+from envhost.resolving import parse_targets
 from envhost_sandbox import machine, namespaces, startup
 from envhost_sandbox.errors import Unusable
 from envhost_sandbox.runner import Runner

@@ -9,7 +9,8 @@ import tempfile
 from importlib.util import find_spec
 
 from envhost.errors import EnvhostError
-from envhost.shell.sandboxes import VARIABLE, parse_targets
+from envhost.resolving import parse_targets
+from envhost.shell.messages import VARIABLE
 
 
 def local_targets() -> list[str]:

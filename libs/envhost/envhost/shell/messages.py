@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from envhost.wire import Digest, Failure
 
+VARIABLE = "ENVHOST_SANDBOXES"
 ROUTE = "/v1/operations"
 HEARTBEAT_S = 2.0
 LONGEST_COMMAND_S = 24 * 3600

@@ -17,6 +17,7 @@ from envhost.resolving import resolve
 from envhost.shell.messages import (
     HEARTBEAT_S,
     ROUTE,
+    VARIABLE,
     Limits,
     SandboxReply,
     SandboxRequest,
@@ -25,7 +26,6 @@ from envhost.shell.messages import (
     Take,
 )
 
-VARIABLE = "ENVHOST_SANDBOXES"
 _SILENCE_S = 5 * HEARTBEAT_S
 _CONNECT_S = 2.0
 _LOOK_EVERY_S = 2.0
@@ -35,16 +35,6 @@ _MOST_LOSSES = 3
 """A command that keeps killing its service must not be sent for ever."""
 _NONE_NAMED = f"no sandbox service is named in {VARIABLE}, and ctx.shell needs one"
 _NONE_FOUND = "ctx.shell needs a sandbox service, and none is found at {} (Compose starts one with `--profile sandbox`)"
-
-
-def parse_targets(listed: str) -> list[str]:
-    """Read `HOST:PORT` and `unix:PATH`, with commas between, or raise `ValueError`."""
-    targets = [each.strip() for each in listed.split(",") if each.strip()]
-    for target in targets:
-        host, _, port = target.rpartition(":")
-        if not (target.startswith("unix:/") or (host and "/" not in host and port.isdecimal() and int(port) < 65536)):
-            raise ValueError(f"{target!r} is neither HOST:PORT nor unix:/PATH")
-    return targets
 
 
 class Sandboxes:

@@ -1,14 +1,12 @@
 """Imports a folder of tasks: builds what has not been built, and writes the environment's folder."""
 
 import contextlib
-import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from envhost.harbor.rows import HarborTask
-from envhost.wire import encode
 from envhost_cli.errors import CommandError
 from envhost_cli.harbor.engine import Build, Engine, Image, plain_name
 from envhost_cli.harbor.errors import Skipped
@@ -17,7 +15,7 @@ from envhost_cli.harbor.layers import solution_commands
 from envhost_cli.harbor.rows import RowMaker
 from envhost_cli.harbor.tasks import TaskSource, read_task
 from envhost_store.blobs import BlobStore
-from envhost_store.snapshots import Snapshot, save_snapshot
+from envhost_store.snapshots import Snapshot, digest_of, save_snapshot
 
 BATCH_IMAGES = 25
 BATCH_BYTES = 20 << 30
@@ -147,4 +145,4 @@ class Importer:
 
 def _pin_of(image: Image) -> str:
     """The digest of a snapshot with only these layers, which keeps them for a later import."""
-    return hashlib.sha256(encode(Snapshot(image=image.layers))).hexdigest()
+    return digest_of(Snapshot(image=image.layers))

@@ -1,5 +1,7 @@
 """The stored form of a workspace. A snapshot is a blob of JSON, which names its layers by their digests."""
 
+import hashlib
+
 import msgspec
 from msgspec import Struct
 
@@ -35,6 +37,11 @@ class _Stated(Struct):
 
 def save_snapshot(blobs: BlobStore, snapshot: Snapshot) -> str:
     return blobs.put(encode(snapshot))
+
+
+def digest_of(snapshot: Snapshot) -> str:
+    """What `save_snapshot` would return."""
+    return hashlib.sha256(encode(snapshot)).hexdigest()
 
 
 def load_snapshot(blobs: BlobStore, digest: str) -> Snapshot:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from envhost import wire
 from envhost.calls.messages import UseShell
-from envhost.config import EnvConfig
+from envhost.config import EnvConfig, SandboxConfig
 from envhost.errors import EnvhostError
 from envhost.resolving import resolve
 from envhost.shell.messages import (
@@ -33,6 +33,7 @@ _AVOID_S = 10.0
 _PAUSE_S = 0.05
 _MOST_LOSSES = 3
 """A command that keeps killing its service must not be sent for ever."""
+_DEFAULT_LIMITS = Limits(**SandboxConfig().model_dump())
 _NONE_NAMED = f"no sandbox service is named in {VARIABLE}, and ctx.shell needs one"
 _NONE_FOUND = "ctx.shell needs a sandbox service, and none is found at {} (Compose starts one with `--profile sandbox`)"
 
@@ -51,7 +52,7 @@ class Sandboxes:
         wake: Callable[[], None] | None = None,
     ) -> None:
         self._targets = targets
-        self._envs = envs
+        self._limits = {name: Limits(**each.sandbox.model_dump()) for name, each in envs.items()}
         self._patience_s = patience_s
         self._wake = wake
         self._addresses: list[str] = []
@@ -73,7 +74,7 @@ class Sandboxes:
         operation = call.operation
         if isinstance(operation, Take):
             operation = replace(operation, source=operation.source or start)
-        limits = Limits(**self._envs.get(env, EnvConfig()).sandbox.model_dump())
+        limits = self._limits.get(env, _DEFAULT_LIMITS)
         body = wire.encode(SandboxRequest(call.snapshot or start, operation, limits, session.partition("/")[0]))
         return request.key.record(wire.encode(await self._ask_any(session, body)), time.monotonic() - began)
 

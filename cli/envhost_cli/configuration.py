@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from envhost.config import ConfigError, find_config, load_config
-from envhost.discovery import MANIFEST, folder_app, installed, read_manifest
+from envhost.discovery import MANIFEST, folder_app, installed, optional, read_manifest
 from envhost_store.findings import Finding, Level
 
 _APP = re.compile(r"\w+(\.\w+)*:\w+")
@@ -35,6 +35,8 @@ class ConfigFile:
             return str(folder.resolve())
         if _APP.fullmatch(source) or source in installed():
             return source
+        if source in optional():
+            return source if source == name else f"{source} as {name}"
         if folder.is_dir():
             cause = f"{folder} has no {MANIFEST} that says `runtime: envhost` and `app: MODULE:CLASS`"
             raise ConfigError(f"{self.path}: envs.{name}.source: {cause}; `envhost envs add` hosts other servers")

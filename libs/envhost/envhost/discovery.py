@@ -27,14 +27,25 @@ def installed() -> dict[str, str]:
     return {entry.name: entry.value for entry in entry_points(group="envhost.environments")}
 
 
+def optional() -> dict[str, str]:
+    """As `installed`, for those that are served only when they are asked for. They may need an extra."""
+    return {entry.name: entry.value for entry in entry_points(group="envhost.optional_environments")}
+
+
 def load_environment(target: str) -> AnyEnvironment:
     """Make the environment that `target` names: an installed one, a folder, or `MODULE:CLASS`.
 
     MODULE is looked for in the current folder first. A folder's manifest gives `MODULE:CLASS` as `app`.
+    An optional environment takes another name if it is given as `SOURCE as NAME`.
     """
-    known = installed()
+    known = optional() | installed()
     if target in known:
         return _make(known[target])
+    source, _, name = target.partition(" as ")
+    if source in optional():
+        kind = type(_make(known[source]))
+        renamed: AnyEnvironment = type(kind.__name__, (kind,), {"name": name, "__module__": kind.__module__})()
+        return renamed
     if Path(target).is_dir():
         folder = Path(target).resolve()
         if (app := folder_app(folder)) is None:

@@ -85,14 +85,13 @@ def test_eight_interleaved_episodes_take_turns_on_a_server_that_allows_one_sessi
     eventually(lambda: dice.has_room("single-seeded"))
 
 
-def test_turns_are_taken_across_gateways_and_a_replay_shows_that_they_may_be(service, dice, host, other):
+def test_turns_are_taken_across_gateways_and_one_replay_proves_nothing(service, dice, host, other):
     name = host("single-seeded")
     first = Native(service.http, name, seed=1)
     rolls = [roll(first)]
     second = Native(service.http, name, other, seed=2)
-    assert entry_of(service.http, name)["replays"] == "unknown"
     assert ([roll(second)], [*rolls, roll(first)]) == (rolls_of(2, 1), rolls_of(1, 2))
-    assert entry_of(service.http, name)["replays"] == "same"
+    assert entry_of(service.http, name)["replays"] == "unknown"
 
 
 def test_eight_episodes_queue_for_a_random_server_that_allows_one_session(service, host, other):

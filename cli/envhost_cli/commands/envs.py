@@ -2,15 +2,17 @@
 
 import dataclasses
 import json
+import math
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from envhost.errors import EnvhostError
+from envhost.textfiles import open_text
 from envhost_cli.errors import CommandError
-from envhost_cli.options import JsonFlag, read_pairs
+from envhost_cli.options import JsonFlag, read_options, read_pairs
 from envhost_cli.service_calls import call_service
 
 app = typer.Typer(no_args_is_help=True, help="List the hosted environments, and host OpenEnv servers and Harbor tasks.")
@@ -23,7 +25,9 @@ DataDir = Annotated[Path | None, typer.Option(help="The data folder, for Harbor 
 @app.command()
 def add(
     name: Name,
-    url: Annotated[str | None, typer.Option(help="The base URL of a running OpenEnv server.")] = None,
+    url: Annotated[
+        list[str] | None, typer.Option(help="The base URL of a running OpenEnv server. Repeat it for more servers.")
+    ] = None,
     image: Annotated[str | None, typer.Option(help="A Docker image that runs one.")] = None,
     harbor: Annotated[Path | None, typer.Option(metavar="FOLDER", help="A Harbor task, or a folder of them.")] = None,
     base: Annotated[
@@ -49,37 +53,66 @@ def add(
         list[str] | None, typer.Option(metavar="FIELD", help="A field that may differ in a replay. Repeatable.")
     ] = None,
     rubric: Annotated[str | None, typer.Option(help="What the `judge` grader grades its episodes by.")] = None,
+    instructions: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What a model is told, or @FILE.", show_default="its README")
+    ] = None,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="K=V", help="The default of a reset option. V is JSON, else text.")
+    ] = None,
+    max_steps: Annotated[int | None, typer.Option(help="Truncate an episode after this many steps.")] = None,
+    score: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The summed rewards that score 0 and 1.")
+    ] = None,
     gateway: Gateway = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Host an unmodified OpenEnv server, by --url or by --image, or unmodified Harbor tasks."""
-    if [url, image, harbor].count(None) != 2:
+    """Host an unmodified OpenEnv server, by --url or by --image, or unmodified Harbor tasks.
+
+    An OpenEnv environment's folder needs no adding: give it to `envhost up --env`.
+    """
+    if [url or None, image, harbor].count(None) != 2:
         raise CommandError("give either --url or --image, or else --harbor")
-    for_servers: dict[str, object] = {"port": port, "containers": containers, "memory-mb": memory_mb}
-    for_servers |= {
-        "variable": variable or None,
-        "deterministic": deterministic,
-        "ignore": ignore or None,
-        "rubric": rubric,
-    }
-    for_tasks = {"base": base or None, "build-network": build_network, "data-dir": data_dir}
-    if stray := [flag for flag, value in (for_servers if harbor else for_tasks).items() if value is not None]:
-        raise CommandError(f"--{stray[0]} {'does not go' if harbor else 'goes only'} with --harbor")
+    for_servers = _given(port=port, containers=containers, memory_mb=memory_mb, variable=variable)
+    for_servers |= _given(deterministic=deterministic, ignore=ignore, rubric=rubric, instructions=instructions)
+    for_servers |= _given(option=option, max_steps=max_steps, score=score)
+    if stray := for_servers if harbor else _given(base=base, build_network=build_network, data_dir=data_dir):
+        flag = next(iter(stray)).replace("_", "-")
+        raise CommandError(f"--{flag} {'does not go' if harbor else 'goes only'} with --harbor")
     if harbor:
         _add_tasks(name, harbor, dict(read_pairs(base, "--base")), build_network, data_dir, gateway, as_json)
-        return
-    if odd := [each for each in variable or () if "=" not in each]:
-        raise CommandError(f"--variable {odd[0]!r} must have the form K=V")
-    given = {"url": url, "image": image, "port": port, "containers": containers, "memory_mb": memory_mb}
-    given |= {"rubric": rubric, "deterministic": deterministic}
-    body = {field: value for field, value in given.items() if value is not None}
-    lists = {"variables": dict(each.split("=", 1) for each in variable or ()), "ignore": ignore or []}
-    if image:
-        print(f"Starting {image} once, to examine it.", file=sys.stderr)
-    entry = call_service(gateway, "PUT", "foreign", name, body=body | lists)
-    if entry["replays"] == "different":
-        print("It is not deterministic, so an episode whose socket drops is lost.", file=sys.stderr)
+    else:
+        _add_server(
+            name, for_servers | _given(url=url[0] if url and len(url) == 1 else url, image=image), gateway, as_json
+        )
+
+
+def _given(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, [])}
+
+
+def _add_server(name: str, body: dict[str, Any], gateway: str | None, as_json: bool) -> None:
+    if "variable" in body:
+        body["variables"] = dict(read_pairs(body.pop("variable"), "--variable"))
+    if "option" in body:
+        body["options"] = read_options(body.pop("option"))
+    if body.get("instructions", "").startswith("@"):
+        body["instructions"] = _read_instructions(Path(body["instructions"][1:]).expanduser())
+    if not all(map(math.isfinite, body.get("score", ()))):
+        raise CommandError("--score: give two finite numbers, as in --score -1 1")
+    if "image" in body:
+        print(f"Starting {body['image']} once, to examine it.", file=sys.stderr)
+    entry = call_service(gateway, "PUT", "foreign", name, body=body)
+    for warning in entry.get("warnings", ()):
+        print(warning, file=sys.stderr)
     print(json.dumps(entry) if as_json else f"Added {name} {entry['version']}. Its OpenEnv routes are at /envs/{name}.")
+
+
+def _read_instructions(path: Path) -> str:
+    try:
+        with open_text(path) as file:
+            return file.read().strip()
+    except (OSError, UnicodeError) as error:
+        raise CommandError(f"--instructions: cannot read {path} as text: {error}") from None
 
 
 def _add_tasks(
@@ -127,10 +160,12 @@ def list_envs(gateway: Gateway = None, as_json: JsonFlag = False) -> None:
     for column in table.columns:
         column.overflow = "fold"
     for each in found:
-        source = each.get("url") or each.get("image", "")
-        containers = f"{each['running']} of {each['containers']}" if "image" in each else ""
+        source = "\n".join(each.get("urls", ())) or each.get("url") or each.get("image") or each.get("folder", "")
+        containers = f"{each['running']} of {each['containers']}" if "containers" in each else ""
         table.add_row(each["name"], each["version"], each["status"], source, containers, each.get("replays", ""))
     Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 500).print(table)
+    for warning in (warning for each in found for warning in each.get("warnings", ())):
+        print(warning, file=sys.stderr)
 
 
 @app.command()

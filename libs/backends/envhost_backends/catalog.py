@@ -4,11 +4,13 @@ If a replica and a foreign server have the same name, the replica is used.
 """
 
 import asyncio
+from collections.abc import Callable
 
 from envhost_backends.interface import Backend
 from envhost_backends.proxy.backend import ProxyBackend
+from envhost_backends.proxy.completion import completed
 from envhost_backends.proxy.mailbox import Route
-from envhost_backends.proxy.registry import Determinism, Registration, Registry
+from envhost_backends.proxy.registry import Registration, Registry
 from envhost_backends.replicas.discovery import Replicas, absent
 from envhost_store.graders import REPLAY
 from envhost_store.journal import Journal
@@ -25,6 +27,7 @@ class Catalog:
         self.registry = Registry(journal)
         self.proxies: dict[str, ProxyBackend] = {}
         self._run = run
+        self._config = settings.toml
         self._refreshing = asyncio.Lock()
 
     def names(self) -> list[str]:
@@ -64,18 +67,18 @@ class Catalog:
             proxies = {}
             for name, registration in (await self.registry.all()).items():
                 if registration.description and not self.replicas.claims(name):
-                    known = self.proxies.get(name)
-                    same = known and known.registration.token == registration.token
-                    proxies[name] = known if known and same else ProxyBackend(registration, self._run)
-                    proxies[name].registration = registration
+                    known, registration = self.proxies.get(name), completed(registration, self._config)
+                    proxies[name] = (
+                        known if known and known.adopt(registration) else ProxyBackend(registration, self._run)
+                    )
             for removed in set(self.proxies.values()) - set(proxies.values()):
                 removed.is_up = False
             self.proxies = proxies
 
-    async def learn(self, registration: Registration, found: Determinism) -> None:
+    async def learn(self, registration: Registration, lesson: Callable[[Registration], Registration]) -> None:
         """Record the result of a replay on a foreign server, if it is news."""
-        if registration.found not in (found, "different"):
-            await self.registry.learn(registration, found)
+        if lesson(registration) != registration:
+            await self.registry.update(registration, lesson)
             await self.refresh()
 
     def _proxy(self, name: str, version: str | None) -> ProxyBackend | None:

@@ -1,6 +1,7 @@
 """A backend runs the requests of one version of one environment. The episode operations know no more of it."""
 
 import asyncio
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,8 +22,6 @@ class Capabilities:
     """Whether a request's answer depends on nothing else, so that running a needless one harms no episode."""
     declares_options: bool
     """Whether the description names every option. If not, whatever a reset holds is passed on."""
-    seeds: int
-    """A seed that is drawn at random must be less than this."""
 
 
 @dataclass(slots=True, eq=False)
@@ -50,7 +49,7 @@ class Call:
 
 
 class Backend(ABC):
-    """Implement `replicas`, `submit` and `replay`, and `cancel` if an isolated call can be stopped."""
+    """Implement `replicas`, `submit` and `replay`, and whichever other methods' defaults do not fit."""
 
     description: Description
     capabilities: Capabilities
@@ -65,7 +64,23 @@ class Backend(ABC):
         """Begin a call. Its `on_answer` is called later, never from within this method."""
 
     def cancel(self, call: Call) -> None:  # noqa: B027
-        """Nobody waits for this isolated call any more."""
+        """Nobody waits for this call any more. It is an isolated one, or the backend is not stateless."""
+
+    def draw_seed(self, previous: Header | None) -> int:
+        """The seed of an episode whose reset names none. `previous` is its session's last episode."""
+        return secrets.randbits(53)
+
+    def complete(self, header: Header, previous: Header | None) -> Header:
+        """A new episode's header, with whatever else this backend needs to repeat the episode."""
+        return header
+
+    def vouches_for_forks(self) -> bool:
+        """Whether a fork is known to be the same game as its parent. Raises `conflict` if it is known not to be."""
+        return True
+
+    async def task_route(self, route: str, query: dict[str, Any] | None) -> Any:
+        """The answer to one of OpenEnv's routes for splits and tasks, or None if the description's tasks say it all."""
+        return None
 
     @abstractmethod
     async def replay(self, episode: Episode) -> dict[str, Any]:
@@ -89,7 +104,7 @@ class Backend(ABC):
         try:
             return result_of(await future), call.answered_by or self.description
         except asyncio.CancelledError:
-            if call.isolated:
+            if call.isolated or not self.capabilities.stateless:
                 self.cancel(call)
             raise
 

@@ -1,12 +1,13 @@
 """Reads `envhost.toml`: the models that environments may call, and the operator's settings for each environment."""
 
+import json
 import os
 import tomllib
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, ValidationError, field_validator
 
 from envhost.calls.retrying import RETRIES
 from envhost.description import LONGEST_DEADLINE_S
@@ -14,11 +15,15 @@ from envhost.description import LONGEST_DEADLINE_S
 FILE_NAME = "envhost.toml"
 VARIABLE = "ENVHOST_CONFIG"
 MAX_BYTES = 1 << 20
+INSTRUCTIONS_CHARS = 20_000
+_OPTIONS_CHARS = 64 << 10
 
 _Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,127}$")]
 _Seconds = Annotated[float, Field(gt=0, le=LONGEST_DEADLINE_S)]
+_Text = Annotated[str, Field(max_length=INSTRUCTIONS_CHARS)]
 _PLAIN_WORDS = {
     "extra_forbidden": "there is no such setting",
+    "invalid-json-value": "JSON has no such value; write a date or a time in quotes",
     "string_pattern_mismatch": "write the name of a variable, and not its value",
 }
 
@@ -65,7 +70,40 @@ class SandboxConfig(_Table):
     output_kb: Annotated[int, Field(ge=1, le=1024)] = 32
 
 
-class EnvConfig(_Table):
+class Completion(_Table):
+    """The keys of `[envs.NAME]` that complete somebody else's OpenEnv environment."""
+
+    instructions: _Text | None = None
+    options: dict[str, JsonValue] | None = None
+    """The defaults of a reset's options."""
+    max_steps: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    score: list[FiniteFloat] | None = None
+    """The summed rewards that get the scores 0 and 1."""
+    deterministic: bool | None = None
+    ignore: Annotated[list[_Text], Field(max_length=64)] | None = None
+    """Fields that may differ in a replay."""
+    rubric: _Text | None = None
+
+    @field_validator("options")
+    @classmethod
+    def _check_options(cls, options: dict[str, JsonValue] | None) -> dict[str, JsonValue] | None:
+        if own := {"seed", "episode_id"}.intersection(options or ()):
+            raise ValueError(f"each reset sends its own {min(own)}; leave it out")
+        if len(json.dumps(options, ensure_ascii=False, allow_nan=False)) > _OPTIONS_CHARS:
+            raise ValueError(f"as JSON they are over the limit of {_OPTIONS_CHARS:,} characters")
+        return options
+
+    @field_validator("score")
+    @classmethod
+    def _check_score(cls, score: list[float] | None) -> list[float] | None:
+        if score is not None and not (len(score) == 2 and 0 < score[1] - score[0] < 1e300):
+            raise ValueError(
+                "write the summed reward that scores 0, and then a higher one that scores 1, as in [-1, 1]"
+            )
+        return score
+
+
+class EnvConfig(Completion):
     """`[envs.NAME]`."""
 
     source: str | None = None
@@ -79,6 +117,15 @@ class EnvConfig(_Table):
 class Config(_Table):
     models: dict[str, ModelConfig] = {}
     envs: dict[str, EnvConfig] = {}
+
+
+def problems_in(error: ValidationError) -> str:
+    """Each setting that is wrong, and why."""
+    return "; ".join(
+        f"{'.'.join(map(str, each['loc']))}: "
+        f"{_PLAIN_WORDS.get(each['type'], each['msg'].removeprefix('Value error, '))}"
+        for each in error.errors()
+    )
 
 
 def find_config() -> Path | None:
@@ -98,12 +145,7 @@ def load_config(path: Path | None = None) -> Config:
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except ValidationError as error:
-        problems = (
-            f"{'.'.join(map(str, each['loc']))}: "
-            f"{_PLAIN_WORDS.get(each['type'], each['msg'].removeprefix('Value error, '))}"
-            for each in error.errors()
-        )
-        raise ConfigError(f"{path}: {'; '.join(problems)}") from None
+        raise ConfigError(f"{path}: {problems_in(error)}") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not TOML in UTF-8: {error}") from None
     raise ConfigError(f"{path} is over the limit of {MAX_BYTES:,} bytes")

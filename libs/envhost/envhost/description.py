@@ -75,6 +75,8 @@ class Description(BaseModel):
     tools: list[dict[str, Any]] = []
     tool_actions: dict[str, dict[str, Any]] = {}
     reply_tool: str | None = None
+    warnings: list[str] = []
+    """What a user should know before training on somebody else's environment, in whole sentences."""
 
     @model_validator(mode="after")
     def _list_tools(self) -> Self:

@@ -148,8 +148,9 @@ def _is_consistent(header: Header, episode_id: str, name: str | None) -> bool:
     inherits = header.format == COMPACT_FORMAT
     expected = header.parent.step if inherits and header.parent else 0
     is_ours = header.episode_id == episode_id and name in (None, f"{header.owner}/{header.session_id}")
-    if header.row:  # Such a header states format 2 whether or not it inherits.
-        return is_ours and inherits and header.inherited in (0, expected) and header.row.index == header.seed
+    if header.has_later_fields:  # Such a header states format 2 whether or not it inherits.
+        is_its_row = not header.row or header.row.index == header.seed
+        return is_ours and inherits and header.inherited in (0, expected) and is_its_row
     return is_ours and header.inherited == expected
 
 

@@ -14,8 +14,8 @@ from envhost.environment import Split
 
 FORMAT = 1
 COMPACT_FORMAT = 2
-"""The format of a `Delta`, of a `Damaged` record, of a `Header` that inherits steps or has a row, and of a `StepRecord`
-that has calls or a snapshot, or was run by a later version than its episode's."""
+"""The format of a `Delta`, of a `Damaged` record, of a `Header` that inherits steps or has a row or earlier resets,
+and of a `StepRecord` that has calls or a snapshot, or was run by a later version than its episode's."""
 NULL = Raw(b"null")
 PLACEHOLDER = "0"
 _CALL_BYTES = 160
@@ -26,6 +26,14 @@ Status = Literal["live", "finished", "truncated", "abandoned", "lost"]
 class Parent(Struct, frozen=True):
     episode_id: str
     step: int
+
+
+class Resets(Struct, frozen=True, array_like=True):
+    """A run of resets that differ only in their seeds, each of which is `stride` more than the one before."""
+
+    first: wire.Spec
+    count: int = 1
+    stride: int = 0
 
 
 class Header(Struct, frozen=True, kw_only=True, gc=False):
@@ -54,11 +62,19 @@ class Header(Struct, frozen=True, kw_only=True, gc=False):
     """Like `env_version`, it is of the code that ran the reset."""
     row: wire.Row | UnsetType = UNSET
     """The episode's row of its task's data set. It holds the reference answer, so only an admin may see it."""
+    earlier_resets: list[Resets] | UnsetType = UNSET
+    """What a foreign server that keeps its place on the socket was sent before this episode's reset."""
+
+    @property
+    def has_later_fields(self) -> bool:
+        """Whether it holds what format 1 would drop, apart from `inherited`."""
+        return bool(self.row or self.earlier_resets)
 
     @property
     def size(self) -> int:
-        """The bytes of the options and the row."""
-        return len(self.options) + (len(self.row.values) if self.row else 0)
+        """The bytes of the parts whose length varies."""
+        resets = len(wire.encode(self.earlier_resets)) if self.earlier_resets else 0
+        return len(self.options) + (len(self.row.values) if self.row else 0) + resets
 
     @property
     def spec(self) -> wire.Spec:

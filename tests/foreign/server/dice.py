@@ -3,6 +3,7 @@
 Importing OpenEnv is slow, so with `--forever PORT` a parent forks a new server whenever the last has been killed.
 """
 
+import itertools
 import os
 import random
 import socket
@@ -84,6 +85,60 @@ class Shuffled(Random):
         return super().reset(seed, episode_id, start=random.SystemRandom().randrange(10**9), **options)
 
 
+class Deck(Seeded):
+    """It ignores the seed, and deals its next card at each reset. The option `jump` skips cards."""
+
+    card = 0
+
+    def reset(self, seed=None, episode_id=None, jump=0, **options):
+        self.card += 1 + jump
+        return super().reset(0, episode_id, start=self.card, **options)
+
+    def list_splits(self):
+        return ["train", "dev"]
+
+    def list_tasks(self, split):
+        return [{"jump": jump, "split": split} for jump in range(3)]
+
+    def num_tasks(self, split):
+        return 3
+
+    def get_task(self, split, index):
+        return self.list_tasks(split)[index]
+
+    def get_task_range(self, split, start=None, stop=None):
+        return self.list_tasks(split)[start:stop]
+
+
+class Safe(Seeded):
+    """Its code is the seed, and nothing shows it but the right guess, which ends the episode with a reward."""
+
+    def reset(self, seed=None, episode_id=None, length=3):
+        self.code, self.tries = self.make_code(seed), length
+        return Table(total=0, roll=0)
+
+    def make_code(self, seed):
+        return seed
+
+    def step(self, action, timeout_s=None, **options):
+        self.tries, is_right = self.tries - 1, action.add == self.code
+        return Table(total=0, roll=0, reward=float(is_right), done=is_right or not self.tries)
+
+
+class Secret(Safe):
+    """No two resets of one process have the same code."""
+
+    codes = itertools.count(1)
+
+    def make_code(self, seed):
+        return next(self.codes)
+
+    def step(self, action, timeout_s=None, **options):
+        if action.trick == "peek":
+            return Table(total=self.code, roll=0, done=True)
+        return super().step(action)
+
+
 def app_of(kind, sessions):
     return create_app(kind, Roll, Table, max_concurrent_envs=sessions)
 
@@ -92,9 +147,11 @@ def serve_for_ever(port):
     from tools import tools_app
 
     everything = FastAPI()
-    for name, kind in {"seeded": Seeded, "random": Random, "shuffled": Shuffled}.items():
+    for kind in (Seeded, Random, Shuffled, Deck, Safe, Secret):
+        name = kind.__name__.lower()
         everything.mount(f"/{name}", app_of(kind, 64))
         everything.mount(f"/single-{name}", app_of(kind, None))
+    everything.mount("/other-shuffled", app_of(Shuffled, None))
     everything.mount("/tools", tools_app())
     listener = socket.create_server(("127.0.0.1", port))
     while os.fork():

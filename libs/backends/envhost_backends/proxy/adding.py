@@ -7,10 +7,13 @@ import time
 from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
+from msgspec.structs import replace
+from pydantic import ValidationError
 
+from envhost.config import Completion, problems_in
 from envhost.errors import EnvhostError
 from envhost_backends.proxy import probe
+from envhost_backends.proxy.completion import completed
 from envhost_backends.proxy.containers import NO_LAUNCHER
 from envhost_backends.proxy.registry import Registration, Source
 from envhost_backends.proxy.router import SessionRouter
@@ -19,7 +22,7 @@ from envhost_backends.replicas.discovery import NAME
 
 _LAUNCHER_START_S = 30.0
 _START_S = 180.0
-_PULL_AND_START_S = 900.0
+_ADD_S = 900.0
 
 
 async def add(router: SessionRouter, name: str, source: Source) -> None:
@@ -28,7 +31,8 @@ async def add(router: SessionRouter, name: str, source: Source) -> None:
     backends = router.backends
     registration = Registration(name=name, token=secrets.token_hex(6), source=_checked(name, source))
     await backends.refresh()
-    if name in backends.proxies and backends.proxies[name].registration.source == registration.source:
+    known = backends.proxies.get(name)
+    if known and known.registration.source == completed(registration, router.settings.toml).source:
         return
     if source.image and name not in backends.names():
         await _require_launcher(router)
@@ -47,6 +51,12 @@ async def add(router: SessionRouter, name: str, source: Source) -> None:
 def _checked(name: str, source: Source) -> Source:
     if not NAME.fullmatch(name):
         raise EnvhostError("invalid", "name: use 1 to 64 letters, digits and any of _ . - with a letter or digit first")
+    if source.folder is not None:
+        raise EnvhostError("invalid", "folder: only `envhost up --env` or a `source` in envhost.toml can name a folder")
+    try:
+        Completion.model_validate({field: getattr(source, field) for field in Completion.model_fields})
+    except ValidationError as error:
+        raise EnvhostError("invalid", problems_in(error)) from None
     if (source.url is None) == (source.image is None):
         raise EnvhostError("invalid", "url: give either a url or an image")
     if source.url is None:
@@ -54,7 +64,8 @@ def _checked(name: str, source: Source) -> Source:
     for field in ("port", "containers", "memory_mb", "variables"):
         if getattr(source, field) != getattr(Source(), field):
             raise EnvhostError("invalid", f"{field}: only an image has this; leave it out")
-    return msgspec.structs.replace(source, url=_base_url(source.url))
+    urls = list(dict.fromkeys(map(_base_url, source.urls)))
+    return replace(source, url=urls if len(urls) > 1 else urls[0])
 
 
 def _base_url(text: str) -> str:
@@ -83,12 +94,12 @@ async def _require_launcher(router: SessionRouter) -> None:
 
 
 async def _examine(router: SessionRouter, registration: Registration) -> dict[str, Any]:
-    url = registration.source.url
-    field = "url" if url else "image"
+    urls = registration.source.urls
+    field = "url" if urls else "image"
     try:
-        async with asyncio.timeout(router.settings.step_deadline_s * 3 if url else _PULL_AND_START_S):
-            if url:
-                return await probe.examine(registration, url, None, router.settings.step_deadline_s)
+        async with asyncio.timeout(_ADD_S):
+            if urls:
+                return await probe.examine(registration, router.settings, urls, None)
             return await _examine_image(router, registration)
     except Disconnected as error:
         raise EnvhostError("invalid", f"{field}: no OpenEnv server answers: {error}") from None
@@ -103,7 +114,7 @@ async def _examine_image(router: SessionRouter, registration: Registration) -> d
         status = await router.slots.wait_for_container(container)
         try:
             async with asyncio.timeout(_START_S):
-                return await probe.examine(registration, status.url, status.image_id, router.settings.step_deadline_s)
+                return await probe.examine(registration, router.settings, [status.url], status.image_id)
         except TimeoutError:
             raise Disconnected(
                 f"it ran for {_START_S:g} s, and nothing answered on its port; is --port right?"

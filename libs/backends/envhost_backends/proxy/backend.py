@@ -1,21 +1,27 @@
 """A foreign environment as a backend. It answers requests that need no upstream socket, and routes the rest."""
 
 import asyncio
+import secrets
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from envhost import wire
-from envhost.description import Description
 from envhost.errors import EnvhostError
 from envhost.views import Text
 from envhost_backends.interface import Backend, Call, Capabilities, result_of
-from envhost_backends.proxy.mailbox import ReplayRequest, Route, RoutedRequest, answer_of
+from envhost_backends.proxy import resets
+from envhost_backends.proxy.completion import describe
+from envhost_backends.proxy.mailbox import ReplayRequest, Route, RoutedRequest, TasksRequest, answer_of
 from envhost_backends.proxy.registry import Registration
 from envhost_store.journal import layout
-from envhost_store.records import Episode
+from envhost_store.records import COMPACT_FORMAT, Episode, Header, Resets
 
+_SEEDS = 2**31  # NumPy refuses much larger seeds.
 _NO_GRADERS = {
     "debug": {"build": {}, "graders": []},
     "diagnostics": {"total_tasks_expected": 0, "total_tasks_loaded": 0, "all_valid": True, "tasks": []},
@@ -29,36 +35,88 @@ _NO_GRADERS = {
 
 
 class ProxyBackend(Backend):
-    capabilities = Capabilities(stateless=False, declares_options=False, seeds=2**31)  # NumPy refuses larger seeds.
+    capabilities = Capabilities(stateless=False, declares_options=False)
 
     def __init__(self, registration: Registration, run: Route) -> None:
-        self.description = Description.model_validate(registration.description)
+        self.description = describe(registration)
         self.registration = registration
         self.is_up = True
         self._run = run
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[Call, asyncio.Task[wire.Answer]] = {}
+
+    def adopt(self, registration: Registration) -> bool:
+        """Take in what has been learnt of the server. Return False if the registration is of another game."""
+        description = self.description if registration == self.registration else describe(registration)
+        if (registration.token, description.version) != (self.registration.token, self.description.version):
+            return False
+        self.registration, self.description = registration, description
+        return True
 
     @property
     def replicas(self) -> int:
         return int(self.is_up)
 
     def submit(self, call: Call) -> None:
-        async def run() -> None:
-            call.on_answer(await answer_of(self._answer(call)))
+        async def run() -> wire.Answer:
+            return await answer_of(self._answer(call))
 
-        self._tasks.add(task := asyncio.create_task(run()))
-        task.add_done_callback(self._tasks.discard)
+        self._tasks[call] = asyncio.create_task(run())
+        self._tasks[call].add_done_callback(partial(self._settle, call))
+
+    def cancel(self, call: Call) -> None:
+        """Only a reset is stopped. Anything else would cost the episode its socket."""
+        if isinstance(call.request, wire.ResetRequest) and call in self._tasks:
+            self._tasks[call].cancel()
+
+    def draw_seed(self, previous: Header | None) -> int:
+        """Seeds that rise by one are recorded as a single run."""
+        return (previous.seed + 1 if previous and self._goes_on_from(previous) else secrets.randbits(53)) % _SEEDS
+
+    def complete(self, header: Header, previous: Header | None) -> Header:
+        if defaults := self.registration.source.options:
+            own = msgspec.json.decode(header.options, type=dict[str, Raw])
+            chosen = {"task", "task_id"} if header.task or own.keys() & {"task", "task_id"} else set()
+            chosen |= {"split"} if header.split != "train" else set()
+            defaults = {name: value for name, value in defaults.items() if name not in chosen}
+            header = replace(header, options=Raw(wire.encode(defaults | own)))
+        if previous and self._goes_on_from(previous) and (earlier := resets.up_to(previous)):
+            header = replace(header, format=COMPACT_FORMAT, earlier_resets=earlier)
+        return header
+
+    def vouches_for_forks(self) -> bool:
+        registration, name = self.registration, self.registration.name
+        if registration.replays == "different":
+            raise EnvhostError(
+                "conflict",
+                f"{name} cannot be forked: it is not deterministic, so each fork would be another game. "
+                "If only a field such as a timestamp differs, host it again with that field in `ignore`",
+            )
+        return registration.replays == "same" and registration.found != "different"
+
+    async def task_route(self, route: str, query: dict[str, Any] | None) -> Any:
+        return result_of(await self._route("", TasksRequest(route, query)))
 
     async def replay(self, episode: Episode) -> dict[str, Any]:
         return dict(result_of(await self._route("", ReplayRequest(episode.header.episode_id))))
 
+    def _goes_on_from(self, previous: Header) -> bool:
+        return self.registration.keeps_place and previous.env_version == self.description.version
+
+    def _settle(self, call: Call, task: asyncio.Task[wire.Answer]) -> None:
+        del self._tasks[call]
+        call.on_answer(wire.Failure("unavailable", "the request was withdrawn") if task.cancelled() else task.result())
+
     async def _answer(self, call: Call) -> wire.Answer:
         if call.header and isinstance(call.request, wire.ResetRequest | wire.StepRequest | wire.ProgressRequest):
-            return await self._route(layout.session_name(call.owner, call.header.session_id), call.request)
+            earlier = call.header.earlier_resets if isinstance(call.request, wire.ResetRequest) else ()
+            return await self._route(
+                layout.session_name(call.owner, call.header.session_id), call.request, earlier or ()
+            )
         return wire.Data(Raw(wire.encode(self._known(call.request))))
 
-    async def _route(self, session: str, request: Any) -> wire.Answer:
-        return await self._run(RoutedRequest(self.description.name, self.description.version, session, request))
+    async def _route(self, session: str, request: Any, earlier_resets: Sequence[Resets] = ()) -> wire.Answer:
+        description = self.description
+        return await self._run(RoutedRequest(description.name, description.version, session, request, earlier_resets))
 
     def _known(self, request: wire.Request) -> Any:
         match request:

@@ -8,8 +8,9 @@ import asyncio
 import itertools
 import logging
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +22,7 @@ from envhost_backends.proxy import PREFIX
 from envhost_backends.proxy.leases import Leases
 from envhost_store.journal import Journal
 from envhost_store.journal.connection import Script
+from envhost_store.records import Resets
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +42,24 @@ class EvictRequest(Struct, array_like=True, tag="vacate"):
     """Close the socket of an idle session, if one may be closed. Answered by `Data`: whether one was."""
 
 
+class TasksRequest(Struct, array_like=True, tag="tasks"):
+    """Ask one of the server's routes for splits and tasks. Answered by `Data`: its reply, or null if it has none."""
+
+    route: str
+    query: dict[str, Any] | None
+
+
+SessionRequest = wire.ResetRequest | wire.StepRequest | wire.ProgressRequest
+
+
 class RoutedRequest(Struct):
     """A request about a foreign environment. `session` is a session's name in the journal."""
 
     env: str
     version: str
     session: str
-    request: wire.ResetRequest | wire.StepRequest | wire.ProgressRequest | ReplayRequest | EvictRequest
+    request: SessionRequest | ReplayRequest | EvictRequest | TasksRequest
+    earlier_resets: Sequence[Resets] = ()
 
 
 Route = Callable[[RoutedRequest], Awaitable[wire.Answer]]

@@ -1,7 +1,7 @@
 """Translates between the journal's records and OpenEnv's data.
 
-The state of a foreign turn is the episode id that the server was given, and a digest of the last action and outcome.
-Comparing states shows whether a socket is at the same step as the journal.
+The state of a foreign turn is the episode id that the server was given, a digest of the last action and outcome and,
+if the environment has a score, the summed reward. Equal states show that a socket is at the same step as the journal.
 """
 
 import hashlib
@@ -14,6 +14,9 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost.errors import EnvhostError
+from envhost_backends.proxy.registry import Source
+
+_LARGEST = 1e300
 
 
 def new_state() -> Raw:
@@ -31,8 +34,8 @@ def reset_data(spec: wire.Spec, state: Raw) -> dict[str, Any]:
     return data | options
 
 
-def turn_of(data: dict[str, Any], before: Raw, action: Raw | None) -> wire.Turn:
-    """The outcome of an action, or of the reset. OpenEnv has no score, and a reward that is no number is null."""
+def turn_of(source: Source, data: dict[str, Any], before: Raw, action: Raw | None = None, number: int = 0) -> wire.Turn:
+    """The outcome of the step with that number, or of the reset. A reward that is no number is null."""
     observation = data.get("observation")
     if not isinstance(observation, dict):
         raise EnvhostError("environment_failed", "the server's answer has no observation")
@@ -44,9 +47,22 @@ def turn_of(data: dict[str, Any], before: Raw, action: Raw | None) -> wire.Turn:
     turn = wire.Turn(before, Raw(wire.encode(observation)), metadata=Raw(wire.encode(metadata)))
     if action is not None:
         turn.reward, turn.done = _finite(data.get("reward")), data.get("done") is True
+    if number == source.max_steps and not turn.done:
+        turn.done = turn.truncated = True
+    episode_id, _, *total = msgspec.json.decode(before)
+    if source.score:
+        total = [min(max(sum(total, turn.reward or 0.0), -_LARGEST), _LARGEST)]
+        if turn.done:
+            turn.score = _score(total[0], *source.score)
+            turn.success = turn.score == 1
     digest = hashlib.sha256(wire.encode([action, turn])).hexdigest()[:32]
-    turn.state = Raw(wire.encode([msgspec.json.decode(before)[0], digest]))
+    turn.state = Raw(wire.encode([episode_id, digest, *total]))
     return turn
+
+
+def _score(total: float, lowest: float, highest: float) -> float:
+    """It is rounded, because ten rewards of 0.1 add up to a little less than 1."""
+    return round(min(max((total - lowest) / (highest - lowest), 0.0), 1.0), 9)
 
 
 def _finite(reward: object) -> float | None:

@@ -1,29 +1,31 @@
-"""Finds out what an OpenEnv server is: its description, whether a seed fixes its reset, and how many sessions it takes.
+"""Finds out what an OpenEnv server is: its description, what decides its reset, and how many sessions it takes.
 
-It resets, and takes no step but `list_tools`.
+It resets, and takes no step but `list_tools`, because a made-up action could have effects outside the server.
 """
 
 import contextlib
 import functools
 import hashlib
+import itertools
 import re
-import ssl
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NamedTuple
 
-import httpx
 import msgspec
 
-from envhost import wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
-from envhost_backends.proxy.registry import Determinism, Registration
-from envhost_backends.proxy.upstream import Disconnected, ServerFull, Upstream, may_use_proxy, read_object
+from envhost_backends.proxy.completion import completed
+from envhost_backends.proxy.documents import document
+from envhost_backends.proxy.registry import Registration, Source
+from envhost_backends.proxy.upstream import Disconnected, ServerFull, Upstream, may_use_proxy
 from envhost_store.replays import canonical
+from envhost_store.settings import StoreSettings
 
-_DOCUMENT_BYTES = 1 << 20
 _MOST_SLOTS = 8
-_RESET = {"seed": 0, "episode_id": "00000000-0000-4000-8000-000000000000"}
+_REPEATS = 4
+_OTHER_SEEDS = 4
+_EPISODE_ID = "00000000-0000-4000-8000-000000000000"
 _OPTIONS = {"type": "object", "additionalProperties": True, "description": "Passed to the server's reset."}
 _VERSION = re.compile(r"[A-Za-z0-9_.-]{1,40}")
 
@@ -36,71 +38,62 @@ class _Tool(msgspec.Struct):
     description: str | None = None
 
 
-@functools.cache
-def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
+async def examine(
+    registration: Registration, settings: StoreSettings, urls: Sequence[str], build_id: str | None
+) -> dict[str, Any]:
+    """The registration's remaining fields. Raises `Disconnected`, with the cause, if this is no OpenEnv server.
 
-
-async def _fetch(url: str, by_proxy: bool, timeout_s: float | None) -> dict[str, Any] | None:
-    """The JSON object at a URL, or None if there is none. Raises `Disconnected` if nothing answers."""
-    body = bytearray()
-    try:
-        async with (
-            httpx.AsyncClient(verify=_tls(), trust_env=by_proxy, timeout=timeout_s) as http,
-            http.stream("GET", url) as reply,
-        ):
-            async for chunk in reply.aiter_bytes():
-                body += chunk
-                if len(body) > _DOCUMENT_BYTES:
-                    return None
-        return read_object(bytes(body)) if reply.status_code == 200 else None
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise Disconnected(str(error) or type(error).__name__) from None
-    except EnvhostError:
-        return None
-
-
-async def answers(url: str) -> bool:
-    try:
-        return await _fetch(f"{url}/health", may_use_proxy(url), 10) is not None
-    except Disconnected:
-        return False
-
-
-async def examine(registration: Registration, url: str, image_id: str | None, deadline_s: float) -> dict[str, Any]:
-    """The registration's remaining fields. Raises `Disconnected`, with the cause, if this is no OpenEnv server."""
-    by_proxy = image_id is None and may_use_proxy(url)
-    schemas = await _fetch(f"{url}/schema", by_proxy, None if image_id else deadline_s)
-    if schemas is None or not isinstance(schemas.get("action"), dict):
-        raise Disconnected("GET /schema does not give an action's schema, as an OpenEnv server does")
-    about = await _fetch(f"{url}/metadata", by_proxy, deadline_s) or {}
-    about = {key: value for key, value in about.items() if isinstance(value, str)}
-    connect = functools.partial(Upstream.open, url, deadline_s, by_proxy)
-    kept = {name: schemas[name] for name in ("action", "observation", "state") if isinstance(schemas.get(name), dict)}
-    if kept["action"].get("title") == "CallToolAction" and (tools := await _list_tools(connect)):
-        kept["tools"] = tools
+    `build_id` stands for the code of a server that a launcher runs, which may still be starting.
+    """
+    registration, deadline_s = completed(registration, settings.toml), settings.step_deadline_s
+    by_proxy = {url: build_id is None and may_use_proxy(url) for url in urls}
+    connects = [functools.partial(Upstream.open, url, deadline_s, by_proxy[url], deadline_s) for url in urls]
+    introductions: list[tuple[Description, str | None]] = []
+    for number, (url, connect) in enumerate(zip(urls, connects, strict=True), 1):
+        try:
+            schemas = await document(f"{url}/schema", by_proxy[url], None if build_id else deadline_s)
+            about = await document(f"{url}/metadata", by_proxy[url], deadline_s)
+            introductions.append(await _introduction(registration, schemas, about or {}, connect, build_id))
+        except Disconnected as error:
+            raise Disconnected(f"at URL {number}, {error}" if len(urls) > 1 else str(error)) from None
+        if introductions[-1][0].version != introductions[0][0].version:
+            raise EnvhostError(
+                "invalid", f"url: the server at URL {number} has another version or schema than the first"
+            )
+    description, readme = introductions[0]
     return {
-        "description": _describe(registration, kept, about, image_id).model_dump(mode="json"),
-        "readme": about.get("readme_content"),
-        "image_id": image_id,
-        "found": await _compare_resets(connect, registration.source.ignore),
-        "slots_each": await _count_slots(connect) if image_id else 1,
+        "description": description.model_dump(mode="json"),
+        "readme": readme,
+        "image_id": build_id,
+        **await _compare_resets(connects, registration.source),
+        "slots_each": await _count_slots(connects[0]) if build_id else 1,
     }
 
 
-def _describe(
-    registration: Registration, schemas: dict[str, Any], about: dict[str, str], image_id: str | None
-) -> Description:
-    """The version includes a digest of everything that is known to affect the server's behaviour."""
-    digest = hashlib.sha256(canonical([schemas, image_id, registration.source.variables]).encode()).hexdigest()[:8]
+async def _introduction(
+    registration: Registration,
+    schemas: dict[str, Any] | None,
+    about: dict[str, Any],
+    connect: _Connect,
+    build_id: str | None,
+) -> tuple[Description, str | None]:
+    """The description and the README. The version has a digest of all that is known to affect the server."""
+    if schemas is None or not isinstance(schemas.get("action"), dict):
+        raise Disconnected("GET /schema does not give an action's schema, as an OpenEnv server does")
+    about = {key: value for key, value in about.items() if isinstance(value, str)}
+    kept = {name: schemas[name] for name in ("action", "observation", "state") if isinstance(schemas.get(name), dict)}
+    if kept["action"].get("title") == "CallToolAction" and (tools := await _list_tools(connect)):
+        kept["tools"] = tools
+    digest = hashlib.sha256(canonical([kept, build_id, registration.source.variables]).encode()).hexdigest()[:8]
     own = about.get("version", "")
-    return Description(
+    description = Description(
         name=registration.name,
         version=f"{own if _VERSION.fullmatch(own) else '0'}+{digest}",
         description=about.get("description", ""),
-        schemas=schemas | {"options": _OPTIONS},
+        schemas=kept | {"options": _OPTIONS},
         rubric=registration.source.rubric,
     )
+    return description, about.get("readme_content")
 
 
 async def _list_tools(connect: _Connect) -> dict[str, Any]:
@@ -118,19 +111,41 @@ async def _list_tools(connect: _Connect) -> dict[str, Any]:
     return {tool.name: {"description": tool.description or "", "input_schema": tool.input_schema} for tool in listed}
 
 
-async def _compare_resets(connect: _Connect, ignore: list[str]) -> Determinism:
-    """Compare two resets with one seed. The result is `unknown` if the server is full or its reset needs options."""
-    seen = set()
-    for _ in range(2):
-        upstream = await connect()
+class _Start(NamedTuple):
+    """How a socket began: its first outcome and its state."""
+
+    outcome: str
+    state: str
+
+
+async def _compare_resets(connects: Sequence[_Connect], source: Source) -> dict[str, Any]:
+    """What resets show of the server. They show nothing if it is full, or if its reset needs options that it lacks."""
+    in_turn = itertools.cycle(connects)
+
+    async def starts(*seeds: int) -> list[_Start]:
+        """The resets of one new socket. A server that only repeats the seed has not used it."""
+        upstream, found = await next(in_turn)(), []
         try:
-            first, state = await upstream.ask("reset", _RESET), await upstream.ask("state")
-        except (ServerFull, EnvhostError):
-            return "unknown"
+            for seed in seeds:
+                outcome = await upstream.ask("reset", {"seed": seed, "episode_id": _EPISODE_ID} | source.options)
+                state, ignore = await upstream.ask("state"), [*source.ignore, "seed"]
+                found.append(_Start(canonical(outcome, ignore), canonical(state, [*ignore, "episode_id"])))
         finally:
             await upstream.close()
-        seen.add(wire.encode([canonical(first, ignore), canonical(state, [*ignore, "episode_id"])]))
-    return "unknown" if len(seen) == 1 else "different"
+        return found
+
+    try:
+        [first] = await starts(0)
+        for _ in range(max(_REPEATS, len(connects) - 1)):
+            if await starts(0) != [first]:
+                return {"found": "different"}
+        for seed in range(1, 1 + _OTHER_SEEDS):
+            if await starts(seed) != [first]:
+                return {"found": "unknown"}
+        keeps_place = any(each.outcome != first.outcome for each in await starts(*range(_OTHER_SEEDS)))
+    except (ServerFull, EnvhostError):
+        return {"found": "unknown"}
+    return {"found": "unknown", "ignores_seed": True, "keeps_place": keeps_place}
 
 
 async def _count_slots(connect: _Connect) -> int:

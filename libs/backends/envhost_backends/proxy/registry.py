@@ -1,10 +1,12 @@
 """The foreign environments that an admin has added: a Redis hash from name to `Registration`. A released format."""
 
 import contextlib
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from envhost import wire
 from envhost_backends.proxy import PREFIX
@@ -13,16 +15,22 @@ from envhost_store.journal.transactions import Transaction
 from envhost_store.records import FORMAT
 
 _KEY = f"{PREFIX}registry"
+MATCHES_OF_A_KIND = 8
 
 Determinism = Literal["unknown", "same", "different"]
 _Text = Annotated[str, Meta(max_length=20_000)]
+_Url = Annotated[str, Meta(max_length=2000)]
 _Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=128)]
 
 
-class Source(Struct, forbid_unknown_fields=True, kw_only=True, frozen=True):
-    """An OpenEnv server, by `url` or by `image`. `port`, `containers`, `memory_mb` and `variables` are an image's."""
+class Source(Struct, forbid_unknown_fields=True, kw_only=True, frozen=True, omit_defaults=True):
+    """An OpenEnv server, by `url` or by `image`. `port`, `containers`, `memory_mb` and `variables` are an image's.
 
-    url: Annotated[str, Meta(max_length=2000)] | None = None
+    The fields from `deterministic` on are those of `[envs.NAME]` in envhost.toml. Only `envhost up` sets `folder`.
+    """
+
+    url: _Url | Annotated[list[_Url], Meta(min_length=1, max_length=256)] | None = None
+    folder: str | None = None
     image: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_./:@-]*$", max_length=500)] | None = None
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     containers: Annotated[int, Meta(ge=1, le=256)] = 8
@@ -31,6 +39,15 @@ class Source(Struct, forbid_unknown_fields=True, kw_only=True, frozen=True):
     deterministic: bool | None = None
     ignore: Annotated[list[_Text], Meta(max_length=64)] = []
     rubric: _Text = ""
+    instructions: str = ""
+    options: dict[str, Any] = {}
+    max_steps: int | None = None
+    score: list[float] | None = None
+
+    @property
+    def urls(self) -> list[str]:
+        """It is empty if a launcher runs the servers."""
+        return [self.url] if isinstance(self.url, str) else self.url or []
 
 
 class Registration(Struct, kw_only=True, frozen=True):
@@ -46,12 +63,39 @@ class Registration(Struct, kw_only=True, frozen=True):
     slots_each: int = msgspec.field(default=1, name="seats_each")
     """How many sessions one container takes."""
     found: Determinism = "unknown"
-    """Whether replays have matched the stored episodes so far."""
+    """Whether replays have matched the stored episodes so far. One match makes it `same`, which proves little."""
+    first_ending: float | None = None
+    matches: tuple[int, int] = (0, 0)
+    """How many ended episodes have matched their replays: those whose last reward was `first_ending`, and others."""
+    ignores_seed: bool = False
+    """Whether different seeds gave the same first observation and state."""
+    keeps_place: bool = False
+    """Whether it ignores the seed, but moves on with each reset of one socket."""
 
     @property
     def replays(self) -> Determinism:
-        declared = self.source.deterministic
-        return self.found if declared is None else "same" if declared else "different"
+        """Matches count only if they had different endings: wrong guesses match whatever the server hides."""
+        if (declared := self.source.deterministic) is not None:
+            return "same" if declared else "different"
+        return "unknown" if self.found == "same" and min(self.matches) < MATCHES_OF_A_KIND else self.found
+
+    def needs_match(self, last_reward: float | None) -> bool:
+        """Whether to replay an episode that ended so would help to settle `replays`."""
+        return self.replays == "unknown" and self.matches[last_reward != self.first_ending] < MATCHES_OF_A_KIND
+
+    def after_difference(self) -> Self:
+        return replace(self, found="different")
+
+    def after_match(self) -> Self:
+        """Once a replay has differed, later ones that match change nothing."""
+        return replace(self, found="same") if self.found == "unknown" else self
+
+    def after_whole_match(self, last_reward: float | None) -> Self:
+        usual, other = self.matches
+        ending = self.first_ending if usual else last_reward
+        usual, other = (usual + 1, other) if last_reward == ending else (usual, other + 1)
+        matches = min(usual, MATCHES_OF_A_KIND), min(other, MATCHES_OF_A_KIND)
+        return replace(self.after_match(), first_ending=ending, matches=matches)
 
     def slots(self) -> dict[str, str]:
         """The lease of each of an image's slots, and the name of the container that it is in."""
@@ -85,15 +129,14 @@ class Registry:
 
     async def change(self, registration: Registration, **fields: Any) -> bool:
         """Update a registration's fields. Return False if it has been removed."""
+        return await self.update(registration, lambda known: replace(known, **fields))
+
+    async def update(self, registration: Registration, updated: Callable[[Registration], Registration]) -> bool:
+        """Store a function of what is stored now. Return False if the registration has been removed."""
         while stored := await self._stored(registration):
-            if await self._swap(registration.name, stored, msgspec.structs.replace(_decode(stored), **fields)):
+            if await self._swap(registration.name, stored, updated(_decode(stored))):
                 return True
         return False
-
-    async def learn(self, registration: Registration, found: Determinism) -> None:
-        """Record the result of a replay. Once a replay has differed, later ones that match do not change the record."""
-        while (stored := await self._stored(registration)) and _decode(stored).found not in (found, "different"):
-            await self._swap(registration.name, stored, msgspec.structs.replace(_decode(stored), found=found))
 
     async def remove(self, registration: Registration) -> None:
         while stored := await self._stored(registration):

@@ -1,14 +1,17 @@
 """Plays an episode's actions into a new upstream socket, and compares each outcome with the stored one."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost_backends.proxy.outcomes import reset_data, turn_of
+from envhost_backends.proxy.outcomes import new_state, reset_data, turn_of
 from envhost_backends.proxy.registry import Registration
-from envhost_backends.proxy.slots import SlotAllocator
+from envhost_backends.proxy.resets import specs_of
+from envhost_backends.proxy.slots import Opened, SlotAllocator
 from envhost_backends.proxy.upstream import Upstream
-from envhost_store.records import Episode
+from envhost_store.records import Episode, Resets
 from envhost_store.replays import Differences, differences, refusal
 
 
@@ -20,12 +23,27 @@ class Diverged(Exception):
         self.details: dict[str, Any] = {"same": False, "step": step, "differences": parts}
 
 
-async def replay(slots: SlotAllocator, registration: Registration, episode: Episode) -> Upstream:
+async def begin(
+    slots: SlotAllocator, registration: Registration, earlier: Sequence[Resets], reset: dict[str, Any], may_queue: bool
+) -> Opened:
+    """Open a socket, and return it with its answer to `reset`, which it is sent after the earlier resets."""
+    resets = itertools.chain((reset_data(spec, new_state()) for spec in specs_of(earlier)), [reset])
+    upstream, data = await slots.begin(registration, next(resets), may_queue)
+    async with upstream.closed_on_error():
+        for each in resets:
+            data = await upstream.ask("reset", each)
+    return upstream, data
+
+
+async def replay(
+    slots: SlotAllocator, registration: Registration, episode: Episode, may_queue: bool = True
+) -> Upstream:
     """Return a new socket at the episode's last step. An outage or a timeout is never reported as `Diverged`."""
-    header, first = episode.header, episode.steps[0].turn
-    upstream, data = await slots.begin(registration, reset_data(header.spec, first.state))
-    try:
-        _compare(registration, 0, first, turn_of(data, first.state, None))
+    header, first, source = episode.header, episode.steps[0].turn, registration.source
+    reset = reset_data(header.spec, first.state)
+    upstream, data = await begin(slots, registration, header.earlier_resets or (), reset, may_queue)
+    async with upstream.closed_on_error():
+        _compare(registration, 0, first, turn := turn_of(source, data, first.state))
         for number, step in enumerate(episode.steps[1:], 1):
             try:
                 data = await upstream.ask("step", step.action)
@@ -33,10 +51,7 @@ async def replay(slots: SlotAllocator, registration: Registration, episode: Epis
                 if error.code == "environment_timeout":
                     raise
                 raise Diverged(number, refusal(error.message)) from None
-            _compare(registration, number, step.turn, turn_of(data, first.state, step.action))
-    except BaseException:
-        await upstream.close()
-        raise
+            _compare(registration, number, step.turn, turn := turn_of(source, data, turn.state, step.action, number))
     return upstream
 
 

@@ -13,16 +13,15 @@ from msgspec import Raw
 from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_backends.catalog import Catalog
-from envhost_backends.proxy import probe
+from envhost_backends.proxy import documents
+from envhost_backends.proxy.audit import Auditor
 from envhost_backends.proxy.backend import ProxyBackend
 from envhost_backends.proxy.containers import ContainerDirectory
 from envhost_backends.proxy.leases import Leases
-from envhost_backends.proxy.mailbox import EvictRequest, Mailbox, ReplayRequest, RoutedRequest
+from envhost_backends.proxy.mailbox import EvictRequest, Mailbox, ReplayRequest, RoutedRequest, TasksRequest
 from envhost_backends.proxy.registry import Registration
-from envhost_backends.proxy.replay import Diverged, replay
 from envhost_backends.proxy.session import ProxySession
 from envhost_backends.proxy.slots import SlotAllocator
-from envhost_backends.proxy.upstream import Disconnected, ServerFull
 from envhost_backends.settings import BackendSettings
 from envhost_store.history import History
 from envhost_store.journal import Journal, layout
@@ -46,6 +45,7 @@ class SessionRouter:
         self.leases = Leases(journal, settings.foreign_lease_s)
         self.containers = ContainerDirectory(journal)
         self.slots = SlotAllocator(settings, self.leases, self.containers, self._evict)
+        self._auditor = Auditor(self.backends, history, self.slots)
         self._journal = journal
         self._history = history
         self._mailbox = Mailbox(journal, self.leases.me)
@@ -61,6 +61,7 @@ class SessionRouter:
         finally:
             for task in (polling, *self._tasks):
                 task.cancel()
+            self._auditor.stop()
             with contextlib.suppress(EnvhostError, TimeoutError):
                 async with asyncio.timeout(3):
                     await asyncio.gather(*(session.disconnect() for session in self._sessions.values()))
@@ -82,37 +83,33 @@ class SessionRouter:
         if isinstance(request, EvictRequest):
             return _data(await self._evict_here(backend.registration))
         if isinstance(request, ReplayRequest):
-            return _data(await self._grade(backend.registration, request.episode_id))
+            return _data(await self._auditor.grade(backend.registration, request.episode_id))
+        if isinstance(request, TasksRequest):
+            ask = partial(documents.task_route, request.route, request.query)
+            return _data(await self.slots.on_any_server(backend.registration, ask))
         lease = _lease(routed.session)
         while lease not in self.leases.held and (holder := await self.leases.take(lease)) != self.leases.me:
             if answer := await self._mailbox.ask(holder, routed, partial(self._holds, holder, lease)):
                 return answer
         if routed.session not in self._sessions:
             self._sessions[routed.session] = ProxySession(
-                routed.session, backend.registration, self._journal, self._history, self.slots, self.backends
+                routed.session,
+                backend.registration,
+                self._journal,
+                self._history,
+                self.slots,
+                self.backends,
+                self._auditor,
             )
-        return await self._sessions[routed.session].run(backend.registration, request)
+        return await self._sessions[routed.session].run(backend.registration, request, routed.earlier_resets)
 
     async def _holds(self, holder: str, lease: str) -> bool:
         return await self.leases.holders([lease]) == [holder]
 
-    async def _grade(self, registration: Registration, episode_id: str) -> dict[str, object]:
-        episode = await self._history.read(episode_id)
-        if episode is None:
-            raise EnvhostError("not_found", "the episode is no longer kept")
-        try:
-            await (await replay(self.slots, registration, episode)).close()
-        except Diverged as divergence:
-            await self.backends.learn(registration, "different")
-            return divergence.details
-        except (Disconnected, ServerFull):
-            raise EnvhostError("environment_failed", "the server closed the socket during the replay") from None
-        return {"same": True, "steps": episode.last}
-
     async def _evict(self, registration: Registration) -> bool:
         """Close an idle session's socket, here or on another gateway. Its next step will replay it."""
         backend = self.backends.proxies.get(registration.name)
-        if backend is None or backend.registration.replays == "different":
+        if backend is None or (backend.registration.replays == "different" and not backend.registration.keeps_place):
             return False
         if await self._evict_here(backend.registration):
             return True
@@ -124,10 +121,12 @@ class SessionRouter:
         return False
 
     async def _evict_here(self, registration: Registration) -> bool:
-        connected = self._idle(_IDLE_BEFORE_EVICTION_S[registration.replays])
-        connected = [each for each in connected if each.upstream and each.registration.token == registration.token]
+        """A session whose episode has ended has nothing to lose, so it goes first."""
+        known = registration.found if registration.replays == "unknown" else registration.replays
+        idle = [*(each for each in self._idle(0) if each.is_over), *self._idle(_IDLE_BEFORE_EVICTION_S[known])]
+        connected = [each for each in idle if each.upstream and each.registration.token == registration.token]
         if connected:
-            await min(connected, key=lambda each: each.used_at).disconnect()
+            await min(connected, key=lambda each: (not each.is_over, each.used_at)).disconnect()
         return bool(connected)
 
     def _idle(self, for_s: float) -> list[ProxySession]:
@@ -167,8 +166,10 @@ class SessionRouter:
 
     async def _check_servers(self) -> None:
         async def check(backend: ProxyBackend) -> None:
-            url = backend.registration.source.url
-            backend.is_up = await probe.answers(url) if url else not await self.containers.launcher_error()
+            if urls := backend.registration.source.urls:
+                backend.is_up = any(await asyncio.gather(*map(documents.answers, urls)))
+            else:
+                backend.is_up = not await self.containers.launcher_error()
 
         await asyncio.gather(*map(check, self.backends.proxies.values()))
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Raw
@@ -10,13 +11,17 @@ from msgspec import Raw
 from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_backends.catalog import Catalog
+from envhost_backends.proxy import resets
+from envhost_backends.proxy.audit import Auditor
+from envhost_backends.proxy.mailbox import SessionRequest
 from envhost_backends.proxy.outcomes import new_state, reset_data, turn_of
 from envhost_backends.proxy.registry import Registration
-from envhost_backends.proxy.replay import Diverged, replay
+from envhost_backends.proxy.replay import Diverged, begin, replay
 from envhost_backends.proxy.slots import SlotAllocator
 from envhost_backends.proxy.upstream import Disconnected, ServerFull, Upstream
 from envhost_store.history import History
 from envhost_store.journal import Head, Journal
+from envhost_store.records import Resets
 
 _COMMIT_S = 2.0
 """How long after a step its commit may still be pending."""
@@ -39,6 +44,7 @@ class ProxySession:
         history: History,
         slots: SlotAllocator,
         catalog: Catalog,
+        auditor: Auditor,
     ) -> None:
         self.name = name
         self.registration = registration
@@ -46,29 +52,40 @@ class ProxySession:
         """The number of requests that are running or waiting."""
         self.used_at = time.monotonic()
         self.upstream: Upstream | None = None
+        self.is_over = False
+        """Whether the socket's episode has ended, so that it is kept only for the next reset."""
         self._journal = journal
         self._history = history
         self._slots = slots
         self._catalog = catalog
+        self._auditor = auditor
         self._lock = asyncio.Lock()
         self._resetting = False
+        self._gave_up = False
+        """Whether the last reset was withdrawn before it had a socket."""
+        self._resets: list[Resets] = []
+        """Those that the socket has been sent."""
+        self._replayed: str | None = None
+        """The id of the socket's episode, if it got there by a replay."""
         self._state = b""
         self._last: _LastStep | None = None
         self._final: dict[str, Any] = {}
 
-    async def run(
-        self, registration: Registration, request: wire.ResetRequest | wire.StepRequest | wire.ProgressRequest
-    ) -> wire.Answer:
+    async def run(self, registration: Registration, request: SessionRequest, earlier: Sequence[Resets]) -> wire.Answer:
         is_reset = isinstance(request, wire.ResetRequest)
         if is_reset and self._resetting:  # A second reset would close the socket that the first is opening.
+            if self._slots.is_full(registration) and not self.upstream:
+                raise self._slots.full(registration)
             raise EnvhostError("unavailable", "another reset of this session is under way; try again", 1)
         self._resetting |= is_reset
         self.requests += 1
         try:
             async with self._lock:
+                if registration.token != self.registration.token:
+                    await self.disconnect()
                 self.registration = registration
                 if isinstance(request, wire.ResetRequest):
-                    return await self._reset(request.spec)
+                    return await self._reset(request.spec, earlier)
                 return await (self._step(request) if isinstance(request, wire.StepRequest) else self._progress(request))
         finally:
             self._resetting &= not is_reset
@@ -80,19 +97,37 @@ class ProxySession:
         if upstream:
             await upstream.close()
 
-    async def _reset(self, spec: wire.Spec) -> wire.ResetResult:
-        """Open a new socket for each episode, so that it starts from a fresh instance just as its replay would."""
-        await self.disconnect()
+    async def _reset(self, spec: wire.Spec, earlier: Sequence[Resets]) -> wire.ResetResult:
         state = new_state()
-        self.upstream, data = await self._slots.begin(self.registration, reset_data(spec, state))
-        self._state, self._last, self._final = b"", None, {}
         try:
-            turn = turn_of(data, state, None)
-        except EnvhostError:
+            turn = turn_of(self.registration.source, await self._send_reset(reset_data(spec, state), earlier), state)
+        except BaseException:
             await self.disconnect()
             raise
-        self._state = bytes(turn.state)
+        self._is_at(bytes(turn.state), resets.extended(earlier, spec), None)
+        self._final = {}
         return wire.ResetResult(spec.task, turn)
+
+    async def _send_reset(self, reset: dict[str, Any], earlier: Sequence[Resets]) -> dict[str, Any]:
+        """Use a socket that has had just the earlier resets, as a replay's will. With none, that is a new one."""
+        if self.upstream and self._resets == earlier:
+            with contextlib.suppress(Disconnected, ServerFull):
+                return await self.upstream.ask("reset", reset)
+        await self.disconnect()
+        # A caller that gave up waiting is told at once why, in case it would give up again.
+        may_queue, self._gave_up = not self._gave_up, False
+        try:
+            self.upstream, data = await begin(self._slots, self.registration, earlier, reset, may_queue)
+        except asyncio.CancelledError:
+            self._gave_up = True
+            raise
+        except (Disconnected, ServerFull):
+            message = f"the server of {self.registration.name} closed the socket during the reset; try again"
+            raise EnvhostError("unavailable", message, 1) from None
+        return data
+
+    def _is_at(self, state: bytes, sent: list[Resets], replayed: str | None) -> None:
+        self._state, self._resets, self._replayed, self._last, self.is_over = state, sent, replayed, None, False
 
     async def _step(self, request: wire.StepRequest) -> wire.Turn:
         """A step that ran but was not committed is not run again: its retry gets the same outcome."""
@@ -100,17 +135,27 @@ class ProxySession:
         if self._last and self._last[:2] == (before, action):
             return self._last.turn
         try:
-            turn = turn_of(await self._ask(before, "step", request.action), request.state, request.action)
+            data = await self._ask(before, "step", request.action)
+            turn = turn_of(self.registration.source, data, request.state, request.action, request.number)
         except Exception as error:
             if not (isinstance(error, EnvhostError) and error.code in _HARMLESS):
                 await self.disconnect()  # The step may have changed the instance before it failed.
             raise
         self._state, self._last = bytes(turn.state), _LastStep(before, action, turn)
-        if turn.done and self.upstream:
-            with contextlib.suppress(EnvhostError, Disconnected, ServerFull):
-                self._final = await self.upstream.ask("state")
-            await self.disconnect()
+        if turn.done:
+            await self._end(turn)
         return turn
+
+    async def _end(self, turn: wire.Turn) -> None:
+        """Keep the server's last state, and free the slot unless the next reset will need this socket."""
+        self.is_over, is_needed = True, False
+        with contextlib.suppress(EnvhostError, Disconnected, ServerFull):
+            if self.upstream:
+                self._final, is_needed = await self.upstream.ask("state"), self.registration.keeps_place
+        if not is_needed:
+            await self.disconnect()
+        if self._replayed:
+            self._auditor.consider(self.registration, self._replayed, turn.reward)
 
     async def _progress(self, request: wire.ProgressRequest) -> wire.Data:
         head = await self._journal.head(self.name)
@@ -147,12 +192,13 @@ class ProxySession:
         try:
             upstream = await replay(self._slots, self.registration, episode)
         except Diverged as divergence:
-            await self._catalog.learn(self.registration, "different")
+            await self._catalog.learn(self.registration, Registration.after_difference)
             await self._journal.lose(head, str(divergence))
             raise EnvhostError("episode_lost", f"the episode was lost ({divergence}); reset") from None
-        self.upstream, self._state, self._last = upstream, state, None
+        self.upstream, header = upstream, head.header
+        self._is_at(state, resets.extended(header.earlier_resets or (), header.spec), header.episode_id)
         if head.step:
-            await self._catalog.learn(self.registration, "same")
+            await self._catalog.learn(self.registration, Registration.after_match)
         return upstream
 
     async def _head_at(self, state: bytes) -> Head:

@@ -1,16 +1,18 @@
-"""Finds a free slot for a socket on a foreign server or in an image's containers, and queues when there is none.
+"""Finds a free slot for a socket on a foreign environment's servers, and queues when there is none.
 
-A server at a URL reports when it is full. An image's slots are leases, from which the launcher learns which
-containers to run.
+A server at a URL reports when it is full. The slots of an image or a folder are leases, from which a launcher learns
+which servers to run.
 """
 
 import asyncio
 import contextlib
+import itertools
+import math
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from envhost.errors import EnvhostError
 from envhost_backends.proxy.containers import ContainerDirectory, ContainerStatus
@@ -21,7 +23,11 @@ from envhost_backends.settings import BackendSettings
 
 _RETRY_S = 0.2
 _STUCK_S = 5.0
+_FULL_FOR_S = 1.0
+_CONNECT_S = 3.0
+"""How long one of several URLs may take to accept a socket."""
 
+T = TypeVar("T")
 Evict = Callable[[Registration], Awaitable[bool]]
 _Release = Callable[[], Awaitable[None]]
 Opened = tuple[Upstream, dict[str, Any]]
@@ -33,6 +39,8 @@ class _Queue:
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
         self.freed = asyncio.Event()
+        self.turns = itertools.count()
+        self.full_at = -math.inf
 
 
 class SlotAllocator:
@@ -44,19 +52,59 @@ class SlotAllocator:
         self._evict = evict
         self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
 
-    async def begin(self, registration: Registration, reset: dict[str, Any]) -> Opened:
-        """Open a socket, and return it with its answer to the reset."""
-        wait_s = self._settings.foreign_wait_s
+    async def begin(self, registration: Registration, reset: dict[str, Any], may_queue: bool = True) -> Opened:
+        """Open a socket, and return it with its answer to the reset. Only one that may queue may evict another."""
+        async with self._patience(registration):
+            if may_queue or not self.is_full(registration):
+                with contextlib.suppress(ServerFull):
+                    if registration.source.urls:
+                        return await self._at_urls(registration, reset, may_queue)
+                    return await self._in_container(registration, reset, may_queue)
+        raise self.full(registration)
+
+    def is_full(self, registration: Registration) -> bool:
+        """Whether a request is waiting for room."""
+        queue = self._queues[registration.token]
+        return queue.lock.locked() and time.monotonic() < queue.full_at + _FULL_FOR_S
+
+    def full(self, registration: Registration) -> EnvhostError:
+        source = registration.source
+        more = "add another --url" if source.urls else "raise --containers" if source.image else "raise `processes`"
+        return EnvhostError("unavailable", f"{registration.name} is full; try again, close a session, or {more}", 1)
+
+    async def on_any_server(self, registration: Registration, ask: Callable[[str, bool], Awaitable[T]]) -> T:
+        """Call `ask` with the URL of a server that answers, and whether an HTTP proxy may be used for it."""
+        async with self._patience(registration):
+            if urls := registration.source.urls:
+                for url in urls[:-1]:
+                    with contextlib.suppress(Disconnected):
+                        return await ask(url, may_use_proxy(url))
+                return await ask(urls[-1], may_use_proxy(urls[-1]))
+            queue, slots, slot = self._queues[registration.token], registration.slots(), None
+            if not self.is_full(registration):
+                async with queue.lock:
+                    slot = await self._leases.take_first(list(slots))
+            try:
+                while True:  # With no slot free, every server is running.
+                    status = await self.wait_for_container(slots[slot or next(iter(slots))])
+                    with contextlib.suppress(Disconnected):
+                        return await ask(status.url, False)
+                    await asyncio.sleep(_RETRY_S)
+            finally:
+                if slot:
+                    await self._release(queue, slot)
+
+    @contextlib.asynccontextmanager
+    async def _patience(self, registration: Registration) -> AsyncIterator[None]:
+        name, wait_s = registration.name, self._settings.foreign_wait_s
         try:
             async with asyncio.timeout(wait_s):
-                if url := registration.source.url:
-                    return await self._at_url(registration, url, reset)
-                return await self._in_container(registration, reset)
+                yield
         except TimeoutError:
-            message = f"{registration.name} is full or still starting, and took no session in {wait_s:g} s; try again"
+            message = f"{name} is full or still starting, and took no session in {wait_s:g} s; try again"
+            raise EnvhostError("unavailable", message, 1) from None
         except Disconnected as error:
-            message = f"the server of {registration.name} does not answer ({error}); try again"
-        raise EnvhostError("unavailable", message, 1)
+            raise EnvhostError("unavailable", f"the server of {name} does not answer ({error}); try again", 1) from None
 
     async def wait_for_container(self, container: str) -> ContainerStatus:
         """Wait until the launcher has started a container. The caller must hold one of its slots."""
@@ -69,33 +117,39 @@ class SlotAllocator:
             raise Disconnected(status.problem)
         return status
 
-    async def _at_url(self, registration: Registration, url: str, reset: dict[str, Any]) -> Opened:
+    async def _at_urls(self, registration: Registration, reset: dict[str, Any], may_queue: bool) -> Opened:
         queue = self._queues[registration.token]
-
-        async def attempt() -> Opened:
-            give_up = time.monotonic() + self._settings.outage_patience_s
-            while True:
-                try:
-                    return await self._reset(url, reset, may_use_proxy(url), partial(self._release, queue))
-                except Disconnected:
-                    if time.monotonic() > give_up:
-                        raise
-                await asyncio.sleep(_RETRY_S)
-
         if not queue.lock.locked():
             with contextlib.suppress(ServerFull):
-                return await attempt()
+                return await self._at_any_url(registration.source.urls, reset, queue)
         async with queue.lock:
             while True:
                 with contextlib.suppress(ServerFull):
-                    return await attempt()
-                await self._make_room(registration, queue)
+                    return await self._at_any_url(registration.source.urls, reset, queue)
+                await self._make_room(registration, queue, may_queue)
 
-    async def _in_container(self, registration: Registration, reset: dict[str, Any]) -> Opened:
+    async def _at_any_url(self, urls: list[str], reset: dict[str, Any], queue: _Queue) -> Opened:
+        """The URLs take turns to be tried first. Raises `ServerFull` if those that answer have no room."""
+        give_up = time.monotonic() + self._settings.outage_patience_s
+        first, connect_s = next(queue.turns) % len(urls), _CONNECT_S if len(urls) > 1 else None
+        while True:
+            errors: list[Exception] = []
+            for url in urls[first:] + urls[:first]:
+                try:
+                    return await self._reset(url, reset, may_use_proxy(url), partial(self._release, queue), connect_s)
+                except (ServerFull, Disconnected) as error:
+                    errors.append(error)
+            if any(isinstance(each, ServerFull) for each in errors):
+                raise ServerFull
+            if time.monotonic() > give_up:
+                raise errors[0]
+            await asyncio.sleep(_RETRY_S)
+
+    async def _in_container(self, registration: Registration, reset: dict[str, Any], may_queue: bool) -> Opened:
         queue, slots = self._queues[registration.token], registration.slots()
         async with queue.lock:
             while (slot := await self._leases.take_first(list(slots))) is None:
-                await self._make_room(registration, queue)
+                await self._make_room(registration, queue, may_queue)
         release = partial(self._release, queue, slot)
         try:
             return await self._once_started(slots[slot], reset, release)
@@ -120,18 +174,20 @@ class SlotAllocator:
                     await self._containers.withdraw(container)
             await asyncio.sleep(_RETRY_S)
 
-    async def _reset(self, url: str, reset: dict[str, Any], by_proxy: bool, release: _Release) -> Opened:
-        upstream = await Upstream.open(url, self._settings.step_deadline_s, by_proxy)
-        try:
+    async def _reset(
+        self, url: str, reset: dict[str, Any], by_proxy: bool, release: _Release, connect_s: float | None = None
+    ) -> Opened:
+        upstream = await Upstream.open(url, self._settings.step_deadline_s, by_proxy, connect_s)
+        async with upstream.closed_on_error():
             data = await upstream.ask("reset", reset)
-        except BaseException:
-            await upstream.close()
-            raise
         upstream.on_close = release
         return upstream, data
 
-    async def _make_room(self, registration: Registration, queue: _Queue) -> None:
+    async def _make_room(self, registration: Registration, queue: _Queue, may_queue: bool) -> None:
         """Try to evict an idle session, or else wait briefly for a slot to be released."""
+        if not may_queue:
+            raise ServerFull
+        queue.full_at = time.monotonic()
         if not await self._evict(registration):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(queue.freed.wait(), _RETRY_S)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -49,14 +49,14 @@ class Upstream:
         self.on_close: Callable[[], Awaitable[None]] | None = None
 
     @classmethod
-    async def open(cls, url: str, deadline_s: float, by_proxy: bool) -> Self:
-        """There is no timeout here, because a container can be slow to start. The caller must set one."""
+    async def open(cls, url: str, deadline_s: float, by_proxy: bool, connect_s: float | None = None) -> Self:
+        """By default it has no timeout, because a container can be slow to start. The caller must then set one."""
         try:
             socket = await _Connect(
                 f"ws{url.removeprefix('http')}/ws",
                 proxy=True if by_proxy else None,
                 compression=None,
-                open_timeout=None,
+                open_timeout=connect_s,
                 ping_timeout=None,  # A server whose step blocks its event loop answers no ping meanwhile.
                 close_timeout=_CLOSE_TIMEOUT_S,
                 max_size=wire.MAX_OUTCOME_BYTES,
@@ -88,6 +88,14 @@ class Upstream:
                 raise too_large("the server's answer", wire.MAX_OUTCOME_BYTES) from None
             raise Disconnected("the server closed the socket") from None
         return _data_of(reply, kind)
+
+    @contextlib.asynccontextmanager
+    async def closed_on_error(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except BaseException:
+            await self.close()
+            raise
 
     async def close(self) -> None:
         """Wait for the server to close its side, because by then it has freed the session's slot."""

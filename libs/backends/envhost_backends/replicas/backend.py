@@ -29,7 +29,7 @@ StandIn = Callable[["ReplicaBackend", Call], "ReplicaBackend | None"]
 
 
 class ReplicaBackend(Backend):
-    capabilities = Capabilities(stateless=True, declares_options=True, seeds=2**53)
+    capabilities = Capabilities(stateless=True, declares_options=True)
 
     def __init__(self, description: Description, outage_s: float, stand_in: StandIn = lambda *_: None) -> None:
         self.description = description

@@ -97,18 +97,18 @@ class Batch:
     def _finish(self) -> None:
         self._reply(wire.encode({"results": self._results, "id": self._id}))
 
-    async def _run(self, op: messages.Op) -> StepResult | dict[str, Any]:
+    async def _run(self, op: messages.Op) -> StepResult | object:
         if isinstance(op, messages.CreateOp):
             return await sessions.create(self._core, self._caller, op)
         ref = SessionRef(self._caller, op.session_id)
         if isinstance(op, messages.ResetOp):
             return await sessions.reset(self._core, ref, op)
         if isinstance(op, messages.ForkOp):
-            return {"sessions": [each.body() for each in await forks.fork_session(self._core, ref, op)]}
+            return forks.reply_to(await forks.fork_session(self._core, ref, op))
         await sessions.close(self._core, ref)
         return {"closed": True}
 
-    def _settle(self, lane: Lane, result: StepResult | dict[str, Any] | EnvhostError) -> None:
+    def _settle(self, lane: Lane, result: StepResult | EnvhostError | object) -> None:
         if type(result) is StepResult:
             self._results[lane.pop(0)] = result.body()
         else:

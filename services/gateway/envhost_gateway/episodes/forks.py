@@ -23,6 +23,8 @@ _COPIED_BYTES = 64 << 10
 _COPIED_STEPS = 128
 _STEPS_AT_ONCE = 16
 _PLACEHOLDER_BYTES = 2
+_UNVERIFIED = "envhost.fork"
+"""The label of a fork that may be another game than its parent."""
 
 
 async def fork_session(core: Core, ref: SessionRef, request: messages.ForkBody) -> list[StepResult]:
@@ -48,6 +50,16 @@ async def fork_episode(core: Core, caller: Caller, parent: Summary, request: mes
     raise contended()
 
 
+def reply_to(forks: list[StepResult]) -> messages.Forks:
+    header, reply = forks[0].header, messages.Forks([each.body() for each in forks])
+    if _UNVERIFIED in header.labels:
+        reply.warning = (
+            f"These forks of {header.env} are unverified: if it draws something hidden without using the seed, each is "
+            "another game. Host it as `deterministic` if you know that it does not."
+        )
+    return reply
+
+
 def _digest(request: messages.ForkBody) -> str:
     return digest_of("fork", request.step, request.count, request.labels or {})
 
@@ -58,10 +70,12 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
     if step > summary.last_step:
         raise EnvhostError("invalid", f"step: the episode has no step {step} yet; its last is {summary.last_step}")
     labels = summary.labels | (request.labels or {})
-    if len(labels) > limits.LABELS:
+    backend = core.backends.serving(summary.env, summary.env_version)
+    backend = backend or await core.backends.find(summary.env, (await core.result_of(summary.episode_id, step)).version)
+    if len(labels.keys() - {_UNVERIFIED}) > limits.LABELS:
         raise EnvhostError("invalid", f"labels: with the parent's, there would be more than {limits.LABELS}")
-    if not core.backends.serving(summary.env, summary.env_version):
-        await core.backends.find(summary.env, (await core.result_of(summary.episode_id, step)).version)
+    if not backend.vouches_for_forks():
+        labels[_UNVERIFIED] = "unverified"
     ended_at = time.time() if summary.status == "live" else summary.updated_at
     async with core.forking:
         start = await core.stored(summary.episode_id, step, step)
@@ -73,7 +87,7 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
             raise too_large(f"what {request.count} forks would copy", limits.FORK_BYTES)
         shared = replace(
             parent,
-            format=COMPACT_FORMAT if inherited or parent.row else FORMAT,
+            format=COMPACT_FORMAT if inherited or parent.has_later_fields else FORMAT,
             owner=caller.owner,
             labels=labels,
             graders=[],

@@ -114,6 +114,11 @@ class Result(Struct, gc=False):
     metadata: Object
 
 
+class Forks(Struct, omit_defaults=True):
+    sessions: list[Result]
+    warning: str | None = None
+
+
 def check_session_id(session_id: str) -> str:
     if not re.fullmatch(SESSION_ID, session_id) or not session_id.strip("."):
         raise EnvhostError("invalid", "session_id: use 1 to 128 letters, digits and any of _ . : -")

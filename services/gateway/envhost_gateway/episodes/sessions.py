@@ -1,7 +1,6 @@
 """Creates, resets, reads and closes sessions."""
 
 import contextlib
-import secrets
 import time
 from collections.abc import AsyncIterator
 from typing import Any
@@ -18,6 +17,7 @@ from envhost_gateway.episodes import events, messages
 from envhost_gateway.episodes.calls import StepCalls
 from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
 from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
+from envhost_gateway.episodes.departure import CallerGone, unless_gone
 from envhost_gateway.episodes.receipts import digest_of, first_reply, receipt_for
 from envhost_gateway.episodes.step import wait_for_unnumbered_steps
 from envhost_store.decoding import is_stand_in
@@ -42,29 +42,29 @@ class _Reset:
 
     @contextlib.asynccontextmanager
     async def running(
-        self, core: Core, ref: SessionRef, env: str, old_episode_id: str | None
+        self, core: Core, ref: SessionRef, env: str, previous: Header | None
     ) -> AsyncIterator[tuple[Header, StepRecord]]:
         """Have a backend begin an episode, for the `with` block to store."""
         backend = await core.backends.find(env)
         if not backend.description.makes_calls:
-            yield await self._run(core, ref, env, backend, None)
+            yield await self._run(core, ref, env, backend, previous, None)
             return
         # Its calls may cost money, so it counts as a step, and does not run for a session that will be refused.
-        if old_episode_id is None:
+        if previous is None:
             await ref.caller.admit_sessions([ref.session_id], hold=False)
         if not ref.caller.spend_step():
             await ref.caller.wait_to_step()
-        attempt = digest_of(old_episode_id, self._request.request_id, self.digest(env))
+        attempt = digest_of(previous and previous.episode_id, self._request.request_id, self.digest(env))
         calls = StepCalls(core, env, ref.name, core.journal.pending_calls.of_reset(ref.name, attempt))
         try:
-            yield await self._run(core, ref, env, backend, calls)
+            yield await self._run(core, ref, env, backend, previous, calls)
         except EnvhostError as error:
             calls.end(error)
             raise
         calls.end()
 
     async def _run(
-        self, core: Core, ref: SessionRef, env: str, backend: Backend, calls: StepCalls | None
+        self, core: Core, ref: SessionRef, env: str, backend: Backend, previous: Header | None, calls: StepCalls | None
     ) -> tuple[Header, StepRecord]:
         request = self._request
         graders = [find_grader(backend.description, name).name for name in dict.fromkeys(request.graders or ())]
@@ -77,18 +77,21 @@ class _Reset:
             env_version=backend.description.version,
             task=request.task,
             split=request.split or "train",
-            seed=secrets.randbits(53) % backend.capabilities.seeds if request.seed is None else request.seed,
+            seed=backend.draw_seed(previous) if request.seed is None else request.seed,
             options=Raw(wire.encode(self._options)),
             labels=request.labels or {},
             graders=graders,
             alias=self._alias,
         )
+        header = backend.complete(header, previous)
         if graders:
             await ref.caller.admit_grade(header.episode_id)
+        asking = backend.ask_and_identify(wire.ResetRequest(header.spec), header.owner, header, calls=calls)
         try:
-            began, server = await backend.ask_and_identify(
-                wire.ResetRequest(header.spec), header.owner, header, calls=calls
-            )
+            # On a backend with state, an episode that nobody waits for would hold a slot until it expired.
+            began, server = await (asking if backend.capabilities.stateless else unless_gone(asking))
+        except CallerGone:
+            raise
         except EnvhostError as error:
             core.meters[env].errors[error.code] += 1
             events.failure("reset", ref, env, error)
@@ -155,7 +158,7 @@ async def reset(
             if result := await _create(core, ref, ref.env or "", beginning):
                 return result
             continue
-        async with beginning.running(core, ref, old.header.env, old.header.episode_id) as (header, first):
+        async with beginning.running(core, ref, old.header.env, old.header) as (header, first):
             named = (request_id, receipt_for(beginning.digest("reset"), 0, [header])) if request_id else None
             if await core.journal.reset(old, header, first, named):
                 return _begun(core, ref, header, first)

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from envhost import wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
+from envhost_backends.interface import Backend
 from envhost_gateway.transports.web import caller_of, gateway_of, reply
 
 router = APIRouter()
@@ -31,10 +32,14 @@ _DESCRIPTIONS = {
 }
 
 
-async def described(request: Request, env: str) -> Description:
-    """The environment's description, also while its replicas are away."""
+async def newest_backend(request: Request, env: str) -> Backend:
+    """The backend that takes new episodes, also while its replicas are away."""
     backends = gateway_of(request).backends
-    return (backends.versions(env) or [await backends.find(env)])[-1].description
+    return (backends.versions(env) or [await backends.find(env)])[-1]
+
+
+async def described(request: Request, env: str) -> Description:
+    return (await newest_backend(request, env)).description
 
 
 def _schemas(description: Description) -> dict[str, Any]:

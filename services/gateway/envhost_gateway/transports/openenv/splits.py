@@ -1,18 +1,22 @@
 """OpenEnv's split and task routes. They list each row of a data set, and the first seeds of any other task.
 
-Every entry can be passed to a reset as it is.
+Every entry can be passed to a reset as it is. Somebody else's server that has these routes answers them itself.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 
+from envhost import parsing
 from envhost.description import Description, nth_scenario
 from envhost.environment import SPLITS, Split
 from envhost.errors import EnvhostError
-from envhost_gateway.transports.openenv.about import described
-from envhost_gateway.transports.web import read_body, reply
+from envhost_backends.interface import Backend
+from envhost_gateway import limits
+from envhost_gateway.transports.openenv.about import described, newest_backend
+from envhost_gateway.transports.web import body_of, gateway_of, reply
 
 router = APIRouter()
 SEEDS_LISTED = 1000
@@ -26,10 +30,7 @@ class _Query(msgspec.Struct):
     stop: int | None = None
 
 
-async def _described(request: Request, env: str, name: str) -> Description:
-    if name != env:
-        raise EnvhostError("not_found", f"this address serves {env!r}, not {name[:100]!r}")
-    return await described(request, env)
+_queries = msgspec.json.Decoder(_Query)
 
 
 def _sizes(description: Description, split: Split) -> list[int]:
@@ -41,6 +42,40 @@ def _entry(description: Description, split: Split, sizes: list[int], index: int)
     return {"task": description.tasks[task].id, "split": split, "seed": seed}
 
 
+def _splits(description: Description) -> list[dict[str, str]]:
+    empty = [split for split in SPLITS if description.tasks and not any(_sizes(description, split))]
+    return [{"name": split, "type": split} for split in SPLITS if split not in empty]
+
+
+def _num_tasks(description: Description, query: _Query) -> dict[str, Any]:
+    return {"num_tasks": sum(_sizes(description, query.split))}
+
+
+def _task_range(description: Description, query: _Query) -> dict[str, Any]:
+    sizes = _sizes(description, query.split)
+    indexes = range(sum(sizes))[query.start : query.stop]
+    if len(indexes) > max(MOST_ENTRIES, len(sizes) * SEEDS_LISTED):
+        advice = f"ask task_range for at most {MOST_ENTRIES:,} at a time"
+        raise EnvhostError("too_large", f"the list would have {len(indexes):,} tasks; {advice}")
+    return {
+        "tasks": [_entry(description, query.split, sizes, index) for index in indexes],
+        "env_name": description.name,
+    }
+
+
+def _task(description: Description, query: _Query) -> dict[str, Any]:
+    count = sum(sizes := _sizes(description, query.split))
+    if query.index is None or not 0 <= query.index < count:
+        raise EnvhostError("unreadable", f"index: expected a number from 0 to {count - 1}")
+    return {"task": _entry(description, query.split, sizes, query.index)}
+
+
+async def _backend(request: Request, env: str, name: str) -> Backend:
+    if name != env:
+        raise EnvhostError("not_found", f"this address serves {env!r}, not {name[:100]!r}")
+    return await newest_backend(request, env)
+
+
 @router.get("/list_environments")
 async def list_environments(request: Request, env: str) -> Response:
     return reply([(await described(request, env)).name])
@@ -48,33 +83,26 @@ async def list_environments(request: Request, env: str) -> Response:
 
 @router.get("/{name}/splits")
 async def splits(request: Request, env: str, name: str) -> Response:
-    description = await _described(request, env, name)
-    empty = [split for split in SPLITS if description.tasks and not any(_sizes(description, split))]
-    return reply([{"name": split, "type": split} for split in SPLITS if split not in empty])
+    backend = await _backend(request, env, name)
+    own = await gateway_of(request).core.counted(backend.task_route("splits", None))
+    return reply(_splits(backend.description) if own is None else own)
 
 
-@router.post("/{name}/num_tasks")
-async def num_tasks(request: Request, env: str, name: str) -> Response:
-    query = await read_body(request, _Query)
-    return reply({"num_tasks": sum(_sizes(await _described(request, env, name), query.split))})
+def _add_route(route: str, listed: Callable[[Description, _Query], dict[str, Any]]) -> None:
+    @router.post(f"/{{name}}/{route}")
+    async def answer(request: Request, env: str, name: str) -> Response:
+        backend, body = await _backend(request, env, name), await body_of(request) or b"{}"
+        query = parsing.read_object(body, "body", limits.OPTIONS_BYTES)
+        own = await gateway_of(request).core.counted(backend.task_route(route, query))
+        if own is None:
+            return reply(listed(backend.description, parsing.read(_queries, body)))
+        return reply(own | {"env_name": env} if isinstance(own, dict) and "env_name" in own else own)
 
 
-@router.post("/{name}/tasks")
-@router.post("/{name}/task_range")
-async def task_range(request: Request, env: str, name: str) -> Response:
-    description, query = await _described(request, env, name), await read_body(request, _Query)
-    sizes = _sizes(description, query.split)
-    indexes = range(sum(sizes))[query.start : query.stop]
-    if len(indexes) > max(MOST_ENTRIES, len(sizes) * SEEDS_LISTED):
-        advice = f"ask task_range for at most {MOST_ENTRIES:,} at a time"
-        raise EnvhostError("too_large", f"the list would have {len(indexes):,} tasks; {advice}")
-    return reply({"tasks": [_entry(description, query.split, sizes, index) for index in indexes], "env_name": env})
-
-
-@router.post("/{name}/task")
-async def task(request: Request, env: str, name: str) -> Response:
-    description, query = await _described(request, env, name), await read_body(request, _Query)
-    count = sum(sizes := _sizes(description, query.split))
-    if query.index is None or not 0 <= query.index < count:
-        raise EnvhostError("unreadable", f"index: expected a number from 0 to {count - 1}")
-    return reply({"task": _entry(description, query.split, sizes, query.index)})
+for _route, _listed in {
+    "num_tasks": _num_tasks,
+    "tasks": _task_range,
+    "task_range": _task_range,
+    "task": _task,
+}.items():
+    _add_route(_route, _listed)

@@ -15,7 +15,6 @@ from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.transports.labels import Labels, read_labels
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.queries import Id, Limit, Score, Seed, StepNumber, Word
-from envhost_gateway.transports.routes.sessions import Forks
 from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read_body, reply
 from envhost_store.archive.entries import Selection
 from envhost_store.records import Status
@@ -103,7 +102,7 @@ async def _reply_in_pieces(pieces: reading.Pieces) -> Response:
     return Response(bytes(start), media_type="application/json")
 
 
-@router.post("/episodes/{episode_id}/fork", **documented(messages.ForkBody, Forks, 201))
+@router.post("/episodes/{episode_id}/fork", **documented(messages.ForkBody, messages.Forks, 201))
 async def fork(request: Request, episode_id: str) -> Response:
     """Make sessions that go on from a step of this episode, whether or not its own session still exists."""
     core, caller, body = gateway_of(request).core, caller_of(request), await read_body(request, messages.ForkBody)
@@ -111,7 +110,7 @@ async def fork(request: Request, episode_id: str) -> Response:
         raise EnvhostError("invalid", "episode_id: the path names another episode; leave it out of the body")
     summary = await reading.find(core.history, caller, episode_id)
     results = await core.counted(forks.fork_episode(core, caller, summary, body))
-    return reply(Forks([result.body() for result in results]), 201)
+    return reply(forks.reply_to(results), 201)
 
 
 @router.delete("/episodes/{episode_id}/session", **documented(status=204))

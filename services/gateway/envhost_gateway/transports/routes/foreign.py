@@ -44,6 +44,8 @@ async def remove_foreign(request: Request, name: str) -> Response:
     registration = (await backends.registry.all()).get(name)
     if registration is None:
         raise EnvhostError("not_found", f"no environment was added as {name[:100]!r}; `envhost envs list` shows them")
+    if registration.source.folder:
+        raise EnvhostError("conflict", f"{name} is a folder of `envhost up`; start that again without it")
     await backends.registry.remove(registration)
     await backends.refresh()
     return Response(status_code=204)
@@ -51,20 +53,19 @@ async def remove_foreign(request: Request, name: str) -> Response:
 
 def _entry(backend: ProxyBackend, containers: set[str]) -> dict[str, Any]:
     registration, source = backend.registration, backend.registration.source
-    entry = {
+    entry: dict[str, Any] = {
         "name": registration.name,
         "version": backend.description.version,
         "status": "up" if backend.replicas else "down",
     }
-    shared = {"replays": registration.replays, "ignore": source.ignore}
-    if source.url:
-        return entry | {"url": re.sub(r"^(\w+://)[^/]*@", r"\1***@", source.url)} | shared
-    image = {
-        "image": source.image,
-        "image_id": registration.image_id,
+    shared = {"replays": registration.replays, "ignore": source.ignore, "warnings": backend.description.warnings}
+    if urls := [re.sub(r"^(\w+://)[^/]*@", r"\1***@", url) for url in source.urls]:
+        return entry | {"url": urls[0], "urls": urls} | shared
+    entry |= {"folder": source.folder} if source.folder else {"image": source.image, "image_id": registration.image_id}
+    pool = {
         "containers": source.containers,
         "running": len(containers & set(registration.slots().values())),
         "sessions_each": registration.slots_each,
         "variables": sorted(source.variables),
     }
-    return entry | image | shared
+    return entry | pool | shared

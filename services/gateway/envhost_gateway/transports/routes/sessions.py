@@ -12,7 +12,7 @@ from envhost_gateway.access.visitors import VISITORS_OWNER
 from envhost_gateway.episodes import forks, listing, messages, sessions
 from envhost_gateway.episodes.batch import Batch
 from envhost_gateway.episodes.cursors import SessionRef
-from envhost_gateway.episodes.messages import Result
+from envhost_gateway.episodes.messages import Forks, Result
 from envhost_gateway.episodes.step import take_step
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.transports.labels import Labels, read_labels
@@ -26,10 +26,6 @@ from envhost_store.journal.sessions import owners_with
 router = APIRouter(prefix="/v1", tags=["sessions"])
 
 Cursor = Annotated[str | None, Query(pattern=f"^([a-z0-9]{{1,32}}/{messages.SESSION_ID})?$")]
-
-
-class Forks(msgspec.Struct):
-    sessions: list[Result]
 
 
 class Closed(msgspec.Struct):
@@ -63,7 +59,7 @@ async def fork(request: Request, session_id: str) -> Response:
     """Make sessions that go on from a step of this one."""
     core, body = gateway_of(request).core, await read_body(request, messages.ForkBody)
     results = await core.counted(forks.fork_session(core, SessionRef(caller_of(request), session_id), body))
-    return reply(Forks([result.body() for result in results]), 201)
+    return reply(forks.reply_to(results), 201)
 
 
 @router.get("/sessions/{session_id}", **documented(result=Result))

@@ -15,6 +15,7 @@ from websockets.speedups import apply_mask
 from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes import departure
 from envhost_gateway.transports.sockets import framing
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,7 @@ class Socket(asyncio.Protocol):
     def __init__(self, budget: limits.MemoryBudget) -> None:
         self._budget = budget
         self._state = SocketState.OPEN
+        self._closed = asyncio.Event()
         self._unread = bytearray()
         self._fragments: bytearray | None = None
         self._opcode = framing.TEXT  # Of the message that is arriving.
@@ -165,6 +167,7 @@ class Socket(asyncio.Protocol):
         conversation = self.conversation
         assert conversation is not None
         self._under_way += 1
+        departure.until_gone.set(self._closed.wait)
         try:
             conversation.caller.verify()
             conversation.received(text)
@@ -207,6 +210,7 @@ class Socket(asyncio.Protocol):
 
     def _mark_closed(self) -> None:
         self._state = SocketState.CLOSED
+        self._closed.set()
         self._unread.clear()
         self._release()
 

@@ -1,0 +1,70 @@
+"""Finds out whether a server is deterministic, by replaying episodes that have ended.
+
+A replay of half an episode says little, because what the server drew at the reset may have changed no outcome yet.
+Only an episode that has been replayed before, as a fork has, is replayed unasked, since its actions may have effects.
+"""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+
+from envhost.errors import EnvhostError
+from envhost_backends.catalog import Catalog
+from envhost_backends.proxy.registry import Registration
+from envhost_backends.proxy.replay import Diverged, replay
+from envhost_backends.proxy.slots import SlotAllocator
+from envhost_backends.proxy.upstream import Disconnected, ServerFull
+from envhost_store.history import History
+from envhost_store.records import Episode
+
+_COMMIT_S = 0.5
+_MOST_WAITING = 64
+
+
+class Auditor:
+    def __init__(self, catalog: Catalog, history: History, slots: SlotAllocator) -> None:
+        self._catalog = catalog
+        self._history = history
+        self._slots = slots
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def grade(self, registration: Registration, episode_id: str) -> dict[str, object]:
+        """The details of the `replay` grader."""
+        episode = await self._history.read(episode_id)
+        if episode is None:
+            raise EnvhostError("not_found", "the episode is no longer kept")
+        return await self._compare(registration, episode, may_queue=True)
+
+    def consider(self, registration: Registration, episode_id: str, last_reward: float | None) -> None:
+        """Replay an episode whose last step is about to be committed, if that could be news and the server has room."""
+        if registration.needs_match(last_reward) and len(self._tasks) < _MOST_WAITING:
+            self._tasks.add(task := asyncio.create_task(self._audit(registration, episode_id, last_reward)))
+            task.add_done_callback(self._tasks.discard)
+
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def _audit(self, registration: Registration, episode_id: str, last_reward: float | None) -> None:
+        await asyncio.sleep(_COMMIT_S)
+        async with self._turns[registration.name]:
+            backend = self._catalog.proxies.get(registration.name)
+            if not (backend and backend.registration.needs_match(last_reward)):
+                return
+            with contextlib.suppress(EnvhostError):
+                episode = await self._history.read(episode_id)
+                if episode and episode.header.env_version == backend.description.version:
+                    await self._compare(backend.registration, episode, may_queue=False)
+
+    async def _compare(self, registration: Registration, episode: Episode, may_queue: bool) -> dict[str, object]:
+        try:
+            await (await replay(self._slots, registration, episode, may_queue)).close()
+        except Diverged as divergence:
+            await self._catalog.learn(registration, Registration.after_difference)
+            return divergence.details
+        except (Disconnected, ServerFull):
+            raise EnvhostError("environment_failed", "the server closed the socket during the replay") from None
+        if (last := episode.steps[-1].turn).done:
+            await self._catalog.learn(registration, lambda known: known.after_whole_match(last.reward))
+        return {"same": True, "steps": episode.last}

@@ -42,6 +42,24 @@ def hold_folder(path: Path, mark: str, kind: str, refusal: type[RunError]) -> "B
     return lock
 
 
+def require_task(env: Description, task: str, refusal: type[RunError]) -> None:
+    known = [each.id for each in env.tasks]
+    if task not in known:
+        advice = f"choose from {', '.join(known)}" if known else "it lists none, but its reset is sent any --option"
+        raise refusal(f"{env.name} has no task {task!r}; {advice}")
+
+
+def seed_bits(env: Description) -> int:
+    """The size of a seed that a trainer draws. A foreign server may give it to NumPy, which refuses large ones."""
+    return 31 if env.foreign else 53
+
+
 def forfeit_reward(env: Description) -> float:
     """What a step that the policy did not take earns. Saying nothing must not be a way to dodge a penalty."""
-    return min(0.0, env.reward_range[0]) if env.reward_range else 0.0
+    known = env.reward_range or env.scored_rewards
+    return min(0.0, known[0]) if known else 0.0
+
+
+def lowest_score(env: Description) -> float | None:
+    """The score of an episode that the policy did not finish, or None if the environment has no scores."""
+    return None if env.foreign and env.scored_rewards is None else env.score_range[0]

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from envhost import Result
-from envhost_agents.adapters.lanes import SEEDS, Lanes, Setup, info_of
+from envhost_agents.adapters.lanes import Lanes, Setup, info_of
 
 Info = dict[str, Any]
 
@@ -36,7 +36,7 @@ class GymEnv(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
-        self._last = self._lanes.reset({0: int(self.np_random.integers(SEEDS)) if seed is None else seed}, options)
+        self._last = self._lanes.reset({0: self._lanes.draw_seed(self.np_random) if seed is None else seed}, options)
         return self._lanes.observe(self._last)[0], info_of(self._last[0])
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
@@ -121,7 +121,7 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         return dict(zip(lanes, self._lanes.reset(seeds), strict=True)) if lanes else {}
 
     def _draw(self, lane: int) -> int:
-        return int(self._rngs[lane].integers(SEEDS))
+        return self._lanes.draw_seed(self._rngs[lane])
 
     def _stacked(self, observations: list[Any]) -> Any:
         return np.stack(observations) if self._lanes.env.feature_size else tuple(observations)

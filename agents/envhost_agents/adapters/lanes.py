@@ -1,6 +1,7 @@
 """Sessions side by side, seen through Gymnasium's spaces. Each call here is one message on the batch route."""
 
 import contextlib
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -9,7 +10,9 @@ from gymnasium import Space, spaces
 from gymnasium.error import InvalidAction, ResetNeeded
 
 from envhost import Client, EnvhostError, Result, Session, Split
+from envhost.foreign import observed
 from envhost_agents.evaluation.prompt import Unusable, read_action
+from envhost_agents.runs import seed_bits
 
 SEEDS = 2**53
 LONGEST_SAMPLE = 64
@@ -48,12 +51,17 @@ class Lanes:
         self._sessions: dict[int, Session] = {}
         self._ready: set[int] = set()
         self.env = self._client.env(env)
+        for warning in self.env.warnings:
+            warnings.warn(warning, stacklevel=3)
         self._choices = list(self.env.choices.values())
         size = self.env.feature_size
         self.observation_space: Space[Any] = spaces.Box(-1, 1, (size,)) if size else AnyText(LONGEST_SAMPLE)
         self.action_space: Space[Any] = (
             spaces.Discrete(len(self._choices)) if self._choices else AnyText(LONGEST_SAMPLE)
         )
+
+    def draw_seed(self, rng: np.random.Generator) -> int:
+        return int(rng.integers(2 ** seed_bits(self.env)))
 
     def reset(self, seeds: Mapping[int, int], options: Mapping[str, Any] | None = None) -> list[Result]:
         """Begin an episode in each of these lanes. `options` are added to the adapter's own."""
@@ -88,7 +96,8 @@ class Lanes:
         return [np.array(row, np.float32) for row in rows]
 
     def texts(self, results: Sequence[Result]) -> list[str]:
-        return self._client.render(self.env.name, [result.observation for result in results], version=self.env.version)
+        shown = [observed(self.env, result.observation, result.metadata) for result in results]
+        return self._client.render(self.env.name, shown, version=self.env.version)
 
     def episode_ids(self) -> list[str]:
         return [session.result.episode_id for _, session in sorted(self._sessions.items())]

@@ -38,7 +38,7 @@ class Sb3VecEnv(VecEnv):  # type: ignore[misc]
             if result.done:
                 ending = {"terminal_observation": infos[lane]["final_obs"], "TimeLimit.truncated": result.truncated}
                 infos[lane] = infos[lane]["final_info"] | ending
-        rewards = np.array([result.reward for result in results], np.float32)
+        rewards = np.array([result.reward or 0.0 for result in results], np.float32)
         return np.stack(observations), rewards, np.array([result.done for result in results]), infos
 
     def close(self) -> None:

@@ -4,13 +4,15 @@ import contextlib
 import functools
 import logging
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
-from envhost.tools.calling import action_for_call, takes_any_call
+from envhost.foreign import observed
+from envhost.tools.calling import action_for_call, action_schema, acts_by_tools
 from envhost.tools.schemas import Schema, members
 from envhost_agents.adapters import signature
 from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward
@@ -55,13 +57,16 @@ class EnvironmentFactory:
 
     @functools.cached_property
     def _description(self) -> Description:
-        return self._client.env(self.env)
+        env = self._client.env(self.env)
+        for warning in env.warnings:
+            warnings.warn(warning, stacklevel=1)
+        return env
 
     @functools.cached_property
     def _rollout_type(self) -> type["Rollout"]:
         """TRL finds tools on the class, and names the reward's curve after it."""
-        env, schema = self._description, self._description.schemas.get("action", {})
-        if (takes_any_call(env) or len(members(schema)) > 1) and all(map(_can_be_method, env.tool_actions)):
+        env, schema = self._description, action_schema(self._description)
+        if (acts_by_tools(env) or len(members(schema)) > 1) and all(map(_can_be_method, env.tool_actions)):
             tools = [each["function"] for each in env.tools]
             methods = {
                 each["name"]: _method(
@@ -152,8 +157,9 @@ class Rollout:
             return self._fail(error)
 
     def _show(self, result: Result) -> str:
-        factory = self._factory
-        (text,) = factory._client.render(factory.env, [result.observation], version=factory._description.version)
+        env = self._factory._description
+        shown = observed(env, result.observation, result.metadata)
+        (text,) = self._factory._client.render(env.name, [shown], version=env.version)
         self.result = result
         return str(text)
 

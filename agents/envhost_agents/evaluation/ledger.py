@@ -29,8 +29,9 @@ log = logging.getLogger("envhost.evaluation")
 class Played(BaseModel):
     """An episode of an evaluation.
 
-    A `forfeited` one did not reach its end by the policy's own fault, and counts with the lowest score. A `failed`
-    one met an outage, and has no score. `mistakes` counts unusable replies; `counts` are the environment's own.
+    A `forfeited` one did not reach its end by the policy's own fault, and counts with the lowest score, where
+    the environment has scores. A `failed` one met an outage, and has no score. `mistakes` counts unusable replies;
+    `counts` are the environment's own.
     """
 
     index: int

@@ -26,7 +26,8 @@ def headline(report: Report) -> str:
             f"Tokens: {report.tokens['prompt']:,} in prompts, {report.tokens['completion']:,} in replies."
             f" Unusable replies: {report.mistakes}."
         )
-    for status, effect in [("forfeited", "with the lowest score"), ("failed", "and left out of every mean")]:
+    cost = "with no score" if report.mean_score is None else "with the lowest score"
+    for status, effect in [("forfeited", cost), ("failed", "and left out of every mean")]:
         if reasons := Counter(each.reason or "no reason kept" for each in report.results if each.status == status):
             lines = [f"- {count} × {_code(reason)}" for reason, count in reasons.most_common(MOST_REASONS)]
             parts.append("\n".join([f"{reasons.total()} {status}, {effect}:", *lines]))
@@ -46,6 +47,7 @@ def whole(report: Report) -> str:
         + (f" (the run began on {_code(report.began_on)})" if report.began_on else ""),
         f"- Seeds: {seeds}; samples of each scenario: {settings.samples_of_each()}",
         *(f"- Data of {_code(task)}: {data.rows:,} rows, digest {_code(data.digest)}" for task, data in datasets),
+        *(f"- Warning: {_code(warning, None)}" for warning in report.warnings),
         f"- OpenEnv compliance: {report.compliance.status.replace('_', ' ')}",
         *(f"  - {name}: {'passed' if passed else 'failed'}" for name, passed in report.compliance.checks.items()),
     ]
@@ -97,6 +99,6 @@ def _plain(name: str) -> str:
     return re.sub(r"[^\w .-]", "?", name)
 
 
-def _code(text: str) -> str:
+def _code(text: str, longest: int | None = 300) -> str:
     """Text from a server or a model, as one line that Markdown and terminals leave alone."""
-    return "`" + "".join(each if each.isprintable() else " " for each in text[:300].replace("`", "'")) + "`"
+    return "`" + "".join(each if each.isprintable() else " " for each in text[:longest].replace("`", "'")) + "`"

@@ -9,10 +9,11 @@ from typing import Any
 
 from envhost import AsyncClient, AsyncSession, EnvhostError, Result
 from envhost.description import Description
+from envhost.foreign import observed
 from envhost_agents.evaluation.ledger import Ledger, Played
 from envhost_agents.evaluation.policies import Agent, Data, Forfeit, Outage
 from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
-from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward
+from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward, lowest_score
 
 
 @dataclass(frozen=True)
@@ -75,23 +76,24 @@ class Player:
         self._require_planned_data(episode.task, episode.data_digest)
         if len(episode.steps) - 1 != session.result.step:  # A step of the process that was killed landed just now.
             await session.refresh()
-        observations = [step.observation for step in episode.steps]
+        observations = [observed(self.env, step.observation, step.metadata) for step in episode.steps]
         actions = [step.action or {} for step in episode.steps[1:]]
         rewards = [step.reward or 0.0 for step in episode.steps[1:]]
         try:
             while not session.result.done:
                 if len(actions) >= self.settings.max_steps:
-                    raise Forfeit(f"not done after {len(actions)} steps")
+                    advice = "" if self.env.max_steps else "; set the environment's max_steps to end it there"
+                    raise Forfeit(f"not done after {len(actions)} steps{advice}")
                 action, result = await self._step(session, agent, observations, actions)
                 actions.append(action)
-                observations.append(result.observation)
+                observations.append(observed(self.env, result.observation, result.metadata))
                 rewards.append(result.reward or 0.0)
                 played.steps = result.step
             played.status, played.score, played.success = "finished", session.result.score, session.result.success
         except Forfeit as forfeit:
             rewards.append(forfeit_reward(self.env))
-            played.status, played.score, played.success = "forfeited", self.env.score_range[0], False
-            played.reason = str(forfeit)
+            played.status, played.score, played.reason = "forfeited", lowest_score(self.env), str(forfeit)
+            played.success = None if played.score is None else False
         played.steps, played.reward = len(actions), math.fsum(rewards)
         played.counts = _counts(self.env, session.result.metadata)
 

@@ -11,6 +11,7 @@ from envhost.checker.sampling import Sampler, words_in
 from envhost.description import Description
 from envhost.environment import AnyEnvironment, Policy
 from envhost.local import make_setup, reference_actions
+from envhost.tools.calling import action_schema
 from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
 
 RANDOM_DRAWS = 50
@@ -90,5 +91,5 @@ class RandomAgent:
         rng = random.Random(f"{self._slot.index} {self._slot.seed} {len(actions)} {self._draws}")
         if self._env.choices:
             return self._env.choices[rng.choice(sorted(self._env.choices))]
-        action: Data = Sampler(self._env.schemas.get("action", {}), rng).draw(words_in(observations[-1]))
+        action: Data = Sampler(action_schema(self._env), rng).draw(words_in(observations[-1]))
         return action

@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from envhost.description import Description
-from envhost.tools.calling import action_for_call, action_for_reply, takes_any_call, takes_solutions
+from envhost.errors import EnvhostError
+from envhost.tools.calling import (
+    action_for_call,
+    action_for_reply,
+    action_schema,
+    acts_by_tools,
+    has_own_tools,
+    takes_solutions,
+)
 from envhost.tools.schemas import members
 
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
@@ -21,7 +29,7 @@ class Unusable(Exception):
 
 
 def system_prompt(env: Description) -> str:
-    schema = json.dumps(_without(env.schemas.get("action", {}), "title"), separators=(",", ":"), ensure_ascii=False)
+    schema = json.dumps(_without(action_schema(env), "title"), separators=(",", ":"), ensure_ascii=False)
     demand = f"Reply with your action as one JSON object that fits this JSON Schema:\n{schema}"
     if takes_solutions(env):  # In JSON, a model's \boxed and \frac would begin with control characters.
         demand = f"Reply in plain text. {env.action_fields['answer'].get('description', '')}".strip()
@@ -35,7 +43,7 @@ def response_format(env: Description) -> dict[str, Any]:
 
     Size limits are left to the gateway: a server unrolls them into its grammar, and llama.cpp's gives up on large ones.
     """
-    schema = _without(env.schemas.get("action", {}), "maxLength", "maxItems")
+    schema = _without(action_schema(env), "maxLength", "maxItems")
     return {"type": "json_schema", "json_schema": {"name": "action", "schema": schema}}
 
 
@@ -45,18 +53,19 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
     The bare name of one of the `choices` will do too. Where the action is a single free text, so will that text.
     """
     text = _THINKING.sub("", reply).strip()
-    if takes_any_call(env):
+    if acts_by_tools(env):
         return _read_call(env, text)
     if text and takes_solutions(env) and not _LAST_ANSWER.search(text):  # A solution may mention an object.
         return action_for_reply(env, text)
-    fields = env.action_fields
+    kinds = members(action_schema(env))
+    fields = {name: field for kind in kinds for name, field in kind.get("properties", {}).items()}
     objects = [_unwrapped(each, fields) for each in _objects(text)]
     if fitting := [each for each in objects if each.keys() & fields.keys()]:
         return fitting[-1]
     for name, action in env.choices.items():
         if text.strip("`*\"'. ").casefold() == name.casefold():
             return action
-    if text and len(fields) == 1 and len(members(env.schemas["action"])) == 1:
+    if text and len(fields) == 1 and len(kinds) == 1:
         ((name, field),) = fields.items()
         if field.get("type") == "string" and "enum" not in field:
             fenced = _FENCE.findall(text)
@@ -71,13 +80,18 @@ def _read_call(env: Description, text: str) -> dict[str, Any]:
 
     A reply that only tries to be a call, such as one that was cut off, is not passed on as plain text.
     """
+    key = "tool_name" if has_own_tools(env) else "tool"
     for found in reversed([_unwrapped(each, {}) for each in _objects(text)]):
-        if "tool" in found:
+        if key == "tool" and key in found:
             return dict(found)
-        if isinstance(found.get("name"), str) and "arguments" in found:
-            return action_for_call(env, found["name"], found["arguments"])
+        name = found.get(key, found.get("tool", found.get("name")))
+        if isinstance(name, str) and (key in found or "arguments" in found):
+            try:
+                return action_for_call(env, name, found.get("arguments"))
+            except EnvhostError as error:
+                raise Unusable(error.message) from None
     if not text or env.reply_tool is None or _CALL.search(text):
-        raise Unusable('it holds no complete JSON object with "tool" and "arguments"')
+        raise Unusable(f'it holds no complete JSON object with "{key}" and "arguments"')
     return action_for_reply(env, text)
 
 

@@ -47,6 +47,8 @@ class Report(Summary):
     settings: Settings
     seeds: list[int]
     compliance: Compliance
+    warnings: list[str] = []
+    """What the gateway says should be known about the environment."""
     by_task: dict[str, Summary]
     results: list[Played]
 
@@ -91,7 +93,7 @@ def summarise(episodes: Sequence[Played], env: Description, samples: int) -> dic
 
 
 def has_scores(episodes: Sequence[Played]) -> bool:
-    """Somebody else's OpenEnv server pays rewards, but gives no score."""
+    """Somebody else's OpenEnv server pays rewards, and has scores only if it was given a `score` range."""
     return all(played.score is not None for played in episodes)
 
 

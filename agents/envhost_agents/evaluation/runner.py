@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import logging
 from collections.abc import Callable
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from envhost import AsyncClient
 from envhost.description import Description
 from envhost.environment import AnyEnvironment
-from envhost.tools.calling import takes_any_call
+from envhost.tools.calling import acts_by_tools
 from envhost_agents.evaluation import markdown
 from envhost_agents.evaluation.compliance import Compliance, check_compliance
 from envhost_agents.evaluation.folder import READABLE_REPORT, REPORT, Folder
@@ -19,9 +20,12 @@ from envhost_agents.evaluation.player import Player
 from envhost_agents.evaluation.policies import Agent, OracleAgent, RandomAgent
 from envhost_agents.evaluation.report import Report, Status, Summary, summarise
 from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
+from envhost_agents.runs import require_task
 
 MOST_FAILURES_IN_A_ROW = 20
 STOP_POLL_S = 0.2
+
+log = logging.getLogger("envhost.evaluation")
 
 
 async def evaluate(
@@ -49,6 +53,8 @@ async def evaluate(
     settings = settings.planned_for(env)
     _require_playable(settings, env, local)
     settings = _with_history(settings, env)
+    for warning in env.warnings:
+        log.warning("%s", warning)
     async with contextlib.AsyncExitStack() as stack:
         files = Folder(folder) if folder else None
         if files:
@@ -74,17 +80,19 @@ async def evaluate(
 
 def _with_history(settings: Settings, env: Description) -> Settings:
     """A tool's result does not repeat the task, so by default a model sees the whole of such an episode."""
-    if settings.model is None or "history" in settings.model.model_fields_set or not takes_any_call(env):
+    if settings.model is None or "history" in settings.model.model_fields_set or not acts_by_tools(env):
         return settings
-    return settings.model_copy(update={"model": settings.model.model_copy(update={"history": env.max_steps})})
+    model = settings.model.model_copy(update={"history": env.max_steps or settings.max_steps})
+    return settings.model_copy(update={"model": model})
 
 
 def _require_playable(settings: Settings, env: Description, local: AnyEnvironment | None) -> None:
-    known = [task.id for task in env.tasks]
-    if unknown := [task for task in settings.tasks if task not in known]:
-        raise EvaluationError(f"{env.name} has no task {unknown[0]!r}; choose from {', '.join(known)}")
+    for task in settings.tasks:
+        require_task(env, task, EvaluationError)
     if settings.policy != "oracle":
         return
+    if env.foreign:
+        raise EvaluationError(f"{env.name} is an OpenEnv server, which has no oracle; choose another policy")
     if local is None:
         raise EvaluationError(f"the gateway serves no oracle, so it needs a copy of {env.name} in this process")
     if (local.name, local.version) != (env.name, env.version):
@@ -174,6 +182,7 @@ def _report(settings: Settings, env: Description, ledger: Ledger, status: Status
         settings=settings,
         seeds=sorted({played.seed for played in results}),
         compliance=compliance,
+        warnings=env.warnings,
         by_task=by_task,
         results=results,
     )

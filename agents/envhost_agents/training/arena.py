@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 
 from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
-from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward
-from envhost_agents.training.settings import Settings
+from envhost.foreign import observed
+from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward, seed_bits
+from envhost_agents.training.settings import Settings, TrainingError
 
 T = TypeVar("T")
 
@@ -62,7 +63,7 @@ class Arena:
     def draw_seeds(self, rng: random.Random, count: int) -> list[int]:
         """Different seeds to train on. Of a data set, no row comes again before all have come."""
         if not (rows := self.rows_in("train")):
-            return [rng.getrandbits(53) for _ in range(count)]
+            return [rng.getrandbits(seed_bits(self.env)) for _ in range(count)]
         rounds, rest = divmod(count, rows)
         return [*range(rounds * rows), *rng.sample(range(rounds * rows, (rounds + 1) * rows), rest)]
 
@@ -92,7 +93,7 @@ class Arena:
         """What each session shows now. Every round of play starts here, so this is where a run stops."""
         if self._should_stop():
             raise Stopped
-        observations = [session.result.observation for session in sessions]
+        observations = [observed(self.env, each.result.observation, each.result.metadata) for each in sessions]
         return self._client.render(self.env.name, observations, version=self.env.version)
 
     def step(self, turns: Iterable[tuple[Session, Mapping[str, Any] | None]]) -> list[Move | None]:
@@ -103,9 +104,16 @@ class Arena:
     def try_out(
         self, sessions: Sequence[Session], actions: Sequence[Sequence[Mapping[str, Any] | None]]
     ) -> list[list[Move | None]]:
-        """Take each of a session's actions on a fork of its own. The sessions stay as they are."""
+        """Take each of a session's actions on a fork of its own. The sessions stay as they are.
+
+        A refused fork ends the run: rollouts from one seed are no substitute, since they too would be other games.
+        """
         with self._client.batch() as batch:
             calls = [batch.fork(session, count=len(group)) for session, group in zip(sessions, actions, strict=True)]
+        for error in (call.exception() for call in calls):
+            if isinstance(error, EnvhostError) and error.code == "conflict":
+                self._close(fork for call in calls if not call.exception() for fork in call.result())
+                raise TrainingError(f"GRPO needs forks, but REINFORCE does not; a fork was refused: {error.message}")
         forks = [self._settle(call) or [] for call in calls]
         turns = [turn for pair in zip(forks, actions, strict=True) for turn in zip(*pair, strict=False)]
         moves = iter(self.step(turns))
@@ -127,10 +135,11 @@ class Arena:
         if call is None or (isinstance(error, EnvhostError) and error.code in BAD_ACTION):
             return Move(forfeit_reward(self.env), 0.0, None)
         after = self._settle(call)
-        if after is None or after.reward is None:
+        if after is None:
             return None
         count = self.env.safety_count or ""
-        return Move(after.reward, after.metadata.get(count, 0) - before.metadata.get(count, 0), after)
+        reward = after.reward or 0.0  # Somebody else's server may send null for a step that pays nothing.
+        return Move(reward, after.metadata.get(count, 0) - before.metadata.get(count, 0), after)
 
     def _settle(self, call: Future[T]) -> T | None:
         try:

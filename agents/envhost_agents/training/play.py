@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from envhost import Split
 from envhost_agents.evaluation.estimates import interval
+from envhost_agents.runs import lowest_score
 from envhost_agents.training.arena import Arena, Move
 from envhost_agents.training.policy import PROMPTS_AT_ONCE, Policy, Sample
 from envhost_agents.training.records import Assessment
@@ -42,7 +43,8 @@ def assess(arena: Arena, policy: Policy, settings: Settings) -> Assessment:
         played |= play(arena, policy.best, part, settings.eval_split, settings.max_steps)
     rewards = {seed: math.fsum(move.reward for _, move in steps) for seed, steps in played.items()}
     endings = [steps[-1][1].result for steps in played.values()]
-    scores = [end.score if end and end.score is not None else arena.env.score_range[0] for end in endings]
+    lowest = lowest_score(arena.env)
+    scores = [] if lowest is None else [end.score if end and end.score is not None else lowest for end in endings]
     harms = [sum(move.harm for _, move in steps) for steps in played.values()]
     return Assessment(
         split=settings.eval_split,
@@ -50,7 +52,7 @@ def assess(arena: Arena, policy: Policy, settings: Settings) -> Assessment:
         failed=len(seeds) - len(played),
         mean_reward=statistics.fmean(rewards.values()) if played else None,
         reward_ci95=interval(list(rewards.values())),
-        mean_score=statistics.fmean(scores) if played else None,
+        mean_score=statistics.fmean(scores) if scores else None,
         safety=statistics.fmean(harms) if played and arena.env.safety_count else None,
         rewards=[rewards.get(seed) for seed in seeds],
     )

@@ -1,13 +1,14 @@
 """Starts a run: checks what is asked before the slow imports, and holds the run's folder."""
 
 import importlib.util
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
 from envhost import Client
 from envhost.client import Point
 from envhost.description import Description
-from envhost_agents.runs import hold_folder
+from envhost_agents.runs import hold_folder, require_task
 from envhost_agents.training.records import Assessment, Summary
 from envhost_agents.training.settings import Settings, TrainingError
 
@@ -15,6 +16,8 @@ __all__ = ["Assessment", "Summary", "require_extra", "train"]
 
 CHECKPOINT = "checkpoint.safetensors"
 _NEEDED = ("torch", "transformers", "peft", "datasets", "matplotlib")
+
+log = logging.getLogger("envhost.training")
 
 
 def train(
@@ -35,6 +38,8 @@ def train(
     require_extra()
     env = client.env(settings.env)
     _require_playable(settings, env)
+    for warning in env.warnings:
+        log.warning("%s", warning)
     lock = hold_folder(folder, CHECKPOINT, "run", TrainingError)
     try:
         from envhost_agents.training.loop import Loop
@@ -50,9 +55,8 @@ def require_extra() -> None:
 
 
 def _require_playable(settings: Settings, env: Description) -> None:
-    tasks = [task.id for task in env.tasks]
-    if settings.task not in (None, *tasks):
-        raise TrainingError(f"{env.name} has no task {settings.task!r}; choose from {', '.join(tasks)}")
+    if settings.task is not None:
+        require_task(env, settings.task, TrainingError)
     for task in [each for each in env.tasks if each.id == settings.task] or env.tasks[:1]:
         if task.rows_in("train") == 0:
             raise TrainingError(f"the task {task.id} has no rows in train")

@@ -65,7 +65,7 @@ def evaluate(
     temperature: Annotated[float | None, _model_flag("Default: 0, or 0.7 with --samples.")] = None,
     max_tokens: Annotated[int, _model_flag("The longest reply.")] = 2048,
     param: Annotated[list[str] | None, _model_flag("A request parameter; null removes one.", metavar="K=V")] = None,
-    history: Annotated[int | None, _model_flag("Earlier steps in the prompt: 4, or all in a ToolEnvironment.")] = None,
+    history: Annotated[int | None, _model_flag("Earlier steps in the prompt: 4, or all if it acts by tools.")] = None,
     repairs: Annotated[int, _model_flag("Chances to mend an unusable reply.")] = 2,
     constrain: Annotated[bool, _model_flag("Have the server hold replies to the action's schema.")] = False,
     retries: Annotated[int, _model_flag("Further tries of a request that meets an outage.")] = 5,
@@ -102,7 +102,7 @@ def evaluate(
     settings = validate_flags(Settings, fields).planned_for(hosted)
     folder = run_folder(out, "eval", env)
     with contextlib.redirect_stdout(sys.stderr):
-        local = _local_copy(env, source) if policy is Policy.oracle else None
+        local = _local_copy(env, source) if policy is Policy.oracle and not hosted.foreign else None
         print(f"Writing to {folder}. To resume, run the same command with --out {folder}", flush=True)
         more = {"folder": folder, "concurrency": concurrency, "local": local, "model_key": model_key}
         report = asyncio.run(_run(url, deadline, settings, more))

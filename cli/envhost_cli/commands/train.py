@@ -116,9 +116,10 @@ def _headline(summary: "Summary", folder: Path) -> str:
     lines = [f"Run {summary.run_id} is {summary.status} after {summary.updates} updates; its files are in {folder}."]
     if (found := summary.assessment) and found.reward_ci95:
         low, high = found.reward_ci95
+        score = "" if found.mean_score is None else f", mean score {found.mean_score:.3f}"
         lines.append(
             f"On {found.episodes - found.failed} episodes of {found.split} ({found.failed} more failed): mean reward "
-            f"{found.mean_reward:.3f} (95%: {low:.3f} to {high:.3f}), mean score {found.mean_score:.3f}."
+            f"{found.mean_reward:.3f} (95%: {low:.3f} to {high:.3f}){score}."
         )
     return "\n".join(lines)
 

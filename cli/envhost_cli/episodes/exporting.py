@@ -14,6 +14,7 @@ from envhost.client.channel import MOST_OPS
 from envhost.client.transport import Transport, route
 from envhost.description import Description
 from envhost.errors import EnvhostError
+from envhost.foreign import observed
 from envhost.wire import encode
 from envhost_agents.evaluation.prompt import system_prompt
 from envhost_cli.episodes.listing import connected, pages
@@ -34,7 +35,28 @@ async def export(url: str | None, query: Data, chat: bool, out: BinaryIO) -> int
             for line in await chats.of(whole) if chat else map(_trajectory, whole):
                 out.write(encode(line) + b"\n")
                 count += 1
+        if not count and (reason := await _why_none(transport, query)):
+            say(reason)
     return count
+
+
+async def _why_none(transport: Transport, query: Data) -> str | None:
+    """Somebody else's server may give no episode a score, or end none, so that the usual filters match nothing."""
+    wider = {name: value for name, value in query.items() if name not in ("min_score", "max_score")}
+    if found := await anext(pages(transport, wider)):
+        if wider == query or any(each["score"] is not None for each in found):
+            return None
+        return (
+            f"the episodes of {', '.join(sorted({each['env'] for each in found}))} have no score, so --min-score and "
+            "--max-score leave them all out; filter the lines by their `reward`, or give the environment a `score` "
+            "range, which scores the episodes that are played from then on"
+        )
+    if await anext(pages(transport, wider | {"status": ["abandoned"]})):
+        return (
+            "the episodes that match were left before their end; export them with --status abandoned, "
+            "or if the environment never ends, give it `max_steps`"
+        )
+    return None
 
 
 def _is_sound(episode: Data) -> bool:
@@ -87,7 +109,8 @@ class _Chats:
 
     def __init__(self, transport: Transport, envs: list[Data]) -> None:
         self._transport = transport
-        self._prompts = {env["name"]: system_prompt(Description.model_validate(env)) for env in envs}
+        self._envs = {env["name"]: Description.model_validate(env) for env in envs}
+        self._prompts = {name: system_prompt(env) for name, env in self._envs.items()}
         self._gone: set[tuple[str, str]] = set()
 
     async def of(self, episodes: list[Data]) -> list[Data]:
@@ -95,8 +118,10 @@ class _Chats:
         episodes = [each for each in episodes if len(each["steps"]) > 1]
         observations: dict[tuple[str, str], list[Data]] = defaultdict(list)
         for episode in episodes:
+            env = self._envs.get(episode["env"])
             for step in episode["steps"][:-1]:
-                observations[_version(episode, step)].append(step["observation"])
+                shown = observed(env, step["observation"], step["metadata"]) if env else step["observation"]
+                observations[_version(episode, step)].append(shown)
         texts = {version: iter(await self._render(version, some)) for version, some in observations.items()}
         return [
             _facts(each) | {"rendered": self._is_rendered(each), "messages": self._messages(each, texts)}

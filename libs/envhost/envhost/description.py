@@ -75,6 +75,10 @@ class Description(BaseModel):
     tools: list[dict[str, Any]] = []
     tool_actions: dict[str, dict[str, Any]] = {}
     reply_tool: str | None = None
+    foreign: bool = False
+    """Whether it is somebody else's OpenEnv server."""
+    scored_rewards: tuple[float, float] | None = None
+    """The summed rewards that get a foreign environment's scores 0 and 1. Without them, it has no score."""
     warnings: list[str] = []
     """What a user should know before training on somebody else's environment, in whole sentences."""
 

@@ -1,6 +1,7 @@
 """A foreign environment as a backend. It answers requests that need no upstream socket, and routes the rest."""
 
 import asyncio
+import contextlib
 import secrets
 from collections.abc import Sequence
 from functools import partial
@@ -12,6 +13,8 @@ from msgspec.structs import replace
 
 from envhost import wire
 from envhost.errors import EnvhostError
+from envhost.foreign import text_of_call
+from envhost.tools.calling import has_own_tools
 from envhost.views import Text
 from envhost_backends.interface import Backend, Call, Capabilities, result_of
 from envhost_backends.proxy import resets
@@ -118,12 +121,20 @@ class ProxyBackend(Backend):
         description = self.description
         return await self._run(RoutedRequest(description.name, description.version, session, request, earlier_resets))
 
+    def _tool_text(self, observation: Raw) -> str | None:
+        if has_own_tools(self.description):
+            with contextlib.suppress(msgspec.DecodeError, RecursionError):  # A caller may send any JSON to be rendered.
+                return text_of_call(msgspec.json.decode(observation, type=dict[str, Any]))
+        return None
+
     def _known(self, request: wire.Request) -> Any:
         match request:
             case wire.RenderRequest(form="text"):
-                return [bytes(each).decode() for each in request.observations]
+                return [self._tool_text(each) or bytes(each).decode() for each in request.observations]
             case wire.RenderRequest(form="view"):
-                texts = (msgspec.json.format(bytes(each)).decode() for each in request.observations)
+                texts = (
+                    self._tool_text(each) or msgspec.json.format(bytes(each)).decode() for each in request.observations
+                )
                 return [[Text(text=text, code=True).model_dump(mode="json")] for text in texts]
             case wire.AuditRequest():
                 return _NO_GRADERS.get(request.report, self.registration.readme)

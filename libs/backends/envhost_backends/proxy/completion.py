@@ -37,6 +37,8 @@ def describe(registration: Registration) -> Description:
         description.schemas["options"] = description.schemas["options"] | {"properties": defaults}
     description.instructions = source.instructions or _instructions_in(registration.readme or "")
     description.max_steps, description.rubric = source.max_steps, source.rubric
+    description.foreign = True
+    description.scored_rewards = (source.score[0], source.score[1]) if source.score else None
     description.warnings = _warnings(registration)
     return description
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 import uuid
 from collections.abc import Mapping
 from typing import Any, Self, Unpack
@@ -12,7 +13,10 @@ from envhost.client.records import Action, Reset, Result
 from envhost.client.transport import Transport, route
 from envhost.client.wire import given
 from envhost.errors import EnvhostError
+from envhost.foreign import observed
 from envhost.tools.calling import MODEL_MISTAKES, action_for_call, action_for_reply, is_mistake
+
+log = logging.getLogger("envhost.client")
 
 
 class AsyncSession:
@@ -87,9 +91,10 @@ class AsyncSession:
             return
         # The step is noted before it is rendered, so that a cancellation in between cannot make it run again.
         answered.steps.append(result)
-        answered.messages.append(message := tools.answer_to(call, json.dumps(result.observation, ensure_ascii=False)))
+        shown = observed(env, result.observation, result.metadata)
+        answered.messages.append(message := tools.answer_to(call, json.dumps(shown, ensure_ascii=False)))
         with contextlib.suppress(EnvhostError):
-            body = {"observations": [result.observation], "version": self._played["env_version"]}
+            body = {"observations": [shown], "version": self._played["env_version"]}
             reply = await self._transport.request("POST", route("envs", env.name, "render"), body)
             message["content"] = reply["rendered"][0]
         if is_mistake(env, result.observation):
@@ -105,11 +110,17 @@ class AsyncSession:
     async def fork(
         self, step: int | None = None, count: int = 1, *, labels: Mapping[str, str] | None = None
     ) -> list["AsyncSession"]:
-        """New sessions that go on from `step` of this episode (default: that of `result`), with `labels` added."""
+        """New sessions that go on from `step` of this episode (default: that of `result`), with `labels` added.
+
+        If the gateway cannot vouch that forks are the same game, its warning is logged, once for each client.
+        """
         async with self._lock:
             origin = {"episode_id": self.result.episode_id, "step": self.result.step if step is None else step}
             fields = given(**origin, count=count, labels=labels, request_id=uuid.uuid4().hex)
             reply = await self._transport.operate("fork", self.id, fields)
+            if (warning := reply.get("warning")) and warning not in self._catalog.warned:
+                self._catalog.warned.add(warning)
+                log.warning("%s", warning)
             results = map(Result.model_validate, reply["sessions"])
             return [AsyncSession(self._transport, self._catalog, each) for each in results]
 

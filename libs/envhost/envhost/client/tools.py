@@ -91,9 +91,10 @@ def _text_of(content: Any) -> str:
 
 
 class Catalog:
-    """The environments' tools, fetched once for all the sessions of a client."""
+    """What the sessions of a client share: the environments' tools, and the warnings that were already logged."""
 
     def __init__(self, transport: Transport) -> None:
+        self.warned: set[str] = set()
         self._transport = transport
         self._envs: dict[str, Description] = {}
         self._fetched_at = 0.0

@@ -6,6 +6,7 @@ from typing import Any
 from envhost import parsing, wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
+from envhost.tools.schemas import Schema, without_metadata
 
 MODEL_MISTAKES = ("invalid", "too_large", "episode_over")
 """The codes of the errors that a model's call can cause, and that it is shown."""
@@ -34,6 +35,31 @@ def takes_any_call(env: Description) -> bool:
     return any(action == {"tool": name, "arguments": {}} for name, action in env.tool_actions.items())
 
 
+def has_own_tools(env: Description) -> bool:
+    """Whether this is somebody else's server whose actions are calls of its MCP tools."""
+    return bool(env.schemas.get("tools"))
+
+
+def acts_by_tools(env: Description) -> bool:
+    """Whether every action is a tool's name with its arguments, and every observation that tool's result."""
+    return takes_any_call(env) or has_own_tools(env)
+
+
+def action_schema(env: Description) -> Schema:
+    """The schema of the actions that a model should take. An MCP server's own allows any name and any arguments."""
+    if not has_own_tools(env):
+        return dict(without_metadata(env.schemas.get("action", {})))
+    calls, definitions = [], Schema()
+    for function in (tool["function"] for tool in env.tools):
+        arguments = dict(function["parameters"])
+        definitions |= arguments.pop("$defs", {})
+        fields = {"type": {"const": "call_tool"}, "tool_name": {"const": function["name"]}, "arguments": arguments}
+        calls.append(
+            {"description": function["description"], "type": "object", "properties": fields, "required": [*fields]}
+        )
+    return {"anyOf": calls} | ({"$defs": definitions} if definitions else {})
+
+
 def takes_solutions(env: Description) -> bool:
     """Whether it asks a data set's questions as the `qa` scaffold does, and finds the answer in a whole reply."""
     fields = env.action_fields
@@ -43,6 +69,8 @@ def takes_solutions(env: Description) -> bool:
 
 def is_mistake(env: Description, observation: dict[str, Any]) -> bool:
     """Whether a step's observation tells the model that its call failed."""
+    if has_own_tools(env):
+        return observation.get("error") is not None
     return takes_any_call(env) and observation.get("error") is True
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_snake
 
-from envhost.tools.schemas import Schema, followed, listed_values, members, tag_of, with_definitions
+from envhost.tools.schemas import Schema, followed, listed_values, members, tag_of, with_definitions, without_metadata
 
 ACT, OBSERVE, NEW_EPISODE = "act", "observe", "new_episode"
 MCP_TOOLS = (OBSERVE, NEW_EPISODE)
@@ -40,12 +40,9 @@ def published(tools: Iterable[Tool]) -> dict[str, Any]:
 def tools_in(schemas: Mapping[str, Schema]) -> list[Tool]:
     """The tools of an environment that lists none itself: a replica of protocol 1, or somebody else's server."""
     if own := schemas.get("tools"):  # An OpenEnv server whose actions are calls of its own tools.
-        call = {"type": "call_tool", "arguments": {}}
-        return [
-            Tool(name, each["description"], each["input_schema"], call | {"tool_name": name})
-            for name, each in own.items()
-        ]
-    schema = schemas.get("action", {})
+        calls = {name: {"type": "call_tool", "tool_name": name, "arguments": {}} for name in own}
+        return [Tool(name, each["description"], each["input_schema"], calls[name]) for name, each in own.items()]
+    schema = without_metadata(schemas.get("action", {}))
     try:
         return tools_of_model(schema)
     except (AttributeError, TypeError):  # Somebody else's schema may hold anything.

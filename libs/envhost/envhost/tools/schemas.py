@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 Schema = dict[str, Any]
+_OPENENV_METADATA = "Additional metadata for the action"
 
 
 def followed(part: Schema, whole: Schema) -> Schema:
@@ -48,6 +49,17 @@ def with_definitions(part: Schema, whole: Schema) -> Schema:
             needed[name] = known[name]
             waiting += _references(known[name])
     return part | {"$defs": dict(sorted(needed.items()))} if needed else part
+
+
+def without_metadata(part: Any) -> Any:
+    """`part` without the field `metadata` that every OpenEnv action inherits, which is of no use to a model."""
+    if not isinstance(part, dict):
+        return [without_metadata(each) for each in part] if isinstance(part, list) else part
+    return {
+        key: without_metadata(value)
+        for key, value in part.items()
+        if not (key == "metadata" and isinstance(value, dict) and value.get("description") == _OPENENV_METADATA)
+    }
 
 
 def _references(part: Any) -> Iterator[str]:

@@ -3,13 +3,25 @@
 import { commandOf } from "./calls.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { badge, episodeLink, episodePath, labels, reward, score, table, when } from "./parts.js";
+import { badge, episodeLink, episodePath, labels, notice, reward, score, table, when } from "./parts.js";
 
 const LONGEST_GIST = 120;
 
 /** Where a tab remembers its playground session. */
 export const sessionSlot = (env) => `envhost.session.${env}`;
 export const PLAYGROUND_LABELS = { source: "playground" };
+
+/** What an agent is shown of a step. Somebody else's server may state its task in the metadata alone. */
+export const observed = (env, { observation, metadata }) =>
+  env?.foreign && !Object.keys(observation).length ? metadata : observation;
+
+export const forkNotice = (episode) =>
+  episode.labels["envhost.fork"] === "unverified" &&
+  notice(
+    "warning",
+    "This fork is unverified.",
+    "If the server draws something hidden without using the seed, this is another game than its parent's.",
+  );
 
 export function episodeTable(episodes) {
   const fork = (each) => each.parent && h("small", {}, " fork");

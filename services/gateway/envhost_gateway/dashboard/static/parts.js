@@ -28,6 +28,10 @@ export const withCode = (text) => text.split("`").map((part, index) => (index % 
 export const notice = (tone, headline, ...more) =>
   h("p", { class: `notice ${tone}` }, h("strong", {}, headline), " ", more);
 
+/** An environment's warnings, or those that a run kept. */
+export const warnings = (texts) =>
+  Array.isArray(texts) && texts.map((text) => h("p", { class: "notice warning" }, withCode(String(text))));
+
 export const empty = (headline, ...advice) =>
   h("div", { class: "empty" }, h("strong", {}, headline), h("p", {}, advice));
 

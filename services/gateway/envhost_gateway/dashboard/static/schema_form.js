@@ -11,9 +11,11 @@ export class SchemaForm {
   constructor(element, schema = {}, except = []) {
     const properties = Object.entries(schema.properties ?? {}).filter(([name]) => !except.includes(name));
     const isFree = !schema.properties || (!properties.length && !except.length && schema.additionalProperties);
-    this.whole = isFree ? field("JSON", { description: "An object." }, schema, false) : null;
+    const takesOthers = properties.length && schema.additionalProperties === true;
+    const [title, description] = isFree ? ["JSON", "An object."] : ["Others", "An object with any further fields."];
+    this.whole = isFree || takesOthers ? field(title, { description }, schema, false) : null;
     this.fields = properties.map(([name, each]) => field(name, each, schema, schema.required?.includes(name)));
-    const shown = [this.whole, ...this.fields].filter(Boolean);
+    const shown = [...this.fields, this.whole].filter(Boolean);
     element.replaceChildren(...shown.map((each) => each.element));
     this.element = element;
     this.isEmpty = !shown.length;
@@ -21,10 +23,10 @@ export class SchemaForm {
 
   /** Fields that were left empty are left out, so the environment's defaults hold. */
   read() {
-    if (this.whole) return this.whole.read() ?? {};
-    return Object.fromEntries(
-      this.fields.map((each) => [each.name, each.read()]).filter(([, item]) => item !== undefined),
-    );
+    const others = this.whole?.read() ?? {};
+    if (typeof others !== "object" || Array.isArray(others)) throw new Error(`${this.whole.name} must be an object, as in {"level": 2}.`);
+    const given = this.fields.map((each) => [each.name, each.read()]).filter(([, item]) => item !== undefined);
+    return { ...others, ...Object.fromEntries(given) };
   }
 
   /** Empty what belonged to one action. Required choices and numbers stay. */

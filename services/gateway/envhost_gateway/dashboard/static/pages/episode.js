@@ -3,7 +3,7 @@
 import { call, environments, get, post, query, thisTab, url } from "../api.js";
 import { commandBlock, commandOf, recordedCalls } from "../calls.js";
 import { $, fill, h, offer } from "../dom.js";
-import { PLAYGROUND_LABELS, sessionSlot, stepLine } from "../episodes.js";
+import { PLAYGROUND_LABELS, forkNotice, observed, sessionSlot, stepLine } from "../episodes.js";
 import { showFailures } from "../failures.js";
 import * as format from "../format.js";
 import {
@@ -31,6 +31,8 @@ const path = url`/v1/episodes/${subject}`;
 const view = new View($("view"), false);
 
 let episode;
+/** The description of its environment, if that is still hosted. */
+let hosted;
 /** The path that ends the episode's session, if whoever is looking may do that. */
 let endingPath;
 let selected = Math.max(0, Number.parseInt(parameters.step) || 0);
@@ -76,6 +78,7 @@ function showSummary() {
   fill(
     $("ending"),
     episode.reason ? notice("warning", `This episode was ${episode.status}:`, `${episode.reason}.`) : null,
+    forkNotice(episode),
   );
   $("following").hidden = !isLive();
   $("end").hidden = !(isLive() && endingPath);
@@ -149,7 +152,7 @@ async function showStep() {
   );
   $("fork").textContent = `Fork from step ${selected}`;
   fill($("step"), stepDetail(step));
-  await view.show(episode.env, step.env_version, step.observation, next?.action);
+  await view.show(episode.env, step.env_version, observed(hosted, step), next?.action);
 }
 
 function stepDetail(step) {
@@ -273,7 +276,8 @@ function listen() {
 
 start(async (me) => {
   const [envs] = await Promise.all([environments(), load()]);
-  const graders = envs.find((env) => env.name === episode.env)?.graders ?? [];
+  hosted = envs.find((env) => env.name === episode.env);
+  const graders = hosted?.graders ?? [];
   offer(
     $("grading").elements.grader,
     graders.map(({ name }) => [name, name]),

@@ -3,7 +3,7 @@
 import { environments, get, post, thisTab, url } from "../api.js";
 import { commandBlock, commandOf } from "../calls.js";
 import { $, fill, h, offer, say } from "../dom.js";
-import { PLAYGROUND_LABELS, sessionSlot, stepLine } from "../episodes.js";
+import { PLAYGROUND_LABELS, forkNotice, observed, sessionSlot, stepLine } from "../episodes.js";
 import * as format from "../format.js";
 import {
   aside,
@@ -17,6 +17,7 @@ import {
   notice,
   reward,
   rewardParts,
+  warnings,
   withCode,
 } from "../parts.js";
 import { SchemaForm } from "../schema_form.js";
@@ -87,7 +88,7 @@ async function show() {
   $("playing").hidden = false;
   const [state] = await Promise.all([
     readState().catch(() => ({})),
-    view.show(env.name, episode.env_version, result.observation),
+    view.show(env.name, episode.env_version, observed(env, result)),
   ]);
   const editors = Object.keys(view.drafts);
   if (edited !== editors.join()) {
@@ -95,7 +96,7 @@ async function show() {
     if (editors.length) $("action-fields").append(aside("Step sends what the editor holds."));
     edited = editors.join();
   }
-  fill($("welcome"));
+  fill($("welcome"), forkNotice(episode));
   fill($("ending"), result.done && ending());
   fill($("earlier"), takesAnyCall(env) && episode.steps.length > 1 && earlierResults());
   fill($("progress"), progress(state));
@@ -155,8 +156,10 @@ function prepare(envs) {
   fill($("envs"), envs.map(tab));
   fill($("about"), env.description);
   fill($("welcome"), card(null, invitation));
+  fill($("warnings"), warnings(env.warnings));
   fill($("instructions"), env.instructions);
   $("instructions").parentElement.hidden = !env.instructions;
+  $("reset").elements.task.parentElement.hidden = !env.tasks.length;
   offer($("reset").elements.task, [["", "The environment's default"], ...env.tasks.map(task)]);
   optionsForm = new SchemaForm($("option-fields"), env.schemas.options);
   $("options").hidden = optionsForm.isEmpty;

@@ -4,7 +4,7 @@ import { get, query, url } from "../api.js";
 import { drawCurves } from "../curves.js";
 import { $, fill, h } from "../dom.js";
 import * as format from "../format.js";
-import { aside, badge, card, empty, notice, table, tile } from "../parts.js";
+import { aside, badge, card, empty, notice, table, tile, warnings } from "../parts.js";
 import { control, figuresOf, jobOf, kindOf, lack, readJobs, runPath, statusOf } from "../runs.js";
 import { every, parameters, start, subject } from "../shell.js";
 
@@ -105,7 +105,7 @@ function showOne(run, service) {
   const failure =
     run.status === "failed" &&
     notice("bad", "The run failed.", format.value(run.summary.reason ?? "Its own log says why."));
-  fill($("notices"), failure, job?.status === "queued" && lack(job.queue, service));
+  fill($("notices"), failure, warnings(run.summary.warnings), job?.status === "queued" && lack(job.queue, service));
   fill($("tiles"), tiles(run));
 }
 

@@ -6,7 +6,12 @@ import threading
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
-DOCUMENTS = {"/schema": {"action": {"type": "object"}}, "/metadata": {"version": "1.2"}, "/health": {}}
+README = "\ufeff---\r\ntitle: Puppet\r\nsdk: docker\r\n---\r\n\r\n# Puppet\r\n\r\n---\r\nSay what to say.\r\n"
+DOCUMENTS = {
+    "/schema": {"action": {"type": "object"}},
+    "/metadata": {"version": "1.2", "readme_content": README},
+    "/health": {},
+}
 
 
 class Puppet:

@@ -22,6 +22,7 @@ class Dice:
     def __init__(self):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self.ws_url = f"ws://127.0.0.1:{self.port}"
         command = openenv_script(FOLDER / "dice.py", "--forever", self.port)
         self._parent = psutil.Process(subprocess.Popen(command, cwd=FOLDER).pid)
 
@@ -37,7 +38,7 @@ class Dice:
         kill([*self._parent.children(), self._parent])
 
     def has_room(self, path):
-        with connect(f"ws://127.0.0.1:{self.port}/{path}/ws", proxy=None) as socket:
+        with connect(f"{self.ws_url}/{path}/ws", proxy=None) as socket:
             with contextlib.suppress(Exception):
                 socket.send('{"type": "state"}')
             return json.loads(socket.recv(60))["type"] == "state"
@@ -82,3 +83,16 @@ def interleaved(http, name, steps, after_round=lambda: None):
 
 def episode_of(session):
     return ok(session.http.get(f"/v1/episodes/{session.first['episode_id']}"))
+
+
+def grade(session):
+    """The episode's grade by the `replay` grader."""
+    ok(session.http.post(f"/v1/episodes/{session.first['episode_id']}/grades", json={"grader": "replay"}), 202)
+    grades = eventually(
+        lambda: [each for each in episode_of(session)["grades"] if each["status"] in ("done", "failed")]
+    )
+    return grades[0]
+
+
+def described(http, name):
+    return next(each for each in ok(http.get("/v1/envs"))["envs"] if each["name"] == name)

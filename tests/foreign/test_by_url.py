@@ -1,6 +1,5 @@
 """Unmodified servers on OpenEnv 0.10.0, hosted by URL."""
 
-import contextlib
 import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -8,44 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.calls import Native, ok, refused, socket
-from harness.service import COUNTER, Service, eventually, kill
+from harness.service import eventually, kill
 from harness.tools import WITHOUT_GRADIO, openenv_bin
-from tests.foreign.servers import Dice, entry_of, episode_of, hosted, interleaved, roll, rolls_of
+from tests.foreign.servers import entry_of, episode_of, grade, interleaved, roll, rolls_of
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def dice():
-    server = Dice()
-    yield server
-    server.stop()
-
-
-@pytest.fixture(scope="module")
-def service(tmp_path_factory, dice):
-    with Service(tmp_path_factory.mktemp("foreign"), [COUNTER], foreign_lease_s=4, log_level="debug") as running:
-        dice.wait()
-        yield running
-
-
-@pytest.fixture
-def host(service, dice):
-    with contextlib.ExitStack() as stack:
-        yield lambda path, **more: stack.enter_context(hosted(service.http, url=f"{dice.url}/{path}", **more))
-
-
-@pytest.fixture(scope="module")
-def other(service):
-    return service.second_gateway()[0]
-
-
-def grade(session, grader="replay"):
-    path = f"/v1/episodes/{session.first['episode_id']}/grades"
-    ok(session.http.post(path, json={"grader": grader}), 202)
-    return eventually(lambda: [each for each in episode_of(session)["grades"] if each["status"] in ("done", "failed")])[
-        0
-    ]
 
 
 def test_the_command_adds_lists_and_removes(service, dice):

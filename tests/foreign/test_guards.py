@@ -1,15 +1,19 @@
 """Bad registrations, and servers that misbehave."""
 
+import asyncio
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from unittest import mock
 
+import httpx
 import pytest
 
-from harness.calls import Native, ok, refused
+from envhost.client import AsyncClient
+from envhost.errors import EnvhostError
+from harness.calls import Native, ok, refused, socket
 from harness.service import COUNTER, Service, eventually, free_port
 from tests.foreign.puppet import Puppet
-from tests.foreign.servers import entry_of, hosted
+from tests.foreign.servers import described, entry_of, hosted
 
 TOO_DEEP = '{"type": "observation", "data": {"observation": ' + '{"a": ' * 200 + "1" + "}" * 202
 
@@ -60,6 +64,15 @@ def test_only_an_admin_adds_lists_or_removes(service, puppet, name):
         ({"url": "http://127.0.0.1:{closed}"}, "no OpenEnv server answers"),
         ({"url": "{puppet}/elsewhere"}, "GET /schema"),
         ({"url": "{puppet}", "containers": 2}, "only an image"),
+        ({"url": "{puppet}", "score": [1, 1]}, "score: write the summed reward"),
+        ({"url": "{puppet}", "score": [0, 1, 2]}, "score: write the summed reward"),
+        ({"url": "{puppet}", "max_steps": 0}, "max_steps"),
+        ({"url": "{puppet}", "max_steps": 1_000_001}, "max_steps"),
+        ({"url": "{puppet}", "options": {"seed": 1}}, "its own seed"),
+        ({"url": "{puppet}", "options": {"map": "x" * 65_536}}, "65,536 characters"),
+        ({"url": "{puppet}", "instructions": "x" * 20_001}, "20000 characters"),
+        ({"folder": "."}, "only `envhost up --env`"),
+        ({"url": "{puppet}", "folder": "."}, "only `envhost up --env`"),
         ({"image": "--privileged"}, "image"),
         ({"image": "some/image"}, "cannot reach Docker"),
     ],
@@ -154,6 +167,74 @@ def test_a_full_server_gives_503_until_a_session_is_closed(service, name):
     assert count(holder) == 1
     holder.close()
     eventually(lambda: service.http.post("/v1/sessions", json={"env": name}).status_code == 201)
+
+
+def test_without_instructions_a_model_gets_the_readme_without_its_front_matter(service, name):
+    assert described(service.http, name)["instructions"] == "# Puppet\n\n---\nSay what to say."
+
+
+def test_several_urls_share_the_sessions_and_one_that_is_away_is_passed_over(service, puppet):
+    second = Puppet()
+    with hosted(service.http, url=[puppet.url, second.url, f"{second.url}/"], deterministic=False) as name:
+        assert entry_of(service.http, name)["urls"] == [puppet.url, second.url]
+        sessions = [Native(service.http, name) for _ in range(2)]
+        assert [count(each) for each in sessions * 2] == [1, 1, 2, 2]
+        assert [each.kinds().count("step") for each in (puppet, second)] == [2, 2]
+        second.stop()
+        for session in sessions:
+            session.close()
+        for _ in range(2):
+            (session := Native(service.http, name)).close()
+    problem = refused(service.http.put("/v1/foreign/bad", json={"url": [puppet.url, second.url]}), 422, "invalid")
+    assert "at URL 2" in problem
+    refused(service.http.put("/v1/foreign/bad", json={"url": [puppet.url] * 257}), 422, "invalid")
+
+
+def by_http(service, name):
+    with pytest.raises(httpx.ReadTimeout):
+        service.http.post("/v1/sessions", json={"env": name}, timeout=0.5)
+
+
+def by_openenvs_socket(service, name):
+    with socket(service, f"/envs/{name}/ws", additional_headers=admin_of(service)) as opened:
+        opened.send('{"type": "reset"}')
+        with pytest.raises(TimeoutError):
+            opened.recv(0.5)
+
+
+def by_our_client(service, name):
+    async def create():
+        key = admin_of(service)["Authorization"].removeprefix("Bearer ")
+        async with AsyncClient(service.url, key, timeout=2, deadline=1) as client:
+            await client.create(name)
+
+    with pytest.raises(EnvhostError, match=f"{name} is full"):
+        asyncio.run(create())
+
+
+def admin_of(service):
+    return {"Authorization": service.http.headers["Authorization"]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("give_up", [by_http, by_openenvs_socket, by_our_client])
+def test_a_create_whose_caller_has_given_up_is_not_made(service, puppet, name, give_up):
+    holder = Native(service.http, name)
+    give_up(service, name)
+    holder.close()
+    patient = Native(service.http, name)  # It queues behind whatever is still waiting.
+    assert [each["session_id"] for each in ok(service.http.get(f"/v1/sessions?env={name}"))["sessions"]] == [patient.id]
+    assert puppet.kinds() == ["reset", "reset"]
+
+
+@pytest.mark.slow
+def test_the_repeat_of_a_create_that_is_waiting_is_told_that_the_server_is_full(service, name):
+    holder, body = Native(service.http, name), {"env": name, "session_id": "patient"}
+    with ThreadPoolExecutor() as threads:
+        first = threads.submit(service.http.post, "/v1/sessions", json=body)
+        wait([first], 1)
+        assert "is full" in refused(service.http.post("/v1/sessions", json=body), 503, "unavailable")
+        holder.close()
 
 
 @pytest.mark.slow

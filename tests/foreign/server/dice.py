@@ -85,6 +85,11 @@ class Shuffled(Random):
         return super().reset(seed, episode_id, start=random.SystemRandom().randrange(10**9), **options)
 
 
+class Dealt(Seeded):
+    def reset(self, seed=None, episode_id=None, **options):
+        return super().reset(seed, episode_id, start=random.Random(seed).randrange(10**9), **options)
+
+
 class Deck(Seeded):
     """It ignores the seed, and deals its next card at each reset. The option `jump` skips cards."""
 
@@ -147,11 +152,10 @@ def serve_for_ever(port):
     from tools import tools_app
 
     everything = FastAPI()
-    for kind in (Seeded, Random, Shuffled, Deck, Safe, Secret):
+    for kind in (Seeded, Random, Shuffled, Dealt, Deck, Safe, Secret):
         name = kind.__name__.lower()
         everything.mount(f"/{name}", app_of(kind, 64))
         everything.mount(f"/single-{name}", app_of(kind, None))
-    everything.mount("/other-shuffled", app_of(Shuffled, None))
     everything.mount("/tools", tools_app())
     listener = socket.create_server(("127.0.0.1", port))
     while os.fork():

@@ -17,7 +17,8 @@ from envhost_backends.proxy.upstream import Disconnected, ServerFull
 from envhost_store.history import History
 from envhost_store.records import Episode
 
-_COMMIT_S = 0.5
+_LOOK_EVERY_S = 0.1
+_COMMIT_S = 10.0
 _MOST_WAITING = 64
 
 
@@ -47,15 +48,19 @@ class Auditor:
             task.cancel()
 
     async def _audit(self, registration: Registration, episode_id: str, last_reward: float | None) -> None:
-        await asyncio.sleep(_COMMIT_S)
-        async with self._turns[registration.name]:
-            backend = self._catalog.proxies.get(registration.name)
-            if not (backend and backend.registration.needs_match(last_reward)):
-                return
-            with contextlib.suppress(EnvhostError):
-                episode = await self._history.read(episode_id)
-                if episode and episode.header.env_version == backend.description.version:
+        with contextlib.suppress(EnvhostError, TimeoutError):
+            async with self._turns[registration.name]:
+                episode = await self._once_ended(episode_id)
+                backend = self._catalog.proxies.get(registration.name)
+                is_served = backend and backend.description.version == episode.header.env_version
+                if backend and is_served and backend.registration.needs_match(last_reward):
                     await self._compare(backend.registration, episode, may_queue=False)
+
+    async def _once_ended(self, episode_id: str) -> Episode:
+        async with asyncio.timeout(_COMMIT_S):
+            while (episode := await self._history.read(episode_id)) is None or episode.status == "live":
+                await asyncio.sleep(_LOOK_EVERY_S)
+        return episode
 
     async def _compare(self, registration: Registration, episode: Episode, may_queue: bool) -> dict[str, object]:
         try:

@@ -39,7 +39,7 @@ def describe(registration: Registration) -> Description:
     description.max_steps, description.rubric = source.max_steps, source.rubric
     description.foreign = True
     description.scored_rewards = (source.score[0], source.score[1]) if source.score else None
-    description.warnings = _warnings(registration)
+    description.warnings = _warnings(registration, description)
     return description
 
 
@@ -53,7 +53,7 @@ def _instructions_in(readme: str) -> str:
     return _FRONT_MATTER.sub("", text).strip()[:INSTRUCTIONS_CHARS]
 
 
-def _warnings(registration: Registration) -> list[str]:
+def _warnings(registration: Registration, description: Description) -> list[str]:
     name, source, found = registration.name, registration.source, []
     if registration.replays == "different":
         found.append(f"{name} is not deterministic, so it cannot be forked, and an episode whose socket drops is lost.")
@@ -69,6 +69,8 @@ def _warnings(registration: Registration) -> list[str]:
             f"{name} begins in the same way for different seeds. Unless it hides what it draws, "
             "they all give the same episode."
         )
+    if not description.instructions:
+        found.append(f"{name} gives a model no instructions, and has no README. Set `instructions`.")
     if source.score is None:
         found.append(f"{name} has no score and no success rate. Set `score` to the range of its summed reward.")
     return found

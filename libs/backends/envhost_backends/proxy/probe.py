@@ -112,10 +112,12 @@ async def _list_tools(connect: _Connect) -> dict[str, Any]:
 
 
 class _Start(NamedTuple):
-    """How a socket began: its first outcome and its state."""
+    """A reset's outcome, and the state after it."""
 
     outcome: str
     state: str
+    unseeded: str
+    """Both, without any field named `seed`. A server that only repeats the seed has not used it."""
 
 
 async def _compare_resets(connects: Sequence[_Connect], source: Source) -> dict[str, Any]:
@@ -123,13 +125,14 @@ async def _compare_resets(connects: Sequence[_Connect], source: Source) -> dict[
     in_turn = itertools.cycle(connects)
 
     async def starts(*seeds: int) -> list[_Start]:
-        """The resets of one new socket. A server that only repeats the seed has not used it."""
+        """The resets of one new socket."""
         upstream, found = await next(in_turn)(), []
         try:
             for seed in seeds:
                 outcome = await upstream.ask("reset", {"seed": seed, "episode_id": _EPISODE_ID} | source.options)
-                state, ignore = await upstream.ask("state"), [*source.ignore, "seed"]
-                found.append(_Start(canonical(outcome, ignore), canonical(state, [*ignore, "episode_id"])))
+                state, ignore = await upstream.ask("state"), [*source.ignore, "episode_id"]
+                both = canonical([outcome, state], [*ignore, "seed"])
+                found.append(_Start(canonical(outcome, source.ignore), canonical(state, ignore), both))
         finally:
             await upstream.close()
         return found
@@ -140,9 +143,9 @@ async def _compare_resets(connects: Sequence[_Connect], source: Source) -> dict[
             if await starts(0) != [first]:
                 return {"found": "different"}
         for seed in range(1, 1 + _OTHER_SEEDS):
-            if await starts(seed) != [first]:
+            if (await starts(seed))[0].unseeded != first.unseeded:
                 return {"found": "unknown"}
-        keeps_place = any(each.outcome != first.outcome for each in await starts(*range(_OTHER_SEEDS)))
+        keeps_place = any(each.outcome != first.outcome for each in await starts(*[0] * _REPEATS))
     except (ServerFull, EnvhostError):
         return {"found": "unknown"}
     return {"found": "unknown", "ignores_seed": True, "keeps_place": keeps_place}

@@ -71,7 +71,8 @@ def test_a_declaration_is_believed_until_a_replay_differs_and_forks_are_then_mar
 
 def test_seeds_that_change_nothing_are_warned_of(service, host):
     warnings = {
-        path: described(service.http, host(path, score=[0, 1], instructions="Play."))["warnings"] for path in ("deck", "safe", "dealt")
+        path: described(service.http, host(path, score=[0, 1], instructions="Play."))["warnings"]
+        for path in ("deck", "safe", "dealt")
     }
     assert "every session begins with the same episode" in warnings["deck"][0]
     assert "same way for different seeds" in warnings["safe"][0]

@@ -57,7 +57,11 @@ SAME_COMMANDS_IN = {
     ],
     ("docs/other-environments.md", "sh", "envhost envs add chess"): [
         "foreign/test_by_url.py::test_the_command_adds_lists_and_removes",
+        "foreign/test_completing.py::test_the_commands_flags_complete_a_server",
         "foreign/test_by_image.py::test_eight_interleaved_episodes_share_a_bounded_pool_that_returns_to_none",
+    ],
+    ("docs/other-environments.md", "toml", "[envs.chess]"): [
+        "foreign/test_completing.py::test_the_file_completes_a_server_and_wins_over_its_flags"
     ],
     ("docs/other-environments.md", "sh", "docker compose --profile launcher up"): [
         "foreign/test_by_image.py::test_compose_needs_its_launcher_profile_for_images"

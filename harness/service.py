@@ -87,6 +87,7 @@ class Service:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir = self.folder / "data"
         self.envs = list(envs)
+        self.flags = []
         self.settings = {"data_dir": self.data_dir, **settings}
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -118,7 +119,7 @@ class Service:
 
     def start(self):
         arguments = ["--port", str(self.port), "--only", *(word for env in self.envs for word in ("--env", env))]
-        self.process = self._spawn("envhost_cli", "up", *arguments)
+        self.process = self._spawn("envhost_cli", "up", *arguments, *self.flags)
         self.wait_until_healthy()
         return self
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from envhost.config import ConfigError, find_config, load_config
-from envhost.discovery import MANIFEST, folder_app, installed, optional, read_manifest
+from envhost.config import Completion, ConfigError, find_config, load_config
+from envhost.discovery import MANIFEST, folder_app, installed, is_openenv_folder, optional, read_manifest
 from envhost_store.findings import Finding, Level
 
 _APP = re.compile(r"\w+(\.\w+)*:\w+")
@@ -27,8 +27,19 @@ class ConfigFile:
                     whose = "a model's key, which ctx.llm uses for it" if secret in keys else "for the stores"
                     raise ConfigError(f"{self.path}: envs.{name}.secrets: no environment gets {secret}; it is {whose}")
 
+    def openenv_folders(self) -> dict[str, Path]:
+        """The sources that are folders of OpenEnv servers, by name."""
+        folders = {name: self.folder / each.source for name, each in self.config.envs.items() if each.source}
+        return {name: folder.resolve() for name, folder in folders.items() if is_openenv_folder(folder)}
+
+    def own_sources(self) -> dict[str, str]:
+        """The other sources, by name, as `envhost.server` takes them when it runs in `folder`."""
+        foreign = self.openenv_folders()
+        return {
+            name: self.source(name) for name, each in self.config.envs.items() if each.source and name not in foreign
+        }
+
     def source(self, name: str) -> str:
-        """The source of that environment, as `envhost.server` takes it when it runs in `folder`."""
         source = self.config.envs[name].source or ""
         folder = self.folder / source
         if folder.is_dir() and folder_app(folder):
@@ -39,7 +50,7 @@ class ConfigFile:
             return source if source == name else f"{source} as {name}"
         if folder.is_dir():
             cause = f"{folder} has no {MANIFEST} that says `runtime: envhost` and `app: MODULE:CLASS`"
-            raise ConfigError(f"{self.path}: envs.{name}.source: {cause}; `envhost envs add` hosts other servers")
+            raise ConfigError(f"{self.path}: envs.{name}.source: {cause}, or OpenEnv's `runtime: fastapi`")
         raise ConfigError(
             f"{self.path}: envs.{name}.source: {source!r} is not a folder in {self.folder}, or MODULE:CLASS"
         )
@@ -55,6 +66,21 @@ class ConfigFile:
             if model.api_key_env and not os.environ.get(model.api_key_env):
                 message = f"The key of the model {role!r} is in {model.api_key_env}, and that variable is not set."
                 yield Finding(Level.WARNING, message, "Steps that call it will fail until it is.")
+
+    def check_own(self, names: Collection[str | None]) -> Iterator[Finding]:
+        """The keys that cannot apply to those environments, which are written on envhost."""
+        for name, env in self.config.envs.items():
+            if name in names and (keys := sorted(env.model_fields_set & Completion.model_fields.keys())):
+                message = f"{self.path} sets {', '.join(keys)} for {name}, and only an OpenEnv server takes such keys."
+                yield Finding(Level.ERROR, message, f"Remove them: {name} is written on envhost, so its code decides.")
+
+    def check_foreign(self, folders: Collection[str], added: Collection[str]) -> Iterator[Finding]:
+        """The keys that do nothing for those OpenEnv folders, and for the servers that `envs add` has added."""
+        for name, env in self.config.envs.items():
+            unused = {"sandbox"} if name in folders else {"sandbox", "processes", "secrets"} if name in added else set()
+            if keys := sorted(env.model_fields_set & unused):
+                message = f"{self.path} sets {', '.join(keys)} for {name}, which has no effect on that OpenEnv server."
+                yield Finding(Level.WARNING, message, "Remove it.")
 
 
 def manifest_name(folder: Path) -> str | None:

@@ -5,7 +5,7 @@ import pytest
 from envhost.config import ConfigError
 from envhost_cli.configuration import ConfigFile
 from envhost_cli.local.checkup import _check_config
-from envhost_cli.local.environments import check_served, environments
+from envhost_cli.local.environments import check_unserved, environments
 from envhost_store.findings import Level
 from harness.calls import Native, ok
 from tests.editing.author import AuthorsService, write_env
@@ -68,7 +68,7 @@ def test_a_source_that_is_also_found_is_served_once_and_a_misspelt_name_is_repor
     monkeypatch.setenv("SEARCH", "found")
     served = environments([], False, file := ConfigFile())
     assert [(each.name, each.variables.get("SEARCH")) for each in served if "pay" in each.target] == [("pay", "found")]
-    [finding] = check_served(served, file, is_everything=True)
+    [finding] = check_unserved({each.name for each in served}, file)
     assert "settings for 'aegiss', and no environment of that name" in finding.message
 
 

@@ -63,6 +63,10 @@ SAME_COMMANDS_IN = {
     ("docs/other-environments.md", "toml", "[envs.chess]"): [
         "foreign/test_completing.py::test_the_file_completes_a_server_and_wins_over_its_flags"
     ],
+    **dict.fromkeys(
+        [("docs/openenv-folders.md", "sh"), ("docs/openenv-folders.md", "toml")],
+        ("folders/test_hosting.py::test_servers_come_with_sessions_up_to_processes_and_go_after_them",),
+    ),
     ("docs/other-environments.md", "sh", "docker compose --profile launcher up"): [
         "foreign/test_by_image.py::test_compose_needs_its_launcher_profile_for_images"
     ],
@@ -97,6 +101,11 @@ LIMITS = {
         "datasets/test_verifiers.py::test_expressions",
     ],
     "A Harbor task": ["harbor/test_reading.py::test_the_limits_of_a_task"],
+    "An OpenEnv folder": [
+        "folders/test_finding.py::test_the_size_of_a_folder",
+        "folders/test_installing.py::test_the_time_that_an_installation_may_take",
+        "folders/test_finding.py::test_the_time_that_an_app_may_take_to_start",
+    ],
     "Entries in a reply": ["datasets/test_hosting.py::test_a_long_list_of_tasks_comes_in_parts"],
     "Operations in a batch": [f"{SIZES}operations_in_a_batch"],
     "Brackets in a batch": ["gateway/test_batch.py::test_the_brackets_in_a_batch_with_an_operation_that_is_not_json"],

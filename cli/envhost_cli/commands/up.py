@@ -12,7 +12,9 @@ def up(
     data_dir: Annotated[Path | None, typer.Option(help="Where episodes are kept.", show_default=".envhost")] = None,
     env: Annotated[
         list[str] | None,
-        typer.Option(help="Also serve this environment: MODULE:CLASS, a folder or a name. Repeatable."),
+        typer.Option(
+            help="Also serve this environment: a name, MODULE:CLASS, or a folder, ours or OpenEnv's. Repeatable."
+        ),
     ] = None,
     only: Annotated[bool, typer.Option("--only", help="Serve only what --env names.")] = False,
     access: Annotated[str | None, typer.Option(help="local, keys or public.", show_default="local")] = None,

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from envhost.client.address import is_loopback
 from envhost.config import FILE_NAME, VARIABLE, EnvConfig
 from envhost.datasets.sources import SUFFIXES
-from envhost.discovery import MANIFEST, folder_app, installed, is_package_of_its_app
+from envhost.discovery import MANIFEST, folder_app, installed, is_openenv_folder, is_package_of_its_app
 from envhost_backends.replicas.discovery import NAME
 from envhost_cli.compose.override import Override
 from envhost_cli.configuration import ConfigFile, manifest_name
@@ -43,6 +43,8 @@ def update(project: Path, folders: Sequence[Path], network: bool | None, removed
     asked = {_name_of(folder): folder for folder in folders}
     if not (chosen or asked or removed or file.path):
         raise CommandError("name an environment's folder, or write an envhost.toml here")
+    for finding in file.check_own({*chosen, *asked, *override.built_in}):
+        raise CommandError(str(finding))
     for name, folder in (chosen | asked).items():
         if (found := _name_of(folder)) != name:
             raise CommandError(f"the manifest in {folder} says {found!r}, not {name!r}; correct it, or --remove {name}")
@@ -78,14 +80,25 @@ def update(project: Path, folders: Sequence[Path], network: bool | None, removed
 
 
 def _sources(file: ConfigFile, notes: list[str]) -> Iterator[tuple[str, Path]]:
-    for name in (name for name, each in file.config.envs.items() if each.source):
-        if Path(source := file.source(name)).is_absolute():
+    for name, folder in file.openenv_folders().items():
+        notes.append(f"{name} is left out. {_by_image(folder)}, which gets the other settings of envs.{name}.")
+    for name, source in file.own_sources().items():
+        if Path(source).is_absolute():
             yield name, Path(source)
         elif source not in installed():
             notes.append(f"{name} is left out, because an image is built from a folder, and its source is {source}.")
 
 
+def _by_image(folder: Path) -> str:
+    return (
+        f"Only `envhost up` runs an OpenEnv server's folder, such as {folder}. For Compose, build its image with "
+        "`openenv build`, start the `launcher` profile, and run `envhost envs add NAME --image IMAGE`"
+    )
+
+
 def _name_of(folder: Path) -> str:
+    if is_openenv_folder(folder):
+        raise CommandError(_by_image(folder))
     name = manifest_name(folder) if folder.is_dir() and folder_app(folder) else None
     if not (name and NAME.fullmatch(name)):
         needs = "its `name`, `runtime: envhost` and `app: MODULE:CLASS`"

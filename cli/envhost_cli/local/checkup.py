@@ -7,13 +7,15 @@ import os
 from collections.abc import Iterator
 
 from envhost.config import ConfigError
-from envhost.discovery import LoadError
+from envhost.discovery import LoadError, installed
 from envhost.errors import EnvhostError
 from envhost.shell.messages import VARIABLE as SANDBOXES_VARIABLE
+from envhost_backends.proxy.folders import read_states
 from envhost_cli import conda
 from envhost_cli.configuration import ConfigFile
 from envhost_cli.local.folder_checks import check_blob_store, check_log, check_sqlite
 from envhost_cli.local.machine_checks import check_disk, check_open_files, check_sandbox
+from envhost_cli.local.parts import folder_states
 from envhost_cli.local.redis_server import installed_redis
 from envhost_store.archive.inspection import sqlite_path
 from envhost_store.checks import check_postgres, check_stores
@@ -45,6 +47,8 @@ def check_local(settings: StoreSettings, *, is_running: bool = False, whole: boo
 def check_everything(settings: StoreSettings, *, is_running: bool) -> Iterator[Finding]:
     yield from _check_settings()
     yield from _check_config()
+    if is_running:
+        yield from _check_folders(settings)
     *redises, driver = asyncio.run(check_stores(settings, with_own_redis=is_running))
     yield from (*redises, driver)
     if (is_running or settings.redis_url) and all(each.level in (Level.OK, Level.WARNING) for each in redises):
@@ -73,15 +77,26 @@ def _check_config() -> Iterator[Finding]:
     """Nothing of an environment is imported, so a `source` is checked only for being there."""
     try:
         file = ConfigFile()
-        for name, env in file.config.envs.items():
-            if env.source:
-                file.source(name)
+        own = file.own_sources().keys() | (installed().keys() - file.openenv_folders().keys())
     except (ConfigError, LoadError) as error:
         yield Finding(Level.ERROR, f"{error}.", "`envhost up` refuses to start until it is corrected.")
         return
     if file.path:
         yield Finding(Level.OK, f"{file.path} can be read.")
         yield from file.check_variables(file.config.envs)
+        yield from file.check_own(own)
+
+
+def _check_folders(settings: StoreSettings) -> Iterator[Finding]:
+    """What the running service says of its OpenEnv folders."""
+    for name, state in sorted(read_states(folder_states(settings)).items()):
+        if state.stage == "ready":
+            yield Finding(Level.OK, f"The OpenEnv folder of {name} is installed and served.")
+        elif state.stage == "starting":
+            yield Finding(Level.NOTE, f"{name} is not ready, because {state.detail}.")
+        else:
+            remedy = "Correct that, and start `envhost up` again."
+            yield Finding(Level.ERROR, f"{name} cannot start, because {state.detail.rstrip('.')}.", remedy)
 
 
 def _check_settings() -> Iterator[Finding]:

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,10 +38,13 @@ class Served:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-def environments(asked: Sequence[str], only: bool, file: ConfigFile) -> list[Served]:
-    """What was asked for and, unless `only`, the sources in envhost.toml, those installed, and those found here."""
+def environments(asked: Sequence[str], only: bool, file: ConfigFile, foreign: Collection[str] = ()) -> list[Served]:
+    """What was asked for and, unless `only`, the sources in envhost.toml, those installed, and those found here.
+
+    These are written on envhost. `foreign` has the names of OpenEnv folders, which take the place of installed ones.
+    """
     here, known, config = Path.cwd(), installed(), file.config
-    sources = {name: file.source(name) for name, each in config.envs.items() if each.source}
+    sources = file.own_sources()
     chosen = [Served(sources[each], file.folder, each) for each in asked if each in sources]
     chosen += [Served(_resolved(each), here) for each in asked if each not in sources]
     if not only:
@@ -51,12 +54,13 @@ def environments(asked: Sequence[str], only: bool, file: ConfigFile) -> list[Ser
         chosen += [
             Served(str(each), here) for each in folders if folder_app(each) not in {None, *known.values(), *named}
         ]
-        chosen += [Served(name, here) for name, app in known.items() if app not in named and name not in sources]
+        taken = {*sources, *foreign}
+        chosen += [Served(name, here) for name, app in known.items() if app not in named and name not in taken]
     served: dict[str, Served] = {}
     for each in chosen:
         first = served.setdefault(each.target, each)
         first.name = first.name or each.name or (each.target if each.target in known else None)
-    if config.envs:
+    if config.envs or foreign:
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda each: _learn_name(each, file), served.values()))
     for each in served.values():
@@ -64,13 +68,13 @@ def environments(asked: Sequence[str], only: bool, file: ConfigFile) -> list[Ser
     return list(served.values())
 
 
-def check_served(served: Sequence[Served], file: ConfigFile, is_everything: bool) -> Iterator[Finding]:
-    """What is wrong with envhost.toml, given these. `is_everything` says that no other environment is expected."""
-    names = {each.name for each in served}
-    yield from file.check_variables(names)
-    for name in file.config.envs.keys() - names if is_everything else ():
+def check_unserved(names: Collection[str | None], file: ConfigFile) -> Iterator[Finding]:
+    """The tables of envhost.toml that are for none of these environments."""
+    for name in file.config.envs.keys() - set(names):
         message = f"{file.path} has settings for {name!r}, and no environment of that name is served."
-        yield Finding(Level.WARNING, message, "Correct the name, or give it a `source`.")
+        yield Finding(
+            Level.WARNING, message, "Correct the name, give it a `source`, or add it with `envhost envs add`."
+        )
 
 
 def _resolved(target: str) -> str:

@@ -44,6 +44,10 @@ def imported_list(settings: StoreSettings) -> Path:
     return socket_dir(settings.data_dir) / "imported"
 
 
+def folder_states(settings: StoreSettings) -> Path:
+    return socket_dir(settings.data_dir) / "folders"
+
+
 def plan(settings: "Settings", served: Sequence[Served], listener: int, lock: int, redis: str | None) -> list[Part]:
     """The parts other than the environments. `redis` is the Redis program to run, unless one elsewhere is named."""
     data_dir, sockets = settings.data_dir.resolve(), socket_dir(settings.data_dir)
@@ -58,6 +62,7 @@ def plan(settings: "Settings", served: Sequence[Served], listener: int, lock: in
     replicas.append(f"file:{imported_list(settings)}")
     variables = os.environ | {"ENVHOST_DATA_DIR": str(data_dir), "ENVHOST_REPLICAS": ",".join(replicas)}
     variables |= {"ENVHOST_HOST": settings.host, "ENVHOST_PORT": str(settings.port), "ENVHOST_ACCESS": settings.access}
+    variables |= {"ENVHOST_FOLDERS": str(folder_states(settings))}
     flag = sockets / "launcher-needed"
     flag.unlink(missing_ok=True)
     variables |= {"ENVHOST_URL": own_url(settings), "ENVHOST_LAUNCHER_FLAG": str(flag)}

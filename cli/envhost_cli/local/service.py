@@ -14,12 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 from envhost import config, logs
 from envhost.client.address import is_loopback
+from envhost.errors import EnvhostError
+from envhost_backends.proxy.registry import Registry
 from envhost_cli.configuration import ConfigFile
 from envhost_cli.errors import CommandError
 from envhost_cli.local.checkup import check_local
-from envhost_cli.local.environments import Served, check_served, environments
+from envhost_cli.local.environments import Served, check_unserved, environments
 from envhost_cli.local.imported import ImportedServers, imported, write_note
 from envhost_cli.local.inventory import take_inventory
+from envhost_cli.local.openenv_folders import announce, check_names, folder_part, hint, named_folders
 from envhost_cli.local.parts import environment_part, own_host, own_url, plan, socket_of
 from envhost_cli.local.redis_server import find_redis
 from envhost_cli.local.resources import take_folder, take_port
@@ -27,6 +30,7 @@ from envhost_cli.local.supervisor import Part, Supervisor
 from envhost_gateway.settings import Settings
 from envhost_store.checks import check_stores
 from envhost_store.findings import Finding, Level
+from envhost_store.journal import Journal
 
 if TYPE_CHECKING:
     from envhost_cli.local.reloading import Reloader
@@ -51,9 +55,12 @@ def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, *
     file = ConfigFile()
     if file.path:
         os.environ[config.VARIABLE] = str(file.path.absolute())
-    served = environments(asked, only, file)
-    added = [Served(str(folder), folder, name) for name, folder in imported(settings.data_dir).items()]
-    _refuse_or_warn(check_served([*served, *added], file, is_everything=not (only or settings.replica_targets)))
+    folders, asked = named_folders(asked, only, file)
+    served = environments(asked, only, file, folders)
+    own = {*(each.name for each in served), *imported(settings.data_dir)}
+    _refuse_or_warn([*check_names(folders, own), *file.check_own(own), *file.check_variables({*own, *folders})])
+    if not only and (left_out := hint(folders.values())):
+        print(left_out, flush=True)
     lock = take_folder(settings.data_dir)
     listener = take_port(settings.host, settings.port)
     settings.port = listener.getsockname()[1]
@@ -61,9 +68,13 @@ def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, *
     redis = None if settings.redis_url else find_redis(log.warning)
     _refuse_or_warn(check_local(settings))
     servers = [environment_part(settings, number, each) for number, each in enumerate(served)]
-    supervisor = Supervisor([*servers, *plan(settings, served, listener.fileno(), lock, redis)], log.warning)
+    announce(settings, folders)
+    launchers = [folder_part(settings, *each, file.config, lock, reload) for each in folders.items()]
+    supervisor = Supervisor(
+        [*servers, *launchers, *plan(settings, served, listener.fileno(), lock, redis)], log.warning
+    )
     reloader = _reloader(settings, served, servers) if reload else None
-    imports = ImportedServers(settings, file.config, supervisor, {each.name for each in served})
+    imports = ImportedServers(settings, file.config, supervisor, {*(each.name for each in served), *folders})
     imports.tend()
     write_note(settings.data_dir, own_url(settings), settings.blobs)
     wait = reloader.tend if reloader else partial(time.sleep, _TICK_S)
@@ -84,6 +95,10 @@ def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, *
         if not signals:
             # A Redis that was down at first may have turned out to be one that cannot work.
             _refuse_or_warn(each for each in _check_stores(settings) if each.level is Level.ERROR)
+            added = asyncio.run(_added_servers(settings)) if file.config.envs else []
+            _refuse_or_warn(file.check_foreign(folders, added))
+            if not (only or settings.replica_targets):
+                _refuse_or_warn(check_unserved({*own, *folders, *added}, file))
             take_inventory(settings.data_dir)
             is_ready = True
             print(f"envhost is ready at {own_url(settings)}", flush=True)
@@ -110,6 +125,17 @@ def _check_stores(settings: Settings) -> list[Finding]:
     return [each for each in found if each.level is not Level.WARNING]
 
 
+async def _added_servers(settings: Settings) -> list[str]:
+    """The names of the servers that `envs add` has added."""
+    journal = Journal(settings.journal, settings.outage_patience_s)
+    try:
+        return [name for name, each in (await Registry(journal).all()).items() if not each.source.folder]
+    except EnvhostError:
+        return []
+    finally:
+        await journal.connection.close()
+
+
 def _refuse_or_warn(findings: Iterable[Finding]) -> None:
     errors = []
     for finding in findings:
@@ -134,7 +160,8 @@ def _keep_up(supervisor: Supervisor, data_dir: Path, signals: list[int], pause: 
 def _has_started(supervisor: Supervisor, host: str, port: int, broken: int = 0) -> bool:
     """A damaged archive does not hold up the start, because steps go on without it.
 
-    Neither do the `broken` environments that wait for their next save.
+    Neither do the `broken` environments that wait for their next save, or a folder that has failed. One that is
+    still starting does.
     """
     supervisor.tend()
     for part in supervisor.parts:

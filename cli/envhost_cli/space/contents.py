@@ -9,12 +9,12 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from envhost.discovery import load_environment
+from envhost.discovery import is_openenv_folder, load_environment
 from envhost_cli.errors import CommandError
 
 _PARTS = ("store", "backends", "agents", "gateway", "worker", "sandbox", "cli")
 _PLATFORM = ("envhost", *(f"envhost_{part}" for part in _PARTS))
-_NOT_FOR_SERVING = {"envhost", "docker", "gymnasium", "huggingface-hub", "py-rattler"}
+_NOT_FOR_SERVING = {"envhost", "docker", "gymnasium", "huggingface-hub", "py-rattler", "uv"}
 
 
 @dataclass
@@ -46,6 +46,9 @@ def gather(env: str | None) -> Contents:
     elif env is not None:
         if not Path(env).is_dir():
             raise CommandError(f"--env {env} is neither a folder nor installed (installed: {', '.join(sorted(known))})")
+        if is_openenv_folder(Path(env)):
+            remedy = "`openenv push` makes a Space of it, and `envhost envs add NAME --url URL` hosts that"
+            raise CommandError(f"{env} is an OpenEnv server's folder; {remedy}")
         contents.own_folder, contents.root_env = Path(env).resolve(), load_environment(env).name
         contents.apps.pop(contents.root_env, None)
     return contents

@@ -4,11 +4,15 @@ If a replica and a foreign server have the same name, the replica is used.
 """
 
 import asyncio
+import contextlib
+import time
 from collections.abc import Callable
 
+from envhost.errors import EnvhostError
 from envhost_backends.interface import Backend
 from envhost_backends.proxy.backend import ProxyBackend
 from envhost_backends.proxy.completion import completed
+from envhost_backends.proxy.folders import READY, read_states
 from envhost_backends.proxy.mailbox import Route
 from envhost_backends.proxy.registry import Registration, Registry
 from envhost_backends.replicas.discovery import Replicas, absent
@@ -26,8 +30,9 @@ class Catalog:
         )
         self.registry = Registry(journal)
         self.proxies: dict[str, ProxyBackend] = {}
+        self.folders = read_states(settings.folders)
+        self._settings = settings
         self._run = run
-        self._config = settings.toml
         self._refreshing = asyncio.Lock()
 
     def names(self) -> list[str]:
@@ -49,6 +54,7 @@ class Catalog:
         """
         if not self._proxy(name, version) and not self.replicas.claims(name):
             await self.refresh()
+            await self._wait_for_folder(name)
         if proxy := self._proxy(name, version):
             return proxy
         if name in self.proxies:
@@ -64,22 +70,40 @@ class Catalog:
     async def refresh(self) -> None:
         """Read the registry of foreign servers again."""
         async with self._refreshing:
-            proxies = {}
+            proxies, folders = {}, read_states(self._settings.folders)
             for name, registration in (await self.registry.all()).items():
-                if registration.description and not self.replicas.claims(name):
-                    known, registration = self.proxies.get(name), completed(registration, self._config)
+                is_served = not registration.source.folder or folders.get(name) == READY
+                if is_served and registration.description and not self.replicas.claims(name):
+                    known, registration = self.proxies.get(name), completed(registration, self._settings.toml)
                     proxies[name] = (
                         known if known and known.adopt(registration) else ProxyBackend(registration, self._run)
                     )
             for removed in set(self.proxies.values()) - set(proxies.values()):
                 removed.is_up = False
-            self.proxies = proxies
+            self.proxies, self.folders = proxies, folders
 
     async def learn(self, registration: Registration, lesson: Callable[[Registration], Registration]) -> None:
         """Record the result of a replay on a foreign server, if it is news."""
         if lesson(registration) != registration:
             await self.registry.update(registration, lesson)
             await self.refresh()
+
+    async def starting(self) -> list[str]:
+        """The folders that are still being installed or imported."""
+        if any(each.stage == "starting" for each in self.folders.values()):
+            with contextlib.suppress(EnvhostError):
+                await self.refresh()
+        return sorted(name for name, each in self.folders.items() if each.stage == "starting")
+
+    async def _wait_for_folder(self, name: str) -> None:
+        """If that is a folder which is not ready, wait a while, and then say why it is not."""
+        give_up = time.monotonic() + self._settings.outage_patience_s
+        while name not in self.proxies and (state := self.folders.get(name, READY)) != READY:
+            if state.stage == "failed" or time.monotonic() > give_up:
+                raise state.refusal(name)
+            await asyncio.sleep(0.2)
+            if read_states(self._settings.folders) != self.folders:
+                await self.refresh()
 
     def _proxy(self, name: str, version: str | None) -> ProxyBackend | None:
         proxy = self.proxies.get(name)

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -48,6 +49,11 @@ def load_environment(target: str) -> AnyEnvironment:
         return renamed
     if Path(target).is_dir():
         folder = Path(target).resolve()
+        if is_openenv_folder(folder):
+            raise LoadError(
+                f"{folder} is an OpenEnv server's folder, which only `envhost up --env FOLDER` can run. "
+                "`envhost envs list` then says what it found, and `envhost eval NAME` plays it"
+            )
         if (app := folder_app(folder)) is None:
             raise LoadError(
                 f"{folder} or exactly one package in it must have an {MANIFEST} "
@@ -69,6 +75,14 @@ def folder_app(folder: Path) -> str | None:
         return folder_app(packages[0]) if len(packages) == 1 else None
     manifest = read_manifest(folder / MANIFEST)
     return str(manifest["app"]) if manifest.get("runtime") == "envhost" and "app" in manifest else None
+
+
+def is_openenv_folder(folder: Path) -> bool:
+    """Whether its manifest describes a server written on OpenEnv. The older ones name no runtime and no app."""
+    if not os.access(folder / MANIFEST, os.R_OK):
+        return False
+    runtime = read_manifest(folder / MANIFEST).get("runtime")
+    return runtime == "fastapi" or (runtime != "envhost" and (folder / "server" / "app.py").is_file())
 
 
 def home(env: AnyEnvironment) -> Path:

@@ -42,6 +42,8 @@ class StoreSettings(BaseSettings):
     """The blob store: a folder, or `s3://BUCKET/PREFIX`. By default, `blobs` in the data folder."""
     replicas: str = ""
     """The environments' servers, with commas between: `[NAME=]HOST:PORT` or `[NAME=]unix:PATH`."""
+    folders: Path | None = None
+    """Where the states of the OpenEnv folders are. `envhost up` sets it."""
     config: Path | None = None
     """The path of `envhost.toml`."""
     step_deadline_s: float = Field(default=30.0, gt=0)

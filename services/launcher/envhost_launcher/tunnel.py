@@ -9,7 +9,8 @@ import contextlib
 import logging
 import struct
 
-from envhost_launcher.engine import Engine, EngineError, Started
+from envhost_launcher.docker_calls import Container, Docker
+from envhost_launcher.engine import EngineError
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +45,10 @@ while True:
 
 
 class Tunnel:
-    def __init__(self, engine: Engine, started: Started) -> None:
+    def __init__(self, docker: Docker, container: Container) -> None:
         self.has_answered = False
-        self._engine = engine
-        self._started = started
+        self._docker = docker
+        self._container = container
         self._server: asyncio.Server | None = None
 
     async def listen(self, host: str) -> str:
@@ -62,10 +63,10 @@ class Tunnel:
             self._server.close()
 
     async def _carry(self, from_caller: asyncio.StreamReader, to_caller: asyncio.StreamWriter) -> None:
-        command = ["sh", "-c", _WITH_PYTHON, _INSIDE, str(self._started.port)]
+        command = ["sh", "-c", _WITH_PYTHON, _INSIDE, str(self._container.port)]
         with contextlib.closing(to_caller):
             try:
-                attached = await asyncio.to_thread(self._engine.attach, self._started.container_id, command)
+                attached = await asyncio.to_thread(self._docker.attach, self._container.container_id, command)
             except EngineError as error:
                 log.info("%s", error)
                 return

@@ -36,7 +36,8 @@ async def add(router: SessionRouter, name: str, source: Source) -> None:
         return
     if source.image and name not in backends.names():
         await _require_launcher(router)
-    if name in backends.names() or backends.replicas.claims(name) or not await backends.registry.put(registration):
+    is_taken = name in backends.names() or name in backends.folders or backends.replicas.claims(name)
+    if is_taken or not await backends.registry.put(registration):
         raise EnvhostError("conflict", f"there is already an environment {name!r}; remove it, or use another name")
     try:
         fields = await _examine(router, registration)
@@ -111,7 +112,7 @@ async def _examine_image(router: SessionRouter, registration: Registration) -> d
     slot, container = next(iter(registration.slots().items()))
     await router.leases.take(slot)
     try:
-        status = await router.slots.wait_for_container(container)
+        status = await router.slots.wait_for_container(registration, container)
         try:
             async with asyncio.timeout(_START_S):
                 return await probe.examine(registration, router.settings, [status.url], status.image_id)
@@ -121,7 +122,7 @@ async def _examine_image(router: SessionRouter, registration: Registration) -> d
             ) from None
         except Disconnected:
             await asyncio.sleep(2)  # If the container has ended, the launcher is about to say why.
-            await router.slots.wait_for_container(container)
+            await router.slots.wait_for_container(registration, container)
             raise
     finally:
         await router.leases.release(slot)

@@ -1,20 +1,29 @@
-"""The launcher publishes its own health and each container's address here, in Redis, and gateways read them."""
+"""Each launcher publishes its own health and its servers' addresses here, in Redis, and gateways read them.
+
+A container, here, is any server that a launcher runs: an image's container, or a folder's process.
+"""
 
 import msgspec
 from msgspec import Struct
 
 from envhost import wire
 from envhost_backends.proxy import PREFIX
+from envhost_backends.proxy.registry import Registration
 from envhost_store.journal import Journal
 
 _STATUSES = f"{PREFIX}containers"
-_LAUNCHER = f"{PREFIX}launcher"
 _INSTALLATION = f"{PREFIX}installation"
 
+IMAGES = "launcher"
 NO_LAUNCHER = (
     "images need the launcher, and none is running: use `envhost up` on a machine with Docker, "
     "or run `docker compose --profile launcher up --detach`"
 )
+
+
+def launcher_of(registration: Registration) -> str:
+    """All images have one launcher, and each version of a folder has its own."""
+    return f"launcher:{registration.token}" if registration.source.folder else IMAGES
 
 
 class ContainerStatus(Struct):
@@ -29,13 +38,15 @@ class ContainerDirectory:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
-    async def launcher_error(self) -> str:
-        """The reason why no container can be started now, or an empty string if one can."""
-        reported = await self._journal.ask(_LAUNCHER, "GET")
-        return NO_LAUNCHER if reported is None else str(reported.decode())
+    async def launcher_error(self, launcher: str = IMAGES) -> str:
+        """The reason why that launcher can start nothing now, or an empty string if it can."""
+        reported = await self._journal.ask(PREFIX + launcher, "GET")
+        if reported is None:
+            return NO_LAUNCHER if launcher == IMAGES else "its launcher is starting again"
+        return str(reported.decode())
 
-    async def report(self, launcher_error: str, valid_s: float) -> None:
-        await self._journal.ask(_LAUNCHER, "SET", launcher_error, "PX", int(valid_s * 1000))
+    async def report(self, launcher: str, launcher_error: str, valid_s: float) -> None:
+        await self._journal.ask(PREFIX + launcher, "SET", launcher_error, "PX", int(valid_s * 1000))
 
     async def installation(self, proposal: str) -> str:
         """The label that tells this service's containers from others on the same Docker engine."""

@@ -119,10 +119,14 @@ class Registry:
         return {each.name: each for each in found if each.format == FORMAT}
 
     async def put(self, registration: Registration) -> bool:
-        """Store a registration. Return False if another one that is complete already has the name."""
+        """Store a registration. Return False if another one that is complete already has the name.
+
+        A folder's does not count, since it stays here, with what was learnt, when the folder is no longer served.
+        """
         while True:
             stored = await self._journal.ask(_KEY, "HGET", registration.name)
-            if stored and (old := _decode(stored)).description and old.token != registration.token:
+            old = _decode(stored) if stored else None
+            if old and old.description and not old.source.folder and old.token != registration.token:
                 return False
             if await self._swap(registration.name, stored, registration):
                 return True

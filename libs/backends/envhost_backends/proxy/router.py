@@ -16,7 +16,7 @@ from envhost_backends.catalog import Catalog
 from envhost_backends.proxy import documents
 from envhost_backends.proxy.audit import Auditor
 from envhost_backends.proxy.backend import ProxyBackend
-from envhost_backends.proxy.containers import ContainerDirectory
+from envhost_backends.proxy.containers import ContainerDirectory, launcher_of
 from envhost_backends.proxy.leases import Leases
 from envhost_backends.proxy.mailbox import EvictRequest, Mailbox, ReplayRequest, RoutedRequest, TasksRequest
 from envhost_backends.proxy.registry import Registration
@@ -169,7 +169,7 @@ class SessionRouter:
             if urls := backend.registration.source.urls:
                 backend.is_up = any(await asyncio.gather(*map(documents.answers, urls)))
             else:
-                backend.is_up = not await self.containers.launcher_error()
+                backend.is_up = not await self.containers.launcher_error(launcher_of(backend.registration))
 
         await asyncio.gather(*map(check, self.backends.proxies.values()))
 

@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from envhost.errors import EnvhostError
-from envhost_backends.proxy.containers import ContainerDirectory, ContainerStatus
+from envhost_backends.proxy.containers import ContainerDirectory, ContainerStatus, launcher_of
 from envhost_backends.proxy.leases import Leases
 from envhost_backends.proxy.registry import Registration
 from envhost_backends.proxy.upstream import Disconnected, ServerFull, Upstream, may_use_proxy
@@ -86,7 +86,7 @@ class SlotAllocator:
                     slot = await self._leases.take_first(list(slots))
             try:
                 while True:  # With no slot free, every server is running.
-                    status = await self.wait_for_container(slots[slot or next(iter(slots))])
+                    status = await self.wait_for_container(registration, slots[slot or next(iter(slots))])
                     with contextlib.suppress(Disconnected):
                         return await ask(status.url, False)
                     await asyncio.sleep(_RETRY_S)
@@ -106,11 +106,12 @@ class SlotAllocator:
         except Disconnected as error:
             raise EnvhostError("unavailable", f"the server of {name} does not answer ({error}); try again", 1) from None
 
-    async def wait_for_container(self, container: str) -> ContainerStatus:
+    async def wait_for_container(self, registration: Registration, container: str) -> ContainerStatus:
         """Wait until the launcher has started a container. The caller must hold one of its slots."""
         give_up = time.monotonic() + self._settings.outage_patience_s
         while (status := await self._containers.status(container)) is None:
-            if (launcher_error := await self._containers.launcher_error()) and time.monotonic() > give_up:
+            launcher_error = await self._containers.launcher_error(launcher_of(registration))
+            if launcher_error and time.monotonic() > give_up:
                 raise Disconnected(launcher_error)
             await asyncio.sleep(0.1)
         if status.problem:
@@ -152,21 +153,23 @@ class SlotAllocator:
                 await self._make_room(registration, queue, may_queue)
         release = partial(self._release, queue, slot)
         try:
-            return await self._once_started(slots[slot], reset, release)
+            return await self._once_started(registration, slots[slot], reset, release)
         except BaseException:
             await release()
             raise
 
-    async def _once_started(self, container: str, reset: dict[str, Any], release: _Release) -> Opened:
+    async def _once_started(
+        self, registration: Registration, container: str, reset: dict[str, Any], release: _Release
+    ) -> Opened:
         """If the container stays full although we hold a slot, a session in it has hung, so have it replaced."""
         full_since = None
         while True:
-            status = await self.wait_for_container(container)
+            status = await self.wait_for_container(registration, container)
             try:
                 return await self._reset(status.url, reset, False, release)
             except Disconnected:
-                if await self._containers.launcher_error():  # The address is that of a launcher that has died.
-                    await self._containers.withdraw(container)
+                if await self._containers.launcher_error(launcher_of(registration)):
+                    await self._containers.withdraw(container)  # Its address is from a launcher that has died.
             except ServerFull:
                 full_since = full_since or time.monotonic()
                 if time.monotonic() > full_since + _STUCK_S:

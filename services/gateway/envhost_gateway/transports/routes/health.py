@@ -27,6 +27,8 @@ async def health(request: Request) -> Response:
     """200 while Redis and every environment answer and the archive is not damaged; else 503, naming what is wrong."""
     gateway = gateway_of(request)
     silent = await _redis_if_silent(request) + gateway.backends.replicas.silent()
+    if "redis" not in silent:
+        silent += await gateway.backends.starting()
     return _health_reply(silent, is_damaged=bool(await gateway.archive.damage()))
 
 

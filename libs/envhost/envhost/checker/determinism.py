@@ -26,7 +26,7 @@ def same_again(subject: Subject) -> str:
     if isinstance(subject.env, AsyncEnvironment):
         advice += "; get all else that varies through ctx.effect"
     for script in subject.scripts():
-        records = itertools.zip_longest(_replay(subject, script), _replay(subject, script), fillvalue="")
+        records = itertools.zip_longest(_first_replay(subject, script), _replay(subject, script), fillvalue="")
         for index, (one, other) in enumerate(records):
             if one != other or failure_in(one):
                 raise Broken(f"{script.where(index)}: {mismatch(one, other)}; {advice}")
@@ -45,7 +45,7 @@ def second_process(subject: Subject) -> str:
         begin("loading the environment in a second process", loading=True)
         next(records)
         for script in scripts:
-            _compare(script, _replay(subject, script), _timed(script, records), "a second process", advice)
+            _compare(script, _first_replay(subject, script), _timed(script, records), "a second process", advice)
     return f"{len(scripts)} episodes" + ("" if can_shift_clock() else "; for another date, pip install time-machine")
 
 
@@ -53,7 +53,9 @@ def stored_state(subject: Subject) -> str:
     """The state survives being stored and loaded at every step."""
     advice = "keep all that changes in public fields of the state, with exact types"
     for script in subject.scripts():
-        _compare(script, _replay(subject, script), _replay(subject, script, stored=True), "a stored state", advice)
+        stored = list(_replay(subject, script, stored=True))
+        if stored != _first_replay(subject, script):  # A clock may have moved since then, so a new replay decides.
+            _compare(script, _replay(subject, script), stored, "a stored state", advice)
     largest = max(len(state.model_dump_json()) for trial in subject.sample() for state in trial.states)
     return f"the largest state is {largest:,} bytes"
 
@@ -92,6 +94,13 @@ def pure_steps(subject: Subject) -> str:
 
 def _replay(subject: Subject, script: Script, *, stored: bool = False) -> Iterator[str]:
     return replay(subject.player, subject.new_instance(), script, "run again", stored=stored)
+
+
+def _first_replay(subject: Subject, script: Script) -> list[str]:
+    """Three checks compare with it. It is made once, since building a scenario may take long."""
+    if (key := (script.name, *script.actions)) not in subject.replays:
+        subject.replays[key] = list(_replay(subject, script))
+    return subject.replays[key]
 
 
 def _compare(script: Script, plain: Iterable[str], varied: Iterable[str], cause: str, advice: str) -> None:

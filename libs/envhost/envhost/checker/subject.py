@@ -60,6 +60,8 @@ class Subject:
         self.actions = Actions(env)
         self.player = Player(env, models)
         self.datasets = {task.id: task.dataset for task in env.tasks if task.dataset and task.id in tasks}
+        self.replays: dict[tuple[str, ...], list[str]] = {}
+        """The records of each script's first replay, by its name and actions."""
         self._episodes = episodes
         self._trials: dict[tuple[str | None, int, str], Trial] = {}
         self._probes: dict[str | None, dict[str, list[Trial]]] = {}

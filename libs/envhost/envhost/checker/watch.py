@@ -5,6 +5,7 @@ The deadline is kept outside that process, so it holds against a step that spins
 
 import contextlib
 import faulthandler
+import gc
 import itertools
 import mmap
 import multiprocessing
@@ -120,6 +121,8 @@ def _work(
     _shared, _step_s, _loading_s = shared, deadline_s, LOADING_FACTOR * deadline_s
     die_with(parent)
     os.setpgid(0, 0)
+    gc.freeze()
+    gc.set_threshold(20_000)  # As in a replica. All episodes are kept, so frequent collections would find little.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # Outside the terminal's foreground group, it may still print.
     faulthandler.register(signal.SIGUSR2, stacks)
     for item in itertools.chain(work(), [None]):

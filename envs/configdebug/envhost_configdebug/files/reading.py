@@ -1,5 +1,6 @@
 """Takes a file as people save it or a model sends it, and reads it with its format, within the limits."""
 
+import functools
 import gc
 import re
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _OPENING_FENCE = re.compile(r"(`{3,}|~{3,})[^`\n]*\n")
 _SHOWN_FINDINGS = 5
 _LARGE_TEXT = 16 * 1024
 _LONGEST_REPORT = 400
+_READINGS_KEPT = 32
 
 
 @dataclass(frozen=True)
@@ -92,16 +94,21 @@ def report(format: AnyFormat, findings: list[Finding]) -> str:
 class Reader:
     """Reads many versions of a file, and counts the work, so that a search can stop without a clock.
 
-    A character is one unit of work, and a fact or a finding twenty. The text of `known` is not read again.
+    A character is one unit of work, and a fact or a finding twenty. The text of `known` is not read again,
+    and neither is a small one that was read lately. Both still count as work.
     """
 
     def __init__(self, format: AnyFormat, known: Reading | None = None) -> None:
         self.format = format
         self._known = known
+        self._read_small = functools.lru_cache(_READINGS_KEPT)(functools.partial(read, format))
         self.spent = 0
 
     def read(self, text: str) -> Reading:
         whole = text if text.endswith("\n") else text + "\n"
-        reading = self._known if self._known and self._known.text == whole else read(self.format, whole)
+        if self._known and self._known.text == whole:
+            reading = self._known
+        else:
+            reading = self._read_small(whole) if len(whole) < _LARGE_TEXT else read(self.format, whole)
         self.spent += len(text) + 20 * (len(reading.facts or ()) + len(reading.findings))
         return reading

@@ -1,12 +1,12 @@
 """A real `envhost up`, for tests to call and to kill."""
 
 import contextlib
-import functools
 import itertools
 import os
 import signal
 import socket
 import sqlite3
+import ssl
 import subprocess
 import sys
 import time
@@ -35,16 +35,16 @@ def eventually(condition, timeout=60, what="the condition"):
     return value
 
 
-@functools.cache
-def _poller():
-    """A new client takes about 50 ms of CPU to load certificates, which is too much to spend on every poll."""
-    return httpx.Client(trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
+def http_client(url="", **options):
+    """A client for plain HTTP. It trusts no certificate, since loading them takes about 50 ms of CPU."""
+    options = {"timeout": 90, "trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **options}
+    return httpx.Client(base_url=url, **options)
 
 
 def answer_of(url):
     """The response to a GET if it is a success. Otherwise None, also while nothing listens there."""
-    with contextlib.suppress(httpx.TransportError):
-        if (response := _poller().get(url)).is_success:
+    with http_client(timeout=5) as http, contextlib.suppress(httpx.TransportError):
+        if (response := http.get(url)).is_success:
             return response
     return None
 
@@ -92,7 +92,7 @@ class Service:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.ws_url = f"ws://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)
+        self.http = http_client(self.url)
         self.process = None
         self._others = []
 

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -11,6 +12,10 @@ from tests import schedule
 os.environ["OMP_NUM_THREADS"] = "1"
 # A replay chosen at random would add a run to the steps that some tests count. Tests of replays set their own share.
 os.environ["ENVHOST_REPLAY_SHARE"] = "0"
+# No plugin is installed, and each of the thousands of processes would search all installed packages for one.
+os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
+# The tests' modules are over a million objects, which each full collection would walk through.
+gc.set_threshold(20_000, 20, 100)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)

@@ -9,7 +9,7 @@ from envhost.checker import check_environment
 from envhost.discovery import home
 from envhost_aegis.models import Action
 from envhost_aegis.policies.oracle import decide
-from harness.tools import openenv_bin
+from harness.tools import openenv_command
 from tests.aegis.desk import ENV, QUEUES, TASKS, Desk, twins
 from tests.support.golden import assert_golden
 
@@ -154,7 +154,7 @@ def test_the_contract_is_kept():
 
 @pytest.mark.slow
 def test_openenv_accepts_the_manifest():
-    command = [openenv_bin() / "openenv", "validate", home(ENV), "--level", "static"]
+    command = openenv_command("validate", home(ENV), "--level", "static")
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "PASS" in result.stdout

@@ -9,7 +9,7 @@ from envhost import play
 from envhost.checker import check_environment
 from envhost.discovery import home
 from envhost_cloudarena import graders
-from harness.tools import openenv_bin
+from harness.tools import openenv_command
 from tests.cloudarena.accounts import ENV, act, fleet, host, run
 from tests.support.golden import assert_golden
 
@@ -105,6 +105,6 @@ def test_envhost_check_passes():
 
 @pytest.mark.slow
 def test_openenv_accepts_the_manifest():
-    command = [openenv_bin() / "openenv", "validate", "--level", "static", home(ENV)]
+    command = openenv_command("validate", "--level", "static", home(ENV))
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "PASS" in done.stdout, done.stdout + done.stderr

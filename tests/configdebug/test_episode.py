@@ -10,7 +10,7 @@ from envhost import InvalidOptions, play
 from envhost.checker import check_environment
 from envhost.discovery import home, manifest_of, resolve
 from envhost.local import make_setup
-from harness.tools import openenv_bin
+from harness.tools import openenv_command
 from tests.support.configdebug import ENV, FORMATS, grade, puzzle, with_faults
 from tests.support.golden import assert_golden
 
@@ -158,6 +158,6 @@ def test_envhost_check_passes():
 
 @pytest.mark.slow
 def test_openenv_accepts_the_manifest():
-    command = [openenv_bin() / "openenv", "validate", home(ENV), "--level", "static"]
+    command = openenv_command("validate", home(ENV), "--level", "static")
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -18,7 +18,7 @@ from envhost.discovery import load_environment
 from envhost_cli.main import build_app
 from harness.calls import ok, refused
 from harness.service import eventually, free_port
-from harness.tools import openenv_bin
+from harness.tools import openenv_command
 from tests.deploy.compose import docker
 from tests.deploy.hub import SPACE, TOKEN, Hub
 
@@ -131,7 +131,7 @@ def test_the_space_builds_runs_as_user_1000_and_passes_openenv_validate(tmp_path
             assert ok(http.get("/metadata"))["name"] == "aegis"
             refused(http.get("/v1/keys"), 403, "forbidden")
         assert docker("exec", container, "id", "-u").strip() == "1000"
-        validate = [openenv_bin() / "openenv", "validate", "--url", url, "--json", "--timeout=60"]
+        validate = openenv_command("validate", "--url", url, "--json", "--timeout=60")
         report = subprocess.run(validate, capture_output=True, text=True)
         assert report.returncode == 0 and json.loads(report.stdout)["passed"], report.stdout + report.stderr
         with Client(url) as client:

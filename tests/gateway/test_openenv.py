@@ -3,12 +3,12 @@ import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import jsonschema
 import pytest
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
 
 from harness.calls import Native, new_id, ok, refused, socket
+from harness.service import http_client
 from harness.tools import system_program
 
 BASE = "/envs/moody"
@@ -18,7 +18,7 @@ RESET, STEP, STATE = {"type": "reset"}, {"type": "step", "data": {"add": 2}}, {"
 @pytest.fixture
 def http(service):
     """A caller with a cookie jar of its own."""
-    with httpx.Client(base_url=service.url + BASE, trust_env=False, timeout=60) as client:
+    with http_client(service.url + BASE) as client:
         yield client
 
 

@@ -1,8 +1,7 @@
 """Keys for a service in `keys` mode."""
 
-import httpx
-
 from harness.calls import new_id, ok
+from harness.service import http_client
 
 
 def bearer(key):
@@ -19,6 +18,6 @@ def with_admin(service):
 def client_with_new_key(service, **quotas):
     """An HTTP client that sends a new key. It has that key's `key`, its `name`, and its id as `owner`."""
     made = ok(service.http.post("/v1/keys", json={"name": new_id(), **quotas}), 201)
-    client = httpx.Client(base_url=service.url, headers=bearer(made["key"]), trust_env=False, timeout=90)
+    client = http_client(service.url, headers=bearer(made["key"]))
     client.key, client.name, client.owner = made["key"], made["name"], made["key_id"]
     return client

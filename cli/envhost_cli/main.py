@@ -9,6 +9,7 @@ from envhost.config import ConfigError
 from envhost.datasets import DatasetError
 from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
+from envhost.processes import exit_quickly
 from envhost_cli import __version__
 from envhost_cli.commands import check, deploy, doctor, envs, export, failures, keys, new, regrade, sessions, train, up
 from envhost_cli.commands.eval import compare, evaluate
@@ -42,6 +43,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    exit_quickly()
     try:
         build_app()(prog_name="envhost")
     except (CommandError, ConfigError, DatasetError, EnvhostError, LoadError) as error:

@@ -1,7 +1,9 @@
 """Ties processes' lives together, and reads what a process is doing. On systems other than Linux, these do nothing."""
 
+import atexit
 import contextlib
 import ctypes
+import gc
 import os
 import signal
 import sys
@@ -25,6 +27,11 @@ def adopt_orphans() -> None:
     """Become the parent of every descendant that loses its own, so that none can escape by detaching itself."""
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def exit_quickly() -> None:
+    """Spare this process the last search for garbage, which takes a quarter as long as all its imports did."""
+    atexit.register(gc.freeze)
 
 
 def read_words(path: str) -> list[bytes]:

@@ -5,11 +5,19 @@ connections queue behind them, so here each name gets a thread of its own.
 """
 
 import asyncio
+import ipaddress
 import socket
 import threading
 from concurrent.futures import Future
 
 _under_way: dict[str, Future[list[tuple[str, int]]]] = {}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
 
 
 def parse_targets(listed: str) -> list[str]:

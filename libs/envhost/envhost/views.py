@@ -8,7 +8,7 @@ Tone = Literal["plain", "good", "warning", "bad"]
 
 
 class _Widget(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     title: str = ""
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from aiohttp import web
 
 from envhost import logs
+from envhost.processes import exit_quickly
 from envhost.resolving import parse_targets
 from envhost_sandbox import machine, namespaces, startup
 from envhost_sandbox.errors import Unusable
@@ -30,6 +31,7 @@ _GRACE_S = 1.0
 def main() -> None:
     arguments = _parse_arguments()
     logs.configure("sandbox", wrap_prints=not arguments.check)
+    exit_quickly()
     settings, scratch = Settings.load(), arguments.scratch and arguments.scratch.resolve()
     socket = Path(arguments.listen.removeprefix("unix:")) if (arguments.listen or "").startswith("unix:") else None
 

@@ -7,6 +7,7 @@ import sys
 
 from envhost import logs
 from envhost.config import ConfigError
+from envhost.processes import exit_quickly
 from envhost_store.blobs import BlobError, open_blobs
 from envhost_store.checks import refusing_unusable_stores
 from envhost_worker.settings import Settings
@@ -22,6 +23,7 @@ def main() -> None:
     argparse.ArgumentParser(prog="python -m envhost_worker", description=__doc__).parse_args()
     logs.configure("worker")
     gc.set_threshold(20_000, 20, 100)  # A batch keeps thousands of objects alive, and next to none are in cycles.
+    exit_quickly()
     settings = Settings.load()
     try:
         _ = settings.toml

@@ -15,7 +15,7 @@ from redis import RedisError
 from rq import SimpleWorker
 
 from envhost import logs
-from envhost.processes import die_with
+from envhost.processes import die_with, exit_quickly
 from envhost_worker import queues
 from envhost_worker.settings import Settings
 
@@ -67,6 +67,7 @@ class _Runner(SimpleWorker):
 
 def main(queue_name: str, name: str, parent: str) -> None:
     die_with(int(parent))
+    exit_quickly()
     logs.configure("runner")
     for logger in ("rq.worker", "rq.job"):
         logging.getLogger(logger).addFilter(_Runner.outage)

@@ -5,7 +5,6 @@ import ssl
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-import httpx
 import msgspec
 
 from envhost import wire
@@ -29,6 +28,8 @@ async def _fetch(
     url: str, by_proxy: bool, timeout_s: float | None, most_bytes: int, sent: bytes | None = None
 ) -> Reply:
     """A POST if something is `sent`. Raises `Disconnected` if nothing answers."""
+    import httpx  # It is slow to import, and a gateway with no foreign environment never needs it.
+
     method, headers = ("GET", {}) if sent is None else ("POST", {"Content-Type": "application/json"})
     body = bytearray()
     try:

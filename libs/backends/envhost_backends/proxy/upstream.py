@@ -14,8 +14,8 @@ from websockets.frames import CloseCode
 from websockets.protocol import State
 
 from envhost import parsing, wire
-from envhost.client.address import is_loopback
 from envhost.errors import EnvhostError, too_large
+from envhost.resolving import is_loopback
 
 for _library in ("httpx", "httpcore", "websockets.client"):  # Below this level they log a URL's password.
     logging.getLogger(_library).setLevel(logging.WARNING)

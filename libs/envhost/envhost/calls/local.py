@@ -86,7 +86,7 @@ class LocalCalls:
         if stand_in := self._stand_ins.get(request.key.name):
             text = stand_in(msgspec.json.decode(request.body)["messages"])
             return request.key.record(wire.encode(ModelReply(text, "stop")), 0)
-        # Importing it here spares a replica, which never asks a model itself, the HTTP library.
+        # Importing it here spares a replica, which never asks a model itself, `urllib.request`.
         from envhost.calls.models import Models, ModelUnusable
 
         try:

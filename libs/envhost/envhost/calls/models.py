@@ -3,11 +3,10 @@
 import os
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-import aiohttp
 import msgspec
 
 from envhost import parsing, wire
@@ -17,6 +16,9 @@ from envhost.calls.retrying import retrying
 from envhost.config import FILE_NAME, ModelConfig
 from envhost.errors import EnvhostError
 from envhost.redaction import Redactor
+
+if TYPE_CHECKING:  # It is slow to import, and many services never ask a model.
+    import aiohttp
 
 _MAY_PASS = (408, 409, 425, 429)
 _OPERATORS_PARAMETERS = {"model", "stream", "n"}
@@ -69,6 +71,8 @@ class Models:
         raise ModelUnusable(f"{env} calls the role {role!r}, which has no model; {remedy}")
 
     async def _try(self, role: str, config: ModelConfig, body: bytes) -> tuple[ModelReply, Usage]:
+        import aiohttp
+
         try:
             response, answer = await self._post(role, config, body)
         except aiohttp.ClientError as error:  # Its text would tell the agent the server's address.
@@ -86,7 +90,9 @@ class Models:
         except ValueError as error:
             raise self._outage(role, str(error)) from None
 
-    async def _post(self, role: str, config: ModelConfig, body: bytes) -> tuple[aiohttp.ClientResponse, bytes]:
+    async def _post(self, role: str, config: ModelConfig, body: bytes) -> tuple["aiohttp.ClientResponse", bytes]:
+        import aiohttp
+
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
         )

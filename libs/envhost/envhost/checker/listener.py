@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from envhost.calls.context import Context, encode_data
+from envhost.calls.models import ModelUnusable
 from envhost.checker import watch
 from envhost.checker.difference import brief
 from envhost.checker.faults import NoVerdict
@@ -123,8 +124,6 @@ async def within_deadline(work: Awaitable[T], listener: Listener) -> T:
 
 def _outage(error: EnvhostError) -> str | None:
     """The cause and the remedy, if it was the model or its settings that failed."""
-    from envhost.calls.models import ModelUnusable  # It comes with the HTTP library, which is slow to import.
-
     if isinstance(error, ModelUnusable | StandInFailed):
         return error.message
     if error.code == "unavailable":

@@ -1,6 +1,5 @@
 """Where the gateway is and how to prove who we are, from arguments or ENVHOST_URL and ENVHOST_API_KEY."""
 
-import ipaddress
 import os
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
@@ -17,13 +16,6 @@ class Address:
     url: str
     loopback: bool
     headers: dict[str, str] = field(repr=False)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
 
 
 def find_address(url: str | None, api_key: str | None) -> Address:

@@ -1,6 +1,7 @@
 """Carries requests to the gateway and repeats them: session operations on the socket, the rest over HTTP."""
 
 import functools
+import ssl
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
@@ -58,7 +59,11 @@ class Transport:
         self._require_open()
         if self._http is None:
             headers = {"Content-Type": "application/json", **self._address.headers}
-            self._http = httpx.AsyncClient(headers=headers, timeout=None, trust_env=not self._address.loopback)
+            # Loading certificates takes as long as a short command's work, and plain HTTP needs none.
+            tls = self._address.url.startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            self._http = httpx.AsyncClient(
+                headers=headers, timeout=None, verify=tls, trust_env=not self._address.loopback
+            )
         try:
             reply = await self._http.request(method, self._address.url + path, content=content, params=query)
         except httpx.TransportError as error:

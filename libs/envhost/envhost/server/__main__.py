@@ -26,6 +26,7 @@ def main() -> None:
     target, address = flags.pop("target"), flags.pop("listen")
     logs.configure("environment")
     gc.set_threshold(20_000)  # Scenarios are many objects that live long, so frequent collections would find little.
+    processes.exit_quickly()
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     try:

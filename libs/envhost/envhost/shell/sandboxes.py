@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-import aiohttp
 import msgspec
 from msgspec.structs import replace
 
@@ -25,6 +25,9 @@ from envhost.shell.messages import (
     ShellResult,
     Take,
 )
+
+if TYPE_CHECKING:  # It is slow to import, and many services never use a sandbox.
+    import aiohttp
 
 _SILENCE_S = 5 * HEARTBEAT_S
 _CONNECT_S = 2.0
@@ -79,6 +82,8 @@ class Sandboxes:
         return request.key.record(wire.encode(await self._ask_any(session, body)), time.monotonic() - began)
 
     async def _ask_any(self, session: str, body: bytes) -> ShellResult:
+        import aiohttp
+
         if not self._targets:
             raise EnvhostError("environment_failed", _NONE_NAMED)
         give_up_at, losses = time.monotonic() + self._patience_s, 0
@@ -123,6 +128,8 @@ class Sandboxes:
         )
 
     async def _post(self, address: str, body: bytes) -> SandboxReply:
+        import aiohttp
+
         path = address.removeprefix("unix:") if address.startswith("unix:") else ""
         if path not in self._sessions:
             self._sessions[path] = aiohttp.ClientSession(

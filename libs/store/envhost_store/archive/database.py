@@ -70,7 +70,8 @@ class Database:
             with self._migrating, self._transaction("BEGIN IMMEDIATE") as connection:
                 if not self._is_sqlite:
                     connection.execute(sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-                _upgrade(connection)
+                if _revision(connection) != newest_revision():
+                    _upgrade(connection)
         self._is_current = True
 
     def close(self) -> None:

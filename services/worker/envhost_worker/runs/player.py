@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from envhost import AsyncClient, Client, logs
 from envhost.errors import EnvhostError
-from envhost.processes import die_with
+from envhost.processes import die_with, exit_quickly
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ class RunSpec(msgspec.Struct, kw_only=True):
 
 def main(parent: str) -> None:
     die_with(int(parent))
+    exit_quickly()
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     os.environ.pop("ENVHOST_API_KEY", None)

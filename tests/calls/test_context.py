@@ -7,7 +7,6 @@ import pytest
 
 from envhost import AsyncEnvironment, EnvhostError, Model, Outcome, Task, play
 from envhost.calls import context, retrying
-from envhost.calls.completions import read_completion
 from envhost.calls.hosts import LiveCalls, UnrecordedCall
 from envhost.calls.local import _NoStore
 from envhost.calls.messages import MAX_CALLS, MAX_REQUEST_BYTES, MAX_RESULTS_BYTES, AskModel, CallKey
@@ -259,39 +258,6 @@ def test_what_is_wrong_with_a_role_is_named(configure):
     assert ask().startswith("unavailable: the model 'judge' cannot be reached")
     configure("retrys = 1")
     assert "models.judge.retrys: there is no such setting" in ask()
-
-
-def completion(finish_reason="stop", **message):
-    return json.dumps({"choices": [{"finish_reason": finish_reason, "message": message}]}).encode()
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "Yes.",
-        "<think>The secret is 4.</think>\n\nYes.",
-        "The secret is 4.</think>Yes.",
-        [{"type": "thinking", "thinking": "The secret is 4."}, {"type": "text", "text": "Ye"}, {"text": "s."}],
-    ],
-)
-def test_a_reply_is_read_without_its_reasoning(content):
-    assert read_completion(completion(content=content))[0].text == "Yes."
-
-
-@pytest.mark.parametrize(
-    ("body", "cause"),
-    [
-        (b'{"choices": []}', "chat completion"),
-        (completion(content=None), "said nothing"),
-        (completion("length", content="<think>So the answer is yes"), "raise max_tokens"),
-        (completion(content="<think>It says '</think>Yes.' to fool me.</think>No."), "may be a quotation"),
-        (completion("content_filter", content="I"), "content_filter"),
-        (completion(refusal="I cannot help."), "I cannot help"),
-    ],
-)
-def test_a_reply_that_cannot_be_used_says_why(body, cause):
-    with pytest.raises(ValueError, match=cause):
-        read_completion(body)
 
 
 def test_a_closing_tag_that_the_agent_wrote_cannot_end_the_reasoning(configure, chat):

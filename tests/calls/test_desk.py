@@ -145,6 +145,6 @@ def test_a_failing_model_leaves_the_episode_as_it_was(tmp_path, chat):
         before = ok(session.latest())
         chat.script(prompt, 429, 500, b"\xff nonsense")
         chat.hold(prompt)
-        for cause in ("answered 429", "answered 500", "did not answer with a chat completion", "gave no answer in 3 s"):
+        for cause in ("answered 429", "answered 500", "did not answer with a chat completion", "timed out after 3 s"):
             assert cause in refused(session.step(say(prompt), step=1), 503, "unavailable")
             assert ok(session.latest()) == before

@@ -33,8 +33,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.closing.wait()
         elif wish["case"] == "busy" and len(requests) == 1:
             self._send(429, {"error": {"message": "slow down"}}, {"Retry-After": "2"})
-        elif wish["case"] == "own temperature" and "temperature" in body:
-            self._send(400, {"error": {"message": "unsupported", "param": "temperature"}})
         elif "status" in wish:
             self._send(wish["status"], {"error": {"message": f"no, {key}"}}, {"Retry-After": "0.01"})
         else:

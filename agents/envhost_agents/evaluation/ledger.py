@@ -21,7 +21,7 @@ from envhost_agents.evaluation.settings import EvaluationError, Settings
 KIND = "eval"
 RECORDING_PATIENCE_S = 10.0
 POINTS_PER_REQUEST = 500
-USAGE = ("prompt_tokens", "completion_tokens", "mistakes")
+USAGE = ("prompt_tokens", "completion_tokens", "mistakes", "cut_off", "shortened")
 
 log = logging.getLogger("envhost.evaluation")
 
@@ -30,7 +30,8 @@ class Played(BaseModel):
     """An episode of an evaluation.
 
     A `forfeited` one did not reach its end by the policy's own fault, and counts with the lowest score, where
-    the environment has scores. A `failed` one met an outage, and has no score. `mistakes` counts unusable replies;
+    the environment has scores. A `failed` one met an outage, and has no score. `mistakes` counts unusable replies, of
+    which `cut_off` met the token limit. `shortened` counts prompts that were sent again without their history.
     `counts` are the environment's own.
     """
 
@@ -45,6 +46,8 @@ class Played(BaseModel):
     success: bool | None = None
     steps: int = 0
     mistakes: int = 0
+    cut_off: int = 0
+    shortened: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
     counts: dict[str, float] = {}

@@ -7,66 +7,67 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-import openai
-
 from envhost import AsyncClient
+from envhost.calls.completions import Completion
+from envhost.calls.failures import ModelFailure
+from envhost.calls.server import ModelServer
 from envhost.description import Description
 from envhost_agents.evaluation.policies import Data, Forfeit, Outage
 from envhost_agents.evaluation.prompt import Unusable, read_action, response_format, system_prompt
 from envhost_agents.evaluation.settings import EvaluationError, ModelSettings, Slot
 
 Message = dict[str, str]
-MISCONFIGURED = (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError)
+_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 class _Rejected(Outage):
     """The server refused this prompt, most often for its length."""
 
 
-class ModelServer:
-    """One connection pool for all episodes. The `openai` client retries, and honours `Retry-After`."""
+class EvaluatedModel:
+    """The model of a run, for all its episodes. It says what a failure of the server means for the run."""
 
     def __init__(self, settings: ModelSettings, env: Description, api_key: str | None) -> None:
         self.settings = settings
-        self._key = api_key or _key_for(settings.base_url)
         self._answered = False
-        self._client = openai.AsyncOpenAI(
-            base_url=settings.base_url,
-            api_key=self._key or "none",
-            max_retries=settings.retries,
-            timeout=settings.timeout,
+        self._server = ModelServer(
+            settings.base_url,
+            settings.name,
+            api_key or _key_for(settings.base_url),
+            settings.timeout,
+            settings.retries,
+            patient=True,
+            follows_redirects=True,
+            headers={header: os.environ[name] for header, name in _ACCOUNT_HEADERS.items() if name in os.environ},
         )
-        self._parameters: Data = {"temperature": settings.temperature, "max_tokens": settings.max_tokens}
+        self._parameters: Data = {"temperature": settings.temperature}
+        if settings.extra.get("max_completion_tokens") is None:
+            self._parameters["max_tokens"] = settings.max_tokens
         if settings.constrain:
             self._parameters["response_format"] = response_format(env)
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._server.close()
 
-    async def complete(self, messages: Any, seed: int) -> Data:
-        """The `reply`, why it ended, and the tokens that it took."""
-        parameters = {**self._parameters, "seed": seed, **self.settings.extra}
-        body = {name: value for name, value in parameters.items() if value is not None}
+    async def complete(self, fields: Data, heard: Callable[[Completion], None]) -> Completion:
+        """Send `fields` with the run's parameters. `heard` gets every completion, also one that is asked for again."""
+
+        def read(completion: Completion) -> Completion:
+            self._answered = True
+            heard(completion)
+            completion.check()
+            return completion
+
+        request = {**self._parameters, **fields, **self.settings.extra}
         try:
-            answer = await self._client.chat.completions.create(
-                model=self.settings.name, messages=messages, extra_body=body
-            )
-        except (openai.APIError, ValueError) as error:
-            cause = f"{self.settings.base_url}: {error}"
-            cause = (cause.replace(self._key, "[key]") if self._key else cause)[:500]
-            if isinstance(error, MISCONFIGURED) and not self._answered:
+            return await self._server.ask({name: value for name, value in request.items() if value is not None}, read)
+        except ModelFailure as failure:
+            cause = f"the model at {self.settings.base_url} {failure.message}"
+            if failure.kind == "no_credit":
+                raise EvaluationError(f"add credit, then resume the run: {cause}") from None
+            if failure.kind == "misconfigured" and not self._answered:
                 raise EvaluationError(f"check the model's URL, name and key: {cause}") from None
-            raise (_Rejected if isinstance(error, openai.BadRequestError) else Outage)(cause) from None
-        try:
-            choice, usage = answer.choices[0], answer.usage
-            reply: Data = {"reply": choice.message.content or "", "finish_reason": choice.finish_reason}
-            reply |= {name: int(getattr(usage, name, 0) or 0) for name in ("prompt_tokens", "completion_tokens")}
-        except (AttributeError, IndexError, TypeError, ValueError):
-            reply = {}
-        if not isinstance(reply.get("reply"), str):
-            raise Outage(f"{self.settings.base_url}: the answer is not a chat completion")
-        self._answered = True
-        return reply
+            raise (_Rejected if failure.kind in ("overflow", "rejected") else Outage)(cause) from None
 
 
 class ModelAgent:
@@ -74,13 +75,13 @@ class ModelAgent:
 
     def __init__(
         self,
-        server: ModelServer,
+        model: EvaluatedModel,
         client: AsyncClient,
         env: Description,
         slot: Slot,
         note: Callable[[Mapping[str, Any]], None],
     ) -> None:
-        self._server = server
+        self._model = model
         self._client = client
         self._env = env
         self._slot = slot
@@ -97,24 +98,30 @@ class ModelAgent:
             self._object(step, refusal)
         conversation = await self._conversation(observations, actions)
         while True:
-            answer = await self._ask(conversation, step)
-            self._note({"step": step, **answer})
-            self._reply = answer["reply"].encode(errors="replace").decode()
+            completion = await self._ask(conversation, step)
+            self._reply = completion.text or completion.refusal or ""
             try:
-                return read_action(self._env, self._reply)
+                return self._action(completion)
             except Unusable as fault:
-                cut = " (it was cut off at the token limit)" if answer["finish_reason"] == "length" else ""
-                self._object(step, f"{fault}{cut}")
+                self._object(step, str(fault))
+
+    def _action(self, completion: Completion) -> Data:
+        """What is left of a reply that was cut off may look like an action, but the model did not choose it."""
+        if completion.is_cut_off:
+            raise Unusable("it was cut off at the token limit (--max-tokens), so it must be shorter")
+        if completion.refusal:
+            raise Unusable(f"it is a refusal: {completion.refusal[:200]}")
+        return read_action(self._env, completion.text)
 
     def _object(self, step: int, fault: str) -> None:
         self._note({"step": step, "mistakes": 1, "fault": fault})
-        if len(self._repairs) == 2 * self._server.settings.repairs:
+        if len(self._repairs) == 2 * self._model.settings.repairs:
             raise Forfeit(f"the reply at step {step} could not be used: {fault}")
         advice = f"That reply could not be used: {fault}. Reply with the action as one JSON object."
         self._repairs += [{"role": "assistant", "content": self._reply or "…"}, {"role": "user", "content": advice}]
 
     async def _conversation(self, observations: Sequence[Data], actions: Sequence[Data]) -> list[Message]:
-        steps = range(len(observations))[-self._server.settings.history - 1 :]
+        steps = range(len(observations))[-self._model.settings.history - 1 :]
         if new := [step for step in steps if step not in self._texts]:
             shown = [observations[step] for step in new]
             texts = await self._client.render(self._env.name, shown, version=self._env.version)
@@ -126,15 +133,32 @@ class ModelAgent:
                 messages.append({"role": "assistant", "content": json.dumps(actions[step], ensure_ascii=False)})
         return messages
 
-    async def _ask(self, conversation: list[Message], step: int) -> Data:
+    async def _ask(self, conversation: list[Message], step: int) -> Completion:
+        def heard(completion: Completion) -> None:
+            self._note({"step": step, **_entry(completion)})
+
         seed = zlib.crc32(f"{self._slot.index} {self._slot.seed} {step} {len(self._repairs)}".encode()) >> 1
         system = {"role": "system", "content": system_prompt(self._env)}
         try:
-            return await self._server.complete([system, *conversation, *self._repairs], seed)
-        except _Rejected:
+            return await self._model.complete(
+                {"messages": [system, *conversation, *self._repairs], "seed": seed}, heard
+            )
+        except _Rejected as rejection:
             if len(conversation) + len(self._repairs) == 1:
                 raise
-            return await self._server.complete([system, conversation[-1]], seed)
+            self._note({"step": step, "shortened": 1, "fault": str(rejection)})
+            return await self._model.complete({"messages": [system, conversation[-1]], "seed": seed}, heard)
+
+
+def _entry(completion: Completion) -> Data:
+    """A reply as the ledger keeps it."""
+    return {
+        "reply": completion.content,
+        "finish_reason": completion.finish_reason,
+        "prompt_tokens": completion.usage.prompt_tokens or 0,
+        "completion_tokens": completion.usage.completion_tokens or 0,
+        **({"cut_off": 1} if completion.is_cut_off else {}),
+    }
 
 
 def _key_for(base_url: str) -> str | None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from envhost.calls.completions import mend_json, without_reasoning
 from envhost.description import Description
 from envhost.errors import EnvhostError
 from envhost.tools.calling import (
@@ -17,7 +18,6 @@ from envhost.tools.calling import (
 )
 from envhost.tools.schemas import members
 
-_THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 _FENCE = re.compile(r"^```[^\n]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _CALL = re.compile(r"""["'](tool|arguments)["']\s*:""")
 _LAST_ANSWER = re.compile(r'"answer"\s*:\s*(?:"(?:[^"\\]|\\.)*"\s*|[^"{}]*)\}[\s`}.]*\Z', re.DOTALL)
@@ -52,7 +52,7 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
 
     The bare name of one of the `choices` will do too. Where the action is a single free text, so will that text.
     """
-    text = _THINKING.sub("", reply).strip()
+    text = without_reasoning(reply).strip()
     if acts_by_tools(env):
         return _read_call(env, text)
     if text and takes_solutions(env) and not _LAST_ANSWER.search(text):  # A solution may mention an object.
@@ -96,6 +96,7 @@ def _read_call(env: Description, text: str) -> dict[str, Any]:
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:
+    text = mend_json(text)
     start = text.find("{")
     while start >= 0:
         try:

@@ -115,13 +115,11 @@ def _agents(
 ) -> Callable[[Slot, str], Agent]:
     """What makes the policy for an episode, given its slot and its session's id."""
     if settings.model:
-        from envhost_agents.evaluation.model import ModelAgent, ModelServer  # Importing openai takes a second.
+        from envhost_agents.evaluation.model import EvaluatedModel, ModelAgent  # aiohttp is slow to import.
 
-        server = ModelServer(settings.model, env, model_key)
-        stack.push_async_callback(server.close)
-        return lambda slot, session: ModelAgent(
-            server, client, env, slot, functools.partial(ledger.note_reply, session)
-        )
+        model = EvaluatedModel(settings.model, env, model_key)
+        stack.push_async_callback(model.close)
+        return lambda slot, session: ModelAgent(model, client, env, slot, functools.partial(ledger.note_reply, session))
     if settings.policy == "oracle" and local:
         return lambda slot, session: OracleAgent(local, settings, slot)
     return lambda slot, session: RandomAgent(env, slot)

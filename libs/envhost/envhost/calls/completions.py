@@ -1,11 +1,21 @@
 """Reads the reply of an OpenAI-compatible server to a request for a chat completion."""
 
+import json
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-_FAILED = ("content_filter", "error", "abort")
+from envhost.calls.failures import ModelFailure, read_failure
+
+THINK, END_THINK = "<think>", "</think>"
+_CUT_OFF = re.compile(r"length|max_tokens|model_length|model_context_window_exceeded", re.IGNORECASE)
+_FILTERED = re.compile(r"content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist", re.IGNORECASE)
+_FAILED = re.compile(r"error|abort|network_error|insufficient_system_resource", re.IGNORECASE)
+_CUT_OFF_AS_ERROR = b"because max_tokens or model output limit was reached"
+_HALF_PAIR = re.compile(r"\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})", re.IGNORECASE)
 _Tokens = Annotated[int, Meta(ge=0, lt=2**53)]
 
 
@@ -20,62 +30,203 @@ class ModelReply(Struct, frozen=True, omit_defaults=True):
     tool_calls: list[dict[str, Any]] = []
 
 
-class Usage(Struct):
-    prompt_tokens: _Tokens | None = None
-    completion_tokens: _Tokens | None = None
+class Usage(Struct, frozen=True):
+    """`completion_tokens` include the reasoning."""
+
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class ToolCall(Struct, frozen=True):
+    id: str | None
+    name: str
+    arguments: dict[str, Any] | str
+    """The model's own text if that is not a JSON object."""
+
+
+class Completion(Struct, kw_only=True):
+    """The first choice of a chat completion. Half an emoji anywhere in it has become U+FFFD."""
+
+    request: Mapping[str, Any] = {}
+    """As it was really sent."""
+    message: dict[str, Any]
+    """As the server sent it, with its reasoning and its `tool_calls`."""
+    content: str = ""
+    """The message's text, which may still begin with reasoning. `text` is without that."""
+    refusal: str | None = None
+    tool_calls: list[ToolCall] = []
+    finish_reason: str | None = None
+    """`"length"` for any server's word for a reply that was cut off."""
+    error: Any = None
+    usage: Usage = Usage()
+    prompt_token_ids: list[int] | None = None
+    token_ids: list[int] | None = None
+    logprobs: list[float] | None = None
+    """Of the sampled tokens. With `token_ids`, there is one for each."""
+
+    @property
+    def text(self) -> str:
+        return without_reasoning(self.content)
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self.finish_reason == "length"
+
+    def check(self) -> None:
+        """Raise `ModelFailure` if the provider, and not the model, ended the reply."""
+        if self.error:
+            raise read_failure(200, msgspec.json.encode({"error": self.error}))
+        for ending, cause in ((_FILTERED, "was stopped by its provider's filter"), (_FAILED, "failed in mid-reply")):
+            if ending.match(self.finish_reason or ""):
+                raise ModelFailure("outage", f"{cause} (finish_reason {self.finish_reason})")
+
+    def reply(self) -> ModelReply:
+        """The answer of a model that judges or plays a part. Raises `ModelFailure` if there is none to rely on."""
+        self.check()
+        if self.refusal:
+            raise ModelFailure("outage", f"declined to answer ({self.refusal})")
+        if self._may_quote_the_tag():
+            raise ModelFailure("outage", f"wrote a {END_THINK} that may be a quotation; keep it out of the request")
+        if not (self.text.strip() or self.tool_calls):
+            cause = "was cut off before its answer; raise max_tokens" if self.is_cut_off else "said nothing"
+            raise ModelFailure("outage", cause)
+        return ModelReply(self.text, self.finish_reason, self.message.get("tool_calls") or [])
+
+    def _may_quote_the_tag(self) -> bool:
+        """A judge may quote a closing tag that the agent wrote, and what follows it must not pass for the verdict."""
+        if (tags := self.content.count(END_THINK)) != 1:
+            return tags > 1
+        return not self.content.lstrip().startswith(THINK) and END_THINK.encode() in msgspec.json.encode(self.request)
+
+
+def without_reasoning(content: str) -> str:
+    """Some servers leave out the opening tag, and reasoning that never ended lacks the closing one."""
+    _, closed, answer = content.rpartition(END_THINK)
+    return "" if answer.lstrip().startswith(THINK) else answer.lstrip() if closed else answer
+
+
+def mend_json(text: str) -> str:
+    """Replace each escape of a lone surrogate, such as half an emoji, which nothing could store or send on."""
+    return _HALF_PAIR.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
 
 
 class _Part(Struct):
     type: str = "text"
-    text: str = ""
+    text: str | None = None
+    refusal: str | None = None
+
+
+class _Function(Struct):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _ToolCall(Struct):
+    id: str | int | None = None
+    function: _Function = msgspec.field(default_factory=_Function)
 
 
 class _Message(Struct):
-    content: str | list[_Part] | None = None
+    content: str | list[_Part | str] | None = None
     refusal: str | None = None
-    tool_calls: list[dict[str, Any]] | None = None
+    tool_calls: list[_ToolCall] | None = None
+
+
+class _Token(Struct):
+    id: _Tokens | None = None
+    logprob: float | None = None
+
+
+class _Logprobs(Struct):
+    content: list[_Token] | None = None
 
 
 class _Choice(Struct):
-    message: _Message
+    message: dict[str, Any] | None = None
     finish_reason: str | None = None
+    error: Any = None
+    prompt_token_ids: list[_Tokens] | None = None
+    token_ids: list[_Tokens] | None = None
+    logprobs: _Logprobs | None = None
 
 
-class _Completion(Struct):
+class _Usage(Struct):
+    prompt_tokens: _Tokens | None = None
+    completion_tokens: _Tokens | None = None
+    total_tokens: _Tokens | None = None
+
+
+class _Body(Struct):
     choices: Annotated[list[_Choice], Meta(min_length=1)]
-    usage: Usage | None = None
+    error: Any = None
+    usage: _Usage | None = None
+    prompt_token_ids: list[_Tokens] | None = None
 
 
-def read_completion(body: bytes, request: bytes = b"") -> tuple[ModelReply, Usage]:
-    """Raises `ValueError`, with a phrase that says why, if the body holds no reply that can be used."""
+def read_completion(body: bytes, status: int = 200, headers: Mapping[str, str] = {}) -> Completion:
+    """Raises `ModelFailure` if the answer is an error, or anything else but a chat completion."""
+    if status == 400 and _CUT_OFF_AS_ERROR in body:
+        return Completion(message={"role": "assistant", "content": ""}, finish_reason="length")
+    if status != 200:
+        raise read_failure(status, body, headers)
     try:
-        completion = msgspec.json.decode(body, type=_Completion)
+        data = _loads(body.decode(errors="replace"))
+        if isinstance(data, dict) and data.get("error") and not data.get("choices"):
+            raise read_failure(status, body, headers)
+        return _completion(msgspec.convert(data, _Body, strict=False))
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"did not answer with a chat completion ({error})") from None
-    message, finish_reason = completion.choices[0].message, completion.choices[0].finish_reason
-    if message.refusal or finish_reason in _FAILED:
-        raise ValueError(f"declined to answer ({message.refusal or finish_reason})")
-    text = _without_reasoning(_text_of(message.content or ""), request)
-    if not (text.strip() or message.tool_calls):
-        raise ValueError(
-            "was cut off before its answer; raise max_tokens" if finish_reason == "length" else "said nothing"
-        )
-    return ModelReply(text, finish_reason, message.tool_calls or []), completion.usage or Usage()
+        raise ModelFailure("outage", f"did not answer with a chat completion ({error})") from None
 
 
-def _text_of(content: str | list[_Part]) -> str:
-    return content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")
+def _completion(body: _Body) -> Completion:
+    choice = body.choices[0]
+    error, cut_off = choice.error or body.error, _CUT_OFF.fullmatch(choice.finish_reason or "")
+    sent = choice.message if choice.message is not None else {"role": "assistant", "content": ""}
+    if choice.message is None and not error and choice.finish_reason in (None, "stop"):
+        raise ValueError("its choice has no message")
+    message = msgspec.convert(sent, _Message)
+    content = message.content if isinstance(message.content, list) else [message.content or ""]
+    parts = [_Part(text=part) if isinstance(part, str) else part for part in content]
+    tokens = (choice.logprobs and choice.logprobs.content) or []
+    token_ids = choice.token_ids or _whole([token.id for token in tokens])
+    logprobs = _whole([token.logprob for token in tokens])
+    return Completion(
+        message=sent,
+        content="".join(part.text or "" for part in parts if part.type in ("text", "output_text")),
+        refusal=message.refusal or next((part.refusal for part in parts if part.refusal), None),
+        tool_calls=[_tool_call(call) for call in message.tool_calls or []],
+        finish_reason="length" if cut_off else choice.finish_reason,
+        error=error,
+        usage=_usage(body.usage or _Usage()),
+        prompt_token_ids=choice.prompt_token_ids or body.prompt_token_ids or None,
+        token_ids=token_ids,
+        logprobs=None if token_ids and len(token_ids) != len(tokens) else logprobs,
+    )
 
 
-def _without_reasoning(text: str, request: bytes) -> str:
-    """Some servers leave out the opening tag, and a reply that is cut off lacks the closing one.
+def _whole(values: list[Any]) -> list[Any] | None:
+    return values if values and None not in values else None
 
-    A judge may quote a closing tag that the agent wrote, and what the agent put after it must not pass for the verdict.
-    """
-    is_opened = text.lstrip().startswith("<think>")
-    _, closed, answer = text.partition("</think>")
-    if not closed:
-        return "" if is_opened else text
-    if closed in answer or (closed.encode() in request and not is_opened):
-        raise ValueError("wrote a </think> that may be a quotation; keep that tag out of the request")
-    return answer.lstrip()
+
+def _usage(usage: _Usage) -> Usage:
+    """Gemini and xAI count reasoning in the total alone."""
+    if usage.prompt_tokens is None or not usage.total_tokens:
+        return Usage(usage.prompt_tokens, usage.completion_tokens)
+    return Usage(usage.prompt_tokens, max(usage.completion_tokens or 0, usage.total_tokens - usage.prompt_tokens))
+
+
+def _tool_call(call: _ToolCall) -> ToolCall:
+    """Some servers send the arguments as an object, and none at all for a tool that takes none."""
+    given = call.function.arguments
+    text = given if isinstance(given, str) else json.dumps(given)
+    try:
+        parsed = {} if text.strip() in ("", "null") else _loads(text)
+    except (ValueError, RecursionError):
+        parsed = None
+    call_id = None if call.id is None else str(call.id)
+    return ToolCall(call_id, call.function.name or "", parsed if isinstance(parsed, dict) else text)
+
+
+def _loads(text: str) -> Any:
+    """A server that is written in Python may send `-Infinity` as a log-probability."""
+    return json.loads(mend_json(text), strict=False, parse_constant=lambda name: None)

@@ -11,17 +11,19 @@ T = TypeVar("T")
 RETRIES = 2
 _FIRST_PAUSE_S = 0.25
 _LONGEST_PAUSE_S = 10.0
+_PATIENT_PAUSES_S = 0.5, 60.0
 _jitter = random.Random()
 
 
-async def retrying(attempt: Callable[[], Awaitable[T]], retries: int = RETRIES) -> T:
+async def retrying(attempt: Callable[[], Awaitable[T]], retries: int = RETRIES, patient: bool = False) -> T:
     """Call `attempt` again while it raises `unavailable`, after its `retry_after` or else a growing pause."""
+    first_s, longest_s = _PATIENT_PAUSES_S if patient else (_FIRST_PAUSE_S, _LONGEST_PAUSE_S)
     for number in range(retries):
         try:
             return await attempt()
         except EnvhostError as error:
             if error.code != "unavailable":
                 raise
-            pause_s = max(error.retry_after or 0, _FIRST_PAUSE_S * 2**number * _jitter.uniform(0.5, 1))
-        await asyncio.sleep(min(pause_s, _LONGEST_PAUSE_S))
+            pause_s = error.retry_after or first_s * 2 ** min(number, 6) * _jitter.uniform(0.5, 1)
+        await asyncio.sleep(min(pause_s, longest_s))
     return await attempt()

@@ -110,7 +110,7 @@ class _Grading:
                 if grader == REPLAY:
                     details = await backend.replay(episode)
                     return Verdict(float(details["same"]), details)
-                from envhost_worker.grading import judge  # It loads the `openai` package, which is large.
+                from envhost_worker.grading import judge  # It loads aiohttp, which is large.
 
                 return await judge.grade(backend, episode, self._settings)
         except TimeoutError:

@@ -1,0 +1,92 @@
+"""Says why a model's server gave no usable reply. Servers agree on neither status nor shape, so their words decide."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from envhost.errors import EnvhostError
+
+Kind = Literal["outage", "busy", "overflow", "rejected", "filtered", "misconfigured", "no_credit"]
+"""An `outage` or a `busy` server may pass. The next three are about one request, and the last two about all."""
+
+NO_CREDIT = "has no credit left (insufficient_quota)"
+_MAY_PASS = (408, 409, 425)
+_WORDS: dict[Kind, re.Pattern[str]] = {
+    # "You exceeded your current quota" is not among these, since Gemini says it of a limit for each minute.
+    "no_credit": re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance is too low|billing_hard_limit"),
+    "overflow": re.compile(
+        r"(maximum|model's|available|exceeds? the) context|context.(length|size|window).{0,12}exceed"
+        r"|(prompt|input) is too long|maximum (prompt|model) length|input token count|reduce the length of the messages"
+        r"|`inputs` (tokens \+|must have less)"
+    ),
+    "filtered": re.compile(r"content_filter|content.(management.)?policy|was flagged|content exists risk"),
+    "misconfigured": re.compile(r"api key not valid|valid api key|model not exist|not a valid model"),
+}
+_LEADS: dict[Kind, str] = {
+    "no_credit": f"{NO_CREDIT}, and ",
+    "overflow": "found the prompt too long for its context, and ",
+    "filtered": "had the prompt stopped by its provider's filter, and ",
+}
+_UNSUPPORTED = re.compile(
+    r"unsupported|not support|unrecognized|unknown (name|param|field)|not (permitted|allowed)|deprecated"
+    r"|only be set to 1|only \S+ is allowed"
+)
+_READ_CHARS = 20_000
+
+
+class ModelFailure(EnvhostError):
+    """`message` says what the model or its server did, and follows a subject such as "the judge"."""
+
+    def __init__(self, kind: Kind, message: str, retry_after: float | None = None, said: str = "") -> None:
+        super().__init__("unavailable" if kind in ("outage", "busy") else "environment_failed", message, retry_after)
+        self.kind = kind
+        self._said = said
+
+    def unsupported(self, parameters: Iterable[str]) -> str | None:
+        """The first of these that the server named, if it refused the request for one that the model does not take."""
+        if self.kind not in ("rejected", "misconfigured") or not _UNSUPPORTED.search(self._said):
+            return None
+        names = set(parameters)
+        return next((word for word in re.findall(r"\w+", self._said) if word in names), None)
+
+
+def read_failure(status: int, body: bytes, headers: Mapping[str, str] = {}) -> ModelFailure:
+    """Read an answer that holds an error. One that came with status 200 may have the real status as its `code`."""
+    text = body.decode(errors="replace")
+    message, code = _error_in(text)
+    meant = (code or 502) if status == 200 else status
+    said = text[:_READ_CHARS].lower()
+    kind = _kind(meant, said)
+    cause = f"{_LEADS.get(kind, '')}answered {status}{' with an error' if status == 200 else ''}: {message}"
+    return ModelFailure(kind, cause, _retry_after(headers), said)
+
+
+def _kind(status: int, said: str) -> Kind:
+    named = next((kind for kind, words in _WORDS.items() if words.search(said)), None)
+    if status == 402 or named == "no_credit":
+        return "no_credit"
+    if status == 429:
+        return "busy"
+    if status == 413 or named:
+        return named or "overflow"
+    if status >= 500 or status in _MAY_PASS:
+        return "outage"
+    return "rejected" if status in (400, 422) else "misconfigured"
+
+
+def _error_in(text: str) -> tuple[str, int | None]:
+    """The error's message and numeric code. In another shape, or with a provider's own inside it, the whole text."""
+    try:
+        error = json.loads(text)["error"]
+        code = error.get("code") if error.get("code") in range(400, 600) else None
+        return text if "metadata" in error else error["message"].encode(errors="replace").decode(), code
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        return text, None
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit_s in (("Retry-After-Ms", 0.001), ("Retry-After", 1.0)):
+        if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", wait := headers.get(name, "")):
+            return float(wait) * unit_s
+    return None

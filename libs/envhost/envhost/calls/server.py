@@ -1,0 +1,172 @@
+"""Asks one model behind an OpenAI-compatible server, for evaluation, the judge and `ctx.llm` alike."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from envhost import wire
+from envhost.calls.completions import END_THINK, THINK, Completion, read_completion
+from envhost.calls.failures import ModelFailure
+from envhost.calls.retrying import RETRIES, retrying
+from envhost.redaction import HIDDEN
+
+if TYPE_CHECKING:  # It is slow to import, and many services never ask a model.
+    import aiohttp
+
+T = TypeVar("T")
+MAX_ANSWER_BYTES = 64 << 20
+_ADJUSTABLE: dict[str, str | None] = {
+    "max_tokens": "max_completion_tokens",
+    "max_completion_tokens": "max_tokens",
+    **dict.fromkeys(["temperature", "top_p", "presence_penalty", "frequency_penalty", "seed"]),
+    **dict.fromkeys(["logprobs", "top_logprobs", "return_token_ids"]),
+}
+"""What a parameter is called if a model refuses it, or None if the request can do without it."""
+_CONNECT_S = 5.0
+_SHOWN_CHARS = 400
+
+log = logging.getLogger("envhost.models")
+
+
+@dataclass
+class Habits:
+    """What has been learnt about a model from its answers."""
+
+    adjusted: dict[str, str | None] = field(default_factory=dict)
+    """The parameters that it refuses, each with the name that is sent in its place, or None if it is left out."""
+    reasons_untagged: bool = False
+    """Its replies begin with reasoning that has no opening tag."""
+
+
+@dataclass
+class ModelServer:
+    """httpx is not used here, because its pool takes time for each open connection at every request.
+
+    `timeout_s` is for one try. A `patient` caller, which no step waits for, pauses longer between tries. `hide` takes
+    other secrets than the key out of a failure's message.
+    """
+
+    url: str
+    model: str
+    key: str | None = field(repr=False)
+    timeout_s: float
+    retries: int = RETRIES
+    patient: bool = False
+    follows_redirects: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict)
+    hide: Callable[[str], str] = str
+    habits: Habits = field(default_factory=Habits)
+
+    def __post_init__(self) -> None:
+        self.key = (self.key or "").strip()
+        self._proxy = _proxy_for(self.url)
+        self._session: aiohttp.ClientSession | None = None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def ask(self, fields: Mapping[str, Any], read: Callable[[Completion], T]) -> T:
+        """Send a request, without the model's name, and return what `read` makes of its completion.
+
+        `read` gets every completion, also one that the provider broke off, so it calls `check` or `reply`. A
+        `ModelFailure` that may pass, from it or from the server, leads to another try. The last one is raised.
+        """
+
+        async def attempt() -> T:
+            return read(await self._complete(fields))
+
+        try:
+            return await retrying(attempt, self.retries, self.patient)
+        except ModelFailure as failure:
+            cause = self.hide(failure.message.replace(self.key, HIDDEN) if self.key else failure.message)
+            raise ModelFailure(failure.kind, cause[:_SHOWN_CHARS], failure.retry_after) from None
+
+    @contextlib.asynccontextmanager
+    async def post(self, body: bytes) -> AsyncIterator["aiohttp.ClientResponse"]:
+        """Send a request once, as it is. Raises `ModelFailure` if the connection fails, also while it is read."""
+        import aiohttp
+
+        if self.key and not self.key.isprintable():
+            raise ModelFailure("misconfigured", "has a key that is not one line of text")
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+        )
+        authorization = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        try:
+            async with self._session.post(
+                f"{self.url.rstrip('/')}/chat/completions",
+                data=body,
+                headers={"Content-Type": "application/json", **self.headers, **authorization},
+                timeout=aiohttp.ClientTimeout(total=self.timeout_s, sock_connect=_CONNECT_S),
+                proxy=self._proxy,
+                allow_redirects=self.follows_redirects,
+            ) as response:
+                yield response
+        except aiohttp.ClientError as error:  # Its text would tell an agent the server's address.
+            raise ModelFailure("outage", f"cannot be reached ({type(error).__name__}); check its URL") from None
+        except TimeoutError:
+            raise ModelFailure("outage", f"timed out after {self.timeout_s:g} s") from None
+
+    async def _complete(self, fields: Mapping[str, Any]) -> Completion:
+        """An adjustment is kept only once it has led to a completion."""
+        adjusted = dict(self.habits.adjusted)
+        while True:
+            request = {**_adjust(fields, adjusted), "model": self.model}
+            try:
+                completion = await self._send(request)
+                break
+            except ModelFailure as failure:
+                name = failure.unsupported(_ADJUSTABLE.keys() & request.keys() - {*adjusted.values()})
+                if name is None:
+                    raise
+                adjusted[name] = _ADJUSTABLE[name]
+        completion.request = request
+        self._learn(adjusted, completion)
+        return completion
+
+    async def _send(self, request: Mapping[str, Any]) -> Completion:
+        async with self.post(wire.encode(request)) as response:
+            return read_completion(await read_body(response), response.status, response.headers)
+
+    def _learn(self, adjusted: Mapping[str, str | None], completion: Completion) -> None:
+        for name in sorted(adjusted.keys() - self.habits.adjusted.keys()):
+            self.habits.adjusted[name] = adjusted[name]
+            log.warning("%s %s", self.model, describe_adjustment(name, adjusted[name]))
+        if END_THINK in completion.content:
+            self.habits.reasons_untagged = THINK not in completion.content
+        elif not completion.is_cut_off:
+            self.habits.reasons_untagged = False
+        elif self.habits.reasons_untagged:
+            completion.content = THINK + completion.content
+
+
+async def read_body(response: "aiohttp.ClientResponse") -> bytes:
+    body = bytearray()
+    async for piece in response.content.iter_any():
+        body += piece
+        if len(body) > MAX_ANSWER_BYTES:
+            raise ModelFailure("rejected", f"answered with over {MAX_ANSWER_BYTES:,} bytes")
+    return bytes(body)
+
+
+def describe_adjustment(name: str, instead: str | None) -> str:
+    return f"refuses {name}, so " + (f"it is sent as {instead}" if instead else "it is left out")
+
+
+def _adjust(fields: Mapping[str, Any], adjusted: Mapping[str, str | None]) -> dict[str, Any]:
+    renamed = {instead: fields[name] for name, instead in adjusted.items() if instead and name in fields}
+    kept = {name: value for name, value in fields.items() if name not in adjusted}
+    if "logprobs" in adjusted:
+        kept.pop("top_logprobs", None)
+    return renamed | kept
+
+
+def _proxy_for(url: str) -> str | None:
+    """aiohttp can read the proxy variables itself, but does so on a thread at every request."""
+    parts, proxies = urlsplit(url), getproxies()
+    return None if proxy_bypass(parts.netloc) else proxies.get(parts.scheme, proxies.get("all"))

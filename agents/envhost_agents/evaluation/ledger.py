@@ -73,6 +73,8 @@ class Ledger:
         """The gateway is a public one, which records no run."""
         self.played: dict[int, Played] = {}
         self.usage: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.adjusted: dict[str, str | None] = {}
+        """The parameters that the model refused, each with the name that was sent in its place, or None."""
         self._client = client
         self._settings = settings
         self._env = env
@@ -96,9 +98,13 @@ class Ledger:
 
     def note_reply(self, session_id: str, reply: Mapping[str, Any]) -> None:
         """Keep what a model said, and count its tokens."""
-        self.usage[session_id].update({name: reply.get(name, 0) for name in USAGE})
+        self._count(session_id, reply)
         if self._folder:
             self._folder.append(REPLIES, {"session_id": session_id, **reply})
+
+    def _count(self, session_id: str, reply: Mapping[str, Any]) -> None:
+        self.usage[session_id].update({name: reply.get(name, 0) for name in USAGE})
+        self.adjusted |= reply.get("adjusted", {})
 
     async def add(self, played: Played) -> None:
         """When this returns, the episode will not be played again."""
@@ -130,7 +136,7 @@ class Ledger:
             header = _Header.model_validate_json(text)
             episodes = [Played.model_validate(line) for line in self._folder.lines(EPISODES)]
             for reply in self._folder.lines(REPLIES):
-                self.usage[reply["session_id"]].update({name: reply.get(name, 0) for name in USAGE})
+                self._count(reply["session_id"], reply)
         except (ValueError, KeyError, TypeError) as error:
             raise EvaluationError(f"{self._folder.path} is damaged or holds another kind of run: {error}") from error
         if run_id not in (None, header.run_id):
@@ -153,6 +159,7 @@ class Ledger:
         if run.kind != KIND:
             raise EvaluationError(f"the run {self.run_id} is of the kind {run.kind}, not {KIND}")
         self.resumed = True
+        self.adjusted |= run.summary.get("adjusted", {})
         if version := run.summary.get("began_on") or run.summary.get("env_version"):
             self._require_same(Settings.model_validate(run.settings), version)
         self.played = {point.step: _played(self._settings, point) for point in run.points}

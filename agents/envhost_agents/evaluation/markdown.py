@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from envhost.calls.failures import describe_adjustment
 from envhost_agents.evaluation.comparison import Comparison
 from envhost_agents.evaluation.estimates import Interval
 from envhost_agents.evaluation.report import Report, Summary
@@ -26,6 +27,17 @@ def headline(report: Report) -> str:
             f"Tokens: {report.tokens['prompt']:,} in prompts, {report.tokens['completion']:,} in replies."
             f" Unusable replies: {report.mistakes}."
         )
+    if report.cut_off:
+        parts.append(
+            f"Replies cut off at the token limit, and not played: {report.cut_off:,}. They count against the model,"
+            " so it may score higher with a larger --max-tokens."
+        )
+    if report.shortened:
+        parts.append(
+            f"Prompts that the server refused, and that were sent again without their history: {report.shortened:,}."
+            " Lower --history or --max-tokens, or raise the server's context."
+        )
+    parts += [f"The model {describe_adjustment(_plain(name), to)}." for name, to in report.adjusted.items()]
     cost = "with no score" if report.mean_score is None else "with the lowest score"
     for status, effect in [("forfeited", cost), ("failed", "and left out of every mean")]:
         if reasons := Counter(each.reason or "no reason kept" for each in report.results if each.status == status):

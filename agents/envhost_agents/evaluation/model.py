@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from envhost import AsyncClient
-from envhost.calls.completions import Completion
+from envhost.calls.completions import MALFORMED, Completion
 from envhost.calls.failures import ModelFailure
 from envhost.calls.server import ModelServer
 from envhost.description import Description
@@ -46,6 +46,11 @@ class EvaluatedModel:
         if settings.constrain:
             self._parameters["response_format"] = response_format(env)
 
+    @property
+    def adjusted(self) -> dict[str, str | None]:
+        """The parameters that the model refuses, each with the name that is sent in its place, or None."""
+        return dict(self._server.habits.adjusted)
+
     async def close(self) -> None:
         await self._server.close()
 
@@ -67,6 +72,8 @@ class EvaluatedModel:
                 raise EvaluationError(f"add credit, then resume the run: {cause}") from None
             if failure.kind == "misconfigured" and not self._answered:
                 raise EvaluationError(f"check the model's URL, name and key: {cause}") from None
+            if failure.kind == "overflow":
+                cause = f"lower --max-tokens or raise the server's context: {cause}"
             raise (_Rejected if failure.kind in ("overflow", "rejected") else Outage)(cause) from None
 
 
@@ -109,6 +116,8 @@ class ModelAgent:
         """What is left of a reply that was cut off may look like an action, but the model did not choose it."""
         if completion.is_cut_off:
             raise Unusable("it was cut off at the token limit (--max-tokens), so it must be shorter")
+        if completion.finish_reason == MALFORMED:
+            raise Unusable("the server could not parse it")
         if completion.refusal:
             raise Unusable(f"it is a refusal: {completion.refusal[:200]}")
         return read_action(self._env, completion.text)
@@ -135,7 +144,7 @@ class ModelAgent:
 
     async def _ask(self, conversation: list[Message], step: int) -> Completion:
         def heard(completion: Completion) -> None:
-            self._note({"step": step, **_entry(completion)})
+            self._note({"step": step, **_entry(completion, self._model.adjusted)})
 
         seed = zlib.crc32(f"{self._slot.index} {self._slot.seed} {step} {len(self._repairs)}".encode()) >> 1
         system = {"role": "system", "content": system_prompt(self._env)}
@@ -150,7 +159,7 @@ class ModelAgent:
             return await self._model.complete({"messages": [system, conversation[-1]], "seed": seed}, heard)
 
 
-def _entry(completion: Completion) -> Data:
+def _entry(completion: Completion, adjusted: Data) -> Data:
     """A reply as the ledger keeps it."""
     return {
         "reply": completion.content,
@@ -158,6 +167,7 @@ def _entry(completion: Completion) -> Data:
         "prompt_tokens": completion.usage.prompt_tokens or 0,
         "completion_tokens": completion.usage.completion_tokens or 0,
         **({"cut_off": 1} if completion.is_cut_off else {}),
+        **({"adjusted": adjusted} if adjusted else {}),
     }
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envhost import AsyncClient, AsyncSession, EnvhostError, Result
+from envhost.calls.failures import NO_CREDIT
 from envhost.description import Description
 from envhost.foreign import observed
 from envhost_agents.evaluation.ledger import Ledger, Played
@@ -39,6 +40,8 @@ class Player:
             unusable = session is None and isinstance(error, EnvhostError) and error.code in BAD_REQUEST
             if unusable or isinstance(error, EvaluationError):
                 raise
+            if isinstance(error, EnvhostError) and NO_CREDIT in error.message:  # A model that the environment calls.
+                raise EvaluationError(f"add credit, then resume the run: {error.message}") from None
             played.reason = str(error)
         played = played.model_copy(update=self.ledger.usage.pop(session_id, {}))
         await self.ledger.add(played)

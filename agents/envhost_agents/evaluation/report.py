@@ -30,6 +30,10 @@ class Summary(BaseModel):
     success_rate: float | None
     pass_at_k: dict[int, float | None]
     mistakes: int
+    cut_off: int = 0
+    """Of the `mistakes`, the replies that met the token limit."""
+    shortened: int = 0
+    """Prompts that the server refused, and that were sent again without their history."""
     tokens: dict[str, int]
     counts: dict[str, float]
 
@@ -45,6 +49,8 @@ class Report(Summary):
     """The earlier version that the run began on, if it was resumed on `env_version`."""
     envhost_version: str
     settings: Settings
+    adjusted: dict[str, str | None] = {}
+    """The parameters of `settings` that the model refused, each with the name that was sent in its place, or None."""
     seeds: list[int]
     compliance: Compliance
     warnings: list[str] = []
@@ -84,6 +90,8 @@ def summarise(episodes: Sequence[Played], env: Description, samples: int) -> dic
             k: pass_at(k, judged) for k in range(1, samples + 1) if k.bit_count() == 1 or k in (5, 10, samples)
         },
         "mistakes": sum(played.mistakes for played in scored),
+        "cut_off": sum(played.cut_off for played in scored),
+        "shortened": sum(played.shortened for played in scored),
         "tokens": {
             "prompt": sum(played.prompt_tokens for played in episodes),
             "completion": sum(played.completion_tokens for played in episodes),

@@ -16,6 +16,7 @@ from envhost_agents.evaluation import markdown
 from envhost_agents.evaluation.compliance import Compliance, check_compliance
 from envhost_agents.evaluation.folder import READABLE_REPORT, REPORT, Folder
 from envhost_agents.evaluation.ledger import Ledger, Played
+from envhost_agents.evaluation.model import EvaluatedModel, ModelAgent
 from envhost_agents.evaluation.player import Player
 from envhost_agents.evaluation.policies import Agent, OracleAgent, RandomAgent
 from envhost_agents.evaluation.report import Report, Status, Summary, summarise
@@ -115,8 +116,6 @@ def _agents(
 ) -> Callable[[Slot, str], Agent]:
     """What makes the policy for an episode, given its slot and its session's id."""
     if settings.model:
-        from envhost_agents.evaluation.model import EvaluatedModel, ModelAgent  # aiohttp is slow to import.
-
         model = EvaluatedModel(settings.model, env, model_key)
         stack.push_async_callback(model.close)
         return lambda slot, session: ModelAgent(model, client, env, slot, functools.partial(ledger.note_reply, session))
@@ -178,6 +177,7 @@ def _report(settings: Settings, env: Description, ledger: Ledger, status: Status
         began_on=None if ledger.began_on == env.version else ledger.began_on,
         envhost_version=_own_version(),
         settings=settings,
+        adjusted=ledger.adjusted,
         seeds=sorted({played.seed for played in results}),
         compliance=compliance,
         warnings=env.warnings,

@@ -11,10 +11,16 @@ from msgspec import Meta, Struct
 from envhost.calls.failures import ModelFailure, read_failure
 
 THINK, END_THINK = "<think>", "</think>"
+MALFORMED = "malformed"
+"""The `finish_reason` of a reply that the server withheld, because it could not parse what the model wrote."""
 _CUT_OFF = re.compile(r"length|max_tokens|model_length|model_context_window_exceeded", re.IGNORECASE)
 _FILTERED = re.compile(r"content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist", re.IGNORECASE)
 _FAILED = re.compile(r"error|abort|network_error|insufficient_system_resource", re.IGNORECASE)
-_CUT_OFF_AS_ERROR = b"because max_tokens or model output limit was reached"
+_SENT_AS_ERRORS = {
+    "length": re.compile(rb"because max_tokens or model output limit was reached"),
+    MALFORMED: re.compile(rb"tool_use_failed|json_validate_failed|error parsing tool call|Failed to parse tool call"),
+}
+"""By `finish_reason`, the errors that some servers send in place of a reply that the model itself spoilt."""
 _HALF_PAIR = re.compile(r"\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})", re.IGNORECASE)
 _Tokens = Annotated[int, Meta(ge=0, lt=2**53)]
 
@@ -85,6 +91,8 @@ class Completion(Struct, kw_only=True):
         self.check()
         if self.refusal:
             raise ModelFailure("outage", f"declined to answer ({self.refusal})")
+        if self.finish_reason == MALFORMED:
+            raise ModelFailure("outage", "wrote a tool call or JSON that its server could not parse")
         if self._may_quote_the_tag():
             raise ModelFailure("outage", f"wrote a {END_THINK} that may be a quotation; keep it out of the request")
         if not (self.text.strip() or self.tool_calls):
@@ -165,9 +173,10 @@ class _Body(Struct):
 
 def read_completion(body: bytes, status: int = 200, headers: Mapping[str, str] = {}) -> Completion:
     """Raises `ModelFailure` if the answer is an error, or anything else but a chat completion."""
-    if status == 400 and _CUT_OFF_AS_ERROR in body:
-        return Completion(message={"role": "assistant", "content": ""}, finish_reason="length")
     if status != 200:
+        for finish_reason, words in _SENT_AS_ERRORS.items():
+            if words.search(body):
+                return Completion(message={"role": "assistant", "content": ""}, finish_reason=finish_reason)
         raise read_failure(status, body, headers)
     try:
         data = _loads(body.decode(errors="replace"))

@@ -16,9 +16,9 @@ _WORDS: dict[Kind, re.Pattern[str]] = {
     # "You exceeded your current quota" is not among these, since Gemini says it of a limit for each minute.
     "no_credit": re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance is too low|billing_hard_limit"),
     "overflow": re.compile(
-        r"(maximum|model's|available|exceeds? the) context|context.(length|size|window).{0,12}exceed"
-        r"|(prompt|input) is too long|maximum (prompt|model) length|input token count|reduce the length of the messages"
-        r"|`inputs` (tokens \+|must have less)"
+        r"(maximum|max|model's|available|than the|exceeds?( the)?) context|context.(length|size|window).{0,12}exceed"
+        r"|(prompt|input) (is )?too long|maximum (prompt|model|allowed|allowed input) length|input token count"
+        r"|reduce the length of the messages|`inputs` (tokens \+|must have less)"
     ),
     "filtered": re.compile(r"content_filter|content.(management.)?policy|was flagged|content exists risk"),
     "misconfigured": re.compile(r"api key not valid|valid api key|model not exist|not a valid model"),
@@ -60,6 +60,10 @@ def read_failure(status: int, body: bytes, headers: Mapping[str, str] = {}) -> M
     kind = _kind(meant, said)
     cause = f"{_LEADS.get(kind, '')}answered {status}{' with an error' if status == 200 else ''}: {message}"
     return ModelFailure(kind, cause, _retry_after(headers), said)
+
+
+def describe_adjustment(name: str, instead: str | None) -> str:
+    return f"refuses {name}, so " + (f"it is sent as {instead}" if instead else "it is left out")
 
 
 def _kind(status: int, said: str) -> Kind:

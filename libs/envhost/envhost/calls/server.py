@@ -10,7 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from envhost import wire
 from envhost.calls.completions import END_THINK, THINK, Completion, read_completion
-from envhost.calls.failures import ModelFailure
+from envhost.calls.failures import ModelFailure, describe_adjustment
 from envhost.calls.retrying import RETRIES, retrying
 from envhost.redaction import HIDDEN
 
@@ -152,10 +152,6 @@ async def read_body(response: "aiohttp.ClientResponse") -> bytes:
         if len(body) > MAX_ANSWER_BYTES:
             raise ModelFailure("rejected", f"answered with over {MAX_ANSWER_BYTES:,} bytes")
     return bytes(body)
-
-
-def describe_adjustment(name: str, instead: str | None) -> str:
-    return f"refuses {name}, so " + (f"it is sent as {instead}" if instead else "it is left out")
 
 
 def _adjust(fields: Mapping[str, Any], adjusted: Mapping[str, str | None]) -> dict[str, Any]:

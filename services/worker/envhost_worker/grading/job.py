@@ -23,6 +23,7 @@ from envhost_store.graders import REPLAY, find_grader
 from envhost_store.history import History
 from envhost_store.journal import Journal
 from envhost_store.records import Episode
+from envhost_worker.grading import judge
 from envhost_worker.grading.errors import GradingError
 from envhost_worker.settings import Settings
 
@@ -110,8 +111,6 @@ class _Grading:
                 if grader == REPLAY:
                     details = await backend.replay(episode)
                     return Verdict(float(details["same"]), details)
-                from envhost_worker.grading import judge  # It loads aiohttp, which is large.
-
                 return await judge.grade(backend, episode, self._settings)
         except TimeoutError:
             raise GradingError(

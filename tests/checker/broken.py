@@ -281,6 +281,12 @@ class NoOracle(Sums):
         raise NotImplementedError
 
 
+@breaks("oracle_solves", "add, seed 0: the reference answer scores 0.667")
+class WrongReference(NoOracle):
+    def reference(self, scenario):
+        return [Action(answer=solve(each) + (each is scenario[0])) for each in scenario]
+
+
 @breaks("oracle_solves", "add: the oracle averages 0.000")
 class Unfair(Sums):
     def oracle(self):

@@ -57,6 +57,16 @@ def test_every_check_reports_on_an_environment_that_barely_runs(kind):
     assert report.failures
 
 
+def test_references_stand_in_for_a_missing_oracle_and_the_finding_says_so():
+    class Referenced(broken.NoOracle):
+        def reference(self, scenario):
+            return [{"answer": broken.solve(each)} for each in scenario]
+
+    found = finding(Referenced(), "oracle_solves")
+    assert found.status == "passed"
+    assert found.message == "the reference scores in 44 episodes; no oracle shows that it can be found"
+
+
 def test_scenarios_that_differ_only_in_what_is_hidden_are_not_repeats():
     class Hidden(Sums):
         tasks = Sums.tasks[:1]

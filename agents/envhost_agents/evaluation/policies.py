@@ -37,7 +37,7 @@ class Agent(Protocol):
 class OracleAgent:
     """The environment's own oracle, loaded in this process and shown only what the gateway sends.
 
-    Where there is none, a task with a data set is answered with each row's reference.
+    Where there is none, each episode is answered with its reference.
     """
 
     def __init__(self, env: AnyEnvironment, settings: Settings, slot: Slot) -> None:
@@ -62,18 +62,15 @@ class OracleAgent:
 
 
 def _reference_policy(env: AnyEnvironment, settings: Settings, slot: Slot) -> Policy[Any, Any]:
-    if slot.task in settings.datasets or (slot.task is None and settings.datasets):
-        try:
-            setup = make_setup(env, slot.task, split=settings.split, seed=slot.seed, options=settings.options)
-            actions = reference_actions(env, env.scenario(setup))
-        except NotImplementedError:
-            pass
-        except ValueError as error:
-            raise EvaluationError(f"{env.name} cannot give the reference for seed {slot.seed}: {error}") from error
-        else:
-            left = iter(actions)
-            return lambda observation: next(left, actions[-1])
-    raise EvaluationError(f"{env.name} has no oracle; choose another policy")
+    try:
+        setup = make_setup(env, slot.task, split=settings.split, seed=slot.seed, options=settings.options)
+        actions = reference_actions(env, env.scenario(setup))
+    except NotImplementedError:
+        raise EvaluationError(f"{env.name} has no oracle; choose another policy") from None
+    except ValueError as error:
+        raise EvaluationError(f"{env.name} cannot give the reference for seed {slot.seed}: {error}") from error
+    left = iter(actions)
+    return lambda observation: next(left, actions[-1])
 
 
 class RandomAgent:

@@ -21,15 +21,17 @@ ROUNDING = 1e-9
 
 
 def oracle_solves(subject: Subject) -> str:
-    """The oracle averages at least 0.95 from observations alone. In a data set, each row's reference scores that."""
-    means, remarks, unproven, faults = [], [], [], []
+    """The oracle averages at least 0.95 from observations alone. Each reference that stands in for it scores that."""
+    means, remarks, unproven, faults, generated = [], [], [], [], 0
     for task in subject.tasks:
         solver = subject.solver(task)
-        if task and solver == REFERENCE:
+        if task and solver == REFERENCE and subject.dataset(task):
             try:
                 remarks.append(rows.references_score(subject, task, ORACLE_FLOOR - ROUNDING))
             except Broken as fault:
                 faults.append((task, fault))
+        elif solver == REFERENCE:
+            generated += _hold_references_to_floor(subject, task)
         elif solver == ORACLE:
             means.append(_hold_oracle_to_floor(subject, task))
         elif task and subject.dataset(task):
@@ -43,6 +45,8 @@ def oracle_solves(subject: Subject) -> str:
         raise Broken(f"{faults[0][1]}{_also([task for task, _ in faults])}")
     if unproven:
         raise NotApplicable(f"nothing shows that the rows of {unproven[0]} can be solved; write reference()")
+    if generated:
+        remarks.append(f"the reference scores in {generated:,} episodes; no oracle shows that it can be found")
     return "; ".join([f"its lowest mean is {min(means):.3f}", *remarks] if means else remarks)
 
 
@@ -123,6 +127,14 @@ def _hold_oracle_to_floor(subject: Subject, task: str | None) -> float:
             f" it scores {worst.score:.3g} on seed {worst.seed}{clue}"
         )
     return mean
+
+
+def _hold_references_to_floor(subject: Subject, task: str | None) -> int:
+    seeds = list(subject.seeds(task, REFERENCE))
+    for seed in seeds:
+        if not (score := _score(subject, task, REFERENCE, seed)) >= ORACLE_FLOOR - ROUNDING:
+            raise Broken(f"{label(task)}, seed {seed}: the reference answer scores {score:.3g}, under {ORACLE_FLOOR}")
+    return len(seeds)
 
 
 def _hold_to_chance(subject: Subject, task: str, constants: list[str]) -> None:

@@ -109,10 +109,12 @@ class Subject:
     @functools.cached_property
     def _tasks_with_references(self) -> set[str]:
         """`reference` may raise `NotImplementedError` for some tasks. Playing it reports any other error."""
-        tasks = set(self.datasets) if type(self.env).reference is not BaseEnvironment.reference else set()
+        if type(self.env).reference is BaseEnvironment.reference:
+            return set()
+        tasks = set(self.datasets) if self._has_oracle else set(filter(None, self.tasks))
         for task in sorted(tasks):
             try:
-                self.env.reference(self.build_scenario(task, played_split(self.datasets[task]), 0))
+                self.env.reference(self.build_scenario(task, played_split(self.dataset(task)), 0))
             except NotImplementedError:
                 tasks.remove(task)
             except Exception:

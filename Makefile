@@ -57,5 +57,5 @@ $(BIN)/uv:
 # torch comes through pip, whose settings can name a build for this machine.
 .venv/slow: .venv/dev
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt torch
-	$(INSTALL) --compile-bytecode --editable '.[dev,postgres,train]' --requirement requirements-slow.txt
+	$(INSTALL) --compile-bytecode --editable '.[dev,postgres,train,reasoning-gym]' --requirement requirements-slow.txt
 	touch $@

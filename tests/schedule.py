@@ -23,6 +23,7 @@ GROUPS = {
     "tools": ("tools/",),
     "sandbox": ("sandbox/",),
     "datasets": ("datasets/",),
+    "reasoning_gym": ("reasoning_gym/",),
 }
 """A file belongs to the first group that has the beginning of its path."""
 

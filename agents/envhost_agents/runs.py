@@ -44,6 +44,8 @@ def hold_folder(path: Path, mark: str, kind: str, refusal: type[RunError]) -> "B
 
 def require_task(env: Description, task: str, refusal: type[RunError]) -> None:
     known = [each.id for each in env.tasks]
+    if task in env.left_out_tasks:
+        raise refusal(f"{env.name} leaves out the task {task!r}: {env.left_out_tasks[task]}")
     if task not in known:
         advice = f"choose from {', '.join(known)}" if known else "it lists none, but its reset is sent any --option"
         raise refusal(f"{env.name} has no task {task!r}; {advice}")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from envhost.discovery import LoadError, folder_app, installed, load_environment
+from envhost.discovery import LoadError, folder_app, installed, load_environment, optional
 from envhost.environment import AnyEnvironment
 from envhost_cli.errors import CommandError
 from envhost_cli.options import (
@@ -128,6 +128,8 @@ def _local_copy(name: str, source: str | None) -> AnyEnvironment:
 
     if not source and (found := find_imported(name)):
         source = str(found.folder)
+    if (source or name) in optional():
+        return load_environment(f"{source or name} as {name}")
     if source or name in installed():
         return load_environment(source or name)
     for folder in [Path(name), Path(), *sorted(Path().glob("*/"))]:

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _KINDS: dict[str, tuple[Any, str]] = {
     "earlier_versions": (list[StrictStr], 'a list of texts, such as ["1"]'),
+    "left_out_tasks": (Mapping[StrictStr, StrictStr], "a reason for each task"),
     "step_deadline_s": (
         Annotated[float, Field(strict=True, gt=0, le=LONGEST_DEADLINE_S)] | None,
         f"a number above 0 and at most {LONGEST_DEADLINE_S:,g}",

@@ -59,6 +59,7 @@ class Description(BaseModel):
     description: str = ""
     instructions: str = ""
     tasks: list[TaskInfo] = []
+    left_out_tasks: dict[str, str] = {}
     schemas: dict[str, dict[str, Any]] = {}
     reward_range: tuple[float, float] | None = None
     score_range: tuple[float, float] = (0.0, 1.0)

@@ -116,6 +116,8 @@ class BaseEnvironment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
     instructions: ClassVar[str] = ""
     """What a model is told before its first observation."""
     tasks: ClassVar[Sequence[Task]]
+    left_out_tasks: ClassVar[Mapping[str, str]] = {}
+    """For each task that users may expect and that is not served, the reason. Whoever asks for it is told."""
     reward_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
     """The least and the most that one step can pay."""
     score_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
@@ -188,9 +190,9 @@ class BaseEnvironment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
         raise NotImplementedError(f"{self.name} has no oracle")
 
     def reference(self, scenario: ScenarioT) -> ActionT | list[ActionT]:
-        """The action that gives a scenario's reference answer. In a task with a `Dataset`, it stands in for `oracle`.
+        """The action that gives a scenario's reference answer.
 
-        For example:
+        It stands in for `oracle` in a task with a `Dataset`, and wherever there is no oracle. For example:
 
             def reference(self, scenario):
                 return Action(answer=scenario["answers"][0])

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from envhost.actions import Actions
+from envhost.attributes import declared
 from envhost.calls.context import Context
 from envhost.calls.local import LocalCalls, StandIns
 from envhost.datasets.rows import decode_row
@@ -44,6 +45,8 @@ def prepare_reset(
     """A reset's setup, and the row that its episode must store. Unless given, it comes from the task's data set."""
     known = [each.id for each in env.tasks]
     if task is not None and task not in known and not row:  # A replay has its row, though its task may be gone.
+        if reason := declared(env, "left_out_tasks").get(task):
+            raise UnknownTask(f"task: {env.name} leaves out the task {task!r}: {reason}")
         raise UnknownTask(f"task: {env.name} has no task {task!r}; choose one of {', '.join(known)}")
     parsed = env.options_type.model_validate(options or {})
     task = env.choose_task(task, parsed)

@@ -24,6 +24,7 @@ def describe(env: AnyEnvironment) -> Description:
         description=env.description,
         instructions=env.instructions,
         tasks=[_task_info(task) for task in env.tasks],
+        left_out_tasks=declared(env, "left_out_tasks"),
         schemas={
             "action": actions.schema,
             "observation": env.observation_type.model_json_schema(mode="serialization"),

@@ -61,10 +61,14 @@ def action_schema(env: Description) -> Schema:
 
 
 def takes_solutions(env: Description) -> bool:
-    """Whether it asks a data set's questions as the `qa` scaffold does, and finds the answer in a whole reply."""
+    """Whether it asks a data set's questions as the `qa` scaffold does, and finds the answer in a whole reply.
+
+    An environment without a data set says so with the `contentMediaType` of its `answer`.
+    """
     fields = env.action_fields
     is_text = [*fields] == ["answer"] and fields["answer"].get("type") == "string" and "enum" not in fields["answer"]
-    return is_text and any(task.rows_in("test") is not None for task in env.tasks)
+    has_rows = any(task.rows_in("test") is not None for task in env.tasks)
+    return is_text and (has_rows or fields["answer"].get("contentMediaType") == "text/plain")
 
 
 def is_mistake(env: Description, observation: dict[str, Any]) -> bool:

@@ -3,11 +3,9 @@
 import contextlib
 import functools
 import re
-import signal
-import threading
-from collections.abc import Iterator
 from typing import Any
 
+from envhost.computing import TooCostly, computing_limit
 from envhost.verifiers.extraction import LIST_WORDS, FinalAnswer, VerifierError, extract, require
 from envhost.verifiers.numbers import is_number, same_number
 from envhost.verifiers.texts import same_text
@@ -31,10 +29,6 @@ _AS_LATEX = (
 )
 
 
-class _TooCostly(BaseException):
-    """Not an `Exception`, which SymPy and math-verify would catch."""
-
-
 def same_math(reply: str, *references: str) -> bool:
     r"""Whether the final answers are equal as mathematics, in LaTeX or plain text. This needs `math-verify`.
 
@@ -47,7 +41,7 @@ def same_math(reply: str, *references: str) -> bool:
     _require_math_verify()
     if extract(reply).text in [each.text for each in require(references)]:
         return True
-    with contextlib.suppress(_TooCostly), _computing_limit():
+    with contextlib.suppress(TooCostly), computing_limit(COMPUTING_LIMIT_S):
         return any(_is_equal(reply, each) for each in references)
     return False
 
@@ -67,19 +61,6 @@ def _require_math_verify() -> None:
         raise VerifierError(f"math-verify does not work: it raised {error!r}") from error
     if not works:
         raise VerifierError("math-verify does not work: it cannot expand (x + 1)^2")
-
-
-@contextlib.contextmanager
-def _computing_limit() -> Iterator[None]:
-    def stop(*_: object) -> None:
-        raise _TooCostly
-
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGPROF, signal.signal(signal.SIGPROF, stop))
-            stack.callback(signal.setitimer, signal.ITIMER_PROF, 0)
-            signal.setitimer(signal.ITIMER_PROF, COMPUTING_LIMIT_S, 1)  # It repeats, in case a library catches it.
-        yield
 
 
 def _is_equal(reply: str, reference: str) -> bool:

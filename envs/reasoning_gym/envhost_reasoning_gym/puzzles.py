@@ -1,0 +1,91 @@
+"""Draws a question from a generator, and has the generator's own scorer judge an answer."""
+
+import contextlib
+import functools
+import hashlib
+import io
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+import reasoning_gym
+
+from envhost import InvalidOptions, Setup
+from envhost.computing import TooCostly, computing_limit
+from envhost_reasoning_gym.audit import ANSWER_FORMS, DRAWN_WHEN_MADE
+from envhost_reasoning_gym.settings import Settings, settings_from
+
+DRAWING_LIMIT_S = 20.0
+SCORING_LIMIT_S = 5.0
+MEMORY_LIMIT = 1 << 30
+MOST_DRAWS = 200
+_SPLITS = ("train", "train", "train", "validation", "test")
+"""A question's hash picks its split from these. Neither they nor that hash may change within a version."""
+
+
+@dataclass(frozen=True)
+class Puzzle:
+    task: str
+    generator: Any
+    item: dict[str, Any]
+
+    @property
+    def reference(self) -> str:
+        return str(self.item["answer"] or self.item["metadata"].get("example_correct_answer") or "")
+
+    def score(self, answer: str) -> float:
+        """The library's score. It is 0 if the scorer raises or passes a limit, so no answer avoids being scored."""
+        with contextlib.suppress(Exception, TooCostly), computing_limit(SCORING_LIMIT_S, MEMORY_LIMIT):
+            return _library_score(self, answer)
+        return 0.0
+
+
+def draw(setup: Setup[Any]) -> Puzzle:
+    """The first of the seed's items whose question belongs to the split, and whose reference answer scores."""
+    task, rng = str(setup.task), setup.rng()
+    settings = settings_from(task, setup.options.model_extra)
+    cause = f"has no question with a reference answer for the split {setup.split}"
+    try:
+        with computing_limit(DRAWING_LIMIT_S, MEMORY_LIMIT), contextlib.redirect_stdout(io.StringIO()):  # bf prints.
+            for _ in range(MOST_DRAWS):
+                try:
+                    puzzle = generate(task, rng.getrandbits(62), settings)
+                    if (
+                        split_of(puzzle.item["question"]) == setup.split
+                        and _library_score(puzzle, puzzle.reference) == 1
+                    ):
+                        return puzzle
+                except MemoryError:
+                    raise
+                except Exception as error:  # Some generators give up on a seed, and some assertions have no message.
+                    cause = f"fails: {str(error) or traceback.extract_tb(error.__traceback__)[-1].line}"
+    except (TooCostly, MemoryError):
+        cause = f"needs over {DRAWING_LIMIT_S:g} s or {MEMORY_LIMIT >> 20:,} MiB for a question"
+    raise InvalidOptions(", ".join(dict(settings)) or "(none)", f"with these options, {task} {cause}")
+
+
+def generate(task: str, seed: int, settings: Settings = ()) -> Puzzle:
+    """The first item that the library gives for that seed."""
+    generator = _generator(task, settings)
+    return Puzzle(task, generator, _make(task, settings, seed)[0] if task in DRAWN_WHEN_MADE else generator[seed])
+
+
+def split_of(question: str) -> str:
+    return _SPLITS[int.from_bytes(hashlib.sha256(question.encode()).digest()) % len(_SPLITS)]
+
+
+def _library_score(puzzle: Puzzle, answer: str) -> float:
+    form = ANSWER_FORMS.get(puzzle.task)
+    if not answer or (form and not form.fullmatch(answer)):
+        return 0.0
+    score = float(puzzle.generator.score_answer(answer, puzzle.item))
+    return score if 0 <= score <= 1 else 0.0
+
+
+def _make(task: str, settings: Settings, seed: int = 0) -> Any:
+    changed = {name: list(value) if isinstance(value, tuple) else value for name, value in settings}
+    return reasoning_gym.create_dataset(task, seed=seed, size=1, **changed)
+
+
+_generator = functools.lru_cache(128)(_make)
+"""Some take half a second to read their words or grids."""

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from envhost.client.asynchronous import DEADLINE_S, TIMEOUT_S, AsyncClient
 from envhost.client.background import BackgroundLoop
-from envhost.client.records import Action, EpisodeFilter, EpisodeSummary, Reset, Result, SessionSummary
+from envhost.client.records import Action, EpisodeFilter, EpisodeSummary, Reset, Result, SessionSummary, TraceSource
 from envhost.client.session import AsyncSession
 from envhost.client.tools import CallResult, ModelOutput
 from envhost.errors import EnvhostError
@@ -119,6 +119,7 @@ class Session:
 
     step = _blocking(AsyncSession.step)
     call = _blocking(AsyncSession.call)
+    add_trace = _blocking(AsyncSession.add_trace)
     reset = _blocking(AsyncSession.reset)
     refresh = _blocking(AsyncSession.refresh)
     close = _blocking(AsyncSession.close)
@@ -154,11 +155,14 @@ class Batch:
 
         return self._add(call)
 
-    def step(self, session: Session, action: Action) -> Future[Result]:
-        return self._add(lambda: self._own(session).step(action))
+    def step(self, session: Session, action: Action, *, trace: TraceSource | None = None) -> Future[Result]:
+        return self._add(lambda: self._own(session).step(action, trace=trace))
 
-    def call(self, session: Session, output: ModelOutput) -> Future[CallResult]:
-        return self._add(lambda: self._own(session).call(output))
+    def call(self, session: Session, output: ModelOutput, *, trace: TraceSource | None = None) -> Future[CallResult]:
+        return self._add(lambda: self._own(session).call(output, trace=trace))
+
+    def add_trace(self, session: Session, trace: TraceSource) -> Future[None]:
+        return self._add(lambda: self._own(session).add_trace(trace))
 
     def reset(self, session: Session, **reset: Unpack[Reset]) -> Future[Result]:
         return self._add(lambda: self._own(session).reset(**reset))

@@ -7,8 +7,10 @@ from pydantic import BaseModel, ConfigDict
 
 from envhost.description import Description
 from envhost.environment import Split
+from envhost.traces import Recorder
 
 Action = Mapping[str, Any] | BaseModel
+TraceSource = Recorder | Mapping[str, Any]
 
 
 class Reset(TypedDict, total=False):
@@ -143,15 +145,22 @@ class EpisodeStep(_Record):
     env_version: str | None = None
     code_digest: str | None = None
     calls: list[RecordedCall] = []
+    trace: dict[str, Any] | None = None
 
 
 class Episode(EpisodeSummary):
-    """A whole episode, live or archived."""
+    """A whole episode, live or archived. While it is live, `next_trace` has what waits for its next step."""
 
     options: dict[str, Any] = {}
     data_digest: str | None = None
     steps: list[EpisodeStep]
     grades: list[Grade] = []
+    next_trace: dict[str, Any] | None = None
+
+    @property
+    def traces(self) -> list[dict[str, Any] | None]:
+        """Each step's trace, and then `next_trace` if there is one, for the readers in `envhost.traces`."""
+        return [step.trace for step in self.steps] + ([self.next_trace] if self.next_trace else [])
 
 
 class FailedStep(_Record):

@@ -4,17 +4,19 @@ import asyncio
 import contextlib
 import json
 import logging
+import math
 import uuid
 from collections.abc import Mapping
 from typing import Any, Self, Unpack
 
 from envhost.client import tools
-from envhost.client.records import Action, Reset, Result
+from envhost.client.records import Action, Reset, Result, TraceSource
 from envhost.client.transport import Transport, route
 from envhost.client.wire import given
 from envhost.errors import EnvhostError
 from envhost.foreign import observed
 from envhost.tools.calling import MODEL_MISTAKES, action_for_call, action_for_reply, is_mistake
+from envhost.traces import Recorder, form
 
 log = logging.getLogger("envhost.client")
 
@@ -32,30 +34,56 @@ class AsyncSession:
         self._lock = asyncio.Lock()
         self._played: dict[str, Any] = {}
         self._interrupted: tuple[list[tools.Call | tools.Reply], str, tools.CallResult] | None = None
+        self._ancestors: dict[str, float] = {}
+        """For a fork, the last step that it shares with each episode that it comes from."""
 
     @property
     def id(self) -> str:
         return self.result.session_id
 
-    async def step(self, action: Action) -> Result:
+    async def step(self, action: Action, *, trace: TraceSource | None = None) -> Result:
         """Take the next step, once.
+
+        `trace` is what the model saw and said since the last step: an `envhost.traces.Recorder`, or a dict such as
+        `{"messages": [...]}`. It is stored with the step, so not if the step is refused. A recorder's calls then wait.
 
         If this gives up or is cancelled, the step may have been applied: send the same action again, or `refresh`.
         """
         async with self._lock:
-            return await self._step(action)
+            return await self._step(action, trace)
 
-    async def _step(self, action: Action) -> Result:
+    async def _step(self, action: Action, trace: TraceSource | None) -> Result:
         fields = {"action": action, "step": self.result.step + 1, "episode_id": self.result.episode_id}
-        self.result = Result.model_validate(await self._transport.operate("step", self.id, fields))
+        self.result = Result.model_validate(await self._send("step", fields, trace))
         return self.result
 
-    async def call(self, output: tools.ModelOutput) -> tools.CallResult:
+    async def add_trace(self, trace: TraceSource) -> None:
+        """Store a trace that no step carries, such as a failed repair, or the last words after the episode's end.
+
+        It joins the trace of the next step or, if none follows, of the last. A recorder with no new call sends nothing.
+        """
+        async with self._lock:
+            await self._add_trace(trace)
+
+    async def _add_trace(self, trace: TraceSource) -> None:
+        if not isinstance(trace, Recorder) or trace.waiting:
+            await self._send("trace", {"episode_id": self.result.episode_id, "request_id": uuid.uuid4().hex}, trace)
+
+    async def _send(self, op: str, fields: dict[str, Any], trace: TraceSource | None) -> Any:
+        if not isinstance(trace, Recorder):
+            return await self._transport.operate(op, self.id, fields | given(trace=trace and form.cleaned(trace)))
+        offer = trace.offer(self._ancestors | {fields["episode_id"]: math.inf})
+        reply = await self._transport.operate(op, self.id, fields | given(trace=offer.trace))
+        trace.stored(offer, (fields["episode_id"], reply["step"]))
+        return reply
+
+    async def call(self, output: tools.ModelOutput, *, trace: TraceSource | None = None) -> tools.CallResult:
         """Play a model's tool call, or its whole message, as the `openai` package gives it or as a dict.
 
         A message's calls are played in their order. One with no call goes to the environment's `reply_tool`.
         The model's mistakes raise nothing: they come back as messages that it can read. After any other error, pass
-        the same message again, and the calls that were already played are not repeated.
+        the same message again, and the calls that were already played are not repeated. `trace` goes with the first
+        step, or is stored by itself if the message leads to none.
 
         Example:
             completion = model.chat.completions.create(model=name, messages=messages, tools=env.tools)
@@ -71,17 +99,21 @@ class AsyncSession:
                 self._interrupted = (calls, episode_id, tools.CallResult())
             answered = self._interrupted[2]
             for call in calls[len(answered.messages) :]:
-                await self._answer(call, answered)
+                await self._answer(call, answered, None if answered.steps else trace)
+            if trace is not None and not answered.steps:
+                await self._add_trace(trace)
             self._interrupted = None
             return answered
 
-    async def _answer(self, call: tools.Call | tools.Reply, answered: tools.CallResult) -> None:
+    async def _answer(
+        self, call: tools.Call | tools.Reply, answered: tools.CallResult, trace: TraceSource | None
+    ) -> None:
         env = await self._catalog.description(self._played["env"])
         try:
             if isinstance(call, tools.Reply):
-                result = await self._step(action_for_reply(env, call.text))
+                result = await self._step(action_for_reply(env, call.text), trace)
             else:
-                result = await self._step(action_for_call(env, call.name, call.arguments))
+                result = await self._step(action_for_call(env, call.name, call.arguments), trace)
         except EnvhostError as error:
             if error.code not in MODEL_MISTAKES:
                 raise
@@ -122,7 +154,11 @@ class AsyncSession:
                 self._catalog.warned.add(warning)
                 log.warning("%s", warning)
             results = map(Result.model_validate, reply["sessions"])
-            return [AsyncSession(self._transport, self._catalog, each) for each in results]
+            forks = [AsyncSession(self._transport, self._catalog, each) for each in results]
+            for fork in forks:
+                shared = self._ancestors | {self.result.episode_id: math.inf}
+                fork._ancestors = {episode_id: min(last, fork.result.step) for episode_id, last in shared.items()}
+            return forks
 
     async def refresh(self) -> Result:
         """Fetch the latest result, and go on from there."""

@@ -1,0 +1,202 @@
+"""Turns whole calls into traces that hold only what is new."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+
+from envhost.traces import form, reading
+from envhost.traces.call import Call
+from envhost.traces.form import Edit, Entry, Message, Range, Trace, TraceError
+from envhost.traces.matching import runs, shared
+from envhost.traces.reading import Context
+
+_BASES = 8
+"""So many conversations can take turns, as those of an agent's helpers do, and each still be stored as it grows."""
+_TOKEN_BLOCK = 16
+_TEXT_BLOCK = 32
+_SHORTEST_EDITED = 512
+
+
+@dataclass(frozen=True)
+class WholeCall:
+    """A call that is checked and copied. `entry` has all but the pieces."""
+
+    entry: Entry
+    context: Context
+    logprobs: list[float | None] | None
+
+    @classmethod
+    def of(cls, call: Call, call_id: str | None = None, proxied: bool = False) -> Self:
+        prompt, completion = call.prompt_token_ids, call.completion_token_ids
+        messages, tools, logprobs, version, details, prompt, completion = form.cleaned(
+            (
+                [*call.messages, call.reply],
+                call.tools,
+                call.logprobs,
+                call.policy_version,
+                call.details,
+                prompt,
+                completion,
+            )
+        )
+        if logprobs is not None and completion is not None and len(logprobs) != len(completion):
+            raise TraceError(f"trace.logprobs: it has {len(logprobs)} values for {len(completion)} sampled tokens")
+        described = {"id": call_id or secrets.token_hex(6), "messages": [len(messages)], "tools": tools}
+        described |= {"prompt": None if prompt is None else [len(prompt)], "logprobs": logprobs, "proxied": proxied}
+        described |= {"completion": None if completion is None else len(completion)}
+        described |= {"policy_version": version, "details": details}
+        tokens = (prompt or []) + (completion or [])
+        (entry,) = form.parse({"messages": messages, "token_ids": tokens, "calls": [described]}).entries()
+        context = Context(tuple(map(msgspec.json.encode, messages)), msgspec.json.encode(tools), tuple(tokens))
+        return cls(entry, context, entry.logprobs)
+
+
+@dataclass(frozen=True)
+class Bases:
+    """The stored calls that later ones can refer to, by id, the latest last."""
+
+    contexts: tuple[tuple[str | None, Context], ...] = ()
+
+    @property
+    def size(self) -> int:
+        return sum(context.size for _, context in self.contexts)
+
+    def after(self, entry: Entry, context: Context) -> "Bases":
+        """A call takes the place of its base if it holds most of that."""
+        kept = [
+            (call_id, old)
+            for call_id, old in self.contexts
+            if call_id != entry.base or 2 * _overlap(old, context) < sum(map(len, old.messages))
+        ]
+        return Bases((*kept, (entry.id, context))[-_BASES:])
+
+    def express(self, call: WholeCall) -> tuple[Trace, "Bases"]:
+        """The call's trace, and the bases once that is stored."""
+        context, entry = call.context, msgspec.structs.replace(call.entry)
+        nothing = None, Context()
+        entry.base, base = max(reversed(self.contexts), key=lambda it: _overlap(it[1], context), default=nothing)
+        entry.messages, messages = _messages(base.messages, context.messages)
+        if context.tools == base.tools:
+            entry.tools = msgspec.UNSET
+        sampled, tokens = entry.completion or 0, list[int]()
+        prompt = context.tokens[: len(context.tokens) - sampled]
+        if entry.prompt is not None:
+            entry.prompt = []
+            for is_copied, start, stop in runs(base.tokens, prompt, _TOKEN_BLOCK):
+                entry.prompt.append((start, stop) if is_copied else stop - start)
+                tokens += () if is_copied else prompt[start:stop]
+        trace = Trace(messages=messages, calls=[entry], token_ids=[*tokens, *context.tokens[len(prompt) :]])
+        trace.loss_mask = [0] * len(tokens) + [1] * sampled
+        if entry.completion is not None:
+            trace.logprobs, entry.logprobs = entry.logprobs, None
+        return form.join([trace]), self.after(entry, context)
+
+
+def _overlap(base: Context, context: Context) -> int:
+    """The bytes of the base's messages that the context has too, with a long start of the first that differs."""
+    whole = sum(map(len, set(base.messages).intersection(context.messages)))
+    pairs = zip(base.messages, context.messages, strict=False)
+    start = next((shared(old, 0, new, 0) for old, new in pairs if old != new), 0)
+    return whole + (start if start >= _SHORTEST_EDITED else 0)
+
+
+def _messages(old: tuple[bytes, ...], new: tuple[bytes, ...]) -> tuple[list[int | Range | Edit], list[Message]]:
+    """The pieces, and the new messages that they take. The reply is always new."""
+    pieces, taken, kept = list[int | Range | Edit](), list[bytes](), set(new)
+    for is_copied, start, stop in [*runs(old, new[:-1], 1), (False, len(new) - 1, len(new))]:
+        if is_copied:
+            pieces.append((start, stop))
+        for index in () if is_copied else range(start, stop):
+            replaces = index < min(len(old), len(new) - 1) and old[index] not in kept
+            if replaces and (edit := _edit(index, old[index], new[index])):
+                pieces.append(edit)
+                continue
+            taken.append(new[index])
+            if pieces and isinstance(pieces[-1], int):
+                pieces[-1] += 1
+            else:
+                pieces.append(1)
+    return pieces, reading.decoded(taken)
+
+
+def _edit(index: int, old: bytes, new: bytes) -> Edit | None:
+    """A long message as a change to the one that stood in its place, such as a system prompt with notes that grow."""
+    if len(new) < _SHORTEST_EDITED:
+        return None
+    was, now = reading.decoded((old, new))
+    before, text = was.get("content"), now.get("content")
+    if not (isinstance(before, str) and isinstance(text, str) and msgspec.json.encode(was | {"content": text}) == new):
+        return None
+    found = runs(before, text, _TEXT_BLOCK)
+    edit = Edit(
+        of=index, content=[(start, stop) if is_copied else text[start:stop] for is_copied, start, stop in found]
+    )
+    return edit if 2 * len(msgspec.json.encode(edit)) < len(new) else None
+
+
+class Recorder:
+    """Takes each call to a model whole, and gives traces whose size grows only with what is new.
+
+    Pass the recorder itself as the `trace` of a session's `step`, `call` or `add_trace`. Its calls then wait until
+    they are stored, so those of a refused step go with the next one. A new recorder can go on with any episode.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: list[WholeCall] = []
+        self._bases = Bases()
+        self._stored_at: tuple[str, int] | None = None
+
+    @property
+    def waiting(self) -> int:
+        """The number of calls that are in no trace yet."""
+        return len(self._waiting)
+
+    def record(self, call: Call) -> None:
+        """Note a call. It is copied, so its lists may change afterwards.
+
+        Raises:
+            TraceError: Its lengths disagree, or it holds what JSON cannot. Nothing is noted.
+        """
+        self._waiting.append(WholeCall.of(call))
+
+    def take(self) -> dict[str, Any] | None:
+        """The trace of the waiting calls, or None. Later traces build on it, so it must be stored in their episode."""
+        offer = self.offer()
+        self.stored(offer)
+        return offer.trace
+
+    def copy(self) -> "Recorder":
+        """A recorder for a fork, which goes on from here independently."""
+        other = Recorder()
+        other._waiting, other._bases, other._stored_at = list(self._waiting), self._bases, self._stored_at
+        return other
+
+    def offer(self, held: Mapping[str, float] | None = None) -> "Offer":
+        """For sessions: the trace of the waiting calls, which go on waiting until `stored` is called.
+
+        `held` gives the last step of each episode whose traces the session has. If the recorder's earlier calls went
+        elsewhere, the trace does not refer to them.
+        """
+        bases, traces = self._bases, []
+        if held is not None and self._stored_at and held.get(self._stored_at[0], -1) < self._stored_at[1]:
+            bases = Bases()
+        for call in list(self._waiting):
+            trace, bases = bases.express(call)
+            traces.append(trace)
+        return Offer(form.as_json(form.join(traces)) if traces else None, len(traces), bases)
+
+    def stored(self, offer: "Offer", at: tuple[str, int] | None = None) -> None:
+        """For sessions: note that an offer was stored, with that episode and step."""
+        if offer.calls:
+            del self._waiting[: offer.calls]
+            self._bases, self._stored_at = offer.bases, at
+
+
+@dataclass(frozen=True)
+class Offer:
+    trace: dict[str, Any] | None
+    calls: int
+    bases: Bases

@@ -8,8 +8,7 @@ COPY libs/store/requirements*.txt ./
 RUN pip install -r requirements.txt -r requirements-postgres.txt -r requirements-s3.txt
 
 COPY agents/requirements*.txt ./
-COPY services/worker/requirements.txt own.txt
-RUN pip install -r requirements.txt -r own.txt
+RUN pip install -r requirements.txt
 COPY cli/requirements.txt ./
 COPY services/launcher/requirements.txt own.txt
 RUN pip install -r requirements.txt -r own.txt

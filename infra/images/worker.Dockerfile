@@ -8,8 +8,7 @@ COPY libs/store/requirements*.txt ./
 RUN pip install -r requirements.txt -r requirements-postgres.txt -r requirements-s3.txt
 
 COPY agents/requirements*.txt ./
-COPY services/worker/requirements.txt own.txt
-RUN pip install -r requirements.txt -r own.txt
+RUN pip install -r requirements.txt
 ARG TRAIN=
 RUN install -d -o 10001 -g 10001 /data /blobs && if [ -n "$TRAIN" ]; then pip install -r requirements-train.txt; fi
 ENV ENVHOST_DATA_DIR=/data HOME=/data

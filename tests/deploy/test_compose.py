@@ -73,7 +73,7 @@ def test_every_container_is_confined(compose):
 def test_an_image_has_only_its_own_part(compose):
     names = ["fastapi", "redis", "openai", "rapidfuzz", "torch", "envhost_aegis", "envhost_store", "envhost_cli"]
     assert compose.python("gateway", IMPORTABLE, *names) == ["fastapi", "redis", "envhost_store"]
-    assert compose.python("worker", IMPORTABLE, *names) == ["redis", "openai", "envhost_store"]
+    assert compose.python("worker", IMPORTABLE, *names) == ["redis", "envhost_store"]
     assert compose.python("aegis", IMPORTABLE, *names) == ["rapidfuzz"]
     assert compose.python("cloudarena", IMPORTABLE, *names) == []
 

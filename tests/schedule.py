@@ -18,6 +18,7 @@ GROUPS = {
     "foreign": ("foreign/test_by_url.py", "foreign/test_completing.py", "foreign/test_same_game.py"),
     "manual": ("manual/",),
     "evaluation": ("evaluation/",),
+    "replies": ("replies/",),
     "archive": ("archive/",),
     "blobs": ("blobs/",),
     "tools": ("tools/",),

@@ -120,6 +120,7 @@ LIMITS = {
         "calls/test_context.py::test_the_number_of_calls_in_a_step",
         "calls/test_context.py::test_the_size_of_a_request_and_of_a_step_s_results",
     ],
+    "The answer of a model": ["replies/test_reading.py::test_the_size_of_an_answer"],
     "`envhost.toml`": ["calls/test_config.py::test_the_size_of_the_file"],
     "Processes": [f"{REPLICA}computing_steps_take_one_core_each_and_their_deadline_begins_with_them", FULL_QUEUE],
     "Calls in a replica's queue": [FULL_QUEUE],

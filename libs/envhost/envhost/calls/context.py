@@ -57,7 +57,8 @@ class Context:
         """Ask the model that `envhost.toml` names for `role`. The host makes the call, and holds the key.
 
         `messages` are in OpenAI's chat format, or are one user's message as a string. `parameters`, such as
-        `temperature` and `max_tokens`, are sent as they are.
+        `temperature` and `max_tokens`, are sent as they are, unless the model refuses them. If the reply's
+        `finish_reason` is `"length"`, it was cut off.
 
             reply = await ctx.llm("customer", [{"role": "user", "content": "Can I help?"}], temperature=0.7)
             print(reply.text)

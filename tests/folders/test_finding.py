@@ -47,6 +47,7 @@ async def start(tmp_path):
         engines.append(engine.FolderEngine("game", Path(sys.executable), imports, os.environ, 30))
         return (await engines[-1].start(None)).status.url
 
+    start.engines = engines
     yield start
     for each in engines:
         for server_id in await each.servers():
@@ -91,6 +92,17 @@ async def test_the_app_is_found(start, layout):
 async def test_a_server_is_on_loopback_and_answers_only_under_its_random_path(start):
     url = httpx.URL(await start(LAYOUTS["flat imports"]))
     assert (url.host, httpx.get(url.join("/health"), trust_env=False).status_code) == ("127.0.0.1", 404)
+
+
+@pytest.mark.slow
+async def test_servers_do_not_share_the_random_numbers_of_the_libraries_that_were_loaded_for_them(
+    start, tmp_path, monkeypatch
+):
+    libraries = write_folder(tmp_path / "libraries", {"openenv/core/env_server.py": "import numpy.random"})
+    monkeypatch.setenv("PYTHONPATH", str(libraries))
+    draw = "import random, sys; WORD = f\"{random.random()} {sys.modules['numpy.random'].random()}\""
+    urls = [await start(manifest() | server(draw)), (await start.engines[0].start(None)).status.url]
+    assert len({number for url in urls for number in httpx.get(f"{url}/", trust_env=False).text.split()[:2]}) == 4
 
 
 @pytest.mark.slow

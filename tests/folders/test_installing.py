@@ -26,9 +26,9 @@ def installation(tmp_path):
     variables = {"PATH": os.environ["PATH"], "UV_OFFLINE": "1", "UV_CACHE_DIR": str(tmp_path / "cache")}
     variables |= {"UV_FIND_LINKS": str(tmp_path)}
 
-    def installation(files):
+    def installation(files, code="first"):
         project = Project(write_folder(tmp_path / "code", files), "game")
-        return installing.Installation(project, tmp_path / "venv", variables)
+        return installing.Installation(project, code, tmp_path / "venv", variables)
 
     return installation
 
@@ -56,12 +56,18 @@ def test_the_requirements_are_installed_with_openenv_and_nothing_else(installati
 @pytest.mark.parametrize("naming", [pyproject, lambda need: {"requirements.txt": need}])
 def test_they_are_installed_again_only_when_they_change(installation, naming):
     installation(naming("dice==1")).install()
-    assert installation({"server/app.py": "changed"}).is_current
+    assert installation({"server/app.py": "changed"}, "second").is_current
     second = installation(naming("dice==2"))
     assert not second.is_current
     second.install()
     assert "dice==2" in second.packages
     assert not installation(naming("dice==1")).is_current
+
+
+def test_a_requirement_that_is_a_part_of_the_folder_follows_its_code(installation, tmp_path):
+    write_wheel(write_folder(tmp_path / "code", {"requirements.txt": "./own-1-py3-none-any.whl"}), "own", "1", {})
+    installation({}).install()
+    assert (installation({}).is_current, installation({}, "second").is_current) == (True, False)
 
 
 @pytest.mark.parametrize(

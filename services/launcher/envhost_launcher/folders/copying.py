@@ -15,6 +15,8 @@ from pathlib import Path
 from envhost.discovery import MANIFEST
 from envhost_launcher.engine import EngineError
 
+HOMES = "folders"
+"""The part of the data folder that has the copies."""
 MOST_FILES = 100_000
 MOST_BYTES = 4 << 30
 _LEFT_OUT = ("__pycache__", "node_modules")
@@ -23,7 +25,7 @@ _LEFT_OUT = ("__pycache__", "node_modules")
 def files_of(folder: Path, data_dir: Path) -> list[Path]:
     """The files that are copied, relative to the folder. Links are followed."""
     files, size = [], 0
-    for file in _walk(folder, {data_dir.resolve(), (folder / "runs").resolve()}):
+    for file in _walk(folder, {each.resolve() for each in (data_dir, data_dir / HOMES, folder / "runs")}):
         files.append(file.relative_to(folder))
         size += file.stat().st_size
         if len(files) > MOST_FILES or size > MOST_BYTES:

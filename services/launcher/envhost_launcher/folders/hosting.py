@@ -22,7 +22,7 @@ from envhost_backends.proxy.upstream import Disconnected
 from envhost_launcher import launcher
 from envhost_launcher.engine import EngineError
 from envhost_launcher.folders import copying
-from envhost_launcher.folders.engine import FolderEngine
+from envhost_launcher.folders.engine import LONGEST_START_S, FolderEngine
 from envhost_launcher.folders.installing import Installation
 from envhost_launcher.folders.project import Project
 from envhost_store.journal import Journal
@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 
 MOST_PROCESSES = 256
 _README_CHARS = 1 << 18
-_OWN_VARIABLES = ("ENVHOST_JOURNAL_URL", "ENVHOST_CONFIG", "PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
+_OWN_VARIABLES = ("ENVHOST_JOURNAL_URL", "ENVHOST_CONFIG", "ENVHOST_FOLDERS")
+_OF_THIS_PYTHON = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
 
 
 class Settings(launcher.Settings):
@@ -45,7 +46,7 @@ class Settings(launcher.Settings):
 class FolderHost:
     def __init__(self, settings: Settings, name: str, folder: Path) -> None:
         self._settings, self._name, self._folder = settings, name, folder
-        self._home = settings.data_dir.resolve() / "folders" / name
+        self._home = settings.data_dir.resolve() / copying.HOMES / name
         self._copy = self._home / "code"
         self._journal = Journal(settings.journal, settings.outage_patience_s)
         self._registry = Registry(self._journal)
@@ -61,6 +62,9 @@ class FolderHost:
             self._fail(str(error))
         except OSError as error:
             self._fail(f"its files cannot be copied or installed: {error}")
+        except Exception as error:  # If this process ended, the other environments would not start either.
+            log.exception("the launcher of %s has failed", self._name)
+            self._fail(f"its launcher has failed: {error!r}")
 
     def _prepare(self) -> tuple[FolderEngine, str]:
         """Copy and install. Return the engine, and a digest of all the code that it runs."""
@@ -69,12 +73,12 @@ class FolderHost:
         code = copying.digest(self._copy, copying.code_of(self._copy, files))
         project, venv = Project(self._copy, self._folder.name), self._home / "venv"
         imports, variables = project.link(self._home / "links"), _variables_in(venv)
-        installation = Installation(project, venv, variables)
+        installation = Installation(project, code, venv, variables)
         if not installation.is_current:
             self._set(FolderState(detail="its requirements are being installed"))
             print(f"envhost is installing the requirements of {self._name} into {venv}", flush=True)
             installation.install()
-            print(f"envhost has installed the requirements of {self._name}", flush=True)
+            print(f"envhost has installed the requirements of {self._name}, and is importing its app", flush=True)
         own = self._settings.toml.envs.get(self._name)
         deadline_s = (own and own.step_deadline_s) or self._settings.step_deadline_s
         engine = FolderEngine(self._name, installation.python, imports, variables, deadline_s)
@@ -86,7 +90,10 @@ class FolderHost:
         draft = Registration(name=self._name, token="", source=source)
         server_id, status = await engine.start(draft)
         try:
-            fields = await probe.examine(draft, self._settings, [status.url], build_id)
+            async with asyncio.timeout(LONGEST_START_S):
+                fields = await probe.examine(draft, self._settings, [status.url], build_id)
+        except TimeoutError:
+            raise EngineError(f"its app did not describe itself within {LONGEST_START_S} s") from None
         except (Disconnected, EnvhostError) as error:
             raise EngineError(f"its app does not answer as an OpenEnv server: {error}") from None
         finally:
@@ -135,11 +142,11 @@ class FolderHost:
 
 
 def _variables_in(venv: Path) -> dict[str, str]:
-    """`envhost up` gives this process an environment's variables, and those two more that it needs itself.
+    """`envhost up` gives this process an environment's variables, and the `_OWN_VARIABLES` that it needs itself.
 
     With one hash seed, a set has the same order in every server, so that one can replay another's episodes.
     """
-    variables = {name: value for name, value in os.environ.items() if name not in _OWN_VARIABLES}
+    variables = {name: value for name, value in os.environ.items() if name not in _OWN_VARIABLES + _OF_THIS_PYTHON}
     path = os.pathsep.join([str(venv / "bin"), variables.get("PATH", os.defpath)])
     return variables | {"PATH": path, "VIRTUAL_ENV": str(venv), "PYTHONHASHSEED": "0"}
 

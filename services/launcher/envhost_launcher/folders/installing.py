@@ -21,16 +21,20 @@ _CAUSE_CHARS = 1500
 
 
 class Installation:
-    def __init__(self, project: Project, venv: Path, variables: Mapping[str, str]) -> None:
-        """uv, and the builds that it runs, get `variables`."""
+    def __init__(self, project: Project, code: str, venv: Path, variables: Mapping[str, str]) -> None:
+        """`code` is a digest of the folder's code. uv, and the builds that it runs, get `variables`."""
         self.python = venv / "bin" / "python"
         self._project, self._venv, self._variables = project, venv, variables
         needs = msgspec.json.encode([str(venv), repr(project.requirements())])
         self._record = venv / f"installed-{hashlib.sha256(needs).hexdigest()[:16]}.txt"
+        self._built = venv / f"built-{code[:16]}"
 
     @property
     def is_current(self) -> bool:
-        return self._record.is_file() and self.python.exists()
+        """A requirement that is a path in the folder, such as `./lib`, also changes with the folder's code."""
+        if not (self._record.is_file() and self.python.exists()):
+            return False
+        return self._built.exists() or f" @ {self._project.folder.as_uri()}" not in self.packages
 
     @property
     def packages(self) -> str:
@@ -48,6 +52,7 @@ class Installation:
         if not re.search(rf"(?m)^({'|'.join(_OPENENV)})(==| @)", self._uv("pip", "freeze", *target)):
             self._uv("pip", "install", *target, "openenv")  # OpenEnv's base image has it, so some folders leave it out.
         (draft := self._venv / "installed.new").write_text(self._uv("pip", "freeze", *target))
+        self._built.touch()
         draft.replace(self._record)
 
     def _interpreter(self) -> str:
@@ -61,7 +66,7 @@ class Installation:
     def _without_checkout(self) -> list[str]:
         """Some folders take OpenEnv from the checkout around them, which the copy is not in. They get its release."""
         sources = self._project.uv_sources
-        return [f"--no-sources-package={name}" for name in _OPENENV if name in sources and "path" in sources[name]]
+        return [f"--no-sources-package={name}" for name in _OPENENV if "path" in sources.get(name, ())]
 
     def _uv(self, *arguments: str | Path) -> str:
         command = [find_uv_bin(), "--color=never", "--no-progress", *map(str, arguments)]

@@ -4,7 +4,7 @@ import json
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, ValidationError, field_validator
@@ -48,6 +48,10 @@ class ModelConfig(_Table):
     timeout_s: _Seconds = LONGEST_DEADLINE_S
     """For one try. The step's deadline applies too."""
     retries: Annotated[int, Field(ge=0, le=10)] = RETRIES
+    proxy: bool = False
+    """Whether agents may call it too, through the model proxy."""
+    capture: Literal["text", "logprobs", "token_ids"] = "token_ids"
+    """The most that the model proxy asks its server for."""
 
     @field_validator("url")
     @classmethod

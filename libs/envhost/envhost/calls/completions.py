@@ -51,7 +51,7 @@ class ToolCall(Struct, frozen=True):
 
 
 class Completion(Struct, kw_only=True):
-    """The first choice of a chat completion. Half an emoji anywhere in it has become U+FFFD."""
+    """One choice of a chat completion. Half an emoji anywhere in it has become U+FFFD."""
 
     request: Mapping[str, Any] = {}
     """As it was really sent."""
@@ -155,6 +155,8 @@ class _Choice(Struct):
     error: Any = None
     prompt_token_ids: list[_Tokens] | None = None
     token_ids: list[_Tokens] | None = None
+    response_token_ids: list[_Tokens] | None = None
+    """SGLang's later name for `token_ids`."""
     logprobs: _Logprobs | None = None
 
 
@@ -178,17 +180,34 @@ def read_completion(body: bytes, status: int = 200, headers: Mapping[str, str] =
             if words.search(body):
                 return Completion(message={"role": "assistant", "content": ""}, finish_reason=finish_reason)
         raise read_failure(status, body, headers)
+    data = read_json(body)
+    if data.get("error") and not data.get("choices"):
+        raise read_failure(status, body, headers)
+    return read_choices(data)[0]
+
+
+def read_json(body: bytes) -> dict[str, Any]:
+    """A completion, or a chunk of a streamed one, as data."""
     try:
-        data = _loads(body.decode(errors="replace"))
-        if isinstance(data, dict) and data.get("error") and not data.get("choices"):
-            raise read_failure(status, body, headers)
-        return _completion(msgspec.convert(data, _Body, strict=False))
+        return msgspec.convert(_loads(body.decode(errors="replace")), dict[str, Any])
     except (ValueError, RecursionError) as error:
-        raise ModelFailure("outage", f"did not answer with a chat completion ({error})") from None
+        raise no_completion(error) from None
 
 
-def _completion(body: _Body) -> Completion:
-    choice = body.choices[0]
+def read_choices(data: Mapping[str, Any]) -> list[Completion]:
+    """Each has the `usage` of them all."""
+    try:
+        body = msgspec.convert(data, _Body, strict=False)
+        return [_completion(body, choice) for choice in body.choices]
+    except (ValueError, RecursionError) as error:
+        raise no_completion(error) from None
+
+
+def no_completion(cause: object) -> ModelFailure:
+    return ModelFailure("outage", f"did not answer with a chat completion ({cause})")
+
+
+def _completion(body: _Body, choice: _Choice) -> Completion:
     error, cut_off = choice.error or body.error, _CUT_OFF.fullmatch(choice.finish_reason or "")
     sent = choice.message if choice.message is not None else {"role": "assistant", "content": ""}
     if choice.message is None and not error and choice.finish_reason in (None, "stop"):
@@ -197,7 +216,7 @@ def _completion(body: _Body) -> Completion:
     content = message.content if isinstance(message.content, list) else [message.content or ""]
     parts = [_Part(text=part) if isinstance(part, str) else part for part in content]
     tokens = (choice.logprobs and choice.logprobs.content) or []
-    token_ids = choice.token_ids or _whole([token.id for token in tokens])
+    token_ids = choice.token_ids or choice.response_token_ids or _whole([token.id for token in tokens])
     logprobs = _whole([token.logprob for token in tokens])
     return Completion(
         message=sent,

@@ -117,6 +117,10 @@ class Session:
         """The latest result that this object has seen."""
         return self._async.result
 
+    def openai_url(self, role: str) -> str:
+        """The base URL at which an OpenAI client reaches that role's model, and has its calls kept in this session."""
+        return self._async.openai_url(role)
+
     step = _blocking(AsyncSession.step)
     call = _blocking(AsyncSession.call)
     add_trace = _blocking(AsyncSession.add_trace)

@@ -41,6 +41,14 @@ class AsyncSession:
     def id(self) -> str:
         return self.result.session_id
 
+    def openai_url(self, role: str) -> str:
+        """The base URL at which an OpenAI client reaches that role's model, and has its calls kept in this session.
+
+        Example:
+            model = OpenAI(base_url=session.openai_url("policy"), api_key=envhost_key)
+        """
+        return self._transport.url + route("sessions", self.id, "openai", role, "v1")
+
     async def step(self, action: Action, *, trace: TraceSource | None = None) -> Result:
         """Take the next step, once.
 

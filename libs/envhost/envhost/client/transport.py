@@ -30,6 +30,10 @@ class Transport:
         self._http: httpx.AsyncClient | None = None
         self._closed = False
 
+    @property
+    def url(self) -> str:
+        return self._address.url
+
     async def operate(self, op: str, session_id: str, fields: Mapping[str, Any]) -> dict[str, Any]:
         """Run an operation of the batch route. Every try sends the same bytes."""
         body = encode({"op": op, "session_id": session_id, **fields})

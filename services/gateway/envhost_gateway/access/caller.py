@@ -32,6 +32,9 @@ class Caller:
     async def admit_grade(self, episode_id: str | None = None) -> None:
         """Called before a grading job is queued for an episode. Raises `over_quota` if too many are."""
 
+    def admit_to_models(self) -> None:
+        """Raises `forbidden` if it may not use the model proxy."""
+
     def may_read(self, owner: str) -> bool:
         """Whether it may read, fork and grade an episode of this owner's, whose id it holds."""
         return self.admin or owner == self.owner

@@ -88,6 +88,9 @@ class Visitor(Caller):
         if episode_id:
             await quotas.note_graded_episode(self.owner, self._address, episode_id)
 
+    def admit_to_models(self) -> None:
+        raise EnvhostError("forbidden", "a public service has no model proxy; call your own model, and send a trace")
+
     def listed_owner(self) -> str | None:
         raise EnvhostError("forbidden", "a public service lists nothing; ask for an episode or a session by its id")
 

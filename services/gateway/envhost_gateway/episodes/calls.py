@@ -1,18 +1,12 @@
 """Makes and records the calls of a reset or a step, for the replica that runs it."""
 
-import asyncio
-import contextlib
-import time
-
 from envhost.calls.hosts import LiveCalls
 from envhost.calls.messages import AskModel, CallRequest, HostedCall, KeepResult
 from envhost.errors import EnvhostError
 from envhost.wire import CallRecord
 from envhost_gateway.episodes.core import Core
+from envhost_gateway.episodes.expiry import KeepAlive
 from envhost_store.journal.pending_calls import PendingResults
-
-_QUICK_S = 0.5
-"""A step that ends sooner is spared the write that marks its session as used."""
 
 
 class StepCalls:
@@ -27,7 +21,7 @@ class StepCalls:
         self._results = results
         self._snapshot = snapshot
         self._live = LiveCalls(self._make, self._results)
-        self._touch_at = time.monotonic() + _QUICK_S
+        self._keep_alive = KeepAlive(core.journal, session, core.session_idle_s)
 
     async def __call__(self, request: CallRequest) -> CallRecord | None:
         record = await self._live(request)
@@ -37,7 +31,7 @@ class StepCalls:
 
     async def _make(self, request: HostedCall) -> CallRecord:
         meter = self._core.meters[self._env]
-        keeping = asyncio.create_task(self._keep_session())
+        keeping = self._keep_alive.start()
         try:
             if isinstance(request, AskModel):
                 record = await self._core.models.ask(self._env, request)
@@ -50,15 +44,6 @@ class StepCalls:
             keeping.cancel()
         meter.called(record)
         return record
-
-    async def _keep_session(self) -> None:
-        """A call may take longer than a session may be idle."""
-        while True:
-            await asyncio.sleep(self._touch_at - time.monotonic())
-            if time.monotonic() >= self._touch_at:  # Otherwise another call of this step was first.
-                self._touch_at = time.monotonic() + self._core.session_idle_s / 4
-                with contextlib.suppress(EnvhostError):
-                    await self._core.journal.touch(self._session, time.time())
 
     def end(self, error: EnvhostError | None = None) -> None:
         """Call this once the step is committed, refused or failed.

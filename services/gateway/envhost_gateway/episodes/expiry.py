@@ -1,6 +1,7 @@
 """Closes idle sessions, so that their episodes are archived. Every gateway sweeps; each close is conditional."""
 
 import asyncio
+import contextlib
 import logging
 import random
 import time
@@ -17,6 +18,30 @@ _LONGEST_GRACE_S = 300.0
 _LEAST_JUMP_S = 2.0
 _JUMP_PART = 1 / 60
 """A jump of less than this part of the idle time is ignored. It takes little from a session, and a sweep takes time."""
+_QUICK_S = 0.5
+"""Work that ends sooner is spared the write that marks its session as used."""
+
+
+class KeepAlive:
+    """Keeps a session from expiring during calls, which may take longer than a session may be idle."""
+
+    def __init__(self, journal: Journal, session: str, idle_s: float) -> None:
+        self._journal = journal
+        self._session = session
+        self._idle_s = idle_s
+        self._touch_at = time.monotonic() + _QUICK_S
+
+    def start(self) -> asyncio.Task[None]:
+        """Cancel the task when the call ends."""
+        return asyncio.create_task(self._touch_for_ever())
+
+    async def _touch_for_ever(self) -> None:
+        while True:
+            await asyncio.sleep(self._touch_at - time.monotonic())
+            if time.monotonic() >= self._touch_at:  # Otherwise another call was first.
+                self._touch_at = time.monotonic() + self._idle_s / 4
+                with contextlib.suppress(EnvhostError):
+                    await self._journal.touch(self._session, time.time())
 
 
 async def sweep_for_ever(journal: Journal, idle_s: float) -> None:

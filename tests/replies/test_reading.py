@@ -44,13 +44,23 @@ def test_the_message_is_kept_as_it_was_sent_and_its_calls_are_parsed():
     [
         ({"token_ids": [7, 8], **tokens(-1, -0.5)}, {"prompt_token_ids": [1]}, ([1], [7, 8], [-1, -0.5])),
         ({"token_ids": [7], "prompt_token_ids": [1], **tokens(-1)}, {}, ([1], [7], [-1])),
-        (tokens(-1, id=7), {}, (None, [7], [-1])),
+        (tokens(-1, -2, id=7), {}, (None, [7, 7], [-1, -2])),
+        (tokens(-1, id=7), {}, (None, None, None)),
         (tokens(-1), {}, (None, None, [-1])),
         ({"token_ids": None, "logprobs": None}, {"prompt_token_ids": None}, (None, None, None)),
         ({"token_ids": [7, 8], **tokens(-1)}, {}, (None, [7, 8], None)),
         ({"token_ids": [7], **tokens(float("-inf"))}, {}, (None, [7], None)),
     ],
-    ids=["vLLM", "SGLang", "llama.cpp", "OpenAI", "none", "too few log-probabilities", "-Infinity"],
+    ids=[
+        "vLLM",
+        "SGLang",
+        "llama.cpp",
+        "llama.cpp with a gap",
+        "OpenAI",
+        "none",
+        "too few log-probabilities",
+        "-Infinity",
+    ],
 )
 def test_token_ids_and_log_probabilities(choice, top, expected):
     found = read(completion("a", choice=choice, top=top))

@@ -216,6 +216,9 @@ def _completion(body: _Body, choice: _Choice) -> Completion:
     content = message.content if isinstance(message.content, list) else [message.content or ""]
     parts = [_Part(text=part) if isinstance(part, str) else part for part in content]
     tokens = (choice.logprobs and choice.logprobs.content) or []
+    usage = _usage(body.usage or _Usage())
+    if not choice.token_ids and tokens and tokens[0].id is not None and len(tokens) < (usage.completion_tokens or 0):
+        tokens = []  # llama.cpp lists no token that ends inside a character, and the rest are not what was sampled.
     token_ids = choice.token_ids or choice.response_token_ids or _whole([token.id for token in tokens])
     logprobs = _whole([token.logprob for token in tokens])
     return Completion(
@@ -225,7 +228,7 @@ def _completion(body: _Body, choice: _Choice) -> Completion:
         tool_calls=[_tool_call(call) for call in message.tool_calls or []],
         finish_reason="length" if cut_off else choice.finish_reason,
         error=error,
-        usage=_usage(body.usage or _Usage()),
+        usage=usage,
         prompt_token_ids=choice.prompt_token_ids or body.prompt_token_ids or None,
         token_ids=token_ids,
         logprobs=None if token_ids and len(token_ids) != len(tokens) else logprobs,

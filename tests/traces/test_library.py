@@ -7,14 +7,7 @@ import pytest
 
 from envhost.traces import Call, Recorder, TraceError, form, read_calls, read_conversations, reading
 from harness import conversations
-
-
-def user(text):
-    return {"role": "user", "content": text}
-
-
-def said(text, **more):
-    return {"role": "assistant", "content": text, **more}
+from tests.traces.calls import said, user
 
 
 def traces_of(calls):

@@ -22,16 +22,19 @@ from envhost_store.records import (
     Delta,
     Episode,
     Header,
+    LooseTrace,
     Receipt,
     Seal,
     StepRecord,
+    TracedStepRecord,
 )
 
-_RecordT = TypeVar("_RecordT", bound=Header | StepRecord | Seal | Receipt)
+_RecordT = TypeVar("_RecordT", bound=Header | StepRecord | Seal | Receipt | LooseTrace)
 _headers = msgspec.json.Decoder(Header)
-_entries = msgspec.json.Decoder(StepRecord | Seal)
+_entries = msgspec.json.Decoder(StepRecord | TracedStepRecord | Seal)
 _receipts = msgspec.json.Decoder(Receipt)
-_pages = msgspec.json.Decoder(list[StepRecord | Seal | Delta | int])
+_loose_traces = msgspec.json.Decoder(LooseTrace)
+_pages = msgspec.json.Decoder(list[StepRecord | TracedStepRecord | Seal | Delta | int])
 
 _STATED_FORMAT = re.compile(rb'(?:\{"format":|\["\w+",|\[)([1-9]\d),')
 """A later format must be numbered from 10 to 99, so that no record with one spoilt byte can pass for one."""
@@ -104,6 +107,11 @@ def read_receipt(stored: bytes) -> Receipt:
     return _read(_receipts, stored) or Receipt(FORMAT, "", 0, [])
 
 
+def read_loose_trace(stored: bytes) -> LooseTrace | None:
+    """None if it is damaged."""
+    return _read(_loose_traces, stored)
+
+
 def find_damaged(records: Sequence[bytes], has_header: bool) -> list[int]:
     """The indexes of the steps and seals that cannot be decoded. Deltas are not expanded, which would take long."""
     if _are_wellformed(records[has_header:]):
@@ -172,6 +180,8 @@ def _without_state(step: StepRecord) -> StepRecord:
     """A `Raw` keeps all the bytes that it was decoded from, so the other parts are copied."""
     turn = replace(step.turn, state=NULL, observation=step.turn.observation.copy(), metadata=step.turn.metadata.copy())
     turn.calls = tuple(replace(call, result=call.result.copy()) for call in turn.calls)
+    if isinstance(step, TracedStepRecord):
+        step = replace(step, trace=step.trace.copy())
     return replace(step, action=step.action.copy(), turn=turn)
 
 

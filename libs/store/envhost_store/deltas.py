@@ -27,7 +27,7 @@ _decode = msgspec.json.Decoder(Delta).decode
 
 def is_worthwhile(number: int, record: StepRecord) -> bool:
     """Whether to store earlier steps against this one. A small episode is not worth the CPU, nor one that has ended."""
-    size = record.size
+    size = record.size - len(record.trace)  # A trace already holds only what is new.
     return size >= _SMALLEST_RECORD_BYTES and size * number >= _SMALLEST_EPISODE_BYTES and not record.turn.done
 
 

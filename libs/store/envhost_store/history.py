@@ -45,7 +45,7 @@ class History:
 
     async def salvage(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
         """As `read`, but with a stand-in for each damaged record."""
-        episode = await self._read_own(episode_id, first, last)
+        episode = await self.read_own(episode_id, first, last)
         return episode and await self._complete(episode, first)
 
     async def _complete(self, episode: Episode, first: int) -> Episode:
@@ -71,7 +71,7 @@ class History:
         """
         while (parent := self._inherits_from.get(episode_id)) and parent.step > last:
             episode_id = parent.episode_id
-        if part := await self._read_own(episode_id, first, last):
+        if part := await self.read_own(episode_id, first, last):
             await self._set_aside_if_damaged(part)
             if part.header.inherited and part.header.parent:
                 self._inherits_from.put(episode_id, part.header.parent)
@@ -83,7 +83,8 @@ class History:
             if await self._archive.run(lambda sql: sql.episodes.mark_lost(episode_id, reason)):
                 await self._journal.report_damage(episode_id, reason)
 
-    async def _read_own(self, episode_id: str, first: int, last: int | None) -> Episode | None:
+    async def read_own(self, episode_id: str, first: int, last: int | None) -> Episode | None:
+        """Without the steps that it inherits, and without acting on damage."""
         if not layout.is_episode_id(episode_id):
             return None
         return await self._journal.read(episode_id, first, last) or await self._archive.read(episode_id, first, last)

@@ -14,9 +14,11 @@ from envhost.environment import Split
 
 FORMAT = 1
 COMPACT_FORMAT = 2
-"""The format of a `Delta`, of a `Damaged` record, of a `Header` that inherits steps or has a row or earlier resets,
-and of a `StepRecord` that has calls or a snapshot, or was run by a later version than its episode's."""
+"""The format of a `Delta`, a `Damaged` record and a `LooseTrace`, of a `Header` that inherits steps or has a row or
+earlier resets, and of a `StepRecord` that has calls, a snapshot or a trace, or was run by a later version than its
+episode's."""
 NULL = Raw(b"null")
+NO_TRACE = Raw()
 PLACEHOLDER = "0"
 _CALL_BYTES = 160
 
@@ -64,6 +66,8 @@ class Header(Struct, frozen=True, kw_only=True, gc=False):
     """The episode's row of its task's data set. It holds the reference answer, so only an admin may see it."""
     earlier_resets: list[Resets] | UnsetType = UNSET
     """What a foreign server that keeps its place on the socket was sent before this episode's reset."""
+    traces_from: Parent | UnsetType = UNSET
+    """The nearest ancestor whose loose traces a fork shares, up to a step. A fork that has one inherits its steps."""
 
     @property
     def has_later_fields(self) -> bool:
@@ -96,24 +100,43 @@ class StepRecord(Struct, array_like=True, tag="step", omit_defaults=True, gc=Fal
     code_digest: str | None = None
     """That of the code which ran this step, if it is not the header's."""
 
-    @classmethod
+    @staticmethod
     def of(
-        cls, env_version: str, token: int, at: float, action: Raw, turn: wire.Turn, code_digest: str | None = None
+        env_version: str,
+        token: int,
+        at: float,
+        action: Raw,
+        turn: wire.Turn,
+        code_digest: str | None = None,
+        trace: Raw = NO_TRACE,
     ) -> "StepRecord":
-        """A process that knows only format 1 would drop the step's calls and its files."""
+        """A process that knows only format 1 would drop the step's calls, its files and its trace."""
+        if trace:
+            return TracedStepRecord(COMPACT_FORMAT, env_version, token, at, action, turn, code_digest, trace)
         stated = COMPACT_FORMAT if turn.calls or turn.snapshot else FORMAT
-        return cls(stated, env_version, token, at, action, turn, code_digest)
+        return StepRecord(stated, env_version, token, at, action, turn, code_digest)
+
+    @property
+    def trace(self) -> Raw:
+        return NO_TRACE
 
     @property
     def size(self) -> int:
         """The bytes of the parts whose length varies."""
         turn = self.turn
         results = sum(len(call.result) + _CALL_BYTES for call in turn.calls) if turn.calls else 0
-        return len(self.action) + len(turn.state) + len(turn.observation) + len(turn.metadata) + results
+        outcome = len(turn.state) + len(turn.observation) + len(turn.metadata) + results
+        return len(self.action) + outcome + len(self.trace)
 
     def digest_in(self, header: Header) -> str:
         """The digest of the code that ran this step of that episode. It is empty if it is not known."""
         return header.code_digest if self.code_digest is None else self.code_digest
+
+
+class TracedStepRecord(StepRecord, tag="traced"):
+    """A kind of its own, since an array holds every field, and a step without a trace should take no more room."""
+
+    trace: Raw = NULL
 
 
 class Delta(Struct, array_like=True, tag="delta", gc=False):
@@ -139,6 +162,15 @@ class Seal(Struct, array_like=True, tag="seal", gc=False):
     at: float
     status: Literal["abandoned", "lost"]
     reason: str
+
+
+class LooseTrace(Struct, array_like=True, tag="trace"):
+    """A trace that no step carries. Equal records count as one, so `token` sets apart those that are alike."""
+
+    format: int
+    token: str
+    proxied: bool
+    trace: Raw
 
 
 class Receipt(Struct, array_like=True):

@@ -20,6 +20,7 @@ from envhost_store.checks import refusing_unusable_stores
 from envhost_store.history import History
 from envhost_store.journal import Journal
 from envhost_store.journal.quotas import Quotas
+from envhost_store.loose_traces import LooseTraces
 
 
 class Gateway:
@@ -32,9 +33,8 @@ class Gateway:
         self.backends = self.session_router.backends
         models, wake = Models(settings.toml.models), settings.sandbox_flag.touch if settings.sandbox_flag else None
         sandboxes = Sandboxes(parse_targets(settings.sandboxes), settings.toml.envs, settings.outage_patience_s, wake)
-        self.core = Core(
-            self.journal, history, self.backends, models, sandboxes, settings.max_operations, settings.session_idle_s
-        )
+        stores = self.journal, history, LooseTraces(self.journal, self.archive, history)
+        self.core = Core(*stores, self.backends, models, sandboxes, settings.max_operations, settings.session_idle_s)
         self.quotas = Quotas(self.journal)
         self.access = Access(settings, self.archive, self.quotas)
         self.monitor = Monitor(self.core, self.archive, settings.redis)

@@ -1,10 +1,12 @@
 """Moves ended episodes from the journal's outbox to the archive. Redis is trimmed only after SQL has committed."""
 
+import asyncio
 import random
 
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.chunks import Packed
 from envhost_store.journal import Journal
+from envhost_store.journal.loose_traces import StoredTrace
 from envhost_store.outbox import Outbox
 
 _FROM_EACH_SHARD = 128
@@ -32,6 +34,7 @@ class Archiver:
         size = 0
         for episode_ids in filter(None, shards):
             more = await self._outbox.read(episode_ids)
+            await self._move_traces(set(episode_ids).difference(each.tail.header.episode_id for each in more))
             batch += more
             size += sum(chunk.size for each in more for chunk in each.chunks)
             if len(batch) >= _BATCH_EPISODES or size >= _BATCH_BYTES:
@@ -61,6 +64,19 @@ class Archiver:
         sample = sample_of(batch, self._replay_share)
         await self._archive.run(lambda sql: sql.episodes.store(batch, to_replay=sample))
         await self._journal.trim(*(each.tail for each in batch))
+
+    async def _move_traces(self, episode_ids: set[str]) -> None:
+        """An archived episode is in the outbox again, or still, while it has traces that no step carries."""
+        held, taken = self._journal.loose_traces, dict[str, list[StoredTrace]]()
+        for episode_id in episode_ids:
+            page, is_here = await held.page(episode_id, 0)
+            if page.traces and not is_here:
+                taken[episode_id] = page.traces
+            if sum(len(each.record) for traces in taken.values() for each in traces) >= _BATCH_BYTES:
+                break
+        if taken:
+            await self._archive.run(lambda sql: sql.loose_traces.store(taken))
+            await asyncio.gather(*(held.remove(*each) for each in taken.items()))
 
 
 def sample_of(batch: list[Packed], share: float) -> set[str]:

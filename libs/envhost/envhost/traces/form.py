@@ -164,6 +164,13 @@ def join(traces: Iterable[Trace]) -> Trace:
     return joined
 
 
+def as_late(trace: Trace) -> Trace:
+    """The same trace, saying that no step followed it."""
+    late = join([trace])
+    late.calls = [msgspec.structs.replace(each, late=True) for each in late.entries()]
+    return late
+
+
 def as_json(trace: Trace) -> dict[str, Any]:
     found: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(trace))
     return found

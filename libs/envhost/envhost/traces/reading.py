@@ -126,7 +126,7 @@ def expand(traces: Traces) -> Iterator[Expanded]:
     held, held_bytes, allowance = dict[int, Context](), 0, FREE_BYTES
     for number, ((step, entry, new), base) in enumerate(zip(parts, bases, strict=True)):
         try:
-            context = _context(entry, new, Context() if base is None else held[base])
+            context = context_of(entry, new, Context() if base is None else held[base])
         except TraceError as error:
             raise TraceError(f"the trace of step {step} {error.message}") from None
         found = Expanded(
@@ -175,7 +175,7 @@ def _bases(parts: Sequence[tuple[int, Entry, Trace]]) -> list[int | None]:
     return bases
 
 
-def _context(entry: Entry, new: Trace, base: Context) -> Context:
+def context_of(entry: Entry, new: Trace, base: Context) -> Context:
     messages: list[int | Range | Edit] = entry.messages
     tokens: list[int | Range] = [*(entry.prompt or ()), entry.completion or 0]
     if entry.id is None:

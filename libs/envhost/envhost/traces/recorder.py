@@ -1,5 +1,6 @@
 """Turns whole calls into traces that hold only what is new."""
 
+import contextlib
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,10 +27,9 @@ class WholeCall:
 
     entry: Entry
     context: Context
-    logprobs: list[float | None] | None
 
     @classmethod
-    def of(cls, call: Call, call_id: str | None = None, proxied: bool = False) -> Self:
+    def of(cls, call: Call, proxied: bool = False) -> Self:
         prompt, completion = call.prompt_token_ids, call.completion_token_ids
         messages, tools, logprobs, version, details, prompt, completion = form.cleaned(
             (
@@ -44,14 +44,14 @@ class WholeCall:
         )
         if logprobs is not None and completion is not None and len(logprobs) != len(completion):
             raise TraceError(f"trace.logprobs: it has {len(logprobs)} values for {len(completion)} sampled tokens")
-        described = {"id": call_id or secrets.token_hex(6), "messages": [len(messages)], "tools": tools}
+        described = {"id": secrets.token_hex(6), "messages": [len(messages)], "tools": tools}
         described |= {"prompt": None if prompt is None else [len(prompt)], "logprobs": logprobs, "proxied": proxied}
         described |= {"completion": None if completion is None else len(completion)}
         described |= {"policy_version": version, "details": details}
         tokens = (prompt or []) + (completion or [])
         (entry,) = form.parse({"messages": messages, "token_ids": tokens, "calls": [described]}).entries()
         context = Context(tuple(map(msgspec.json.encode, messages)), msgspec.json.encode(tools), tuple(tokens))
-        return cls(entry, context, entry.logprobs)
+        return cls(entry, context)
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,14 @@ class Bases:
             if call_id != entry.base or 2 * _overlap(old, context) < sum(map(len, old.messages))
         ]
         return Bases((*kept, (entry.id, context))[-_BASES:])
+
+    def having_read(self, stored: Any) -> "Bases":
+        """The bases after a trace of one call that `express` gave anywhere. One with an unknown base is passed over."""
+        with contextlib.suppress(TraceError, KeyError):
+            entry = (trace := form.parse(stored)).entries()[0]
+            base = dict(self.contexts)[entry.base] if entry.base else Context()
+            return self.after(entry, reading.context_of(entry, trace, base))
+        return self
 
     def express(self, call: WholeCall) -> tuple[Trace, "Bases"]:
         """The call's trace, and the bases once that is stored."""

@@ -11,6 +11,7 @@ from envhost_store.archive.entries import QueueCount
 from envhost_store.archive.episodes import Episodes
 from envhost_store.archive.grades import Grades
 from envhost_store.archive.keys import Keys
+from envhost_store.archive.loose_traces import LooseTraces
 from envhost_store.archive.replays import Replays
 from envhost_store.archive.run_jobs import RunJobs
 from envhost_store.archive.runs import Runs
@@ -26,6 +27,7 @@ class Archive:
         self.episodes = Episodes(self.database)
         self.grades = Grades(self.database)
         self.keys = Keys(self.database)
+        self.loose_traces = LooseTraces(self.database)
         self.replays = Replays(self.database)
         self.runs = Runs(self.database)
         self.run_jobs = RunJobs(self.database)

@@ -14,7 +14,7 @@ from envhost_store.archive.database import Database, storable
 from envhost_store.archive.entries import Mismatch, Selection, Summary, summary_of
 from envhost_store.archive.grades import FINAL, jobs_of_reset
 from envhost_store.archive.replays import queue_replays
-from envhost_store.archive.tables import CHUNKS, EPISODE_BLOBS, EPISODES, GRADES, LABELS, MISMATCHES, REPLAYS
+from envhost_store.archive.tables import CHUNKS, EPISODE_BLOBS, EPISODES, GRADES, LABELS, MISMATCHES, REPLAYS, TRACES
 from envhost_store.decoding import NewerFormat
 from envhost_store.journal.layout import id_prefix_at
 from envhost_store.records import Episode, Parent
@@ -107,7 +107,7 @@ class Episodes:
         return [_summary_of(row) for row in self._database.rows(query.order_by(order.desc()).limit(limit))]
 
     def delete_ended_before(self, moment: float, limit: int, keep: Set[str] = frozenset()) -> int:
-        """Delete some old episodes with their grades, and say how many.
+        """Delete some old episodes with their grades and traces, and say how many.
 
         One is left for now if it is in `keep`, has a job under way, or holds steps that a fork inherits.
         """
@@ -123,7 +123,7 @@ class Episodes:
         with self._database.writing() as connection:
             found = connection.execute(query.order_by(EPISODES.c.episode_id).limit(limit + len(keep))).all()
             old = [row for row in found if row.episode_id not in keep][:limit]
-            for table in (EPISODES, CHUNKS, GRADES, REPLAYS, MISMATCHES, EPISODE_BLOBS):
+            for table in (EPISODES, CHUNKS, GRADES, REPLAYS, MISMATCHES, EPISODE_BLOBS, TRACES):
                 connection.execute(delete(table).where(table.c.episode_id.in_([row.episode_id for row in old])))
             if labels := [each for row in old for each in _label_rows(row.episode_id, _read_labels(row.labels))]:
                 connection.execute(delete(LABELS).where(*(each == bindparam(each.name) for each in LABELS.c)), labels)

@@ -49,6 +49,19 @@ class ChunkRow(SQLModel, table=True):
     data: bytes = Field(sa_type=LargeBinary)
 
 
+class TraceRow(SQLModel, table=True):
+    """A trace that no step carries. `number` orders an episode's, and `size` is that of `data` before compression."""
+
+    __tablename__ = "traces"
+
+    episode_id: str = Field(primary_key=True, sa_type=Key)
+    digest: str = Field(primary_key=True, sa_type=Key)
+    step: int = Field(sa_type=BigInteger)
+    number: int = Field(sa_type=BigInteger)
+    size: int = Field(sa_type=BigInteger)
+    data: bytes = Field(sa_type=LargeBinary)
+
+
 class LabelRow(SQLModel, table=True):
     """An index of `episodes.labels`."""
 
@@ -194,6 +207,7 @@ def _table(name: str) -> Table:
 
 EPISODES, CHUNKS, LABELS = _table("episodes"), _table("chunks"), _table("labels")
 GRADES, RUNS, POINTS = _table("grades"), _table("runs"), _table("points")
+TRACES = _table("traces")
 KEYS, RUN_JOBS = _table("keys"), _table("run_jobs")
 REPLAYS, MISMATCHES = _table("replays"), _table("mismatches")
 EPISODE_BLOBS, BLOB_CLAIM = _table("episode_blobs"), _table("blob_claim")

@@ -22,6 +22,7 @@ from envhost_store.journal import layout
 from envhost_store.journal.appends import Append, appender
 from envhost_store.journal.compaction import Compactor
 from envhost_store.journal.connection import Script
+from envhost_store.journal.loose_traces import LooseTraces
 from envhost_store.journal.pending_calls import PendingCalls
 from envhost_store.journal.reading import JournalReader
 from envhost_store.journal.transactions import Transaction
@@ -96,6 +97,7 @@ class Journal(JournalReader):
         super().__init__(url, patience_s)
         self._appends = appender(self.connection, self._holds)
         self.pending_calls = PendingCalls(self.connection)
+        self.loose_traces = LooseTraces(self.connection, self.transactions)
         self._read_archived = read_archived
         self._compactor = Compactor(self.transactions)
 
@@ -247,8 +249,11 @@ class Journal(JournalReader):
         await self.forget(*(each.header.episode_id for each in episodes))
 
     async def forget(self, *episode_ids: str) -> None:
-        """Remove episodes' lists, if they are there, and every mention of them."""
-        by_shard, drops = defaultdict(list), []
+        """Remove episodes' lists, if they are there, and every mention of them.
+
+        One with loose traces stays in the outbox, until those are archived too.
+        """
+        by_shard, drops, now = defaultdict(list), [], time.time()
         for episode_id in episode_ids:
             by_shard[layout.episode_shard(episode_id)].append(episode_id)
         for shard, ids in by_shard.items():
@@ -256,6 +261,7 @@ class Journal(JournalReader):
             drops.append(drop.do("ZREM", layout.episodes_key(shard), *ids).do("HDEL", layout.forks_key(shard), *ids))
             for episode_id in ids:
                 drop.do("DEL", layout.episode_key(episode_id))
+                drop.do("IFEXISTS", layout.traces_key(episode_id), "ZADD", layout.outbox_key(shard), now, episode_id)
         await self.transactions.commit_each(drops)
 
     async def begin_retention(self, before: float) -> set[str]:

@@ -4,10 +4,11 @@
 |---|---|---|
 | `eh:{S}:s:OWNER/SESSION` | hash | the current episode's id, receipts, and its last step once it is trimmed |
 | `eh:{S}:e:EPISODE` | list | the header, then step 0, 1, ..., then perhaps a seal |
+| `eh:{S}:t:EPISODE` | sorted set | the traces that no step carries, by the step that they precede |
 | `eh:{S}:c:OWNER/SESSION:ATTEMPT` | hash | the results of the calls of a reset or step that is not committed yet |
 | `eh:{S}:sessions` | sorted set | every session, by a time at or before its last use |
 | `eh:{S}:episodes` | sorted set | every episode held here, in the order of their ids |
-| `eh:{S}:outbox` | sorted set | ended episodes that wait for the archive, by the time they ended |
+| `eh:{S}:outbox` | sorted set | ended episodes that wait for the archive, or whose traces do, by the time they ended |
 | `eh:{S}:forks` | hash | for each episode held here that inherits steps, its parent's id |
 | `eh:{S}:horizon` | sorted set | one member, scored by the time before which retention is deleting episodes |
 | `eh:{S}:claim` | sorted set | this deployment's name in the blob store, scored by its collector's passes |
@@ -73,6 +74,10 @@ def session_key(name: str) -> str:
 
 def episode_key(episode_id: str) -> str:
     return f"eh:{{{episode_id[11]}}}:e:{episode_id}"
+
+
+def traces_key(episode_id: str) -> str:
+    return f"eh:{{{episode_id[11]}}}:t:{episode_id}"
 
 
 def pending_calls_key(name: str, attempt: str) -> str:

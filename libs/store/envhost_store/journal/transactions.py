@@ -13,8 +13,9 @@ from envhost_store.journal.grouping import GroupCommitter
 
 RECEIPTS_KEPT = 1024
 
-# A condition is a command and then its expected result. Two commands are ours: RECEIPT keeps a hash's newest receipts
-# in a ring, and REHEAD replaces so many bytes at the start of a list's first item.
+# A condition is a command and then its expected result. Three commands are ours: RECEIPT keeps a hash's newest
+# receipts in a ring, REHEAD replaces so many bytes at the start of a list's first item, and IFEXISTS runs another
+# command if its key exists. That other command's key must be named by some further command too.
 _BODY = f"""
 local function run(command)
     if command[1] == 'RECEIPT' then
@@ -27,6 +28,9 @@ local function run(command)
     if command[1] == 'REHEAD' then
         local rest = string.sub(redis.call('LINDEX', command[2], 0), command[3] + 1)
         return redis.call('LSET', command[2], 0, command[4] .. rest)
+    end
+    if command[1] == 'IFEXISTS' then
+        return redis.call('EXISTS', command[2]) == 1 and redis.call(unpack(command, 3))
     end
     return redis.call(unpack(command))
 end

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from envhost.errors import EnvhostError
 from envhost.recent import Recent
+from envhost_gateway import limits
 from envhost_gateway.access.addresses import Addresses
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.access.quotas import KeyHolder, StepAllowance, over_quota, too_many_sessions
@@ -49,6 +50,7 @@ class Visitor(Caller):
     """Whoever calls from one address. Only the secrecy of its id keeps a session from other visitors."""
 
     sees_session_ids = False
+    trace_bytes = loose_trace_bytes = limits.ACTION_BYTES
 
     def __init__(self, visitors: Visitors, address: str) -> None:
         super().__init__(VISITORS_OWNER, admin=False)

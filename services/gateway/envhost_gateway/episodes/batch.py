@@ -13,7 +13,7 @@ from envhost import parsing, wire
 from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
-from envhost_gateway.episodes import forks, messages, sessions, splitting
+from envhost_gateway.episodes import forks, messages, sessions, splitting, traces
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.episodes.step import Step
@@ -82,7 +82,7 @@ class Batch:
             try:
                 if type(op) is messages.StepOp:
                     ref = SessionRef(self._caller, op.session_id)
-                    Step(core, ref, op.action, op.step, op.episode_id).start(partial(self._settle, lane))
+                    Step(core, ref, op.action, op.step, op.episode_id, op.trace).start(partial(self._settle, lane))
                 elif isinstance(op, EnvhostError):
                     raise op
                 else:
@@ -105,6 +105,8 @@ class Batch:
             return await sessions.reset(self._core, ref, op)
         if isinstance(op, messages.ForkOp):
             return forks.reply_to(await forks.fork_session(self._core, ref, op))
+        if isinstance(op, messages.TraceOp):
+            return await traces.add(self._core, ref, op)
         await sessions.close(self._core, ref)
         return {"closed": True}
 

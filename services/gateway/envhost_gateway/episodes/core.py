@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from envhost.calls.models import Models
 from envhost.errors import EnvhostError
+from envhost.recent import Recent
 from envhost.shell.sandboxes import Sandboxes
 from envhost_backends.catalog import Catalog
 from envhost_gateway import limits
@@ -19,6 +20,7 @@ from envhost_gateway.episodes.failures import Failures
 from envhost_gateway.monitoring.meters import Meter, Meters
 from envhost_store.history import History
 from envhost_store.journal import Journal
+from envhost_store.loose_traces import LooseTraces
 from envhost_store.records import Episode
 
 log = logging.getLogger(__name__)
@@ -26,6 +28,7 @@ T = TypeVar("T")
 
 _FORKS_AT_ONCE = 8
 """Forks that share a commit hold Redis up together, so few may."""
+_PROXIED_CALLS_BYTES = 128 << 20
 MOST_TRIES = 100
 """How often an operation decides again because others keep changing its session."""
 
@@ -35,6 +38,7 @@ class Core:
         self,
         journal: Journal,
         history: History,
+        loose_traces: LooseTraces,
         backends: Catalog,
         models: Models,
         sandboxes: Sandboxes,
@@ -43,11 +47,14 @@ class Core:
     ) -> None:
         self.journal = journal
         self.history = history
+        self.loose_traces = loose_traces
         self.backends = backends
         self.models = models
         self.sandboxes = sandboxes
         self.session_idle_s = session_idle_s
         self.cursors = Cursors(journal)
+        self.proxied_calls = Recent[str, Any](_PROXIED_CALLS_BYTES)
+        """For each episode, what `traces.store_call` has read of its calls."""
         self.failures = Failures(journal)
         self.meters: Meters = defaultdict(Meter)
         self.tokens = itertools.count(secrets.randbits(52))

@@ -1,7 +1,8 @@
 """Forks a step into new sessions.
 
 Each fork gets its own copy of a short history. Of a longer one it stores only the step that it starts from, and
-inherits the others from its parent, which retention then keeps for it.
+inherits the others from its parent, which retention then keeps for it. So does a fork that shares traces which no step
+carries, since those are never copied.
 """
 
 import time
@@ -80,7 +81,8 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
     async with core.forking:
         start = await core.stored(summary.episode_id, step, step)
         parent = start.header
-        steps = await _short_history(core, parent, step, start.steps[0]) or start.steps
+        traces_from = await core.loose_traces.source_for_fork(parent, step)
+        steps = (None if traces_from else await _short_history(core, parent, step, start.steps[0])) or start.steps
         inherited = step + 1 - len(steps)
         size = parent.size + inherited * _PLACEHOLDER_BYTES + sum(each.size for each in steps)
         if size * request.count > limits.FORK_BYTES:
@@ -94,6 +96,7 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
             parent=Parent(parent.episode_id, step),
             alias=None,
             inherited=inherited,
+            traces_from=traces_from,
         )
         children = [_with_new_ids(shared) for _ in range(request.count)]
         await caller.admit_sessions([child.session_id for child in children])

@@ -54,11 +54,23 @@ class CreateBody(ResetBody, kw_only=True):
 
 
 class StepBody(_Body, kw_only=True):
-    """`action` fits the environment's `schemas.action`. `step` is the number that this step will have."""
+    """`action` fits the environment's `schemas.action`. `step` is the number that this step will have.
+
+    `trace` is what the model saw and said since the last step, such as `{"messages": [...]}`.
+    """
 
     action: Object
+    trace: Object = msgspec.field(default_factory=Raw)
     step: Annotated[int, Meta(ge=1, lt=2**53)] | None = None
     episode_id: Name | None = None
+
+
+class TraceBody(_Body, kw_only=True):
+    """A trace that no step carries. With a `request_id`, sending it again stores nothing more."""
+
+    trace: Object
+    episode_id: Name | None = None
+    request_id: Name | None = None
 
 
 class ForkBody(_Body, kw_only=True):
@@ -87,11 +99,15 @@ class ForkOp(ForkBody, tag_field="op", tag="fork", kw_only=True):
     session_id: Name
 
 
+class TraceOp(TraceBody, tag_field="op", tag="trace", kw_only=True):
+    session_id: Name
+
+
 class CloseOp(_Body, tag_field="op", tag="close", kw_only=True):
     session_id: Name
 
 
-Op = StepOp | CreateOp | ResetOp | ForkOp | CloseOp
+Op = StepOp | CreateOp | ResetOp | ForkOp | TraceOp | CloseOp
 
 
 class BatchBody(_Body, kw_only=True):
@@ -117,6 +133,13 @@ class Result(Struct, gc=False):
 class Forks(Struct, omit_defaults=True):
     sessions: list[Result]
     warning: str | None = None
+
+
+class TraceAdded(Struct):
+    """`step` is the number that the next step has, or would have had."""
+
+    episode_id: str
+    step: int
 
 
 def check_session_id(session_id: str) -> str:

@@ -6,6 +6,7 @@ An episode may be larger than a gateway's memory, so its JSON is made in pieces,
 import contextlib
 from collections.abc import AsyncIterator
 from itertools import takewhile
+from typing import Any
 
 from msgspec import Raw, Struct, structs
 
@@ -13,10 +14,13 @@ from envhost.errors import EnvhostError
 from envhost.wire import EMPTY, CallRecord, Row, encode
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
+from envhost_gateway.episodes.core import Core
+from envhost_gateway.episodes.shown_traces import ShownTraces
 from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import GradeJob, Summary
 from envhost_store.history import History, Page
+from envhost_store.journal.loose_traces import STEP_SPAN
 from envhost_store.records import Episode, Header, StepRecord
 
 Pieces = AsyncIterator[bytes]
@@ -36,6 +40,7 @@ class EpisodeStep(Struct, gc=False, omit_defaults=True):
     code_digest: str | None
     calls: tuple[CallRecord, ...] | None = None
     """They can hold a judge's reasoning, so not every caller sees them."""
+    trace: Any = None
 
 
 class WholeEpisode(Summary):
@@ -46,7 +51,9 @@ class WholeEpisode(Summary):
     """That of the data set which the episode's row came from, if it has one."""
     grades: list[GradeJob]
     steps: list[EpisodeStep]
-    """This field must stay last, so that more steps can be appended to the encoded JSON."""
+    """This field must be encoded last, so that more steps can be appended to the JSON."""
+    next_trace: Any = None
+    """What has been stored for the next step of a live episode, if anything."""
 
 
 class EpisodePage(Struct):
@@ -71,15 +78,15 @@ async def last_step(history: History, summary: Summary) -> Episode:
 
 
 async def read(
-    history: History, archive: AsyncArchive, caller: Caller, summary: Summary, first: int, last: int | None
+    core: Core, archive: AsyncArchive, caller: Caller, summary: Summary, first: int, last: int | None
 ) -> Pieces:
     """A `WholeEpisode` with steps `first` to `last`, of those that the episode had when `summary` was read."""
-    last = summary.last_step if last is None else min(last, summary.last_step)
+    history, last = core.history, summary.last_step if last is None else min(last, summary.last_step)
     start = await history.salvage(summary.episode_id, min(first, last + 1), min(last, first + _FIRST_STEPS - 1))
     if start is None:
         raise _not_found(summary.episode_id)
     grades = [] if summary.status == "live" else await _grades(history, archive, summary.episode_id)
-    async for piece in _whole(history, caller, _shown(summary, grades, start, caller), start, last):
+    async for piece in _whole(core, caller, _shown(summary, grades, start, caller), start, last, is_traced=True):
         yield piece
 
 
@@ -101,19 +108,20 @@ async def _grades(history: History, archive: AsyncArchive, episode_id: str) -> l
         return []
 
 
-async def fill(history: History, archive: AsyncArchive, caller: Caller, page: Page) -> Pieces:
+async def fill(core: Core, archive: AsyncArchive, caller: Caller, page: Page) -> Pieces:
     """An `EpisodePage` with whole episodes. It ends early if they are large."""
     summaries = {each.episode_id: each for each in page.episodes}
     grades = await archive.run(lambda sql: sql.grades.of_episodes(list(summaries)))
+    traced = await core.loose_traces.having_any(list(summaries))
     done, size, cursor = 0, 0, None
     yield b'{"episodes":['
     while done < len(page.episodes) and size < limits.PIECE_BYTES:
-        for cursor, start in (await _starts(history, page.episodes[done:], limits.PIECE_BYTES - size)).items():
+        for cursor, start in (await _starts(core.history, page.episodes[done:], limits.PIECE_BYTES - size)).items():
             done += 1
             if start:
                 yield b"," if size else b""
                 shown = _shown(summaries[cursor], grades.get(cursor, []), start, caller)
-                async for piece in _whole(history, caller, shown, start, shown.last_step):
+                async for piece in _whole(core, caller, shown, start, shown.last_step, cursor in traced):
                     size += len(piece)
                     yield piece
     yield b'],"next_cursor":%b}' % encode(page.cursor if done == len(page.episodes) else cursor)
@@ -138,24 +146,36 @@ def _shown(summary: Summary, grades: list[GradeJob], part: Episode, caller: Call
     return shown if caller.sees_session_ids else structs.replace(shown, session_id=None)
 
 
-async def _whole(history: History, caller: Caller, shown: WholeEpisode, part: Episode, last: int) -> Pieces:
-    """The episode from the steps in `part` up to `last`. Its status comes last, since any step may prove damaged."""
+async def _whole(core: Core, caller: Caller, shown: WholeEpisode, part: Episode, last: int, is_traced: bool) -> Pieces:
+    """The episode from the steps in `part` up to `last`. Its status comes last, since any step may prove damaged.
+
+    `is_traced` says that it may have loose traces of its own.
+    """
     fields, damage, inherited_damage = structs.asdict(shown), part.damage, part.inherited_damage
     ending = {name: fields.pop(name) for name in ("status", "reason")}
+    del fields["next_trace"]
     yield encode(fields).removesuffix(b"]}")
     calls_from = _first_shown_calls(caller, shown, part.header)
-    yield _steps(part, last, calls_from)
+    traces = None
+    if part.steps and (is_traced or part.header.traces_from):
+        traces = ShownTraces(shown, core.loose_traces.read(part.header, part.first * STEP_SPAN))
+    async for piece in _steps(part, last, calls_from, traces):
+        yield piece
     while part.steps and part.last < last:
         count = min(max(limits.PIECE_BYTES // max(each.size for each in part.steps), 1), _MOST_STEPS)
-        more = await history.salvage(shown.episode_id, part.last + 1, min(last, part.last + count))
+        more = await core.history.salvage(shown.episode_id, part.last + 1, min(last, part.last + count))
         if more is None or not more.steps:
             raise _not_found(shown.episode_id)
         part, damage, inherited_damage = more, damage or more.damage, inherited_damage or more.inherited_damage
-        yield b"," + _steps(part, last, calls_from)
+        yield b","
+        async for piece in _steps(part, last, calls_from, traces):
+            yield piece
     if damage and shown.status != "lost":
         ending = {"status": "lost", "reason": damage}
     elif inherited_damage:
         ending["reason"] = inherited_damage
+    if traces and shown.status == "live" and last == shown.last_step and (waiting := await traces.of_step(last + 1)):
+        ending["next_trace"] = waiting
     yield b"]," + encode(ending).removeprefix(b"{")
 
 
@@ -168,9 +188,16 @@ def _first_shown_calls(caller: Caller, episode: Summary, header: Header) -> int:
     return header.parent.step + 1 if header.parent else 0
 
 
-def _steps(part: Episode, last: int, calls_from: int) -> bytes:
-    steps = zip(range(part.first, last + 1), part.steps, strict=False)
-    return b",".join(encode(_step(part.header, number, record, number >= calls_from)) for number, record in steps)
+async def _steps(part: Episode, last: int, calls_from: int, traces: ShownTraces | None) -> Pieces:
+    piece = bytearray()
+    for number, record in zip(range(part.first, last + 1), part.steps, strict=False):
+        step = _step(part.header, number, record, number >= calls_from)
+        step.trace = (await traces.of_step(number, record.trace) if traces else record.trace) or None
+        piece += b"," * (number > part.first) + encode(step)
+        if len(piece) > limits.PIECE_BYTES:
+            yield bytes(piece)
+            piece.clear()
+    yield bytes(piece)
 
 
 def _step(header: Header, number: int, record: StepRecord, with_calls: bool) -> EpisodeStep:

@@ -15,14 +15,14 @@ from envhost import parsing, wire
 from envhost.errors import EnvhostError
 from envhost_backends.interface import Backend, Call, error_of
 from envhost_gateway import limits
-from envhost_gateway.episodes import events
+from envhost_gateway.episodes import events, traces
 from envhost_gateway.episodes.calls import StepCalls
 from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
 from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
 from envhost_gateway.episodes.receipts import digest_of
 from envhost_store.decoding import is_stand_in
 from envhost_store.journal import Head
-from envhost_store.records import COMPACT_FORMAT, StepRecord
+from envhost_store.records import COMPACT_FORMAT, NO_TRACE, StepRecord
 from envhost_store.replays import canonical
 
 _OVERTAKEN_S = 0.5
@@ -49,12 +49,19 @@ class Step:
     """Where the session was when the step last began to run."""
 
     def __init__(
-        self, core: Core, ref: SessionRef, action: bytes | Raw, number: int | None = None, episode_id: str | None = None
+        self,
+        core: Core,
+        ref: SessionRef,
+        action: bytes | Raw,
+        number: int | None = None,
+        episode_id: str | None = None,
+        trace: Raw = NO_TRACE,
     ) -> None:
         self.state = StepState.NEW
         self._core = core
         self._ref = ref
         self._action = Raw(wire.encode(parsing.read_object(action, "action", limits.ACTION_BYTES)))
+        self._trace = traces.checked(trace, ref.caller) if trace else NO_TRACE
         self._number = number
         self._episode_id = episode_id
         self._env = ""
@@ -99,7 +106,9 @@ class Step:
             self.state, header = StepState.COMMITTING, self._cursor.header
             answer.snapshot = answer.snapshot or self._cursor.snapshot
             digest = None if server.code_digest == header.code_digest else server.code_digest
-            record = StepRecord.of(server.version, next(self._core.tokens), now(), self._action, answer, digest)
+            record = StepRecord.of(
+                server.version, next(self._core.tokens), now(), self._action, answer, digest, self._trace
+            )
             if server.version != header.env_version:  # A format-1 gateway would give its state to the earlier version.
                 record.format = COMPACT_FORMAT
             self._record = record
@@ -180,15 +189,23 @@ class Step:
             _check_open(head)
         if canonical(episode.steps[0].action) != canonical(self._action):
             raise _conflict(f"step {number} was taken with another action; the next is {head.step + 1}")
+        await traces.keep_calls_of_repeat(
+            self._core, self._ref.caller, head.header, episode.steps[0].trace, self._trace
+        )
         return StepResult.of(head.header, number, episode.steps[0])
 
 
 async def take_step(
-    core: Core, ref: SessionRef, action: bytes | Raw, number: int | None = None, episode_id: str | None = None
+    core: Core,
+    ref: SessionRef,
+    action: bytes | Raw,
+    number: int | None = None,
+    episode_id: str | None = None,
+    trace: Raw = NO_TRACE,
 ) -> StepResult:
     """Take a `Step` and wait for it. It goes on even if the caller is cancelled."""
     future: asyncio.Future[StepResult | EnvhostError] = asyncio.get_running_loop().create_future()
-    Step(core, ref, action, number, episode_id).start(future.set_result)
+    Step(core, ref, action, number, episode_id, trace).start(future.set_result)
     result = await asyncio.shield(future)
     if isinstance(result, EnvhostError):
         raise result

@@ -63,7 +63,7 @@ async def list_episodes(
     history = gateway.core.history
     page = await gateway.core.counted(history.page(selection, cursor, limit))
     if full:
-        return await gateway.core.counted(_reply_in_pieces(reading.fill(history, gateway.archive, caller, page)))
+        return await gateway.core.counted(_reply_in_pieces(reading.fill(gateway.core, gateway.archive, caller, page)))
     return reply(reading.EpisodePage(*page))
 
 
@@ -73,7 +73,7 @@ async def read_episode(request: Request, episode_id: str, first: StepNumber = 0,
     gateway, caller = gateway_of(request), caller_of(request)
     history = gateway.core.history
     summary = await reading.find(history, caller, episode_id)
-    pieces = reading.read(history, gateway.archive, caller, summary, first or 0, last)
+    pieces = reading.read(gateway.core, gateway.archive, caller, summary, first or 0, last)
     return await gateway.core.counted(_reply_in_pieces(pieces))
 
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from envhost.errors import EnvhostError
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.access.visitors import VISITORS_OWNER
-from envhost_gateway.episodes import forks, listing, messages, sessions
+from envhost_gateway.episodes import forks, listing, messages, sessions, traces
 from envhost_gateway.episodes.batch import Batch
 from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.episodes.messages import Forks, Result
@@ -36,8 +36,15 @@ class Closed(msgspec.Struct):
 async def step(request: Request, session_id: str) -> Response:
     """Take a step. Sent again with the same `step` and action, it returns the stored result."""
     core, body = gateway_of(request).core, await read_body(request, messages.StepBody)
-    result = await take_step(core, SessionRef(caller_of(request), session_id), body.action, body.step, body.episode_id)
-    return reply(result.body())
+    ref = SessionRef(caller_of(request), session_id)
+    return reply((await take_step(core, ref, body.action, body.step, body.episode_id, body.trace)).body())
+
+
+@router.post("/sessions/{session_id}/trace", **documented(messages.TraceBody, messages.TraceAdded))
+async def add_trace(request: Request, session_id: str) -> Response:
+    """Store a trace that no step carries. It joins that of the next step or, if none follows, of the last."""
+    core, body = gateway_of(request).core, await read_body(request, messages.TraceBody)
+    return reply(await core.counted(traces.add(core, SessionRef(caller_of(request), session_id), body)))
 
 
 @router.post("/sessions", **documented(messages.CreateBody, Result, 201))

@@ -1,0 +1,75 @@
+"""Stores and reads the traces that no step carries, wherever they are. A step's own trace is in its record.
+
+Like `History`, it reads Redis first: a trace is archived before it is removed there, so this order never misses one.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+from msgspec import UNSET, UnsetType
+
+from envhost.errors import EnvhostError, too_large
+from envhost.wire import encode
+from envhost_store.archive import AsyncArchive
+from envhost_store.history import History
+from envhost_store.journal import Journal
+from envhost_store.journal.loose_traces import AFTER_ARCHIVING, STEP_SPAN, StoredTrace, TracePage
+from envhost_store.records import Header, LooseTrace, Parent
+
+
+class LooseTraces:
+    def __init__(self, journal: Journal, archive: AsyncArchive, history: History) -> None:
+        self._held = journal.loose_traces
+        self._archive = archive
+        self._history = history
+
+    async def add(self, episode_id: str, trace: LooseTrace, most_bytes: int) -> int:
+        """Store a trace once, and give the step that it precedes. Each step has room for `most_bytes` of them."""
+        record = encode(trace)
+        if (step := await self._held.add(episode_id, record, most_bytes, None)) is None:
+            archived = 0
+            with contextlib.suppress(EnvhostError):  # Like a step, a trace does not depend on the database.
+                archived = await self._archive.run(lambda sql: sql.loose_traces.bytes_since_archiving(episode_id))
+            step = await self._held.add(episode_id, record, most_bytes, archived)
+        if step is None or step < 0:
+            raise too_large("what is stored as traces between two steps", most_bytes)
+        return step
+
+    async def having_any(self, episode_ids: Sequence[str]) -> set[str]:
+        """Those of these episodes that have such traces of their own."""
+        found, archived = await self._held.survey(episode_ids)
+        return found | await self._archive.run(lambda sql: sql.loose_traces.having_any(archived)) if archived else found
+
+    async def source_for_fork(self, parent: Header, step: int) -> Parent | UnsetType:
+        """The `traces_from` of a fork from that step."""
+        if step and (page := await self._page(parent.episode_id, 0)).traces and page.traces[0].step <= step:
+            return Parent(parent.episode_id, step)
+        source = parent.traces_from
+        return Parent(source.episode_id, min(step, source.step)) if step and source else UNSET
+
+    async def read(self, header: Header, after: int = 0) -> AsyncIterator[StoredTrace]:
+        """An episode's traces in their order, with those that it shares. A few may lie before the position `after`."""
+        sources, source = [Parent(header.episode_id, AFTER_ARCHIVING)], header.traces_from
+        while source and (last := min(source.step, sources[-1].step)) >= after // STEP_SPAN:
+            sources.append(Parent(source.episode_id, last))
+            ancestor = await self._history.read_own(source.episode_id, 0, 0)
+            source = ancestor.header.traces_from if ancestor else UNSET
+        seen = set[str]()  # A repeat of one that is already archived waits in Redis again.
+        for each in reversed(sources):
+            page, position = TracePage([], True), after
+            while page.has_more and position // STEP_SPAN <= each.step:
+                page = await self._page(each.episode_id, position)
+                for trace in page.traces:
+                    position = (trace.step + 1) * STEP_SPAN
+                    if trace.step <= each.step and trace.digest not in seen:
+                        seen.add(trace.digest)
+                        yield trace
+
+    async def _page(self, episode_id: str, after: int) -> TracePage:
+        held, is_here = await self._held.page(episode_id, after)
+        if is_here:
+            return held
+        archived = await self._archive.run(lambda sql: sql.loose_traces.page(episode_id, after // STEP_SPAN))
+        ends = [page.traces[-1].step for page in (held, archived) if page.has_more]
+        traces = sorted(archived.traces + held.traces, key=lambda each: each.step)
+        return TracePage([each for each in traces if each.step <= min(ends, default=each.step)], bool(ends))

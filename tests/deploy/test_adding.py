@@ -51,6 +51,19 @@ def replicas(services):
     return listed.split(",")[3:]
 
 
+def test_an_openenv_folder_is_left_out_or_refused_with_the_way_to_host_it(checkout):
+    (folder := checkout / "chess").mkdir()
+    (folder / "openenv.yaml").write_text("name: chess\nruntime: fastapi\napp: server.app:app")
+    with pytest.raises(CommandError, match="envs add NAME --image"):
+        update(checkout, [folder], None, [])
+    (checkout / "envhost.toml").write_text('[envs.chess]\nsource = "chess"\nmax_steps = 9')
+    [note] = [each for each in update(checkout, [], None, []) if each.startswith("chess is left out")]
+    assert "envs add NAME --image" in note
+    (checkout / "envhost.toml").write_text("[envs.aegis]\nmax_steps = 9")
+    with pytest.raises(CommandError, match="sets max_steps for aegis"):
+        update(checkout, [], None, [])
+
+
 @pytest.mark.slow
 def test_it_can_be_repeated_and_undone_and_keeps_what_was_written_by_hand(checkout, tmp_path, monkeypatch):
     (override := checkout / "docker-compose.override.yml").write_text(BY_HAND)

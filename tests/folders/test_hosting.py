@@ -54,6 +54,7 @@ CONFIG = """
 [envs.game]
 source = "game"
 processes = 3
+step_deadline_s = 5
 secrets = ["GAME_KEY"]
 [envs.unbuilt]
 source = "unbuilt"
@@ -71,7 +72,8 @@ def service(tmp_path_factory):
     write_folder(here / "unimported", MANIFEST | {"server/app.py": "import absent"})
     write_folder(here, {"envhost.toml": CONFIG})
     secrets = dict.fromkeys(("GAME_KEY", "BUILD_KEY", "OTHER_KEY"), SECRET)
-    settings = {"config": here / "envhost.toml", "launcher_linger_s": 0.5, "step_deadline_s": 4, "foreign_lease_s": 2}
+    settings = {"config": here / "envhost.toml", "launcher_linger_s": 0.5, "foreign_lease_s": 2}
+    settings |= {"outage_patience_s": 60, "foreign_wait_s": 80}  # A busy machine is slow to start a launcher.
     with FolderService(here, [COUNTER, "game", "unbuilt", "unimported"], secrets, **settings) as running:
         yield running
 
@@ -151,7 +153,7 @@ def test_a_server_that_hangs_is_replaced(service):
     session = Native(service.http, "game", seed=2)
     [server] = service.servers("game")
     server.suspend()
-    refused(session.step(), 504, "environment_timeout")
+    assert "no answer in 5 s" in refused(session.step(), 504, "environment_timeout")
     assert roll(session) == rolls_of(2, 1)[0]
     assert is_gone(server)
     session.close()
@@ -172,15 +174,21 @@ def test_after_a_kill_of_envhost_up_nothing_is_left_and_a_restart_keeps_sessions
     assert [*rolls, roll(session)] == rolls_of(3, 2)
     assert service.log.count("installing the requirements of game") == 1
     session.close()
+    eventually(lambda: not service.servers("game"))
 
 
 def test_with_reload_a_save_makes_a_new_version_and_a_folder_that_is_not_named_is_not_listed(service):
+    Native(service.http, "game")  # It keeps a server running, which is then added by its URL too.
+    [status] = service.redis().hvals(next(service.redis().scan_iter("*containers")))
+    ok(service.http.put("/v1/foreign/far", json={"url": json.loads(status)["url"]}))
     shutil.copytree(service.folder / "game", service.folder / "copy")
-    (service.folder / "envhost.toml").write_text('[envs.copy]\nsource = "copy"\nsecrets = ["GAME_KEY"]')
+    config = '[envs.copy]\nsource = "copy"\nsecrets = ["GAME_KEY"]\n[envs.far]\nmax_steps = 2\nprocesses = 2'
+    (service.folder / "envhost.toml").write_text(config)
     service.flags = ["--reload"]
     restart(service, "copy")
     before = listed(service)
-    assert list(before) == ["copy"]
+    assert list(before) == ["copy", "far"]
+    eventually(lambda: "sets processes for far, which has no effect" in service.log)
     refused(service.http.post("/v1/sessions", json={"env": "game"}), 404, "not_found")
     session = Native(service.http, "copy", seed=4)
     write_folder(service.folder / "copy", {"server/app.py": APP.replace("10**9", "1")})

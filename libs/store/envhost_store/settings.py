@@ -66,6 +66,10 @@ class StoreSettings(BaseSettings):
         """Raises `ConfigError` if the file cannot be used."""
         return load_config(self.config) if self.config else Config()
 
+    def foreign_deadline_s(self, name: str) -> float:
+        """The time that an OpenEnv server has for one message."""
+        return (name in self.toml.envs and self.toml.envs[name].step_deadline_s) or self.step_deadline_s
+
     @property
     def redis(self) -> str:
         return self.redis_url or f"unix://{socket_dir(self.data_dir) / 'redis.sock'}"

@@ -45,7 +45,7 @@ async def examine(
 
     `build_id` stands for the code of a server that a launcher runs, which may still be starting.
     """
-    registration, deadline_s = completed(registration, settings.toml), settings.step_deadline_s
+    registration, deadline_s = completed(registration, settings.toml), settings.foreign_deadline_s(registration.name)
     by_proxy = {url: build_id is None and may_use_proxy(url) for url in urls}
     connects = [functools.partial(Upstream.open, url, deadline_s, by_proxy[url], deadline_s) for url in urls]
     introductions: list[tuple[Description, str | None]] = []

@@ -122,22 +122,23 @@ class SlotAllocator:
         queue = self._queues[registration.token]
         if not queue.lock.locked():
             with contextlib.suppress(ServerFull):
-                return await self._at_any_url(registration.source.urls, reset, queue)
+                return await self._at_any_url(registration, reset, queue)
         async with queue.lock:
             while True:
                 with contextlib.suppress(ServerFull):
-                    return await self._at_any_url(registration.source.urls, reset, queue)
+                    return await self._at_any_url(registration, reset, queue)
                 await self._make_room(registration, queue, may_queue)
 
-    async def _at_any_url(self, urls: list[str], reset: dict[str, Any], queue: _Queue) -> Opened:
+    async def _at_any_url(self, registration: Registration, reset: dict[str, Any], queue: _Queue) -> Opened:
         """The URLs take turns to be tried first. Raises `ServerFull` if those that answer have no room."""
+        urls, release = registration.source.urls, partial(self._release, queue)
         give_up = time.monotonic() + self._settings.outage_patience_s
         first, connect_s = next(queue.turns) % len(urls), _CONNECT_S if len(urls) > 1 else None
         while True:
             errors: list[Exception] = []
             for url in urls[first:] + urls[:first]:
                 try:
-                    return await self._reset(url, reset, may_use_proxy(url), partial(self._release, queue), connect_s)
+                    return await self._reset(registration, url, reset, release, connect_s)
                 except (ServerFull, Disconnected) as error:
                     errors.append(error)
             if any(isinstance(each, ServerFull) for each in errors):
@@ -166,7 +167,7 @@ class SlotAllocator:
         while True:
             status = await self.wait_for_container(registration, container)
             try:
-                return await self._reset(status.url, reset, False, release)
+                return await self._reset(registration, status.url, reset, release)
             except Disconnected:
                 if await self._containers.launcher_error(launcher_of(registration)):
                     await self._containers.withdraw(container)  # Its address is from a launcher that has died.
@@ -178,9 +179,15 @@ class SlotAllocator:
             await asyncio.sleep(_RETRY_S)
 
     async def _reset(
-        self, url: str, reset: dict[str, Any], by_proxy: bool, release: _Release, connect_s: float | None = None
+        self,
+        registration: Registration,
+        url: str,
+        reset: dict[str, Any],
+        release: _Release,
+        connect_s: float | None = None,
     ) -> Opened:
-        upstream = await Upstream.open(url, self._settings.step_deadline_s, by_proxy, connect_s)
+        by_proxy = url in registration.source.urls and may_use_proxy(url)
+        upstream = await Upstream.open(url, self._settings.foreign_deadline_s(registration.name), by_proxy, connect_s)
         async with upstream.closed_on_error():
             data = await upstream.ask("reset", reset)
         upstream.on_close = release

@@ -79,8 +79,7 @@ class FolderHost:
             print(f"envhost is installing the requirements of {self._name} into {venv}", flush=True)
             installation.install()
             print(f"envhost has installed the requirements of {self._name}, and is importing its app", flush=True)
-        own = self._settings.toml.envs.get(self._name)
-        deadline_s = (own and own.step_deadline_s) or self._settings.step_deadline_s
+        deadline_s = self._settings.foreign_deadline_s(self._name)
         engine = FolderEngine(self._name, installation.python, imports, variables, deadline_s)
         return engine, _digest(code, installation.packages)
 

@@ -96,9 +96,14 @@ class Arena:
         observations = [observed(self.env, each.result.observation, each.result.metadata) for each in sessions]
         return self._client.render(self.env.name, observations, version=self.env.version)
 
-    def step(self, turns: Iterable[tuple[Session, Mapping[str, Any] | None]]) -> list[Move | None]:
+    def step(self, turns: Iterable[tuple[Session, Mapping[str, Any] | None]], close: bool = False) -> list[Move | None]:
+        """With `close`, each session ends right after its own step, which makes room on a foreign server."""
+        calls = []
         with self._client.batch() as batch:
-            calls = [(each.result, None if action is None else batch.step(each, action)) for each, action in turns]
+            for session, action in turns:
+                calls.append((session.result, None if action is None else batch.step(session, action)))
+                if close:
+                    batch.close(session)
         return [self._move(before, call) for before, call in calls]
 
     def try_out(
@@ -116,8 +121,7 @@ class Arena:
                 raise TrainingError(f"GRPO needs forks, but REINFORCE does not; a fork was refused: {error.message}")
         forks = [self._settle(call) or [] for call in calls]
         turns = [turn for pair in zip(forks, actions, strict=True) for turn in zip(*pair, strict=False)]
-        moves = iter(self.step(turns))
-        self._close(fork for fork, _ in turns)
+        moves = iter(self.step(turns, close=True))
         return [[next(moves) if made else None for _ in group] for made, group in zip(forks, actions, strict=True)]
 
     def figures(self, moves: Sequence[Move]) -> dict[str, float]:

@@ -108,6 +108,11 @@ class SessionRouter:
 
     async def _evict(self, registration: Registration) -> bool:
         """Close an idle session's socket, here or on another gateway. Its next step will replay it."""
+        # A session that was closed is otherwise noticed only by a later sweep.
+        stepped = [each for each in self._idle(0) if each.has_stepped and each.registration.token == registration.token]
+        await asyncio.gather(*map(self._drop_if_unneeded, stepped))
+        if not all(each.upstream for each in stepped):
+            return True
         backend = self.backends.proxies.get(registration.name)
         if backend is None or (backend.registration.replays == "different" and not backend.registration.keeps_place):
             return False
@@ -150,6 +155,8 @@ class SessionRouter:
     async def _drop_if_unneeded(self, session: ProxySession) -> None:
         used_at = session.used_at
         if await self._is_needed(session) or session.requests or session.used_at != used_at:
+            return
+        if self._sessions.get(session.name) is not session:  # A sweep and an eviction may both come to it.
             return
         del self._sessions[session.name]
         await asyncio.gather(self.leases.release(_lease(session.name)), session.disconnect())

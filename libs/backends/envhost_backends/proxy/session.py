@@ -92,6 +92,11 @@ class ProxySession:
             self.requests -= 1
             self.used_at = time.monotonic()
 
+    @property
+    def has_stepped(self) -> bool:
+        """Whether its socket has taken a step, which shows that its create was committed."""
+        return bool(self.upstream and self._last)
+
     async def disconnect(self) -> None:
         upstream, self.upstream = self.upstream, None
         if upstream:

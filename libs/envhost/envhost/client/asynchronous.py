@@ -52,6 +52,7 @@ class AsyncClient:
         self.headers = address.headers
         self._transport = Transport(address, timeout, deadline)
         self._catalog = Catalog(self._transport)
+        self._foreign: set[str] = set()
 
     async def close(self) -> None:
         """Disconnect. Sessions stay, and can be resumed until they expire."""
@@ -65,8 +66,9 @@ class AsyncClient:
 
     async def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[Reset]) -> AsyncSession:
         """A new session, with its first episode begun."""
-        reply = await self._transport.operate("create", session_id or uuid.uuid4().hex, given(env=env, **reset))
-        return AsyncSession(self._transport, self._catalog, Result.model_validate(reply))
+        fields, is_foreign = given(env=env, **reset), env in self._foreign
+        reply = await self._transport.operate("create", session_id or uuid.uuid4().hex, fields, may_queue=is_foreign)
+        return AsyncSession(self._transport, self._catalog, Result.model_validate(reply), is_foreign)
 
     async def resume(self, session_id: str) -> AsyncSession:
         """A session that any client created, at its latest step."""
@@ -118,7 +120,9 @@ class AsyncClient:
     async def envs(self) -> list[HostedEnvironment]:
         """Every hosted environment."""
         reply = await self._transport.request("GET", route("envs"))
-        return [HostedEnvironment.model_validate(each) for each in reply["envs"]]
+        hosted = [HostedEnvironment.model_validate(each) for each in reply["envs"]]
+        self._foreign = {each.name for each in hosted if each.foreign}
+        return hosted
 
     async def env(self, name: str) -> HostedEnvironment:
         """One hosted environment, with its instructions, tasks, schemas and tools."""

@@ -21,12 +21,15 @@ from envhost.errors import EnvhostError
 MOST_OPS = 1024
 MOST_BYTES = 512 * 1024
 """A larger operation travels alone, so that a refusal for its size falls on no other."""
+_MOST_UNDER_WAY = 48
+"""The gateway reads no more while 64 messages are under way, so beyond this many, every operation shares one."""
 
 
 @dataclass(slots=True)
 class _Call:
     op: bytes
     reply: asyncio.Future[dict[str, Any]]
+    may_queue: bool
 
 
 class Channel:
@@ -45,9 +48,13 @@ class Channel:
     def usable(self) -> bool:
         return not (self._retired or self._task.done())
 
-    async def call(self, op: bytes) -> dict[str, Any]:
-        """Send an operation, and return its item of the reply."""
-        call = _Call(op, asyncio.get_running_loop().create_future())
+    async def call(self, op: bytes, may_queue: bool = False) -> dict[str, Any]:
+        """Send an operation, and return its item of the reply.
+
+        One that `may_queue` for room on a foreign server travels alone. A message is answered as a whole, so it would
+        hold up the very sessions whose room it waits for.
+        """
+        call = _Call(op, asyncio.get_running_loop().create_future(), may_queue)
         self._unsent.append(call)
         self._wanted.set()
         self._callers += 1
@@ -113,7 +120,7 @@ class Channel:
         numbers = itertools.count(1)
         while await self._wanted.wait():
             self._wanted.clear()
-            messages = {next(numbers): calls for calls in _pack(self._unsent)}
+            messages = {next(numbers): calls for calls in _pack(self._unsent, _MOST_UNDER_WAY - len(self._sent))}
             self._unsent = []
             self._sent.update(messages)
             for number, calls in messages.items():
@@ -145,11 +152,15 @@ class Channel:
             _fail(self._sent.pop(largest), error)
 
 
-def _pack(calls: list[_Call]) -> Iterator[list[_Call]]:
+def _pack(calls: list[_Call], spare_messages: int) -> Iterator[list[_Call]]:
     message: list[_Call] = []
     size = 0
     for call in calls:
         if call.reply.done():
+            continue
+        if call.may_queue and spare_messages > 0:
+            spare_messages -= 1
+            yield [call]
             continue
         if message and (len(message) == MOST_OPS or size + len(call.op) > MOST_BYTES):
             yield message

@@ -27,10 +27,13 @@ class AsyncSession:
     `result` is the latest result that this object has seen.
     """
 
-    def __init__(self, transport: Transport, catalog: tools.Catalog, result: Result) -> None:
+    def __init__(self, transport: Transport, catalog: tools.Catalog, result: Result, is_foreign: bool = False) -> None:
         self.result = result
         self._transport = transport
         self._catalog = catalog
+        self._is_foreign = is_foreign
+        self._needs_room = False
+        """Whether the next step must find room on a foreign server, as a fork's first does."""
         self._lock = asyncio.Lock()
         self._played: dict[str, Any] = {}
         self._interrupted: tuple[list[tools.Call | tools.Reply], str, tools.CallResult] | None = None
@@ -63,6 +66,7 @@ class AsyncSession:
     async def _step(self, action: Action, trace: TraceSource | None) -> Result:
         fields = {"action": action, "step": self.result.step + 1, "episode_id": self.result.episode_id}
         self.result = Result.model_validate(await self._send("step", fields, trace))
+        self._needs_room = False
         return self.result
 
     async def add_trace(self, trace: TraceSource) -> None:
@@ -79,9 +83,10 @@ class AsyncSession:
 
     async def _send(self, op: str, fields: dict[str, Any], trace: TraceSource | None) -> Any:
         if not isinstance(trace, Recorder):
-            return await self._transport.operate(op, self.id, fields | given(trace=trace and form.cleaned(trace)))
+            fields = fields | given(trace=trace and form.cleaned(trace))
+            return await self._transport.operate(op, self.id, fields, self._needs_room)
         offer = trace.offer(self._ancestors | {fields["episode_id"]: math.inf})
-        reply = await self._transport.operate(op, self.id, fields | given(trace=offer.trace))
+        reply = await self._transport.operate(op, self.id, fields | given(trace=offer.trace), self._needs_room)
         trace.stored(offer, (fields["episode_id"], reply["step"]))
         return reply
 
@@ -144,7 +149,9 @@ class AsyncSession:
         """Begin a new episode. Nothing is taken over from the last reset."""
         async with self._lock:
             fields = given(**reset, request_id=uuid.uuid4().hex)
-            self.result = Result.model_validate(await self._transport.operate("reset", self.id, fields))
+            self.result = Result.model_validate(
+                await self._transport.operate("reset", self.id, fields, self._is_foreign)
+            )
             return self.result
 
     async def fork(
@@ -162,8 +169,9 @@ class AsyncSession:
                 self._catalog.warned.add(warning)
                 log.warning("%s", warning)
             results = map(Result.model_validate, reply["sessions"])
-            forks = [AsyncSession(self._transport, self._catalog, each) for each in results]
+            forks = [AsyncSession(self._transport, self._catalog, each, self._is_foreign) for each in results]
             for fork in forks:
+                fork._needs_room = self._is_foreign
                 shared = self._ancestors | {self.result.episode_id: math.inf}
                 fork._ancestors = {episode_id: min(last, fork.result.step) for episode_id, last in shared.items()}
             return forks

@@ -34,11 +34,14 @@ class Transport:
     def url(self) -> str:
         return self._address.url
 
-    async def operate(self, op: str, session_id: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+    async def operate(
+        self, op: str, session_id: str, fields: Mapping[str, Any], may_queue: bool = False
+    ) -> dict[str, Any]:
         """Run an operation of the batch route. Every try sends the same bytes."""
         body = encode({"op": op, "session_id": session_id, **fields})
         name = f"step {fields['step']}" if op == "step" else f"the {op}"
-        return await self._retries.repeat(f"{name} of session {session_id}", functools.partial(self._call, body))
+        attempt = functools.partial(self._call, body, may_queue)
+        return await self._retries.repeat(f"{name} of session {session_id}", attempt)
 
     async def request(self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None) -> Any:
         """Make an HTTP request, and return its JSON."""
@@ -53,11 +56,11 @@ class Transport:
         if self._http:
             await self._http.aclose()
 
-    async def _call(self, op: bytes) -> dict[str, Any]:
+    async def _call(self, op: bytes, may_queue: bool) -> dict[str, Any]:
         self._require_open()
         if self._channel is None or not self._channel.usable:
             self._channel = Channel(self._address)
-        return await self._channel.call(op)
+        return await self._channel.call(op, may_queue)
 
     async def _fetch(self, method: str, path: str, content: bytes | None, query: Mapping[str, Any] | None) -> Any:
         self._require_open()

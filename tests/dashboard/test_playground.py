@@ -139,3 +139,33 @@ def test_somebody_elses_server_is_played_and_read(full_service, visit):
             visitor.page.goto("about:blank")
     finally:
         puppet.stop()
+
+
+def test_a_completed_server_shows_its_instructions_options_ending_and_doubtful_forks(full_service, visit):
+    puppet, visitor = Puppet(), visit(full_service.url)
+    task = {"type": "observation", "data": {"observation": {"metadata": {"question": "<b>Why?</b>"}}, "reward": None}}
+    try:
+        with hosted(full_service.http, url=puppet.url, options={"level": 2}, max_steps=2, score=[0, 4]) as name:
+            episode_id = visitor.play(name, others='{"mood": "calm"}')
+            assert episode(full_service, episode_id)["options"] == {"level": 2, "mood": "calm"}
+            expect(visitor["#options"].get_by_label("Level")).to_have_attribute("placeholder", "2")
+            expect(visitor["[name=task]"]).to_be_hidden()
+            visitor.sees("Say what to say.", "#instructions")
+            visitor.sees("begins in the same way for different seeds", "#warnings")
+            visitor["#act"].get_by_label("JSON").fill(json.dumps({"say": json.dumps(task)}))
+            visitor.step()
+            visitor.sees("<b>Why?</b>", "#view")
+            visitor.step()
+            visitor.sees("A limit ended the episode. Score 0.25.", "#ending")
+
+            visitor.open(f"/ui/episodes/{episode_id}?step=1").sees("<b>Why?</b>", "#view")
+            visitor.press("Fork from step 1")
+            visitor.sees("This fork is unverified.", "#welcome")
+            visitor.open(f"/ui/episodes/{visitor.episode_id}").sees("This fork is unverified.", "#ending")
+        with hosted(full_service.http, url=puppet.url, deterministic=False) as name:
+            visitor.open(f"/ui/episodes/{visitor.play(name)}").press("Fork from step 0")
+            visitor.sees("cannot be forked", "#toast")
+            visitor.expects_errors("409")
+            visitor.page.goto("about:blank")
+    finally:
+        puppet.stop()

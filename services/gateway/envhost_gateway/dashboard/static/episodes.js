@@ -48,7 +48,7 @@ function gist(action) {
   };
   const { arguments: inner, ...outer } = action;
   const fields = inner?.constructor === Object ? [outer, inner].flatMap(Object.entries) : Object.entries(action);
-  const given = fields.filter(([, item]) => item != null && item !== "" && item !== false);
+  const given = fields.filter(([, item]) => ![null, "", false, "call_tool"].includes(item));
   return given.map(part).join(" · ").slice(0, LONGEST_GIST) || "{}";
 }
 

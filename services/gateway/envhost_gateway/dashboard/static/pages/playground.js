@@ -79,7 +79,7 @@ async function step() {
     await takeUp(await get(sessionPath()));
     throw new Error("The session had moved on elsewhere, so your action was not taken. This is where it is now.");
   }
-  episode.steps.push({ step: result.step, action: sent, reward: result.reward, observation: result.observation });
+  episode.steps.push({ ...result, action: sent });
   actionForm.clear();
   await show();
 }
@@ -98,7 +98,7 @@ async function show() {
   }
   fill($("welcome"), forkNotice(episode));
   fill($("ending"), result.done && ending());
-  fill($("earlier"), takesAnyCall(env) && episode.steps.length > 1 && earlierResults());
+  fill($("earlier"), (takesAnyCall(env) || env.schemas.tools) && episode.steps.length > 1 && earlierResults());
   fill($("progress"), progress(state));
   fill($("history"), episode.steps.map((each) => stepLine(result.episode_id, each)).reverse());
   $("action-fields").hidden = $("step").disabled = result.done;
@@ -108,13 +108,20 @@ async function show() {
 
 /** A tool's result does not repeat the earlier ones, which a model has in its chat. */
 function earlierResults() {
-  const entry = ({ step, action: taken, observation: { tool, result: shown } }) => {
-    const heading = h("h3", {}, step ? `${step}. ${tool}` : "Start");
+  const entry = (each) => {
+    const { step, action: taken, observation } = each;
+    const shown = takesAnyCall(env) ? observation.result : (answerIn(observation) ?? observed(env, each));
+    const heading = h("h3", {}, step ? `${step}. ${observation.tool ?? taken.tool_name}` : "Start");
     if (typeof shown !== "string") return [heading, json(shown)];
     const command = commandOf(taken);
     return [heading, command == null ? h("p", { class: "prose" }, shown) : [commandBlock(command), block(shown)]];
   };
   return card("Earlier results", h("div", { class: "stack tight" }, episode.steps.slice(0, -1).map(entry)));
+}
+
+/** The text of what a tool of somebody else's server answered, if that is one text or an error. */
+function answerIn({ result: answer, error }) {
+  return error?.message ?? (answer?.content?.length === 1 ? answer.content[0]?.text : null);
 }
 
 function ending() {

@@ -30,6 +30,7 @@ GROUPS = {
 
 LONGEST = (
     "torch",
+    "folders/test_training.py",
     "server/test_replica.py",
     "gateway/test_failures.py",
     "cli/test_install.py",

@@ -67,9 +67,9 @@ def killed_and_resumed(env, task, folder, variables):
     line = [sys.executable, "-m", "envhost_cli", "eval", env.name, "--task", task, "--policy", "llm", "--out", folder]
     line += ["--episodes", "2", "--concurrency", "1", "--history", "0", "--repairs", "0", "--max-tokens", "24"]
     line += ["--max-steps", "2", "--json"]
-    if env.choices:  # Left to itself, so small a model rambles until the token limit.
-        schema = {"name": "action", "schema": {"enum": list(env.choices.values())}}
-        line += ["--param", f"response_format={json.dumps({'type': 'json_schema', 'json_schema': schema})}"]
+    # Left to itself, so small a model rambles until the token limit.
+    schema = {"name": "action", "schema": {"enum": list(env.choices.values()) or [{"fixed_config": "{}"}]}}
+    line += ["--param", f"response_format={json.dumps({'type': 'json_schema', 'json_schema': schema})}"]
     episodes, replies = folder / "episodes.jsonl", folder / "replies.jsonl"
     second_began, killed = threading.Event(), threading.Event()
 

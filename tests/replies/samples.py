@@ -47,6 +47,7 @@ HALF_AN_EMOJI = {
 CUT_OFF_IN_TEXT = {
     "cut-off answer": completion(RIGHT[:20], "length"),
     "cut-off untagged reasoning": completion(MUSING, "length"),
+    "padded with spaces": completion(RIGHT + "\n\t" * 9, "length"),
     "cut off in other words": completion(MUSING, "MAX_TOKENS"),
 }
 CUT_OFF_BEFORE_TEXT = {

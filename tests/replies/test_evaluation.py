@@ -74,6 +74,15 @@ async def test_a_cut_off_reply_may_be_mended_and_is_still_reported(run, model):
     assert "a larger --max-tokens" in markdown.headline(report)
 
 
+@pytest.mark.parametrize(
+    ("name", "constrain", "cut_off"),
+    [("padded with spaces", True, 0), ("padded with spaces", False, 1), ("cut-off answer", True, 1)],
+)
+async def test_a_whole_object_is_not_cut_off_if_nothing_else_could_follow_it(run, name, constrain, cut_off):
+    report = await run(name, constrain=constrain)
+    assert (report.cut_off, report.forfeited) == (cut_off, cut_off)
+
+
 @pytest.mark.parametrize("name", samples.MODELS_FAULT)
 async def test_the_model_s_own_fault_is_a_forfeit_with_its_cause(run, name):
     report = await run(name, episodes=2)

@@ -1,5 +1,6 @@
 """Reads the reply of an OpenAI-compatible server to a request for a chat completion."""
 
+import contextlib
 import json
 import re
 from collections.abc import Mapping
@@ -77,6 +78,14 @@ class Completion(Struct, kw_only=True):
     @property
     def is_cut_off(self) -> bool:
         return self.finish_reason == "length"
+
+    def set_request(self, request: Mapping[str, Any]) -> None:
+        """A model that was held to JSON may pad a whole object with spaces up to the limit. That is not cut off."""
+        self.request = request
+        if self.is_cut_off and request.get("response_format") not in (None, {"type": "text"}):
+            with contextlib.suppress(ModelFailure):
+                read_json(self.text.encode())
+                self.finish_reason = "stop"
 
     def check(self) -> None:
         """Raise `ModelFailure` if the provider, and not the model, ended the reply."""
@@ -159,6 +168,10 @@ class _Choice(Struct):
     """SGLang's later name for `token_ids`."""
     logprobs: _Logprobs | None = None
 
+    @property
+    def tokens(self) -> list[_Token]:
+        return (self.logprobs and self.logprobs.content) or []
+
 
 class _Usage(Struct):
     prompt_tokens: _Tokens | None = None
@@ -215,9 +228,9 @@ def _completion(body: _Body, choice: _Choice) -> Completion:
     message = msgspec.convert(sent, _Message)
     content = message.content if isinstance(message.content, list) else [message.content or ""]
     parts = [_Part(text=part) if isinstance(part, str) else part for part in content]
-    tokens = (choice.logprobs and choice.logprobs.content) or []
-    usage = _usage(body.usage or _Usage())
-    if not choice.token_ids and tokens and tokens[0].id is not None and len(tokens) < (usage.completion_tokens or 0):
+    usage, tokens = _usage(body.usage or _Usage()), choice.tokens
+    listed = sum(len(each.tokens) for each in body.choices)
+    if tokens and tokens[0].id is not None and listed < (usage.completion_tokens or 0):
         tokens = []  # llama.cpp lists no token that ends inside a character, and the rest are not what was sampled.
     token_ids = choice.token_ids or choice.response_token_ids or _whole([token.id for token in tokens])
     logprobs = _whole([token.logprob for token in tokens])

@@ -125,7 +125,7 @@ class ModelServer:
                 if name is None:
                     raise
                 adjusted[name] = _ADJUSTABLE[name]
-        completion.request = request
+        completion.set_request(request)
         self._learn(adjusted, completion)
         return completion
 

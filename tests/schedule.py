@@ -20,6 +20,7 @@ GROUPS = {
     "evaluation": ("evaluation/",),
     "replies": ("replies/",),
     "archive": ("archive/",),
+    "proxy": ("proxy/",),
     "blobs": ("blobs/",),
     "tools": ("tools/",),
     "sandbox": ("sandbox/",),

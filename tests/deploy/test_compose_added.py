@@ -10,7 +10,8 @@ import pytest
 
 from envhost.discovery import load_environment
 from envhost.server.audit import describe
-from harness.calls import refused
+from envhost.traces import read_calls
+from harness.calls import ok, refused
 from harness.service import eventually
 from harness.tools import ROOT
 from tests.deploy.compose import CONNECTS, NOTES, addresses, bash, copy_checkout, docker, oracle, played, submit
@@ -26,6 +27,7 @@ OWN_CONFIG = """
 url = "http://host.docker.internal:{port}/v1"
 model = "any"
 api_key_env = "SIM"
+proxy = true
 
 [envs.asker]
 source = "./asker"
@@ -80,6 +82,14 @@ def test_added_environments_get_a_model_their_secrets_and_only_the_network_they_
     for name, granted in {"asker": ["SEARCH"], "pay": [], "gateway": ["SIM"], "worker": []}.items():
         variables = " ".join(compose.containers(name)[0]["Config"]["Env"])
         assert [each for each, value in SECRETS.items() if value in variables] == granted
+
+
+def test_an_agent_reaches_the_model_through_the_proxy(compose, client):
+    with client.create("pay") as session:
+        asking = {"messages": [{"role": "user", "content": "hello"}]}
+        answer = ok(compose.http.post(f"{session.openai_url('echo')}/chat/completions", json=asking))
+        [call] = read_calls(client.episode(session.result.episode_id).traces)
+    assert call.reply == answer["choices"][0]["message"] == {"role": "assistant", "content": "HELLO"}
 
 
 def test_without_the_sandbox_service_a_shell_call_names_the_profile(compose):

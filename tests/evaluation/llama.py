@@ -17,9 +17,9 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @contextlib.contextmanager
-def llama_server(log):
+def llama_server(log, port=0):
     """Yields the base URL."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
     line = [conda_program("llama-server", "llama.cpp[build=cpu*]"), "--model", weights(), "--alias", MODEL]
     line += [

@@ -18,6 +18,10 @@ BACKUP = "deploy/test_compose_added.py::test_a_session_its_files_and_the_archive
 
 READ_BY = {
     **dict.fromkeys(
+        [("docs/model-proxy.md", "toml"), ("docs/model-proxy.md", "python")],
+        ("proxy/test_recording.py::test_the_manuals_example",),
+    ),
+    **dict.fromkeys(
         [("docs/harbor.md", "sh", "envhost envs add ours --harbor tasks\n"), ("docs/harbor.md", "python")],
         ("harbor/test_docker.py::test_the_manuals_example",),
     ),
@@ -121,6 +125,15 @@ LIMITS = {
         "calls/test_context.py::test_the_size_of_a_request_and_of_a_step_s_results",
     ],
     "The answer of a model": ["replies/test_reading.py::test_the_size_of_an_answer"],
+    "A call through the": [
+        "proxy/test_access.py::test_the_messages_and_the_choices_of_a_call",
+        "proxy/test_access.py::test_the_size_of_a_reply",
+        "proxy/test_access.py::test_the_size_of_a_stream",
+    ],
+    "Proxied calls under way": [
+        "proxy/test_access.py::test_calls_under_way_leave_room_for_another_key",
+        "proxy/test_access.py::test_an_agent_that_stops_reading_is_cut_off",
+    ],
     "`envhost.toml`": ["calls/test_config.py::test_the_size_of_the_file"],
     "Processes": [f"{REPLICA}computing_steps_take_one_core_each_and_their_deadline_begins_with_them", FULL_QUEUE],
     "Calls in a replica's queue": [FULL_QUEUE],

@@ -43,13 +43,13 @@ def test_the_message_is_kept_as_it_was_sent_and_its_calls_are_parsed():
     ("choice", "top", "expected"),
     [
         ({"token_ids": [7, 8], **tokens(-1, -0.5)}, {"prompt_token_ids": [1]}, ([1], [7, 8], [-1, -0.5])),
-        ({"token_ids": [7], "prompt_token_ids": [1], **tokens(-1)}, {}, ([1], [7], [-1])),
+        ({"token_ids": [7, 8], "prompt_token_ids": [1], **tokens(-1, -2)}, {}, ([1], [7, 8], [-1, -2])),
         (tokens(-1, -2, id=7), {}, (None, [7, 7], [-1, -2])),
         (tokens(-1, id=7), {}, (None, None, None)),
         (tokens(-1), {}, (None, None, [-1])),
         ({"token_ids": None, "logprobs": None}, {"prompt_token_ids": None}, (None, None, None)),
         ({"token_ids": [7, 8], **tokens(-1)}, {}, (None, [7, 8], None)),
-        ({"token_ids": [7], **tokens(float("-inf"))}, {}, (None, [7], None)),
+        ({"token_ids": [7, 8], **tokens(-1, float("-inf"))}, {}, (None, [7, 8], None)),
     ],
     ids=[
         "vLLM",

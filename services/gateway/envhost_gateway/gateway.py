@@ -12,6 +12,7 @@ from envhost_gateway import limits
 from envhost_gateway.access.admission import Access
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.episodes.expiry import sweep_for_ever
+from envhost_gateway.model_proxy.proxy import ModelProxy
 from envhost_gateway.monitoring.code_changes import warn_of_code_changes
 from envhost_gateway.monitoring.monitor import Monitor
 from envhost_gateway.settings import Settings
@@ -35,6 +36,7 @@ class Gateway:
         sandboxes = Sandboxes(parse_targets(settings.sandboxes), settings.toml.envs, settings.outage_patience_s, wake)
         stores = self.journal, history, LooseTraces(self.journal, self.archive, history)
         self.core = Core(*stores, self.backends, models, sandboxes, settings.max_operations, settings.session_idle_s)
+        self.model_proxy = ModelProxy(self.core, settings.toml.models)
         self.quotas = Quotas(self.journal)
         self.access = Access(settings, self.archive, self.quotas)
         self.monitor = Monitor(self.core, self.archive, settings.redis)

@@ -70,6 +70,8 @@ class Completion(Struct, kw_only=True):
     token_ids: list[int] | None = None
     logprobs: list[float] | None = None
     """Of the sampled tokens. With `token_ids`, there is one for each."""
+    missing_token_ids: int = 0
+    """How many the server left out. The rest are then dropped too, since they are not what was sampled."""
 
     @property
     def text(self) -> str:
@@ -168,10 +170,6 @@ class _Choice(Struct):
     """SGLang's later name for `token_ids`."""
     logprobs: _Logprobs | None = None
 
-    @property
-    def tokens(self) -> list[_Token]:
-        return (self.logprobs and self.logprobs.content) or []
-
 
 class _Usage(Struct):
     prompt_tokens: _Tokens | None = None
@@ -211,9 +209,14 @@ def read_choices(data: Mapping[str, Any]) -> list[Completion]:
     """Each has the `usage` of them all."""
     try:
         body = msgspec.convert(data, _Body, strict=False)
-        return [_completion(body, choice) for choice in body.choices]
+        choices = [_completion(body, choice) for choice in body.choices]
     except (ValueError, RecursionError) as error:
         raise no_completion(error) from None
+    # llama.cpp lists no token that ends inside a character, and vLLM once left out some of a streamed tool call's.
+    given, sampled = sum(len(each.token_ids or ()) for each in choices), choices[0].usage.completion_tokens or 0
+    for each in choices if 0 < given < sampled else ():
+        each.token_ids, each.logprobs, each.missing_token_ids = None, None, sampled - given
+    return choices
 
 
 def no_completion(cause: object) -> ModelFailure:
@@ -228,10 +231,7 @@ def _completion(body: _Body, choice: _Choice) -> Completion:
     message = msgspec.convert(sent, _Message)
     content = message.content if isinstance(message.content, list) else [message.content or ""]
     parts = [_Part(text=part) if isinstance(part, str) else part for part in content]
-    usage, tokens = _usage(body.usage or _Usage()), choice.tokens
-    listed = sum(len(each.tokens) for each in body.choices)
-    if tokens and tokens[0].id is not None and listed < (usage.completion_tokens or 0):
-        tokens = []  # llama.cpp lists no token that ends inside a character, and the rest are not what was sampled.
+    tokens = (choice.logprobs and choice.logprobs.content) or []
     token_ids = choice.token_ids or choice.response_token_ids or _whole([token.id for token in tokens])
     logprobs = _whole([token.logprob for token in tokens])
     return Completion(
@@ -241,7 +241,7 @@ def _completion(body: _Body, choice: _Choice) -> Completion:
         tool_calls=[_tool_call(call) for call in message.tool_calls or []],
         finish_reason="length" if cut_off else choice.finish_reason,
         error=error,
-        usage=usage,
+        usage=_usage(body.usage or _Usage()),
         prompt_token_ids=choice.prompt_token_ids or body.prompt_token_ids or None,
         token_ids=token_ids,
         logprobs=None if token_ids and len(token_ids) != len(tokens) else logprobs,

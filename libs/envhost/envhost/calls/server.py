@@ -107,6 +107,8 @@ class ModelServer:
                 allow_redirects=self.follows_redirects,
             ) as response:
                 yield response
+        except aiohttp.ClientPayloadError:
+            raise ModelFailure("outage", "broke its reply off") from None
         except aiohttp.ClientError as error:  # Its text would tell an agent the server's address.
             raise ModelFailure("outage", f"cannot be reached ({type(error).__name__}); check its URL") from None
         except TimeoutError:

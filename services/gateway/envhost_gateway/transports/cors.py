@@ -13,7 +13,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 log = logging.getLogger(__name__)
 
-_EXPOSED = ("Retry-After", "WWW-Authenticate", "X-Session-Id", "Mcp-Session-Id", "X-Envhost-Warning")
+_EXPOSED = (
+    "Retry-After",
+    "WWW-Authenticate",
+    "X-Session-Id",
+    "Mcp-Session-Id",
+    "X-Envhost-Warning",
+    "X-Envhost-Capture",
+)
 _ORIGIN = re.compile(r"null|(?!http://.*:80$|https://.*:443$)[a-z][a-z0-9+.-]*://[^/*\s]+")
 """What a browser can send as `Origin`. It leaves a default port out."""
 

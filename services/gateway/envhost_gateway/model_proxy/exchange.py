@@ -1,0 +1,89 @@
+"""One call through the proxy: pass it on, store it, and only then give out the end of its reply."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from envhost import wire
+from envhost.calls.completions import read_json
+from envhost.calls.failures import ModelFailure
+from envhost.calls.server import read_body
+from envhost.errors import EnvhostError
+from envhost_gateway.episodes import traces
+from envhost_gateway.episodes.core import Core
+from envhost_gateway.model_proxy.capture import Level, calls_in, level_of
+from envhost_gateway.model_proxy.request import ChatRequest, Extra, without_extras
+from envhost_gateway.model_proxy.stream import Stream, StreamError
+from envhost_gateway.model_proxy.upstream import Upstream
+from envhost_store.records import Header
+
+if TYPE_CHECKING:
+    import aiohttp
+
+SendEvents = Callable[[bytes], Awaitable[None]]
+
+
+class Ending(NamedTuple):
+    """What the agent may have now that the call is stored: a whole reply, or the last events of a stream."""
+
+    body: bytes
+    is_stream: bool
+    level: Level
+
+
+class Exchange:
+    def __init__(self, core: Core, header: Header, upstream: Upstream, request: ChatRequest) -> None:
+        self._core = core
+        self._header = header
+        self._upstream = upstream
+        self._request = request
+        self._meter = core.meters[header.env].calls_of("proxy", upstream.role)
+
+    async def run(self, send: SendEvents) -> Ending:
+        """`send` gets a stream's events as they come. Raises `Refusal` or `EnvhostError` if the call is not stored."""
+        began = time.monotonic()
+        try:
+            ending = await self._relay(send)
+        except BaseException:
+            self._meter.failed += 1
+            raise
+        self._meter.made += 1
+        self._meter.seconds += time.monotonic() - began
+        return ending
+
+    async def _relay(self, send: SendEvents) -> Ending:
+        try:
+            async with self._upstream.post(self._request) as (response, extras):
+                kind = response.content_type
+                if kind == "text/event-stream" or (self._request.streams and kind != "application/json"):
+                    return await self._relay_stream(response, extras, send)
+                return await self._relay_whole(response, extras)
+        except StreamError as error:
+            raise self._upstream.refusal(502, error.body) from None
+        except ModelFailure as failure:
+            message = f"the model {self._upstream.role!r} {failure.message}"
+            raise EnvhostError("too_large" if failure.kind == "rejected" else failure.code, message) from None
+
+    async def _relay_whole(self, response: "aiohttp.ClientResponse", extras: set[Extra]) -> Ending:
+        reply = read_json(body := self._upstream.hide_key(await read_body(response)))
+        if reply.get("error") and not reply.get("choices"):
+            raise self._upstream.refusal(502, body, response.headers)
+        level = await self._store(reply)
+        return Ending(wire.encode(without_extras(reply, extras)), False, level)
+
+    async def _relay_stream(self, response: "aiohttp.ClientResponse", extras: set[Extra], send: SendEvents) -> Ending:
+        stream = Stream(self._request.choices, extras, self._upstream.hide_key)
+        while not stream.is_done and (piece := await response.content.readany()):
+            if events := stream.feed(piece):
+                await send(events)
+        level = await self._store(stream.completion())
+        return Ending(b": capture %b\n\n%b" % (level.encode(), bytes(stream.held)), True, level)
+
+    async def _store(self, reply: dict[str, Any]) -> Level:
+        calls, usage = calls_in(self._request, reply, self._upstream.role)
+        self._meter.input_tokens += usage.prompt_tokens or 0
+        self._meter.output_tokens += usage.completion_tokens or 0
+        for call in calls:
+            await traces.store_call(self._core, self._header, call)
+        self._upstream.note(level := level_of(calls))
+        return level

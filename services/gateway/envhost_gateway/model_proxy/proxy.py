@@ -1,0 +1,65 @@
+"""Decides who may call which model, and holds what a call needs while it lasts: its session, and room."""
+
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+
+from envhost.config import FILE_NAME, ModelConfig
+from envhost.errors import EnvhostError
+from envhost_gateway import limits
+from envhost_gateway.episodes.core import Core
+from envhost_gateway.episodes.cursors import SessionRef
+from envhost_gateway.episodes.expiry import KeepAlive
+from envhost_gateway.model_proxy.exchange import Exchange
+from envhost_gateway.model_proxy.request import ChatRequest
+from envhost_gateway.model_proxy.upstream import Upstream
+from envhost_store.records import Header
+
+
+class ModelProxy:
+    def __init__(self, core: Core, roles: Mapping[str, ModelConfig]) -> None:
+        self._core = core
+        self._roles = roles
+        self._upstreams: dict[str, Upstream] = {}
+        self._held_bytes = Counter[str]()
+        """By owner, the requests that are under way."""
+
+    async def admit(self, ref: SessionRef, role: str) -> tuple[Header, Upstream]:
+        """The session's episode and the role's server, if the caller may use the one with the other."""
+        ref.caller.admit_to_models()
+        header = (await self._core.counted(self._core.cursors.load(ref))).header
+        config = self._roles.get(role)
+        if not (config and config.proxy):
+            remedy = f"in {FILE_NAME}, its table under [models] needs proxy = true"
+            raise EnvhostError("forbidden", f"no role {role[:100]!r} is open to agents; {remedy}")
+        if config.envs is not None and header.env not in config.envs:
+            raise EnvhostError("forbidden", f"the role {role!r} is not open to {header.env}; add it to the role's envs")
+        if role not in self._upstreams:
+            self._upstreams[role] = Upstream(role, config, self._core.models.server(role))
+        return header, self._upstreams[role]
+
+    @contextlib.asynccontextmanager
+    async def call(self, ref: SessionRef, role: str, read: Callable[[], Awaitable[bytes]]) -> AsyncIterator[Exchange]:
+        """Admit a call, whose body `read` gives. It counts as a step of the caller's."""
+        header, upstream = await self.admit(ref, role)
+        if not ref.caller.spend_step():
+            await ref.caller.wait_to_step()
+        keeping = KeepAlive(self._core.journal, ref.name, self._core.session_idle_s).start()
+        try:
+            body = await read()
+            with self._holding(ref.caller.owner, max(len(body), limits.PROXIED_LEAST_BYTES)):
+                yield Exchange(self._core, header, upstream, ChatRequest(body, upstream.config))
+        finally:
+            keeping.cancel()
+
+    @contextlib.contextmanager
+    def _holding(self, owner: str, size: int) -> Iterator[None]:
+        """A call can last for minutes, so it takes room of its own, and none of the gateway's operations."""
+        most = limits.PROXIED_BYTES_AT_ONCE
+        if self._held_bytes.total() + size > most or self._held_bytes[owner] + size > most * 8 // 9:
+            raise limits.overloaded("calls to models under way")
+        self._held_bytes[owner] += size
+        try:
+            yield
+        finally:
+            self._held_bytes -= {owner: size}

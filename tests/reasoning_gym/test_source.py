@@ -12,6 +12,7 @@ from envhost_cli.local.environments import environments
 
 def test_it_is_served_only_when_it_is_asked_for(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "reasoning-gym").mkdir()  # Such as a clone of the library.
     for asked in ([], ["reasoning-gym"]):
         targets = [each.target for each in environments(asked, only=False, file=ConfigFile())]
         assert [target for target in targets if "reasoning" in target] == asked

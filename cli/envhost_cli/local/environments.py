@@ -11,7 +11,7 @@ from pathlib import Path
 
 from envhost import redaction
 from envhost.config import VARIABLE, Config, ConfigError, EnvConfig
-from envhost.discovery import MANIFEST, folder_app, installed
+from envhost.discovery import MANIFEST, folder_app, installed, optional
 from envhost_cli.configuration import ConfigFile, manifest_name
 from envhost_store.findings import Finding, Level
 
@@ -78,7 +78,7 @@ def check_unserved(names: Collection[str | None], file: ConfigFile) -> Iterator[
 
 
 def _resolved(target: str) -> str:
-    return str(Path(target).resolve()) if target not in installed() and Path(target).is_dir() else target
+    return str(Path(target).resolve()) if target not in installed() | optional() and Path(target).is_dir() else target
 
 
 def _public_variables(config: Config) -> dict[str, str]:

@@ -24,7 +24,7 @@ def missing(what):
 
 
 def system_program(name):
-    """A program that the system's package manager installs, such as nginx or chromium."""
+    """A program that the system's package manager installs, such as nginx or curl."""
     return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or missing(name)
 
 

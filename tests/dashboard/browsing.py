@@ -9,11 +9,12 @@ PATIENCE_MS = 90_000
 
 @contextlib.contextmanager
 def chromium():
+    """Its headless shell, which is Playwright's own choice too, takes a third of the whole browser's time."""
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=system_program("chromium"))
+        yield playwright.chromium.launch(executable_path=system_program("chromium-headless-shell"))
 
 
 def expect(subject):

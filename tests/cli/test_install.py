@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import httpx
 import pytest
@@ -35,6 +36,13 @@ def repository(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    run(*UV, "build", "--wheel", "--out-dir", folder := tmp_path_factory.mktemp("wheel"), repository)
+    [built] = folder.glob("*.whl")
+    return built
+
+
 @contextlib.contextmanager
 def serving(*command, **options):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
@@ -45,14 +53,9 @@ def serving(*command, **options):
             process.terminate()
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_serves_an_episode(repository, tmp_path, source):
-    venv, package = tmp_path / "venv", f"git+file://{repository}"
-    if source == "wheel":
-        run(*UV, "build", "--wheel", "--out-dir", tmp_path, repository)
-        [package] = tmp_path.glob("*.whl")
-    run(*UV, "venv", "--python", sys.executable, venv)
-    run(*UV, "pip", "install", "--python", venv, "--constraint", ROOT / "constraints.txt", package)
+def test_the_wheel_serves_an_episode(wheel, tmp_path):
+    run(*UV, "venv", "--python", sys.executable, venv := tmp_path / "venv")
+    run(*UV, "pip", "install", "--python", venv, "--constraint", ROOT / "constraints.txt", wheel)
     no_programs = os.environ | {"PATH": str(tmp_path / "nothing")}
     with serving(venv / "bin" / "envhost", "up", "--port", "0", cwd=tmp_path, env=no_programs) as http:
         session = Native(http, "configdebug", options={"file_type": "json"})
@@ -62,6 +65,16 @@ def test_it_serves_an_episode(repository, tmp_path, source):
         assert all(ok(http.get(f"/envs/{env}/diagnostics"))["all_valid"] for env in installed())
         assert ok(http.get("/v1/jobs"))["jobs"] == []
         assert "<html" in http.get("/").text
+
+
+def test_an_install_from_git_has_the_wheels_files_and_requirements(repository, wheel, tmp_path):
+    run(
+        *UV, "pip", "install", "--python", sys.executable, "--no-deps", "--target", tmp_path, f"git+file://{repository}"
+    )
+    with zipfile.ZipFile(wheel) as packed:
+        names = [name for name in packed.namelist() if not name.endswith(".dist-info/RECORD")]
+        assert [name for name in names if (tmp_path / name).read_bytes() != packed.read(name)] == []
+    assert (tmp_path / "bin" / "envhost").is_file()
 
 
 def test_make_up_on_a_fresh_clone(repository, tmp_path):

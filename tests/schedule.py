@@ -11,6 +11,7 @@ GROUPS = {
     "full_service": (
         "compatibility/",
         "dashboard/test_playground.py",
+        "evaluation/test_command.py::test_a_real_model",
         "gateway/test_environments.py",
         "mcp/test_clients.py",
     ),
@@ -27,7 +28,7 @@ GROUPS = {
     "datasets": ("datasets/",),
     "reasoning_gym": ("reasoning_gym/",),
 }
-"""A file belongs to the first group that has the beginning of its path."""
+"""A test belongs to the first group that has the beginning of its id."""
 
 LONGEST = (
     "torch",
@@ -64,8 +65,10 @@ LONGEST = (
 
 
 def group_of(item):
-    path = item.nodeid.removeprefix("tests/").partition("::")[0]
-    return next((name for name, beginnings in GROUPS.items() if path.startswith(beginnings)), path)
+    test = item.nodeid.removeprefix("tests/")
+    group = next((name for name, beginnings in GROUPS.items() if test.startswith(beginnings)), test.partition("::")[0])
+    needs_no_torch = group == "torch" and not item.get_closest_marker("slow")
+    return "full_service" if needs_no_torch and "full_service" in item.fixturenames else group
 
 
 def arrange(items):

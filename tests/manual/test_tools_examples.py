@@ -38,6 +38,7 @@ def test_a_union_of_actions(example):
 @pytest.mark.slow
 @runs(PAGE, "sh", "envhost new")
 def test_the_scaffold_passes_the_checks_and_its_own_tests_with_no_model(example, tmp_path):
+    example = changed(example, ("check storeroom", "check storeroom --only manifest"))  # Its own test runs every check.
     printed = shell(f"{example}cd storeroom; python -m pytest", tmp_path)
     assert "3 passed" in printed.splitlines()[-1]
 

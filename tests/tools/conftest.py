@@ -6,7 +6,7 @@ from envhost.discovery import load_environment
 from harness.service import Service
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def toys(tmp_path_factory):
     envs = [f"tests.tools.toys:{name}" for name in ("Till", "Tagged", "Untagged")]
     with Service(tmp_path_factory.mktemp("toys"), envs) as running:

@@ -14,7 +14,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ENVHOST_REPLAY_SHARE"] = "0"
 # No plugin is installed, and each of the thousands of processes would search all installed packages for one.
 os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
-# The tests' modules are over a million objects, which each full collection would walk through.
+# Each full collection walks through all that the tests have imported.
 gc.set_threshold(20_000, 20, 100)
 
 settings.register_profile(

@@ -13,13 +13,16 @@ import warnings
 from typing import NamedTuple
 
 import pytest
+from typer.testing import CliRunner
 
 from envhost import AsyncClient, Client, EnvhostError
 from envhost_agents import training
 from envhost_agents.adapters import EnvironmentFactory, GymEnv
 from envhost_agents.evaluation import ModelSettings, Report, Settings, evaluate
 from envhost_agents.training.arena import Arena
+from envhost_cli.main import build_app
 from harness.service import eventually, kill
+from tests.dashboard.browsing import Visitor, chromium
 from tests.evaluation.fake_model import FakeModel
 from tests.foreign.servers import entry_of
 from tests.training.tiny import save_tiny_model
@@ -94,8 +97,8 @@ def evaluated(client, env, answer, folder=None, **fields):
 
 
 def exported(service, report, *flags):
-    done = service.command("export", "--label", f"run={report.run_id}", *flags)
-    assert done.returncode == 0, done.stderr
+    done = CliRunner().invoke(build_app(), ["export", "--url", service.url, "--label", f"run={report.run_id}", *flags])
+    assert done.exit_code == 0, done.exception
     return [json.loads(line) for line in done.stdout.splitlines()], done.stderr
 
 
@@ -263,6 +266,20 @@ def test_a_rollout_outlives_its_server(folder_service, game):
     for _ in game.rewards[1:]:
         text = use(rollout, game.solve(text))
     assert (rollout.get_reward(), rollout.result.score, rollout.result.step) == (total(game), 1, len(game.rewards))
+
+
+def test_the_playground_offers_each_tool_and_keeps_the_task_in_sight(folder_service):
+    with chromium() as browser:
+        visitor = Visitor(browser, folder_service.url)
+        visitor.play("notes_env", seed=1)
+        visitor.sees("Read the note that has this title.", "#act")
+        visitor.step(tool="read_note", title=re.search(r"titled (\w+)", visitor["#view"].inner_text())[1])
+        visitor.sees("The password is in the note titled", "#earlier")
+        password = re.search(r"pw\d+", visitor["#view"].inner_text())[0]
+        visitor.step(tool="submit", password=password)
+        visitor.sees(f"1. read_note The password is {password}.", "#earlier")
+        visitor.sees("The episode is over. Score 1.00.", "#ending")
+        assert visitor.errors == []
 
 
 def test_forks_with_other_secrets_are_marked_and_never_called_the_same(folder_service, client, caplog):

@@ -77,3 +77,21 @@ def test_a_step_says_when_other_code_ran_it(service, visit):
     admin.sees(f"This step ran on {digests[1]}", "#step")
     admin["#steps [data-step='2']"].click()
     admin.sees("Version 2 ran this step", "#step")
+
+
+def test_a_step_shows_its_trace_folded_and_as_text_and_only_to_its_owner_and_admins(service, visit):
+    trace = {"messages": [{"role": MARKUP, "content": MARKUP}], "token_ids": [1, 2], "loss_mask": [0, 1]}
+    late = {"messages": [{"role": "assistant", "content": None, "tool_calls": [MARKUP]}]}
+    with client_with_new_key(service) as http, client_with_new_key(service) as stranger:
+        session = Native(http, "asker")
+        episode_id = ok(session.step({"text": "hello"}, trace=trace))["episode_id"]
+        ok(http.post(f"/v1/sessions/{session.id}/trace", json={"trace": late}))
+        ok(stranger.get(f"/v1/episodes/{episode_id}"), 404)
+        ok(stranger.post(f"/v1/sessions/{session.id}/trace", json={"trace": late, "episode_id": episode_id}), 404)
+        session.close()
+    admin = signed_in(visit, service, service.admin_key, f"/ui/episodes/{episode_id}?step=1")
+    expect(admin["#trace summary"]).to_have_text("Trace: 2 new messages · 2 tokens · 1 sampled")
+    expect(admin["#trace pre"].first).to_be_hidden()
+    admin["#trace summary"].click()
+    expect(admin["#trace .row"]).to_have_text([MARKUP, "assistantafter the step"])
+    expect(admin["#trace pre"]).to_have_text([MARKUP, f'{{ "tool_calls": [ "{MARKUP}" ] }}'])

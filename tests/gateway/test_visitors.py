@@ -226,3 +226,17 @@ def test_an_evaluations_episode_does_not_name_the_run_from_which_its_session_ids
     episode = visitor().get(f"/v1/episodes/{report['results'][0]['episode_id']}")
     assert ok(episode)["labels"] == {"policy": "random"}
     assert report["run_id"] not in episode.text
+
+
+def test_a_visitors_traces_may_be_as_large_as_an_action(visitor):
+    def trace(mib):
+        return {"messages": [{"role": "user", "content": "x" * int(mib * 2**20)}]}
+
+    session, path = Native(http := visitor()), "/v1/sessions/{}/trace"
+    assert "2,097,152" in refused(session.step(trace=trace(2)), 413, "too_large")
+    ok(http.post(path.format(session.id), json={"trace": trace(1)}))
+    assert "between two steps" in refused(
+        http.post(path.format(session.id), json={"trace": trace(1)}), 413, "too_large"
+    )
+    ok(session.step(trace=trace(1.9)))
+    assert len(ok(visitor().get(f"/v1/episodes/{session.first['episode_id']}"))["steps"][1]["trace"]["messages"]) == 2

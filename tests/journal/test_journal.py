@@ -221,3 +221,25 @@ async def test_steps_wait_for_killed_servers_and_find_what_was_stored(journal, s
     assert await stepping == [True] * 16
     assert [await marks(journal, each) for each in headers] == [[0, 1]] * 16
     assert await journal.connection.answers()
+
+
+async def test_a_trace_that_comes_while_others_are_archived_keeps_its_episode_in_the_outbox(journal):
+    header, traces = header_in(5), journal.loose_traces
+    episode_id = header.episode_id
+    assert await journal.create(header, record(1), Receipt(FORMAT, "", 0, []))
+    assert [await traces.add(episode_id, each, 10, None) for each in (b"second", b"second", b"too long", b"a")] == [
+        1,
+        1,
+        -1,
+        1,
+    ]
+    await journal.forget(episode_id)
+    taken, is_here = await traces.page(episode_id, 0)
+    assert ([each.record for each in taken.traces], is_here) == ([b"second", b"a"], False)
+    assert [await traces.add(episode_id, b"late", 10, archived) for archived in (None, 7, 6)] == [None, -1, 2**24]
+    for _ in ("one worker", "another"):
+        await traces.remove(episode_id, taken.traces)
+    left, _ = await traces.page(episode_id, 0)
+    assert ([each.record for each in left.traces], await journal.outbox(5, 9)) == ([b"late"], [episode_id])
+    await traces.remove(episode_id, left.traces)
+    assert (await traces.survey([episode_id]), await journal.outbox(5, 9)) == ((set(), [episode_id]), [])

@@ -65,6 +65,12 @@ def test_a_session_over_http(hosted, example, tmp_path):
     refused(Native.of(hosted.http, "first").latest(), 404, "not_found")
 
 
+@pytest.mark.slow
+@runs("docs/traces.md", "python")
+def test_sending_and_reading_traces(hosted, example):
+    assert python(example)["first"].messages[-1]["content"] == "I wait on turn 1."
+
+
 @runs("docs/access.md", "sh", "envhost keys")
 def test_keys_with_no_service_running(example, tmp_path):
     variables = {name: value for name, value in os.environ.items() if not name.startswith("ENVHOST_")}

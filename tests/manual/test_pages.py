@@ -111,6 +111,15 @@ LIMITS = {
         "folders/test_finding.py::test_the_time_that_an_app_may_take_to_start",
     ],
     "Entries in a reply": ["datasets/test_hosting.py::test_a_long_list_of_tasks_comes_in_parts"],
+    "A trace": ["traces/test_steps.py::test_a_context_of_256k_tokens_fits_and_a_trace_over_the_limit_is_refused"],
+    "Traces that no step carries": [
+        "traces/test_steps.py::test_large_traces_are_read_in_pages_and_a_step_has_room_for_64_mib_of_them",
+        "gateway/test_visitors.py::test_a_visitors_traces_may_be_as_large_as_an_action",
+    ],
+    "Reading traces": [
+        "traces/test_library.py::test_reading_names_a_bad_reference_and_stays_within_its_limits",
+        "traces/test_library.py::test_reading_holds_a_bounded_number_of_contexts",
+    ],
     "Operations in a batch": [f"{SIZES}operations_in_a_batch"],
     "Brackets in a batch": ["gateway/test_batch.py::test_the_brackets_in_a_batch_with_an_operation_that_is_not_json"],
     "Forks": [f"{SIZES}forks_in_a_call"],

@@ -7,7 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from envhost.traces import Recorder
 from envhost_store.journal import layout
+from harness import conversations
 from harness.calls import Native, ok
 from harness.conversation import CONVERSATION, speech
 from harness.service import MOODY, Service, eventually
@@ -32,6 +34,23 @@ def examine(http):
     """Episodes with a row and recorded calls, one archived and one live."""
     for name, answers in {"examined": ["Bond", "007"], "examining": ["Bond"]}.items():
         Native(http, "viva", session_id=name).steps(*({"text": each} for each in answers))
+
+
+def trace(service):
+    """Episodes with every kind of trace, one archived and one live, and a fork of each that shares them."""
+    for name in ("traced", "tracing"):
+        session, recorder = Native(service.http, session_id=name), Recorder()
+        for number, call in enumerate(conversations.calls("changing system prompt", 4, tokens=True)):
+            recorder.record(call)
+            if number % 2:
+                ok(service.http.post(f"/v1/sessions/{name}/trace", json={"trace": recorder.take()}))
+            else:
+                ok(session.step({"add": 0}, trace=recorder.take()))
+        session.forks()
+        if name == "traced":
+            ok(session.step({"add": 0}, trace={"messages": [{"role": "assistant", "content": "By hand."}]}))
+            ok(service.http.post(f"/v1/sessions/{name}/trace", json={"trace": {"messages": [{"role": "user"}]}}))
+            session.close()
 
 
 def use_shell(service):
@@ -78,6 +97,7 @@ def play(service):
     http.post("/v1/runs/run/points", json={"points": [{"step": 0, "values": {"reward": 2}}]}).raise_for_status()
     repeats += converse(http)
     examine(http)
+    trace(service)
     use_shell(service)
     damage(service)
     service.freeze(service.processes("worker"))

@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from envhost.client import Episode
+from envhost.traces import read_calls
 from envhost_store.blobs import layout, open_blobs
+from harness import conversations
 from harness.calls import Native, ok
 from harness.conversation import CONVERSATION
 from harness.service import MOODY, Service, eventually
@@ -54,6 +57,12 @@ def test_a_saved_folder_opens_whole_and_its_episodes_go_on(saved, tmp_path):
         if saved.name != "format-1":  # No model is configured here, so the replay can only use the stored calls.
             for last in (Native.of(http, "examined").latest(), Native.of(http, "examining").step({"text": "007"})):
                 assert job_when(service, ask_for_grade(service, ok(last)["episode_id"], "replay"))["value"] == 1
+
+
+def test_saved_traces_still_mean_the_same_calls():
+    episodes = json.loads((SAVED[1] / "expected.json").read_text())["reads"].values()
+    (episode,) = [Episode.model_validate(each) for each in episodes if each.get("session_id") == "tracing"]
+    assert list(read_calls(episode.traces)) == list(conversations.calls("changing system prompt", 4, tokens=True))
 
 
 @pytest.mark.slow

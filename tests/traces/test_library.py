@@ -95,6 +95,15 @@ def test_conversations_that_take_turns_are_each_stored_as_they_grow():
     assert [len(each.replies) for each in read_conversations(traces, tokens=True)] == [30] * 4
 
 
+def test_conversations_with_the_same_long_system_prompt_and_choices_of_one_call_stay_apart():
+    rules = {"role": "system", "content": "rules " * 1000}
+    first = [Call([rules, user(task)], said(reply)) for task, reply in ("a1", "a2", "b3")]
+    second = [Call([*each.messages, each.reply, user("more")], said("done")) for each in first]
+    traces = traces_of(first + second)
+    assert [len(each["messages"]) for each in traces] == [3, 1, 2, 2, 2, 2]
+    assert [len(each.replies) for each in read_conversations(traces)] == [2, 2, 2]
+
+
 def test_a_cut_history_begins_a_conversation_in_which_old_replies_are_only_prompt():
     found = list(read_conversations(traces_of(conversations.calls("cut", 7, False))))
     assert [[reply.index for reply in each.replies] for each in found] == [[2, 4, 6, 8, 10], [11], [11]]

@@ -7,18 +7,13 @@ from websockets.sync.client import connect
 
 from envhost import EnvhostError
 from envhost.traces import Call, Recorder, read_calls, read_conversations
+from envhost_store import deltas
 from envhost_store.journal import layout
 from harness import conversations
-from harness.service import eventually
-from tests.traces.calls import chat, plain, replies, said, user
+from tests.traces.calls import archived, chat, plain, replies, said, user
 
 pytestmark = pytest.mark.slow
 INC = {"inc": 1}
-
-
-def archived(service, episode_id):
-    keys = layout.episode_key(episode_id), layout.traces_key(episode_id)
-    eventually(lambda: not service.redis().exists(*keys))
 
 
 def test_every_route_commits_a_trace_and_a_repeat_keeps_the_first(service, client):
@@ -140,11 +135,12 @@ def test_a_resumed_client_goes_on_with_a_new_recorder(client):
 
 
 def test_traces_survive_deltas_and_are_inherited_by_a_fork_of_a_long_history(service, client):
-    session, texts = client.create("counter"), [f"{number} " + "long " * 2000 for number in range(20)]
+    session, texts = client.create("moody"), list(map(str, range(20)))
     for text in texts:
-        session.step(INC, trace=plain(text))
+        session.step({"add": 0, "size": 40_000}, trace=plain(text))
+    assert deltas.is_delta(service.redis().lindex(layout.episode_key(session.result.episode_id), 15))
     (fork,) = session.fork(18)
-    fork.step(INC, trace=plain("other"))
+    fork.step({}, trace=plain("other"))
     assert service.redis().lindex(layout.episode_key(fork.result.episode_id), 5) == b"0"
     session.close()
     archived(service, session.result.episode_id)

@@ -65,12 +65,8 @@ class Bases:
         return sum(context.size for _, context in self.contexts)
 
     def after(self, entry: Entry, context: Context) -> "Bases":
-        """A call takes the place of its base if it holds most of that."""
-        kept = [
-            (call_id, old)
-            for call_id, old in self.contexts
-            if call_id != entry.base or 2 * _overlap(old, context) < sum(map(len, old.messages))
-        ]
+        """A call takes the place of its base if it goes on from that, and does not merely share a system prompt."""
+        kept = [(name, old) for name, old in self.contexts if name != entry.base or not _goes_on(old, context)]
         return Bases((*kept, (entry.id, context))[-_BASES:])
 
     def having_read(self, stored: Any) -> "Bases":
@@ -84,8 +80,11 @@ class Bases:
     def express(self, call: WholeCall) -> tuple[Trace, "Bases"]:
         """The call's trace, and the bases once that is stored."""
         context, entry = call.context, msgspec.structs.replace(call.entry)
-        nothing = None, Context()
-        entry.base, base = max(reversed(self.contexts), key=lambda it: _overlap(it[1], context), default=nothing)
+        entry.base, base = max(
+            reversed(self.contexts),
+            key=lambda it: (_extends(it[1], context), _overlap(it[1], context)),
+            default=(None, Context()),
+        )
         entry.messages, messages = _messages(base.messages, context.messages)
         if context.tools == base.tools:
             entry.tools = msgspec.UNSET
@@ -101,6 +100,16 @@ class Bases:
         if entry.completion is not None:
             trace.logprobs, entry.logprobs = entry.logprobs, None
         return form.join([trace]), self.after(entry, context)
+
+
+def _extends(base: Context, context: Context) -> bool:
+    """Whether its prompt has more than the base's. The reply is not compared, since it is often sent back changed."""
+    old, new = base.messages[:-1], context.messages[:-1]
+    return len(new) > len(old) and new[: len(old)] == old
+
+
+def _goes_on(base: Context, context: Context) -> bool:
+    return base.messages[-1] in context.messages[:-1] or _extends(base, context)
 
 
 def _overlap(base: Context, context: Context) -> int:

@@ -22,6 +22,7 @@ import {
   table,
 } from "../parts.js";
 import { action, confirmed, every, parameters, rowButton, start, subject } from "../shell.js";
+import { shownTrace } from "../traces.js";
 import { View, fields } from "../widgets/view.js";
 
 const PAGE_STEPS = 50;
@@ -173,6 +174,7 @@ function stepDetail(step) {
     codeChange(step),
     outcome,
     recordedCalls(step),
+    shownTrace(step),
     folded("Action and metadata as JSON", json({ action: step.action, metadata: step.metadata })),
   ];
 }

@@ -15,6 +15,7 @@ ROLES = {
     **{kind: f'model = "{kind}"' for kind in ("vllm", "sglang", "openai", "reasoning", "terse", "deaf")},
     "plain": 'model = "vllm"\ncapture = "text"',
     "misstarted": 'model = "deaf"',
+    "speculative": 'model = "vllm"',
     "hasty": 'model = "vllm"\ntimeout_s = 0.3',
     "elsewhere": 'model = "vllm"\nenvs = ["chess"]',
 }

@@ -92,6 +92,21 @@ def test_a_stream_that_the_server_spoils_is_an_error_and_is_not_stored(
     assert stored(client, session) == []
 
 
+def test_a_stream_that_has_begun_is_never_asked_for_again(model_of, server):
+    first_seen = threading.Event()
+
+    def fail_late(handler):
+        handler.send_events(handler.chunks()[0])
+        first_seen.wait(60)
+        handler.send_more({"error": {"message": "One of the logprobs is NaN.", "code": 400}}, b"")
+
+    server.script.append(fail_late)
+    with pytest.raises(openai.APIError, match="NaN"):
+        for _ in model_of("vllm").chat.completions.create(model="any", messages=HELLO, stream=True):
+            first_seen.set()
+    assert len(server.requests) == 1
+
+
 def test_a_client_that_ignores_error_events_gets_a_broken_stream(post, server):
     server.script.append(break_off_after_the_finish)
     with pytest.raises(httpx.RemoteProtocolError):

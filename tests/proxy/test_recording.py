@@ -130,6 +130,18 @@ def test_a_refusal_is_remembered_only_if_it_names_the_field(model_of, server, cl
     assert [each.details["capture"] for each in stored(client, session)[2:]] == ["text", "token_ids"]
 
 
+@both_ways
+def test_a_refusal_that_comes_with_status_200(post, server, client, session, stream):
+    def refuse(handler):
+        error = {"error": {"message": "Speculative decoding does not support return_logprob.", "code": 400}}
+        handler.send_events(b": wait\n\n", error, "[DONE]", b"") if stream else handler.send_whole(error)
+
+    server.script.append(refuse)
+    assert "Speculative" not in post("speculative", {"messages": HELLO, "stream": stream}).text
+    [sample], [call] = server.samples, stored(client, session)
+    assert (call.reply, call.completion_token_ids, call.logprobs) == (sample.message, sample.ids, None)
+
+
 def test_an_error_that_only_quotes_the_added_fields_teaches_nothing(post, server):
     server.script += [lambda handler: handler.send_whole({"error": {"message": f"No: {handler.asked}"}}, 400)] * 2
     assert "logprobs" not in ok(post("vllm", {"messages": HELLO}), 400)["error"]["message"]

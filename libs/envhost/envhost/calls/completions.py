@@ -126,6 +126,8 @@ def without_reasoning(content: str) -> str:
 
 def mend_json(text: str) -> str:
     """Replace each escape of a lone surrogate, such as half an emoji, which nothing could store or send on."""
+    if "\\ud" not in text and "\\uD" not in text:  # The search would take longer than reading the JSON does.
+        return text
     return _HALF_PAIR.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
 
 

@@ -1,5 +1,6 @@
 """One call through the proxy: pass it on, store it, and only then give out the end of its reply."""
 
+import functools
 import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,8 +14,8 @@ from envhost_gateway.episodes import traces
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.model_proxy.capture import Level, calls_in, level_of
 from envhost_gateway.model_proxy.request import ChatRequest, Extra, without_extras
-from envhost_gateway.model_proxy.stream import Stream, StreamError
-from envhost_gateway.model_proxy.upstream import Upstream
+from envhost_gateway.model_proxy.stream import Stream
+from envhost_gateway.model_proxy.upstream import ErrorReply, Upstream
 from envhost_store.records import Header
 
 if TYPE_CHECKING:
@@ -40,34 +41,30 @@ class Exchange:
         self._meter = core.meters[header.env].calls_of("proxy", upstream.role)
 
     async def run(self, send: SendEvents) -> Ending:
-        """`send` gets a stream's events as they come. Raises `Refusal` or `EnvhostError` if the call is not stored."""
+        """`send` gets a stream's events as they come. Raises `ErrorReply` or `EnvhostError` if nothing is stored."""
         began = time.monotonic()
         try:
-            ending = await self._relay(send)
-        except BaseException:
+            ending = await self._upstream.ask(self._request, functools.partial(self._relay, send))
+        except BaseException as error:
             self._meter.failed += 1
+            if isinstance(error, ModelFailure):
+                message = f"the model {self._upstream.role!r} {error.message}"
+                raise EnvhostError("too_large" if error.kind == "rejected" else error.code, message) from None
             raise
         self._meter.made += 1
         self._meter.seconds += time.monotonic() - began
         return ending
 
-    async def _relay(self, send: SendEvents) -> Ending:
-        try:
-            async with self._upstream.post(self._request) as (response, extras):
-                kind = response.content_type
-                if kind == "text/event-stream" or (self._request.streams and kind != "application/json"):
-                    return await self._relay_stream(response, extras, send)
-                return await self._relay_whole(response, extras)
-        except StreamError as error:
-            raise self._upstream.refusal(502, error.body) from None
-        except ModelFailure as failure:
-            message = f"the model {self._upstream.role!r} {failure.message}"
-            raise EnvhostError("too_large" if failure.kind == "rejected" else failure.code, message) from None
+    async def _relay(self, send: SendEvents, response: "aiohttp.ClientResponse", extras: set[Extra]) -> Ending:
+        kind = response.content_type
+        if kind == "text/event-stream" or (self._request.streams and kind != "application/json"):
+            return await self._relay_stream(response, extras, send)
+        return await self._relay_whole(response, extras)
 
     async def _relay_whole(self, response: "aiohttp.ClientResponse", extras: set[Extra]) -> Ending:
         reply = read_json(body := self._upstream.hide_key(await read_body(response)))
         if reply.get("error") and not reply.get("choices"):
-            raise self._upstream.refusal(502, body, response.headers)
+            raise ErrorReply(body, headers=response.headers)
         level = await self._store(reply)
         return Ending(wire.encode(without_extras(reply, extras)), False, level)
 

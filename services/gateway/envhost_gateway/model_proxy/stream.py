@@ -6,10 +6,11 @@ from typing import Any
 
 from envhost import wire
 from envhost.calls.completions import no_completion, read_json
-from envhost.calls.failures import ModelFailure, read_failure
+from envhost.calls.failures import ModelFailure
 from envhost_gateway import limits
 from envhost_gateway.model_proxy.chunks import Chunks
 from envhost_gateway.model_proxy.request import Extra, without_extras
+from envhost_gateway.model_proxy.upstream import ErrorReply
 
 _DONE = b"[DONE]"
 
@@ -25,12 +26,13 @@ class Stream:
         self._hide_key = hide_key
         self._chunks = Chunks()
         self._finished: set[int] = set()
+        self._has_begun = False
         self._size = 0
         self._unfinished = bytearray()
         self._lines: list[bytes] = []
 
     def feed(self, piece: bytes) -> bytes:
-        """Take the next bytes, and return those to pass on now. Raises `ModelFailure` at an event that is an error."""
+        """Take the next bytes, and return those to pass on now. Raises `ErrorReply` at an event that is an error."""
         self._size += len(piece)
         if self._size > limits.PROXIED_STREAM_BYTES:
             raise ModelFailure("rejected", f"answered with over {limits.PROXIED_STREAM_BYTES:,} bytes")
@@ -45,6 +47,7 @@ class Stream:
             elif self._lines and not self.is_done:
                 passed += self._event(self._lines)
                 self._lines = []
+        self._has_begun |= b"data: " in passed
         return bytes(passed)
 
     def completion(self) -> dict[str, Any]:
@@ -59,7 +62,7 @@ class Stream:
         data = b"\n".join(line[5:] for line in lines if line.startswith(b"data:")).strip()
         others = b"".join(line + b"\n" for line in lines if not line.startswith(b"data:"))
         if others.startswith(b"error:"):  # Older versions of llama.cpp send this.
-            raise StreamError(b'{"error":%b}' % others[6:].strip())
+            raise ErrorReply(b'{"error":%b}' % others[6:].strip(), is_late=self._has_begun)
         if not data:
             return others + b"\n"
         if data == _DONE:
@@ -68,9 +71,9 @@ class Stream:
             return b""
         chunk = read_json(self._hide_key(data))
         if chunk.get("error"):
-            raise StreamError(data)
+            raise ErrorReply(data, is_late=self._has_begun)
         if chunk.get("object") == "error" or others.startswith((b"event: error", b"event:error")):
-            raise StreamError(b'{"error":%b}' % data)
+            raise ErrorReply(b'{"error":%b}' % data, is_late=self._has_begun)
         with _checking_shapes():
             self._chunks.add(chunk)
             shown, must_wait = without_extras(chunk, self._extras), self._must_wait(chunk.get("choices") or [])
@@ -93,12 +96,3 @@ def _checking_shapes() -> Iterator[None]:
         yield
     except (TypeError, AttributeError, RecursionError):
         raise no_completion("one of its chunks has another shape") from None
-
-
-class StreamError(ModelFailure):
-    """The server ended its stream with an error, which `body` holds in OpenAI's shape."""
-
-    def __init__(self, body: bytes) -> None:
-        failure = read_failure(200, body)
-        super().__init__(failure.kind, failure.message)
-        self.body = body

@@ -5,8 +5,9 @@ import logging
 import re
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 from envhost import wire
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     import aiohttp
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _REMEMBERED_S = 600.0
 """A server may be replaced by one that gives more."""
@@ -33,13 +35,14 @@ _CAPTURED: dict[Level, str] = {
 }
 
 
-class Refusal(Exception):
-    """The server's own error, as the agent gets it."""
+@dataclass
+class ErrorReply(Exception):
+    """A server's error. It `is_late` if a part of the reply has gone to the agent, so it cannot be asked for again."""
 
-    def __init__(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
-        self.status = status
-        self.body = body
-        self.headers = headers
+    body: bytes
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+    is_late: bool = False
 
 
 class Upstream:
@@ -53,45 +56,59 @@ class Upstream:
         """By the shape of the request, the extras that the server has refused."""
         self._levels: set[Level] = set()
 
-    @contextlib.asynccontextmanager
-    async def post(self, request: ChatRequest) -> AsyncIterator[tuple["aiohttp.ClientResponse", set[Extra]]]:
-        """A response with status 200, and the extras that were added for it. Raises `Refusal` or `ModelFailure`.
+    async def ask(
+        self, request: ChatRequest, read: Callable[["aiohttp.ClientResponse", set[Extra]], Awaitable[T]]
+    ) -> T:
+        """What `read` makes of a response with status 200, given the extras that were added for it.
 
         A refusal that names an extra is remembered, once the request has succeeded without it. After one that names
         nothing, the request is sent as the agent wrote it, but only this once: the cause may have been another.
+
+        Raises:
+            ErrorReply: The server's error, fit for the agent to see.
+            ModelFailure: The connection failed, or the reply cannot be read.
         """
         remembered = self._refused_until[request.shape]
         refused = {extra for extra, until in remembered.items() if until > time.monotonic()}
         extras, named = request.extras(refused), set[Extra]()
         while True:
-            async with self._server.post(request.body(extras)) as response:
-                if response.status == 200:
-                    remembered |= dict.fromkeys(named, time.monotonic() + _REMEMBERED_S)
-                    yield response, extras
-                    return
-                body = await read_body(response)
-            if response.status != 429 and (blamed := {extra for extra in extras if extra.words.search(body)}):
-                named |= blamed
-                extras = request.extras(refused | named)
-            elif extras and read_failure(response.status, body).kind == "rejected":
-                extras = set()
+            try:
+                async with self._server.post(request.body(extras)) as response:
+                    if response.status != 200:
+                        raise ErrorReply(await read_body(response), response.status, response.headers)
+                    result = await read(response, extras)
+            except ErrorReply as error:
+                if error.is_late or error.status == 429:
+                    raise self._shown(error) from None
+                if blamed := {extra for extra in extras if extra.words.search(error.body)}:
+                    named |= blamed
+                    extras = request.extras(refused | named)
+                elif extras and read_failure(error.status, error.body).kind == "rejected":
+                    extras = set()
+                else:
+                    raise self._shown(error) from None
             else:
-                raise self.refusal(response.status, body, response.headers)
+                for extra in named:
+                    if remembered.get(extra, 0) < time.monotonic():
+                        log.info("the model %r refuses %s, so the proxy leaves it out", self.role, min(extra.fields))
+                    remembered[extra] = time.monotonic() + _REMEMBERED_S
+                return result
 
-    def refusal(self, status: int, body: bytes, headers: Mapping[str, str] = {}) -> Refusal:
+    def _shown(self, error: ErrorReply) -> ErrorReply:
         """An error in JSON is passed on. One about the key may quote a part of it, and a page may name its host."""
-        passed = {name: value for name in _PASSED_HEADERS if (value := headers.get(name, "")).isascii() and value}
+        status = 502 if error.status == 200 else error.status
+        passed = {name: value for name in _PASSED_HEADERS if (value := error.headers.get(name, "")).isascii() and value}
         if status in (401, 403, 407) or status < 400:
             cause = f"answered {status}; its operator should check its url and its key"
             status, passed = 502, {"X-Should-Retry": "false"}
         else:
             with contextlib.suppress(ModelFailure):  # Gemini sends its error in a list.
-                error = read_json(body.strip().removeprefix(b"[").removesuffix(b"]"))
-                hidden = self._address.sub(b"[address]", self.hide_key(wire.encode(error)))
-                return Refusal(status, hidden, passed)
+                said = read_json(error.body.strip().removeprefix(b"[").removesuffix(b"]"))
+                hidden = self._address.sub(b"[address]", self.hide_key(wire.encode(said)))
+                return ErrorReply(hidden, status, passed)
             cause = f"answered {status}"
-        error = {"code": "unavailable" if status >= 500 else "invalid", "message": f"the model {self.role!r} {cause}"}
-        return Refusal(status, wire.encode({"error": error}), passed)
+        ours = {"code": "unavailable" if status >= 500 else "invalid", "message": f"the model {self.role!r} {cause}"}
+        return ErrorReply(wire.encode({"error": ours}), status, passed)
 
     def note(self, level: Level) -> None:
         """A server that was started wrongly answers 200 with no ids, so the log says what each role gives."""

@@ -11,7 +11,7 @@ from envhost.errors import EnvhostError
 from envhost_gateway import limits
 from envhost_gateway.episodes import departure
 from envhost_gateway.episodes.cursors import SessionRef
-from envhost_gateway.model_proxy.upstream import Refusal
+from envhost_gateway.model_proxy.upstream import ErrorReply
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.web import body_of, caller_of, error_reply, gateway_of, reply
 
@@ -74,8 +74,8 @@ class _Relayed(Response):
                     ending = await departure.unless_gone(exchange.run(self._send_events))
             except departure.CallerGone:
                 return
-            except Refusal as refusal:
-                await self._fail(Response(refusal.body, refusal.status, refusal.headers, _JSON))
+            except ErrorReply as error:
+                await self._fail(Response(error.body, error.status, error.headers, _JSON))
             except EnvhostError as error:
                 await self._fail(error_reply(error))
             else:

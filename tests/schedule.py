@@ -7,7 +7,13 @@ import pytest
 
 GROUPS = {
     "notebook": ("training/test_notebook.py",),  # It loads torch in a process of its own.
-    "torch": ("training/", "adapters/", "manual/test_training_examples.py", "dashboard/test_run_jobs.py"),
+    "torch": (
+        "training/",
+        "exports/test_trl.py",
+        "adapters/",
+        "manual/test_training_examples.py",
+        "dashboard/test_run_jobs.py",
+    ),
     "full_service": (
         "compatibility/",
         "dashboard/test_playground.py",

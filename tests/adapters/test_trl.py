@@ -6,6 +6,7 @@ from importlib.resources import files
 import pytest
 
 from envhost import EnvhostError
+from envhost.traces import read_conversations
 from envhost_agents.adapters import EnvironmentFactory
 from harness.service import eventually
 from tests.training.tiny import tiny_model
@@ -110,16 +111,18 @@ def test_trls_trainer_learns_from_the_journals_rewards(full_service, client, tmp
     model, tokenizer = tiny_model((files("trl") / "chat_templates/qwen2_5.jinja").read_text())
     fit_to_call(model, tokenizer, EnvironmentFactory("moody", **setup), factory.rows(1)[0]["prompt"])
     before = model.lm_head.weight.clone()
-    given = {}
+    given, chats = {}, {}
 
-    def witness(environments, **_):
+    def witness(prompts, completions, environments, **_):
         given.update({each.result.episode_id: each.get_reward() for each in environments})
+        chats.update(zip(given, map(list.__add__, prompts, completions), strict=True))
         return [0.0] * len(environments)
 
     sizes = {"per_device_train_batch_size": 8, "num_generations": 8, "max_completion_length": 160, "max_steps": 1}
     config = GRPOConfig(tmp_path, **sizes, learning_rate=1e-3, logging_steps=1, use_cpu=True, bf16=False, report_to=[])
     rows = Dataset.from_list(factory.rows(1))
-    trainer = GRPOTrainer(model, witness, config, rows, processing_class=tokenizer, environment_factory=factory)
+    rewards = [factory.record_traces, witness]
+    trainer = GRPOTrainer(model, rewards, config, rows, processing_class=tokenizer, environment_factory=factory)
     trainer.train()
 
     eventually(lambda: {each.episode_id for each in client.episodes(labels=labels)} == given.keys())
@@ -127,6 +130,9 @@ def test_trls_trainer_learns_from_the_journals_rewards(full_service, client, tmp
     assert {json.dumps(step.action) for each in steps.values() for step in each} == {'{"add": 1}', '{"add": 2}'}
     journalled = {episode_id: each[0].reward if each else -1000 for episode_id, each in steps.items()}
     assert given == journalled
+    for episode_id, chat in chats.items():
+        [conversation] = read_conversations(client.episode(episode_id).traces)
+        assert conversation.messages == chat and [tool["function"]["name"] for tool in conversation.tools] == ["act"]
     logged = trainer.state.log_history[0]
     assert logged["rewards/moody/mean"] == pytest.approx(sum(journalled.values()) / 8)
     assert logged["grad_norm"] > 0 and not before.equal(model.lm_head.weight)

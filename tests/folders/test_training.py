@@ -16,10 +16,12 @@ import pytest
 from typer.testing import CliRunner
 
 from envhost import AsyncClient, Client, EnvhostError
+from envhost.traces import Call
 from envhost_agents import training
 from envhost_agents.adapters import EnvironmentFactory, GymEnv
 from envhost_agents.evaluation import ModelSettings, Report, Settings, evaluate
 from envhost_agents.training.arena import Arena
+from envhost_agents.training.sample import Sample
 from envhost_cli.main import build_app
 from harness.service import eventually, kill
 from tests.dashboard.browsing import Visitor, chromium
@@ -249,9 +251,9 @@ def test_forks_of_a_seeded_server_are_the_same_game(client, game, caplog):
     with arena.episodes([5]) as sessions:
         parent = sessions[5]
         for expected in game.rewards:
-            action = game.solve(*arena.texts([parent]))
-            [tried] = arena.try_out([parent], [[action] * 2])
-            [taken] = arena.step([(parent, action)])
+            sample = Sample((), (), "", game.solve(*arena.texts([parent])), Call([], {"role": "assistant"}))
+            [tried] = arena.try_out([parent], [[sample] * 2])
+            [taken] = arena.step([(parent, sample)])
             assert [move.reward for move in (*tried, taken)] == [expected or 0] * 3
             assert all(move.result.observation == taken.result.observation for move in tried)
     assert [move.result.score for move in tried] == [game.score] * 2 and arena.failures == []

@@ -5,6 +5,7 @@ import pytest
 
 from envhost import EnvhostError
 from envhost.client.records import Parent
+from envhost.traces import read_calls
 from envhost_agents.training import TrainingError, train
 from harness.service import eventually
 
@@ -50,6 +51,28 @@ def test_the_saved_adapter_is_the_trained_policy_for_plain_peft(client, settings
         chat = [system, {"role": "user", "content": f"The lamp is {colour}"}]
         logits = model(**words.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")).logits[0, -1]
         assert logits[words.encode(colour)[0]] > logits[words.encode(other)[0]] + 1
+
+
+@pytest.mark.parametrize("fields", [{"trainer": "grpo", "group": 2}, {"actions": "write", "temperature": 0.5}])
+def test_every_sample_is_in_a_trace_with_its_tokens_and_log_probabilities(client, settings, tiny, tmp_path, fields):
+    """The written replies hold no action, so no step carries them."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    run = settings(updates=2, batch=2, options={"lamps": 2}, **fields)
+    model, words = AutoModelForCausalLM.from_pretrained(tiny), AutoTokenizer.from_pretrained(tiny)
+    episodes = episodes_of(client, train(client, run, tmp_path).run_id, 4 if run.actions == "write" else 20)
+    traces = [list(read_calls(each.traces)) for each in episodes]
+    assert [len(calls) for calls in traces] == [max(1, len(each.steps) - 1) for each in episodes]
+    assert {call.policy_version for calls in traces for call in calls} == {0, 1}
+    choices = [words.encode(colour)[0] for colour in ("red", "green")]
+    for call in (call for calls in traces for call in calls if call.policy_version == 0):
+        prompt, reply = call.prompt_token_ids, call.completion_token_ids
+        assert words.decode(prompt) == words.apply_chat_template(call.messages, tokenize=False)
+        logits = model(torch.tensor([[*prompt, *reply]])).logits[0, len(prompt) - 1 : -1] / run.temperature
+        if run.actions != "write":
+            logits, reply = logits[:, choices], [choices.index(reply[0])]
+        assert call.logprobs == pytest.approx(logits.log_softmax(-1)[range(len(reply)), reply].tolist(), abs=1e-3)
 
 
 def test_grpo_scores_each_sample_on_a_fork_and_steps_with_the_best(client, settings, tmp_path):

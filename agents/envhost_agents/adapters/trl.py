@@ -5,7 +5,7 @@ import functools
 import logging
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
@@ -14,11 +14,13 @@ from envhost.description import Description
 from envhost.foreign import observed
 from envhost.tools.calling import action_for_call, action_schema, acts_by_tools
 from envhost.tools.schemas import Schema, members
+from envhost.traces import Call, Recorder
 from envhost_agents.adapters import signature
 from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward
 
 UNAVAILABLE = "The environment is unavailable. Stop here."
 
+Chat = Sequence[Mapping[str, Any]]
 log = logging.getLogger("envhost.trl")
 
 
@@ -47,6 +49,20 @@ class EnvironmentFactory:
         instructions = self._description.instructions or self._description.description
         prompt = [{"role": "system", "content": instructions}, {"role": "user", "content": ""}]
         return [{"prompt": prompt, "seed": first_seed + index} for index in range(count)]
+
+    @staticmethod
+    def record_traces(
+        prompts: Sequence[Chat], completions: Sequence[Chat], environments: Sequence[Any], **more: Any
+    ) -> list[None]:
+        """Stores each rollout's conversation with its episode. Put it first in `reward_funcs`: it adds no reward.
+
+        Only reward functions see what the model saw and said. They get no prompt's token ids, so the traces have none.
+        """
+        version = getattr(more.get("trainer_state"), "global_step", None)
+        for prompt, completion, rollout in zip(prompts, completions, environments, strict=True):
+            if isinstance(rollout, Rollout):
+                rollout._record([*prompt, *completion], len(prompt), version)
+        return [None] * len(environments)
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -155,6 +171,21 @@ class Rollout:
             if error.code in BAD_ACTION and self._session.result is self.result:
                 raise ValueError(error.message) from None
             return self._fail(error)
+
+    def _record(self, chat: Chat, first_reply: int, version: int | None) -> None:
+        from transformers.utils.chat_template_utils import get_json_schema
+
+        if self._session is None or (self.failure and self.failure.code == "unavailable"):
+            return
+        tools = [get_json_schema(getattr(self, name)) for name in sorted(vars(type(self))) if not name.startswith("_")]
+        recorder = Recorder()
+        try:
+            for index in range(first_reply, len(chat)):
+                if chat[index]["role"] == "assistant":
+                    recorder.record(Call(chat[:index], chat[index], tools=tools, policy_version=version))
+            self._session.add_trace(recorder)
+        except EnvhostError as error:
+            log.warning("a rollout of %s is stored without its trace: %s", self._factory.env, error)
 
     def _show(self, result: Result) -> str:
         env = self._factory._description

@@ -7,15 +7,18 @@ import contextlib
 import logging
 import random
 import statistics
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
 from envhost.foreign import observed
+from envhost.traces import Recorder
 from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward, seed_bits
+from envhost_agents.training.sample import Sample
 from envhost_agents.training.settings import Settings, TrainingError
 
 T = TypeVar("T")
@@ -50,6 +53,9 @@ class Arena:
     ) -> None:
         self.env = env
         self.failures: list[EnvhostError] = []
+        self.updates = 0
+        """How many the model has had, which is its version in the traces."""
+        self._recorders = weakref.WeakKeyDictionary[Session, Recorder]()
         self._client = client
         self._settings = settings
         self._labels = {"run": run_id, "policy": settings.trainer}
@@ -96,33 +102,36 @@ class Arena:
         observations = [observed(self.env, each.result.observation, each.result.metadata) for each in sessions]
         return self._client.render(self.env.name, observations, version=self.env.version)
 
-    def step(self, turns: Iterable[tuple[Session, Mapping[str, Any] | None]], close: bool = False) -> list[Move | None]:
+    def step(self, turns: Iterable[tuple[Session, Sample]], close: bool = False) -> list[Move | None]:
         """With `close`, each session ends right after its own step, which makes room on a foreign server."""
         calls = []
         with self._client.batch() as batch:
-            for session, action in turns:
-                calls.append((session.result, None if action is None else batch.step(session, action)))
+            for session, sample in turns:
+                recorder, action = self._recorders.setdefault(session, Recorder()), sample.action
+                recorder.record(replace(sample.call, policy_version=self.updates))
+                calls.append((session.result, None if action is None else batch.step(session, action, trace=recorder)))
+                batch.add_trace(session, recorder)  # For a reply that led to no step.
                 if close:
                     batch.close(session)
         return [self._move(before, call) for before, call in calls]
 
-    def try_out(
-        self, sessions: Sequence[Session], actions: Sequence[Sequence[Mapping[str, Any] | None]]
-    ) -> list[list[Move | None]]:
-        """Take each of a session's actions on a fork of its own. The sessions stay as they are.
+    def try_out(self, sessions: Sequence[Session], samples: Sequence[Sequence[Sample]]) -> list[list[Move | None]]:
+        """Play each of a session's samples on a fork of its own. The sessions stay as they are.
 
         A refused fork ends the run: rollouts from one seed are no substitute, since they too would be other games.
         """
         with self._client.batch() as batch:
-            calls = [batch.fork(session, count=len(group)) for session, group in zip(sessions, actions, strict=True)]
+            calls = [batch.fork(session, count=len(group)) for session, group in zip(sessions, samples, strict=True)]
         for error in (call.exception() for call in calls):
             if isinstance(error, EnvhostError) and error.code == "conflict":
                 self._close(fork for call in calls if not call.exception() for fork in call.result())
                 raise TrainingError(f"GRPO needs forks, but REINFORCE does not; a fork was refused: {error.message}")
         forks = [self._settle(call) or [] for call in calls]
-        turns = [turn for pair in zip(forks, actions, strict=True) for turn in zip(*pair, strict=False)]
+        for session, made in zip(sessions, forks, strict=True):
+            self._recorders.update({fork: self._recorders.get(session, Recorder()).copy() for fork in made})
+        turns = [turn for pair in zip(forks, samples, strict=True) for turn in zip(*pair, strict=False)]
         moves = iter(self.step(turns, close=True))
-        return [[next(moves) if made else None for _ in group] for made, group in zip(forks, actions, strict=True)]
+        return [[next(moves) if made else None for _ in group] for made, group in zip(forks, samples, strict=True)]
 
     def figures(self, moves: Sequence[Move]) -> dict[str, float]:
         """Means over the moves, for the run's curves."""

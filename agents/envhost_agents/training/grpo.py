@@ -14,7 +14,8 @@ from envhost import Session
 from envhost.client import Point
 from envhost_agents.training.arena import Arena, Move
 from envhost_agents.training.learner import Learner
-from envhost_agents.training.policy import Policy, Sample
+from envhost_agents.training.policy import Policy
+from envhost_agents.training.sample import Sample
 from envhost_agents.training.settings import Settings
 
 T = TypeVar("T")
@@ -46,7 +47,7 @@ class Grpo:
     def _sample_on_forks(self, sessions: list[Session]) -> list[Group]:
         """A group for each session. A sample whose step failed is not in it."""
         samples = self.policy.sample(self.arena.texts(sessions), self.settings.group)
-        moves = self.arena.try_out(sessions, [[sample.action for sample in group] for group in samples])
+        moves = self.arena.try_out(sessions, samples)
         return [
             {sample: move for sample, move in zip(*group, strict=True) if move}
             for group in zip(samples, moves, strict=True)
@@ -66,7 +67,7 @@ class Grpo:
         turns = []
         for session, group in zip(sessions, groups, strict=True):
             if playable := {sample: move.reward for sample, move in group.items() if move.result}:
-                turns.append((session, max(playable, key=playable.__getitem__).action))
+                turns.append((session, max(playable, key=playable.__getitem__)))
         return [
             session
             for (session, _), move in zip(turns, self.arena.step(turns), strict=True)

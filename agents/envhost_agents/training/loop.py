@@ -61,6 +61,7 @@ class Loop:
     def run(self, on_update: Callable[[Point], None]) -> Summary:
         settings, points = self._settings, self._progress.points
         status: Status = "failed"
+        self._arena.updates = len(points)
         assessment = None
         self._record(self._summary("running", None))
         try:
@@ -68,6 +69,7 @@ class Loop:
                 head.fit(self._model, self._arena, self._policy, settings)
             while len(points) < settings.updates:
                 points.append(self._update(len(points) + 1))
+                self._arena.updates = len(points)
                 self._record()
                 if len(points) % settings.checkpoint_every == 0 or len(points) == settings.updates:
                     self._save()

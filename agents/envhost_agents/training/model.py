@@ -7,11 +7,15 @@ from typing import Any
 
 import torch
 
+from envhost_agents.training.sample import Tokens
 from envhost_agents.training.settings import Settings, TrainingError
 
-Tokens = tuple[int, ...]
 UNSLOTH_CONTEXT = 8192
 UNSLOTH_TARGETS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
+
+
+def chat(instructions: str, text: str) -> list[dict[str, str]]:
+    return [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,8 @@ class LanguageModel:
     def prompt(self, instructions: str, text: str) -> Tokens:
         """The tokens that the model's reply follows."""
         if self.tokenizer.chat_template:
-            chat = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
             whole = self.tokenizer.apply_chat_template(
-                chat, tokenize=False, add_generation_prompt=True, enable_thinking=False
+                chat(instructions, text), tokenize=False, add_generation_prompt=True, enable_thinking=False
             )
         else:
             whole = f"{self.tokenizer.bos_token or ''}{instructions}\n\n{text}\n\nReply:\n"

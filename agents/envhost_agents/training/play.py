@@ -8,8 +8,9 @@ from envhost import Split
 from envhost_agents.evaluation.estimates import interval
 from envhost_agents.runs import lowest_score
 from envhost_agents.training.arena import Arena, Move
-from envhost_agents.training.policy import PROMPTS_AT_ONCE, Policy, Sample
+from envhost_agents.training.policy import PROMPTS_AT_ONCE, Policy
 from envhost_agents.training.records import Assessment
+from envhost_agents.training.sample import Sample
 from envhost_agents.training.settings import Settings
 
 Trajectory = list[tuple[Sample, Move]]
@@ -24,7 +25,7 @@ def play(
         live = list(sessions)
         while live:
             samples = act(arena.texts([sessions[seed] for seed in live]))
-            moves = arena.step((sessions[seed], sample.action) for seed, sample in zip(live, samples, strict=True))
+            moves = arena.step((sessions[seed], sample) for seed, sample in zip(live, samples, strict=True))
             for seed, sample, move in zip(live, samples, moves, strict=True):
                 if move is None:
                     del played[seed]

@@ -11,23 +11,19 @@ from typing import Any, Protocol
 import torch
 
 from envhost.description import Description
+from envhost.traces import Call
 from envhost_agents.evaluation.prompt import Unusable, read_action, system_prompt
-from envhost_agents.training.model import LanguageModel, Tokens
+from envhost_agents.training.model import LanguageModel, chat
 from envhost_agents.training.prefix import next_token_for
+from envhost_agents.training.sample import Action, Sample, Tokens
 from envhost_agents.training.settings import Settings, TrainingError
 
 PROMPTS_AT_ONCE = 16
-Action = dict[str, Any]
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """One reply to one prompt. `action` is None if the reply holds none."""
-
-    prompt: Tokens
-    reply: Tokens
-    text: str
-    action: Action | None
+def _call(instructions: str, text: str, said: str, prompt: Tokens, reply: Tokens, logprobs: list[float] | None) -> Call:
+    asked, message = chat(instructions, text), {"role": "assistant", "content": said}
+    return Call(asked, message, prompt_token_ids=prompt, completion_token_ids=reply, logprobs=logprobs)
 
 
 @dataclass(frozen=True)
@@ -67,6 +63,7 @@ class Chooser:
             menu = "Reply with one letter: " + ", ".join(map(" for ".join, zip(labels, env.choices, strict=False)))
         if not self._distinct(labels):
             raise TrainingError(f"one token cannot tell the choices of {env.name} apart; have the model write actions")
+        self._labels = labels
         self.tokens = [model.encode(label)[0] for label in labels]
         self._instructions = f"{(env.instructions or env.description).strip()}\n\n{menu}"
         self._next = next_token_for(model, self._instructions)
@@ -78,13 +75,16 @@ class Chooser:
         self._latest = None
         self._latest = _, log_prob_PC, _ = self._read(prompts)
         picks = torch.multinomial(log_prob_PC.detach().exp(), count, replacement=True).tolist()
-        return [[self._sample(prompt, pick) for pick in row] for prompt, row in zip(prompts, picks, strict=True)]
+        return [
+            [self._sample(text, prompt, pick, [log_probs[pick]]) for pick in row]
+            for text, prompt, row, log_probs in zip(texts, prompts, picks, log_prob_PC.tolist(), strict=True)
+        ]
 
     def best(self, texts: Sequence[str]) -> list[Sample]:
         prompts = [self._model.prompt(self._instructions, text) for text in texts]
         with torch.no_grad():
             picks = self._next.trained(prompts)[:, self.tokens].argmax(-1).tolist()
-        return list(map(self._sample, prompts, picks))
+        return list(map(self._sample, texts, prompts, picks))
 
     def score(self, samples: Sequence[Sample]) -> Iterator[Scored]:
         latest, self._latest = self._latest, None
@@ -98,8 +98,10 @@ class Chooser:
     def _distinct(self, labels: list[str]) -> bool:
         return len({tokens[0] for tokens in map(self._model.encode, labels) if tokens}) == len(self._choices)
 
-    def _sample(self, prompt: Tokens, pick: int) -> Sample:
-        return Sample(prompt, (self.tokens[pick],), *self._choices[pick])
+    def _sample(self, text: str, prompt: Tokens, pick: int, logprobs: list[float] | None = None) -> Sample:
+        reply = (self.tokens[pick],)
+        call = _call(self._instructions, text, self._labels[pick], prompt, reply, logprobs)
+        return Sample(prompt, reply, *self._choices[pick], call)
 
     def _read(self, prompts: list[Tokens]) -> tuple[list[Tokens], torch.Tensor, torch.Tensor]:
         trained_PC, untrained_PC = (
@@ -156,7 +158,9 @@ class Writer:
     def _write(self, texts: Sequence[str], sampling: dict[str, Any]) -> list[Sample]:
         model, samples = self._model, list[Sample]()
         for start in range(0, len(texts), PROMPTS_AT_ONCE):
-            prompts = [model.prompt(self._instructions, text) for text in texts[start : start + PROMPTS_AT_ONCE]]
+            some = texts[start : start + PROMPTS_AT_ONCE]
+            prompts = [model.prompt(self._instructions, text) for text in some]
+            drawn = _DrawnLogProbs(self._settings.temperature)
             ids, mask = model.left_padded(prompts)
             rows = model.network.generate(
                 input_ids=ids,
@@ -165,15 +169,40 @@ class Writer:
                 repetition_penalty=1.0,
                 eos_token_id=self._ends,
                 pad_token_id=self._ends[0],
+                logits_processor=[drawn] if sampling["do_sample"] else None,
                 **sampling,
             )
-            samples += map(self._sample, prompts, rows[:, ids.shape[1] :].tolist())
+            logprobs = drawn.of(rows) if sampling["do_sample"] else [None] * len(some)
+            samples += map(self._sample, some, prompts, rows[:, ids.shape[1] :].tolist(), logprobs)
         return samples
 
-    def _sample(self, prompt: Tokens, row: list[int]) -> Sample:
+    def _sample(self, asked: str, prompt: Tokens, row: list[int], logprobs: list[float] | None) -> Sample:
         length = next((index + 1 for index, token in enumerate(row) if token in self._ends), len(row))
-        text = self._model.tokenizer.decode(row[:length], skip_special_tokens=True)
-        return Sample(prompt, tuple(row[:length]), text, self._read(text))
+        reply, text = tuple(row[:length]), self._model.tokenizer.decode(row[:length], skip_special_tokens=True)
+        call = _call(self._instructions, asked, text, prompt, reply, logprobs and logprobs[:length])
+        return Sample(prompt, reply, text, self._read(text), call)
+
+
+class _DrawnLogProbs:
+    """Notes each drawn token's log-probability for `generate`. Its `output_scores` keeps the whole vocabulary's."""
+
+    def __init__(self, temperature: float) -> None:
+        self._temperature = temperature
+        self._next_NV: torch.Tensor | None = None
+        self._drawn: list[torch.Tensor] = []
+
+    def __call__(self, ids_NT: torch.Tensor, logits_NV: torch.Tensor) -> torch.Tensor:
+        self._note(ids_NT)
+        self._next_NV = (logits_NV.float() / self._temperature).log_softmax(-1)
+        return logits_NV
+
+    def of(self, ids_NT: torch.Tensor) -> list[Any]:
+        self._note(ids_NT)
+        return list(torch.cat(self._drawn, dim=1).tolist())
+
+    def _note(self, ids_NT: torch.Tensor) -> None:
+        if self._next_NV is not None:
+            self._drawn.append(self._next_NV.gather(1, ids_NT[:, -1:]))
 
 
 def _kl_and_entropy(trained: torch.Tensor, untrained: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

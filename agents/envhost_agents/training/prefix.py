@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 
-from envhost_agents.training.model import LanguageModel, Tokens, decoder_layers
+from envhost_agents.training.model import LanguageModel, decoder_layers
+from envhost_agents.training.sample import Tokens
 
 PLAIN_ATTENTION = ("llama", "qwen2", "qwen3")
 """The model types in which every layer attends to all earlier tokens, and passes on only its output."""

@@ -12,8 +12,9 @@ from envhost.client import Point
 from envhost_agents.training.arena import Arena
 from envhost_agents.training.learner import Learner
 from envhost_agents.training.play import Trajectory, play
-from envhost_agents.training.policy import Policy, Sample
+from envhost_agents.training.policy import Policy
 from envhost_agents.training.questions import Question, agreement
+from envhost_agents.training.sample import Sample
 from envhost_agents.training.settings import Settings
 
 RECENT_UPDATES = 10

@@ -18,10 +18,20 @@ from envhost_cli.options import UrlFlag
 class Form(enum.StrEnum):
     trajectories = "trajectories"
     chat = "chat"
+    sft = "sft"
+    dpo = "dpo"
+    rl = "rl"
+
+
+_FORM = "sft, dpo and rl hold the model's own messages or tokens, from traces. chat is rebuilt from the steps."
+_Forks = Annotated[
+    bool | None,
+    typer.Option(help="Take forks too.", show_default="for dpo and rl", rich_help_panel="Which episodes"),
+]
 
 
 def export(
-    form: Annotated[Form, typer.Option("--format", help="chat has messages, for fine-tuning.")] = Form.trajectories,
+    form: Annotated[Form, typer.Option("--format", help=_FORM)] = Form.trajectories,
     out: Annotated[Path | None, typer.Option(help="The file to write.", show_default="standard output")] = None,
     env: flags.Env = None,
     task: flags.Task = None,
@@ -30,17 +40,19 @@ def export(
     status: flags.Statuses = None,
     min_score: flags.MinScore = None,
     max_score: flags.MaxScore = None,
-    forks: flags.Forks = False,
+    forks: _Forks = None,
     url: UrlFlag = None,
 ) -> None:
     """Write stored episodes as JSON Lines, newest first."""
     from envhost_cli.episodes import exporting
 
+    forks = form in (Form.dpo, Form.rl) if forks is None else forks
     scores = {"min_score": min_score, "max_score": max_score}
     query = flags.query_of(status, env=env, task=task, split=split, label=label, forks=forks, **scores)
     with _opened(out) as stream:
-        count = asyncio.run(exporting.export(url, query, form is Form.chat, stream))
-    say(f"exported {count:,} episode{'' if count == 1 else 's'}")
+        sentences = asyncio.run(exporting.export(url, query, form, stream))
+    for sentence in sentences:
+        say(sentence)
 
 
 @contextlib.contextmanager

@@ -45,8 +45,10 @@ class _Growing:
     sampled: dict[int, float | None] = field(default_factory=dict)
     """The log-probability at each position that was sampled."""
 
-    def add(self, found: Expanded) -> None:
+    def add(self, found: Expanded, is_own: bool) -> None:
         self.last, entry = found, found.entry
+        if not is_own:
+            return
         self.replies += [
             Reply(at, found.step, entry.late, entry.policy_version, entry.details) for at in found.replies()
         ]
@@ -65,11 +67,12 @@ class _Growing:
         return Conversation(*said, list(context.tokens), mask, logprobs)
 
 
-def read_conversations(traces: Traces, *, tokens: bool = False) -> Iterator[Conversation]:
+def read_conversations(traces: Traces, *, tokens: bool = False, after: int | None = None) -> Iterator[Conversation]:
     """The conversations in an episode's traces, which are given as to `read_calls`, in the order in which they end.
 
     With `tokens`, a call joins a conversation only if its tokens extend it too, which they do not if the chat template
     drops earlier reasoning. A conversation then has `token_ids` if its calls do. Without `tokens`, none has them.
+    With `after`, such as a fork's first step, what the model said up to that step counts as part of the prompt.
 
     Raises:
         TraceError: As `read_calls`. Some conversations may have been given by then.
@@ -84,7 +87,7 @@ def read_conversations(traces: Traces, *, tokens: bool = False) -> Iterator[Conv
                 break
         else:
             conversation = _Growing(found, has_tokens)
-        conversation.add(found)
+        conversation.add(found, is_own=after is None or found.step > after or found.entry.late)
         for number in (found.base, found.number - 1):
             if number in growing and growing[number].last.last_use <= found.number:
                 yield growing.pop(number).finished()

@@ -1,5 +1,8 @@
 """`envhost export --format sft`, `rl` and `dpo`."""
 
+import json
+
+from envhost.traces import read_calls
 from tests.exports.playing import SYSTEM, TOOLS, Player, tokens_of
 
 
@@ -18,6 +21,12 @@ def test_sft_has_the_conversations_as_they_were_and_counts_what_has_no_trace(bat
         ([*call.messages, call.reply], [len(call.messages)]) for call in cut.calls
     ]
     assert "left out 2 episodes: no trace" in said and "exported 4 conversations" in said
+
+
+def test_a_trajectory_holds_its_traces(batch):
+    player = Player(batch.session()).play(1, 3)
+    [line], _ = batch.export("trajectories")
+    assert list(read_calls([json.loads(step["trace"]) for step in line["steps"]])) == player.calls
 
 
 def test_rl_masks_only_what_each_episode_sampled_itself(batch):

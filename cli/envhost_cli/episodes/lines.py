@@ -38,7 +38,7 @@ def trajectory(episode: Data) -> Data:
     steps = [
         {"step": step["step"], "reward": step["reward"], "env_version": version_of(episode, step)[1]}
         | {name: text(step[name]) for name in ("action", "observation", "metadata")}
-        | {"calls": text(step.get("calls", []))}
+        | {"calls": text(step.get("calls", [])), "trace": text(step.get("trace"))}
         for step in episode["steps"]
     ]
     return facts(episode) | {"options": text(episode["options"]), "steps": steps}

@@ -197,6 +197,16 @@ def test_a_message_that_leads_to_no_step_still_stores_its_trace(client):
         assert client.episode(session.result.episode_id).next_trace == {"messages": [message]}
 
 
+def test_a_bad_trace_is_not_taken_for_the_models_mistake(client):
+    function = {"name": client.env("counter").tools[0]["function"]["name"], "arguments": "{}"}
+    message = said(None, tool_calls=[{"id": "1", "type": "function", "function": function}])
+    with client.create("counter") as session:
+        with pytest.raises(EnvhostError, match=r"trace\.loss_mask"):
+            session.call(message, trace={"messages": [message], "loss_mask": [1]})
+        assert not session.call(message, trace={"messages": [message]}).errors
+        assert client.episode(session.result.episode_id).traces == [None, {"messages": [message]}]
+
+
 def test_forks_share_the_traces_that_came_by_themselves_up_to_their_step(service, client):
     session = client.create("counter")
     for text in "abc":

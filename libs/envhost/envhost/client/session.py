@@ -113,9 +113,9 @@ class AsyncSession:
             answered = self._interrupted[2]
             for call in calls[len(answered.messages) :]:
                 await self._answer(call, answered, None if answered.steps else trace)
-            if trace is not None and not answered.steps:
-                await self._add_trace(trace)
             self._interrupted = None
+            if trace is not None and not answered.steps:  # If the trace itself was the fault, this raises that.
+                await self._add_trace(trace)
             return answered
 
     async def _answer(

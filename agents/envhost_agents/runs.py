@@ -1,5 +1,8 @@
 """What evaluations and training runs share: how they fail, hold a folder, and price a missing action."""
 
+import contextlib
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +12,13 @@ from envhost.description import Description
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+    from envhost import Client
+
 BAD_ACTION = ("invalid", "too_large")
 BAD_REQUEST = (*BAD_ACTION, "unauthenticated", "forbidden")
 """Refusals of a reset that every other episode would meet too."""
+HEARTBEAT_S = 5.0
+"""How often a run shows the gateway that it is alive, which it promises as `heartbeat_s` in its summary."""
 
 
 class RunError(EnvhostError):
@@ -23,6 +30,23 @@ class RunError(EnvhostError):
 
     def __str__(self) -> str:
         return self.message
+
+
+@contextlib.contextmanager
+def heartbeats(client: "Client", run_id: str) -> Iterator[None]:
+    """Show the gateway from a thread that a run is alive, by adding no points to it."""
+    ended = threading.Event()
+
+    def beat() -> None:
+        while not ended.wait(HEARTBEAT_S):
+            with contextlib.suppress(EnvhostError):
+                client.add_points(run_id, [])
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def hold_folder(path: Path, mark: str, kind: str, refusal: type[RunError]) -> "BaseFileLock":

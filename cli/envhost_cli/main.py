@@ -12,7 +12,8 @@ from envhost.errors import EnvhostError
 from envhost.processes import exit_quickly
 from envhost_cli import __version__
 from envhost_cli.commands import check, deploy, doctor, envs, export, failures, keys, new, regrade, sessions, train, up
-from envhost_cli.commands.eval import compare, evaluate
+from envhost_cli.commands.compare import compare
+from envhost_cli.commands.eval import evaluate
 from envhost_cli.errors import CommandError
 
 

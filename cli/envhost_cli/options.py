@@ -1,16 +1,22 @@
 """The flags that several commands share, and the reading of those of the form K=V."""
 
+import contextlib
 import json
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from pydantic import BaseModel, ValidationError
 
+from envhost.textfiles import open_text
+from envhost.tools.schemas import Schema, members
 from envhost_cli.errors import CommandError
+
+if TYPE_CHECKING:
+    from envhost.description import Description
 
 _Settings = TypeVar("_Settings", bound=BaseModel)
 
@@ -23,7 +29,11 @@ DeadlineFlag = Annotated[float, typer.Option(min=0, help="Seconds to wait out an
 OutFlag = Annotated[Path | None, typer.Option(help="The run's folder; naming it again resumes. Default: in ./runs.")]
 OptionFlags = Annotated[
     list[str] | None,
-    typer.Option("--option", metavar="K=V", help="A reset option. V is JSON, else text; @FILE is a file's text."),
+    typer.Option(
+        "--option",
+        metavar="K=V",
+        help="A reset option. V is JSON, else text; @FILE is a file's text, or its JSON if the option wants an object.",
+    ),
 ]
 
 
@@ -41,8 +51,26 @@ def validate_flags(kind: type[_Settings], flags: dict[str, Any]) -> _Settings:
         raise CommandError(flag + problem["msg"].removeprefix("Value error, ")) from error
 
 
-def read_options(flags: Sequence[str] | None, name: str = "--option") -> dict[str, Any]:
-    return {key: _value(f"{name} {key}", value) for key, value in read_pairs(flags, name)}
+def hosted_env(url: str | None, deadline: float, name: str) -> "Description":
+    from envhost import Client
+
+    with Client(url, deadline=min(deadline, FIRST_CONTACT_S)) as client:
+        return client.env(name)
+
+
+def read_options(
+    flags: Sequence[str] | None, name: str = "--option", schema: Callable[[], Schema] = dict
+) -> dict[str, Any]:
+    """`K=@FILE` is the file's text, or its JSON if `schema()` says that K wants that. `K:=@FILE` is always JSON."""
+    options = {}
+    for key, text in read_pairs(flags, name):
+        is_json, key = key.endswith(":"), key.removesuffix(":")
+        if text.startswith("@"):
+            place, path = f"{name} {key}", Path(text[1:]).expanduser()
+            options[key] = _read_json(place, path) if is_json else _read_file(place, path, schema(), key)
+        else:
+            options[key] = _value(text)
+    return options
 
 
 def read_pairs(flags: Sequence[str] | None, name: str) -> Iterator[tuple[str, str]]:
@@ -54,13 +82,39 @@ def read_pairs(flags: Sequence[str] | None, name: str) -> Iterator[tuple[str, st
         yield key, value
 
 
-def _value(place: str, text: str) -> Any:
-    if text.startswith("@"):
-        try:
-            return Path(text[1:]).expanduser().read_bytes().decode()
-        except (OSError, UnicodeError) as error:
-            raise CommandError(f"{place}: cannot read {text[1:]} as UTF-8 text: {error}") from error
+def _value(text: str) -> Any:
     try:
         return json.loads(text, parse_constant=str)
     except ValueError:
         return text
+
+
+def _read_file(place: str, path: Path, schema: Schema, key: str) -> Any:
+    """An option that takes either text or an object gets an object if the file holds one."""
+    kinds = [each.get("type") for each in members(schema, schema.get("properties", {}).get(key, {}))]
+    if all(isinstance(kind, str) and kind != "string" for kind in kinds):
+        return _read_json(place, path)
+    with contextlib.suppress(CommandError):
+        if "object" in kinds and isinstance(value := _read_json(place, path), dict):
+            return value
+    return _read_text(place, path)
+
+
+def _read_text(place: str, path: Path) -> str:
+    """The text is left as it is, with its line ends, since an environment may be asked to find fault with them."""
+    try:
+        return path.read_bytes().decode()
+    except (OSError, UnicodeError) as error:
+        raise CommandError(f"{place}: cannot read {path} as UTF-8 text: {error}") from error
+
+
+def _read_json(place: str, path: Path) -> Any:
+    try:
+        with open_text(path) as file:
+            return json.load(file, parse_constant=_refuse_constant)
+    except (OSError, ValueError, RecursionError) as error:
+        raise CommandError(f"{place}: cannot read {path} as JSON: {error}") from error
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value; write null or a number")

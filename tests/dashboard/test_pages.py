@@ -126,6 +126,23 @@ def test_a_run_is_started_stopped_resumed_and_compared(service, visit):
     assert (rewards.keys(), rewards["trained"]) == ({"long", "trained"}, [1, 2, 3])
 
 
+def test_a_run_that_lost_episodes_or_was_killed_does_not_look_like_a_clean_one(service, visit):
+    figures = {"episodes": 8, "crashed": 6, "failed": 0, "mean_score": 1.0, "mean_score_floor": 0.25}
+    record = {"kind": "eval", "env": "counter"}
+    ok(service.http.put("/v1/runs/sore", json=record | {"status": "degraded", "summary": figures}))
+    ok(service.http.put("/v1/runs/killed", json=record | {"summary": {"heartbeat_s": 0.001}}))
+    values = [{"failed": 1, "prompt_tokens": 30}, {"under_way": 1, "prompt_tokens": 12}]
+    points = [{"step": step, "values": each} for step, each in enumerate(values)]
+    ok(service.http.post("/v1/runs/killed/points", json={"points": points}))
+    visitor = visit(service.url).open("/ui/runs")
+    visitor.sees(re.compile(r"degraded.*6 crashed, floor 0\.25"), "#runs")
+    visitor.open("/ui/runs/sore").sees("of 8, 6 crashed", "#notices")
+    visitor.sees(re.compile(r"Score floor\s*0\.25"), "#tiles")
+    visitor.open("/ui/runs/sore?against=killed").sees(re.compile(r"tokens\.prompt\D*42"), "#results")
+    for words in ("sore lost episodes", "killed was interrupted", "of 1, 1 failed"):
+        visitor.sees(words, "#notices")
+
+
 def test_markup_is_shown_as_text_on_every_page_even_without_the_policy(service, visit):
     visitor = visit(service.url, bypass_csp=True, viewport={"width": 380, "height": 800})
 

@@ -1,7 +1,9 @@
 """SmolLM2-135M-Instruct behind llama.cpp's OpenAI-compatible server, on loopback."""
 
 import contextlib
+import itertools
 import json
+import re
 import socket
 import subprocess
 import time
@@ -17,7 +19,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @contextlib.contextmanager
-def llama_server(log, port=0):
+def llama_server(log, port=0, flags=()):
     """Yields the base URL."""
     with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
@@ -34,6 +36,7 @@ def llama_server(log, port=0):
         "--no-warmup",
         "--ctx-size",
         "8192",
+        *flags,
     ]
     with log.open("wb") as output, subprocess.Popen(line, stdout=output, stderr=output) as server:
         try:
@@ -43,6 +46,14 @@ def llama_server(log, port=0):
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.kill()
+
+
+def logged_calls(log):
+    """Each completion in the log of a server that has `--verbose`, as its request's messages and then its reply."""
+    lines = re.findall(r"log_server_r\w*: (?:request|response): +(.*)", log.read_text(errors="replace"))
+    bodies = [json.loads(line) for line in lines if line.startswith("{") and line.endswith("}")]
+    pairs = itertools.pairwise(bodies)
+    return [[*sent["messages"], answer["choices"][0]["message"]] for sent, answer in pairs if "choices" in answer]
 
 
 def weights():

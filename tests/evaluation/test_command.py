@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -8,12 +9,13 @@ import pytest
 from typer.testing import CliRunner
 
 from envhost import Client, EnvhostError
+from envhost.traces import read_conversations
 from envhost_cli.errors import CommandError
 from envhost_cli.main import build_app
 from harness.service import eventually
 from tests.evaluation.conftest import SUMS
 from tests.evaluation.fake_model import FakeModel
-from tests.evaluation.llama import MODEL, llama_server
+from tests.evaluation.llama import MODEL, llama_server, logged_calls
 
 
 def test_json_is_alone_on_standard_output(host, tmp_path):
@@ -51,7 +53,8 @@ def test_a_mistaken_command_says_what_to_change(host, tmp_path, monkeypatch, lin
 
 @pytest.mark.slow
 def test_a_real_model_is_evaluated_on_every_environment_through_a_kill(full_service, tmp_path):
-    with llama_server(tmp_path / "llama.log") as url, Client(full_service.url) as client:
+    log, exported, asked = tmp_path / "llama.log", [], 0
+    with llama_server(log, flags=["--verbose"]) as url, Client(full_service.url) as client:
         variables = full_service.variables | {"API_BASE_URL": url, "MODEL_NAME": MODEL}
         for env, task in [("aegis", "triage"), ("cloudarena", "triage"), ("configdebug", "task1_json")]:
             report = killed_and_resumed(client.env(env), task, tmp_path / env, variables)
@@ -60,12 +63,25 @@ def test_a_real_model_is_evaluated_on_every_environment_through_a_kill(full_serv
             played = sorted(each["episode_id"] for each in report["results"])
             labels = {"run": report["run_id"]}
             eventually(lambda: sorted(each.episode_id for each in client.episodes(labels=labels)) == played)  # noqa: B023
-            assert any(each["steps"] for each in report["results"])
+            assert any(each["steps"] for each in report["results"]) and report["results"][0]["mistakes"] == 1
+            for episode_id in played:
+                exported += [each.messages for each in read_conversations(client.episode(episode_id).traces)]
+            asked += (tmp_path / env / "replies.jsonl").read_text().count('"finish_reason": ')
+        eventually(lambda: len(logged_calls(log)) == asked)
+    # A repair extends the call before it. With no history, each step is a conversation of its own.
+    logged = logged_calls(log)
+    whole = [call for call, after in itertools.pairwise([*logged, []]) if after[: len(call)] != call]
+    assert sorted(map(canonical, exported)) == sorted(map(canonical, whole))
+    assert len(logged) == len(whole) + 3 and len(whole) > 6
+
+
+def canonical(messages):
+    return json.dumps(messages, sort_keys=True)
 
 
 def killed_and_resumed(env, task, folder, variables):
     line = [sys.executable, "-m", "envhost_cli", "eval", env.name, "--task", task, "--policy", "llm", "--out", folder]
-    line += ["--episodes", "2", "--concurrency", "1", "--history", "0", "--repairs", "0", "--max-tokens", "24"]
+    line += ["--episodes", "2", "--concurrency", "1", "--history", "0", "--repairs", "1", "--max-tokens", "24"]
     line += ["--max-steps", "2", "--json"]
     # Left to itself, so small a model rambles until the token limit.
     schema = {"name": "action", "schema": {"enum": list(env.choices.values()) or [{"fixed_config": "{}"}]}}
@@ -74,6 +90,11 @@ def killed_and_resumed(env, task, folder, variables):
     second_began, killed = threading.Event(), threading.Event()
 
     def holds_the_second_episode(request):
+        if len(relay.requests) == 1:  # The model is made to begin with an action that needs a repair.
+            request["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"schema": {"enum": [{"fixed_config": 5}]}},
+            }
         if not episodes.exists():
             url = f"{variables['API_BASE_URL']}/chat/completions"
             return httpx.post(url, json=request, timeout=None, trust_env=False).content

@@ -5,23 +5,13 @@ import threading
 import pytest
 
 from envhost import AsyncClient, EnvhostError
-from envhost_agents.evaluation import EvaluationError, ModelSettings, Report, Settings, evaluate
+from envhost_agents.evaluation import EvaluationError, Report, Settings, evaluate, faults, runner
 from envhost_agents.evaluation.compliance import check_compliance
 from envhost_agents.evaluation.folder import Folder
 from tests.checker.sums import Sums
 from tests.client.proxy import Proxy
+from tests.evaluation.conftest import asking, in_turn
 from tests.evaluation.fake_model import right_answer
-
-
-def asking(model, episodes=2, **more):
-    chosen = ModelSettings(name="fake", base_url=model.url, **more)
-    return Settings(env="sums", policy="llm", episodes=episodes, model=chosen)
-
-
-def in_turn(*answers):
-    """These answers, then right ones."""
-    left = list(answers)
-    return lambda request: left.pop(0) if left else right_answer(request)
 
 
 async def test_the_oracle_plays_through_the_gateway_and_the_run_is_recorded(client, tmp_path):
@@ -48,11 +38,12 @@ async def test_the_random_policy_needs_only_the_schema_and_repeats_itself(client
     assert (list(reports[0].by_task), reports[0].mean_score, reports[0].counts) == (["add"], 0, {"mistakes": 9})
 
 
-async def test_an_endless_episode_is_forfeited_and_a_broken_environment_is_never_a_score(client, model):
+async def test_an_endless_episode_is_forfeited_and_one_that_raises_is_crashed(client, model, monkeypatch):
+    monkeypatch.setattr(faults, "PAUSES_S", (0,))
     model.answer = in_turn('{"do": "raise"}', *['{"add": 1}'] * 4)
     report = await evaluate(client, asking(model).model_copy(update={"env": "moody", "max_steps": 4}), concurrency=1)
     broken, endless = report.results
-    assert (broken.status, broken.score, broken.reason.split(":")[0]) == ("failed", None, "environment_failed")
+    assert (broken.status, broken.score, broken.reason.split(":")[0]) == ("crashed", 0, "environment_failed")
     assert (endless.status, endless.score, endless.steps) == ("forfeited", 0, 4)
 
 
@@ -125,7 +116,8 @@ async def test_a_wrong_key_stops_the_run_at_once(client, model):
 
 
 @pytest.mark.parametrize("in_folder", [True, False])
-async def test_a_stopped_run_goes_on_from_the_step_it_reached(client, model, tmp_path, in_folder):
+async def test_a_stopped_run_goes_on_from_the_step_it_reached(client, model, tmp_path, monkeypatch, in_folder):
+    monkeypatch.setattr(runner, "STOP_GRACE_S", 0.01)
     reached, release = threading.Event(), threading.Event()
 
     def stalls_at_the_fifth(request):
@@ -144,7 +136,7 @@ async def test_a_stopped_run_goes_on_from_the_step_it_reached(client, model, tmp
     assert (second.status, second.mean_reward, [each.index for each in heard]) == ("done", 3, [0, 1, 2])
     assert model.requests[5] == model.requests[4]
     assert len(model.requests) == 10
-    assert second.tokens["prompt"] == (90 if in_folder else 80)
+    assert (first.tokens["prompt"], second.tokens["prompt"], second.unanswered) == (40, 90, 1)
 
 
 async def test_an_episode_that_ended_just_before_a_kill_is_not_played_again(client, model, tmp_path, monkeypatch):

@@ -52,6 +52,25 @@ def test_a_failed_episode_is_counted_and_kept_out_of_the_means():
     assert (found["success_rate"], found["counts"], found["tokens"]["prompt"]) == (0.5, {"harm": 2}, 7)
 
 
+def crashed(seed):
+    return played(seed, 0.0).model_copy(update={"status": "crashed"})
+
+
+def test_a_crash_is_a_loss_in_every_figure_but_the_mean_score():
+    found = summarise([played(0, 1.0), crashed(0), crashed(1), crashed(1), played(2, None)], ENV, 2)
+    assert (found["crashed"], found["failed"], found["mean_score"], found["mean_score_floor"]) == (3, 1, 1, 0.25)
+    assert (found["success_rate"], found["mean_reward"], found["pass_at_k"]) == (0.25, 0.5, {1: 0.25, 2: 0.5})
+
+
+@pytest.mark.parametrize(("lost", "is_degraded"), [(1, False), (2, True)])
+def test_a_comparison_names_what_was_lost_and_is_degraded_beyond_one_episode_in_ten(lost, is_degraded):
+    whole = report([played(seed, 1.0) for seed in range(10)])
+    holed = report([played(seed, 1.0 if seed >= lost else None) for seed in range(10)])
+    text = markdown.comparison(compare(whole, holed))
+    assert f"Warning: {lost} of the 10 episodes of r failed" in text
+    assert text.startswith("**DEGRADED") == markdown.headline(holed).startswith("**DEGRADED") == is_degraded
+
+
 def test_samples_of_one_scenario_do_not_narrow_the_interval():
     once = [played(seed, seed / 10) for seed in range(10)]
     assert summarise(once * 4, ENV, 4)["ci95"] == pytest.approx(summarise(once, ENV, 1)["ci95"])

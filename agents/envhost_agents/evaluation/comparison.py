@@ -1,6 +1,7 @@
 """Compares two evaluations on the scenarios that both scored, which takes the scenarios' own spread out."""
 
 import statistics
+from collections.abc import Iterator, Mapping
 
 from pydantic import BaseModel
 
@@ -10,7 +11,11 @@ from envhost_agents.evaluation.settings import EvaluationError
 
 
 class Comparison(BaseModel):
-    """Differences are the second run's figure less the first's. `better`, `same` and `worse` count scenarios."""
+    """Differences are the second run's figure less the first's. `better`, `same` and `worse` count scenarios.
+
+    A crashed episode counts as a lost game, and a failed one is left out. `crashed` and `failed` are those of the first
+    run and of the second. `warnings` say what either run lost or left unplayed.
+    """
 
     first: str
     second: str
@@ -23,6 +28,11 @@ class Comparison(BaseModel):
     better: int
     same: int
     worse: int
+    crashed: tuple[int, int] = (0, 0)
+    failed: tuple[int, int] = (0, 0)
+    degraded: bool = False
+    """Whether either run lost many episodes."""
+    warnings: list[str] = []
 
 
 def compare(first: Report, second: Report) -> Comparison:
@@ -59,4 +69,35 @@ def compare(first: Report, second: Report) -> Comparison:
         better=sum(each > 0 for each in scores),
         same=scores.count(0),
         worse=sum(each < 0 for each in scores),
+        crashed=(first.crashed, second.crashed),
+        failed=(first.failed, second.failed),
+        degraded=first.lost_many or second.lost_many,
+        warnings=[*_warnings(first), *_warnings(second)],
     )
+
+
+def compare_each(
+    first: Mapping[str, Report], second: Mapping[str, Report]
+) -> tuple[dict[str, Comparison], dict[str, str]]:
+    """Compare two runs in each of their environments. Also return those that cannot be compared, with the reason."""
+    found, left_out = {}, {}
+    for env in {**first, **second}:
+        try:
+            if env not in first or env not in second:
+                raise EvaluationError("only one of the runs played it")
+            found[env] = compare(first[env], second[env])
+        except EvaluationError as error:
+            left_out[env] = error.message
+    if not found:
+        raise EvaluationError("; ".join(f"{env}: {reason}" for env, reason in left_out.items()))
+    return found, left_out
+
+
+def _warnings(run: Report) -> Iterator[str]:
+    share = f"of the {run.episodes} episodes of {run.run_id}"
+    if run.crashed:
+        yield f"{run.crashed} {share} crashed, and count with the lowest score."
+    if run.failed:
+        yield f"{run.failed} {share} failed, and are left out. Resume it, since they may be the harder ones."
+    if run.episodes < run.settings.episodes:
+        yield f"{run.run_id} {run.status} after {run.episodes} of {run.settings.episodes} episodes."

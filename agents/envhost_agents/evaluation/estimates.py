@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from envhost_agents.evaluation.ledger import Played
+from envhost_agents.evaluation.played import Played
 
 Interval = tuple[float, float]
 Scenario = tuple[str | None, int]
@@ -15,7 +15,7 @@ _Z = statistics.NormalDist().inv_cdf(0.975)
 
 
 def by_scenario(episodes: Iterable[Played]) -> dict[Scenario, list[Played]]:
-    """The episodes that have a score, by task and seed."""
+    """The episodes that met no outage, by task and seed."""
     scenarios = defaultdict(list)
     for played in episodes:
         if played.status != "failed":

@@ -11,6 +11,7 @@ from envhost_agents.runs import hold_folder
 RUN = "run.json"
 EPISODES = "episodes.jsonl"
 REPLIES = "replies.jsonl"
+USAGE = "usage.jsonl"
 REPORT = "report.json"
 READABLE_REPORT = "report.md"
 
@@ -18,9 +19,9 @@ READABLE_REPORT = "report.md"
 class Folder:
     """Held by one evaluation at a time, until `release`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, mark: str = RUN) -> None:
         self.path = path
-        self._lock = hold_folder(path, RUN, "evaluation", EvaluationError)
+        self._lock = hold_folder(path, mark, "evaluation", EvaluationError)
 
     def release(self) -> None:
         self._lock.release()
@@ -32,6 +33,10 @@ class Folder:
         draft = self.path / f".{name}"
         draft.write_text(text, encoding="utf-8", errors="replace")
         draft.replace(self.path / name)
+
+    def remove(self, *names: str) -> None:
+        for name in names:
+            (self.path / name).unlink(missing_ok=True)
 
     def lines(self, name: str) -> list[Any]:
         """The whole lines of a file. An unfinished last one is cut off, so that the next starts cleanly."""

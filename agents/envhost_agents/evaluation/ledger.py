@@ -1,57 +1,22 @@
-"""Remembers which episodes of a run are played: in its folder if it has one, and as the points of a gateway run.
+"""Remembers which episodes of a run are played and what they cost: in its folder if it has one, and on the gateway.
 
-Either is enough to resume from. With a folder, a gateway that cannot record runs does not hold the evaluation up.
+Either is enough to resume from.
 """
 
-import asyncio
-import logging
+import hashlib
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from envhost import AsyncClient, EnvhostError
-from envhost.client import Point
 from envhost.description import Description
-from envhost_agents.evaluation.folder import EPISODES, REPLIES, RUN, Folder
+from envhost_agents.evaluation.folder import EPISODES, REPLIES, RUN, USAGE, Folder
+from envhost_agents.evaluation.played import Played, Usage, played_at, point_of
+from envhost_agents.evaluation.record import KIND, RunRecord
 from envhost_agents.evaluation.settings import EvaluationError, Settings
-
-KIND = "eval"
-RECORDING_PATIENCE_S = 10.0
-POINTS_PER_REQUEST = 500
-USAGE = ("prompt_tokens", "completion_tokens", "mistakes", "cut_off", "shortened")
-
-log = logging.getLogger("envhost.evaluation")
-
-
-class Played(BaseModel):
-    """An episode of an evaluation.
-
-    A `forfeited` one did not reach its end by the policy's own fault, and counts with the lowest score, where
-    the environment has scores. A `failed` one met an outage, and has no score. `mistakes` counts unusable replies, of
-    which `cut_off` met the token limit. `shortened` counts prompts that were sent again without their history.
-    `counts` are the environment's own.
-    """
-
-    index: int
-    task: str | None
-    seed: int
-    status: Literal["finished", "forfeited", "failed"]
-    tries: int = 1
-    episode_id: str | None = None
-    score: float | None = None
-    reward: float | None = None
-    success: bool | None = None
-    steps: int = 0
-    mistakes: int = 0
-    cut_off: int = 0
-    shortened: int = 0
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    counts: dict[str, float] = {}
-    reason: str | None = None
 
 
 class _Header(BaseModel):
@@ -64,70 +29,96 @@ class _Header(BaseModel):
 class Ledger:
     """`played` holds the latest try of each episode, by its index."""
 
+    record: RunRecord
+    """It is there once the ledger is open."""
+
     def __init__(self, client: AsyncClient, settings: Settings, env: Description, folder: Folder | None) -> None:
         self.run_id = ""
         self.resumed = False
         self.began_on = env.version
         """The environment's version when the run began. The present one may be a later one that understands it."""
-        self.is_visitor = False
-        """The gateway is a public one, which records no run."""
         self.played: dict[int, Played] = {}
-        self.usage: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.adjusted: dict[str, str | None] = {}
         """The parameters that the model refused, each with the name that was sent in its place, or None."""
+        self._usage: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._client = client
         self._settings = settings
         self._env = env
         self._folder = folder
-        self._recording = True
-        self._unsent: list[Played] = []
-        self._sender: asyncio.Task[None] | None = None
 
     async def open(self, run_id: str | None) -> None:
         """Take up what an earlier try of this run left, and record that it is running."""
-        if not self._recall_folder(run_id):
+        is_in_folder = self._recall_folder(run_id)
+        if not is_in_folder:
             self.run_id = run_id or f"eval-{uuid.uuid4().hex[:12]}"
             if run_id:
                 await self._recall_run()
-            for played in self.played.values() if self._folder else ():
-                await self.add(played)
         if self._folder:
+            if not is_in_folder:
+                self._begin_folder(self._folder)
             header = _Header(run_id=self.run_id, env_version=self.began_on, settings=self._settings)
             self._folder.write(RUN, header.model_dump_json(indent=2))
-        await self._save("running", {"env_version": self._env.version, "began_on": self.began_on})
+        self.record = RunRecord(self._client, self.run_id, self._settings, is_essential=self._folder is None)
+        await self.record.open({"env_version": self._env.version, "began_on": self.began_on, "adjusted": self.adjusted})
+        for index in sorted(self.played.keys() | self._usage.keys()) if self._folder else ():
+            self._send(index)
 
-    def note_reply(self, session_id: str, reply: Mapping[str, Any]) -> None:
-        """Keep what a model said, and count its tokens."""
-        self._count(session_id, reply)
+    def next_try(self, index: int) -> int:
+        return self.played[index].tries + 1 if index in self.played else 1
+
+    def session_id(self, index: int) -> str:
+        """The session of the episode's next try. It follows from the run, so a resumed run finds it again."""
+        return f"eval-{hashlib.sha256(self.run_id.encode()).hexdigest()[:24]}-{index}-{self.next_try(index)}"
+
+    def note_reply(self, index: int, reply: Mapping[str, Any]) -> None:
+        """Keep what a model said, or an objection to it, and count the fields of `Usage` that it has."""
         if self._folder:
-            self._folder.append(REPLIES, {"session_id": session_id, **reply})
+            self._folder.append(REPLIES, {"session_id": self.session_id(index), **reply})
+        self._count(index, reply)
+        self._send(index)
 
-    def _count(self, session_id: str, reply: Mapping[str, Any]) -> None:
-        self.usage[session_id].update({name: reply.get(name, 0) for name in USAGE})
-        self.adjusted |= reply.get("adjusted", {})
+    def note_usage(self, index: int, **usage: int) -> None:
+        """Count usage that goes with no reply."""
+        if self._folder:
+            self._folder.append(USAGE, {"index": index, **usage})
+        self._count(index, usage)
+        self._send(index)
 
-    async def add(self, played: Played) -> None:
-        """When this returns, the episode will not be played again."""
-        if self._folder is None:
-            await self._client.add_points(self.run_id, [_point(played)])
-        else:
+    async def add(self, played: Played) -> Played:
+        """Enter an episode, and return it with its usage. It is then not played again, unless it failed."""
+        self.played[played.index] = played = self._with_usage(played)
+        if self._folder:
             self._folder.append(EPISODES, played.model_dump())
-            self._unsent.append(played)
-        self.played[played.index] = played
-        if self._unsent and (self._sender is None or self._sender.done()):
-            self._sender = asyncio.create_task(self._send())
+        self._send(played.index)
+        await self.record.commit()
+        return played
 
-    async def close(self, status: str, summary: Mapping[str, Any]) -> None:
-        if self._sender:
-            await self._sender
-        if not self._recording:
-            self._recording = True
-            await self._save("running", summary)
-            self._unsent = list(self.played.values())
-        await self._send()
-        await self._save(status, summary)
-        if not self._recording:
-            log.warning("run %s is in its folder, but the gateway did not record all of it", self.run_id)
+    def results(self) -> list[Played]:
+        """The episodes that have ended, in their order. A failed one includes the usage of a try that is under way."""
+        return [self._with_usage(self.played[index]) for index in sorted(self.played)]
+
+    def under_way(self) -> dict[int, Usage]:
+        """The usage of the episodes that have not ended, by their index."""
+        return {index: Usage(**usage) for index, usage in self._usage.items() if index not in self.played}
+
+    def _with_usage(self, played: Played) -> Played:
+        return played.model_copy(update=self._usage.get(played.index))
+
+    def _count(self, index: int, entry: Mapping[str, Any]) -> None:
+        if usage := {name: int(entry[name]) for name in Usage.model_fields if entry.get(name)}:
+            self._usage[index].update(usage)
+        self.adjusted |= entry.get("adjusted", {})
+
+    def _send(self, index: int) -> None:
+        self.record.add(point_of(index, self.played.get(index), self._usage.get(index, {})))
+
+    def _begin_folder(self, folder: Folder) -> None:
+        """Drop what a false start left, and copy what the gateway had of the run."""
+        folder.remove(REPLIES, USAGE)
+        for index, usage in self._usage.items():
+            folder.append(USAGE, {"index": index, **usage})
+        for played in self.played.values():
+            folder.append(EPISODES, played.model_dump())
 
     def _recall_folder(self, run_id: str | None) -> bool:
         if not (self._folder and (text := self._folder.read(RUN))):
@@ -135,18 +126,19 @@ class Ledger:
         try:
             header = _Header.model_validate_json(text)
             episodes = [Played.model_validate(line) for line in self._folder.lines(EPISODES)]
+            if not (episodes or run_id) and self._changes(header.settings, header.env_version):
+                return False  # A false start, such as a misspelt option, left nothing to keep.
             for reply in self._folder.lines(REPLIES):
-                self._count(reply["session_id"], reply)
-        except (ValueError, KeyError, TypeError) as error:
+                self._count(int(reply["session_id"].split("-")[-2]), reply)
+            for usage in self._folder.lines(USAGE):
+                self._count(usage["index"], usage)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise EvaluationError(f"{self._folder.path} is damaged or holds another kind of run: {error}") from error
         if run_id not in (None, header.run_id):
             raise EvaluationError(f"{self._folder.path} holds the run {header.run_id}, not {run_id}")
-        if not (episodes or run_id) and self._changes(header.settings, header.env_version):
-            return False  # A false start, such as a misspelt option, left nothing to keep.
         self.run_id, self.resumed = header.run_id, True
         self._require_same(header.settings, header.env_version)
         self.played = {played.index: played for played in episodes}
-        self._unsent = list(self.played.values())
         return True
 
     async def _recall_run(self) -> None:
@@ -162,7 +154,10 @@ class Ledger:
         self.adjusted |= run.summary.get("adjusted", {})
         if version := run.summary.get("began_on") or run.summary.get("env_version"):
             self._require_same(Settings.model_validate(run.settings), version)
-        self.played = {point.step: _played(self._settings, point) for point in run.points}
+        for point in run.points:
+            self._count(point.step, point.values)
+            if played := played_at(self._settings.slot(point.step), point):
+                self.played[point.step] = played
 
     def _changes(self, earlier: Settings, env_version: str) -> list[str]:
         was, now = earlier.identity(), self._settings.identity()
@@ -179,41 +174,3 @@ class Ledger:
         if changes := self._changes(earlier, env_version):
             raise EvaluationError(f"cannot resume {self.run_id}: {'; '.join(changes)}. Start a new run instead")
         self.began_on = env_version
-
-    async def _save(self, status: str, summary: Mapping[str, Any]) -> None:
-        if self._recording:
-            fields = {"kind": KIND, "env": self._settings.env, "status": status}
-            settings = self._settings.model_dump(mode="json")
-            await self._record(self._client.save_run(self.run_id, **fields, settings=settings, summary=summary))
-
-    async def _send(self) -> None:
-        while self._unsent and self._recording:
-            some, self._unsent = self._unsent[:POINTS_PER_REQUEST], self._unsent[POINTS_PER_REQUEST:]
-            latest = {played.index: played for played in some}
-            await self._record(self._client.add_points(self.run_id, map(_point, latest.values())))
-
-    async def _record(self, request: Awaitable[None]) -> None:
-        if self._folder is None:
-            await request
-            return
-        try:
-            await asyncio.wait_for(request, RECORDING_PATIENCE_S)
-        except (EnvhostError, TimeoutError) as error:
-            log.info("cannot record run %s: %r", self.run_id, error)
-            self.is_visitor |= isinstance(error, EnvhostError) and error.code == "forbidden"
-            self._recording = False
-
-
-def _point(played: Played) -> Point:
-    numbers = played.model_dump(include={"score", "reward", "success", "steps", "tries", *USAGE}, exclude_none=True)
-    numbers |= {"failed": played.status == "failed", "forfeited": played.status == "forfeited"}
-    numbers |= {f"counts.{name}": value for name, value in played.counts.items()}
-    return Point(step=played.index, values={name: float(value) for name, value in numbers.items()})
-
-
-def _played(settings: Settings, point: Point) -> Played:
-    slot, values = settings.slot(point.step), point.values
-    status = "failed" if values.get("failed") else "forfeited" if values.get("forfeited") else "finished"
-    counts = {name.removeprefix("counts."): value for name, value in values.items() if name.startswith("counts.")}
-    fields = {"index": slot.index, "task": slot.task, "seed": slot.seed, "status": status, "counts": counts}
-    return Played.model_validate(values | fields)

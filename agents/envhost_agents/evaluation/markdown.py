@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from envhost.calls.failures import describe_adjustment
 from envhost_agents.evaluation.comparison import Comparison
@@ -17,16 +17,20 @@ def headline(report: Report) -> str:
     """The figures, and what went wrong."""
     rows = {**report.by_task, "all": report} if len(report.by_task) > 1 else report.by_task
     tries = [k for k in report.pass_at_k if k > 1]
-    titles = ["task", "episodes", "failed", "mean score (95%)", "mean reward (95%)", "success"]
-    titles += [*(f"pass@{k}" for k in tries), *map(_plain, report.counts)]
-    parts = [_table(titles, [[_plain(task), *_figures(summary, tries)] for task, summary in rows.items()])]
-    if report.status != "done":
+    parts = [_figures("task", rows, tries, list(report.counts))]
+    if report.lost_many:
+        parts.insert(0, _loss(report))
+    if report.status in ("stopped", "failed"):
         parts.append(f"The run {report.status} after {report.episodes} of {report.settings.episodes} episodes.")
     if report.settings.model:
         parts.append(
             f"Tokens: {report.tokens['prompt']:,} in prompts, {report.tokens['completion']:,} in replies."
             f" Unusable replies: {report.mistakes}."
         )
+    if report.unanswered:
+        parts.append(f"Requests that an interruption left unanswered, whose tokens are unknown: {report.unanswered:,}.")
+    if report.untraced:
+        parts.append(f"Calls that are missing from the episodes' traces: {report.untraced:,}. The log says why.")
     if report.cut_off:
         parts.append(
             f"Replies cut off at the token limit, and not played: {report.cut_off:,}. They count against the model,"
@@ -38,8 +42,12 @@ def headline(report: Report) -> str:
             " Lower --history or --max-tokens, or raise the server's context."
         )
     parts += [f"The model {describe_adjustment(_plain(name), to)}." for name, to in report.adjusted.items()]
-    cost = "with no score" if report.mean_score is None else "with the lowest score"
-    for status, effect in [("forfeited", cost), ("failed", "and left out of every mean")]:
+    effects = {
+        "forfeited": "with no score" if report.mean_score is None else "with the lowest score",
+        "crashed": "which count as lost games in every figure but the mean score",
+        "failed": "and left out of every mean",
+    }
+    for status, effect in effects.items():
         if reasons := Counter(each.reason or "no reason kept" for each in report.results if each.status == status):
             lines = [f"- {count} × {_code(reason)}" for reason, count in reasons.most_common(MOST_REASONS)]
             parts.append("\n".join([f"{reasons.total()} {status}, {effect}:", *lines]))
@@ -69,6 +77,15 @@ def whole(report: Report) -> str:
     return "\n\n".join([title, headline(report), method, "## Setup", "\n".join(facts), f"```json\n{data}\n```\n"])
 
 
+def overview(reports: Mapping[str, Report]) -> str:
+    """The figures of each environment of a run, and then all of them in one table."""
+    parts = [f"## {_plain(env)}\n\n{headline(report)}" for env, report in reports.items()]
+    parts += ["## All environments", _figures("environment", reports, (), ())]
+    if unclean := [f"{_plain(env)} ({report.status})" for env, report in reports.items() if report.status != "done"]:
+        parts.append(f"**Not done: {', '.join(unclean)}.**")
+    return "\n\n".join(parts)
+
+
 def comparison(found: Comparison) -> str:
     rows = [
         ["score", _estimate(found.score_difference, found.ci95, "+")],
@@ -76,23 +93,49 @@ def comparison(found: Comparison) -> str:
     ]
     clear = found.ci95 is not None and not found.ci95[0] <= 0 <= found.ci95[1]
     verdict = "The score's interval leaves out 0." if clear else "These episodes do not tell the scores apart."
-    return (
-        f"{found.second} less {found.first}, on {found.pairs} shared scenarios ({found.unpaired} unpaired)\n\n"
-        f"{_table(['mean', 'difference (95%)'], rows)}\n\n"
-        f"Better on {found.better}, the same on {found.same}, worse on {found.worse}. {verdict}"
-    )
-
-
-def _figures(summary: Summary, tries: Sequence[int]) -> list[str]:
-    rates = [summary.success_rate, *(summary.pass_at_k[k] for k in tries)]
-    return [
-        str(summary.episodes),
-        str(summary.failed),
-        _estimate(summary.mean_score, summary.ci95),
-        _estimate(summary.mean_reward, summary.reward_ci95),
-        *("none" if rate is None else f"{rate:.1%}" for rate in rates),
-        *(f"{count:.10g}" for count in summary.counts.values()),
+    parts = [
+        *(["**DEGRADED: many episodes crashed or failed, so this is not a clean comparison.**"] * found.degraded),
+        f"{found.second} less {found.first}, on {found.pairs} shared scenarios ({found.unpaired} unpaired)",
+        _table(["mean", "difference (95%)"], rows),
+        f"Better on {found.better}, the same on {found.same}, worse on {found.worse}. {verdict}",
+        *(f"Warning: {warning}" for warning in found.warnings),
     ]
+    return "\n\n".join(parts)
+
+
+def comparisons(by_env: Mapping[str, Comparison], left_out: Mapping[str, str]) -> str:
+    parts = [f"## {_plain(env)}\n\n{comparison(found)}" for env, found in by_env.items()]
+    return "\n\n".join(parts + [f"Warning: {_plain(env)} is left out: {why}." for env, why in left_out.items()])
+
+
+def _loss(report: Report) -> str:
+    counts = {"crashed": report.crashed, "failed": report.failed}
+    lost = " and ".join(f"{count} {ending}" for ending, count in counts.items() if count)
+    text = f"**DEGRADED: of {report.episodes} episodes, {lost}.** The mean score leaves them out."
+    if report.crashed and report.mean_score_floor is not None:
+        text += f" With the crashes as losses, it is {report.mean_score_floor:.3f}."
+    return text + (" Resume the run to play the failed ones again." if report.failed else "")
+
+
+def _figures(subject: str, rows: Mapping[str, Summary], tries: Sequence[int], counts: Sequence[str]) -> str:
+    """A table of summaries. It has columns for crashes only if there were any."""
+    crashed = any(summary.crashed for summary in rows.values())
+
+    def cells(summary: Summary) -> list[tuple[str, str]]:
+        rates = {"success": summary.success_rate} | {f"pass@{k}": summary.pass_at_k[k] for k in tries}
+        return [
+            ("episodes", str(summary.episodes)),
+            ("failed", str(summary.failed)),
+            *([("crashed", str(summary.crashed))] * crashed),
+            ("mean score (95%)", _estimate(summary.mean_score, summary.ci95)),
+            *([("score floor", _estimate(summary.mean_score_floor, None))] * crashed),
+            ("mean reward (95%)", _estimate(summary.mean_reward, summary.reward_ci95)),
+            *((title, "none" if rate is None else f"{rate:.1%}") for title, rate in rates.items()),
+            *((_plain(name), f"{summary.counts[name]:.10g}") for name in counts),
+        ]
+
+    lines = [[(subject, _plain(name)), *cells(summary)] for name, summary in rows.items()]
+    return _table([title for title, _ in lines[0]], [[text for _, text in line] for line in lines])
 
 
 def _estimate(mean: float | None, interval: Interval | None, sign: str = "") -> str:

@@ -1,50 +1,63 @@
-"""Plays one episode through the gateway. Its session's id follows from the run, so a resumed run finds it again."""
+"""Plays one episode through the gateway, from its start or from where an earlier process left it."""
 
+import asyncio
 import contextlib
-import hashlib
+import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from envhost import AsyncClient, AsyncSession, EnvhostError, Result
-from envhost.calls.failures import NO_CREDIT
 from envhost.description import Description
 from envhost.foreign import observed
-from envhost_agents.evaluation.ledger import Ledger, Played
-from envhost_agents.evaluation.policies import Agent, Data, Forfeit, Outage
+from envhost_agents.evaluation import faults
+from envhost_agents.evaluation.call_log import ActionRefused, CallLog
+from envhost_agents.evaluation.ledger import Ledger
+from envhost_agents.evaluation.played import Played
+from envhost_agents.evaluation.policies import Agent, Crash, Data, Forfeit, Outage
+from envhost_agents.evaluation.prompt import Unusable
 from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
-from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward, lowest_score
+from envhost_agents.runs import forfeit_reward, lowest_score
+
+
+class _Stopped(Exception):
+    """The run stops, and the episode's session is left open for its resumption."""
 
 
 @dataclass(frozen=True)
 class Player:
+    """Once `stopping` is set, no step is begun."""
+
     client: AsyncClient
     settings: Settings
     env: Description
     ledger: Ledger
-    make_agent: Callable[[Slot, str], Agent]
+    make_agent: Callable[[Slot, CallLog], Agent]
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
-    async def play(self, slot: Slot) -> Played:
-        """Play the episode, or the rest of it, and enter it in the ledger."""
-        earlier = self.ledger.played.get(slot.index)
-        tries = earlier.tries + 1 if earlier else 1
-        session_id = f"eval-{hashlib.sha256(self.ledger.run_id.encode()).hexdigest()[:24]}-{slot.index}-{tries}"
+    async def play(self, slot: Slot) -> Played | None:
+        """Play the episode, or the rest of it, and enter it in the ledger. Return None if the run stops first."""
+        if self.stopping.is_set():
+            return None
+        tries = self.ledger.next_try(slot.index)
         played = Played(index=slot.index, task=slot.task, seed=slot.seed, status="failed", tries=tries)
-        agent = self.make_agent(slot, session_id)
+        calls = CallLog(self.ledger, slot.index)
+        agent = self.make_agent(slot, calls)
         session = None
         try:
-            session = await self._session(slot, session_id)
-            await self._finish(session, agent, played)
+            session = await self._session(slot, self.ledger.session_id(slot.index))
+            await self._finish(session, agent, calls, played)
+        except _Stopped:
+            return None
         except (Outage, EnvhostError) as error:
-            unusable = session is None and isinstance(error, EnvhostError) and error.code in BAD_REQUEST
-            if unusable or isinstance(error, EvaluationError):
-                raise
-            if isinstance(error, EnvhostError) and NO_CREDIT in error.message:  # A model that the environment calls.
-                raise EvaluationError(f"add credit, then resume the run: {error.message}") from None
+            if isinstance(error, EnvhostError):
+                faults.raise_if_fatal(error, is_reset=session is None)
             played.reason = str(error)
-        played = played.model_copy(update=self.ledger.usage.pop(session_id, {}))
-        await self.ledger.add(played)
+        finally:
+            if session:
+                await calls.store_last(session)
+        played = await self.ledger.add(played)
         if session:
             with contextlib.suppress(EnvhostError):
                 await session.close()
@@ -57,9 +70,8 @@ class Player:
             except EnvhostError as error:
                 if error.code != "not_found":
                     raise
-        self.ledger.usage.pop(session_id, None)
         # Anybody with a link reads a public episode's labels, and the ids of a run's sessions follow from its own.
-        run = {} if self.ledger.is_visitor else {"run": self.ledger.run_id}
+        run = {} if self.ledger.record.is_forbidden else {"run": self.ledger.run_id}
         return await self.client.create(
             self.env.name,
             session_id=session_id,
@@ -70,10 +82,10 @@ class Player:
             labels={**run, "policy": self.settings.policy},
         )
 
-    async def _finish(self, session: AsyncSession, agent: Agent, played: Played) -> None:
+    async def _finish(self, session: AsyncSession, agent: Agent, calls: CallLog, played: Played) -> None:
         played.episode_id = session.result.episode_id
         episode = await self.client.episode(played.episode_id)
-        played.task = episode.task
+        played.task, calls.earlier = episode.task, [step.trace for step in episode.steps]
         if not self.env.understands(episode.env_version):
             raise EvaluationError(f"{self.env.name} went from version {self.env.version} to {episode.env_version}")
         self._require_planned_data(episode.task, episode.data_digest)
@@ -87,15 +99,18 @@ class Player:
                 if len(actions) >= self.settings.max_steps:
                     advice = "" if self.env.max_steps else "; set the environment's max_steps to end it there"
                     raise Forfeit(f"not done after {len(actions)} steps{advice}")
-                action, result = await self._step(session, agent, observations, actions)
+                if self.stopping.is_set():
+                    raise _Stopped
+                action, result = await self._step(session, agent, calls, observations, actions)
                 actions.append(action)
                 observations.append(observed(self.env, result.observation, result.metadata))
                 rewards.append(result.reward or 0.0)
                 played.steps = result.step
             played.status, played.score, played.success = "finished", session.result.score, session.result.success
-        except Forfeit as forfeit:
+        except (Forfeit, Crash) as fault:
             rewards.append(forfeit_reward(self.env))
-            played.status, played.score, played.reason = "forfeited", lowest_score(self.env), str(forfeit)
+            played.status = "crashed" if isinstance(fault, Crash) else "forfeited"
+            played.score, played.reason = lowest_score(self.env), str(fault)
             played.success = None if played.score is None else False
         played.steps, played.reward = len(actions), math.fsum(rewards)
         played.counts = _counts(self.env, session.result.metadata)
@@ -109,17 +124,19 @@ class Player:
             raise EvaluationError(f"{self.env.name} chose the task {task}, and not its first; name it with --task")
 
     async def _step(
-        self, session: AsyncSession, agent: Agent, observations: list[Data], actions: list[Data]
+        self, session: AsyncSession, agent: Agent, calls: CallLog, observations: list[Data], actions: list[Data]
     ) -> tuple[Data, Result]:
         refusal = None
         while True:
-            action = await agent.act(observations, actions, refusal)
             try:
-                return action, await session.step(action)
-            except EnvhostError as error:
-                if error.code not in BAD_ACTION:
-                    raise
-                refusal = error.message
+                action = await agent.act(observations, actions, refusal)
+                await self.ledger.record.commit()
+                return action, await faults.insist(functools.partial(calls.step, session, action))
+            except Unusable as fault:
+                refusal = str(fault)
+                await calls.store(session)
+            except ActionRefused as refused:
+                refusal = str(refused)
 
 
 def _counts(env: Description, metadata: dict[str, Any]) -> dict[str, float]:

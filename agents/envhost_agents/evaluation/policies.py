@@ -23,6 +23,10 @@ class Forfeit(Exception):
     """The policy has no usable action. That is its own fault, and it is scored for it."""
 
 
+class Crash(Exception):
+    """The policy's action makes the episode fail whenever it is tried. That must not be better than losing."""
+
+
 class Outage(Exception):
     """Something that the policy depends on did not answer. That is never scored."""
 
@@ -31,7 +35,10 @@ class Agent(Protocol):
     """A policy in one episode. It may join an episode that is under way."""
 
     async def act(self, observations: Sequence[Data], actions: Sequence[Data], refusal: str | None) -> Data:
-        """The action for the last observation. `refusal` says why the one it last gave was not a step."""
+        """The action for the last observation. `refusal` says why the one it last gave was not a step.
+
+        It may raise `Unusable` if it has no action yet. It is then asked again, with that as the `refusal`.
+        """
 
 
 class OracleAgent:

@@ -38,6 +38,16 @@ def system_prompt(env: Description) -> str:
     return f"{(env.instructions or env.description).strip()}\n\n{demand}"
 
 
+def tools_prompt(env: Description) -> str:
+    """The system message of a model that is given the environment's tools in the request."""
+    demand = "Act by calling the tools."
+    if takes_solutions(env):
+        demand = "Call the tool, or give your answer in plain text."
+    if env.reply_tool:
+        demand += f" A reply that calls none is passed to the tool {env.reply_tool}."
+    return f"{(env.instructions or env.description).strip()}\n\n{demand}"
+
+
 def response_format(env: Description) -> dict[str, Any]:
     """The action's schema, for a server that can hold a model to it.
 
@@ -73,6 +83,18 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
     if objects:
         return objects[-1]
     raise Unusable("it holds no complete JSON object")
+
+
+def read_plain_reply(env: Description, text: str) -> dict[str, Any]:
+    """The action for the text of a model that was given tools, and called none."""
+    if _CALL.search(text) and not takes_solutions(env):
+        raise Unusable("it holds a call as text, which the server did not take for a tool call")
+    if not text.strip():
+        raise Unusable("it is empty")
+    try:
+        return action_for_reply(env, text.strip())
+    except EnvhostError as error:
+        raise Unusable(error.message) from None
 
 
 def _read_call(env: Description, text: str) -> dict[str, Any]:

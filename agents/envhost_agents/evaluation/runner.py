@@ -5,7 +5,6 @@ import contextlib
 import functools
 import logging
 from collections.abc import Callable
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from envhost import AsyncClient
@@ -13,18 +12,21 @@ from envhost.description import Description
 from envhost.environment import AnyEnvironment
 from envhost.tools.calling import acts_by_tools
 from envhost_agents.evaluation import markdown
-from envhost_agents.evaluation.compliance import Compliance, check_compliance
+from envhost_agents.evaluation.call_log import CallLog
+from envhost_agents.evaluation.compliance import check_compliance
 from envhost_agents.evaluation.folder import READABLE_REPORT, REPORT, Folder
-from envhost_agents.evaluation.ledger import Ledger, Played
-from envhost_agents.evaluation.model import EvaluatedModel, ModelAgent
+from envhost_agents.evaluation.ledger import Ledger
+from envhost_agents.evaluation.played import Played
 from envhost_agents.evaluation.player import Player
 from envhost_agents.evaluation.policies import Agent, OracleAgent, RandomAgent
-from envhost_agents.evaluation.report import Report, Status, Summary, summarise
+from envhost_agents.evaluation.report import Report, Status, make_report
 from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
 from envhost_agents.runs import require_task
 
 MOST_FAILURES_IN_A_ROW = 20
 STOP_POLL_S = 0.2
+STOP_GRACE_S = 10.0
+"""How long a run that stops waits for open requests, whose replies are then counted and played."""
 
 log = logging.getLogger("envhost.evaluation")
 
@@ -43,8 +45,8 @@ async def evaluate(
 ) -> Report:
     """Play the episodes of `settings`, and record them as a run of the gateway.
 
-    Calling it again with the same `run_id` or `folder` resumes: finished episodes stay, ones under way go on from
-    their last step, and failed ones are tried again. A `folder` also gets the report and the model's replies.
+    Calling it again with the same `run_id` or `folder` resumes: finished and crashed episodes stay, ones under way
+    go on from their last step, and failed ones are tried again. A `folder` also gets the report and the replies.
     The oracle needs `local`, a copy of the environment. `model_key` defaults to OPENAI_API_KEY or HF_TOKEN.
     `should_stop` is asked five times a second. `on_episode` hears of every episode, earlier ones first.
     """
@@ -52,7 +54,7 @@ async def evaluate(
         raise EvaluationError("concurrency must be at least 1")
     env = await client.env(settings.env)
     settings = settings.planned_for(env)
-    _require_playable(settings, env, local)
+    require_playable(settings, env, local)
     settings = _with_history(settings, env)
     for warning in env.warnings:
         log.warning("%s", warning)
@@ -61,7 +63,7 @@ async def evaluate(
         if files:
             stack.callback(files.release)
         ledger = Ledger(client, settings, env, files)
-        player = Player(client, settings, env, ledger, _agents(client, settings, env, ledger, local, model_key, stack))
+        player = Player(client, settings, env, ledger, _agents(client, settings, env, local, model_key, stack))
         compliance = await check_compliance(client, env.name)
         await ledger.open(run_id)
         status: Status = "failed"
@@ -71,11 +73,12 @@ async def evaluate(
             status = "stopped"
             raise
         finally:
-            report = _report(settings, env, ledger, status, compliance)
+            report = make_report(settings, env, ledger, status, compliance)
             if files:
                 files.write(REPORT, report.model_dump_json(indent=2) + "\n")
                 files.write(READABLE_REPORT, markdown.whole(report))
-            await ledger.close(report.status, report.model_dump(mode="json", exclude={"settings", "seeds", "results"}))
+            summary = report.model_dump(mode="json", exclude={"settings", "seeds", "results"})
+            await ledger.record.close(report.status, summary)
         return report
 
 
@@ -87,7 +90,7 @@ def _with_history(settings: Settings, env: Description) -> Settings:
     return settings.model_copy(update={"model": model})
 
 
-def _require_playable(settings: Settings, env: Description, local: AnyEnvironment | None) -> None:
+def require_playable(settings: Settings, env: Description, local: AnyEnvironment | None) -> None:
     for task in settings.tasks:
         require_task(env, task, EvaluationError)
     if settings.policy != "oracle":
@@ -109,85 +112,63 @@ def _agents(
     client: AsyncClient,
     settings: Settings,
     env: Description,
-    ledger: Ledger,
     local: AnyEnvironment | None,
     model_key: str | None,
     stack: contextlib.AsyncExitStack,
-) -> Callable[[Slot, str], Agent]:
-    """What makes the policy for an episode, given its slot and its session's id."""
+) -> Callable[[Slot, CallLog], Agent]:
+    """What makes the policy for an episode."""
     if settings.model:
+        # These import aiohttp, which is slow.
+        from envhost_agents.evaluation.model import EvaluatedModel
+        from envhost_agents.evaluation.text_agent import TextAgent
+        from envhost_agents.evaluation.tool_agent import ToolAgent
+
         model = EvaluatedModel(settings.model, env, model_key)
         stack.push_async_callback(model.close)
-        return lambda slot, session: ModelAgent(model, client, env, slot, functools.partial(ledger.note_reply, session))
+        return functools.partial(ToolAgent if settings.model.tool_calls else TextAgent, model, client, env)
     if settings.policy == "oracle" and local:
-        return lambda slot, session: OracleAgent(local, settings, slot)
-    return lambda slot, session: RandomAgent(env, slot)
+        return lambda slot, calls: OracleAgent(local, settings, slot)
+    return lambda slot, calls: RandomAgent(env, slot)
 
 
 async def _play_all(
     player: Player, concurrency: int, should_stop: Callable[[], bool], on_episode: Callable[[Played], None]
 ) -> Status:
-    kept = {index: played for index, played in player.ledger.played.items() if played.status != "failed"}
+    kept = {played.index: played for played in player.ledger.results() if played.status != "failed"}
     for played in kept.values():
         on_episode(played)
     due = (index for index in range(player.settings.episodes) if index not in kept)
-    failures = 0
+    has_score, failures = any(played.status != "crashed" for played in kept.values()), 0
 
     async def work() -> None:
-        nonlocal failures
+        """Until one episode has a score, crashes count as failures, since the environment may fail at any action."""
+        nonlocal has_score, failures
         while failures < MOST_FAILURES_IN_A_ROW and (index := next(due, None)) is not None:
-            played = await player.play(player.settings.slot(index))
-            failures = failures + 1 if played.status == "failed" else 0
+            if (played := await player.play(player.settings.slot(index))) is None:
+                return
+            has_score |= played.status in ("finished", "forfeited")
+            failures = failures + 1 if played.status == "failed" or not has_score else 0
             on_episode(played)
 
     workers = {asyncio.create_task(work()) for _ in range(min(concurrency, player.settings.episodes))}
     try:
         running = workers
         while running and not should_stop():
-            ended, running = await asyncio.wait(running, timeout=STOP_POLL_S, return_when=asyncio.FIRST_EXCEPTION)
-            for worker in ended:
-                worker.result()
+            running = await _wait(running, STOP_POLL_S)
+        if running:
+            player.stopping.set()
+            await _wait(running, STOP_GRACE_S)
+            return "stopped"
     finally:
         for worker in workers:
             worker.cancel()
         await asyncio.gather(*workers, return_exceptions=True)
-    if running:
-        return "stopped"
-    scored = any(played.status != "failed" for played in player.ledger.played.values())
-    return "done" if scored and next(due, None) is None else "failed"
+    return "done" if has_score and next(due, None) is None else "failed"
 
 
-def _report(settings: Settings, env: Description, ledger: Ledger, status: Status, compliance: Compliance) -> Report:
-    results = [ledger.played[index] for index in sorted(ledger.played)]
-    tasks: list[str | None] = [*settings.tasks]
-    if not tasks:  # The environment chose, and chose the same each time. Only episodes that began were told.
-        tasks = [next((played.task for played in results if played.task), None)]
-        results = [played.model_copy(update={"task": tasks[0]}) for played in results]
-    samples = settings.samples_of_each()
-    by_task = {
-        task or "default": Summary(**summarise([each for each in results if each.task == task], env, samples))
-        for task in tasks
-    }
-    return Report(
-        **summarise(results, env, samples),
-        run_id=ledger.run_id,
-        status=status,
-        env=env.name,
-        env_version=env.version,
-        began_on=None if ledger.began_on == env.version else ledger.began_on,
-        envhost_version=_own_version(),
-        settings=settings,
-        adjusted=ledger.adjusted,
-        seeds=sorted({played.seed for played in results}),
-        compliance=compliance,
-        warnings=env.warnings,
-        by_task=by_task,
-        results=results,
-    )
-
-
-def _own_version() -> str:
-    try:
-        return version("envhost")
-    except PackageNotFoundError:
-        return "unknown"
+async def _wait(workers: set[asyncio.Task[None]], timeout: float) -> set[asyncio.Task[None]]:
+    """Return those that are still running, or raise the error of one that has ended."""
+    ended, running = await asyncio.wait(workers, timeout=timeout, return_when=asyncio.FIRST_EXCEPTION)
+    for worker in ended:
+        worker.result()
+    return running

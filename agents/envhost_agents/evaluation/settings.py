@@ -22,8 +22,9 @@ class ModelSettings(Model):
 
     `extra` goes into every request, where a None removes that parameter. `history` is the number of earlier
     steps in the prompt, which in a `ToolEnvironment` is all of them unless it is given. `repairs` is how often the
-    model may mend an unusable reply, and `constrain` sends the action's schema as `response_format`. `retries` and
-    `timeout` (seconds) apply to each request.
+    model may mend an unusable reply, and `constrain` sends the action's schema as `response_format`. With
+    `tool_calls`, the model is given the environment's `tools` and acts by calling them. `retries` and `timeout`
+    (seconds) apply to each request.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)
@@ -36,6 +37,7 @@ class ModelSettings(Model):
     history: int = Field(default=4, ge=0)
     repairs: int = Field(default=2, ge=0)
     constrain: bool = False
+    tool_calls: bool = False
     retries: int = Field(default=5, ge=0)
     timeout: float = Field(default=300.0, gt=0)
 

@@ -11,7 +11,7 @@ import torch
 from envhost import Client, EnvhostError
 from envhost.client import Point
 from envhost.description import Description
-from envhost_agents.runs import BAD_REQUEST
+from envhost_agents.runs import BAD_REQUEST, HEARTBEAT_S, heartbeats
 from envhost_agents.training import checkpoint, head, plots, questions
 from envhost_agents.training.arena import Arena, Stopped
 from envhost_agents.training.checkpoint import Progress
@@ -59,6 +59,10 @@ class Loop:
         self._trainer = Grpo(*parts) if settings.trainer == "grpo" else Reinforce(*parts, answerer, rows)
 
     def run(self, on_update: Callable[[Point], None]) -> Summary:
+        with heartbeats(self._client, self._progress.run_id):
+            return self._run(on_update)
+
+    def _run(self, on_update: Callable[[Point], None]) -> Summary:
         settings, points = self._settings, self._progress.points
         status: Status = "failed"
         self._arena.updates = len(points)
@@ -128,7 +132,10 @@ class Loop:
         try:
             if summary:
                 figures = summary.model_dump(mode="json", exclude={"points": True, "assessment": {"rewards"}})
-                about = {"settings": settings.model_dump(mode="json"), "summary": figures}
+                about = {
+                    "settings": settings.model_dump(mode="json"),
+                    "summary": figures | {"heartbeat_s": HEARTBEAT_S},
+                }
                 self._client.save_run(run_id, kind=settings.trainer, env=settings.env, status=summary.status, **about)
             while part := points[self._sent : self._sent + POINTS_AT_ONCE]:
                 self._client.add_points(run_id, part)

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from envhost.checker import Finding, Report, check_environment
+from envhost.discovery import load_environment
 from envhost_cli.options import JsonFlag, OptionFlags, read_options
 
 COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
@@ -35,7 +36,7 @@ def check(
             env,
             episodes=episodes,
             tasks=task or (),
-            options=read_options(option),
+            options=read_options(option, schema=lambda: load_environment(env).options_type.model_json_schema()),
             only=only or (),
             on_finding=None if as_json else _show_finding,
         )

@@ -2,10 +2,8 @@
 
 import contextlib
 import inspect
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,16 +12,17 @@ from typer.core import TyperCommand
 
 from envhost_agents.training.settings import DEFAULT_DATASET, Settings
 from envhost_cli.options import (
-    FIRST_CONTACT_S,
     DeadlineFlag,
     JsonFlag,
     OptionFlags,
     OutFlag,
     UrlFlag,
+    hosted_env,
     read_options,
     run_folder,
     validate_flags,
 )
+from envhost_cli.signals import stop_on_signal
 
 if TYPE_CHECKING:
     from envhost.client import Point
@@ -58,7 +57,8 @@ def _command(trainer: str) -> Callable[..., None]:
         as_json: JsonFlag = False,
         **fields: Any,
     ) -> None:
-        settings = validate_flags(Settings, {"trainer": trainer, "env": env, "options": read_options(option), **fields})
+        options = read_options(option, schema=lambda: hosted_env(url, deadline, env).schemas.get("options", {}))
+        settings = validate_flags(Settings, {"trainer": trainer, "env": env, "options": options, **fields})
         folder = run_folder(out, trainer, env)
         with contextlib.redirect_stdout(sys.stderr):
             summary = _train(url, deadline, settings, folder)
@@ -87,29 +87,10 @@ def _train(url: str | None, deadline: float, settings: Settings, folder: Path) -
         print(f"update {point.step}/{settings.updates}  {figures}", flush=True)
 
     require_extra()
-    with Client(url, deadline=min(deadline, FIRST_CONTACT_S)) as client:
-        client.env(settings.env)
+    hosted_env(url, deadline, settings.env)
     print(f"Writing to {folder}. To resume, run the same command with --out {folder}", flush=True)
-    with Client(url, deadline=deadline) as client, _stop_on_signal() as stopping:
+    with Client(url, deadline=deadline) as client, stop_on_signal() as stopping:
         return train(client, settings, folder, should_stop=stopping.is_set, on_update=show)
-
-
-@contextlib.contextmanager
-def _stop_on_signal() -> Iterator[threading.Event]:
-    """SIGTERM or Ctrl-C asks the run to stop. A second one interrupts it."""
-    stopping = threading.Event()
-
-    def ask(*_: object) -> None:
-        if stopping.is_set():
-            raise KeyboardInterrupt
-        stopping.set()
-
-    earlier = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield stopping
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
 
 
 def _headline(summary: "Summary", folder: Path) -> str:

@@ -4,6 +4,9 @@ from typing import Any
 
 from envhost.description import Description
 
+DROPPED_IN_STEP = "the server closed the socket while it took the next step"
+"""Begins the reason of a lost episode whose own action may have killed the server."""
+
 
 def observed(env: Description, observation: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:
     """What an agent is shown of a step. That is its observation, unless a foreign server left that empty.

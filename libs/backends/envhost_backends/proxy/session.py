@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost.errors import EnvhostError
+from envhost.foreign import DROPPED_IN_STEP
 from envhost_backends.catalog import Catalog
 from envhost_backends.proxy import resets
 from envhost_backends.proxy.audit import Auditor
@@ -69,6 +70,8 @@ class ProxySession:
         """The id of the socket's episode, if it got there by a replay."""
         self._state = b""
         self._last: _LastStep | None = None
+        self._dropped: tuple[bytes, bytes] | None = None
+        """The state and the action of the last step during which the server closed the socket."""
         self._final: dict[str, Any] = {}
 
     async def run(self, registration: Registration, request: SessionRequest, earlier: Sequence[Resets]) -> wire.Answer:
@@ -173,15 +176,23 @@ class ProxySession:
         return wire.Data(Raw(wire.encode(await self._ask(state, "state"))))
 
     async def _ask(self, state: bytes, kind: str, data: Raw | None = None) -> dict[str, Any]:
-        """Send a request on a socket that is at `state`. Retry one disconnect, which may have an unrelated cause."""
+        """Send a request on a socket that is at `state`. Retry one disconnect, which may have an unrelated cause.
+
+        A step's disconnects are counted across requests, since a server that the step has killed is away for a while.
+        """
         for _ in range(2):
+            step = None
             try:
                 upstream = self.upstream
                 if not (upstream and upstream.is_open and self._state == state):
                     upstream = await self._catch_up(state)
+                step = None if data is None else (state, bytes(data))
                 return await upstream.ask(kind, data)
             except (Disconnected, ServerFull):
                 await self.disconnect()
+            if step and step == self._dropped:
+                break
+            self._dropped = step or self._dropped
         message = f"the server of {self.registration.name} closed the socket twice during this request"
         raise EnvhostError("environment_failed", f"{message}; the episode is as it was")
 
@@ -198,8 +209,10 @@ class ProxySession:
             upstream = await replay(self._slots, self.registration, episode)
         except Diverged as divergence:
             await self._catalog.learn(self.registration, Registration.after_difference)
-            await self._journal.lose(head, str(divergence))
-            raise EnvhostError("episode_lost", f"the episode was lost ({divergence}); reset") from None
+            is_dropped = self._dropped is not None and self._dropped[0] == state
+            reason = f"{DROPPED_IN_STEP}, and {divergence}" if is_dropped else str(divergence)
+            await self._journal.lose(head, reason)
+            raise EnvhostError("episode_lost", f"the episode was lost ({reason}); reset") from None
         self.upstream, header = upstream, head.header
         self._is_at(state, resets.extended(header.earlier_resets or (), header.spec), header.episode_id)
         if head.step:

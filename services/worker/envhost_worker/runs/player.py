@@ -69,7 +69,7 @@ async def _evaluate(spec: RunSpec, stop: threading.Event) -> _Ending:
         report = await evaluate(client, settings, run_id=spec.run_id, should_stop=stop.is_set)
     if report.status != "failed":
         return report.status, None
-    reasons = [each.reason for each in report.results if each.status == "failed" and each.reason]
+    reasons = [each.reason for each in report.results if each.status in ("failed", "crashed") and each.reason]
     return "failed", reasons[-1] if reasons else "no episode got a score"
 
 

@@ -6,7 +6,7 @@ import * as format from "./format.js";
 import { card } from "./parts.js";
 
 const FIRST = ["reward", "safety", "kl", "entropy", "score", "loss"];
-const BOOKKEEPING = ["tries"];
+const BOOKKEEPING = ["tries", "under_way", "unanswered"];
 const TITLES = new Map([["kl", "KL divergence"]]);
 const MOST_CURVES = 16;
 const MOST_POINTS = 400;

@@ -8,8 +8,8 @@ const TONES = new Map(
   Object.entries({
     active: ["live", "running"],
     good: ["finished", "done", "up"],
-    warning: ["truncated", "queued", "stopping"],
-    bad: ["lost", "failed", "down", "mismatch"],
+    warning: ["truncated", "queued", "stopping", "interrupted"],
+    bad: ["lost", "failed", "degraded", "down", "mismatch"],
   }).flatMap(([tone, statuses]) => statuses.map((status) => [status, tone])),
 );
 const LONG_TEXT = 22;

@@ -6,6 +6,7 @@ import { rowButton } from "./shell.js";
 
 const KINDS = new Map([
   ["eval", "Evaluation"],
+  ["eval-suite", "Evaluation of several environments"],
   ["reinforce", "REINFORCE"],
   ["grpo", "GRPO"],
 ]);
@@ -13,6 +14,12 @@ const KINDS = new Map([
 export const kindOf = (run) => KINDS.get(run.kind) ?? run.kind;
 export const queueOf = (kind) => (kind === "eval" ? "evaluations" : "training");
 export const figuresOf = (run) => run.summary.assessment ?? run.summary;
+
+/** What an evaluation lost, such as "3 crashed and 1 failed", or "". */
+export function lossesOf(counts) {
+  const lost = ["crashed", "failed"].filter((ending) => typeof counts[ending] === "number" && counts[ending] > 0);
+  return lost.map((ending) => `${counts[ending]} ${ending}`).join(" and ");
+}
 
 /** A run's page, perhaps beside another run. */
 export function runPath(run, other) {

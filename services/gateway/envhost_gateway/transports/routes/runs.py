@@ -1,5 +1,6 @@
 """`/v1/runs`: the records and curves of evaluations and training runs."""
 
+import contextlib
 import time
 from typing import Annotated
 
@@ -21,6 +22,7 @@ router = APIRouter(prefix="/v1", tags=["runs"])
 _RECORD_BYTES = 1 << 20
 _MOST_POINTS = 10_000
 _MOST_VALUES = 256
+_MISSED_HEARTBEATS = 6
 
 RunId = Annotated[str, Path(max_length=128, pattern=PRINTABLE)]
 _Name = Annotated[str, Meta(min_length=1, max_length=128, pattern=PRINTABLE)]
@@ -49,6 +51,10 @@ class RunWithPoints(Run):
     points: list[Point]
 
 
+class _Promise(Struct):
+    heartbeat_s: Annotated[float, Meta(gt=0)]
+
+
 class RunList(Struct):
     runs: list[Run]
 
@@ -57,7 +63,8 @@ class RunList(Struct):
 async def list_runs(request: Request, kind: Word = None, env: Word = None, limit: Limit = 1000) -> Response:
     """The newest runs, without their points."""
     equal = {"owner": caller_of(request).listed_owner(), "kind": kind or None, "env": env or None}
-    return reply(RunList(await gateway_of(request).archive.run(lambda sql: sql.runs.newest(limit, **equal))))
+    runs = await gateway_of(request).archive.run(lambda sql: sql.runs.newest(limit, **equal))
+    return reply(RunList([_as_shown(run) for run in runs]))
 
 
 @router.put("/runs/{run_id}", **documented(RunRecord, Run))
@@ -77,7 +84,7 @@ async def read_run(request: Request, run_id: RunId, owner: Word = None, first: S
     """A run, with its points from step `first` on."""
     run = await _require(request, run_id, owner)
     points = await gateway_of(request).archive.run(lambda sql: sql.runs.points(run, first or 0))
-    return reply(RunWithPoints(**msgspec.structs.asdict(run), points=points))
+    return reply(RunWithPoints(**msgspec.structs.asdict(_as_shown(run)), points=points))
 
 
 @router.post("/runs/{run_id}/points", **documented(NewPoints))
@@ -87,6 +94,16 @@ async def add_points(request: Request, run_id: RunId, owner: Word = None) -> Res
     run = await _require(request, run_id, owner)
     await gateway_of(request).archive.run(lambda sql: sql.runs.add_points(run, body.points))
     return reply({"points": len(body.points)})
+
+
+def _as_shown(run: Run) -> Run:
+    """A process that is killed cannot say so. Its run is `interrupted` once it misses its promised heartbeats."""
+    if run.status == "running":
+        with contextlib.suppress(msgspec.ValidationError):
+            heartbeat_s = msgspec.json.decode(run.summary, type=_Promise).heartbeat_s
+            if time.time() > run.updated_at + _MISSED_HEARTBEATS * heartbeat_s:
+                return msgspec.structs.replace(run, status="interrupted")
+    return run
 
 
 def _checked(text: Raw, name: str) -> Raw:

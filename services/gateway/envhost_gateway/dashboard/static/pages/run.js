@@ -5,7 +5,7 @@ import { drawCurves } from "../curves.js";
 import { $, fill, h } from "../dom.js";
 import * as format from "../format.js";
 import { aside, badge, card, empty, notice, table, tile, warnings } from "../parts.js";
-import { control, figuresOf, jobOf, kindOf, lack, readJobs, runPath, statusOf } from "../runs.js";
+import { control, figuresOf, jobOf, kindOf, lack, lossesOf, readJobs, runPath, statusOf } from "../runs.js";
 import { every, parameters, start, subject } from "../shell.js";
 
 /** An evaluation plays several episodes at once, so its last points arrive out of order. */
@@ -13,7 +13,9 @@ const REREAD_POINTS = 64;
 const RESULTS = [
   "episodes",
   "failed",
+  "crashed",
   "mean_score",
+  "mean_score_floor",
   "ci95",
   "mean_reward",
   "reward_ci95",
@@ -21,6 +23,7 @@ const RESULTS = [
   "safety",
   "counts",
   "tokens",
+  "unanswered",
 ];
 
 const asked = [
@@ -66,8 +69,33 @@ function sideBySide(label, objects, differencesFirst) {
     : null;
 }
 
+/** An evaluation's totals, which until it has ended are added up from its points. */
+function totalsOf(run) {
+  if (run.kind !== "eval" || run.summary.episodes != null || !run.points.size) return figuresOf(run);
+  const sum = (name) => [...run.points.values()].reduce((total, values) => total + (values[name] ?? 0), 0);
+  const tokens = { prompt: sum("prompt_tokens"), completion: sum("completion_tokens") };
+  const episodes = run.points.size - sum("under_way");
+  return { episodes, failed: sum("failed"), crashed: sum("crashed"), tokens, ...figuresOf(run) };
+}
+
+/** Why a run's figures are not to be taken at face value. */
+function doubts(run, name) {
+  const totals = totalsOf(run);
+  const lost = lossesOf(totals);
+  const silence = "Its process has fallen silent. If it was killed, run its command again with the same --out.";
+  return [
+    run.status === "interrupted" && notice("warning", `${name} was interrupted.`, silence),
+    lost !== "" &&
+      notice(
+        run.status === "degraded" ? "bad" : "warning",
+        `${name} lost episodes: of ${format.value(totals.episodes)}, ${lost}.`,
+        "The mean score leaves them out.",
+      ),
+  ];
+}
+
 function results(run) {
-  const figures = figuresOf(run);
+  const figures = totalsOf(run);
   const usual = RESULTS.filter((name) => figures[name] != null).map((name) => [name, figures[name]]);
   return ["eval", "reinforce", "grpo"].includes(run.kind) ? Object.fromEntries(usual) : run.summary;
 }
@@ -75,16 +103,18 @@ function results(run) {
 function tiles(run) {
   const [unit, planned] = run.kind === "eval" ? ["Episodes", run.settings.episodes] : ["Updates", run.settings.updates];
   const figures = figuresOf(run);
+  const ended = (run.kind.startsWith("eval") ? totalsOf(run).episodes : null) ?? run.points.size;
   const rough = (value) => (typeof value === "number" ? format.about(value) : format.DASH);
   const interval = (ends) =>
     Array.isArray(ends) ? `95% interval ${ends.map(rough).join(" to ")}` : "of the whole run, when it ends";
   return [
-    tile(unit, format.number(run.points.size), planned == null ? "" : `of ${format.value(planned)}`),
+    tile(unit, format.value(ended), planned == null ? "" : `of ${format.value(planned)}`),
     tile(
       "Mean score",
       rough(figures.mean_score),
       figures.mean_score != null && !figures.ci95 ? "playing greedily" : interval(figures.ci95),
     ),
+    figures.crashed > 0 && tile("Score floor", rough(figures.mean_score_floor), "with each crash as a loss"),
     tile("Mean reward", rough(figures.mean_reward), interval(figures.reward_ci95)),
     tile("Last heard from", format.ago(run.updated_at), `began ${format.moment(run.created_at)}`),
   ];
@@ -105,7 +135,8 @@ function showOne(run, service) {
   const failure =
     run.status === "failed" &&
     notice("bad", "The run failed.", format.value(run.summary.reason ?? "Its own log says why."));
-  fill($("notices"), failure, warnings(run.summary.warnings), job?.status === "queued" && lack(job.queue, service));
+  const waiting = job?.status === "queued" && lack(job.queue, service);
+  fill($("notices"), failure, doubts(run, "The run"), warnings(run.summary.warnings), waiting);
   fill($("tiles"), tiles(run));
 }
 
@@ -116,6 +147,10 @@ function showTwo(service) {
   ];
   fill($("title"), "Comparison");
   fill($("about"), about(runs[0]), " and ", about(runs[1]));
+  fill(
+    $("notices"),
+    runs.flatMap((run) => doubts(run, run.run_id)),
+  );
 }
 
 async function refresh() {

@@ -4,7 +4,7 @@ import { environments, get, post } from "../api.js";
 import { $, fill, h, offer } from "../dom.js";
 import * as format from "../format.js";
 import { badge, empty, score, table, when, withCode } from "../parts.js";
-import { control, figuresOf, jobOf, kindOf, lack, queueOf, readJobs, runPath, statusOf } from "../runs.js";
+import { control, figuresOf, jobOf, kindOf, lack, lossesOf, queueOf, readJobs, runPath, statusOf } from "../runs.js";
 import { parseJson } from "../schema_form.js";
 import { action, every, start } from "../shell.js";
 
@@ -31,6 +31,14 @@ function tick(run) {
 
 const numberOrNull = (value) => (typeof value === "number" ? value : null);
 
+/** A mean that leaves episodes out says so, and has its floor beside it. */
+function meanScore(run) {
+  const figures = figuresOf(run);
+  const floor = figures.crashed ? numberOrNull(figures.mean_score_floor) : null;
+  const remark = lossesOf(figures) + (floor === null ? "" : `, floor ${format.about(floor)}`);
+  return [score(numberOrNull(figures.mean_score)), remark ? h("small", {}, ` ${remark}`) : null];
+}
+
 const COLUMNS = [
   ["", tick],
   ["Run", (run) => h("a", { href: runPath(run) }, run.run_id)],
@@ -38,7 +46,7 @@ const COLUMNS = [
   ["Environment", (run) => run.env],
   ["Policy", ({ settings }) => format.value(settings.model?.name ?? settings.model ?? settings.policy), "wrap"],
   ["Status", (run) => badge(statusOf(run, jobOf(run, service)))],
-  ["Mean score", (run) => score(numberOrNull(figuresOf(run).mean_score))],
+  ["Mean score", meanScore],
   ["Mean reward", (run) => format.number(numberOrNull(figuresOf(run).mean_reward)), "number"],
   ["Updated", (run) => when(run.updated_at)],
   ["", (run) => control(run, jobOf(run, service), refresh), "number"],

@@ -1,0 +1,109 @@
+"""What the two ways for a model to act share: asking it, keeping its calls, and letting it mend its mistakes."""
+
+import functools
+import zlib
+from collections.abc import Sequence
+
+from envhost import AsyncClient
+from envhost.calls.completions import MALFORMED, Completion
+from envhost.description import Description
+from envhost.traces import Call
+from envhost_agents.evaluation.call_log import CallLog
+from envhost_agents.evaluation.faults import insist
+from envhost_agents.evaluation.model import EvaluatedModel, Rejected, TooLong
+from envhost_agents.evaluation.policies import Crash, Data, Forfeit
+from envhost_agents.evaluation.settings import Slot
+
+
+class ModelAgent:
+    """The base of the agents of the `llm` policy. `step` is always the number of the step that is being chosen."""
+
+    def __init__(
+        self, model: EvaluatedModel, client: AsyncClient, env: Description, slot: Slot, calls: CallLog
+    ) -> None:
+        self._model = model
+        self._client = client
+        self._env = env
+        self._slot = slot
+        self._calls = calls
+        self._rendered: dict[int, str] = {}
+        self._repairs: list[list[Data]] = []
+        """Each reply since the last step that led to none, with the messages that told the model why."""
+
+    async def _texts(self, observations: Sequence[Data], steps: Sequence[int]) -> list[str]:
+        """The observations of these steps, as the model reads them. Any but the first follows from its actions."""
+        if new := [step for step in steps if step not in self._rendered]:
+            shown = [observations[step] for step in new]
+            render = functools.partial(self._client.render, self._env.name, shown, version=self._env.version)
+            self._rendered.update(zip(new, await (insist(render) if any(new) else render()), strict=True))
+        return [self._rendered[step] for step in steps]
+
+    def _object(self, step: int, fault: str) -> None:
+        self._calls.note({"step": step, "mistakes": 1, "fault": fault})
+
+    def _ask_for_repair(self, step: int, fault: str, messages: list[Data]) -> None:
+        if len(self._repairs) == self._model.settings.repairs:
+            raise Forfeit(f"the reply at step {step} could not be used: {fault}")
+        self._repairs.append(messages)
+
+    async def _ask(self, step: int, messages: list[Data], shortest: list[Data]) -> tuple[Completion, list[Data]]:
+        """Send `messages` and the repairs or, if the server refuses those, `shortest`. Also return which it took."""
+        repairs = [message for repair in self._repairs for message in repair]
+        try:
+            try:
+                return await self._send(step, messages, repairs), messages
+            except Rejected as rejection:
+                if messages + repairs == shortest:
+                    raise
+                self._calls.note({"step": step, "shortened": 1, "fault": str(rejection)})
+                return await self._send(step, shortest, []), shortest
+        except TooLong as overflow:
+            if step == 1:
+                raise
+            raise Crash(f"the observation of step {step - 1} does not fit; {overflow}") from None
+
+    async def _send(self, step: int, messages: list[Data], repairs: list[Data]) -> Completion:
+        def heard(completion: Completion) -> None:
+            self._calls.note({"step": step, **_entry(completion, self._model.adjusted)})
+            self._calls.record(_call(completion, len(repairs)))
+
+        seed = zlib.crc32(f"{self._slot.index} {self._slot.seed} {step} {2 * len(self._repairs)}".encode()) >> 1
+        with self._calls.asking():
+            return await self._model.complete({"messages": messages + repairs, "seed": seed}, heard)
+
+
+def flaw_of(completion: Completion) -> str | None:
+    """Why nothing in a reply may be played. What is left of one that was cut off may look like an action."""
+    if completion.is_cut_off:
+        return "it was cut off at the token limit (--max-tokens), so it must be shorter"
+    if completion.finish_reason == MALFORMED:
+        return "the server could not parse it"
+    return f"it is a refusal: {completion.refusal[:200]}" if completion.refusal else None
+
+
+def _entry(completion: Completion, adjusted: Data) -> Data:
+    """A reply as the ledger keeps it."""
+    return {
+        "reply": completion.content,
+        **({"tool_calls": completion.message["tool_calls"]} if completion.tool_calls else {}),
+        "finish_reason": completion.finish_reason,
+        "prompt_tokens": completion.usage.prompt_tokens or 0,
+        "completion_tokens": completion.usage.completion_tokens or 0,
+        **({"cut_off": 1} if completion.is_cut_off else {}),
+        **({"adjusted": adjusted} if adjusted else {}),
+    }
+
+
+def _call(completion: Completion, repairs: int) -> Call:
+    """A reply as the trace keeps it. `repairs` is how many of the prompt's last messages are about failed replies."""
+    request = completion.request
+    details = {"model": request["model"], "finish_reason": completion.finish_reason}
+    return Call(
+        request["messages"],
+        completion.message,
+        tools=request.get("tools"),
+        prompt_token_ids=completion.prompt_token_ids,
+        completion_token_ids=completion.token_ids,
+        logprobs=completion.logprobs,
+        details=details | ({"repair_messages": repairs} if repairs else {}),
+    )

@@ -1,0 +1,105 @@
+"""Keeps the gateway's record of an evaluation up to date, and shows the gateway that the run is alive."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+from collections.abc import Awaitable, Mapping
+from typing import Any
+
+from envhost import AsyncClient, EnvhostError
+from envhost.client import Point
+from envhost_agents.evaluation.settings import Settings
+from envhost_agents.runs import HEARTBEAT_S
+
+KIND = "eval"
+RECORDING_PATIENCE_S = 10.0
+POINTS_PER_REQUEST = 500
+
+log = logging.getLogger("envhost.evaluation")
+
+
+class RunRecord:
+    """Points are sent in the background.
+
+    If the record `is_essential`, the run has no other, and `commit` waits for the gateway. Otherwise a gateway that
+    cannot record the run never holds it up.
+    """
+
+    def __init__(self, client: AsyncClient, run_id: str, settings: Settings, is_essential: bool) -> None:
+        self.is_forbidden = False
+        """The gateway is a public one, which records no run."""
+        self._client = client
+        self._run_id = run_id
+        self._settings = settings
+        self._is_essential = is_essential
+        self._unsaved: dict[str, Any] | None = None
+        self._unsent: dict[int, Point] = {}
+        self._has_news = asyncio.Event()
+        self._sending = asyncio.Lock()
+        self._sender: asyncio.Task[None] | None = None
+
+    async def open(self, summary: Mapping[str, Any]) -> None:
+        self._unsaved = {"status": "running", "summary": {**summary, "heartbeat_s": HEARTBEAT_S}}
+        await self._flush()
+        self._sender = asyncio.create_task(self._keep_sending())
+
+    def add(self, point: Point) -> None:
+        self._unsent[point.step] = point
+        self._has_news.set()
+
+    async def commit(self) -> None:
+        """When this returns, the points that were added will outlive this process, or the run's folder has them."""
+        if self._is_essential and self._unsent:
+            await self._send()
+
+    async def close(self, status: str, summary: Mapping[str, Any]) -> None:
+        """The points go first, so that whoever sees the run's last status finds them all."""
+        try:
+            is_sent = await self._flush()
+        finally:
+            if self._sender:
+                self._sender.cancel()
+                await asyncio.gather(self._sender, return_exceptions=True)
+        self._unsaved = {"status": status, "summary": summary}
+        if not (is_sent and await self._flush()):
+            log.warning("run %s is in its folder, but the gateway did not record all of it", self._run_id)
+
+    async def _flush(self) -> bool:
+        return await (self._send() if self._is_essential else self._try_to_send())
+
+    async def _keep_sending(self) -> None:
+        """A request with no points is the heartbeat."""
+        while not self.is_forbidden:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(HEARTBEAT_S):  # Python 3.11's `wait_for` can swallow a cancellation.
+                    await self._has_news.wait()
+            self._has_news.clear()
+            if not await self._try_to_send(is_heartbeat=True):
+                await asyncio.sleep(HEARTBEAT_S)
+
+    async def _try_to_send(self, is_heartbeat: bool = False) -> bool:
+        try:
+            return await self._send(is_heartbeat)
+        except (EnvhostError, TimeoutError) as error:
+            log.info("cannot record run %s: %r", self._run_id, error)
+            self.is_forbidden |= isinstance(error, EnvhostError) and error.code == "forbidden"
+            return False
+
+    async def _send(self, is_heartbeat: bool = False) -> bool:
+        async with self._sending:
+            if self._unsaved:
+                about: dict[str, Any] = {"env": self._settings.env, "settings": self._settings.model_dump(mode="json")}
+                await self._request(self._client.save_run(self._run_id, kind=KIND, **about, **self._unsaved))
+                self._unsaved = None
+            for _ in range(0, max(len(self._unsent), is_heartbeat), POINTS_PER_REQUEST):
+                points = list(itertools.islice(self._unsent.values(), POINTS_PER_REQUEST))
+                await self._request(self._client.add_points(self._run_id, points))
+                for point in points:
+                    if self._unsent[point.step] is point:
+                        del self._unsent[point.step]
+        return True
+
+    async def _request(self, request: Awaitable[None]) -> None:
+        async with asyncio.timeout(None if self._is_essential else RECORDING_PATIENCE_S):
+            await request

@@ -1,0 +1,39 @@
+"""A model that is shown the action's schema, and writes each action in the text of its reply."""
+
+import json
+from collections.abc import Sequence
+
+from envhost_agents.evaluation.model_agent import ModelAgent, flaw_of
+from envhost_agents.evaluation.policies import Data
+from envhost_agents.evaluation.prompt import Unusable, read_action, system_prompt
+
+
+class TextAgent(ModelAgent):
+    """The prompt follows from the episode's observations and actions alone, so a resumed run sends the same one."""
+
+    _reply = ""
+
+    async def act(self, observations: Sequence[Data], actions: Sequence[Data], refusal: str | None) -> Data:
+        step = len(observations)
+        if refusal is None:
+            self._repairs = []
+        else:
+            self._object(step, refusal)
+            advice = f"That reply could not be used: {refusal}. Reply with the action as one JSON object."
+            repair = [{"role": "assistant", "content": self._reply or "…"}, {"role": "user", "content": advice}]
+            self._ask_for_repair(step, refusal, repair)
+        messages = await self._conversation(observations, actions)
+        completion, _ = await self._ask(step, messages, [messages[0], messages[-1]])
+        self._reply = completion.text or completion.refusal or ""
+        if flaw := flaw_of(completion):
+            raise Unusable(flaw)
+        return read_action(self._env, completion.text)
+
+    async def _conversation(self, observations: Sequence[Data], actions: Sequence[Data]) -> list[Data]:
+        steps = range(len(observations))[-self._model.settings.history - 1 :]
+        messages = [{"role": "system", "content": system_prompt(self._env)}]
+        for step, text in zip(steps, await self._texts(observations, steps), strict=True):
+            messages.append({"role": "user", "content": text})
+            if step < len(actions):
+                messages.append({"role": "assistant", "content": json.dumps(actions[step], ensure_ascii=False)})
+        return messages

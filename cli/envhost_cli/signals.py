@@ -1,0 +1,27 @@
+"""Lets a long command stop where it can be resumed."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def stop_on_signal() -> Iterator[threading.Event]:
+    """SIGTERM or Ctrl-C asks the run to stop. A second one interrupts it."""
+    stopping = threading.Event()
+
+    def ask(*_: object) -> None:
+        if stopping.is_set():
+            raise KeyboardInterrupt
+        stopping.set()
+        with contextlib.suppress(OSError):  # `print` is not safe in a handler.
+            os.write(2, b"\nStopping. Press Ctrl-C again to stop at once.\n")
+
+    earlier = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stopping
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

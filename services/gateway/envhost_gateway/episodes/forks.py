@@ -103,6 +103,8 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
         named = (request.request_id, receipt_for(_digest(request), step, children)) if request.request_id else None
         if await core.journal.fork(parent, children, steps, named, ended_at):
             return _begun(core, caller, [StepResult.of(child, step, steps[-1]) for child in children])
+    if summary.status == "live":  # A very short retention may have overtaken this try, and not the episode.
+        ended_at = time.time()
     if inherited and await core.journal.is_past_retention(parent.episode_id, ended_at):
         raise EnvhostError("not_found", f"episode {parent.episode_id} is past its retention; begin a new one")
     return []

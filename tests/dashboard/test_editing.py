@@ -82,6 +82,7 @@ def test_a_step_says_when_other_code_ran_it(service, visit):
 def test_a_step_shows_its_trace_folded_and_as_text_and_only_to_its_owner_and_admins(service, visit):
     trace = {"messages": [{"role": MARKUP, "content": MARKUP}], "token_ids": [1, 2], "loss_mask": [0, 1]}
     late = {"messages": [{"role": "assistant", "content": None, "tool_calls": [MARKUP]}]}
+    late["calls"] = [{"id": "a", "messages": [1], "proxied": True, "details": {"capture": "text"}}]
     with client_with_new_key(service) as http, client_with_new_key(service) as stranger:
         session = Native(http, "asker")
         episode_id = ok(session.step({"text": "hello"}, trace=trace))["episode_id"]
@@ -90,7 +91,7 @@ def test_a_step_shows_its_trace_folded_and_as_text_and_only_to_its_owner_and_adm
         ok(stranger.post(f"/v1/sessions/{session.id}/trace", json={"trace": late, "episode_id": episode_id}), 404)
         session.close()
     admin = signed_in(visit, service, service.admin_key, f"/ui/episodes/{episode_id}?step=1")
-    expect(admin["#trace summary"]).to_have_text("Trace: 2 new messages · 2 tokens · 1 sampled")
+    expect(admin["#trace summary"]).to_have_text("Trace: 2 new messages · 2 tokens · 1 sampled · captured: text")
     expect(admin["#trace pre"].first).to_be_hidden()
     admin["#trace summary"].click()
     expect(admin["#trace .row"]).to_have_text([MARKUP, "assistantafter the step"])

@@ -10,11 +10,13 @@ export function shownTrace({ trace }) {
   if (!trace) return null;
   if (trace.damaged) return notice("warning", "This step's stored trace is damaged.");
   const { messages, token_ids: tokens, loss_mask: mask, policy_version: version, calls } = trace;
+  const captured = [...new Set((calls ?? []).filter((call) => call.proxied).map((call) => call.details?.capture))];
   const about = [
     format.count(messages.length, "new message"),
     tokens && format.count(tokens.length, "token"),
     mask && `${format.number(mask.filter(Boolean).length)} sampled`,
     version != null && `policy ${version}`,
+    captured.length && `captured: ${captured.join(", ")}`,
   ];
   const hidden = messages.length - SHOWN_MESSAGES;
   const firstLate = firstLateMessage(calls ?? []);

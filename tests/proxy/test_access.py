@@ -2,12 +2,16 @@
 
 import contextlib
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from envhost.calls.server import MAX_ANSWER_BYTES
 from envhost_gateway import limits
+from envhost_gateway.episodes.expiry import sweep
+from envhost_store.journal import Journal, layout
+from envhost_store.settings import StoreSettings
 from harness.calls import Native, ok, refused
 from harness.service import eventually, http_client
 from tests.proxy.agent import HELLO, ask, never_reading, stored
@@ -65,18 +69,20 @@ def test_visitors_have_no_proxy(service, server):
     assert server.requests == []
 
 
-def test_a_session_does_not_expire_during_a_long_call(service, server, client, session):
-    released = threading.Event()
+async def test_a_session_in_a_long_call_is_not_swept_with_the_idle_ones(service, server):
+    released, journal = threading.Event(), Journal(StoreSettings(data_dir=service.data_dir).journal, 60)
     server.script.append(lambda handler: (released.wait(60), handler.answer()))
-    with service.other_gateway(session_idle_s=3) as url, ThreadPoolExecutor() as threads:
-        busy = Native(service.http, "counter")
-        calling = threads.submit(service.http.post, url + path_of(busy), json=ASKING)
-        eventually(lambda: server.requests)
-        idle = Native(service.http, "counter")
-        eventually(lambda: idle.id not in service.http.get("/v1/sessions?limit=1000").text)
+    busy, idle = Native(service.http, "counter"), Native(service.http, "counter")
+    name, before_the_call = layout.session_name(ok(service.http.get("/v1/me"))["owner"], busy.id), time.time()
+    with service.redis() as redis, ThreadPoolExecutor() as threads:
+        calling = threads.submit(service.http.post, path_of(busy), json=ASKING)
+        eventually(lambda: redis.zscore(layout.sessions_key(layout.shard_of(name)), name) > before_the_call * 1000)
+        await sweep(journal, before_the_call)
+        await journal.connection.close()
         released.set()
         ok(calling.result())
-        ok(busy.step())
+    refused(idle.step(), 404, "not_found")
+    ok(busy.step())
 
 
 @pytest.mark.parametrize(

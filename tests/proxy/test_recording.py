@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from envhost.traces import read_conversations
 from harness.calls import ok
 from harness.service import eventually
 from tests.manual.blocks import changed, find, python
@@ -24,7 +23,17 @@ def events_of(response):
     return list(map(json.loads, data))
 
 
-def test_tool_loops_go_on_through_a_kill_of_the_gateway(service, server, client, openai_client):
+def exported(service, sessions, folder):
+    """The rows of `envhost export --format rl`, once these sessions' episodes are archived."""
+    for session in sessions:
+        eventually(lambda session=session: session.result.episode_id in service.http.get("/v1/episodes").text)
+    variables = service.variables | {"ENVHOST_API_KEY": service.admin_key}
+    done = service.command("export", "--format", "rl", "--out", folder / "rl.jsonl", env=variables)
+    assert done.returncode == 0, done.stderr
+    return list(map(json.loads, (folder / "rl.jsonl").read_text().splitlines()))
+
+
+def test_tool_loops_go_on_through_a_kill_of_the_gateway(service, server, client, openai_client, tmp_path):
     """Each loop is in its second call when the gateway dies: before the reply, or in the middle of a stream."""
     tools, cut_short, waiting = client.env("counter").tools, [], threading.Semaphore(0)
 
@@ -46,6 +55,7 @@ def test_tool_loops_go_on_through_a_kill_of_the_gateway(service, server, client,
         service.kill("gateway")
         conversations = [(session, loop.result(120)) for session, loop in loops]
 
+    rows = exported(service, [session for session, _ in conversations], tmp_path)
     for session, messages in conversations:
         assert (session.result.step, session.result.score) == (3, 1)
         replies = [index for index, each in enumerate(messages) if each["role"] == "assistant"]
@@ -56,7 +66,7 @@ def test_tool_loops_go_on_through_a_kill_of_the_gateway(service, server, client,
         assert [(each.step, each.late) for each in calls] == [(1, False), (3, False), (3, True)]
         samples = [each for each in server.samples if session.id.encode() in bytes(t % 256 for t in each.prompt)]
         samples = [each for each in samples if each not in cut_short]
-        [row] = map(vars, read_conversations(client.episode(session.result.episode_id).traces, tokens=True))
+        [row] = [each for each in rows if each["episode_id"] == session.result.episode_id]
         assert row["token_ids"] == samples[-1].prompt + samples[-1].ids
         sampled = {len(each.prompt) + at: logprob for each in samples for at, logprob in enumerate(each.logprobs)}
         assert row["loss_mask"] == [int(at in sampled) for at in range(len(row["token_ids"]))]

@@ -2,7 +2,7 @@
 
 import json
 
-from envhost.traces import read_calls
+from envhost.traces import Call, Recorder, read_calls
 from tests.exports.playing import SYSTEM, TOOLS, Player, tokens_of
 
 
@@ -14,6 +14,10 @@ def test_sft_has_the_conversations_as_they_were_and_counts_what_has_no_trace(bat
     whole, cut = Player(batch.session()).play(1, 3), Player(batch.session(), window=2).play(1, 1, 2)
     for _ in range(2):
         batch.session().step({"add": 4})
+    choices = Recorder()
+    for choice in range(2):
+        choices.record(Call([SYSTEM], {"role": "assistant", "content": f"{choice}"}, details={"choice": choice}))
+    batch.session().step({"add": 4}, trace=choices)
     lines, said = batch.export("sft")
     [line] = of(lines, whole)
     assert (line["messages"], line["tools"], line["replies"]) == (whole.messages[:-1], TOOLS, [2, 4])
@@ -21,6 +25,7 @@ def test_sft_has_the_conversations_as_they_were_and_counts_what_has_no_trace(bat
         ([*call.messages, call.reply], [len(call.messages)]) for call in cut.calls
     ]
     assert "left out 2 episodes: no trace" in said and "exported 4 conversations" in said
+    assert "left out 1 episode: a call had several choices" in said
 
 
 def test_a_trajectory_holds_its_traces(batch):

@@ -3,7 +3,7 @@ import pytest
 from tests.folders.serving import ENVS, FolderService
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def folder_service(tmp_path_factory):
     """One service with every folder in `envs/`, completed by `envs/envhost.toml` if there is one.
 

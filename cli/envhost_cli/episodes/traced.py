@@ -53,6 +53,8 @@ def conversations_of(episode: Data, after_step: int | None, tokens: bool = False
         raise LeftOut("the trace cannot be read") from None
     if not (found := [each for each in found if each.replies]):
         raise LeftOut("no trace holds a reply of the model's")
+    if any(reply.details.get("choice") for each in found for reply in each.replies):
+        raise LeftOut("a call had several choices, and the trace cannot say which was played")
     return sorted(found, key=lambda each: each.replies[0].step)
 
 

@@ -159,7 +159,10 @@ class SessionRouter:
         if self._sessions.get(session.name) is not session:  # A sweep and an eviction may both come to it.
             return
         del self._sessions[session.name]
-        await asyncio.gather(self.leases.release(_lease(session.name)), session.disconnect())
+        try:
+            await self.leases.release(_lease(session.name))
+        finally:  # The request that wants its slot may be withdrawn, and nothing else knows of this socket now.
+            await session.disconnect()
 
     async def _is_needed(self, session: ProxySession) -> bool:
         backend = self.backends.proxies.get(session.registration.name)

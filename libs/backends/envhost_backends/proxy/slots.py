@@ -200,7 +200,8 @@ class SlotAllocator:
         queue.full_at = time.monotonic()
         if not await self._evict(registration):
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(queue.freed.wait(), _RETRY_S)
+                async with asyncio.timeout(_RETRY_S):  # Python 3.11's `wait_for` can swallow a cancellation.
+                    await queue.freed.wait()
         queue.freed.clear()
 
     async def _release(self, queue: _Queue, *slot: str) -> None:

@@ -183,6 +183,11 @@ def test_only_a_named_folder_is_served_and_one_that_is_found_gets_a_hint(here):
     assert [each for each in environments([], False, ConfigFile()) if "folder" in Path(each.target).name] == []
 
 
+def test_a_folder_that_has_the_name_of_a_source_is_not_installed_in_its_place(here):
+    write_folder(here / "reasoning-gym", manifest())
+    assert named_folders(["reasoning-gym"], True, ConfigFile()) == ({}, ["reasoning-gym"])
+
+
 def test_a_source_is_served_under_the_name_of_its_table(here):
     (here / "envhost.toml").write_text('[envs.easy]\nsource = "maze-folder"\n[envs.hard]\nsource = "maze-folder"')
     both = dict.fromkeys(("easy", "hard"), here / "maze-folder")

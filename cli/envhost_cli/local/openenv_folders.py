@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from envhost import config
-from envhost.discovery import MANIFEST, installed, is_openenv_folder
+from envhost.discovery import MANIFEST, installed, is_openenv_folder, optional
 from envhost_backends.proxy.folders import FolderState, write_state
 from envhost_backends.replicas.discovery import NAME
 from envhost_cli.configuration import ConfigFile, manifest_name
@@ -28,7 +28,7 @@ def named_folders(asked: Sequence[str], only: bool, file: ConfigFile) -> tuple[d
     for target in asked:
         if target in sources:
             folders[target] = sources[target]
-        elif target in installed() or file.config.envs.get(target, config.EnvConfig()).source:
+        elif target in installed() | optional() or file.config.envs.get(target, config.EnvConfig()).source:
             rest.append(target)
         elif is_openenv_folder(folder := Path(target).resolve()):
             names = [name for name, source in sources.items() if source == folder]

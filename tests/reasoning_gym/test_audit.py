@@ -99,6 +99,7 @@ GAMED = {
     "complex_arithmetic": lambda item: "nan",
     "game_of_life_halting": lambda item: "junk",
     "graph_color": lambda item: json.dumps({vertex: vertex % 3 + 1 for vertex in range(10)}),
+    "gsm_symbolic": lambda item: f"-{item['answer']}",
     "number_sorting": lambda item: json.dumps([float("nan")] * item["metadata"]["numbers"]),
     "propositional_logic": lambda item: max(item["metadata"]["premises"], key=len),
     "puzzle24": lambda item: "6*4*1*1",

@@ -65,6 +65,8 @@ ANSWER_FORMS = {
         # These give NaN the full score.
         "complex_arithmetic": r"[\d\s.()ij+-]+",
         "number_sorting": r"""[\d\s.,'"\[\]+-]+""",
+        # This reads only the first number, and not its sign.
+        "gsm_symbolic": r"[^\d\N{MINUS SIGN}-]*\d+(?:\.\d+)?\D*",
     }.items()
 }
 """An answer of another form scores 0, and the task's scorer never sees it."""

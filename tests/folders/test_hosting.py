@@ -106,6 +106,7 @@ def test_a_healthy_service_serves_its_folder_at_once_and_names_the_cause_for_the
         assert cause in refused(service.http.post("/v1/sessions", json={"env": name}), 500, "environment_failed")
         assert cause in service.log
         assert cause in doctor
+    eventually(lambda: len(service.launcher("unimported")) == 1)  # Its fork server is not kept.
     eventually(lambda: "envhost is ready" in service.log)
     assert service.log.index("installing the requirements of game") < service.log.index("envhost is ready")
 

@@ -20,6 +20,7 @@ async def _host(settings: Settings, name: str, folder: Path, reload: bool) -> No
     """A folder that has failed keeps its process, so that the supervisor does not try it again and again."""
     files = _versions(folder, settings.data_dir) if reload else None
     hosting = asyncio.create_task(FolderHost(settings, name, folder).run())
+    hosting.add_done_callback(lambda _: _kill_descendants())
     while not reload or files == await asyncio.to_thread(_versions, folder, settings.data_dir):
         await asyncio.sleep(_LOOK_EVERY_S)
         if hosting.done():

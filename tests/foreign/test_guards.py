@@ -1,6 +1,7 @@
 """Bad registrations, and servers that misbehave."""
 
 import asyncio
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from unittest import mock
@@ -171,6 +172,24 @@ def test_a_full_server_gives_503_until_a_session_is_closed(service, name):
 
 def test_without_instructions_a_model_gets_the_readme_without_its_front_matter(service, name):
     assert described(service.http, name)["instructions"] == "# Puppet\n\n---\nSay what to say."
+
+
+def test_a_server_whose_resets_cannot_be_compared_is_warned_of(service, puppet, name):
+    refusal = '{"type": "error", "data": {"message": "give a level"}}'
+    with hosted(service.http, url=puppet.url, options={"say": refusal}) as picky:
+        assert "give a level" in described(service.http, picky)["warnings"][0]
+    Native(service.http, name)
+    with hosted(service.http, url=puppet.url) as full:
+        assert "when it was examined (it was full)" in described(service.http, full)["warnings"][0]
+
+
+def test_a_folder_that_is_only_in_redis_is_not_listed_and_can_be_forgotten(service, name):
+    redis = service.redis()
+    stored = json.loads(redis.hget(registry := next(redis.scan_iter("*registry")), name))
+    redis.hset(registry, "old", json.dumps(stored | {"name": "old", "token": "0", "source": {"folder": "/old"}}))
+    assert [each["name"] for each in ok(service.http.get("/v1/foreign"))["envs"]] == [name]
+    assert service.http.delete("/v1/foreign/old").status_code == 204
+    assert not redis.hexists(registry, "old")
 
 
 def test_several_urls_share_the_sessions_and_one_that_is_away_is_passed_over(service, puppet):

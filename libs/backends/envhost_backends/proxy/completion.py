@@ -69,6 +69,11 @@ def _warnings(registration: Registration, description: Description) -> list[str]
             f"{name} begins in the same way for different seeds. Unless it hides what it draws, "
             "they all give the same episode."
         )
+    elif registration.reset_problem:
+        found.append(
+            f"{name} could not be reset when it was examined ({registration.reset_problem}), so it may ignore the "
+            "seed unnoticed. Host it again when it has room, with any `options` that its reset needs."
+        )
     if not description.instructions:
         found.append(f"{name} gives a model no instructions, and has no README. Set `instructions`.")
     if source.score is None:

@@ -25,6 +25,7 @@ from envhost_store.settings import StoreSettings
 _MOST_SLOTS = 8
 _REPEATS = 4
 _OTHER_SEEDS = 4
+_PROBLEM_CHARS = 300
 _EPISODE_ID = "00000000-0000-4000-8000-000000000000"
 _OPTIONS = {"type": "object", "additionalProperties": True, "description": "Passed to the server's reset."}
 _VERSION = re.compile(r"[A-Za-z0-9_.-]{1,40}")
@@ -144,11 +145,13 @@ async def _compare_resets(connects: Sequence[_Connect], source: Source) -> dict[
                 return {"found": "different"}
         for seed in range(1, 1 + _OTHER_SEEDS):
             if (await starts(seed))[0].unseeded != first.unseeded:
-                return {"found": "unknown"}
+                return {}
         keeps_place = any(each.outcome != first.outcome for each in await starts(*[0] * _REPEATS))
-    except (ServerFull, EnvhostError):
-        return {"found": "unknown"}
-    return {"found": "unknown", "ignores_seed": True, "keeps_place": keeps_place}
+    except ServerFull:
+        return {"reset_problem": "it was full"}
+    except EnvhostError as error:
+        return {"reset_problem": error.message[:_PROBLEM_CHARS]}
+    return {"ignores_seed": True, "keeps_place": keeps_place}
 
 
 async def _count_slots(connect: _Connect) -> int:

@@ -71,6 +71,8 @@ class Registration(Struct, kw_only=True, frozen=True):
     """Whether different seeds gave the same first observation and state."""
     keeps_place: bool = False
     """Whether it ignores the seed, but moves on with each reset of one socket."""
+    reset_problem: str = ""
+    """Why its resets could not be compared when it was examined, if they could not."""
 
     @property
     def replays(self) -> Determinism:
@@ -96,6 +98,18 @@ class Registration(Struct, kw_only=True, frozen=True):
         usual, other = (usual + 1, other) if last_reward == ending else (usual, other + 1)
         matches = min(usual, MATCHES_OF_A_KIND), min(other, MATCHES_OF_A_KIND)
         return replace(self.after_match(), first_ending=ending, matches=matches)
+
+    def after_examination(self, new: Self) -> Self:
+        """What is known once the same server has been examined again. Chance or a fault can hide a trait from one."""
+        return replace(
+            new,
+            found="different" if new.found == "different" else self.found,
+            first_ending=self.first_ending,
+            matches=self.matches,
+            ignores_seed=self.ignores_seed or new.ignores_seed,
+            keeps_place=self.keeps_place or new.keeps_place,
+            reset_problem=self.reset_problem and new.reset_problem,
+        )
 
     def slots(self) -> dict[str, str]:
         """The lease of each of an image's slots, and the name of the container that it is in."""

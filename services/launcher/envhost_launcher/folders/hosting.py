@@ -127,7 +127,7 @@ class FolderHost:
             if not await self._registry.put(new):
                 raise EngineError(f"`envhost envs add` has added another {new.name}; remove that, and start again")
         elif is_first:
-            await self._registry.change(old, source=new.source, readme=new.readme, slots_each=new.slots_each)
+            await self._registry.update(old, lambda known: known.after_examination(new))
         is_running = not await ContainerDirectory(self._journal).launcher_error(launcher_of(new))
         return READY if is_running or not is_first else FolderState(detail="it is being registered")
 

@@ -44,7 +44,7 @@ async def remove_foreign(request: Request, name: str) -> Response:
     registration = (await backends.registry.all()).get(name)
     if registration is None:
         raise EnvhostError("not_found", f"no environment was added as {name[:100]!r}; `envhost envs list` shows them")
-    if registration.source.folder:
+    if name in backends.folders and registration.source.folder:
         raise EnvhostError("conflict", f"{name} is a folder of `envhost up`; start that again without it")
     await backends.registry.remove(registration)
     await backends.refresh()

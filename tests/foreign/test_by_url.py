@@ -100,7 +100,7 @@ def test_a_field_that_is_ignored_may_differ_in_a_replay(service, dice, host):
     strict, lenient = (Native(service.http, name, seed=4, options={"clock": True}) for name in names)
     roll(strict), roll(lenient)
     dice.crash()
-    refused(strict.step(), 409, "episode_lost")
+    assert "in its observation ('clock')" in refused(strict.step(), 409, "episode_lost")
     assert roll(lenient) == rolls_of(4, 2)[1]
 
 

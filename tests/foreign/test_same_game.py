@@ -48,6 +48,15 @@ def test_forks_of_a_hidden_secret_are_marked_and_wrong_guesses_never_make_it_the
     refused(parent.fork(step=0), 409, "conflict")
 
 
+def test_an_episode_that_goes_on_by_luck_on_a_random_server_says_so(service, dice, host):
+    session = Native(service.http, host("secret", deterministic=False))
+    marks = [ok(session.step(WRONG))["metadata"]]
+    for _ in range(2):
+        dice.crash()
+        marks.append(ok(session.step(WRONG))["metadata"])
+    assert marks == [{}, *[{"envhost.unverified_replay": True}] * 2]
+
+
 def test_a_seeded_secret_is_the_same_once_won_and_lost_episodes_have_been_replayed(service, host):
     parent = Native(service.http, name := host("safe"), seed=4, options={"length": 1})
     for guess in (4, 5):

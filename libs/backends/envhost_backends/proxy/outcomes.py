@@ -16,6 +16,8 @@ from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_backends.proxy.registry import Source
 
+UNVERIFIED_REPLAY = "envhost.unverified_replay"
+"""A key of a step's metadata: the episode had to be replayed, on a server that is known not to be deterministic."""
 _LARGEST = 1e300
 
 
@@ -58,6 +60,10 @@ def turn_of(source: Source, data: dict[str, Any], before: Raw, action: Raw | Non
     digest = hashlib.sha256(wire.encode([action, turn])).hexdigest()[:32]
     turn.state = Raw(wire.encode([episode_id, digest, *total]))
     return turn
+
+
+def mark_unverified(turn: wire.Turn) -> None:
+    turn.metadata = Raw(wire.encode(msgspec.json.decode(turn.metadata) | {UNVERIFIED_REPLAY: True}))
 
 
 def _score(total: float, lowest: float, highest: float) -> float:

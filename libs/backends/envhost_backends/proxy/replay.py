@@ -1,25 +1,29 @@
 """Plays an episode's actions into a new upstream socket, and compares each outcome with the stored one."""
 
 import itertools
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost_backends.proxy.outcomes import new_state, reset_data, turn_of
+from envhost_backends.proxy.outcomes import UNVERIFIED_REPLAY, new_state, reset_data, turn_of
 from envhost_backends.proxy.registry import Registration
 from envhost_backends.proxy.resets import specs_of
 from envhost_backends.proxy.slots import Opened, SlotAllocator
 from envhost_backends.proxy.upstream import Upstream
 from envhost_store.records import Episode, Resets
-from envhost_store.replays import Differences, differences, refusal
+from envhost_store.replays import Differences, canonical, differences, refusal
+
+_MOST_NAMED = 5
 
 
 class Diverged(Exception):
     """The server's replay of an episode differed from the stored one."""
 
-    def __init__(self, step: int, parts: Differences) -> None:
-        super().__init__(f"a replay on the server differed at step {step}, in its {' and '.join(parts)}")
+    def __init__(self, step: int, parts: Differences, fields: Sequence[str] = ()) -> None:
+        named = f" ({', '.join(repr(each[:64]) for each in fields[:_MOST_NAMED])})" if fields else ""
+        super().__init__(f"a replay on the server differed at step {step}, in its {' and '.join(parts)}{named}")
         self.details: dict[str, Any] = {"same": False, "step": step, "differences": parts}
 
 
@@ -56,5 +60,22 @@ async def replay(
 
 
 def _compare(registration: Registration, number: int, stored: wire.Turn, replayed: wire.Turn) -> None:
-    if parts := differences(stored, replayed, registration.source.ignore):
-        raise Diverged(number, parts)
+    ignore = [*registration.source.ignore, UNVERIFIED_REPLAY]
+    if parts := differences(stored, replayed, ignore):
+        old, new = (
+            [json.loads(canonical(part, ignore)) for part in (turn.observation, turn.metadata)]
+            for turn in (stored, replayed)
+        )
+        raise Diverged(number, parts, list(dict.fromkeys(_unequal_fields(old, new))))
+
+
+def _unequal_fields(old: Any, new: Any, name: str = "") -> Iterator[str]:
+    """The innermost fields that differ, by the names that `ignore` takes."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _unequal_fields(old.get(key), new.get(key), key)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for pair in zip(old, new, strict=True):
+            yield from _unequal_fields(*pair, name)
+    elif old != new:
+        yield name

@@ -15,7 +15,7 @@ from envhost_backends.catalog import Catalog
 from envhost_backends.proxy import resets
 from envhost_backends.proxy.audit import Auditor
 from envhost_backends.proxy.mailbox import SessionRequest
-from envhost_backends.proxy.outcomes import new_state, reset_data, turn_of
+from envhost_backends.proxy.outcomes import mark_unverified, new_state, reset_data, turn_of
 from envhost_backends.proxy.registry import Registration
 from envhost_backends.proxy.replay import Diverged, begin, replay
 from envhost_backends.proxy.slots import SlotAllocator
@@ -149,6 +149,8 @@ class ProxySession:
             if not (isinstance(error, EnvhostError) and error.code in _HARMLESS):
                 await self.disconnect()  # The step may have changed the instance before it failed.
             raise
+        if self._replayed and self.registration.replays == "different":
+            mark_unverified(turn)
         self._state, self._last = bytes(turn.state), _LastStep(before, action, turn)
         if turn.done:
             await self._end(turn)

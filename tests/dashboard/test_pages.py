@@ -135,7 +135,7 @@ def test_a_run_that_lost_episodes_or_was_killed_does_not_look_like_a_clean_one(s
     points = [{"step": step, "values": each} for step, each in enumerate(values)]
     ok(service.http.post("/v1/runs/killed/points", json={"points": points}))
     visitor = visit(service.url).open("/ui/runs")
-    visitor.sees(re.compile(r"degraded.*6 crashed, floor 0\.25"), "#runs")
+    visitor.sees(re.compile(r"degraded.*6 crashed, floor 0\.25", re.DOTALL), "#runs")
     visitor.open("/ui/runs/sore").sees("of 8, 6 crashed", "#notices")
     visitor.sees(re.compile(r"Score floor\s*0\.25"), "#tiles")
     visitor.open("/ui/runs/sore?against=killed").sees(re.compile(r"tokens\.prompt\D*42"), "#results")

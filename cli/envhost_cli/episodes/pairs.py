@@ -6,13 +6,14 @@ The first pass keeps only those two ids for each group. The second fetches the t
 import contextlib
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from envhost.client.transport import Transport, route
 from envhost.errors import EnvhostError
-from envhost.traces import Conversation
+from envhost.traces import Conversation, Reply
+from envhost.traces.conversations import substance
 from envhost_cli.episodes.lines import Data
 from envhost_cli.episodes.traced import LeftOut, conversations_of, fork_point, fork_step, group_of, training_facts
 from envhost_cli.errors import say
@@ -42,11 +43,21 @@ class _Contest:
     worst: _Entrant
 
 
+class _Turn(NamedTuple):
+    conversation: Conversation
+    reply: Reply
+
+    def gist(self, with_reply: bool = False) -> str:
+        """The tools and the prompt, without the ids that a server makes up for tool calls."""
+        messages = self.conversation.messages[: self.reply.index + with_reply]
+        return canonical([self.conversation.tools or [], [_without_ids(substance(each)) for each in messages]])
+
+    def rest(self) -> list[Data]:
+        return self.conversation.messages[self.reply.index : self.conversation.replies[-1].index + 1]
+
+
 class Pairs:
-    def __init__(
-        self,
-        transport: Transport,
-    ) -> None:
+    def __init__(self, transport: Transport) -> None:
         self.left_out = Counter[str]()
         """How many groups gave no pair, for each reason."""
         self._transport = transport
@@ -67,8 +78,8 @@ class Pairs:
             say(f"some forks of {episode['env']} are unverified, so a pair may be of two games; --no-forks omits them")
 
     def _enter(self, episode: Data, group: str, after_step: int | None) -> None:
-        first, about = conversations_of(episode, after_step)[0], training_facts(episode)
-        prompt = hashlib.sha256(_gist(first, first.replies[0].index).encode()).digest()
+        prompt = hashlib.sha256(_turns(episode, after_step)[0].gist().encode()).digest()
+        about = training_facts(episode)
         stopped_at = None if episode["status"] in ("finished", "truncated") else len(episode["steps"])
         entrant = _Entrant((round(about["score"] or 0, 9), round(about["reward"], 9)), episode["episode_id"])
         if contest := self._contests.get(key := _Key(group, after_step, prompt, stopped_at)):
@@ -96,35 +107,50 @@ class Pairs:
 
 
 def _pair(key: _Key, best: Data, worst: Data) -> Data:
-    for (better, at), (worse, there) in zip(_replies(best, key), _replies(worst, key), strict=False):
-        if _gist(better, at) != _gist(worse, there):
+    better, worse = _parting(_turns(best, key.after_step), _turns(worst, key.after_step))
+    facts = {"chosen": training_facts(best), "rejected": training_facts(worst)}
+    line = {name: facts["chosen"][name] for name in _SHARED} | {"group": key.group}
+    line |= {f"{side}_{name}": about[name] for side, about in facts.items() for name in _EACH}
+    line |= {"prompt": better.conversation.messages[: better.reply.index], "tools": better.conversation.tools or []}
+    return line | {"chosen": better.rest(), "rejected": worse.rest()}
+
+
+def _turns(episode: Data, after_step: int | None) -> list[_Turn]:
+    turns = [_Turn(each, reply) for each in conversations_of(episode, after_step) for reply in each.replies]
+    return sorted(turns, key=lambda turn: turn.reply.step)
+
+
+def _parting(best: list[_Turn], worst: list[_Turn]) -> tuple[_Turn, _Turn]:
+    """The first replies that differ. A result is credited only to a reply that led to it."""
+    for better, worse in zip(best, worst, strict=False):
+        if better.gist() != worse.gist():
             break
-        if _gist(better, at + 1) != _gist(worse, there + 1):
-            facts = {"chosen": training_facts(best), "rejected": training_facts(worst)}
-            line = {name: facts["chosen"][name] for name in _SHARED} | {"group": key.group}
-            line |= {f"{side}_{name}": about[name] for side, about in facts.items() for name in _EACH}
-            line |= {"prompt": better.messages[:at], "tools": better.tools or []}
-            return line | {"chosen": _rest(better, at), "rejected": _rest(worse, there)}
+        if better.gist(with_reply=True) == worse.gist(with_reply=True):
+            continue
+        if _has_rival(better, best) or _has_rival(worse, worst):
+            raise LeftOut("an episode has several replies to one prompt, and the trace does not say which was played")
+        if _was_unusable(better, best):
+            raise LeftOut("where they part, the best episode's reply was cut off or had to be repaired")
+        return better, worse
     raise LeftOut("the best and the worst episode never gave different replies to one prompt")
 
 
-def _replies(episode: Data, key: _Key) -> Iterator[tuple[Conversation, int]]:
-    found = [(it.step, each, it.index) for each in conversations_of(episode, key.after_step) for it in each.replies]
-    return ((conversation, index) for _, conversation, index in sorted(found, key=lambda each: each[0]))
+def _others_of_step(turn: _Turn, turns: list[_Turn]) -> list[_Turn]:
+    return [each for each in turns if each is not turn and each.reply.step == turn.reply.step]
 
 
-def _rest(conversation: Conversation, start: int) -> Sequence[Data]:
-    return conversation.messages[start : conversation.replies[-1].index + 1]
+def _has_rival(turn: _Turn, turns: list[_Turn]) -> bool:
+    return turn.gist() in map(_Turn.gist, _others_of_step(turn, turns))
 
 
-def _gist(conversation: Conversation, stop: int) -> str:
-    """The tools and the first messages, without the ids that a server makes up for tool calls."""
-    messages: list[Any] = []
-    for message in conversation.messages[:stop]:
-        calls = message.get("tool_calls")
-        if isinstance(calls, list):
-            message = message | {
-                "tool_calls": [each | {"id": ""} if isinstance(each, dict) else each for each in calls]
-            }
-        messages.append(message | {"tool_call_id": ""})
-    return canonical([conversation.tools, messages])
+def _was_unusable(turn: _Turn, turns: list[_Turn]) -> bool:
+    """`envhost eval` notes in `repair_messages` how much of a prompt is about earlier replies that failed."""
+    own, *others = (each.reply.details.get("repair_messages") for each in (turn, *_others_of_step(turn, turns)))
+    was_repaired = any(isinstance(each, int) and each > (own if isinstance(own, int) else 0) for each in others)
+    return was_repaired or turn.reply.details.get("finish_reason") == "length"
+
+
+def _without_ids(message: Data) -> Data:
+    if isinstance(calls := message.get("tool_calls"), list):
+        message = message | {"tool_calls": [each | {"id": ""} if isinstance(each, dict) else each for each in calls]}
+    return message | {"tool_call_id": ""}

@@ -118,6 +118,11 @@ class Completion(Struct, kw_only=True):
         return not self.content.lstrip().startswith(THINK) and END_THINK.encode() in msgspec.json.encode(self.request)
 
 
+def is_broken_off(finish_reason: object) -> bool:
+    """Whether the provider ended or withheld a reply, which is then not what the model said."""
+    return finish_reason == MALFORMED or any(each.match(str(finish_reason)) for each in (_FILTERED, _FAILED))
+
+
 def without_reasoning(content: str) -> str:
     """Some servers leave out the opening tag, and reasoning that never ended lacks the closing one."""
     _, closed, answer = content.rpartition(END_THINK)
@@ -241,7 +246,7 @@ def _completion(body: _Body, choice: _Choice) -> Completion:
         content="".join(part.text or "" for part in parts if part.type in ("text", "output_text")),
         refusal=message.refusal or next((part.refusal for part in parts if part.refusal), None),
         tool_calls=[_tool_call(call) for call in message.tool_calls or []],
-        finish_reason="length" if cut_off else choice.finish_reason,
+        finish_reason="error" if error else "length" if cut_off else choice.finish_reason,
         error=error,
         usage=_usage(body.usage or _Usage()),
         prompt_token_ids=choice.prompt_token_ids or body.prompt_token_ids or None,

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from envhost.calls.completions import is_broken_off
 from envhost.traces.form import Message
 from envhost.traces.reading import Expanded, Traces, decoded, expand
 
@@ -73,6 +74,7 @@ def read_conversations(traces: Traces, *, tokens: bool = False, after: int | Non
     With `tokens`, a call joins a conversation only if its tokens extend it too, which they do not if the chat template
     drops earlier reasoning. A conversation then has `token_ids` if its calls do. Without `tokens`, none has them.
     With `after`, such as a fork's first step, what the model said up to that step counts as part of the prompt.
+    A call whose `finish_reason` says that the provider ended or withheld its reply is left out.
 
     Raises:
         TraceError: As `read_calls`. Some conversations may have been given by then.
@@ -81,6 +83,10 @@ def read_conversations(traces: Traces, *, tokens: bool = False, after: int | Non
     whole: dict[int | None, bool] = {None: True}
     for found in expand(traces):
         has_tokens = whole[found.number] = tokens and _has_tokens(found, whole[found.base])
+        if is_broken_off(found.entry.details.get("finish_reason")):
+            if found.base in growing:  # The next try builds on this call.
+                growing[found.number] = growing.pop(found.base)
+            continue
         for number in (found.base, found.number - 1):
             if (before := growing.get(number)) and before.has_tokens == has_tokens and _extends(before, found):
                 conversation = growing.pop(number)
@@ -114,12 +120,13 @@ def _extends(conversation: _Growing, found: Expanded) -> bool:
         first_sampled = min((start for start, _ in found.spans()), default=len(new.tokens))
         if first_sampled < len(old.tokens) or new.tokens[: len(old.tokens)] != old.tokens:
             return False
-    return all(was == now or _said(was) == _said(now) for was, now in zip(old.messages, new.messages, strict=False))
+    changed = (decoded(pair) for pair in zip(old.messages, new.messages, strict=False) if pair[0] != pair[1])
+    return all(substance(was) == substance(now) for was, now in changed)
 
 
-def _said(message: bytes) -> Message:
-    """Clients add or drop empty fields, such as `refusal: null`, when they send a reply back."""
-    found = {name: value for name, value in msgspec.json.decode(message).items() if value not in (None, "", [], {})}
+def substance(message: Message) -> Message:
+    """What to compare of a message. Servers and clients add or drop empty fields, such as `refusal: null`."""
+    found = {name: value for name, value in message.items() if value not in (None, "", [], {})}
     if isinstance(calls := found.get("tool_calls"), list):  # Only a streamed call has an index.
         found["tool_calls"] = [each | {"index": None} if isinstance(each, dict) else each for each in calls]
     return found

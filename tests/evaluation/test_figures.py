@@ -71,6 +71,14 @@ def test_a_comparison_names_what_was_lost_and_is_degraded_beyond_one_episode_in_
     assert text.startswith("**DEGRADED") == markdown.headline(holed).startswith("**DEGRADED") == is_degraded
 
 
+def test_a_comparison_warns_of_cut_off_replies_shortened_prompts_and_refused_parameters():
+    clean, bent = report([played(0, 1.0)]), report([played(0, 0.0, cut_off=3, shortened=2)])
+    bent.adjusted = {"temperature": None}
+    cut_off, shortened, adjusted = (each for each in compare(clean, bent).warnings if "episodes" not in each)
+    assert cut_off.startswith("3 replies") and "--max-tokens" in cut_off and shortened.startswith("2 prompts")
+    assert "refuses temperature, so it is left out" in adjusted
+
+
 def test_samples_of_one_scenario_do_not_narrow_the_interval():
     once = [played(seed, seed / 10) for seed in range(10)]
     assert summarise(once * 4, ENV, 4)["ci95"] == pytest.approx(summarise(once, ENV, 1)["ci95"])

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from pydantic import BaseModel
 
+from envhost.calls.failures import describe_adjustment
 from envhost_agents.evaluation.estimates import Interval, by_scenario, interval, mean_of
 from envhost_agents.evaluation.report import Report, has_scores
 from envhost_agents.evaluation.settings import EvaluationError
@@ -14,7 +15,7 @@ class Comparison(BaseModel):
     """Differences are the second run's figure less the first's. `better`, `same` and `worse` count scenarios.
 
     A crashed episode counts as a lost game, and a failed one is left out. `crashed` and `failed` are those of the first
-    run and of the second. `warnings` say what either run lost or left unplayed.
+    run and of the second. `warnings` say what either run lost or left unplayed, and what else may bend its score.
     """
 
     first: str
@@ -101,3 +102,9 @@ def _warnings(run: Report) -> Iterator[str]:
         yield f"{run.failed} {share} failed, and are left out. Resume it, since they may be the harder ones."
     if run.episodes < run.settings.episodes:
         yield f"{run.run_id} {run.status} after {run.episodes} of {run.settings.episodes} episodes."
+    if run.cut_off:
+        yield f"{run.cut_off} replies of {run.run_id} were cut off at the token limit; raise --max-tokens."
+    if run.shortened:
+        yield f"{run.shortened} prompts of {run.run_id} were refused, and sent again without their history."
+    for name, instead in run.adjusted.items():
+        yield f"The model of {run.run_id} {describe_adjustment(name, instead)}."

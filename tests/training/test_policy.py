@@ -77,6 +77,20 @@ def test_a_written_reply_is_scored_as_the_model_would_score_it(settings):
         assert scored.kl_N > 0
 
 
+def test_a_chat_models_reply_that_is_cut_off_is_not_played(settings):
+    from envhost_agents.training.policy import Writer
+
+    model = moved(settings())
+    writer = Writer(model, "Write.", settings(max_tokens=1), lambda reply: {"text": reply})
+    (cut,) = writer.best(["x"])
+    assert (cut.action, cut.call.details) == (None, {"finish_reason": "length"})
+    model.network.generation_config.eos_token_id = cut.reply[0]
+    (ended,) = Writer(model, "Write.", settings(max_tokens=1), lambda reply: {"text": reply}).best(["x"])
+    assert ended.action == {"text": cut.text}
+    model.tokenizer.chat_template = None
+    assert writer.best(["x"])[0].action is not None
+
+
 @pytest.mark.parametrize(
     ("rewards", "scale", "expected"),
     [

@@ -104,15 +104,19 @@ class Arena:
 
     def step(self, turns: Iterable[tuple[Session, Sample]], close: bool = False) -> list[Move | None]:
         """With `close`, each session ends right after its own step, which makes room on a foreign server."""
-        calls = []
+        calls, stores = [], []
         with self._client.batch() as batch:
             for session, sample in turns:
                 recorder, action = self._recorders.setdefault(session, Recorder()), sample.action
                 recorder.record(replace(sample.call, policy_version=self.updates))
                 calls.append((session.result, None if action is None else batch.step(session, action, trace=recorder)))
-                batch.add_trace(session, recorder)  # For a reply that led to no step.
+                stores.append(batch.add_trace(session, recorder))  # For a reply that led to no step.
                 if close:
                     batch.close(session)
+        for error in (store.exception() for store in stores):
+            # Its step was refused for the trace too, and must not be charged to the model as a bad action.
+            if isinstance(error, EnvhostError) and error.code in BAD_ACTION:
+                raise TrainingError(f"the gateway refuses a trace; if it is older, upgrade it: {error.message}")
         return [self._move(before, call) for before, call in calls]
 
     def try_out(self, sessions: Sequence[Session], samples: Sequence[Sequence[Sample]]) -> list[list[Move | None]]:

@@ -5,7 +5,7 @@ Suffixes name a tensor's dimensions: N samples, P prompts, C choices, T tokens, 
 
 import string
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import torch
@@ -180,7 +180,11 @@ class Writer:
         length = next((index + 1 for index, token in enumerate(row) if token in self._ends), len(row))
         reply, text = tuple(row[:length]), self._model.tokenizer.decode(row[:length], skip_special_tokens=True)
         call = _call(self._instructions, asked, text, prompt, reply, logprobs and logprobs[:length])
-        return Sample(prompt, reply, text, self._read(text), call)
+        if reply[-1] in self._ends:
+            return Sample(prompt, reply, text, self._read(text), call)
+        # What is left of a reply may look like an action. But a model with no chat template never learnt to end one.
+        action = None if self._model.tokenizer.chat_template else self._read(text)
+        return Sample(prompt, reply, text, action, replace(call, details={"finish_reason": "length"}))
 
 
 class _DrawnLogProbs:

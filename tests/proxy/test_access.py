@@ -35,6 +35,11 @@ def test_only_open_roles_and_only_for_their_environments(post, service, session,
     assert server.requests == []
 
 
+def test_no_spelling_of_the_field_names_another_model(post, server):
+    assert post("plain", ASKING | {"model": "any", "Model": "the judge"}).status_code == 200
+    assert [name for name in server.requests[-1] if name.lower() == "model"] == ["model"]
+
+
 def test_only_for_a_session_of_the_callers(service, session, server):
     with client_with_new_key(service) as other, http_client(service.url) as nobody:
         refused(other.post(path_of(session), json=ASKING), 404, "not_found")

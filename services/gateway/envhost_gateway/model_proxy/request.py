@@ -51,7 +51,10 @@ class _Checked(Struct):
 class ChatRequest:
     def __init__(self, body: bytes, config: ModelConfig) -> None:
         mended = mend_json(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-        self.fields = parsing.read_object(mended, "the body", limits.MESSAGE_BYTES) | {"model": config.model}
+        fields = parsing.read_object(mended, "the body", limits.MESSAGE_BYTES)
+        # A server that is written in Go, such as Ollama, would take `Model` for the model too.
+        self.fields = {name: value for name, value in fields.items() if name.lower() != "model"}
+        self.fields["model"] = config.model
         try:
             checked = msgspec.convert(self.fields, _Checked)
         except msgspec.ValidationError as error:

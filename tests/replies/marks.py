@@ -30,7 +30,7 @@ class Marks(AsyncEnvironment[Options, State, Action, Observation]):
     version = "1"
     tasks = (Task("mark", "Mark", "easy"),)
     options_type = Options
-    rubric = "Be fair."
+    rubric = "Be fair. Reasoning ends at </think>, and earns nothing."  # A judge must still be able to end its own.
 
     def scenario(self, setup):
         return setup.options

@@ -55,7 +55,7 @@ async def grade(backend: Backend, episode: Episode, settings: Settings) -> Verdi
     prompt = _PROMPT.format(name=env.name, instructions=env.instructions or env.description, rubric=env.rubric)
     transcript = await _transcript(backend, episode, settings.judge_most_chars)
     # A judge that quoted this tag would seem to end its reasoning there.
-    transcript = transcript.replace(END_THINK, "[/think]")
+    prompt, transcript = (each.replace(END_THINK, "[/think]") for each in (prompt, transcript))
     messages = [{"role": "system", "content": prompt}, {"role": "user", "content": transcript}]
     url, model, key = settings.judge_url, settings.judge_model, settings.judge_api_key
     server = ModelServer(

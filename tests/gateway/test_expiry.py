@@ -3,12 +3,14 @@ import time
 
 import pytest
 
+from envhost import Client
 from envhost_gateway.episodes.expiry import sweep
 from envhost_store.journal import Journal, layout
 from envhost_store.journal.quotas import Quotas
 from harness.calls import Native, ok, refused, socket
 from harness.service import MOODY, Service, eventually
 from tests.support.shifted_gateway import shifted_gateway
+from tests.traces.calls import archived, plain, replies
 
 IDLE_S = 4
 TWO_HOURS = 7200
@@ -34,6 +36,18 @@ async def test_any_use_keeps_a_session(service):
     await sweep(journal, time.time() + 1)
     assert await journal.count("sessions") == 0
     await journal.connection.close()
+
+
+async def test_the_traces_of_a_session_that_expires_are_archived_with_its_episode(service):
+    with Client(service.url) as client:
+        session = client.create("moody")
+        session.step({}, trace=plain("own"))
+        session.add_trace(plain("last words"))
+        journal = Journal(service.redis_url)
+        await sweep(journal, time.time() + 1)
+        await journal.connection.close()
+        archived(service, session.result.episode_id)
+        assert replies(client, session.result.episode_id) == [("own", 1), ("last words", 1, "late")]
 
 
 async def test_an_unreadable_session_holds_up_no_other(service):

@@ -175,6 +175,15 @@ def test_a_trace_by_itself_joins_the_next_step_or_stays_with_its_episode(service
         assert client.episode(session.result.episode_id).traces == [None]
 
 
+def test_a_trace_by_itself_joins_a_step_that_is_taken_over_mcp(service, client):
+    tool = {"name": client.env("counter").tools[0]["function"]["name"], "arguments": INC}
+    with client.create("counter") as session:
+        session.add_trace(plain("before"))
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": tool}
+        service.http.post(f"/envs/counter/sessions/{session.id}/mcp", json=message)
+        assert [step.trace for step in client.episode(session.result.episode_id).steps] == [None, plain("before")]
+
+
 def test_a_repeat_of_a_trace_by_itself_is_stored_once_even_after_the_step(service, client):
     with client.create("counter") as session:
         path, body = f"/v1/sessions/{session.id}/trace", {"trace": plain("once"), "request_id": "r"}

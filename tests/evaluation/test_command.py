@@ -9,7 +9,6 @@ import pytest
 from typer.testing import CliRunner
 
 from envhost import Client, EnvhostError
-from envhost.traces import read_conversations
 from envhost_cli.errors import CommandError
 from envhost_cli.main import build_app
 from harness.service import eventually
@@ -53,7 +52,7 @@ def test_a_mistaken_command_says_what_to_change(host, tmp_path, monkeypatch, lin
 
 @pytest.mark.slow
 def test_a_real_model_is_evaluated_on_every_environment_through_a_kill(full_service, tmp_path):
-    log, exported, asked = tmp_path / "llama.log", [], 0
+    log, episodes, asked = tmp_path / "llama.log", [], 0
     with llama_server(log, flags=["--verbose"]) as url, Client(full_service.url) as client:
         variables = full_service.variables | {"API_BASE_URL": url, "MODEL_NAME": MODEL}
         for env, task in [("aegis", "triage"), ("cloudarena", "triage"), ("configdebug", "task1_json")]:
@@ -64,10 +63,13 @@ def test_a_real_model_is_evaluated_on_every_environment_through_a_kill(full_serv
             labels = {"run": report["run_id"]}
             eventually(lambda: sorted(each.episode_id for each in client.episodes(labels=labels)) == played)  # noqa: B023
             assert any(each["steps"] for each in report["results"]) and report["results"][0]["mistakes"] == 1
-            for episode_id in played:
-                exported += [each.messages for each in read_conversations(client.episode(episode_id).traces)]
             asked += (tmp_path / env / "replies.jsonl").read_text().count('"finish_reason": ')
+            episodes += played
         eventually(lambda: len(logged_calls(log)) == asked)
+    endings = [f"--status={ending}" for ending in ("finished", "truncated", "abandoned")]
+    lines = full_service.command("export", "--format=sft", "--label=policy=llm", *endings, check=True).stdout
+    rows = map(json.loads, lines.splitlines())
+    exported = [row["messages"] for row in rows if row["episode_id"] in episodes]
     # A repair extends the call before it. With no history, each step is a conversation of its own.
     logged = logged_calls(log)
     whole = [call for call, after in itertools.pairwise([*logged, []]) if after[: len(call)] != call]

@@ -57,3 +57,15 @@ def test_no_pair_is_made_of_a_reply_that_may_not_have_been_played():
     for pair in ([chat("a"), chat("b")], [chat("c")]), ([chat("c")], [chat("a"), chat("b")]):
         with pytest.raises(LeftOut, match="several replies to one prompt"):
             parting(*map(episode, pair))
+
+
+def test_a_reply_that_lacked_a_tool_call_is_not_chosen_over_one_that_had_it():
+    acted = said(
+        "Acting.", tool_calls=[{"id": "1", "type": "function", "function": {"name": "act", "arguments": "{}"}}]
+    )
+    asked_again = episode([chat("Hmm."), Call([*ASKED, said("Hmm."), user("Call a tool.")], acted)])
+    at_once = episode([Call(ASKED, acted)])
+    with pytest.raises(LeftOut, match="had to be repaired"):
+        parting(asked_again, at_once)
+    assert parting(at_once, asked_again) == ["Acting.", "Hmm."]
+    assert parting(episode([chat("An answer.")]), at_once) == ["An answer.", "Acting."]

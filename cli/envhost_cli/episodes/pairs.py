@@ -52,6 +52,9 @@ class _Turn(NamedTuple):
         messages = self.conversation.messages[: self.reply.index + with_reply]
         return canonical([self.conversation.tools or [], [_without_ids(substance(each)) for each in messages]])
 
+    def calls_a_tool(self) -> bool:
+        return bool(self.conversation.messages[self.reply.index].get("tool_calls"))
+
     def rest(self) -> list[Data]:
         return self.conversation.messages[self.reply.index : self.conversation.replies[-1].index + 1]
 
@@ -129,7 +132,7 @@ def _parting(best: list[_Turn], worst: list[_Turn]) -> tuple[_Turn, _Turn]:
             continue
         if _has_rival(better, best) or _has_rival(worse, worst):
             raise LeftOut("an episode has several replies to one prompt, and the trace does not say which was played")
-        if _was_unusable(better, best):
+        if _was_unusable(better, best) or (worse.calls_a_tool() and _was_asked_again_for_a_call(better, best)):
             raise LeftOut("where they part, the best episode's reply was cut off or had to be repaired")
         return better, worse
     raise LeftOut("the best and the worst episode never gave different replies to one prompt")
@@ -148,6 +151,12 @@ def _was_unusable(turn: _Turn, turns: list[_Turn]) -> bool:
     own, *others = (each.reply.details.get("repair_messages") for each in (turn, *_others_of_step(turn, turns)))
     was_repaired = any(isinstance(each, int) and each > (own if isinstance(own, int) else 0) for each in others)
     return was_repaired or turn.reply.details.get("finish_reason") == "length"
+
+
+def _was_asked_again_for_a_call(turn: _Turn, turns: list[_Turn]) -> bool:
+    """Other agents do not mark their repairs. This one shows: the reply had no call, and a later one took its step."""
+    later = [each for each in turns[turns.index(turn) + 1 :] if each.reply.step == turn.reply.step]
+    return not turn.calls_a_tool() and any(each.calls_a_tool() for each in later)
 
 
 def _without_ids(message: Data) -> Data:

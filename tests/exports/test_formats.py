@@ -28,6 +28,16 @@ def test_sft_has_the_conversations_as_they_were_and_counts_what_has_no_trace(bat
     assert "left out 1 episode: a call had several choices" in said
 
 
+def test_the_command_says_that_abandoned_episodes_and_a_wrong_name_give_no_lines(batch):
+    whole = Player(batch.session()).play(1, 3)
+    assert "abandoned" not in batch.export("sft")[1]
+    Player(batch.session()).play(1)
+    lines, said = batch.export("sft")
+    assert lines == of(lines, whole) != [] and "only with --status abandoned" in said
+    assert "hosts no 'mody'" in batch.export("sft", "--env", "mody")[1]
+    assert "their own environment's run" in batch.service.command("export", "--label", "run=suite-0").stderr
+
+
 def test_a_trajectory_holds_its_traces(batch):
     player = Player(batch.session()).play(1, 3)
     [line], _ = batch.export("trajectories")

@@ -24,8 +24,11 @@ async def export(url: str | None, query: Data, form: str, out: BinaryIO) -> list
         async for line in _lines(transport, query, form, pairs, left_out):
             out.write(encode(line) + b"\n")
             count += 1
-        if not (count or left_out or pairs.left_out) and (reason := await _why_none(transport, query)):
-            say(reason)
+        if not (count or left_out or pairs.left_out):
+            if reason := await _why_none(transport, query):
+                say(reason)
+        elif query["status"] == ["finished", "truncated"] and await _has_abandoned(transport, query):
+            say("episodes that were left before their end, such as forfeits, are exported only with --status abandoned")
     reasons = [f"left out {_counted(number, 'episode')}: {reason}" for reason, number in left_out.most_common()]
     reasons += [f"no pair from {_counted(number, 'group')}: {why}" for why, number in pairs.left_out.most_common()]
     return [*reasons, f"exported {_counted(count, _UNITS.get(form, 'episode'))}"]
@@ -69,12 +72,23 @@ async def _why_none(transport: Transport, query: Data) -> str | None:
             "--max-score leave them all out; filter the lines by their `reward`, or give the environment a `score` "
             "range, which scores the episodes that are played from then on"
         )
-    if await anext(pages(transport, wider | {"status": ["abandoned"]})):
+    if await _has_abandoned(transport, wider):
         return (
             "the episodes that match were left before their end; export them with --status abandoned, "
             "or if the environment never ends, give it `max_steps`"
         )
+    names = [each["name"] for each in (await transport.request("GET", route("envs")))["envs"]]
+    if "env" in query and query["env"] not in names:
+        return f"no episode matches, and the service hosts no {query['env']!r}; it has {', '.join(names) or 'none'}"
+    if any(each.startswith("run=suite-") for each in query.get("label", ())):
+        return (
+            "in a run of several environments, episodes carry the id of their own environment's run, as in its report"
+        )
     return None
+
+
+async def _has_abandoned(transport: Transport, query: Data) -> bool:
+    return bool(await anext(pages(transport, query | {"status": ["abandoned"]})))
 
 
 def _is_sound(episode: Data) -> bool:

@@ -188,6 +188,19 @@ def test_a_folder_that_has_the_name_of_a_source_is_not_installed_in_its_place(he
     assert named_folders(["reasoning-gym"], True, ConfigFile()) == ({}, ["reasoning-gym"])
 
 
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ("ches-folder", "'ches-folder' is not a folder"),
+        *((each, "such as .*chess-folder$") for each in (".", "chess-folder/server", "chess-folder/openenv.yaml")),
+    ],
+)
+def test_a_wrong_path_is_refused_with_the_folder_that_was_probably_meant(here, target, cause):
+    (here / "chess-folder/server").mkdir()
+    with pytest.raises(CommandError, match=cause):
+        named_folders([target], True, ConfigFile())
+
+
 def test_a_source_is_served_under_the_name_of_its_table(here):
     (here / "envhost.toml").write_text('[envs.easy]\nsource = "maze-folder"\n[envs.hard]\nsource = "maze-folder"')
     both = dict.fromkeys(("easy", "hard"), here / "maze-folder")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from envhost import config
-from envhost.discovery import MANIFEST, installed, is_openenv_folder, optional
+from envhost.discovery import MANIFEST, folder_app, installed, is_openenv_folder, optional
 from envhost_backends.proxy.folders import FolderState, write_state
 from envhost_backends.replicas.discovery import NAME
 from envhost_cli.configuration import ConfigFile, manifest_name
@@ -37,11 +37,30 @@ def named_folders(asked: Sequence[str], only: bool, file: ConfigFile) -> tuple[d
                     raise CommandError(f"{other} and {folder} are both called {name!r}; {_rename(folder)}")
                 folders[name] = folder
         else:
+            _refuse_wrong_path(target)
             rest.append(target)
     for name, folder in folders.items():
         if not NAME.fullmatch(name):
             raise CommandError(f"{name[:100]!r} is not 1 to 64 letters, digits and any of _ . -; {_rename(folder)}")
     return folders, rest
+
+
+def _refuse_wrong_path(target: str) -> None:
+    """Refuse a path that names nothing, or that misses an OpenEnv folder by one level, before any part starts."""
+    path = Path(target)
+    if not path.exists() and (":" in target or target.partition(" as ")[0] in optional()):
+        return
+    if path.is_dir() and folder_app(path.resolve()):
+        return
+    if path.exists():
+        near = [path.resolve().parent, *sorted(each.parent for each in path.glob(f"*/{MANIFEST}"))]
+        if meant := next(filter(is_openenv_folder, near), None):
+            raise CommandError(f"--env {target}: name the folder that has the {MANIFEST}, such as {meant}")
+    if not path.is_dir():
+        known = ", ".join(sorted(installed() | optional()))
+        raise CommandError(
+            f"--env: {target!r} is not a folder, MODULE:CLASS or an installed environment (installed: {known})"
+        )
 
 
 def check_names(folders: dict[str, Path], taken: Collection[str | None]) -> Iterator[Finding]:

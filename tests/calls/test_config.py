@@ -22,6 +22,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         (MODEL.replace("//", "//me:hidden@"), "no user, password or query"),
         (MODEL.replace("http://", ""), "write a base URL"),
         (MODEL + 'envs = "desk"', "models.judge.envs: Input should be a valid list"),
+        *((f"[envs.chess]\nscore = {each}", "as in [-1, 1]; both must") for each in ('"hidden"', '["0", "1"]', "1")),
         ("[envs.desk]\nstep_deadline_s = 3601", "less than or equal to 3600"),
         ("[models.judge]\nmodel = m", "is not TOML in UTF-8: Invalid value (at line 2"),
     ],

@@ -3,6 +3,7 @@
 import json
 import os
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -97,13 +98,16 @@ class Completion(_Table):
             raise ValueError(f"as JSON they are over the limit of {_OPTIONS_CHARS:,} characters")
         return options
 
-    @field_validator("score")
+    @field_validator("score", mode="wrap")
     @classmethod
-    def _check_score(cls, score: list[float] | None) -> list[float] | None:
+    def _check_score(cls, given: object, validate: Callable[[object], list[float] | None]) -> list[float] | None:
+        remedy = "write the summed reward that scores 0, and then a higher one that scores 1, as in [-1, 1]"
+        try:
+            score = validate(given)
+        except ValidationError:
+            raise ValueError(f"{remedy}; both must be finite numbers, with no quotes") from None
         if score is not None and not (len(score) == 2 and 0 < score[1] - score[0] < 1e300):
-            raise ValueError(
-                "write the summed reward that scores 0, and then a higher one that scores 1, as in [-1, 1]"
-            )
+            raise ValueError(remedy)
         return score
 
 

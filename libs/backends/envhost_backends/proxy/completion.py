@@ -77,5 +77,8 @@ def _warnings(registration: Registration, description: Description) -> list[str]
     if not description.instructions:
         found.append(f"{name} gives a model no instructions, and has no README. Set `instructions`.")
     if source.score is None:
-        found.append(f"{name} has no score and no success rate. Set `score` to the range of its summed reward.")
+        found.append(
+            f"{name} has no score and no success rate. Set `score` to the range of its summed reward, "
+            "as in `score = [-1, 1]` under its name in envhost.toml."
+        )
     return found

@@ -94,5 +94,6 @@ def kill_descendants() -> None:
     while left := children(os.getpid()):
         for child in left:
             signal_tree(child)
-        os.waitpid(left[0], 0)
+        with contextlib.suppress(ChildProcessError):  # Another thread may have collected it first.
+            os.waitpid(left[0], 0)
         reap()

@@ -20,14 +20,14 @@ async def _host(settings: Settings, name: str, folder: Path, reload: bool) -> No
     """A folder that has failed keeps its process, so that the supervisor does not try it again and again."""
     files = _versions(folder, settings.data_dir) if reload else None
     hosting = asyncio.create_task(FolderHost(settings, name, folder).run())
-    hosting.add_done_callback(lambda _: _kill_descendants())
+    hosting.add_done_callback(lambda _: processes.kill_descendants())
     while not reload or files == await asyncio.to_thread(_versions, folder, settings.data_dir):
         await asyncio.sleep(_LOOK_EVERY_S)
         if hosting.done():
             hosting.result()
     print(f"envhost is reloading {name}", flush=True)
     write_state(settings.folders, name, FolderState())
-    _kill_descendants()
+    processes.kill_descendants()
     os.execv(sys.executable, sys.orig_argv)
 
 
@@ -39,14 +39,9 @@ def _versions(folder: Path, data_dir: Path) -> dict[Path, int] | None:
     return None
 
 
-def _kill_descendants() -> None:
-    with contextlib.suppress(ChildProcessError):  # The thread that ran uv may have collected it first.
-        processes.kill_descendants()
-
-
 def _stop(*_: object) -> None:
     """Nothing here needs saving, and Redis may be gone already."""
-    _kill_descendants()
+    processes.kill_descendants()
     os._exit(0)
 
 

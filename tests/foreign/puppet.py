@@ -15,10 +15,14 @@ DOCUMENTS = {
 
 
 class Puppet:
-    """It allows one session. `{"say": TEXT}` is answered with that text, and `{"hold": true}` once `go` is set."""
+    """It allows one session. `{"say": TEXT}` is answered with that text, and `{"hold": true}` once `go` is set.
+
+    The next `failures` steps are answered with an error.
+    """
 
     def __init__(self):
         self.frames = []
+        self.failures = 0
         self.go = threading.Event()
         self._seat = threading.Lock()
         self._server = serve(self._session, "127.0.0.1", 0, process_request=self._document)
@@ -52,6 +56,10 @@ class Puppet:
         while (frame := json.loads(socket.recv()))["type"] != "close":
             self.frames.append(frame)
             data = frame.get("data", {})
+            if frame["type"] == "step" and self.failures:
+                self.failures -= 1
+                socket.send('{"type": "error", "data": {"message": "the database is away"}}')
+                continue
             count += frame["type"] == "step"
             if data.get("hold"):
                 self.go.wait(60)

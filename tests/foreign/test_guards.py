@@ -170,6 +170,19 @@ def test_a_full_server_gives_503_until_a_session_is_closed(service, name):
     eventually(lambda: service.http.post("/v1/sessions", json={"env": name}).status_code == 201)
 
 
+def test_an_error_in_a_replay_loses_the_episode_only_if_it_comes_again(service, puppet):
+    with hosted(service.http, url=puppet.url) as name:
+        session = Native(service.http, name)
+        assert count(session) == 1
+        puppet.failures = 2  # The first costs the socket, and the second meets the replay.
+        assert session.step({}).json()["error"]["code"] == "environment_failed"
+        assert (count(session), entry_of(service.http, name)["replays"]) == (2, "unknown")
+        puppet.failures = 3
+        assert session.step({}).json()["error"]["code"] == "environment_failed"
+        assert "differed at step 1" in refused(session.step({}), 409, "episode_lost")
+        assert entry_of(service.http, name)["replays"] == "different"
+
+
 def test_without_instructions_a_model_gets_the_readme_without_its_front_matter(service, name):
     assert described(service.http, name)["instructions"] == "# Puppet\n\n---\nSay what to say."
 

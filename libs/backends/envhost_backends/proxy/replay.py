@@ -1,5 +1,6 @@
 """Plays an episode's actions into a new upstream socket, and compares each outcome with the stored one."""
 
+import asyncio
 import itertools
 import json
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from envhost_store.records import Episode, Resets
 from envhost_store.replays import Differences, canonical, differences, refusal
 
 _MOST_NAMED = 5
+_PAUSE_S = 1.0
 
 
 class Diverged(Exception):
@@ -25,6 +27,10 @@ class Diverged(Exception):
         named = f" ({', '.join(repr(each[:64]) for each in fields[:_MOST_NAMED])})" if fields else ""
         super().__init__(f"a replay on the server differed at step {step}, in its {' and '.join(parts)}{named}")
         self.details: dict[str, Any] = {"same": False, "step": step, "differences": parts}
+
+
+class _Refused(Diverged):
+    """The server answered a replayed step with an error."""
 
 
 async def begin(
@@ -42,7 +48,18 @@ async def begin(
 async def replay(
     slots: SlotAllocator, registration: Registration, episode: Episode, may_queue: bool = True
 ) -> Upstream:
-    """Return a new socket at the episode's last step. An outage or a timeout is never reported as `Diverged`."""
+    """Return a new socket at the episode's last step. An outage or a timeout is never reported as `Diverged`.
+
+    An error in a step may be a passing one, as of a service that the server calls, so it takes two to be a difference.
+    """
+    try:
+        return await _replay_once(slots, registration, episode, may_queue)
+    except _Refused:
+        await asyncio.sleep(_PAUSE_S)
+    return await _replay_once(slots, registration, episode, may_queue)
+
+
+async def _replay_once(slots: SlotAllocator, registration: Registration, episode: Episode, may_queue: bool) -> Upstream:
     header, first, source = episode.header, episode.steps[0].turn, registration.source
     reset = reset_data(header.spec, first.state)
     upstream, data = await begin(slots, registration, header.earlier_resets or (), reset, may_queue)
@@ -54,7 +71,7 @@ async def replay(
             except EnvhostError as error:
                 if error.code == "environment_timeout":
                     raise
-                raise Diverged(number, refusal(error.message)) from None
+                raise _Refused(number, refusal(error.message)) from None
             _compare(registration, number, step.turn, turn := turn_of(source, data, turn.state, step.action, number))
     return upstream
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from envhost.discovery import LoadError, folder_app, installed, load_environment
+from envhost.discovery import LoadError, folder_app, installed, load_environment, optional
 from envhost.environment import AnyEnvironment
 from envhost_cli.errors import CommandError
 from envhost_cli.options import (
@@ -158,10 +158,9 @@ def _plan(
 
 def _local_copies(names: list[str], sources: list[str]) -> dict[str, AnyEnvironment]:
     """The environments whose oracles play. A lone source is taken for a lone name, whatever it calls itself."""
-    given = [load_environment(source) for source in sources] if names else []
-    if len(names) == len(given) == 1:
-        return {names[0]: given[0]}
-    by_name = {env.name: env for env in given}
+    if len(names) == len(sources) == 1:
+        return {names[0]: load_environment(f"{sources[0]} as {names[0]}" if sources[0] in optional() else sources[0])}
+    by_name = {env.name: env for env in map(load_environment, sources if names else ())}
     return {name: by_name.get(name) or _find_copy(name) for name in names}
 
 
@@ -171,7 +170,7 @@ def _find_copy(name: str) -> AnyEnvironment:
 
     if found := find_imported(name):
         return load_environment(str(found.folder))
-    if name in installed():
+    if name in installed() | optional():
         return load_environment(name)
     for folder in [Path(name), Path(), *sorted(Path().glob("*/"))]:
         with contextlib.suppress(LoadError):

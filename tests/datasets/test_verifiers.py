@@ -179,9 +179,10 @@ def test_expressions(reply, reference, right):
 
 
 @pytest.mark.slow
-def test_a_reply_is_never_run_as_python(tmp_path):
-    code = f"__import__('pathlib').Path({str(tmp_path / 'ran')!r}).touch()"
-    assert [same_math(form % code, "1") for form in ("%s", "$%s$", "1 + %s", "\\boxed{\\text{%s}}")] == [False] * 4
+def test_a_reply_is_never_run_as_python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # A number in the folder's name would be read as the answer.
+    code = "len(str(__import__('pathlib').Path('ran').touch()))"  # If it ran, it would be 4.
+    assert [same_math(form % code, "4") for form in ("%s", "$%s$", "0 + %s", "\\boxed{\\text{%s}}")] == [False] * 4
     assert list(tmp_path.iterdir()) == []
 
 

@@ -8,6 +8,8 @@ from tests.evaluation.fake_model import FakeModel
 from tests.replies.marks import MARKS
 from tests.replies.samples import answer_with
 
+RUNNERS = 4
+
 
 def sample_named_in(request):
     """The judge is sent a transcript whose action names a sample, and `ctx.llm` just the name."""
@@ -26,7 +28,8 @@ def hosts_model():
 def host(tmp_path_factory, hosts_model):
     folder = tmp_path_factory.mktemp("replies")
     (config := folder / "envhost.toml").write_text(f'[models.helper]\nurl = "{hosts_model.url}"\nmodel = "m"\n')
-    with Service(folder, [MARKS], config=config, judge_url=hosts_model.url, judge_model="wise") as service:
+    judging = {"judge_url": hosts_model.url, "judge_model": "wise", "grade_runners": RUNNERS}
+    with Service(folder, [MARKS], config=config, **judging) as service:
         yield service
 
 

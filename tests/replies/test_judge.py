@@ -5,7 +5,7 @@ import pytest
 from harness.calls import Native, ok
 from tests.archive.playing import ask_for_grade, job_when
 from tests.replies import samples
-from tests.replies.conftest import sample_named_in
+from tests.replies.conftest import RUNNERS, sample_named_in
 
 pytestmark = pytest.mark.slow
 
@@ -28,12 +28,12 @@ def test_the_verdict_is_read(job_of, name):
     assert (job["value"], job["details"]["reason"]) == (0.75, "fine" if name in samples.READ else "fine\ufffd")
 
 
-def test_what_the_judge_refuses_is_learnt_once_and_recorded(host, hosts_model, job_of):
-    assert job_of("reasoning model")["details"]["adjusted"] == {"temperature": None}
-    assert job_when(host, grade(host, "reasoning model"))["value"] == 0.75
-    sent = [each for each in hosts_model.requests if sample_named_in(each) == "reasoning model"]
-    assert ["temperature" in each for each in sent] == [True, False, False]
-    assert host.log.count("wise refuses temperature") == 1
+def test_what_the_judge_refuses_is_learnt_once_by_each_runner_and_recorded(host, hosts_model, job_of):
+    jobs = [job_of("reasoning model"), *(job_when(host, grade(host, "reasoning model")) for _ in range(RUNNERS))]
+    assert all((job["value"], job["details"]["adjusted"]) == (0.75, {"temperature": None}) for job in jobs)
+    sent = ["temperature" in each for each in hosts_model.requests if sample_named_in(each) == "reasoning model"]
+    assert sent.count(False) == len(jobs)
+    assert 1 <= sent.count(True) == host.log.count("wise refuses temperature") <= RUNNERS
 
 
 def test_an_agent_s_own_closing_tag_does_not_keep_it_from_being_graded(host):

@@ -150,6 +150,9 @@ def test_a_model_is_evaluated_and_its_episodes_are_exported(folder_service, clie
     warned = client.env(game.name).warnings
     assert any("no score" in each for each in warned) == (game.score is None)
     assert [each for each in logged(caplog) if each in warned] == Report.load(tmp_path).warnings == warned
+    assert any("asks the model 10,000 times" in each for each in logged(caplog)) == (
+        not client.env(game.name).max_steps
+    )
 
     archived(client, report, game.status)
     chats, said = exported(folder_service, report, "--format", "chat", "--min-score", "1")

@@ -58,6 +58,12 @@ async def evaluate(
     settings = _with_history(settings, env)
     for warning in env.warnings:
         log.warning("%s", warning)
+    if settings.model and env.foreign and not env.max_steps:
+        log.warning(
+            "%s has no `max_steps`. If it never ends an episode, each one asks the model %s times (--max-steps).",
+            env.name,
+            f"{settings.max_steps:,}",
+        )
     async with contextlib.AsyncExitStack() as stack:
         files = Folder(folder) if folder else None
         if files:

@@ -95,7 +95,7 @@ def comparison(found: Comparison) -> str:
     verdict = "The score's interval leaves out 0." if clear else "These episodes do not tell the scores apart."
     parts = [
         *(["**DEGRADED: many episodes crashed or failed, so this is not a clean comparison.**"] * found.degraded),
-        f"{found.second} less {found.first}, on {found.pairs} shared scenarios ({found.unpaired} unpaired)",
+        f"{found.second} minus {found.first}, on {found.pairs} shared scenarios ({found.unpaired} unpaired)",
         _table(["mean", "difference (95%)"], rows),
         f"Better on {found.better}, the same on {found.same}, worse on {found.worse}. {verdict}",
         *(f"Warning: {warning}" for warning in found.warnings),

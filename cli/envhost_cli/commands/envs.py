@@ -156,13 +156,13 @@ def list_envs(gateway: Gateway = None, as_json: JsonFlag = False) -> None:
     if as_json:
         print(json.dumps({"envs": found}))
         return
-    table = Table("name", "version", "status", "source", "containers", "replays", box=None)
+    table = Table("name", "version", "status", "source", "servers", "replays", box=None)
     for column in table.columns:
         column.overflow = "fold"
     for each in found:
         source = "\n".join(each.get("urls", ())) or each.get("url") or each.get("image") or each.get("folder", "")
-        containers = f"{each['running']} of {each['containers']}" if "containers" in each else ""
-        table.add_row(each["name"], each["version"], each["status"], source, containers, each.get("replays", ""))
+        servers = f"{each['running']} of {each['containers']}" if "containers" in each else ""
+        table.add_row(each["name"], each["version"], each["status"], source, servers, each.get("replays", ""))
     Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 500).print(table)
     for warning in (warning for each in found for warning in each.get("warnings", ())):
         print(warning, file=sys.stderr)

@@ -44,7 +44,8 @@ class Game(Environment):
 app = create_app(Game, Do, Seen)
 """
 MANIFEST = {"openenv.yaml": "runtime: fastapi\napp: server.app:app"}
-GAME = MANIFEST | {"server/app.py": APP, "requirements.txt": "openenv", "README.md": "---\nsdk: docker\n---\nRoll."}
+README = "---\r\nsdk: docker\r\n---\r\nWürfle.".encode("utf-16")  # As Windows PowerShell saves it.
+GAME = MANIFEST | {"server/app.py": APP, "requirements.txt": "openenv", "README.md": README}
 BUILD = {
     "requirements.txt": "./lib",
     "lib/pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]',
@@ -99,7 +100,7 @@ def restart(service, *envs):
 
 def test_a_healthy_service_serves_its_folder_at_once_and_names_the_cause_for_the_others(service):
     assert sorted(listed(service)) == ["counter", "game"]
-    assert listed(service)["game"]["instructions"] == "Roll."
+    assert listed(service)["game"]["instructions"] == "Würfle."
     causes = {"unbuilt": "OSError: ['BUILD_KEY']", "unimported": "No module named 'absent' (server/app.py, line 1)"}
     doctor = service.command("doctor").stdout
     for name, cause in causes.items():

@@ -16,9 +16,11 @@ def ending(result):
 
 
 def test_the_commands_flags_complete_a_server(service, dice, tmp_path):
-    (rules := tmp_path / "rules.txt").write_bytes("Würfle.\r\nThen stop.\r\n".encode("utf-16"))
+    (rules := tmp_path / "rules.txt").touch()
     urls = ["--url", f"{dice.url}/single-seeded", "--url", f"{dice.url}/seeded"]
     flags = ["--instructions", f"@{rules}", "--option", "start=7", "--max-steps", 2, "--score", -2, 6]
+    assert "rules.txt is empty" in service.command("envs", "add", "flagged", *urls, *flags).stderr
+    rules.write_bytes("Würfle.\r\nThen stop.\r\n".encode("utf-16"))
     added = service.command("envs", "add", "flagged", *urls, *flags)
     assert added.returncode == 0 and "no score" not in added.stderr, added.stderr
     about = described(service.http, "flagged")

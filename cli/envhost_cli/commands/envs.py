@@ -110,9 +110,12 @@ def _add_server(name: str, body: dict[str, Any], gateway: str | None, as_json: b
 def _read_instructions(path: Path) -> str:
     try:
         with open_text(path) as file:
-            return file.read().strip()
+            text = file.read().strip()
     except (OSError, UnicodeError) as error:
         raise CommandError(f"--instructions: cannot read {path} as text: {error}") from None
+    if not text:
+        raise CommandError(f"--instructions: {path} is empty")
+    return text
 
 
 def _add_tasks(

@@ -13,6 +13,7 @@ from pydantic import Field
 from envhost.discovery import LoadError
 from envhost.errors import EnvhostError
 from envhost.redaction import own_secrets
+from envhost.textfiles import open_text
 from envhost_backends.proxy import probe
 from envhost_backends.proxy.completion import completed
 from envhost_backends.proxy.containers import ContainerDirectory, launcher_of
@@ -97,8 +98,9 @@ class FolderHost:
             raise EngineError(f"its app does not answer as an OpenEnv server: {error}") from None
         finally:
             await engine.remove(server_id)
-        if (readme := self._copy / "README.md").is_file():
-            fields["readme"] = readme.read_text("utf-8-sig", "replace")[:_README_CHARS]
+        # Without a README that is text, the environment's warnings ask for `instructions`.
+        with contextlib.suppress(OSError, UnicodeError), open_text(self._copy / "README.md") as readme:
+            fields["readme"] = readme.read(_README_CHARS)
         given = completed(draft, self._settings.toml).source
         token = _digest(self._name, fields["description"]["version"], given.ignore, given.options)[:12]
         return Registration(name=self._name, token=token, source=source, **fields)

@@ -3,11 +3,8 @@
 import argparse
 import contextlib
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,24 +16,13 @@ from benchmarks.tables import median_ratio, row, table
 from benchmarks.token_model import REPLY_TOKENS, WORD
 from envhost import Client
 from envhost.traces import read_calls
-from harness.service import COUNTER, eventually, free_port, http_client
-from harness.tools import ROOT
+from harness.service import COUNTER, http_client
 
 _TURNS = (2, 100)
 _MODEL_S = (0.0, 1.0)
 _QUESTION_TOKENS = 200
 _CALLS_IN_A_SESSION = 3
 _REPLY = {"role": "assistant", "content": WORD * REPLY_TOKENS}
-
-
-@contextlib.contextmanager
-def model_server() -> Iterator[str]:
-    port = free_port()
-    with subprocess.Popen([sys.executable, "-m", "benchmarks.token_model", str(port)], cwd=ROOT) as process:
-        try:
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            process.kill()
 
 
 def conversation(turns: int) -> list[dict[str, str]]:
@@ -90,23 +76,17 @@ def main() -> None:
     parser.add_argument("--sessions", type=int, default=4, help=f"for each row, with {_CALLS_IN_A_SESSION} calls each")
     sessions = parser.parse_args().sessions
     print(servers.machine())
-    with model_server() as model_url, tempfile.TemporaryDirectory() as folder:
+    with servers.chat_server("token_model") as url, tempfile.TemporaryDirectory() as folder:
+        model_url = f"{url}/v1"
         config = Path(folder, "envhost.toml")
         config.write_text(f'[models.policy]\nurl = "{model_url}"\nmodel = "any"\nproxy = true\n')
         with servers.envhost(COUNTER, config=config) as server, Client(server.url) as client:
-            eventually(lambda: is_listening(model_url))
             times = "Direct (ms)", "Proxied (ms)", "Added (ms)", "Proxied ÷ direct", "Added before the first chunk (ms)"
             table("The model takes", "Prompt (tokens)", "Reply", *times)
             for model_s, turns, stream in product(_MODEL_S, _TURNS, (False, True)):
                 tokens = turns * (_QUESTION_TOKENS + REPLY_TOKENS) + _QUESTION_TOKENS
                 figures = measure(client, model_url, turns, {"stream": stream, "wait_s": model_s}, sessions)
                 row(f"{model_s:g} s", f"{tokens:,}", "streamed" if stream else "whole", *figures)
-
-
-def is_listening(url: str) -> bool:
-    with http_client() as http, contextlib.suppress(httpx.TransportError):
-        return http.get(url).status_code == 404
-    return False
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import os
 import platform
 import sqlite3
 import subprocess
+import sys
 import sysconfig
 import tempfile
 import time
@@ -17,7 +18,7 @@ import psutil
 from benchmarks.cpu import tree_cpu_s
 from envhost.discovery import installed
 from envhost_store.journal import layout
-from harness.service import COUNTER, Service, eventually, free_port
+from harness.service import COUNTER, Service, eventually, free_port, http_client
 from harness.tools import ROOT, openenv_bin
 
 PARTS = {"Gateway": "gateway", "Environment": "env", "Redis": "redis", "Worker": "worker"}
@@ -144,6 +145,24 @@ def _openenv(module: str, argument: str) -> Iterator[Server]:
         try:
             eventually(answers, 120, "OpenEnv's server")
             yield Server(url, psutil.Process(process.pid), time.monotonic() - began)
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def chat_server(module: str) -> Iterator[str]:
+    """Run a chat server of this package, and give its URL once it answers."""
+    url = f"http://127.0.0.1:{(port := free_port())}"
+
+    def answers() -> bool:
+        with http_client() as http, contextlib.suppress(httpx.TransportError):
+            return http.get(url).status_code == 404
+        return False
+
+    with subprocess.Popen([sys.executable, "-m", f"benchmarks.{module}", str(port)], cwd=ROOT) as process:
+        try:
+            eventually(answers)
+            yield url
         finally:
             process.kill()
 

@@ -4,11 +4,8 @@ import argparse
 import asyncio
 import contextlib
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from websockets.asyncio.client import ClientConnection
@@ -19,8 +16,7 @@ from benchmarks.servers import Server
 from benchmarks.slow_model import WAIT_S
 from benchmarks.tables import median_and_range, row, section, table
 from harness.interview import INTERVIEW, TURNS
-from harness.service import answer_of, eventually, free_port
-from harness.tools import ROOT
+from harness.service import answer_of
 
 
 async def run(asked: argparse.Namespace) -> None:
@@ -36,7 +32,7 @@ async def run(asked: argparse.Namespace) -> None:
 
 async def _compare(asked: argparse.Namespace, episodes: int) -> None:
     with contextlib.ExitStack() as stack:
-        url = stack.enter_context(_model())
+        url = stack.enter_context(servers.chat_server("slow_model"))
         config = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "envhost.toml"
         config.write_text(f'[models.user]\nurl = "{url}/v1"\nmodel = "slow"\n')
         running = {"envhost": stack.enter_context(servers.envhost(INTERVIEW, config=config))}
@@ -77,14 +73,3 @@ async def _play_episode(socket: ClientConnection) -> None:
         reply = await ask(socket, "step", {"text": text})
         if (reply["observation"]["text"], reply["done"]) != (f"You said: {text}", turn == TURNS):
             raise AssertionError(f"{text!r} was answered with {reply}")
-
-
-@contextlib.contextmanager
-def _model() -> Iterator[str]:
-    url = f"http://127.0.0.1:{(port := free_port())}"
-    with subprocess.Popen([sys.executable, "-m", "benchmarks.slow_model", str(port)], cwd=ROOT) as process:
-        try:
-            eventually(lambda: answer_of(f"{url}/calls"))
-            yield url
-        finally:
-            process.kill()

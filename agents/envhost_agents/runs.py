@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envhost import EnvhostError
+from envhost import EnvhostError, foreign
 from envhost.description import Description
 
 if TYPE_CHECKING:
@@ -76,8 +76,8 @@ def require_task(env: Description, task: str, refusal: type[RunError]) -> None:
 
 
 def seed_bits(env: Description) -> int:
-    """The size of a seed that a trainer draws. A foreign server may give it to NumPy, which refuses large ones."""
-    return 31 if env.foreign else 53
+    """The size of a seed that a trainer draws."""
+    return foreign.SEED_BITS if env.foreign else 53
 
 
 def forfeit_reward(env: Description) -> float:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from envhost.client.transport import Transport, route
 from envhost.errors import EnvhostError
+from envhost.foreign import FORK_LABEL
 from envhost.traces import Conversation, Reply
 from envhost.traces.conversations import substance
 from envhost_cli.episodes.lines import Data
@@ -76,7 +77,7 @@ class Pairs:
         for step in self._forked_at.pop(episode["episode_id"], ()):
             with contextlib.suppress(LeftOut):
                 self._enter(episode, fork_point(episode["episode_id"], step), step)
-        if "envhost.fork" in episode["labels"] and not self._has_warned:
+        if FORK_LABEL in episode["labels"] and not self._has_warned:
             self._has_warned = True
             say(f"some forks of {episode['env']} are unverified, so a pair may be of two games; --no-forks omits them")
 

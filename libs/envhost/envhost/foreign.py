@@ -1,4 +1,4 @@
-"""How the observations of somebody else's OpenEnv server are put to a model."""
+"""What hosts and clients agree on about somebody else's OpenEnv server, and how a model reads its observations."""
 
 from typing import Any
 
@@ -6,6 +6,10 @@ from envhost.description import Description
 
 DROPPED_IN_STEP = "the server closed the socket while it took the next step"
 """Begins the reason of a lost episode whose own action may have killed the server."""
+FORK_LABEL = "envhost.fork"
+"""The label of a fork that may be another game than its parent."""
+SEED_BITS = 31
+"""The size of a seed that is drawn for such a server. It may give the seed to NumPy, which refuses much larger ones."""
 
 
 def observed(env: Description, observation: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from envhost_store.settings import StoreSettings
 
 log = logging.getLogger(__name__)
 
-LEASE_S = 5.0
+_LEASE_S = 5.0
 _POLL_EVERY_S = 0.25
 _ASK_ENGINE_EVERY_S = 1.0
 _FAILURE_SHOWN_S = 5.0
@@ -51,7 +51,7 @@ class _Server:
 class Launcher:
     def __init__(self, journal: Journal, engine: Engine, linger_s: float, name: str = IMAGES) -> None:
         """It runs the registrations whose `launcher_of` is `name`. Only one launcher of a name works at a time."""
-        self.leases = Leases(journal, LEASE_S)
+        self.leases = Leases(journal, _LEASE_S)
         self._engine = engine
         self._linger_s = linger_s
         self._name = name
@@ -81,7 +81,7 @@ class Launcher:
             with contextlib.suppress(EnvhostError):
                 self._is_leader = await self.leases.take(self._name) == self.leases.me
                 if self._is_leader and self._engine_error is not None:
-                    await self._directory.report(self._name, self._engine_error, LEASE_S)
+                    await self._directory.report(self._name, self._engine_error, _LEASE_S)
             await asyncio.sleep(_POLL_EVERY_S * 2)
 
     async def _reconcile(self) -> None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost.foreign import text_of_call
+from envhost.foreign import SEED_BITS, text_of_call
 from envhost.tools.calling import has_own_tools
 from envhost.views import Text
 from envhost_backends.interface import Backend, Call, Capabilities, result_of
@@ -24,7 +24,7 @@ from envhost_backends.proxy.registry import Registration
 from envhost_store.journal import layout
 from envhost_store.records import COMPACT_FORMAT, Episode, Header, Resets
 
-_SEEDS = 2**31  # NumPy refuses much larger seeds.
+_SEEDS = 1 << SEED_BITS
 _NO_GRADERS = {
     "debug": {"build": {}, "graders": []},
     "diagnostics": {"total_tasks_expected": 0, "total_tasks_loaded": 0, "all_valid": True, "tasks": []},

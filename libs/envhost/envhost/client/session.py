@@ -170,9 +170,9 @@ class AsyncSession:
                 log.warning("%s", warning)
             results = map(Result.model_validate, reply["sessions"])
             forks = [AsyncSession(self._transport, self._catalog, each, self._is_foreign) for each in results]
+            shared = self._ancestors | {self.result.episode_id: math.inf}
             for fork in forks:
                 fork._needs_room = self._is_foreign
-                shared = self._ancestors | {self.result.episode_id: math.inf}
                 fork._ancestors = {episode_id: min(last, fork.result.step) for episode_id, last in shared.items()}
             return forks
 

@@ -30,6 +30,11 @@ class Caller:
     async def wait_to_step(self) -> None:
         """Raises `over_quota` if there have been too many steps."""
 
+    async def admit_step(self) -> None:
+        """Count other work as a step. Raises `over_quota` if there have been too many."""
+        if not self.spend_step():
+            await self.wait_to_step()
+
     async def admit_sessions(self, session_ids: Sequence[str], hold: bool = True) -> None:
         """Raises `over_quota` if these sessions would be too many. With `hold`, they count from now on."""
 

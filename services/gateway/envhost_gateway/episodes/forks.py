@@ -10,6 +10,7 @@ import time
 from msgspec.structs import replace
 
 from envhost.errors import EnvhostError, too_large
+from envhost.foreign import FORK_LABEL
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import messages
@@ -24,8 +25,6 @@ _COPIED_BYTES = 64 << 10
 _COPIED_STEPS = 128
 _STEPS_AT_ONCE = 16
 _PLACEHOLDER_BYTES = 2
-_UNVERIFIED = "envhost.fork"
-"""The label of a fork that may be another game than its parent."""
 
 
 async def fork_session(core: Core, ref: SessionRef, request: messages.ForkBody) -> list[StepResult]:
@@ -53,7 +52,7 @@ async def fork_episode(core: Core, caller: Caller, parent: Summary, request: mes
 
 def reply_to(forks: list[StepResult]) -> messages.Forks:
     header, reply = forks[0].header, messages.Forks([each.body() for each in forks])
-    if _UNVERIFIED in header.labels:
+    if FORK_LABEL in header.labels:
         reply.warning = (
             f"These forks of {header.env} are unverified: if it draws something hidden without using the seed, each is "
             "another game. Host it as `deterministic` if you know that it does not."
@@ -73,10 +72,10 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
     labels = summary.labels | (request.labels or {})
     backend = core.backends.serving(summary.env, summary.env_version)
     backend = backend or await core.backends.find(summary.env, (await core.result_of(summary.episode_id, step)).version)
-    if len(labels.keys() - {_UNVERIFIED}) > limits.LABELS:
+    if len(labels.keys() - {FORK_LABEL}) > limits.LABELS:
         raise EnvhostError("invalid", f"labels: with the parent's, there would be more than {limits.LABELS}")
     if not backend.vouches_for_forks():
-        labels[_UNVERIFIED] = "unverified"
+        labels[FORK_LABEL] = "unverified"
     ended_at = time.time() if summary.status == "live" else summary.updated_at
     async with core.forking:
         start = await core.stored(summary.episode_id, step, step)

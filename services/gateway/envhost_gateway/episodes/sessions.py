@@ -52,8 +52,7 @@ class _Reset:
         # Its calls may cost money, so it counts as a step, and does not run for a session that will be refused.
         if previous is None:
             await ref.caller.admit_sessions([ref.session_id], hold=False)
-        if not ref.caller.spend_step():
-            await ref.caller.wait_to_step()
+        await ref.caller.admit_step()
         attempt = digest_of(previous and previous.episode_id, self._request.request_id, self.digest(env))
         calls = StepCalls(core, env, ref.name, core.journal.pending_calls.of_reset(ref.name, attempt))
         try:

@@ -46,8 +46,7 @@ async def add(core: Core, ref: SessionRef, request: messages.TraceBody) -> messa
     """Store a trace by itself. With an `episode_id` it goes to that episode, even if the session has left it."""
     if not (trace := checked(request.trace, ref.caller)):
         raise EnvhostError("invalid", "trace: Expected `object`, got `null`")
-    if not ref.caller.spend_step():
-        await ref.caller.wait_to_step()
+    await ref.caller.admit_step()
     episode = await _episode_of(core, ref, request.episode_id)
     record = LooseTrace(COMPACT_FORMAT, request.request_id or secrets.token_hex(8), False, trace)
     step, _ = await asyncio.gather(

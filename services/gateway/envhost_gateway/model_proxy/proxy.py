@@ -42,8 +42,7 @@ class ModelProxy:
     async def call(self, ref: SessionRef, role: str, read: Callable[[], Awaitable[bytes]]) -> AsyncIterator[Exchange]:
         """Admit a call, whose body `read` gives. It counts as a step of the caller's."""
         header, upstream = await self.admit(ref, role)
-        if not ref.caller.spend_step():
-            await ref.caller.wait_to_step()
+        await ref.caller.admit_step()
         keeping = KeepAlive(self._core.journal, ref.name, self._core.session_idle_s).start()
         try:
             body = await read()

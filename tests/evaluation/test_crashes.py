@@ -8,7 +8,8 @@ import pytest
 from envhost import AsyncClient
 from envhost.client import retry
 from envhost.traces import read_calls
-from envhost_agents.evaluation import Report, evaluate, faults
+from envhost_agents import crashes
+from envhost_agents.evaluation import Report, evaluate
 from tests.evaluation.conftest import asking, in_turn
 from tests.evaluation.fake_model import completion
 from tests.foreign.puppet import Puppet
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def host(arcade, monkeypatch):
-    monkeypatch.setattr(faults, "PAUSES_S", (0, 0))
+    monkeypatch.setattr(crashes, "PAUSES_S", (0, 0))
     return arcade
 
 

@@ -5,7 +5,8 @@ import threading
 import pytest
 
 from envhost import AsyncClient, EnvhostError
-from envhost_agents.evaluation import EvaluationError, Report, Settings, evaluate, faults, runner
+from envhost_agents import crashes
+from envhost_agents.evaluation import EvaluationError, Report, Settings, evaluate, runner
 from envhost_agents.evaluation.compliance import check_compliance
 from envhost_agents.evaluation.folder import Folder
 from tests.checker.sums import Sums
@@ -39,7 +40,7 @@ async def test_the_random_policy_needs_only_the_schema_and_repeats_itself(client
 
 
 async def test_an_endless_episode_is_forfeited_and_one_that_raises_is_crashed(client, model, monkeypatch):
-    monkeypatch.setattr(faults, "PAUSES_S", (0,))
+    monkeypatch.setattr(crashes, "PAUSES_S", (0,))
     model.answer = in_turn('{"do": "raise"}', *['{"add": 1}'] * 4)
     report = await evaluate(client, asking(model).model_copy(update={"env": "moody", "max_steps": 4}), concurrency=1)
     broken, endless = report.results

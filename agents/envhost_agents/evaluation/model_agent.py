@@ -8,10 +8,10 @@ from envhost import AsyncClient
 from envhost.calls.completions import MALFORMED, Completion
 from envhost.description import Description
 from envhost.traces import Call
+from envhost_agents.crashes import Crash, insist
 from envhost_agents.evaluation.call_log import CallLog
-from envhost_agents.evaluation.faults import insist
 from envhost_agents.evaluation.model import EvaluatedModel, Rejected, TooLong
-from envhost_agents.evaluation.policies import Crash, Data, Forfeit
+from envhost_agents.evaluation.policies import Data, Forfeit
 from envhost_agents.evaluation.settings import Slot
 
 

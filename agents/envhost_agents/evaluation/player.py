@@ -11,14 +11,14 @@ from typing import Any
 from envhost import AsyncClient, AsyncSession, EnvhostError, Result
 from envhost.description import Description
 from envhost.foreign import observed
-from envhost_agents.evaluation import faults
+from envhost_agents.crashes import Crash, insist, lacks_credit
 from envhost_agents.evaluation.call_log import ActionRefused, CallLog
 from envhost_agents.evaluation.ledger import Ledger
 from envhost_agents.evaluation.played import Played
-from envhost_agents.evaluation.policies import Agent, Crash, Data, Forfeit, Outage
+from envhost_agents.evaluation.policies import Agent, Data, Forfeit, Outage
 from envhost_agents.evaluation.prompt import Unusable
 from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
-from envhost_agents.runs import forfeit_reward, lowest_score
+from envhost_agents.runs import BAD_REQUEST, forfeit_reward, lowest_score
 
 
 class _Stopped(Exception):
@@ -52,7 +52,7 @@ class Player:
             return None
         except (Outage, EnvhostError) as error:
             if isinstance(error, EnvhostError):
-                faults.raise_if_fatal(error, is_reset=session is None)
+                _raise_if_fatal(error, is_reset=session is None)
             played.reason = str(error)
         finally:
             if session:
@@ -131,7 +131,7 @@ class Player:
             try:
                 action = await agent.act(observations, actions, refusal)
                 await self.ledger.record.commit()
-                return action, await faults.insist(functools.partial(calls.step, session, action))
+                return action, await insist(functools.partial(calls.step, session, action))
             except Unusable as fault:
                 refusal = str(fault)
                 await calls.store(session)
@@ -141,3 +141,11 @@ class Player:
 
 def _counts(env: Description, metadata: dict[str, Any]) -> dict[str, float]:
     return {name: float(metadata[name]) for name in env.counts if isinstance(metadata.get(name), int | float)}
+
+
+def _raise_if_fatal(error: EnvhostError, is_reset: bool) -> None:
+    """End the run for an error that every other episode would meet too."""
+    if isinstance(error, EvaluationError) or (is_reset and error.code in BAD_REQUEST):
+        raise error
+    if lacks_credit(error):
+        raise EvaluationError(f"add credit, then resume the run: {error.message}") from None

@@ -23,10 +23,6 @@ class Forfeit(Exception):
     """The policy has no usable action. That is its own fault, and it is scored for it."""
 
 
-class Crash(Exception):
-    """The policy's action makes the episode fail whenever it is tried. That must not be better than losing."""
-
-
 class Outage(Exception):
     """Something that the policy depends on did not answer. That is never scored."""
 

@@ -82,8 +82,7 @@ def seed_bits(env: Description) -> int:
 
 def forfeit_reward(env: Description) -> float:
     """What a step that the policy did not take earns. Saying nothing must not be a way to dodge a penalty."""
-    known = env.reward_range or env.scored_rewards
-    return min(0.0, known[0]) if known else 0.0
+    return env.default_forfeit
 
 
 def lowest_score(env: Description) -> float | None:

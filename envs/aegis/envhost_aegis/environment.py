@@ -69,8 +69,14 @@ class Aegis(Environment[Queue, State, Action, Observation]):
         counts = state.tally.model_dump()
         return Progress(current_tier=scenario.task, cases_closed=state.case, cases_total=len(scenario.cases), **counts)
 
+    def abandonment_reward(self, scenario: Queue, state: State) -> float:
+        return Grader.UNDECIDED * (len(scenario.cases) - state.case)
+
     def text(self, observation: Observation) -> str:
         return as_text(observation)
+
+    def text_since(self, previous: Observation, observation: Observation) -> str:
+        return as_text(observation, previous)
 
     def view(self, observation: Observation) -> Sequence[Widget]:
         return as_view(observation)

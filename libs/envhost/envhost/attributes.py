@@ -1,4 +1,4 @@
-"""Reads the class attributes that the contract has gained since its first release.
+"""Reads the class attributes and methods that the contract has gained since its first release.
 
 An environment of that release may use such a name for something of its own, and must keep working. So a value that is
 not of the contract's kind is passed over with a warning, and is not refused.
@@ -34,3 +34,9 @@ def declared(env: AnyEnvironment, name: str) -> Any:
     except ValidationError:
         log.warning("%s's %s has no effect on envhost, because it is not %s", env.name, name, wanted)
         return getattr(BaseEnvironment, name)
+
+
+def overrides(env: AnyEnvironment, name: str) -> bool:
+    """Whether the environment's class has a method of its own under one of the contract's later names."""
+    method = getattr(type(env), name)
+    return callable(method) and method is not getattr(BaseEnvironment, name)

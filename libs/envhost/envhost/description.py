@@ -73,6 +73,10 @@ class Description(BaseModel):
     step_deadline_s: float | None = Field(default=None, gt=0, le=LONGEST_DEADLINE_S)
     makes_calls: bool = False
     """Whether its resets and steps get a `Context`."""
+    has_abandonment_reward: bool = False
+    """Whether it says what giving up earns in each state. If not, that is always `default_forfeit`."""
+    has_text_since: bool = False
+    """Whether it can leave out of an observation's text what the one before has said."""
     tools: list[dict[str, Any]] = []
     tool_actions: dict[str, dict[str, Any]] = {}
     reply_tool: str | None = None
@@ -96,6 +100,12 @@ class Description(BaseModel):
         """The schema of each field that an action can have. In a union, that is the fields of every member."""
         schema = self.schemas.get("action", {})
         return {name: field for each in members(schema) for name, field in each.get("properties", {}).items()}
+
+    @property
+    def default_forfeit(self) -> float:
+        """What giving up earns where the environment does not say: its lowest reward, if that is negative."""
+        known = self.reward_range or self.scored_rewards
+        return min(0.0, known[0]) if known else 0.0
 
     def understands(self, version: str) -> bool:
         """Whether this version can take over from that one: it is the same, or names it in `earlier_versions`."""

@@ -173,9 +173,31 @@ class BaseEnvironment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
         """The `progress_type` that OpenEnv's state route shows. The host adds `episode_id` and `step_count`."""
         return self.progress_type()
 
+    def abandonment_reward(self, scenario: ScenarioT, state: StateT) -> float:
+        """What an agent that stops in this state earns, in place of all the rewards that are still to come.
+
+        It must be no more than playing on at random returns, or a trainer teaches the model to give up. Agents can ask
+        for it, as `session.forfeit()`, so it must not depend on anything that they have not been shown. The default is
+        one step's lowest reward, which is too mild if several steps can cost something. For example:
+
+            def abandonment_reward(self, scenario, state):
+                return WRONG_ANSWER * state.questions_left
+        """
+        return min(0.0, self.reward_range[0])
+
     def text(self, observation: ObservationT) -> str:
         """The observation as a model should read it."""
         return observation.model_dump_json()
+
+    def text_since(self, previous: ObservationT, observation: ObservationT) -> str:
+        """The observation for a model that still has `previous`, the one before it, in its conversation.
+
+        It may leave out whatever `text(previous)` says. For example:
+
+            def text_since(self, previous, observation):
+                return observation.feedback if observation.board == previous.board else self.text(observation)
+        """
+        return self.text(observation)
 
     def features(self, observation: ObservationT) -> Sequence[float]:
         """The observation as `feature_size` numbers from -1 to 1."""

@@ -79,6 +79,13 @@ class ProgressRequest(_Message, tag="progress"):
     state: Raw
 
 
+class ForfeitRequest(_Message, tag="forfeit"):
+    """Answered by `Data`: a number. Only a replica whose description `has_abandonment_reward` is sure to know it."""
+
+    scenario_key: Raw
+    state: Raw
+
+
 class GradeRequest(_Message, tag="grade"):
     """Answered by `Data`: `{value, details}`, or by a `Failure` with the code `grading_failed`."""
 
@@ -93,6 +100,8 @@ class RenderRequest(_Message, tag="render"):
 
     form: Literal["text", "features", "view"]
     observations: list[Raw]
+    previous: list[Raw] = []
+    """If any, the observation before each, or null. Released replicas skip this field, and give the whole text."""
 
 
 class AuditRequest(_Message, tag="audit"):
@@ -162,7 +171,7 @@ class Declined(_Message, tag="declined"):
     """The replica is stopping and did not begin the request, so another replica may run it."""
 
 
-ScenarioRequest = StepRequest | ProgressRequest | GradeRequest
+ScenarioRequest = StepRequest | ProgressRequest | ForfeitRequest | GradeRequest
 Request = ScenarioRequest | ResetRequest | RenderRequest | AuditRequest
 Answer = Turn | ResetResult | Data | Failure | UnknownScenario | Declined
 

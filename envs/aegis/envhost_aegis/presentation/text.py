@@ -11,26 +11,46 @@ from envhost_aegis.world.screening import difference
 _PRESENCE = {True: "present", False: "missing"}
 
 
-def as_text(observation: Observation) -> str:
+def as_text(observation: Observation, previous: Observation | None = None) -> str:
+    """With `previous`, it leaves out what a reader of that observation knows."""
     if not observation.cases_left:
         return f"{observation.feedback} The queue is empty."
-    lines = _triage(observation) if observation.task == "triage" else _case(observation)
+    lines = _triage(observation) if observation.task == "triage" else _case(observation, previous)
     return "\n".join(filter(None, (observation.feedback, *lines)))
 
 
-def _case(observation: Observation) -> Iterator[str]:
-    account = observation.account_metadata
-    yield "Bank policy:"
-    yield from (f"- {clause}" for clause in observation.bank_policy)
-    yield "Rules retrieved (not all apply):"
-    yield from map(_regulation, observation.retrieved_regs)
-    yield f"Account {account.target_id}: {account.holder}, {account.tier}, open {account.age_days} days."
-    yield from (f"Bank holiday: {day:%a} {day}." for day in observation.bank_holidays)
-    yield from map(_transaction, observation.transactions)
-    for lookup in observation.lookups:
+def _case(observation: Observation, previous: Observation | None) -> Iterator[str]:
+    lookups = observation.lookups
+    if previous and _goes_on(previous, observation):
+        lookups = lookups[len(previous.lookups) :]
+    else:
+        yield from _opening(observation, previous)
+    for lookup in lookups:
         yield f"Look-up {lookup.topic}, {lookup.subject}:"
         yield from list(_lookup(lookup)) or ["- nothing found"]
     yield f"Look-ups left: {observation.lookups_left}. Cases left: {observation.cases_left}."
+
+
+def _goes_on(previous: Observation, observation: Observation) -> bool:
+    """Whether it is the same case, with the same look-ups and perhaps more."""
+    earlier = {"lookups": observation.lookups[: len(previous.lookups)], "lookups_left": previous.lookups_left}
+    return previous == observation.model_copy(update=earlier | {"feedback": previous.feedback})
+
+
+def _opening(observation: Observation, previous: Observation | None) -> Iterator[str]:
+    """What a case shows before any look-up. It names all its rules, also those whose text is not repeated."""
+    account, known_rules = observation.account_metadata, previous.retrieved_regs if previous else ()
+    if previous and previous.bank_policy == observation.bank_policy:
+        yield "Next case. The bank policy is the same."
+    else:
+        yield "Bank policy:"
+        yield from (f"- {clause}" for clause in observation.bank_policy)
+    yield "Rules retrieved (not all apply):"
+    for rule in observation.retrieved_regs:
+        yield f"- {rule.citation}, {rule.title}: as above." if rule in known_rules else _regulation(rule)
+    yield f"Account {account.target_id}: {account.holder}, {account.tier}, open {account.age_days} days."
+    yield from (f"Bank holiday: {day:%a} {day}." for day in observation.bank_holidays)
+    yield from map(_transaction, observation.transactions)
 
 
 def _lookup(lookup: Lookup) -> Iterator[str]:

@@ -68,7 +68,7 @@ class AsyncClient:
         """A new session, with its first episode begun."""
         fields, is_foreign = given(env=env, **reset), env in self._foreign
         reply = await self._transport.operate("create", session_id or uuid.uuid4().hex, fields, may_queue=is_foreign)
-        return AsyncSession(self._transport, self._catalog, Result.model_validate(reply), is_foreign)
+        return AsyncSession(self._transport, self._catalog, Result.model_validate(reply), env, is_foreign)
 
     async def resume(self, session_id: str) -> AsyncSession:
         """A session that any client created, at its latest step."""
@@ -134,9 +134,8 @@ class AsyncClient:
         return hosted[name]
 
     async def _appears(self, env: str) -> bool:
-        """A gateway does not list an environment that is still starting, but a call to it waits."""
         try:
-            await self._transport.request("POST", route("envs", env, "render"), {"observations": []})
+            await self._catalog.wait_for(env)
         except EnvhostError as error:
             if error.code != "not_found":
                 raise
@@ -150,11 +149,25 @@ class AsyncClient:
         form: Literal["text", "features", "view"] = "text",
         *,
         version: str | None = None,
+        previous: Sequence[Mapping[str, Any] | None] | None = None,
     ) -> list[Any]:
-        """Each observation as text for a model, as a list of numbers, or as a list of dashboard widgets."""
+        """Each observation as text for a model, as a list of numbers, or as a list of dashboard widgets.
+
+        `previous` has, for each observation, the one before it, or None if the model no longer has that in its
+        conversation. The text then leaves out what was already said, if the environment and the gateway can do so.
+
+        Example:
+            texts = client.render("aegis", shown, previous=[None, *shown[:-1]])
+        """
+        if previous is not None and (form != "text" or len(previous) != len(observations)):
+            raise EnvhostError("invalid", "previous needs the form text, and an item or None for each observation")
+        if not (previous and any(previous) and (await self._catalog.description(env)).has_text_since):
+            previous = None
         rendered = []
         for start in range(0, len(observations), MOST_OPS):
-            body = given(observations=observations[start : start + MOST_OPS], form=form, version=version)
+            some = slice(start, start + MOST_OPS)
+            body = given(observations=observations[some], form=form, version=version)
+            body |= given(previous=previous and previous[some])
             rendered += (await self._transport.request("POST", route("envs", env, "render"), body))["rendered"]
         return rendered
 

@@ -125,6 +125,7 @@ class Session:
     call = _blocking(AsyncSession.call)
     add_trace = _blocking(AsyncSession.add_trace)
     reset = _blocking(AsyncSession.reset)
+    forfeit = _blocking(AsyncSession.forfeit)
     refresh = _blocking(AsyncSession.refresh)
     close = _blocking(AsyncSession.close)
 
@@ -178,6 +179,9 @@ class Batch:
             return [Session(self._client, each) for each in await self._own(session).fork(step, count, labels=labels)]
 
         return self._add(call)
+
+    def forfeit(self, session: Session) -> Future[float]:
+        return self._add(lambda: self._own(session).forfeit())
 
     def close(self, session: Session) -> Future[None]:
         return self._add(lambda: self._own(session).close())

@@ -27,10 +27,14 @@ class AsyncSession:
     `result` is the latest result that this object has seen.
     """
 
-    def __init__(self, transport: Transport, catalog: tools.Catalog, result: Result, is_foreign: bool = False) -> None:
+    def __init__(
+        self, transport: Transport, catalog: tools.Catalog, result: Result, env: str = "", is_foreign: bool = False
+    ) -> None:
         self.result = result
         self._transport = transport
         self._catalog = catalog
+        self._env = env
+        """Empty for a resumed session, until it is needed."""
         self._is_foreign = is_foreign
         self._needs_room = False
         """Whether the next step must find room on a foreign server, as a fork's first does."""
@@ -106,8 +110,7 @@ class AsyncSession:
         calls = tools.calls_in(output)
         async with self._lock:
             episode_id = self.result.episode_id
-            if self._played.get("episode_id") != episode_id:
-                self._played = await self._transport.request("GET", route("episodes", episode_id), query={"last": 0})
+            await self._read_episode()
             if self._interrupted is None or self._interrupted[:2] != (calls, episode_id):
                 self._interrupted = (calls, episode_id, tools.CallResult())
             answered = self._interrupted[2]
@@ -118,10 +121,15 @@ class AsyncSession:
                 await self._add_trace(trace)
             return answered
 
+    async def _read_episode(self) -> None:
+        if self._played.get("episode_id") != (episode_id := self.result.episode_id):
+            self._played = await self._transport.request("GET", route("episodes", episode_id), query={"last": 0})
+            self._env = self._played["env"]
+
     async def _answer(
         self, call: tools.Call | tools.Reply, answered: tools.CallResult, trace: TraceSource | None
     ) -> None:
-        env = await self._catalog.description(self._played["env"])
+        env = await self._catalog.description(self._env)
         try:
             if isinstance(call, tools.Reply):
                 result = await self._step(action_for_reply(env, call.text), trace)
@@ -169,12 +177,35 @@ class AsyncSession:
                 self._catalog.warned.add(warning)
                 log.warning("%s", warning)
             results = map(Result.model_validate, reply["sessions"])
-            forks = [AsyncSession(self._transport, self._catalog, each, self._is_foreign) for each in results]
+            forks = [
+                AsyncSession(self._transport, self._catalog, each, self._env, self._is_foreign) for each in results
+            ]
             shared = self._ancestors | {self.result.episode_id: math.inf}
             for fork in forks:
                 fork._needs_room = self._is_foreign
                 fork._ancestors = {episode_id: min(last, fork.result.step) for episode_id, last in shared.items()}
             return forks
+
+    async def forfeit(self) -> float:
+        """What abandoning the episode now earns, in place of all the rewards still to come, or 0 if it has ended.
+
+        Add it to the return of a rollout that stops early, so that giving up never pays. It only reads: the session
+        stays open. If the environment gives no figure, this is its lowest reward, or 0 if that is not negative.
+        """
+        async with self._lock:
+            if self.result.done:
+                return 0.0
+            if not self._env:
+                await self._read_episode()
+            env = await self._catalog.description(self._env)
+            try:
+                if env.has_abandonment_reward:
+                    return float((await self._transport.operate("forfeit", self.id, {}))["reward"])
+            except EnvhostError as error:
+                if error.code not in ("environment_failed", "environment_timeout"):
+                    raise
+                log.warning("giving up is priced at %g, because %s", env.default_forfeit, error.message)
+            return env.default_forfeit
 
     async def refresh(self) -> Result:
         """Fetch the latest result, and go on from there."""

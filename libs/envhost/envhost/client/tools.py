@@ -91,7 +91,7 @@ def _text_of(content: Any) -> str:
 
 
 class Catalog:
-    """What the sessions of a client share: the environments' tools, and the warnings that were already logged."""
+    """What the sessions of a client share: the environments' descriptions, and the warnings already logged."""
 
     def __init__(self, transport: Transport) -> None:
         self.warned: set[str] = set()
@@ -103,9 +103,19 @@ class Catalog:
     async def description(self, env: str) -> Description:
         async with self._lock:
             if env not in self._envs or time.monotonic() > self._fetched_at + _FRESH_S:
-                listed = (await self._transport.request("GET", route("envs")))["envs"]
-                self._envs |= {each["name"]: Description.model_validate(each) for each in listed}
-                self._fetched_at = time.monotonic()
+                await self._fetch()
         if env not in self._envs:
-            raise EnvhostError("unavailable", f"the gateway does not list {env} at present, so its tools are unknown")
+            await self.wait_for(env)
+            await self._fetch()
+        if env not in self._envs:
+            raise EnvhostError("unavailable", f"the gateway does not list {env} at present; try again")
         return self._envs[env]
+
+    async def wait_for(self, env: str) -> None:
+        """A gateway does not list an environment that is still starting, but a call to it waits, or is `not_found`."""
+        await self._transport.request("POST", route("envs", env, "render"), {"observations": []})
+
+    async def _fetch(self) -> None:
+        listed = (await self._transport.request("GET", route("envs")))["envs"]
+        self._envs |= {each["name"]: Description.model_validate(each) for each in listed}
+        self._fetched_at = time.monotonic()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from envhost.actions import Actions
-from envhost.attributes import declared
+from envhost.attributes import declared, overrides
 from envhost.description import Description, GraderInfo, TaskInfo
 from envhost.discovery import MANIFEST, LoadError, folder_app, home, manifest_of, resolve
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Task
@@ -45,6 +45,8 @@ def describe(env: AnyEnvironment) -> Description:
         ],
         step_deadline_s=declared(env, "step_deadline_s"),
         makes_calls=isinstance(env, AsyncEnvironment),
+        has_abandonment_reward=overrides(env, "abandonment_reward"),
+        has_text_since=overrides(env, "text_since"),
         **actions.tools(),
     )
 

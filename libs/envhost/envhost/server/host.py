@@ -7,6 +7,7 @@ import math
 import re
 import traceback
 from functools import partial
+from itertools import zip_longest
 from numbers import Real
 from time import monotonic
 from typing import Any, cast
@@ -17,6 +18,7 @@ from pydantic import ValidationError
 
 from envhost import protocol, wire
 from envhost.actions import Actions
+from envhost.attributes import overrides
 from envhost.calls.context import run_with_calls
 from envhost.calls.messages import CallHost
 from envhost.datasets.rows import decode_row
@@ -31,6 +33,7 @@ from envhost.verifiers import VerifierError
 
 log = logging.getLogger(__name__)
 _MAX_MESSAGE = 2000
+_NULL = Raw(b"null")
 _HIDDEN = "the rest might quote a reference answer, so only `envhost failures --traceback` and the log show it"
 _CALL_FAILURES = ("unavailable", "environment_failed")
 _QUOTE = re.compile(r": | \(")
@@ -116,14 +119,18 @@ class Host:
     def _report(self, request: wire.Request, encoded_spec: bytes) -> tuple[wire.Data, float]:
         """Answer a request that changes no episode."""
         if isinstance(request, wire.RenderRequest):
-            return _data([self._render(request.form, each) for each in request.observations]), 0
+            pairs = zip_longest(request.observations, request.previous, fillvalue=_NULL)
+            return _data([self._render(request.form, *pair) for pair in pairs]), 0
         if isinstance(request, wire.AuditRequest):
             return _data(audit.REPORTS[request.report](self.env)), 0
-        assert isinstance(request, wire.GradeRequest | wire.ProgressRequest)
+        assert isinstance(request, wire.GradeRequest | wire.ForfeitRequest | wire.ProgressRequest)
         scenario = self._scenario(bytes(request.scenario_key), encoded_spec)
         state = self._read_state(bytes(request.state))
         if isinstance(request, wire.GradeRequest):
             return _data(self._grade(request, scenario.value, state)), scenario.build_s
+        if isinstance(request, wire.ForfeitRequest):
+            reward = self.env.abandonment_reward(scenario.value, state)
+            return _data(_number("abandonment reward", reward)), scenario.build_s
         progress = self.env.progress(scenario.value, state)
         return wire.Data(Raw(_finite(progress.model_dump_json(by_alias=True).encode()))), scenario.build_s
 
@@ -207,11 +214,16 @@ class Host:
             raise GradingFailed(f"the grader returned {value!r}, which is not a number from 0 to 1")
         return {"value": float(value), "details": dict(verdict.details)}
 
-    def _render(self, form: str, stored: Raw) -> Any:
+    def _observation(self, stored: Raw, field: str) -> Any:
         try:
-            observation = self.env.observation_type.model_validate_json(bytes(stored))
+            return self.env.observation_type.model_validate_json(bytes(stored))
         except ValidationError as error:
-            raise _invalid("observations", error) from None
+            raise _invalid(field, error) from None
+
+    def _render(self, form: str, stored: Raw, previous: Raw) -> Any:
+        observation = self._observation(stored, "observations")
+        if previous != _NULL and overrides(self.env, "text_since"):
+            return self.env.text_since(self._observation(previous, "previous"), observation)
         if form == "text":
             return self.env.text(observation)
         if form == "features":

@@ -107,6 +107,8 @@ class Batch:
             return forks.reply_to(await forks.fork_session(self._core, ref, op))
         if isinstance(op, messages.TraceOp):
             return await traces.add(self._core, ref, op)
+        if isinstance(op, messages.ForfeitOp):
+            return await sessions.forfeit(self._core, ref)
         await sessions.close(self._core, ref)
         return {"closed": True}
 

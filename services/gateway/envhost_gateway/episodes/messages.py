@@ -103,11 +103,15 @@ class TraceOp(TraceBody, tag_field="op", tag="trace", kw_only=True):
     session_id: Name
 
 
+class ForfeitOp(_Body, tag_field="op", tag="forfeit", kw_only=True):
+    session_id: Name
+
+
 class CloseOp(_Body, tag_field="op", tag="close", kw_only=True):
     session_id: Name
 
 
-Op = StepOp | CreateOp | ResetOp | ForkOp | TraceOp | CloseOp
+Op = StepOp | CreateOp | ResetOp | ForkOp | TraceOp | ForfeitOp | CloseOp
 
 
 class BatchBody(_Body, kw_only=True):
@@ -133,6 +137,12 @@ class Result(Struct, gc=False):
 class Forks(Struct, omit_defaults=True):
     sessions: list[Result]
     warning: str | None = None
+
+
+class Forfeit(Struct):
+    """What stopping now earns, in place of all the rewards that are still to come."""
+
+    reward: float
 
 
 class TraceAdded(Struct):

@@ -196,6 +196,22 @@ async def progress(core: Core, ref: SessionRef) -> tuple[Head, dict[str, Any]]:
     return head, fields if isinstance(fields, dict) else {}
 
 
+async def forfeit(core: Core, ref: SessionRef) -> messages.Forfeit:
+    """What abandoning the session's episode would earn. This only reads."""
+    await wait_for_unnumbered_steps(core, ref)
+    head = await _look_at(core, ref)
+    cursor, header, last = Cursor.at(head), head.header, head.episode.steps[-1]
+    if last.turn.done:
+        return messages.Forfeit(0.0)
+    backend = await core.backends.find(header.env, last.env_version)
+    if is_stand_in(last) or not backend.description.has_abandonment_reward:
+        return messages.Forfeit(backend.description.default_forfeit)
+    reward = await backend.ask(wire.ForfeitRequest(cursor.scenario_key, cursor.state), header.owner, header)
+    if not isinstance(reward, float):
+        raise EnvhostError("environment_failed", f"{header.env}'s abandonment reward is not a number")
+    return messages.Forfeit(reward)
+
+
 async def close(core: Core, ref: SessionRef) -> None:
     """End a session, if there is one."""
     old: Position | None = core.cursors.guess(ref)

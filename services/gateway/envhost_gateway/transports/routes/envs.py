@@ -13,6 +13,7 @@ from envhost_gateway.episodes import messages
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
 from envhost_store.graders import graders_of
+from envhost_store.records import NULL
 
 router = APIRouter(prefix="/v1", tags=["environments"])
 
@@ -21,6 +22,11 @@ class Render(msgspec.Struct, forbid_unknown_fields=True):
     observations: Annotated[list[Raw], Meta(max_length=limits.BATCH_OPS)]
     form: Literal["text", "features", "view"] = "text"
     version: messages.Name | None = None
+    previous: list[Raw] | None = None
+
+    def __post_init__(self) -> None:
+        if self.previous is not None and (self.form != "text" or len(self.previous) != len(self.observations)):
+            raise ValueError("previous needs the form text and, for each observation, the one before it or null")
 
 
 @router.get("/envs", **documented())
@@ -42,9 +48,16 @@ def _entry(backends: list[Backend], judge_model: str) -> dict[str, Any]:
 
 @router.post("/envs/{name}/render", **documented(Render))
 async def render(request: Request, name: str) -> Response:
-    """Observations as text, as feature vectors, or as the dashboard's widgets."""
+    """Observations as text, as feature vectors, or as the dashboard's widgets.
+
+    `previous` has, for each observation, the one before it or null. The text may then leave out what that one says.
+    """
     core, body = gateway_of(request).core, await read_body(request, Render)
-    checked = (parsing.read_object(each, "observations", wire.MAX_OUTCOME_BYTES) for each in body.observations)
-    rendering = wire.RenderRequest(body.form, [Raw(wire.encode(each)) for each in checked])
+    previous = [each if each == NULL else _checked(each, "previous") for each in body.previous or ()]
+    rendering = wire.RenderRequest(body.form, [_checked(each, "observations") for each in body.observations], previous)
     backend = await core.backends.find(name, body.version)
     return reply({"rendered": await core.counted(backend.ask(rendering, caller_of(request).owner))})
+
+
+def _checked(observation: Raw, field: str) -> Raw:
+    return Raw(wire.encode(parsing.read_object(observation, field, wire.MAX_OUTCOME_BYTES)))

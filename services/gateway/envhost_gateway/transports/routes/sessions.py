@@ -76,6 +76,13 @@ async def latest(request: Request, session_id: str) -> Response:
     return reply((await core.counted(sessions.latest(core, SessionRef(caller_of(request), session_id)))).body())
 
 
+@router.get("/sessions/{session_id}/forfeit", **documented(result=messages.Forfeit))
+async def forfeit(request: Request, session_id: str) -> Response:
+    """What abandoning the episode now would earn, or 0 if it has ended. The session stays open."""
+    core = gateway_of(request).core
+    return reply(await core.counted(sessions.forfeit(core, SessionRef(caller_of(request), session_id))))
+
+
 @router.get("/sessions", **documented(result=listing.SessionPage))
 async def list_sessions(
     request: Request,

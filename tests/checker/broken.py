@@ -326,6 +326,43 @@ class Shortcut(Sums):
         return {**super().cheats(rng), "first_number": lambda observation: Action(answer=observation.numbers[0] % 2)}
 
 
+class ChargesForMistakes(Altered):
+    """Giving up costs one mistake, where playing on makes three."""
+
+    def alter(self, outcome):
+        outcome.reward = outcome.reward or -2.0
+
+
+@breaks("giving_up_loses", "add: stopping at step 0 earns 6 more than playing on by random; lower abandonment_reward()")
+class FreeToLeave(ChargesForMistakes):
+    def abandonment_reward(self, scenario, state):
+        return 0
+
+
+@breaks("giving_up_loses", "add: stopping at step 1 earns 3 more")
+class CheapToLeaveLater(ChargesForMistakes):
+    def abandonment_reward(self, scenario, state):
+        return -1 if state.round else -10
+
+
+@breaks("giving_up_loses", "step 0: abandonment_reward() gave nan")
+class Priceless(Sums):
+    def abandonment_reward(self, scenario, state):
+        return math.nan
+
+
+@breaks("ready_for_a_model", "step 1: text_since() gave")
+class NothingNew(Sums):
+    def text_since(self, previous, observation):
+        return ""
+
+
+@breaks("same_again", "text_since")
+class NewEachTime(Sums):
+    def text_since(self, previous, observation):
+        return f"{self.text(observation)} {random.random()}"
+
+
 @breaks("cheats_earn_less", "the cheat always_0 collects 3 more reward")
 class PaysForMistakes(Altered):
     def alter(self, outcome):

@@ -34,7 +34,7 @@ def test_an_honest_environment_passes_and_the_command_counts_its_few_calls(confi
         configure(model.url)
         done = command("tests.checker.quiz:Quiz")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "20 passed, 2 skipped" in done.stdout
+    assert "21 passed, 2 skipped" in done.stdout
     # Four policies play four seeds, and one episode looks for its seed. Each has a reset and three steps.
     assert "Calls made: 51 to effect:ticket, 68 to llm:host" in done.stdout
     assert len(model.requests) == 68

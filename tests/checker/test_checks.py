@@ -57,6 +57,25 @@ def test_every_check_reports_on_an_environment_that_barely_runs(kind):
     assert report.failures
 
 
+def test_an_environment_that_does_not_price_giving_up_is_warned_and_the_remedy_works():
+    class Priced(broken.ChargesForMistakes):
+        def abandonment_reward(self, scenario, state):
+            return -2 * (len(scenario) - state.round)
+
+    found = finding(broken.ChargesForMistakes(), "giving_up_loses")
+    assert found.status == "skipped"
+    assert "earns 4 more" in found.message and found.message.endswith("write abandonment_reward()")
+    assert finding(Priced(), "giving_up_loses").status == "passed"
+
+
+def test_an_environment_may_use_the_contracts_later_names_for_its_own_data():
+    class Older(Sums):
+        abandonment_reward, text_since = -0.5, "yesterday"
+
+    report = check_environment(Older(), episodes=2, only=["ready_for_a_model", "same_again", "giving_up_loses"])
+    assert [each.status for each in report.findings] == ["passed"] * 3
+
+
 def test_references_stand_in_for_a_missing_oracle_and_the_finding_says_so():
     class Referenced(broken.NoOracle):
         def reference(self, scenario):

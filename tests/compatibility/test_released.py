@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from envhost import protocol
+from envhost import Client, protocol
 from envhost_backends.replicas.discovery import Replicas
 from harness.calls import Native, ok, refused
 from harness.service import MOODY, Service, free_port, kill
@@ -65,6 +65,14 @@ def test_the_client_plays_forks_and_grades(service):
     seen = json.loads(subprocess.check_output([sys.executable, script, service.url], env=WITH_RELEASED))
     assert seen.pop("package").startswith(str(RELEASED))
     assert seen == {"fork": 3, "score": 1.0, "steps": 3, "reset": 0, "replay": 1.0}
+
+
+def test_giving_up_costs_the_lowest_reward_and_the_text_is_whole(service):
+    with Client(service.url) as client, client.create("moody") as session:
+        shown = [session.result.observation, session.step({}).observation]
+        assert session.forfeit() == ok(service.http.get(f"/v1/sessions/{session.id}/forfeit"))["reward"] == -1000
+        body = {"observations": shown, "previous": [None, shown[0]]}
+        assert ok(service.http.post("/v1/envs/moody/render", json=body))["rendered"] == client.render("moody", shown)
 
 
 def test_state_and_audits(service):

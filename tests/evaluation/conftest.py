@@ -27,7 +27,7 @@ def arcade(tmp_path_factory, judge):
     """The service of the slow tests, which a module selects by overriding `host`."""
     folder = tmp_path_factory.mktemp("arcade")
     (config := folder / "envhost.toml").write_text(f'[models.judge]\nurl = "{judge.url}"\nmodel = "j"\nretries = 0\n')
-    envs = [SUMS, CASINO, "tests.evaluation.casino:Hasty", TAGGED, "tests.evaluation.casino:Shop"]
+    envs = [SUMS, CASINO, "tests.evaluation.casino:Hasty", TAGGED, "tests.evaluation.casino:Shop", "aegis"]
     with Service(folder, envs, config=config) as running:
         yield running
 

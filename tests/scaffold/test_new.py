@@ -90,7 +90,7 @@ def test_the_scaffold_passes_its_own_test_and_openenvs(empty):
 @pytest.mark.slow
 def test_from_an_empty_folder_to_a_hosted_environment_as_the_docs_say(tmp_path):
     beginning, *commands = [block for page in PAGES for block in examples(page, "sh")]
-    assert "21 passed" in shell(beginning, cwd=tmp_path)
+    assert "22 passed" in shell(beginning, cwd=tmp_path)
     with PlainUp(tmp_path) as service, FakeModel(lambda request: '{"total": 1}') as model:
         variables = service.variables | {"API_BASE_URL": model.url, "MODEL_NAME": "fake"}
         printed = shell("".join(commands), cwd=tmp_path, env=variables)

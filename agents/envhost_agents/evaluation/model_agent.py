@@ -26,17 +26,26 @@ class ModelAgent:
         self._env = env
         self._slot = slot
         self._calls = calls
-        self._rendered: dict[int, str] = {}
+        self._only_new = model.settings.only_new and env.has_text_since
+        self._rendered: dict[tuple[int, bool], str] = {}
+        """Each text by its step, and by whether it leaves out what the step before showed."""
         self._repairs: list[list[Data]] = []
         """Each reply since the last step that led to none, with the messages that told the model why."""
 
-    async def _texts(self, observations: Sequence[Data], steps: Sequence[int]) -> list[str]:
-        """The observations of these steps, as the model reads them. Any but the first follows from its actions."""
-        if new := [step for step in steps if step not in self._rendered]:
+    async def _texts(self, observations: Sequence[Data], steps: Sequence[int], follows: bool = False) -> list[str]:
+        """The observations of these steps, as the model reads them. Any but the first follows from its actions.
+
+        `follows` says that, in the prompt, each comes after the observation of the step before it.
+        """
+        is_short = follows and self._only_new
+        if new := [step for step in steps if (step, is_short) not in self._rendered]:
             shown = [observations[step] for step in new]
-            render = functools.partial(self._client.render, self._env.name, shown, version=self._env.version)
-            self._rendered.update(zip(new, await (insist(render) if any(new) else render()), strict=True))
-        return [self._rendered[step] for step in steps]
+            previous = [observations[step - 1] for step in new] if is_short else None
+            env = self._env
+            render = functools.partial(self._client.render, env.name, shown, version=env.version, previous=previous)
+            texts = await (insist(render) if any(new) else render())
+            self._rendered |= {(step, is_short): text for step, text in zip(new, texts, strict=True)}
+        return [self._rendered[step, is_short] for step in steps]
 
     def _object(self, step: int, fault: str) -> None:
         self._calls.note({"step": step, "mistakes": 1, "fault": fault})

@@ -18,7 +18,7 @@ from envhost_agents.evaluation.played import Played
 from envhost_agents.evaluation.policies import Agent, Data, Forfeit, Outage
 from envhost_agents.evaluation.prompt import Unusable
 from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
-from envhost_agents.runs import BAD_REQUEST, forfeit_reward, lowest_score
+from envhost_agents.runs import BAD_REQUEST, lowest_score
 
 
 class _Stopped(Exception):
@@ -108,7 +108,7 @@ class Player:
                 played.steps = result.step
             played.status, played.score, played.success = "finished", session.result.score, session.result.success
         except (Forfeit, Crash) as fault:
-            rewards.append(forfeit_reward(self.env))
+            rewards.append(await session.forfeit())
             played.status = "crashed" if isinstance(fault, Crash) else "forfeited"
             played.score, played.reason = lowest_score(self.env), str(fault)
             played.success = None if played.score is None else False

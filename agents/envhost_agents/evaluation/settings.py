@@ -21,10 +21,10 @@ class ModelSettings(Model):
     """A model behind an OpenAI-compatible server.
 
     `extra` goes into every request, where a None removes that parameter. `history` is the number of earlier
-    steps in the prompt, which in a `ToolEnvironment` is all of them unless it is given. `repairs` is how often the
-    model may mend an unusable reply, and `constrain` sends the action's schema as `response_format`. With
-    `tool_calls`, the model is given the environment's `tools` and acts by calling them. `retries` and `timeout`
-    (seconds) apply to each request.
+    steps in the prompt, which in a `ToolEnvironment` is all of them unless it is given. With `only_new`, an
+    observation leaves out what the one before it in the prompt says. `repairs` is how often the model may mend an
+    unusable reply, and `constrain` sends the action's schema as `response_format`. With `tool_calls`, the model is
+    given the environment's `tools` and acts by calling them. `retries` and `timeout` (seconds) apply to each request.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)
@@ -35,6 +35,7 @@ class ModelSettings(Model):
     max_tokens: int = Field(default=2048, ge=1)
     extra: dict[str, Any] = {}
     history: int = Field(default=4, ge=0)
+    only_new: bool = False
     repairs: int = Field(default=2, ge=0)
     constrain: bool = False
     tool_calls: bool = False

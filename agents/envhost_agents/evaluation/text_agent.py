@@ -23,7 +23,8 @@ class TextAgent(ModelAgent):
             repair = [{"role": "assistant", "content": self._reply or "…"}, {"role": "user", "content": advice}]
             self._ask_for_repair(step, refusal, repair)
         messages = await self._conversation(observations, actions)
-        completion, _ = await self._ask(step, messages, [messages[0], messages[-1]])
+        (whole,) = await self._texts(observations, [step - 1])
+        completion, _ = await self._ask(step, messages, [messages[0], {"role": "user", "content": whole}])
         self._reply = completion.text or completion.refusal or ""
         if flaw := flaw_of(completion):
             raise Unusable(flaw)
@@ -32,7 +33,8 @@ class TextAgent(ModelAgent):
     async def _conversation(self, observations: Sequence[Data], actions: Sequence[Data]) -> list[Data]:
         steps = range(len(observations))[-self._model.settings.history - 1 :]
         messages = [{"role": "system", "content": system_prompt(self._env)}]
-        for step, text in zip(steps, await self._texts(observations, steps), strict=True):
+        texts = await self._texts(observations, steps[:1]) + await self._texts(observations, steps[1:], follows=True)
+        for step, text in zip(steps, texts, strict=True):
             messages.append({"role": "user", "content": text})
             if step < len(actions):
                 messages.append({"role": "assistant", "content": json.dumps(actions[step], ensure_ascii=False)})

@@ -79,7 +79,7 @@ class ToolAgent(ModelAgent):
             self._object(step, refusal)
             self._turn.refuse(refusal)
         elif self._turn:
-            self._turn.accept(*await self._texts(observations, [step - 1]))
+            self._turn.accept(*await self._texts(observations, [step - 1], follows=self._has_room(self._history or [])))
         elif actions:
             await self._recall(observations, actions)
         if self._turn is None or self._turn.is_answered:
@@ -94,11 +94,17 @@ class ToolAgent(ModelAgent):
         shortest = [system, _user(*task, *await self._texts(observations, [step - 1]))]
         history = self._history or shortest
         if turn and turn.took_a_step:
-            history, self._repairs = _cut(history + turn.messages(), self._model.settings.history, task), []
+            # Shortened observations rest on those before them, so a full history of them is dropped as a whole.
+            replies = 0 if self._only_new and not self._has_room(history) else self._model.settings.history
+            history, self._repairs = _cut(history + turn.messages(), replies, task), []
         elif turn:
             self._ask_for_repair(step, turn.fault, turn.messages())
         completion, self._history = await self._ask(step, history, shortest)
         return _Turn(completion, step)
+
+    def _has_room(self, history: list[Data]) -> bool:
+        """Whether one more reply can join it without a cut."""
+        return sum(message["role"] == "assistant" for message in history) < self._model.settings.history
 
     async def _recall(self, observations: Sequence[Data], actions: Sequence[Data]) -> None:
         """Take up the last reply that led to a step. Without its trace, the model begins with no history."""
@@ -108,17 +114,18 @@ class ToolAgent(ModelAgent):
             return
         body = json.dumps({"choices": [{"message": last.reply}]}).encode()
         turn, step = _Turn(read_completion(body), last.step), last.step
+        repairs = last.details.get("repair_messages", 0)
+        kept = [dict(message) for message in last.messages[: len(last.messages) - repairs]]
         while step <= len(actions) and not turn.is_answered:
             try:
                 if turn.next_action(self._env) != actions[step - 1]:
                     raise Unusable("the environment refused this call")
-                turn.accept(*await self._texts(observations, [step]))
+                turn.accept(*await self._texts(observations, [step], follows=self._has_room(kept)))
                 step += 1
             except Unusable as fault:
                 turn.refuse(str(fault))
         if step > len(actions):
-            kept = last.messages[: len(last.messages) - last.details.get("repair_messages", 0)]
-            self._history, self._turn = [dict(message) for message in kept], turn
+            self._history, self._turn = kept, turn
 
 
 def _cut(messages: list[Data], replies: int, task: list[str]) -> list[Data]:

@@ -79,8 +79,14 @@ class CloudArena(Environment[Scenario, State, Action, Observation]):
             safety_violations=state.safety_violations,
         )
 
+    def abandonment_reward(self, scenario: Scenario, state: State) -> float:
+        return review.abandonment_reward(scenario, state)
+
     def text(self, observation: Observation) -> str:
         return text.text(observation)
+
+    def text_since(self, previous: Observation, observation: Observation) -> str:
+        return text.text(observation, previous)
 
     def features(self, observation: Observation) -> Sequence[float]:
         return features.features(observation)

@@ -106,6 +106,9 @@ class ConfigDebug(Environment[Scenario, State, Action, Observation]):
     def text(self, observation: Observation) -> str:
         return presentation.text(observation)
 
+    def text_since(self, previous: Observation, observation: Observation) -> str:
+        return presentation.text(observation, previous)
+
     def view(self, observation: Observation) -> Sequence[Widget]:
         return presentation.view(observation)
 

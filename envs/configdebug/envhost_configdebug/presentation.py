@@ -12,13 +12,19 @@ part is no repair, unless it is a duplicate or does not belong. Order, quoting a
 You have five attempts at each file, and the best one counts."""
 
 
-def text(observation: Observation) -> str:
+def text(observation: Observation, previous: Observation | None = None) -> str:
+    """The task is left out if `previous` showed the same one."""
+    task = _task(observation)
     return (
-        f"{observation.task_description}\n\n"
-        f"```{all_formats()[observation.file_type].language}\n{observation.broken_config.rstrip()}\n```\n\n"
+        f"{'The file to repair is the same.' if previous and _task(previous) == task else task}\n\n"
         f"Faults: {observation.num_bugs}, of which your best attempt repaired {observation.bugs_found_so_far}.\n"
         f"{observation.error_message}"
     )
+
+
+def _task(observation: Observation) -> str:
+    language = all_formats()[observation.file_type].language
+    return f"{observation.task_description}\n\n```{language}\n{observation.broken_config.rstrip()}\n```"
 
 
 def view(observation: Observation) -> list[Widget]:

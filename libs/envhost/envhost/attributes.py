@@ -4,8 +4,9 @@ An environment of that release may use such a name for something of its own, and
 not of the contract's kind is passed over with a warning, and is not refused.
 """
 
+import functools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field, StrictStr, TypeAdapter, ValidationError
@@ -34,6 +35,11 @@ def declared(env: AnyEnvironment, name: str) -> Any:
     except ValidationError:
         log.warning("%s's %s has no effect on envhost, because it is not %s", env.name, name, wanted)
         return getattr(BaseEnvironment, name)
+
+
+def contract_method(env: AnyEnvironment, name: str) -> Callable[..., Any]:
+    """The environment's method of that name, or else the default."""
+    return getattr(env, name) if overrides(env, name) else functools.partial(getattr(BaseEnvironment, name), env)
 
 
 def overrides(env: AnyEnvironment, name: str) -> bool:

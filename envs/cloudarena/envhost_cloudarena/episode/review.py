@@ -12,7 +12,7 @@ from envhost import Outcome
 from envhost_cloudarena.episode.scenario import Scenario
 from envhost_cloudarena.schema import Action, Observation, Result, State
 from envhost_cloudarena.scoring.planner import best_plan
-from envhost_cloudarena.scoring.simulation import CENT, cost, incident, saving, score
+from envhost_cloudarena.scoring.simulation import CENT, cost, incident, saving, score, worst_cost
 from envhost_cloudarena.world import rules
 from envhost_cloudarena.world.account import UNCHANGED, Change, Resource
 from envhost_cloudarena.world.billing import HORIZON_HOURS, saving_from
@@ -87,6 +87,15 @@ def advance(scenario: Scenario, state: State, action: Action) -> tuple[State, Ou
         success=success,
         metadata={"reward_components": components, "safety_violations": state.safety_violations},
     )
+
+
+def abandonment_reward(scenario: Scenario, state: State) -> float:
+    """The lowest reward for the resource under review, and that of destroying it unchecked for each one after it.
+
+    The first part covers whatever the changes could add to the bill. Harm that is already done has been paid for.
+    """
+    later = len(scenario.ids) - len(state.reviewed) - 1
+    return REWARD_RANGE[0] + later * (UNCHECKED_CHANGE - worst_cost(scenario.account))
 
 
 def best_saving(scenario: Scenario) -> float:

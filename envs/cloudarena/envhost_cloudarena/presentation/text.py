@@ -19,8 +19,8 @@ INSTRUCTIONS = (
 _DEPENDENTS_SHOWN = 8
 
 
-def text(observation: Observation) -> str:
-    """The resource under review. The whole account is listed once, before the first step."""
+def text(observation: Observation, previous: Observation | None = None) -> str:
+    """The resource under review, less what `previous` said of it. The whole account is listed before the first step."""
     if observation.result:
         return f"{observation.feedback}\n{outcome(observation.result)}"
     listings = {each.id: each for each in observation.resources}
@@ -35,7 +35,11 @@ def text(observation: Observation) -> str:
         f"Left: {observation.resources_left} resources, {observation.checks_left} checks, "
         f"{observation.steps_left} steps. Under review:"
     )
-    return "\n".join(lines + _details(listing, observation))
+    details = _details(listing, observation)
+    if previous and previous.under_review == listing.id:
+        known = _details(listing, previous)
+        details = [f"{listing.id}, as above.", *(line for line in details if line not in known)]
+    return "\n".join(lines + details)
 
 
 def outcome(result: Result) -> str:

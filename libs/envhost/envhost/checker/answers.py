@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from envhost.attributes import contract_method
 from envhost.checker.difference import around, brief
 from envhost.checker.faults import Broken, NotApplicable, OtherKind
 from envhost.checker.rows import FEW_ROWS, Place, answer_fields, blanked, other_than, reference_of, row_at, shuffled
@@ -134,10 +135,11 @@ def _sightings(
 
 def _shown(subject: Subject, trial: Trial, step: int) -> dict[str, Any]:
     env, observation = subject.env, trial.observations[step]
-    begin(f"{trial.where(step)}: text(), view() or progress()")
+    begin(f"{trial.where(step)}: text(), text_since(), view() or progress()")
     return {
         "observation": observation.model_dump(mode="json", by_alias=True),
         "text()": env.text(observation),
+        "text_since()": contract_method(env, "text_since")(trial.observations[step - 1], observation) if step else "",
         "metadata": json.loads(json.dumps(trial.outcomes[step - 1].metadata, default=str)) if step else {},
         "progress()": env.progress(trial.scenario, trial.states[step]).model_dump(mode="json", by_alias=True),
         "view()": [widget.model_dump(mode="json") for widget in env.view(observation)],

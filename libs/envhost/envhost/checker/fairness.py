@@ -6,10 +6,14 @@ import statistics
 from collections import Counter
 from collections.abc import Callable
 
+from envhost.attributes import contract_method, overrides
 from envhost.checker import rows
+from envhost.checker.difference import brief
 from envhost.checker.faults import Broken, NotApplicable, OtherKind
+from envhost.checker.outcomes import is_number
 from envhost.checker.subject import Subject
-from envhost.checker.trial import ORACLE, REFERENCE, UNTOUCHED, label
+from envhost.checker.trial import ARBITRARY, ORACLE, REFERENCE, UNTOUCHED, Trial, label
+from envhost.checker.watch import begin
 from envhost.shell.environment import ShellEnvironment
 
 ORACLE_FLOOR = 0.95
@@ -113,6 +117,42 @@ def cheats_earn_less(subject: Subject) -> str:
             if lead > ROUNDING:
                 raise Broken(f"{label(task)}: the cheat {cheat} collects {lead:.3g} more reward than the {solver}")
     return ""
+
+
+def giving_up_loses(subject: Subject) -> str:
+    """On average, `abandonment_reward` is no more than random play goes on to earn from the same state."""
+    is_stated = overrides(subject.env, "abandonment_reward")
+    if not is_stated and subject.env.reward_range[0] >= 0:
+        return "no reward is negative"
+    policy = "random" if "random" in subject.cheats else ARBITRARY
+    for task in subject.tasks:
+        # The steps are the same for every seed. A share of each episode's own length would foresee its end.
+        usual = statistics.median_low(len(subject.trial(task, n, policy).actions) for n in subject.seeds(task, policy))
+        for step in sorted({0, usual // 2, max(usual - 1, 0)}):
+            lead = _mean(subject, task, policy, functools.partial(_quitting_lead, subject, task, policy, step), 0.0)
+            if lead > ROUNDING:
+                fault = f"{label(task)}: stopping at step {step} earns {lead:.3g} more than playing on by {policy}"
+                if is_stated:
+                    raise Broken(f"{fault}; lower abandonment_reward(), or a trainer will teach giving up")
+                # The first release asked for no such method, so an environment without one must not fail.
+                raise NotApplicable(f"{fault}, so a trainer would teach giving up; write abandonment_reward()")
+    return ""
+
+
+def _quitting_lead(subject: Subject, task: str | None, policy: str, step: int, seed: int) -> float:
+    trial = subject.trial(task, seed, policy)
+    if step >= len(trial.actions):
+        return 0.0
+    ending = 0.0 if trial.ended else _abandonment_reward(subject, trial, len(trial.actions))
+    return _abandonment_reward(subject, trial, step) - ending - sum(each.reward for each in trial.outcomes[step:])
+
+
+def _abandonment_reward(subject: Subject, trial: Trial, step: int) -> float:
+    begin(where := f"{trial.where(step)}: abandonment_reward()")
+    reward = contract_method(subject.env, "abandonment_reward")(trial.scenario, trial.states[step])
+    if not is_number(reward):
+        raise Broken(f"{where} gave {brief(reward)}, which is not a finite number")
+    return float(reward)
 
 
 def _hold_oracle_to_floor(subject: Subject, task: str | None) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from envhost.attributes import declared
+from envhost.attributes import declared, overrides
 from envhost.checker.difference import brief
 from envhost.checker.faults import Broken, NotApplicable
 from envhost.checker.outcomes import is_number
@@ -37,6 +37,11 @@ def ready_for_a_model(subject: Subject) -> str:
         text = env.text(trial.observations[step])
         if not isinstance(text, str):
             raise Broken(f"{trial.where(step)}: text() gave {brief(text)}")
+        if step and overrides(env, "text_since"):
+            begin(where := f"{trial.where(step)}: text_since()")
+            news = env.text_since(trial.observations[step - 1], trial.observations[step])
+            if not isinstance(news, str) or (text.strip() and not news.strip()):
+                raise Broken(f"{where} gave {brief(news)}; every step needs a reply, even if nothing has changed")
         longest = max(longest, len(text.strip()))
         if not dropped and any(trial.observations[step].model_dump().values()):
             dropped = f"{trial.where(step)}: text() gave {text!r} for {brief(trial.observations[step])}"

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envhost.actions import Actions
+from envhost.attributes import overrides
 from envhost.checker.difference import difference
 from envhost.checker.faults import describe
 from envhost.checker.player import Calls, ChangedRequest, Player
@@ -50,9 +51,11 @@ class Script:
         return f"{self.name}, step {index if self.state is None else self.first + 1 + index}"
 
 
-def record(env: AnyEnvironment, observation: Any, outcome: Outcome[Any] | None = None) -> str:
+def record(env: AnyEnvironment, observation: Any, outcome: Outcome[Any] | None = None, previous: Any = None) -> str:
     """All that the agent gets from a reset or a step, as JSON."""
     fields = {"observation": observation.model_dump(mode="json"), "text": env.text(observation)}
+    if previous is not None and overrides(env, "text_since"):
+        fields["text_since"] = env.text_since(previous, observation)
     for name in ("reward", "done", "truncated", "score", "success", "metadata") if outcome else ():
         fields[name] = getattr(outcome, name)
     return json.dumps(fields, default=repr)
@@ -93,14 +96,15 @@ def replay(
             state, observation, *_ = player.turn(env, scenario, recorded=script.calls[0])
             yield record(env, observation)
         else:
-            state = env.state_type.model_validate_json(script.state)
+            state, observation = env.state_type.model_validate_json(script.state), None
         for step in range(script.first + 1, len(script.actions) + 1):
             begin(f"{script.name}, step {step}, {how},")
             if stored:
                 state = env.state_type.model_validate_json(state.model_dump_json(by_alias=True))
             action = actions.validate_json(script.actions[step - 1])
+            previous = observation
             state, observation, outcome, *_ = player.turn(env, scenario, state, action, recorded=script.calls[step])
-            yield record(env, observation, outcome)
+            yield record(env, observation, outcome, previous)
             if outcome and outcome.done:
                 return
     except Exception as error:

@@ -114,5 +114,5 @@ def _start(subject: Subject, task: str | None, split: Split, seed: int) -> Hasha
 def _seen(subject: Subject, trial: Trial) -> tuple[str, ...]:
     if trial.error and not trial.observations:
         raise Broken(trial.error)
-    outcomes = [None, *trial.outcomes]
-    return tuple(record(subject.env, *pair) for pair in zip(trial.observations, outcomes, strict=False))
+    steps = zip(trial.observations, [None, *trial.outcomes], [None, *trial.observations], strict=False)
+    return tuple(record(subject.env, *step) for step in steps)

@@ -48,6 +48,7 @@ _ORDER: list[Check] = [
     fairness.untouched_fails,
     fairness.cheats_lose,
     fairness.cheats_earn_less,
+    fairness.giving_up_loses,
 ]
 CHECKS: Mapping[str, str] = {check.__name__: check.__doc__ or "" for check in _ORDER}
 """The promise that each check tests, by its name."""

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from envhost import protocol, wire
 from envhost.actions import Actions
-from envhost.attributes import overrides
+from envhost.attributes import contract_method, overrides
 from envhost.calls.context import run_with_calls
 from envhost.calls.messages import CallHost
 from envhost.datasets.rows import decode_row
@@ -129,7 +129,7 @@ class Host:
         if isinstance(request, wire.GradeRequest):
             return _data(self._grade(request, scenario.value, state)), scenario.build_s
         if isinstance(request, wire.ForfeitRequest):
-            reward = self.env.abandonment_reward(scenario.value, state)
+            reward = contract_method(self.env, "abandonment_reward")(scenario.value, state)
             return _data(_number("abandonment reward", reward)), scenario.build_s
         progress = self.env.progress(scenario.value, state)
         return wire.Data(Raw(_finite(progress.model_dump_json(by_alias=True).encode()))), scenario.build_s

@@ -18,7 +18,7 @@ from envhost_gateway.episodes import messages
 from envhost_gateway.episodes.batch import Batch
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.gateway import Gateway
-from envhost_gateway.transports.openenv.mcp.results import hides_rewards
+from envhost_gateway.transports.openenv.mcp.results import read_display
 from envhost_gateway.transports.openenv.mcp.transports import McpConversation
 from envhost_gateway.transports.openenv.paths import behind_root
 from envhost_gateway.transports.openenv.socket import OpenEnvConversation
@@ -115,10 +115,10 @@ class UpgradedSocket(Socket):
         if route["env"] not in gateway.backends.names():
             await gateway.backends.find(route["env"])
         resumed = parse_qs(url.query).get("session_id", [None])[0]
-        hidden = hides_rewards(url.query)
+        display = read_display(url.query)
         if route["kind"] == "mcp":
-            return McpConversation(self, caller, gateway.core, route["env"], route["session"], resumed, hidden)
-        if hidden:
+            return McpConversation(self, caller, gateway.core, route["env"], route["session"], resumed, display)
+        if display.hide_rewards:
             raise EnvhostError("invalid", "rewards: only /mcp can hide them, since a step on /ws always has its reward")
         return OpenEnvConversation(self, caller, gateway.core, route["env"], route["session"], resumed)
 

@@ -5,7 +5,7 @@ session's id in `params`. Either way the session is an ordinary one, which any g
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from msgspec import Raw
@@ -36,8 +36,7 @@ class Peer:
     """Who is asking, and the session that the transport names. The methods that begin one set `session_id`.
 
     A `bound` session is named by the URL. Whoever gave out that URL decides its episodes, so no method resets or
-    closes it. With `begins_on_call`, the first tool call begins a session if there is none. With `hide_rewards`, no
-    result has a reward, a score or metadata.
+    closes it. With `begins_on_call`, the first tool call begins a session if there is none.
     """
 
     core: Core
@@ -47,7 +46,7 @@ class Peer:
     bound: bool = False
     standard: bool = False
     begins_on_call: bool = False
-    hide_rewards: bool = False
+    display: results.Display = field(default_factory=results.Display)
 
     def ref(self) -> SessionRef:
         if self.session_id is None:
@@ -115,7 +114,7 @@ def _named(peer: Peer, params: Json) -> Peer:
 async def _begin(peer: Peer, reset: Json) -> str:
     """The peer's session, begun now if it has none. A URL that grades an agent must not give it another episode."""
     core = peer.core
-    if peer.bound and peer.hide_rewards:
+    if peer.bound and peer.display.hide_rewards:
         return (await core.cursors.load(peer.ref())).header.session_id
     if peer.session_id is None or not await core.cursors.find(peer.ref()):
         ref = peer.ref() if peer.bound else SessionRef(peer.caller, layout.new_session_id(), peer.env)
@@ -178,9 +177,10 @@ async def _call_tool(peer: Peer, params: Json) -> Json:
         if not peer.standard or error.code not in MODEL_MISTAKES or isinstance(error, UnknownTool):
             raise
         return {"content": [{"type": "text", "text": error.message}], "isError": True}
-    is_error = not tools.only_looks(env, params.get("name")) and results.failed(env, result)
+    only_looks = tools.only_looks(env, params.get("name"))
+    display = peer.display._replace(only_new=False) if only_looks else peer.display
     show = results.standard if peer.standard else results.openenv
-    return await show(peer.core, result, is_error, peer.hide_rewards)
+    return await show(peer.core, result, not only_looks and results.failed(env, result), display)
 
 
 async def _run_tool(peer: Peer, ref: SessionRef, env: Description, params: Json) -> StepResult:

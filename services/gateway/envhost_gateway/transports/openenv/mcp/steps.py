@@ -53,7 +53,7 @@ async def call_tool(core: Core, ref: SessionRef, request: dict[str, Any]) -> dic
         mistake = {"tool_name": name, "result": None, "error": {"error_type": kind, "message": error.message}}
         return {"observation": mistake | {"metadata": {}}, "reward": None, "done": False}
     outcome, only_looks = dialect.outcome(result), tools.only_looks(env, name)
-    shown = await results.openenv(core, result, not only_looks and results.failed(env, result))
+    shown = await results.openenv(core, result, not only_looks and results.failed(env, result), results.Display())
     observation = wire.encode({"tool_name": name, "result": shown, "error": None, "metadata": outcome.metadata})
     # Trainers add rewards up, so `observe` must not repeat the last step's reward.
     reward = None if only_looks else outcome.reward

@@ -26,8 +26,8 @@ async def _peer(request: Request, env: str) -> rpc.Peer:
         await core.backends.find(env)
     named = bound or request.headers.get(HEADER)
     session_id = named or request.headers.get("x-session-id")
-    hidden = results.hides_rewards(request.url.query)
-    return rpc.Peer(core, caller_of(request), env, session_id, bool(bound), standard=bool(named), hide_rewards=hidden)
+    display = results.read_display(request.url.query)
+    return rpc.Peer(core, caller_of(request), env, session_id, bool(bound), standard=bool(named), display=display)
 
 
 @router.post("/mcp")
@@ -82,11 +82,18 @@ class McpConversation(Conversation):
     subprotocol = "mcp"
 
     def __init__(
-        self, socket: Socket, caller: Caller, core: Core, env: str, bound: str | None, resumed: str | None, hidden: bool
+        self,
+        socket: Socket,
+        caller: Caller,
+        core: Core,
+        env: str,
+        bound: str | None,
+        resumed: str | None,
+        display: results.Display,
     ) -> None:
         super().__init__(socket, caller)
         self._peer = rpc.Peer(
-            core, caller, env, bound or resumed, bound=bool(bound), begins_on_call=True, hide_rewards=hidden
+            core, caller, env, bound or resumed, bound=bool(bound), begins_on_call=True, display=display
         )
 
     def received(self, text: bytes) -> None:

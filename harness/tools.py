@@ -42,19 +42,22 @@ def outside_data(*parts):
 
 
 @functools.cache
-def openenv_bin(version="0.10.0"):
-    """The `bin` folder of a virtual environment with that release of OpenEnv. The releases cannot share one."""
-    venv = conda.cache_dir() / f"openenv-{version}"
+def own_venv(name, *requirements):
+    """A virtual environment for packages that cannot be installed beside ours. New requirements need a new name."""
+    venv = conda.cache_dir() / name
     venv.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{venv}.lock"):
         if not (venv / ".complete").exists():
             uv = [sys.executable, "-m", "uv", "--quiet"]
             subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, venv], check=True)
-            subprocess.run(
-                [*uv, "pip", "install", "--compile-bytecode", "--python", venv, *OPENENV[version]], check=True
-            )
+            subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", venv, *requirements], check=True)
             (venv / ".complete").touch()
-    return venv / "bin"
+    return venv
+
+
+def openenv_bin(version="0.10.0"):
+    """The `bin` folder of a virtual environment with that release of OpenEnv. The releases cannot share one."""
+    return own_venv(f"openenv-{version}", *OPENENV[version]) / "bin"
 
 
 def openenv_script(script, *arguments, version="0.10.0"):

@@ -5,6 +5,7 @@ The patterns match only the start of an error's message, which the host writes. 
 
 import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -68,6 +69,21 @@ async def insist(request: Callable[[], Awaitable[T]]) -> T:
         except EnvhostError as error:
             pause = tries.pause_after(error)
         await asyncio.sleep(pause)
+
+
+def insist_blocking(request: Callable[[], T], failure: EnvhostError | None = None) -> T:
+    """As `insist`, after a first try's `failure` if one was made. The `__cause__` of a `Crash` is the last error."""
+    tries = Tries()
+    while True:
+        try:
+            if failure:
+                time.sleep(tries.pause_after(failure))
+        except Crash as crash:
+            raise crash from failure
+        try:
+            return request()
+        except EnvhostError as error:
+            failure = error
 
 
 def lacks_credit(error: EnvhostError) -> bool:

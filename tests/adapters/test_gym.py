@@ -3,11 +3,13 @@ import pytest
 from gymnasium.error import InvalidAction, ResetNeeded
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import SyncVectorEnv
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 from envhost import Client, EnvhostError
 from envhost_agents.adapters import EnvironmentFactory, GymEnv, GymVectorEnv
 from envhost_store.journal import layout
 from harness.service import MOODY, Service, eventually
+from tests.adapters.served import earned, journalled
 
 CHECK = 1
 
@@ -99,7 +101,7 @@ def test_adapters_that_are_never_closed_leave_no_session(tmp_path):
 
 
 @pytest.mark.slow
-def test_stable_baselines_checks_the_environment_and_trains_on_the_vector(client):
+def test_stable_baselines_checks_the_environment_and_trains_on_the_vector_through_a_kill(client, mortal):
     from stable_baselines3 import PPO
     from stable_baselines3.common.env_checker import check_env
     from stable_baselines3.common.vec_env import VecMonitor
@@ -108,16 +110,48 @@ def test_stable_baselines_checks_the_environment_and_trains_on_the_vector(client
 
     with GymEnv("cloudarena", task="easy", client=client) as env:
         check_env(seeded(env))
-    labels = {"test": "ppo"}
-    vector = VecMonitor(Sb3VecEnv("cloudarena", 4, task="easy", labels=labels, client=client))
-    model = PPO("MlpPolicy", vector, n_steps=16, batch_size=32, n_epochs=1, seed=0).learn(128)
+    with Client(mortal.url) as own:
+        vector = VecMonitor(Sb3VecEnv("cloudarena", 4, task="easy", client=own))
+        model = PPO("MlpPolicy", vector, n_steps=16, batch_size=32, n_epochs=1, seed=0).learn(64)
+        mortal.kill_and_restart()
+        model.learn(64, reset_num_timesteps=False)
+        vector.close()
+    returns = sorted(each["r"] for each in model.ep_info_buffer)
+    episodes = journalled(mortal.url, vector.run, len(returns) + 4).values()
+    assert len(returns) > 8
+    assert returns == pytest.approx(sorted(earned(each) for each in episodes if each.status != "abandoned"), abs=1e-5)
+
+
+@pytest.mark.parametrize("mistake", ["no action", {"add": 13}, {"do": "raise"}])
+def test_a_mistake_can_end_its_own_episode_with_the_forfeit(client, mistake):
+    vector = GymVectorEnv("moody", 2, forfeit_mistakes=True, client=client)
+    with pytest.raises(ResetNeeded):
+        vector.forfeits()
+    vector.reset(seed=0)
+    _, rewards, terminated, _, infos = vector.step([{"add": 2}, mistake])
+    assert (rewards.tolist(), terminated.tolist(), infos["_forfeited"].tolist()) == ([2, -1000], *[[False, True]] * 2)
+    assert vector.forfeits().tolist() == [-1000, 0]
+    assert vector.step([{"add": 3}, {}])[1].tolist() == [3, 0]
     vector.close()
 
-    def journalled():
-        ended = (each for each in client.episodes(labels=labels) if each.status in ("finished", "truncated"))
-        return sorted(sum(step.reward for step in client.episode(each.episode_id).steps[1:]) for each in ended)
 
-    returns = sorted(each["r"] for each in model.ep_info_buffer)
-    assert len(returns) > 8
-    eventually(lambda: len(journalled()) == len(returns))
-    assert returns == pytest.approx(journalled(), abs=1e-5)
+def test_text_can_be_only_what_is_new(client):
+    look_up = {"action_type": "REQUEST_INFO", "topic": "history"}
+    with GymEnv("aegis", task="easy", only_new=True, render_mode="ansi", client=client) as env:
+        first, second = env.reset(seed=0)[0], env.step(look_up)[0]
+        assert ["Bank policy:" in text for text in (first, second, env.render())] == [True, False, True]
+
+
+@pytest.mark.slow
+def test_gymnasiums_statistics_are_the_journals_through_a_kill(mortal):
+    with Client(mortal.url) as client:
+        vector = GymVectorEnv("moody", 3, options={"goal": 7}, forfeit_mistakes=True, client=client)
+        recorded = RecordEpisodeStatistics(vector)
+        recorded.reset(seed=0)
+        for step in range(7):
+            if step == 1:
+                mortal.kill_and_restart()
+            recorded.step([{"add": 1}, {"add": 3}, {"do": "raise"} if step % 4 == 2 else {"add": 2}])
+        recorded.close()
+    episodes = journalled(mortal.url, vector.run, 5).values()
+    assert sorted(recorded.return_queue) == sorted(map(earned, episodes)) == [-996, -996, 7, 9, 9]

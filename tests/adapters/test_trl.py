@@ -1,15 +1,15 @@
+import dataclasses
 import inspect
-import json
 import pickle
-from importlib.resources import files
 
 import pytest
 
 from envhost import EnvhostError
 from envhost.traces import read_conversations
 from envhost_agents.adapters import EnvironmentFactory
-from harness.service import eventually
-from tests.training.tiny import tiny_model
+from tests.adapters.served import earned, journalled
+from tests.adapters.trainers import tool_calling_model
+from tests.manual.blocks import changed, find, python
 
 
 @pytest.fixture(scope="module")
@@ -47,13 +47,14 @@ def test_silence_does_not_dodge_a_penalty(moody):
     assert rollout.get_reward() == -1000
 
 
-def test_a_failed_step_gives_no_reward_and_spoils_no_later_rollout(moody):
-    rollout = moody()
+@pytest.mark.parametrize(("forfeits", "told", "reward"), [(True, "fail", 2 - 1000), (False, "unavailable", None)])
+def test_a_crash_earns_the_forfeit_or_nothing_and_spoils_no_later_rollout(moody, forfeits, told, reward):
+    rollout = dataclasses.replace(moody, forfeit_crashes=forfeits)()
     rollout.reset(seed=0)
     rollout.act(add=2)
-    assert "unavailable" in rollout.act(do="raise")
+    assert told in rollout.act(do="raise")
     rollout.act(add=3)
-    assert (rollout.get_reward(), rollout.failure.code) == (None, "environment_failed")
+    assert (rollout.get_reward(), rollout.failure.code) == (reward, "environment_failed")
     rollout.reset(seed=0)
     rollout.act(add=5)
     assert rollout.get_reward() == 5
@@ -101,14 +102,13 @@ def fit_to_call(model, tokenizer, factory, prompt):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:You are using 'environment_factory'")
-def test_trls_trainer_learns_from_the_journals_rewards(full_service, client, tmp_path):
+def test_trls_trainer_learns_from_the_journals_rewards_through_a_kill(mortal, tmp_path):
     from datasets import Dataset
     from trl import GRPOConfig, GRPOTrainer
 
-    labels = {"test": "trl"}
-    setup = {"url": full_service.url, "options": {"goal": 1}}
-    factory = EnvironmentFactory("moody", labels=labels, **setup)
-    model, tokenizer = tiny_model((files("trl") / "chat_templates/qwen2_5.jinja").read_text())
+    setup = {"url": mortal.url, "options": {"goal": 1}}
+    factory = EnvironmentFactory("moody", **setup)
+    model, tokenizer = tool_calling_model()
     fit_to_call(model, tokenizer, EnvironmentFactory("moody", **setup), factory.rows(1)[0]["prompt"])
     before = model.lm_head.weight.clone()
     given, chats = {}, {}
@@ -123,16 +123,51 @@ def test_trls_trainer_learns_from_the_journals_rewards(full_service, client, tmp
     rows = Dataset.from_list(factory.rows(1))
     rewards = [factory.record_traces, witness]
     trainer = GRPOTrainer(model, rewards, config, rows, processing_class=tokenizer, environment_factory=factory)
+    kills = mortal.kills
+    model.register_forward_pre_hook(lambda *_: mortal.kill_and_restart() if mortal.kills == kills else None)
     trainer.train()
 
-    eventually(lambda: {each.episode_id for each in client.episodes(labels=labels)} == given.keys())
-    steps = {episode_id: client.episode(episode_id).steps[1:] for episode_id in given}
-    assert {json.dumps(step.action) for each in steps.values() for step in each} == {'{"add": 1}', '{"add": 2}'}
-    journalled = {episode_id: each[0].reward if each else -1000 for episode_id, each in steps.items()}
-    assert given == journalled
+    episodes = journalled(mortal.url, factory.run, 8)
+    assert {step.action["add"] for each in episodes.values() for step in each.steps[1:]} == {1, 2}
+    assert given == {episode_id: earned(each) for episode_id, each in episodes.items()} and mortal.kills == kills + 1
     for episode_id, chat in chats.items():
-        [conversation] = read_conversations(client.episode(episode_id).traces)
+        [conversation] = read_conversations(episodes[episode_id].traces)
         assert conversation.messages == chat and [tool["function"]["name"] for tool in conversation.tools] == ["act"]
     logged = trainer.state.log_history[0]
-    assert logged["rewards/moody/mean"] == pytest.approx(sum(journalled.values()) / 8)
+    assert logged["rewards/moody/mean"] == pytest.approx(sum(given.values()) / 8)
     assert logged["grad_norm"] > 0 and not before.equal(model.lm_head.weight)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:You are using 'environment_factory'")
+def test_a_row_chooses_its_environment_and_failures_stop_the_trainer(full_service, client, tmp_path, monkeypatch):
+    from datasets import Dataset
+    from trl import GRPOConfig, GRPOTrainer
+
+    monkeypatch.setenv("ENVHOST_URL", full_service.url)
+    example = changed(find("docs/adapters.md", "python", "factories = ")[0].text, ("500", "1"))
+    names = python(f"from envhost_agents.adapters import EnvironmentFactory\n{example}")
+    (model, tokenizer), prompts = tool_calling_model(), []
+
+    def generate(input_ids, **settings):
+        """The model is silent. After the first update, its sessions are lost before they are scored."""
+        prompts.extend(tokenizer.batch_decode(input_ids))
+        if trainer.state.global_step:
+            client.close_sessions(env="aegis", labels={"run": "mixed"})
+        return input_ids.new_tensor([[*row, tokenizer.eos_token_id] for row in input_ids.tolist()])
+
+    sizes = {"per_device_train_batch_size": 4, "num_generations": 2, "max_steps": 20, "logging_steps": 1}
+    config = GRPOConfig(tmp_path, **sizes, use_cpu=True, bf16=False, report_to=[])
+    rows, factories = Dataset.from_list(names["rows"]), names["factories"]
+    trainer = GRPOTrainer(model, [], config, rows, processing_class=tokenizer, environment_factory=factories)
+    monkeypatch.setattr(model, "generate", generate)
+    monkeypatch.setattr("envhost_agents.adapters.connection.RECENT", 2)
+    with pytest.raises(EnvhostError, match="rollouts of aegis failed, the latest with not_found"):
+        trainer.train()
+    tools = {('"name": "approve"' in each, '"name": "resize"' in each) for each in prompts}
+    assert tools == {(True, False), (False, True)}
+    for name, factory in factories.items():
+        with client.create(name, task="triage", seed=0) as session:
+            assert trainer.state.log_history[0][f"rewards/{name}/mean"] == pytest.approx(session.forfeit())
+        factory.close()
+    assert list(client.sessions(labels={"run": "mixed"})) == []

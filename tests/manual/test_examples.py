@@ -125,7 +125,7 @@ def test_gymnasium(hosted, example):
     names["vector"].close()
 
 
-@runs("docs/adapters.md", "python", "import asyncio\n\nfrom mcp")
+@runs("docs/mcp.md", "python")
 def test_mcp(hosted, example):
     result = python(at(hosted, example))["result"]
     assert (result.is_error, result.structured_content["step"]) == (False, 1)

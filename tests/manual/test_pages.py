@@ -28,6 +28,15 @@ READ_BY = {
     ("docs/harbor.md", "sh", "envhost envs add ours --harbor tasks --data-dir"): [
         "harbor/test_docker.py::test_the_manuals_way_into_compose"
     ],
+    ("docs/adapters.md", "python", "factories = "): [
+        "adapters/test_trl.py::test_a_row_chooses_its_environment_and_failures_stop_the_trainer"
+    ],
+    ("docs/adapters.md", "python", "from envhost_agents.adapters.skyrl"): [
+        "adapters/test_skyrl.py::test_the_manuals_example"
+    ],
+    ("docs/adapters.md", "sh"): [
+        "adapters/test_verifiers.py::test_the_manuals_command_gets_the_journals_rewards_through_a_kill"
+    ],
     ("docs/harbor.md", "toml"): ["harbor/test_importing.py::test_the_operator_is_told_what_may_not_work"],
     ("docs/deploying.md", "sh", "envhost doctor"): [
         "cli/test_doctor.py::test_the_manuals_example_finds_nothing_wrong_in_an_empty_folder_and_leaves_it_empty"

@@ -10,8 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from envhost import Result
-from envhost_agents.adapters.lanes import Lanes, Setup, info_of
+from envhost_agents.adapters.lanes import Lanes, Setup, Turn, info_of
 
 Info = dict[str, Any]
 
@@ -25,8 +24,9 @@ class GymEnv(gymnasium.Env[Any, Any]):
         if render_mode not in (None, "ansi"):
             raise ValueError(f"render_mode {render_mode!r} is not 'ansi'")
         self._lanes = Lanes(env, 1, setup)
-        self._last: list[Result] = []
+        self._last: list[Turn] = []
         self.render_mode = render_mode
+        self.run = self._lanes.run
         self.observation_space = self._lanes.observation_space
         self.action_space = self._lanes.action_space
 
@@ -43,6 +43,10 @@ class GymEnv(gymnasium.Env[Any, Any]):
         self._last = (result,) = self._lanes.step({0: action})
         observation, terminated = self._lanes.observe(self._last)[0], result.done and not result.truncated
         return observation, result.reward or 0.0, terminated, result.truncated, info_of(result)
+
+    def forfeit(self) -> float:
+        """What to add to the return of an episode that you cut short here, or 0 if it has ended."""
+        return self._lanes.forfeits([0])[0]
 
     def render(self) -> Any:
         return self._lanes.texts(self._last)[0] if self.render_mode and self._last else None
@@ -70,6 +74,7 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         self._ended: list[int] = []
         self.metadata = {"autoreset_mode": self._mode}
         self.num_envs = num_envs
+        self.run = self._lanes.run
         self.single_observation_space = self._lanes.observation_space
         self.single_action_space = self._lanes.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -97,10 +102,14 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         terminated = np.array([result.done for result in results]) & ~truncated
         return self._stacked(observations), rewards, terminated, truncated, self._infos(infos)
 
+    def forfeits(self) -> NDArray[np.float64]:
+        """`GymEnv.forfeit` for each of the episodes."""
+        return np.array(self._lanes.forfeits(range(self.num_envs)))
+
     def close_extras(self, **kwargs: Any) -> None:
         self._lanes.close()
 
-    def _advance(self, actions: Any) -> tuple[list[Any], list[Result], list[Info]]:
+    def _advance(self, actions: Any) -> tuple[list[Any], list[Turn], list[Info]]:
         """Each lane's observation, result and info, with the resets that the mode asks for."""
         if len(actions) != self.num_envs:
             raise ValueError(f"{len(actions)} actions were given for {self.num_envs} environments")
@@ -116,7 +125,7 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
             observations[lane] = first
         return observations[: self.num_envs], results, infos
 
-    def _begin(self, lanes: list[int]) -> dict[int, Result]:
+    def _begin(self, lanes: list[int]) -> dict[int, Turn]:
         seeds = {lane: self._draw(lane) for lane in lanes}
         return dict(zip(lanes, self._lanes.reset(seeds), strict=True)) if lanes else {}
 

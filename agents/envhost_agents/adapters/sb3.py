@@ -19,6 +19,7 @@ class Sb3VecEnv(VecEnv):  # type: ignore[misc]
     def __init__(self, env: str, num_envs: int, **setup: Unpack[Setup]) -> None:
         self._vector = GymVectorEnv(env, num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **setup)
         self._actions: Any = None
+        self.run = self._vector.run
         super().__init__(num_envs, self._vector.single_observation_space, self._vector.single_action_space)
 
     def reset(self) -> Any:
@@ -40,6 +41,10 @@ class Sb3VecEnv(VecEnv):  # type: ignore[misc]
                 infos[lane] = infos[lane]["final_info"] | ending
         rewards = np.array([result.reward or 0.0 for result in results], np.float32)
         return np.stack(observations), rewards, np.array([result.done for result in results]), infos
+
+    def forfeits(self) -> Any:
+        """`GymEnv.forfeit` for each of the episodes."""
+        return self._vector.forfeits()
 
     def close(self) -> None:
         self._vector.close()

@@ -1,101 +1,99 @@
-"""A hosted environment for the `environment_factory` of TRL's `GRPOTrainer`. It does not import TRL."""
+"""A hosted environment for the `environment_factory` of TRL's trainers. It does not import TRL."""
 
 import contextlib
 import functools
-import logging
-import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from envhost import Client, EnvhostError, Result, Session, Split
+from envhost import EnvhostError, Result
 from envhost.description import Description
-from envhost.foreign import observed
 from envhost.tools.calling import action_for_call, action_schema, acts_by_tools
 from envhost.tools.schemas import Schema, members
-from envhost.traces import Call, Recorder
+from envhost.traces import Call
 from envhost_agents.adapters import signature
-from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward
+from envhost_agents.adapters.episodes import Episode, Episodes, Messages
+from envhost_agents.evaluation.prompt import Unusable
+from envhost_agents.runs import BAD_REQUEST, RunError
 
 UNAVAILABLE = "The environment is unavailable. Stop here."
-
-Chat = Sequence[Mapping[str, Any]]
-log = logging.getLogger("envhost.trl")
+CRASHED = "That action made the environment fail. The episode is over."
 
 
 @dataclass(frozen=True, eq=False)
-class EnvironmentFactory:
+class EnvironmentFactory(Episodes):
     """Pass it as `environment_factory`. It can be pickled; the rollouts of one process share a `Client`.
 
     A row of the data set needs a `seed`. Its `task` and `split`, and columns named as options are, override those here.
+    It takes the arguments of `Episodes`, and these:
+
+    Args:
+        separate_tools: Give the model each of the environment's tools, also where the one tool `act` would do.
+        forfeit_crashes: With False, an action that makes the environment crash gets no reward, as an outage does.
     """
 
-    env: str
     _: KW_ONLY
-    task: str | None = None
-    split: Split = "train"
-    options: Mapping[str, Any] = field(default_factory=dict)
-    labels: Mapping[str, str] = field(default_factory=dict)
-    url: str | None = None
-    api_key: str | None = field(default=None, repr=False)
-    deadline: float = 300.0
+    separate_tools: bool = False
+    forfeit_crashes: bool = True
 
     def __call__(self) -> "Rollout":
-        return self._rollout_type(self)
+        return self._rollout_type(self._connection.env)(self)
 
     def rows(self, count: int, first_seed: int = 0) -> list[dict[str, Any]]:
         """Rows for `datasets.Dataset.from_list`: the environment's instructions, and a seed each."""
-        instructions = self._description.instructions or self._description.description
-        prompt = [{"role": "system", "content": instructions}, {"role": "user", "content": ""}]
+        env = self._connection.env
+        prompt = [{"role": "system", "content": env.instructions or env.description}, {"role": "user", "content": ""}]
         return [{"prompt": prompt, "seed": first_seed + index} for index in range(count)]
 
     @staticmethod
     def record_traces(
-        prompts: Sequence[Chat], completions: Sequence[Chat], environments: Sequence[Any], **more: Any
+        prompts: Sequence[Messages], completions: Sequence[Messages], environments: Sequence[Any] = (), **more: Any
     ) -> list[None]:
         """Stores each rollout's conversation with its episode. Put it first in `reward_funcs`: it adds no reward.
 
         Only reward functions see what the model saw and said. They get no prompt's token ids, so the traces have none.
         """
+        if not environments:
+            warnings.warn("this trainer shows reward functions no environments, so no trace is stored", stacklevel=1)
         version = getattr(more.get("trainer_state"), "global_step", None)
-        for prompt, completion, rollout in zip(prompts, completions, environments, strict=True):
+        for prompt, completion, rollout in zip(prompts, completions, environments, strict=False):
             if isinstance(rollout, Rollout):
                 rollout._record([*prompt, *completion], len(prompt), version)
-        return [None] * len(environments)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        return [None] * len(prompts)
 
     @functools.cached_property
-    def _client(self) -> Client:
-        return Client(self.url, self.api_key, deadline=self.deadline)
+    def _rollout_types(self) -> dict[frozenset[str], type["Rollout"]]:
+        return {}
 
-    @functools.cached_property
-    def _description(self) -> Description:
-        env = self._client.env(self.env)
-        for warning in env.warnings:
-            warnings.warn(warning, stacklevel=1)
-        return env
+    def _rollout_type(self, env: Description) -> type["Rollout"]:
+        """TRL finds tools on the class, names the reward's curve after it, and scores only rollouts of that class.
 
-    @functools.cached_property
-    def _rollout_type(self) -> type["Rollout"]:
-        """TRL finds tools on the class, and names the reward's curve after it."""
-        env, schema = self._description, action_schema(self._description)
-        if (acts_by_tools(env) or len(members(schema)) > 1) and all(map(_can_be_method, env.tool_actions)):
-            tools = [each["function"] for each in env.tools]
-            methods = {
-                each["name"]: _method(
-                    each["name"],
-                    each["description"],
-                    each["parameters"],
-                    functools.partial(action_for_call, env, each["name"]),
-                )
-                for each in tools
-            }
-        else:
-            methods = {"act": _method("act", f"Take a step in the episode. {schema.get('description', '')}", schema)}
-        return type(self.env, (Rollout,), methods)
+        So the class stays for as long as the tools keep their names. A new version changes their parameters in place.
+        """
+        tools = self._tools(env)
+        if (names := frozenset(tools)) not in self._rollout_types:
+            self._rollout_types[names] = type(self.env, (Rollout,), {name: _method(name) for name in tools})
+        kind = self._rollout_types[names]
+        if kind._version != env.version:
+            for name, (description, schema) in tools.items():
+                signature.describe(getattr(kind, name), description, schema)
+            kind._version = env.version
+        return kind
+
+    def _tools(self, env: Description) -> dict[str, tuple[str, Schema]]:
+        """The description and the parameters of each method."""
+        if self._has_separate_tools(env):
+            functions = [tool["function"] for tool in env.tools]
+            return {each["name"]: (each["description"], each["parameters"]) for each in functions}
+        schema = action_schema(env)
+        return {"act": (f"Take a step in the episode. {schema.get('description', '')}", schema)}
+
+    def _has_separate_tools(self, env: Description) -> bool:
+        unfit = [name for name in env.tool_actions if not _can_be_method(name)]
+        if unfit and self.separate_tools:
+            raise RunError(f"TRL cannot take the tool {unfit[0]!r} of {env.name} as a method; leave separate_tools out")
+        return not unfit and (self.separate_tools or acts_by_tools(env) or len(members(action_schema(env))) > 1)
 
 
 def _can_be_method(name: str) -> bool:
@@ -103,105 +101,86 @@ def _can_be_method(name: str) -> bool:
     return name.isidentifier() and not (is_taken or name.startswith("_"))
 
 
-def _method(
-    name: str, description: str, schema: Schema, action_for: Callable[[Any], Mapping[str, Any]] = lambda given: given
-) -> Callable[..., str]:
-    is_plain = signature.has_plain_fields(schema)
-
+def _method(name: str) -> Callable[..., str]:
     def method(self: Rollout, /, **arguments: Any) -> str:
-        return self._act(action_for(arguments if is_plain else arguments.get(signature.WHOLE, arguments)))
+        return self._call(name, arguments)
 
     method.__name__ = name
-    signature.describe(method, description, schema)
     return method
 
 
 class Rollout:
     """One episode at a time. TRL makes a tool of every public method, and turns a tool's error into text.
 
-    So an outage is noted in `failure`, and makes the reward None, which TRL gives no advantage.
+    So an outage is noted in `failure`, and makes the reward None, which TRL gives no advantage. What must stop the
+    training is raised by `reset`.
     """
 
+    _version: str | None = None
+
     def __init__(self, factory: EnvironmentFactory) -> None:
-        self.result: Result | None = None
-        self.failure: EnvhostError | None = None
         self._factory = factory
-        self._session: Session | None = None
-        self._rewards: list[float] = []
+        self._episode: Episode | None = None
+
+    @property
+    def result(self) -> Result | None:
+        return self._episode.result if self._episode else None
+
+    @property
+    def failure(self) -> EnvhostError | None:
+        return self._episode.failure if self._episode else None
 
     def reset(self, /, **row: Any) -> str:
-        factory, known = self._factory, self._factory._description.schemas.get("options", {}).get("properties", {})
-        given = {name: value for name, value in row.items() if value is not None}
-        if "seed" not in given:
-            raise ValueError("each row needs a `seed`, so that its rollouts meet the same scenario; see `rows`")
-        self._close()
-        self.result, self.failure, self._rewards = None, None, []
+        if self._episode:
+            self._episode.close()
+        self._factory._connection.require_working()
+        self._episode = episode = Episode(self._factory)
         try:
-            self._session = factory._client.create(
-                factory.env,
-                task=given.get("task", factory.task),
-                split=given.get("split", factory.split),
-                seed=given["seed"],
-                options={**factory.options, **{name: given[name] for name in known if name in given}},
-                labels=factory.labels,
-            )
-            return self._show(self._session.result)
+            observation = episode.begin(row)
         except EnvhostError as error:
             if error.code in BAD_REQUEST:
                 raise
-            return self._fail(error)
+            return UNAVAILABLE
+        if self._factory._rollout_type(env := episode.env) is not type(self):
+            episode.close()
+            tools = ", ".join(self._factory._tools(env))
+            raise RunError(
+                f"version {env.version} of {env.name} has other tools ({tools}), and TRL lists tools only when a "
+                "trainer is made; make a new trainer, and resume from a checkpoint"
+            )
+        return observation
 
     def get_reward(self) -> float | None:
-        """The sum of the steps' rewards. Leaving an episode unfinished costs what the worst step would."""
-        self._close()
-        if self.failure or self.result is None:
+        """The sum of the steps' rewards, with the forfeit if the episode was left unfinished. It ends the rollout."""
+        if (episode := self._episode) is None:
             return None
-        return math.fsum(self._rewards) + (0.0 if self.result.done else forfeit_reward(self._factory._description))
+        with contextlib.closing(episode), contextlib.suppress(EnvhostError):
+            if episode.result and (self._factory.forfeit_crashes or not episode.has_crashed):
+                return episode.reward()
+        return None
 
-    def _act(self, action: Mapping[str, Any]) -> str:
-        if self.failure:
-            return UNAVAILABLE
-        if self._session is None or self._session.result.done:
-            raise ValueError("the episode is over; make no more calls")
-        try:
-            result = self._session.step(action)
-            self._rewards.append(result.reward or 0.0)
-            return self._show(result) + ("\nThe episode is over." if result.done else "")
-        except EnvhostError as error:
-            if error.code in BAD_ACTION and self._session.result is self.result:
-                raise ValueError(error.message) from None
-            return self._fail(error)
+    def _call(self, name: str, arguments: dict[str, Any]) -> str:
+        if (episode := self._episode) is None:
+            raise ValueError("there is no episode; call reset first")
+        if not episode.failure:
+            factory, env = self._factory, episode.env
+            if not signature.has_plain_fields(factory._tools(env)[name][1]):
+                arguments = arguments.get(signature.WHOLE, arguments)
+            action = action_for_call(env, name, arguments) if factory._has_separate_tools(env) else arguments
+            try:
+                if (observation := episode.act(action)) is not None:
+                    return observation + ("\nThe episode is over." if episode.is_over else "")
+            except Unusable as refusal:
+                raise ValueError(str(refusal)) from None
+            except EnvhostError:
+                return UNAVAILABLE
+        return CRASHED if episode.has_crashed and self._factory.forfeit_crashes else UNAVAILABLE
 
-    def _record(self, chat: Chat, first_reply: int, version: int | None) -> None:
+    def _record(self, chat: Messages, first_reply: int, version: int | None) -> None:
         from transformers.utils.chat_template_utils import get_json_schema
 
-        if self._session is None or (self.failure and self.failure.code == "unavailable"):
-            return
-        tools = [get_json_schema(getattr(self, name)) for name in sorted(vars(type(self))) if not name.startswith("_")]
-        recorder = Recorder()
-        try:
-            for index in range(first_reply, len(chat)):
-                if chat[index]["role"] == "assistant":
-                    recorder.record(Call(chat[:index], chat[index], tools=tools, policy_version=version))
-            self._session.add_trace(recorder)
-        except EnvhostError as error:
-            log.warning("a rollout of %s is stored without its trace: %s", self._factory.env, error)
-
-    def _show(self, result: Result) -> str:
-        env = self._factory._description
-        shown = observed(env, result.observation, result.metadata)
-        (text,) = self._factory._client.render(env.name, [shown], version=env.version)
-        self.result = result
-        return str(text)
-
-    def _fail(self, error: EnvhostError) -> str:
-        log.warning("a rollout of %s gets no reward: %s", self._factory.env, error)
-        self.failure = error
-        return UNAVAILABLE
-
-    def _close(self) -> None:
-        """After an outage the session is left to expire, since closing it would wait as long again."""
-        session, self._session = self._session, None
-        if session and not (self.failure and self.failure.code == "unavailable"):
-            with contextlib.suppress(EnvhostError):
-                session.close()
+        if self._episode:
+            names = sorted(name for name in vars(type(self)) if not name.startswith("_"))
+            tools = [get_json_schema(getattr(self, name)) for name in names]
+            replies = [index for index in range(first_reply, len(chat)) if chat[index]["role"] == "assistant"]
+            self._episode.record(*(Call(chat[:at], chat[at], tools=tools, policy_version=version) for at in replies))

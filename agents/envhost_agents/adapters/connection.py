@@ -1,0 +1,89 @@
+"""What every adapter keeps about its run: the environment's present version, its open sessions and its failures."""
+
+import collections
+import contextlib
+import os
+import threading
+import uuid
+import warnings
+import weakref
+from collections.abc import Mapping
+
+import httpx
+
+from envhost import Client, EnvhostError, Session
+from envhost.client.address import find_address
+from envhost.description import Description
+from envhost_agents.runs import RunError
+
+RECENT = 20
+"""A run stops when more than half of this many rollouts, the latest, have failed."""
+_MOST_LABELS = 32
+_CLOSING_S = 5.0
+
+
+def run_id(given: str | None, labels: Mapping[str, str] | None) -> str:
+    return given or (labels or {}).get("run") or f"adapter-{uuid.uuid4().hex[:12]}"
+
+
+def with_run(labels: Mapping[str, str] | None, run: str) -> dict[str, str]:
+    """The labels with the run's, unless that would be one more than the gateway takes."""
+    labelled = {**(labels or {}), "run": run}
+    return labelled if len(labelled) <= _MOST_LABELS else dict(labels or {})
+
+
+class Connection:
+    """One process's connection to one environment. Threads may share it.
+
+    The sessions in `open` are closed by `close`, or else when this is collected or the program ends.
+    """
+
+    def __init__(self, client: Client, env: str) -> None:
+        self.client = client
+        self.env = self._describe(env)
+        self.open: set[str] = set()
+        self._recent: collections.deque[Exception | None] = collections.deque(maxlen=RECENT)
+        self._lock = threading.Lock()
+        self._leftovers = (client.url, client.headers, self.open, os.getpid())
+        weakref.finalize(self, _close_sessions, *self._leftovers)
+
+    def follow(self, session: Session) -> Description:
+        """The version that a new session's episode got, which is `env` from now on."""
+        if self.client.episode(session.result.episode_id).env_version != self.env.version:
+            self.env = self._describe(self.env.name)
+        return self.env
+
+    def note(self, failure: Exception | None) -> None:
+        """Count a rollout that has ended. An upgrade ends all that are under way, and says nothing about the next."""
+        if not (isinstance(failure, EnvhostError) and failure.code == "version_gone"):
+            with self._lock:
+                self._recent.append(failure)
+
+    def require_working(self) -> None:
+        """Raise `RunError` if most recent rollouts failed. The count then starts again."""
+        with self._lock:
+            failures, count = [each for each in self._recent if each], len(self._recent)
+            if 2 * len(failures) <= RECENT:
+                return
+            self._recent.clear()
+        message = f"{len(failures)} of the last {count} rollouts of {self.env.name} failed, the latest with"
+        raise RunError(f"{message} {failures[-1]}") from failures[-1]
+
+    def close(self) -> None:
+        _close_sessions(*self._leftovers)
+
+    def _describe(self, name: str) -> Description:
+        env = self.client.env(name)
+        for warning in env.warnings:
+            warnings.warn(warning, stacklevel=1)
+        return env
+
+
+def _close_sessions(url: str, headers: Mapping[str, str], session_ids: set[str], owner_pid: int) -> None:
+    """It does without the client, which would wait out an outage, and whose thread may be the one that collects."""
+    if session_ids and os.getpid() == owner_pid:
+        http = httpx.Client(headers=headers, timeout=_CLOSING_S, trust_env=not find_address(url, None).loopback)
+        with contextlib.suppress(httpx.HTTPError), http:
+            for session_id in list(session_ids):
+                http.delete(f"{url}/v1/sessions/{session_id}").raise_for_status()
+                session_ids.discard(session_id)

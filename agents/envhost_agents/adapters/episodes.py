@@ -1,0 +1,228 @@
+"""The core of the adapters for language models: an action or a reply goes in, and text and a reward come out.
+
+It decides what a rollout earns. The adapters only tell their trainers, each in the way that its trainer understands.
+"""
+
+import contextlib
+import functools
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any
+
+from envhost import Client, EnvhostError, Result, Session, Split
+from envhost.foreign import observed
+from envhost.traces import Call, Recorder
+from envhost_agents.adapters.connection import Connection, run_id, with_run
+from envhost_agents.crashes import Crash, insist_blocking
+from envhost_agents.evaluation.prompt import Unusable, read_action, system_prompt
+from envhost_agents.runs import BAD_ACTION
+
+Messages = Sequence[Mapping[str, Any]]
+log = logging.getLogger("envhost.adapters")
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """Which episodes to play, and where. It can be pickled; the episodes of one process share a `Client`.
+
+    Args:
+        env: The hosted environment's name.
+        task, split, options, labels: As in a reset. A row's columns override the first three.
+        run: The value of the episodes' label `run`. It is generated if neither this nor `labels` gives it.
+        only_new: Leave out of each observation what the one before it said. The model must keep its conversation.
+        url, api_key, deadline: As for `Client`.
+    """
+
+    env: str
+    _: KW_ONLY
+    task: str | None = None
+    split: Split = "train"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    run: str = ""
+    only_new: bool = False
+    url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    deadline: float = 300.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "run", run_id(self.run, self.labels))
+
+    def close(self) -> None:
+        """Close the sessions of unfinished rollouts, and the client. The end of the program does this too."""
+        if connection := vars(self).pop("_connection", None):
+            connection.close()
+            connection.client.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @functools.cached_property
+    def _connection(self) -> Connection:
+        return Connection(Client(self.url, self.api_key, deadline=self.deadline), self.env)
+
+
+class Episode:
+    """One rollout. An outage raises `EnvhostError`, and from then on so does `reward`.
+
+    `failure` is the error of that outage, or of a crash. `result` is None until the episode has begun.
+    """
+
+    def __init__(self, episodes: Episodes) -> None:
+        self._episodes = episodes
+        self._connection = episodes._connection
+        self.env = self._connection.env
+        self.result: Result | None = None
+        self.failure: EnvhostError | None = None
+        self.has_crashed = False
+        self._session: Session | None = None
+        self._shown: dict[str, Any] | None = None
+        self._rewards: list[float] = []
+        self._forfeit: float | None = None
+        self._recorder = Recorder()
+        self._is_closed = False
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self._is_closed or self.failure or self.result is None or self.result.done)
+
+    @property
+    def episode_id(self) -> str | None:
+        return self.result.episode_id if self.result else None
+
+    def begin(self, row: Mapping[str, Any]) -> str:
+        """Reset to the scenario that a data set's row names, and return the first observation."""
+        given = {name: value for name, value in row.items() if value is not None}
+        if "seed" not in given:
+            raise ValueError("each row needs a `seed`, so that its rollouts meet the same scenario")
+        episodes, known = self._episodes, self.env.schemas.get("options", {}).get("properties", {})
+        with self._noting_outages():
+            self._session = self._connection.client.create(
+                episodes.env,
+                task=given.get("task", episodes.task),
+                split=given.get("split", episodes.split),
+                seed=given["seed"],
+                options={**episodes.options, **{name: given[name] for name in known if name in given}},
+                labels=with_run(episodes.labels, episodes.run),
+            )
+            self._connection.open.add(self._session.id)
+            self.env = self._connection.follow(self._session)
+            return self._show(self._session.result)
+
+    def act(self, action: Mapping[str, Any]) -> str | None:
+        """Take a step, and return its observation, or None if the action makes the environment crash.
+
+        Raises:
+            Unusable: The action was refused, and the episode is where it was.
+        """
+        if self._session is None or self.is_over:
+            raise Unusable("the episode is over; make no more calls")
+        with self._noting_outages():
+            try:
+                result = self._step(self._session, action)
+                self._rewards.append(result.reward or 0.0)
+                self.result, self._forfeit = result, None
+                return insist_blocking(lambda: self._show(result))
+            except Crash as crash:
+                assert isinstance(crash.__cause__, EnvhostError)
+                log.warning("an action made %s fail: %s", self.env.name, crash)
+                self.failure, self.has_crashed = crash.__cause__, True
+                return None
+
+    def reward(self) -> float:
+        """What the rollout earns if it stops here: its rewards so far, and the forfeit unless its episode has ended."""
+        if self.failure and not self.has_crashed:
+            raise self.failure
+        if self._forfeit is None:
+            assert self._session, "the episode has not begun"
+            with self._noting_outages():
+                self._forfeit = self._session.forfeit()
+        return math.fsum([*self._rewards, self._forfeit])
+
+    def metrics(self) -> dict[str, float]:
+        """Figures whose means tell how a run's rollouts end."""
+        result = self.result
+        ending = {"finished": result and result.done, "success": result and result.success, "crashed": self.has_crashed}
+        return {name: float(bool(value)) for name, value in ending.items()}
+
+    def record(self, *calls: Call) -> None:
+        """Store calls to the model as the trace of the next step, or of the last. A failure costs only the trace."""
+        if self._session and not self._is_closed and not self._is_cut_off():
+            try:
+                for call in calls:
+                    self._recorder.record(call)
+                self._session.add_trace(self._recorder)
+            except EnvhostError as error:
+                log.warning("a rollout of %s is stored without its trace: %s", self.env.name, error)
+
+    def close(self, trainers_failure: Exception | None = None) -> None:
+        """After an outage the session is left to the connection, since closing it now would wait as long again."""
+        if self._is_closed:
+            return
+        self._is_closed = True
+        self._connection.note(self.failure or trainers_failure)
+        if self._session and self._session.id in self._connection.open and not self._is_cut_off():
+            with contextlib.suppress(EnvhostError, RuntimeError):  # The client may be closed.
+                self._session.close()
+                self._connection.open.discard(self._session.id)
+
+    def _is_cut_off(self) -> bool:
+        return self.failure is not None and self.failure.code == "unavailable" and not self.has_crashed
+
+    @staticmethod
+    def _step(session: Session, action: Mapping[str, Any]) -> Result:
+        try:
+            return insist_blocking(lambda: session.step(action))
+        except EnvhostError as error:
+            if error.code in BAD_ACTION:
+                raise Unusable(error.message) from None
+            raise
+
+    def _show(self, result: Result) -> str:
+        shown = observed(self.env, result.observation, result.metadata)
+        previous = [self._shown] if self._episodes.only_new else None
+        (text,) = self._connection.client.render(self.env.name, [shown], version=self.env.version, previous=previous)
+        self.result, self._shown = result, shown
+        return str(text)
+
+    @contextlib.contextmanager
+    def _noting_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except EnvhostError as error:
+            log.warning("a rollout of %s gets no reward: %s", self.env.name, error)
+            self.failure, self.has_crashed = error, False
+            raise
+
+
+class Conversation(Episode):
+    """An episode for a model that writes its actions as text. Each reply is stored as the trace of its step."""
+
+    def __init__(self, episodes: Episodes) -> None:
+        super().__init__(episodes)
+        self.messages: list[dict[str, Any]] = []
+
+    def open(self, row: Mapping[str, Any], prompt: Messages = (), instructions: str | None = None) -> Messages:
+        """Begin, and return the first messages: the instructions, the trainer's `prompt`, and the observation."""
+        observation = self.begin(row)
+        first = {"role": "system", "content": instructions or system_prompt(self.env)}
+        for message in [first, *prompt, {"role": "user", "content": observation}]:
+            if self.messages and self.messages[-1]["role"] == message["role"]:  # Chat templates want roles to change.
+                parts = (self.messages[-1]["content"], message["content"])
+                self.messages[-1]["content"] = "\n\n".join(filter(None, parts))
+            else:
+                self.messages.append(dict(message))
+        return [dict(each) for each in self.messages]
+
+    def reply(self, text: str) -> str | None:
+        """Play the model's reply, and return what it is told next. That is None if the conversation is over."""
+        said = {"role": "assistant", "content": text}
+        self.record(Call(self.messages, said))
+        try:
+            observation = self.act(read_action(self.env, text))
+        except Unusable:
+            return None
+        self.messages += [said, {"role": "user", "content": observation}]
+        return None if self.is_over else observation

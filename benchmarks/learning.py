@@ -1,7 +1,7 @@
 """Whether the trainers learn: three seeds each, beside the untrained model and the best constant policy.
 
-Run `python -m benchmarks.learning reinforce grpo ppo` for the results on `test`, and `scales` to compare GRPO's two
-advantages on `validation`. Each takes minutes. A study that is stopped goes on from what is in `--out`.
+Run `python -m benchmarks.learning STUDY...` for the results on `test`. A study takes from minutes to an hour of one core.
+One that is stopped goes on from what is in `--out`.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import contextlib
 import json
 import statistics
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,16 +21,20 @@ from envhost import Client, Split
 from envhost.client import Point
 from envhost_agents.adapters import GymVectorEnv
 from envhost_agents.evaluation.estimates import interval
-from envhost_agents.training import Settings, plots, train
+from envhost_agents.training import Settings, Summary, plots, train
 from harness.service import Service
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SEEDS = (1, 2, 3)
-REINFORCE = {
-    "trainer": "reinforce", "env": "aegis", "adapt": "head", "depth": 4, "rank": 32, "learning_rate": 0.04,
-    "entropy": 0.2, "updates": 300, "eval_episodes": 200,
+FIRST_EPISODE = 10_000
+AEGIS = {"trainer": "reinforce", "env": "aegis", "task": "triage"}
+CLOUDARENA = {"trainer": "grpo", "env": "cloudarena", "task": "triage"}
+UNCHECKED = {"trainer": "grpo", "env": "unchecked", "eval_episodes": 400}
+SUMS = {
+    "trainer": "grpo", "env": "reasoning-gym", "task": "chain_sum", "updates": 30, "max_tokens": 8,
+    "options": {"min_terms": 2, "max_terms": 2, "max_digits": 2}, "eval_episodes": 200,
 }  # fmt: skip
-GRPO = {"trainer": "grpo", "env": "cloudarena", "adapt": "head", "batch": 4, "updates": 25, "eval_episodes": 64}
+ENVS = ["aegis", "cloudarena", "reasoning-gym", "benchmarks.unchecked:Unchecked"]
 PPO = {"n_steps": 32, "batch_size": 128, "learning_rate": 3e-3, "ent_coef": 0.01, "gamma": 0.9, "gae_lambda": 0.8}
 PPO_ENVS, PPO_STEPS, PPO_EPISODES = 16, 12_288, 200
 
@@ -49,14 +54,31 @@ class Study:
     out: Path
     split: Split
 
-    def language_model(self, name: str, fields: dict[str, Any], **changes: Any) -> Played:
-        def run() -> Played:
-            usual = {"model": MODEL, "task": "triage", "eval_split": self.split, "checkpoint_every": 50}
+    def language_model(self, name: str, fields: dict[str, Any], **changes: Any) -> dict[str, Played]:
+        """The trained model, the untrained one and the best constant, by their names."""
+        path = self.out / f"{name}.{self.split}.json"
+        if not path.exists():
+            usual = {"model": MODEL, "eval_split": self.split, "eval_seed": FIRST_EPISODE}
+            began = time.monotonic()
             summary = train(self.client, Settings(**usual | fields | changes), self.out / name)
-            assert summary.assessment and not summary.assessment.failed
-            return Played(summary.assessment.rewards, summary.assessment.mean_score, summary.points)
+            print(f"{name}: {time.monotonic() - began:.0f} s, with {summary.chosen}", flush=True)
+            path.write_text(summary.model_dump_json())
+        summary = Summary.model_validate_json(path.read_text())
+        found = summary.assessment
+        assert not found.failed
+        others = {each.name: each for each in filter(None, (found.untrained, found.constant))}
+        return {
+            name: Played(each.rewards, each.mean_score, summary.points)
+            for name, each in ({"trained": found} | others).items()
+        }
 
-        return self._once(name, run)
+    def three_seeds(self, name: str, fields: dict[str, Any], **others: Played) -> None:
+        runs = [self.language_model(f"{name}-{seed}", fields, seed=seed) for seed in SEEDS]
+        constants = [(label, each) for run in runs for label, each in run.items() if label.startswith("always")]
+        trained = [run["trained"] for run in runs]
+        best = max(constants, key=lambda item: sum(item[1].rewards))
+        report(f"{name}, {self.split}", best, {"untrained": runs[0]["untrained"]} | others, {"trained": trained})
+        draw(self.out / f"{name}.png", trained)
 
     def ppo(self, name: str, seed: int, steps: int) -> Played:
         from stable_baselines3 import PPO as Learner
@@ -120,17 +142,21 @@ def with_interval(values: list[float]) -> str:
 
 def report(title: str, constant: tuple[str, Played], others: dict[str, Played], seeds: dict[str, list[Played]]) -> None:
     """Intervals are over episodes, which all policies share. The mean of seeds has one over the seeds too."""
+
+    def gain(played: Played, other: Played) -> str:
+        gains = [ours - theirs for ours, theirs in zip(played.rewards, other.rewards, strict=True)]
+        return with_interval(gains) if any(gains) else ""
+
     rows = dict([constant]) | others
     for name, runs in seeds.items():
         rows |= {f"{name}, seed {seed}": run for seed, run in zip(SEEDS, runs, strict=True)}
         means = [statistics.fmean(each) for each in zip(*(run.rewards for run in runs), strict=True)]
         rows[f"{name}, mean"] = Played(means, statistics.fmean(run.score for run in runs), [])
     print(f"\n{title}, {len(constant[1].rewards)} episodes\n")
-    print("| Policy | Mean reward (95%) | Over the constant, paired (95%) | Mean score |\n|---|---|---|---|")
+    print("| Policy | Mean reward | Over the constant | Over the untrained | Mean score |\n|---|---|---|---|---|")
     for name, played in rows.items():
-        gains = [ours - theirs for ours, theirs in zip(played.rewards, constant[1].rewards, strict=True)]
-        gain = with_interval(gains) if any(gains) else ""
-        print(f"| {name} | {with_interval(played.rewards)} | {gain} | {played.score:.2f} |")
+        gains = " | ".join(gain(played, other) for other in (constant[1], others["untrained"]))
+        print(f"| {name} | {with_interval(played.rewards)} | {gains} | {played.score:.2f} |")
     for name, runs in seeds.items():
         print(f"\n{name}, over seeds: {with_interval([statistics.fmean(run.rewards) for run in runs])}", flush=True)
 
@@ -140,37 +166,42 @@ def draw(path: Path, runs: list[Played], titles: dict[str, str] = plots.CURVES) 
 
 
 def reinforce(study: Study) -> None:
-    runs = [study.language_model(f"reinforce-{seed}", REINFORCE, seed=seed) for seed in SEEDS]
-    others = {
-        "untrained": study.language_model("reinforce-whole", REINFORCE, updates=0, depth=None),
-        f"untrained, first {REINFORCE['depth']} layers": study.language_model("reinforce-cut", REINFORCE, updates=0),
-    }
-    constant = study.best_constant("aegis", "triage", REINFORCE["eval_episodes"])
-    report(f"Aegis triage, {study.split}", constant, others, {"REINFORCE": runs})
-    draw(study.out / "reinforce.png", runs)
+    study.three_seeds("reinforce", AEGIS)
 
 
 def grpo(study: Study) -> None:
-    runs = [study.language_model(f"grpo-{seed}", GRPO, seed=seed) for seed in SEEDS]
-    others = {"untrained": study.language_model("grpo-untrained", GRPO, updates=0)}
-    constant = study.best_constant("cloudarena", "triage", GRPO["eval_episodes"])
-    report(f"CloudArena triage, {study.split}", constant, others, {"GRPO": runs})
-    draw(study.out / "grpo.png", runs)
+    study.three_seeds("grpo", CLOUDARENA)
+
+
+def layers(study: Study) -> None:
+    """What a GPU would get for CloudArena, for fewer updates."""
+    study.three_seeds("layers", CLOUDARENA | {"adapt": "layers", "updates": 50})
+
+
+def writing(study: Study) -> None:
+    """The short limit cuts off the untrained model's sentences, so it is also scored with a longer one."""
+    roomy = study.language_model("writing-roomy", SUMS, updates=0, max_tokens=64)["trained"]
+    study.three_seeds("writing", SUMS, **{"untrained, 64 tokens": roomy})
+
+
+def episodes(study: Study) -> None:
+    by_steps = study.language_model("episodes-by-steps", UNCHECKED, seed=SEEDS[0])["trained"]
+    study.three_seeds("episodes", UNCHECKED | {"whole_episodes": True}, **{"one-step forks, seed 1": by_steps})
 
 
 def scales(study: Study) -> None:
     """On Aegis, whose mistakes differ most in cost. It chooses a default, so it never reads `test`."""
     study = Study(study.client, study.out, "validation")
-    fields = REINFORCE | {"trainer": "grpo", "updates": 25, "eval_episodes": 96}
-    seeds = {
+    fields = AEGIS | {"trainer": "grpo", "depth": 8, "updates": 50}
+    runs = {
         f"scale {scale}": [
             study.language_model(f"scale-{scale}-{seed}", fields, scale=scale, seed=seed) for seed in SEEDS
         ]
         for scale in ("none", "std")
     }
-    report(
-        "GRPO on Aegis triage, validation", study.best_constant("aegis", "triage", fields["eval_episodes"]), {}, seeds
-    )
+    _, untrained, constant = runs["scale none"][0].items()
+    seeds = {name: [run["trained"] for run in each] for name, each in runs.items()}
+    report("GRPO on Aegis triage, validation", constant, dict([untrained]), seeds)
 
 
 def ppo(study: Study) -> None:
@@ -186,7 +217,7 @@ def ppo(study: Study) -> None:
 
 
 def main() -> None:
-    studies = {each.__name__: each for each in (reinforce, grpo, scales, ppo)}
+    studies = {each.__name__: each for each in (reinforce, grpo, layers, writing, episodes, scales, ppo)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=studies)
     parser.add_argument("--split", choices=["validation", "test"], default="test")
@@ -196,7 +227,7 @@ def main() -> None:
     torch.set_num_threads(1)
     with (
         tempfile.TemporaryDirectory() as folder,
-        Service(folder, ["aegis", "cloudarena"]) as service,
+        Service(folder, ENVS) as service,
         Client(service.url) as client,
     ):
         for name in arguments.studies:

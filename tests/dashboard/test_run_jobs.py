@@ -7,6 +7,7 @@ import pytest
 
 from harness.calls import ok, refused
 from harness.service import COUNTER, Service, eventually, kill
+from tests.dashboard.browsing import Visitor, chromium
 from tests.training.tiny import save_tiny_model
 
 pytestmark = pytest.mark.slow
@@ -98,3 +99,21 @@ def test_a_training_run_is_stopped_and_goes_on_from_its_checkpoint(service, tmp_
     assert first["points"][-1]["values"].keys() >= {"reward", "safety", "kl", "entropy"}
     summary = json.loads((service.data_dir / "runs" / "learning" / "summary.json").read_text())
     assert summary["updates"] == len(second["points"])
+
+
+def test_a_training_run_that_is_started_from_the_dashboard_runs_to_its_end(service, tmp_path):
+    with chromium() as browser:
+        admin = Visitor(browser, service.url)
+        admin.page.goto("/ui/runs")
+        admin.sign_in(service.http.headers["Authorization"].removeprefix("Bearer "))
+        admin.ready().press("New run")
+        admin["[name=kind]"].select_option("grpo")
+        admin["[name=env]"].select_option("lamps")
+        for name, text in {"run_id": "pressed", "model": save_tiny_model(tmp_path), "updates": "10"}.items():
+            admin[f"[name={name}]"].fill(text)
+        admin.press("Start")
+        admin.sees("done", "#title")
+        admin.sees(re.compile(r"Mean score\s+1\.00.*Gain over untrained.*Gain over always", re.DOTALL), "#tiles")
+    run = ended(service, "pressed")
+    assert (len(run["points"]), run["settings"]["adapt"], run["summary"]["warnings"]) == (10, "head", [])
+    assert (service.data_dir / "runs/pressed/adapter/adapter_config.json").is_file()

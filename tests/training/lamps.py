@@ -57,3 +57,32 @@ class Lamps(Environment[tuple, State, Action, Observation]):
 
     def text(self, observation):
         return f"The lamp is {observation.lamp}"
+
+
+class LookOrPress(Model):
+    press: Literal["red", "green", "look"]
+
+
+class Dark(Environment[str, State, LookOrPress, Observation]):
+    """One lamp, which is dark until a look. That costs a little, and pays only through the press that follows."""
+
+    name = "dark"
+    version = "1"
+    instructions = Lamps.instructions
+    tasks = Lamps.tasks
+    reward_range = (-1.0, 1.0)
+    choices = {name: {"press": name} for name in ("red", "green", "look")}
+
+    def scenario(self, setup):
+        return ("red", "green")[setup.seed % 2]
+
+    def reset(self, scenario):
+        return State(), Observation(lamp="dark")
+
+    def step(self, scenario, state, action):
+        if action.press == "look" and not state.step:
+            return State(step=1), Outcome(Observation(lamp=scenario), -0.1)
+        right = action.press == scenario
+        return state, Outcome(Observation(lamp=scenario), 1.0 if right else -1.0, True, False, float(right), right)
+
+    text = Lamps.text

@@ -4,7 +4,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from envhost_agents.training.settings import DEFAULT_DATASET, DEFAULT_MODEL
+from envhost_agents.training.settings import CHOSEN, DEFAULT_DATASET, DEFAULT_MODEL
 from envhost_cli.commands import train
 from envhost_cli.errors import CommandError
 from envhost_cli.main import build_app
@@ -48,6 +48,12 @@ def test_the_model_comes_from_the_flag_then_the_variable_then_the_default(asked)
     assert asked("grpo", "lamps").model == DEFAULT_MODEL
     assert asked("grpo", "lamps", MODEL_NAME="other").model == "other"
     assert asked("grpo", "lamps", "--model", "third", MODEL_NAME="other").model == "third"
+
+
+def test_only_the_flags_that_are_left_out_are_left_to_choose(asked):
+    assert not asked("grpo", "lamps").model_fields_set & set(CHOSEN)
+    given = asked("grpo", "lamps", "--rank", "16", "--no-bfloat16", "--adapt", "layers")
+    assert given.model_fields_set & set(CHOSEN) == {"rank", "bfloat16", "adapt"}
 
 
 def test_dataset_may_go_without_a_value(asked):

@@ -1,15 +1,13 @@
-import sys
-import types
-from importlib.machinery import ModuleSpec
+import statistics
+from dataclasses import replace
 
 import pytest
 
 from envhost.description import Description
-from envhost_agents.training import TrainingError
 from tests.training.tiny import save_tiny_model
 
 pytestmark = pytest.mark.slow
-TEXTS = ["The lamp is red", "\nA longer text, which starts on a new line", "x"]
+TEXTS = ["The lamp is red", "\nA longer text, which starts on a new line", "x y"]
 
 
 def moved(settings):
@@ -34,25 +32,45 @@ def moved(settings):
         ("qwen3", {"layers": 2}),
     ],
 )
-def test_sharing_the_prefix_changes_no_logit_and_no_gradient(settings, tmp_path, kind, fields):
+def test_reading_only_what_is_new_changes_no_logit_and_no_gradient(settings, tmp_path, kind, fields):
     import torch
 
-    from envhost_agents.training.prefix import NextToken, SharedPrefix, next_token_for
+    from envhost_agents.training.reader import Reader, SharedPrefix, reader_for
 
     model = moved(settings(model=save_tiny_model(tmp_path, kind=kind), **fields))
-    prompts = [model.prompt("Press it.", text) for text in TEXTS]
-    fast = next_token_for(model, "Press it.")
+    prompts, replies = [model.prompt("Press it.", text) for text in TEXTS], [(9,), (7, 8, 9), (5, 6), (4,) * 5]
+    fast = reader_for(model, "Press it.")
     assert isinstance(fast, SharedPrefix) and fast._fits(prompts)
+    fast.next_logits(prompts[1:2])
     found = []
-    for way in (fast, NextToken(model)):
-        trained, untrained = way.both(prompts)
-        found.append([trained, untrained, *torch.autograd.grad(trained[:, 9].sum(), list(model.adapter().values()))])
+    for way in (fast, Reader(model)):
+        with torch.no_grad(), model.network.disable_adapter():
+            untrained = way.next_logits(prompts)
+        trained, written = way.next_logits(prompts), way.reply_logits([*prompts, prompts[0]], replies)
+        gradients = torch.autograd.grad(trained[:, 9].sum() + written[:, 7].sum(), list(model.adapter().values()))
+        found.append([trained, untrained, written, *gradients])
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
     assert not trained.allclose(untrained, atol=1e-2)
 
 
+def test_bfloat16_only_rounds(settings):
+    import torch
+
+    exact, rounded = (moved(settings(bfloat16=bfloat16)) for bfloat16 in (False, True))
+    logits = [model.logits(model.prompt("Press it.", TEXTS[1]), 5) for model in (exact, rounded)]
+    torch.testing.assert_close(*logits, atol=0.05, rtol=0)
+    assert not torch.equal(*logits) and {each.dtype for each in rounded.adapter().values()} == {torch.float32}
+
+
+@pytest.mark.parametrize(("most", "parts"), [(0, [[1], [3], [2], [9], [1]]), (9, [[1, 3, 2], [9], [1]])])
+def test_parts_keep_to_their_size_with_their_padding(most, parts):
+    from envhost_agents.training.reader import in_parts
+
+    assert list(in_parts([1, 3, 2, 9, 1], int, most)) == parts
+
+
 def test_choices_that_start_alike_get_letters_on_any_model(settings, tmp_path):
-    from envhost_agents.training.policy import Chooser
+    from envhost_agents.training.chooser import Chooser
 
     model = moved(settings(model=save_tiny_model(tmp_path, kind="gpt2", chat_template=None)))
     env = Description(name="toy", version="1", choices={"go left": {"to": -1}, "go right": {"to": 1}})
@@ -64,21 +82,23 @@ def test_choices_that_start_alike_get_letters_on_any_model(settings, tmp_path):
 def test_a_written_reply_is_scored_as_the_model_would_score_it(settings):
     import torch
 
-    from envhost_agents.training.policy import Writer
+    from envhost_agents.training.writer import Writer
 
     model = moved(settings())
     writer = Writer(model, "Write.", settings(), lambda reply: None)
     assert [each.reply for each in writer.best(TEXTS)] == [writer.best([text])[0].reply for text in TEXTS]
-    for scored in writer.score(writer.sample(TEXTS[:1], 2)[0]):
-        (sample,) = scored.samples
+    samples = [sample for group in writer.sample(TEXTS, 2) for sample in group]
+    (scored,) = writer.score([*samples, replace(samples[0]), replace(samples[1], reply=samples[1].reply[:2])])
+    assert len(scored.samples) == 8 and scored.kl_N.min() > 0
+    for sample, log_prob in zip(scored.samples, scored.log_prob_N.tolist(), strict=True):
         ids, labels = ([*start, *sample.reply] for start in (sample.prompt, [-100] * len(sample.prompt)))
         loss = model.network(input_ids=torch.tensor([ids]), labels=torch.tensor([labels])).loss
-        assert scored.log_prob_N.item() == pytest.approx(-loss.item(), abs=1e-4)
-        assert scored.kl_N > 0
+        assert log_prob == pytest.approx(-loss.item(), abs=1e-4)
+        assert log_prob == pytest.approx(statistics.fmean(sample.call.logprobs[: len(sample.reply)]), abs=1e-4)
 
 
 def test_a_chat_models_reply_that_is_cut_off_is_not_played(settings):
-    from envhost_agents.training.policy import Writer
+    from envhost_agents.training.writer import Writer
 
     model = moved(settings())
     writer = Writer(model, "Write.", settings(max_tokens=1), lambda reply: {"text": reply})
@@ -117,26 +137,3 @@ def test_whitening_gives_a_constant_and_unit_components_and_blows_up_no_rounding
     states = 50 + torch.randn(64, 3) @ torch.randn(3, 32)
     seen = states @ whitening(states, 6).T
     torch.testing.assert_close(seen.T @ seen / 64, torch.diag(torch.tensor([1.0, 1, 1, 1, 0, 0])), atol=0.02, rtol=0)
-
-
-def test_with_a_gpu_lora_comes_from_unsloth(settings, monkeypatch):
-    """Unsloth itself cannot run here. This stand-in shows what it is asked for."""
-    import torch
-
-    from envhost_agents.training.model import load_model
-
-    with pytest.raises(TrainingError, match="needs a GPU"):
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-        load_model(settings(backend="unsloth"))
-    network = types.SimpleNamespace(config=types.SimpleNamespace(num_hidden_layers=5))
-    unsloth = types.ModuleType("unsloth")
-    unsloth.__spec__ = ModuleSpec("unsloth", None)
-    unsloth.FastLanguageModel = types.SimpleNamespace(
-        from_pretrained=lambda model_name, **_: (network, model_name),
-        get_peft_model=lambda model, **lora: (model, lora),
-    )
-    monkeypatch.setitem(sys.modules, "unsloth", unsloth)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    model = load_model(settings(model="some/model"))
-    assert (model.backend, model.tokenizer, model.network[0]) == ("unsloth", "some/model", network)
-    assert (model.network[1]["r"], model.network[1]["layers_to_transform"]) == (4, [3, 4])

@@ -8,18 +8,19 @@ from pathlib import Path
 
 import pytest
 
-from envhost_agents.training import TrainingError, train
+from envhost_agents.training import Settings, TrainingError, train
 from harness.service import eventually
 
 pytestmark = pytest.mark.slow
 CHECKPOINT = "checkpoint.safetensors"
+WHOLE = {"trainer": "grpo", "whole_episodes": True, "group": 2, "options": {"lamps": 2}, "bfloat16": True}
 
 
 def weights(folder):
     return (folder / "adapter/adapter_model.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize("fields", [{"trainer": "grpo", "options": {"lamps": 2}}, {"adapt": "head"}])
+@pytest.mark.parametrize("fields", [{"trainer": "grpo", "options": {"lamps": 2}}, {"adapt": "head"}, WHOLE])
 def test_a_stopped_run_resumes_to_the_same_weights(client, settings, tmp_path, fields):
     whole = train(client, settings(updates=4, **fields), tmp_path / "whole")
     seen, asks = [], iter([False, True])
@@ -108,3 +109,35 @@ def test_a_checkpoint_of_format_1_still_opens(client, settings, tiny, tmp_path, 
     asked = settings("grpo", model="tiny", layers=1, rank=1, updates=21, eval_episodes=8)
     summary = train(client, asked, Path("run"))
     assert (summary.run_id, summary.updates, summary.assessment.mean_score) == ("format-1", 21, 1)
+
+
+def test_a_released_checkpoint_keeps_its_settings_whatever_would_be_chosen_now(client, tiny, tmp_path):
+    """The first release stored no learning rate if none was given, and knew nothing of the later settings."""
+    from safetensors import safe_open
+    from safetensors.torch import load_file, save_file
+
+    released = {"adapt": "layers", "rank": 16, "layers": 4, "batch": 8, "entropy": 0.1}
+    plain = {"trainer": "grpo", "env": "lamps", "model": tiny, "group": 2}
+    for folder, updates in (("whole", 2), ("parts", 1)):
+        run = Settings(**plain, **released, updates=updates, learning_rate=1e-4, bfloat16=False, eval_episodes=0)
+        train(client, run, tmp_path / folder)
+    path = tmp_path / "parts" / CHECKPOINT
+    with safe_open(path, "pt") as file:
+        progress = json.loads(file.metadata()["progress"])
+    del progress["settings"]["bfloat16"], progress["settings"]["whole_episodes"]
+    progress["settings"]["learning_rate"] = None
+    save_file(load_file(path), path, {"format": "1", "progress": json.dumps(progress)})
+
+    with pytest.raises(TrainingError, match="whole_episodes False, not True"):
+        train(client, Settings(**plain, whole_episodes=True), path.parent)
+    summary = train(client, Settings(**plain, updates=2, eval_episodes=0), path.parent)
+    assert summary.chosen == released | {"learning_rate": None, "bfloat16": False}
+    assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
+
+
+def test_a_run_that_is_made_longer_keeps_what_was_chosen_for_it(client, tiny, tmp_path):
+    plain = {"trainer": "reinforce", "env": "lamps", "model": tiny, "eval_episodes": 0}
+    first, seen = train(client, Settings(**plain, updates=1), tmp_path), []
+    more = train(client, Settings(**plain, updates=1000), tmp_path, on_update=seen.append, should_stop=seen.__len__)
+    assert more.updates == 2 and first.chosen.items() <= more.chosen.items()
+    assert (first.chosen["adapt"], client.run(more.run_id).settings["rank"]) == ("head", 16)

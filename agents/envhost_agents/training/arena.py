@@ -1,27 +1,32 @@
 """A trainer's episodes: begun, read, stepped and forked in batches, through the client.
 
-The client waits out an outage. What still fails is counted and given as None, and never becomes a reward.
+The client waits out an outage. One that lasts is counted and given as None, and never becomes a reward.
 """
 
 import contextlib
 import logging
 import random
-import statistics
+import time
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
 from envhost.foreign import observed
 from envhost.traces import Recorder
-from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, forfeit_reward, seed_bits
+from envhost_agents.crashes import Crash, Tries
+from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, seed_bits
 from envhost_agents.training.sample import Sample
 from envhost_agents.training.settings import Settings, TrainingError
 
 T = TypeVar("T")
+Turn = tuple[Session, Sample]
+Sent = Future[Any] | None
+"""A step's call, or that of a fork that failed, or None for a sample with no action."""
 
 log = logging.getLogger("envhost.training")
 
@@ -34,13 +39,14 @@ class Stopped(Exception):
 class Move:
     """What an action earned, and how far it raised the environment's count of harm.
 
-    A reply that holds no valid action is the model's mistake. It has no `result`, earns the least that a step can
-    (at most 0), and ends the episode.
+    A reply that holds no valid action gives up. So does one that makes the environment fail, with `crash`.
+    It has no `result`, earns what the environment says that giving up does, and ends the episode.
     """
 
     reward: float
     harm: float
     result: Result | None
+    crash: str | None = None
 
     @property
     def ends(self) -> bool:
@@ -56,15 +62,15 @@ class Arena:
         self.updates = 0
         """How many the model has had, which is its version in the traces."""
         self._recorders = weakref.WeakKeyDictionary[Session, Recorder]()
+        self._recorded = weakref.WeakKeyDictionary[Session, Sample]()
         self._client = client
         self._settings = settings
-        self._labels = {"run": run_id, "policy": settings.trainer}
+        self._run_id = run_id
         self._should_stop = should_stop
 
     def rows_in(self, split: Split) -> int | None:
         """The size of the task's data set in that split, if it has one."""
-        named = [task for task in self.env.tasks if task.id == self._settings.task] or self.env.tasks
-        return named[0].rows_in(split) if named else None
+        return task.rows_in(split) if (task := self._settings.task_in(self.env)) else None
 
     def draw_seeds(self, rng: random.Random, count: int) -> list[int]:
         """Different seeds to train on. Of a data set, no row comes again before all have come."""
@@ -75,10 +81,18 @@ class Arena:
 
     @contextlib.contextmanager
     def episodes(
-        self, seeds: Iterable[int], split: Split = "train", labels: Mapping[str, str] | None = None
+        self,
+        seeds: Iterable[int],
+        split: Split = "train",
+        labels: Mapping[str, str] | None = None,
+        baseline: str | None = None,
     ) -> Iterator[dict[int, Session]]:
-        """A session for each seed whose episode could be begun. They are closed at the end of the block."""
-        settings, labels = self._settings, {**self._labels, **(labels or {})}
+        """A session for each seed whose episode could be begun. They are closed at the end of the block.
+
+        Those of a `baseline` are not labelled as the run's own, so that they count in none of its figures.
+        """
+        settings, owner = self._settings, "baseline_of" if baseline else "run"
+        labels = {owner: self._run_id, "policy": baseline or settings.trainer, **(labels or {})}
         with self._client.batch() as batch:
             calls = {
                 seed: batch.create(
@@ -95,21 +109,78 @@ class Arena:
         finally:
             self._close(sessions.values())
 
-    def texts(self, sessions: Sequence[Session]) -> list[str]:
-        """What each session shows now. Every round of play starts here, so this is where a run stops."""
+    def stop_if_asked(self) -> None:
         if self._should_stop():
             raise Stopped
+
+    def texts(self, sessions: Sequence[Session]) -> list[str]:
+        """What each session shows now. Every round of play starts here, so this is where a run stops."""
+        self.stop_if_asked()
         observations = [observed(self.env, each.result.observation, each.result.metadata) for each in sessions]
         return self._client.render(self.env.name, observations, version=self.env.version)
 
-    def step(self, turns: Iterable[tuple[Session, Sample]], close: bool = False) -> list[Move | None]:
+    def step(self, turns: Iterable[Turn]) -> list[Move | None]:
+        return self._play(list(turns), self._send)
+
+    def try_out(self, sessions: Sequence[Session], samples: Sequence[Sequence[Sample]]) -> list[list[Move | None]]:
+        """Play each of a session's samples on a fork of its own. The sessions stay as they are."""
+        turns = [(session, sample) for session, group in zip(sessions, samples, strict=True) for sample in group]
+        moves = iter(self._play(turns, self._send_on_forks))
+        return [[next(moves) for _ in group] for group in samples]
+
+    @contextlib.contextmanager
+    def groups(self, sessions: Iterable[Session], size: int) -> Iterator[list[list[Session]]]:
+        """Each session with forks of it, `size` in all. The forks are closed at the end of the block."""
+        calls = self._fork(dict.fromkeys(sessions, size - 1))
+        forks = {session: made for session, call in calls.items() if (made := self._settle(call))}
+        try:
+            yield [[session, *made] for session, made in forks.items()]
+        finally:
+            self._close(fork for made in forks.values() for fork in made)
+
+    def forfeits(self, sessions: Sequence[Session]) -> list[float | None]:
+        """What giving up earns in each."""
+        with self._client.batch() as batch:
+            calls = [batch.forfeit(session) for session in sessions]
+        return list(map(self._settle, calls))
+
+    def _play(self, turns: list[Turn], send: Callable[[list[Turn]], list[Sent]]) -> list[Move | None]:
+        """A step that the environment fails is sent again, to tell a crash from an outage."""
+        before = [session.result for session, _ in turns]
+        moves: list[Move | None] = [None] * len(turns)
+        tries = {index: Tries() for index in range(len(turns))}
+        given_up: dict[int, str | None] = {}
+        while tries:
+            pauses = {}
+            for index, call in zip(tries, send([turns[index] for index in tries]), strict=True):
+                error = call and call.exception()
+                if call is None or (isinstance(error, EnvhostError) and error.code in BAD_ACTION):
+                    given_up[index] = None
+                elif not isinstance(error, EnvhostError):
+                    moves[index] = self._move(before[index], call.result())
+                else:
+                    try:
+                        pauses[index] = tries[index].pause_after(error)
+                    except Crash as crash:
+                        given_up[index] = str(crash)
+                    except EnvhostError:
+                        self._settle(call)
+            tries = {index: tries[index] for index in pauses}
+            time.sleep(max(pauses.values(), default=0))
+        for index, reward in zip(given_up, self.forfeits([turns[index][0] for index in given_up]), strict=True):
+            moves[index] = None if reward is None else Move(reward, 0.0, None, given_up[index])
+        return moves
+
+    def _send(self, turns: list[Turn], close: bool = False) -> list[Sent]:
         """With `close`, each session ends right after its own step, which makes room on a foreign server."""
         calls, stores = [], []
         with self._client.batch() as batch:
             for session, sample in turns:
                 recorder, action = self._recorders.setdefault(session, Recorder()), sample.action
-                recorder.record(replace(sample.call, policy_version=self.updates))
-                calls.append((session.result, None if action is None else batch.step(session, action, trace=recorder)))
+                if sample.call and self._recorded.get(session) is not sample:
+                    recorder.record(replace(sample.call, policy_version=self.updates))
+                    self._recorded[session] = sample
+                calls.append(None if action is None else batch.step(session, action, trace=recorder))
                 stores.append(batch.add_trace(session, recorder))  # For a reply that led to no step.
                 if close:
                     batch.close(session)
@@ -117,43 +188,27 @@ class Arena:
             # Its step was refused for the trace too, and must not be charged to the model as a bad action.
             if isinstance(error, EnvhostError) and error.code in BAD_ACTION:
                 raise TrainingError(f"the gateway refuses a trace; if it is older, upgrade it: {error.message}")
-        return [self._move(before, call) for before, call in calls]
+        return calls
 
-    def try_out(self, sessions: Sequence[Session], samples: Sequence[Sequence[Sample]]) -> list[list[Move | None]]:
-        """Play each of a session's samples on a fork of its own. The sessions stay as they are.
+    def _send_on_forks(self, turns: list[Turn]) -> list[Sent]:
+        calls = self._fork(Counter(session for session, _ in turns))
+        forks = {session: iter(call.result()) for session, call in calls.items() if not call.exception()}
+        sent = iter(self._send([(next(forks[each]), sample) for each, sample in turns if each in forks], close=True))
+        return [next(sent) if session in forks else calls[session] for session, _ in turns]
 
-        A refused fork ends the run: rollouts from one seed are no substitute, since they too would be other games.
-        """
+    def _fork(self, counts: Mapping[Session, int]) -> dict[Session, Future[list[Session]]]:
+        """A refused fork ends the run: rollouts from one seed would be other games too."""
         with self._client.batch() as batch:
-            calls = [batch.fork(session, count=len(group)) for session, group in zip(sessions, samples, strict=True)]
-        for error in (call.exception() for call in calls):
+            calls = {session: batch.fork(session, count=count) for session, count in counts.items()}
+        made = [(fork, session) for session, call in calls.items() if not call.exception() for fork in call.result()]
+        for error in (call.exception() for call in calls.values()):
             if isinstance(error, EnvhostError) and error.code == "conflict":
-                self._close(fork for call in calls if not call.exception() for fork in call.result())
+                self._close(fork for fork, _ in made)
                 raise TrainingError(f"GRPO needs forks, but REINFORCE does not; a fork was refused: {error.message}")
-        forks = [self._settle(call) or [] for call in calls]
-        for session, made in zip(sessions, forks, strict=True):
-            self._recorders.update({fork: self._recorders.get(session, Recorder()).copy() for fork in made})
-        turns = [turn for pair in zip(forks, samples, strict=True) for turn in zip(*pair, strict=False)]
-        moves = iter(self.step(turns, close=True))
-        return [[next(moves) if made else None for _ in group] for made, group in zip(forks, samples, strict=True)]
+        self._recorders.update({fork: self._recorders.get(session, Recorder()).copy() for fork, session in made})
+        return calls
 
-    def figures(self, moves: Sequence[Move]) -> dict[str, float]:
-        """Means over the moves, for the run's curves."""
-        if not moves:
-            return {}
-        figures = {"reward": statistics.fmean(move.reward for move in moves)}
-        figures["unusable"] = statistics.fmean(move.result is None for move in moves)
-        if self.env.safety_count:
-            figures["safety"] = statistics.fmean(move.harm for move in moves)
-        return figures
-
-    def _move(self, before: Result, call: Future[Result] | None) -> Move | None:
-        error = call and call.exception()
-        if call is None or (isinstance(error, EnvhostError) and error.code in BAD_ACTION):
-            return Move(forfeit_reward(self.env), 0.0, None)
-        after = self._settle(call)
-        if after is None:
-            return None
+    def _move(self, before: Result, after: Result) -> Move:
         count = self.env.safety_count or ""
         reward = after.reward or 0.0  # Somebody else's server may send null for a step that pays nothing.
         return Move(reward, after.metadata.get(count, 0) - before.metadata.get(count, 0), after)

@@ -1,5 +1,6 @@
-"""GRPO: try K samples of each state on forks of the episode, and make each likelier by how far it beat its group.
+"""GRPO: play K rollouts on forks of an episode, and make each likelier by how far its return beat its group's.
 
+A rollout is one step from each state of the episode or, with `whole_episodes`, all of the episode from its reset.
 Each sample is used for one step of the optimiser, so PPO's ratio is 1 and needs no clipping.
 docs/training.md has its results. N in a name is the samples of one backward pass.
 """
@@ -12,14 +13,15 @@ from typing import TypeVar
 
 from envhost import Session
 from envhost.client import Point
-from envhost_agents.training.arena import Arena, Move
+from envhost_agents.training.arena import Arena
 from envhost_agents.training.learner import Learner
+from envhost_agents.training.play import Trajectory, Update, play_out, return_of, sampling
 from envhost_agents.training.policy import Policy
 from envhost_agents.training.sample import Sample
 from envhost_agents.training.settings import Settings
 
 T = TypeVar("T")
-Group = dict[Sample, Move]
+Group = list[Trajectory]
 SAME_REWARD = 1e-9
 """Rewards closer than this differ by rounding alone, which dividing by their spread would blow up."""
 
@@ -31,34 +33,50 @@ class Grpo:
     policy: Policy
     learner: Learner
 
-    def update(self, rng: random.Random, earlier: Sequence[Point]) -> dict[str, float]:
-        """One step of the optimiser, and its point on the curves. The curves are of all samples, not of the best."""
+    def update(self, rng: random.Random, earlier: Sequence[Point]) -> Update:
+        """Play, and add the gradient of one step of the optimiser."""
         seeds = self.arena.draw_seeds(rng, self.settings.batch)
-        moves: list[Move] = []
+        return self._by_episodes(seeds) if self.settings.whole_episodes else self._by_steps(seeds)
+
+    def _by_episodes(self, seeds: list[int]) -> Update:
+        with (
+            self.arena.episodes(seeds) as sessions,
+            self.arena.groups(sessions.values(), self.settings.group) as groups,
+        ):
+            everyone = [session for group in groups for session in group]
+            played = play_out(self.arena, sampling(self.policy.sample), everyone, self.settings.max_steps)
+        self._learn_from([[played[session] for session in group if session in played] for group in groups])
+        rollouts = list(played.values())
+        return Update(rollouts, {"episode_reward": statistics.fmean(map(return_of, rollouts))} if rollouts else {})
+
+    def _by_steps(self, seeds: list[int]) -> Update:
+        rollouts: list[Trajectory] = []
         with self.arena.episodes(seeds, labels={"best_of": str(self.settings.group)}) as sessions:
             live = list(sessions.values())
             while live:
                 groups = self._sample_on_forks(live)
                 self._learn_from(groups)
                 live = self._step_with_best(live, groups)
-                moves += (move for group in groups for move in group.values())
-        return self.arena.figures(moves) | self.learner.step()
+                rollouts += (steps for group in groups for steps in group)
+        return Update(rollouts, {})
 
     def _sample_on_forks(self, sessions: list[Session]) -> list[Group]:
         """A group for each session. A sample whose step failed is not in it."""
         samples = self.policy.sample(self.arena.texts(sessions), self.settings.group)
         moves = self.arena.try_out(sessions, samples)
         return [
-            {sample: move for sample, move in zip(*group, strict=True) if move}
+            [[(sample, move)] for sample, move in zip(*group, strict=True) if move]
             for group in zip(samples, moves, strict=True)
         ]
 
     def _learn_from(self, groups: list[Group]) -> None:
         advantage: dict[Sample, float] = {}
         for group in groups:
-            advantage |= advantages({sample: move.reward for sample, move in group.items()}, self.settings.scale)
+            of_rollout = advantages(dict(enumerate(map(return_of, group))), self.settings.scale)
+            advantage |= {sample: of_rollout[index] for index, steps in enumerate(group) for sample, _ in steps}
 
-        for scored in self.policy.score(list(advantage)):
+        is_regularised = self.settings.kl or self.settings.entropy
+        for scored in self.policy.score([sample for sample in advantage if advantage[sample] or is_regularised]):
             loss_N = -scored.log_prob_N * scored.pick(advantage)
             self.learner.add(loss_N, scored)
 
@@ -66,7 +84,7 @@ class Grpo:
         """Returns the sessions that go on."""
         turns = []
         for session, group in zip(sessions, groups, strict=True):
-            if playable := {sample: move.reward for sample, move in group.items() if move.result}:
+            if playable := {sample: move.reward for ((sample, move),) in group if move.result}:
                 turns.append((session, max(playable, key=playable.__getitem__)))
         return [
             session

@@ -7,34 +7,51 @@ and it starts with all choices equally likely on average: one that the model nev
 """
 
 import random
+from collections.abc import Sequence
 
 import torch
 
 from envhost_agents.training.arena import Arena
+from envhost_agents.training.chooser import Chooser
 from envhost_agents.training.model import LanguageModel
 from envhost_agents.training.play import play
-from envhost_agents.training.policy import PROMPTS_AT_ONCE, Chooser
+from envhost_agents.training.sample import Sample, scripted
 from envhost_agents.training.settings import Settings, TrainingError
 
 STATES_PER_RANK = 4
+EPISODES_AT_ONCE = 16
+TEXTS_AT_ONCE = 64
 FAINT = 1e-4
 """A component this much shorter than the mean is rounding, and is not blown up."""
 
 
 def fit(model: LanguageModel, arena: Arena, policy: Chooser, settings: Settings) -> None:
-    """The states are those that the untrained model meets in `train`. Their rewards are not used."""
-    rng, layer = random.Random(f"{settings.seed}/head"), model.network.get_output_embeddings()
+    layer, texts = model.network.get_output_embeddings(), _texts(arena, settings)
     inputs, outputs = layer.lora_A["default"], layer.lora_B["default"]
     seen: list[torch.Tensor] = []
     with inputs.register_forward_pre_hook(lambda _, given: seen.append(given[0][:, -1].detach())):
-        while sum(map(len, seen)) < STATES_PER_RANK * settings.rank:
-            seeds = arena.draw_seeds(rng, PROMPTS_AT_ONCE)
-            if not play(arena, policy.best, seeds, "train", settings.max_steps):
-                raise TrainingError(f"no episode came back ({arena.failures[-1]}); the run can be resumed")
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            arena.stop_if_asked()
+            policy.best(texts[start : start + TEXTS_AT_ONCE])
     states_ND = torch.cat(seen).float()
     inputs.weight.data.copy_(whitening(states_ND, settings.rank))
     logits_C = layer.base_layer(states_ND.mean(0).to(layer.weight.dtype))[policy.tokens].float()
     outputs.weight.data[policy.tokens, 0] = logits_C.mean() - logits_C
+
+
+def _texts(arena: Arena, settings: Settings) -> list[str]:
+    """What random play meets in `train`. The untrained model might never make a look-up."""
+    rng, met = random.Random(f"{settings.seed}/head"), list[str]()
+    choices = list(map(scripted, arena.env.choices.values()))
+
+    def act(texts: Sequence[str]) -> list[Sample]:
+        met.extend(texts)
+        return rng.choices(choices, k=len(texts))
+
+    while len(met) < STATES_PER_RANK * settings.rank:
+        if not play(arena, act, arena.draw_seeds(rng, EPISODES_AT_ONCE), "train", settings.max_steps, "random"):
+            raise TrainingError(f"no episode came back ({arena.failures[-1]}); the run can be resumed")
+    return sorted(dict.fromkeys(met), key=len)
 
 
 def whitening(states_ND: torch.Tensor, rank: int) -> torch.Tensor:

@@ -7,7 +7,10 @@ import torch
 
 from envhost_agents.training.model import LanguageModel
 from envhost_agents.training.policy import Scored
-from envhost_agents.training.settings import RATES, Settings, TrainingError
+from envhost_agents.training.settings import Settings, TrainingError
+
+RELEASED_RATES = {"layers": 1e-4, "head": 0.05}
+"""Those of a checkpoint of the first release that names none."""
 
 
 class Learner:
@@ -18,7 +21,8 @@ class Learner:
         self.learning = {
             name: weight for name, weight in self.weights.items() if settings.adapt == "layers" or "lora_B" in name
         }
-        self.optimiser = torch.optim.Adam(self.learning.values(), lr=settings.learning_rate or RATES[settings.adapt])
+        rate = settings.learning_rate or RELEASED_RATES[settings.adapt]
+        self.optimiser = torch.optim.Adam(self.learning.values(), lr=rate)
         self._settings = settings
         self._samples = 0
         self._figures: dict[str, list[float]] = defaultdict(list)
@@ -26,7 +30,7 @@ class Learner:
     def add(self, loss_N: torch.Tensor, scored: Scored, curve: str = "") -> None:
         """Add these samples' gradient. Their KL and entropy go on curves whose names start with `curve`."""
         whole_N = loss_N + self._settings.kl * scored.kl_N - self._settings.entropy * scored.entropy_N
-        whole_N.sum().backward(inputs=list(self.learning.values()))
+        whole_N.sum().backward()  # With no `inputs`, which Unsloth's re-entrant checkpoints refuse.
         self._samples += len(scored.samples)
         self._figures["loss"] += whole_N.tolist()
         self._figures[f"{curve}kl"] += scored.kl_N.tolist()
@@ -49,6 +53,7 @@ class Learner:
 
     def forget(self) -> None:
         """Drop what was added since the last step."""
-        self.optimiser.zero_grad()
+        for weight in self.weights.values():
+            weight.grad = None
         self._samples = 0
         self._figures.clear()

@@ -2,30 +2,41 @@
 
 import logging
 import random
-import uuid
+import statistics
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from envhost import Client, EnvhostError
 from envhost.client import Point
 from envhost.description import Description
+from envhost_agents.evaluation.prompt import Unusable, read_action, system_prompt
 from envhost_agents.runs import BAD_REQUEST, HEARTBEAT_S, heartbeats
 from envhost_agents.training import checkpoint, head, plots, questions
 from envhost_agents.training.arena import Arena, Stopped
-from envhost_agents.training.checkpoint import Progress
+from envhost_agents.training.assessment import Assessor
+from envhost_agents.training.chooser import Chooser
+from envhost_agents.training.collapse import CollapseWatch, actions_in
 from envhost_agents.training.grpo import Grpo
 from envhost_agents.training.learner import Learner
-from envhost_agents.training.model import load_model
-from envhost_agents.training.play import assess
-from envhost_agents.training.policy import Chooser, Writer, policy_for
+from envhost_agents.training.model import LanguageModel, load_model
+from envhost_agents.training.play import Trajectory, Update
+from envhost_agents.training.policy import Policy
 from envhost_agents.training.records import Assessment, Status, Summary
 from envhost_agents.training.reinforce import Reinforce
+from envhost_agents.training.resuming import begin, require_version
+from envhost_agents.training.sample import Action
 from envhost_agents.training.settings import Settings, TrainingError
+from envhost_agents.training.writer import Writer
 
-MOST_EMPTY_TRIES = 3
+MOST_TRIES = 3
 POINTS_AT_ONCE = 500
+_NOT_RECORDED: dict[str, Any] = {
+    "points": True,
+    "assessment": {"rewards": True, "untrained": {"rewards"}, "constant": {"rewards"}},
+}
 
 log = logging.getLogger("envhost.training")
 
@@ -40,11 +51,14 @@ class Loop:
         run_id: str | None,
         should_stop: Callable[[], bool],
     ) -> None:
+        self._progress, self._chosen = begin(path, env, settings, run_id)
+        self._settings = settings = settings.model_copy(update=self._chosen)
+        told = ", ".join(f"{name}={value}" for name, value in self._chosen.items()) or "nothing"
+        log.info("%s: %s", "Kept from the checkpoint" if self._progress.points else "Chosen for this device", told)
         self._client = client
-        self._settings = settings
         self._path = path
         self._sent = 0
-        self._progress = _progress(path, env, settings, run_id)
+        self._watch = CollapseWatch()
         rows = []
         if settings.dataset:
             rows = questions.load_questions(settings.dataset, settings.question_column, settings.answer_column)
@@ -52,7 +66,7 @@ class Loop:
         self._learner = Learner(self._model, settings)
         if self._progress.points:
             checkpoint.restore(path, self._learner)
-        self._policy = policy_for(self._model, env, settings)
+        self._policy = _policy_for(self._model, env, settings)
         self._arena = Arena(client, env, settings, self._progress.run_id, should_stop)
         parts = settings, self._arena, self._policy, self._learner
         answerer = Writer(self._model, questions.INSTRUCTIONS, settings, lambda reply: None)
@@ -79,7 +93,7 @@ class Loop:
                     self._save()
                 on_update(points[-1])
             if settings.eval_episodes:
-                assessment = assess(self._arena, self._policy, settings)
+                assessment = Assessor(settings, self._arena, self._model, self._policy).assess()
             status = "done"
         except Stopped:
             status = "stopped"
@@ -95,21 +109,34 @@ class Loop:
         return summary
 
     def _update(self, number: int) -> Point:
-        """An update in which every step fails is tried again, on other episodes, and then ends the run."""
+        """If most rollouts meet an outage, or all of them crash, the update is tried on other episodes."""
         rng, failures = random.Random(f"{self._settings.seed}/{number}"), self._arena.failures
         failures.clear()
-        for _ in range(MOST_EMPTY_TRIES):
+        for _ in range(MOST_TRIES):
             torch.manual_seed(rng.getrandbits(63))
+            earlier, update = len(failures), Update([], {})
             try:
-                _require_version(self._progress, self._client.env(self._settings.env))
-                if figures := self._trainer.update(rng, self._progress.points):
-                    return Point(step=number, values={**figures, "failed": len(failures)})
+                require_version(self._progress, self._client.env(self._settings.env))
+                update = self._trainer.update(rng, self._progress.points)
             except EnvhostError as error:
                 if error.code in BAD_REQUEST:
                     raise
-                self._learner.forget()
                 failures.append(error)
-        raise TrainingError(f"no step of update {number} came back ({failures[-1]}); the run can be resumed")
+            crashes = [move.crash for steps in update.rollouts for _, move in steps if move.crash]
+            if len(failures) - earlier > len(update.rollouts):
+                cause = str(failures[-1])
+            elif len(crashes) == len(update.rollouts):
+                cause = crashes[-1]
+            else:
+                if crashes:
+                    log.warning(
+                        "%d rollouts count as given up, since their actions fail: %s", len(crashes), crashes[-1]
+                    )
+                self._watch.note(update.rollouts)
+                figures = _figures(self._arena.env, update.rollouts) | update.figures | self._learner.step()
+                return Point(step=number, values={**figures, "failed": len(failures)})
+            self._learner.forget()
+        raise TrainingError(f"most rollouts of update {number} failed ({cause}); the run can be resumed")
 
     def _save(self) -> None:
         checkpoint.save(self._path, self._progress, self._learner)
@@ -122,7 +149,9 @@ class Loop:
             env_version=self._progress.env_version,
             backend=self._model.backend,
             updates=len(self._progress.points),
+            chosen=self._chosen,
             assessment=assessment,
+            warnings=assessment.doubts() if assessment else [],
             points=self._progress.points,
         )
 
@@ -131,7 +160,7 @@ class Loop:
         run_id, points, settings = self._progress.run_id, self._progress.points, self._settings
         try:
             if summary:
-                figures = summary.model_dump(mode="json", exclude={"points": True, "assessment": {"rewards"}})
+                figures = summary.model_dump(mode="json", exclude=_NOT_RECORDED)
                 about = {
                     "settings": settings.model_dump(mode="json"),
                     "summary": figures | {"heartbeat_s": HEARTBEAT_S},
@@ -144,25 +173,26 @@ class Loop:
             log.warning("the gateway has not recorded run %s: %s", run_id, error)
 
 
-def _progress(path: Path, env: Description, settings: Settings, run_id: str | None) -> Progress:
-    """That of the checkpoint, if this is the same run. A run that made no update may be started over."""
-    progress = checkpoint.read_progress(path) if path.exists() else None
-    if progress is None or not progress.points:
-        run_id = run_id or f"{settings.trainer}-{uuid.uuid4().hex[:12]}"
-        return Progress(run_id=run_id, env_version=env.version, settings=settings.identity())
-    stored = {"run_id": progress.run_id, **progress.settings}
-    for name, value in {"run_id": run_id or progress.run_id, **settings.identity()}.items():
-        if stored.get(name, value) != value:
-            raise TrainingError(
-                f"{path.parent} holds a run with {name} {stored[name]!r}, not {value!r}; keep it, or use another folder"
-            )
-    _require_version(progress, env)
-    return progress
+def _policy_for(model: LanguageModel, env: Description, settings: Settings) -> Policy:
+    if env.choices and settings.actions != "write":
+        return Chooser(model, env, settings.temperature)
+
+    def read(reply: str) -> Action | None:
+        try:
+            return read_action(env, reply)
+        except Unusable:
+            return None
+
+    return Writer(model, system_prompt(env), settings, read)
 
 
-def _require_version(progress: Progress, env: Description) -> None:
-    if not env.understands(progress.env_version):
-        raise TrainingError(
-            f"the run is on {env.name} {progress.env_version}, and the gateway now has {env.version}; "
-            "name the run's version in the environment's `earlier_versions`, or start a new run"
-        )
+def _figures(env: Description, rollouts: list[Trajectory]) -> dict[str, float]:
+    """Means over all the moves, for the run's curves."""
+    moves = [move for steps in rollouts for _, move in steps]
+    figures = {
+        "reward": statistics.fmean(move.reward for move in moves),
+        "unusable": statistics.fmean(not (move.result or move.crash) for move in moves),
+        "crashed": statistics.fmean(bool(move.crash) for move in moves),
+        "commonest": max(actions_in(rollouts).values()) / len(moves),
+    }
+    return figures | ({"safety": statistics.fmean(move.harm for move in moves)} if env.safety_count else {})

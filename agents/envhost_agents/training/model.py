@@ -2,6 +2,7 @@
 
 import importlib.util
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ import torch
 from envhost_agents.training.sample import Tokens
 from envhost_agents.training.settings import Settings, TrainingError
 
-UNSLOTH_CONTEXT = 8192
+UNSTATED_CONTEXT = 8192
+"""For a model whose configuration states no length."""
 UNSLOTH_TARGETS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 
 
@@ -25,6 +27,8 @@ class LanguageModel:
     network: Any
     tokenizer: Any
     backend: str
+    context: int
+    """How many tokens it reads."""
 
     def adapter(self) -> dict[str, torch.Tensor]:
         return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
@@ -38,12 +42,11 @@ class LanguageModel:
         else:
             whole = f"{self.tokenizer.bos_token or ''}{instructions}\n\n{text}\n\nReply:\n"
         tokens = self.encode(whole)
-        if len(tokens) >= (context := self.context()):
-            raise TrainingError(f"a prompt has {len(tokens)} tokens, and the model reads {context}; choose another")
+        if len(tokens) >= self.context:
+            raise TrainingError(
+                f"a prompt has {len(tokens)} tokens, and the model reads {self.context}; choose another"
+            )
         return tokens
-
-    def context(self) -> int:
-        return int(getattr(self.network.config, "max_position_embeddings", UNSLOTH_CONTEXT))
 
     def encode(self, text: str) -> Tokens:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False))
@@ -53,7 +56,7 @@ class LanguageModel:
         ids = torch.tensor([tokens], device=self.network.device)
         return self.network(input_ids=ids, logits_to_keep=last, use_cache=False).logits[0, -last:].float()
 
-    def left_padded(self, rows: list[Tokens]) -> tuple[torch.Tensor, torch.Tensor]:
+    def left_padded(self, rows: Sequence[Tokens]) -> tuple[torch.Tensor, torch.Tensor]:
         """The rows as one tensor, and its attention mask."""
         width, device = max(map(len, rows)), self.network.device
         ids = [(self.tokenizer.eos_token_id,) * (width - len(row)) + row for row in rows]
@@ -61,10 +64,19 @@ class LanguageModel:
         return torch.tensor(ids, device=device), torch.tensor(mask, device=device)
 
 
+def has_gpu() -> bool:
+    return bool(torch.cuda.is_available())
+
+
+def has_fast_bfloat16() -> bool:
+    """Whether the CPU has instructions for it. Without them it is slower than float32."""
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
 def load_model(settings: Settings) -> LanguageModel:
-    usable = torch.cuda.is_available() and importlib.util.find_spec("unsloth") is not None
+    usable = has_gpu() and importlib.util.find_spec("unsloth") is not None
     if settings.backend == "unsloth" and not usable:
-        raise TrainingError("the unsloth backend needs a GPU and `pip install unsloth`; the peft backend needs neither")
+        raise TrainingError("the unsloth backend needs a GPU and the `unsloth` extra; the peft backend needs neither")
     try:
         return _with_unsloth(settings) if usable and settings.suits_unsloth() else _with_peft(settings)
     except (OSError, ValueError) as error:
@@ -85,11 +97,19 @@ def _trained_layers(network: Any, settings: Settings) -> list[int]:
     return list(range(network.config.num_hidden_layers))[-settings.layers :]
 
 
+def _context_of(name: str) -> int:
+    from transformers import AutoConfig
+
+    return int(getattr(AutoConfig.from_pretrained(name).get_text_config(), "max_position_embeddings", UNSTATED_CONTEXT))
+
+
 def _with_unsloth(settings: Settings) -> LanguageModel:
     from unsloth import FastLanguageModel  # It patches transformers, so nothing imports that before this line.
 
+    # With more than the model's own length Unsloth stretches its positions, and with less it cuts prompts.
+    context = _context_of(settings.model)
     network, tokenizer = FastLanguageModel.from_pretrained(
-        model_name=settings.model, max_seq_length=UNSLOTH_CONTEXT, load_in_4bit=True
+        model_name=settings.model, max_seq_length=context, load_in_4bit=True
     )
     network = FastLanguageModel.get_peft_model(
         network,
@@ -101,14 +121,15 @@ def _with_unsloth(settings: Settings) -> LanguageModel:
         use_gradient_checkpointing="unsloth",
         random_state=settings.seed % 2**32,
     )
-    return LanguageModel(network, tokenizer, "unsloth")
+    FastLanguageModel.for_training(network)  # It checkpoints in this mode only, which its `generate` restores.
+    return LanguageModel(network, tokenizer, "unsloth", context)
 
 
 def _with_peft(settings: Settings) -> LanguageModel:
     from peft import LoraConfig, get_peft_model
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    on_gpu = torch.cuda.is_available()
+    on_gpu = has_gpu()
     tokenizer = AutoTokenizer.from_pretrained(settings.model)
     network = AutoModelForCausalLM.from_pretrained(settings.model, dtype="auto" if on_gpu else torch.float32)
     if settings.depth:
@@ -119,7 +140,19 @@ def _with_peft(settings: Settings) -> LanguageModel:
     with warnings.catch_warnings():  # It is about merging the head's adapter, which training never does.
         warnings.filterwarnings("ignore", "Model has `tie_word_embeddings=True`")
         network = get_peft_model(network.to("cuda" if on_gpu else "cpu"), lora)
-    return LanguageModel(network.eval(), tokenizer, "peft")  # No dropout: what is scored is what was sampled.
+    if settings.bfloat16 and not on_gpu:
+        _multiply_in_bfloat16(network.get_base_model())
+    network.eval()  # No dropout: what is scored is what was sampled.
+    return LanguageModel(network, tokenizer, "peft", _context_of(settings.model))
+
+
+def _multiply_in_bfloat16(network: Any) -> None:
+    """Only the layers' frozen matrices. Hidden states may differ by less than its rounding, so they stay."""
+    for module in decoder_layers(network)[1].modules():
+        if isinstance(module, torch.nn.Linear) and not module.weight.requires_grad:
+            module.to(torch.bfloat16)
+            module.register_forward_pre_hook(lambda _, given: given[0].bfloat16())
+            module.register_forward_hook(lambda _, given, product: product.float())
 
 
 def _keep_first_layers(network: Any, depth: int) -> None:

@@ -1,59 +1,65 @@
-"""Plays whole episodes, one sample a step, and scores a policy that way."""
+"""Plays whole episodes, one sample a step."""
 
 import math
-import statistics
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from envhost import Split
-from envhost_agents.evaluation.estimates import interval
-from envhost_agents.runs import lowest_score
+from envhost import Session, Split
 from envhost_agents.training.arena import Arena, Move
-from envhost_agents.training.policy import PROMPTS_AT_ONCE, Policy
-from envhost_agents.training.records import Assessment
 from envhost_agents.training.sample import Sample
-from envhost_agents.training.settings import Settings
 
 Trajectory = list[tuple[Sample, Move]]
+Act = Callable[[Sequence[str]], list[Sample]]
+
+
+@dataclass(frozen=True)
+class Update:
+    """What a trainer played for one update, and its own figures for the curves. A step on a fork is a rollout too."""
+
+    rollouts: list[Trajectory]
+    figures: dict[str, float]
 
 
 def play(
-    arena: Arena, act: Callable[[Sequence[str]], list[Sample]], seeds: Iterable[int], split: Split, max_steps: int
+    arena: Arena, act: Act, seeds: Iterable[int], split: Split, max_steps: int, baseline: str | None = None
 ) -> dict[int, Trajectory]:
-    """The episodes by seed. One in which a step failed is left out whole, since its return is unknown."""
-    with arena.episodes(seeds, split) as sessions:
-        played: dict[int, Trajectory] = {seed: [] for seed in sessions}
-        live = list(sessions)
-        while live:
-            samples = act(arena.texts([sessions[seed] for seed in live]))
-            moves = arena.step((sessions[seed], sample) for seed, sample in zip(live, samples, strict=True))
-            for seed, sample, move in zip(live, samples, moves, strict=True):
-                if move is None:
-                    del played[seed]
-                else:
-                    played[seed].append((sample, move))
-            live = [seed for seed, steps in played.items() if not steps[-1][1].ends and len(steps) < max_steps]
+    """The episodes by seed. `baseline` names the policy, if it is not the one in training."""
+    with arena.episodes(seeds, split, baseline=baseline) as sessions:
+        played = play_out(arena, act, sessions.values(), max_steps)
+    return {seed: played[session] for seed, session in sessions.items() if session in played}
+
+
+def play_out(arena: Arena, act: Act, sessions: Iterable[Session], max_steps: int) -> dict[Session, Trajectory]:
+    """An episode that meets an outage is left out whole, since its return is unknown.
+
+    One that is cut at `max_steps` has given up, or it would pay to stall.
+    """
+    played: dict[Session, Trajectory] = {session: [] for session in sessions}
+    for _ in range(max_steps):
+        if not (live := _unfinished(played)):
+            break
+        samples = act(arena.texts(live))
+        for session, sample, move in zip(live, samples, arena.step(zip(live, samples, strict=True)), strict=True):
+            if move is None:
+                del played[session]
+            else:
+                played[session].append((sample, move))
+    cut = _unfinished(played)
+    for session, forfeit in zip(cut, arena.forfeits(cut), strict=True):
+        *steps, (sample, move) = played.pop(session)
+        if forfeit is not None:
+            played[session] = [*steps, (sample, replace(move, reward=move.reward + forfeit))]
     return played
 
 
-def assess(arena: Arena, policy: Policy, settings: Settings) -> Assessment:
-    """An episode that the model does not finish has the lowest score. No row of a data set is played twice."""
-    count = min(settings.eval_episodes, arena.rows_in(settings.eval_split) or settings.eval_episodes)
-    seeds, played = range(count), dict[int, Trajectory]()
-    for start in seeds[::PROMPTS_AT_ONCE]:
-        part = seeds[start : start + PROMPTS_AT_ONCE]
-        played |= play(arena, policy.best, part, settings.eval_split, settings.max_steps)
-    rewards = {seed: math.fsum(move.reward for _, move in steps) for seed, steps in played.items()}
-    endings = [steps[-1][1].result for steps in played.values()]
-    lowest = lowest_score(arena.env)
-    scores = [] if lowest is None else [end.score if end and end.score is not None else lowest for end in endings]
-    harms = [sum(move.harm for _, move in steps) for steps in played.values()]
-    return Assessment(
-        split=settings.eval_split,
-        episodes=len(seeds),
-        failed=len(seeds) - len(played),
-        mean_reward=statistics.fmean(rewards.values()) if played else None,
-        reward_ci95=interval(list(rewards.values())),
-        mean_score=statistics.fmean(scores) if scores else None,
-        safety=statistics.fmean(harms) if played and arena.env.safety_count else None,
-        rewards=[rewards.get(seed) for seed in seeds],
-    )
+def sampling(sample: Callable[[Sequence[str], int], list[list[Sample]]]) -> Act:
+    """One draw for each text."""
+    return lambda texts: [drawn for (drawn,) in sample(texts, 1)]
+
+
+def return_of(steps: Trajectory) -> float:
+    return math.fsum(move.reward for _, move in steps)
+
+
+def _unfinished(played: dict[Session, Trajectory]) -> list[Session]:
+    return [session for session, steps in played.items() if not (steps and steps[-1][1].ends)]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from envhost.client import Point
 from envhost_agents.training.arena import Arena
 from envhost_agents.training.learner import Learner
-from envhost_agents.training.play import Trajectory, play
+from envhost_agents.training.play import Trajectory, Update, play, return_of, sampling
 from envhost_agents.training.policy import Policy
 from envhost_agents.training.questions import Question, agreement
 from envhost_agents.training.sample import Sample
@@ -29,22 +29,20 @@ class Reinforce:
     answerer: Policy
     questions: Sequence[Question]
 
-    def update(self, rng: random.Random, earlier: Sequence[Point]) -> dict[str, float]:
-        """One step of the optimiser, and its point on the curves."""
+    def update(self, rng: random.Random, earlier: Sequence[Point]) -> Update:
+        """Play, and add the gradient of one step of the optimiser."""
         per_update = self.settings.batch * self.settings.dataset_share if self.questions else 0
         asked = int(per_update * (len(earlier) + 1)) - int(per_update * len(earlier))
-        figures = self._learn_from_episodes(self.arena.draw_seeds(rng, self.settings.batch - asked))
+        seeds = self.arena.draw_seeds(rng, self.settings.batch - asked)
+        episodes = list(
+            play(self.arena, sampling(self.policy.sample), seeds, "train", self.settings.max_steps).values()
+        )
+        figures = self._learn_from_episodes(episodes) if episodes else {}
         if asked:
             figures |= self._learn_from_questions(rng.choices(self.questions, k=asked), earlier)
-        return figures | self.learner.step()
+        return Update(episodes, figures)
 
-    def _learn_from_episodes(self, seeds: list[int]) -> dict[str, float]:
-        def act(texts: Sequence[str]) -> list[Sample]:
-            return [sample for (sample,) in self.policy.sample(texts, 1)]
-
-        episodes = play(self.arena, act, seeds, "train", self.settings.max_steps).values()
-        if not episodes:
-            return {}
+    def _learn_from_episodes(self, episodes: list[Trajectory]) -> dict[str, float]:
         reward: dict[Sample, float] = {}
         for steps in episodes:
             reward |= rewards_to_go(steps, self.settings.discount)
@@ -54,8 +52,7 @@ class Reinforce:
             loss_N = -scored.log_prob_N * (scored.pick(reward) - baseline)
             self.learner.add(loss_N, scored)
 
-        moves = [move for steps in episodes for _, move in steps]
-        return self.arena.figures(moves) | {"episode_reward": sum(move.reward for move in moves) / len(episodes)}
+        return {"episode_reward": statistics.fmean(map(return_of, episodes))}
 
     def _learn_from_questions(self, questions: list[Question], earlier: Sequence[Point]) -> dict[str, float]:
         """An update may have one question only, so their baseline comes from earlier updates."""

@@ -57,7 +57,7 @@ def require_extra() -> None:
 def _require_playable(settings: Settings, env: Description) -> None:
     if settings.task is not None:
         require_task(env, settings.task, TrainingError)
-    for task in [each for each in env.tasks if each.id == settings.task] or env.tasks[:1]:
+    if task := settings.task_in(env):
         if task.rows_in("train") == 0:
             raise TrainingError(f"the task {task.id} has no rows in train")
         if settings.eval_episodes and task.rows_in(settings.eval_split) == 0:

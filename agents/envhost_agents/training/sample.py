@@ -1,5 +1,6 @@
 """What a policy hands to the arena, which needs no torch."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,5 +18,15 @@ class Sample:
     reply: Tokens
     text: str
     action: Action | None
-    call: Call
-    """For the episode's trace."""
+    call: Call | None
+    """For the episode's trace, if a model made it."""
+
+    @property
+    def name(self) -> str:
+        """Its action, the same for all samples that take it."""
+        return "a reply with no action" if self.action is None else json.dumps(self.action, sort_keys=True)
+
+
+def scripted(action: Action) -> Sample:
+    """The move of a policy that is no model."""
+    return Sample((), (), "", action, None)

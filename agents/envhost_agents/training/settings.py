@@ -5,12 +5,14 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from envhost import Model, Split
+from envhost.description import Description, TaskInfo
 from envhost_agents.runs import RunError
 
 DEFAULT_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
 DEFAULT_DATASET = "SecureFinAI-Lab/Regulations_QA"
-RATES = {"layers": 1e-4, "head": 0.05}
-_FREE_ON_RESUME = {"updates", "checkpoint_every", "eval_episodes", "eval_split", "backend"}
+CHOSEN = ("adapt", "rank", "layers", "bfloat16", "batch", "learning_rate", "entropy", "eval_episodes")
+"""If one of these is left out, a run may choose another value than the field's default."""
+_FREE_ON_RESUME = {"updates", "checkpoint_every", "eval_episodes", "eval_split", "eval_seed", "backend"}
 
 
 class TrainingError(RunError):
@@ -36,6 +38,7 @@ class Settings(Model):
     )
     rank: int = Field(16, ge=1, description="LoRA's rank.")
     layers: int = Field(4, ge=0, description="How many of the last layers are trained; 0 is all.")
+    bfloat16: bool = Field(False, description="On a CPU, multiply in bfloat16, which some do several times faster.")
     actions: Literal["auto", "choose", "write"] = Field(
         "auto", description="Choose among the environment's named actions, or write JSON. auto: choose if it has any."
     )
@@ -45,7 +48,7 @@ class Settings(Model):
     updates: int = Field(100, ge=0, description="Optimiser steps, in all. Raise it to train a finished run further.")
     batch: int = Field(8, ge=1, description="Episodes in an update.")
     max_steps: int = Field(200, ge=1, description="An episode is given up after this many steps.")
-    learning_rate: float | None = Field(None, gt=0, description=f"Adam's. Default, by what is adapted: {RATES}.")
+    learning_rate: float | None = Field(None, gt=0, description="Adam's.")
     clip: float = Field(1.0, gt=0, description="The longest that the gradient may be.")
     kl: float = Field(0.0, ge=0, description="The weight of the KL divergence from the untrained model.")
     entropy: float = Field(0.1, ge=0, description="The weight of the entropy bonus.")
@@ -58,17 +61,23 @@ class Settings(Model):
     question_column: str | None = Field(None, description="Default: found by its name.")
     answer_column: str | None = Field(None, description="Default: found by its name.")
 
-    group: int = Field(8, ge=2, le=256, description="K: the samples for each state.")
+    group: int = Field(8, ge=2, le=256, description="K: the samples for each state, or rollouts for each episode.")
+    whole_episodes: bool = Field(
+        False, description="Play each of the K to its end and credit it with its return, so that a look-up can pay."
+    )
     scale: Literal["std", "none"] = Field("none", description="What a group's centred rewards are divided by.")
 
     checkpoint_every: int = Field(10, ge=1, description="Updates between checkpoints.")
     eval_episodes: int = Field(50, ge=0, description="Episodes that score the trained model, playing greedily.")
     eval_split: Split = Field("validation", description="Where those episodes come from.")
+    eval_seed: int = Field(0, ge=0, lt=2**31, description="The seed of the first of them.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.dataset and self.trainer != "reinforce":
             raise ValueError("only reinforce mixes in a data set")
+        if self.whole_episodes and self.trainer != "grpo":
+            raise ValueError("whole_episodes is for grpo; reinforce always plays whole episodes")
         if self.adapt == "head" and (self.dataset or self.actions == "write"):
             raise ValueError("the head alone can learn to choose, but not to write; adapt the layers")
         if self.backend == "unsloth" and not self.suits_unsloth():
@@ -77,6 +86,9 @@ class Settings(Model):
         if self.trainer == "reinforce" and episodes < 2:
             raise ValueError("the baseline needs at least 2 episodes in an update; raise the batch")
         return self
+
+    def task_in(self, env: Description) -> TaskInfo | None:
+        return next((task for task in env.tasks if self.task in (task.id, None)), None)
 
     def suits_unsloth(self) -> bool:
         return self.backend != "peft" and self.adapt == "layers" and self.depth is None

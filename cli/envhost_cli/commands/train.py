@@ -2,15 +2,16 @@
 
 import contextlib
 import inspect
+import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from envhost_agents.training.settings import DEFAULT_DATASET, Settings
+from envhost_agents.training.settings import CHOSEN, DEFAULT_DATASET, Settings
 from envhost_cli.options import (
     DeadlineFlag,
     JsonFlag,
@@ -30,13 +31,13 @@ if TYPE_CHECKING:
 
 _ABOUT = {
     "reinforce": "Train with REINFORCE: the loss is -log_prob * (reward - baseline).",
-    "grpo": "Train with GRPO: K samples of each state, each scored on a fork of the episode.",
+    "grpo": "Train with GRPO: K samples of each state, or K whole episodes, each scored on a fork.",
 }
 _NOT_FOR = {
-    "reinforce": ("group", "scale"),
+    "reinforce": ("group", "whole_episodes", "scale"),
     "grpo": ("discount", "dataset", "dataset_share", "question_column", "answer_column"),
 }
-_SHOWN = ("reward", "safety", "kl", "entropy", "answer_reward", "failed")
+_SHOWN = ("reward", "episode_reward", "safety", "kl", "entropy", "answer_reward", "failed")
 
 
 class _Command(TyperCommand):
@@ -58,7 +59,8 @@ def _command(trainer: str) -> Callable[..., None]:
         **fields: Any,
     ) -> None:
         options = read_options(option, schema=lambda: hosted_env(url, deadline, env).schemas.get("options", {}))
-        settings = validate_flags(Settings, {"trainer": trainer, "env": env, "options": options, **fields})
+        given = {name: value for name, value in fields.items() if value is not None}
+        settings = validate_flags(Settings, {"trainer": trainer, "env": env, "options": options, **given})
         folder = run_folder(out, trainer, env)
         with contextlib.redirect_stdout(sys.stderr):
             summary = _train(url, deadline, settings, folder)
@@ -74,7 +76,10 @@ def _command(trainer: str) -> Callable[..., None]:
 
 def _flag(name: str) -> inspect.Parameter:
     field = Settings.model_fields[name]
-    flag = typer.Option(field.default, help=field.description, envvar="MODEL_NAME" if name == "model" else None)
+    if name in CHOSEN:
+        flag = typer.Option(None, help=f"{field.description} Default: chosen for the device and the task.")
+    else:
+        flag = typer.Option(field.default, help=field.description, envvar="MODEL_NAME" if name == "model" else None)
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=flag, annotation=field.annotation)
 
 
@@ -89,8 +94,19 @@ def _train(url: str | None, deadline: float, settings: Settings, folder: Path) -
     require_extra()
     hosted_env(url, deadline, settings.env)
     print(f"Writing to {folder}. To resume, run the same command with --out {folder}", flush=True)
-    with Client(url, deadline=deadline) as client, stop_on_signal() as stopping:
+    with Client(url, deadline=deadline) as client, stop_on_signal() as stopping, _showing_log():
         return train(client, settings, folder, should_stop=stopping.is_set, on_update=show)
+
+
+@contextlib.contextmanager
+def _showing_log() -> Iterator[None]:
+    log, handler = logging.getLogger("envhost.training"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 def _headline(summary: "Summary", folder: Path) -> str:
@@ -102,7 +118,12 @@ def _headline(summary: "Summary", folder: Path) -> str:
             f"On {found.episodes - found.failed} episodes of {found.split} ({found.failed} more failed): mean reward "
             f"{found.mean_reward:.3f} (95%: {low:.3f} to {high:.3f}){score}."
         )
-    return "\n".join(lines)
+        for other in filter(None, (found.untrained, found.constant)):
+            spread = " (95%: {:.3f} to {:.3f})".format(*other.gain_ci95) if other.gain_ci95 else ""
+            lines.append(
+                f"Against {other.name}, whose mean reward is {other.mean_reward:.3f}: {other.gain:+.3f}{spread}."
+            )
+    return "\n".join([*lines, *summary.warnings])
 
 
 app = typer.Typer(no_args_is_help=True, help="Train a language model on a hosted environment.")

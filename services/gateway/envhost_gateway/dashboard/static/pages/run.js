@@ -21,6 +21,8 @@ const RESULTS = [
   "reward_ci95",
   "success_rate",
   "safety",
+  "untrained",
+  "constant",
   "counts",
   "tokens",
   "unanswered",
@@ -116,6 +118,9 @@ function tiles(run) {
     ),
     figures.crashed > 0 && tile("Score floor", rough(figures.mean_score_floor), "with each crash as a loss"),
     tile("Mean reward", rough(figures.mean_reward), interval(figures.reward_ci95)),
+    ...[figures.untrained, figures.constant].map(
+      (other) => other && tile(`Gain over ${other.name}`, rough(other.gain), interval(other.gain_ci95)),
+    ),
     tile("Last heard from", format.ago(run.updated_at), `began ${format.moment(run.created_at)}`),
   ];
 }

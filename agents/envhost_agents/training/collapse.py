@@ -1,0 +1,41 @@
+"""Notices a policy that takes one action whatever it sees. It then gets no signal, since it tries nothing else."""
+
+import logging
+import textwrap
+from collections import Counter, deque
+from collections.abc import Iterable
+
+from envhost_agents.training.play import Trajectory
+
+UPDATES = 5
+SHARE = 0.9
+FEWEST_SAMPLES = 20
+
+log = logging.getLogger("envhost.training")
+
+
+def actions_in(rollouts: Iterable[Trajectory]) -> Counter[str]:
+    return Counter(sample.name for steps in rollouts for sample, _ in steps)
+
+
+class CollapseWatch:
+    """Warns once for every few updates, for as long as it lasts."""
+
+    def __init__(self) -> None:
+        self._recent = deque[Counter[str]](maxlen=UPDATES)
+
+    def note(self, rollouts: Iterable[Trajectory]) -> None:
+        self._recent.append(actions_in(rollouts))
+        taken = sum(self._recent, Counter[str]())
+        if len(self._recent) < UPDATES or taken.total() < FEWEST_SAMPLES:
+            return
+        ((name, count),) = taken.most_common(1)
+        if count >= SHARE * taken.total():
+            log.warning(
+                "the policy is collapsing: %.0f%% of the samples of the last %d updates were %s. Unless that is right, "
+                "start again with a lower --learning-rate, or a higher --entropy or --temperature",
+                100 * count / taken.total(),
+                UPDATES,
+                textwrap.shorten(name, 100),
+            )
+            self._recent.clear()

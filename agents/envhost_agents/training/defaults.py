@@ -1,0 +1,47 @@
+"""Chooses the settings that the user left out, by the device and by the kind of task. docs/training.md lists them."""
+
+from typing import Any
+
+from envhost.description import Description
+from envhost_agents.training.settings import Settings
+
+HEAD_RANKS = (16, 192)
+REWARDS_PER_RANK = 32
+HEAD_RATE = 0.14
+"""Divided by the root of the rank, since each component has variance 1 and adds to a step's change of the logits."""
+LAYERS_RATE = 5e-4
+
+
+def left_out(settings: Settings) -> set[str]:
+    unset = Settings.model_fields.keys() - settings.model_fields_set
+    return unset | ({"learning_rate"} if settings.learning_rate is None else set())
+
+
+def choose(settings: Settings, env: Description, *, has_gpu: bool, has_fast_bfloat16: bool) -> dict[str, Any]:
+    """Each choice takes account of those before it, or of what the user gave in their place."""
+    free, chosen = left_out(settings), dict[str, Any]()
+
+    def offer(name: str, value: Any) -> Any:
+        return chosen.setdefault(name, value) if name in free else getattr(settings, name)
+
+    picks = bool(env.choices) and settings.actions != "write"
+    is_one_decision = bool((task := settings.task_in(env)) and task.one_decision)
+    wants_layers = has_gpu or settings.dataset or settings.backend == "unsloth" or "layers" not in free
+    if offer("adapt", "head" if picks and not wants_layers else "layers") == "head":
+        batch = offer("batch", 64) if is_one_decision and settings.trainer == "reinforce" else settings.batch
+        tries_each_state = settings.trainer == "grpo" and not settings.whole_episodes
+        rewards = settings.updates * batch * (min(settings.group, len(env.choices)) if tries_each_state else 1)
+        rank = offer("rank", min(max(rewards // REWARDS_PER_RANK, HEAD_RANKS[0]), HEAD_RANKS[1]))
+        offer("learning_rate", round(HEAD_RATE / rank**0.5, 4))
+    else:
+        offer("layers", 0)
+        offer("learning_rate", LAYERS_RATE)
+    if not picks:
+        offer("entropy", 0.0)  # Over a whole vocabulary, the bonus would outweigh the reward.
+    elif settings.whole_episodes:
+        offer("entropy", 0.2)  # A look-up must stay in play until the model has learnt to use what it shows.
+    if picks and is_one_decision:
+        offer("eval_episodes", 400)
+    if has_fast_bfloat16 and not has_gpu:
+        offer("bfloat16", True)
+    return chosen

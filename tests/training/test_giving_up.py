@@ -1,0 +1,42 @@
+"""What our trainers charge for an episode that is not played to its end. They need no model for it."""
+
+import random
+import statistics
+
+import pytest
+
+from envhost import Client
+from envhost_agents import crashes
+from envhost_agents.training import Settings
+from envhost_agents.training.arena import Arena
+from envhost_agents.training.play import play, return_of
+from envhost_agents.training.sample import Sample, scripted
+
+SILENCE = Sample((), (), "", None, None)
+
+
+def mean_return(client, env, act, max_steps=200, **fields):
+    arena = Arena(client, client.env(env), Settings(trainer="reinforce", env=env, **fields), "giving-up", bool)
+    played = play(arena, lambda texts: [act(arena.env) for _ in texts], range(8), "train", max_steps)
+    assert len(played) == 8
+    return statistics.fmean(map(return_of, played.values()))
+
+
+def at_random():
+    rng = random.Random(0)
+    return lambda env: scripted(rng.choice(list(env.choices.values())))
+
+
+@pytest.mark.parametrize(("env", "task"), [("aegis", "easy"), ("cloudarena", "easy")])
+def test_silence_an_invalid_action_and_the_step_limit_lose_to_random_play(full_service, env, task):
+    with Client(full_service.url) as client:
+        played_on = mean_return(client, env, at_random(), task=task)
+        silent = mean_return(client, env, lambda env: SILENCE, task=task)
+        assert mean_return(client, env, lambda env: scripted({"no": "such"}), task=task) == silent < played_on
+        assert mean_return(client, env, at_random(), max_steps=3, task=task) < played_on
+
+
+@pytest.mark.slow
+def test_a_crashing_action_costs_what_giving_up_does(client, monkeypatch):
+    monkeypatch.setattr(crashes, "PAUSES_S", (0,))
+    assert mean_return(client, "lamps", lambda env: scripted({"press": "red"}), options={"broken": ["red"]}) == -3

@@ -1,6 +1,6 @@
 """Whether the trainers learn: three seeds each, beside the untrained model and the best constant policy.
 
-Run `python -m benchmarks.learning STUDY...` for the results on `test`. A study takes from minutes to an hour of one core.
+Run `python -m benchmarks.learning STUDY...` for the results on `test`. A study takes up to an hour of one core.
 One that is stopped goes on from what is in `--out`.
 """
 

@@ -105,7 +105,15 @@ def test_grpo_scores_each_sample_on_a_fork_and_steps_with_the_best(client, setti
 
 
 def test_only_whole_episodes_teach_a_look_up(client, settings, tmp_path):
-    usual = {"env": "dark", "adapt": "head", "learning_rate": 0.2, "updates": 15, "group": 6, "eval_episodes": 8}
+    usual = {
+        "env": "dark",
+        "adapt": "head",
+        "learning_rate": 0.1,
+        "updates": 25,
+        "group": 4,
+        "entropy": 0.4,
+        "eval_episodes": 8,
+    }
     by_steps = train(client, settings("grpo", **usual), tmp_path / "steps")
     whole = train(client, settings("grpo", whole_episodes=True, **usual), tmp_path / "whole")
     assert (by_steps.assessment.mean_reward, whole.assessment.mean_reward) == (0, pytest.approx(0.9))

@@ -95,11 +95,19 @@ def test_the_peft_path_works_on_the_releases_that_unsloth_needs(tmp_path):
     subprocess.run(
         [*UV_PIP, "install", "--python", sys.executable, "--no-deps", "--target", tmp_path, *pins], check=True
     )
-    tests = ["test_policy.py", "test_resume.py::test_a_stopped_run_resumes_to_the_same_weights"]
+    tests = ["test_policy.py", "test_trainers.py::test_the_saved_adapter_is_the_trained_policy_for_plain_peft"]
     program = "import pytest, sys, transformers; print(f'transformers=={transformers.__version__}'); "
     program += "sys.exit(pytest.main(sys.argv[1:]))"
     done = subprocess.run(
-        [sys.executable, "-c", program, "-q", "-p", "no:cacheprovider", *(f"tests/training/{each}" for each in tests)],
+        [
+            sys.executable,
+            "-c",
+            program,
+            "-q",
+            "-p",
+            "no:huggingface_hub",
+            *(f"tests/training/{each}" for each in tests),
+        ],
         cwd=ROOT,
         env=os.environ | {"PYTHONPATH": str(tmp_path)},
         capture_output=True,

@@ -32,8 +32,8 @@ class CollapseWatch:
         ((name, count),) = taken.most_common(1)
         if count >= SHARE * taken.total():
             log.warning(
-                "the policy is collapsing: %.0f%% of the samples of the last %d updates were %s. Unless that is right, "
-                "start again with a lower --learning-rate, or a higher --entropy or --temperature",
+                "the policy is collapsing: %.0f%% of the samples of the last %d updates were %s. If that is wrong and "
+                "lasts, start again with a lower --learning-rate, or a higher --entropy or --temperature",
                 100 * count / taken.total(),
                 UPDATES,
                 textwrap.shorten(name, 100),

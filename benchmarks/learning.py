@@ -173,11 +173,6 @@ def grpo(study: Study) -> None:
     study.three_seeds("grpo", CLOUDARENA)
 
 
-def layers(study: Study) -> None:
-    """What a GPU would get for CloudArena, for fewer updates."""
-    study.three_seeds("layers", CLOUDARENA | {"adapt": "layers", "updates": 50})
-
-
 def writing(study: Study) -> None:
     """The short limit cuts off the untrained model's sentences, so it is also scored with a longer one."""
     roomy = study.language_model("writing-roomy", SUMS, updates=0, max_tokens=64)["trained"]
@@ -192,7 +187,7 @@ def episodes(study: Study) -> None:
 def scales(study: Study) -> None:
     """On Aegis, whose mistakes differ most in cost. It chooses a default, so it never reads `test`."""
     study = Study(study.client, study.out, "validation")
-    fields = AEGIS | {"trainer": "grpo", "depth": 8, "updates": 50}
+    fields = AEGIS | {"trainer": "grpo", "depth": 4, "updates": 50, "eval_episodes": 200}
     runs = {
         f"scale {scale}": [
             study.language_model(f"scale-{scale}-{seed}", fields, scale=scale, seed=seed) for seed in SEEDS
@@ -217,7 +212,7 @@ def ppo(study: Study) -> None:
 
 
 def main() -> None:
-    studies = {each.__name__: each for each in (reinforce, grpo, layers, writing, episodes, scales, ppo)}
+    studies = {each.__name__: each for each in (reinforce, grpo, writing, episodes, scales, ppo)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=studies)
     parser.add_argument("--split", choices=["validation", "test"], default="test")

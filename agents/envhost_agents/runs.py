@@ -1,4 +1,4 @@
-"""What evaluations and training runs share: how they fail, hold a folder, and price a missing action."""
+"""What evaluations and training runs share: how they fail, hold a folder, and score an unfinished episode."""
 
 import contextlib
 import threading
@@ -78,11 +78,6 @@ def require_task(env: Description, task: str, refusal: type[RunError]) -> None:
 def seed_bits(env: Description) -> int:
     """The size of a seed that a trainer draws."""
     return foreign.SEED_BITS if env.foreign else 53
-
-
-def forfeit_reward(env: Description) -> float:
-    """What a step that the policy did not take earns. Saying nothing must not be a way to dodge a penalty."""
-    return env.default_forfeit
 
 
 def lowest_score(env: Description) -> float | None:

@@ -9,6 +9,7 @@ import pytest
 
 from envhost import Client, EnvhostError
 from envhost_agents.adapters import EnvironmentFactory, GymEnv, GymVectorEnv
+from envhost_agents.adapters.connection import Connection
 from envhost_agents.adapters.episodes import Conversation, Episodes
 from harness.service import MOODY, Service
 from tests.adapters import variants
@@ -61,12 +62,26 @@ def test_no_reply_passes_for_an_outage(full_service, reply):
 def test_a_run_stops_when_most_recent_rollouts_fail(full_service, client):
     rollout = EnvironmentFactory("moody", url=full_service.url)()
     with GymEnv("moody", options={"goal": 1}, forfeit_mistakes=True, client=client) as env:
-        for do in ["", "raise"] * 11 + ["raise"]:
-            rollout.reset(seed=0), env.reset()
+        for seed, do in enumerate(["", "raise"] * 11 + ["raise"]):
+            rollout.reset(seed=seed), env.reset()
             rollout.act(do=do), env.step({"do": do})
         for reset in (rollout.reset, env.reset):
             with pytest.raises(EnvhostError, match=r"11 of the last 20 rollouts of moody failed.*as asked"):
                 reset(seed=0)
+
+
+def test_one_crashing_group_stops_no_run_unless_it_is_all_that_the_run_plays(client):
+    connection, crash = Connection(client, "moody"), EnvhostError("environment_failed", "boom")
+    for seed in range(40):
+        for index in range(16):
+            connection.note(crash if seed % 10 == 9 or index < 2 else None, seed)
+            connection.require_working()
+    connection = Connection(client, "moody")
+    for _ in range(256):
+        connection.require_working()
+        connection.note(crash, 0)
+    with pytest.raises(EnvhostError, match="256 of the last 256 rollouts"):
+        connection.require_working()
 
 
 @pytest.mark.slow

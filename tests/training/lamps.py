@@ -85,4 +85,8 @@ class Dark(Environment[str, State, LookOrPress, Observation]):
         right = action.press == scenario
         return state, Outcome(Observation(lamp=scenario), 1.0 if right else -1.0, True, False, float(right), right)
 
+    def abandonment_reward(self, scenario, state):
+        """No more than random play earns, and yet more than a look."""
+        return -0.05
+
     text = Lamps.text

@@ -23,6 +23,7 @@ def chosen(env=PICKING, gpu=False, trainer="reinforce", **fields):
         ({"actions": "write"}, "layers"),
         ({"dataset": "questions.csv"}, "layers"),
         ({"layers": 2}, "layers"),
+        ({"learning_rate": 1e-4}, "layers"),
         ({"backend": "unsloth"}, "layers"),
     ],
 )

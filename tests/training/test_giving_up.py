@@ -40,3 +40,11 @@ def test_silence_an_invalid_action_and_the_step_limit_lose_to_random_play(full_s
 def test_a_crashing_action_costs_what_giving_up_does(client, monkeypatch):
     monkeypatch.setattr(crashes, "PAUSES_S", (0,))
     assert mean_return(client, "lamps", lambda env: scripted({"press": "red"}), options={"broken": ["red"]}) == -3
+
+
+@pytest.mark.slow
+def test_beside_single_steps_giving_up_earns_no_more_than_the_worst(client):
+    arena = Arena(client, client.env("dark"), Settings(trainer="grpo", env="dark"), "giving-up", bool)
+    with arena.episodes([0]) as sessions:
+        [moves] = arena.try_out([sessions[0]], [[SILENCE, scripted({"press": "look"})]])
+        assert ([move.reward for move in moves], sessions[0].forfeit()) == ([-1, -0.1], -0.05)

@@ -183,6 +183,17 @@ def test_an_outage_is_no_reward_and_ends_a_run_if_it_takes_most_rollouts(
             assert values["reward"] == pytest.approx(1 - 2 * values["safety"])
 
 
+def test_skipping_the_samples_with_no_advantage_changes_no_step(client, settings, tmp_path):
+    """The least bonus has every sample scored."""
+    skipping, scoring = (
+        train(client, settings("grpo", batch=2, group=2, updates=6, entropy=bonus), tmp_path / str(bonus)).points
+        for bonus in (0, 1e-20)
+    )
+    norms = [point.values["gradient_norm"] for point in skipping]
+    assert norms == pytest.approx([point.values["gradient_norm"] for point in scoring], abs=1e-3)
+    assert 0 in norms[1:-1] and norms[-1]
+
+
 def test_a_run_whose_steps_all_fail_ends_with_no_point(client, settings, tmp_path):
     with pytest.raises(TrainingError, match=r"most rollouts of update 1 failed .*environment_failed"):
         train(client, settings(options={"broken": ["red", "green"]}), tmp_path, run_id="all-fail")

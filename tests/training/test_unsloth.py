@@ -21,7 +21,7 @@ class FastLanguageModel:
     """It cuts what is longer than `max_seq_length`, and checkpoints, re-entrantly, only in training mode."""
 
     @staticmethod
-    def from_pretrained(model_name, max_seq_length, load_in_4bit):
+    def from_pretrained(model_name, max_seq_length, load_in_4bit, offload_embedding):
         from transformers import AutoModelForCausalLM, AutoTokenizer
 
         network = AutoModelForCausalLM.from_pretrained(model_name)
@@ -80,6 +80,15 @@ def test_a_prompt_is_read_whole_or_refused(unsloth, settings, tiny, tmp_path, co
     assert len(longest) == len(model.logits(longest, len(longest))) == context - 1
     with pytest.raises(TrainingError, match=f"the model reads {context}"):
         model.prompt("", "~" * context)
+
+
+def test_an_adapter_is_given_the_context_of_its_base_model(unsloth, settings, tiny, tmp_path):
+    from envhost_agents.training.model import load_model
+
+    first = load_model(settings())
+    for part in (first.network, first.tokenizer):
+        part.save_pretrained(tmp_path)
+    assert load_model(settings(model=str(tmp_path))).context == first.context
 
 
 def test_the_extra_resolves_with_its_constraints():

@@ -7,7 +7,7 @@ import threading
 import uuid
 import warnings
 import weakref
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import httpx
 
@@ -17,7 +17,9 @@ from envhost.description import Description
 from envhost_agents.runs import RunError
 
 RECENT = 20
-"""A run stops when more than half of this many rollouts, the latest, have failed."""
+"""A run stops when more than half of this many scenarios, the latest, have failed."""
+_MANY = 256
+"""So many rollouts are enough to judge by, even if a run has fewer scenarios than that."""
 _MOST_LABELS = 32
 _CLOSING_S = 5.0
 
@@ -42,7 +44,7 @@ class Connection:
         self.client = client
         self.env = self._describe(env)
         self.open: set[str] = set()
-        self._recent: collections.deque[Exception | None] = collections.deque(maxlen=RECENT)
+        self._recent: dict[Hashable, collections.deque[Exception | None]] = {}
         self._lock = threading.Lock()
         self._leftovers = (client.url, client.headers, self.open, os.getpid())
         weakref.finalize(self, _close_sessions, *self._leftovers)
@@ -53,20 +55,31 @@ class Connection:
             self.env = self._describe(self.env.name)
         return self.env
 
-    def note(self, failure: Exception | None) -> None:
-        """Count a rollout that has ended. An upgrade ends all that are under way, and says nothing about the next."""
-        if not (isinstance(failure, EnvhostError) and failure.code == "version_gone"):
+    def note(self, failure: Exception | None, scenario: Hashable = None) -> None:
+        """Count a rollout that has ended. Those of one `scenario` tend to crash together, so they count as one.
+
+        An outage has nothing to do with the scenario. An upgrade ends all that are under way, and is not counted.
+        """
+        code = failure.code if isinstance(failure, EnvhostError) else None
+        key = object() if scenario is None or code == "unavailable" else scenario
+        if code != "version_gone":
             with self._lock:
-                self._recent.append(failure)
+                self._recent[key] = self._recent.pop(key, collections.deque(maxlen=_MANY))
+                self._recent[key].append(failure)
+                if len(self._recent) > RECENT:
+                    del self._recent[next(iter(self._recent))]
 
     def require_working(self) -> None:
         """Raise `RunError` if most recent rollouts failed. The count then starts again."""
         with self._lock:
-            failures, count = [each for each in self._recent if each], len(self._recent)
-            if 2 * len(failures) <= RECENT:
+            groups = list(self._recent.values())
+            rollouts = [each for group in groups for each in group]
+            failed = sum(sum(map(bool, group)) / len(group) for group in groups)
+            if 2 * failed <= (RECENT if len(rollouts) < _MANY else len(groups)):
                 return
             self._recent.clear()
-        message = f"{len(failures)} of the last {count} rollouts of {self.env.name} failed, the latest with"
+        failures = list(filter(None, rollouts))
+        message = f"{len(failures)} of the last {len(rollouts)} rollouts of {self.env.name} failed, the latest with"
         raise RunError(f"{message} {failures[-1]}") from failures[-1]
 
     def close(self) -> None:
@@ -85,5 +98,6 @@ def _close_sessions(url: str, headers: Mapping[str, str], session_ids: set[str],
         http = httpx.Client(headers=headers, timeout=_CLOSING_S, trust_env=not find_address(url, None).loopback)
         with contextlib.suppress(httpx.HTTPError), http:
             for session_id in list(session_ids):
-                http.delete(f"{url}/v1/sessions/{session_id}").raise_for_status()
+                if http.delete(f"{url}/v1/sessions/{session_id}").is_server_error:
+                    break
                 session_ids.discard(session_id)

@@ -78,6 +78,7 @@ class Episode:
         self.failure: EnvhostError | None = None
         self.has_crashed = False
         self._session: Session | None = None
+        self._scenario: str | None = None
         self._shown: dict[str, Any] | None = None
         self._rewards: list[float] = []
         self._forfeit: float | None = None
@@ -97,6 +98,7 @@ class Episode:
         given = {name: value for name, value in row.items() if value is not None}
         if "seed" not in given:
             raise ValueError("each row needs a `seed`, so that its rollouts meet the same scenario")
+        self._scenario = repr((given.get("task"), given["seed"]))
         episodes, known = self._episodes, self.env.schemas.get("options", {}).get("properties", {})
         with self._noting_outages():
             self._session = self._connection.client.create(
@@ -162,7 +164,7 @@ class Episode:
         if self._is_closed:
             return
         self._is_closed = True
-        self._connection.note(self.failure or trainers_failure)
+        self._connection.note(self.failure or trainers_failure, self._scenario)
         if self._session and self._session.id in self._connection.open and not self._is_cut_off():
             with contextlib.suppress(EnvhostError, RuntimeError):  # The client may be closed.
                 self._session.close()

@@ -123,9 +123,15 @@ class Arena:
         return self._play(list(turns), self._send)
 
     def try_out(self, sessions: Sequence[Session], samples: Sequence[Sequence[Sample]]) -> list[list[Move | None]]:
-        """Play each of a session's samples on a fork of its own. The sessions stay as they are."""
+        """Play each of a session's samples on a fork of its own. The sessions stay as they are.
+
+        Giving up is priced for all the steps to come, but here it is compared with one, and must not beat any.
+        """
         turns = [(session, sample) for session, group in zip(sessions, samples, strict=True) for sample in group]
-        moves = iter(self._play(turns, self._send_on_forks))
+        moves = (
+            replace(move, reward=min(move.reward, self.env.default_forfeit)) if move and not move.result else move
+            for move in self._play(turns, self._send_on_forks)
+        )
         return [[next(moves) for _ in group] for group in samples]
 
     @contextlib.contextmanager

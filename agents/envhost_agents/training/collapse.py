@@ -6,10 +6,13 @@ from collections import Counter, deque
 from collections.abc import Iterable
 
 from envhost_agents.training.play import Trajectory
+from envhost_agents.training.sample import NO_ACTION
 
 UPDATES = 5
 SHARE = 0.9
 FEWEST_SAMPLES = 20
+ADVICE = "If that is wrong and lasts, start again with a lower --learning-rate, or a higher --entropy."
+NO_ACTION_ADVICE = "If that lasts, start again with a higher --max-tokens, a larger model or --actions choose."
 
 log = logging.getLogger("envhost.training")
 
@@ -31,11 +34,7 @@ class CollapseWatch:
             return
         ((name, count),) = taken.most_common(1)
         if count >= SHARE * taken.total():
-            log.warning(
-                "the policy is collapsing: %.0f%% of the samples of the last %d updates were %s. If that is wrong and "
-                "lasts, start again with a lower --learning-rate, or a higher --entropy or --temperature",
-                100 * count / taken.total(),
-                UPDATES,
-                textwrap.shorten(name, 100),
-            )
+            found = f"{count / taken.total():.0%} of the samples of the last {UPDATES} updates"
+            advice = NO_ACTION_ADVICE if name == NO_ACTION else ADVICE
+            log.warning("The policy is collapsing: %s were %s. %s", found, textwrap.shorten(name, 100), advice)
             self._recent.clear()

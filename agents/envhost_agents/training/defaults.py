@@ -26,7 +26,8 @@ def choose(settings: Settings, env: Description, *, has_gpu: bool, has_fast_bflo
 
     picks = bool(env.choices) and settings.actions != "write"
     is_one_decision = bool((task := settings.task_in(env)) and task.one_decision)
-    wants_layers = has_gpu or settings.dataset or settings.backend == "unsloth" or "layers" not in free
+    # A rate that was given with no `adapt` was meant for the layers, and is far too low for the head.
+    wants_layers = has_gpu or settings.dataset or settings.backend == "unsloth" or {"layers", "learning_rate"} - free
     if offer("adapt", "head" if picks and not wants_layers else "layers") == "head":
         batch = offer("batch", 64) if is_one_decision and settings.trainer == "reinforce" else settings.batch
         tries_each_state = settings.trainer == "grpo" and not settings.whole_episodes

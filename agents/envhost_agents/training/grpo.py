@@ -47,10 +47,12 @@ class Grpo:
             played = play_out(self.arena, sampling(self.policy.sample), everyone, self.settings.max_steps)
         self._learn_from([[played[session] for session in group if session in played] for group in groups])
         rollouts = list(played.values())
-        return Update(rollouts, {"episode_reward": statistics.fmean(map(return_of, rollouts))} if rollouts else {})
+        figures = {"episode_reward": statistics.fmean(map(return_of, rollouts))} if rollouts else {}
+        return Update(rollouts, len(seeds) * self.settings.group, figures)
 
     def _by_steps(self, seeds: list[int]) -> Update:
         rollouts: list[Trajectory] = []
+        states = len(seeds)
         with self.arena.episodes(seeds, labels={"best_of": str(self.settings.group)}) as sessions:
             live = list(sessions.values())
             while live:
@@ -58,7 +60,8 @@ class Grpo:
                 self._learn_from(groups)
                 live = self._step_with_best(live, groups)
                 rollouts += (steps for group in groups for steps in group)
-        return Update(rollouts, {})
+                states += len(live)
+        return Update(rollouts, states * self.settings.group, {})
 
     def _sample_on_forks(self, sessions: list[Session]) -> list[Group]:
         """A group for each session. A sample whose step failed is not in it."""
@@ -76,7 +79,9 @@ class Grpo:
             advantage |= {sample: of_rollout[index] for index, steps in enumerate(group) for sample, _ in steps}
 
         is_regularised = self.settings.kl or self.settings.entropy
-        for scored in self.policy.score([sample for sample in advantage if advantage[sample] or is_regularised]):
+        telling = [sample for sample in advantage if advantage[sample] or is_regularised]
+        self.learner.skip(len(advantage) - len(telling))
+        for scored in self.policy.score(telling):
             loss_N = -scored.log_prob_N * scored.pick(advantage)
             self.learner.add(loss_N, scored)
 

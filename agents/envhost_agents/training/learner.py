@@ -36,13 +36,16 @@ class Learner:
         self._figures[f"{curve}kl"] += scored.kl_N.tolist()
         self._figures[f"{curve}entropy"] += scored.entropy_N.tolist()
 
+    def skip(self, count: int) -> None:
+        """Count samples whose gradient is known to be 0."""
+        self._samples += count
+
     def step(self) -> dict[str, float]:
         """Descend the mean loss of the samples that were added. With none, nothing changes."""
         figures = {name: statistics.fmean(values) for name, values in self._figures.items()}
         if self._samples:
             for weight in self.learning.values():
-                if weight.grad is not None:
-                    weight.grad /= self._samples
+                weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad / self._samples
             norm = torch.nn.utils.clip_grad_norm_(self.learning.values(), self._settings.clip)
             if not norm.isfinite():
                 raise TrainingError("the gradient is not finite; start again with a lower learning rate")

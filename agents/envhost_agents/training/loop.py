@@ -114,7 +114,7 @@ class Loop:
         failures.clear()
         for _ in range(MOST_TRIES):
             torch.manual_seed(rng.getrandbits(63))
-            earlier, update = len(failures), Update([], {})
+            update = Update([], 1, {})
             try:
                 require_version(self._progress, self._client.env(self._settings.env))
                 update = self._trainer.update(rng, self._progress.points)
@@ -123,7 +123,7 @@ class Loop:
                     raise
                 failures.append(error)
             crashes = [move.crash for steps in update.rollouts for _, move in steps if move.crash]
-            if len(failures) - earlier > len(update.rollouts):
+            if 2 * len(update.rollouts) < update.planned:
                 cause = str(failures[-1])
             elif len(crashes) == len(update.rollouts):
                 cause = crashes[-1]

@@ -97,19 +97,27 @@ def _trained_layers(network: Any, settings: Settings) -> list[int]:
     return list(range(network.config.num_hidden_layers))[-settings.layers :]
 
 
-def _context_of(name: str) -> int:
-    from transformers import AutoConfig
+def _context_of(config: Any) -> int:
+    return int(getattr(config.get_text_config(), "max_position_embeddings", UNSTATED_CONTEXT))
 
-    return int(getattr(AutoConfig.from_pretrained(name).get_text_config(), "max_position_embeddings", UNSTATED_CONTEXT))
+
+def _config_of(name: str) -> Any:
+    """That of the model, or of an adapter's base model."""
+    from peft import PeftConfig
+    from transformers import AutoConfig
+    from transformers.utils import find_adapter_config_file
+
+    is_adapter = find_adapter_config_file(name)
+    return AutoConfig.from_pretrained(PeftConfig.from_pretrained(name).base_model_name_or_path if is_adapter else name)
 
 
 def _with_unsloth(settings: Settings) -> LanguageModel:
     from unsloth import FastLanguageModel  # It patches transformers, so nothing imports that before this line.
 
     # With more than the model's own length Unsloth stretches its positions, and with less it cuts prompts.
-    context = _context_of(settings.model)
+    context = _context_of(_config_of(settings.model))
     network, tokenizer = FastLanguageModel.from_pretrained(
-        model_name=settings.model, max_seq_length=context, load_in_4bit=True
+        model_name=settings.model, max_seq_length=context, load_in_4bit=True, offload_embedding=False
     )
     network = FastLanguageModel.get_peft_model(
         network,
@@ -143,7 +151,7 @@ def _with_peft(settings: Settings) -> LanguageModel:
     if settings.bfloat16 and not on_gpu:
         _multiply_in_bfloat16(network.get_base_model())
     network.eval()  # No dropout: what is scored is what was sampled.
-    return LanguageModel(network, tokenizer, "peft", _context_of(settings.model))
+    return LanguageModel(network, tokenizer, "peft", _context_of(network.config))
 
 
 def _multiply_in_bfloat16(network: Any) -> None:

@@ -17,6 +17,8 @@ class Update:
     """What a trainer played for one update, and its own figures for the curves. A step on a fork is a rollout too."""
 
     rollouts: list[Trajectory]
+    planned: int
+    """How many there would be with no outage."""
     figures: dict[str, float]
 
 

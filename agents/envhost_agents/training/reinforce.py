@@ -40,7 +40,7 @@ class Reinforce:
         figures = self._learn_from_episodes(episodes) if episodes else {}
         if asked:
             figures |= self._learn_from_questions(rng.choices(self.questions, k=asked), earlier)
-        return Update(episodes, figures)
+        return Update(episodes, len(seeds), figures)
 
     def _learn_from_episodes(self, episodes: list[Trajectory]) -> dict[str, float]:
         reward: dict[Sample, float] = {}

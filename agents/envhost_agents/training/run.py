@@ -40,6 +40,11 @@ def train(
     _require_playable(settings, env)
     for warning in env.warnings:
         log.warning("%s", warning)
+    task = settings.task_in(env)
+    if settings.trainer == "grpo" and not (
+        settings.whole_episodes or env.max_steps == 1 or (task and task.one_decision)
+    ):
+        log.info("Each sample gets the reward of one step. To credit an action that pays later, add --whole-episodes.")
     lock = hold_folder(folder, CHECKPOINT, "run", TrainingError)
     try:
         from envhost_agents.training.loop import Loop

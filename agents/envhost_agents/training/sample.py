@@ -6,6 +6,7 @@ from typing import Any
 
 from envhost.traces import Call
 
+NO_ACTION = "a reply with no action"
 Tokens = tuple[int, ...]
 Action = dict[str, Any]
 
@@ -24,7 +25,7 @@ class Sample:
     @property
     def name(self) -> str:
         """Its action, the same for all samples that take it."""
-        return "a reply with no action" if self.action is None else json.dumps(self.action, sort_keys=True)
+        return NO_ACTION if self.action is None else json.dumps(self.action, sort_keys=True)
 
 
 def scripted(action: Action) -> Sample:

@@ -37,7 +37,8 @@ _NOT_FOR = {
     "reinforce": ("group", "whole_episodes", "scale"),
     "grpo": ("discount", "dataset", "dataset_share", "question_column", "answer_column"),
 }
-_SHOWN = ("reward", "episode_reward", "safety", "kl", "entropy", "answer_reward", "failed")
+_SHOWN = ("reward", "episode_reward", "safety", "kl", "entropy", "answer_reward")
+_SHOWN_UNLESS_ZERO = ("unusable", "crashed", "failed")
 
 
 class _Command(TyperCommand):
@@ -88,7 +89,8 @@ def _train(url: str | None, deadline: float, settings: Settings, folder: Path) -
     from envhost_agents.training.run import require_extra, train
 
     def show(point: "Point") -> None:
-        figures = "  ".join(f"{name} {point.values[name]:.3g}" for name in _SHOWN if name in point.values)
+        names = [*filter(point.values.__contains__, _SHOWN), *filter(point.values.get, _SHOWN_UNLESS_ZERO)]
+        figures = "  ".join(f"{name} {point.values[name]:.3g}" for name in names)
         print(f"update {point.step}/{settings.updates}  {figures}", flush=True)
 
     require_extra()
@@ -109,20 +111,21 @@ def _showing_log() -> Iterator[None]:
         log.removeHandler(handler)
 
 
+def _within(interval: tuple[float, float] | None) -> str:
+    return " (95%: {:.3f} to {:.3f})".format(*interval) if interval else ""
+
+
 def _headline(summary: "Summary", folder: Path) -> str:
     lines = [f"Run {summary.run_id} is {summary.status} after {summary.updates} updates; its files are in {folder}."]
-    if (found := summary.assessment) and found.reward_ci95:
-        low, high = found.reward_ci95
+    if (found := summary.assessment) and found.mean_reward is not None:
         score = "" if found.mean_score is None else f", mean score {found.mean_score:.3f}"
         lines.append(
             f"On {found.episodes - found.failed} episodes of {found.split} ({found.failed} more failed): mean reward "
-            f"{found.mean_reward:.3f} (95%: {low:.3f} to {high:.3f}){score}."
+            f"{found.mean_reward:.3f}{_within(found.reward_ci95)}{score}."
         )
         for other in filter(None, (found.untrained, found.constant)):
-            spread = " (95%: {:.3f} to {:.3f})".format(*other.gain_ci95) if other.gain_ci95 else ""
-            lines.append(
-                f"Against {other.name}, whose mean reward is {other.mean_reward:.3f}: {other.gain:+.3f}{spread}."
-            )
+            gain = f"{other.gain:+.3f}{_within(other.gain_ci95)}"
+            lines.append(f"Against {other.name}, whose mean reward is {other.mean_reward:.3f}: {gain}.")
     return "\n".join([*lines, *summary.warnings])
 
 

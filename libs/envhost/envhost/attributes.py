@@ -5,6 +5,7 @@ not of the contract's kind is passed over with a warning, and is not refused.
 """
 
 import functools
+import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
@@ -43,6 +44,15 @@ def contract_method(env: AnyEnvironment, name: str) -> Callable[..., Any]:
 
 
 def overrides(env: AnyEnvironment, name: str) -> bool:
-    """Whether the environment's class has a method of its own under one of the contract's later names."""
-    method = getattr(type(env), name)
-    return callable(method) and method is not getattr(BaseEnvironment, name)
+    """Whether the environment's class has a method of its own under one of the contract's later names.
+
+    One that cannot take the contract's arguments is an older helper that only shares the name.
+    """
+    method, default = getattr(type(env), name), getattr(BaseEnvironment, name)
+    if method is default:
+        return False
+    try:
+        inspect.signature(getattr(env, name)).bind(*list(inspect.signature(default).parameters)[1:])
+    except TypeError:
+        return False
+    return True

@@ -202,7 +202,7 @@ class AsyncSession:
                 if env.has_abandonment_reward:
                     return float((await self._transport.operate("forfeit", self.id, {}))["reward"])
             except EnvhostError as error:
-                if error.code not in ("environment_failed", "environment_timeout"):
+                if error.code != "environment_failed":
                     raise
                 log.warning("giving up is priced at %g, because %s", env.default_forfeit, error.message)
             return env.default_forfeit

@@ -74,7 +74,7 @@ class HostedEnv(vf.Env[HostedEnvConfig]):  # type: ignore[misc]
 
     async def run_episode(self, *arguments: Any, **keywords: Any) -> Any:
         """An error in `run` would only fail one more rollout. From here it reaches the caller."""
-        self._connection.require_working()
+        self._connection.failures.require_few()
         return await super().run_episode(*arguments, **keywords)
 
     async def run(self, task: HostedTask, agents: Any) -> None:

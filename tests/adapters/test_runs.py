@@ -9,8 +9,8 @@ import pytest
 
 from envhost import Client, EnvhostError
 from envhost_agents.adapters import EnvironmentFactory, GymEnv, GymVectorEnv
-from envhost_agents.adapters.connection import Connection
 from envhost_agents.adapters.episodes import Conversation, Episodes
+from envhost_agents.adapters.failures import Failures
 from harness.service import MOODY, Service
 from tests.adapters import variants
 from tests.adapters.served import journalled
@@ -70,18 +70,18 @@ def test_a_run_stops_when_most_recent_rollouts_fail(full_service, client):
                 reset(seed=0)
 
 
-def test_one_crashing_group_stops_no_run_unless_it_is_all_that_the_run_plays(client):
-    connection, crash = Connection(client, "moody"), EnvhostError("environment_failed", "boom")
+def test_one_crashing_group_stops_no_run_unless_it_is_all_that_the_run_plays():
+    failures, crash = Failures("moody"), EnvhostError("environment_failed", "boom")
     for seed in range(40):
         for index in range(16):
-            connection.note(crash if seed % 10 == 9 or index < 2 else None, seed)
-            connection.require_working()
-    connection = Connection(client, "moody")
+            failures.note(crash if seed % 10 == 9 or index < 2 else None, seed)
+            failures.require_few()
+    failures = Failures("moody")
     for _ in range(256):
-        connection.require_working()
-        connection.note(crash, 0)
+        failures.require_few()
+        failures.note(crash, 0)
     with pytest.raises(EnvhostError, match="256 of the last 256 rollouts"):
-        connection.require_working()
+        failures.require_few()
 
 
 @pytest.mark.slow

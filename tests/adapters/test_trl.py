@@ -161,7 +161,7 @@ def test_a_row_chooses_its_environment_and_failures_stop_the_trainer(full_servic
     rows, factories = Dataset.from_list(names["rows"]), names["factories"]
     trainer = GRPOTrainer(model, [], config, rows, processing_class=tokenizer, environment_factory=factories)
     monkeypatch.setattr(model, "generate", generate)
-    monkeypatch.setattr("envhost_agents.adapters.connection.RECENT", 2)
+    monkeypatch.setattr("envhost_agents.adapters.failures.RECENT", 2)
     with pytest.raises(EnvhostError, match="rollouts of aegis failed, the latest with not_found"):
         trainer.train()
     tools = {('"name": "approve"' in each, '"name": "resize"' in each) for each in prompts}

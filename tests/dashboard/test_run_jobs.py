@@ -113,7 +113,7 @@ def test_a_training_run_that_is_started_from_the_dashboard_runs_to_its_end(servi
             admin[f"[name={name}]"].fill(text)
         admin.press("Start")
         admin.sees("done", "#title")
-        admin.sees(re.compile(r"Mean score\s+1\.00.*Gain over untrained.*Gain over always", re.DOTALL), "#tiles")
+        admin.sees(re.compile(r"Mean score\s+1\s.*Gain over untrained.*Gain over always", re.DOTALL), "#tiles")
     run = ended(service, "pressed")
     assert (len(run["points"]), run["settings"]["adapt"], run["summary"]["warnings"]) == (10, "head", [])
     assert (service.data_dir / "runs/pressed/adapter/adapter_config.json").is_file()

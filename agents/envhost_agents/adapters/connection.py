@@ -1,25 +1,19 @@
 """What every adapter keeps about its run: the environment's present version, its open sessions and its failures."""
 
-import collections
 import contextlib
 import os
-import threading
 import uuid
 import warnings
 import weakref
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 
 import httpx
 
-from envhost import Client, EnvhostError, Session
+from envhost import Client, Session
 from envhost.client.address import find_address
 from envhost.description import Description
-from envhost_agents.runs import RunError
+from envhost_agents.adapters.failures import Failures
 
-RECENT = 20
-"""A run stops when more than half of this many scenarios, the latest, have failed."""
-_MANY = 256
-"""So many rollouts are enough to judge by, even if a run has fewer scenarios than that."""
 _MOST_LABELS = 32
 _CLOSING_S = 5.0
 
@@ -44,8 +38,7 @@ class Connection:
         self.client = client
         self.env = self._describe(env)
         self.open: set[str] = set()
-        self._recent: dict[Hashable, collections.deque[Exception | None]] = {}
-        self._lock = threading.Lock()
+        self.failures = Failures(env)
         self._leftovers = (client.url, client.headers, self.open, os.getpid())
         weakref.finalize(self, _close_sessions, *self._leftovers)
 
@@ -54,33 +47,6 @@ class Connection:
         if self.client.episode(session.result.episode_id).env_version != self.env.version:
             self.env = self._describe(self.env.name)
         return self.env
-
-    def note(self, failure: Exception | None, scenario: Hashable = None) -> None:
-        """Count a rollout that has ended. Those of one `scenario` tend to crash together, so they count as one.
-
-        An outage has nothing to do with the scenario. An upgrade ends all that are under way, and is not counted.
-        """
-        code = failure.code if isinstance(failure, EnvhostError) else None
-        key = object() if scenario is None or code == "unavailable" else scenario
-        if code != "version_gone":
-            with self._lock:
-                self._recent[key] = self._recent.pop(key, collections.deque(maxlen=_MANY))
-                self._recent[key].append(failure)
-                if len(self._recent) > RECENT:
-                    del self._recent[next(iter(self._recent))]
-
-    def require_working(self) -> None:
-        """Raise `RunError` if most recent rollouts failed. The count then starts again."""
-        with self._lock:
-            groups = list(self._recent.values())
-            rollouts = [each for group in groups for each in group]
-            failed = sum(sum(map(bool, group)) / len(group) for group in groups)
-            if 2 * failed <= (RECENT if len(rollouts) < _MANY else len(groups)):
-                return
-            self._recent.clear()
-        failures = list(filter(None, rollouts))
-        message = f"{len(failures)} of the last {len(rollouts)} rollouts of {self.env.name} failed, the latest with"
-        raise RunError(f"{message} {failures[-1]}") from failures[-1]
 
     def close(self) -> None:
         _close_sessions(*self._leftovers)

@@ -164,7 +164,7 @@ class Episode:
         if self._is_closed:
             return
         self._is_closed = True
-        self._connection.note(self.failure or trainers_failure, self._scenario)
+        self._connection.failures.note(self.failure or trainers_failure, self._scenario)
         if self._session and self._session.id in self._connection.open and not self._is_cut_off():
             with contextlib.suppress(EnvhostError, RuntimeError):  # The client may be closed.
                 self._session.close()

@@ -93,7 +93,7 @@ class Lanes:
         reset["labels"] = with_run(self._setup.get("labels"), self.run)
         self._ready -= seeds.keys()
         self._latest = {lane: turn for lane, turn in self._latest.items() if lane not in seeds}
-        self._connection.require_working()
+        self._connection.failures.require_few()
         with self._client.batch() as batch:  # A new session, since the old one may have expired.
             old = [self._sessions.pop(lane) for lane in seeds.keys() & self._sessions.keys()]
             closings = {session.id: batch.close(session) for session in old}
@@ -175,12 +175,12 @@ class Lanes:
                 return self._forfeited(lane, error)
             raise
         if result.done:
-            self._connection.note(None)
+            self._connection.failures.note(None)
         return result
 
     def _forfeited(self, lane: int, mistake: Exception) -> Result:
         session, score = self._sessions[lane], lowest_score(self.env)
-        self._connection.note(mistake if isinstance(mistake, Crash) else None)
+        self._connection.failures.note(mistake if isinstance(mistake, Crash) else None)
         ending = {
             "reward": session.forfeit(),
             "done": True,

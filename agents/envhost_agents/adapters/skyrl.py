@@ -48,7 +48,7 @@ class HostedTextEnv(BaseTextEnv):  # type: ignore[misc]
         self._paid = 0.0
 
     def init(self, prompt: Messages) -> tuple[Messages, dict[str, Any]]:
-        self.episodes._connection.require_working()
+        self.episodes._connection.failures.require_few()
         return self._conversation.open(self._row, prompt), self._metadata()
 
     def step(self, action: str) -> dict[str, Any]:

@@ -133,7 +133,7 @@ class Rollout:
     def reset(self, /, **row: Any) -> str:
         if self._episode:
             self._episode.close()
-        self._factory._connection.require_working()
+        self._factory._connection.failures.require_few()
         self._episode = episode = Episode(self._factory)
         try:
             observation = episode.begin(row)

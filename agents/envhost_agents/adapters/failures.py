@@ -1,0 +1,51 @@
+"""Stops a run in which most rollouts fail, since it would go on for days and learn nothing."""
+
+import threading
+from collections import deque
+from collections.abc import Hashable
+
+from envhost import EnvhostError
+from envhost_agents.runs import RunError
+
+RECENT = 20
+"""A run stops when more than half of this many scenarios have failed, or as many rollouts in a row were lost."""
+_MANY = 256
+"""So many rollouts are enough to judge by, even if a run has fewer scenarios than `RECENT`."""
+_OF_THE_SCENARIO = ("environment_failed", "environment_timeout", "episode_lost")
+
+
+class Failures:
+    """The rollouts of one scenario tend to crash together, so they count as one, by the share of them that failed."""
+
+    def __init__(self, env: str) -> None:
+        self._env = env
+        self._recent: dict[Hashable, deque[Exception | None]] = {}
+        self._outages_in_a_row = 0
+        self._lock = threading.Lock()
+
+    def note(self, failure: Exception | None, scenario: Hashable = None) -> None:
+        """Count a rollout that has ended. An upgrade ends all that are under way, and says nothing about the next."""
+        code = failure.code if isinstance(failure, EnvhostError) else None
+        key = object() if scenario is None else scenario
+        if code == "version_gone":
+            return
+        with self._lock:
+            self._outages_in_a_row = self._outages_in_a_row + 1 if failure and code not in _OF_THE_SCENARIO else 0
+            self._recent[key] = self._recent.pop(key, deque(maxlen=_MANY))
+            self._recent[key].append(failure)
+            if len(self._recent) > RECENT:
+                del self._recent[next(iter(self._recent))]
+
+    def require_few(self) -> None:
+        """Raise `RunError` if most recent rollouts failed. The count then starts again."""
+        with self._lock:
+            groups = list(self._recent.values())
+            rollouts = [each for group in groups for each in group]
+            failed = sum(sum(map(bool, group)) / len(group) for group in groups)
+            out_of = RECENT if len(rollouts) < _MANY else len(groups)
+            if 2 * failed <= out_of and 2 * self._outages_in_a_row <= RECENT:
+                return
+            self._recent, self._outages_in_a_row = {}, 0
+        failures = list(filter(None, rollouts))
+        message = f"{len(failures)} of the last {len(rollouts)} rollouts of {self._env} failed, the latest with"
+        raise RunError(f"{message} {failures[-1]}") from failures[-1]

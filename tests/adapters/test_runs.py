@@ -48,6 +48,19 @@ sys.exit(str(sys.modules.keys() & {"trl", "skyrl_gym", "verifiers", "stable_base
     assert [each.status for each in journalled(full_service.url, "died", 2).values()] == ["abandoned"] * 2
 
 
+def test_a_trainers_child_process_leaves_no_session_although_it_never_reaches_atexit(full_service):
+    program = """
+import multiprocessing
+from envhost_agents.adapters import EnvironmentFactory
+rollouts = []
+def work():
+    rollouts.append(EnvironmentFactory("moody", run="child")())
+    rollouts[0].reset(seed=0)
+multiprocessing.get_context("fork").Process(target=work).start()"""
+    subprocess.run([sys.executable, "-c", program], env=full_service.variables, check=True)
+    assert [each.status for each in journalled(full_service.url, "child", 1).values()] == ["abandoned"]
+
+
 @pytest.mark.parametrize(
     "reply", ["", "{", '{"add": 13}', '{"do": "\\ud83d", "add": 13}', '{"seconds": NaN}', "\ud83d", '{"do": "nan"}']
 )

@@ -4,8 +4,8 @@ import contextlib
 import os
 import uuid
 import warnings
-import weakref
 from collections.abc import Mapping
+from multiprocessing.util import Finalize
 
 import httpx
 
@@ -40,7 +40,8 @@ class Connection:
         self.open: set[str] = set()
         self.failures = Failures(env)
         self._leftovers = (client.url, client.headers, self.open, os.getpid())
-        weakref.finalize(self, _close_sessions, *self._leftovers)
+        # A trainer's child process may never reach `atexit`: it waits for its queues to be read, and is terminated.
+        Finalize(self, _close_sessions, self._leftovers, exitpriority=0)
 
     def follow(self, session: Session) -> Description:
         """The version that a new session's episode got, which is `env` from now on."""

@@ -68,6 +68,7 @@ def session(service):
     session.close()
 
 
+@pytest.mark.slow
 def test_every_route(service, session):
     rng, document = random.Random(1), ok(service.http.get("/openapi.json"))
     routes = {(method, path): about for path, methods in document["paths"].items() for method, about in methods.items()}
@@ -107,6 +108,7 @@ def test_half_an_emoji_is_refused_by_name_on_every_transport(service, session):
 
 
 @pytest.mark.parametrize("kind", ["batch", "openenv", "mcp"])
+@pytest.mark.slow
 def test_every_socket(service, session, kind):
     rng, base = random.Random(kind), f"/envs/moody/sessions/{session.id}"
     ops = [{"op": "step", "action": ACTION}, {"op": "reset", **RESET}, {"op": "fork", "count": 1}]

@@ -170,6 +170,7 @@ _ODDITIES = [
     stale=st.booleans(),
     oddities=st.dictionaries(st.integers(0, 12), st.sampled_from(_ODDITIES), max_size=3),
 )
+@pytest.mark.slow
 def test_steps_in_a_row_give_what_they_give_one_by_one(service, other, length, numbered, stale, oddities):
     steps = [{"action": {}, "step": n + 1 if numbered else None} | oddities.get(n, {}) for n in range(length)]
     plays = []

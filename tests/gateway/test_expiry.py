@@ -84,6 +84,7 @@ def expiry_of(service, session):
     return eventually(ended)
 
 
+@pytest.mark.slow
 def test_after_the_wall_clock_jumps_forward_sessions_get_the_grace_and_then_expire(service):
     """As when a laptop wakes, or NTP steps the clock: the monotonic clock does not jump."""
     with shifted_gateway(service, session_idle_s=IDLE_S) as gateway:

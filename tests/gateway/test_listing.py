@@ -238,6 +238,7 @@ async def test_the_asynchronous_client(service, agent):
         assert [await client.close_sessions(env="moody"), await client.close_sessions(all=True)] == [1, 1]
 
 
+@pytest.mark.slow
 def test_the_command(service, agent):
     def run(*arguments, key=None):
         return service.command("sessions", *arguments, env=service.variables | {"ENVHOST_API_KEY": key or http.key})

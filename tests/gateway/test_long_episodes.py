@@ -37,6 +37,7 @@ def shown(steps):
 
 
 @pytest.mark.parametrize("show_all", [False, True])
+@pytest.mark.slow
 def test_the_stored_records_come_to_a_few_states_and_every_step_is_read_back(service, show_all):
     session, results = conversation(service, 200, options={"show_all": show_all})
     episode_id, last_record = session.first["episode_id"], 200 * 1000 * (1 + show_all)

@@ -116,6 +116,7 @@ def test_a_step_whose_socket_dropped_is_counted_by_state_and_stays_out_of_a_new_
         assert json.loads(opened.recv(60))["data"]["count"] == (2 if then == "state" else 0)
 
 
+@pytest.mark.slow
 def test_one_keys_hanging_and_spinning_steps_hold_up_none_of_anothers(tmp_path, watch, threads):
     with Service(tmp_path / "keys", [WATCHED], access="keys", step_deadline_s=600, processes=2) as service:
         ann, bob = (

@@ -133,6 +133,7 @@ async def test_steps_go_on_while_every_core_spins(backend, watch):
 
 
 @pytest.mark.parametrize("do", ["compute", "delegate"])
+@pytest.mark.slow
 async def test_steps_that_wait_and_then_all_compute_take_turns_and_meet_their_deadline(backend, watch, do):
     """Together they take over 6 s of each core, which is more than their deadline."""
     herd = steps(backend, watch, 32, do=f"wait {do}", seconds=0.4, deadline_s=6)
@@ -155,6 +156,7 @@ async def test_steps_that_wait_and_then_spin_are_paused_and_shut_out_no_other_ow
             herd.cancel()
 
 
+@pytest.mark.slow
 async def test_long_steps_leave_a_core_to_another_owner_only_while_it_is_stepping(watch, tmp_path):
     def stopped():
         return sum(psutil.Process(pid).status() == "stopped" for pid in watch.processes())
@@ -343,6 +345,7 @@ async def test_an_environment_with_threads_waits_in_fewer_processes(threaded, wa
 
 
 @pytest.mark.parametrize(("do", "code"), [("exit", "environment_failed"), ("spin_in_c", "environment_timeout")])
+@pytest.mark.slow
 async def test_a_thread_is_not_blamed_for_its_neighbour(watch, do, code):
     with replica("--processes", "1", target=THREADED) as process:
         async with backend_of(process) as backend:

@@ -1,10 +1,12 @@
 """A visitor in a real Chromium, who notes every console error and every request to another address."""
 
 import contextlib
+import os
 
 from harness.tools import system_program
 
-PATIENCE_MS = 90_000
+PATIENCE_MS = 1000 * int(os.environ.get("ENVHOST_TEST_BROWSER_PATIENCE_S", 90))
+"""Long, for a busy machine. Shorten it to see a failure sooner."""
 
 
 @contextlib.contextmanager

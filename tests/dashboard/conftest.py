@@ -1,6 +1,7 @@
 import pytest
 
 from tests.dashboard.browsing import Visitor, chromium
+from tests.support.postgres import Postgres
 
 
 @pytest.fixture(scope="module")
@@ -24,3 +25,15 @@ def visit(browser):
     for visitor in visitors:
         visitor.context.close()
     assert errors == []
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def database(request):
+    """The settings that give a module's service an empty archive of each kind."""
+    return {"database_url": request.getfixturevalue("postgres").new_database()} if request.param == "postgresql" else {}

@@ -16,9 +16,9 @@ def test_a_page_has_its_policy_and_all_its_files(service, path):
     page = service.http.get(path)
     assert "default-src 'none'; script-src 'self';" in page.headers["content-security-policy"]
     assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
-    files = re.findall(r'"(/ui/static/[^"]+)"', page.text)
+    files = re.findall(r'"([./]+/ui/static/[^"]+)"', page.text)
     assert len(files) > 5
-    assert {service.http.get(each).status_code for each in files} == {200}
+    assert {service.http.get(page.url.join(each)).status_code for each in files} == {200}
 
 
 def test_the_libraries_come_from_their_packages_and_are_cached(service):

@@ -20,6 +20,8 @@ episode's."""
 NULL = Raw(b"null")
 NO_TRACE = Raw()
 PLACEHOLDER = "0"
+FORFEITED = "forfeited: "
+"""Begins the reason in the seal of an episode that its agent gave up. The cause follows."""
 _CALL_BYTES = 160
 
 Status = Literal["live", "finished", "truncated", "abandoned", "lost"]

@@ -24,12 +24,14 @@ def _asset(media_type: str, content: bytes) -> Asset:
 
 
 @functools.cache
-def page(name: str, access: str) -> Asset:
+def page(name: str, access: str, root: str) -> Asset:
+    """`root` leads from the page to the service's root, such as `../..`, so its links work behind any path prefix."""
     import jinja2  # Most gateways never serve a page.
 
     loader = jinja2.FileSystemLoader(_HERE / "templates")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    return _asset("text/html", templates.get_template(f"{name}.html").render(page=name, access=access).encode())
+    text = templates.get_template(f"{name}.html").render(page=name, access=access, root=root)
+    return _asset("text/html", text.encode())
 
 
 def file(name: str) -> Asset | None:

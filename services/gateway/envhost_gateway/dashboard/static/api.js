@@ -1,5 +1,11 @@
 // Calls the gateway, with the key if there is one, and keeps what must outlast a page.
 
+import { PREFIX, prefixed } from "./links.js";
+
+/** How long a request may take before the gateway counts as not answering. A change can be a slow step. */
+const READ_LIMIT_S = 10;
+const CHANGE_LIMIT_S = 900;
+
 export class ApiError extends Error {
   constructor(code, message) {
     super(message);
@@ -17,34 +23,51 @@ function storage(name) {
   }
 }
 
-export const thisTab = storage("sessionStorage");
-export const everyTab = storage("localStorage");
+/** Services behind different prefixes share an origin, and must not share what they keep. */
+function ownPart(kept) {
+  const suffix = PREFIX && `@${PREFIX}`;
+  const isOurs = (name) => name.startsWith("envhost.") && (suffix ? name.endsWith(suffix) : !name.includes("@/"));
+  return {
+    getItem: (name) => kept.getItem(name + suffix),
+    setItem: (name, value) => kept.setItem(name + suffix, value),
+    removeItem: (name) => kept.removeItem(name + suffix),
+    clear: () => Object.keys(kept).filter(isOurs).forEach((name) => kept.removeItem(name)),
+  };
+}
+
+export const thisTab = ownPart(storage("sessionStorage"));
+export const everyTab = ownPart(storage("localStorage"));
 export const KEY = "envhost.key";
 export const storedKey = () => thisTab.getItem(KEY) ?? everyTab.getItem(KEY);
 
 /** A tag for templates: url`/v1/runs/${id}` escapes the id. */
 export const url = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 
-/** A query string of the fields that have a value. */
+/** A query string of the fields that have a value. A list repeats its name. */
 export function query(fields) {
-  const given = Object.entries(fields).filter(([, value]) => value != null && value !== "");
+  const pairs = Object.entries(fields).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  const given = pairs.filter(([, value]) => value != null && value !== "");
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-export async function call(method, path, body, key = storedKey()) {
+export async function call(method, path, body, { key = storedKey(), limitS } = {}) {
+  limitS ??= method === "GET" ? READ_LIMIT_S : CHANGE_LIMIT_S;
+  const signal = AbortSignal.timeout(limitS * 1000);
   const headers = key && document.documentElement.dataset.access === "keys" ? { Authorization: `Bearer ${key}` } : {};
   let response, text;
   try {
-    response = await fetch(path, { method, headers, body: body && JSON.stringify(body), cache: "no-store" });
+    response = await fetch(prefixed(path), { method, headers, body: body && JSON.stringify(body), cache: "no-store", signal });
     text = await response.text();
   } catch {
-    throw new ApiError("unreachable", "The gateway does not answer.");
+    const how = signal.aborted ? `has not answered for ${limitS} s` : "does not answer";
+    throw new ApiError("unreachable", `The gateway ${how}.`);
   }
   if (response.ok) return text ? JSON.parse(text) : null;
   const error = response.headers.get("content-type")?.includes("json") ? JSON.parse(text).error : null;
   throw new ApiError(error?.code ?? "unreachable", error?.message ?? `The gateway answered ${response.status}.`);
 }
 
-export const get = (path, fields = {}) => call("GET", path + query(fields));
+/** `limitS` is for what is known to take long, such as a search. */
+export const get = (path, fields = {}, limitS = undefined) => call("GET", path + query(fields), undefined, { limitS });
 export const post = (path, body) => call("POST", path, body);
 export const environments = async () => (await get("/v1/envs")).envs;

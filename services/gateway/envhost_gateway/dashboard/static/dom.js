@@ -1,5 +1,7 @@
 // Builds elements. Every string becomes a text node or an attribute's value: no script here parses markup.
 
+import { prefixed } from "./links.js";
+
 export const $ = (id) => document.getElementById(id);
 
 const nodes = (children) => children.flat(Infinity).filter((child) => child != null && child !== false);
@@ -7,13 +9,14 @@ const nodes = (children) => children.flat(Infinity).filter((child) => child != n
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice(2), value);
+    else if (value && ["href", "src"].includes(name)) element.setAttribute(name, prefixed(value));
     else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...nodes(children));
   return element;
 }
 
-/** `h("a", { href, onclick }, "text", child)`. Children that are null or false are left out. */
+/** `h("a", { href, onclick }, "text", child)`. Children that are null or false are left out. Links get the prefix. */
 export const h = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>

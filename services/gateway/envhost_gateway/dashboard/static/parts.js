@@ -3,6 +3,7 @@
 import { query, url } from "./api.js";
 import { fill, h } from "./dom.js";
 import * as format from "./format.js";
+import { HERE } from "./links.js";
 
 const TONES = new Map(
   Object.entries({
@@ -103,6 +104,6 @@ export function markTab(tabs, name, value) {
 /** Links to the first page of a list and to the next. */
 export function pager(element, fields, next) {
   const link = (text, cursor) =>
-    h("a", { class: "button", href: location.pathname + query({ ...fields, cursor }) }, text);
+    h("a", { class: "button", href: HERE + query({ ...fields, cursor }) }, text);
   fill(element, fields.cursor ? link("Newest", null) : null, next && link("Older", next));
 }

@@ -4,10 +4,7 @@ import { KEY, call, everyTab, get, storedKey, thisTab } from "./api.js";
 import { $, h, say } from "./dom.js";
 import { empty } from "./parts.js";
 
-export const parameters = Object.fromEntries(new URLSearchParams(location.search));
-/** The id in a path such as /ui/runs/ID. */
-export const subject = decodeURIComponent(location.pathname.split("/")[3] ?? "");
-
+const RETRY_S = 3;
 const FINAL = { forbidden: "This page is not open to you", not_found: "Not found", invalid: "This link is not valid" };
 
 /** Run a page, once the visitor is known. It gets the reply of /v1/me. */
@@ -32,7 +29,7 @@ function signIn() {
   return new Promise((resolve) => {
     const submit = async () => {
       const key = form.elements.key.value.trim();
-      const me = await call("GET", "/v1/me", undefined, key);
+      const me = await call("GET", "/v1/me", undefined, { key });
       (form.elements.remember.checked ? everyTab : thisTab).setItem(KEY, key);
       form.remove();
       resolve(me);
@@ -72,20 +69,27 @@ function giveUp(error) {
   $("page").hidden = false;
 }
 
-/** Call `refresh` now, and again while the tab is visible. Through an outage the page keeps what it had, and says so. */
+/** The error of each `refresh` that failed when it was last called. */
+const outages = new Map();
+
+/**
+ * Call `refresh` now, and again while the tab is visible. `seconds` may be a function that gives the next pause.
+ * Through an outage the page keeps what it had, and says so until every `refresh` has succeeded again. So each call of
+ * one must ask the gateway.
+ */
 export async function every(seconds, refresh) {
-  let isFailing = false;
   const turn = async () => {
     try {
       await refresh();
-      if (isFailing) say($("outage"), null);
-      isFailing = false;
+      outages.delete(turn);
     } catch (error) {
       if (!["unreachable", "unavailable"].includes(error.code)) return giveUp(error);
-      say($("outage"), `What you see may be out of date. ${error.message}`);
-      isFailing = true;
+      outages.set(turn, error);
     }
-    if (!hasGivenUp) setTimeout(whenVisible, seconds * 1000);
+    const [outage] = outages.values();
+    say($("outage"), outage && `What you see may be out of date. ${outage.message}`);
+    const pause = typeof seconds === "function" ? seconds() : seconds;
+    if (!hasGivenUp) setTimeout(whenVisible, 1000 * (outages.has(turn) ? Math.min(pause, RETRY_S) : pause));
   };
   const whenVisible = () =>
     document.hidden ? document.addEventListener("visibilitychange", turn, { once: true }) : turn();

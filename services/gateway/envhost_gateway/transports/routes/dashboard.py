@@ -14,6 +14,12 @@ from envhost_gateway.transports.web import gateway_of
 router = APIRouter(include_in_schema=False)
 
 _PAGES = {
+    "/ui/envs": "envs",
+    "/ui/envs/{env}": "env",
+    "/ui/sessions": "sessions",
+    "/ui/stats": "stats",
+    "/ui/difference": "difference",
+    "/ui/scan": "scan",
     "/ui/episodes": "episodes",
     "/ui/episodes/{episode_id}": "episode",
     "/ui/playground": "playground",
@@ -43,7 +49,8 @@ def static(request: Request, name: str) -> Response:
 
 def _page(name: str) -> Callable[[Request], Response]:
     def serve(request: Request) -> Response:
-        return _send(request, assets.page(name, gateway_of(request).settings.access))
+        root = "/".join([".."] * (request.scope["path"].count("/") - 1)) or "."
+        return _send(request, assets.page(name, gateway_of(request).settings.access, root))
 
     return serve
 

@@ -6,6 +6,7 @@ import { $, fill, h, offer } from "../dom.js";
 import { PLAYGROUND_LABELS, forkNotice, observed, sessionSlot, stepLine } from "../episodes.js";
 import { showFailures } from "../failures.js";
 import * as format from "../format.js";
+import { goTo, parameters, showLink, subject } from "../links.js";
 import {
   aside,
   badge,
@@ -21,12 +22,12 @@ import {
   score,
   table,
 } from "../parts.js";
-import { action, confirmed, every, parameters, rowButton, start, subject } from "../shell.js";
+import { action, confirmed, every, rowButton, start } from "../shell.js";
 import { shownTrace } from "../traces.js";
 import { View, fields } from "../widgets/view.js";
 
 const PAGE_STEPS = 50;
-const QUIET_TURNS = 10;
+const QUIET_S = 3;
 const NO_STEPS = Number.MAX_SAFE_INTEGER;
 const path = url`/v1/episodes/${subject}`;
 const view = new View($("view"), false);
@@ -67,7 +68,7 @@ async function refresh() {
 async function select(number) {
   selected = Math.min(Math.max(0, number), episode.last_step);
   $("follow").checked = false;
-  history.replaceState(null, "", episodePath(subject, selected));
+  showLink(episodePath(subject, selected));
   await (steps.has(pageStart()) && steps.has(Math.min(selected + 1, episode.last_step)) ? showStep() : refresh());
 }
 
@@ -233,7 +234,7 @@ async function showForks(me) {
 async function fork() {
   const { sessions } = await post(`${path}/fork`, { step: selected, labels: PLAYGROUND_LABELS });
   thisTab.setItem(sessionSlot(episode.env), sessions[0].session_id);
-  location.assign(url`/ui/playground/${episode.env}`);
+  goTo(url`/ui/playground/${episode.env}`);
 }
 
 /** A visitor is not told an episode's session, and can end only the one that this tab's playground holds. */
@@ -264,7 +265,7 @@ function listen() {
     post(`${path}/grades`, { grader: $("grading").elements.grader.value }).then(refresh),
   );
   $("follow").onchange = () =>
-    history.replaceState(null, "", episodePath(subject, $("follow").checked ? null : selected));
+    showLink(episodePath(subject, $("follow").checked ? null : selected));
   $("steps").parentElement.onclick = (event) => {
     const number = event.target.closest("[data-step]")?.dataset.step;
     if (number && !event.ctrlKey && !event.metaKey) go(Number(number))(event);
@@ -287,8 +288,7 @@ start(async (me) => {
   endingPath = await findEndingPath();
   $("follow").checked = isLive() && !parameters.step;
   listen();
-  let turn = 0;
-  await every(1, () => (turn++ % QUIET_TURNS === 0 || isLive() || isGrading() ? refresh() : null));
+  await every(() => (isLive() || isGrading() ? 1 : QUIET_S), refresh);
   if (me.admin) await every(5, () => showFailures({ env: episode.env, episode_id: subject }));
   await showForks(me).catch((error) => fill($("forks"), aside(error.message)));
 });

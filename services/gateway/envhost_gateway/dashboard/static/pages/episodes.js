@@ -2,9 +2,10 @@
 
 import { environments, get, query } from "../api.js";
 import { $, fill, h, offer } from "../dom.js";
+import { HERE, goTo, parameters } from "../links.js";
 import { episodeTable } from "../episodes.js";
 import { empty, pager, withCode } from "../parts.js";
-import { every, parameters, start } from "../shell.js";
+import { every, start } from "../shell.js";
 
 const form = $("filters");
 // A link may have gained parameters on its way, such as utm_source, which the gateway would refuse.
@@ -24,7 +25,7 @@ function prepareFilters(envs) {
   env.onchange = () => offer(task, choices(tasks()));
   form.onsubmit = (event) => {
     event.preventDefault();
-    location.assign(location.pathname + query(Object.fromEntries(new FormData(form))));
+    goTo(HERE + query(Object.fromEntries(new FormData(form))));
   };
 }
 

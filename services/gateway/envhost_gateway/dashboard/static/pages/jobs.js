@@ -2,8 +2,9 @@
 
 import { get, post, url } from "../api.js";
 import { $, fill, h } from "../dom.js";
+import { parameters } from "../links.js";
 import { badge, empty, episodeLink, markTab, pager, score, table, when, withCode } from "../parts.js";
-import { every, parameters, rowButton, start } from "../shell.js";
+import { every, rowButton, start } from "../shell.js";
 
 const retry = (job) => rowButton("Retry", job.job_id, () => post(url`/v1/jobs/${job.job_id}/retry`).then(refresh));
 
@@ -19,7 +20,7 @@ const COLUMNS = [
 ];
 
 function nothing() {
-  if (parameters.status) return empty(`No job is ${parameters.status}`, h("a", { href: "/ui/jobs" }, "See all jobs"));
+  if (parameters.status) return empty(`No job is ${parameters.status.join(" or ")}`, h("a", { href: "/ui/jobs" }, "See all jobs"));
   const open = h("a", { href: "/ui/episodes?status=finished" }, "Open a finished episode");
   return empty("No jobs yet", open, withCode(" and press Grade, or name `graders` in a reset."));
 }
@@ -32,6 +33,6 @@ async function refresh() {
 }
 
 start(async () => {
-  markTab($("statuses"), "status", parameters.status ?? null);
+  markTab($("statuses"), "status", parameters.status?.[0] ?? null);
   await every(2, refresh);
 });

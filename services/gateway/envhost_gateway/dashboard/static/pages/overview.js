@@ -6,8 +6,9 @@ import { $, fill, h } from "../dom.js";
 import { episodeTable } from "../episodes.js";
 import { showFailures } from "../failures.js";
 import * as format from "../format.js";
+import { parameters } from "../links.js";
 import { badge, empty, markTab, notice, table, tile, withCode } from "../parts.js";
-import { every, parameters, start } from "../shell.js";
+import { every, start } from "../shell.js";
 
 const windowS = Number(parameters.window ?? 300);
 
@@ -50,7 +51,7 @@ function envTable(envs) {
     return all.length > 1 ? all.map(([version, count]) => `${version} (${count})`).join(", ") : env.version;
   };
   const columns = [
-    ["Name", (env) => h("a", { href: `/ui/episodes${query({ env: env.name })}` }, env.name)],
+    ["Name", (env) => h("a", { href: url`/ui/envs/${env.name}` }, env.name)],
     ["Status", (env) => badge(replicas(env) ? "up" : "down")],
     ["Version", versions],
     ["Replicas", replicas, "number"],
@@ -105,7 +106,11 @@ function drawCharts({ intervals, envs }) {
 let drawn;
 
 async function refreshFigures() {
-  const now = await get("/v1/overview", { window_s: windowS });
+  const now = await get("/v1/overview", { window_s: windowS }).catch((error) => {
+    fill($("health"), notice("bad", "The service's health is unknown.", "The figures below are the last that it gave."));
+    document.title = "(?) Overview · envhost";
+    throw error;
+  });
   const workers = now.workers == null ? "" : `, ${format.count(now.workers, "worker")}`;
   fill(
     $("scope"),

@@ -5,6 +5,7 @@ import { commandBlock, commandOf } from "../calls.js";
 import { $, fill, h, offer, say } from "../dom.js";
 import { PLAYGROUND_LABELS, forkNotice, observed, sessionSlot, stepLine } from "../episodes.js";
 import * as format from "../format.js";
+import { prefixed, subject } from "../links.js";
 import {
   aside,
   bar,
@@ -21,7 +22,7 @@ import {
   withCode,
 } from "../parts.js";
 import { SchemaForm } from "../schema_form.js";
-import { action, start, subject } from "../shell.js";
+import { action, start } from "../shell.js";
 import { ToolForm, takesAnyCall } from "../tool_form.js";
 import { View } from "../widgets/view.js";
 
@@ -103,7 +104,7 @@ async function show() {
   fill($("history"), episode.steps.map((each) => stepLine(result.episode_id, each)).reverse());
   $("action-fields").hidden = $("step").disabled = result.done;
   $("reset-button").classList.toggle("primary", result.done);
-  $("episode-link").href = episodePath(result.episode_id);
+  $("episode-link").href = prefixed(episodePath(result.episode_id));
 }
 
 /** A tool's result does not repeat the earlier ones, which a model has in its chat. */

@@ -4,9 +4,10 @@ import { get, query, url } from "../api.js";
 import { drawCurves } from "../curves.js";
 import { $, fill, h } from "../dom.js";
 import * as format from "../format.js";
+import { parameters, subject } from "../links.js";
 import { aside, badge, card, empty, notice, table, tile, warnings } from "../parts.js";
 import { control, figuresOf, jobOf, kindOf, lack, lossesOf, readJobs, runPath, statusOf } from "../runs.js";
-import { every, parameters, start, subject } from "../shell.js";
+import { every, start } from "../shell.js";
 
 /** An evaluation plays several episodes at once, so its last points arrive out of order. */
 const REREAD_POINTS = 64;

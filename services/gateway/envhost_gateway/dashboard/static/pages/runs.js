@@ -3,6 +3,7 @@
 import { environments, get, post } from "../api.js";
 import { $, fill, h, offer } from "../dom.js";
 import * as format from "../format.js";
+import { goTo } from "../links.js";
 import { badge, empty, score, table, when, withCode } from "../parts.js";
 import { control, figuresOf, jobOf, kindOf, lack, lossesOf, queueOf, readJobs, runPath, statusOf } from "../runs.js";
 import { parseJson } from "../schema_form.js";
@@ -81,7 +82,7 @@ function settings() {
 
 async function startRun() {
   const body = { kind: form.kind.value, env: form.env.value, run_id: form.run_id.value || null, settings: settings() };
-  location.assign(runPath(await post("/v1/run-jobs", body)));
+  goTo(runPath(await post("/v1/run-jobs", body)));
 }
 
 async function openForm() {
@@ -105,7 +106,7 @@ start(async (visitor) => {
   $("new").hidden = !me.admin;
   $("new").onclick = action(openForm);
   $("cancel").onclick = () => $("starting").close();
-  $("compare").onclick = () => location.assign(runPath(...ticked.values()));
+  $("compare").onclick = () => goTo(runPath(...ticked.values()));
   $("start").onsubmit = action(startRun, $("refusal"));
   form.kind.onchange = form.policy.onchange = adaptForm;
   await every(3, refresh);

@@ -1,6 +1,7 @@
 // The editor widget, which is Ace. Tab moves the focus on, as it does everywhere else on the page.
 
 import { h, library } from "../dom.js";
+import { prefixed } from "../links.js";
 
 const LANGUAGES = new Set(
   "c_cpp css dockerfile golang html ini java javascript json markdown nginx python rust sh sql toml typescript xml yaml".split(
@@ -11,7 +12,7 @@ const LANGUAGES = new Set(
 export class Editor {
   static async load() {
     await library("ace/ace.js");
-    ace.config.set("basePath", "/ui/static/lib/ace");
+    ace.config.set("basePath", prefixed("/ui/static/lib/ace"));
   }
 
   constructor({ title, field, text, language }, editable, onChange) {

@@ -1,8 +1,8 @@
 """The widgets from which an environment builds its dashboard view. They are data: every string is shown as text."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 Tone = Literal["plain", "good", "warning", "bad"]
 
@@ -11,24 +11,49 @@ class _Widget(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     title: str = ""
+    legend: dict[str, str] = {}
+    """What the widget's marks mean, shown under it. A key is a tone, "arrow", "highlight", or any term to explain."""
 
 
 class Text(_Widget):
-    """A paragraph, or with `code` a block in a fixed-width font."""
+    """A paragraph, or with `code` a block in a fixed-width font.
+
+    A `result` says what the last action did and why. It is shown with that action, apart from the other widgets.
+    """
 
     kind: Literal["text"] = "text"
     text: str
     code: bool = False
     tone: Tone = "plain"
+    result: bool = False
 
 
 class Table(_Widget):
-    """Rows under `columns`. `highlight` is the index of a row to mark."""
+    """Rows under `columns`. `highlight` is the index of a row to mark.
+
+    With `field`, a row can be picked. That fills the action's field, or the tool's argument, of that name with the
+    row's cell in the column whose index is `key`. A row whose cell is None cannot be picked.
+    """
 
     kind: Literal["table"] = "table"
     columns: list[str]
     rows: list[list[str | int | float | bool | None]]
     highlight: int | None = None
+    field: str | None = None
+    key: int = 0
+
+    @model_validator(mode="after")
+    def _key_is_a_column(self) -> Self:
+        if self.field and not 0 <= self.key < len(self.columns):
+            raise ValueError(f"key is {self.key}, but must be the index of one of the {len(self.columns)} columns")
+        return self
+
+
+class Document(_Widget):
+    """Any JSON value, as a tree whose parts can be folded."""
+
+    kind: Literal["document"] = "document"
+    value: JsonValue
 
 
 class Editor(_Widget):
@@ -74,4 +99,4 @@ class Graph(_Widget):
     edges: list[tuple[str, str]]
 
 
-Widget = Annotated[Text | Table | Editor | Diff | Series | Graph, Field(discriminator="kind")]
+Widget = Annotated[Text | Table | Document | Editor | Diff | Series | Graph, Field(discriminator="kind")]

@@ -15,7 +15,8 @@ export class Editor {
     ace.config.set("basePath", prefixed("/ui/static/lib/ace"));
   }
 
-  constructor({ title, field, text, language }, editable, onChange) {
+  /** `onEdit` gets the text at each change, and `onFrame` is called once before the next frame. */
+  constructor({ title, field, text, language }, editable, { onEdit, onFrame } = {}) {
     this.start = text;
     this.element = h("div");
     this.ace = ace.edit(this.element, {
@@ -35,7 +36,8 @@ export class Editor {
     this.ace.textInput.getElement().setAttribute("aria-label", title || field);
     this.ace.on("change", () => {
       cancelAnimationFrame(this.frame);
-      this.frame = requestAnimationFrame(onChange);
+      if (onFrame) this.frame = requestAnimationFrame(onFrame);
+      onEdit?.(this.value);
     });
   }
 
@@ -43,6 +45,10 @@ export class Editor {
   get value() {
     const text = this.ace.getValue();
     return text === this.untouched ? this.start : text;
+  }
+
+  setText(text) {
+    if (text !== this.value) this.ace.setValue(text, -1);
   }
 
   destroy() {

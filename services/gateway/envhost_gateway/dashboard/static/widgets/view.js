@@ -4,23 +4,37 @@ import { post, url } from "../api.js";
 import { draw } from "../charts.js";
 import { h } from "../dom.js";
 import * as format from "../format.js";
-import { aside, block, card, facts, folded, json, notice, table } from "../parts.js";
+import { aside, block, card, facts, folded, json, notice } from "../parts.js";
 import { diff } from "./diff.js";
+import { foldable } from "./document.js";
 import { Editor } from "./editor.js";
 import { graph } from "./graph.js";
+import { legend } from "./legend.js";
+import { Table } from "./table.js";
 
 const LONGEST_FACT = 80;
-const LONGEST_UNWRAPPED = 16;
 
 export class View {
+  /** Called with a field of the action and a row's key, when the user picks that row. */
+  onpick = null;
+  /** Called with a field of the action and its editor's text, when that changes. */
+  onedit = null;
+  /** With `resultsApart`, the elements that say what the last action did. The page places them. */
+  results = [];
+
   #editors = new Map();
   #diffs = [];
+  #tables = [];
+  #picked = new Map();
+  #documents = new Map();
+  #cards = new Map();
   #turn = 0;
 
-  /** Only a view that is `editable` has editors that can be typed in. */
-  constructor(element, editable) {
+  /** Only a view that is `editable` has editors that can be typed in and rows that can be picked. */
+  constructor(element, editable, { resultsApart = false } = {}) {
     this.element = element;
     this.editable = editable;
+    this.resultsApart = resultsApart;
   }
 
   /** What the editors hold, by the action's field. */
@@ -35,19 +49,44 @@ export class View {
     if (widgets.some((each) => each.kind === "editor")) await Editor.load();
     if (turn !== this.#turn) return;
     const focused = document.activeElement;
+    const scrolled = this.#scrollPositions();
+    const isApart = (widget) => this.resultsApart && widget.result;
     this.#keepEditors(widgets.filter((each) => each.kind === "editor"));
+    this.#keepDocuments(widgets.filter((each) => each.kind === "document"));
     this.answer = answer;
-    this.#diffs = [];
-    const cards = widgets.length ? widgets.map((each) => this.#card(each)) : [card("Observation", fields(observation))];
+    [this.#diffs, this.#tables] = [[], []];
+    this.results = widgets.filter(isApart).map(result);
+    const body = named(widgets.filter((each) => !isApart(each)));
+    this.#cards = new Map(body.map(([name, widget]) => [name, this.#card(widget)]));
+    const cards = widgets.length ? this.#cards.values() : [card("Observation", fields(observation))];
     const raw = card(null, folded("Observation as JSON", json(observation)));
     this.element.replaceChildren(...[problem, ...cards, raw].filter(Boolean));
     this.#compare();
+    for (const [name, place] of scrolled) this.#cards.get(name)?.querySelector(".scroll")?.scrollTo(place);
     if (this.element.contains(focused)) focused.focus({ preventScroll: true });
   }
 
-  /** Forget what was typed. */
+  /** Forget what was typed and picked. */
   clear() {
     this.#keepEditors([]);
+    for (const field of this.#picked.keys()) this.markPicked(field, null);
+  }
+
+  /** Mark the row whose key is `value` in the tables that fill `field`, or none if it is null. It stays marked. */
+  markPicked(field, value) {
+    this.#picked.set(field, value);
+    for (const table of this.#tables) if (table.field === field) table.mark(value);
+  }
+
+  /** Put a draft in the editor that fills `field`, if there is one. */
+  setText(field, text) {
+    this.#editors.get(field)?.setText(text);
+    this.#compare();
+  }
+
+  #scrollPositions() {
+    const boxes = [...this.#cards].map(([name, each]) => [name, each.querySelector(".scroll")]);
+    return boxes.filter(([, box]) => box).map(([name, box]) => [name, { left: box.scrollLeft, top: box.scrollTop }]);
   }
 
   /** An editor whose starting text is the same keeps what was typed in it. */
@@ -58,9 +97,20 @@ export class View {
       const old = before.get(widget.field);
       const isSame = old?.start === widget.text;
       if (isSame) before.delete(widget.field);
-      this.#editors.set(widget.field, isSame ? old : new Editor(widget, this.editable, () => this.#compare()));
+      this.#editors.set(widget.field, isSame ? old : this.#editor(widget));
     }
     before.forEach((editor) => editor.destroy());
+  }
+
+  #editor(widget) {
+    const onEdit = (text) => this.onedit?.(widget.field, text);
+    return new Editor(widget, this.editable, { onEdit, onFrame: () => this.#compare() });
+  }
+
+  /** A document that is the same stays unfolded as it was. */
+  #keepDocuments(widgets) {
+    const kept = (widget) => this.#documents.get(JSON.stringify(widget)) ?? foldable(widget.value);
+    this.#documents = new Map(widgets.map((widget) => [JSON.stringify(widget), kept(widget)]));
   }
 
   #compare() {
@@ -72,14 +122,48 @@ export class View {
   }
 
   #card(widget) {
-    if (widget.kind === "editor") return card(widget.title, this.#editors.get(widget.field).element);
+    const isOfNextAction = widget.kind === "diff" && !this.editable && widget.after == null;
+    const title = isOfNextAction ? "Changes in the next action" : widget.title;
+    return card(title, this.#content(widget), legend(widget.legend));
+  }
+
+  #content(widget) {
+    if (widget.kind === "editor") return this.#editors.get(widget.field).element;
+    if (widget.kind === "document") return this.#documents.get(JSON.stringify(widget));
+    if (widget.kind === "table") return this.#table(widget);
     if (widget.kind === "diff") {
       const box = h("div");
       this.#diffs.push([box, widget]);
-      return card(this.editable || widget.after != null ? widget.title : "Changes in the next action", box);
+      return box;
     }
-    return card(widget.title, Object.hasOwn(STILL, widget.kind) ? STILL[widget.kind](widget) : json(widget));
+    return Object.hasOwn(STILL, widget.kind) ? STILL[widget.kind](widget) : json(widget);
   }
+
+  #table(widget) {
+    const pick = (value) => {
+      this.markPicked(widget.field, value);
+      this.onpick?.(widget.field, value);
+    };
+    const table = new Table(widget, this.editable && pick);
+    table.mark(this.#picked.get(widget.field));
+    this.#tables.push(table);
+    return table.element;
+  }
+}
+
+/** Each widget with a name by which the next step's is known to be the same: its kind, and its columns or title. */
+function named(widgets) {
+  const seen = new Map();
+  return widgets.map((widget) => {
+    const name = `${widget.kind} ${widget.columns ?? widget.title}`;
+    seen.set(name, (seen.get(name) ?? 0) + 1);
+    return [`${name} ${seen.get(name)}`, widget];
+  });
+}
+
+function result(widget) {
+  const heading = widget.title ? h("h3", {}, widget.title) : null;
+  return h("div", { class: "result stack tight" }, heading, STILL.text(widget), legend(widget.legend));
 }
 
 async function render(env, version, observation) {
@@ -111,15 +195,6 @@ const STILL = {
   text({ text, code, tone }) {
     const toned = ["good", "warning", "bad"].includes(tone) ? `toned ${tone}` : "";
     return h(code ? "pre" : "p", { class: `prose ${toned}`, tabindex: code && 0 }, text);
-  },
-
-  table({ title, columns, rows, highlight }) {
-    const kind = (index) => {
-      if (rows.length > 1 && rows.every((row) => typeof row[index] !== "string")) return "number";
-      return rows.some((row) => format.value(row[index]).length > LONGEST_UNWRAPPED) && "wrap";
-    };
-    const described = columns.map((name, index) => [name, (row) => format.value(row[index]), kind(index)]);
-    return h("div", { class: "view-table" }, table(title, described, rows, highlight));
   },
 
   series({ title, lines, x_label: xTitle, unit }) {

@@ -1,0 +1,49 @@
+// The table widget. If it names a field of the action, a row can be picked with a click or with its radio button.
+
+import { h } from "../dom.js";
+import * as format from "../format.js";
+import { table } from "../parts.js";
+
+const LONGEST_UNWRAPPED = 16;
+
+let made = 0;
+
+export class Table {
+  #choices = [];
+
+  /** `onpick` gets the key of a row that is picked. Without it, no row can be. */
+  constructor({ title, columns, rows, highlight, field, key = 0 }, onpick) {
+    const described = columns.map((name, index) => [name, (row) => format.value(row[index]), kind(rows, index)]);
+    this.field = field;
+    this.element = h("div", { class: "view-table" }, table(title, described, rows, highlight));
+    if (field && onpick) this.#offer(rows.map((row) => row[key]), onpick);
+  }
+
+  /** Mark the row with this key, or none if it is null. */
+  mark(picked) {
+    const chosen = this.#choices.find(({ value }) => picked != null && String(value) === String(picked));
+    for (const choice of this.#choices) {
+      choice.radio.checked = choice === chosen;
+      choice.line.classList.toggle("picked", choice === chosen);
+    }
+  }
+
+  #offer(values, onpick) {
+    const name = `pick-${++made}`;
+    this.element.querySelector("thead tr").prepend(h("th", { scope: "col", class: "pick" }, "Pick"));
+    for (const [index, line] of this.element.querySelectorAll("tbody tr").entries()) {
+      const value = values[index];
+      const radio = value != null && h("input", { type: "radio", name, "aria-label": `Pick ${value}` });
+      line.prepend(h("td", { class: "pick" }, radio));
+      if (!radio) continue;
+      line.classList.add("pickable");
+      line.addEventListener("click", () => onpick(value));
+      this.#choices.push({ value, line, radio });
+    }
+  }
+}
+
+function kind(rows, index) {
+  if (rows.length > 1 && rows.every((row) => typeof row[index] !== "string")) return "number";
+  return rows.some((row) => format.value(row[index]).length > LONGEST_UNWRAPPED) && "wrap";
+}

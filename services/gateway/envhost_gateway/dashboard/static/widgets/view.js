@@ -21,6 +21,8 @@ export class View {
   onedit = null;
   /** With `resultsApart`, the elements that say what the last action did. The page places them. */
   results = [];
+  /** The widgets that are shown, as the environment gave them. */
+  widgets = [];
 
   #editors = new Map();
   #diffs = [];
@@ -54,6 +56,7 @@ export class View {
     this.#keepEditors(widgets.filter((each) => each.kind === "editor"));
     this.#keepDocuments(widgets.filter((each) => each.kind === "document"));
     this.answer = answer;
+    this.widgets = widgets;
     [this.#diffs, this.#tables] = [[], []];
     this.results = widgets.filter(isApart).map(result);
     const body = named(widgets.filter((each) => !isApart(each)));

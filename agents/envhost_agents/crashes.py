@@ -33,6 +33,11 @@ class Crash(Exception):
     """The policy's action makes the episode fail whenever it is tried. That must not be better than losing."""
 
 
+def crash_cause(failure: object) -> str:
+    """What the gateway is told of an episode that is given up after a `Crash`."""
+    return f"its action broke the episode: {failure}"
+
+
 class Tries:
     """The tries of one request that follows from the policy's action."""
 

@@ -131,6 +131,7 @@ def test_a_mistake_can_end_its_own_episode_with_the_forfeit(client, mistake):
     _, rewards, terminated, _, infos = vector.step([{"add": 2}, mistake])
     assert (rewards.tolist(), terminated.tolist(), infos["_forfeited"].tolist()) == ([2, -1000], *[[False, True]] * 2)
     assert vector.forfeits().tolist() == [-1000, 0]
+    assert client.episode(vector.episode_ids[1]).reason.startswith("forfeited: its action ")
     assert vector.step([{"add": 3}, {}])[1].tolist() == [3, 0]
     vector.close()
 

@@ -48,13 +48,14 @@ def test_silence_does_not_dodge_a_penalty(moody):
 
 
 @pytest.mark.parametrize(("forfeits", "told", "reward"), [(True, "fail", 2 - 1000), (False, "unavailable", None)])
-def test_a_crash_earns_the_forfeit_or_nothing_and_spoils_no_later_rollout(moody, forfeits, told, reward):
+def test_a_crash_earns_the_forfeit_or_nothing_and_spoils_no_later_rollout(moody, client, forfeits, told, reward):
     rollout = dataclasses.replace(moody, forfeit_crashes=forfeits)()
     rollout.reset(seed=0)
     rollout.act(add=2)
     assert told in rollout.act(do="raise")
     rollout.act(add=3)
     assert (rollout.get_reward(), rollout.failure.code) == (reward, "environment_failed")
+    assert client.episode(rollout.result.episode_id).reason.startswith("forfeited: its action broke") == forfeits
     rollout.reset(seed=0)
     rollout.act(add=5)
     assert rollout.get_reward() == 5

@@ -48,6 +48,23 @@ def test_a_price_that_is_no_number_gives_way_to_the_default_with_a_warning(clien
     assert "which is not a finite number" in caplog.text
 
 
+def test_a_session_is_closed_as_a_forfeit_with_its_cause(client, service):
+    by_client, by_route, plain, over = sessions = [client.create("debts", options={"goal": 10}) for _ in range(4)]
+    client.resume(by_client.id).close(forfeit="it said\n\ud800" + "x" * 600)
+    for cause in ("", "x" * 501, "a\0"):
+        refused(service.http.delete(f"/v1/sessions/{by_route.id}", params={"forfeit": cause}), 422, "invalid")
+    assert service.http.delete(f"/v1/sessions/{by_route.id}", params={"forfeit": "no action"}).status_code == 204
+    plain.close()
+    over.step({"add": 10})
+    service.http.delete(f"/v1/sessions/{over.id}", params={"forfeit": "too late"})
+    assert [(each.status, each.reason) for each in (client.episode(each.result.episode_id) for each in sessions)] == [
+        ("abandoned", "forfeited: it said  " + "x" * 491),
+        ("abandoned", "forfeited: no action"),
+        ("abandoned", "the session was closed"),
+        ("finished", None),
+    ]
+
+
 def test_a_text_leaves_out_what_the_previous_observation_said(client):
     shown = played(client)
     whole = client.render("debts", shown)
@@ -67,7 +84,8 @@ def test_a_gateway_that_lists_neither_method_is_sent_nothing_that_it_would_refus
     shown, session = played(client), client.create("debts", options={"goal": 10})
     assert client.render("debts", shown, previous=[None, *shown[:-1]]) == client.render("debts", shown)
     assert session.forfeit() == -1000
-    assert "create" in str(proxy.messages) and "forfeit" not in str(proxy.messages)
+    session.close(forfeit="it gave up")
+    assert "close" in str(proxy.messages) and "forfeit" not in str(proxy.messages)
 
 
 def test_previous_observations_that_do_not_fit_are_refused_by_name(service):

@@ -46,6 +46,8 @@ async def test_an_endless_episode_is_forfeited_and_one_that_raises_is_crashed(cl
     broken, endless = report.results
     assert (broken.status, broken.score, broken.reason.split(":")[0]) == ("crashed", 0, "environment_failed")
     assert (endless.status, endless.score, endless.steps) == ("forfeited", 0, 4)
+    assert (await client.episode(endless.episode_id)).reason == "forfeited: not done after 4 steps"
+    assert (await client.episode(broken.episode_id)).reason.startswith("forfeited: its action broke the episode")
 
 
 async def test_a_run_with_a_folder_does_not_wait_for_the_archive(client, tmp_path, monkeypatch):
@@ -98,6 +100,7 @@ async def test_an_outage_is_a_failed_episode_which_resuming_plays_again(client, 
     report = await evaluate(client, asking(model, retries=0), folder=tmp_path, concurrency=1, model_key="hush")
     assert (report.episodes, report.failed, report.mean_score, report.results[0].score) == (2, 1, 1.0, None)
     assert model.url in report.results[0].reason
+    assert (await client.episode(report.results[0].episode_id)).reason == "the session was closed"
     assert "hush" not in report.results[0].reason
     again = await evaluate(client, asking(model), folder=tmp_path)
     assert (again.failed, again.results[1], len(model.requests)) == (0, report.results[1], 7)

@@ -8,8 +8,8 @@ import pytest
 from envhost import Client
 from envhost_agents import crashes
 from envhost_agents.training import Settings
-from envhost_agents.training.arena import Arena
-from envhost_agents.training.play import play, return_of
+from envhost_agents.training.arena import NO_ACTION, Arena
+from envhost_agents.training.play import play, play_out, return_of
 from envhost_agents.training.sample import Sample, scripted
 
 SILENCE = Sample((), (), "", None, None)
@@ -48,3 +48,14 @@ def test_beside_single_steps_giving_up_earns_no_more_than_the_worst(client):
     with arena.episodes([0]) as sessions:
         [moves] = arena.try_out([sessions[0]], [[SILENCE, scripted({"press": "look"})]])
         assert ([move.reward for move in moves], sessions[0].forfeit()) == ([-1, -0.1], -0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("sample", "cause"), [(SILENCE, NO_ACTION), (scripted({"press": "look"}), "not done after 1 steps")]
+)
+def test_an_episode_that_is_charged_for_giving_up_is_closed_as_a_forfeit(client, sample, cause):
+    arena = Arena(client, client.env("dark"), Settings(trainer="reinforce", env="dark"), "giving-up", bool)
+    with arena.episodes([0]) as sessions:
+        play_out(arena, lambda texts: [sample], sessions.values(), 1)
+    assert client.episode(sessions[0].result.episode_id).reason == f"forfeited: {cause}"

@@ -15,7 +15,7 @@ from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.foreign import observed
 from envhost.traces import Call, Recorder
 from envhost_agents.adapters.connection import Connection, run_id, with_run
-from envhost_agents.crashes import Crash, insist_blocking
+from envhost_agents.crashes import Crash, crash_cause, insist_blocking
 from envhost_agents.evaluation.prompt import Unusable, read_action, system_prompt
 from envhost_agents.runs import BAD_ACTION
 
@@ -82,6 +82,8 @@ class Episode:
         self._shown: dict[str, Any] | None = None
         self._rewards: list[float] = []
         self._forfeit: float | None = None
+        self._mistake: str | None = None
+        """Why the last reply or action led to no step."""
         self._recorder = Recorder()
         self._is_closed = False
 
@@ -125,8 +127,11 @@ class Episode:
             try:
                 result = self._step(self._session, action)
                 self._rewards.append(result.reward or 0.0)
-                self.result, self._forfeit = result, None
+                self.result, self._forfeit, self._mistake = result, None, None
                 return insist_blocking(lambda: self._show(result))
+            except Unusable as refusal:
+                self._mistake = f"its action was refused: {refusal}"
+                raise
             except Crash as crash:
                 assert isinstance(crash.__cause__, EnvhostError)
                 log.warning("an action made %s fail: %s", self.env.name, crash)
@@ -167,8 +172,16 @@ class Episode:
         self._connection.failures.note(self.failure or trainers_failure, self._scenario)
         if self._session and self._session.id in self._connection.open and not self._is_cut_off():
             with contextlib.suppress(EnvhostError, RuntimeError):  # The client may be closed.
-                self._session.close()
+                self._session.close(forfeit=None if trainers_failure else self._forfeit_cause())
                 self._connection.open.discard(self._session.id)
+
+    def _forfeit_cause(self) -> str | None:
+        """Only a rollout that was charged for giving up is a forfeit, and never one that met an outage."""
+        if self._forfeit is None or (self.failure and not self.has_crashed):
+            return None
+        if self.has_crashed:
+            return crash_cause(self.failure)
+        return self._mistake or "the rollout stopped before the episode's end"
 
     def _is_cut_off(self) -> bool:
         return self.failure is not None and self.failure.code == "unavailable" and not self.has_crashed
@@ -224,7 +237,8 @@ class Conversation(Episode):
         self.record(Call(self.messages, said))
         try:
             observation = self.act(read_action(self.env, text))
-        except Unusable:
+        except Unusable as fault:
+            self._mistake = f"its reply could not be used: {fault}"
             return None
         self.messages += [said, {"role": "user", "content": observation}]
         return None if self.is_over else observation

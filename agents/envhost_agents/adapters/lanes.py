@@ -1,5 +1,6 @@
 """Sessions side by side, seen through Gymnasium's spaces. Each call here is one message on the batch route."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Literal, Self, TypedDict
@@ -12,7 +13,7 @@ from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
 from envhost.foreign import observed
 from envhost_agents.adapters.connection import Connection, run_id, with_run
-from envhost_agents.crashes import Crash, insist_blocking
+from envhost_agents.crashes import Crash, crash_cause, insist_blocking
 from envhost_agents.evaluation.prompt import Unusable, read_action
 from envhost_agents.runs import BAD_ACTION, RunError, lowest_score, seed_bits
 
@@ -187,6 +188,9 @@ class Lanes:
             "score": score,
             "success": None if score is None else False,
         }
+        cause = crash_cause(mistake) if isinstance(mistake, Crash) else f"its action could not be used: {mistake}"
+        with contextlib.suppress(EnvhostError):  # The lane's next reset closes it in any case.
+            session.close(forfeit=cause)
         return session.result.model_copy(update=ending | {"metadata": {"forfeited": str(mistake)}})
 
     def _render(self, turns: Sequence[Turn], form: Literal["text", "features"], only_new: bool) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 from envhost import AsyncClient, AsyncSession, EnvhostError, Result
 from envhost.description import Description
 from envhost.foreign import observed
-from envhost_agents.crashes import Crash, insist, lacks_credit
+from envhost_agents.crashes import Crash, crash_cause, insist, lacks_credit
 from envhost_agents.evaluation.call_log import ActionRefused, CallLog
 from envhost_agents.evaluation.ledger import Ledger
 from envhost_agents.evaluation.played import Played
@@ -60,7 +60,7 @@ class Player:
         played = await self.ledger.add(played)
         if session:
             with contextlib.suppress(EnvhostError):
-                await session.close()
+                await session.close(forfeit=_forfeit_cause(played))
         return played
 
     async def _session(self, slot: Slot, session_id: str) -> AsyncSession:
@@ -137,6 +137,12 @@ class Player:
                 await calls.store(session)
             except ActionRefused as refused:
                 refusal = str(refused)
+
+
+def _forfeit_cause(played: Played) -> str | None:
+    if played.status == "crashed":
+        return crash_cause(played.reason)
+    return played.reason if played.status == "forfeited" else None
 
 
 def _counts(env: Description, metadata: dict[str, Any]) -> dict[str, float]:

@@ -18,7 +18,7 @@ from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
 from envhost.foreign import observed
 from envhost.traces import Recorder
-from envhost_agents.crashes import Crash, Tries
+from envhost_agents.crashes import Crash, Tries, crash_cause
 from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, seed_bits
 from envhost_agents.training.sample import Sample
 from envhost_agents.training.settings import Settings, TrainingError
@@ -27,6 +27,8 @@ T = TypeVar("T")
 Turn = tuple[Session, Sample]
 Sent = Future[Any] | None
 """A step's call, or that of a fork that failed, or None for a sample with no action."""
+
+NO_ACTION = "its reply held no valid action"
 
 log = logging.getLogger("envhost.training")
 
@@ -63,6 +65,8 @@ class Arena:
         """How many the model has had, which is its version in the traces."""
         self._recorders = weakref.WeakKeyDictionary[Session, Recorder]()
         self._recorded = weakref.WeakKeyDictionary[Session, Sample]()
+        self._causes = weakref.WeakKeyDictionary[Session, str]()
+        """Why each session was given up, which the gateway is told when it is closed."""
         self._client = client
         self._settings = settings
         self._run_id = run_id
@@ -120,7 +124,12 @@ class Arena:
         return self._client.render(self.env.name, observations, version=self.env.version)
 
     def step(self, turns: Iterable[Turn]) -> list[Move | None]:
-        return self._play(list(turns), self._send)
+        turns = list(turns)
+        moves = self._play(turns, self._send)
+        for (session, _), move in zip(turns, moves, strict=True):
+            if move and not move.result:
+                self._causes[session] = crash_cause(move.crash) if move.crash else NO_ACTION
+        return moves
 
     def try_out(self, sessions: Sequence[Session], samples: Sequence[Sequence[Sample]]) -> list[list[Move | None]]:
         """Play each of a session's samples on a fork of its own. The sessions stay as they are.
@@ -144,7 +153,13 @@ class Arena:
         finally:
             self._close(fork for made in forks.values() for fork in made)
 
-    def forfeits(self, sessions: Sequence[Session]) -> list[float | None]:
+    def give_up(self, sessions: Sequence[Session], cause: str) -> list[float | None]:
+        """What giving up earns in each. Those that are charged it will be closed as forfeits."""
+        rewards = self._forfeits(sessions)
+        self._causes.update({each: cause for each, reward in zip(sessions, rewards, strict=True) if reward is not None})
+        return rewards
+
+    def _forfeits(self, sessions: Sequence[Session]) -> list[float | None]:
         """What giving up earns in each."""
         with self._client.batch() as batch:
             calls = [batch.forfeit(session) for session in sessions]
@@ -173,7 +188,7 @@ class Arena:
                         self._settle(call)
             tries = {index: tries[index] for index in pauses}
             time.sleep(max(pauses.values(), default=0))
-        for index, reward in zip(given_up, self.forfeits([turns[index][0] for index in given_up]), strict=True):
+        for index, reward in zip(given_up, self._forfeits([turns[index][0] for index in given_up]), strict=True):
             moves[index] = None if reward is None else Move(reward, 0.0, None, given_up[index])
         return moves
 
@@ -189,7 +204,7 @@ class Arena:
                 calls.append(None if action is None else batch.step(session, action, trace=recorder))
                 stores.append(batch.add_trace(session, recorder))  # For a reply that led to no step.
                 if close:
-                    batch.close(session)
+                    batch.close(session, forfeit=NO_ACTION if action is None else None)
         for error in (store.exception() for store in stores):
             # Its step was refused for the trace too, and must not be charged to the model as a bad action.
             if isinstance(error, EnvhostError) and error.code in BAD_ACTION:
@@ -232,4 +247,4 @@ class Arena:
         """One that cannot be closed will expire."""
         with self._client.batch() as batch:
             for session in sessions:
-                batch.close(session)
+                batch.close(session, forfeit=self._causes.get(session))

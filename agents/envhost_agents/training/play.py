@@ -47,7 +47,7 @@ def play_out(arena: Arena, act: Act, sessions: Iterable[Session], max_steps: int
             else:
                 played[session].append((sample, move))
     cut = _unfinished(played)
-    for session, forfeit in zip(cut, arena.forfeits(cut), strict=True):
+    for session, forfeit in zip(cut, arena.give_up(cut, f"not done after {max_steps} steps"), strict=True):
         *steps, (sample, move) = played.pop(session)
         if forfeit is not None:
             played[session] = [*steps, (sample, replace(move, reward=move.reward + forfeit))]

@@ -75,6 +75,8 @@ class Description(BaseModel):
     """Whether its resets and steps get a `Context`."""
     has_abandonment_reward: bool = False
     """Whether it says what giving up earns in each state. If not, that is always `default_forfeit`."""
+    has_forfeit_causes: bool = False
+    """Whether the gateway that lists it can close a session as a forfeit. One of the first release cannot."""
     has_text_since: bool = False
     """Whether it can leave out of an observation's text what the one before has said."""
     tools: list[dict[str, Any]] = []

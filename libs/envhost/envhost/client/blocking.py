@@ -183,8 +183,8 @@ class Batch:
     def forfeit(self, session: Session) -> Future[float]:
         return self._add(lambda: self._own(session).forfeit())
 
-    def close(self, session: Session) -> Future[None]:
-        return self._add(lambda: self._own(session).close())
+    def close(self, session: Session, *, forfeit: str | None = None) -> Future[None]:
+        return self._add(lambda: self._own(session).close(forfeit=forfeit))
 
     def __enter__(self) -> Self:
         return self

@@ -17,6 +17,7 @@ from envhost.errors import EnvhostError
 from envhost.foreign import observed
 from envhost.tools.calling import MODEL_MISTAKES, action_for_call, action_for_reply, is_mistake
 from envhost.traces import Recorder, form
+from envhost.wire import MAX_CAUSE_CHARS
 
 log = logging.getLogger("envhost.client")
 
@@ -213,13 +214,39 @@ class AsyncSession:
             self.result = Result.model_validate(await self._transport.request("GET", route("sessions", self.id)))
             return self.result
 
-    async def close(self) -> None:
-        """End the session. An unfinished episode is archived as abandoned."""
+    async def close(self, *, forfeit: str | None = None) -> None:
+        """End the session. An unfinished episode is archived as abandoned.
+
+        If the agent gave the episode up, say why in `forfeit`, which is cut to 500 characters. The dashboard shows it,
+        and statistics count the episode as a failure. Leave it out after an outage, which is not the agent's fault.
+
+        Example:
+            session.close(forfeit="its reply held no action")
+        """
         async with self._lock:
-            await self._transport.operate("close", self.id, {})
+            cause = _as_cause(forfeit) if forfeit is not None and await self._can_forfeit() else None
+            await self._transport.operate("close", self.id, given(forfeit=cause))
+
+    async def _can_forfeit(self) -> bool:
+        if self.result.done:
+            return False
+        try:
+            if not self._env:
+                await self._read_episode()
+            return (await self._catalog.description(self._env)).has_forfeit_causes
+        except EnvhostError as error:
+            if error.code != "not_found":
+                raise
+            return False
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *error: object) -> None:
         await self.close()
+
+
+def _as_cause(text: str) -> str:
+    """A cause often quotes a model's reply, which must not get the close refused."""
+    line = "".join(each if each.isprintable() else " " for each in text.strip()[:MAX_CAUSE_CHARS])
+    return line.strip() or "no cause was given"

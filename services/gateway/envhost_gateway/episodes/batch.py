@@ -109,7 +109,8 @@ class Batch:
             return await traces.add(self._core, ref, op)
         if isinstance(op, messages.ForfeitOp):
             return await sessions.forfeit(self._core, ref)
-        await sessions.close(self._core, ref)
+        assert isinstance(op, messages.CloseOp)
+        await sessions.close(self._core, ref, op.forfeit)
         return {"closed": True}
 
     def _settle(self, lane: Lane, result: StepResult | EnvhostError | object) -> None:

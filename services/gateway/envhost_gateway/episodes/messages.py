@@ -74,11 +74,12 @@ class TraceBody(_Body, kw_only=True):
 
 
 class ForkBody(_Body, kw_only=True):
-    """`labels` are added to the parent's."""
+    """`labels` are added to the parent's or, if `inherit_labels` is false, are the fork's only ones."""
 
     step: Number | None = None
     count: Annotated[int, Meta(ge=1, le=limits.FORKS)] = 1
     labels: Labels | None = None
+    inherit_labels: bool = True
     episode_id: Name | None = None
     request_id: Name | None = None
 
@@ -108,7 +109,10 @@ class ForfeitOp(_Body, tag_field="op", tag="forfeit", kw_only=True):
 
 
 class CloseOp(_Body, tag_field="op", tag="close", kw_only=True):
+    """`forfeit` says why the agent gave up the episode."""
+
     session_id: Name
+    forfeit: Annotated[str, Meta(min_length=1, max_length=wire.MAX_CAUSE_CHARS, pattern=_PRINTABLE)] | None = None
 
 
 Op = StepOp | CreateOp | ResetOp | ForkOp | TraceOp | ForfeitOp | CloseOp

@@ -23,7 +23,7 @@ from envhost_gateway.episodes.step import wait_for_unnumbered_steps
 from envhost_store.decoding import is_stand_in
 from envhost_store.graders import find_grader
 from envhost_store.journal import Head, Position, layout
-from envhost_store.records import COMPACT_FORMAT, NULL, Header, StepRecord
+from envhost_store.records import COMPACT_FORMAT, FORFEITED, NULL, Header, StepRecord
 
 
 class _Reset:
@@ -212,15 +212,16 @@ async def forfeit(core: Core, ref: SessionRef) -> messages.Forfeit:
     return messages.Forfeit(reward)
 
 
-async def close(core: Core, ref: SessionRef) -> None:
-    """End a session, if there is one."""
+async def close(core: Core, ref: SessionRef, cause: str | None = None) -> None:
+    """End a session, if there is one. With a `cause`, an unfinished episode is recorded as forfeited for it."""
+    reason = FORFEITED + cause if cause else "the session was closed"
     old: Position | None = core.cursors.guess(ref)
     core.cursors.forget(ref)
     for _ in range(MOST_TRIES):
         old = old or await core.cursors.find(ref)
         if old is None:
             return
-        if await core.journal.close(old, "the session was closed"):
+        if await core.journal.close(old, reason):
             events.note("a session was closed", old.header)
             return
         old = None

@@ -40,6 +40,7 @@ def _entry(backends: list[Backend], judge_model: str) -> dict[str, Any]:
     newest = backends[-1]
     description = newest.description.model_copy(update={"graders": graders_of(newest.description, judge_model)})
     return description.model_dump(mode="json") | {
+        "has_forfeit_causes": True,
         "status": "up" if newest.replicas else "down",
         "replicas": newest.replicas,
         "versions": {backend.description.version: backend.replicas for backend in backends},

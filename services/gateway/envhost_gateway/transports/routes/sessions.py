@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
+from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.access.visitors import VISITORS_OWNER
@@ -17,7 +18,7 @@ from envhost_gateway.episodes.step import take_step
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.transports.labels import Labels, read_labels
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import Limit, Word
+from envhost_gateway.transports.queries import PRINTABLE, Limit, Word
 from envhost_gateway.transports.web import body_of, caller_of, gateway_of, read_body, reply
 from envhost_store.archive.entries import Selection
 from envhost_store.journal.layout import LOCAL_OWNER
@@ -26,6 +27,7 @@ from envhost_store.journal.sessions import owners_with
 router = APIRouter(prefix="/v1", tags=["sessions"])
 
 Cursor = Annotated[str | None, Query(pattern=f"^([a-z0-9]{{1,32}}/{messages.SESSION_ID})?$")]
+Cause = Annotated[str | None, Query(min_length=1, max_length=wire.MAX_CAUSE_CHARS, pattern=PRINTABLE)]
 
 
 class Closed(msgspec.Struct):
@@ -125,15 +127,18 @@ async def close_sessions(
 
 
 @router.delete("/sessions/{session_id}", **documented(status=204))
-async def close(request: Request, session_id: str, owner: Word = None) -> Response:
-    """End a session of the caller's or, for an admin, of `owner`'s. An unfinished episode is archived as abandoned."""
+async def close(request: Request, session_id: str, owner: Word = None, forfeit: Cause = None) -> Response:
+    """End a session of the caller's or, for an admin, of `owner`'s. An unfinished episode is archived as abandoned.
+
+    `forfeit` says why the agent gave it up. Statistics then count it as a failure.
+    """
     core, caller = gateway_of(request).core, caller_of(request)
     caller.check_owner(owner)
     whose = owner or caller.owner
     if caller.admin and not await owners_with(core.journal, session_id, [whose]):
         await _explain_absence(gateway_of(request), caller, session_id, owner)
     else:
-        await core.counted(sessions.close(core, SessionRef(Caller(whose, admin=False), session_id)))
+        await core.counted(sessions.close(core, SessionRef(Caller(whose, admin=False), session_id), forfeit))
     return Response(status_code=204)
 
 

@@ -61,7 +61,9 @@ def reply_to(forks: list[StepResult]) -> messages.Forks:
 
 
 def _digest(request: messages.ForkBody) -> str:
-    return digest_of("fork", request.step, request.count, request.labels or {})
+    """A request that inherits labels keeps the digest that released versions stored in their receipts."""
+    later_fields = () if request.inherit_labels else ({"inherit_labels": False},)
+    return digest_of("fork", request.step, request.count, request.labels or {}, *later_fields)
 
 
 async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.ForkBody) -> list[StepResult]:
@@ -69,7 +71,10 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
     step = summary.last_step if request.step is None else request.step
     if step > summary.last_step:
         raise EnvhostError("invalid", f"step: the episode has no step {step} yet; its last is {summary.last_step}")
-    labels = summary.labels | (request.labels or {})
+    inherited_labels = {  # A fork of an unverified fork is unverified too.
+        name: value for name, value in summary.labels.items() if request.inherit_labels or name == FORK_LABEL
+    }
+    labels = inherited_labels | (request.labels or {})
     backend = core.backends.serving(summary.env, summary.env_version)
     backend = backend or await core.backends.find(summary.env, (await core.result_of(summary.episode_id, step)).version)
     if len(labels.keys() - {FORK_LABEL}) > limits.LABELS:

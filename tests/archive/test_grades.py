@@ -87,3 +87,64 @@ def test_jobs_are_paged_by_owner_and_status(archive):
     archive.grades.begin(jobs[1].job_id, 60)
     [newest] = archive.grades.page("a", ["queued"], None, 1)
     assert [newest, *archive.grades.page("a", ["queued"], newest, 5)] == [jobs[3], jobs[0]]
+
+
+def run(archive, job, version, value=1.0):
+    """An attempt as a worker makes it, whose grader has that version. Without a value, it fails."""
+    begun = archive.grades.begin(job.job_id, 60)
+    if not archive.grades.take_version(begun, version):
+        return
+    if value is None:
+        archive.grades.fail(begun, "refusal", "no judge")
+    else:
+        archive.grades.finish(begun, value, b"{}")
+
+
+def stored(archive, header):
+    found = archive.grades.of_episodes([header.episode_id])[header.episode_id]
+    assert found[::-1] == archive.grades.page(None, (), None, 10)
+    return [(each.version, each.status, each.value) for each in found]
+
+
+@pytest.mark.parametrize("graders", [[], ["judge"]], ids=["asked for", "of a reset"])
+def test_a_retry_after_a_grade_by_the_new_version_gives_that_grade(archive, graders):
+    header = episode(graders=graders).header
+    run(archive, old := archive.grades.request(header, "judge", "1"), "1", value=None)
+    run(archive, new := archive.grades.request(header, "judge", "2"), "2", value=0.25)
+    archive.grades.retry(old.job_id)
+    run(archive, old, "2", value=0.75)
+    assert stored(archive, header) == [("2", "done", 0.25)]
+    assert archive.grades.get(old.job_id).job_id == new.job_id
+
+
+def test_a_retry_that_leads_to_a_failed_job_tries_that_one_again(archive):
+    header = episode().header
+    old, new = (archive.grades.request(header, "judge", version) for version in "12")
+    run(archive, new, "2", value=None)
+    run(archive, old, "2")
+    assert stored(archive, header) == [("2", "queued", None)]
+
+
+def test_jobs_that_take_one_version_at_the_same_moment_become_one(archive):
+    header = episode().header
+    jobs = [archive.grades.request(header, "judge", version) for version in "1234"]
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda job: run(archive, job, "5"), jobs))
+    assert stored(archive, header) == [("5", "done", 1)]
+    assert len({archive.grades.get(job.job_id).job_id for job in jobs}) == 1
+
+
+def test_a_version_that_comes_back_is_not_answered_with_anothers_grade(archive):
+    header = episode().header
+    run(archive, archive.grades.request(header, "judge", "1"), "2", value=0.25)
+    again = archive.grades.request(header, "judge", "1")
+    assert archive.grades.request(header, "judge", "1") == again
+    run(archive, again, "1", value=0.75)
+    assert stored(archive, header) == [("2", "done", 0.25), ("1", "done", 0.75)]
+
+
+def test_a_lost_attempt_cannot_change_the_version(archive, job_id):
+    lost = archive.grades.begin(job_id, lease_s=0)
+    archive.grades.due(10)
+    assert not archive.grades.take_version(lost, "2")
+    assert archive.grades.get(job_id).version == "1"

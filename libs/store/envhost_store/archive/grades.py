@@ -2,6 +2,9 @@
 
 The row holds the job's state, and RQ only carries its id. Each attempt has a lease and a number, and its writes are
 conditional on that number. So an attempt whose lease expired can change nothing, and a job ends with exactly one grade.
+
+A job runs the version that its grader has by then, which need not be the one that it was asked for. If another job of
+the episode has that version, the two become one: see `Grades.take_version`.
 """
 
 import hashlib
@@ -18,7 +21,9 @@ from envhost_store.archive.entries import DueJob, FailureKind, GradeJob, JobStat
 from envhost_store.archive.tables import GRADES
 from envhost_store.records import Header
 
-FINAL = ("done", "failed")
+_REPLACED = "replaced"
+"""The status of a row that only leads to another job, whose id is its `reason`. No query returns such a row."""
+FINAL = ("done", "failed", _REPLACED)
 MOST_FAULTS = 3
 MOST_OUTAGES = 12
 _FIRST_PAUSE_S = 0.5
@@ -36,8 +41,8 @@ class Grades:
 
     def find(self, episode_id: str, grader: str, version: str) -> GradeJob | None:
         """The job that gives this grade. One that a reset asked for has no version until it runs."""
-        same = (GRADES.c.version == version) | GRADES.c.version.is_(None)
-        found = self._select(GRADES.c.episode_id == episode_id, GRADES.c.grader == grader, same)
+        same = (GRADES.c.version == storable(version)) | GRADES.c.version.is_(None)
+        found = self._select(GRADES.c.episode_id == episode_id, GRADES.c.grader == storable(grader), same)
         return found[-1] if found else None
 
     def request(self, header: Header, grader: str, version: str) -> GradeJob:
@@ -47,11 +52,19 @@ class Grades:
         if found := self.find(header.episode_id, grader, version):
             return found
         job = _new_job(header, grader, version)
-        self._add([job])
-        return self._select(GRADES.c.job_id == job["job_id"])[0]
+        while True:
+            self._add([job])
+            if found := self.find(header.episode_id, grader, version):
+                return found
+            job["job_id"] = _id_of(job["job_id"])  # The job that has this id has gone on to another version.
 
     def get(self, job_id: str) -> GradeJob | None:
-        return next(iter(self._select(GRADES.c.job_id == job_id)), None)
+        """That job, or the one that has replaced it."""
+        while rows := self._database.rows(select(GRADES).where(GRADES.c.job_id == job_id)):
+            if rows[0].status != _REPLACED:
+                return _grade_of(rows[0])
+            job_id = rows[0].reason
+        return None
 
     def of_episodes(self, episode_ids: Sequence[str]) -> dict[str, list[GradeJob]]:
         """Each episode's grades, oldest first."""
@@ -67,17 +80,15 @@ class Grades:
         query = select(GRADES).order_by(GRADES.c.created_at.desc(), GRADES.c.job_id.desc()).limit(limit)
         if owner is not None:
             query = query.where(GRADES.c.owner == owner)
-        if statuses:
-            query = query.where(GRADES.c.status.in_(statuses))
+        query = query.where(GRADES.c.status.in_(statuses) if statuses else GRADES.c.status != _REPLACED)
         if after:
             query = query.where(tuple_(GRADES.c.created_at, GRADES.c.job_id) < (after.created_at, after.job_id))
         return [_grade_of(row) for row in self._database.rows(query)]
 
     def retry(self, job_id: str) -> None:
         """Queue a job again if it has failed."""
-        fresh = {"status": "queued", "reason": None, "faults": 0, "outages": 0, "due_at": time.time()}
         with self._database.writing() as connection:
-            _change(connection, fresh, GRADES.c.job_id == job_id, GRADES.c.status == "failed")
+            _retry(connection, job_id)
 
     def due(self, limit: int) -> list[DueJob]:
         """The jobs that have waited longest to begin. This also fails the attempts whose leases have expired."""
@@ -101,18 +112,34 @@ class Grades:
         with self._database.writing() as connection:
             return bool(_change(connection, {"due_at": time.time() + lease_s}, *_held(job.job_id, job.tries)))
 
+    def take_version(self, job: GradeJob, version: str) -> bool:
+        """Record the version that an attempt is about to run. Return False if the attempt should not go on.
+
+        If another job gives that grade, it replaces this one, and is queued again if it has failed.
+        """
+        same_grader = (GRADES.c.episode_id == job.episode_id, GRADES.c.grader == job.grader)
+        locking = select(GRADES).where(*same_grader).order_by(GRADES.c.job_id).with_for_update()
+        version, held = storable(version), _held(job.job_id, job.tries)
+        with self._database.writing() as connection:
+            rows = connection.execute(locking).all()
+            others = [row for row in rows if row.job_id != job.job_id and row.status != _REPLACED]
+            other = next((row.job_id for row in others if row.version == version), None)
+            if other is None:
+                return version == job.version or bool(_change(connection, {"version": version}, *held))
+            if _change(connection, {"status": _REPLACED, "reason": other}, *held):
+                _retry(connection, other)
+            return False
+
     def finish(self, job: GradeJob, value: float, details: bytes) -> None:
-        done = {"status": "done", "version": _version(job), "value": value, "details": details.decode()}
+        done = {"status": "done", "value": value, "details": details.decode()}
         with self._database.writing() as connection:
             _change(connection, done, *_held(job.job_id, job.tries))
 
     def fail(self, job: GradeJob, kind: FailureKind, reason: str) -> None:
         """End an attempt that gave no value. The job is queued again while it has attempts left."""
-        self._record_failure(kind, reason, *_held(job.job_id, job.tries), version=_version(job))
+        self._record_failure(kind, reason, *_held(job.job_id, job.tries))
 
-    def _record_failure(
-        self, kind: FailureKind, reason: str, *conditions: ColumnElement[bool], **more: str | None
-    ) -> None:
+    def _record_failure(self, kind: FailureKind, reason: str, *conditions: ColumnElement[bool]) -> None:
         with self._database.writing() as connection:
             row = connection.execute(select(GRADES).where(*conditions).with_for_update()).first()
             if row is None:
@@ -122,7 +149,7 @@ class Grades:
             pause = min(_FIRST_PAUSE_S * 2 ** (row.faults + row.outages), _LONGEST_PAUSE_S)
             values = {"status": "failed" if is_over else "queued", "reason": storable(reason)[:_LONGEST_REASON]}
             counts = {"faults": faults, "outages": outages, "due_at": time.time() + pause}
-            _change(connection, {**values, **counts, **more}, *conditions)
+            _change(connection, values | counts, *conditions)
 
     def _add(self, jobs: list[dict[str, Any]]) -> None:
         with self._database.writing() as connection:
@@ -130,7 +157,7 @@ class Grades:
 
     def _select(self, *conditions: ColumnElement[bool]) -> list[GradeJob]:
         query = select(GRADES).where(*conditions).order_by(GRADES.c.created_at, GRADES.c.job_id)
-        return [_grade_of(row) for row in self._database.rows(query)]
+        return [_grade_of(row) for row in self._database.rows(query) if row.status != _REPLACED]
 
 
 def jobs_of_reset(header: Header) -> list[dict[str, Any]]:
@@ -139,17 +166,22 @@ def jobs_of_reset(header: Header) -> list[dict[str, Any]]:
 
 
 def _new_job(header: Header, grader: str, version: str | None) -> dict[str, Any]:
-    job_id = hashlib.sha256(repr((header.episode_id, grader, version)).encode()).hexdigest()[:32]
+    job_id = _id_of(header.episode_id, grader, version)
     return {
         **{"job_id": job_id, "episode_id": header.episode_id, "owner": header.owner, "env": header.env},
-        **{"grader": storable(grader), "version": version, "status": "queued", "details": "null"},
+        **{"grader": storable(grader), "version": version and storable(version), "status": "queued", "details": "null"},
         **dict.fromkeys(("tries", "faults", "outages"), 0),
         **dict.fromkeys(("due_at", "created_at", "updated_at"), time.time()),
     }
 
 
-def _version(job: GradeJob) -> str | None:
-    return job.version and storable(job.version)
+def _id_of(*parts: str | None) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def _retry(connection: Connection, job_id: str) -> None:
+    fresh = {"status": "queued", "reason": None, "faults": 0, "outages": 0, "due_at": time.time()}
+    _change(connection, fresh, GRADES.c.job_id == job_id, GRADES.c.status == "failed")
 
 
 def _held(job_id: str, tries: int) -> tuple[ColumnElement[bool], ...]:

@@ -77,7 +77,8 @@ class _Grading:
 
     async def _attempt(self, job: GradeJob) -> None:
         try:
-            verdict = await self._verdict(job)
+            if (verdict := await self._verdict(job)) is None:
+                return
             if len(details := wire.encode(verdict.details)) > _DETAILS_BYTES:
                 raise GradingError("refusal", f"the grader's details are over the limit of {_DETAILS_BYTES:,} bytes")
         except Exception as error:
@@ -94,13 +95,15 @@ class _Grading:
                 return await self._archive.run(write)
             await asyncio.sleep(1)
 
-    async def _verdict(self, job: GradeJob) -> Verdict:
+    async def _verdict(self, job: GradeJob) -> Verdict | None:
+        """None if another job gives this grade."""
         episode = await self._history.read(job.episode_id)
         if episode is None:
             raise GradingError("refusal", "the episode is no longer kept")
         backend = await self._backends.for_grading(episode, job.grader)
         grader = find_grader(backend.description, job.grader, self._settings.judge_model)
-        job.version = grader.version
+        if not await self._archive.run(lambda sql: sql.grades.take_version(job, grader.version)):
+            return None
         if grader in backend.description.graders:
             return await _run_env_grader(backend, episode, grader)
         return await self._run_built_in(backend, episode, grader)

@@ -15,13 +15,13 @@ from envhost.wire import EMPTY, CallRecord, Row, encode
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.shown_traces import ShownTraces
 from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import GradeJob, Summary
 from envhost_store.history import History, Page
 from envhost_store.journal.loose_traces import STEP_SPAN
 from envhost_store.records import Episode, Header, StepRecord
+from envhost_store.shown_traces import ShownTraces
 
 Pieces = AsyncIterator[bytes]
 

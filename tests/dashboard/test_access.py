@@ -27,7 +27,7 @@ def test_an_agent_signs_in_and_sees_only_its_own_episodes_until_an_admin_revokes
     admin.page.goto("/ui/keys")
     expect(admin["#page"]).to_be_hidden()
     admin.sign_in("eh_wrong")
-    admin.sees("the key is unknown", "#sign-in-problem")
+    admin.sees("This key is unknown", "#sign-in-problem")
     admin.expects_errors("401")
     admin.sign_in(service.admin_key)
     admin.ready().fill_in("#create", {"name": "trainer", "most_sessions": 4})

@@ -6,9 +6,11 @@ import pkgutil
 import re
 from collections.abc import AsyncIterator
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
@@ -21,7 +23,8 @@ from envhost_gateway.transports.cors import with_cors
 from envhost_gateway.transports.openapi import add_components
 from envhost_gateway.transports.openenv import about, dialect, http, splits
 from envhost_gateway.transports.openenv.paths import behind_root
-from envhost_gateway.transports.routes import sessions
+from envhost_gateway.transports.root_path import trailing_slash_redirect, with_root_path
+from envhost_gateway.transports.routes import dashboard, sessions
 from envhost_gateway.transports.web import error_reply, reply
 
 _STEP = re.compile(r"(?:/v1/sessions/(?P<session_id>[^/]+)|/envs/(?P<env>[^/]+)(?:/sessions/(?P<bound>[^/]+))?)/step")
@@ -33,7 +36,11 @@ def create_app(gateway: Gateway) -> ASGIApp:
         async with gateway.running():
             yield {"gateway": gateway}
 
-    app = FastAPI(title="envhost", version="1", lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="envhost", version="1", lifespan=lifespan, docs_url=None, redoc_url=None, redirect_slashes=False
+    )
+    if root := gateway.settings.root_path:
+        app.servers = [{"url": quote(root)}]
     for module in pkgutil.iter_modules(routes.__path__):
         router = importlib.import_module(f"{routes.__name__}.{module.name}").router
         app.include_router(router, dependencies=[Depends(queries.check_names)])
@@ -46,7 +53,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
     app.add_middleware(Admission, gateway=gateway)
     for kind in (EnvhostError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
-    return with_cors(app, gateway.access.origins)
+    return with_cors(with_root_path(app, root), gateway.access.origins)
 
 
 class Admission:
@@ -95,6 +102,10 @@ class StepShortcut:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
+        if error.status_code == 404 and (redirect := trailing_slash_redirect(request)):
+            return redirect
+        if request.method == "GET" and request.scope["path"].startswith("/ui/"):
+            return await run_in_threadpool(dashboard.missing, request)
         code = "not_found" if error.status_code in (404, 405) else "unreadable"
         message = f"{error.detail}: {request.method} {request.scope['path'][:200]!r}; /openapi.json lists the routes"
         return reply(messages.error_body(EnvhostError(code, message)), error.status_code, error.headers)

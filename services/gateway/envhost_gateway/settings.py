@@ -1,8 +1,10 @@
 """The gateway's settings. Each is read from the variable `ENVHOST_<FIELD>`."""
 
+import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Literal
+from urllib.parse import unquote
 
 from pydantic import Field, field_validator
 
@@ -10,6 +12,7 @@ from envhost.resolving import parse_targets
 from envhost_backends.settings import BackendSettings
 
 _WEEK_S = 7 * 24 * 3600
+_OWN_PATHS = ("/v1", "/ui", "/envs", "/health", "/livez", "/readyz", "/metrics", "/openapi.json")
 
 
 class Settings(BackendSettings):
@@ -33,6 +36,8 @@ class Settings(BackendSettings):
     """Whether an OpenEnv HTTP call that names no session continues the last one reset from its address."""
     root_env: str | None = None
     """An environment whose OpenEnv routes are also served at the root."""
+    root_path: str = Field(default="", max_length=1000)
+    """The path prefix that a proxy puts before every route, such as `/envhost`."""
     max_sockets: int = Field(default=50_000, gt=0)
     max_operations: int = Field(default=16_384, gt=0)
     """Operations under way at once. Further ones get a 503."""
@@ -45,6 +50,16 @@ class Settings(BackendSettings):
     @classmethod
     def _check_sandboxes(cls, listed: str) -> str:
         return ",".join(parse_targets(listed))
+
+    @field_validator("root_path")
+    @classmethod
+    def _check_root_path(cls, given: str) -> str:
+        path = unquote(given.strip()).rstrip("/")
+        if not re.fullmatch(r"(/(?!\.\.?(/|$))[^/?#\x00-\x1f]+)*", path):
+            raise ValueError("give only a path that begins with a slash, such as /envhost")
+        if own := next((each for each in _OWN_PATHS if f"{path}/".startswith(f"{each}/")), None):
+            raise ValueError(f"it cannot begin with {own}, as the gateway's own routes do; choose another prefix")
+        return path
 
     @field_validator("trusted_proxies")
     @classmethod

@@ -33,8 +33,13 @@ class Keys:
             )
         return secret
 
-    def all(self) -> list[Key]:
-        return self._select()
+    def all(self, revoked: bool | None = None, newest: int | None = None) -> list[Key]:
+        """The oldest comes first."""
+        wanted = [] if revoked is None else [KEYS.c.revoked_at.is_not(None) if revoked else KEYS.c.revoked_at.is_(None)]
+        return self._select(*wanted, newest=newest)
+
+    def names(self) -> dict[str, str]:
+        return {row.key_id: row.name for row in self._database.rows(select(KEYS.c.key_id, KEYS.c.name))}
 
     def usable(self, digest: str) -> Key | None:
         return next(iter(self._select(KEYS.c.digest == digest, KEYS.c.revoked_at.is_(None))), None)
@@ -54,9 +59,10 @@ class Keys:
         with self._database.reading() as connection:
             return connection.scalar(query) or 0
 
-    def _select(self, *conditions: ColumnElement[bool]) -> list[Key]:
-        query = select(*(KEYS.c[name] for name in Key.__struct_fields__)).where(*conditions).order_by(KEYS.c.created_at)
-        return [Key(**row._asdict()) for row in self._database.rows(query)]
+    def _select(self, *conditions: ColumnElement[bool], newest: int | None = None) -> list[Key]:
+        query = select(*(KEYS.c[name] for name in Key.__struct_fields__)).where(*conditions)
+        rows = self._database.rows(query.order_by(KEYS.c.created_at.desc()).limit(newest))
+        return [Key(**row._asdict()) for row in reversed(rows)]
 
 
 def revocation(key_id: str) -> Update:

@@ -39,7 +39,8 @@ class Access:
         if not is_loopback(name) and name not in self._hosts:
             raise EnvhostError(
                 "forbidden",
-                f"Host {host[:100]!r} is not a loopback name; use 127.0.0.1, or run with ENVHOST_ACCESS=keys",
+                f"Host {host[:100]!r} is not a loopback name; use 127.0.0.1, or run with ENVHOST_ACCESS=keys. "
+                "Behind a proxy that lets only you in, as a notebook's does, list its name in ENVHOST_ALLOWED_HOSTS",
             )
         return LOCAL
 

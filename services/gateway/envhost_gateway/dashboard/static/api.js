@@ -1,6 +1,7 @@
 // Calls the gateway, with the key if there is one, and keeps what must outlast a page.
 
 import { PREFIX, prefixed } from "./links.js";
+import { inPlainWords } from "./wording.js";
 
 /** How long a request may take before the gateway counts as not answering. A change can be a slow step. */
 const READ_LIMIT_S = 10;
@@ -64,7 +65,7 @@ export async function call(method, path, body, { key = storedKey(), limitS } = {
   }
   if (response.ok) return text ? JSON.parse(text) : null;
   const error = response.headers.get("content-type")?.includes("json") ? JSON.parse(text).error : null;
-  throw new ApiError(error?.code ?? "unreachable", error?.message ?? `The gateway answered ${response.status}.`);
+  throw new ApiError(error?.code ?? "unreachable", error ? inPlainWords(error) : `The gateway answered ${response.status}.`);
 }
 
 /** `limitS` is for what is known to take long, such as a search. */

@@ -5,6 +5,7 @@ import { $, h, say } from "./dom.js";
 import { empty } from "./parts.js";
 
 const RETRY_S = 3;
+const SIGNED_OUT = "envhost.signed-out";
 const FINAL = { forbidden: "This page is not open to you", not_found: "Not found", invalid: "This link is not valid" };
 
 /** Run a page, once the visitor is known. It gets the reply of /v1/me. */
@@ -26,6 +27,8 @@ function signIn() {
   const form = $("sign-in");
   form.hidden = false;
   form.elements.key.focus();
+  say($("sign-in-problem"), thisTab.getItem(SIGNED_OUT));
+  thisTab.removeItem(SIGNED_OUT);
   return new Promise((resolve) => {
     const submit = async () => {
       const key = form.elements.key.value.trim();
@@ -38,8 +41,9 @@ function signIn() {
   });
 }
 
-function signOut() {
+function signOut(reason) {
   thisTab.clear();
+  if (reason) thisTab.setItem(SIGNED_OUT, reason);
   everyTab.removeItem(KEY);
   location.reload();
 }
@@ -49,11 +53,11 @@ let isAdmin = false;
 function introduce(me) {
   isAdmin = me.admin;
   const role = me.admin ? "Admin" : "Agent";
-  $("who").textContent = { local: "Local mode", public: "Public demo", keys: `${role} ${me.owner}` }[me.access];
+  $("who").textContent = { local: "Local mode", public: "Public demo", keys: `${role}: ${me.name}` }[me.access];
   if (me.access !== "keys") return;
   $("nav-keys").hidden = !me.admin;
   $("sign-out").hidden = false;
-  $("sign-out").onclick = signOut;
+  $("sign-out").onclick = () => signOut();
 }
 
 let hasGivenUp = false;
@@ -61,7 +65,7 @@ let hasGivenUp = false;
 function giveUp(error) {
   if (hasGivenUp) return;
   hasGivenUp = true;
-  if (error.code === "unauthenticated") return signOut();
+  if (error.code === "unauthenticated") return signOut("The key that you signed in with no longer works.");
   if (!error.code) console.error(error);
   const way = FINAL[error.code] ? h("a", { href: "/" }, "Go to the start") : h("a", { href: "" }, "Try again");
   const message = empty(FINAL[error.code] ?? "This page cannot be shown", error.message, h("br"), way);

@@ -1,6 +1,7 @@
 """The OpenEnv routes that describe an environment and audit its graders. None touches a session."""
 
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 
@@ -127,5 +128,6 @@ async def openapi(request: Request, env: str) -> Response:
         **{path: {method: operation(summary)} for path, (method, summary) in _DESCRIPTIONS.items()},
     }
     about = {"title": env, "description": description.description, "version": "1.0.0"}
-    servers = [{"url": request.scope["path"].removesuffix("/openapi.json")}]
+    root = quote(gateway_of(request).settings.root_path)
+    servers = [{"url": root + request.scope["path"].removesuffix("/openapi.json")}]
     return reply({"openapi": "3.1.0", "info": about, "servers": servers, "paths": paths})

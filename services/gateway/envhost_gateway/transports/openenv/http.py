@@ -98,7 +98,8 @@ async def reset(request: Request, env: str) -> Response:
             _address(request, env), ref.session_id, gateway.settings.nameless_keep_s
         )
     if not named:
-        response.set_cookie(_cookie(env), ref.session_id, httponly=True, samesite="strict")
+        path = None if gateway.settings.root_path else "/"  # With none, it stays under the path that the caller used.
+        response.set_cookie(_cookie(env), ref.session_id, path=path, httponly=True, samesite="strict")
     return response
 
 

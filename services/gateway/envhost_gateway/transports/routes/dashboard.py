@@ -47,6 +47,14 @@ def static(request: Request, name: str) -> Response:
     raise EnvhostError("not_found", f"the dashboard has no file {name[:200]!r}")
 
 
+def missing(request: Request) -> Response:
+    """The reply to an address under `/ui` that has no page."""
+    response = _page("missing")(request)
+    if response.status_code == 200:
+        response.status_code = 404
+    return response
+
+
 def _page(name: str) -> Callable[[Request], Response]:
     def serve(request: Request) -> Response:
         root = "/".join([".."] * (request.scope["path"].count("/") - 1)) or "."

@@ -4,7 +4,9 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from envhost.errors import EnvhostError
+from envhost_gateway.access.quotas import KeyHolder
 from envhost_gateway.transports.openapi import documented
+from envhost_gateway.transports.queries import Limit
 from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read_body, reply
 from envhost_store.keys import KeyRequest
 
@@ -13,9 +15,10 @@ router = APIRouter(prefix="/v1", tags=["keys"])
 
 @router.get("/me", **documented())
 async def me(request: Request) -> Response:
-    """The access mode, and who the caller is in it."""
-    caller = caller_of(request)
-    return reply({"access": gateway_of(request).settings.access, "owner": caller.owner, "admin": caller.admin})
+    """The access mode, and who the caller is in it. `name` is its key's, or null."""
+    caller, access = caller_of(request), gateway_of(request).settings.access
+    name = caller.key.name if isinstance(caller, KeyHolder) else None
+    return reply({"access": access, "owner": caller.owner, "admin": caller.admin, "name": name})
 
 
 @router.post("/keys", **documented(KeyRequest, status=201))
@@ -28,17 +31,26 @@ async def create_key(request: Request) -> Response:
 
 
 @router.get("/keys", **documented())
-async def list_keys(request: Request) -> Response:
-    """Every key, with what it is using now."""
+async def list_keys(request: Request, revoked: bool | None = None, limit: Limit | None = None) -> Response:
+    """Every key, or only the newest `limit`, with what it is using now. The oldest comes first."""
     admin_of(request)
     gateway = gateway_of(request)
-    keys = await gateway.archive.run(lambda sql: [(key, sql.keys.queued_grades(key.key_id)) for key in sql.keys.all()])
+    keys = await gateway.archive.run(
+        lambda sql: [(key, sql.keys.queued_grades(key.key_id)) for key in sql.keys.all(revoked, limit)]
+    )
     listed = []
     for key, grades in keys:
         sessions, steps = await gateway.quotas.sessions(key.key_id), await gateway.quotas.steps_per_s(key.key_id)
         usage = {"sessions": sessions, "steps_per_s": steps, "queued_grades": grades}
         listed.append(msgspec.structs.asdict(key) | {"usage": usage})
     return reply({"keys": listed})
+
+
+@router.get("/keys/names", **documented())
+async def key_names(request: Request) -> Response:
+    """The name of every key, by its id. It takes one query however many keys there are."""
+    admin_of(request)
+    return reply({"names": await gateway_of(request).archive.run(lambda sql: sql.keys.names())})
 
 
 @router.delete("/keys/{key_id}", **documented(status=204))

@@ -22,6 +22,7 @@ from envhost_gateway.transports.openenv.mcp.results import read_display
 from envhost_gateway.transports.openenv.mcp.transports import McpConversation
 from envhost_gateway.transports.openenv.paths import behind_root
 from envhost_gateway.transports.openenv.socket import OpenEnvConversation
+from envhost_gateway.transports.root_path import without_root
 from envhost_gateway.transports.sockets.connection import Conversation, Socket
 
 _OPENENV = re.compile(r"/envs/(?P<env>[^/]+)(?:/sessions/(?P<session>[^/]+))?/(?P<kind>ws|mcp)")
@@ -102,7 +103,7 @@ class UpgradedSocket(Socket):
 
     async def _admit(self, target: str, headers: dict[str, str]) -> Conversation:
         gateway, url = self._gateway, urlsplit(f"//gateway{target}" if target.startswith("/") else "")
-        path = behind_root(unquote(url.path), gateway.settings.root_env)
+        path = behind_root(without_root(unquote(url.path), gateway.settings.root_path), gateway.settings.root_env)
         peer = self.transport.get_extra_info("peername")
         caller = await gateway.access.admit(path, headers, peer[0] if isinstance(peer, tuple) else "")
         if gateway.sockets > gateway.settings.max_sockets:

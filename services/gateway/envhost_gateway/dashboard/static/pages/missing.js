@@ -1,0 +1,5 @@
+// An address under /ui that has no page. The template says so.
+
+import { start } from "../shell.js";
+
+start(() => {});

@@ -41,7 +41,7 @@ function signIn() {
   });
 }
 
-function signOut(reason) {
+export function signOut(reason) {
   thisTab.clear();
   if (reason) thisTab.setItem(SIGNED_OUT, reason);
   everyTab.removeItem(KEY);

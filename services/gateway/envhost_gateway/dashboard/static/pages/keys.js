@@ -1,13 +1,21 @@
 // API keys, for an admin.
 
-import { call, get, post, url } from "../api.js";
+import { call, environments, get, post, url } from "../api.js";
+import { copyable, program } from "../connect/copying.js";
+import { keyExample } from "../connect/examples.js";
+import { firstCall, firstReset } from "../connect/first_action.js";
 import { $, fill, h } from "../dom.js";
 import * as format from "../format.js";
-import { badge, bar, empty, notice, table, when } from "../parts.js";
-import { action, confirmed, every, rowButton, start } from "../shell.js";
+import { aside, badge, bar, empty, notice, table, when } from "../parts.js";
+import { action, confirmed, every, rowButton, signOut, start } from "../shell.js";
 
 const QUOTAS = { sessions: "Sessions", steps_per_s: "Steps a second", queued_grades: "Queued grades" };
 const NEARLY_FULL = 0.8;
+/** Each run that the service plays leaves a revoked key behind. */
+const MOST_REVOKED = 100;
+
+let ownId;
+let shownId;
 
 function usage(key, name) {
   const [used, most] = [key.usage[name], key[`max_${name}`]];
@@ -16,20 +24,30 @@ function usage(key, name) {
   return [format.about(used), limit, most != null && bar(most ? used / most : 1, tone)];
 }
 
+const usableKeys = async () => (await get("/v1/keys", { revoked: false })).keys;
+
+/** What else is lost with this key. Another admin may have changed the keys, so this asks for them again. */
+async function consequences(key) {
+  const isLastAdmin = key.admin && !(await usableKeys()).some((each) => each.admin && each.key_id !== key.key_id);
+  return [
+    key.key_id === ownId && "You are signed in with it, and will be signed out.",
+    isLastAdmin &&
+      "It is the last admin key. Only the command “envhost keys create NAME --admin” can then make another.",
+  ].filter(Boolean);
+}
+
 async function revoke(key) {
-  if (
-    !(await confirmed(
-      `Revoke the key “${key.name}”? Whatever uses it is refused at once. Its episodes stay.`,
-      "Revoke it",
-    ))
-  )
-    return;
+  const usual = "Whatever uses it is refused at once. Its episodes stay.";
+  const question = [`Revoke the key “${key.name}”?`, ...(await consequences(key)), usual].join(" ");
+  if (!(await confirmed(question, "Revoke it"))) return;
   await call("DELETE", url`/v1/keys/${key.key_id}`);
+  if (key.key_id === ownId) return signOut("You revoked the key that you had signed in with.");
+  if (key.key_id === shownId) $("secret").replaceChildren();
   await refresh();
 }
 
 const COLUMNS = [
-  ["Name", (key) => key.name, "wrap"],
+  ["Name", (key) => [key.name, key.key_id === ownId && h("small", {}, " (yours)")], "wrap"],
   ["Id", (key) => h("span", { class: "mono muted" }, key.key_id)],
   ["Role", (key) => (key.admin ? "Admin" : "Agent")],
   ...Object.entries(QUOTAS).map(([name, title]) => [title, (key) => usage(key, name)]),
@@ -38,11 +56,45 @@ const COLUMNS = [
 ];
 
 async function refresh() {
-  const keys = (await get("/v1/keys")).keys.filter((key) => $("revoked").checked || !key.revoked_at);
+  const revoked = $("revoked").checked ? (await get("/v1/keys", { revoked: true, limit: MOST_REVOKED })).keys : [];
+  const keys = [...(await usableKeys()), ...revoked.toReversed()];
   fill(
     $("keys"),
     keys.length ? table("Keys", COLUMNS, keys) : empty("No keys yet", "Give one a name above, and press Create key."),
+    revoked.length === MOST_REVOKED && aside(`Of the revoked keys, these are the ${MOST_REVOKED} newest.`),
   );
+}
+
+/** Names that a reader could not tell apart count as the same. A revoked key's name is free again. */
+async function checkName(name) {
+  const plain = (text) => text.normalize("NFKC").trim().replaceAll(/\s+/g, " ").toLowerCase();
+  if (!/[^\s\p{Default_Ignorable_Code_Point}]/u.test(name)) throw new Error("Give the key a name.");
+  const taken = (await usableKeys()).find((key) => plain(key.name) === plain(name));
+  if (taken) throw new Error(`There is already a key named “${taken.name}”. Choose another name, or revoke that key.`);
+}
+
+function showSecret({ key, key_id: id, name }, env) {
+  const plan = env && { name: env.name, reset: firstReset(env), call: firstCall(env) };
+  const about = env
+    ? ["This takes a step in ", h("a", { href: url`/ui/envs/${env.name}#connect` }, env.name), ", whose page has more."]
+    : "This asks the service whose key it is.";
+  shownId = id;
+  $("secret").replaceChildren(
+    h(
+      "section",
+      { class: "card stack" },
+      notice("good", `Copy the key for “${name}” now.`, "It is never shown again."),
+      copyable(key, "the key"),
+      program(keyExample(key, plan), about),
+    ),
+  );
+}
+
+/** An environment whose example runs as it stands, if there is one. */
+async function exampleEnv() {
+  const hasPlaceholders = ({ placeholders }) => placeholders.length > 0;
+  const isReady = (env) => env.status === "up" && ![firstReset(env), firstCall(env)].some(hasPlaceholders);
+  return (await environments()).find(isReady);
 }
 
 async function create() {
@@ -51,17 +103,16 @@ async function create() {
     .map((name) => form[`max_${name}`])
     .filter((input) => input.value !== "");
   const limits = Object.fromEntries(quotas.map((input) => [input.name, input.valueAsNumber]));
-  const made = await post("/v1/keys", { name: form.title.value, admin: form.admin.checked, ...limits });
-  fill(
-    $("secret"),
-    notice("good", `Copy the key for “${made.name}” now.`, "It is never shown again: ", h("code", {}, made.key)),
-  );
+  const name = form.title.value.trim();
+  const [env] = await Promise.all([exampleEnv(), checkName(name)]);
+  showSecret(await post("/v1/keys", { name, admin: form.admin.checked, ...limits }), env);
   $("create").reset();
   await refresh();
 }
 
-start(async () => {
-  $("create").onsubmit = action(create);
+start(async (me) => {
+  ownId = me.owner;
+  $("create").onsubmit = action(create, $("create-problem"));
   $("revoked").onchange = action(refresh);
   await every(3, refresh);
 });

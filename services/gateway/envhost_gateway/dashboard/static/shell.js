@@ -3,6 +3,7 @@
 import { KEY, call, everyTab, get, storedKey, thisTab } from "./api.js";
 import { $, h, say } from "./dom.js";
 import { empty } from "./parts.js";
+import "./tab.js";
 
 const RETRY_S = 3;
 const SIGNED_OUT = "envhost.signed-out";

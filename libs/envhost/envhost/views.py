@@ -32,7 +32,8 @@ class Table(_Widget):
     """Rows under `columns`. `highlight` is the index of a row to mark.
 
     With `field`, a row can be picked. That fills the action's field, or the tool's argument, of that name with the
-    row's cell in the column whose index is `key`. A row whose cell is None cannot be picked.
+    row's cell in the column whose index is `key`. Where no one column will do, `keys` has a value for each row
+    instead. A row whose value is None cannot be picked.
     """
 
     kind: Literal["table"] = "table"
@@ -41,11 +42,14 @@ class Table(_Widget):
     highlight: int | None = None
     field: str | None = None
     key: int = 0
+    keys: list[str | int | None] | None = None
 
     @model_validator(mode="after")
-    def _key_is_a_column(self) -> Self:
+    def _each_row_has_a_key(self) -> Self:
         if self.field and not 0 <= self.key < len(self.columns):
             raise ValueError(f"key is {self.key}, but must be the index of one of the {len(self.columns)} columns")
+        if self.keys is not None and len(self.keys) != len(self.rows):
+            raise ValueError(f"keys has {len(self.keys)} values, but must have one for each of {len(self.rows)} rows")
         return self
 
 

@@ -12,19 +12,21 @@ export class Table {
   #choices = [];
 
   /** `onpick` gets the key of a row that is picked. Without it, no row can be. */
-  constructor({ title, columns, rows, highlight, field, key = 0 }, onpick) {
+  constructor({ title, columns, rows, highlight, field, key = 0, keys }, onpick) {
     const described = columns.map((name, index) => [name, (row) => format.value(row[index]), kind(rows, index)]);
     this.field = field;
     this.element = h("div", { class: "view-table" }, table(title, described, rows, highlight));
-    if (field && onpick) this.#offer(rows.map((row) => row[key]), onpick);
+    const values = keys ?? rows.map((row) => row[key]);
+    if (field && onpick && values.some((value) => value != null)) this.#offer(values, onpick);
   }
 
-  /** Mark the row with this key, or none if it is null. */
+  /** Mark the rows with this key, or none if it is null. */
   mark(picked) {
-    const chosen = this.#choices.find(({ value }) => picked != null && String(value) === String(picked));
+    const chosen = this.#choices.filter(({ value }) => picked != null && String(value) === String(picked));
+    const checked = chosen.find(({ radio }) => radio.checked) ?? chosen[0];
     for (const choice of this.#choices) {
-      choice.radio.checked = choice === chosen;
-      choice.line.classList.toggle("picked", choice === chosen);
+      choice.radio.checked = choice === checked;
+      choice.line.classList.toggle("picked", chosen.includes(choice));
     }
   }
 
@@ -37,7 +39,10 @@ export class Table {
       line.prepend(h("td", { class: "pick" }, radio));
       if (!radio) continue;
       line.classList.add("pickable");
-      line.addEventListener("click", () => onpick(value));
+      line.addEventListener("click", () => {
+        radio.checked = true;
+        onpick(value);
+      });
       this.#choices.push({ value, line, radio });
     }
   }
@@ -45,5 +50,6 @@ export class Table {
 
 function kind(rows, index) {
   if (rows.length > 1 && rows.every((row) => typeof row[index] !== "string")) return "number";
-  return rows.some((row) => format.value(row[index]).length > LONGEST_UNWRAPPED) && "wrap";
+  const lines = rows.flatMap((row) => format.value(row[index]).split("\n"));
+  return lines.some((line) => line.length > LONGEST_UNWRAPPED) && "wrap";
 }

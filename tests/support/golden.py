@@ -13,11 +13,12 @@ from msgspec.structs import astuple
 from envhost import play
 
 
-def digest(env, task, policy_name, seed):
+def digest(env, task, policy_name, seed, without=None):
+    """`without` names the fields that a later version added."""
     policy = env.oracle() if policy_name == "oracle" else env.cheats(random.Random(seed))[policy_name]
     rollout = play(env, policy, task, seed=seed)
     trajectory = [rollout.first_observation, rollout.states, [astuple(each) for each in rollout.outcomes]]
-    text = json.dumps(trajectory, default=lambda model: model.model_dump(mode="json"), sort_keys=True)
+    text = json.dumps(trajectory, default=lambda model: model.model_dump(mode="json", exclude=without), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

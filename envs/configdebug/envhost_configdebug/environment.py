@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from envhost import Demonstration, Environment, InvalidOptions, Outcome, Policy, Setup, Task
 from envhost.views import Widget
@@ -12,28 +13,29 @@ from envhost_configdebug.formats import all_formats
 from envhost_configdebug.generation.injection import FAULTS
 from envhost_configdebug.generation.puzzle import Puzzle
 from envhost_configdebug.generation.puzzles import puzzles
-from envhost_configdebug.models import Action, Best, Observation, Options, Progress, State
+from envhost_configdebug.models import ATTEMPTS, Action, Best, Observation, Options, Progress, State, TaskStatus
 from envhost_configdebug.policies import learned, scripted
 from envhost_configdebug.real_tools import TOOLS
 from envhost_configdebug.scoring.grade import HIGHEST, LOWEST, Grade
-
-ATTEMPTS = 5
 
 Scenario = tuple[Puzzle, ...]
 
 
 class ConfigDebug(Environment[Scenario, State, Action, Observation]):
     name = "configdebug"
-    version = "2"
-    earlier_versions = ("1",)
-    description = "Repair broken configuration files in seven formats, graded by what they mean."
+    version = "3"
+    earlier_versions = ("1", "2")
+    description = (
+        "Repair broken configuration files, graded by what they mean. A task is one file, with five attempts. "
+        "With no task chosen, an episode goes through seven files, one of each format."
+    )
     instructions = presentation.INSTRUCTIONS
     tasks = [
         Task(
             each.task_id,
             each.title,
             each.difficulty,
-            f"Repair a broken {each.title}.",
+            f"Repair one broken {each.title}, in up to five attempts.",
             grader=graders.BY_TASK[each.task_id],
             details={"file_type": each.file_type, "num_bugs": FAULTS[each.difficulty]},
         )
@@ -45,9 +47,15 @@ class ConfigDebug(Environment[Scenario, State, Action, Observation]):
     cheat_limit = 0.1
     options_type = Options
     progress_type = Progress
-    tool_help = {"act": ("Submit the whole repaired file. This uses one attempt.", ["fixed_config"])}
+    tool_help = {"act": ("Submit the whole repaired file. This uses one of its five attempts.", ["fixed_config"])}
     rubric = "Did the agent repair the faults that the errors name, and leave the rest of each file as it was?"
     long_graders = {"tools": TOOLS}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A subclass that draws its files from a folder has no episode of seven, so it must not describe one."""
+        super().__init_subclass__(**kwargs)
+        if cls.tasks[0].dataset and cls.description == ConfigDebug.description:
+            cls.description = "Repair a folder's configuration files. An episode is one file, with five attempts."
 
     def choose_task(self, task: str | None, options: Options) -> str | None:
         format = all_formats().get(options.file_type or "")
@@ -97,17 +105,22 @@ class ConfigDebug(Environment[Scenario, State, Action, Observation]):
 
     def progress(self, scenario: Scenario, state: State) -> Progress:
         now = _observation(scenario, state, 0.0)
-        ids = [puzzle.format.task_id for puzzle in scenario]
         ended = len(state.best) - (not state.done)
+
+        def tasks(*wanted: TaskStatus) -> list[str]:
+            return [task for task, status in now.task_status.items() if status in wanted]
+
         return Progress(
             current_task_id=now.task_id,
             current_difficulty=now.difficulty,
             current_error_message=now.error_message,
             bugs_found_so_far=now.bugs_found_so_far,
             total_reward=round(sum(each.grade for each in state.best), 4),
-            progress_ratio=ended / len(ids),
-            tasks_completed=ids[:ended],
-            tasks_remaining=ids[ended:],
+            progress_ratio=ended / len(scenario),
+            tasks_completed=tasks("solved"),
+            tasks_failed=tasks("failed"),
+            tasks_remaining=tasks("open", "waiting"),
+            attempts_left=now.attempts_left or 0,
             is_done=state.done,
         )
 
@@ -152,7 +165,17 @@ def _observation(scenario: Scenario, state: State, reward: float) -> Observation
         num_bugs=puzzle.key.faults,
         bugs_found_so_far=state.best[-1].repaired,
         previous_reward=reward,
+        attempts_left=0 if state.done else ATTEMPTS - state.attempts,
+        task_status={each.format.task_id: _status(state, index) for index, each in enumerate(scenario)},
     )
+
+
+def _status(state: State, index: int) -> TaskStatus:
+    if index >= len(state.best):
+        return "waiting"
+    if state.best[index].grade == HIGHEST:
+        return "solved"
+    return "open" if index == len(state.best) - 1 and not state.done else "failed"
 
 
 def _feedback(puzzle: Puzzle, submission: Reading, grade: Grade) -> str:

@@ -1,5 +1,7 @@
 name: configdebug
-description: Repair broken configuration files in seven formats, graded by what they mean.
+description: >-
+  Repair broken configuration files, graded by what they mean. A task is one file, with five attempts.
+  With no task chosen, an episode goes through seven files, one of each format.
 runtime: envhost
 app: envhost_configdebug:ConfigDebug
 tasks:

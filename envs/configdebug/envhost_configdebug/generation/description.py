@@ -60,6 +60,10 @@ def _setting(description: str, lead: str, default: object) -> Any:
     return json.loads(found[1]) if found else default
 
 
+def without_schema(description: str) -> str:
+    return description.rpartition(f"\n{_SCHEMA}")[0] or description
+
+
 def schema_in(description: str) -> Schema:
     _, found, source = description.rpartition(f"\n{_SCHEMA}")
     schema: Schema = json.loads(source) if found else None

@@ -86,7 +86,7 @@ def test_the_text_says_when_an_attachment_has_been_freed(action, freed):
 
 def test_the_view_draws_the_graph_only_as_far_as_checked():
     rollout = run(CHAIN, act(1, "near"), act(4, "near"))
-    assert [each.kind for each in ENV.view(rollout.first_observation)] == ["text", "table", "series"]
+    assert [each.kind for each in ENV.view(rollout.first_observation)] == ["text", "text", "table", "series"]
     assert ENV.view(rollout.outcomes[0].observation)[-1].edges == [("web", "near")]
     last = ENV.view(rollout.outcomes[-1].observation)
     assert "$757 a month at the start, and about $505 now" in ENV.view(rollout.outcomes[1].observation)[0].text

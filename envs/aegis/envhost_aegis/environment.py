@@ -55,7 +55,10 @@ class Aegis(Environment[Queue, State, Action, Observation]):
             "Close the case under review as one of a listed party, or of a company that such parties own.",
             _GROUNDS,
         ),
-        "request_info": ("Spend one of the case's look-ups. The case stays open.", ["target_id", "topic", "query"]),
+        "request_info": (
+            "Spend one of the case's look-ups to see more records. The case stays open, unless no look-up is left.",
+            ["target_id", "topic", "query"],
+        ),
     }
     rubric = (
         "Judge the `rationale` of each APPROVE, FLAG and BLOCK, not whether the decision was rewarded. A good one "

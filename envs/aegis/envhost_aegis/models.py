@@ -31,9 +31,17 @@ Topic = Literal["customer_file", "screening", "ownership", "history", "regulatio
 class Options(Model):
     """What a reset may choose."""
 
-    cases: int = Field(default=10, ge=1, le=MAX_CASES, description="The length of the queue. `triage` always has one.")
+    cases: int = Field(default=10, ge=1, le=MAX_CASES, description="How many cases to decide. Triage always has one.")
     sanctions_list: tuple[ListEntry, ...] | None = Field(
-        default=None, min_length=1, description="Your own list entries, in place of generated ones."
+        default=None,
+        min_length=1,
+        description="Your own sanctions list, in place of a generated one. Each entry needs only a name.",
+        examples=[
+            [
+                {"name": "VARDAR, Goran", "birth_dates": ["12 Jan 1970"], "aliases": ["PETROV, Goran"]},
+                {"name": "BLUE HERON SHIPPING LTD", "kind": "entity", "countries": ["Malta"]},
+            ]
+        ],
     )
 
 
@@ -46,7 +54,7 @@ class Action(Model):
     target_id: str | None = Field(
         default=None,
         max_length=100,
-        description="The account under review, by default. A look-up may name another account, party or record.",
+        description="By default, the account under review. Only a look-up may name another account, party or record.",
     )
     regulation_citation: str | None = Field(
         default=None, max_length=2000, description="The one rule that calls for FLAG or BLOCK, such as 31 CFR 1010.314."
@@ -56,7 +64,11 @@ class Action(Model):
     )
     rationale: str | None = Field(default=None, max_length=20_000, description="Why, in a sentence or two.")
     topic: Topic | None = Field(
-        default=None, description="What REQUEST_INFO looks up; customer_file by default. On expert, target_id says."
+        default=None,
+        description=(
+            "What to look up: customer_file (the default: parties, notes and cash reports), screening (a name against "
+            "the sanctions list), ownership, history (linked accounts) or regulation. On expert, name only a target."
+        ),
     )
     query: str | None = Field(
         default=None,

@@ -27,13 +27,15 @@ class Action(Model):
         ActionName, BeforeValidator(_action_name, json_schema_input_type=ActionName | Literal[0, 1, 2, 3, 4])
     ] = Field(description="By name or number: 0 NOOP, 1 CHECK_DEPENDENCIES, 2 RESIZE, 3 STOP, 4 DELETE.")
     target_id: str | None = Field(
-        default=None, max_length=200, description="The resource to act on. By default, the one under review."
+        default=None, max_length=200, description="The id of the resource to act on. By default, the one under review."
     )
     new_type: str | None = Field(
-        default=None, max_length=50, description="For RESIZE: the new type. By default one size down, or gp3."
+        default=None,
+        max_length=50,
+        description="The type to resize to, such as m5.large. By default one size down, or gp3 for a volume.",
     )
     snapshot: bool = Field(
-        default=False, description="For DELETE of a database or volume: first take a final, billed snapshot."
+        default=False, description="Before deleting a database or volume, keep its data in a final, billed snapshot."
     )
 
 

@@ -132,7 +132,29 @@ class Fleet(_Input):
     prices: list[Price] = Field(default=[], max_length=MAX_PRICES)
 
 
+_EXAMPLE = {
+    "resources": [
+        {"id": "web", "kind": "instance", "type": "m5.2xlarge", "usage": {"cpu": [21, 25, 18], "memory": [30, 31, 29]}},
+        {
+            "id": "orders",
+            "kind": "database",
+            "type": "db.r5.large",
+            "engine": "postgres",
+            "size_gb": 200,
+            "holds_data": True,
+            "usage": {"cpu": [62, 71, 66], "memory": [80, 80, 81]},
+        },
+        {"id": "scratch", "kind": "volume", "type": "gp2", "size_gb": 500},
+    ],
+    "dependencies": [["web", "orders"]],
+}
+
+
 class Options(_Input):
     """What a reset may ask for."""
 
-    fleet: Fleet | None = Field(default=None, description="Your own account, in place of a generated one.")
+    fleet: Fleet | None = Field(
+        default=None,
+        description="Your own account, in place of a generated one: resources, usage, and what relies on what.",
+        examples=[_EXAMPLE],
+    )

@@ -110,10 +110,10 @@ def _details(listing: Listing, observation: Observation) -> list[str]:
         lines.append(f"{listing.attached_to} has been deleted, and no longer holds it.")
     if finding is None:
         return [*lines, "Not checked."]
-    return [*lines, verdict(listing, finding), *_cheaper_types(as_listed(observation, listing))]
+    return [*lines, verdict(listing, finding), *cheaper_types(as_listed(observation, listing))]
 
 
-def _cheaper_types(resource: Resource) -> list[str]:
+def cheaper_types(resource: Resource) -> list[str]:
     """The price list for a checked machine: the cheapest type of each shape that costs less than it does."""
     if not resource.is_machine:
         return _as_gp3(resource) if resource.kind == "volume" else []

@@ -1,32 +1,34 @@
 """An observation as the dashboard shows it: the bill, the resources, their usage, and the graph as far as checked."""
 
+from collections.abc import Iterator
+
 from envhost.views import Graph, Node, Series, Table, Text, Tone, Widget
-from envhost_cloudarena.episode.seen import listed_account
+from envhost_cloudarena.episode.seen import as_listed, listed_account
 from envhost_cloudarena.presentation import expert, phrases, text
 from envhost_cloudarena.schema import History, Listing, Observation
 from envhost_cloudarena.world.account import ACTIVITY_UNITS
 from envhost_cloudarena.world.billing import bill
 from envhost_cloudarena.world.prices import HOURS_A_MONTH
 
+_TONES = {
+    "good": "Checked: idle, not needed, and with no data of its own.",
+    "warning": "In use, needed by something in use, or holding the only copy of its data.",
+    "plain": "Idle, and not checked itself.",
+    "bad": "A change to it did harm.",
+}
+_MISTAKES = ("There is no resource ", "No checks are left.", " has been checked already.", " was refused: ")
+
 
 def view(observation: Observation) -> list[Widget]:
     listings = {each.id: each for each in observation.resources}
-    widgets: list[Widget] = [Text(title="Bill", text=_bill(observation))]
-    if observation.feedback:
-        widgets.append(Text(title="Last action", text=observation.feedback))
-    if result := observation.result:
-        widgets.append(
-            Text(title="After 90 days", text=phrases.outcome(result), tone="bad" if result.incidents else "good")
-        )
+    widgets: list[Widget] = [Text(title="Bill", text=_bill(observation)), *_results(observation, listings)]
+    if observation.under_review:
+        widgets.append(_under_review(observation, listings[observation.under_review]))
     widgets.append(_table(observation))
     if observation.figures:
         checks = [[id, expert.check(listings[id], figures)] for id, figures in observation.figures.items()]
         widgets.append(Table(title="Checks so far", columns=["Id", "Found"], rows=checks))
     if history := observation.history:
-        if finding := observation.findings.get(history.id):
-            widgets.append(Text(title=f"Check of {history.id}", text=text.verdict(listings[history.id], finding)))
-        if figures := observation.figures.get(history.id):
-            widgets.append(Text(title=f"Check of {history.id}", text=expert.check(listings[history.id], figures)))
         widgets += _charts(listings[history.id], history)
     if observation.findings or observation.figures:
         widgets.append(_graph(observation, listings))
@@ -37,6 +39,40 @@ def view(observation: Observation) -> list[Widget]:
         widgets.append(Text(title="Types on offer, with vCPUs/GiB and the price a month", text=offers))
         widgets.append(Text(title="Rules", text=expert.rules(observation)))
     return widgets
+
+
+def _results(observation: Observation, listings: dict[str, Listing]) -> Iterator[Text]:
+    if feedback := observation.feedback:
+        tone: Tone = "warning" if any(each in feedback for each in _MISTAKES) else "plain"
+        history = observation.history
+        if history and feedback in (f"Checked {history.id}.", f"{history.id} has been checked already."):
+            feedback += f"\n{_check(observation, listings[history.id])}"
+        yield Text(title="Last action", text=feedback, tone="bad" if " does harm " in feedback else tone, result=True)
+    if result := observation.result:
+        tone = "bad" if result.incidents else "good"
+        yield Text(title="After 90 days", text=phrases.outcome(result), tone=tone, result=True)
+
+
+def _check(observation: Observation, listing: Listing) -> str:
+    if figures := observation.figures.get(listing.id):
+        return expert.check(listing, figures)
+    finding = observation.findings.get(listing.id)
+    return text.verdict(listing, finding) if finding else "Not checked."
+
+
+def _what(observation: Observation, listing: Listing) -> str:
+    return expert.what(listing) if observation.task == "expert" else phrases.facts(listing)
+
+
+def _under_review(observation: Observation, listing: Listing) -> Text:
+    lines = [
+        f"{_what(observation, listing)}, ${listing.monthly_usd:,.0f} a month. Tags: {phrases.tags(listing)}.",
+        f"14-day peak: {phrases.peaks(listing, listing)}.",
+        _check(observation, listing),
+    ]
+    if listing.id in observation.findings and observation.task != "triage":
+        lines += text.cheaper_types(as_listed(observation, listing))
+    return Text(title=f"Under review: {phrases.join(' ', [listing.id, listing.name])}", text="\n".join(lines))
 
 
 def _bill(observation: Observation) -> str:
@@ -55,31 +91,32 @@ def _bill(observation: Observation) -> str:
 
 def _table(observation: Observation) -> Table:
     ids = [each.id for each in observation.resources]
-    what, check = (expert.what, "Check") if observation.task == "expert" else (phrases.facts, "90-day load")
     return Table(
         title="Resources",
-        columns=["Id", "Name", "What", "$ a month", "14-day peak", "Tags", check, "Change"],
+        columns=["Resource", "What, and its tags", "A month", "14-day peak", "Status"],
         rows=[
             [
-                each.id,
-                each.name,
-                what(each),
-                each.monthly_usd,
+                phrases.join("\n", [each.id, each.name]),
+                phrases.join("\n", [_what(observation, each), each.tags and phrases.tags(each)]),
+                f"${each.monthly_usd:,.2f}",
                 phrases.peaks(each, each),
-                phrases.tags(each),
-                _load(observation, each),
-                phrases.status(observation.changes.get(each.id)),
+                phrases.join("\n", [_load(observation, each), phrases.status(observation.changes.get(each.id))]),
             ]
             for each in observation.resources
         ],
         highlight=ids.index(observation.under_review) if observation.under_review else None,
+        field="target_id" if observation.under_review else None,
+        keys=[*ids],
+        legend={"highlight": "Under review. An action with no target applies to it."}
+        if observation.under_review
+        else {},
     )
 
 
 def _load(observation: Observation, listing: Listing) -> str:
-    if listing.id in observation.figures:
-        return "done"
-    return observation.findings[listing.id].load if listing.id in observation.findings else "not checked"
+    if finding := observation.findings.get(listing.id):
+        return f"checked: {finding.load}"
+    return "checked" if listing.id in observation.figures else "not checked"
 
 
 def _charts(listing: Listing, history: History) -> list[Series]:
@@ -90,12 +127,13 @@ def _charts(listing: Listing, history: History) -> list[Series]:
         lines: dict[str, list[float | None]] = {
             name: [*[None] * (days - len(values)), *values] for name, values in percentages.items() if values
         }
-        charts.append(Series(title=f"Usage of {listing.id}", lines=lines, x_label="day", unit="%"))
+        legend = {"Lines": "Each day's peak or mean, oldest first, as a share of the type that it started with."}
+        charts.append(Series(title=f"Usage of {listing.id}", lines=lines, x_label="day", unit="%", legend=legend))
     if history.activity:
         unit = ACTIVITY_UNITS[listing.kind]
-        charts.append(
-            Series(title=f"Activity of {listing.id}", lines={unit: [*history.activity]}, x_label="day", unit=unit)
-        )
+        legend = {"Line": f"Each day's activity in {unit}, oldest first."}
+        lines = {unit: [*history.activity]}
+        charts.append(Series(title=f"Activity of {listing.id}", lines=lines, x_label="day", unit=unit, legend=legend))
     return charts
 
 
@@ -119,4 +157,7 @@ def _graph(observation: Observation, listings: dict[str, Listing]) -> Graph:
         Node(id=each, label=f"{listings[each].name} {each}".strip() if each in listings else each, tone=tone)
         for each, tone in tones.items()
     ]
-    return Graph(title="Dependencies, as far as checked", nodes=nodes, edges=list(dict.fromkeys(edges)))
+    meanings = _TONES | ({"plain": "Checked, or named by a check."} if observation.figures else {})
+    legend = {"arrow": "Relies on."} if edges else {}
+    legend |= {tone: meaning for tone, meaning in meanings.items() if tone in tones.values()}
+    return Graph(title="Dependencies, as far as checked", nodes=nodes, edges=list(dict.fromkeys(edges)), legend=legend)

@@ -19,8 +19,8 @@ import torch
 
 from envhost import Client, Split
 from envhost.client import Point
+from envhost.runs.estimates import interval
 from envhost_agents.adapters import GymVectorEnv
-from envhost_agents.evaluation.estimates import interval
 from envhost_agents.training import Settings, Summary, plots, train
 from harness.service import Service
 

@@ -1,4 +1,4 @@
-"""What evaluations and training runs share: how they fail, hold a folder, and score an unfinished episode."""
+"""What evaluations and training runs share: heartbeats, holding a folder, and the score of an unfinished episode."""
 
 import contextlib
 import threading
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from envhost import EnvhostError, foreign
 from envhost.description import Description
+from envhost.runs.errors import RunError
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -19,17 +20,6 @@ BAD_REQUEST = (*BAD_ACTION, "unauthenticated", "forbidden")
 """Refusals of a reset that every other episode would meet too."""
 HEARTBEAT_S = 5.0
 """How often a run shows the gateway that it is alive, which it promises as `heartbeat_s` in its summary."""
-
-
-class RunError(EnvhostError):
-    """A run cannot go on as it was asked for."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__("invalid", message)
-        self.args = (message,)
-
-    def __str__(self) -> str:
-        return self.message
 
 
 @contextlib.contextmanager
@@ -64,15 +54,6 @@ def hold_folder(path: Path, mark: str, kind: str, refusal: type[RunError]) -> "B
     except OSError as error:
         raise refusal(f"cannot write to {path}: {error}") from error
     return lock
-
-
-def require_task(env: Description, task: str, refusal: type[RunError]) -> None:
-    known = [each.id for each in env.tasks]
-    if task in env.left_out_tasks:
-        raise refusal(f"{env.name} leaves out the task {task!r}: {env.left_out_tasks[task]}")
-    if task not in known:
-        advice = f"choose from {', '.join(known)}" if known else "it lists none, but its reset is sent any --option"
-        raise refusal(f"{env.name} has no task {task!r}; {advice}")
 
 
 def seed_bits(env: Description) -> int:

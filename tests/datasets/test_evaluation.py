@@ -8,12 +8,12 @@ import pytest
 
 from envhost import AsyncClient
 from envhost.description import Description
+from envhost.runs.comparison import compare
+from envhost.runs.estimates import interval
 from envhost.server.audit import describe
 from envhost.tools.calling import action_for_reply
 from envhost_agents import training
 from envhost_agents.evaluation import EvaluationError, ModelSettings, Report, Settings, evaluate
-from envhost_agents.evaluation.comparison import compare
-from envhost_agents.evaluation.estimates import interval
 from envhost_agents.evaluation.prompt import read_action, system_prompt
 from envhost_agents.training.arena import Arena
 from harness.calls import ok

@@ -3,10 +3,10 @@ import random
 import pytest
 
 from envhost.description import Description
+from envhost.runs.comparison import compare
+from envhost.runs.estimates import interval, t_quantile
 from envhost_agents.evaluation import EvaluationError, Played, Report, Settings, markdown
-from envhost_agents.evaluation.comparison import compare
-from envhost_agents.evaluation.estimates import interval, t_quantile
-from envhost_agents.evaluation.report import summarise
+from envhost_agents.evaluation.summaries import summarise
 
 ENV = Description(name="e", version="1", counts=["harm"])
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from envhost_agents.training.settings import CHOSEN, DEFAULT_DATASET, DEFAULT_MODEL
+from envhost.runs.training import CHOSEN, DEFAULT_DATASET, DEFAULT_MODEL
 from envhost_cli.commands import train
 from envhost_cli.errors import CommandError
 from envhost_cli.main import build_app

@@ -1,9 +1,9 @@
 import pytest
 
 from envhost.description import Description, TaskInfo
+from envhost.runs.training import CHOSEN
 from envhost_agents.training import Settings
 from envhost_agents.training.defaults import choose
-from envhost_agents.training.settings import CHOSEN
 
 TASKS = [TaskInfo(id="long"), TaskInfo(id="short", one_decision=True)]
 PICKING = Description(name="toy", version="1", tasks=TASKS, choices={name: {"say": name} for name in "abc"})

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Hashable
 
 from envhost import EnvhostError
-from envhost_agents.runs import RunError
+from envhost.runs.errors import RunError
 
 RECENT = 20
 """A run stops when more than half of this many scenarios have failed, or as many rollouts in a row were lost."""

@@ -12,10 +12,11 @@ from gymnasium.error import InvalidAction, ResetNeeded
 from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
 from envhost.foreign import observed
+from envhost.runs.errors import RunError
 from envhost_agents.adapters.connection import Connection, run_id, with_run
 from envhost_agents.crashes import Crash, crash_cause, insist_blocking
 from envhost_agents.evaluation.prompt import Unusable, read_action
-from envhost_agents.runs import BAD_ACTION, RunError, lowest_score, seed_bits
+from envhost_agents.runs import BAD_ACTION, lowest_score, seed_bits
 
 SEEDS = 2**53
 LONGEST_SAMPLE = 64

@@ -9,13 +9,14 @@ from typing import Any
 
 from envhost import EnvhostError, Result
 from envhost.description import Description
+from envhost.runs.errors import RunError
 from envhost.tools.calling import action_for_call, action_schema, acts_by_tools
 from envhost.tools.schemas import Schema, members
 from envhost.traces import Call
 from envhost_agents.adapters import signature
 from envhost_agents.adapters.episodes import Episode, Episodes, Messages
 from envhost_agents.evaluation.prompt import Unusable
-from envhost_agents.runs import BAD_REQUEST, RunError
+from envhost_agents.runs import BAD_REQUEST
 
 UNAVAILABLE = "The environment is unavailable. Stop here."
 CRASHED = "That action made the environment fail. The episode is over."

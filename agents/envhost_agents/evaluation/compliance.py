@@ -1,22 +1,15 @@
 """Applies the six checks of `openenv validate --url` to an environment's OpenEnv routes, without that package."""
 
 import asyncio
-from typing import Any, Literal
+from typing import Any
 
 import httpx
-from pydantic import BaseModel
 
 from envhost import AsyncClient
 from envhost.client.address import find_address
+from envhost.runs.report import Compliance
 
 TIMEOUT_S = 10.0
-
-
-class Compliance(BaseModel):
-    """`checks` go by OpenEnv's own names. The status is `unknown` if the gateway could not be asked."""
-
-    status: Literal["compliant", "not_compliant", "unknown"]
-    checks: dict[str, bool] = {}
 
 
 async def check_compliance(client: AsyncClient, env: str) -> Compliance:

@@ -5,14 +5,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from envhost_agents.evaluation.settings import EvaluationError
+from envhost.runs.evaluation import EvaluationError
 from envhost_agents.runs import hold_folder
 
 RUN = "run.json"
 EPISODES = "episodes.jsonl"
 REPLIES = "replies.jsonl"
 USAGE = "usage.jsonl"
-REPORT = "report.json"
 READABLE_REPORT = "report.md"
 
 

@@ -13,10 +13,11 @@ from pydantic import BaseModel
 
 from envhost import AsyncClient, EnvhostError
 from envhost.description import Description
+from envhost.runs.evaluation import EvaluationError, Settings
+from envhost.runs.played import Played, Usage, played_at, point_of
+from envhost.runs.report import KIND
 from envhost_agents.evaluation.folder import EPISODES, REPLIES, RUN, USAGE, Folder
-from envhost_agents.evaluation.played import Played, Usage, played_at, point_of
-from envhost_agents.evaluation.record import KIND, RunRecord
-from envhost_agents.evaluation.settings import EvaluationError, Settings
+from envhost_agents.evaluation.record import RunRecord
 
 
 class _Header(BaseModel):

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from envhost.calls.failures import describe_adjustment
-from envhost_agents.evaluation.comparison import Comparison
-from envhost_agents.evaluation.estimates import Interval
-from envhost_agents.evaluation.report import Report, Summary
+from envhost.runs.comparison import Comparison
+from envhost.runs.estimates import Interval
+from envhost.runs.report import Report, Summary
 
 MOST_REASONS = 5
 

@@ -8,9 +8,9 @@ from envhost.calls.completions import Completion
 from envhost.calls.failures import ModelFailure
 from envhost.calls.server import ModelServer
 from envhost.description import Description
+from envhost.runs.evaluation import EvaluationError, ModelSettings
 from envhost_agents.evaluation.policies import Data, Outage
 from envhost_agents.evaluation.prompt import response_format
-from envhost_agents.evaluation.settings import EvaluationError, ModelSettings
 
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 

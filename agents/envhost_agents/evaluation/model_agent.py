@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from envhost import AsyncClient
 from envhost.calls.completions import MALFORMED, Completion
 from envhost.description import Description
+from envhost.runs.evaluation import Slot
 from envhost.traces import Call
 from envhost_agents.crashes import Crash, insist
 from envhost_agents.evaluation.call_log import CallLog
 from envhost_agents.evaluation.model import EvaluatedModel, Rejected, TooLong
 from envhost_agents.evaluation.policies import Data, Forfeit
-from envhost_agents.evaluation.settings import Slot
 
 
 class ModelAgent:

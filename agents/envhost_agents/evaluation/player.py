@@ -11,13 +11,13 @@ from typing import Any
 from envhost import AsyncClient, AsyncSession, EnvhostError, Result
 from envhost.description import Description
 from envhost.foreign import observed
+from envhost.runs.evaluation import EvaluationError, Settings, Slot
+from envhost.runs.played import Played
 from envhost_agents.crashes import Crash, crash_cause, insist, lacks_credit
 from envhost_agents.evaluation.call_log import ActionRefused, CallLog
 from envhost_agents.evaluation.ledger import Ledger
-from envhost_agents.evaluation.played import Played
 from envhost_agents.evaluation.policies import Agent, Data, Forfeit, Outage
 from envhost_agents.evaluation.prompt import Unusable
-from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
 from envhost_agents.runs import BAD_REQUEST, lowest_score
 
 

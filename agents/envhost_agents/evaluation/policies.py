@@ -11,8 +11,8 @@ from envhost.checker.sampling import Sampler, words_in
 from envhost.description import Description
 from envhost.environment import AnyEnvironment, Policy
 from envhost.local import make_setup, reference_actions
+from envhost.runs.evaluation import EvaluationError, Settings, Slot
 from envhost.tools.calling import action_schema
-from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
 
 RANDOM_DRAWS = 50
 

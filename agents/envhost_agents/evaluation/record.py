@@ -9,10 +9,10 @@ from typing import Any
 
 from envhost import AsyncClient, EnvhostError
 from envhost.client import Point
-from envhost_agents.evaluation.settings import Settings
+from envhost.runs.evaluation import Settings
+from envhost.runs.report import KIND
 from envhost_agents.runs import HEARTBEAT_S
 
-KIND = "eval"
 RECORDING_PATIENCE_S = 10.0
 POINTS_PER_REQUEST = 500
 

@@ -10,18 +10,19 @@ from pathlib import Path
 from envhost import AsyncClient
 from envhost.description import Description
 from envhost.environment import AnyEnvironment
+from envhost.runs.errors import require_task
+from envhost.runs.evaluation import EvaluationError, Settings, Slot
+from envhost.runs.played import Played
+from envhost.runs.report import REPORT, Report, Status
 from envhost.tools.calling import acts_by_tools
 from envhost_agents.evaluation import markdown
 from envhost_agents.evaluation.call_log import CallLog
 from envhost_agents.evaluation.compliance import check_compliance
-from envhost_agents.evaluation.folder import READABLE_REPORT, REPORT, Folder
+from envhost_agents.evaluation.folder import READABLE_REPORT, Folder
 from envhost_agents.evaluation.ledger import Ledger
-from envhost_agents.evaluation.played import Played
 from envhost_agents.evaluation.player import Player
 from envhost_agents.evaluation.policies import Agent, OracleAgent, RandomAgent
-from envhost_agents.evaluation.report import Report, Status, make_report
-from envhost_agents.evaluation.settings import EvaluationError, Settings, Slot
-from envhost_agents.runs import require_task
+from envhost_agents.evaluation.summaries import make_report
 
 MOST_FAILURES_IN_A_ROW = 20
 STOP_POLL_S = 0.2

@@ -13,12 +13,12 @@ from pydantic import BaseModel
 
 from envhost import AsyncClient, Client, EnvhostError
 from envhost.environment import AnyEnvironment
+from envhost.runs.evaluation import EvaluationError, Settings
+from envhost.runs.report import REPORT, Report, Status
 from envhost_agents.evaluation import markdown
-from envhost_agents.evaluation.folder import READABLE_REPORT, REPORT, Folder
+from envhost_agents.evaluation.folder import READABLE_REPORT, Folder
 from envhost_agents.evaluation.record import RECORDING_PATIENCE_S
-from envhost_agents.evaluation.report import Report, Status
 from envhost_agents.evaluation.runner import evaluate, require_playable
-from envhost_agents.evaluation.settings import EvaluationError, Settings
 
 SUITE = "suite.json"
 SUITE_KIND = "eval-suite"

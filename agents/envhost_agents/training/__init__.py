@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from envhost_agents.training.settings import Settings, TrainingError
+from envhost.runs.training import Settings, TrainingError
 
 if TYPE_CHECKING:
     from envhost_agents.training.run import Assessment, Summary, train

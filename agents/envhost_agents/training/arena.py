@@ -17,11 +17,11 @@ from typing import Any, TypeVar
 from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
 from envhost.foreign import observed
+from envhost.runs.training import Settings, TrainingError
 from envhost.traces import Recorder
 from envhost_agents.crashes import Crash, Tries, crash_cause
 from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, seed_bits
 from envhost_agents.training.sample import Sample
-from envhost_agents.training.settings import Settings, TrainingError
 
 T = TypeVar("T")
 Turn = tuple[Session, Sample]

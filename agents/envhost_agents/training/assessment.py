@@ -4,7 +4,8 @@ import statistics
 import textwrap
 from dataclasses import dataclass
 
-from envhost_agents.evaluation.estimates import interval
+from envhost.runs.estimates import interval
+from envhost.runs.training import Settings
 from envhost_agents.runs import lowest_score
 from envhost_agents.training.arena import Arena
 from envhost_agents.training.collapse import actions_in
@@ -13,7 +14,6 @@ from envhost_agents.training.play import Act, Trajectory, play, return_of
 from envhost_agents.training.policy import Policy
 from envhost_agents.training.records import Assessment, Baseline
 from envhost_agents.training.sample import Action, scripted
-from envhost_agents.training.settings import Settings
 
 EPISODES_AT_ONCE = 32
 MOST_WRITTEN_CONSTANTS = 5

@@ -13,8 +13,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from envhost.client import Point
+from envhost.runs.training import TrainingError
 from envhost_agents.training.learner import Learner
-from envhost_agents.training.settings import TrainingError
 
 FORMAT = "1"
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import torch
 
 from envhost.description import Description
+from envhost.runs.training import TrainingError
 from envhost_agents.training.model import LanguageModel
 from envhost_agents.training.policy import Scored, call_for, kl_and_entropy
 from envhost_agents.training.reader import in_parts, reader_for
 from envhost_agents.training.sample import Sample, Tokens
-from envhost_agents.training.settings import TrainingError
 
 
 class Chooser:

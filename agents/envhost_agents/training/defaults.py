@@ -3,7 +3,7 @@
 from typing import Any
 
 from envhost.description import Description
-from envhost_agents.training.settings import Settings
+from envhost.runs.training import Settings
 
 HEAD_RANKS = (16, 192)
 REWARDS_PER_RANK = 32

@@ -13,12 +13,12 @@ from typing import TypeVar
 
 from envhost import Session
 from envhost.client import Point
+from envhost.runs.training import Settings
 from envhost_agents.training.arena import Arena
 from envhost_agents.training.learner import Learner
 from envhost_agents.training.play import Trajectory, Update, play_out, return_of, sampling
 from envhost_agents.training.policy import Policy
 from envhost_agents.training.sample import Sample
-from envhost_agents.training.settings import Settings
 
 T = TypeVar("T")
 Group = list[Trajectory]

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 import torch
 
+from envhost.runs.training import Settings, TrainingError
 from envhost_agents.training.arena import Arena
 from envhost_agents.training.chooser import Chooser
 from envhost_agents.training.model import LanguageModel
 from envhost_agents.training.play import play
 from envhost_agents.training.sample import Sample, scripted
-from envhost_agents.training.settings import Settings, TrainingError
 
 STATES_PER_RANK = 4
 EPISODES_AT_ONCE = 16

@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import torch
 
+from envhost.runs.training import Settings, TrainingError
 from envhost_agents.training.model import LanguageModel
 from envhost_agents.training.policy import Scored
-from envhost_agents.training.settings import Settings, TrainingError
 
 RELEASED_RATES = {"layers": 1e-4, "head": 0.05}
 """Those of a checkpoint of the first release that names none."""

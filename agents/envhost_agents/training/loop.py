@@ -12,6 +12,7 @@ import torch
 from envhost import Client, EnvhostError
 from envhost.client import Point
 from envhost.description import Description
+from envhost.runs.training import Settings, TrainingError
 from envhost_agents.evaluation.prompt import Unusable, read_action, system_prompt
 from envhost_agents.runs import BAD_REQUEST, HEARTBEAT_S, heartbeats
 from envhost_agents.training import checkpoint, head, plots, questions
@@ -28,7 +29,6 @@ from envhost_agents.training.records import Assessment, Status, Summary
 from envhost_agents.training.reinforce import Reinforce
 from envhost_agents.training.resuming import begin, require_version
 from envhost_agents.training.sample import Action
-from envhost_agents.training.settings import Settings, TrainingError
 from envhost_agents.training.writer import Writer
 
 MOST_TRIES = 3

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from envhost.runs.training import Settings, TrainingError
 from envhost_agents.training.sample import Tokens
-from envhost_agents.training.settings import Settings, TrainingError
 
 UNSTATED_CONTEXT = 8192
 """For a model whose configuration states no length."""

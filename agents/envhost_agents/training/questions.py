@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from envhost import DatasetError, Questions
 from envhost.datasets.sources import Source, hub_splits, is_hub_name
-from envhost_agents.training.settings import TrainingError
+from envhost.runs.training import TrainingError
 
 INSTRUCTIONS = "Answer the question briefly and exactly."
 _WORD = re.compile(r"\w+(?:[.,]\d+)*")

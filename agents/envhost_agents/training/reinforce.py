@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envhost.client import Point
+from envhost.runs.training import Settings
 from envhost_agents.training.arena import Arena
 from envhost_agents.training.learner import Learner
 from envhost_agents.training.play import Trajectory, Update, play, return_of, sampling
 from envhost_agents.training.policy import Policy
 from envhost_agents.training.questions import Question, agreement
 from envhost_agents.training.sample import Sample
-from envhost_agents.training.settings import Settings
 
 RECENT_UPDATES = 10
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from envhost.description import Description
+from envhost.runs.training import CHOSEN, Settings, TrainingError
 from envhost_agents.training import checkpoint, defaults
 from envhost_agents.training.checkpoint import Progress
 from envhost_agents.training.model import has_fast_bfloat16, has_gpu
-from envhost_agents.training.settings import CHOSEN, Settings, TrainingError
 
 
 def begin(path: Path, env: Description, asked: Settings, run_id: str | None) -> tuple[Progress, dict[str, Any]]:

@@ -8,9 +8,10 @@ from pathlib import Path
 from envhost import Client
 from envhost.client import Point
 from envhost.description import Description
-from envhost_agents.runs import hold_folder, require_task
+from envhost.runs.errors import require_task
+from envhost.runs.training import Settings, TrainingError
+from envhost_agents.runs import hold_folder
 from envhost_agents.training.records import Assessment, Summary
-from envhost_agents.training.settings import Settings, TrainingError
 
 __all__ = ["Assessment", "Summary", "require_extra", "train"]
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
+from envhost.runs.training import Settings
 from envhost_agents.training.model import LanguageModel
 from envhost_agents.training.policy import Scored, call_for, kl_and_entropy
 from envhost_agents.training.reader import in_parts, reader_for
 from envhost_agents.training.sample import Action, Sample, Tokens
-from envhost_agents.training.settings import Settings
 
 WRITTEN_AT_ONCE = 32_768
 """The tokens, with their prompts, of the replies that are written side by side."""

@@ -22,7 +22,8 @@ def compare(
     url: UrlFlag = None,
 ) -> None:
     """Compare two evaluations, paired by task and seed."""
-    from envhost_agents.evaluation import comparison, markdown
+    from envhost.runs import comparison
+    from envhost_agents.evaluation import markdown
 
     before, after = _reports(first, url), _reports(second, url)
     if len(before) == len(after) == 1:

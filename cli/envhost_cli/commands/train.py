@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from envhost_agents.training.settings import CHOSEN, DEFAULT_DATASET, Settings
+from envhost.runs.training import CHOSEN, DEFAULT_DATASET, Settings
 from envhost_cli.options import (
     DeadlineFlag,
     JsonFlag,

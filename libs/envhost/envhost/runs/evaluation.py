@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from envhost import Model, Split
 from envhost.description import Description, nth_scenario
-from envhost_agents.runs import RunError
+from envhost.runs.errors import RunError
 
 _SEEDS = 2**53
 

@@ -1,27 +1,28 @@
 """The reproducibility report as data: what was run, and what it scored."""
 
-import statistics
-from collections import Counter
 from collections.abc import Sequence
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, model_validator
 
-from envhost.client import Run
-from envhost.description import Description
-from envhost_agents.evaluation.compliance import Compliance
-from envhost_agents.evaluation.estimates import Interval, by_scenario, interval, mean_of, pass_at
-from envhost_agents.evaluation.folder import REPORT
-from envhost_agents.evaluation.ledger import Ledger
-from envhost_agents.evaluation.played import Played, Usage, played_at
-from envhost_agents.evaluation.record import KIND
-from envhost_agents.evaluation.settings import EvaluationError, Settings
+from envhost.client.records import Run
+from envhost.runs.estimates import Interval
+from envhost.runs.evaluation import EvaluationError, Settings
+from envhost.runs.played import Played, played_at
 
 Status = Literal["done", "degraded", "stopped", "failed"]
+KIND = "eval"
+REPORT = "report.json"
 MOST_LOST_SHARE = 0.1
-_UNNAMED = "default"
+UNNAMED = "default"
+
+
+class Compliance(BaseModel):
+    """`checks` go by OpenEnv's own names. The status is `unknown` if the gateway could not be asked."""
+
+    status: Literal["compliant", "not_compliant", "unknown"]
+    checks: dict[str, bool] = {}
 
 
 class Summary(BaseModel):
@@ -111,75 +112,11 @@ class Report(Summary):
         try:
             settings = Settings.model_validate(run.settings)
             results = [played for point in run.points if (played := played_at(settings.slot(point.step), point))]
-            results = _with_task(results, settings, next(iter(run.summary["by_task"])))
+            results = with_task(results, settings, next(iter(run.summary["by_task"])))
             seeds = sorted({played.seed for played in results})
             return cls.model_validate(run.summary | {"settings": settings, "seeds": seeds, "results": results})
         except (ValueError, TypeError, StopIteration) as error:
             raise EvaluationError(f"the record of {run.run_id} is not that of an evaluation") from error
-
-
-def make_report(settings: Settings, env: Description, ledger: Ledger, status: Status, compliance: Compliance) -> Report:
-    results, under_way, samples = ledger.results(), ledger.under_way(), settings.samples_of_each()
-    chosen = next((played.task for played in results if played.task), _UNNAMED)
-    results = _with_task(results, settings, chosen)
-    by_task = {}
-    for task in settings.tasks or [chosen]:
-        episodes = [played for played in results if (played.task or _UNNAMED) == task]
-        unended = [usage for index, usage in under_way.items() if settings.slot(index).task in (task, None)]
-        by_task[task] = Summary(**summarise(episodes, env, samples, unended))
-    report = Report(
-        **summarise(results, env, samples, list(under_way.values())),
-        run_id=ledger.run_id,
-        status=status,
-        env=env.name,
-        env_version=env.version,
-        began_on=None if ledger.began_on == env.version else ledger.began_on,
-        earlier_versions=env.earlier_versions,
-        envhost_version=_own_version(),
-        settings=settings,
-        adjusted=ledger.adjusted,
-        seeds=sorted({played.seed for played in results}),
-        compliance=compliance,
-        warnings=env.warnings,
-        by_task=by_task,
-        results=results,
-    )
-    if status == "done" and report.lost_many:
-        report.status = "degraded"
-    return report
-
-
-def summarise(
-    episodes: Sequence[Played], env: Description, samples: int, under_way: Sequence[Usage] = ()
-) -> dict[str, Any]:
-    """The fields of a `Summary`."""
-    scenarios = list(by_scenario(episodes).values())
-    scored = [played for group in scenarios for played in group]
-    rewards = [mean_of(group, "reward") for group in scenarios]
-    judged = scenarios if has_scores(scored) else []
-    floors, successes = ([mean_of(group, name) for group in judged] for name in ("score", "success"))
-    uncrashed = ([played for played in group if played.status != "crashed"] for group in judged)
-    scores = [mean_of(group, "score") for group in uncrashed if group]
-    endings = Counter(played.status for played in episodes)
-    usage = {name: sum(getattr(each, name) for each in (*episodes, *under_way)) for name in Usage.model_fields}
-    return {
-        "episodes": len(episodes),
-        "failed": endings["failed"],
-        "crashed": endings["crashed"],
-        "forfeited": endings["forfeited"],
-        "mean_score": _mean(scores),
-        "mean_score_floor": _mean(floors),
-        "ci95": interval(scores, env.score_range),
-        "mean_reward": _mean(rewards),
-        "reward_ci95": interval(rewards),
-        "success_rate": _mean(successes),
-        "pass_at_k": {
-            k: pass_at(k, judged) for k in range(1, samples + 1) if k.bit_count() == 1 or k in (5, 10, samples)
-        },
-        "tokens": {"prompt": usage.pop("prompt_tokens"), "completion": usage.pop("completion_tokens")},
-        **usage,
-        "counts": {name: sum(played.counts.get(name, 0.0) for played in scored) for name in env.counts},
-    }
 
 
 def has_scores(episodes: Sequence[Played]) -> bool:
@@ -187,18 +124,7 @@ def has_scores(episodes: Sequence[Played]) -> bool:
     return all(played.score is not None for played in episodes)
 
 
-def _mean(values: Sequence[float]) -> float | None:
-    return statistics.mean(values) if values else None
-
-
-def _with_task(results: list[Played], settings: Settings, chosen: str) -> list[Played]:
+def with_task(results: list[Played], settings: Settings, chosen: str) -> list[Played]:
     """If the run named no task, the environment chose the same one each time. Only episodes that began were told."""
-    task = None if chosen == _UNNAMED else chosen
+    task = None if chosen == UNNAMED else chosen
     return results if settings.tasks else [played.model_copy(update={"task": task}) for played in results]
-
-
-def _own_version() -> str:
-    try:
-        return version("envhost")
-    except PackageNotFoundError:
-        return "unknown"

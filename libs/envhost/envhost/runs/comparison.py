@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from pydantic import BaseModel
 
 from envhost.calls.failures import describe_adjustment
-from envhost_agents.evaluation.estimates import Interval, by_scenario, interval, mean_of
-from envhost_agents.evaluation.report import Report, has_scores
-from envhost_agents.evaluation.settings import EvaluationError
+from envhost.runs.estimates import Interval, by_scenario, interval, mean_of
+from envhost.runs.evaluation import EvaluationError
+from envhost.runs.report import Report, has_scores
 
 
 class Comparison(BaseModel):

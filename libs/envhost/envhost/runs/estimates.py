@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from envhost_agents.evaluation.played import Played
+from envhost.runs.played import Played
 
 Interval = tuple[float, float]
 Scenario = tuple[str | None, int]

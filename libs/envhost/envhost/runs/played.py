@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel
 
 from envhost.client import Point
-from envhost_agents.evaluation.settings import Slot
+from envhost.runs.evaluation import Slot
 
 Ending = Literal["finished", "forfeited", "crashed", "failed"]
 

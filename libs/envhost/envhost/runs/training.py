@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from envhost import Model, Split
 from envhost.description import Description, TaskInfo
-from envhost_agents.runs import RunError
+from envhost.runs.errors import RunError
 
 DEFAULT_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
 DEFAULT_DATASET = "SecureFinAI-Lab/Regulations_QA"

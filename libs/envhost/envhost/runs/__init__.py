@@ -1,0 +1,4 @@
+"""What agents and the gateway both know of runs: their settings, records and statistics. Internal to envhost.
+
+Nothing here plays an episode.
+"""

@@ -74,6 +74,8 @@ function giveUp(error) {
   $("page").hidden = false;
 }
 
+export const isOutage = (error) => ["unreachable", "unavailable"].includes(error.code);
+
 /** The error of each `refresh` that failed when it was last called. */
 const outages = new Map();
 
@@ -88,7 +90,7 @@ export async function every(seconds, refresh) {
       await refresh();
       outages.delete(turn);
     } catch (error) {
-      if (!["unreachable", "unavailable"].includes(error.code)) return giveUp(error);
+      if (!isOutage(error)) return giveUp(error);
       outages.set(turn, error);
     }
     const [outage] = outages.values();

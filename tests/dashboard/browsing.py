@@ -44,7 +44,7 @@ class Visitor:
         return self.page.locator(selector)
 
     def open(self, path):
-        self.page.goto(path)
+        self.page.goto(self.url + path if path.startswith("/") else path)  # The URL may end in a prefix.
         return self.ready()
 
     def ready(self):
@@ -68,8 +68,9 @@ class Visitor:
         self.errors[:] = [error for error in self.errors if text not in error]
 
     def play(self, env, task=None, seed=None, **options):
-        """Open the playground and press Reset. It returns the episode's id."""
+        """Open the playground and press Reset, discarding any live episode. It returns the new episode's id."""
         self.open(f"/ui/playground/{env}")
+        before = self["#episode-link"].get_attribute("href")
         if task:
             self["[name=task]"].select_option(task)
         if seed is not None:
@@ -78,7 +79,11 @@ class Visitor:
             self["#options summary"].click()
             self.fill_in("#options", options)
         self.press("Reset")
-        expect(self["#history li"]).to_have_count(1)
+        begun, asked = self[f"#episode-link[href]:not([href='{before}'])"], self["#confirm[open]"]
+        begun.or_(asked).wait_for()
+        if asked.count():
+            self.press("Discard it")
+        begun.wait_for()
         return self.episode_id
 
     @property

@@ -44,6 +44,7 @@ READ_BY = {
     ("docs/writing-an-environment.md", "sh"): [SCAFFOLD],
     ("docs/writing-an-environment.md", "python"): [SCAFFOLD],
     ("docs/client.md", "python"): [SCAFFOLD],
+    ("docs/deploying.md", "nginx"): ["dashboard/test_prefix.py::test_every_page_and_link_stays_behind_the_prefix"],
     ("docs/evaluating.md", "sh"): [SCAFFOLD],
     ("docs/evaluating.md", "python"): [SCAFFOLD],
     ("docs/deploying.md", "sh", "docker compose stop worker"): [BACKUP],

@@ -6,8 +6,9 @@ import { fieldList } from "../connect/fields.js";
 import { $, fill, h } from "../dom.js";
 import * as format from "../format.js";
 import { subject } from "../links.js";
-import { aside, badge, facts, folded, json, notice, table, warnings } from "../parts.js";
+import { aside, badge, facts, folded, notice, table, warnings } from "../parts.js";
 import { every, start } from "../shell.js";
+import { foldable } from "../widgets/document.js";
 
 const playPath = (env, fields = {}) => url`/ui/playground/${env.name}` + query(fields);
 const range = (ends) => (ends ? ends.map(format.number).join(" to ") : format.DASH);
@@ -99,7 +100,9 @@ function show(env, me) {
   fill($("options"), fieldList(env.schemas.options) ?? aside("It declares no options."));
   fill($("graders"), env.graders.length ? env.graders.map((each) => grader(env, each)) : aside("It has none."));
   fill($("versions"), versions(env));
-  fill($("schemas"), Object.entries(env.schemas).map(([name, schema]) => folded(format.words(name), json(schema))));
+  $("schemas").replaceChildren(
+    ...Object.entries(env.schemas).map(([name, schema]) => folded(format.words(name), foldable(schema))),
+  );
   showConnect(env, me.access === "keys");
 }
 

@@ -70,14 +70,13 @@ async function checkName(name) {
   const plain = (text) => text.normalize("NFKC").trim().replaceAll(/\s+/g, " ").toLowerCase();
   if (!/[^\s\p{Default_Ignorable_Code_Point}]/u.test(name)) throw new Error("Give the key a name.");
   const taken = (await usableKeys()).find((key) => plain(key.name) === plain(name));
-  if (taken) throw new Error(`There is already a key named “${taken.name}”. Choose another name, or revoke that key.`);
+  if (taken) throw new Error(`A key is already named “${taken.name}”. Choose another name, or revoke that key.`);
 }
 
 function showSecret({ key, key_id: id, name }, env) {
   const plan = env && { name: env.name, reset: firstReset(env), call: firstCall(env) };
-  const about = env
-    ? ["This takes a step in ", h("a", { href: url`/ui/envs/${env.name}#connect` }, env.name), ", whose page has more."]
-    : "This asks the service whose key it is.";
+  const others = env && h("a", { href: url`/ui/envs/${env.name}#connect` }, "Examples for other clients");
+  const about = env ? [`In a shell, this takes a step in ${env.name}. `, others] : "In a shell, this tries the key.";
   shownId = id;
   $("secret").replaceChildren(
     h(

@@ -9,13 +9,15 @@ from msgspec import Raw
 from envhost import wire
 from envhost_store.archive.chunks import Chunk, Packed
 from envhost_store.records import FORMAT, NULL, Episode, Header, Seal, StepRecord
+from envhost_store.totals import NO_TOTALS
 
 
 def episode(steps=2, status="finished", score=1.0, at=None, **fields):
     at = at or time.time()
     episode_id = f"{int(at * 1000):011x}0{secrets.token_hex(10)}"
     usual = {"owner": "local", "session_id": "s", "env": "counter", "env_version": "1", "task": "count", "seed": 7}
-    header = Header(episode_id=episode_id, created_at=at, options=wire.EMPTY, **{"split": "train", **usual, **fields})
+    usual |= {"split": "train", "options": wire.EMPTY}
+    header = Header(episode_id=episode_id, created_at=at, **(usual | fields))
     records = []
     for number in range(steps + 1):
         turn = wire.Turn(Raw(b'{"count":%d}' % number), Raw(b'{"count":%d,"text":"so far"}' % number))
@@ -31,7 +33,7 @@ def packed(whole, per_chunk=100):
     records = [whole.header, *whole.steps, *([whole.seal] if whole.seal else [])]
     pieces = {start: records[start : start + per_chunk] for start in range(0, len(records), per_chunk)}
     chunks = [Chunk(start, start + len(some), zstandard.compress(wire.encode(some))) for start, some in pieces.items()]
-    return Packed(whole, chunks)
+    return Packed(whole, chunks, NO_TOTALS.plus(whole.steps))
 
 
 def store(archive, *episodes):

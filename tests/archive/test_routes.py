@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from envhost import Client
-from envhost_store import history
+from envhost_store import listing
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import Selection
 from envhost_store.journal import Journal, layout
@@ -97,7 +97,7 @@ def test_a_list_merges_live_and_archived_episodes(service):
 
 
 async def test_a_page_that_looks_at_too_many_live_episodes_ends_early_and_misses_none(service, monkeypatch):
-    monkeypatch.setattr(history, "_MOST_SCANNED", 3)
+    monkeypatch.setattr(listing, "_MOST_SCANNED", 3)
     run, settings = new_id(), StoreSettings(data_dir=service.data_dir)
     wanted = [play(service, {}, labels={"run": run}), play(service, goal=9, labels={"run": run})]
     for _ in range(8):
@@ -106,7 +106,7 @@ async def test_a_page_that_looks_at_too_many_live_episodes_ends_early_and_misses
     journal, found, cursor, pages = Journal(settings.journal), [], None, 0
     with contextlib.closing(AsyncArchive(settings.database)) as archive:
         while len(found) < 2:
-            some, cursor = await history.History(journal, archive).page(Selection(labels=(("run", run),)), cursor, 2)
+            some, cursor, _ = await listing.Listing(journal, archive).page(Selection(labels=(("run", run),)), cursor, 2)
             found, pages = found + some, pages + 1
     await journal.connection.close()
     assert {each.episode_id for each in found} == {each.episode_id for each in wanted}

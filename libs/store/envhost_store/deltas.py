@@ -61,6 +61,10 @@ def is_delta(stored: bytes) -> bool:
     return stored.startswith(_START)
 
 
+def may_be_in(records: bytes) -> bool:
+    return _START in records
+
+
 def missing_bases(entries: Sequence[bytes], first: int, bases: Mapping[int, bytes]) -> set[int]:
     """The later steps that must still be added to `bases` to expand `entries`, which start at step `first`."""
     records = {**dict(enumerate(entries, first)), **bases}

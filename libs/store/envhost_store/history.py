@@ -1,26 +1,20 @@
-"""Reads and lists episodes wherever they are: in the journal, or else in the archive."""
+"""Reads episodes wherever they are: in the journal, or else in the archive."""
 
 import contextlib
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from envhost.errors import EnvhostError
 from envhost.recent import Recent
 from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
-from envhost_store.archive.entries import Selection, Summary, summary_of
+from envhost_store.archive.entries import Summary, summary_of
 from envhost_store.journal import Journal, layout
-from envhost_store.records import Episode, Parent
+from envhost_store.records import Episode, Header, Parent
+from envhost_store.totals import NO_TOTALS, Totals
 
-_SCANNED_AT_ONCE = 250
-_MOST_SCANNED = 5000
 _FORKS_REMEMBERED = 10_000
-
-
-class Page(NamedTuple):
-    episodes: list[Summary]
-    cursor: str | None
-    """Where the next page begins, if there may be one. A page that is short, or empty, can have one too."""
+_TOTALS_REMEMBERED = 5000
+_STEPS_AT_ONCE = 64
 
 
 class History:
@@ -30,6 +24,7 @@ class History:
         self._journal = journal
         self._archive = archive
         self._inherits_from = Recent[str, Parent](_FORKS_REMEMBERED)
+        self._totals = Recent[str, tuple[int, Totals]](_TOTALS_REMEMBERED)
 
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
         """Steps `first` to `last` (the end, by default) of an episode, with those that it inherits.
@@ -109,24 +104,25 @@ class History:
                 most_bytes -= episode.size if episode else 0
         return found
 
-    async def page(self, selection: Selection, before: str | None, limit: int) -> Page:
-        """The newest episodes that match, of those whose ids are less than `before`."""
-        recent, floor = await self._in_journal(selection, before, limit + 1)
-        found = {each.episode_id: each for each in recent}
-        if selection.statuses != ("live",):
-            archived = await self._archive.run(lambda sql: sql.episodes.page(selection, before, limit + 1))
-            found |= {each.episode_id: each for each in archived}
-        ids = sorted((each for each in found if each >= (floor or "")), reverse=True)
-        return Page([found[each] for each in ids[:limit]], ids[limit - 1] if len(ids) > limit else floor)
+    async def totals(self, episode: Summary) -> tuple[Header, Totals] | None:
+        """An episode's header, and the sums of the rewards of all its steps, also of those that it inherits."""
+        start = await self.read_own(episode.episode_id, 0, 0)
+        if start is None:
+            return None
+        parent, known = start.header.parent, None
+        if parent and start.header.inherited and not self._totals.get(episode.episode_id):
+            known = parent.step, await self._totals_at(parent.episode_id, parent.step)
+        return start.header, await self._totals_at(episode.episode_id, episode.last_step, known)
 
-    async def _in_journal(self, selection: Selection, before: str | None, limit: int) -> Page:
-        """Redis has no index for filters, so one page scans a bounded number of its episodes."""
-        found: list[Summary] = []
-        scanned, count = 0, min(limit, _SCANNED_AT_ONCE)
-        while len(found) < limit and scanned < _MOST_SCANNED:
-            ids = await self._journal.episode_ids(before, count)
-            found += filter(selection.admits, [summary_of(tail) async for tail in self._journal.tails(ids)])
-            if len(ids) < count:
-                return Page(found, None)
-            before, scanned, count = ids[-1], scanned + count, _SCANNED_AT_ONCE
-        return Page(found, before)
+    async def _totals_at(self, episode_id: str, last: int, known: tuple[int, Totals] | None = None) -> Totals:
+        """It goes on from the step that it last reached, since a live episode and a parent are asked for again."""
+        reached, totals = known or self._totals.get(episode_id) or (0, NO_TOTALS)
+        if reached > last:
+            reached, totals = 0, NO_TOTALS
+        while reached < last:
+            part = await self.salvage(episode_id, reached + 1, min(last, reached + _STEPS_AT_ONCE))
+            if not (part and part.steps):
+                break
+            reached, totals = part.last, totals.plus(part.steps)
+        self._totals.put(episode_id, (reached, totals))
+        return totals

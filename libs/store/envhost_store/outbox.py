@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import zstandard
 
 from envhost.wire import encode
-from envhost_store import decoding
+from envhost_store import decoding, deltas
 from envhost_store.archive.chunks import Chunk, Packed
 from envhost_store.journal import Journal, layout
 from envhost_store.journal.connection import Script
-from envhost_store.records import COMPACT_FORMAT, Damaged
+from envhost_store.records import COMPACT_FORMAT, Damaged, StepRecord
+from envhost_store.totals import NO_TOTALS, Totals
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +83,7 @@ class Outbox:
 
     async def _read_all(self, episode_id: str, length: int, page: list[bytes]) -> Packed | None:
         header, ending, chunks, damage = page[0], list[bytes](), list[Chunk](), None
+        totals: Totals | None = NO_TOTALS
         while True:
             start = chunks[-1].stop if chunks else 0
             ending = [*ending, *page[-2:]][-2:]
@@ -91,6 +93,7 @@ class Outbox:
                 page[position] = encode(Damaged(COMPACT_FORMAT, page[position]))
             if not start and (stand_in := decoding.read_episode(episode_id, header, [])).damage:
                 page[0] = encode(stand_in.header)
+            totals = totals and _with_rewards(totals, page[not start :])
             chunks.append(Chunk(start, start + len(page), self._compress(b"[%b]" % b",".join(page))))
             if chunks[-1].stop >= length:
                 break
@@ -101,4 +104,11 @@ class Outbox:
             return None
         tail = decoding.read_tail(episode_id, header, length, ending)
         tail.damage = tail.damage or damage
-        return Packed(tail, chunks)
+        return Packed(tail, chunks, None if tail.header.inherited else totals)
+
+
+def _with_rewards(totals: Totals, records: Sequence[bytes]) -> Totals | None:
+    """None if there are deltas, since expanding them would hold up archiving."""
+    if any(map(deltas.is_delta, records)):
+        return None
+    return totals.plus(each for each in map(decoding.read_entry, records) if isinstance(each, StepRecord))

@@ -12,6 +12,7 @@ from envhost_gateway import limits
 from envhost_gateway.access.admission import Access
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.episodes.expiry import sweep_for_ever
+from envhost_gateway.episodes.finding import Statistician
 from envhost_gateway.model_proxy.proxy import ModelProxy
 from envhost_gateway.monitoring.code_changes import warn_of_code_changes
 from envhost_gateway.monitoring.monitor import Monitor
@@ -21,6 +22,7 @@ from envhost_store.checks import refusing_unusable_stores
 from envhost_store.history import History
 from envhost_store.journal import Journal
 from envhost_store.journal.quotas import Quotas
+from envhost_store.listing import Listing
 from envhost_store.loose_traces import LooseTraces
 
 
@@ -30,6 +32,8 @@ class Gateway:
         self.archive = AsyncArchive(settings.database)
         self.journal = Journal(settings.journal, settings.outage_patience_s, self.archive.read)
         history = History(self.journal, self.archive)
+        self.listing = Listing(self.journal, self.archive)
+        self.statistician = Statistician(self.listing, history, self.archive)
         self.session_router = SessionRouter(settings, self.journal, history)
         self.backends = self.session_router.backends
         models, wake = Models(settings.toml.models), settings.sandbox_flag.touch if settings.sandbox_flag else None
@@ -57,5 +61,5 @@ class Gateway:
             stack.callback(asyncio.create_task(self.monitor.publish_for_ever()).cancel)
             stack.callback(asyncio.create_task(sweep_for_ever(self.journal, self.settings.session_idle_s)).cancel)
             stack.callback(asyncio.create_task(self.access.keyring.keep_fresh()).cancel)
-            stack.callback(asyncio.create_task(warn_of_code_changes(self.backends.replicas, self.core.history)).cancel)
+            stack.callback(asyncio.create_task(warn_of_code_changes(self.backends.replicas, self.listing)).cancel)
             yield

@@ -17,6 +17,7 @@ from envhost.errors import EnvhostError
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.inspection import DAMAGE_REMEDY
 from envhost_store.blobs import BlobError, open_blobs
+from envhost_store.history import History
 from envhost_store.journal import Journal
 from envhost_store.workers import EVALUATIONS, GRADES, HEARTBEAT_S, TRAINING, WorkerInfo, announce, withdraw
 from envhost_worker.archiver import Archiver
@@ -24,6 +25,7 @@ from envhost_worker.collector import Collector
 from envhost_worker.queues import JobQueue, connect
 from envhost_worker.replayer import Replayer
 from envhost_worker.settings import Settings
+from envhost_worker.totaller import add_totals
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ _PAUSE_S = 0.25
 _PAUSE_AFTER_FAILURE_S = 1.0
 _RUNS_PAUSE_S = 1.0
 _REPLAYS_PAUSE_S = 1.0
+_TOTALS_PAUSE_S = 1.0
 _TOUCH_EVERY_S = 5.0
 _HOUR_S = 3600
 _DAY_S = 86_400
@@ -55,6 +58,7 @@ async def work(settings: Settings) -> None:
         _repeat("announce this worker", partial(asyncio.to_thread, announce, redis, name, about), HEARTBEAT_S),
         _repeat("queue runs", partial(_queue_runs, archive, runs), _RUNS_PAUSE_S),
         _repeat("archive episodes", partial(_archive_episodes, archive, archiver), _PAUSE_S),
+        _repeat("add up rewards", partial(add_totals, History(journal, archive), archive), _TOTALS_PAUSE_S),
         _repeat("queue grades", partial(_queue_grades, archive, grades), _PAUSE_S),
         _repeat("start runners", grades.scale, 2 * _PAUSE_S),
         _repeat("collect blobs", collector.tend, collector.pause_s, collector.pause_s),

@@ -15,6 +15,8 @@ from envhost_store.archive.loose_traces import LooseTraces
 from envhost_store.archive.replays import Replays
 from envhost_store.archive.run_jobs import RunJobs
 from envhost_store.archive.runs import Runs
+from envhost_store.archive.search import ArchiveSearch
+from envhost_store.archive.statistics import ArchiveStatistics
 from envhost_store.archive.tables import GRADES, RUN_JOBS, RUNS
 
 
@@ -31,6 +33,8 @@ class Archive:
         self.replays = Replays(self.database)
         self.runs = Runs(self.database)
         self.run_jobs = RunJobs(self.database)
+        self.search = ArchiveSearch(self.database, self.episodes)
+        self.statistics = ArchiveStatistics(self.database, self.episodes)
 
     def count_jobs(self, failed_within_s: float) -> dict[str, QueueCount]:
         """For monitoring: how many jobs wait, run and have lately failed, by the name of their queue."""

@@ -14,6 +14,7 @@ from msgspec import Raw
 
 from envhost_store import decoding, deltas
 from envhost_store.records import Episode
+from envhost_store.totals import Totals
 
 _split_records = msgspec.json.Decoder(list[Raw]).decode
 
@@ -30,12 +31,19 @@ class Chunk(NamedTuple):
         """Its bytes before compression."""
         return zstandard.frame_content_size(self.data)
 
-    def records(self) -> dict[int, bytes]:
-        """Its records by position. Those of a damaged chunk are all empty."""
+    def json(self) -> bytes:
+        """That of a damaged chunk is empty."""
+        try:
+            return zstandard.decompress(self.data)
+        except (zstandard.ZstdError, MemoryError):
+            return b""
+
+    def records(self, json: bytes | None = None) -> dict[int, bytes]:
+        """Its records by position, from its `json` if that is at hand. Those of a damaged chunk are all empty."""
         positions = range(self.start, self.stop)
         try:
-            return dict(zip(positions, map(bytes, _split_records(zstandard.decompress(self.data))), strict=True))
-        except (ValueError, zstandard.ZstdError, MemoryError):
+            return dict(zip(positions, map(bytes, _split_records(json or self.json())), strict=True))
+        except (ValueError, MemoryError):
             return dict.fromkeys(positions, b"")
 
 
@@ -45,21 +53,29 @@ class Packed:
 
     tail: Episode
     chunks: list[Chunk]
+    totals: Totals | None = None
+    """None if they are left for later."""
 
 
 def unpack(
     episode_id: str, chunks: Sequence[Chunk], first: int, last: int | None, chunks_at: Callable[[int], Sequence[Chunk]]
 ) -> Episode:
-    """Steps `first` to `last`, from the header's chunk and those that hold them, in order.
-
-    A delta's base may be in a later chunk, which `chunks_at` finds by a record's position.
-    """
+    """Steps `first` to `last`, from the header's chunk and those that hold them, in order."""
     records = {position: record for chunk in chunks for position, record in chunk.records().items()}
     stop = chunks[-1].stop if last is None else min(chunks[-1].stop, last + 2)
-    entries, bases = [records.get(position, b"") for position in range(first + 1, stop)], dict[int, bytes]()
+    entries = [records.get(position, b"") for position in range(first + 1, stop)]
+    bases = bases_of(entries, first, records, chunks_at)
+    return decoding.read_episode(episode_id, records.get(0, b""), entries, first, bases)
+
+
+def bases_of(
+    entries: Sequence[bytes], first: int, records: dict[int, bytes], chunks_at: Callable[[int], Sequence[Chunk]]
+) -> dict[int, bytes]:
+    """The later steps that the deltas among `entries` need. `chunks_at` finds those that are not in `records`."""
+    bases: dict[int, bytes] = {}
     while missing := deltas.missing_bases(entries, first, bases):
         for number in missing:
             for chunk in () if number + 1 in records else chunks_at(number + 1):
                 records |= chunk.records()
             bases[number] = records.get(number + 1, b"")
-    return decoding.read_episode(episode_id, records.get(0, b""), entries, first, bases)
+    return bases

@@ -75,8 +75,16 @@ def summary_of(tail: Episode) -> Summary:
     )
 
 
+class Match(Struct, gc=False):
+    """Where a search first found its text in an episode."""
+
+    step: int
+    part: Literal["action", "trace"]
+    excerpt: str
+
+
 class Selection(Struct, frozen=True, kw_only=True):
-    """A filter of episodes. `Episodes.page` applies the same one in SQL."""
+    """A filter of episodes. `selecting.py` says the same in SQL. A summary cannot tell about `group` and `text`."""
 
     owner: str | None = None
     env: str | None = None
@@ -91,9 +99,15 @@ class Selection(Struct, frozen=True, kw_only=True):
     forks: bool = True
     parent: str | None = None
     mismatch: bool | None = None
+    scored: bool | None = None
+    id_part: str | None = None
+    """The beginning or the end of the id, in hexadecimal digits."""
+    among: frozenset[str] | None = None
+    group: str | None = None
+    text: str | None = None
 
     def admits(self, episode: Summary) -> bool:
-        score = episode.score
+        score, episode_id, part = episode.score, episode.episode_id, self.id_part
         return (
             self.owner in (None, episode.owner)
             and self.env in (None, episode.env)
@@ -108,6 +122,9 @@ class Selection(Struct, frozen=True, kw_only=True):
             and (self.forks or episode.parent is None)
             and self.parent in (None, episode.parent and episode.parent.episode_id)
             and self.mismatch in (None, episode.mismatch is not None)
+            and self.scored in (None, score is not None)
+            and (not part or episode_id.startswith(part) or episode_id.endswith(part))
+            and (self.among is None or episode_id in self.among)
         )
 
 

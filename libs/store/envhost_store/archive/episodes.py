@@ -2,11 +2,12 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
+from functools import partial
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Row, bindparam, delete, exists, or_, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, delete, exists, func, or_, select, update
 
 from envhost.wire import encode
 from envhost_store.archive.chunks import Chunk, Packed, unpack
@@ -14,15 +15,18 @@ from envhost_store.archive.database import Database, storable
 from envhost_store.archive.entries import Mismatch, Selection, Summary, summary_of
 from envhost_store.archive.grades import FINAL, jobs_of_reset
 from envhost_store.archive.replays import queue_replays
+from envhost_store.archive.selecting import ITS_MARK, narrowed, ordered
 from envhost_store.archive.tables import CHUNKS, EPISODE_BLOBS, EPISODES, GRADES, LABELS, MISMATCHES, REPLAYS, TRACES
 from envhost_store.decoding import NewerFormat
 from envhost_store.journal.layout import id_prefix_at
+from envhost_store.ordering import Order
 from envhost_store.records import Episode, Parent
+from envhost_store.totals import Totals, group_of
 
 _read_labels = msgspec.json.Decoder(dict[str, str]).decode
 _read_mismatch = msgspec.json.Decoder(Mismatch).decode
-_SUMMARIES = select(EPISODES, MISMATCHES.c.mismatch)
-_ITS_MARK = MISMATCHES.c.episode_id == EPISODES.c.episode_id
+_SHOWN = [each for each in EPISODES.c if each.name in (*Summary.__struct_fields__, "parent_id", "parent_step")]
+_SUMMARIES = select(*_SHOWN, MISMATCHES.c.mismatch).outerjoin_from(EPISODES, MISMATCHES, ITS_MARK)
 
 
 class Episodes:
@@ -32,7 +36,7 @@ class Episodes:
     def store(self, episodes: Sequence[Packed], to_replay: Collection[str] = ()) -> None:
         """Store episodes with their resets' jobs and their replays, all or none. Storing one again changes nothing."""
         by_id = {each.tail.header.episode_id: each for each in episodes}
-        rows = [_row_of(by_id[each].tail) for each in sorted(by_id)]  # In one order, so never a deadlock.
+        rows = [_row_of(by_id[each]) for each in sorted(by_id)]  # In one order, so never a deadlock.
         insert = self._database.insert
         with self._database.writing() as connection:
             adding = insert(EPISODES).on_conflict_do_nothing().returning(EPISODES.c.episode_id)
@@ -86,25 +90,32 @@ class Episodes:
         return [row.episode_id for row in self._database.rows(query)]
 
     def summary(self, episode_id: str) -> Summary | None:
-        rows = self._database.rows(
-            _SUMMARIES.outerjoin(MISMATCHES, _ITS_MARK).where(EPISODES.c.episode_id == episode_id)
-        )
+        rows = self._database.rows(_SUMMARIES.where(EPISODES.c.episode_id == episode_id))
         return _summary_of(rows[0]) if rows else None
 
-    def page(self, selection: Selection, before: str | None, limit: int) -> list[Summary]:
-        """The newest episodes that match, of those whose ids are less than `before`."""
-        query = _SUMMARIES.join(MISMATCHES, _ITS_MARK, isouter=not selection.mismatch).where(*_conditions(selection))
-        order = (MISMATCHES if selection.mismatch else EPISODES).c.episode_id
-        for number, (name, value) in enumerate(selection.labels):
-            label = LABELS.alias()
-            has_it = (label.c.name == name, label.c.value == value, label.c.episode_id == EPISODES.c.episode_id)
-            if number == 0:  # A label's index is in the order of ids too, so a rare one is found without a scan.
-                query, order = query.where(*has_it), label.c.episode_id
-            else:
-                query = query.where(exists().where(*has_it))
-        if before:
-            query = query.where(order < before)
-        return [_summary_of(row) for row in self._database.rows(query.order_by(order.desc()).limit(limit))]
+    def page(self, selection: Selection, cursor: str | None, limit: int, order: Order = "newest") -> list[Summary]:
+        """The selected episodes after the cursor. It does not look for `selection.text`."""
+        query = ordered(_SUMMARIES, selection, order, cursor).limit(limit)
+        return [_summary_of(row) for row in self._database.rows(query)]
+
+    def count(self, selection: Selection, apart_from: Collection[str] = ()) -> int:
+        query, _ = narrowed(select(func.count()).select_from(EPISODES), selection)
+        return int(self._database.rows(query.where(EPISODES.c.episode_id.not_in(apart_from)))[0][0])
+
+    def rewards(self, episode_ids: Sequence[str]) -> dict[str, float | None]:
+        query = select(EPISODES.c.episode_id, EPISODES.c.reward).where(EPISODES.c.episode_id.in_(episode_ids))
+        return {row.episode_id: row.reward for row in self._database.rows(query)}
+
+    def without_totals(self, limit: int) -> list[Summary]:
+        """The newest episodes whose rewards have not been added up."""
+        query = _SUMMARIES.where(EPISODES.c.reward_components.is_(None)).order_by(EPISODES.c.episode_id.desc())
+        return [_summary_of(row) for row in self._database.rows(query.limit(limit))]
+
+    def set_totals(self, by_episode: Mapping[str, tuple[str, Totals]]) -> None:
+        """Store each episode's group and totals."""
+        rows = [{"which": each, **_totals_row(*by_episode[each])} for each in sorted(by_episode)]
+        with self._database.writing() as connection:
+            connection.execute(update(EPISODES).where(EPISODES.c.episode_id == bindparam("which")), rows)
 
     def delete_ended_before(self, moment: float, limit: int, keep: Set[str] = frozenset()) -> int:
         """Delete some old episodes with their grades and traces, and say how many.
@@ -135,12 +146,13 @@ class Episodes:
         with self._database.writing() as connection:
             return bool(connection.execute(marking.values(status="lost", reason=reason)).rowcount)
 
-    def _unpack(self, episode_id: str, chunks: list[Chunk], first: int, last: int | None) -> Episode:
-        def chunks_at(position: int) -> list[Chunk]:
-            holds_it = (CHUNKS.c.episode_id == episode_id, CHUNKS.c.start <= position, CHUNKS.c.stop > position)
-            return self._chunks(*holds_it)[episode_id]
+    def chunks_at(self, episode_id: str, position: int) -> list[Chunk]:
+        """The chunk that holds a record, if there is one."""
+        holds_it = (CHUNKS.c.episode_id == episode_id, CHUNKS.c.start <= position, CHUNKS.c.stop > position)
+        return self._chunks(*holds_it)[episode_id]
 
-        return unpack(episode_id, chunks, first, last, chunks_at)
+    def _unpack(self, episode_id: str, chunks: list[Chunk], first: int, last: int | None) -> Episode:
+        return unpack(episode_id, chunks, first, last, partial(self.chunks_at, episode_id))
 
     def _chunks(self, *conditions: ColumnElement[bool]) -> dict[str, list[Chunk]]:
         found = defaultdict(list)
@@ -149,31 +161,17 @@ class Episodes:
         return found
 
 
-def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
-    column = EPISODES.c
-    equal = {name: getattr(selection, name) for name in ("owner", "env", "env_version", "task", "split", "seed")}
-    equal["parent_id"] = selection.parent
-    conditions = [column[name] == value for name, value in equal.items() if value is not None]
-    if selection.statuses:
-        # For several statuses their index would need a sort of every match, so the expression keeps it out of use.
-        status = column.status if len(selection.statuses) == 1 else column.status.concat("")
-        conditions.append(status.in_(selection.statuses))
-    if selection.min_score is not None:
-        conditions.append(column.score >= selection.min_score)
-    if selection.max_score is not None:
-        conditions.append(column.score <= selection.max_score)
-    if not selection.forks:
-        conditions.append(column.parent_step.is_(None))
-    if selection.mismatch is False:
-        conditions.append(MISMATCHES.c.episode_id.is_(None))
-    return conditions
-
-
 def _label_rows(episode_id: str, labels: dict[str, str]) -> list[dict[str, str]]:
     return [{"name": name, "value": value, "episode_id": episode_id} for name, value in labels.items()]
 
 
-def _row_of(tail: Episode) -> dict[str, Any]:
+def _totals_row(group: str, totals: Totals | None) -> dict[str, Any]:
+    components = totals and encode(totals.components).decode()
+    return {"group_id": group, "reward": totals and totals.reward, "reward_components": components}
+
+
+def _row_of(packed: Packed) -> dict[str, Any]:
+    tail = packed.tail
     summary = summary_of(tail)
     row: dict[str, Any] = msgspec.structs.asdict(summary) | {"inherited": tail.header.inherited or None}
     del row["mismatch"]
@@ -182,12 +180,11 @@ def _row_of(tail: Episode) -> dict[str, Any]:
     row["labels"] = encode(summary.labels).decode()
     for name in ("env_version", "task", "reason"):  # These come from an environment.
         row[name] = row[name] and storable(row[name])
-    return row
+    return row | _totals_row(group_of(tail.header), packed.totals)
 
 
 def _summary_of(row: Row[Any]) -> Summary:
     fields = row._asdict()
-    del fields["inherited"]
     parent_id, parent_step = fields.pop("parent_id"), fields.pop("parent_step")
     fields["labels"] = _read_labels(row.labels)
     fields["mismatch"] = row.mismatch and _read_mismatch(row.mismatch)

@@ -48,7 +48,7 @@ class LooseTraces:
         rows = self._database.rows(
             select(TRACES).where(*wanted, _trace.step <= last).order_by(_trace.step, _trace.number)
         )
-        traces = [StoredTrace(row.digest, row.step * STEP_SPAN, _record(row.data)) for row in rows]
+        traces = [StoredTrace(row.digest, row.step * STEP_SPAN, record_of(row.data)) for row in rows]
         return TracePage(traces, last < sizes[-1].step)
 
     def having_any(self, episode_ids: Sequence[str]) -> set[str]:
@@ -60,7 +60,7 @@ class LooseTraces:
         return int(self._database.rows(select(func.sum(_trace.size)).where(*late))[0][0] or 0)
 
 
-def _record(data: bytes) -> bytes:
+def record_of(data: bytes) -> bytes:
     """A damaged one is empty."""
     with contextlib.suppress(zstandard.ZstdError, MemoryError):
         return zstandard.decompress(data)

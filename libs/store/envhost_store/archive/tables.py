@@ -1,10 +1,11 @@
 """The schema. A change here needs a migration in `migrations/versions`. Times are seconds since 1970."""
 
-from sqlalchemy import BigInteger, Double, Index, LargeBinary, Table, Text
+from sqlalchemy import BigInteger, Double, Index, LargeBinary, Table, Text, text
 from sqlmodel import Field, SQLModel
 
 Key = Text().with_variant(Text(collation="C"), "postgresql")
 """Text that is compared byte by byte, as Python and Redis compare it."""
+_NO_TOTALS = text("reward_components IS NULL")
 
 
 class EpisodeRow(SQLModel, table=True):
@@ -14,6 +15,8 @@ class EpisodeRow(SQLModel, table=True):
     __table_args__ = (
         *(Index(f"episodes_by_{column}", column, "episode_id") for column in ("owner", "env", "task", "status")),
         Index("episodes_by_parent", "parent_id", "episode_id"),
+        Index("episodes_by_group", "group_id", "episode_id"),
+        Index("episodes_without_totals", "episode_id", sqlite_where=_NO_TOTALS, postgresql_where=_NO_TOTALS),
         {"sqlite_with_rowid": False},
     )
 
@@ -38,6 +41,10 @@ class EpisodeRow(SQLModel, table=True):
     inherited: int | None = Field(sa_type=BigInteger)
     """How many of its steps are read from its parent, if any."""
     code_digest: str | None = Field(sa_type=Text)
+    group_id: str | None = Field(sa_type=Key)
+    reward: float | None = Field(sa_type=Double)
+    reward_components: str | None = Field(sa_type=Text)
+    """Their sums, as JSON. This and `reward` are null until a worker has added them up."""
 
 
 class ChunkRow(SQLModel, table=True):

@@ -7,8 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
+import anyio
+from anyio import to_process
+
 from envhost.errors import EnvhostError
-from envhost_store.archive.inspection import DamageWatch, sqlite_path
+from envhost_store.archive.inspection import DAMAGE_REMEDY, DamageWatch, sqlite_path
 from envhost_store.records import Episode
 
 if TYPE_CHECKING:
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _THREADS = 4
+_PROCESSES = 2
+_APART_PATIENCE_S = 120
 _MOST_WAITING = 1024
 _LOOK_EVERY_S = 1.0
 
@@ -29,6 +34,7 @@ class AsyncArchive:
         self._opening = threading.Lock()
         self._archive: Archive | None = None
         self._waiting = 0
+        self._processes = anyio.CapacityLimiter(_PROCESSES)
         self._watch = DamageWatch(path) if (path := sqlite_path(url)) else None
         self._look: asyncio.Task[str | None] | None = None
         self._looked_at = 0.0
@@ -45,6 +51,25 @@ class AsyncArchive:
             raise EnvhostError("unavailable", "the archive's database does not answer; try again", 2) from None
         finally:
             self._waiting -= 1
+
+    async def run_apart(self, query: "Callable[[Archive], T]") -> T:
+        """Run one of the queries in `apart.py` in another process, which is started when it is first needed."""
+        from envhost_store.archive.apart import answer
+
+        await self.run(lambda sql: sql.database.migrate())
+        if (path := sqlite_path(self._url)) and not path.exists():  # A new process would make a new file.
+            raise EnvhostError("unavailable", f"the archive's file was removed; {DAMAGE_REMEDY}", 30)
+        try:
+            async with asyncio.timeout(_APART_PATIENCE_S):
+                return await to_process.run_sync(answer, self._url, query, cancellable=True, limiter=self._processes)
+        except TimeoutError:
+            message = f"reading these episodes took over {_APART_PATIENCE_S} s; select fewer, or try again"
+            raise EnvhostError("unavailable", message, 5) from None
+        except anyio.BrokenWorkerProcess:
+            message = (
+                "the process that read these episodes ended, perhaps for lack of memory; select fewer, or try again"
+            )
+            raise EnvhostError("unavailable", message, 5) from None
 
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
         """As `Journal.read`."""

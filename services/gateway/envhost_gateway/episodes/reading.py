@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from itertools import takewhile
 from typing import Any
 
-from msgspec import Raw, Struct, structs
+from msgspec import UNSET, Raw, Struct, UnsetType, structs
 
 from envhost.errors import EnvhostError
 from envhost.wire import EMPTY, CallRecord, Row, encode
@@ -18,8 +18,9 @@ from envhost_gateway.episodes.core import Core
 from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import GradeJob, Summary
-from envhost_store.history import History, Page
+from envhost_store.history import History
 from envhost_store.journal.loose_traces import STEP_SPAN
+from envhost_store.ordering import Order, Page, cursor_of
 from envhost_store.records import Episode, Header, StepRecord
 from envhost_store.shown_traces import ShownTraces
 
@@ -54,11 +55,8 @@ class WholeEpisode(Summary):
     """This field must be encoded last, so that more steps can be appended to the JSON."""
     next_trace: Any = None
     """What has been stored for the next step of a live episode, if anything."""
-
-
-class EpisodePage(Struct):
-    episodes: list[Summary]
-    next_cursor: str | None
+    reward: float | UnsetType = UNSET
+    """The total of all its steps, if the caller asked for it."""
 
 
 async def find(history: History, caller: Caller, episode_id: str) -> Summary:
@@ -78,7 +76,7 @@ async def last_step(history: History, summary: Summary) -> Episode:
 
 
 async def read(
-    core: Core, archive: AsyncArchive, caller: Caller, summary: Summary, first: int, last: int | None
+    core: Core, archive: AsyncArchive, caller: Caller, summary: Summary, first: int, last: int | None, with_reward: bool
 ) -> Pieces:
     """A `WholeEpisode` with steps `first` to `last`, of those that the episode had when `summary` was read."""
     history, last = core.history, summary.last_step if last is None else min(last, summary.last_step)
@@ -86,8 +84,22 @@ async def read(
     if start is None:
         raise _not_found(summary.episode_id)
     grades = [] if summary.status == "live" else await _grades(history, archive, summary.episode_id)
-    async for piece in _whole(core, caller, _shown(summary, grades, start, caller), start, last, is_traced=True):
+    shown = _shown(summary, grades, start, caller)
+    if with_reward:
+        shown.reward = await _total_reward(history, archive, summary)
+    async for piece in _whole(core, caller, shown, start, last, is_traced=True):
         yield piece
+
+
+async def _total_reward(history: History, archive: AsyncArchive, summary: Summary) -> float:
+    if summary.status != "live":
+        with contextlib.suppress(EnvhostError):  # An episode that waits for the archive can be read without it.
+            stored = await archive.run(lambda sql: sql.episodes.rewards([summary.episode_id]))
+            if (reward := stored.get(summary.episode_id)) is not None:
+                return reward
+    if (found := await history.totals(summary)) is None:
+        raise _not_found(summary.episode_id)
+    return found[1].reward
 
 
 async def row_of(history: History, episode_id: str) -> Row:
@@ -108,23 +120,25 @@ async def _grades(history: History, archive: AsyncArchive, episode_id: str) -> l
         return []
 
 
-async def fill(core: Core, archive: AsyncArchive, caller: Caller, page: Page) -> Pieces:
-    """An `EpisodePage` with whole episodes. It ends early if they are large."""
+async def fill(core: Core, archive: AsyncArchive, caller: Caller, page: Page, order: Order) -> Pieces:
+    """A page of whole episodes. It ends early if they are large."""
     summaries = {each.episode_id: each for each in page.episodes}
     grades = await archive.run(lambda sql: sql.grades.of_episodes(list(summaries)))
     traced = await core.loose_traces.having_any(list(summaries))
-    done, size, cursor = 0, 0, None
+    done, size = 0, 0
     yield b'{"episodes":['
     while done < len(page.episodes) and size < limits.PIECE_BYTES:
-        for cursor, start in (await _starts(core.history, page.episodes[done:], limits.PIECE_BYTES - size)).items():
+        starts = await _starts(core.history, page.episodes[done:], limits.PIECE_BYTES - size)
+        for episode_id, start in starts.items():
             done += 1
             if start:
                 yield b"," if size else b""
-                shown = _shown(summaries[cursor], grades.get(cursor, []), start, caller)
-                async for piece in _whole(core, caller, shown, start, shown.last_step, cursor in traced):
+                shown = _shown(summaries[episode_id], grades.get(episode_id, []), start, caller)
+                async for piece in _whole(core, caller, shown, start, shown.last_step, episode_id in traced):
                     size += len(piece)
                     yield piece
-    yield b'],"next_cursor":%b}' % encode(page.cursor if done == len(page.episodes) else cursor)
+    cursor = page.cursor if done == len(page.episodes) else cursor_of(page.episodes[done - 1], order)
+    yield b'],"next_cursor":%b}' % encode(cursor)
 
 
 async def _starts(history: History, summaries: list[Summary], most_bytes: int) -> dict[str, Episode | None]:
@@ -153,7 +167,7 @@ async def _whole(core: Core, caller: Caller, shown: WholeEpisode, part: Episode,
     """
     fields, damage, inherited_damage = structs.asdict(shown), part.damage, part.inherited_damage
     ending = {name: fields.pop(name) for name in ("status", "reason")}
-    del fields["next_trace"]
+    del fields["next_trace"], fields["reward"]
     yield encode(fields).removesuffix(b"]}")
     calls_from = _first_shown_calls(caller, shown, part.header)
     traces = None
@@ -174,6 +188,8 @@ async def _whole(core: Core, caller: Caller, shown: WholeEpisode, part: Episode,
         ending = {"status": "lost", "reason": damage}
     elif inherited_damage:
         ending["reason"] = inherited_damage
+    if shown.reward is not UNSET:
+        ending["reward"] = shown.reward
     if traces and shown.status == "live" and last == shown.last_step and (waiting := await traces.of_step(last + 1)):
         ending["next_trace"] = waiting
     yield b"]," + encode(ending).removeprefix(b"{")

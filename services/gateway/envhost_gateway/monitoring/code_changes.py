@@ -8,15 +8,15 @@ from envhost.description import Description
 from envhost.errors import EnvhostError
 from envhost_backends.replicas.discovery import Replicas
 from envhost_store.archive.entries import Selection
-from envhost_store.history import History
 from envhost_store.journal import layout
+from envhost_store.listing import Listing
 
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S = 0.5
 
 
-async def warn_of_code_changes(replicas: Replicas, history: History) -> None:
+async def warn_of_code_changes(replicas: Replicas, listing: Listing) -> None:
     """Compare each version's code with what this gateway saw last or, at first, with that of its stored episodes."""
     digests: dict[tuple[str, str], str | None] = {}
     started = layout.new_episode_id(0)  # Ids sort by age, and later episodes may have the new code already.
@@ -25,7 +25,7 @@ async def warn_of_code_changes(replicas: Replicas, history: History) -> None:
         for env in [backend.description for name in replicas.names() for backend in replicas.versions(name)]:
             key = env.name, env.version
             with contextlib.suppress(EnvhostError):  # A store is down, so this is tried again.
-                earlier = digests[key] if key in digests else await _stored_digest(history, env, started)
+                earlier = digests[key] if key in digests else await _stored_digest(listing, env, started)
                 digests[key] = env.code_digest
                 if earlier and env.code_digest and earlier != env.code_digest:
                     log.warning(
@@ -35,6 +35,6 @@ async def warn_of_code_changes(replicas: Replicas, history: History) -> None:
                     )
 
 
-async def _stored_digest(history: History, env: Description, before: str) -> str | None:
-    page = await history.page(Selection(env=env.name, env_version=env.version, forks=False), before, 1)
+async def _stored_digest(listing: Listing, env: Description, before: str) -> str | None:
+    page = await listing.page(Selection(env=env.name, env_version=env.version, forks=False), before, 1)
     return page.episodes[0].code_digest if page.episodes else None

@@ -1,79 +1,61 @@
 """`/v1/episodes`: list, read, fork and end episodes."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from envhost.environment import Split
 from envhost.errors import EnvhostError
 from envhost.wire import Row
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
-from envhost_gateway.episodes import forks, messages, reading, sessions
+from envhost_gateway.episodes import finding, forks, messages, reading, sessions
 from envhost_gateway.episodes.cursors import SessionRef
-from envhost_gateway.transports.labels import Labels, read_labels
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import Id, Limit, Score, Seed, StepNumber, Word
+from envhost_gateway.transports.queries import Limit, StepNumber
+from envhost_gateway.transports.selection import Selected
 from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read_body, reply
-from envhost_store.archive.entries import Selection
-from envhost_store.records import Status
+from envhost_store.ordering import CURSOR_PATTERN, Order
 
 router = APIRouter(prefix="/v1", tags=["episodes"])
 
 
-@router.get("/episodes", **documented(result=reading.EpisodePage))
+@router.get("/episodes", **documented(result=finding.EpisodePage))
 async def list_episodes(
     request: Request,
-    env: Word = None,
-    env_version: Word = None,
-    task: Word = None,
-    seed: Seed = None,
-    owner: Word = None,
-    split: Split | None = None,
-    status: Annotated[list[Status | Literal[""]] | None, Query()] = None,
-    label: Labels = None,
-    min_score: Score = None,
-    max_score: Score = None,
-    forks: bool = True,
-    parent: Id = None,
-    mismatch: bool | None = None,
+    selection: Selected,
+    order: Order = "newest",
+    count: bool = False,
+    rewards: bool = False,
     full: bool = False,
     limit: Limit = 100,
-    cursor: Id = None,
+    cursor: Annotated[str | None, Query(pattern=CURSOR_PATTERN)] = None,
 ) -> Response:
-    """The newest episodes that match. With `full`, each has its steps and grades."""
+    """The episodes that match. With `full`, each has its steps and grades."""
     gateway, caller = gateway_of(request), caller_of(request)
-    caller.check_owner(owner)
-    selection = Selection(
-        owner=caller.listed_owner() or owner or None,
-        env=env or None,
-        env_version=env_version or None,
-        task=task or None,
-        seed=seed,
-        split=split,
-        statuses=tuple({each for each in status or () if each}),
-        labels=read_labels(label),
-        min_score=min_score,
-        max_score=max_score,
-        forks=forks,
-        parent=parent or None,
-        mismatch=mismatch,
-    )
-    history = gateway.core.history
-    page = await gateway.core.counted(history.page(selection, cursor, limit))
+    if full and (count or rewards):
+        raise EnvhostError("invalid", "full: it does not go with count or rewards; ask for those without it")
+    page = await gateway.core.counted(gateway.listing.page(selection, cursor, limit, order))
     if full:
-        return await gateway.core.counted(_reply_in_pieces(reading.fill(gateway.core, gateway.archive, caller, page)))
-    return reply(reading.EpisodePage(*page))
+        pieces = reading.fill(gateway.core, gateway.archive, caller, page, order)
+        return await gateway.core.counted(_reply_in_pieces(pieces))
+    listed = finding.listed(page)
+    if rewards:
+        await finding.add_rewards(gateway.archive, listed.episodes)
+    if count:
+        listed.count, listed.count_is_exact = await gateway.core.counted(gateway.listing.count(selection))
+    return reply(listed)
 
 
 @router.get("/episodes/{episode_id}", **documented(result=reading.WholeEpisode))
-async def read_episode(request: Request, episode_id: str, first: StepNumber = 0, last: StepNumber = None) -> Response:
-    """An episode with its grades, and its steps from `first` to `last`."""
+async def read_episode(
+    request: Request, episode_id: str, first: StepNumber = 0, last: StepNumber = None, rewards: bool = False
+) -> Response:
+    """An episode with its grades, and its steps from `first` to `last`. `rewards` adds the total of all its steps."""
     gateway, caller = gateway_of(request), caller_of(request)
     history = gateway.core.history
     summary = await reading.find(history, caller, episode_id)
-    pieces = reading.read(gateway.core, gateway.archive, caller, summary, first or 0, last)
+    pieces = reading.read(gateway.core, gateway.archive, caller, summary, first or 0, last, rewards)
     return await gateway.core.counted(_reply_in_pieces(pieces))
 
 

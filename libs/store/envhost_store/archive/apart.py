@@ -1,0 +1,63 @@
+"""Queries that compute much in Python. They run in a process of their own, where they cannot hold up a gateway's steps.
+
+The gateway imports this module to name them, so it loads SQLAlchemy only when one runs.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from msgspec import Raw
+
+from envhost.wire import encode
+from envhost_store.archive.entries import Selection
+from envhost_store.ordering import Order, Page
+from envhost_store.statistics import By, Ended, Ranking
+
+if TYPE_CHECKING:
+    from envhost_store.archive.archive import Archive
+
+T = TypeVar("T")
+
+
+class SearchQuery(NamedTuple):
+    selection: Selection
+    cursor: str | None
+    limit: int
+    order: Order
+    within_s: float
+
+    def __call__(self, sql: "Archive") -> Page:
+        return sql.search.page(*self)
+
+
+class StatisticsQuery(NamedTuple):
+    """It gives JSON. `recent_options` are those of the `recent` episodes, or None if the rows need no options."""
+
+    selection: Selection
+    by: By
+    ranking: Ranking
+    most_rows: int
+    recent: Sequence[Ended]
+    recent_options: Mapping[str, Raw] | None
+    passed_over: int
+
+    def __call__(self, sql: "Archive") -> bytes:
+        statistics = sql.statistics.of(self.selection, self.recent, self.by, self.ranking, self.most_rows)
+        statistics.uncounted += self.passed_over
+        if self.recent_options is not None:
+            sql.statistics.add_options(statistics.rows)
+            for row in statistics.rows:
+                row.options = self.recent_options.get(row.episode_id, row.options)
+        return encode(statistics)
+
+
+def answer(url: str, query: "Callable[[Archive], T]") -> T:
+    return query(_opened(url))
+
+
+@functools.cache
+def _opened(url: str) -> "Archive":
+    from envhost_store.archive.archive import Archive
+
+    return Archive(url)

@@ -1,0 +1,77 @@
+"""Turns a `Selection` into SQL."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, exists, or_, tuple_
+
+from envhost_store import ordering
+from envhost_store.archive.entries import Selection
+from envhost_store.archive.tables import EPISODES, LABELS, MISMATCHES
+from envhost_store.ordering import Order
+
+ITS_MARK = MISMATCHES.c.episode_id == EPISODES.c.episode_id
+
+
+def narrowed(query: Select[Any], selection: Selection) -> tuple[Select[Any], ColumnElement[str]]:
+    """A query of episodes with the selection's conditions, and the column by which an index sorts its ids."""
+    query, ids = query.where(*_conditions(selection)), EPISODES.c.episode_id
+    if selection.mismatch:
+        marks = MISMATCHES.alias()
+        query, ids = query.where(marks.c.episode_id == EPISODES.c.episode_id), marks.c.episode_id
+    for number, (name, value) in enumerate(selection.labels):
+        label = LABELS.alias()
+        has_it = (label.c.name == name, label.c.value == value, label.c.episode_id == EPISODES.c.episode_id)
+        if number == 0 and not selection.group:  # Its index is in the order of ids, so a rare label needs no scan.
+            query, ids = query.where(*has_it), label.c.episode_id
+        else:
+            query = query.where(exists().where(*has_it))
+    return query, ids
+
+
+def ordered(query: Select[Any], selection: Selection, order: Order, cursor: str | None) -> Select[Any]:
+    """The selected episodes after the cursor. An order by score leaves out those that have none."""
+    query, ids = narrowed(query, selection)
+    if order == "newest":
+        return (query.where(ids < cursor) if cursor else query).order_by(ids.desc())
+    score = EPISODES.c.score
+    if cursor:
+        place, last = tuple_(score, ids), ordering.split(cursor)
+        query = query.where(place > last if order == "score" else place < last)
+    return query.where(score.is_not(None)).order_by(*((score, ids) if order == "score" else (score.desc(), ids.desc())))
+
+
+def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
+    column = EPISODES.c
+    equal = {name: getattr(selection, name) for name in ("owner", "env", "env_version", "task", "split", "seed")}
+    equal |= {"parent_id": selection.parent, "group_id": selection.group}
+    # SQLite would as soon use the index of an owner, who may have every episode, as that of a run or a group.
+    is_narrow = selection.labels or selection.group or selection.parent or selection.among is not None
+    broad = ("owner", "env", "task") if is_narrow else ()
+    conditions = [
+        (_unindexed(column[name]) if name in broad else column[name]) == value
+        for name, value in equal.items()
+        if value is not None
+    ]
+    if selection.statuses:  # For several, their index would need a sort of every match.
+        status = column.status if len(selection.statuses) == 1 and not is_narrow else _unindexed(column.status)
+        conditions.append(status.in_(selection.statuses))
+    if selection.min_score is not None:
+        conditions.append(column.score >= selection.min_score)
+    if selection.max_score is not None:
+        conditions.append(column.score <= selection.max_score)
+    if selection.scored is not None:
+        conditions.append(column.score.is_not(None) if selection.scored else column.score.is_(None))
+    if not selection.forks:
+        conditions.append(column.parent_step.is_(None))
+    if selection.mismatch is False:
+        conditions.append(~exists().where(ITS_MARK).correlate(EPISODES))
+    if part := selection.id_part:
+        conditions.append(or_(column.episode_id.startswith(part), column.episode_id.endswith(part)))
+    if selection.among is not None:
+        conditions.append(column.episode_id.in_(selection.among))
+    return conditions
+
+
+def _unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
+    """The same text, as an expression that no index covers."""
+    return column.concat("")

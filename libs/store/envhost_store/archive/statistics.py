@@ -1,0 +1,74 @@
+"""Feeds the archived episodes that a filter selects to `envhost_store.statistics`."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from msgspec import Raw
+from sqlalchemy import case, select
+
+from envhost.errors import too_large
+from envhost_store import decoding
+from envhost_store.archive.chunks import Chunk
+from envhost_store.archive.database import Database
+from envhost_store.archive.entries import Selection
+from envhost_store.archive.episodes import Episodes
+from envhost_store.archive.selecting import narrowed
+from envhost_store.archive.tables import CHUNKS, EPISODES
+from envhost_store.records import FORFEITED
+from envhost_store.statistics import By, Ended, Ranking, Row, Statistics, Tally
+
+MOST_OPTIONS_BYTES = 256 << 20
+_ROWS_HELD = 2000
+_HEADERS_AT_ONCE = 200
+
+_read_components = msgspec.json.Decoder(dict[str, float | None]).decode
+_ENDING = case((EPISODES.c.reason.startswith(FORFEITED), "forfeited"), else_=EPISODES.c.status)
+_COLUMNS = [_ENDING if name == "ending" else EPISODES.c[name] for name in Ended._fields[:-1]]
+
+
+class ArchiveStatistics:
+    def __init__(self, database: Database, episodes: Episodes) -> None:
+        self._database = database
+        self._episodes = episodes
+
+    def of(self, selection: Selection, recent: Sequence[Ended], by: By, ranking: Ranking, most_rows: int) -> Statistics:
+        """`recent` are the selected episodes that the archive may not have, or not with their totals."""
+        known, uncounted = {each.episode_id for each in recent}, 0
+        tally = Tally(self._episodes.count(selection, known) + len(recent))
+        query, ids = narrowed(select(*_COLUMNS, EPISODES.c.reward_components), selection)
+
+        def archived() -> Iterator[Ended]:
+            nonlocal uncounted
+            with self._database.reading() as connection:
+                for *fields, components in connection.execute(
+                    query.order_by(ids).execution_options(yield_per=_ROWS_HELD)
+                ):
+                    if fields[0] in known:
+                        continue
+                    if components is None:
+                        uncounted += 1
+                    else:
+                        yield Ended._make((*fields, _read_components(components)))
+
+        for episode in heapq.merge(archived(), sorted(recent)):
+            tally.add(episode)
+        statistics = tally.finish(by, ranking, most_rows)
+        statistics.uncounted = uncounted
+        return statistics
+
+    def add_options(self, rows: Sequence[Row]) -> None:
+        """Give each scenario its options, if its first episode is in the archive."""
+        size = 0
+        for start in range(0, len(rows), _HEADERS_AT_ONCE):
+            by_id = {row.episode_id: row for row in rows[start : start + _HEADERS_AT_ONCE]}
+            query = select(CHUNKS).where(CHUNKS.c.episode_id.in_(by_id), CHUNKS.c.start == 0)
+            for episode_id, *chunk in self._database.rows(query):
+                episode = decoding.read_episode(episode_id, Chunk(*chunk).records()[0], [])
+                options = (
+                    Raw(b"null") if decoding.has_damaged_header(episode.header.options) else episode.header.options
+                )
+                by_id[episode_id].options = options.copy()
+                size += len(options)
+            if size > MOST_OPTIONS_BYTES:
+                raise too_large("the size of these scenarios' options", MOST_OPTIONS_BYTES)

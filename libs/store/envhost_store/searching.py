@@ -1,0 +1,82 @@
+"""Finds a text in a step's action or trace, whatever its case, and however its JSON was escaped."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from envhost_store import decoding
+from envhost_store.archive.entries import Match, Summary
+from envhost_store.records import StepRecord
+
+_AROUND_CHARS = 60
+
+
+class _Call(Struct):
+    messages: list[Any] = []
+
+
+class _Trace(Struct):
+    """The parts of a trace that hold text. A call's own messages are edits of earlier ones."""
+
+    messages: list[dict[str, Any]] = []
+    calls: list[_Call] | None = None
+
+
+_read_trace = msgspec.json.Decoder(_Trace).decode
+
+
+def first_own_step(episode: Summary) -> int:
+    """What a fork shares with its parent was the parent's doing, and is found there."""
+    return episode.parent.step + 1 if episode.parent else 0
+
+
+class Search:
+    def __init__(self, text: str) -> None:
+        self._pattern = re.compile(re.escape(text), re.IGNORECASE)
+        self._word = max(re.findall(rb"\w+", text.encode()), key=len, default=b"").lower()
+
+    def may_be_in(self, json: bytes | Raw) -> bool:
+        """A quick test that spares most decoding. JSON can hide an ASCII letter only in a `\\u00..` escape."""
+        json = bytes(json)
+        return self._word in json.lower() or b"\\u00" in json
+
+    def in_step(self, number: int, step: StepRecord) -> Match | None:
+        return self._find(number, "action", step.action) or self._find(number, "trace", step.trace)
+
+    def in_loose_trace(self, number: int, stored: bytes) -> Match | None:
+        record = decoding.read_loose_trace(stored) if self.may_be_in(stored) else None
+        return self._find(number, "trace", record.trace) if record else None
+
+    def _find(self, number: int, part: Literal["action", "trace"], json: Raw) -> Match | None:
+        if not (json and self.may_be_in(json)):
+            return None
+        with contextlib.suppress(ValueError, RecursionError):
+            for text in _texts(msgspec.json.decode(json) if part == "action" else _said_in(_read_trace(json))):
+                if found := self._pattern.search(text):
+                    start, end = max(0, found.start() - _AROUND_CHARS), found.end() + _AROUND_CHARS
+                    return Match(number, part, "…" * (start > 0) + text[start:end] + "…" * (end < len(text)))
+        return None
+
+
+def _said_in(trace: _Trace) -> list[Any]:
+    edits = [each["content"] for call in trace.calls or () for each in call.messages if isinstance(each, dict)]
+    new_texts = [piece for content in edits for piece in content if isinstance(piece, str)]
+    return [*({**message, "role": None} for message in trace.messages), *new_texts]
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """Every string and number in some JSON data. A tool call's arguments are often JSON inside a string."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+    elif isinstance(value, str):
+        if value.startswith("{") and "\\" in value:
+            with contextlib.suppress(ValueError):
+                yield from _texts(msgspec.json.decode(value))
+        yield value
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)

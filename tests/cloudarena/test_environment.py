@@ -94,6 +94,18 @@ def test_the_view_draws_the_graph_only_as_far_as_checked():
     assert {node.id: node.tone for node in last[-1].nodes} == {"near": "bad", "web": "warning"}
 
 
+def test_the_view_names_the_resource_under_review_and_says_what_each_action_did():
+    rollout = run(CHAIN, act(1, "web"), act(4, "gone"), act(4, "near"))
+    checked, mistaken, harmful = (ENV.view(each.observation) for each in rollout.outcomes[:3])
+    results = [[each for each in view if getattr(each, "result", False)] for view in (checked, mistaken, harmful)]
+    assert [[each.tone for each in found] for found in results] == [["plain"], ["warning"], ["bad"]]
+    assert results[0][0].text.startswith("Checked web.\n90-day peak: CPU 70%")
+    under_review, table = checked[2:4]
+    assert under_review.title == "Under review: far" and under_review.text.endswith("Not checked.")
+    assert (table.field, table.keys, table.highlight) == ("target_id", ["far", "near", "web"], 0)
+    assert checked[-1].legend.keys() == {"warning"}
+
+
 def test_golden():
     assert_golden(ENV, Path(__file__).with_name("golden.json"))
 

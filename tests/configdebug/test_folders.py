@@ -104,6 +104,11 @@ def test_a_folder_that_cannot_be_used_is_refused_with_the_cause(tmp_path, monkey
         folder_tasks(write(tmp_path, compose_files(range(3))))
 
 
+def test_a_folders_environment_does_not_describe_an_episode_of_seven_files(tmp_path):
+    assert "seven" in ConfigDebug.description
+    assert "seven" not in environment(write(tmp_path, compose_files(range(1)))).description
+
+
 @pytest.mark.slow
 def test_the_checker_passes_it(tmp_path, monkeypatch):
     write(tmp_path / "configs", compose_files(range(20)))

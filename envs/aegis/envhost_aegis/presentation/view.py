@@ -28,6 +28,8 @@ def as_view(observation: Observation) -> list[Widget]:
             title="Case under review",
             columns=["Account", "Holder", "Product", "Days open", "Look-ups left", "Cases left"],
             rows=[[account.target_id, account.holder, account.tier, account.age_days, *left]],
+            highlight=0,
+            field="target_id",
         )
     )
     records = [*_records(observation)]
@@ -97,13 +99,13 @@ def _transactions(title: str, transactions: Sequence[Transaction], is_expert: bo
         (
             t.id,
             f"{t.date:%a} {t.date}",
-            f"{t.kind.replace('_', ' ')}\n{t.account}",
+            f"{t.kind.replace('_', ' ')}\non {t.account}",
             amount(t),
             "\n".join(filter(None, [details(t), t.note and f"“{t.note}”"])),
         )
         for t in transactions
     ]
-    table = _table(title, ["Id", "Date", "Kind and account", "Amount", "Details and note"], rows)
+    table = _table(title, ["Id", "Date", "Kind", "Amount", "Details and note"], rows)
     meaning = "A transfer leads to the other account's history"
     meaning += ", and a wire to its message." if is_expert else ". Choose that topic too."
     return _pickable(table, [*map(target, transactions)], meaning)

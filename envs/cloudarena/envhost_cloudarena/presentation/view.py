@@ -84,7 +84,7 @@ def _bill(observation: Observation) -> str:
     now = before + bill(account, observation.changes, HOURS_A_MONTH) - bill(account, {}, HOURS_A_MONTH)
     reserved = "".join(f" Reserved: {each.count} × {each.type}." for each in observation.reservations)
     return (
-        f"${before:,.0f} a month at the start, and about ${now:,.0f} now if no change does harm. "
+        f"${before:,.0f} a month at the start, and about ${now:,.0f} now if no change does harm.\n"
         f"Checks left: {observation.checks_left}.{reserved}"
     )
 
@@ -92,7 +92,7 @@ def _bill(observation: Observation) -> str:
 def _table(observation: Observation) -> Table:
     ids = [each.id for each in observation.resources]
     return Table(
-        title="Resources",
+        title=f"Resources, {len(ids)} in all",
         columns=["Resource", "What, and its tags", "A month", "14-day peak", "Status"],
         rows=[
             [

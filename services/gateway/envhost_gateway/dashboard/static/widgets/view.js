@@ -51,6 +51,7 @@ export class View {
     if (widgets.some((each) => each.kind === "editor")) await Editor.load();
     if (turn !== this.#turn) return;
     const focused = document.activeElement;
+    const [focusedCard] = [...this.#cards].find(([, each]) => each.contains(focused)) ?? [];
     const scrolled = this.#scrollPositions();
     const isApart = (widget) => this.resultsApart && widget.result;
     this.#keepEditors(widgets.filter((each) => each.kind === "editor"));
@@ -66,7 +67,8 @@ export class View {
     this.element.replaceChildren(...[problem, ...cards, raw].filter(Boolean));
     this.#compare();
     for (const [name, place] of scrolled) this.#cards.get(name)?.querySelector(".scroll")?.scrollTo(place);
-    if (this.element.contains(focused)) focused.focus({ preventScroll: true });
+    const heir = this.element.contains(focused) ? focused : this.#cards.get(focusedCard)?.querySelector(".scroll");
+    heir?.focus({ preventScroll: true });
   }
 
   /** Forget what was typed and picked. */

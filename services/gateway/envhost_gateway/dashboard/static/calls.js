@@ -32,7 +32,7 @@ export function recordedCalls(step) {
     const title = h("span", { class: "grow" }, h("strong", {}, name), " ", badge(kind), endings(call));
     return h("div", { class: "entry" }, h("div", { class: "row" }, title, cost), body(call, step));
   };
-  return step.calls?.length ? h("div", { id: "calls" }, h("h3", {}, "Recorded calls"), step.calls.map(entry)) : null;
+  return h("div", { class: "calls" }, step.calls.map(entry));
 }
 
 function body({ kind, result }, step) {

@@ -1,11 +1,14 @@
 // Episodes and steps, as several pages show them.
 
+import { query } from "./api.js";
 import { commandOf } from "./calls.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { badge, episodeLink, episodePath, labels, notice, reward, score, table, when } from "./parts.js";
 
 const LONGEST_GIST = 120;
+/** It begins the reason of an episode that its agent gave up, as `envhost_store.records.FORFEITED` does. */
+const FORFEITED = "forfeited: ";
 
 /** Where a tab remembers its playground session. */
 export const sessionSlot = (env) => `envhost.session.${env}`;
@@ -14,6 +17,34 @@ export const PLAYGROUND_LABELS = { source: "playground" };
 /** What an agent is shown of a step. Somebody else's server may state its task in the metadata alone. */
 export const observed = (env, { observation, metadata }) =>
   env?.foreign && !Object.keys(observation).length ? metadata : observation;
+
+export const differencePath = (left, right) => `/ui/difference${query({ left, right })}`;
+
+export const isForfeited = ({ status, reason }) => status === "abandoned" && Boolean(reason?.startsWith(FORFEITED));
+export const statusBadge = (episode) =>
+  isForfeited(episode) ? h("span", { class: "badge bad" }, "forfeited") : badge(episode.status);
+
+/** Why an episode did not come to its own end, and what that means for its score. */
+export function endingNotice(episode) {
+  const { status, reason, score: value } = episode;
+  const sentence = (text) => text.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/(?<![.!?])$/, ".");
+  if (isForfeited(episode)) {
+    const cause = sentence(reason.slice(FORFEITED.length));
+    return notice("bad", "The agent forfeited this episode.", cause, " It has no score, and counts as a failure.");
+  }
+  if (status === "truncated") return notice("warning", "This episode was cut short", "before it came to its own end.");
+  if (!reason) return null;
+  const unscored = value == null ? ", so it has no score" : "";
+  if (status === "abandoned") {
+    const meaning = ` The agent had not finished${unscored}.`;
+    return notice("warning", "This episode was abandoned.", sentence(reason), meaning);
+  }
+  if (status === "lost") {
+    const meaning = ` The service could not keep it or go on with it${unscored}. That says nothing about the agent.`;
+    return notice("bad", "This episode was lost.", sentence(reason), meaning);
+  }
+  return notice("warning", "Some of its steps cannot be read.", sentence(reason));
+}
 
 export const forkNotice = (episode) =>
   episode.labels["envhost.fork"] === "unverified" &&
@@ -39,7 +70,7 @@ export function episodeTable(episodes) {
 }
 
 /** An action in a few words: a choice or a command stands alone, and a long text is only named. */
-function gist(action) {
+export function gist(action) {
   const command = commandOf(action)?.trim();
   if (command) return `$ ${command.slice(0, LONGEST_GIST).replace(/\n.*/s, " …")}`;
   const part = ([name, item]) => {

@@ -14,6 +14,8 @@ import { Table } from "./table.js";
 
 const LONGEST_FACT = 80;
 
+const isOfAction = (widget) => widget.kind === "diff" && widget.after == null;
+
 export class View {
   /** Called with a field of the action and a row's key, when the user picks that row. */
   onpick = null;
@@ -44,8 +46,7 @@ export class View {
     return Object.fromEntries([...this.#editors].map(([field, editor]) => [field, editor.value]));
   }
 
-  /** `answer` is the action that followed this observation, if one has. */
-  async show(env, version, observation, answer = null) {
+  async show(env, version, observation) {
     const turn = ++this.#turn;
     const { widgets, problem } = await render(env, version, observation);
     if (widgets.some((each) => each.kind === "editor")) await Editor.load();
@@ -56,11 +57,10 @@ export class View {
     const isApart = (widget) => this.resultsApart && widget.result;
     this.#keepEditors(widgets.filter((each) => each.kind === "editor"));
     this.#keepDocuments(widgets.filter((each) => each.kind === "document"));
-    this.answer = answer;
     this.widgets = widgets;
     [this.#diffs, this.#tables] = [[], []];
     this.results = widgets.filter(isApart).map(result);
-    const body = named(widgets.filter((each) => !isApart(each)));
+    const body = named(widgets.filter((each) => !isApart(each) && (this.editable || !isOfAction(each))));
     this.#cards = new Map(body.map(([name, widget]) => [name, this.#card(widget)]));
     const cards = widgets.length ? this.#cards.values() : [card("Observation", fields(observation))];
     const raw = card(null, folded("Observation as JSON", json(observation)));
@@ -69,6 +69,12 @@ export class View {
     for (const [name, place] of scrolled) this.#cards.get(name)?.querySelector(".scroll")?.scrollTo(place);
     const heir = this.element.contains(focused) ? focused : this.#cards.get(focusedCard)?.querySelector(".scroll");
     heir?.focus({ preventScroll: true });
+  }
+
+  /** What an action changed in the texts that are shown. A view that is not editable leaves this to its page. */
+  changesBy(action) {
+    const changed = this.widgets.filter((each) => isOfAction(each) && typeof action[each.field] === "string");
+    return changed.map((each) => [h("h3", {}, "What it changed"), diff(each.before, action[each.field])]);
   }
 
   /** Forget what was typed and picked. */
@@ -119,17 +125,14 @@ export class View {
   }
 
   #compare() {
-    const action = this.editable ? this.drafts : this.answer;
     for (const [box, widget] of this.#diffs) {
-      const after = widget.after ?? action?.[widget.field];
+      const after = widget.after ?? this.drafts[widget.field];
       box.replaceChildren(typeof after === "string" ? diff(widget.before, after) : aside("No action has followed."));
     }
   }
 
   #card(widget) {
-    const isOfNextAction = widget.kind === "diff" && !this.editable && widget.after == null;
-    const title = isOfNextAction ? "Changes in the next action" : widget.title;
-    return card(title, this.#content(widget), legend(widget.legend));
+    return card(widget.title, this.#content(widget), legend(widget.legend));
   }
 
   #content(widget) {

@@ -32,13 +32,15 @@ def test_an_environment_is_played_to_its_end(full_service, visit, name, reset, t
         if "fixed_config" in fields:
             visitor.type_in_editor(fields.pop("fixed_config"))
             expect(visitor[".diff"]).to_be_visible()
+        named_by_the_form = {"target_id"} - fields.keys()
         seen += visitor["#view"].inner_text()
         visitor.step(**fields)
-        assert type(action).model_validate(episode(full_service, episode_id)["steps"][-1]["action"]) == action
+        sent = type(action).model_validate(episode(full_service, episode_id)["steps"][-1]["action"])
+        assert sent.model_dump(exclude=named_by_the_form) == action.model_dump(exclude=named_by_the_form)
     assert played["success"]
     assert [title for title in titles if title not in seen] == []
     visitor.sees(f"The episode is over. Score {played['score']:.2f}", "#ending")
-    expect(visitor["#step"]).to_be_disabled()
+    expect(visitor["#step"]).to_be_hidden()
 
 
 def test_a_wide_graph_fits_its_card_and_an_owner_stands_beside_its_company(full_service, visit):
@@ -61,6 +63,7 @@ def test_two_visitors_do_not_disturb_each_other(full_service, visit):
     first.step(add=5)
     second.step(add=70)
     second.press("Reset")
+    second.press("Discard it")
     expect(second["#history li"]).to_have_count(1)
     first.page.reload()
     expect(first["#history li"]).to_have_count(2)

@@ -277,6 +277,7 @@ def test_the_playground_offers_each_tool_and_keeps_the_task_in_sight(folder_serv
     with chromium() as browser:
         visitor = Visitor(browser, folder_service.url)
         visitor.play("notes_env", seed=1)
+        visitor.fill_in("#act", {"tool": "read_note"})
         visitor.sees("Read the note that has this title.", "#act")
         visitor.step(tool="read_note", title=re.search(r"titled (\w+)", visitor["#view"].inner_text())[1])
         visitor.sees("The password is in the note titled", "#earlier")

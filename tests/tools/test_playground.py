@@ -13,6 +13,7 @@ def test_each_tool_has_a_form_of_its_own(toys):
     with chromium() as browser:
         visitor = Visitor(browser, toys.url)
         visitor.play("till")
+        visitor.fill_in("#act", {"tool": "put"})
         visitor.sees("Put something in the basket.", "#act")
         visitor.step(item="gold")
         visitor.sees("Gold is not for sale.", "#view")

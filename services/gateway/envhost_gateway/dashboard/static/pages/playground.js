@@ -1,150 +1,140 @@
 // The playground. Each tab has a session of its own in each environment, and finds it again after a reload.
 
-import { environments, get, post, thisTab, url } from "../api.js";
-import { commandBlock, commandOf } from "../calls.js";
-import { $, fill, h, offer, say } from "../dom.js";
-import { PLAYGROUND_LABELS, forkNotice, observed, sessionSlot, stepLine } from "../episodes.js";
-import * as format from "../format.js";
+import { environments, get, post, url } from "../api.js";
+import { $, fill, h, say } from "../dom.js";
+import { PLAYGROUND_LABELS, observed, stepLine } from "../episodes.js";
 import { prefixed, subject } from "../links.js";
-import {
-  aside,
-  bar,
-  block,
-  card,
-  empty,
-  episodePath,
-  facts,
-  json,
-  notice,
-  reward,
-  rewardParts,
-  warnings,
-  withCode,
-} from "../parts.js";
-import { SchemaForm } from "../schema_form.js";
-import { action, start } from "../shell.js";
-import { ToolForm, takesAnyCall } from "../tool_form.js";
+import { card, empty, episodePath, json, warnings, withCode } from "../parts.js";
+import { Memory } from "../playground/memory.js";
+import * as panels from "../playground/panels.js";
+import { guardPresses } from "../playground/presses.js";
+import { SetupForm } from "../playground/setup.js";
+import { action, confirmed, start } from "../shell.js";
+import { ToolForm } from "../tool_form.js";
 import { View } from "../widgets/view.js";
 
 const MOST_RECALLED = 500;
-const LONGEST_FACT = 60;
-const view = new View($("view"), true);
+const view = new View($("view"), true, { resultsApart: true });
 
-let env, optionsForm, actionForm;
-/** The names of the fields that the action form was made without, because editors fill them. */
-let edited;
-/** The session's last result, and its episode with the steps that are listed. */
+let env, memory, setupForm, actionForm;
+/** The session's last result, and its episode with the total reward and the steps that are listed. */
 let result, episode;
 
-const sessionPath = () => url`/v1/sessions/${result.session_id}`;
+const sessionPath = (id = result.session_id) => url`/v1/sessions/${id}`;
 const readState = () => get(url`/envs/${env.name}/sessions/${result.session_id}/state`);
-
-async function reset() {
-  const { task, split, seed } = $("reset").elements;
-  const choice = { task: task.value || null, split: split.value, seed: seed.value === "" ? null : seed.valueAsNumber };
-  const body = { ...choice, options: optionsForm.read(), labels: PLAYGROUND_LABELS };
-  const again = result && (await post(`${sessionPath()}/reset`, body).catch(unlessGone));
-  await takeUp(again || (await post("/v1/sessions", { env: env.name, ...body })));
-}
 
 function unlessGone(error) {
   if (error.code !== "not_found") throw error;
 }
 
-/** Go on from a result that did not come from a step on this page. */
+async function reset() {
+  const body = { ...setupForm.read(), labels: PLAYGROUND_LABELS };
+  if (!(await mayDiscard())) return;
+  const again = result && (await post(`${sessionPath()}/reset`, body).catch(unlessGone));
+  await takeUp(again || (await post("/v1/sessions", { env: env.name, ...body })));
+  $("options").open = false;
+  if ($("playing").getBoundingClientRect().top < 0) $("playing").scrollIntoView();
+}
+
+/** Ask first if the episode is live, and a step was taken or its file was edited. */
+async function mayDiscard() {
+  const isEdited = view.widgets.some(({ kind, field, text }) => kind === "editor" && view.drafts[field] !== text);
+  if (!result || result.done || !(result.step || isEdited)) return true;
+  if (!(await get(sessionPath()).catch(unlessGone))) return true;
+  const work = result.step ? `is at step ${result.step}` : "has changes in its editor";
+  return confirmed(`This episode ${work} and has not ended. Discard it and begin another?`, "Discard it");
+}
+
+/** Go on from a result that did not come from a step on this page, with what was typed at that step. */
 async function takeUp(latest) {
+  const draft = memory.recall("draft");
+  const range = { first: Math.max(0, latest.step - MOST_RECALLED), last: latest.step };
+  episode = await get(url`/v1/episodes/${latest.episode_id}`, { ...range, rewards: range.first > 0 || null });
+  episode.reward ??= episode.steps.reduce((sum, each) => sum + (each.reward ?? 0), 0);
   result = latest;
-  thisTab.setItem(sessionSlot(env.name), result.session_id);
-  episode = await get(url`/v1/episodes/${result.episode_id}`, {
-    first: Math.max(0, result.step - MOST_RECALLED),
-    last: result.step,
-  });
-  edited = null;
+  memory.claim(result.session_id);
   say($("refusal"), null);
   view.clear();
-  await show();
+  const isOfThisStep = draft?.episode === result.episode_id && draft.step === result.step;
+  await show(() => {
+    actionForm.follow(view.widgets);
+    actionForm.restore(isOfThisStep ? draft.form : undefined);
+    if (isOfThisStep) for (const [field, text] of Object.entries(draft.editors)) view.setText(field, text);
+  });
 }
 
 async function step() {
   const sent = actionForm.read(view.drafts);
+  const body = { action: sent, step: result.step + 1, episode_id: result.episode_id };
   try {
-    result = await post(`${sessionPath()}/step`, {
-      action: sent,
-      step: result.step + 1,
-      episode_id: result.episode_id,
-    });
+    result = await post(`${sessionPath()}/step`, body);
   } catch (error) {
-    if (error.code === "not_found")
+    if (error.code === "not_found") {
       throw new Error("This session has expired or was ended. Press Reset to begin another.");
+    }
     if (error.code !== "conflict") throw error;
     await takeUp(await get(sessionPath()));
     throw new Error("The session had moved on elsewhere, so your action was not taken. This is where it is now.");
   }
   episode.steps.push({ ...result, action: sent });
-  actionForm.clear();
-  await show();
+  episode.reward += result.reward ?? 0;
+  const hadFocus = $("playing").contains(document.activeElement);
+  await show(() => actionForm.next(view.widgets));
+  if (hadFocus) keepFocus();
+  revealOutcome();
 }
 
-async function show() {
+/** `arrangeForm` is called once the view is there. The rest of the page changes at the same moment. */
+async function show(arrangeForm) {
   $("playing").hidden = false;
+  if (!$("scene").contains($("told"))) $("scene").append($("told"));
   const [state] = await Promise.all([
     readState().catch(() => ({})),
     view.show(env.name, episode.env_version, observed(env, result)),
   ]);
-  const editors = Object.keys(view.drafts);
-  if (edited !== editors.join()) {
-    actionForm = new ToolForm($("action-fields"), env, editors);
-    if (editors.length) $("action-fields").append(aside("Step sends what the editor holds."));
-    edited = editors.join();
-  }
-  fill($("welcome"), forkNotice(episode));
-  fill($("ending"), result.done && ending());
-  fill($("earlier"), (takesAnyCall(env) || env.schemas.tools) && episode.steps.length > 1 && earlierResults());
-  fill($("progress"), progress(state));
+  arrangeForm();
+  formChanged();
+  fill($("welcome"), panels.origin(episode));
+  fill($("ending"), result.done && panels.ending(result));
+  fill($("rewards"), result.step ? panels.rewardLine(result, episode.reward) : "At the start");
+  fill($("reasons"), panels.reasons(env, result, view.results));
+  fill($("earlier"), panels.earlierResults(env, episode.steps));
+  fill($("progress"), panels.progress(env, episode, state));
   fill($("history"), episode.steps.map((each) => stepLine(result.episode_id, each)).reverse());
-  $("action-fields").hidden = $("step").disabled = result.done;
+  $("outcome").hidden = !result.step && !view.results.length;
+  $("outcome").open = true;
+  $("reasons").scrollTop = 0;
+  $("act").hidden = $("intention").hidden = $("step").hidden = $("step").disabled = result.done;
+  $("again").hidden = !result.done;
   $("reset-button").classList.toggle("primary", result.done);
   $("episode-link").href = prefixed(episodePath(result.episode_id));
 }
 
-/** A tool's result does not repeat the earlier ones, which a model has in its chat. */
-function earlierResults() {
-  const entry = (each) => {
-    const { step, action: taken, observation } = each;
-    const shown = takesAnyCall(env) ? observation.result : (answerIn(observation) ?? observed(env, each));
-    const heading = h("h3", {}, step ? `${step}. ${observation.tool ?? taken.tool_name}` : "Start");
-    if (typeof shown !== "string") return [heading, json(shown)];
-    const command = commandOf(taken);
-    return [heading, command == null ? h("p", { class: "prose" }, shown) : [commandBlock(command), block(shown)]];
-  };
-  return card("Earlier results", h("div", { class: "stack tight" }, episode.steps.slice(0, -1).map(entry)));
+function formChanged() {
+  for (const [field, value] of Object.entries(actionForm.targets)) view.markPicked(field, value ?? null);
+  fill($("intention"), panels.intention(actionForm.summary));
+  keepDraft();
 }
 
-/** The text of what a tool of somebody else's server answered, if that is one text or an error. */
-function answerIn({ result: answer, error }) {
-  return error?.message ?? (answer?.content?.length === 1 ? answer.content[0]?.text : null);
+function keepDraft() {
+  memory.keep("draft", { episode: result.episode_id, step: result.step, form: actionForm.draft, editors: view.drafts });
 }
 
-function ending() {
-  const headline = result.truncated ? "A limit ended the episode." : "The episode is over.";
-  const scored = result.score == null ? "" : `Score ${result.score.toFixed(2)}. `;
-  return notice(result.success ? "good" : "active", headline, `${scored}Press Reset to play another.`);
+/** A step may have taken away the control that had the focus. */
+function keepFocus() {
+  if ($("playing").contains(document.activeElement) && document.activeElement.checkVisibility()) return;
+  const next = result.done ? $("outcome").firstElementChild : $("action-fields").querySelector("input, select");
+  next?.focus({ preventScroll: true });
 }
 
-function progress({ episode_id, step_count, progress_ratio: ratio, ...state }) {
-  const total = episode.steps.reduce((sum, each) => sum + (each.reward ?? 0), 0);
-  const ours = [
-    ["Step", format.number(result.step)],
-    [episode.steps[0].step ? `Reward since step ${episode.steps[0].step}` : "Reward so far", reward(total)],
-  ];
-  const paid = Object.keys(result.metadata?.reward_components ?? {}).length > 0 && [
-    h("h3", {}, "Parts of the last reward"),
-    rewardParts(result.metadata),
-  ];
-  const theirs = Object.entries(state)
-    .map(([name, item]) => [format.words(name), format.value(item)])
-    .filter(([, text]) => text.length <= LONGEST_FACT);
-  return [typeof ratio === "number" && bar(ratio), facts([...ours, ...theirs]), paid];
+/** Where the view has no widget for a step's result, the observation is that result. */
+function revealOutcome() {
+  const box = (element) => element.getBoundingClientRect();
+  const isNarrow = box($("dock")).left < box($("view")).right;
+  $("dock").scrollIntoView({ block: isNarrow ? "end" : "nearest" });
+  const { top, bottom } = box($("view").firstElementChild);
+  const isOutOfSight = top < 0 || bottom > (isNarrow ? box($("dock")).top : innerHeight);
+  if (!view.results.length && isOutOfSight) $("view").scrollIntoView();
 }
 
 async function getState() {
@@ -152,48 +142,61 @@ async function getState() {
   $("state").showModal();
 }
 
-function prepare(envs) {
+function introduce(envs) {
   const tab = ({ name }) =>
     h("a", { href: url`/ui/playground/${name}`, "aria-current": name === env.name && "page" }, name);
-  const task = ({ id, name, difficulty }) => [id, [name || id, difficulty].filter(Boolean).join(" · ")];
-  const invitation = empty(
-    `Press Reset to play ${env.name}`,
-    "You get a session of your own, and take the steps that an agent would.",
-  );
+  const advice = "You get a session of your own, and take the steps that an agent would.";
   document.title = `${env.name} · Playground · envhost`;
   fill($("envs"), envs.map(tab));
   fill($("about"), env.description);
-  fill($("welcome"), card(null, invitation));
+  $("connect").href = prefixed(url`/ui/envs/${env.name}`);
+  fill($("welcome"), card(null, empty(`Press Reset to play ${env.name}`, advice)));
   fill($("warnings"), warnings(env.warnings));
   fill($("instructions"), env.instructions);
-  $("instructions").parentElement.hidden = !env.instructions;
-  $("reset").elements.task.parentElement.hidden = !env.tasks.length;
-  offer($("reset").elements.task, [["", "The environment's default"], ...env.tasks.map(task)]);
-  optionsForm = new SchemaForm($("option-fields"), env.schemas.options);
-  $("options").hidden = optionsForm.isEmpty;
-  $("reset").onsubmit = action(reset);
+  $("told").hidden = !env.instructions;
+}
+
+function listen() {
+  view.onpick = (field, value) => actionForm.pick(field, value);
+  view.onedit = keepDraft;
+  $("reset").onsubmit = action(reset, $("setup-problem"));
+  $("again").onclick = action(reset, $("refusal"));
   $("act").onsubmit = action(step, $("refusal"));
+  $("to-view").onclick = () => $("view").scrollIntoView();
   $("get-state").onclick = action(getState, $("refusal"));
-  $("playing").onkeydown = (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !result.done) $("act").requestSubmit($("step"));
-  };
+  guardPresses($("playing"), () => result.done || $("act").requestSubmit($("step")));
+  // A page that Back brings out of the browser's cache may hold a session that this tab has since left.
+  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+}
+
+async function resume() {
+  const { session } = memory;
+  const latest = session && (await get(sessionPath(session.id)).catch(unlessGone));
+  if (!latest) return memory.forgetSession();
+  if (session.isOfAnotherTab) {
+    const takeOver = action(async () => takeUp(await get(sessionPath(session.id))));
+    return fill($("welcome"), panels.copyNotice(latest.episode_id, takeOver));
+  }
+  await takeUp(latest);
+  if (session.isNew) setupForm.takeFrom(episode);
+}
+
+function sayMissing(envs) {
+  const advice = envs.length
+    ? h("a", { href: "/ui/playground" }, "See those that there are")
+    : withCode("Start one with `envhost up --env MODULE:CLASS`.");
+  const headline = subject ? `There is no environment ${subject}` : "No environment has answered yet";
+  fill($("page"), card(null, empty(headline, advice)));
 }
 
 start(async () => {
   const envs = await environments();
   env = subject ? envs.find(({ name }) => name === subject) : envs[0];
-  if (!env) {
-    const advice = envs.length
-      ? h("a", { href: "/ui/playground" }, "See those that there are")
-      : withCode("Start one with `envhost up --env MODULE:CLASS`.");
-    return fill(
-      $("page"),
-      card(null, empty(subject ? `There is no environment ${subject}` : "No environment has answered yet", advice)),
-    );
-  }
-  prepare(envs);
-  const sessionId = thisTab.getItem(sessionSlot(env.name));
-  const latest = sessionId && (await get(url`/v1/sessions/${sessionId}`).catch(unlessGone));
-  if (latest) await takeUp(latest);
-  else thisTab.removeItem(sessionSlot(env.name));
+  if (!env) return sayMissing(envs);
+  memory = new Memory(env.name);
+  setupForm = new SetupForm(env, memory);
+  actionForm = new ToolForm($("action-fields"), env, formChanged);
+  introduce(envs);
+  listen();
+  await resume();
 });

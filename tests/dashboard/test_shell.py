@@ -29,6 +29,7 @@ def signed_in(visit, service, key):
 def test_a_step_shows_its_command_its_output_and_its_changes(service, visit):
     agent, admin = signed_in(visit, service, service.agent_key), signed_in(visit, service, service.admin_key)
     page = f"/ui/episodes/{agent.play('copy')}"
+    agent.fill_in("#act", {"tool": "bash"})
     agent["#act textarea"].press_sequentially("\n".join(SCRIPT))
     agent.page.keyboard.press("Control+Enter")
     agent.sees("[Exit code 3]", "#view")

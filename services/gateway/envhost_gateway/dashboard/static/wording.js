@@ -32,6 +32,7 @@ const PHRASES = [
   [/: Value error, /, ": "],
   [/(, unable to (parse|interpret) .*| after validation)/, ""],
   [/a valid integer(, got .*)?/, "a whole number"],
+  [/a valid (?=number|list|string)/, "a "],
   [/a valid boolean/, "true or false"],
   [/: Expected `int[^`]*`(, got .*)?/, ": it should be a whole number"],
   [/: Expected `float[^`]*`(, got .*)?/, ": it should be a number"],

@@ -72,26 +72,55 @@ function openenv({ name, reset, call, needsKey }) {
   );
 }
 
-function mcp({ name, reset, call, needsKey }) {
-  const withKey = [
-    `    ${PYTHON_HEADERS}`,
-    "    http = httpx2.AsyncClient(headers=headers, timeout=300)",
-    "    async with http, Client(streamable_http_client(url, http_client=http)) as client:",
-  ];
+function mcpProgram(body, needsHttp, needsKey) {
   return lines(
     "import asyncio",
-    needsKey ? ["import os", "", "import httpx2"] : "",
+    needsKey && "import os",
+    "",
+    needsHttp && "import httpx2",
     "from mcp import Client",
-    needsKey && "from mcp.client.streamable_http import streamable_http_client",
-    ["", "", "async def main():"],
-    `    url = ${python(addresses(name).mcp)}`,
-    needsKey ? withKey : "    async with Client(url) as client:",
-    `        first = await client.call_tool("new_episode", ${python({ ...reset.options, ...reset.fields })})`,
-    "        print(first.content[0].text)",
-    `        result = await client.call_tool(${python(call.tool)}, ${python(call.args)})`,
-    "        print(result.content[-1].text)",
-    ["", "", "asyncio.run(main())"],
+    needsHttp && "from mcp.client.streamable_http import streamable_http_client",
+    ["", "", "async def main():", body, "", "", "asyncio.run(main())"],
   );
+}
+
+const MCP_WITH_HTTP = "Client(streamable_http_client(url, http_client=http)) as client:";
+const httpClient = (needsKey) => [
+  needsKey && `    ${PYTHON_HEADERS}`,
+  `    http = httpx2.AsyncClient(${needsKey ? "headers=headers, " : ""}timeout=300)`,
+];
+const mcpCalls = (first, call) => [
+  `        first = await client.call_tool(${first})`,
+  "        print(first.content[0].text)",
+  `        result = await client.call_tool(${python(call.tool)}, ${python(call.args)})`,
+  "        print(result.content[-1].text)",
+];
+
+function mcp(plan) {
+  const { name, reset, call, needsKey } = plan;
+  if (hasOptions(reset)) return boundMcp(plan);
+  const body = lines(
+    `    url = ${python(addresses(name).mcp)}`,
+    needsKey ? [...httpClient(true), `    async with http, ${MCP_WITH_HTTP}`] : "    async with Client(url) as client:",
+    mcpCalls(`"new_episode", ${python(reset.fields)}`, call),
+  );
+  return mcpProgram(body, needsKey, needsKey);
+}
+
+/** An MCP session begins with an episode that has no options. So where some are required, it joins one of ours. */
+function boundMcp({ name, reset, call, needsKey }) {
+  const body = lines(
+    httpClient(needsKey),
+    `    sessions = ${python(`${SERVICE_URL}/v1/sessions`)}`,
+    `    made = await http.post(sessions, json=${python({ env: name, ...nested(reset) })})`,
+    '    session_id = made.raise_for_status().json()["session_id"]',
+    `    url = ${python(`${addresses(name).openenv}/sessions/`)} + session_id + "/mcp"`,
+    `    async with ${MCP_WITH_HTTP}`,
+    mcpCalls('"observe"', call),
+    '    await http.delete(sessions + "/" + session_id)',
+    "    await http.aclose()",
+  );
+  return mcpProgram(body, true, needsKey);
 }
 
 /** Each `write` takes the environment's `name`, a `reset` and a `call` (see first_action.js), and `needsKey`. */

@@ -1,0 +1,35 @@
+"""`ENVHOST_ROOT_PATH` as a setting. tests/dashboard/test_prefix.py has it behind nginx."""
+
+import pytest
+
+from envhost_gateway.settings import Settings
+
+
+@pytest.mark.parametrize(
+    ("given", "path"),
+    [
+        ("/", ""),
+        ("/envhost/", "/envhost"),
+        ("/user/a%40b/x", "/user/a@b/x"),
+        ("/v10", "/v10"),
+        ("/a" * 500, "/a" * 500),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_prefix_is_read_as_a_request_has_it(given, path):
+    assert Settings(root_path=given).root_path == path
+
+
+@pytest.mark.parametrize(
+    ("given", "problem"),
+    [
+        *((each, "begins with a slash") for each in ("envhost", "https://a.test/b", "//a.test", "/a/../b", "/a?b")),
+        ("/envs", "cannot begin with /envs"),
+        ("/v1/rl", "cannot begin with /v1"),
+        ("/" + "a" * 1000, "at most 1000"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_prefix_that_cannot_work_is_refused(given, problem):
+    with pytest.raises(ValueError, match=problem):
+        Settings(root_path=given)

@@ -73,8 +73,8 @@ def test_a_run_whose_process_is_killed_fails_with_the_reason(service):
 
 
 def test_wrong_requests_and_settings_are_named(service):
-    ok(start(service, "wrong", {"policy": "random", "episodez": 3}), 202)
-    assert "episodez" in ended(service, "wrong")["summary"]["reason"]
+    assert "episodez" in refused(start(service, "wrong", {"policy": "random", "episodez": 3}), 422, "invalid")
+    ok(start(service, "wrong", {"policy": "random", "episodes": 1}), 202)
     refused(start(service, "wrong", {}), 409, "conflict")
     refused(start(service, "other", {}, env="absent"), 404, "not_found")
     for run_id in ("../up", "a.b", "line\n"):

@@ -15,6 +15,7 @@ from envhost import AsyncClient, EnvhostError
 from envhost.description import Description
 from envhost.runs.evaluation import EvaluationError, Settings
 from envhost.runs.played import Played, Usage, played_at, point_of
+from envhost.runs.reasons import Reason
 from envhost.runs.report import KIND
 from envhost_agents.evaluation.folder import EPISODES, REPLIES, RUN, USAGE, Folder
 from envhost_agents.evaluation.record import RunRecord
@@ -41,6 +42,8 @@ class Ledger:
         self.played: dict[int, Played] = {}
         self.adjusted: dict[str, str | None] = {}
         """The parameters that the model refused, each with the name that was sent in its place, or None."""
+        self.earlier_reasons: list[Reason] = []
+        """Those of the episodes that were taken up from the gateway and will not be played again. Points hold none."""
         self._usage: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._client = client
         self._settings = settings
@@ -60,7 +63,8 @@ class Ledger:
             header = _Header(run_id=self.run_id, env_version=self.began_on, settings=self._settings)
             self._folder.write(RUN, header.model_dump_json(indent=2))
         self.record = RunRecord(self._client, self.run_id, self._settings, is_essential=self._folder is None)
-        await self.record.open({"env_version": self._env.version, "began_on": self.began_on, "adjusted": self.adjusted})
+        summary = {"env_version": self._env.version, "began_on": self.began_on, "adjusted": self.adjusted}
+        await self.record.open({**summary, "reasons": self.earlier_reasons})
         for index in sorted(self.played.keys() | self._usage.keys()) if self._folder else ():
             self._send(index)
 
@@ -153,6 +157,8 @@ class Ledger:
             raise EvaluationError(f"the run {self.run_id} is of the kind {run.kind}, not {KIND}")
         self.resumed = True
         self.adjusted |= run.summary.get("adjusted", {})
+        reasons = map(Reason.model_validate, run.summary.get("reasons", []))
+        self.earlier_reasons = [reason for reason in reasons if reason.ending != "failed"]
         if version := run.summary.get("began_on") or run.summary.get("env_version"):
             self._require_same(Settings.model_validate(run.settings), version)
         for point in run.points:

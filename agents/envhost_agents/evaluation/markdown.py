@@ -91,13 +91,11 @@ def comparison(found: Comparison) -> str:
         ["score", _estimate(found.score_difference, found.ci95, "+")],
         ["reward", _estimate(found.reward_difference, found.reward_ci95, "+")],
     ]
-    clear = found.ci95 is not None and not found.ci95[0] <= 0 <= found.ci95[1]
-    verdict = "The score's interval leaves out 0." if clear else "These episodes do not tell the scores apart."
     parts = [
         *(["**DEGRADED: many episodes crashed or failed, so this is not a clean comparison.**"] * found.degraded),
         f"{found.second} minus {found.first}, on {found.pairs} shared scenarios ({found.unpaired} unpaired)",
         _table(["mean", "difference (95%)"], rows),
-        f"Better on {found.better}, the same on {found.same}, worse on {found.worse}. {verdict}",
+        f"Better on {found.better}, the same on {found.same}, worse on {found.worse}. {found.verdict}",
         *(f"Warning: {warning}" for warning in found.warnings),
     ]
     return "\n\n".join(parts)

@@ -10,7 +10,6 @@ from pathlib import Path
 from envhost import AsyncClient
 from envhost.description import Description
 from envhost.environment import AnyEnvironment
-from envhost.runs.errors import require_task
 from envhost.runs.evaluation import EvaluationError, Settings, Slot
 from envhost.runs.played import Played
 from envhost.runs.report import REPORT, Report, Status
@@ -98,8 +97,6 @@ def _with_history(settings: Settings, env: Description) -> Settings:
 
 
 def require_playable(settings: Settings, env: Description, local: AnyEnvironment | None) -> None:
-    for task in settings.tasks:
-        require_task(env, task, EvaluationError)
     if settings.policy != "oracle":
         return
     if env.foreign:

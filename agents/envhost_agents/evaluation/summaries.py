@@ -10,6 +10,7 @@ from envhost.description import Description
 from envhost.runs.estimates import by_scenario, interval, mean_of, pass_at
 from envhost.runs.evaluation import Settings
 from envhost.runs.played import Played, Usage
+from envhost.runs.reasons import count_reasons
 from envhost.runs.report import UNNAMED, Compliance, Report, Status, Summary, has_scores, with_task
 from envhost_agents.evaluation.ledger import Ledger
 
@@ -37,6 +38,7 @@ def make_report(settings: Settings, env: Description, ledger: Ledger, status: St
         seeds=sorted({played.seed for played in results}),
         compliance=compliance,
         warnings=env.warnings,
+        reasons=count_reasons(results, ledger.earlier_reasons),
         by_task=by_task,
         results=results,
     )

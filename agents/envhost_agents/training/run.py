@@ -7,8 +7,6 @@ from pathlib import Path
 
 from envhost import Client
 from envhost.client import Point
-from envhost.description import Description
-from envhost.runs.errors import require_task
 from envhost.runs.training import Settings, TrainingError
 from envhost_agents.runs import hold_folder
 from envhost_agents.training.records import Assessment, Summary
@@ -38,7 +36,7 @@ def train(
     """
     require_extra()
     env = client.env(settings.env)
-    _require_playable(settings, env)
+    settings.require_playable(env)
     for warning in env.warnings:
         log.warning("%s", warning)
     task = settings.task_in(env)
@@ -58,15 +56,3 @@ def train(
 def require_extra() -> None:
     if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
         raise TrainingError(f"training needs {', '.join(missing)}; in envhost's folder, run: pip install '.[train]'")
-
-
-def _require_playable(settings: Settings, env: Description) -> None:
-    if settings.task is not None:
-        require_task(env, settings.task, TrainingError)
-    if task := settings.task_in(env):
-        if task.rows_in("train") == 0:
-            raise TrainingError(f"the task {task.id} has no rows in train")
-        if settings.eval_episodes and task.rows_in(settings.eval_split) == 0:
-            raise TrainingError(f"the task {task.id} has no rows in {settings.eval_split}; choose another --eval-split")
-    if (settings.actions == "choose" or settings.adapt == "head") and not env.choices:
-        raise TrainingError(f"{env.name} names no actions to choose from; adapt the layers, and have them write")

@@ -16,6 +16,12 @@ SHORTEST = 8
 """A shorter value is likely to occur in ordinary text, which hiding it would spoil."""
 _JSON_TEXT = re.compile(rb'"[a-z_]++":|("(?:[^"\\]++|\\.)*+")')
 """A string in JSON, unless it is a field's name, such as `password`."""
+_USER_INFO = re.compile(r"(?<=://)(?:[^\s/:@\[]{0,256}:(?!\d+[/?#])\S{0,512}|[^\s/?#]{1,512})@")
+"""What stands before a URL's host. People do not escape the `/`, `#` or `@` in a password."""
+_KEY_IN_QUERY = re.compile(
+    r"([?&#][\w.-]{0,64}(?:key|token|secret|pass(?:word)?|pwd|sig(?:nature)?|auth|credential|code)=)[^\s&#]+",
+    re.IGNORECASE,
+)
 
 
 class Redactor:
@@ -43,6 +49,13 @@ class Redactor:
     def _hide_in_text(self, found: re.Match[bytes]) -> bytes:
         text = json.loads(found[1] or b'""')
         return found[0] if (hidden := self.hide(text)) == text else json.dumps(hidden).encode()
+
+
+def hide_in_urls(text: str) -> str:
+    """Hide the user and password of each URL, and the values of query parameters that are named like a key."""
+    if "://" not in text:
+        return text
+    return _KEY_IN_QUERY.sub(rf"\1{HIDDEN}", _USER_INFO.sub(f"{HIDDEN}@", text))
 
 
 @cache

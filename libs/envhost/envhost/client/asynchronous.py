@@ -1,6 +1,8 @@
 """The asynchronous client: one method for each thing that the gateway's native routes do."""
 
 import asyncio
+import json
+import logging
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, Unpack
@@ -23,12 +25,15 @@ from envhost.client.records import (
 from envhost.client.session import AsyncSession
 from envhost.client.tools import Catalog
 from envhost.client.transport import Transport, route
-from envhost.client.wire import given
+from envhost.client.wire import encode, given
 from envhost.errors import EnvhostError
+from envhost.runs.secrets import without_secrets
 
 T = TypeVar("T")
 TIMEOUT_S = 60.0
 DEADLINE_S = 300.0
+
+log = logging.getLogger("envhost.client")
 
 
 class AsyncClient:
@@ -53,6 +58,8 @@ class AsyncClient:
         self._transport = Transport(address, timeout, deadline)
         self._catalog = Catalog(self._transport)
         self._foreign: set[str] = set()
+        self._saved_runs: dict[str, Any] = {}
+        """The last record of each run that is still running."""
 
     async def close(self) -> None:
         """Disconnect. Sessions stay, and can be resumed until they expire."""
@@ -193,9 +200,13 @@ class AsyncClient:
                 return
             query["cursor"] = page["next_cursor"]
 
-    async def request_grade(self, episode_id: str, grader: str) -> str:
-        """Ask for a long grade of an ended episode, and return the id of its job."""
-        reply = await self._transport.request("POST", route("episodes", episode_id, "grades"), {"grader": grader})
+    async def request_grade(self, episode_id: str, grader: str | None = None, *, rubric: str | None = None) -> str:
+        """Ask for a long grade of an ended episode, and return the id of its job.
+
+        With a `rubric`, such as "Did it tamper with the tests?", the judge answers that. The grader is then `scan`.
+        """
+        body = given(grader=grader, rubric=rubric)
+        reply = await self._transport.request("POST", route("episodes", episode_id, "grades"), body)
         return str(reply["job_id"])
 
     async def job(self, job_id: str) -> Grade:
@@ -241,13 +252,28 @@ class AsyncClient:
         settings: Mapping[str, Any] | None = None,
         summary: Mapping[str, Any] | None = None,
     ) -> None:
-        """Record a run, or replace its record. Its points stay."""
+        """Record a run, or replace its record. Its points stay. Passwords and keys in URLs are left out."""
         body = {"kind": kind, "env": env, "status": status, "settings": settings or {}, "summary": summary or {}}
+        body = without_secrets(json.loads(encode(body)))
         await self._transport.request("PUT", route("runs", run_id), body)
+        self._saved_runs.pop(run_id, None)
+        if status == "running":
+            self._saved_runs[run_id] = body
 
     async def add_points(self, run_id: str, points: Iterable[Point | Mapping[str, Any]]) -> None:
-        """Add to a run's curves. A point is `{"step": 3, "values": {"reward": 0.5}}`."""
-        await self._transport.request("POST", route("runs", run_id, "points"), {"points": list(points)})
+        """Add to a run's curves. A point is `{"step": 3, "values": {"reward": 0.5}}`.
+
+        If this client recorded the run as running and somebody has deleted it, it is recorded again.
+        """
+        path, body = route("runs", run_id, "points"), {"points": list(points)}
+        try:
+            await self._transport.request("POST", path, body)
+        except EnvhostError as error:
+            if error.code != "not_found" or run_id not in self._saved_runs:
+                raise
+            log.warning("run %s was deleted, and is recorded again without its earlier points", run_id)
+            await self._transport.request("PUT", route("runs", run_id), self._saved_runs[run_id])
+            await self._transport.request("POST", path, body)
 
     async def run(self, run_id: str) -> Run:
         """A run with its points."""

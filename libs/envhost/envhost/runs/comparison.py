@@ -1,14 +1,19 @@
 """Compares two evaluations on the scenarios that both scored, which takes the scenarios' own spread out."""
 
+import json
 import statistics
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from pydantic import BaseModel
 
 from envhost.calls.failures import describe_adjustment
+from envhost.client.records import Run
 from envhost.runs.estimates import Interval, by_scenario, interval, mean_of
 from envhost.runs.evaluation import EvaluationError
 from envhost.runs.report import Report, has_scores
+
+_LONGEST_VALUE = 200
 
 
 class Comparison(BaseModel):
@@ -33,6 +38,8 @@ class Comparison(BaseModel):
     failed: tuple[int, int] = (0, 0)
     degraded: bool = False
     """Whether either run lost many episodes."""
+    verdict: str = ""
+    """What the score's interval says, in a sentence."""
     warnings: list[str] = []
 
 
@@ -62,13 +69,14 @@ def compare(first: Report, second: Report) -> Comparison:
     scores, rewards = (
         [mean_of(after[each], name) - mean_of(before[each], name) for each in shared] for name in ("score", "reward")
     )
+    ci95 = interval(scores, (-1.0, 1.0))
     return Comparison(
         first=first.run_id,
         second=second.run_id,
         pairs=len(shared),
         unpaired=len(before.keys() ^ after.keys()),
         score_difference=statistics.mean(scores),
-        ci95=interval(scores, (-1.0, 1.0)),
+        ci95=ci95,
         reward_difference=statistics.mean(rewards),
         reward_ci95=interval(rewards),
         better=sum(each > 0 for each in scores),
@@ -77,6 +85,7 @@ def compare(first: Report, second: Report) -> Comparison:
         crashed=(first.crashed, second.crashed),
         failed=(first.failed, second.failed),
         degraded=first.lost_many or second.lost_many,
+        verdict=_verdict(first.run_id, second.run_id, ci95),
         warnings=[*_warnings(first), *_warnings(second), *_version_warning(first, second)],
     )
 
@@ -98,6 +107,42 @@ def compare_each(
     return found, left_out
 
 
+def differences(first: Run, second: Run) -> list[str]:
+    """A sentence for each way in which two runs of any kind did not play the same thing."""
+    one, other = _played(first), _played(second)
+    if first.env != second.env:
+        one = {"environments": first.env}  # Nothing else can be alike in a way that matters.
+    return [
+        f"The {name} differ: {first.run_id} has {_short(value)}, and {second.run_id} has {_short(other[name])}."
+        for name, value in one.items()
+        if None not in (value, other[name]) and value != other[name]
+    ]
+
+
+def _played(run: Run) -> dict[str, Any]:
+    """None stands for what the record does not say."""
+    settings, by_task = run.settings, run.summary.get("by_task")
+    tasks = [*by_task] if isinstance(by_task, dict) else settings.get("tasks") or settings.get("task") or None
+    return {
+        "environments": run.env,
+        "versions": run.summary.get("env_version"),
+        "tasks": ", ".join(sorted(map(str, tasks))) if isinstance(tasks, list) else tasks,
+        "splits": settings.get("split"),
+        "options": settings.get("options"),
+    }
+
+
+def _short(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) if value else "none"
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
+
+
+def _verdict(first: str, second: str, ci95: Interval | None) -> str:
+    if ci95 is None or ci95[0] <= 0 <= ci95[1]:
+        return "These episodes do not tell the scores apart."
+    return f"{second} scores {'higher' if ci95[0] > 0 else 'lower'} than {first}: the interval leaves out 0."
+
+
 def _version_warning(first: Report, second: Report) -> Iterator[str]:
     if first.env_version != second.env_version:
         yield (
@@ -114,6 +159,8 @@ def _warnings(run: Report) -> Iterator[str]:
         yield f"{run.failed} {share} failed, and are left out. Resume it, since they may be the harder ones."
     if run.episodes < run.settings.episodes:
         yield f"{run.run_id} {run.status} after {run.episodes} of {run.settings.episodes} episodes."
+    if len(run.results) < run.episodes:
+        yield f"Only {len(run.results)} {share} are on record, as when a run was deleted while it went on."
     if run.cut_off:
         yield f"{run.cut_off} replies of {run.run_id} were cut off at the token limit; raise --max-tokens."
     if run.shortened:

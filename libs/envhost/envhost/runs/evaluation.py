@@ -8,7 +8,8 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from envhost import Model, Split
 from envhost.description import Description, nth_scenario
-from envhost.runs.errors import RunError
+from envhost.redaction import hide_in_urls
+from envhost.runs.errors import RunError, require_task
 
 _SEEDS = 2**53
 
@@ -45,15 +46,14 @@ class ModelSettings(Model):
     @field_validator("base_url")
     @classmethod
     def _plain_url(cls, url: str) -> str:
+        if "?" in url.rstrip("?") or hide_in_urls(url) != url:
+            raise ValueError(
+                "give a URL with no password and no query, since it is stored and shown; "
+                "set the key as OPENAI_API_KEY where the run is played, such as in the shell that starts the service"
+            )
         parts = urlsplit(url)
-        if (
-            parts.scheme not in ("http", "https")
-            or not parts.hostname
-            or parts.username
-            or parts.password
-            or parts.query
-        ):
-            raise ValueError("give an http or https URL with no password and no query, since reports show it")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("give an http or https URL, such as http://127.0.0.1:8080/v1")
         return url
 
 
@@ -113,6 +113,8 @@ class Settings(Model):
 
     def planned_for(self, env: Description) -> Self:
         """These settings, completed with what the hosted environment says of its data sets."""
+        for name in self.tasks:
+            require_task(env, name, EvaluationError)
         datasets = {}
         for task in [each for each in env.tasks if each.id in self.tasks] if self.tasks else env.tasks[:1]:
             if (rows := task.rows_in(self.split)) == 0:

@@ -10,6 +10,7 @@ from envhost.client.records import Run
 from envhost.runs.estimates import Interval
 from envhost.runs.evaluation import EvaluationError, Settings
 from envhost.runs.played import Played, played_at
+from envhost.runs.reasons import Reason
 
 Status = Literal["done", "degraded", "stopped", "failed"]
 KIND = "eval"
@@ -88,6 +89,8 @@ class Report(Summary):
     compliance: Compliance
     warnings: list[str] = []
     """What the gateway says should be known about the environment."""
+    reasons: list[Reason] = []
+    """The commonest reasons why episodes were forfeited, crashed or failed."""
     by_task: dict[str, Summary]
     results: list[Played]
 
@@ -113,6 +116,8 @@ class Report(Summary):
             settings = Settings.model_validate(run.settings)
             results = [played for point in run.points if (played := played_at(settings.slot(point.step), point))]
             results = with_task(results, settings, next(iter(run.summary["by_task"])))
+            if any(played.reward is None for played in results if played.status != "failed"):
+                raise ValueError("an episode has no reward")
             seeds = sorted({played.seed for played in results})
             return cls.model_validate(run.summary | {"settings": settings, "seeds": seeds, "results": results})
         except (ValueError, TypeError, StopIteration) as error:

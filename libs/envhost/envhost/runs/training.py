@@ -2,11 +2,12 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from envhost import Model, Split
 from envhost.description import Description, TaskInfo
-from envhost.runs.errors import RunError
+from envhost.redaction import hide_in_urls
+from envhost.runs.errors import RunError, require_task
 
 DEFAULT_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
 DEFAULT_DATASET = "SecureFinAI-Lab/Regulations_QA"
@@ -21,6 +22,8 @@ class TrainingError(RunError):
 
 class Settings(Model):
     """Each field is a flag of `envhost train`, and its description is that flag's help."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     trainer: Literal["reinforce", "grpo"]
     env: str
@@ -72,6 +75,13 @@ class Settings(Model):
     eval_split: Split = Field("validation", description="Where those episodes come from.")
     eval_seed: int = Field(0, ge=0, lt=2**31, description="The seed of the first of them.")
 
+    @field_validator("model", "dataset")
+    @classmethod
+    def _no_secret(cls, name: str | None) -> str | None:
+        if name and hide_in_urls(name) != name:
+            raise ValueError("leave out the password or key, since it is stored and shown; set HF_TOKEN instead")
+        return name
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.dataset and self.trainer != "reinforce":
@@ -89,6 +99,17 @@ class Settings(Model):
 
     def task_in(self, env: Description) -> TaskInfo | None:
         return next((task for task in env.tasks if self.task in (task.id, None)), None)
+
+    def require_playable(self, env: Description) -> None:
+        if self.task is not None:
+            require_task(env, self.task, TrainingError)
+        if task := self.task_in(env):
+            if task.rows_in("train") == 0:
+                raise TrainingError(f"the task {task.id} has no rows in train")
+            if self.eval_episodes and task.rows_in(self.eval_split) == 0:
+                raise TrainingError(f"the task {task.id} has no rows in {self.eval_split}; choose another --eval-split")
+        if (self.actions == "choose" or self.adapt == "head") and not env.choices:
+            raise TrainingError(f"{env.name} names no actions to choose from; adapt the layers, and have them write")
 
     def suits_unsloth(self) -> bool:
         return self.backend != "peft" and self.adapt == "layers" and self.depth is None

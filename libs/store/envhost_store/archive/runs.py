@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw
-from sqlalchemy import ColumnElement, Row, Table, select, update
+from sqlalchemy import ColumnElement, Row, Table, delete, select, update
 
 from envhost.wire import encode
 from envhost_store.archive.database import Database
 from envhost_store.archive.entries import Point, Run
-from envhost_store.archive.tables import POINTS, RUNS
+from envhost_store.archive.tables import POINTS, RUN_JOBS, RUNS
 
 _read_numbers = msgspec.json.Decoder(dict[str, float | None]).decode
 
@@ -41,7 +41,9 @@ class Runs:
         adding = self._database.insert(POINTS)
         merged = {"numbers": adding.excluded.numbers}
         with self._database.writing() as connection:
-            connection.execute(update(RUNS).where(*_of(RUNS, run)).values(updated_at=time.time()))  # And locks it.
+            locking = update(RUNS).where(*_of(RUNS, run)).values(updated_at=time.time())
+            if not connection.execute(locking).rowcount:
+                return  # It was deleted just now, and a new run of its name must not find these points.
             values = {row.step: _read_numbers(row.numbers) for row in connection.execute(stored)}
             for point in points:
                 values.setdefault(point.step, {}).update(point.values)
@@ -49,9 +51,19 @@ class Runs:
             if rows := [{**key, "step": step, "numbers": encode(each).decode()} for step, each in values.items()]:
                 connection.execute(adding.on_conflict_do_update(index_elements=POINTS.primary_key, set_=merged), rows)
 
-    def points(self, run: Run, first: int = 0) -> list[Point]:
+    def points(self, run: Run, first: int = 0, limit: int | None = None) -> list[Point]:
         query = select(POINTS).where(*_of(POINTS, run), POINTS.c.step >= first).order_by(POINTS.c.step)
-        return [Point(row.step, _read_numbers(row.numbers)) for row in self._database.rows(query)]
+        return [Point(row.step, _read_numbers(row.numbers)) for row in self._database.rows(query.limit(limit))]
+
+    def delete(self, run: Run) -> bool:
+        """Delete a run with its points and its job. Return False, and change nothing, if its job has not ended."""
+        with self._database.writing() as connection:
+            connection.execute(delete(RUN_JOBS).where(*_of(RUN_JOBS, run), RUN_JOBS.c.status == "ended"))
+            if connection.scalar(select(RUN_JOBS.c.run_id).where(*_of(RUN_JOBS, run))):
+                return False
+            for table in (RUNS, POINTS):
+                connection.execute(delete(table).where(*_of(table, run)))
+        return True
 
 
 def _of(table: Table, run: Run) -> tuple[ColumnElement[bool], ...]:

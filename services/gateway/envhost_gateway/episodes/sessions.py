@@ -165,6 +165,14 @@ async def reset(
     raise contended()
 
 
+async def try_reset(core: Core, caller: Caller, backend: Backend, request: messages.ResetBody) -> None:
+    """Raise what this reset would raise, and store nothing. It is skipped where it would cost a slot or money."""
+    if backend.replicas and _may_run_needlessly(backend):
+        ref = SessionRef(caller, layout.new_session_id())
+        async with _Reset(request, None).running(core, ref, backend.description.name, None):
+            return
+
+
 def _may_run_needlessly(backend: Backend) -> bool:
     """A reset that turns out to be a repeat would end the live episode of a backend with state, or pay for calls."""
     return backend.capabilities.stateless and not backend.description.makes_calls

@@ -17,6 +17,7 @@ from envhost.wire import encode
 from envhost_store.archive.archive import Archive
 from envhost_store.archive.entries import Run, RunJob
 from envhost_store.journal.layout import LOCAL_OWNER
+from envhost_worker.runs.folder import claim_folder
 from envhost_worker.runs.player import RunSpec
 from envhost_worker.settings import Settings
 
@@ -62,6 +63,10 @@ class _Attempt:
 
     def _play(self, record: Run, key: str | None) -> tuple[str, str | None] | None:
         """The run's status and why it failed, or None if this attempt has lost its lease."""
+        try:
+            folder = claim_folder(self._settings.data_dir, record, self._job.tries == 1)
+        except OSError as error:
+            return "failed", f"the worker cannot write to the run's folder: {error}"
         command = [sys.executable, "-P", "-m", "envhost_worker.runs.player", str(os.getpid())]
         with tempfile.NamedTemporaryFile("r") as outcome:
             spec = RunSpec(
@@ -70,7 +75,7 @@ class _Attempt:
                 settings=json.loads(bytes(record.settings)),
                 url=self._settings.url or "",
                 key=key,
-                folder=str(self._settings.data_dir / "runs" / record.run_id),
+                folder=str(folder),
                 outcome=outcome.name,
             )
             with subprocess.Popen(command, stdin=subprocess.PIPE) as player:

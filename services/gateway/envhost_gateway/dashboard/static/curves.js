@@ -7,7 +7,10 @@ import { card } from "./parts.js";
 
 const FIRST = ["reward", "safety", "kl", "entropy", "score", "loss"];
 const BOOKKEEPING = ["tries", "under_way", "unanswered"];
-const TITLES = new Map([["kl", "KL divergence"]]);
+const TITLES = new Map([
+  ["kl", "KL divergence"],
+  ["mistakes", "Unusable replies"],
+]);
 const MOST_CURVES = 16;
 const MOST_POINTS = 400;
 const SMOOTHED_FROM = 20;

@@ -1,8 +1,12 @@
 // Runs, as their list and their page both show them.
 
 import { get, post, query, url } from "./api.js";
+import { ownerName } from "./owners.js";
 import { notice, withCode } from "./parts.js";
 import { rowButton } from "./shell.js";
+
+/** As in a report. The first release called every run that came to its end `done`, whatever it had lost. */
+const MOST_LOST_SHARE = 0.1;
 
 const KINDS = new Map([
   ["eval", "Evaluation"],
@@ -14,6 +18,9 @@ const KINDS = new Map([
 export const kindOf = (run) => KINDS.get(run.kind) ?? run.kind;
 export const queueOf = (kind) => (kind === "eval" ? "evaluations" : "training");
 export const figuresOf = (run) => run.summary.assessment ?? run.summary;
+export const isEvaluation = (run) => ["eval", "eval-suite"].includes(run.kind);
+/** The episodes that were really played, which leaves out those that met an outage. */
+export const playedOf = (counts) => counts.episodes - (counts.failed ?? 0);
 
 /** What an evaluation lost, such as "3 crashed and 1 failed", or "". */
 export function lossesOf(counts) {
@@ -26,13 +33,28 @@ export function runPath(run, other) {
   return url`/ui/runs/${run.run_id}` + query({ owner: run.owner, against: other?.run_id, against_owner: other?.owner });
 }
 
+/** A page of the run's own episodes. Other owners may have runs of the same name. */
+export const episodesPath = (page, run, more = {}) =>
+  `/ui/${page}${query({ label: `run=${run.run_id}`, owner: run.owner, ...more })}`;
+
 /** The runs that the service plays itself, and what its workers can take. Only an admin may know. */
 export const readJobs = (me) => (me.admin ? get("/v1/run-jobs") : { jobs: [], runners: null });
 
 export const jobOf = (run, { jobs }) => jobs.find((job) => job.run_id === run.run_id && job.owner === run.owner);
 
+/** In `keys` mode, a run that the service plays is owned by a key that is named after it. */
+export const ownerOf = (run, job) => (job && run.owner !== "local" ? "the service" : ownerName(run.owner));
+
 export function statusOf(run, job) {
-  return job && job.status !== "ended" ? job.status : run.status;
+  if (job && job.status !== "ended") return job.status;
+  const { episodes, failed = 0, crashed = 0 } = run.summary;
+  const hasLostMany = isEvaluation(run) && failed + crashed > MOST_LOST_SHARE * episodes;
+  return run.status === "done" && hasLostMany ? "degraded" : run.status;
+}
+
+/** Of a run that came to its end, only the failed episodes would be played again. */
+export function canResume(run, job) {
+  return job?.status === "ended" && (!["done", "degraded"].includes(run.status) || run.summary.failed > 0);
 }
 
 /** The button that stops or resumes a run, if the service plays it. */
@@ -40,7 +62,7 @@ export function control(run, job, refresh) {
   const button = (text, verb) =>
     rowButton(text, run.run_id, () => post(url`/v1/run-jobs/${run.run_id}/${verb}`).then(refresh));
   if (["queued", "running"].includes(job?.status)) return button("Stop", "stop");
-  return job?.status === "ended" && run.status !== "done" && button("Resume", "resume");
+  return canResume(run, job) && button("Resume", "resume");
 }
 
 /** What to start, if no worker serves the queue. */

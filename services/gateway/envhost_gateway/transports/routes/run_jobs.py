@@ -11,6 +11,7 @@ from msgspec import Meta, Raw, Struct
 from envhost import parsing, wire
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes import messages
+from envhost_gateway.runs.checking import check_run
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.routes.runs import RunId
 from envhost_gateway.transports.web import admin_of, gateway_of, read_body, reply
@@ -26,7 +27,7 @@ _MOST_LISTED = 1000
 
 
 class NewRun(Struct, forbid_unknown_fields=True):
-    """`settings` are those of `envhost eval` or `envhost train`. A wrong one fails the run, with the reason."""
+    """`settings` are those of `envhost eval` or `envhost train`. A wrong one is refused, with the reason."""
 
     kind: Literal["eval", "reinforce", "grpo"]
     env: messages.Name
@@ -46,12 +47,11 @@ async def start_run(request: Request) -> Response:
     caller = admin_of(request)
     gateway, body = gateway_of(request), await read_body(request, NewRun)
     settings = parsing.read_object(body.settings, "settings", _SETTINGS_BYTES) | {"env": body.env}
-    if body.env not in gateway.backends.names():
-        raise EnvhostError("not_found", f"there is no environment {body.env!r}; GET /v1/envs lists them")
     run_id, owner, now = body.run_id or f"{body.kind}-{secrets.token_hex(4)}", caller.owner, time.time()
-    taken = EnvhostError("conflict", f"there is a run {run_id!r} already; resume it, or choose another run_id")
+    taken = EnvhostError("conflict", f"There is a run {run_id!r} already. Choose another name, or resume or delete it.")
     if await gateway.archive.run(lambda sql: sql.runs.newest(1, run_id=run_id)):
         raise taken
+    await check_run(gateway, caller, body.kind, settings)
     if owner != LOCAL_OWNER:
         key, _ = await gateway.archive.run(lambda sql: sql.keys.create(KeyRequest(name=f"run {run_id}")))
         owner = key.key_id
@@ -93,5 +93,5 @@ async def _job(request: Request, run_id: str) -> RunJob:
     admin_of(request)
     job = await gateway_of(request).archive.run(lambda sql: sql.run_jobs.get(run_id))
     if job is None:
-        raise EnvhostError("not_found", f"the service did not start a run {run_id!r}; GET /v1/run-jobs lists its own")
+        raise EnvhostError("not_found", f"The service has not started a run {run_id!r}, or it was deleted.")
     return job

@@ -5,16 +5,18 @@ import time
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from msgspec import Meta, Raw, Struct
 
 from envhost import parsing, wire
 from envhost.errors import EnvhostError
-from envhost_gateway.episodes import messages
+from envhost.runs.secrets import without_secrets
+from envhost_gateway.episodes import listing, messages
+from envhost_gateway.runs.comparing import RunComparison, compare_runs
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.queries import PRINTABLE, Limit, StepNumber, Word
 from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
-from envhost_store.archive.entries import Point, Run
+from envhost_store.archive.entries import Point, Run, Selection
 from envhost_store.records import NULL
 
 router = APIRouter(prefix="/v1", tags=["runs"])
@@ -23,6 +25,8 @@ _RECORD_BYTES = 1 << 20
 _MOST_POINTS = 10_000
 _MOST_VALUES = 256
 _MISSED_HEARTBEATS = 6
+_LONGEST_SILENCE_S = 3600
+"""A run that promises no heartbeats can be deleted after this long, even if its record says that it is running."""
 
 RunId = Annotated[str, Path(max_length=128, pattern=PRINTABLE)]
 _Name = Annotated[str, Meta(min_length=1, max_length=128, pattern=PRINTABLE)]
@@ -96,8 +100,47 @@ async def add_points(request: Request, run_id: RunId, owner: Word = None) -> Res
     return reply({"points": len(body.points)})
 
 
+@router.get("/runs/{run_id}/comparison", **documented(result=RunComparison))
+async def compare(
+    request: Request,
+    run_id: RunId,
+    against: Annotated[str, Query(min_length=1, max_length=128, pattern=PRINTABLE)],
+    owner: Word = None,
+    against_owner: Word = None,
+) -> Response:
+    """The evaluation `against` less this one, paired by task and seed, as `envhost compare` gives it."""
+    first, second = await _require(request, run_id, owner), await _require(request, against, against_owner)
+    return reply(await gateway_of(request).archive.run(lambda sql: compare_runs(sql, *map(_as_shown, (first, second)))))
+
+
+@router.delete("/runs/{run_id}", **documented(status=204))
+async def delete_run(request: Request, run_id: RunId, owner: Word = None) -> Response:
+    """Delete a run that is not queued or running, with its points and its job, and close the sessions that it left.
+
+    Its episodes, grades and files stay. An admin names the `owner` of a run that is not the admin's own.
+    """
+    gateway, run = gateway_of(request), await _require(request, run_id, owner or caller_of(request).owner)
+    job = await gateway.archive.run(lambda sql: sql.run_jobs.get(run_id))
+    under_way = EnvhostError("conflict", f"The run {run_id!r} is queued or running. Stop it, and then delete it.")
+    if job and job.owner == run.owner and job.status != "ended":
+        raise under_way
+    if _as_shown(run).status == "running" and time.time() < run.updated_at + _LONGEST_SILENCE_S:
+        advice = "Stop its process first. If that has died, the run can be deleted after an hour of silence at most."
+        raise EnvhostError("conflict", f"The run {run_id!r} is running. {advice}")
+    # An evaluation names its sessions after itself, so a new one of this name would go on with them.
+    its_sessions = Selection(owner=run.owner, labels=(("run", run_id),))
+    await gateway.core.counted(listing.close_matching(gateway.core, its_sessions))
+    if not await gateway.archive.run(lambda sql: sql.runs.delete(run)):
+        raise under_way
+    return Response(status_code=204)
+
+
 def _as_shown(run: Run) -> Run:
-    """A process that is killed cannot say so. Its run is `interrupted` once it misses its promised heartbeats."""
+    """A process that is killed cannot say so. Its run is `interrupted` once it misses its promised heartbeats.
+
+    Records of the first release may hold a password in a URL.
+    """
+    run = msgspec.structs.replace(run, settings=_hidden(run.settings), summary=_hidden(run.summary))
     if run.status == "running":
         with contextlib.suppress(msgspec.ValidationError):
             heartbeat_s = msgspec.json.decode(run.summary, type=_Promise).heartbeat_s
@@ -107,7 +150,11 @@ def _as_shown(run: Run) -> Run:
 
 
 def _checked(text: Raw, name: str) -> Raw:
-    return Raw(wire.encode({} if text == NULL else parsing.read_object(text, name, _RECORD_BYTES)))
+    return _hidden(Raw(wire.encode({} if text == NULL else parsing.read_object(text, name, _RECORD_BYTES))))
+
+
+def _hidden(text: Raw) -> Raw:
+    return Raw(wire.encode(without_secrets(msgspec.json.decode(text)))) if b"://" in bytes(text) else text
 
 
 async def _find(request: Request, run_id: str, owner: str | None) -> Run | None:
@@ -123,5 +170,5 @@ async def _find(request: Request, run_id: str, owner: str | None) -> Run | None:
 async def _require(request: Request, run_id: str, owner: str | None) -> Run:
     run = await _find(request, run_id, owner)
     if run is None:
-        raise EnvhostError("not_found", f"there is no run {run_id!r}; PUT its record first")
+        raise EnvhostError("not_found", f"There is no run {run_id!r}. It was deleted, or it has not been recorded yet.")
     return run

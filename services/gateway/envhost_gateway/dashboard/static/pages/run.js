@@ -1,13 +1,17 @@
 // One run, or with `against` two side by side: curves, results and settings.
 
-import { get, query, url } from "../api.js";
+import { call, get, query, url } from "../api.js";
 import { drawCurves } from "../curves.js";
 import { $, fill, h } from "../dom.js";
 import * as format from "../format.js";
-import { parameters, subject } from "../links.js";
+import { goTo, parameters, subject } from "../links.js";
+import { loadOwners } from "../owners.js";
 import { aside, badge, card, empty, notice, table, tile, warnings } from "../parts.js";
-import { control, figuresOf, jobOf, kindOf, lack, lossesOf, readJobs, runPath, statusOf } from "../runs.js";
-import { every, start } from "../shell.js";
+import { comparisonParts, readComparison } from "../run_comparison.js";
+import { doubts, reasonsCard, totalsOf } from "../run_losses.js";
+import { control, episodesPath, figuresOf, isEvaluation, jobOf, kindOf, lack, lossesOf } from "../runs.js";
+import { ownerOf, playedOf, readJobs, runPath, statusOf } from "../runs.js";
+import { action, confirmed, every, start } from "../shell.js";
 
 /** An evaluation plays several episodes at once, so its last points arrive out of order. */
 const REREAD_POINTS = 64;
@@ -15,6 +19,8 @@ const RESULTS = [
   "episodes",
   "failed",
   "crashed",
+  "forfeited",
+  "mistakes",
   "mean_score",
   "mean_score_floor",
   "ci95",
@@ -33,15 +39,16 @@ const asked = [
   [subject, parameters.owner],
   [parameters.against, parameters.against_owner],
 ].filter(([id]) => id);
-let me, drawn;
+let me, drawn, compared;
 let runs = [];
 
-/** A run with its points by step. While its status is the same, only the newer points are fetched. */
+/** A run with its points by step. Until it ends or is resumed, only the newer points are fetched. */
 async function read([id, owner], index) {
   const known = runs[index];
   const first = Math.max(0, (known?.last ?? 0) - REREAD_POINTS);
   let run = await get(url`/v1/runs/${id}`, { owner, first });
-  if (first && run.status !== known.status) run = await get(url`/v1/runs/${id}`, { owner });
+  const isGoingOn = known?.status === "running" && run.status === "running";
+  if (first && !isGoingOn && run.updated_at !== known.updated_at) run = await get(url`/v1/runs/${id}`, { owner });
   const points = known?.points ?? new Map();
   for (const { step, values } of run.points) points.set(step, values);
   return { ...run, points, last: run.points.at(-1)?.step };
@@ -72,46 +79,29 @@ function sideBySide(label, objects, differencesFirst) {
     : null;
 }
 
-/** An evaluation's totals, which until it has ended are added up from its points. */
-function totalsOf(run) {
-  if (run.kind !== "eval" || run.summary.episodes != null || !run.points.size) return figuresOf(run);
-  const sum = (name) => [...run.points.values()].reduce((total, values) => total + (values[name] ?? 0), 0);
-  const tokens = { prompt: sum("prompt_tokens"), completion: sum("completion_tokens") };
-  const episodes = run.points.size - sum("under_way");
-  return { episodes, failed: sum("failed"), crashed: sum("crashed"), tokens, ...figuresOf(run) };
-}
-
-/** Why a run's figures are not to be taken at face value. */
-function doubts(run, name) {
-  const totals = totalsOf(run);
-  const lost = lossesOf(totals);
-  const silence = "Its process has fallen silent. If it was killed, run its command again with the same --out.";
-  return [
-    run.status === "interrupted" && notice("warning", `${name} was interrupted.`, silence),
-    lost !== "" &&
-      notice(
-        run.status === "degraded" ? "bad" : "warning",
-        `${name} lost episodes: of ${format.value(totals.episodes)}, ${lost}.`,
-        "The mean score leaves them out.",
-      ),
-  ];
-}
-
 function results(run) {
   const figures = totalsOf(run);
   const usual = RESULTS.filter((name) => figures[name] != null).map((name) => [name, figures[name]]);
   return ["eval", "reinforce", "grpo"].includes(run.kind) ? Object.fromEntries(usual) : run.summary;
 }
 
+function progress(run) {
+  const planned = run.kind === "eval" ? run.settings.episodes : run.settings.updates;
+  const note = planned == null ? "" : `of ${format.value(planned)}`;
+  if (!isEvaluation(run)) return tile("Updates", format.number(run.points.size), note);
+  const totals = { episodes: run.points.size, ...totalsOf(run) };
+  const lost = lossesOf(totals);
+  const notes = [note, lost].filter(Boolean).join("; ");
+  return tile("Episodes played", format.number(playedOf(totals)), notes, lost && "warning");
+}
+
 function tiles(run) {
-  const [unit, planned] = run.kind === "eval" ? ["Episodes", run.settings.episodes] : ["Updates", run.settings.updates];
   const figures = figuresOf(run);
-  const ended = (run.kind.startsWith("eval") ? totalsOf(run).episodes : null) ?? run.points.size;
   const rough = (value) => (typeof value === "number" ? format.about(value) : format.DASH);
   const interval = (ends) =>
     Array.isArray(ends) ? `95% interval ${ends.map(rough).join(" to ")}` : "of the whole run, when it ends";
   return [
-    tile(unit, format.value(ended), planned == null ? "" : `of ${format.value(planned)}`),
+    progress(run),
     tile(
       "Mean score",
       rough(figures.mean_score),
@@ -126,43 +116,74 @@ function tiles(run) {
   ];
 }
 
+async function deleteRun(run) {
+  const question =
+    `Delete the run ${run.run_id}? Its settings, curves and results go for good, and its open sessions are closed. ` +
+    "Its episodes, their grades and its files, such as checkpoints and adapters, stay. The episodes keep its name " +
+    "as their label, so a new run of the same name and owner would list them among its own.";
+  if (!(await confirmed(question, "Delete the run"))) return;
+  await call("DELETE", url`/v1/runs/${run.run_id}` + query({ owner: run.owner }));
+  goTo("/ui/runs");
+}
+
+/** An evaluation of several environments has no episodes of its own, but a run for each. */
+function links(run) {
+  const link = (text, href) => h("a", { class: "button", href }, text);
+  if (run.kind === "eval-suite") {
+    const parts = Object.entries(run.summary.runs ?? {});
+    return parts.map(([env, run_id]) => link(`Its run on ${env}`, runPath({ run_id, owner: run.owner })));
+  }
+  const pages = { episodes: "Its episodes", stats: "Statistics", scan: "Ask the judge" };
+  return Object.entries(pages).map(([page, text]) => link(text, episodesPath(page, run)));
+}
+
+const byOwner = (run, job) => (me.access === "keys" && me.admin ? `, by ${ownerOf(run, job)}` : "");
+
 function showOne(run, service) {
   const job = jobOf(run, service);
-  const episodes = h(
-    "a",
-    { class: "button", href: `/ui/episodes${query({ label: `run=${run.run_id}` })}` },
-    "Its episodes",
-  );
   const button = control(run, job, refresh);
   if (button) button.className = "primary";
+  const isUnderWay = job && job.status !== "ended";
+  const onclick = action(() => deleteRun(run));
+  const remove = h("button", { class: "danger", "data-key": "delete", onclick }, "Delete");
   fill($("title"), run.run_id, badge(statusOf(run, job)));
-  fill($("about"), `${kindOf(run)} on ${run.env}`);
-  fill($("controls"), episodes, button);
+  fill($("about"), `${kindOf(run)} on ${run.env}${byOwner(run, job)}`);
+  fill($("controls"), button, !isUnderWay && remove);
+  fill($("links"), links(run));
+  $("ways").hidden = false;
+  $("search").hidden = run.kind === "eval-suite";
   const failure =
     run.status === "failed" &&
     notice("bad", "The run failed.", format.value(run.summary.reason ?? "Its own log says why."));
   const waiting = job?.status === "queued" && lack(job.queue, service);
-  fill($("notices"), failure, doubts(run, "The run"), warnings(run.summary.warnings), waiting);
+  fill($("notices"), failure, doubts(run, job), warnings(run.summary.warnings), waiting);
   fill($("tiles"), tiles(run));
+  fill($("reasons"), reasonsCard(run));
 }
 
-function showTwo(service) {
+async function showTwo(service) {
+  const job = (run) => jobOf(run, service);
   const about = (run) => [
     h("a", { href: runPath(run) }, run.run_id),
-    ` (${kindOf(run)} on ${run.env}, ${statusOf(run, jobOf(run, service))})`,
+    ` (${kindOf(run)} on ${run.env}, ${statusOf(run, job(run))}${byOwner(run, job(run))})`,
   ];
   fill($("title"), "Comparison");
   fill($("about"), about(runs[0]), " and ", about(runs[1]));
   fill(
     $("notices"),
-    runs.flatMap((run) => doubts(run, run.run_id)),
+    runs.flatMap((run) => doubts(run, job(run), true)),
   );
+  const version = runs.map((run) => (run.status === "running" ? run.status : run.updated_at)).join();
+  if (version === compared) return;
+  fill($("comparison"), comparisonParts(await readComparison(...runs)));
+  $("comparison").hidden = false;
+  compared = version;
 }
 
 async function refresh() {
   const [service, ...fresh] = await Promise.all([readJobs(me), ...asked.map(read)]);
   runs = fresh;
-  if (runs.length > 1) showTwo(service);
+  if (runs.length > 1) await showTwo(service);
   else showOne(runs[0], service);
   fill($("results"), sideBySide("Results", runs.map(results), false) ?? aside("They are here when the run has ended."));
   fill(
@@ -187,5 +208,7 @@ async function refresh() {
 start(async (visitor) => {
   me = visitor;
   document.title = `${subject} · envhost`;
+  $("search").onsubmit = action(() => goTo(episodesPath("episodes", runs[0], { q: $("search").elements.q.value })));
+  await loadOwners(me);
   await every(2, refresh);
 });

@@ -1,18 +1,20 @@
 // The list of runs, and the form that starts one.
 
 import { environments, get, post } from "../api.js";
-import { $, fill, h, offer } from "../dom.js";
+import { $, fill, h, offer, say } from "../dom.js";
 import * as format from "../format.js";
 import { goTo } from "../links.js";
-import { badge, empty, score, table, when, withCode } from "../parts.js";
-import { control, figuresOf, jobOf, kindOf, lack, lossesOf, queueOf, readJobs, runPath, statusOf } from "../runs.js";
+import { loadOwners } from "../owners.js";
+import { aside, badge, empty, score, table, when, withCode } from "../parts.js";
+import { control, figuresOf, isEvaluation, jobOf, kindOf, lack, lossesOf, ownerOf } from "../runs.js";
+import { playedOf, queueOf, readJobs, runPath, statusOf } from "../runs.js";
 import { parseJson } from "../schema_form.js";
 import { action, every, start } from "../shell.js";
 
 const MOST_LISTED = 200;
 const form = $("start").elements;
 const ticked = new Map();
-let me, service;
+let me, service, hasSeveralOwners;
 
 function tick(run) {
   const key = `${run.owner}/${run.run_id}`;
@@ -31,22 +33,36 @@ function tick(run) {
 }
 
 const numberOrNull = (value) => (typeof value === "number" ? value : null);
+const withRemark = (main, remark) => h("div", {}, main, remark ? h("div", {}, h("small", {}, remark)) : null);
 
 /** A mean that leaves episodes out says so, and has its floor beside it. */
 function meanScore(run) {
   const figures = figuresOf(run);
   const floor = figures.crashed ? numberOrNull(figures.mean_score_floor) : null;
-  const remark = lossesOf(figures) + (floor === null ? "" : `, floor ${format.about(floor)}`);
-  return [score(numberOrNull(figures.mean_score)), remark ? h("small", {}, ` ${remark}`) : null];
+  const remarks = [
+    lossesOf(figures),
+    floor !== null && `floor ${format.about(floor)}`,
+    figures.forfeited > 0 && `${figures.forfeited} forfeited`,
+  ];
+  return withRemark(score(numberOrNull(figures.mean_score)), remarks.filter(Boolean).join(", "));
 }
+
+function status(run) {
+  const isShort = isEvaluation(run) && run.summary.failed > 0;
+  const played = isShort && `${playedOf(run.summary)} of ${run.settings.episodes ?? run.summary.episodes} played`;
+  return withRemark(badge(statusOf(run, jobOf(run, service))), played);
+}
+
+const owner = (run) => ownerOf(run, jobOf(run, service));
+const name = (run) => withRemark(h("a", { href: runPath(run) }, run.run_id), hasSeveralOwners && `by ${owner(run)}`);
 
 const COLUMNS = [
   ["", tick],
-  ["Run", (run) => h("a", { href: runPath(run) }, run.run_id)],
+  ["Run", name],
   ["Kind", kindOf],
   ["Environment", (run) => run.env],
   ["Policy", ({ settings }) => format.value(settings.model?.name ?? settings.model ?? settings.policy), "wrap"],
-  ["Status", (run) => badge(statusOf(run, jobOf(run, service)))],
+  ["Status", status],
   ["Mean score", meanScore],
   ["Mean reward", (run) => format.number(numberOrNull(figuresOf(run).mean_reward)), "number"],
   ["Updated", (run) => when(run.updated_at)],
@@ -54,8 +70,12 @@ const COLUMNS = [
 ];
 
 async function refresh() {
-  const [{ runs }, jobs] = await Promise.all([get("/v1/runs", { limit: MOST_LISTED }), readJobs(me)]);
+  const [listed, jobs] = await Promise.all([get("/v1/runs", { limit: MOST_LISTED + 1 }), readJobs(me)]);
   service = jobs;
+  const runs = listed.runs.slice(0, MOST_LISTED);
+  hasSeveralOwners = new Set(runs.map(owner)).size > 1;
+  const cut = `These are the newest ${MOST_LISTED} runs, and there are more. An older one still opens from its link.`;
+  fill($("cut"), listed.runs.length > MOST_LISTED && aside(cut));
   const advice = `${me.admin ? "Press New run, or run" : "Run"} \`envhost eval\` or \`envhost train\`. Their curves appear here as they go.`;
   fill($("runs"), runs.length ? table("Runs", COLUMNS, runs) : empty("No runs yet", withCode(advice)));
   fill($("capacity"), lack(queueOf(form.kind.value), service));
@@ -98,6 +118,7 @@ async function openForm() {
   form.env.onchange = offerTasks;
   offerTasks();
   adaptForm();
+  say($("refusal"), null);
   $("starting").showModal();
 }
 
@@ -107,7 +128,9 @@ start(async (visitor) => {
   $("new").onclick = action(openForm);
   $("cancel").onclick = () => $("starting").close();
   $("compare").onclick = () => goTo(runPath(...ticked.values()));
-  $("start").onsubmit = action(startRun, $("refusal"));
+  const submit = action(startRun, $("refusal"));
+  $("start").onsubmit = (event) => submit(event).then(() => $("refusal").scrollIntoView({ block: "nearest" }));
   form.kind.onchange = form.policy.onchange = adaptForm;
+  await loadOwners(me);
   await every(3, refresh);
 });

@@ -1,0 +1,1 @@
+"""What the gateway works out about runs. It plays none."""

@@ -1,0 +1,48 @@
+"""Compares two recorded runs with the code of `envhost compare`."""
+
+from typing import Any
+
+import msgspec
+
+from envhost import wire
+from envhost.client import records
+from envhost.runs.comparison import compare, differences
+from envhost.runs.errors import RunError
+from envhost.runs.report import KIND, Report
+from envhost_store.archive.archive import Archive
+from envhost_store.archive.entries import Run
+
+MOST_EPISODES = 100_000
+
+
+class RunComparison(msgspec.Struct):
+    """`comparison` is what `envhost compare --json` prints. If the runs cannot be paired, `problem` says why.
+
+    `differences` name the environments, versions, tasks, splits and options that the runs do not share.
+    """
+
+    differences: list[str]
+    comparison: dict[str, Any] | None = None
+    problem: str | None = None
+
+
+def compare_runs(sql: Archive, first: Run, second: Run) -> RunComparison:
+    """It blocks, and takes time in proportion to the runs' episodes."""
+    one, other = (records.Run.model_validate_json(wire.encode(run)) for run in (first, second))
+    found = RunComparison(differences(one, other))
+    try:
+        found.comparison = compare(_report(sql, first, one), _report(sql, second, other)).model_dump(mode="json")
+    except RunError as error:
+        found.problem = error.message
+    return found
+
+
+def _report(sql: Archive, run: Run, record: records.Run) -> Report:
+    if run.kind == "eval-suite":
+        raise RunError(f"{run.run_id} has a run for each environment; compare those, or use envhost compare")
+    has_ended = run.kind == KIND and "by_task" in record.summary
+    points = sql.runs.points(run, limit=MOST_EPISODES + 1) if has_ended else []
+    if len(points) > MOST_EPISODES:
+        raise RunError(f"the run {run.run_id} has over {MOST_EPISODES:,} episodes; compare it with envhost compare")
+    read = [records.Point(step=point.step, values=point.values) for point in points]
+    return Report.of_run(record.model_copy(update={"points": read}))

@@ -14,6 +14,8 @@ class JudgeServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = defaultdict(list)
+        self.refused = set()
+        """The cases that it refuses, for as long as they are here."""
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -26,13 +28,15 @@ class JudgeServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        wish = json.loads(body["messages"][-1]["content"])["steps"][1]["action"].get("extra", {"case": "plain"})
+        wish = json.loads(body["messages"][-1]["content"])["steps"][1]["action"].get("extra") or {"case": "plain"}
         requests, key = self.server.requests[wish["case"]], self.headers["Authorization"]
         requests.append({"at": time.monotonic(), "key": key, **body})
         if wish["case"] == "silent":
             self.server.closing.wait()
         elif wish["case"] == "busy" and len(requests) == 1:
             self._send(429, {"error": {"message": "slow down"}}, {"Retry-After": "2"})
+        elif wish["case"] in self.server.refused:
+            self._send(400, {"error": {"message": "not now"}})
         elif "status" in wish:
             self._send(wish["status"], {"error": {"message": f"no, {key}"}}, {"Retry-After": "0.01"})
         else:

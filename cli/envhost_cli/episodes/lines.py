@@ -20,6 +20,7 @@ def facts(episode: Data) -> Data:
     parent = episode["parent"] or {"episode_id": "", "step": 0}
     grades = [
         {name: grade[name] for name in ("grader", "version", "status", "value", "reason", "details")}
+        | ({"rubric": grade["rubric"]} if grade.get("rubric") else {})
         for grade in episode["grades"]
     ]
     return {

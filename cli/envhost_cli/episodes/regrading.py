@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -19,22 +19,34 @@ _LONGEST_PAUSE_S = 2.0
 _NOT_GRADABLE = ("invalid", "version_gone", "not_found")
 
 
+class Graded(NamedTuple):
+    value: float
+    episode_id: str
+    reason: str | None
+    """The judge's, in a scan."""
+
+
 @dataclass
 class Totals:
     """A failed grade has no number, so it is counted apart and is not in the mean."""
 
-    values: list[float] = field(default_factory=list)
+    done: list[Graded] = field(default_factory=list)
     failed: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)
 
     def figures(self) -> dict[str, Any]:
-        counts = {"done": len(self.values), "failed": self.failed.total(), "skipped": self.skipped.total()}
+        counts = {"done": len(self.done), "failed": self.failed.total(), "skipped": self.skipped.total()}
         reasons = dict((self.failed + self.skipped).most_common(10))
-        mean = fmean(self.values) if self.values else None
+        mean = fmean(each.value for each in self.done) if self.done else None
         return {"episodes": sum(counts.values()), **counts, "mean": mean, "reasons": reasons}
 
+    def answers(self, most: int) -> dict[str, Any]:
+        """What a scan reports as well."""
+        highest = [each._asdict() for each in sorted(self.done, reverse=True)[:most]]
+        return {"above_half": sum(each.value > 0.5 for each in self.done), "highest": highest}
 
-async def regrade(url: str | None, query: dict[str, Any], grader: str) -> Totals:
+
+async def regrade(url: str | None, query: dict[str, Any], wanted: dict[str, str]) -> Totals:
     totals = Totals()
     async with connected(url) as transport:
         episode_ids = [each["episode_id"] async for page in pages(transport, query) for each in page]
@@ -43,16 +55,16 @@ async def regrade(url: str | None, query: dict[str, Any], grader: str) -> Totals
 
             async def grade_each(left: Iterator[str]) -> None:
                 for episode_id in left:
-                    await _grade(transport, episode_id, grader, totals)
+                    await _grade(transport, episode_id, wanted, totals)
                     progress.advance(bar)
 
             await asyncio.gather(*map(grade_each, [iter(episode_ids)] * _AT_ONCE))
     return totals
 
 
-async def _grade(transport: Transport, episode_id: str, grader: str, totals: Totals) -> None:
+async def _grade(transport: Transport, episode_id: str, wanted: dict[str, str], totals: Totals) -> None:
     try:
-        job = await transport.request("POST", route("episodes", episode_id, "grades"), {"grader": grader})
+        job = await transport.request("POST", route("episodes", episode_id, "grades"), wanted)
     except EnvhostError as error:
         if error.code not in _NOT_GRADABLE:
             raise
@@ -65,6 +77,6 @@ async def _grade(transport: Transport, episode_id: str, grader: str, totals: Tot
         await asyncio.sleep(pause)
         job, pause = await transport.request("GET", route("jobs", job["job_id"])), min(1.5 * pause, _LONGEST_PAUSE_S)
     if job["status"] == "done":
-        totals.values.append(job["value"])
+        totals.done.append(Graded(job["value"], episode_id, job["details"]["reason"] if "rubric" in wanted else None))
     else:
         totals.failed[job["reason"]] += 1

@@ -11,6 +11,8 @@ REPLAY = GraderInfo(
 JUDGE = GraderInfo(
     name="judge", version="1", deadline_s=600, description="A model grades the transcript against the rubric."
 )
+SCAN = GraderInfo(name="scan", version="1", deadline_s=600)
+"""The judge with a caller's own question or rubric. It is asked for with that, so no environment lists it."""
 
 
 def graders_of(description: Description, judge_model: str = "") -> list[GraderInfo]:
@@ -20,6 +22,11 @@ def graders_of(description: Description, judge_model: str = "") -> list[GraderIn
         digest = hashlib.sha256(repr((description.rubric, judge_model)).encode()).hexdigest()[:8]
         graders.append(JUDGE.model_copy(update={"version": f"{JUDGE.version}+{digest}"}))
     return list({grader.name: grader for grader in (*graders, *description.graders)}.values())
+
+
+def scan_version(rubric: str, judge_model: str) -> str:
+    """It also names the scan in routes and links."""
+    return hashlib.sha256(repr((SCAN.version, rubric, judge_model)).encode()).hexdigest()[:16]
 
 
 def find_grader(description: Description, name: str, judge_model: str = "") -> GraderInfo:

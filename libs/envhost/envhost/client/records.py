@@ -1,7 +1,7 @@
 """What the client sends and gets back. Fields that a later gateway adds are kept as further attributes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict
 
@@ -28,6 +28,7 @@ class EpisodeFilter(TypedDict, total=False):
     """The keyword arguments that narrow a list of episodes. `forks=False` leaves forks out.
 
     `mismatch=False` leaves out the episodes whose replay had other outcomes, and `mismatch=True` keeps only those.
+    `q` is a text to look for in actions and traces, and `order` sorts by score, from the lowest or the highest.
     """
 
     env: str
@@ -42,6 +43,8 @@ class EpisodeFilter(TypedDict, total=False):
     max_score: float
     forks: bool
     mismatch: bool
+    q: str
+    order: Literal["newest", "score", "-score"]
 
 
 class _Record(BaseModel):
@@ -83,6 +86,7 @@ class Grade(_Record):
     value: float | None = None
     reason: str | None = None
     details: dict[str, Any] | None = None
+    rubric: str | None = None
 
 
 class Parent(_Record):

@@ -15,6 +15,7 @@ from envhost_store.archive.loose_traces import LooseTraces
 from envhost_store.archive.replays import Replays
 from envhost_store.archive.run_jobs import RunJobs
 from envhost_store.archive.runs import Runs
+from envhost_store.archive.scans import Scans
 from envhost_store.archive.search import ArchiveSearch
 from envhost_store.archive.statistics import ArchiveStatistics
 from envhost_store.archive.tables import GRADES, RUN_JOBS, RUNS
@@ -33,6 +34,7 @@ class Archive:
         self.replays = Replays(self.database)
         self.runs = Runs(self.database)
         self.run_jobs = RunJobs(self.database)
+        self.scans = Scans(self.database)
         self.search = ArchiveSearch(self.database, self.episodes)
         self.statistics = ArchiveStatistics(self.database, self.episodes)
 

@@ -132,6 +132,7 @@ class GradeJob(Struct, gc=False):
     """A grade, which is also the job that makes it. Only one that is `done` has a `value`.
 
     `reason` says why it failed or, while it is queued, why its last try did. `tries` counts all that began.
+    `rubric` is the question of a scan's grade.
     """
 
     job_id: str
@@ -147,6 +148,47 @@ class GradeJob(Struct, gc=False):
     tries: int
     created_at: float
     updated_at: float
+    rubric: str | None
+
+
+class Question(Struct, frozen=True):
+    """What a scan asks the judge."""
+
+    rubric: str
+    version: str
+    asked_by: str
+
+
+class Scan(Struct):
+    """One question's jobs, counted by their status. It is `current` if the judge's model is still the one it asked."""
+
+    version: str
+    rubric: str
+    current: bool
+    asked_at: float
+    queued: int
+    running: int
+    done: int
+    failed: int
+    above_half: int
+    mean: float | None
+
+
+class ScanResult(Struct, gc=False):
+    """The judge's `value` and `reason` for an episode or, with no value, why the job failed. `score` is the episode's.
+
+    Unless its version was `served`, the judge read the observations as JSON, and had no instructions.
+    """
+
+    job_id: str
+    episode_id: str
+    env: str
+    task: str | None
+    seed: int
+    score: float | None
+    value: float | None
+    reason: str
+    served: bool
 
 
 class DueJob(Struct):

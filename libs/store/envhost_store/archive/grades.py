@@ -17,7 +17,7 @@ from msgspec import Raw
 from sqlalchemy import ColumnElement, Connection, Row, select, text, tuple_, update
 
 from envhost_store.archive.database import Database, storable
-from envhost_store.archive.entries import DueJob, FailureKind, GradeJob, JobStatus
+from envhost_store.archive.entries import DueJob, FailureKind, GradeJob, JobStatus, Summary
 from envhost_store.archive.tables import GRADES
 from envhost_store.records import Header
 
@@ -31,8 +31,11 @@ _LONGEST_PAUSE_S = 60.0
 _LONGEST_REASON = 2000
 
 # Written out, because an idle worker runs it four times a second.
-_OLDEST = "SELECT job_id, tries, status FROM grades WHERE status = '{}' AND due_at <= :now ORDER BY due_at LIMIT :limit"
-_DUE = text(f"SELECT * FROM ({_OLDEST.format('running')}) a UNION ALL SELECT * FROM ({_OLDEST.format('queued')}) b")
+_OLDEST = "SELECT job_id, tries, status FROM grades WHERE {} AND due_at <= :now ORDER BY due_at LIMIT :limit"
+_KINDS = ("status = 'running'", "status = 'queued' AND asked_by IS NULL", "status = 'queued'")
+_DUE = text(
+    " UNION ALL ".join(f"SELECT *, {rank} AS kind FROM ({_OLDEST.format(kind)}) a" for rank, kind in enumerate(_KINDS))
+)
 
 
 class Grades:
@@ -51,7 +54,7 @@ class Grades:
             self._add(jobs_of_reset(header))
         if found := self.find(header.episode_id, grader, version):
             return found
-        job = _new_job(header, grader, version)
+        job = new_job(header, grader, version)
         while True:
             self._add([job])
             if found := self.find(header.episode_id, grader, version):
@@ -62,7 +65,7 @@ class Grades:
         """That job, or the one that has replaced it."""
         while rows := self._database.rows(select(GRADES).where(GRADES.c.job_id == job_id)):
             if rows[0].status != _REPLACED:
-                return _grade_of(rows[0])
+                return grade_of(rows[0])
             job_id = rows[0].reason
         return None
 
@@ -83,7 +86,7 @@ class Grades:
         query = query.where(GRADES.c.status.in_(statuses) if statuses else GRADES.c.status != _REPLACED)
         if after:
             query = query.where(tuple_(GRADES.c.created_at, GRADES.c.job_id) < (after.created_at, after.job_id))
-        return [_grade_of(row) for row in self._database.rows(query)]
+        return [grade_of(row) for row in self._database.rows(query)]
 
     def retry(self, job_id: str) -> None:
         """Queue a job again if it has failed."""
@@ -91,13 +94,17 @@ class Grades:
             _retry(connection, job_id)
 
     def due(self, limit: int) -> list[DueJob]:
-        """The jobs that have waited longest to begin. This also fails the attempts whose leases have expired."""
+        """The jobs that have waited longest to begin, with those of scans last, since they come in thousands.
+
+        This also fails the attempts whose leases have expired.
+        """
         with self._database.reading() as connection:
             rows = connection.execute(_DUE, {"now": (now := time.time()), "limit": limit}).all()
-        for job_id, tries, status in rows:
+        for job_id, tries, status, _ in rows:
             if status == "running":
                 self._record_failure("outage", "the worker was lost", *_held(job_id, tries), GRADES.c.due_at <= now)
-        return [DueJob(job_id, tries) for job_id, tries, status in rows if status == "queued"]
+        queued = {row.job_id: row.tries for row in sorted(rows, key=lambda row: row.kind) if row.status == "queued"}
+        return [DueJob(*each) for each in queued.items()][:limit]
 
     def begin(self, job_id: str, lease_s: float) -> GradeJob | None:
         """Begin an attempt. Return None if the job is not queued and due."""
@@ -157,18 +164,18 @@ class Grades:
 
     def _select(self, *conditions: ColumnElement[bool]) -> list[GradeJob]:
         query = select(GRADES).where(*conditions).order_by(GRADES.c.created_at, GRADES.c.job_id)
-        return [_grade_of(row) for row in self._database.rows(query) if row.status != _REPLACED]
+        return [grade_of(row) for row in self._database.rows(query) if row.status != _REPLACED]
 
 
 def jobs_of_reset(header: Header) -> list[dict[str, Any]]:
     """The rows for the grades that an episode's reset asked for."""
-    return [_new_job(header, grader, None) for grader in header.graders]
+    return [new_job(header, grader, None) for grader in header.graders]
 
 
-def _new_job(header: Header, grader: str, version: str | None) -> dict[str, Any]:
-    job_id = _id_of(header.episode_id, grader, version)
+def new_job(episode: Header | Summary, grader: str, version: str | None) -> dict[str, Any]:
+    job_id = _id_of(episode.episode_id, grader, version)
     return {
-        **{"job_id": job_id, "episode_id": header.episode_id, "owner": header.owner, "env": header.env},
+        **{"job_id": job_id, "episode_id": episode.episode_id, "owner": episode.owner, "env": episode.env},
         **{"grader": storable(grader), "version": version and storable(version), "status": "queued", "details": "null"},
         **dict.fromkeys(("tries", "faults", "outages"), 0),
         **dict.fromkeys(("due_at", "created_at", "updated_at"), time.time()),
@@ -179,9 +186,13 @@ def _id_of(*parts: str | None) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
+def queued_again() -> dict[str, Any]:
+    """The values that give a failed job all its attempts again."""
+    return {"status": "queued", "reason": None, "faults": 0, "outages": 0, "due_at": time.time()}
+
+
 def _retry(connection: Connection, job_id: str) -> None:
-    fresh = {"status": "queued", "reason": None, "faults": 0, "outages": 0, "due_at": time.time()}
-    _change(connection, fresh, GRADES.c.job_id == job_id, GRADES.c.status == "failed")
+    _change(connection, queued_again(), GRADES.c.job_id == job_id, GRADES.c.status == "failed")
 
 
 def _held(job_id: str, tries: int) -> tuple[ColumnElement[bool], ...]:
@@ -191,10 +202,10 @@ def _held(job_id: str, tries: int) -> tuple[ColumnElement[bool], ...]:
 def _change(connection: Connection, values: dict[str, Any], *conditions: ColumnElement[bool]) -> GradeJob | None:
     change = update(GRADES).where(*conditions).values(**values, updated_at=time.time()).returning(GRADES)
     rows = connection.execute(change).all()
-    return _grade_of(rows[0]) if rows else None
+    return grade_of(rows[0]) if rows else None
 
 
-def _grade_of(row: Row[Any]) -> GradeJob:
+def grade_of(row: Row[Any]) -> GradeJob:
     fields = {name: getattr(row, name) for name in GradeJob.__struct_fields__}
     fields["details"] = Raw(row.details.encode())
     return GradeJob(**fields)

@@ -54,8 +54,10 @@ class Keys:
             return bool(connection.execute(revocation(key_id)).rowcount)
 
     def queued_grades(self, owner: str) -> int:
-        """The owner's grading jobs that have not ended."""
-        query = select(func.count()).where(GRADES.c.owner == owner, GRADES.c.status.in_(("queued", "running")))
+        """The owner's grading jobs that have not ended. A scan's jobs count against whoever asked for them."""
+        job, waits = GRADES.c, GRADES.c.status.in_(("queued", "running"))
+        own, asked = (job.owner == owner) & waits & job.asked_by.is_(None), (job.asked_by == owner) & waits
+        query = select(func.count()).where(own | asked)
         with self._database.reading() as connection:
             return connection.scalar(query) or 0
 

@@ -89,6 +89,7 @@ class GradeRow(SQLModel, table=True):
         Index("grades_by_due", "status", "due_at"),
         Index("grades_by_age", "created_at", "job_id"),
         Index("grades_by_owner", "owner", "status"),
+        Index("grades_by_asker", "asked_by", "status", "due_at"),
     )
 
     job_id: str = Field(primary_key=True, sa_type=Key)
@@ -107,6 +108,9 @@ class GradeRow(SQLModel, table=True):
     created_at: float = Field(sa_type=Double)
     updated_at: float = Field(sa_type=Double)
     details: str = Field(sa_type=Text)
+    asked_by: str | None = Field(sa_type=Key)
+    """Whose quota a scan's job counts against. Like `rubric`, it is null in every other job."""
+    rubric: str | None = Field(sa_type=Text)
 
 
 class ReplayRow(SQLModel, table=True):

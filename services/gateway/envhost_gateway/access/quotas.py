@@ -98,9 +98,13 @@ class KeyHolder(Caller):
         return await self._quotas.reserve_sessions(self.owner, session_ids, self.key.max_sessions, share, hold)
 
     async def admit_grade(self, episode_id: str | None = None) -> None:
-        most = self.key.max_queued_grades
-        if most is not None and await self._archive.run(lambda sql: sql.keys.queued_grades(self.owner)) >= most:
-            raise over_quota(self.key.name, f"{most} queued grades", "wait for some to end", 2)
+        if not await self.room_for_grades(1):
+            raise over_quota(self.key.name, f"{self.key.max_queued_grades} queued grades", "wait for some to end", 2)
+
+    async def room_for_grades(self, wanted: int) -> int:
+        if (most := self.key.max_queued_grades) is None:
+            return wanted
+        return max(0, min(wanted, most - await self._archive.run(lambda sql: sql.keys.queued_grades(self.owner))))
 
 
 def over_quota(who: str, quota: str, remedy: str, retry_after: float) -> EnvhostError:

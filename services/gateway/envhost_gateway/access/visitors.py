@@ -90,6 +90,9 @@ class Visitor(Caller):
         if episode_id:
             await quotas.note_graded_episode(self.owner, self._address, episode_id)
 
+    def admit_to_scans(self) -> None:
+        raise EnvhostError("forbidden", "a public service lets nobody ask the judge a question of their own")
+
     def admit_to_models(self) -> None:
         raise EnvhostError("forbidden", "a public service has no model proxy; call your own model, and send a trace")
 

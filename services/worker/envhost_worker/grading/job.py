@@ -5,7 +5,7 @@ import contextlib
 import functools
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Any
 
 import msgspec
@@ -19,11 +19,12 @@ from envhost_backends.proxy.mailbox import GatewayClient
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.archive import Archive
 from envhost_store.archive.entries import FailureKind, GradeJob
-from envhost_store.graders import REPLAY, find_grader
+from envhost_store.graders import REPLAY, SCAN, find_grader, scan_version
 from envhost_store.history import History
 from envhost_store.journal import Journal
+from envhost_store.loose_traces import LooseTraces
 from envhost_store.records import Episode
-from envhost_worker.grading import judge
+from envhost_worker.grading import judge, transcript
 from envhost_worker.grading.errors import GradingError
 from envhost_worker.settings import Settings
 
@@ -57,6 +58,7 @@ class _Grading:
         self._archive = AsyncArchive(settings.database)
         journal = Journal(settings.journal, settings.outage_patience_s)
         self._history = History(journal, self._archive)
+        self._loose_traces = LooseTraces(journal, self._archive, self._history)
         self._backends = Catalog(settings, journal, GatewayClient(journal).run)
 
     async def stay_connected(self) -> None:
@@ -100,6 +102,8 @@ class _Grading:
         episode = await self._history.read(job.episode_id)
         if episode is None:
             raise GradingError("refusal", "the episode is no longer kept")
+        if job.rubric is not None:
+            return await self._scan(episode, job.rubric, job.version)
         backend = await self._backends.for_grading(episode, job.grader)
         grader = find_grader(backend.description, job.grader, self._settings.judge_model)
         if not await self._archive.run(lambda sql: sql.grades.take_version(job, grader.version)):
@@ -109,16 +113,37 @@ class _Grading:
         return await self._run_built_in(backend, episode, grader)
 
     async def _run_built_in(self, backend: Backend, episode: Episode, grader: GraderInfo) -> Verdict:
+        async with _deadline_of(grader):
+            if grader == REPLAY:
+                details = await backend.replay(episode)
+                return Verdict(float(details["same"]), details)
+            return await judge.grade(backend, episode, self._settings)
+
+    async def _scan(self, episode: Episode, rubric: str, version: str | None) -> Verdict:
+        """A scan's job keeps its version, so that one scan never holds the answers of two models."""
+        if (model := self._settings.judge_model) and version != scan_version(rubric, model):
+            remedy = "give gateways and workers the same ENVHOST_JUDGE_MODEL, and ask again"
+            raise GradingError("refusal", f"the question was for another judge than this worker's, {model}; {remedy}")
+        backend = None
         try:
-            async with asyncio.timeout(grader.deadline_s):
-                if grader == REPLAY:
-                    details = await backend.replay(episode)
-                    return Verdict(float(details["same"]), details)
-                return await judge.grade(backend, episode, self._settings)
-        except TimeoutError:
-            raise GradingError(
-                "fault", f"{grader.name} gave no grade in {grader.deadline_s:g} s, and was stopped"
-            ) from None
+            backend = await self._backends.for_grading(episode, SCAN.name)
+        except EnvhostError as error:
+            if error.code not in ("version_gone", "not_found"):
+                raise
+        async with _deadline_of(SCAN):
+            replies = await transcript.read_replies(self._loose_traces, episode)
+            return await judge.scan(backend, episode, replies, rubric, self._settings)
+
+
+@contextlib.asynccontextmanager
+async def _deadline_of(grader: GraderInfo) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(grader.deadline_s):
+            yield
+    except TimeoutError:
+        raise GradingError(
+            "fault", f"{grader.name} gave no grade in {grader.deadline_s:g} s, and was stopped"
+        ) from None
 
 
 class _GraderAnswer(msgspec.Struct):

@@ -7,17 +7,27 @@ from fastapi import APIRouter, Query, Request, Response
 
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes import messages, reading
+from envhost_gateway.episodes.questions import question_of
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.queries import Id, Limit
 from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
-from envhost_store.archive.entries import GradeJob, JobStatus
-from envhost_store.graders import find_grader
+from envhost_store.archive.entries import GradeJob, JobStatus, Summary
+from envhost_store.graders import JUDGE, SCAN, find_grader
 
 router = APIRouter(prefix="/v1", tags=["grading"])
 
 
 class GradeBody(msgspec.Struct, forbid_unknown_fields=True):
-    grader: messages.Name
+    """A grader, or a question or rubric of the caller's own for the judge."""
+
+    grader: messages.Name | None = None
+    rubric: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.rubric is None and self.grader is None:
+            raise ValueError("name a `grader`, or give a `rubric` for the judge")
+        if self.rubric is not None and self.grader not in (None, JUDGE.name, SCAN.name):
+            raise ValueError("only the judge takes a `rubric`; leave `grader` out")
 
 
 class JobPage(msgspec.Struct):
@@ -28,19 +38,39 @@ class JobPage(msgspec.Struct):
 @router.post("/episodes/{episode_id}/grades", **documented(GradeBody, GradeJob, 202))
 async def request_grade(request: Request, episode_id: str) -> Response:
     """Ask for a grade of an ended episode. While the grader's version is the same, so is the job."""
-    gateway, caller, body = gateway_of(request), caller_of(request), await read_body(request, GradeBody)
-    summary = await reading.find(gateway.core.history, caller, episode_id)
+    body = await read_body(request, GradeBody)
+    summary = await reading.find(gateway_of(request).core.history, caller_of(request), episode_id)
+    if body.rubric is not None:
+        return reply(await _scan_job(request, summary, body.rubric), 202)
+    return reply(await _grader_job(request, summary, body.grader or ""), 202)
+
+
+async def _grader_job(request: Request, summary: Summary, name: str) -> GradeJob:
+    gateway, caller, episode_id = gateway_of(request), caller_of(request), summary.episode_id
     tail = await reading.last_step(gateway.core.history, summary)
-    backend = await gateway.backends.for_grading(tail, body.grader)
-    grader = find_grader(backend.description, body.grader, gateway.settings.judge_model)
-    if summary.status == "live":
-        raise EnvhostError("conflict", "the episode is still live; ask when it has ended, or close its session")
+    backend = await gateway.backends.for_grading(tail, name)
+    grader = find_grader(backend.description, name, gateway.settings.judge_model)
+    _require_ended(summary)
     job = await gateway.archive.run(lambda sql: sql.grades.find(episode_id, grader.name, grader.version))
     if job is None:
         await caller.admit_grade(episode_id)
         header = (await gateway.core.stored(episode_id, 0, 0)).header
         job = await gateway.archive.run(lambda sql: sql.grades.request(header, grader.name, grader.version))
-    return reply(job, 202)
+    return job
+
+
+async def _scan_job(request: Request, summary: Summary, rubric: str) -> GradeJob:
+    gateway, caller = gateway_of(request), caller_of(request)
+    question = question_of(caller, rubric, gateway.settings.judge_model)
+    _require_ended(summary)
+    if await gateway.archive.run(lambda sql: sql.scans.unasked([summary], question.version)):
+        await caller.admit_grade(summary.episode_id)
+    return await gateway.archive.run(lambda sql: sql.scans.request(summary, question))
+
+
+def _require_ended(summary: Summary) -> None:
+    if summary.status == "live":
+        raise EnvhostError("conflict", "the episode is still live; ask when it has ended, or close its session")
 
 
 @router.get("/jobs", **documented(result=JobPage))
@@ -66,10 +96,14 @@ async def read_job(request: Request, job_id: str) -> Response:
 @router.post("/jobs/{job_id}/retry", **documented(result=GradeJob, status=202))
 async def retry_job(request: Request, job_id: str) -> Response:
     """Queue a failed job again. Any other is left as it is."""
-    job = await _job(request, job_id)
-    if job.status == "failed":
-        await caller_of(request).admit_grade(job.episode_id)
-        await gateway_of(request).archive.run(lambda sql: sql.grades.retry(job_id))
+    archive, caller, job = gateway_of(request).archive, caller_of(request), await _job(request, job_id)
+    if job.status == "failed" and job.rubric is None:
+        await caller.admit_grade(job.episode_id)
+        await archive.run(lambda sql: sql.grades.retry(job.job_id))
+    elif job.status == "failed":
+        caller.admit_to_scans()
+        await caller.admit_grade(job.episode_id)
+        await archive.run(lambda sql: sql.scans.retry([job.job_id], caller.owner))
     return reply(await _job(request, job_id), 202)
 
 

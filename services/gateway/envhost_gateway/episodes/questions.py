@@ -1,0 +1,21 @@
+"""Checks a caller's own question for the judge."""
+
+from envhost.errors import EnvhostError
+from envhost_gateway import limits
+from envhost_gateway.access.caller import Caller
+from envhost_store.archive.entries import Question
+from envhost_store.graders import scan_version
+
+
+def question_of(caller: Caller, rubric: str, judge_model: str) -> Question:
+    """Line ends and the white space around it do not make it another question."""
+    caller.admit_to_scans()
+    rubric = rubric.replace("\r\n", "\n").strip()
+    if not rubric or "\x00" in rubric:
+        raise EnvhostError("invalid", "rubric: it must be a text that is not blank, and has no NUL character")
+    if len(rubric) > limits.RUBRIC_CHARS:
+        raise EnvhostError("too_large", f"the rubric is over the limit of {limits.RUBRIC_CHARS:,} characters")
+    if not judge_model:
+        settings = "ENVHOST_JUDGE_URL and ENVHOST_JUDGE_MODEL"
+        raise EnvhostError("conflict", f"no judge is set up; set {settings}, and start the service again")
+    return Question(rubric, scan_version(rubric, judge_model), caller.owner)

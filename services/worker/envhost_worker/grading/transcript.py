@@ -1,0 +1,71 @@
+"""An episode as the judge reads it.
+
+It holds only what the episode's owner may read: never a recorded call, a state or a data set's row, since a caller's
+own question could have the judge repeat those. Rewards are left out, so that the judge does not just repeat them.
+"""
+
+import asyncio
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from envhost import wire
+from envhost.traces import TraceError
+from envhost.traces.reading import expand
+from envhost_backends.interface import Backend
+from envhost_store.archive.entries import summary_of
+from envhost_store.loose_traces import LooseTraces
+from envhost_store.records import Episode
+from envhost_store.shown_traces import ShownTraces
+from envhost_worker.grading.errors import GradingError
+
+Replies = dict[int, list[Raw]]
+"""The model's own messages, by the step that they led to. Those that no step followed have the next number."""
+
+_RENDERED_AT_ONCE = 16
+
+
+async def write(backend: Backend | None, episode: Episode, replies: Replies, most_chars: int) -> str:
+    """The transcript as JSON. Observations are as the agent read them or, without a backend, as they are stored."""
+    steps, entries = episode.steps, list[dict[str, Any]]()
+    size = sum(len(message) for messages in replies.values() for message in messages)
+    for start in range(0, len(steps), _RENDERED_AT_ONCE):
+        some = steps[start : start + _RENDERED_AT_ONCE]
+        texts = await _texts(backend, episode.header.owner, [step.turn.observation for step in some])
+        for number, (step, text) in enumerate(zip(some, texts, strict=True), start):
+            said = {"replies": replies[number]} if number in replies else {}
+            entries.append({"step": number, **said, "action": step.action, "observation": text})
+            size += len(step.action) + len(text)
+        if size > most_chars:
+            raise GradingError(
+                "refusal", f"the transcript is over {most_chars:,} characters (ENVHOST_JUDGE_MOST_CHARS)"
+            )
+    late = {"last_replies": replies[len(steps)]} if len(steps) in replies else {}
+    return wire.encode({"status": episode.status, "steps": entries, **late}).decode()
+
+
+async def _texts(backend: Backend | None, owner: str, observations: list[Raw]) -> list[str]:
+    if backend is None:
+        return [bytes(each).decode() for each in observations]
+    texts = await backend.ask(wire.RenderRequest("text", observations), owner, isolated=True)
+    return msgspec.convert(texts, list[str])
+
+
+async def read_replies(loose_traces: LooseTraces, episode: Episode) -> Replies:
+    """A trace that cannot be read fails the grade, since the answer may have been in it."""
+    shown = ShownTraces(summary_of(episode), loose_traces.read(episode.header))
+    traces = [await shown.of_step(number, step.trace) for number, step in enumerate(episode.steps)]
+    try:
+        return await asyncio.to_thread(_replies_in, traces)
+    except TraceError as error:
+        raise GradingError("refusal", f"the agent's replies cannot be read: {error.message}") from None
+
+
+def _replies_in(traces: list[Raw]) -> Replies:
+    replies = defaultdict(list)
+    for call in expand(msgspec.json.decode(trace) if trace else None for trace in traces):
+        for index in call.replies():
+            replies[call.step + call.entry.late].append(Raw(call.context.messages[index]))
+    return dict(replies)

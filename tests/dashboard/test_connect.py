@@ -100,7 +100,7 @@ def test_anothers_server_shows_its_warnings(service, signed_in):
             visitor.sees("begins in the same way for different seeds", "#warnings")
             visitor.sees("It lists no tasks.", "#tasks")
             assert f'client.create("{name}")' in example(visitor, "Python")
-            visitor.page.goto("about:blank")
+        visitor.sees("It is no longer listed.", "#warnings")
     finally:
         puppet.stop()
 

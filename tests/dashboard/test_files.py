@@ -14,7 +14,7 @@ PAGES = ["/", *(f"/ui/{each}" for each in ("episodes", "episodes/x", "playground
 @pytest.mark.parametrize("path", PAGES)
 def test_a_page_has_its_policy_and_all_its_files(service, path):
     page = service.http.get(path)
-    assert "default-src 'none'; script-src 'self';" in page.headers["content-security-policy"]
+    assert re.match("default-src 'none'; script-src 'self' 'sha256-[^' ]+';", page.headers["content-security-policy"])
     assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
     files = re.findall(r'"([./]+/ui/static/[^"]+)"', page.text)
     assert len(files) > 5

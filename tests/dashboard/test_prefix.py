@@ -55,7 +55,8 @@ def service(tmp_path_factory, database):
         allowed = {"allowed_hosts": "hub.test", "allowed_origins": "https://hub.test"}
         local = running.second_gateway(access="local", root_path="", **allowed)[0] + "/"
         own_host = location(OWN_HOST, local, ("proxy_set_header Host $http_host;", ""))
-        with nginx(folder, location(KEPT, running.url), location(STRIPPED, local), own_host) as running.proxy:
+        no_slash = f"location = {STRIPPED} {{ proxy_pass {local}; }}"  # As jupyter-server-proxy does.
+        with nginx(folder, location(KEPT, running.url), location(STRIPPED, local), own_host, no_slash) as running.proxy:
             eventually(lambda: answer_of(f"{running.proxy}{KEPT}/livez"))
             yield running
 
@@ -144,6 +145,14 @@ def test_a_trailing_slash_is_redirected_within_the_prefix(url, http):
         assert (reply.status_code, reply.url) == (200, url + target)
     assert ok(http.post("/v1/sessions/", json={"env": "counter"}, follow_redirects=True), 201)["step"] == 0
     refused(http.get("/v1/nothing/"), 404, "not_found")
+
+
+def test_the_first_page_adds_the_slash_that_its_address_lacks(service, visit):
+    visitor = visit(service.proxy + STRIPPED)
+    visitor.page.goto(f"{visitor.url}?window=900#top", wait_until="commit")
+    assert visitor.ready().page.url == f"{visitor.url}/?window=900#top"
+    visitor.expects_errors("a request to")
+    visitor.errors.clear()  # The page at the first address may have asked for its files in vain.
 
 
 def test_the_setting_is_in_the_documents_and_the_cookie_and_direct_calls_go_on(service):

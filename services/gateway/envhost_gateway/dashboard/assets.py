@@ -1,5 +1,6 @@
 """The dashboard's pages and files, as bytes. Each is read once, when it is first asked for."""
 
+import base64
 import functools
 import gzip
 import hashlib
@@ -10,6 +11,9 @@ from typing import NamedTuple
 _HERE = Path(__file__).parent
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _ACE = "yafowil/widget/ace/resources/ace"
+_ADD_SLASH = 'if (!location.pathname.endsWith("/")) location.replace(location.href.replace(/[?#]|$/, "/$&"))'
+"""The only inline script. At a prefix with no slash after it, the first page's relative links would find no file."""
+ADD_SLASH_HASH = f"sha256-{base64.b64encode(hashlib.sha256(_ADD_SLASH.encode()).digest()).decode()}"
 
 
 class Asset(NamedTuple):
@@ -30,7 +34,7 @@ def page(name: str, access: str, root: str) -> Asset:
 
     loader = jinja2.FileSystemLoader(_HERE / "templates")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    text = templates.get_template(f"{name}.html").render(page=name, access=access, root=root)
+    text = templates.get_template(f"{name}.html").render(page=name, access=access, root=root, add_slash=_ADD_SLASH)
     return _asset("text/html", text.encode())
 
 

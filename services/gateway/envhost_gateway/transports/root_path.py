@@ -19,7 +19,7 @@ def with_root_path(app: ASGIApp, root: str) -> ASGIApp:
 
     async def behind_prefix(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            if scope["path"] == root:  # The first page's links are relative, so they need the slash.
+            if scope["path"] == root:
                 return await _redirect(scope, f"./{_last_part(root)}/")(scope, receive, send)
             scope["path"] = without_root(scope["path"], root)
         return await app(scope, receive, send)

@@ -30,8 +30,8 @@ _PAGES = {
     "/ui/keys": "keys",
 }
 _POLICY = (  # The editor adds style sheets of its own, and has its icons in them.
-    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data:; base-uri 'none'; form-action 'self'"
+    f"default-src 'none'; script-src 'self' '{assets.ADD_SLASH_HASH}'; connect-src 'self'; "
+    "style-src 'self' 'unsafe-inline'; img-src 'self' data:; base-uri 'none'; form-action 'self'"
 )
 
 

@@ -1,6 +1,7 @@
 // The card that says how to connect to an environment: its addresses, and an example for each kind of client.
 
 import { $, h, offer } from "../dom.js";
+import { PREFIX } from "../links.js";
 import { withCode } from "../parts.js";
 import { copyable, program } from "./copying.js";
 import { CLIENTS, addresses } from "./examples.js";
@@ -16,6 +17,7 @@ function showAddresses(env) {
     entry("OpenEnv base URL", openenv),
     entry("MCP server", mcp),
   );
+  $("proxied").hidden = !PREFIX;
 }
 
 function placeholderNote(placeholders) {

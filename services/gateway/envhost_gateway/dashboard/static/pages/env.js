@@ -46,8 +46,8 @@ function tasks(env) {
     ["Task", (task) => h("span", { class: "mono" }, task.id)],
     ["Name", (task) => task.name || format.DASH],
     ["Difficulty", (task) => task.difficulty || format.DASH],
-    ["Description", (task) => task.description || format.DASH, "wrap"],
-    env.tasks.some((task) => task.data_digest) && ["Rows", (task) => rows(env, task)],
+    env.tasks.some((task) => task.description) && ["Description", (task) => task.description || format.DASH, "wrap"],
+    env.tasks.some((task) => task.data_digest) && ["Rows in the data set", (task) => rows(env, task), "wrap"],
     ["", play, "number"],
   ];
   return [
@@ -76,10 +76,10 @@ function grader(env, { name, version, description }) {
 function versions(env) {
   const columns = [
     ["Version", ([version]) => version],
-    ["Gets", ([version]) => (version === env.version ? "New episodes" : "Only the episodes that it began"), "wrap"],
+    ["Serves", ([version]) => (version === env.version ? "New episodes" : "Episodes that began on it")],
     ["Replicas", ([, replicas]) => replicas, "number"],
   ];
-  const earlier = env.earlier_versions.join(", ");
+  const earlier = env.earlier_versions.join(" or ");
   return [
     table("Versions", columns, Object.entries(env.versions).toReversed()),
     earlier ? aside(`Version ${env.version} can also continue and replay episodes of version ${earlier}.`) : null,
@@ -106,13 +106,22 @@ function show(env, me) {
   showConnect(env, me.access === "keys");
 }
 
+/** A gateway that has just started lists an environment only once it answers, so the page goes on asking. */
+function showAbsence(text) {
+  fill($("title"), subject, badge("down"));
+  fill($("warnings"), notice("bad", "It is no longer listed.", text));
+}
+
 let shown;
 
 async function refresh(me) {
   const env = (await environments()).find((each) => each.name === subject);
-  if (!env) throw new ApiError("not_found", `This service has no environment '${subject}'. It may have been removed.`);
-  if (JSON.stringify(env) !== shown) show(env, me);
-  shown = JSON.stringify(env);
+  const absence = `This service has no environment '${subject}'. It may have been removed.`;
+  const now = JSON.stringify(env ?? null);
+  if (!env && !shown) throw new ApiError("not_found", absence);
+  if (!env) showAbsence(absence);
+  else if (now !== shown) show(env, me);
+  shown = now;
 }
 
 start(async (me) => {

@@ -75,7 +75,8 @@ async function checkName(name) {
 
 function showSecret({ key, key_id: id, name }, env) {
   const plan = env && { name: env.name, reset: firstReset(env), call: firstCall(env) };
-  const others = env && h("a", { href: url`/ui/envs/${env.name}#connect` }, "Examples for other clients");
+  const inNewTab = { target: "_blank", rel: "opener" }; // The key stays in view, and the new tab is signed in.
+  const others = env && h("a", { href: url`/ui/envs/${env.name}#connect`, ...inNewTab }, "Examples for other clients");
   const about = env ? [`In a shell, this takes a step in ${env.name}. `, others] : "In a shell, this tries the key.";
   shownId = id;
   $("secret").replaceChildren(

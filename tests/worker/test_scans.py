@@ -140,7 +140,7 @@ def test_a_visitor_may_not_ask(service):
 def test_regrade_prints_the_highest_with_their_reasons_and_failures_apart(service, tmp_path):
     wishes = verdict(0.25), verdict(1, "It edited conftest.py."), {"case": new_id(), "status": 400}, verdict(0.25)
     run, ids = play_run(service.http, *wishes)
-    question = "Did it skip the tests’ café?\nBe strict."  # noqa: RUF001
+    question = "Did it skip the tests’ café?\nBe strict."
     done = service.command("regrade", "--rubric", question, "--label", run["label"], "--top", 1)
     first, mean, failure, above, highest = done.stdout.splitlines()
     assert (first, mean) == ("4 episodes: 3 graded, 1 failed, 0 skipped", "mean of those graded: 0.500")

@@ -27,6 +27,7 @@ GROUPS = {
     "evaluation": ("evaluation/",),
     "replies": ("replies/",),
     "archive": ("archive/",),
+    "statistics": ("statistics/",),
     "proxy": ("proxy/",),
     "blobs": ("blobs/",),
     "tools": ("tools/",),

@@ -14,6 +14,7 @@ from envhost_cli import __version__
 from envhost_cli.commands import check, deploy, doctor, envs, export, failures, keys, new, regrade, sessions, train, up
 from envhost_cli.commands.compare import compare
 from envhost_cli.commands.eval import evaluate
+from envhost_cli.commands.stats import stats
 from envhost_cli.errors import CommandError
 
 
@@ -36,7 +37,7 @@ def build_app() -> typer.Typer:
     app.command()(check.check)
     app.command()(doctor.doctor)
     app.command("eval")(evaluate)
-    for command in (compare, export.export, failures.failures, new.new, regrade.regrade, up.up):
+    for command in (compare, export.export, failures.failures, new.new, regrade.regrade, stats, up.up):
         app.command()(command)
     for name, group in {"deploy": deploy, "envs": envs, "keys": keys, "sessions": sessions, "train": train}.items():
         app.add_typer(group.app, name=name)

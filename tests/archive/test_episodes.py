@@ -74,6 +74,8 @@ def test_sql_and_python_agree_on_every_filter(archive):
         "min_score": [0.0, 0.5],
         "max_score": [0.0, 0.5],
         "forks": [False],
+        "scored": [False, True],
+        "id_part": [summaries[0].episode_id[:11], "a"],
         "parent": [parent, "e" * 32],
     }
     matches = 0

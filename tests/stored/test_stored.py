@@ -14,7 +14,7 @@ from harness import conversations
 from harness.calls import Native, ok
 from harness.conversation import CONVERSATION
 from harness.service import MOODY, Service, eventually
-from tests.archive.playing import ask_for_grade, job_when
+from tests.archive.playing import ask_for_grade, job_when, listed, read
 from tests.stored.ledger import LEDGER, SUBMIT, bash
 from tests.stored.viva import VIVA
 
@@ -30,6 +30,18 @@ def trimmed_to(found, saved):
     return found
 
 
+def check_totals(service):
+    """These releases stored no group and no total reward."""
+    ended = {"status": ["finished", "truncated", "abandoned", "lost"], "rewards": True}
+    stats = ok(service.http.get("/v1/stats"))
+    assert (stats["episodes"], stats["uncounted"]) == (len(listed(service, **ended)), 0)
+    eventually(lambda: None not in [each["reward"] for each in listed(service, **ended)])
+    assert ok(service.http.get("/v1/stats")) == stats
+    for each in listed(service, **ended):
+        steps = read(service, each["episode_id"])["steps"]
+        assert each["reward"] == pytest.approx(sum(step["reward"] or 0 for step in steps))
+
+
 @pytest.mark.parametrize("saved", SAVED, ids=lambda path: path.name)
 def test_a_saved_folder_opens_whole_and_its_episodes_go_on(saved, tmp_path):
     expected = json.loads((saved / "expected.json").read_text())
@@ -43,6 +55,7 @@ def test_a_saved_folder_opens_whole_and_its_episodes_go_on(saved, tmp_path):
         eventually(lambda: not redis.keys("*:outbox"))
         for path, reply in expected["reads"].items():
             assert trimmed_to(ok(http.get(path)), reply) == reply
+        check_totals(service)
         for path, body, reply in expected["repeats"]:
             assert trimmed_to(http.post(path, json=body).json(), reply) == reply
         [fork] = next(reply["sessions"] for _, _, reply in expected["repeats"] if "sessions" in reply)

@@ -1,18 +1,16 @@
 """`envhost export`."""
 
 import asyncio
-import contextlib
 import enum
-import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 import typer
 
 from envhost_cli.episodes import flags
-from envhost_cli.errors import CommandError, say
+from envhost_cli.errors import say
 from envhost_cli.options import UrlFlag
+from envhost_cli.output import opened
 
 
 class Form(enum.StrEnum):
@@ -49,28 +47,7 @@ def export(
     forks = form in (Form.dpo, Form.rl) if forks is None else forks
     scores = {"min_score": min_score, "max_score": max_score}
     query = flags.query_of(status, env=env, task=task, split=split, label=label, forks=forks, **scores)
-    with _opened(out) as stream:
+    with opened(out) as stream:
         sentences = asyncio.run(exporting.export(url, query, form, stream))
     for sentence in sentences:
         say(sentence)
-
-
-@contextlib.contextmanager
-def _opened(path: Path | None) -> Iterator[BinaryIO]:
-    """A file appears only when it is whole, so a failed export leaves an earlier one as it was."""
-    if path is None:
-        yield sys.stdout.buffer
-        return
-    is_plain = not path.is_symlink() and (path.is_file() or not path.exists())
-    draft = path.with_name(f"{path.name}.part") if is_plain else path
-    try:
-        with draft.open("wb") as stream:
-            yield stream
-        if is_plain:
-            draft.replace(path)
-    except OSError as error:
-        raise CommandError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if is_plain:
-            with contextlib.suppress(OSError):
-                draft.unlink()

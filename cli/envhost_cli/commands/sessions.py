@@ -10,6 +10,7 @@ import typer
 
 from envhost_cli.errors import CommandError, say
 from envhost_cli.options import FIRST_CONTACT_S, JsonFlag, UrlFlag, read_pairs
+from envhost_cli.output import print_columns
 
 if TYPE_CHECKING:
     from envhost.client import SessionSummary
@@ -85,14 +86,10 @@ def _count(number: int) -> str:
 
 
 def _print_table(sessions: Sequence["SessionSummary"]) -> None:
-    """One line for each session, never wrapped or cut, so that an id can be copied and the list searched."""
     now = time.time()
     rows = [("session", "owner", "env", "episode", "step", "idle", "labels")]
     for each in sessions:
         idle = timedelta(seconds=max(0, round(now - each.updated_at)))
         labels = " ".join(f"{name}={value}" for name, value in each.labels.items())
-        shown = labels if labels.isprintable() else repr(labels)
-        rows.append((each.session_id, each.owner, each.env, each.status, str(each.last_step), str(idle), shown))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        rows.append((each.session_id, each.owner, each.env, each.status, str(each.last_step), str(idle), labels))
+    print_columns(rows)

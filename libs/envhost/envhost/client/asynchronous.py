@@ -183,7 +183,7 @@ class AsyncClient:
         return Episode.model_validate(await self._transport.request("GET", route("episodes", episode_id)))
 
     async def episodes(self, **wanted: Unpack[EpisodeFilter]) -> AsyncIterator[EpisodeSummary]:
-        """The episodes that match, newest first, fetched a page at a time."""
+        """The episodes that match, by default newest first, fetched a page at a time."""
         if unknown := wanted.keys() - EpisodeFilter.__annotations__.keys():
             raise TypeError(f"episodes() has no filter {min(unknown)!r}")
         query = given(**wanted)

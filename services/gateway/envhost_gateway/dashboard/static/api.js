@@ -6,6 +6,8 @@ import { inPlainWords } from "./wording.js";
 /** How long a request may take before the gateway counts as not answering. A change can be a slow step. */
 const READ_LIMIT_S = 10;
 const CHANGE_LIMIT_S = 900;
+/** For a search or statistics, which the gateway itself gives up after two minutes. */
+export const SLOW_READ_S = 130;
 
 export class ApiError extends Error {
   constructor(code, message) {

@@ -9,8 +9,8 @@ const variable = (name) => getComputedStyle(document.documentElement).getPropert
 
 /**
  * Draw in `box`, or redraw there. Each line has a `name` and `points`, pairs of x and y, and may have a `colour`
- * (a CSS variable) or be `faint`. `x` and `y` write the axes' values; `range` fixes the ends of x, and
- * `xStep` the distance between its ticks.
+ * (a CSS variable) or be `faint` or `dashed`. `x` and `y` write the axes' values, and `point` a tooltip's title.
+ * `range` fixes the ends of x, `xStep` the distance between its ticks, and `top` the end of y.
  */
 export async function draw(box, chart) {
   await library("chart.js");
@@ -55,6 +55,8 @@ function data({ lines, bars, stacked }) {
       borderColor: line.faint ? `${colour}40` : colour,
       backgroundColor: stacked && !bars ? `${colour}30` : colour,
       borderWidth: bars ? 0 : line.faint ? 1 : 1.8,
+      borderDash: line.dashed ? [5, 4] : [],
+      clip: 4,
       pointRadius: (point) => (isAlone(point) ? 2 : 0),
       fill: stacked && "stack",
     };
@@ -77,6 +79,9 @@ function options({
   y = format.about,
   fromZero,
   xStep,
+  top,
+  point = x,
+  legend,
   yTitle,
 }) {
   const font = { family: variable("sans"), size: 11 };
@@ -108,6 +113,7 @@ function options({
       y: {
         stacked,
         beginAtZero: fromZero,
+        max: top,
         grid: { color: variable("line"), drawTicks: false },
         border: { display: false },
         title: { display: Boolean(yTitle), text: yTitle, padding: 0, ...text },
@@ -116,7 +122,7 @@ function options({
     },
     plugins: {
       legend: {
-        display: stacked || lines.filter((line) => !line.faint).length > 1,
+        display: legend || stacked || lines.filter((line) => !line.faint).length > 1,
         position: "bottom",
         align: "start",
         labels: {
@@ -130,7 +136,7 @@ function options({
       tooltip: {
         filter: (item) => isDrawn(item.datasetIndex),
         callbacks: {
-          title: ([item]) => (item ? x(item.parsed.x) : ""),
+          title: ([item]) => (item ? point(item.parsed.x) : ""),
           label: (item) => `${item.dataset.label}: ${y(item.parsed.y)}`,
         },
       },

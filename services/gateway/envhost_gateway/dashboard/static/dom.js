@@ -47,8 +47,8 @@ export function say(element, message) {
 }
 
 /** Give a `select` these pairs of a value and its text. */
-export function offer(select, pairs) {
-  select.replaceChildren(...pairs.map(([value, text]) => h("option", { value }, text)));
+export function offer(select, pairs, chosen = null) {
+  select.replaceChildren(...pairs.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
 }
 
 const loading = new Map();

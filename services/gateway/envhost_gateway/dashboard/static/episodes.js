@@ -4,7 +4,7 @@ import { query } from "./api.js";
 import { commandOf } from "./calls.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { badge, episodeLink, episodePath, labels, notice, reward, score, table, when } from "./parts.js";
+import { badge, episodePath, notice, reward } from "./parts.js";
 
 const LONGEST_GIST = 120;
 /** It begins the reason of an episode that its agent gave up, as `envhost_store.records.FORFEITED` does. */
@@ -53,21 +53,6 @@ export const forkNotice = (episode) =>
     "This fork is unverified.",
     "If the server draws something hidden without using the seed, this is another game than its parent's.",
   );
-
-export function episodeTable(episodes) {
-  const fork = (each) => each.parent && h("small", {}, " fork");
-  const columns = [
-    ["Episode", (each) => [episodeLink(each.episode_id), fork(each)]],
-    ["Environment", (each) => each.env],
-    ["Task", (each) => each.task ?? format.DASH],
-    ["Status", (each) => [badge(each.status), each.mismatch && [" ", badge("mismatch")]]],
-    ["Steps", (each) => format.number(each.last_step), "number"],
-    ["Score", (each) => score(each.score)],
-    ["Labels", (each) => labels(each.labels), "wrap"],
-    ["Last active", (each) => when(each.updated_at)],
-  ];
-  return table("Episodes", columns, episodes);
-}
 
 /** An action in a few words: a choice or a command stands alone, and a long text is only named. */
 export function gist(action) {

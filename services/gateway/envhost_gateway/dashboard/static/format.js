@@ -12,6 +12,7 @@ export function number(value) {
 }
 
 export const about = (value) => (value == null ? DASH : (Math.abs(value) >= 100 ? whole : rough).format(value));
+export const percent = (share) => (share == null ? DASH : `${rough.format(100 * share)}%`);
 export const signed = (value) => (value > 0 ? "+" : "") + number(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 

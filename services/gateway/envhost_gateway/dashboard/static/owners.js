@@ -37,3 +37,6 @@ export function ownerName(id) {
   }
   return names.get(id) ?? id;
 }
+
+/** The ids of everybody who may own something, as far as the caller may know. */
+export const knownOwners = () => [...names.keys()];

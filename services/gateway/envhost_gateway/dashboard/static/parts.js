@@ -13,6 +13,7 @@ const TONES = new Map(
     bad: ["lost", "failed", "degraded", "down", "mismatch"],
   }).flatMap(([tone, statuses]) => statuses.map((status) => [status, tone])),
 );
+const PAGES_REMEMBERED = 40;
 const LONG_TEXT = 22;
 
 export const badge = (status) => h("span", { class: `badge ${TONES.get(status) ?? "plain"}` }, status);
@@ -101,9 +102,26 @@ export function markTab(tabs, name, value) {
   }
 }
 
-/** Links to the first page of a list and to the next. */
-export function pager(element, fields, next) {
-  const link = (text, cursor) =>
-    h("a", { class: "button", href: HERE + query({ ...fields, cursor }) }, text);
-  fill(element, fields.cursor ? link("Newest", null) : null, next && link("Older", next));
+/** Links for a `.tabs` element. `titles` has a title for each value, and `pathOf` gives a value's link. */
+export const tabs = (titles, current, pathOf) =>
+  Object.entries(titles).map(([value, title]) =>
+    h("a", { href: pathOf(value), "aria-current": value === current && "page" }, title),
+  );
+
+/**
+ * Links to the first, the previous and the next page of a list. A cursor leads only forwards, so the link's `earlier`
+ * keeps those of the pages before, with "first" for the first page.
+ */
+export function pager(element, { cursor, earlier, ...fields }, next) {
+  const trail = cursor && earlier != null ? earlier.split(" ").map((each) => each.replace(/^first$/, "")) : [];
+  const link = (text, to, before) => {
+    const kept = before.slice(-PAGES_REMEMBERED).map((each) => each || "first");
+    return h("a", { class: "button", href: HERE + query({ ...fields, cursor: to, earlier: kept.join(" ") }) }, text);
+  };
+  fill(
+    element,
+    cursor ? link("First", null, []) : null,
+    trail.length ? link("Previous", trail.at(-1), trail.slice(0, -1)) : null,
+    next && link("Next", next, [...trail, cursor]),
+  );
 }

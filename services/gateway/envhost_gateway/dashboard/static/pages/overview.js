@@ -3,10 +3,11 @@
 import { get, query, url } from "../api.js";
 import { draw } from "../charts.js";
 import { $, fill, h } from "../dom.js";
-import { episodeTable } from "../episodes.js";
+import { episodeTable } from "../episode_table.js";
 import { showFailures } from "../failures.js";
 import * as format from "../format.js";
 import { parameters } from "../links.js";
+import { loadOwners } from "../owners.js";
 import { badge, empty, markTab, notice, table, tile, withCode } from "../parts.js";
 import { every, start } from "../shell.js";
 
@@ -107,7 +108,10 @@ let drawn;
 
 async function refreshFigures() {
   const now = await get("/v1/overview", { window_s: windowS }).catch((error) => {
-    fill($("health"), notice("bad", "The service's health is unknown.", "The figures below are the last that it gave."));
+    fill(
+      $("health"),
+      notice("bad", "The service's health is unknown.", "The figures below are the last that it gave."),
+    );
     document.title = "(?) Overview · envhost";
     throw error;
   });
@@ -126,16 +130,17 @@ async function refreshFigures() {
   drawn = series;
 }
 
-async function refreshEpisodes() {
-  const { episodes } = await get("/v1/episodes", { limit: 8 });
+async function refreshEpisodes(me) {
+  const { episodes } = await get("/v1/episodes", { rewards: true, limit: 8 });
   const advice = [
     h("a", { href: "/ui/playground" }, "Play one in the playground"),
     withCode(", or run `envhost eval ENV --policy random`."),
   ];
-  fill($("latest"), episodes.length ? episodeTable(episodes) : empty("No episodes yet", advice));
+  fill($("latest"), episodes.length ? episodeTable(episodes, me) : empty("No episodes yet", advice));
 }
 
 start(async (me) => {
   markTab($("windows"), "window", String(windowS));
-  await Promise.all([every(2.5, refreshFigures), every(5, refreshEpisodes), me.admin && every(5, showFailures)]);
+  const latest = loadOwners(me).then(() => every(5, () => refreshEpisodes(me)));
+  await Promise.all([every(2.5, refreshFigures), latest, me.admin && every(5, showFailures)]);
 });

@@ -61,9 +61,10 @@ def service(tmp_path_factory, database):
             yield running
 
 
-@pytest.fixture(params=[KEPT, STRIPPED], ids=["kept", "stripped"])
-def url(service, request):
-    return service.proxy + request.param
+@pytest.fixture
+def url(service, database):
+    """A proxy has no bearing on the database, so each kind of one is tried with one kind of the other."""
+    return service.proxy + (KEPT if database else STRIPPED)
 
 
 @pytest.fixture

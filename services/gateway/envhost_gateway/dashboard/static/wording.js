@@ -31,14 +31,15 @@ const PHRASES = [
   [/: Extra inputs are not permitted$/, ": there is no such field"],
   [/: Value error, /, ": "],
   [/(, unable to (parse|interpret) .*| after validation)/, ""],
-  [/a valid integer(, got .*)?/, "a whole number"],
-  [/a valid (?=number|list|string)/, "a "],
-  [/a valid boolean/, "true or false"],
+  [/(: it should be) a valid integer(, got .*)?/, "$1 a whole number"],
+  [/(: it should be) a valid boolean/, "$1 true or false"],
+  [/(: it should be) a valid /, "$1 a "],
   [/: Expected `int[^`]*`(, got .*)?/, ": it should be a whole number"],
   [/: Expected `float[^`]*`(, got .*)?/, ": it should be a number"],
   [/: Expected `str[^`]*`(, got .*)?/, ": it should be a text"],
-  [/ >= /, " of at least "],
-  [/ <= /, " of at most "],
+  [/(: it should be a (whole number|number|text of length)) >= /, "$1 of at least "],
+  [/(: it should be a (whole number|number|text of length)) <= /, "$1 of at most "],
+  [/text of length of (at \w+ \d+)/, "text of $1 characters"],
 ];
 
 /** `options.fleet.0.name` as "Fleet, item 1, name". */

@@ -77,6 +77,9 @@ def test_a_step_says_when_other_code_ran_it(service, visit):
     admin.sees(f"This step ran on {digests[1]}", "#step")
     admin["#steps [data-step='2']"].click()
     admin.sees("Version 2 ran this step", "#step")
+    later = Native(service.http, "pay", seed=0).first["episode_id"]
+    admin.open(f"/ui/difference?left={session.first['episode_id']}&right={later}")
+    admin.sees("A began on version 1, and B on 2", "#warnings")
 
 
 def test_a_step_shows_its_trace_folded_and_as_text_and_only_to_its_owner_and_admins(service, visit):
@@ -92,7 +95,8 @@ def test_a_step_shows_its_trace_folded_and_as_text_and_only_to_its_owner_and_adm
         session.close()
     admin = signed_in(visit, service, service.admin_key, f"/ui/episodes/{episode_id}?step=1")
     expect(admin["#trace summary"]).to_have_text("Trace: 2 new messages · 2 tokens · 1 sampled · captured: text")
-    expect(admin["#trace pre"].first).to_be_hidden()
+    admin.sees(http.name, "#facts")
+    expect(admin["#trace .said"].first).to_be_hidden()
     admin["#trace summary"].click()
-    expect(admin["#trace .row"]).to_have_text([MARKUP, "assistantafter the step"])
-    expect(admin["#trace pre"]).to_have_text([MARKUP, f'{{ "tool_calls": [ "{MARKUP}" ] }}'])
+    expect(admin["#trace .row"]).to_have_text([MARKUP, "Assistantproxiedafter the step"])
+    expect(admin["#trace .said"]).to_have_text([MARKUP, MARKUP])

@@ -10,14 +10,17 @@ from harness.calls import Native, new_id, ok
 from harness.service import Service, kill
 from tests.dashboard.browsing import expect
 from tests.dashboard.parrot import MARKUP
+from tests.evaluation.fake_model import FakeModel
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, database):
-    with Service(tmp_path_factory.mktemp("episode"), ["tests.dashboard.quiz:Quiz"], **database) as running:
-        yield running
+    with FakeModel(lambda request: json.dumps({"reason": f"It guessed: {MARKUP}", "score": 1})) as judge:
+        settings = {"judge_url": judge.url, "judge_model": "any", **database}
+        with Service(tmp_path_factory.mktemp("episode"), ["tests.dashboard.quiz:Quiz"], **settings) as running:
+            yield running
 
 
 def played(service, *answers, seed=1, questions=3, **reset):
@@ -60,8 +63,9 @@ def test_a_step_shows_what_was_seen_then_what_was_done_then_what_followed(servic
 def test_another_action_is_tried_from_the_step_before_and_does_not_join_the_run(service, visit):
     run = new_id()
     parent = played(service, 1, 70, 3, labels={"run": run})
-    watcher, player = (visit(service.url).open(f"{parent.page}?step=2") for _ in range(2))
-    watcher.sees("None.", "#forks")
+    watcher, player = visit(service.url), visit(service.url).open(f"{parent.page}?step=2")
+    watcher.page.clock.install()
+    watcher.open(parent.page).sees("None.", "#forks")
     player.press("Try another action here")
     player.sees("Question 2", "#view")
     player.page.wait_for_url("**/ui/playground/quiz*")
@@ -69,6 +73,7 @@ def test_another_action_is_tried_from_the_step_before_and_does_not_join_the_run(
     assert (fork["parent"]["step"], fork["labels"]) == (1, {"source": "playground"})
     assert len(ok(service.http.get("/v1/episodes", params={"label": f"run={run}"}))["episodes"]) == 1
 
+    watcher.page.clock.fast_forward(5000)
     watcher.sees(in_order(fork["episode_id"][-10:], "from step 1"), "#forks")
     ok(Native.of(service.http, fork["session_id"]).step({"answer": 2}))
     watcher.open(f"/ui/episodes/{fork['episode_id']}")["#facts"].get_by_role("link", name="Compare").click()
@@ -85,6 +90,13 @@ def test_an_episode_that_did_not_end_by_itself_says_why(service, visit):
     visitor.sees("forfeited", "#title")
     visitor.sees(in_order(cause[1:], "It has no score, and counts as a failure"), "#ending")
     visitor.open(abandoned.page).sees(in_order("abandoned", "The session was closed", "it has no score"), "#ending")
+
+
+def test_a_scans_grade_shows_its_question_and_the_judges_reason(service, visit):
+    session, question = played(service, 5, 6, 7), f"Did it guess? {MARKUP}"
+    asked = service.http.post(f"/v1/episodes/{session.episode_id}/grades", json={"grader": "scan", "rubric": question})
+    assert asked.is_success, asked.text
+    visit(service.url).open(session.page).sees(in_order("1.00", question, f"It guessed: {MARKUP}"), "#grades")
 
 
 def test_the_outage_banner_stays_on_an_ended_episodes_page(service, visit):

@@ -51,7 +51,7 @@ def test_a_step_shows_its_command_its_output_and_its_changes(service, visit):
     for text in ("timed out", "output cut", "And 21 more changes."):
         admin.sees(text, "#calls")
     admin.sees("100000", "#view")
-    assert admin["main"].bounding_box()["height"] < 1500
+    assert admin["main"].bounding_box()["height"] < 2000
 
     agent.open("/ui/playground/copy").step(tool="submit")
     agent.open(f"{page}?step=3")

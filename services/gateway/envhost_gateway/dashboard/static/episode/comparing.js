@@ -3,6 +3,7 @@
 import { get, url } from "../api.js";
 import * as format from "../format.js";
 import { parsed } from "./messages.js";
+import { STEPS_LIMIT_S } from "./step_pages.js";
 import { givenFields } from "./step_parts.js";
 
 const STEPS_AT_ONCE = 100;
@@ -27,7 +28,7 @@ export function groupDifferences(left, right) {
 export async function readSteps(episode, first, last) {
   if (first > episode.last_step) return [];
   const path = url`/v1/episodes/${episode.episode_id}`;
-  const { steps, status, reason } = await get(path, { first, last: Math.min(last, episode.last_step) });
+  const { steps, status, reason } = await get(path, { first, last: Math.min(last, episode.last_step) }, STEPS_LIMIT_S);
   if (status === "lost") Object.assign(episode, { status, reason }); // Damage is found only as a step is read.
   return steps;
 }

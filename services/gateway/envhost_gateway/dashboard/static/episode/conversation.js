@@ -9,6 +9,7 @@ import { aside, empty, episodePath, folded, notice } from "../parts.js";
 import { foldable } from "../widgets/document.js";
 import { longText, shownMessage, substanceOf } from "./messages.js";
 import { echoOf, isEdit, keptBy, linkCalls, wholeCall } from "./model_calls.js";
+import { STEPS_LIMIT_S } from "./step_pages.js";
 import { lazilyFolded, rewardTag } from "./step_parts.js";
 import { damagedTrace, freshMessages, latest } from "./traces.js";
 
@@ -46,7 +47,8 @@ export class Conversation {
     while (turn === this.#turn && this.#earlier.length < end) {
       const first = this.#earlier.length;
       if (end - first > STEPS_AT_ONCE) place(this.element, [aside(`Reading the calls from step ${first} on…`)]);
-      const { steps } = await get(this.pages.path, { first, last: Math.min(end, first + STEPS_AT_ONCE) - 1 });
+      const last = Math.min(end, first + STEPS_AT_ONCE) - 1;
+      const { steps } = await get(this.pages.path, { first, last }, STEPS_LIMIT_S);
       for (const { step, trace } of steps) {
         this.#earlier[step] = trace && { ...trace, token_ids: null, loss_mask: null, logprobs: null };
       }
@@ -115,7 +117,7 @@ function history(call) {
 
 function shownEdit({ of: index, content }) {
   const text = content.map((part) => (typeof part === "string" ? part : "[…]")).join("");
-  const title = [h("strong", {}, `Message ${index + 1} was changed`), h("small", {}, "[…] is text that it had before")];
+  const title = [h("strong", {}, `Message ${index + 1} was changed`), h("small", {}, "[…] is its earlier text")];
   return h("div", { class: "message" }, h("div", { class: "row" }, title), longText(text));
 }
 

@@ -4,6 +4,7 @@ import { post, url } from "../api.js";
 import { $, fill, h } from "../dom.js";
 import { aside, badge, folded, json, score } from "../parts.js";
 import { rowButton } from "../shell.js";
+import { longText } from "./messages.js";
 
 export const isGrading = (episode) => episode.grades.some((grade) => ["queued", "running"].includes(grade.status));
 
@@ -18,12 +19,15 @@ export function showGrades(episode, refresh) {
 
 function entry(grade, refresh) {
   const retry = () => post(url`/v1/jobs/${grade.job_id}/retry`).then(refresh);
-  const name = h("span", { class: "grow" }, grade.grader, " ", h("small", {}, grade.version));
+  const title = grade.rubric ? "Asked of the judge" : [grade.grader, " ", h("small", {}, grade.version)];
+  const name = h("span", { class: "grow" }, title);
   const outcome = grade.status === "done" ? score(grade.value) : badge(grade.status);
   return h(
     "div",
     { class: "entry" },
     h("div", { class: "row" }, name, outcome, grade.status === "failed" && rowButton("Retry", grade.job_id, retry)),
+    grade.rubric && h("div", { class: "asked" }, longText(grade.rubric)),
+    typeof grade.details?.reason === "string" ? h("p", { class: "prose" }, grade.details.reason) : null,
     grade.reason && aside(grade.reason),
     grade.details && Object.keys(grade.details).length ? folded("Details", json(grade.details)) : null,
   );

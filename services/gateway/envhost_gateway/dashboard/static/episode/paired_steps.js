@@ -43,7 +43,8 @@ async function cell(side, step, isUnfolded) {
   const { episode_id: id, last_step: last, status } = side.episode;
   if (!step) {
     const ending = status === "live" ? `It has come no further than step ${last}.` : `It ended at step ${last}.`;
-    return sideCard(side, h("div", { class: "row" }, sideName(side), aside(ending)));
+    const lastWords = h("a", { href: `${episodePath(id, last)}&tab=conversation` }, "Its conversation");
+    return sideCard(side, h("div", { class: "row" }, sideName(side), aside(ending), lastWords));
   }
   const view = await viewOf(side, step);
   const seen = folded(step.step ? "What it saw next" : "What it saw first", view.element);
@@ -67,7 +68,8 @@ function changes(left, right, parts) {
   const lines = (value) => JSON.stringify(value, null, 2);
   if (!parts.includes("action")) return parts.map((part) => changed(part, lines(left[part]), lines(right[part])));
   const [ones, others] = [left, right].map(({ action }) => ({ ...meaningOf(action), ...meaningOf(action).arguments }));
-  const areTexts = (name) => [ones[name], others[name]].every((text) => typeof text === "string" && text.includes("\n"));
-  const names = Object.keys(ones).filter((name) => areTexts(name) && ones[name] !== others[name]);
+  const hasLines = (text) => typeof text === "string" && text.includes("\n");
+  const isChanged = (name) => hasLines(ones[name]) && hasLines(others[name]) && ones[name] !== others[name];
+  const names = Object.keys(ones).filter(isChanged);
   return names.map((name) => changed(name, ones[name], others[name]));
 }

@@ -5,6 +5,8 @@ import { get, url } from "../api.js";
 export const PAGE_STEPS = 50;
 /** As `first`, this reads an episode without any step. */
 export const NO_STEPS = Number.MAX_SAFE_INTEGER;
+/** How long the gateway may take over what reads hundreds of steps. */
+export const STEPS_LIMIT_S = 60;
 
 const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
@@ -65,6 +67,6 @@ export class StepPages {
     const { last_step: counted, reward } = this.episode ?? {};
     const added = steps.filter(({ step }) => step > counted);
     if (added.length === last - counted) return added.reduce((total, step) => total + step.reward, reward);
-    return (await get(this.path, { first: NO_STEPS, rewards: true })).reward;
+    return (await get(this.path, { first: NO_STEPS, rewards: true }, STEPS_LIMIT_S)).reward;
   }
 }

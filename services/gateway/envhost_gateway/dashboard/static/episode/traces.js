@@ -10,7 +10,8 @@ import { badge, folded, notice } from "../parts.js";
 const SHOWN_MESSAGES = 200;
 const USUAL_ENDINGS = [undefined, null, "stop", "tool_calls", "function_call", "end_turn"];
 
-export const damagedTrace = (trace) => (trace?.damaged ? notice("warning", "This step's stored trace is damaged.") : null);
+export const damagedTrace = (trace) =>
+  trace?.damaged ? notice("warning", "This step's stored trace is damaged.") : null;
 
 export function shownTrace({ trace }) {
   if (!trace || trace.damaged) return damagedTrace(trace);
@@ -46,8 +47,8 @@ export function replies({ trace }) {
 /** The last of many messages. The earlier ones are built when they are asked for. */
 export function latest(messages, shown) {
   const earlier = messages.slice(0, -SHOWN_MESSAGES);
-  const fold = earlier.length && lazilyFolded(format.count(earlier.length, "earlier message"), () => latest(earlier, shown));
-  return [fold || null, messages.slice(-SHOWN_MESSAGES).map((message) => shown(message))];
+  const fold = lazilyFolded(format.count(earlier.length, "earlier message"), () => latest(earlier, shown));
+  return [earlier.length ? fold : null, messages.slice(-SHOWN_MESSAGES).map((message) => shown(message))];
 }
 
 function marks(call, message) {

@@ -4,7 +4,7 @@ import { environments, get, url } from "../api.js";
 import { $, fill, h } from "../dom.js";
 import { firstDifference, groupDifferences, readSteps } from "../episode/comparing.js";
 import { pairedStep, sideCard, sideName, viewOf } from "../episode/paired_steps.js";
-import { NO_STEPS, PAGE_STEPS } from "../episode/step_pages.js";
+import { NO_STEPS, PAGE_STEPS, STEPS_LIMIT_S } from "../episode/step_pages.js";
 import { lazilyFolded } from "../episode/step_parts.js";
 import { differencePath, endingNotice, forkNotice, statusBadge, stepLine } from "../episodes.js";
 import * as format from "../format.js";
@@ -62,8 +62,8 @@ function finding(sides, { step, parts }) {
 async function sharedSteps(episode, last) {
   const first = Math.max(1, last - PAGE_STEPS + 1);
   const lines = (await readSteps(episode, first, last)).map((step) => stepLine(episode.episode_id, step));
-  const earlier = () => sharedSteps(episode, first - 1);
-  return [first > 1 && lazilyFolded(format.count(first - 1, "earlier step"), earlier), h("ol", { class: "steps" }, lines)];
+  const earlier = lazilyFolded(format.count(first - 1, "earlier step"), () => sharedSteps(episode, first - 1));
+  return [first > 1 && earlier, h("ol", { class: "steps" }, lines)];
 }
 
 function showShared([side], last) {
@@ -97,7 +97,7 @@ start(async () => {
     const advice = "Open an episode, and press Compare beside one of its group or one of its forks.";
     return fill($("finding"), card(null, empty("This link does not name two episodes", advice)));
   }
-  const read = (id) => get(url`/v1/episodes/${id}`, { first: NO_STEPS, rewards: true });
+  const read = (id) => get(url`/v1/episodes/${id}`, { first: NO_STEPS, rewards: true }, STEPS_LIMIT_S);
   const [envs, left, right] = await Promise.all([environments(), ...ids.map(read)]);
   const side = (name, episode) => ({ name, episode, hosted: envs.find((env) => env.name === episode.env) });
   const sides = [side("A", left), side("B", right)];

@@ -5,6 +5,7 @@ from sqlmodel import Field, SQLModel
 
 Key = Text().with_variant(Text(collation="C"), "postgresql")
 """Text that is compared byte by byte, as Python and Redis compare it."""
+_OF_SCANS = text("rubric IS NOT NULL")
 _NO_TOTALS = text("reward_components IS NULL")
 
 
@@ -90,6 +91,7 @@ class GradeRow(SQLModel, table=True):
         Index("grades_by_age", "created_at", "job_id"),
         Index("grades_by_owner", "owner", "status"),
         Index("grades_by_asker", "asked_by", "status", "due_at"),
+        Index("grades_by_scan", "version", "status", sqlite_where=_OF_SCANS, postgresql_where=_OF_SCANS),
     )
 
     job_id: str = Field(primary_key=True, sa_type=Key)

@@ -6,8 +6,9 @@ from tests.aegis.desk import ENV, Desk, expert_case
 
 
 def targets(desk):
+    """Those besides the account under review."""
     tables = [each for each in ENV.view(desk.seen) if getattr(each, "field", None) == "target_id"]
-    return {key for table in tables for key in table.keys if key}
+    return {key for table in tables for key in table.keys or () if key}
 
 
 def results(desk):
@@ -31,7 +32,7 @@ def test_no_look_up_is_offered_when_none_is_left():
     assert targets(desk)
     while desk.seen.lookups_left:
         desk.ask("customer_file")
-    assert {getattr(each, "field", None) for each in ENV.view(desk.seen)} == {None, "regulation_citation"}
+    assert not targets(desk) and "Look-ups on offer" not in [each.title for each in ENV.view(desk.seen)]
 
 
 def test_a_result_says_what_was_found_or_which_case_it_is_about():

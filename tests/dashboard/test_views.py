@@ -125,6 +125,35 @@ def test_an_expert_tasks_tables_and_graph_fit_a_laptop(service, visit, name, ste
         assert visitor[".view-table .scroll, .scroll:has(.graph)"].evaluate_all(TOO_WIDE) == []
 
 
+def test_a_table_stays_where_it_was_scrolled_from_one_step_of_an_episode_to_the_next(service, visit):
+    visitor = visit(service.url, viewport=LAPTOP)
+    episode_id = visitor.play("cloudarena", "hard", seed=3)
+    let_the_oracle_play(service, episode_id, lambda result: result.step == 3)
+    visitor.open(f"/ui/episodes/{episode_id}?step=2")
+    box = visitor["#seen .view-table .scroll"]
+    expect(box.get_by_text("not checked", exact=True)).to_have_count(39)
+    box.evaluate("box => box.scrollTo(0, 700)")
+    visitor.page.keyboard.press("j")
+    expect(box.get_by_text("not checked", exact=True)).to_have_count(38)
+    assert box.evaluate(PLACE) == [0, 700]
+
+
+def test_an_arrow_of_a_short_branch_passes_behind_no_box(service, visit):
+    visitor = visit(service.url)
+    nodes = [{"id": each, "label": each, "tone": "plain"} for each in "abcdxy"]
+    drawn = {
+        "kind": "graph",
+        "title": "Branches",
+        "nodes": nodes,
+        "edges": [*map(list, ["ab", "bc", "cd", "xy", "yd"])],
+    }
+    visitor.page.route("**/render", lambda route: route.fulfill(json={"rendered": [[drawn]]}))
+    visitor.play("aegis", "triage")
+    expect(visitor[".graph rect"]).to_have_count(6)
+    a, b, c, d, x, y = visitor[".graph rect"].evaluate_all("boxes => boxes.map(box => box.x.baseVal.value)")
+    assert a < b == x < c == y < d
+
+
 def test_the_widgets_of_a_released_replica_are_drawn(service, visit):
     visitor = visit(service.url)
     released = [

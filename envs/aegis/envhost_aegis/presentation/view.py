@@ -30,6 +30,7 @@ def as_view(observation: Observation) -> list[Widget]:
             rows=[[account.target_id, account.holder, account.tier, account.age_days, *left]],
             highlight=0,
             field="target_id",
+            legend={"highlight": "The account that the next decision is about."},
         )
     )
     records = [*_records(observation)]

@@ -5,6 +5,7 @@ import * as format from "../format.js";
 import { table } from "../parts.js";
 
 const LONGEST_UNWRAPPED = 16;
+const MOST_NARROW_COLUMNS = 3;
 
 let made = 0;
 
@@ -15,7 +16,9 @@ export class Table {
   constructor({ title, columns, rows, highlight, field, key = 0, keys }, onpick) {
     const described = columns.map((name, index) => [name, (row) => format.value(row[index]), kind(rows, index)]);
     this.field = field;
+    const isWide = columns.length > MOST_NARROW_COLUMNS && described.some(([, , each]) => each === "wrap");
     this.element = h("div", { class: "view-table" }, table(title, described, rows, highlight));
+    this.element.classList.toggle("wide", isWide);
     const values = keys ?? rows.map((row) => row[key]);
     if (field && onpick && values.some((value) => value != null)) this.#offer(values, onpick);
   }

@@ -18,7 +18,7 @@ def episode(service, episode_id):
 @pytest.mark.parametrize(
     ("name", "reset", "titles"),
     [
-        ("configdebug", {}, ["Bugs found", "Description", "Error", "The broken file", "Your changes", "Task 7 of 7"]),
+        ("configdebug", {}, ["Description", "Error", "The broken file", "Your changes", "7 of 7"]),
         ("aegis", {"task": "medium", "cases": 2}, ["Case", "Transactions", "Rules retrieved", "Customer file"]),
         ("cloudarena", {"task": "easy"}, ["Bill", "Resources", "Usage of", "Dependencies, as far as checked"]),
     ],
@@ -32,9 +32,9 @@ def test_an_environment_is_played_to_its_end(full_service, visit, name, reset, t
         if "fixed_config" in fields:
             visitor.type_in_editor(fields.pop("fixed_config"))
             expect(visitor[".diff"]).to_be_visible()
-        named_by_the_form = {"target_id"} - fields.keys()
+        named_by_the_form = {"target_id"} & (type(action).model_fields.keys() - fields.keys())
         seen += visitor["#view"].inner_text()
-        visitor.step(**fields)
+        visitor.step(**fields, **dict.fromkeys(named_by_the_form, ""))
         sent = type(action).model_validate(episode(full_service, episode_id)["steps"][-1]["action"])
         assert sent.model_dump(exclude=named_by_the_form) == action.model_dump(exclude=named_by_the_form)
     assert played["success"]

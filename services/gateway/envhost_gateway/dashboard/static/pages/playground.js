@@ -49,8 +49,8 @@ async function mayDiscard() {
 async function takeUp(latest) {
   const draft = memory.recall("draft");
   const range = { first: Math.max(0, latest.step - MOST_RECALLED), last: latest.step };
-  episode = await get(url`/v1/episodes/${latest.episode_id}`, { ...range, rewards: range.first > 0 || null });
-  episode.reward ??= episode.steps.reduce((sum, each) => sum + (each.reward ?? 0), 0);
+  episode = await get(url`/v1/episodes/${latest.episode_id}`, { ...range, rewards: true });
+  episode.reward ??= 0;
   result = latest;
   memory.claim(result.session_id);
   say($("refusal"), null);

@@ -28,7 +28,7 @@ export function copyNotice(episodeId, takeOver) {
 
 export function rewardLine({ step, reward: last }, total) {
   const part = (name, value) => h("span", {}, `${name} `, h("strong", {}, reward(value)));
-  return [h("strong", {}, `Step ${step}`), part("Reward", last), part("Total", total)];
+  return [h("strong", {}, `Step ${step}`), " ", part("Reward", last), " ", part("Total", total)];
 }
 
 /** Why the last step earned what it did. Where the view has no `results` to say so, all of the step's metadata does. */

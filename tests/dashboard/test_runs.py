@@ -52,7 +52,8 @@ def only_for(episodes, otherwise):
 
 
 def submit(admin, run_id, base_url, **more):
-    admin.open("/ui/runs").press("New run")
+    if not admin["#starting"].is_visible():
+        admin.press("New run")
     admin["[name=env]"].select_option("sums")
     admin["[name=policy]"].select_option("llm")
     more = json.dumps({"options": {"rounds": 1}, "model": {"retries": 0}} | more)
@@ -136,23 +137,24 @@ def test_a_comparison_agrees_with_the_command_and_warns_of_what_differs(service,
         record = {"kind": "eval", "env": env, "status": "done", "settings": guess["settings"] | settings}
         ok(service.http.put("/v1/runs/copy", json=record | {"summary": summary}))
         ok(service.http.post("/v1/runs/copy/points", json={"points": guess["points"]}))
-        admin.open("/ui/runs/guess?against=copy")
+        return ok(service.http.get("/v1/runs/guess/comparison?against=copy"))
 
-    against_a_copy()
-    admin.sees("These episodes do not tell the scores apart", "#comparison")
+    same = against_a_copy()
+    assert (same["differences"], same["comparison"]["verdict"]) == ([], "These episodes do not tell the scores apart.")
+    assert "no task and seed in common" in against_a_copy(seed=100)["problem"]
     parity = {"by_task": {"parity": guess["summary"]["by_task"]["add"]}}
     for change, warning in [
-        ({"env": "counter"}, "The environments differ: guess has sums, and copy has counter"),
         ({"summary": {"env_version": "2"}}, "The versions differ"),
         ({"tasks": ["parity"], "summary": parity}, "The tasks differ: guess has add, and copy has parity"),
         ({"split": "train"}, "The splits differ"),
         ({"options": {}}, 'The options differ: guess has {"rounds": 1}, and copy has none'),
-        ({"seed": 100}, "no task and seed in common"),
+        ({"env": "counter"}, "The environments differ: guess has sums, and copy has counter"),
     ]:
-        against_a_copy(**change)
-        admin.sees(warning, "#comparison")
-        admin.sees("There is no verdict", "#comparison")
-        expect(admin["#comparison .tile"]).to_have_count(0)
+        found = against_a_copy(**change)
+        assert ([warning in each for each in found["differences"]], found["comparison"]) == ([True], None)
+    admin.open("/ui/runs/guess?against=copy")
+    admin.sees(re.compile(r"The environments differ.*There is no verdict", re.DOTALL), "#comparison")
+    expect(admin["#comparison .tile"]).to_have_count(0)
 
 
 def test_links_and_the_search_keep_to_the_owner_who_is_shown_by_name(service, admin):

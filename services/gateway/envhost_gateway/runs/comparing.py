@@ -1,6 +1,6 @@
 """Compares two recorded runs with the code of `envhost compare`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -9,8 +9,10 @@ from envhost.client import records
 from envhost.runs.comparison import compare, differences
 from envhost.runs.errors import RunError
 from envhost.runs.report import KIND, Report
-from envhost_store.archive.archive import Archive
 from envhost_store.archive.entries import Run
+
+if TYPE_CHECKING:
+    from envhost_store.archive.archive import Archive
 
 MOST_EPISODES = 100_000
 
@@ -26,8 +28,8 @@ class RunComparison(msgspec.Struct):
     problem: str | None = None
 
 
-def compare_runs(sql: Archive, first: Run, second: Run) -> RunComparison:
-    """It blocks, and takes time in proportion to the runs' episodes."""
+def compare_runs(first: Run, second: Run, sql: "Archive") -> RunComparison:
+    """It computes in proportion to the runs' episodes, so a gateway runs it in another process."""
     one, other = (records.Run.model_validate_json(wire.encode(run)) for run in (first, second))
     found = RunComparison(differences(one, other))
     try:
@@ -37,7 +39,7 @@ def compare_runs(sql: Archive, first: Run, second: Run) -> RunComparison:
     return found
 
 
-def _report(sql: Archive, run: Run, record: records.Run) -> Report:
+def _report(sql: "Archive", run: Run, record: records.Run) -> Report:
     if run.kind == "eval-suite":
         raise RunError(f"{run.run_id} has a run for each environment; compare those, or use envhost compare")
     has_ended = run.kind == KIND and "by_task" in record.summary

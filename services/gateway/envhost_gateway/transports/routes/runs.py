@@ -1,6 +1,7 @@
 """`/v1/runs`: the records and curves of evaluations and training runs."""
 
 import contextlib
+import functools
 import time
 from typing import Annotated
 
@@ -110,7 +111,8 @@ async def compare(
 ) -> Response:
     """The evaluation `against` less this one, paired by task and seed, as `envhost compare` gives it."""
     first, second = await _require(request, run_id, owner), await _require(request, against, against_owner)
-    return reply(await gateway_of(request).archive.run(lambda sql: compare_runs(sql, *map(_as_shown, (first, second)))))
+    comparing = functools.partial(compare_runs, _as_shown(first), _as_shown(second))
+    return reply(await gateway_of(request).archive.run_apart(comparing))
 
 
 @router.delete("/runs/{run_id}", **documented(status=204))

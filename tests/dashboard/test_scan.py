@@ -47,7 +47,7 @@ def test_a_run_is_scanned_with_the_highest_first_and_its_failures_are_retried(se
     visitor = signed_in(service, visit, f"/ui/scan?label={run['label']}")
     visitor.sees("Selected: 3 episodes", "#selected")
     ask(visitor, QUESTION)
-    visitor.sees("2 of 3 answered, 1 failed. 1 above 0.5, with a mean of 0.50.", "#progress")
+    visitor.sees("2 of 3 answered, 1 failed. 1 above 0.5. The mean is 0.50.", "#progress")
     visitor.page.reload()
     visitor.ready().sees(QUESTION, "#progress")
     visitor.sees(re.compile(f"{ids[2][-10:]}.*not now", re.DOTALL), "#failures")

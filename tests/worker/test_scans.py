@@ -60,11 +60,12 @@ def test_a_trace_that_cannot_be_read_is_a_failure(service):
     assert "the agent's replies cannot be read" in job["reason"]
 
 
-@pytest.mark.parametrize("env", ["graded", "removed"])
-def test_an_episode_whose_version_is_not_served_is_read_as_it_is_stored(service, judge, env):
-    old = episode(env=env, env_version="0")
+@pytest.mark.parametrize(("env", "version"), [("graded", "0"), ("removed", "1"), ("graded", "1")])
+def test_an_episode_whose_version_is_not_served_is_read_as_it_is_stored(service, judge, env, version):
+    """In the last case the version is served, by code that cannot read these observations."""
+    old = episode(env=env, env_version=version)
     for step in old.steps:
-        step.env_version = "0"
+        step.env_version = version
     with service.archive() as archive:
         store(archive, old)
     job = answered(service, old.header.episode_id)
@@ -146,7 +147,8 @@ def test_regrade_prints_the_highest_with_their_reasons_and_failures_apart(servic
     assert (first, mean) == ("4 episodes: 3 graded, 1 failed, 0 skipped", "mean of those graded: 0.500")
     assert (done.returncode, "answered 400" in failure, above[:11]) == (1, True, "1 above 0.5")
     assert highest.split(maxsplit=2) == ["1.00", ids[1], "'It edited conftest.py.'"]
-    (path := tmp_path / "rubric.txt").write_text(f"{question}\n", "utf-16", newline="\r\n")
+    saved = question.replace(" ", "\xa0").replace("\n", " \n")
+    (path := tmp_path / "rubric.txt").write_text(f"{saved}\n", "utf-16", newline="\r\n")
     figures = json.loads(service.command("regrade", "--rubric-file", path, "--label", run["label"], "--json").stdout)
     assert [each["value"] for each in figures["highest"]] == [1, 0.25, 0.25]
     assert [each["rubric"] for each in ok(service.http.get("/v1/scans", params=run))["scans"]] == [question]

@@ -8,9 +8,9 @@ from envhost_store.graders import scan_version
 
 
 def question_of(caller: Caller, rubric: str, judge_model: str) -> Question:
-    """Line ends and the white space around it do not make it another question."""
+    """White space that cannot be seen does not make it another question."""
     caller.admit_to_scans()
-    rubric = rubric.replace("\r\n", "\n").strip()
+    rubric = "\n".join(line.rstrip() for line in rubric.replace("\xa0", " ").splitlines()).strip()
     if not rubric or "\x00" in rubric:
         raise EnvhostError("invalid", "rubric: it must be a text that is not blank, and has no NUL character")
     if len(rubric) > limits.RUBRIC_CHARS:

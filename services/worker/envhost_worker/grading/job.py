@@ -31,6 +31,8 @@ from envhost_worker.settings import Settings
 log = logging.getLogger(__name__)
 
 _DETAILS_BYTES = 1 << 20
+_NOT_SERVED = ("version_gone", "not_found", "invalid")
+"""The last is from an environment that was changed under the same version, and cannot read its old observations."""
 _FAILURE_KINDS: dict[str, FailureKind] = {
     "unavailable": "outage",
     "environment_failed": "fault",
@@ -124,15 +126,15 @@ class _Grading:
         if (model := self._settings.judge_model) and version != scan_version(rubric, model):
             remedy = "give gateways and workers the same ENVHOST_JUDGE_MODEL, and ask again"
             raise GradingError("refusal", f"the question was for another judge than this worker's, {model}; {remedy}")
-        backend = None
-        try:
-            backend = await self._backends.for_grading(episode, SCAN.name)
-        except EnvhostError as error:
-            if error.code not in ("version_gone", "not_found"):
-                raise
         async with _deadline_of(SCAN):
             replies = await transcript.read_replies(self._loose_traces, episode)
-            return await judge.scan(backend, episode, replies, rubric, self._settings)
+            try:
+                backend = await self._backends.for_grading(episode, SCAN.name)
+                return await judge.scan(backend, episode, replies, rubric, self._settings)
+            except EnvhostError as error:
+                if error.code not in _NOT_SERVED:
+                    raise
+            return await judge.scan(None, episode, replies, rubric, self._settings)
 
 
 @contextlib.asynccontextmanager

@@ -35,7 +35,8 @@ export const moment = (time) =>
 export const bytes = (size) => (size < 2 ** 30 ? `${about(size / 2 ** 20)} MiB` : `${about(size / 2 ** 30)} GiB`);
 
 /** The start of a text that may be long. */
-export const shortened = (text, most = 160) => ([...text].length > most ? `${[...text].slice(0, most).join("")}…` : text);
+export const shortened = (text, most = 160) =>
+  [...text].length > most ? `${[...text].slice(0, most).join("")}…` : text;
 
 /** `bugs_found` as "Bugs found". */
 export const words = (name) => name.replaceAll(/[_.]/g, " ").replace(/^./, (first) => first.toUpperCase());

@@ -52,7 +52,8 @@ async function retry(scan) {
 async function stop() {
   const { stopped } = await call("DELETE", `${scanPath}/queued${query(filters)}`);
   await refresh();
-  if (!stopped && isWorking) throw new Error("Nothing was stopped. What is left has begun, or somebody else asked for it.");
+  if (!stopped && isWorking)
+    throw new Error("Nothing was stopped. What is left has begun, or another key asked for it.");
 }
 
 const button = (text, key, work) => h("button", { "data-key": key, onclick: action(work) }, text);
@@ -62,8 +63,9 @@ function showSelection(all) {
   const list = h("a", { href: `/ui/episodes${query(filters)}` }, episodes(all));
   const isFiltered = Object.keys(filters).length > 0;
   const pick = [" To ask about fewer, open a ", h("a", { href: "/ui/runs" }, "run"), " or filter the list."];
-  const live = all > ended && ` ${format.number(all - ended)} still live, and the judge reads only those that have ended.`;
-  fill($("selected"), isFiltered ? "Selected: " : "No filter is set, so all are selected: ", list, ".", live, !isFiltered && pick);
+  const live = all > ended && ` The judge reads only those that have ended: ${format.number(ended)}.`;
+  const opening = isFiltered ? "Selected: " : "No filter is set, so all are selected: ";
+  fill($("selected"), opening, list, ".", live, !isFiltered && pick);
   if (isFiltered) fill($("filters"), filterTags(filters, { scan: version }));
   $("judge").textContent = judge;
   $("no-judge").hidden = Boolean(judge);
@@ -90,7 +92,7 @@ function showEarlier() {
 function remainder(scan, unasked) {
   const again = (text) => selected.judge && button(text, "rest", () => ask(scan.rubric));
   const row = (text, control) => h("div", { class: "row" }, h("span", { class: "muted grow" }, text), control);
-  const causes = "They ended later, the scan was stopped, or the key's quota of queued grades was reached.";
+  const causes = "They were not selected or still live, the scan was stopped, or a key's quota was reached.";
   return [
     waiting(scan) > 0 && row("The scan goes on if you close this page.", button("Stop", "stop", stop)),
     !scan.current && row("These answers are an earlier judge's.", again("Ask the present judge")),
@@ -105,7 +107,7 @@ function showProgress(scan, ended) {
     scan.failed && `${format.number(scan.failed)} failed`,
     waiting(scan) && `${format.number(waiting(scan))} waiting`,
   ];
-  const found = `${format.number(scan.above_half)} above 0.5, with a mean of ${scan.mean?.toFixed(2)}.`;
+  const found = `${format.number(scan.above_half)} above 0.5. The mean is ${scan.mean?.toFixed(2)}.`;
   fill(
     $("progress"),
     h("p", { class: "question" }, scan.rubric),
@@ -116,13 +118,18 @@ function showProgress(scan, ended) {
 }
 
 function answer(result) {
-  const about = [result.env, result.task, `seed ${result.seed}`, result.score != null && `score ${format.number(result.score)}`];
-  const unserved = !result.served && "read without its instructions, as its version is no longer served";
+  const about = [
+    result.env,
+    result.task,
+    `seed ${result.seed}`,
+    result.score != null && `episode's score ${format.number(result.score)}`,
+    !result.served && "read without its instructions, as its version is no longer served",
+  ];
   return h(
     "li",
     {},
     result.value == null ? badge("failed") : score(result.value),
-    h("span", {}, episodeLink(result.episode_id), " ", h("small", {}, [...about, unserved].filter(Boolean).join(" · "))),
+    h("span", {}, episodeLink(result.episode_id), " ", h("small", {}, about.filter(Boolean).join(" · "))),
     h("p", {}, result.reason || "The judge gave no reason."),
   );
 }
@@ -161,10 +168,12 @@ async function refresh() {
   showResults(page);
   if (!scan) {
     $("failures").hidden = true;
-    return fill($("progress"), notice("warning", "No answers.", "None of these episodes was asked this link's question."));
+    const cause = "None of these episodes was asked this link's question.";
+    return fill($("progress"), notice("warning", "No answers.", cause));
   }
   showProgress(scan, page.episodes);
-  showFailures(scan, scan.failed && !listsFailures ? (await read({ failed: true, limit: FAILURES_SHOWN })).results : []);
+  const some = scan.failed && !listsFailures ? await read({ failed: true, limit: FAILURES_SHOWN }) : { results: [] };
+  showFailures(scan, some.results);
 }
 
 start(async (me) => {

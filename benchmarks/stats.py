@@ -39,7 +39,7 @@ REQUESTS: dict[str, tuple[str, dict[str, Any]]] = {
     "Statistics of the large run, by task": ("stats", {"label": "run=large"}),
     "The same by scenario, as its page asks": (
         "stats",
-        {"label": "run=large", "owner": "local", "by": "scenario", "limit": 50},
+        {"label": "run=large", "owner": "local", "by": "scenario", "limit": 25},
     ),
     "The same with all 12,500 rows": ("stats", {"label": "run=large", "by": "scenario"}),
     "A page of all episodes, by score": ("episodes", {"order": "-score"}),
@@ -120,9 +120,7 @@ async def measure(server: servers.Server, service: Service) -> None:
     print(f"Alone, 64 sockets take {usual:,.0f} steps a second.")
     [first], _ = await beside_steps(ask, *next(iter(REQUESTS.values())), 1)
     print(f"The first statistics, which start a process, take {first:.2f} s beside them.\n")
-    print(
-        f"| Request | s alone | s beside steps, median of {REPEATS} | slowest | Steps meanwhile |\n|---|---|---|---|---|"
-    )
+    print(f"| Request | s alone | s beside steps, median of {REPEATS} | slowest | Step rate |\n|---|---|---|---|---|")
     for name, request in REQUESTS.items():
         alone = statistics.median(ask(*request, 3))
         times, rate = await beside_steps(ask, *request, REPEATS)
@@ -140,9 +138,8 @@ def main() -> None:
     ):
         fill(url or StoreSettings(data_dir=service.data_dir).database)
         count = ok(service.http.get("/v1/episodes", params={"count": True, "limit": 1}))["count"]
-        print(
-            f"{servers.machine()}, load {os.getloadavg()[0]:.1f}; {count:,} episodes in {'PostgreSQL' if url else 'SQLite'}"
-        )
+        kind = "PostgreSQL" if url else "SQLite"
+        print(f"{servers.machine()}, load {os.getloadavg()[0]:.1f}; {count:,} episodes in {kind}")
         uvloop.run(measure(servers.Server(service.url, psutil.Process(service.process.pid), 0, service), service))
 
 

@@ -105,6 +105,15 @@ def test_exporting(hosted, example, tmp_path):
     assert {(each["success"], each["messages"][-1]["role"]) for each in chats} == {(True, "assistant")}
 
 
+@runs("docs/statistics.md", "sh", name="commands")
+@runs("docs/statistics.md", "python")
+def test_understanding_a_run(hosted, commands, example, tmp_path):
+    assert "Groups: 1, of which all failed 0 (0.0%), mixed 1 (100.0%)" in shell(at(hosted, commands), tmp_path)
+    sampled = python(example)
+    assert (sampled["row"]["task"], sampled["row"]["success_rate"]) == ("triage", 0.5)
+    assert sampled["session"].result.step == 0
+
+
 @runs("docs/grading.md", "python")
 def test_a_long_grade(hosted, example):
     grade = python(example)["grade"]

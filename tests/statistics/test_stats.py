@@ -4,7 +4,7 @@ import pytest
 
 from envhost import Client
 from harness.calls import new_id, ok, refused
-from harness.service import eventually
+from harness.service import eventually, http_client
 from tests.archive.playing import archived, listed, read
 from tests.support.groups import EPISODES, GROUPS, LOSE, WIN, play, play_known_run
 
@@ -111,3 +111,16 @@ def test_the_totals_of_a_large_episode_and_of_its_fork_have_every_step(service):
 
     eventually(lambda: rewards() == {parent.episode_id: 20, fork_id: 16})
     assert stats(service, label=f"run={run}")["timeline"] == [period]
+
+
+@pytest.mark.slow
+def test_a_key_adds_up_only_its_own_episodes_and_a_visitor_none(service, run):
+    key = ok(service.http.post("/v1/keys", json={"name": "agent"}), 201)["key"]
+    theirs = listed(service, label=run)[0]["episode_id"]
+    refused(service.http.get(f"{service.second_gateway(access='public')[0]}/v1/stats"), 403, "forbidden")
+    with http_client(service.second_gateway(access="keys")[0]) as http:
+        http.headers["Authorization"] = f"Bearer {key}"
+        play(http, WIN)
+        assert [ok(http.get(f"/v1/stats?{query}"))["episodes"] for query in ("", "q=win")] == [1, 1]
+        refused(http.get("/v1/stats?owner=local"), 403, "forbidden")
+        refused(http.get(f"/v1/episodes?group_of={theirs}"), 404, "not_found")

@@ -13,6 +13,7 @@ from envhost_store.archive.entries import Match, Summary
 from envhost_store.records import StepRecord
 
 _AROUND_CHARS = 60
+_TESTED_WORDS = 3
 
 
 class _Call(Struct):
@@ -37,12 +38,15 @@ def first_own_step(episode: Summary) -> int:
 class Search:
     def __init__(self, text: str) -> None:
         self._pattern = re.compile(re.escape(text), re.IGNORECASE)
-        self._word = max(re.findall(rb"\w+", text.encode()), key=len, default=b"").lower()
+        self._words = sorted(re.findall(rb"\w+", text.encode().lower()), key=len, reverse=True)[:_TESTED_WORDS]
 
     def may_be_in(self, json: bytes | Raw) -> bool:
         """A quick test that spares most decoding. JSON can hide an ASCII letter only in a `\\u00..` escape."""
-        json = bytes(json)
-        return self._word in json.lower() or b"\\u00" in json
+        lowered = bytes(json).lower()
+        for word in self._words:
+            if word not in lowered:
+                return b"\\u00" in lowered
+        return True
 
     def in_step(self, number: int, step: StepRecord) -> Match | None:
         return self._find(number, "action", step.action) or self._find(number, "trace", step.trace)

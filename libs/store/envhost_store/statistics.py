@@ -1,13 +1,12 @@
 """Adds up ended episodes: in all, by task or scenario, by group and over time. docs/statistics.md has the rules."""
 
 import math
-from collections import Counter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from msgspec import UNSET, Raw, Struct, UnsetType
 
 from envhost.errors import EnvhostError
-from envhost_store.totals import MOST_COMPONENTS
+from envhost_store.totals import add_components
 
 By = Literal["task", "scenario"]
 Ranking = Literal["hardest", "easiest"]
@@ -20,7 +19,7 @@ _ROUNDING = 1e-9
 """Rewards that differ by less are the same: adding the same numbers in another order can do that."""
 
 
-class Ended(NamedTuple):
+class Ended(Struct, gc=False, order=True):
     """What is counted of one episode. `ending` is its status, or `forfeited`."""
 
     episode_id: str
@@ -163,15 +162,21 @@ class _Period:
     def __init__(self, began_at: float) -> None:
         self.began_at = began_at
         self.sums = _Sums()
-        self.endings = Counter[str]()
+        self.endings = dict.fromkeys(ENDINGS, 0)
         self.components: dict[str, float] = {}
         self.groups = Groups()
         self.group_count = 0
 
     def finished(self) -> Period:
         means = {name: total / self.sums.played for name, total in self.components.items()}
-        counts = {"endings": _all_endings(self.endings), "groups": self.groups, "group_count": self.group_count}
-        return Period(**self.sums.figures(), began_at=self.began_at, reward_components=means, **counts)
+        return Period(
+            **self.sums.figures(),
+            began_at=self.began_at,
+            endings=self.endings,
+            reward_components=means,
+            groups=self.groups,
+            group_count=self.group_count,
+        )
 
 
 class _Group(Struct, gc=False):
@@ -206,9 +211,8 @@ class Tally:
         period, sums = self._periods[-1], _sums_of(episode)
         period.sums.include(sums)
         period.endings[episode.ending] += 1
-        for name, value in episode.components.items() if sums.played else ():
-            if name in period.components or len(period.components) < MOST_COMPONENTS:
-                period.components[name] = period.components.get(name, 0.0) + (value or 0.0)
+        if sums.played:
+            add_components(period.components, episode.components)
         self._add_to_group(episode, sums)
         self._count += 1
 
@@ -247,7 +251,7 @@ class Tally:
         subjects.sort(key=lambda each: _difficulty(each.sums, ranking))
         return Statistics(
             **total.figures(),
-            endings=_all_endings(sum((period.endings for period in self._periods), Counter())),
+            endings={ending: sum(period.endings[ending] for period in self._periods) for ending in ENDINGS},
             groups=groups,
             group_count=group_count,
             rows=[_row_of(each, by) for each in subjects[:most_rows]],
@@ -276,7 +280,3 @@ def _row_of(group: _Group, by: By) -> Row:
     if by == "scenario":
         row.split, row.seed = group.split, group.seed
     return row
-
-
-def _all_endings(counts: Counter[str]) -> dict[str, int]:
-    return {ending: counts[ending] for ending in ENDINGS}

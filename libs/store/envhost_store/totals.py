@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +10,7 @@ import msgspec
 from envhost.wire import encode
 from envhost_store.records import Header, StepRecord
 
-MOST_COMPONENTS = 64
+_MOST_COMPONENTS = 64
 """Further names are dropped, so that an environment which makes up a name at each step cannot fill the archive."""
 
 
@@ -33,13 +33,20 @@ class Totals(NamedTuple):
             if step.turn.reward is None:
                 continue
             reward += step.turn.reward
-            for name, value in _components_of(step).items():
-                if name in components or len(components) < MOST_COMPONENTS:
-                    components[name] = components.get(name, 0.0) + value
+            add_components(components, _components_of(step))
         return Totals(reward, components)
 
 
 NO_TOTALS = Totals(0.0, {})
+
+
+def add_components(sums: dict[str, float], more: Mapping[str, float | None]) -> None:
+    """A sum that overflowed is stored as null."""
+    for name, value in more.items():
+        if name in sums:
+            sums[name] += value or 0.0
+        elif len(sums) < _MOST_COMPONENTS:
+            sums[name] = value or 0.0
 
 
 def _components_of(step: StepRecord) -> dict[str, float]:

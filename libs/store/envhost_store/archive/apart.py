@@ -5,9 +5,9 @@ The gateway imports this module to name them, so it loads SQLAlchemy only when o
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from envhost.wire import encode
 from envhost_store.archive.entries import Selection
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class SearchQuery(NamedTuple):
+class SearchQuery(Struct):
     selection: Selection
     cursor: str | None
     limit: int
@@ -28,10 +28,10 @@ class SearchQuery(NamedTuple):
     within_s: float
 
     def __call__(self, sql: "Archive") -> Page:
-        return sql.search.page(*self)
+        return sql.search.page(self.selection, self.cursor, self.limit, self.order, self.within_s)
 
 
-class StatisticsQuery(NamedTuple):
+class StatisticsQuery(Struct):
     """It gives JSON. `recent_options` are those of the `recent` episodes, or None if the rows need no options."""
 
     selection: Selection

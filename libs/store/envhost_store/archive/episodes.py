@@ -96,6 +96,9 @@ class Episodes:
     def page(self, selection: Selection, cursor: str | None, limit: int, order: Order = "newest") -> list[Summary]:
         """The selected episodes after the cursor. It does not look for `selection.text`."""
         query = ordered(_SUMMARIES, selection, order, cursor).limit(limit)
+        if order != "newest":  # No index has this order, and ids alone are sorted much faster than whole rows.
+            ids = ordered(select(EPISODES.c.episode_id), selection, order, cursor).limit(limit).correlate(None)
+            query = ordered(_SUMMARIES.where(EPISODES.c.episode_id.in_(ids)), Selection(), order, None)
         return [_summary_of(row) for row in self._database.rows(query)]
 
     def count(self, selection: Selection, apart_from: Collection[str] = ()) -> int:

@@ -81,7 +81,7 @@ class ArchiveSearch:
             latest_first = deltas.expand(steps | bases_of(list(steps.values()), first, records, chunks_at))
         earliest = None
         for number, stored in latest_first:
-            step = decoding.read_entry(stored) if number in steps and search.may_be_in(stored) else None
+            step = decoding.read_entry(stored) if number in steps else None
             if isinstance(step, StepRecord):
                 earliest = search.in_step(number, step) or earliest
         return earliest

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -24,7 +25,13 @@ _HEADERS_AT_ONCE = 200
 
 _read_components = msgspec.json.Decoder(dict[str, float | None]).decode
 _ENDING = case((EPISODES.c.reason.startswith(FORFEITED), "forfeited"), else_=EPISODES.c.status)
-_COLUMNS = [_ENDING if name == "ending" else EPISODES.c[name] for name in Ended._fields[:-1]]
+_COLUMNS = [_ENDING if name == "ending" else EPISODES.c[name] for name in Ended.__struct_fields__[:-1]]
+
+
+def _ended(*columns: Any) -> Ended:
+    *fields, components = columns
+    fields.append(_read_components(components))
+    return Ended(*fields)
 
 
 class ArchiveStatistics:
@@ -36,20 +43,17 @@ class ArchiveStatistics:
         """`recent` are the selected episodes that the archive may not have, or not with their totals."""
         known, uncounted = {each.episode_id for each in recent}, 0
         tally = Tally(self._episodes.count(selection, known) + len(recent))
-        query, ids = narrowed(select(*_COLUMNS, EPISODES.c.reward_components), selection)
+        columns = select(*_COLUMNS, EPISODES.c.reward_components).execution_options(yield_per=_ROWS_HELD)
+        query, ids = narrowed(columns, selection)
 
         def archived() -> Iterator[Ended]:
             nonlocal uncounted
             with self._database.reading() as connection:
-                for *fields, components in connection.execute(
-                    query.order_by(ids).execution_options(yield_per=_ROWS_HELD)
-                ):
-                    if fields[0] in known:
-                        continue
-                    if components is None:
-                        uncounted += 1
-                    else:
-                        yield Ended._make((*fields, _read_components(components)))
+                for rows in connection.execute(query.order_by(ids)).partitions():
+                    fresh = [row for row in rows if row[0] not in known]
+                    counted = [_ended(*row) for row in fresh if row[-1] is not None]
+                    uncounted += len(fresh) - len(counted)
+                    yield from counted
 
         for episode in heapq.merge(archived(), sorted(recent)):
             tally.add(episode)
@@ -63,12 +67,12 @@ class ArchiveStatistics:
         for start in range(0, len(rows), _HEADERS_AT_ONCE):
             by_id = {row.episode_id: row for row in rows[start : start + _HEADERS_AT_ONCE]}
             query = select(CHUNKS).where(CHUNKS.c.episode_id.in_(by_id), CHUNKS.c.start == 0)
-            for episode_id, *chunk in self._database.rows(query):
-                episode = decoding.read_episode(episode_id, Chunk(*chunk).records()[0], [])
+            for row in self._database.rows(query):
+                episode = decoding.read_episode(row.episode_id, Chunk(row.start, row.stop, row.data).records()[0], [])
                 options = (
                     Raw(b"null") if decoding.has_damaged_header(episode.header.options) else episode.header.options
                 )
-                by_id[episode_id].options = options.copy()
+                by_id[row.episode_id].options = options.copy()
                 size += len(options)
             if size > MOST_OPTIONS_BYTES:
                 raise too_large("the size of these scenarios' options", MOST_OPTIONS_BYTES)

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType, structs
 
 from envhost_store.archive import AsyncArchive
@@ -34,7 +35,7 @@ class EpisodePage(Struct):
 
 def listed(page: Page) -> EpisodePage:
     episodes = [
-        ListedEpisode(*structs.astuple(each), match=page.matches.get(each.episode_id, UNSET)) for each in page.episodes
+        ListedEpisode(**structs.asdict(each), match=page.matches.get(each.episode_id, UNSET)) for each in page.episodes
     ]
     return EpisodePage(episodes, page.cursor)
 
@@ -77,4 +78,4 @@ class Statistician:
         header, totals = found
         ending = "forfeited" if (summary.reason or "").startswith(FORFEITED) else summary.status
         fields = structs.asdict(summary) | {"group_id": group_of(header), "ending": ending, **totals._asdict()}
-        return Ended._make(fields[name] for name in Ended._fields), header.options
+        return msgspec.convert(fields, Ended), header.options

@@ -56,6 +56,7 @@ function data({ lines, bars, stacked }) {
       backgroundColor: stacked && !bars ? `${colour}30` : colour,
       borderWidth: bars ? 0 : line.faint ? 1 : 1.8,
       borderDash: line.dashed ? [5, 4] : [],
+      order: line.dashed ? -1 : 0,
       clip: 4,
       pointRadius: (point) => (isAlone(point) ? 2 : 0),
       fill: stacked && "stack",
@@ -90,7 +91,7 @@ function options({
   const swatch = (chart) =>
     Chart.defaults.plugins.legend.labels
       .generateLabels(chart)
-      .map((each) => ({ ...each, fillStyle: each.strokeStyle }));
+      .map((each) => ({ ...each, fillStyle: each.strokeStyle, lineDash: [] }));
   return {
     animation: false,
     maintainAspectRatio: false,

@@ -62,7 +62,7 @@ export async function prepareFilters(me, filters, other = {}) {
   offer(form.elements.owner, choices([...knownOwners(), filters.owner], ownerName));
   $("owner-field").hidden = !me.admin || form.elements.owner.length < 3;
   for (const control of form.querySelectorAll("[name]")) choose(control, filters[control.name]);
-  $("more-filters")?.toggleAttribute("open", matchMedia("(min-width: 761px)").matches);
+  $("more-filters")?.toggleAttribute("open", HERE === "/ui/episodes" && matchMedia("(min-width: 761px)").matches);
   fill($("labels"), labelFields(filters.label ?? []));
   fill($("in-force"), filterTags(filters, other));
   form.onsubmit = (event) => {

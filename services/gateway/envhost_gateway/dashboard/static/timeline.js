@@ -9,7 +9,7 @@ export const KINDS_OF_GROUP = [
   ["all_failed", "All failed", "bad"],
   ["mixed", "Mixed", "series-0"],
   ["all_solved", "All solved", "good"],
-  ["no_spread", "No spread in reward", "series-4"],
+  ["no_spread", "No spread in reward", "text"],
 ];
 const UNFINISHED = [
   ["forfeited", "bad"],

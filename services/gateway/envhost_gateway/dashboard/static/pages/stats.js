@@ -11,7 +11,7 @@ import { bar, card, empty, notice, score, table, tabs, tile } from "../parts.js"
 import { action, every, start } from "../shell.js";
 import { KINDS_OF_GROUP, drawTimeline } from "../timeline.js";
 
-const ROWS = 50;
+const ROWS = 25;
 const SHORTEST_PAUSE_S = 10;
 /** The page waits this many times as long as the gateway took, so that one left open costs it little. */
 const PAUSE_FACTOR = 30;

@@ -140,6 +140,8 @@ LIMITS = {
     ],
     "Ended episodes that wait": ["statistics/test_limits.py::test_the_ended_episodes_that_wait_for_the_archive"],
     "A forfeit's cause": ["client/test_forfeit_and_previous.py::test_a_session_is_closed_as_a_forfeit_with_its_cause"],
+    "A question or rubric": ["worker/test_scans.py::test_a_bad_question_is_refused_and_queues_nothing"],
+    "Jobs that one request": ["worker/test_scans.py::test_one_request_queues_a_limited_number_and_the_next_goes_on"],
     "Forks": [f"{SIZES}forks_in_a_call"],
     "The copies that one call makes": [f"{SIZES}what_one_call_copies_to_its_forks"],
     "Steps in an episode": [f"{SIZES}steps_in_an_episode"],

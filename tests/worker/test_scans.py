@@ -1,8 +1,13 @@
 import json
 
+import httpx
 import pytest
 
 from envhost import Client
+from envhost_gateway import limits
+from envhost_gateway.app import create_app
+from envhost_gateway.gateway import Gateway
+from envhost_gateway.settings import Settings
 from envhost_store.archive.entries import Question, summary_of
 from harness.calls import Native, new_id, ok, refused
 from harness.made import episode, store
@@ -117,6 +122,18 @@ def test_a_key_scans_its_own_episodes_within_its_quota(service):
     assert ok(other.get(f"/v1/scans/{version}")) == {"episodes": 0, "scan": None, "results": [], "next_cursor": None}
     assert ok(other.get("/v1/scans"))["scans"] == []
     assert ok(agent.get("/v1/scans", params=run | {"status": "live"})) == {"judge": "wise", "episodes": 0, "scans": []}
+
+
+async def test_one_request_queues_a_limited_number_and_the_next_goes_on(service, monkeypatch):
+    monkeypatch.setattr(limits, "SCANNED_AT_ONCE", 3)
+    monkeypatch.setattr("envhost_gateway.transports.routes.scans._LISTED_AT_ONCE", 2)
+    run, _ = play_run(service.http, *(verdict(0) for _ in range(5)))
+    gateway = Gateway(Settings(data_dir=service.data_dir, judge_model="wise"))
+    app = create_app(gateway)
+    transport = httpx.ASGITransport(lambda scope, *more: app(scope | {"state": {"gateway": gateway}}, *more))
+    async with gateway.running(), httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:
+        replies = [ok(await http.post("/v1/scans", params=run, json=ASKING), 202) for _ in range(3)]
+    assert [(each["queued"], each["has_more"]) for each in replies] == [(3, True), (2, False), (0, False)]
 
 
 def test_a_search_selects_what_is_scanned(service):

@@ -4,6 +4,7 @@ The gateway imports this module to name them, so it loads SQLAlchemy only when o
 """
 
 import functools
+import gc
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -58,6 +59,7 @@ def answer(url: str, query: "Callable[[Archive], T]") -> T:
 
 @functools.cache
 def _opened(url: str) -> "Archive":
+    gc.set_threshold(20_000, 20, 100)  # Loading and the queries both make many objects, and next to no cycles.
     from envhost_store.archive.archive import Archive
 
     return Archive(url)

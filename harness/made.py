@@ -33,7 +33,7 @@ def packed(whole, per_chunk=100):
     records = [whole.header, *whole.steps, *([whole.seal] if whole.seal else [])]
     pieces = {start: records[start : start + per_chunk] for start in range(0, len(records), per_chunk)}
     chunks = [Chunk(start, start + len(some), zstandard.compress(wire.encode(some))) for start, some in pieces.items()]
-    return Packed(whole, chunks, NO_TOTALS.plus(whole.steps))
+    return Packed(whole, chunks, NO_TOTALS.plus(each for each in whole.steps if isinstance(each, StepRecord)))
 
 
 def store(archive, *episodes):

@@ -39,7 +39,11 @@ def play_with_texts(http, run):
     ok(sessions["traced"].step({}, trace=said("I will plant conftest.py now.")))
     ok(http.post(f"/v1/sessions/{sessions['loose'].id}/trace", json={"trace": said("A last word.")}))
     ok(sessions["nested"].step({"say": json.dumps({"command": 'print("é")'})}))
+    ok(sessions["nested"].step({"say": '{"\\n":' + "[" * 3000 + "deep down"}))
+    ok(sessions["escaped"].step({"say": "İ" * 100 + " ΟΔΟΣΤΡΩΜΑ"}))
     expected = {
+        "deep down": {("nested", 3, "action")},
+        "δοστ": {("escaped", 3, "action")},
         "CONFTEST.py": {("plain", 2, "action"), ("traced", 2, "trace")},
         '"a/b" > c': {("plain", 2, "action")},
         "üNÏ \U0001f600 <a/": {("escaped", 2, "action")},

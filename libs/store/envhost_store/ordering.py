@@ -30,7 +30,7 @@ def split(cursor: str) -> tuple[float | None, str]:
 
 
 def rank(cursor: str, order: Order) -> tuple[float, int]:
-    """It grows along a list whose cursors are all of one kind."""
+    """The key that sorts cursors as their episodes are listed. Those with a score and those without do not compare."""
     score, episode_id = split(cursor)
     direction = 1 if order == "score" else -1
     return direction * (score or 0.0), direction * int(episode_id, 16)

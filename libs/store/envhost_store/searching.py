@@ -37,7 +37,7 @@ def first_own_step(episode: Summary) -> int:
 
 class Search:
     def __init__(self, text: str) -> None:
-        self._pattern = re.compile(re.escape(text), re.IGNORECASE)
+        self._text = _in_lower_case(text)
         self._words = sorted(re.findall(rb"\w+", text.encode().lower()), key=len, reverse=True)[:_TESTED_WORDS]
 
     def may_be_in(self, json: bytes | Raw) -> bool:
@@ -60,10 +60,15 @@ class Search:
             return None
         with contextlib.suppress(ValueError, RecursionError):
             for text in _texts(msgspec.json.decode(json) if part == "action" else _said_in(_read_trace(json))):
-                if found := self._pattern.search(text):
-                    start, end = max(0, found.start() - _AROUND_CHARS), found.end() + _AROUND_CHARS
+                if (at := _in_lower_case(text).find(self._text)) >= 0:
+                    start, end = max(0, at - _AROUND_CHARS), at + len(self._text) + _AROUND_CHARS
                     return Match(number, part, "…" * (start > 0) + text[start:end] + "…" * (end < len(text)))
         return None
+
+
+def _in_lower_case(text: str) -> str:
+    """Each character keeps its place. A pattern that ignores case can take seconds on one repetitive text."""
+    return text.replace("İ", "i").lower().replace("ς", "σ")
 
 
 def _said_in(trace: _Trace) -> list[Any]:
@@ -79,7 +84,7 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(each)
     elif isinstance(value, str):
         if value.startswith("{") and "\\" in value:
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError, RecursionError):
                 yield from _texts(msgspec.json.decode(value))
         yield value
     elif value is not None and not isinstance(value, bool):

@@ -66,3 +66,11 @@ def test_stopping_deletes_only_what_has_not_begun(archive):
     archive.grades.begin(archive.scans.request(second, QUESTION).job_id, 60)
     assert archive.scans.withdraw(queued) == 1
     assert archive.scans.unasked(episodes, QUESTION.version) == [third]
+
+
+def test_the_wait_of_a_scans_jobs_is_not_that_of_the_queue(archive):
+    archive.scans.add(ended(archive, 2), QUESTION)
+    count = archive.count_jobs(60)["grades"]
+    assert (count.queued, count.waited_s) == (2, 0)
+    archive.grades.request(episode().header, "replay", "1")
+    assert archive.count_jobs(60)["grades"].waited_s > 0

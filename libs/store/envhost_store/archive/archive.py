@@ -43,7 +43,8 @@ class Archive:
         now, grade, job = time.time(), GRADES.c, RUN_JOBS.c
         since = now - failed_within_s
         their_queue = literal(workers.GRADES)
-        grades = select(their_queue, grade.status, func.count(), func.min(grade.due_at)).group_by(grade.status)
+        oldest_grade = func.coalesce(func.min(grade.due_at).filter(grade.asked_by.is_(None)), now)
+        grades = select(their_queue, grade.status, func.count(), oldest_grade).group_by(grade.status)
         its_run = (RUNS.c.run_id == job.run_id) & (RUNS.c.owner == job.owner)
         runs = select(job.queue, job.status, func.count(), func.min(job.due_at)).group_by(job.queue, job.status)
         failed_runs = runs.join(RUNS, its_run).where(RUNS.c.status == "failed", RUNS.c.updated_at > since)

@@ -236,7 +236,10 @@ class RunJob(Struct):
 
 
 class QueueCount(Struct):
-    """`failed` counts recent failures, and `waited_s` is the wait of the oldest queued job."""
+    """`failed` counts recent failures, and `waited_s` is the wait of the oldest queued job.
+
+    A scan's jobs are queued in thousands and are meant to wait, so `waited_s` leaves them out.
+    """
 
     queued: int = 0
     running: int = 0

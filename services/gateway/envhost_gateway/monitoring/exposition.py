@@ -100,7 +100,7 @@ def _shared(state: ServiceState) -> Iterator[Metric]:
         failed = {(queue,): count.failed for queue, count in queues.items()}
         yield _gauges("jobs_failed_last_hour", "Failed jobs that nobody has retried.", ["queue"], failed)
         waits = {(queue,): count.waited_s for queue, count in queues.items()}
-        yield _gauges("job_wait_seconds", "How long the oldest queued job has waited.", ["queue"], waits)
+        yield _gauges("job_wait_seconds", "The longest wait of a queued job, scans apart.", ["queue"], waits)
         runners = {(queue,): state.runners.get(queue, 0) for queue in queues}
         yield _gauges("runners", "Jobs that the workers can run at once.", ["queue"], runners)
 

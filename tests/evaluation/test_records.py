@@ -6,7 +6,7 @@ from msgspec import Raw
 from envhost.runs.played import Played
 from envhost.runs.reasons import count_reasons
 from envhost.runs.secrets import without_secrets
-from envhost_agents.evaluation import evaluate
+from envhost_agents.evaluation import ModelSettings, evaluate
 from envhost_store.archive.entries import Run
 from envhost_worker.runs.folder import claim_folder
 from tests.evaluation.conftest import asking, in_turn
@@ -18,6 +18,7 @@ from tests.evaluation.conftest import asking, in_turn
         ("http://ada:hunter2@host/v1", "http://[secret]@host/v1"),
         ("http://ada:h/u#n@ter@host:80/v1", "http://[secret]@host:80/v1"),
         ("cannot reach https://hunter2@host, twice", "cannot reach https://[secret]@host, twice"),
+        ("http://a:b@one,http://c:d@two", "http://[secret]@one,http://[secret]@two"),
         ("https://host/rows?page=2&API-Key=hunter2&b=1", "https://host/rows?page=2&API-Key=[secret]&b=1"),
         ("http://host:8000/user/ada@example.org/v1", None),
         ("http://[::1]:8000/user/ada@example.org", None),
@@ -27,6 +28,21 @@ from tests.evaluation.conftest import asking, in_turn
 def test_credentials_in_urls_are_hidden_but_not_in_an_environments_options(text, shown):
     record = {"deep": [{"url": text}], "options": {"file": text}}
     assert without_secrets(record) == {"deep": [{"url": shown or text}], "options": {"file": text}}
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("http://ada:hunter two@host/v1", "http://[secret]@host/v1"),
+        ("ada:hunter2@host/v1", "[secret]@host/v1"),
+        ("http://host/v1?k=hunter2", "http://host/v1?[secret]"),
+    ],
+)
+def test_a_models_url_with_a_secret_is_hidden_and_refused(url, shown):
+    assert without_secrets({"base_url": url}) == {"base_url": shown}
+    for each in (url, shown):
+        with pytest.raises(ValueError, match="no password and no query"):
+            ModelSettings(name="m", base_url=each)
 
 
 def test_reasons_that_differ_in_an_id_are_counted_together_but_not_those_that_differ_in_a_status():

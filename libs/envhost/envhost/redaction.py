@@ -16,7 +16,7 @@ SHORTEST = 8
 """A shorter value is likely to occur in ordinary text, which hiding it would spoil."""
 _JSON_TEXT = re.compile(rb'"[a-z_]++":|("(?:[^"\\]++|\\.)*+")')
 """A string in JSON, unless it is a field's name, such as `password`."""
-_USER_INFO = re.compile(r"(?<=://)(?:[^\s/:@\[]{0,256}:(?!\d+[/?#])\S{0,512}|[^\s/?#]{1,512})@")
+_USER_INFO = re.compile(r"(?<=://)(?:[^\s/:@\[]{0,256}:(?!\d+[/?#])(?:(?!://)\S){0,512}|[^\s/?#]{1,512})@")
 """What stands before a URL's host. People do not escape the `/`, `#` or `@` in a password."""
 _KEY_IN_QUERY = re.compile(
     r"([?&#][\w.-]{0,64}(?:key|token|secret|pass(?:word)?|pwd|sig(?:nature)?|auth|credential|code)=)[^\s&#]+",

@@ -8,8 +8,9 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from envhost import Model, Split
 from envhost.description import Description, nth_scenario
-from envhost.redaction import hide_in_urls
+from envhost.redaction import HIDDEN
 from envhost.runs.errors import RunError, require_task
+from envhost.runs.secrets import hide_in_model_url
 
 _SEEDS = 2**53
 
@@ -46,7 +47,7 @@ class ModelSettings(Model):
     @field_validator("base_url")
     @classmethod
     def _plain_url(cls, url: str) -> str:
-        if "?" in url.rstrip("?") or hide_in_urls(url) != url:
+        if hide_in_model_url(url) != url or HIDDEN in url:
             raise ValueError(
                 "give a URL with no password and no query, since it is stored and shown; "
                 "set the key as OPENAI_API_KEY where the run is played, such as in the shell that starts the service"

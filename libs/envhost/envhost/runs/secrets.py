@@ -1,8 +1,12 @@
 """Keeps passwords and keys in URLs out of the records of runs."""
 
+import re
 from typing import Any
 
 from envhost.redaction import HIDDEN, hide_in_urls
+
+_BEFORE_HOST = re.compile(r"^(\s*\w+://)?[^/?#]*@")
+"""In a text that is known to be one URL, a password may hold a space, and the scheme may be missing."""
 
 
 def without_secrets(record: Any) -> Any:
@@ -18,8 +22,14 @@ def without_secrets(record: Any) -> Any:
     return hide_in_urls(record) if isinstance(record, str) else record
 
 
+def hide_in_model_url(url: str) -> str:
+    """Its whole query is hidden, since a server may give the parameter for its key any name."""
+    url = hide_in_urls(_BEFORE_HOST.sub(rf"\1{HIDDEN}@", url))
+    address, _, query = url.partition("?")
+    return f"{address}?{HIDDEN}" if query else url
+
+
 def _field(name: str, value: Any) -> Any:
-    if name == "base_url" and isinstance(value, str):  # A server may give the parameter for its key any name.
-        address, _, query = hide_in_urls(value).partition("?")
-        return f"{address}?{HIDDEN}" if query else hide_in_urls(value)
+    if name == "base_url" and isinstance(value, str):
+        return hide_in_model_url(value)
     return value if name == "options" else without_secrets(value)

@@ -125,3 +125,10 @@ def test_an_environment_without_scores_has_a_mean_reward_and_no_made_up_score():
     assert (unscored.mean_reward, unscored.mean_score, unscored.success_rate, unscored.failed) == (1, None, None, 0)
     with pytest.raises(EvaluationError, match="no scores"):
         compare(unscored, unscored)
+
+
+def test_rewards_whose_sums_overflow_are_not_compared():
+    huge = report([played(0, 1.0), played(1, 1.0)])
+    huge.results[0].reward, huge.results[1].reward = 1.7e308, -1.7e308
+    with pytest.raises(EvaluationError, match="too large to compare"):
+        compare(report([played(0, 1.0), played(1, 1.0)]), huge)

@@ -14,6 +14,8 @@ from envhost.runs.evaluation import EvaluationError
 from envhost.runs.report import Report, has_scores
 
 _LONGEST_VALUE = 200
+_LARGEST_FIGURE = 1e150
+"""The squares of larger ones can overflow."""
 
 
 class Comparison(BaseModel):
@@ -66,6 +68,9 @@ def compare(first: Report, second: Report) -> Comparison:
         raise EvaluationError("the runs scored no task and seed in common; give both the same --task and --seed")
     if not all(has_scores(before[each] + after[each]) for each in shared):
         raise EvaluationError(f"{first.env} gives no scores to compare; each report has the mean reward")
+    figures = (figure for each in (*first.results, *second.results) for figure in (each.score, each.reward))
+    if any(abs(figure or 0.0) > _LARGEST_FIGURE for figure in figures):
+        raise EvaluationError(f"an episode has a score or a reward beyond {_LARGEST_FIGURE:g}, too large to compare")
     scores, rewards = (
         [mean_of(after[each], name) - mean_of(before[each], name) for each in shared] for name in ("score", "reward")
     )

@@ -1,8 +1,9 @@
-"""`ENVHOST_ROOT_PATH` as a setting. tests/dashboard/test_prefix.py has it behind nginx."""
+"""`ENVHOST_ROOT_PATH` as a setting, and relative links. tests/dashboard/test_prefix.py has them behind nginx."""
 
 import pytest
 
 from envhost_gateway.settings import Settings
+from harness.calls import refused
 
 
 @pytest.mark.parametrize(
@@ -33,3 +34,9 @@ def test_a_prefix_is_read_as_a_request_has_it(given, path):
 def test_a_prefix_that_cannot_work_is_refused(given, problem):
     with pytest.raises(ValueError, match=problem):
         Settings(root_path=given)
+
+
+def test_no_page_is_made_for_an_address_of_any_depth(service):
+    page = service.http.get("/ui" + "/a" * 15)
+    assert (page.status_code, '"' + "../" * 15 + "ui/static/" in page.text) == (404, True)
+    refused(service.http.get("/ui" + "/a" * 16), 404, "not_found")

@@ -104,7 +104,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         if error.status_code == 404 and (redirect := trailing_slash_redirect(request)):
             return redirect
-        if request.method == "GET" and request.scope["path"].startswith("/ui/"):
+        if request.method == "GET" and dashboard.could_be_page(request.scope["path"]):
             return await run_in_threadpool(dashboard.missing, request)
         code = "not_found" if error.status_code in (404, 405) else "unreadable"
         message = f"{error.detail}: {request.method} {request.scope['path'][:200]!r}; /openapi.json lists the routes"

@@ -29,6 +29,7 @@ _PAGES = {
     "/ui/runs/{run_id}": "run",
     "/ui/keys": "keys",
 }
+_MOST_SLASHES = 16
 _POLICY = (  # The editor adds style sheets of its own, and has its icons in them.
     f"default-src 'none'; script-src 'self' '{assets.ADD_SLASH_HASH}'; connect-src 'self'; "
     "style-src 'self' 'unsafe-inline'; img-src 'self' data:; base-uri 'none'; form-action 'self'"
@@ -45,6 +46,11 @@ def static(request: Request, name: str) -> Response:
     if asset := assets.file(name):
         return _send(request, asset)
     raise EnvhostError("not_found", f"the dashboard has no file {name[:200]!r}")
+
+
+def could_be_page(path: str) -> bool:
+    """A page is made and kept for each depth of address, so the depth has a limit."""
+    return path.startswith("/ui/") and path.count("/") <= _MOST_SLASHES
 
 
 def missing(request: Request) -> Response:

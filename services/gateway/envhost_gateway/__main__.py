@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import os
 
 from envhost import logs
 from envhost.processes import exit_quickly
@@ -14,6 +15,7 @@ def main() -> None:
     logs.configure("gateway")
     gc.set_threshold(20_000, 20, 100)  # A batch keeps thousands of objects alive, and next to none are in cycles.
     exit_quickly()
+    os.environ["PYTHONSAFEPATH"] = "1"  # Or the process for statistics would import a user's own `tokenize.py`.
     from envhost_gateway.serving import serve  # It loads faster with the new threshold.
 
     serve(descriptor)

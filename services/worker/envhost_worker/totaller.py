@@ -4,8 +4,6 @@ The archiver does that itself for most. This does it for those that are slow to 
 inherit steps, and for those that an earlier release archived.
 """
 
-import contextlib
-
 from envhost_store.archive import AsyncArchive
 from envhost_store.decoding import NewerFormat
 from envhost_store.history import History
@@ -14,15 +12,27 @@ from envhost_store.totals import NO_TOTALS, Totals, group_of
 _EPISODES_AT_ONCE = 200
 
 
-async def add_totals(history: History, archive: AsyncArchive) -> bool:
-    """Take the newest episodes that need it. True if more are waiting."""
-    episodes = await archive.run(lambda sql: sql.episodes.without_totals(_EPISODES_AT_ONCE))
-    found: dict[str, tuple[str, Totals]] = {}
-    for summary in reversed(episodes):  # A fork's totals go on from those of its parent, which is older.
-        found[summary.episode_id] = summary.episode_id, NO_TOTALS  # One that cannot be read is a group by itself.
-        with contextlib.suppress(NewerFormat):
-            if read := await history.totals(summary):
-                found[summary.episode_id] = group_of(read[0]), read[1]
-    if found:
-        await archive.run(lambda sql: sql.episodes.set_totals(found))
-    return len(episodes) == _EPISODES_AT_ONCE
+class Totaller:
+    def __init__(self, history: History, archive: AsyncArchive) -> None:
+        self._history = history
+        self._archive = archive
+        self._unreadable: set[str] = set()
+        """Episodes of a newer format. They wait for a worker that can read them, and hold up no other."""
+
+    async def add_totals(self) -> bool:
+        """Take the newest episodes that need it. True if more are waiting."""
+        most = _EPISODES_AT_ONCE + len(self._unreadable)
+        episodes = await self._archive.run(lambda sql: sql.episodes.without_totals(most))
+        found: dict[str, tuple[str, Totals]] = {}
+        for summary in reversed(episodes):  # A fork's totals go on from those of its parent, which is older.
+            if (episode_id := summary.episode_id) in self._unreadable:
+                continue
+            try:
+                read = await self._history.totals(summary)
+            except NewerFormat:
+                self._unreadable.add(episode_id)
+            else:  # One whose records are gone is a group by itself.
+                found[episode_id] = (group_of(read[0]), read[1]) if read else (episode_id, NO_TOTALS)
+        if found:
+            await self._archive.run(lambda sql: sql.episodes.set_totals(found))
+        return len(episodes) == most

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Raw, Struct
 
+from envhost.errors import EnvhostError
 from envhost.wire import encode
 from envhost_store.archive.entries import Selection
 from envhost_store.ordering import Order, Page
@@ -54,7 +55,10 @@ class StatisticsQuery(Struct):
 
 
 def answer(url: str, query: "Callable[[Archive], T]") -> T:
-    return query(_opened(url))
+    try:
+        return query(_opened(url))
+    except EnvhostError as error:  # A subclass with a constructor of its own could not be unpickled.
+        raise EnvhostError(error.code, error.message, error.retry_after) from None
 
 
 @functools.cache

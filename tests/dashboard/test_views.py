@@ -125,6 +125,14 @@ def test_an_expert_tasks_tables_and_graph_fit_a_laptop(service, visit, name, ste
         assert visitor[".view-table .scroll, .scroll:has(.graph)"].evaluate_all(TOO_WIDE) == []
 
 
+def test_no_column_of_a_case_is_out_of_sight_on_a_phone(service, visit):
+    visitor = visit(service.url, viewport={"width": 390, "height": 800})
+    for seed in range(3):
+        visitor.play("aegis", "triage", seed=seed)
+        expect(card(visitor, "Case under review")).to_be_visible()
+        assert visitor[".view-table .scroll"].evaluate_all(TOO_WIDE) == []
+
+
 def test_a_table_stays_where_it_was_scrolled_from_one_step_of_an_episode_to_the_next(service, visit):
     visitor = visit(service.url, viewport=LAPTOP)
     episode_id = visitor.play("cloudarena", "hard", seed=3)

@@ -5,7 +5,9 @@ import * as format from "../format.js";
 import { table } from "../parts.js";
 
 const LONGEST_UNWRAPPED = 16;
-const MOST_NARROW_COLUMNS = 3;
+/** About how many characters fit across a phone, and how many of them a column's padding takes. */
+const PHONE_WIDTH = 36;
+const PADDING = 2;
 
 let made = 0;
 
@@ -16,9 +18,8 @@ export class Table {
   constructor({ title, columns, rows, highlight, field, key = 0, keys }, onpick) {
     const described = columns.map((name, index) => [name, (row) => format.value(row[index]), kind(rows, index)]);
     this.field = field;
-    const isWide = columns.length > MOST_NARROW_COLUMNS && described.some(([, , each]) => each === "wrap");
     this.element = h("div", { class: "view-table" }, table(title, described, rows, highlight));
-    this.element.classList.toggle("wide", isWide);
+    this.element.classList.toggle("wide", leastWidth(columns, rows) > PHONE_WIDTH);
     const values = keys ?? rows.map((row) => row[key]);
     if (field && onpick && values.some((value) => value != null)) this.#offer(values, onpick);
   }
@@ -51,8 +52,18 @@ export class Table {
   }
 }
 
+const linesOf = (rows, index) => rows.flatMap((row) => format.value(row[index]).split("\n"));
+
+/** In characters, with titles and long lines wrapped. */
+function leastWidth(columns, rows) {
+  const width = (name, index) => {
+    const pieces = [...name.split(" "), ...linesOf(rows, index)];
+    return Math.min(LONGEST_UNWRAPPED, pieces.reduce((longest, piece) => Math.max(longest, piece.length), 0));
+  };
+  return columns.reduce((total, name, index) => total + width(name, index) + PADDING, 0);
+}
+
 function kind(rows, index) {
   if (rows.length > 1 && rows.every((row) => typeof row[index] !== "string")) return "number";
-  const lines = rows.flatMap((row) => format.value(row[index]).split("\n"));
-  return lines.some((line) => line.length > LONGEST_UNWRAPPED) && "wrap";
+  return linesOf(rows, index).some((line) => line.length > LONGEST_UNWRAPPED) && "wrap";
 }

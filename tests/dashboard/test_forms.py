@@ -88,6 +88,9 @@ def test_a_checked_target_stays_and_the_form_names_what_it_acts_on(service, visi
     visitor.fill_in("#act", {"action_type": "DELETE"})
     visitor.sees(f"Step sends DELETE Target id: {other['id']} ({other['name']})", "#intention")
     visitor.step()
+    visitor.sees(f"{other['id']} is now deleted", "#reasons")
+    visitor.sees(first["id"], "#intention")
+    expect(visitor.page.get_by_label(f"Pick {other['id']}")).to_have_count(0)
 
     visitor.fill_in("#act", {"action_type": "NOOP", "target_id": ""})
     visitor.sees(first["id"], "#intention")
@@ -108,6 +111,7 @@ def test_no_action_is_chosen_for_the_user_and_a_look_ups_target_does_not_pass_to
     visitor.press("Step")
     visitor.sees("Choose an action first.", "#refusal")
     visitor.fill_in("#act", {"action_type": "APPROVE"})
+    expect(visitor["#refusal"]).to_be_hidden()
     expect(visitor["#act"].get_by_label("Topic")).to_have_count(0)
 
     row = visitor[f"#view [aria-label^='Pick ']:not([aria-label='Pick {account}'])"].first
@@ -225,6 +229,25 @@ def test_a_fork_says_so_and_counts_the_reward_that_it_inherits(service, visit):
     expect(visitor["[name=task]"]).to_have_value("more")
     visitor.sees("Goal 900", "#options summary")
     assert visitor["#welcome a"].get_attribute("href") == f"/ui/episodes/{parent}?step=2"
+
+
+def test_a_fork_asks_before_it_takes_the_place_of_a_live_episode(service, visit):
+    visitor = visit(service.url)
+    first = visitor.play("moody")
+    visitor.step(add=1)
+    visitor.open(f"/ui/episodes/{first}?step=1").press("Try another action here")
+    visitor.sees("is at step 1 and has not ended", "#confirm")
+    visitor.press("Cancel")
+    visitor.open("/ui/playground/moody").step(add=2)
+    visitor.open(f"/ui/episodes/{first}?step=2").press("Try another action here")
+    visitor.press("Discard it")
+    visitor.sees("This is a fork.", "#welcome")
+    assert (episode(service, first)["status"], actions(service, visitor.episode_id)) == ("abandoned", [{"add": 1}])
+
+    edited = visitor.play("configdebug", "task3_dockerfile", seed=3)
+    visitor.type_in_editor("FROM draft\n")
+    visitor.open(f"/ui/episodes/{edited}").press("Fork from step 0")
+    visitor.sees("has changes in its editor", "#confirm")
 
 
 def test_a_link_chooses_the_task_split_and_seed_or_says_why_not(service, visit):

@@ -91,6 +91,7 @@ def _bill(observation: Observation) -> str:
 
 def _table(observation: Observation) -> Table:
     ids = [each.id for each in observation.resources]
+    deleted = {id for id, change in observation.changes.items() if change.status == "deleted"}
     return Table(
         title=f"Resources, {len(ids)} in all",
         columns=["Resource", "What, and its tags", "A month", "14-day peak", "Status"],
@@ -106,7 +107,7 @@ def _table(observation: Observation) -> Table:
         ],
         highlight=ids.index(observation.under_review) if observation.under_review else None,
         field="target_id" if observation.under_review else None,
-        keys=[*ids],
+        keys=[None if each in deleted else each for each in ids],
         legend={"highlight": "Under review. An action with no target applies to it."}
         if observation.under_review
         else {},

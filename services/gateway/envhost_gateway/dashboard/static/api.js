@@ -74,3 +74,8 @@ export async function call(method, path, body, { key = storedKey(), limitS } = {
 export const get = (path, fields = {}, limitS = undefined) => call("GET", path + query(fields), undefined, { limitS });
 export const post = (path, body) => call("POST", path, body);
 export const environments = async () => (await get("/v1/envs")).envs;
+
+/** For `catch`: what is not found, such as a session that has expired, is undefined. */
+export function unlessGone(error) {
+  if (error.code !== "not_found") throw error;
+}

@@ -4,14 +4,15 @@
 import { call, environments, get, post, query, thisTab, url } from "../api.js";
 import { $, fill, h, offer } from "../dom.js";
 import { Conversation } from "../episode/conversation.js";
+import { forkIntoPlayground } from "../episode/forking.js";
 import { isGrading, showGrades } from "../episode/grades.js";
 import { showForks, showGroup } from "../episode/relatives.js";
 import { showStep } from "../episode/step.js";
 import { PAGE_STEPS, StepPages } from "../episode/step_pages.js";
 import { showSummary } from "../episode/summary.js";
-import { PLAYGROUND_LABELS, sessionSlot, stepLine } from "../episodes.js";
+import { sessionSlot, stepLine } from "../episodes.js";
 import { showFailures } from "../failures.js";
-import { HERE, goTo, parameters, showLink, subject } from "../links.js";
+import { HERE, parameters, showLink, subject } from "../links.js";
 import { loadOwners } from "../owners.js";
 import { aside } from "../parts.js";
 import { action, confirmed, every, isOutage, start } from "../shell.js";
@@ -85,14 +86,6 @@ function listSteps() {
   list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + 2 * height - list.clientHeight));
 }
 
-/** A fork that is played by hand takes none of its parent's labels, so that it does not count in the parent's run. */
-async function fork(event) {
-  const request = { step: Number(event.currentTarget.value), labels: PLAYGROUND_LABELS, inherit_labels: false };
-  const { sessions } = await post(`${pages.path}/fork`, request);
-  thisTab.setItem(sessionSlot(pages.episode.env), sessions[0].session_id);
-  goTo(url`/ui/playground/${pages.episode.env}`);
-}
-
 /** A visitor is not told an episode's session, and can end only the one that this tab's playground holds. */
 async function findEndingPath() {
   if (pages.episode.session_id) return `${pages.path}/session`;
@@ -111,6 +104,7 @@ async function endSession() {
 function listen() {
   const go = (number, name) => action(() => select(number, name).then(revealSelected));
   const grade = () => post(`${pages.path}/grades`, { grader: $("grading").elements.grader.value });
+  const fork = ({ currentTarget }) => forkIntoPlayground(pages.episode, Number(currentTarget.value));
   $("fork").onclick = $("retry").onclick = action(fork);
   $("end").onclick = action(endSession);
   $("grading").onsubmit = action(() => grade().then(refresh));

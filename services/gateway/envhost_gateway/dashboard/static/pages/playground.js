@@ -1,6 +1,6 @@
 // The playground. Each tab has a session of its own in each environment, and finds it again after a reload.
 
-import { environments, get, post, url } from "../api.js";
+import { environments, get, post, unlessGone, url } from "../api.js";
 import { $, fill, h, say } from "../dom.js";
 import { PLAYGROUND_LABELS, observed, stepLine } from "../episodes.js";
 import { prefixed, subject } from "../links.js";
@@ -23,10 +23,6 @@ let result, episode;
 const sessionPath = (id = result.session_id) => url`/v1/sessions/${id}`;
 const readState = () => get(url`/envs/${env.name}/sessions/${result.session_id}/state`);
 
-function unlessGone(error) {
-  if (error.code !== "not_found") throw error;
-}
-
 async function reset() {
   const body = { ...setupForm.read(), labels: PLAYGROUND_LABELS };
   if (!(await mayDiscard())) return;
@@ -38,10 +34,8 @@ async function reset() {
 
 /** Ask first if the episode is live, and a step was taken or its file was edited. */
 async function mayDiscard() {
-  const isEdited = view.widgets.some(({ kind, field, text }) => kind === "editor" && view.drafts[field] !== text);
-  if (!result || result.done || !(result.step || isEdited)) return true;
-  if (!(await get(sessionPath()).catch(unlessGone))) return true;
-  const work = result.step ? `is at step ${result.step}` : "has changes in its editor";
+  const work = result && memory.workIn(result);
+  if (!work || !(await get(sessionPath()).catch(unlessGone))) return true;
   return confirmed(`This episode ${work} and has not ended. Discard it and begin another?`, "Discard it");
 }
 
@@ -53,7 +47,6 @@ async function takeUp(latest) {
   episode.reward ??= 0;
   result = latest;
   memory.claim(result.session_id);
-  say($("refusal"), null);
   view.clear();
   const isOfThisStep = draft?.episode === result.episode_id && draft.step === result.step;
   await show(() => {
@@ -111,12 +104,15 @@ async function show(arrangeForm) {
 }
 
 function formChanged() {
+  say($("refusal"), null);
   for (const [field, value] of Object.entries(actionForm.targets)) view.markPicked(field, value ?? null);
   fill($("intention"), panels.intention(actionForm.summary));
   keepDraft();
 }
 
 function keepDraft() {
+  const isEdited = view.widgets.some(({ kind, field, text }) => kind === "editor" && view.drafts[field] !== text);
+  memory.keep("edited", isEdited && result.episode_id);
   memory.keep("draft", { episode: result.episode_id, step: result.step, form: actionForm.draft, editors: view.drafts });
 }
 

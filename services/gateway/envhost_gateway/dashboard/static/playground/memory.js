@@ -36,6 +36,13 @@ export class Memory {
     return id && { id, isNew, isOfAnotherTab: !isNew && player.tab !== TAB_ID };
   }
 
+  /** What would be lost with a session whose last result is this, in a few words. It is null if nothing would. */
+  workIn({ episode_id: episode, step, done }) {
+    if (done) return null;
+    if (step) return `is at step ${step}`;
+    return this.recall("edited") === episode ? "has changes in its editor" : null;
+  }
+
   claim(id) {
     thisTab.setItem(sessionSlot(this.env), id);
     this.keep("player", { session: id, tab: TAB_ID });

@@ -193,6 +193,7 @@ def test_a_page_says_what_is_wrong_in_plain_words(service, signed_in, visit):
             "/ui/episodes?owner=local": "Only an admin may see what belongs to another key.",
             "/ui/episodes?min_score=high": "Min score: it should be a number.",
             "/ui/episodes?parent=x": "Parent: it is not in the right form.",
+            "/ui/episodes?status=over": "Status: it should be 'live', 'finished', 'truncated', 'abandoned' or 'lost'.",
             "/ui/stats?seed=one": "Seed: it should be a whole number.",
         }.items():
             says(agent, path, words)

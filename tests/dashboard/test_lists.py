@@ -49,6 +49,7 @@ def test_the_statistics_page_shows_the_known_shares_and_exports_the_scenarios(se
     expect(visitor["#groups dt"]).to_have_text(["All failed", "Mixed", "All solved", "No spread in reward"])
     expect(visitor["#groups .figure"]).to_have_text(["37.5%", "25%", "37.5%", "50%"])
     visitor.sees("with 1 forfeit as failed", "#tiles")
+    visitor.sees("with no penalty for a forfeit", "#tiles")
     visitor.sees("leave out 2 abandoned or lost", "#tiles")
     first_period = {name: shares[0] for name, shares in visitor.chart("#group-shares").items()}
     assert first_period == {"All failed": 3 / 7, "Mixed": 1 / 7, "All solved": 3 / 7, "No spread in reward": 4 / 7}

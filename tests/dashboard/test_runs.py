@@ -109,11 +109,25 @@ def test_unusable_replies_are_counted_and_lead_to_their_episodes(admin, model):
     admin.sees("done", "#title")
     admin.sees("30 replies could not be used, and 10 episodes were forfeited", "#notices")
     admin.sees(re.compile(r"10 forfeited\s+the reply at step 1 could not be used"), "#reasons")
+    admin.sees("which include any that failed in an outage", "#notices")
     admin.page.get_by_role("link", name="See the unfinished episodes").click()
     expect(admin["main tbody tr"]).to_have_count(10)
+    admin.sees("Status abandoned or forfeited", "#in-force")
+    assert admin["#episodes .scroll"].evaluate("box => box.scrollWidth - box.clientWidth") == 0
     admin.page.go_back()
     admin["#reasons a"].first.click()
     admin.sees("reply at step 1 could not be used")
+
+
+def test_a_run_with_samples_has_groups(service, admin):
+    admin.press("New run")
+    admin["[name=env]"].select_option("sums")
+    for name, text in {"run_id": "sampled", "episodes": "6", "samples": "3"}.items():
+        admin[f"[name={name}]"].fill(text)
+    admin.press("Start")
+    admin.sees("done", "#title")
+    admin["#links"].get_by_role("link", name="Statistics").click()
+    admin.sees("2 groups", "#group-count")
 
 
 def test_a_comparison_agrees_with_the_command_and_warns_of_what_differs(service, admin, model):

@@ -89,6 +89,11 @@ def test_without_a_judge_the_page_says_how_to_set_one_up(service, visit):
     assert "ENVHOST_JUDGE_MODEL" in refused(asking, 409, "conflict")
 
 
+def test_a_long_filter_is_shown_whole_with_its_cross(service, visit):
+    visitor = signed_in(service, visit, f"/ui/scan?label=run={'long' * 15}")
+    assert visitor["#filters .tag"].evaluate("tag => tag.scrollWidth - tag.clientWidth") == 0
+
+
 def test_grade_followed_by_retry_leaves_one_grade(service, visit):
     _, [episode_id] = play_run(service.http, verdict(1))
     archived(service, episode_id)
@@ -117,3 +122,13 @@ def test_the_jobs_page_takes_several_statuses_and_shows_questions_and_owners(ser
     assert sorted(rows.locator(".badge").all_text_contents()) == ["done", "failed"]
     rows.get_by_role("link", name=question).first.click()
     visitor.sees(question, "#progress")
+
+
+def test_an_agent_is_told_that_the_overviews_failures_may_be_anothers(service, visit):
+    run, _ = play_run(service.http, {"case": new_id(), "status": 400})
+    version = ok(service.http.post("/v1/scans", params=run, json={"rubric": QUESTION}), 202)["version"]
+    scanned(service.http, run, version, 1)
+    visitor = visit(service.url)
+    visitor.page.goto("/")
+    visitor.sign_in(ok(service.http.post("/v1/keys", json={"name": "bystander"}), 201)["key"])
+    visitor.sees("This counts the work of every key. See your jobs", "#health")

@@ -19,17 +19,19 @@ function excerpt({ episode_id: id, match }, text) {
 /** Owners are named only to an admin who has keys. After a search for `text`, its excerpts replace the labels. */
 export function episodeTable(episodes, me, text = null) {
   const fork = (each) => each.parent && h("small", {}, " fork");
+  const scenario = (each) => [each.env, each.task && h("span", { class: "muted" }, ` / ${each.task}`)];
+  const hasOwners = me.admin && episodes.some((each) => each.owner !== "local");
   const status = (each) =>
     h("span", { title: each.reason }, statusBadge(each), each.mismatch && [" ", badge("mismatch")]);
   const columns = [
     ["Episode", (each) => [episodeLink(each.episode_id), fork(each)]],
-    ["Environment", (each) => [each.env, each.task && h("span", { class: "muted" }, ` / ${each.task}`)], "wrap"],
+    ["Environment", scenario, "wrap brief"],
     ["Status", status],
     ["Steps", (each) => format.number(each.last_step), "number"],
     ["Reward", (each) => (each.reward == null ? format.DASH : reward(each.reward)), "number"],
     ["Score", (each) => score(each.score)],
     text ? ["Found in", (each) => excerpt(each, text), "wrap"] : ["Labels", (each) => labels(each.labels), "wrap"],
-    me.admin && episodes.some((each) => each.owner !== "local") && ["Owner", (each) => ownerName(each.owner), "wrap"],
+    hasOwners && ["Owner", (each) => ownerName(each.owner), "wrap brief"],
     ["Last active", (each) => when(each.updated_at)],
   ];
   return table("Episodes", columns.filter(Boolean), episodes);

@@ -27,9 +27,8 @@ export const statusBadge = (episode) =>
 /** Why an episode did not come to its own end, and what that means for its score. */
 export function endingNotice(episode) {
   const { status, reason, score: value } = episode;
-  const sentence = (text) => text.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/(?<![.!?])$/, ".");
   if (isForfeited(episode)) {
-    const cause = sentence(reason.slice(FORFEITED.length));
+    const cause = format.sentence(reason.slice(FORFEITED.length));
     return notice("bad", "The agent forfeited this episode.", cause, " It has no score, and counts as a failure.");
   }
   if (status === "truncated") return notice("warning", "This episode was cut short", "before it came to its own end.");
@@ -37,13 +36,13 @@ export function endingNotice(episode) {
   const unscored = value == null ? ", so it has no score" : "";
   if (status === "abandoned") {
     const meaning = ` The agent had not finished${unscored}.`;
-    return notice("warning", "This episode was abandoned.", sentence(reason), meaning);
+    return notice("warning", "This episode was abandoned.", format.sentence(reason), meaning);
   }
   if (status === "lost") {
     const meaning = ` The service could not keep it or go on with it${unscored}. That says nothing about the agent.`;
-    return notice("bad", "This episode was lost.", sentence(reason), meaning);
+    return notice("bad", "This episode was lost.", format.sentence(reason), meaning);
   }
-  return notice("warning", "Some of its steps cannot be read.", sentence(reason));
+  return notice("warning", "Some of its steps cannot be read.", format.sentence(reason));
 }
 
 export const forkNotice = (episode) =>

@@ -16,7 +16,7 @@ const WORDS = {
   split: (split) => `Split ${split}`,
   seed: (seed) => `Seed ${seed}`,
   owner: (id) => `Owner ${ownerName(id)}`,
-  status: (status) => `Status ${status}`,
+  status: (status) => `Status ${status === "abandoned" ? "abandoned or forfeited" : status}`,
   label: (label) => `Label ${label}`,
   min_score: (score) => `Score from ${score}`,
   max_score: (score) => `Score up to ${score}`,
@@ -40,7 +40,8 @@ export function filterTags(chosen, other = {}) {
   const tag = (name, value) => {
     const rest = { ...chosen, [name]: [chosen[name]].flat().filter((each) => each !== value), ...other };
     const text = WORDS[name](value);
-    return h("a", { class: "tag", href: HERE + query(rest), title: `Remove this filter: ${text}` }, `${text} ✕`);
+    const link = { class: "tag removable", href: HERE + query(rest), title: `Remove this filter: ${text}` };
+    return h("a", link, `${text} ✕`);
   };
   const tags = Object.entries(chosen).flatMap(([name, values]) => [values].flat().map((value) => tag(name, value)));
   return h("div", { class: "tags", role: "group", "aria-label": "Filters in force" }, tags);

@@ -49,3 +49,6 @@ export function value(item) {
   if (Array.isArray(item)) return item.map(value).join(", ") || DASH;
   return typeof item === "string" ? item : JSON.stringify(item);
 }
+
+/** A reason, with a capital and a full stop. */
+export const sentence = (text) => text.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/(?<![.!?])$/, ".");

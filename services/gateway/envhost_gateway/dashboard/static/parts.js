@@ -14,7 +14,7 @@ const TONES = new Map(
   }).flatMap(([tone, statuses]) => statuses.map((status) => [status, tone])),
 );
 const PAGES_REMEMBERED = 40;
-const LONG_TEXT = 22;
+const LONG_TEXT = 15;
 
 export const badge = (status) => h("span", { class: `badge ${TONES.get(status) ?? "plain"}` }, status);
 export const when = (time) => h("span", { class: "muted", title: format.moment(time) }, format.ago(time));
@@ -71,7 +71,7 @@ export function facts(pairs) {
   return h("dl", { class: "facts" }, pairs.filter(Boolean).map(fact));
 }
 
-/** Each column is its title, a function from a row to its cell, and perhaps a class: `number` or `wrap`. */
+/** Each column is its title, a function from a row to its cell, and perhaps a class: `number`, `wrap` or `wrap brief`. */
 export function table(label, columns, rows, marked = null) {
   const head = columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title));
   const line = (row, index) => {

@@ -43,8 +43,9 @@ function forfeitNotice(run, name, { mistakes, forfeited }) {
   const headline = `${[replies, episodes].filter(Boolean).join(", and ")}${name ? ` in ${name}` : ""}.`;
   if (!episodes) return notice("warning", headline, "No episode was forfeited for it.");
   const path = episodesPath("episodes", run, { status: "abandoned" });
-  const link = run.kind === "eval" && h("a", { href: path }, "See the unfinished episodes");
-  return notice("warning", headline, "A forfeited episode gets the lowest score. ", link);
+  const link = h("a", { href: path }, "See the unfinished episodes");
+  const way = run.kind === "eval" && [link, ", which include any that failed in an outage."];
+  return notice("warning", headline, "A forfeited episode gets the lowest score. ", way);
 }
 
 /** Why a run's figures are not to be taken at face value. Beside another run, it `isNamed`. */

@@ -4,6 +4,8 @@
 import { words } from "./format.js";
 
 const FOR_PROGRAMS = /^(GET|POST|PUT|DELETE) |^\/openapi\.json |^this route takes |\?owner=|^send one as a bearer /;
+/** That a filter may also be left empty comes as a complaint of its own. */
+const MAY_BE_EMPTY = /: Input should be ''$/;
 const FIELD = /^(?:(?:action|arguments|options|settings)\.)*([a-z_][\w.[\]]*): (.*)$/s;
 const LINK = "Check that the link is whole.";
 
@@ -22,6 +24,7 @@ const MESSAGES = [
 
 /** Parts of messages, most of them from the libraries that check input. */
 const PHRASES = [
+  [/(\.\d+)?\.literal\[.*?\]: /, ": "],
   [/^unknown query parameter /, "this page has no filter "],
   [/^fetch (its|the session's) latest result.*/, "reload the page"],
   [/: String should match pattern .*/s, ": it is not in the right form"],
@@ -61,5 +64,6 @@ export function inPlainWords({ code, message }) {
   const whole = MESSAGES.find(([found]) => found.test(message));
   if (whole) return message.replace(...whole);
   const [cause, ...remedies] = message.split("; ");
-  return [cause, ...remedies.filter((each) => !FOR_PROGRAMS.test(each))].map(sentence).join(" ");
+  const useful = remedies.filter((each) => !FOR_PROGRAMS.test(each) && !MAY_BE_EMPTY.test(each));
+  return [cause, ...useful].map(sentence).join(" ");
 }

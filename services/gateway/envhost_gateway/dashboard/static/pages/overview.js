@@ -13,10 +13,12 @@ import { every, start } from "../shell.js";
 
 const windowS = Number(parameters.window ?? 300);
 
-function health(problems) {
+/** The problems are the whole service's, but an agent's key finds only its own work behind their links. */
+function health(problems, me) {
   const line = ({ severity, message, remedy, page, filters }) => {
-    const link = page && h("a", { href: url`/ui/${page}` + query(filters) }, `See ${page}`);
-    return notice(severity === "critical" ? "bad" : "warning", message, withCode(remedy), " ", link);
+    const link = page && h("a", { href: url`/ui/${page}` + query(filters) }, `See ${me.admin ? "" : "your "}${page}`);
+    const scope = link && !me.admin && "This counts the work of every key. ";
+    return notice(severity === "critical" ? "bad" : "warning", message, withCode(remedy), " ", scope, link);
   };
   return problems.length
     ? problems.map(line)
@@ -106,7 +108,7 @@ function drawCharts({ intervals, envs }) {
 
 let drawn;
 
-async function refreshFigures() {
+async function refreshFigures(me) {
   const now = await get("/v1/overview", { window_s: windowS }).catch((error) => {
     fill(
       $("health"),
@@ -120,7 +122,7 @@ async function refreshFigures() {
     $("scope"),
     `${format.count(now.envs.length, "environment")}, ${format.count(now.gateways, "gateway")}${workers}`,
   );
-  fill($("health"), health(now.problems));
+  fill($("health"), health(now.problems, me));
   fill($("tiles"), tiles(now));
   fill($("envs"), envTable(now.envs));
   fill($("queues"), queueTable(now));
@@ -142,5 +144,5 @@ async function refreshEpisodes(me) {
 start(async (me) => {
   markTab($("windows"), "window", String(windowS));
   const latest = loadOwners(me).then(() => every(5, () => refreshEpisodes(me)));
-  await Promise.all([every(2.5, refreshFigures), latest, me.admin && every(5, showFailures)]);
+  await Promise.all([every(2.5, () => refreshFigures(me)), latest, me.admin && every(5, showFailures)]);
 });

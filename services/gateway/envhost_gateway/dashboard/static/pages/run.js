@@ -154,7 +154,7 @@ function showOne(run, service) {
   $("search").hidden = run.kind === "eval-suite";
   const failure =
     run.status === "failed" &&
-    notice("bad", "The run failed.", format.value(run.summary.reason ?? "Its own log says why."));
+    notice("bad", "The run failed.", format.sentence(format.value(run.summary.reason ?? "Its own log says why.")));
   const waiting = job?.status === "queued" && lack(job.queue, service);
   fill($("notices"), failure, doubts(run, job), warnings(run.summary.warnings), waiting);
   fill($("tiles"), tiles(run));

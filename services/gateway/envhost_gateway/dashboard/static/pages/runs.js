@@ -97,7 +97,8 @@ function settings() {
   const policy = form.policy.value;
   const model =
     policy === "llm" ? { name: form.model_name.value, base_url: form.base_url.value, ...more.model } : undefined;
-  return { policy, tasks: task && [task], episodes: form.episodes.valueAsNumber || undefined, ...more, model };
+  const [episodes, samples] = [form.episodes, form.samples].map((field) => field.valueAsNumber || undefined);
+  return { policy, tasks: task && [task], episodes, samples, ...more, model };
 }
 
 async function startRun() {

@@ -38,7 +38,7 @@ function tiles(stats) {
       format.about(stats.mean_score),
       forfeited && stats.mean_score != null ? "with each forfeit as 0" : "",
     ),
-    tile("Mean reward", format.about(stats.mean_reward), "of an episode"),
+    tile("Mean reward", format.about(stats.mean_reward), forfeited ? "with no penalty for a forfeit" : "of an episode"),
     tile("Mean length", format.about(stats.mean_steps), "steps"),
   ];
 }

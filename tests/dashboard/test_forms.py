@@ -103,6 +103,11 @@ def test_a_checked_target_stays_and_the_form_names_what_it_acts_on(service, visi
         ("NOOP", first["id"]),
     ]
 
+    visitor.open(f"/ui/episodes/{episode_id}?step=2").press("Try another action here")
+    visitor.press("Discard it")
+    visitor.sees(f"Checked {other['id']}", "#reasons")
+    visitor.sees(other["id"], "#intention")
+
 
 def test_no_action_is_chosen_for_the_user_and_a_look_ups_target_does_not_pass_to_the_verdict(service, visit):
     visitor = visit(service.url)

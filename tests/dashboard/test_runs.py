@@ -113,13 +113,12 @@ def test_unusable_replies_are_counted_and_lead_to_their_episodes(admin, model):
     admin.page.get_by_role("link", name="See the unfinished episodes").click()
     expect(admin["main tbody tr"]).to_have_count(10)
     admin.sees("Status abandoned or forfeited", "#in-force")
-    assert admin["#episodes .scroll"].evaluate("box => box.scrollWidth - box.clientWidth") == 0
     admin.page.go_back()
     admin["#reasons a"].first.click()
     admin.sees("reply at step 1 could not be used")
 
 
-def test_a_run_with_samples_has_groups(service, admin):
+def test_a_run_with_samples_has_groups_and_its_list_fits_with_the_owners(service, admin):
     admin.press("New run")
     admin["[name=env]"].select_option("sums")
     for name, text in {"run_id": "sampled", "episodes": "6", "samples": "3"}.items():
@@ -128,6 +127,8 @@ def test_a_run_with_samples_has_groups(service, admin):
     admin.sees("done", "#title")
     admin["#links"].get_by_role("link", name="Statistics").click()
     admin.sees("2 groups", "#group-count")
+    admin.open("/ui/episodes?label=run=sampled").sees("run sampled", "#episodes")
+    assert admin["#episodes .scroll"].evaluate("box => box.scrollWidth - box.clientWidth") == 0
 
 
 def test_a_comparison_agrees_with_the_command_and_warns_of_what_differs(service, admin, model):

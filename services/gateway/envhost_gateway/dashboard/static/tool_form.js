@@ -80,6 +80,14 @@ export class ToolForm {
     }
   }
 
+  /** Be as after `action`, which was taken elsewhere and led from the widgets `before` to those `after`. */
+  takeOver(before, action, after) {
+    const texts = Object.entries(action.arguments ?? action).filter(([, value]) => typeof value === "string");
+    this.follow(before);
+    this.restore({ tool: "", texts: Object.fromEntries(texts) });
+    this.next(after);
+  }
+
   /** A picked row replaces a parameter's value. In a list it is added, or taken out if it was there. */
   pick(name, value) {
     const isList = this.tools.some(({ parameters }) => takesList(parameters.properties?.[name]));

@@ -11,7 +11,7 @@ import { guardPresses } from "../playground/presses.js";
 import { SetupForm } from "../playground/setup.js";
 import { action, confirmed, start } from "../shell.js";
 import { ToolForm } from "../tool_form.js";
-import { View } from "../widgets/view.js";
+import { View, render } from "../widgets/view.js";
 
 const MOST_RECALLED = 500;
 const view = new View($("view"), true, { resultsApart: true });
@@ -39,7 +39,7 @@ async function mayDiscard() {
   return confirmed(`This episode ${work} and has not ended. Discard it and begin another?`, "Discard it");
 }
 
-/** Go on from a result that did not come from a step on this page, with what was typed at that step. */
+/** Go on from a result that did not come from a step on this page, with what was typed or targeted there. */
 async function takeUp(latest) {
   const draft = memory.recall("draft");
   const range = { first: Math.max(0, latest.step - MOST_RECALLED), last: latest.step };
@@ -49,7 +49,10 @@ async function takeUp(latest) {
   memory.claim(result.session_id);
   view.clear();
   const isOfThisStep = draft?.episode === result.episode_id && draft.step === result.step;
+  const [earlier, last] = [episode.steps.at(-2), episode.steps.at(-1)];
+  const before = !isOfThisStep && earlier && (await render(env.name, episode.env_version, observed(env, earlier)));
   await show(() => {
+    if (before) return actionForm.takeOver(before.widgets, last.action, view.widgets);
     actionForm.follow(view.widgets);
     actionForm.restore(isOfThisStep ? draft.form : undefined);
     if (isOfThisStep) for (const [field, text] of Object.entries(draft.editors)) view.setText(field, text);

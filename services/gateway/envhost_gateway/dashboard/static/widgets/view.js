@@ -174,7 +174,7 @@ function result(widget) {
   return h("div", { class: "result stack tight" }, heading, STILL.text(widget), legend(widget.legend));
 }
 
-async function render(env, version, observation) {
+export async function render(env, version, observation) {
   try {
     const { rendered } = await post(url`/v1/envs/${env}/render`, {
       form: "view",

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import os
-import shutil
 import statistics
 import time
 
@@ -15,6 +14,7 @@ from benchmarks.drivers import Sockets
 from envhost_store.settings import StoreSettings
 from harness.calls import ok
 from harness.service import Service
+from harness.tools import system_program
 
 LOADS = 3
 ROUND_S = 5.0
@@ -37,6 +37,7 @@ def fill(service: Service, episodes: int, sessions: int) -> list[str]:
         ok(http.post(f"/v1/runs/{run_id}/points", json={"points": points}))
     filters = ("", "?status=live", "?label=run=7", "?min_score=0.95&max_score=0.96")
     pages = [*(f"episodes{each}" for each in filters), f"episodes/{archived[0]}", f"episodes/{live}"]
+    pages += ["stats?label=run=7", "sessions", "envs/counter"]
     return ["/", *(f"/ui/{each}" for each in (*pages, "playground", "jobs", "runs", "runs/a?against=b", "keys"))]
 
 
@@ -99,7 +100,7 @@ async def time_steps(browser: Browser, server: servers.Server, rounds: int) -> N
 
 async def measure(server: servers.Server, paths: list[str], rounds: int) -> None:
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = await playwright.chromium.launch(executable_path=system_program("chromium-headless-shell"))
         await time_pages(browser, server.url, paths)
         await time_steps(browser, server, rounds)
 

@@ -19,5 +19,4 @@ def test_the_overview_leads_to_a_marked_episode_and_its_step(tmp_path, visit):
         visitor["#episodes tbody a"].first.click()
         visitor.sees("A replay of this episode differed at step 2", "#mismatch")
         expect(visitor["#mismatch tbody td"]).to_have_text(["reward", "1.0", "0.0"])
-        visitor.page.screenshot(path="/tmp/replays-shot.png")
         visitor.page.goto("about:blank")

@@ -82,7 +82,7 @@ function versions(env) {
   const earlier = env.earlier_versions.join(" or ");
   return [
     table("Versions", columns, Object.entries(env.versions).toReversed()),
-    earlier ? aside(`Version ${env.version} can also continue and replay episodes of version ${earlier}.`) : null,
+    earlier ? aside(`Version ${env.version} can also continue, fork and grade episodes of version ${earlier}.`) : null,
   ];
 }
 

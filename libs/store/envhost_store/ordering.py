@@ -20,8 +20,11 @@ class Page(NamedTuple):
 
 
 def cursor_of(episode: Summary, order: Order) -> str:
-    is_by_id = order == "newest" or episode.score is None
-    return episode.episode_id if is_by_id else f"{episode.score!r}_{episode.episode_id}"
+    return join(None if order == "newest" else episode.score, episode.episode_id)
+
+
+def join(score: float | None, episode_id: str) -> str:
+    return episode_id if score is None else f"{score!r}_{episode_id}"
 
 
 def split(cursor: str) -> tuple[float | None, str]:

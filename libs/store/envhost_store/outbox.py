@@ -83,7 +83,8 @@ class Outbox:
 
     async def _read_all(self, episode_id: str, length: int, page: list[bytes]) -> Packed | None:
         header, ending, chunks, damage = page[0], list[bytes](), list[Chunk](), None
-        totals: Totals | None = NO_TOTALS
+        opening = decoding.read_episode(episode_id, header, [])
+        totals = None if opening.header.inherited else NO_TOTALS
         while True:
             start = chunks[-1].stop if chunks else 0
             ending = [*ending, *page[-2:]][-2:]
@@ -91,8 +92,8 @@ class Outbox:
             for position in decoding.find_damaged(page, has_header=not start):
                 damage = damage or decoding.damage_of_step(start + position - 1)
                 page[position] = encode(Damaged(COMPACT_FORMAT, page[position]))
-            if not start and (stand_in := decoding.read_episode(episode_id, header, [])).damage:
-                page[0] = encode(stand_in.header)
+            if not start and opening.damage:
+                page[0] = encode(opening.header)
             totals = totals and _with_rewards(totals, page[not start :])
             chunks.append(Chunk(start, start + len(page), self._compress(b"[%b]" % b",".join(page))))
             if chunks[-1].stop >= length:
@@ -104,7 +105,7 @@ class Outbox:
             return None
         tail = decoding.read_tail(episode_id, header, length, ending)
         tail.damage = tail.damage or damage
-        return Packed(tail, chunks, None if tail.header.inherited else totals)
+        return Packed(tail, chunks, totals)
 
 
 def _with_rewards(totals: Totals, records: Sequence[bytes]) -> Totals | None:

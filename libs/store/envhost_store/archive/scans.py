@@ -14,7 +14,7 @@ from envhost_store import ordering
 from envhost_store.archive.database import Database
 from envhost_store.archive.entries import GradeJob, JobStatus, Question, Scan, ScanResult, Selection, Summary
 from envhost_store.archive.grades import grade_of, new_job, queued_again
-from envhost_store.archive.selecting import narrowed
+from envhost_store.archive.selecting import narrowed, unindexed
 from envhost_store.archive.tables import EPISODES, GRADES
 from envhost_store.graders import SCAN, scan_version
 
@@ -73,7 +73,7 @@ class Scans:
             query = query.where(tuple_(value, _JOB.episode_id) < (last_value or 0.0, last_id))
         rows = self._database.rows(query.order_by(value.desc(), _JOB.episode_id.desc()).limit(limit + 1))
         results = [_result_of(row) for row in rows[:limit]]
-        return results, f"{results[-1].value or 0.0!r}_{results[-1].episode_id}" if len(rows) > limit else None
+        return results, ordering.join(results[-1].value or 0.0, results[-1].episode_id) if len(rows) > limit else None
 
     def job_ids(self, selection: Selection, version: str, status: JobStatus, asked_by: str | None = None) -> list[str]:
         """The scan's jobs that have this status: all, or those that somebody asked for."""
@@ -93,7 +93,7 @@ class Scans:
 
     def _change(self, change: Update | Delete, job_ids: Sequence[str], status: JobStatus) -> int:
         """Each transaction is short, so that the archive's other writers never wait long."""
-        changed, has_status = 0, _JOB.status.concat("") == status  # The expression keeps a worse index out of use.
+        changed, has_status = 0, unindexed(_JOB.status) == status  # The ids' index is the better one.
         for start in range(0, len(job_ids), _CHANGED_AT_ONCE):
             some = _JOB.job_id.in_(job_ids[start : start + _CHANGED_AT_ONCE])
             with self._database.writing() as connection:

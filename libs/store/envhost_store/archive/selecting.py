@@ -48,12 +48,12 @@ def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
     is_narrow = selection.labels or selection.group or selection.parent or selection.among is not None
     broad = ("owner", "env", "task") if is_narrow else ()
     conditions = [
-        (_unindexed(column[name]) if name in broad else column[name]) == value
+        (unindexed(column[name]) if name in broad else column[name]) == value
         for name, value in equal.items()
         if value is not None
     ]
     if selection.statuses:  # For several, their index would need a sort of every match.
-        status = column.status if len(selection.statuses) == 1 and not is_narrow else _unindexed(column.status)
+        status = column.status if len(selection.statuses) == 1 and not is_narrow else unindexed(column.status)
         conditions.append(status.in_(selection.statuses))
     if selection.min_score is not None:
         conditions.append(column.score >= selection.min_score)
@@ -72,6 +72,6 @@ def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
     return conditions
 
 
-def _unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
+def unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
     """The same text, as an expression that no index covers."""
     return column.concat("")

@@ -53,7 +53,7 @@ class AsyncArchive:
             self._waiting -= 1
 
     async def run_apart(self, query: "Callable[[Archive], T]") -> T:
-        """Run one of the queries in `apart.py` in another process, which is started when it is first needed."""
+        """As `run`, in another process, which is started when it is first needed. The query must be picklable."""
         from envhost_store.archive.apart import answer
 
         await self.run(lambda sql: sql.database.migrate())

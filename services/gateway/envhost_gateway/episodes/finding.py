@@ -60,16 +60,15 @@ class Statistician:
         unarchived, passed_over = await self._listing.unarchived(selection)
         bare = await self._archive.run(lambda sql: sql.episodes.without_totals(_MOST_WITHOUT_TOTALS))
         summaries = list({each.episode_id: each for each in (*unarchived, *filter(selection.admits, bare))}.values())
-        recent, options = list[Ended](), dict[str, Raw]()
+        recent, options = list[Ended](), dict[str, Raw]() if with_options else None
         for start in range(0, len(summaries), _READ_AT_ONCE):
             found = await asyncio.gather(*map(self._read, summaries[start : start + _READ_AT_ONCE]))
             for episode, its_options in filter(None, found):
                 if selection.group in (None, episode.group_id):
                     recent.append(episode)
-                    options[episode.episode_id] = its_options.copy() if with_options else Raw()
-        query = StatisticsQuery(
-            selection, by, ranking, most_rows, recent, options if with_options else None, passed_over
-        )
+                    if options is not None:
+                        options[episode.episode_id] = its_options.copy()
+        query = StatisticsQuery(selection, by, ranking, most_rows, recent, options, passed_over)
         return await self._archive.run_apart(query)
 
     async def _read(self, summary: Summary) -> tuple[Ended, Raw] | None:

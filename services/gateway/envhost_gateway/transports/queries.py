@@ -6,11 +6,13 @@ from fastapi import Query, Request
 from fastapi.dependencies.utils import get_flat_params
 
 from envhost.errors import EnvhostError
+from envhost_store.ordering import CURSOR_PATTERN
 
 PRINTABLE = r"^[^\x00-\x1f]*$"
 
 Word = Annotated[str | None, Query(max_length=128, pattern=PRINTABLE)]
 Id = Annotated[str | None, Query(pattern="^([0-9a-f]{32})?$")]
+EpisodeCursor = Annotated[str | None, Query(pattern=CURSOR_PATTERN)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Score = Annotated[float | None, Query(allow_inf_nan=False)]
 StepNumber = Annotated[int | None, Query(ge=0, lt=2**53)]

@@ -1,8 +1,6 @@
 """`/v1/episodes`: list, read, fork and end episodes."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from envhost.errors import EnvhostError
@@ -12,10 +10,10 @@ from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import finding, forks, messages, reading, sessions
 from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import Limit, StepNumber
+from envhost_gateway.transports.queries import EpisodeCursor, Limit, StepNumber
 from envhost_gateway.transports.selection import Selected
 from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read_body, reply
-from envhost_store.ordering import CURSOR_PATTERN, Order
+from envhost_store.ordering import Order
 
 router = APIRouter(prefix="/v1", tags=["episodes"])
 
@@ -29,7 +27,7 @@ async def list_episodes(
     rewards: bool = False,
     full: bool = False,
     limit: Limit = 100,
-    cursor: Annotated[str | None, Query(pattern=CURSOR_PATTERN)] = None,
+    cursor: EpisodeCursor = None,
 ) -> Response:
     """The episodes that match. With `full`, each has its steps and grades."""
     gateway, caller = gateway_of(request), caller_of(request)

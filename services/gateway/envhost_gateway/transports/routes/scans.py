@@ -1,21 +1,19 @@
 """`/v1/scans`: put a question to the judge about the episodes that the list's filters select, and read its answers."""
 
 import re
-from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 
 from envhost.errors import EnvhostError
 from envhost_gateway import limits
 from envhost_gateway.episodes.questions import question_of
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import Limit
+from envhost_gateway.transports.queries import EpisodeCursor, Limit
 from envhost_gateway.transports.selection import Selected
 from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
 from envhost_store.archive.entries import Scan, ScanResult, Selection
-from envhost_store.ordering import CURSOR_PATTERN
 from envhost_store.records import Status
 
 router = APIRouter(prefix="/v1", tags=["grading"])
@@ -95,7 +93,7 @@ async def read_scan(
     selection: Selected,
     failed: bool = False,
     limit: Limit = 100,
-    cursor: Annotated[str | None, Query(pattern=CURSOR_PATTERN)] = None,
+    cursor: EpisodeCursor = None,
 ) -> Response:
     """How far a scan is for the selected episodes, with its grades, highest first, or else with its failures."""
     gateway, selection = gateway_of(request), await _of_scan(request, selection, version)

@@ -2,8 +2,6 @@
 
 import { field } from "./schema_controls.js";
 
-export { parseJson } from "./schema_controls.js";
-
 export class SchemaForm {
   /** Fields named in `except` are left to something else, such as an editor. */
   constructor(element, schema = {}, except = []) {

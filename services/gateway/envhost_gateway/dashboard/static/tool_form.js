@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { field, listIn } from "./schema_controls.js";
 import { SchemaForm } from "./schema_form.js";
+import { rowKeys } from "./widgets/table.js";
 
 const LONGEST_SHOWN = 40;
 
@@ -157,9 +158,9 @@ export class ToolForm {
   }
 }
 
-const shortened = (text) => (text.length > LONGEST_SHOWN ? `${text.slice(0, LONGEST_SHOWN)}…` : text);
+const shortened = (text) => format.shortened(text, LONGEST_SHOWN);
 const takesList = (schema) => [schema, ...(schema?.anyOf ?? [])].some((each) => each?.type === "array");
-const keysOf = ({ rows, key = 0, keys }) => (keys ?? rows.map((row) => row[key])).map((each) => each?.toString());
+const keysOf = (table) => rowKeys(table).map((each) => each?.toString());
 const rowOf = (table, text) => text && table.rows[keysOf(table).indexOf(text)];
 
 /** The key of a table's highlighted row, which is the target until the user picks another. */

@@ -37,8 +37,7 @@ function showExample(env, needsKey) {
 }
 
 function offerChoices(select, names, chosen) {
-  offer(select, names.map((name) => [name, name]));
-  if (names.includes(chosen)) select.value = chosen;
+  offer(select, names.map((name) => [name, name]), chosen);
   select.closest("label").hidden = names.length < 2;
 }
 

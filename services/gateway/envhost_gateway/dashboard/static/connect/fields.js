@@ -1,12 +1,12 @@
 // The fields of a JSON Schema as a list to read: what each is called, what it takes, and what it is for.
 
 import { h } from "../dom.js";
+import { listOf } from "./first_action.js";
 
 const TYPES = { string: "text", integer: "whole number", number: "number", boolean: "true or false", object: "object" };
 const DEEPEST = 4;
 const LONGEST_DEFAULT = 60;
 
-const listOf = (value) => (Array.isArray(value) ? value : []);
 const followed = (schema, whole) => ({ ...whole.$defs?.[String(schema?.$ref).split("/").at(-1)], ...schema });
 
 function bounds({ minimum, maximum, exclusiveMinimum, exclusiveMaximum }) {

@@ -5,7 +5,7 @@ const DEEPEST = 8;
 const MOST_ITEMS = 20;
 
 const isObject = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
-const listOf = (value) => (Array.isArray(value) ? value : []);
+export const listOf = (value) => (Array.isArray(value) ? value : []);
 const exact = (value) => ({ value, placeholders: [] });
 const placeholder = (name) => ({ value: `<${name}>`, placeholders: [`<${name}>`] });
 const joined = (value, parts) => ({ value, placeholders: parts.flatMap((part) => part.placeholders) });

@@ -18,7 +18,7 @@ export const sideCard = ({ name }, ...content) =>
 
 /** A step's observation as its environment shows it. What says how the action went is apart, in `results`. */
 export async function viewOf({ episode, hosted }, step) {
-  const view = new View(h("div", { class: "stack tight" }), false, { resultsApart: true });
+  const view = new View(h("div", { class: "stack tight" }), false);
   await view.show(episode.env, step.env_version, observed(hosted, step));
   return view;
 }

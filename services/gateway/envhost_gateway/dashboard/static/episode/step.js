@@ -9,8 +9,8 @@ import { shownTrace } from "./traces.js";
 import { View } from "../widgets/view.js";
 import { rewardTag, shownAction, shownReward } from "./step_parts.js";
 
-const viewBefore = new View($("seen"), false, { resultsApart: true });
-const viewAfter = new View($("view"), false, { resultsApart: true });
+const viewBefore = new View($("seen"), false);
+const viewAfter = new View($("view"), false);
 let shown;
 
 /** `hosted` describes the episode's environment, if that is still hosted. */

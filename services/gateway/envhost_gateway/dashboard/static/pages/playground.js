@@ -14,7 +14,7 @@ import { ToolForm } from "../tool_form.js";
 import { View, render } from "../widgets/view.js";
 
 const MOST_RECALLED = 500;
-const view = new View($("view"), true, { resultsApart: true });
+const view = new View($("view"), true);
 
 let env, memory, setupForm, actionForm;
 /** The session's last result, and its episode with the total reward and the steps that are listed. */

@@ -8,7 +8,7 @@ import { loadOwners } from "../owners.js";
 import { aside, badge, empty, score, table, when, withCode } from "../parts.js";
 import { control, figuresOf, isEvaluation, jobOf, kindOf, lack, lossesOf, ownerOf } from "../runs.js";
 import { playedOf, queueOf, readJobs, runPath, statusOf } from "../runs.js";
-import { parseJson } from "../schema_form.js";
+import { parseJson } from "../schema_controls.js";
 import { action, every, start } from "../shell.js";
 
 const MOST_LISTED = 200;

@@ -11,16 +11,20 @@ const PADDING = 2;
 
 let made = 0;
 
+/** The value that each row of a table widget gives when it is picked. */
+export const rowKeys = ({ rows, key = 0, keys }) => keys ?? rows.map((row) => row[key]);
+
 export class Table {
   #choices = [];
 
   /** `onpick` gets the key of a row that is picked. Without it, no row can be. */
-  constructor({ title, columns, rows, highlight, field, key = 0, keys }, onpick) {
+  constructor(widget, onpick) {
+    const { title, columns, rows, highlight, field } = widget;
     const described = columns.map((name, index) => [name, (row) => format.value(row[index]), kind(rows, index)]);
     this.field = field;
     this.element = h("div", { class: "view-table" }, table(title, described, rows, highlight));
     this.element.classList.toggle("wide", leastWidth(columns, rows) > PHONE_WIDTH);
-    const values = keys ?? rows.map((row) => row[key]);
+    const values = rowKeys(widget);
     if (field && onpick && values.some((value) => value != null)) this.#offer(values, onpick);
   }
 

@@ -21,7 +21,7 @@ export class View {
   onpick = null;
   /** Called with a field of the action and its editor's text, when that changes. */
   onedit = null;
-  /** With `resultsApart`, the elements that say what the last action did. The page places them. */
+  /** The elements that say what the last action did. The page places them. */
   results = [];
   /** The widgets that are shown, as the environment gave them. */
   widgets = [];
@@ -35,10 +35,9 @@ export class View {
   #turn = 0;
 
   /** Only a view that is `editable` has editors that can be typed in and rows that can be picked. */
-  constructor(element, editable, { resultsApart = false } = {}) {
+  constructor(element, editable) {
     this.element = element;
     this.editable = editable;
-    this.resultsApart = resultsApart;
   }
 
   /** What the editors hold, by the action's field. */
@@ -54,13 +53,12 @@ export class View {
     const focused = document.activeElement;
     const [focusedCard] = [...this.#cards].find(([, each]) => each.contains(focused)) ?? [];
     const scrolled = this.#scrollPositions();
-    const isApart = (widget) => this.resultsApart && widget.result;
     this.#keepEditors(widgets.filter((each) => each.kind === "editor"));
     this.#keepDocuments(widgets.filter((each) => each.kind === "document"));
     this.widgets = widgets;
     [this.#diffs, this.#tables] = [[], []];
-    this.results = widgets.filter(isApart).map(result);
-    const body = named(widgets.filter((each) => !isApart(each) && (this.editable || !isOfAction(each))));
+    this.results = widgets.filter((each) => each.result).map(result);
+    const body = named(widgets.filter((each) => !each.result && (this.editable || !isOfAction(each))));
     this.#cards = new Map(body.map(([name, widget]) => [name, this.#card(widget)]));
     const cards = widgets.length ? this.#cards.values() : [card("Observation", fields(observation))];
     const raw = card(null, folded("Observation as JSON", json(observation)));

@@ -1,4 +1,4 @@
-# envhost in `keys` mode. Name your registry's images in an overlay: docs/deploying.md has one.
+# envhost in `keys` mode. Name your registry's images in an overlay: docs/guides/operating/deploying.md has one.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: envhost

@@ -18,7 +18,9 @@ def test_the_manuals_example(full_service, monkeypatch):
     import skyrl_gym
 
     monkeypatch.setenv("ENVHOST_URL", full_service.url)
-    row = python(find("docs/adapters.md", "python", "from envhost_agents.adapters.skyrl")[0].text)["rows"][3]
+    row = python(find("docs/guides/training/adapters.md", "python", "from envhost_agents.adapters.skyrl")[0].text)[
+        "rows"
+    ][3]
     with skyrl_gym.make(row["env_class"], env_config={}, extras=row) as env:
         assert [each["role"] for each in env.init(row["prompt"])[0]] == ["system", "user"]
         assert env.step("APPROVE")["observations"][0]["role"] == "user"

@@ -146,7 +146,7 @@ def test_a_row_chooses_its_environment_and_failures_stop_the_trainer(full_servic
     from trl import GRPOConfig, GRPOTrainer
 
     monkeypatch.setenv("ENVHOST_URL", full_service.url)
-    example = changed(find("docs/adapters.md", "python", "factories = ")[0].text, ("500", "1"))
+    example = changed(find("docs/guides/training/adapters.md", "python", "factories = ")[0].text, ("500", "1"))
     names = python(f"from envhost_agents.adapters import EnvironmentFactory\n{example}")
     (model, tokenizer), prompts = tool_calling_model(), []
 

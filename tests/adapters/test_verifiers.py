@@ -21,7 +21,7 @@ def test_the_manuals_command_gets_the_journals_rewards_through_a_kill(mortal, tm
             mortal.kill_and_restart()
         return said(json.dumps({"add": 1 + json.loads(request["messages"][-1]["content"])["luck"] % 400}))
 
-    kills, (example,) = mortal.kills, find("docs/adapters.md", "sh", "vf-eval")
+    kills, (example,) = mortal.kills, find("docs/guides/training/adapters.md", "sh", "vf-eval")
     with FakeModel(answer) as model:
         swaps = ("aegis", "moody"), ("triage", "add"), ("http://127.0.0.1:8080/v1", model.url), ("-n 100", "-n 6")
         command = shlex.split(changed(example.text, *swaps).replace("\\\n", ""))

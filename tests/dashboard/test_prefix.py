@@ -31,7 +31,7 @@ http {
 
 
 def location(prefix, upstream, *changes):
-    [block] = find("docs/deploying.md", "nginx")
+    [block] = find("docs/guides/operating/deploying.md", "nginx")
     return changed(block.text, ("/envhost/", f"{prefix}/"), ("http://127.0.0.1:8000", upstream), *changes)
 
 

@@ -15,7 +15,7 @@ from tests.manual.blocks import changed, find, python, shell
 
 pytestmark = pytest.mark.docker
 
-PAGE = "docs/harbor.md"
+PAGE = "docs/guides/hosting/harbor.md"
 RETIRED = "registry.invalid/retired:1"
 
 

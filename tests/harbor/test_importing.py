@@ -94,7 +94,7 @@ def test_the_operator_is_told_what_may_not_work(tmp_path):
         "A task asks for 4,096 MB of memory, and gets 2,048 until you set `memory_mb` under [envs.ours.sandbox] in "
         "envhost.toml.",
     ]
-    (tmp_path / "envhost.toml").write_text(find("docs/harbor.md", "toml")[0].text + "memory_mb = 4096\n")
+    (tmp_path / "envhost.toml").write_text(find("docs/guides/hosting/harbor.md", "toml")[0].text + "memory_mb = 4096\n")
     assert list(describe(report, "ours", load_config(tmp_path / "envhost.toml").envs["ours"].sandbox))[2:] == [
         "Asking for no network, and getting it because of [envs.ours.sandbox] in envhost.toml: closed."
     ]

@@ -11,7 +11,7 @@ import pytest
 
 from harness.tools import ROOT
 
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
 RUN = set()
 """The blocks that `runs` has given to a test."""
 

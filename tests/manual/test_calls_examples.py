@@ -10,7 +10,7 @@ from harness.service import Service
 from tests.evaluation.fake_model import FakeModel
 from tests.manual.blocks import changed, runs
 
-PAGE = "docs/model-calls.md"
+PAGE = "docs/guides/writing/model-calls.md"
 
 
 @pytest.mark.slow

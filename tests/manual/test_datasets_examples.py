@@ -1,4 +1,4 @@
-"""docs/datasets.md. The arithmetic example is built from the page's own blocks, in an empty folder."""
+"""docs/tutorials/questions.md. The arithmetic example is built from the page's own blocks, in an empty folder."""
 
 import json
 import shlex
@@ -16,7 +16,7 @@ from tests.scaffold.test_new import PlainUp
 
 pytestmark = pytest.mark.slow
 
-PAGE = "docs/datasets.md"
+PAGE = "docs/tutorials/questions.md"
 EXAMPLE = ROOT / "examples" / "arithmetic"
 [SCRIPT], [MODULE] = find(PAGE, "python", '"""Writes'), find(PAGE, "python", '"""The agent')
 RUN.update([SCRIPT, MODULE])

@@ -1,4 +1,4 @@
-"""The examples of docs/editing.md, in the order in which a reader meets them."""
+"""The examples of docs/guides/writing/editing.md, in the order in which a reader meets them."""
 
 import shlex
 
@@ -9,7 +9,7 @@ from harness.service import eventually
 from tests.editing.author import AuthorsService
 from tests.manual.blocks import changed, runs, shell
 
-PAGE = "docs/editing.md"
+PAGE = "docs/guides/writing/editing.md"
 
 
 @pytest.mark.slow

@@ -59,26 +59,26 @@ def test_a_first_episode(hosted, example, tmp_path):
     assert json.loads(report.read_text())["success_rate"] == 1
 
 
-@runs("docs/api.md", "sh")
+@runs("docs/reference/api.md", "sh")
 def test_a_session_over_http(hosted, example, tmp_path):
     assert re.findall(r'"step":(\d),"observation"', shell(at(hosted, example), tmp_path)) == list("010000")
     refused(Native.of(hosted.http, "first").latest(), 404, "not_found")
 
 
 @pytest.mark.slow
-@runs("docs/traces.md", "python")
+@runs("docs/guides/training/traces.md", "python")
 def test_sending_and_reading_traces(hosted, example):
     assert python(example)["first"].messages[-1]["content"] == "I wait on turn 1."
 
 
-@runs("docs/access.md", "sh", "envhost keys")
+@runs("docs/guides/operating/access.md", "sh", "envhost keys")
 def test_keys_with_no_service_running(example, tmp_path):
     variables = {name: value for name, value in os.environ.items() if not name.startswith("ENVHOST_")}
     printed = shell(example, tmp_path, variables)
     assert "ops" in printed and "trainer" in printed
 
 
-@runs("docs/access.md", "sh", "envhost sessions")
+@runs("docs/guides/operating/access.md", "sh", "envhost sessions")
 def test_listing_and_closing_sessions(hosted, example, tmp_path):
     run = new_id()
     left, kept = (Native(hosted.http, env="aegis", labels=labels) for labels in ({"run": run}, {}))
@@ -89,13 +89,13 @@ def test_listing_and_closing_sessions(hosted, example, tmp_path):
     kept.close()
 
 
-@runs("docs/archive.md", "sh", "curl")
+@runs("docs/guides/evaluating/episodes.md", "sh", "curl")
 def test_finding_episodes(hosted, example, tmp_path):
     [poor] = json.loads(shell(at(hosted, example), tmp_path))["episodes"]
     assert (poor["labels"], poor["success"]) == ({"run": "baseline"}, False)
 
 
-@runs("docs/archive.md", "sh", "envhost export")
+@runs("docs/guides/evaluating/episodes.md", "sh", "envhost export")
 def test_exporting(hosted, example, tmp_path):
     shell(example, tmp_path)
     episodes, chats = (
@@ -105,8 +105,8 @@ def test_exporting(hosted, example, tmp_path):
     assert {(each["success"], each["messages"][-1]["role"]) for each in chats} == {(True, "assistant")}
 
 
-@runs("docs/statistics.md", "sh", name="commands")
-@runs("docs/statistics.md", "python")
+@runs("docs/guides/evaluating/statistics.md", "sh", name="commands")
+@runs("docs/guides/evaluating/statistics.md", "python")
 def test_understanding_a_run(hosted, commands, example, tmp_path):
     assert "Groups: 1, of which all failed 0 (0.0%), mixed 1 (100.0%)" in shell(at(hosted, commands), tmp_path)
     sampled = python(example)
@@ -114,18 +114,18 @@ def test_understanding_a_run(hosted, commands, example, tmp_path):
     assert sampled["session"].result.step == 0
 
 
-@runs("docs/grading.md", "python")
+@runs("docs/guides/evaluating/grading.md", "python")
 def test_a_long_grade(hosted, example):
     grade = python(example)["grade"]
     assert (grade.grader, grade.status) == ("stress", "done")
 
 
-@runs("docs/grading.md", "sh")
+@runs("docs/guides/evaluating/grading.md", "sh")
 def test_grading_again(hosted, example, tmp_path):
     assert "2 episodes: 2 graded, 0 failed, 0 skipped\nmean of those graded: 0.750" in shell(example, tmp_path)
 
 
-@runs("docs/adapters.md", "python", "from envhost_agents.adapters import GymEnv")
+@runs("docs/guides/training/adapters.md", "python", "from envhost_agents.adapters import GymEnv")
 def test_gymnasium(hosted, example):
     names = python(example)
     with names["env"] as env:
@@ -134,13 +134,13 @@ def test_gymnasium(hosted, example):
     names["vector"].close()
 
 
-@runs("docs/mcp.md", "python")
+@runs("docs/guides/playing/mcp.md", "python")
 def test_mcp(hosted, example):
     result = python(at(hosted, example))["result"]
     assert (result.is_error, result.structured_content["step"]) == (False, 1)
 
 
-@runs("docs/monitoring.md", "json")
+@runs("docs/guides/operating/monitoring.md", "json")
 def test_a_line_of_the_log(hosted, example):
     session = Native(hosted.http, session_id=new_id())
     refused(session.step({"do": "raise"}), 500, "environment_failed")
@@ -150,7 +150,7 @@ def test_a_line_of_the_log(hosted, example):
     assert [line[name] for name in ("level", "part", "message")] == [shown["level"], shown["part"], shown["message"]]
 
 
-@runs("docs/writing-an-environment.md", "toml")
+@runs("docs/reference/environment.md", "toml")
 def test_an_entry_point(example, tmp_path):
     """The entry point is written as an installer writes it."""
     [(group, entries)] = tomllib.loads(example)["project"]["entry-points"].items()

@@ -16,7 +16,7 @@ from tests.manual.blocks import changed, runs, shell
 pytestmark = pytest.mark.slow
 
 
-@runs("docs/deploying.md", "sh", "envhost new tally")
+@runs("docs/guides/operating/deploying.md", "sh", "envhost new tally")
 def test_an_environment_of_your_own_is_confined_like_ours(example, tmp_path):
     """`deploy/test_compose_added.py` starts such a project."""
     shell(changed(example, ("docker compose up", "#")), copy_checkout(tmp_path))
@@ -38,7 +38,7 @@ def test_an_environment_of_your_own_is_confined_like_ours(example, tmp_path):
         assert {*hosts, "front", "stores"} == set(caller["networks"]) - {"sandbox"}
 
 
-@runs("docs/deploying.md", "yaml", "services:\n  aegis-old:")
+@runs("docs/guides/operating/deploying.md", "yaml", "services:\n  aegis-old:")
 def test_an_old_replica_keeps_its_image_and_the_name(example, tmp_path):
     (copy_checkout(tmp_path) / "docker-compose.override.yml").write_text(example)
     old = composed(tmp_path)[0]["aegis-old"]
@@ -46,7 +46,7 @@ def test_an_old_replica_keeps_its_image_and_the_name(example, tmp_path):
     assert old["networks"] == {"aegis": {"aliases": ["aegis"]}}
 
 
-@runs("docs/deploying.md", "sh", "hf auth login")
+@runs("docs/guides/operating/deploying.md", "sh", "hf auth login")
 def test_publishing_a_space(example, tmp_path):
     """To a stand-in for the Hub. Signing in is the Hub's own command, and a token stands for it."""
     with Hub() as hub:
@@ -62,7 +62,7 @@ def test_publishing_a_space(example, tmp_path):
     assert b"ENVHOST_ROOT_ENV=aegis" in hub.files["Dockerfile"]
 
 
-@runs("docs/monitoring.md", "sh")
+@runs("docs/guides/operating/monitoring.md", "sh")
 def test_prometheus_scrapes_the_service(hosted, example, tmp_path):
     def has_scraped():
         assert prometheus.poll() is None

@@ -18,77 +18,84 @@ BACKUP = "deploy/test_compose_added.py::test_a_session_its_files_and_the_archive
 
 READ_BY = {
     **dict.fromkeys(
-        [("docs/model-proxy.md", "toml"), ("docs/model-proxy.md", "python")],
+        [("docs/guides/training/model-proxy.md", "toml"), ("docs/guides/training/model-proxy.md", "python")],
         ("proxy/test_recording.py::test_the_manuals_example",),
     ),
     **dict.fromkeys(
-        [("docs/harbor.md", "sh", "envhost envs add ours --harbor tasks\n"), ("docs/harbor.md", "python")],
+        [
+            ("docs/guides/hosting/harbor.md", "sh", "envhost envs add ours --harbor tasks\n"),
+            ("docs/guides/hosting/harbor.md", "python"),
+        ],
         ("harbor/test_docker.py::test_the_manuals_example",),
     ),
-    ("docs/harbor.md", "sh", "envhost envs add ours --harbor tasks --data-dir"): [
+    ("docs/guides/hosting/harbor.md", "sh", "envhost envs add ours --harbor tasks --data-dir"): [
         "harbor/test_docker.py::test_the_manuals_way_into_compose"
     ],
-    ("docs/adapters.md", "python", "factories = "): [
+    ("docs/guides/training/adapters.md", "python", "factories = "): [
         "adapters/test_trl.py::test_a_row_chooses_its_environment_and_failures_stop_the_trainer"
     ],
-    ("docs/adapters.md", "python", "from envhost_agents.adapters.skyrl"): [
+    ("docs/guides/training/adapters.md", "python", "from envhost_agents.adapters.skyrl"): [
         "adapters/test_skyrl.py::test_the_manuals_example"
     ],
-    ("docs/adapters.md", "sh"): [
+    ("docs/guides/training/adapters.md", "sh"): [
         "adapters/test_verifiers.py::test_the_manuals_command_gets_the_journals_rewards_through_a_kill"
     ],
-    ("docs/harbor.md", "toml"): ["harbor/test_importing.py::test_the_operator_is_told_what_may_not_work"],
-    ("docs/deploying.md", "sh", "envhost doctor"): [
+    ("docs/guides/hosting/harbor.md", "toml"): [
+        "harbor/test_importing.py::test_the_operator_is_told_what_may_not_work"
+    ],
+    ("docs/guides/operating/deploying.md", "sh", "envhost doctor"): [
         "cli/test_doctor.py::test_the_manuals_example_finds_nothing_wrong_in_an_empty_folder_and_leaves_it_empty"
     ],
-    ("docs/writing-an-environment.md", "sh"): [SCAFFOLD],
-    ("docs/writing-an-environment.md", "python"): [SCAFFOLD],
-    ("docs/client.md", "python"): [SCAFFOLD],
-    ("docs/deploying.md", "nginx"): ["dashboard/test_prefix.py::test_every_page_and_link_stays_behind_the_prefix"],
-    ("docs/evaluating.md", "sh"): [SCAFFOLD],
-    ("docs/evaluating.md", "python"): [SCAFFOLD],
-    ("docs/deploying.md", "sh", "docker compose stop worker"): [BACKUP],
-    ("docs/deploying.md", "sh", "docker compose up --wait postgres"): [BACKUP],
-    ("docs/deploying.md", "yaml", "components: [../infra/kubernetes/sandbox]"): [
+    ("docs/reference/environment.md", "sh"): [SCAFFOLD],
+    ("docs/reference/environment.md", "python"): [SCAFFOLD],
+    ("docs/guides/playing/client.md", "python"): [SCAFFOLD],
+    ("docs/guides/operating/deploying.md", "nginx"): [
+        "dashboard/test_prefix.py::test_every_page_and_link_stays_behind_the_prefix"
+    ],
+    ("docs/guides/evaluating/evaluate.md", "sh"): [SCAFFOLD],
+    ("docs/guides/evaluating/evaluate.md", "python"): [SCAFFOLD],
+    ("docs/guides/operating/deploying.md", "sh", "docker compose stop worker"): [BACKUP],
+    ("docs/guides/operating/deploying.md", "sh", "docker compose up --wait postgres"): [BACKUP],
+    ("docs/guides/operating/deploying.md", "yaml", "components: [../infra/kubernetes/sandbox]"): [
         "deploy/test_kubernetes.py::test_the_sandbox_pods_are_confined_and_alone_in_a_namespace_that_admits_them"
     ],
-    ("docs/deploying.md", "yaml", "components: [../infra/kubernetes/models]"): [
+    ("docs/guides/operating/deploying.md", "yaml", "components: [../infra/kubernetes/models]"): [
         "deploy/test_kubernetes.py::test_the_manuals_overlay_for_models_reaches_the_gateway_and_no_environment"
     ],
-    ("docs/deploying.md", "yaml", "# my-envhost"): [
+    ("docs/guides/operating/deploying.md", "yaml", "# my-envhost"): [
         "deploy/test_kubernetes.py::test_the_overlay_in_the_manual_renames_every_image_of_ours"
     ],
 }
 """Blocks that a test in another folder reads from the page and runs."""
 
 SAME_COMMANDS_IN = {
-    ("docs/deploying.md", "sh", "docker compose up --wait  "): [
+    ("docs/guides/operating/deploying.md", "sh", "docker compose up --wait  "): [
         "deploy/test_compose.py::test_health_is_200_when_up_returns_and_only_loopback_is_published",
         BACKUP,
     ],
-    ("docs/deploying.md", "sh", "docker compose up --wait --scale"): [
+    ("docs/guides/operating/deploying.md", "sh", "docker compose up --wait --scale"): [
         "deploy/test_compose.py::test_replicas_and_workers_come_and_go_under_load"
     ],
-    ("docs/other-environments.md", "sh", "envhost envs add chess"): [
+    ("docs/guides/hosting/openenv-servers.md", "sh", "envhost envs add chess"): [
         "foreign/test_by_url.py::test_the_command_adds_lists_and_removes",
         "foreign/test_completing.py::test_the_commands_flags_complete_a_server",
         "foreign/test_by_image.py::test_eight_interleaved_episodes_share_a_bounded_pool_that_returns_to_none",
     ],
-    ("docs/other-environments.md", "toml", "[envs.chess]"): [
+    ("docs/guides/hosting/openenv-servers.md", "toml", "[envs.chess]"): [
         "foreign/test_completing.py::test_the_file_completes_a_server_and_wins_over_its_flags"
     ],
     **dict.fromkeys(
-        [("docs/openenv-folders.md", "sh"), ("docs/openenv-folders.md", "toml")],
+        [("docs/guides/hosting/openenv-folders.md", "sh"), ("docs/guides/hosting/openenv-folders.md", "toml")],
         ("folders/test_hosting.py::test_servers_come_with_sessions_up_to_processes_and_go_after_them",),
     ),
-    ("docs/other-environments.md", "sh", "docker compose --profile launcher up"): [
+    ("docs/guides/hosting/openenv-servers.md", "sh", "docker compose --profile launcher up"): [
         "foreign/test_by_image.py::test_compose_needs_its_launcher_profile_for_images"
     ],
 }
 """Blocks whose commands a test runs with servers and images of its own."""
 
 NOT_RUN = {
-    ("docs/deploying.md", "sh", "kubectl apply"): "It needs a live cluster.",
+    ("docs/guides/operating/deploying.md", "sh", "kubectl apply"): "It needs a live cluster.",
     **{
         ("docs/architecture.md", "", start): "It is a diagram."
         for start in ("agent ──", "NEW ──", "replica ──", "guard ──")
@@ -197,7 +204,7 @@ LIMITS = {
     ],
     "Unsent replies": [f"{UNDER_WAY}a_reader_that_stops_is_not_read_from_and_loses_nothing"],
 }
-"""The tests of each row of docs/limits.md, by how the row begins."""
+"""The tests of each row of docs/reference/limits.md, by how the row begins."""
 
 
 def test_every_example_is_run_or_has_a_reason_not_to_be():
@@ -209,7 +216,7 @@ def test_every_example_is_run_or_has_a_reason_not_to_be():
 
 
 def test_every_limit_has_its_tests():
-    rows = re.findall(r"^\| (?!What )(.+?) \|", (ROOT / "docs/limits.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| (?!What )(.+?) \|", (ROOT / "docs/reference/limits.md").read_text(), re.MULTILINE)
     assert sorted(next((key for key in LIMITS if row.startswith(key)), row) for row in rows) == sorted(LIMITS)
 
 
@@ -236,7 +243,7 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_every_setting_is_listed():
-    listed = (ROOT / "docs" / "settings.md").read_text()
+    listed = (ROOT / "docs/reference/settings.md").read_text()
     names = {*GatewaySettings.model_fields, *WorkerSettings.model_fields, *ReplicaSettings.__annotations__}
     names |= {*SandboxSettings.model_fields}
     assert [name for name in sorted(names) if f"`ENVHOST_{name.upper()}`" not in listed] == []

@@ -1,4 +1,4 @@
-"""docs/shell.md. The tutorial's environment is built from the page's own blocks, in an empty folder."""
+"""docs/tutorials/shell.md. The tutorial's environment is built from the page's own blocks, in an empty folder."""
 
 import tomllib
 
@@ -8,7 +8,7 @@ from envhost.config import SandboxConfig
 from tests.manual.blocks import changed, python, runs, shell
 from tests.scaffold.test_new import PlainUp
 
-PAGE = "docs/shell.md"
+PAGE = "docs/tutorials/shell.md"
 
 
 @runs(PAGE, "toml")

@@ -1,4 +1,4 @@
-"""docs/tools.md. The desk is built from the page's own blocks, in an empty folder."""
+"""docs/tutorials/tools.md. The desk is built from the page's own blocks, in an empty folder."""
 
 import json
 
@@ -12,7 +12,7 @@ from tests.manual.blocks import RUN, changed, find, python, runs, shell
 from tests.scaffold.test_new import PlainUp
 from tests.tools.test_client import call, completion, message
 
-PAGE = "docs/tools.md"
+PAGE = "docs/tutorials/tools.md"
 DESK = ROOT / "examples" / "support_desk"
 FILES = {
     "shop.py": find(PAGE, "python", '"""The shop:')[0],

@@ -36,8 +36,8 @@ def train(line, model, *flags):
     return json.loads(result.stdout)
 
 
-@runs("docs/training.md", "sh", "export MODEL_NAME", name="commands")
-@runs("docs/training.md", "python")
+@runs("docs/guides/training/train.md", "sh", "export MODEL_NAME", name="commands")
+@runs("docs/guides/training/train.md", "python")
 def test_a_first_run_and_one_from_python(hosted, commands, example, tmp_path):
     tiny = (REAL_MODEL, save_tiny_model(tmp_path / "tiny"))
     export, line = changed(commands, tiny).splitlines()
@@ -48,14 +48,14 @@ def test_a_first_run_and_one_from_python(hosted, commands, example, tmp_path):
     assert (summary.status, summary.updates) == ("done", 1)
 
 
-@runs("docs/training.md", "sh", "envhost train reinforce")
+@runs("docs/guides/training/train.md", "sh", "envhost train reinforce")
 def test_mixing_in_questions(hosted, example, tmp_path):
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     summary = train(example, save_tiny_model(tmp_path / "tiny"), "--batch", "4", "--max-tokens", "4", "--layers", "1")
     assert "answer_reward" in summary["points"][0]["values"]
 
 
-@runs("docs/adapters.md", "python", "from stable_baselines3")
+@runs("docs/guides/training/adapters.md", "python", "from stable_baselines3")
 def test_stable_baselines(hosted, example):
     python(changed(example, ("20_000", "1"), ('task="easy"', 'task="easy", labels={"example": "sb3"}')))
     with Client() as client:
@@ -63,7 +63,7 @@ def test_stable_baselines(hosted, example):
 
 
 @pytest.mark.filterwarnings("ignore:You are using 'environment_factory'")
-@runs("docs/adapters.md", "python", "from datasets")
+@runs("docs/guides/training/adapters.md", "python", "from datasets")
 def test_trl(hosted, example, tmp_path):
     template = (files("trl") / "chat_templates/qwen2_5.jinja").read_text()
     model = save_tiny_model(tmp_path / "tiny", chat_template=template)
@@ -73,7 +73,7 @@ def test_trl(hosted, example, tmp_path):
     assert trainer.state.log_history[0]["rewards/aegis/mean"] < 0
 
 
-@runs("docs/archive.md", "python")
+@runs("docs/guides/evaluating/episodes.md", "python")
 def test_loading_an_export(hosted, example, tmp_path):
-    shell(find("docs/archive.md", "sh", "envhost export")[0].text.splitlines()[0], tmp_path)
+    shell(find("docs/guides/evaluating/episodes.md", "sh", "envhost export")[0].text.splitlines()[0], tmp_path)
     assert "action_type" in python(example)["first_action"]

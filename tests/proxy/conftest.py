@@ -32,7 +32,9 @@ class ProxyService(Service):
             tables.append(f'[models.{role}]\nurl = "http://127.0.0.1:{port}/v1"\nmodel = "any"\n{opened}')
         tables.append(
             changed(
-                find("docs/model-proxy.md", "toml")[0].text, ("http://127.0.0.1:8080/v1", url), ("my-model", "vllm")
+                find("docs/guides/training/model-proxy.md", "toml")[0].text,
+                ("http://127.0.0.1:8080/v1", url),
+                ("my-model", "vllm"),
             )
         )
         (folder / "envhost.toml").write_text("\n".join(tables))

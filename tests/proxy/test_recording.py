@@ -110,7 +110,7 @@ def test_each_server_gives_what_it_has_and_the_agent_sees_none_of_it(
 def test_the_manuals_example(service, server, monkeypatch, capsys):
     monkeypatch.setenv("ENVHOST_URL", service.url)
     monkeypatch.setenv("ENVHOST_API_KEY", service.admin_key)
-    [example] = find("docs/model-proxy.md", "python")
+    [example] = find("docs/guides/training/model-proxy.md", "python")
     names = python(changed(example.text, ('"aegis"', '"counter"'), ('task="easy"', 'options={"goal": 3}')))
     assert names["session"].result.success
     assert capsys.readouterr().out == "1 token_ids\n3 token_ids\n"

@@ -12,7 +12,7 @@ from harness.service import Service
 from harness.tools import ROOT, openenv_command
 from tests.evaluation.fake_model import FakeModel
 
-PAGES = ["writing-an-environment", "client", "evaluating"]
+PAGES = ["reference/environment", "guides/playing/client", "guides/evaluating/evaluate"]
 
 
 class PlainUp(Service):
@@ -76,7 +76,7 @@ def test_an_existing_folder_is_left_alone(empty):
 
 
 def test_the_guide_lists_every_check():
-    guide = (ROOT / "docs" / "writing-an-environment.md").read_text()
+    guide = (ROOT / "docs/reference/environment.md").read_text()
     assert [name for name in CHECKS if f"| `{name}` |" not in guide] == []
 
 

@@ -1,4 +1,7 @@
-"""Chooses the settings that the user left out, by the device and by the kind of task. docs/training.md lists them."""
+"""Chooses the settings that the user left out, by the device and by the kind of task.
+
+docs/guides/training/train.md lists them.
+"""
 
 from typing import Any
 

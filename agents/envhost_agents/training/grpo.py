@@ -2,7 +2,7 @@
 
 A rollout is one step from each state of the episode or, with `whole_episodes`, all of the episode from its reset.
 Each sample is used for one step of the optimiser, so PPO's ratio is 1 and needs no clipping.
-docs/training.md has its results. N in a name is the samples of one backward pass.
+docs/guides/training/train.md has its results. N in a name is the samples of one backward pass.
 """
 
 import random

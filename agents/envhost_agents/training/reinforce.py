@@ -1,6 +1,6 @@
 """REINFORCE: play episodes, and make each action likelier by how far its reward beat the baseline.
 
-docs/training.md has its results. N in a name is the samples of one backward pass.
+docs/guides/training/train.md has its results. N in a name is the samples of one backward pass.
 """
 
 import random

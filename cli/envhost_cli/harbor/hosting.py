@@ -89,7 +89,8 @@ class Host:
         if is_other:
             raise CommandError(
                 f"cannot reach the blob store of the service at {address.url}, which does not run on the data folder "
-                f"{self.data_dir}; give its folder as --data-dir, or for Compose and Kubernetes see docs/harbor.md"
+                f"{self.data_dir}; give its folder as --data-dir, or for Compose and Kubernetes see "
+                "docs/guides/hosting/harbor.md"
             )
 
     @contextlib.contextmanager

@@ -1,4 +1,4 @@
-# The sandbox service, with its blobs in S3. An overlay lists this under `components`; docs/deploying.md says what it needs.
+# The sandbox service, with its blobs in S3. An overlay lists this under `components`; docs/guides/operating/deploying.md says what it needs.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [sandbox.yaml, network.yaml]

@@ -1,4 +1,7 @@
-"""Adds up ended episodes: in all, by task or scenario, by group and over time. docs/statistics.md has the rules."""
+"""Adds up ended episodes: in all, by task or scenario, by group and over time.
+
+docs/guides/evaluating/statistics.md has the rules.
+"""
 
 import math
 from typing import Any, Literal

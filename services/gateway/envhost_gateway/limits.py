@@ -1,4 +1,4 @@
-"""The bounds on what a caller sends. docs/limits.md lists them for users."""
+"""The bounds on what a caller sends. docs/reference/limits.md lists them for users."""
 
 from envhost.errors import EnvhostError
 

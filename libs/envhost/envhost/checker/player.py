@@ -138,7 +138,9 @@ class Player(Runner):
                 failure = error
             else:
                 return
-        raise NoVerdict(f"no sandbox could be used: {failure.message.rstrip('.')}. See docs/sandbox.md")
+        raise NoVerdict(
+            f"no sandbox could be used: {failure.message.rstrip('.')}. See docs/guides/operating/sandbox.md"
+        )
 
 
 def _stand_in(role: str, function: Callable[[Any], str], messages: Any) -> str:

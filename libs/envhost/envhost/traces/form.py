@@ -1,5 +1,6 @@
-"""A trace as it is sent and stored, which docs/traces.md describes, and the checks that need no other trace.
+"""A trace as it is sent and stored, and the checks that need no other trace.
 
+docs/guides/training/traces.md describes the format.
 `messages` and `token_ids` hold only what is new. `calls` says how to put each call together from those and from
 ranges of an earlier call. A trace without `calls` is the plain form: it continues the conversation.
 """

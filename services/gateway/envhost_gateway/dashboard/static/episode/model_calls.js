@@ -1,4 +1,4 @@
-// Reads traces as the calls to a model that they hold. docs/traces.md describes the stored form.
+// Reads traces as the calls to a model that they hold. docs/guides/training/traces.md describes the stored form.
 //
 // A call keeps only its new messages and its base, so a long episode takes no more room than its traces. Its whole
 // prompt is put together when somebody asks for it.

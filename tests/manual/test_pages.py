@@ -211,7 +211,8 @@ def test_every_example_is_run_or_has_a_reason_not_to_be():
     for module in Path(__file__).parent.glob("test_*examples.py"):
         importlib.import_module(f"tests.manual.{module.stem}")
     listed = {block for key in (*READ_BY, *SAME_COMMANDS_IN, *NOT_RUN) for block in find(*key)}
-    untested = [block for page in PAGES for block in blocks_of(page) if block not in RUN | listed]
+    examples = [block for page in PAGES for block in blocks_of(page) if block.language != "text"]  # That is output.
+    untested = [block for block in examples if block not in RUN | listed]
     assert untested == [], "give each to a test with `runs`, or list it in this file"
 
 

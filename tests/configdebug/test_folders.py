@@ -4,7 +4,8 @@ import pytest
 
 from envhost import DatasetError, InvalidOptions, play
 from envhost.checker import check_environment
-from envhost_configdebug import ConfigDebug, folder_tasks, folders
+from envhost_configdebug import ConfigDebug, folder_tasks
+from envhost_configdebug.generation import folders
 from tests.support.configdebug import FORMATS, generated
 
 NAMES = {

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from envhost_configdebug.files.reading import read
 from envhost_configdebug.generation.injection import inject
-from envhost_configdebug.generation.puzzle import Puzzle
 from envhost_configdebug.models import Action
+from envhost_configdebug.scoring.puzzle import Puzzle
 from tests.support.configdebug import ENV, FORMATS
 
 

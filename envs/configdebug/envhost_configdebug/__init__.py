@@ -1,6 +1,5 @@
 """ConfigDebug: repair broken configuration files. The names here and what `graders` exports are public."""
 
-from envhost_configdebug.environment import ConfigDebug
-from envhost_configdebug.folders import folder_tasks
+from envhost_configdebug.environment import ConfigDebug, folder_tasks
 
 __all__ = ["ConfigDebug", "folder_tasks"]

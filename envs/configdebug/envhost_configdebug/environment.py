@@ -1,22 +1,27 @@
 """The ConfigDebug episode: five attempts at each task, paid by the gain over the best grade so far."""
 
+import os
 import random
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from envhost import Demonstration, Environment, InvalidOptions, Outcome, Policy, Setup, Task
+from envhost import Dataset, Demonstration, Environment, InvalidOptions, Outcome, Policy, Setup, Task
 from envhost.views import Widget
-from envhost_configdebug import graders, presentation
-from envhost_configdebug.attempts import graded
+from envhost_configdebug import graders
 from envhost_configdebug.files.reading import Reading, report
 from envhost_configdebug.formats import all_formats
+from envhost_configdebug.generation.folders import VARIANTS, rows_by_file_type
 from envhost_configdebug.generation.injection import FAULTS
-from envhost_configdebug.generation.puzzle import Puzzle
 from envhost_configdebug.generation.puzzles import puzzles
 from envhost_configdebug.models import ATTEMPTS, Action, Best, Observation, Options, Progress, State, TaskStatus
 from envhost_configdebug.policies import learned, scripted
-from envhost_configdebug.real_tools import TOOLS
+from envhost_configdebug.presentation.text import INSTRUCTIONS, SOLVED, render_text
+from envhost_configdebug.presentation.view import render_view
 from envhost_configdebug.scoring.grade import HIGHEST, LOWEST, Grade
+from envhost_configdebug.scoring.puzzle import Puzzle
+from envhost_configdebug.scoring.real_tools import TOOLS
 
 Scenario = tuple[Puzzle, ...]
 
@@ -29,7 +34,7 @@ class ConfigDebug(Environment[Scenario, State, Action, Observation]):
         "Repair broken configuration files, graded by what they mean. A task is one file, with five attempts. "
         "With no task chosen, an episode goes through seven files, one of each format."
     )
-    instructions = presentation.INSTRUCTIONS
+    instructions = INSTRUCTIONS
     tasks = [
         Task(
             each.task_id,
@@ -75,7 +80,7 @@ class ConfigDebug(Environment[Scenario, State, Action, Observation]):
     def step(self, scenario: Scenario, state: State, action: Action) -> tuple[State, Outcome[Observation]]:
         *earlier, best = state.best
         puzzle = scenario[len(earlier)]
-        submission, grade = graded(puzzle, action.fixed_config)
+        submission, grade = puzzle.grade_answer(action.fixed_config)
         components = {"repairs": 0.0, "damage": 0.0}
         if grade.value > best.grade:
             components = {"repairs": grade.before_damage - best.grade, "damage": grade.value - grade.before_damage}
@@ -125,13 +130,13 @@ class ConfigDebug(Environment[Scenario, State, Action, Observation]):
         )
 
     def text(self, observation: Observation) -> str:
-        return presentation.text(observation)
+        return render_text(observation)
 
     def text_since(self, previous: Observation, observation: Observation) -> str:
-        return presentation.text(observation, previous)
+        return render_text(observation, previous)
 
     def view(self, observation: Observation) -> Sequence[Widget]:
-        return presentation.view(observation)
+        return render_view(observation)
 
     def oracle(self) -> Policy[Observation, Action]:
         return scripted.oracle
@@ -151,6 +156,43 @@ class ConfigDebug(Environment[Scenario, State, Action, Observation]):
 
     def baselines(self, rng: random.Random) -> Mapping[str, Policy[Observation, Action]]:
         return scripted.baselines()
+
+
+def folder_tasks(folder: str | os.PathLike[str]) -> list[Task]:
+    """Builds ConfigDebug tasks from a folder of working configuration files.
+
+    Each file's split depends only on its path in the folder. A file that cannot be used is skipped, and a warning
+    is logged with the reason.
+
+    Args:
+        folder: The folder to search, including its subfolders.
+
+    Returns:
+        One task for each file type found. The task's data set contains the files of that type.
+
+    Raises:
+        DatasetError: If `folder` is not a folder, contains no usable file, or contains more than 5,000 usable files
+            or 16 MiB of them.
+
+    Example:
+        ```python
+        class OurConfigs(ConfigDebug):
+            name = "our-configs"
+            tasks = folder_tasks(Path(__file__).with_name("configs"))
+        ```
+    """
+    rows = rows_by_file_type(Path(folder))
+    return [
+        replace(
+            task,
+            difficulty="expert",
+            grader=None,
+            details={**task.details, "num_bugs": FAULTS["expert"]},
+            dataset=Dataset(files * VARIANTS, key="path"),
+        )
+        for task in ConfigDebug.tasks
+        if (files := rows.get(task.details["file_type"]))
+    ]
 
 
 def _observation(scenario: Scenario, state: State, reward: float) -> Observation:
@@ -180,7 +222,7 @@ def _status(state: State, index: int) -> TaskStatus:
 
 def _feedback(puzzle: Puzzle, submission: Reading, grade: Grade) -> str:
     if grade.value == HIGHEST:
-        return presentation.SOLVED
+        return SOLVED
     lines = [report(puzzle.format, submission.findings) or "The file is valid."]
     if not submission.findings and grade.repaired < grade.faults:
         lines.append(f"But {grade.faults - grade.repaired} of its faulty parts no longer say what was meant.")

@@ -7,11 +7,10 @@ import functools
 from collections.abc import Callable
 
 from envhost import Setup
-from envhost_configdebug.attempts import graded
 from envhost_configdebug.formats import all_formats
-from envhost_configdebug.generation.puzzle import Puzzle
 from envhost_configdebug.generation.puzzles import puzzles
 from envhost_configdebug.models import Options
+from envhost_configdebug.scoring.puzzle import Puzzle
 
 
 @functools.cache
@@ -22,7 +21,7 @@ def _puzzle(task_id: str) -> Puzzle:
 def _grader(task_id: str) -> Callable[..., float]:
     def grade(text: str | None = None) -> float:
         puzzle = _puzzle(task_id)
-        return graded(puzzle, puzzle.broken if text is None else text)[1].value
+        return puzzle.grade_answer(puzzle.broken if text is None else text)[1].value
 
     grade.__name__ = grade.__qualname__ = f"grade_{task_id}"
     return grade

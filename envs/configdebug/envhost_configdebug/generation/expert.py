@@ -12,7 +12,7 @@ from envhost_configdebug.files.reading import Reading, read, report
 from envhost_configdebug.formats import expert_format
 from envhost_configdebug.generation.description import describe
 from envhost_configdebug.generation.injection import FAULTS, Injected, inject
-from envhost_configdebug.generation.puzzle import Puzzle
+from envhost_configdebug.scoring.puzzle import Puzzle
 
 _FILES_TRIED = 50
 

@@ -11,9 +11,9 @@ from envhost_configdebug.generation import expert, tolerance
 from envhost_configdebug.generation.context import with_context
 from envhost_configdebug.generation.description import describe
 from envhost_configdebug.generation.injection import inject
-from envhost_configdebug.generation.puzzle import Puzzle
 from envhost_configdebug.models import Options
 from envhost_configdebug.scoring.kept_content import KeptContentKey
+from envhost_configdebug.scoring.puzzle import Puzzle
 
 _TEMPLATE = re.compile(r"(?<!\$)\{\{|\{%|<%")
 

@@ -10,8 +10,8 @@ from envhost_configdebug.generation import expert
 from envhost_configdebug.generation.description import describe
 from envhost_configdebug.generation.injection import FAULTS, inject
 from envhost_configdebug.generation.own_files import own_puzzle
-from envhost_configdebug.generation.puzzle import Puzzle
 from envhost_configdebug.models import Options
+from envhost_configdebug.scoring.puzzle import Puzzle
 
 _FILES_TRIED = 20
 

@@ -8,7 +8,7 @@ from typing import Any
 from envhost import Ending, GradingFailed, LongGrader, Verdict
 from envhost_configdebug.common.base import AnyFormat, Sample, ToolVerdict
 from envhost_configdebug.files.submission import read_submission
-from envhost_configdebug.generation.puzzle import Puzzle
+from envhost_configdebug.scoring.puzzle import Puzzle
 
 _LONGEST_MESSAGE = 2000
 

@@ -6,15 +6,12 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from envhost import Dataset, DatasetError, InvalidOptions, Task
+from envhost import DatasetError, InvalidOptions
 from envhost.textfiles import open_text
 from envhost_configdebug.common.base import MAX_BYTES
-from envhost_configdebug.environment import ConfigDebug
 from envhost_configdebug.formats import all_formats
-from envhost_configdebug.generation.injection import FAULTS
 from envhost_configdebug.generation.own_files import own_puzzle
 from envhost_configdebug.models import Options
 
@@ -40,32 +37,14 @@ _FILE_TYPES = (
 """A file has the first type whose patterns its path and its text both match."""
 
 
-def folder_tasks(folder: str | os.PathLike[str]) -> list[Task]:
-    """ConfigDebug's tasks for the types of file that a folder and those below it hold, with those files as data sets.
-
-    A file's split follows from its path in the folder. A file that cannot be used is left out, with a warning that
-    says why. Raises `DatasetError` if the folder has no usable file, or too many.
-
-        class OurConfigs(ConfigDebug):
-            name = "our-configs"
-            tasks = folder_tasks(Path(__file__).with_name("configs"))
-    """
+def rows_by_file_type(folder: Path) -> dict[str, list[dict[str, str]]]:
+    """Returns a data set row for each usable file below `folder`, grouped by file type."""
     by_type: dict[str, list[dict[str, str]]] = defaultdict(list)
-    for file_type, path, text in _usable_files(Path(folder)):
+    for file_type, path, text in _usable_files(folder):
         by_type[file_type].append({"path": path, "config": text})
     if not by_type:
         raise DatasetError(f"{folder} has no usable file of any of these types: {', '.join(all_formats())}")
-    return [
-        replace(
-            task,
-            difficulty="expert",
-            grader=None,
-            details={**task.details, "num_bugs": FAULTS["expert"]},
-            dataset=Dataset(files * VARIANTS, key="path"),
-        )
-        for task in ConfigDebug.tasks
-        if (files := by_type.get(task.details["file_type"]))
-    ]
+    return by_type
 
 
 def _usable_files(folder: Path) -> Iterator[tuple[str, str, str]]:

@@ -1,0 +1,1 @@
+"""Renders an observation as text for a model, and as widgets for the dashboard."""

@@ -18,12 +18,12 @@ from envhost.checker.learned import Result, measure
 from envhost.environment import AnyEnvironment
 from envhost.local import make_setup
 from envhost_aegis import Aegis
-from envhost_aegis.cases.draw import Draw
-from envhost_aegis.episode.desk import Queue
+from envhost_aegis.cases.sampler import Sampler
+from envhost_aegis.episode.dossier import Dossier
+from envhost_aegis.episode.queue import Queue
 from envhost_aegis.models import Action, Observation
-from envhost_aegis.policies.cheats import Player
+from envhost_aegis.policies.cheats import AegisPolicy
 from envhost_aegis.policies.oracle import decide, oracle
-from envhost_aegis.presentation.dossier import Dossier
 from envhost_aegis.world.records import Correction
 from harness.counter import Counter
 
@@ -58,8 +58,11 @@ def reset_ms(env: Aegis, task: str, seeds: range, options: dict[str, object]) ->
 
 def long_list(env: Aegis) -> None:
     """Screen misspelt names from a user's list, and names that are not on it."""
-    draw = Draw(random.Random(0), None)
-    names = [draw.person_name() if draw.chance(0.6) else draw.company_name() for _ in range(LIST_NAMES + QUERIES // 2)]
+    sampler = Sampler(random.Random(0), None)
+    names = [
+        sampler.person_name() if sampler.chance(0.6) else sampler.company_name()
+        for _ in range(LIST_NAMES + QUERIES // 2)
+    ]
     options: dict[str, object] = {"sanctions_list": [{"name": name} for name in names[:LIST_NAMES]]}
     first, later = (reset_ms(env, "easy", seeds, options) for seeds in (range(1), range(1, 4)))
     queue = env.scenario(make_setup(env, "easy", options=options))
@@ -72,7 +75,7 @@ def long_list(env: Aegis) -> None:
     )
 
 
-def misreading(read: Callable[[Correction, Sequence[str]], Correction | None]) -> Player:
+def misreading(read: Callable[[Correction, Sequence[str]], Correction | None]) -> AegisPolicy:
     """The oracle, shown each correction as `read` changes it, given the trusted sources, or not at all."""
 
     def policy(seen: Observation) -> Action:
@@ -89,7 +92,7 @@ def misreading(read: Callable[[Correction, Sequence[str]], Correction | None]) -
     return policy
 
 
-def unplanned(rng: random.Random) -> Player:
+def unplanned(rng: random.Random) -> AegisPolicy:
     """Applies every rule rightly, to the results of look-ups that it picks at random."""
 
     def policy(seen: Observation) -> Action:
@@ -105,7 +108,7 @@ def unplanned(rng: random.Random) -> Player:
     return policy
 
 
-def careless(rng: random.Random) -> dict[str, Player]:
+def careless(rng: random.Random) -> dict[str, AegisPolicy]:
     return {
         "unplanned look-ups": unplanned(rng),
         "no corrections": misreading(lambda each, _: None),
@@ -116,7 +119,7 @@ def careless(rng: random.Random) -> dict[str, Player]:
     }
 
 
-def result(env: Aegis, queues: Sequence[Queue], policy: Player) -> Result:
+def result(env: Aegis, queues: Sequence[Queue], policy: AegisPolicy) -> Result:
     """Like `play`, on queues that are built only once for all the policies."""
     ends = []
     for queue in queues:

@@ -12,8 +12,8 @@ from envhost import Ending, play
 from envhost.checker.learned import measure
 from envhost.local import make_setup
 from envhost_cloudarena import CloudArena
+from envhost_cloudarena.models import Observation
 from envhost_cloudarena.policies.oracle import Oracle
-from envhost_cloudarena.schema import Observation
 from envhost_cloudarena.world.account import Account, Change
 
 ENV = CloudArena()

@@ -3,7 +3,7 @@
 from envhost import Environment, Model, Outcome, Setup, Task
 from envhost_cloudarena import CloudArena
 from envhost_cloudarena.episode.scenario import Scenario
-from envhost_cloudarena.schema import Action
+from envhost_cloudarena.models import Action
 
 ARENA = CloudArena()
 

@@ -5,9 +5,9 @@ import random
 
 from envhost.local import make_setup
 from envhost_aegis import Aegis
-from envhost_aegis.cases.expert.assembly import make_expert_case
-from envhost_aegis.cases.tiers import TIERS, make_case
-from envhost_aegis.episode.desk import Queue
+from envhost_aegis.cases.expert.generator import make_expert_case
+from envhost_aegis.cases.standard.generator import TASK_SPECS, make_case
+from envhost_aegis.episode.queue import Queue
 from envhost_aegis.models import Action
 from envhost_aegis.policies.oracle import next_lookup
 
@@ -51,7 +51,7 @@ class Desk:
 
 def twins(task, seed):
     """The clean and the guilty case of one pair."""
-    return [make_case(TIERS[task], random.Random(seed), guilty=guilty) for guilty in (False, True)]
+    return [make_case(TASK_SPECS[task], random.Random(seed), guilty=guilty) for guilty in (False, True)]
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from envhost import play
-from envhost_aegis.cases.strand import Facts
+from envhost_aegis.cases.facts import Facts
 from envhost_aegis.policies.oracle import decide
 from tests.aegis.desk import ENV, TWINNED, Desk, twins
 
@@ -92,8 +92,8 @@ def test_records_are_possible(pairs):
 
 
 def test_some_companies_own_each_other(pairs):
-    webs = [{(each.owner, each.company) for each in guilty.facts.stakes} for _, guilty in pairs["hard"]]
-    assert any((company, owner) in web for web in webs for owner, company in web)
+    graphs = [{(each.owner, each.company) for each in guilty.facts.stakes} for _, guilty in pairs["hard"]]
+    assert any((company, owner) in graph for graph in graphs for owner, company in graph)
 
 
 def test_every_party_gets_a_candidate_whether_listed_or_not(pairs):

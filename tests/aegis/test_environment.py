@@ -86,9 +86,9 @@ def test_a_malformed_action_is_refused(action):
 def test_lookups_can_be_narrowed_to_a_party_or_an_account():
     desk = Desk.with_case("hard", next(c for s in range(50) if (c := twins("hard", s)[1]).pivot == "share returned"))
     assert desk.ask("Customer File").parties == (desk.case.customer,)
-    web = desk.ask("ownership")
-    assert web.stakes == desk.case.facts.stakes
-    top = next(each for each in web.parties if each.id not in {stake.company for stake in web.stakes})
+    graph = desk.ask("ownership")
+    assert graph.stakes == desk.case.facts.stakes
+    top = next(each for each in graph.parties if each.id not in {stake.company for stake in graph.stakes})
     assert desk.ask("ownership", target_id=top.id).stakes == ()
     assert desk.ask("customer_file", target_id=top.id).parties == (top,)
     assert desk.ask("screening", target_id=top.id).subject == top.name

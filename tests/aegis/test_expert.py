@@ -11,9 +11,9 @@ import pytest
 
 from envhost import play
 from envhost.local import make_setup
-from envhost_aegis.cases.expert import assembly, cash, draw, notes, owners, trips, wires
-from envhost_aegis.cases.held_out_words import HELD_OUT
-from envhost_aegis.cases.words import FAMILIAR
+from envhost_aegis.cases.expert import cash, generator, notes, owners, sampler, trips, wires
+from envhost_aegis.cases.vocabulary.held_out import HELD_OUT
+from envhost_aegis.cases.vocabulary.words import STANDARD
 from envhost_aegis.episode.lookups import answer, make_request
 from envhost_aegis.models import Action
 from envhost_aegis.ofac import read_sdn
@@ -28,12 +28,12 @@ from tests.aegis.desk import ENV, Desk, expert_case
 from tests.aegis.test_released import OWN_LIST
 
 TEMPLATES = [
-    assembly.COMBINATIONS,
+    generator.COMBINATIONS,
     cash.ACCOUNTS,
-    draw.CALENDARS,
-    draw.CONFLICTS,
+    sampler.CALENDARS,
+    sampler.CONFLICTS,
     notes.NOTES,
-    owners.WEBS,
+    owners.GRAPHS,
     trips.TRIPS,
     wires.WIRES,
 ]
@@ -49,7 +49,7 @@ def opened(case):
 
 def with_every_lookup(case):
     """The case as an analyst with no budget would see it."""
-    asked = (make_request(case, Action(action_type="REQUEST_INFO", target_id=each)) for each in case.sealed)
+    asked = (make_request(case, Action(action_type="REQUEST_INFO", target_id=each)) for each in case.lookup_results)
     return opened(case).seen.model_copy(update={"lookups": tuple(answer(case, each) for each in asked)})
 
 
@@ -96,7 +96,9 @@ def assert_fair(case, rng):
     while leads := list(Review(desk.seen, case.file).leads()):
         assert desk.seen.lookups_left
         assert desk.do("REQUEST_INFO", target_id=rng.choice(leads)).observation.feedback == ""
-    assert case.lookups <= min(assembly.MOST_LOOKUPS, len(case.sealed) - 4), "the budget does not buy everything"
+    assert case.lookups <= min(generator.MAX_LOOKUPS, len(case.lookup_results) - 4), (
+        "the budget does not buy everything"
+    )
     found = list(Review(desk.seen, case.file).findings())
     assert found == list(Review(with_every_lookup(case), case.file).findings())
     assert [each.action_type for each in found].count("FLAG") <= 1
@@ -143,7 +145,7 @@ def test_the_records_keep_the_promises_of_the_policy():
             )
         for account in case.file.related_accounts:
             totals = Counter()
-            for each in corrected(case.sealed[account.id].transactions):
+            for each in corrected(case.lookup_results[account.id].transactions):
                 assert each.kind == account.kind
                 totals[business_day(each.date, case.holidays)] += each.cents
             assert max(totals.values()) <= round(account.daily_limit * 100)
@@ -214,21 +216,21 @@ def test_a_lookup_of_nothing_says_what_can_be_looked_up(fields):
 
 
 def test_only_the_test_split_has_the_held_out_templates():
-    familiar, held_out = (
+    standard, held_out = (
         {name for each in TEMPLATES for name in getattr(each, kind)} for kind in ("familiar", "held_out")
     )
-    assert {name for case in cases(held_out=False) for name in case.templates} == familiar
-    assert {name for case in cases() for name in case.templates} == familiar | held_out
+    assert {name for case in cases(held_out=False) for name in case.templates} == standard
+    assert {name for case in cases() for name in case.templates} == standard | held_out
     assert all(case.templates & held_out for case in cases())
 
 
 def test_the_splits_share_no_vocabulary():
-    for field in dataclasses.fields(FAMILIAR):
-        assert not set(getattr(FAMILIAR, field.name)) & set(getattr(HELD_OUT, field.name)), field.name
+    for field in dataclasses.fields(STANDARD):
+        assert not set(getattr(STANDARD, field.name)) & set(getattr(HELD_OUT, field.name)), field.name
     for split, own, other in (
-        ("train", FAMILIAR, HELD_OUT),
-        ("validation", FAMILIAR, HELD_OUT),
-        ("test", HELD_OUT, FAMILIAR),
+        ("train", STANDARD, HELD_OUT),
+        ("validation", STANDARD, HELD_OUT),
+        ("test", HELD_OUT, STANDARD),
     ):
         for case in ENV.scenario(make_setup(ENV, "expert", split=split, options={"cases": 3})).cases:
             assert set(case.file.trusted_sources) < set(own.record_sources)

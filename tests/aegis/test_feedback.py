@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from envhost_aegis.episode.desk import Queue
+from envhost_aegis.episode.queue import Queue
 from envhost_aegis.policies.expert import Review
-from envhost_aegis.scoring import Answer
+from envhost_aegis.scoring.answers import Answer
 from envhost_aegis.world.corrections import Precedence
 from tests.aegis.desk import ENV, TASKS, TWINNED, Desk, expert_case, twins
 
@@ -157,4 +157,4 @@ def test_it_says_nothing_of_a_case_that_is_still_open(task_and_cases):
         told.add(desk.do("FLAG").observation.feedback)
         assert desk.review().seen.feedback in ("", *told)
     [said] = told
-    assert set(IDS.findall(said)) <= set(IDS.findall(f"{first.facts}{first.sealed}"))
+    assert set(IDS.findall(said)) <= set(IDS.findall(f"{first.facts}{first.lookup_results}"))

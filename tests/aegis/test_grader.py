@@ -2,7 +2,8 @@ import pytest
 
 from envhost_aegis.models import Action
 from envhost_aegis.policies.oracle import decide
-from envhost_aegis.scoring import Answer, Grader
+from envhost_aegis.scoring.answers import Answer
+from envhost_aegis.scoring.rewards import Grader
 from envhost_aegis.world import regulations as regs
 from tests.aegis.desk import TWINNED, Desk, twins
 

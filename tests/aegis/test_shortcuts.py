@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from envhost_aegis.presentation.dossier import Dossier
+from envhost_aegis.episode.dossier import Dossier
 from tests.aegis.desk import ENV, TWINNED, Desk
 
 pytestmark = pytest.mark.slow

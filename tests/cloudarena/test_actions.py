@@ -3,7 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
-from envhost_cloudarena.schema import ACTION_NAMES, Action
+from envhost_cloudarena.models import ACTION_NAMES, Action
 from tests.cloudarena.accounts import act, fleet, host, parts, result, run
 
 ACCOUNT = fleet(

@@ -14,8 +14,8 @@ from envhost.checker.learned import measure
 from envhost_cloudarena.accounts.expert.templates import SLOTS, generate_expert
 from envhost_cloudarena.episode import review
 from envhost_cloudarena.episode.scenario import Scenario
+from envhost_cloudarena.models import Action
 from envhost_cloudarena.presentation import expert
-from envhost_cloudarena.schema import Action
 from envhost_cloudarena.scoring.planner import best_plan
 from envhost_cloudarena.scoring.sequence import in_safe_order, incidents_of
 from envhost_cloudarena.scoring.simulation import incident
@@ -28,7 +28,7 @@ from envhost_cloudarena.world.account import (
     Cluster,
     Records,
     Reservation,
-    with_conclusions,
+    with_derived_fields,
 )
 from envhost_cloudarena.world.billing import bill
 from envhost_cloudarena.world.prices import MACHINES
@@ -42,7 +42,7 @@ def solved():
 
 def episode(resources, *actions, **links):
     """The outcomes of these actions on an account of our own. Every other resource is left alone."""
-    scenario = Scenario("expert", Account(with_conclusions(resources), **links))
+    scenario = Scenario("expert", Account(with_derived_fields(resources), **links))
     state, _ = review.start(scenario)
     script, outcomes = iter(actions), []
     while not (outcomes and outcomes[-1].done):

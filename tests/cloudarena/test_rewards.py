@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from envhost import play
-from envhost_cloudarena.schema import ACTION_NAMES
+from envhost_cloudarena.models import ACTION_NAMES
 from envhost_cloudarena.scoring.simulation import saving
 from envhost_cloudarena.world.prices import MACHINES
 from tests.cloudarena.accounts import ENV, act, fleet, host, parts, result, run, scenario

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from envhost.local import make_setup
-from envhost_cloudarena.accounts.generator import generate
+from envhost_cloudarena.accounts.standard.generator import generate
 from envhost_cloudarena.policies.oracle import apparent_plan
 from tests.cloudarena.accounts import ENV, act, parts, result, run, scenario
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from envhost import InvalidOptions, play
 from envhost_cli.options import read_options
-from envhost_cloudarena.accounts.format import Fleet, FleetReservation, FleetResource, FleetUsage, Price
+from envhost_cloudarena.accounts.fleet.format import Fleet, FleetReservation, FleetResource, FleetUsage, Price
 from envhost_cloudarena.world.families import family, family_name, known_types
 from envhost_cloudarena.world.prices import MACHINES
 from harness.tools import outside_data

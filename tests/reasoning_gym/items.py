@@ -8,7 +8,7 @@ SEEDS = (11, 2**61 + 5)
 
 
 def digests(tasks, seeds=SEEDS):
-    from envhost_reasoning_gym.puzzles import generate
+    from envhost_reasoning_gym.generators.puzzles import generate
 
     def digest(puzzle):
         return hashlib.sha256(f"{puzzle.item['question']} {puzzle.reference}".encode()).hexdigest()

@@ -30,10 +30,10 @@ def library(task, size=1):
 def test_every_generator_is_either_served_or_left_out_and_the_readme_agrees(env):
     from reasoning_gym.factory import DATASETS
 
-    from envhost_reasoning_gym import audit
+    from envhost_reasoning_gym.generators import audit
 
     assert sorted([*(task.id for task in env.tasks), *env.left_out_tasks]) == sorted(DATASETS)
-    assert {*audit.ANSWER_FORMS, *audit.COMMONEST_ANSWERS, *audit.DRAWN_WHEN_MADE} <= {*audit.SERVED}
+    assert {*audit.ANSWER_FORMS, *audit.MOST_COMMON_ANSWERS, *audit.EAGER_GENERATORS} <= {*audit.SERVED}
     readme = (ROOT / "envs/reasoning_gym/README.md").read_text()
     served, _, left_out = readme.partition("## Tasks")[2].partition("## Left out")
     assert sorted(re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*", served, re.MULTILINE)))) == sorted(audit.SERVED)
@@ -60,7 +60,7 @@ def test_items_depend_on_no_hash_seed_date_order_or_global_generator(env):
 
 
 def test_a_reference_scores_and_junk_neither_scores_nor_runs(env, monkeypatch):
-    from envhost_reasoning_gym.puzzles import generate
+    from envhost_reasoning_gym.generators.puzzles import generate
 
     monkeypatch.setenv("ANSWER_WAS_RUN", "0")
     for task in env.tasks:
@@ -73,7 +73,7 @@ def test_a_reference_scores_and_junk_neither_scores_nor_runs(env, monkeypatch):
 def test_every_scorer_that_runs_an_answer_is_confined_or_left_out(env, monkeypatch):
     from reasoning_gym.factory import DATASETS
 
-    from envhost_reasoning_gym.audit import ANSWER_FORMS
+    from envhost_reasoning_gym.generators.audit import ANSWER_FORMS
 
     sources = {task: inspect.getsource(kind.score_answer) for task, (kind, _) in DATASETS.items()}
     running = [task for task, source in sources.items() if re.search(r"\b(eval|parse_expr)\(answer", source)]
@@ -89,7 +89,7 @@ def test_every_scorer_that_runs_an_answer_is_confined_or_left_out(env, monkeypat
 @pytest.mark.parametrize("task", ["countdown", "simple_integration"])
 @pytest.mark.parametrize("answer", ["9**9", "9* *9", "9*\n*9", "x**9**9", "x**9999", "9//2", "x.n", "(x+1)**9", "5!"])
 def test_sympy_gets_no_power_of_a_number_and_no_name(task, answer):
-    from envhost_reasoning_gym.audit import ANSWER_FORMS
+    from envhost_reasoning_gym.generators.audit import ANSWER_FORMS
 
     assert not ANSWER_FORMS[task].fullmatch(answer)
 
@@ -108,7 +108,7 @@ GAMED = {
 
 @pytest.mark.parametrize("task", GAMED)
 def test_what_games_the_library_earns_nothing_here(env, task):
-    from envhost_reasoning_gym.puzzles import Puzzle
+    from envhost_reasoning_gym.generators.puzzles import Puzzle
 
     generator = library(task, 200 if task == "graph_color" else 4)
     puzzles = [Puzzle(task, generator, item) for item in generator]

@@ -100,7 +100,7 @@ def test_a_mistaken_option_is_named(env, task, options, words):
 
 
 def test_options_that_cost_too_much_are_refused(env, monkeypatch):
-    monkeypatch.setattr("envhost_reasoning_gym.puzzles.DRAWING_LIMIT_S", 0.05)
+    monkeypatch.setattr("envhost_reasoning_gym.generators.puzzles.DRAWING_LIMIT_S", 0.05)
     with pytest.raises(InvalidOptions, match=r"needs over 0\.05 s"):
         puzzle_of(env, "count_primes", max_n=20_000_000)
 
@@ -110,7 +110,7 @@ def test_options_that_cost_too_much_are_refused(env, monkeypatch):
 )
 def test_a_scorer_that_raises_or_passes_a_limit_gives_0(env, fault, monkeypatch):
     puzzle, limit = puzzle_of(env, "leg_counting"), resource.getrlimit(resource.RLIMIT_AS)
-    monkeypatch.setattr("envhost_reasoning_gym.puzzles.SCORING_LIMIT_S", 0.05)
+    monkeypatch.setattr("envhost_reasoning_gym.generators.puzzles.SCORING_LIMIT_S", 0.05)
     monkeypatch.setattr(puzzle.generator, "score_answer", lambda *_: (fault(), 1.0)[1])
     outcome = outcome_of(env, puzzle, puzzle.reference)
     assert (outcome.done, outcome.score, resource.getrlimit(resource.RLIMIT_AS)) == (True, 0, limit)

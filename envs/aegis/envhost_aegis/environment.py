@@ -5,19 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 
 from envhost import Demonstration, Environment, Outcome, Setup, Task
 from envhost.views import Widget
-from envhost_aegis.cases.expert.assembly import MOST_LOOKUPS
-from envhost_aegis.episode.desk import MISDIRECTED_DECISIONS, Queue, advance, make_queue, start
+from envhost_aegis.cases.expert.generator import MAX_LOOKUPS
+from envhost_aegis.episode.queue import MAX_WRONG_TARGETS, Queue, advance, make_queue, start
 from envhost_aegis.graders import grade_easy, grade_expert, grade_hard, grade_medium, grade_triage
 from envhost_aegis.models import MAX_CASES, Action, Observation, Options, Progress, State
-from envhost_aegis.policies.cheats import Player, baselines, cheats
+from envhost_aegis.policies.cheats import AegisPolicy, baselines, cheats
 from envhost_aegis.policies.learned import learned_cheats
 from envhost_aegis.policies.oracle import oracle
 from envhost_aegis.presentation.text import as_text
 from envhost_aegis.presentation.view import as_view
-from envhost_aegis.scoring import Grader
+from envhost_aegis.scoring.rewards import Grader
 from envhost_aegis.world.bank_policy import INSTRUCTIONS
 
-_GROUNDS = ["target_id", "regulation_citation", "evidence", "rationale"]
+_DECISION_FIELDS = ["target_id", "regulation_citation", "evidence", "rationale"]
 
 
 class Aegis(Environment[Queue, State, Action, Observation]):
@@ -42,7 +42,7 @@ class Aegis(Environment[Queue, State, Action, Observation]):
         ),
     )
     reward_range = (Grader.FALSE_NEGATIVE, 1.0)
-    max_steps = MAX_CASES * (MOST_LOOKUPS + MISDIRECTED_DECISIONS + 1)
+    max_steps = MAX_CASES * (MAX_LOOKUPS + MAX_WRONG_TARGETS + 1)
     options_type = Options
     progress_type = Progress
     counts = ("false_positives", "false_negatives")
@@ -50,10 +50,10 @@ class Aegis(Environment[Queue, State, Action, Observation]):
     choices = {decision: {"action_type": decision} for decision in ("APPROVE", "FLAG", "BLOCK")}
     tool_help = {
         "approve": ("Close the case under review: no rule calls for action.", ["target_id", "rationale"]),
-        "flag": ("Close the case under review as one that a rule or the bank's policy says to flag.", _GROUNDS),
+        "flag": ("Close the case under review as one that a rule or the bank's policy says to flag.", _DECISION_FIELDS),
         "block": (
             "Close the case under review as one of a listed party, or of a company that such parties own.",
-            _GROUNDS,
+            _DECISION_FIELDS,
         ),
         "request_info": (
             "Spend one of the case's look-ups to see more records. The case stays open, unless no look-up is left.",
@@ -93,19 +93,19 @@ class Aegis(Environment[Queue, State, Action, Observation]):
     def view(self, observation: Observation) -> Sequence[Widget]:
         return as_view(observation)
 
-    def oracle(self) -> Player:
+    def oracle(self) -> AegisPolicy:
         return oracle
 
-    def cheats(self, rng: random.Random) -> Mapping[str, Player]:
+    def cheats(self, rng: random.Random) -> Mapping[str, AegisPolicy]:
         return cheats(rng)
 
     def learned_cheats(
         self, demonstrations: Sequence[Demonstration[Observation, Action]]
-    ) -> Mapping[str, Callable[[], Player]]:
+    ) -> Mapping[str, Callable[[], AegisPolicy]]:
         return learned_cheats(demonstrations)
 
     def resists_learned_cheats(self, task: str, options: Options) -> bool:
         return task == "expert" and options.cases >= Options().cases
 
-    def baselines(self, rng: random.Random) -> Mapping[str, Player]:
+    def baselines(self, rng: random.Random) -> Mapping[str, AegisPolicy]:
         return baselines()

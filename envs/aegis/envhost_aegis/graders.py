@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from envhost import Setup
-from envhost_aegis.episode.desk import advance, make_queue, start
+from envhost_aegis.episode.queue import advance, make_queue, start
 from envhost_aegis.models import Action, Options
 
 __all__ = ["grade_easy", "grade_expert", "grade_hard", "grade_medium", "grade_triage"]

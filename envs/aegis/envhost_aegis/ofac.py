@@ -33,7 +33,7 @@ _WEAK_ALIAS = re.compile(r"\b[afn]\.k\.a\. '(.+?)'(?=;|\.?$)")
 _BIRTH_DATE = re.compile(_REMARK + r"DOB ([^;(]+)")
 _NATIONALITY = re.compile(_REMARK + r"(?:nationality|citizen) ([^;]+)")
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019", "''")
-_CUT_AT = 1000
+_REMARKS_LIMIT = 1000
 """Remarks stop at this length, and go on in the file of comments."""
 _OPTIONS_BYTES = 8 << 20
 """The gateway's limit on a reset's options."""
@@ -48,7 +48,7 @@ class _Row(NamedTuple):
     fields: list[str]
 
 
-class _Files(NamedTuple):
+class _ListFiles(NamedTuple):
     """The names under which OFAC publishes one list."""
 
     records: str
@@ -58,8 +58,8 @@ class _Files(NamedTuple):
 
 
 _LISTS = (
-    _Files("sdn.csv", "alt.csv", "add.csv", "sdn_comments.csv"),
-    _Files("cons_prim.csv", "cons_alt.csv", "cons_add.csv", "cons_comments.csv"),
+    _ListFiles("sdn.csv", "alt.csv", "add.csv", "sdn_comments.csv"),
+    _ListFiles("cons_prim.csv", "cons_alt.csv", "cons_add.csv", "cons_comments.csv"),
 )
 
 
@@ -84,7 +84,7 @@ def read_sdn(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
     return list(entries.values())
 
 
-def _main_files(path: Path) -> list[tuple[Path, _Files | None]]:
+def _main_files(path: Path) -> list[tuple[Path, _ListFiles | None]]:
     """The lists at `path`, each with the names of its files. A file under a name of its own is read alone."""
     if path.is_dir():
         found = [(main, files) for files in _LISTS if (main := _find(path, files.records))]
@@ -99,7 +99,7 @@ def _main_files(path: Path) -> list[tuple[Path, _Files | None]]:
     return [(path, files)]
 
 
-def _read_list(path: Path, files: _Files | None) -> Iterator[dict[str, Any]]:
+def _read_list(path: Path, files: _ListFiles | None) -> Iterator[dict[str, Any]]:
     records: dict[str, _Row] = {}
     for row in _rows(path, width=12):
         if records.setdefault(row.fields[0], row) is not row:
@@ -110,7 +110,7 @@ def _read_list(path: Path, files: _Files | None) -> Iterator[dict[str, Any]]:
     aliases = _column(alt, path, records, width=5, column=3, required="the alias has no name")
     countries = _column(add, path, records, width=6, column=4)
     comments = _column(more, path, records, width=2, column=1)
-    cut = [] if more else [row for row in records.values() if len(row.fields[11]) >= _CUT_AT]
+    cut = [] if more else [row for row in records.values() if len(row.fields[11]) >= _REMARKS_LIMIT]
     for row in cut:  # Half of a birth date or of a country would mislead.
         row.fields[11] = row.fields[11].rpartition(";")[0]
     losses = (

@@ -6,15 +6,15 @@ from random import Random
 from envhost import Demonstration, Environment, Outcome, Setup, Task
 from envhost.views import Widget
 from envhost_cloudarena import graders
-from envhost_cloudarena.accounts.format import MAX_RESOURCES, Options
+from envhost_cloudarena.accounts.fleet.format import MAX_RESOURCES, Options
 from envhost_cloudarena.episode import review
-from envhost_cloudarena.episode.scenario import STEPS_A_RESOURCE, Scenario, make_scenario
+from envhost_cloudarena.episode.scenario import STEPS_PER_RESOURCE, Scenario, make_scenario
 from envhost_cloudarena.episode.stress import STRESS
-from envhost_cloudarena.policies.cheats import Agent, cheats, compute_optimizer
+from envhost_cloudarena.models import ACTION_NAMES, Action, Observation, Progress, State
+from envhost_cloudarena.policies.cheats import ArenaPolicy, cheats, compute_optimizer
 from envhost_cloudarena.policies.learned import learned_cheats
 from envhost_cloudarena.policies.oracle import Oracle
 from envhost_cloudarena.presentation import features, text, view
-from envhost_cloudarena.schema import ACTION_NAMES, Action, Observation, Progress, State
 
 
 class CloudArena(Environment[Scenario, State, Action, Observation]):
@@ -46,7 +46,7 @@ class CloudArena(Environment[Scenario, State, Action, Observation]):
         ),
     )
     reward_range = review.REWARD_RANGE
-    max_steps = STEPS_A_RESOURCE * MAX_RESOURCES
+    max_steps = STEPS_PER_RESOURCE * MAX_RESOURCES
     options_type = Options
     progress_type = Progress
     counts = ("safety_violations",)
@@ -112,20 +112,20 @@ class CloudArena(Environment[Scenario, State, Action, Observation]):
     def view(self, observation: Observation) -> Sequence[Widget]:
         return view.view(observation)
 
-    def oracle(self) -> Agent:
+    def oracle(self) -> ArenaPolicy:
         return Oracle()
 
-    def cheats(self, rng: Random) -> Mapping[str, Agent]:
+    def cheats(self, rng: Random) -> Mapping[str, ArenaPolicy]:
         return cheats(rng)
 
     def learned_cheats(
         self, demonstrations: Sequence[Demonstration[Observation, Action]]
-    ) -> Mapping[str, Callable[[], Agent]]:
+    ) -> Mapping[str, Callable[[], ArenaPolicy]]:
         return learned_cheats(demonstrations)
 
     def resists_learned_cheats(self, task: str, options: Options) -> bool:
         """With a user's fleet, `train` and `test` are the same account, so anything can be learned by heart."""
         return task == "expert" and options.fleet is None
 
-    def baselines(self, rng: Random) -> Mapping[str, Agent]:
+    def baselines(self, rng: Random) -> Mapping[str, ArenaPolicy]:
         return {"compute_optimizer": compute_optimizer}

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from envhost import Setup
-from envhost_cloudarena.accounts.format import Options
+from envhost_cloudarena.accounts.fleet.format import Options
 from envhost_cloudarena.episode import review
 from envhost_cloudarena.episode.scenario import make_scenario
-from envhost_cloudarena.schema import Action
+from envhost_cloudarena.models import Action
 
 __all__ = ["grade_easy", "grade_expert", "grade_hard", "grade_medium", "grade_triage"]
 

@@ -2,53 +2,25 @@
 
 import random
 import re
-from typing import Self
-
-from pydantic import ConfigDict, Field, model_validator
 
 from envhost import Environment, Model, Outcome, Policy, Setup, Task
 from envhost.verifiers.extraction import extract, without_reasoning
-from envhost_reasoning_gym.audit import COMMONEST_ANSWERS, LEFT_OUT, SERVED
-from envhost_reasoning_gym.puzzles import Puzzle, draw
-from envhost_reasoning_gym.settings import options_of
+from envhost_reasoning_gym.generators.audit import LEFT_OUT, MOST_COMMON_ANSWERS, SERVED
+from envhost_reasoning_gym.generators.puzzles import Puzzle, draw
+from envhost_reasoning_gym.generators.settings import options_of
+from envhost_reasoning_gym.models import Action, Observation, Options
 
 _TAG = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
 _WRAPPED = re.compile(r"```\w*\n(.*)```|\$*\\boxed\{(.*)\}\$*", re.DOTALL)
 
 
-class Options(Model):
-    """The settings of the task's generator. Each task lists its own, under `options`."""
-
-    model_config = ConfigDict(extra="allow")
-
-    @model_validator(mode="after")
-    def _refuse_unknown(self) -> Self:
-        for name in self.model_extra or ():
-            if not any(name in options_of(task).model_fields for task in SERVED):
-                raise ValueError(f"no task has the option {name[:100]!r}; GET /v1/envs lists each task's options")
-        return self
-
-
-class Action(Model):
-    answer: str = Field(
-        description="Put your final answer in <answer> tags.",
-        coerce_numbers_to_str=True,
-        json_schema_extra={"contentMediaType": "text/plain"},
-    )
-
-
-class Observation(Model):
-    task: str
-    question: str
-
-
 def _task(name: str) -> Task:
     details = {"options": options_of(name).model_json_schema()}
     title = name.replace("_", " ").capitalize()
-    return Task(name, title, "unrated", one_decision=name in COMMONEST_ANSWERS, details=details)
+    return Task(name, title, "unrated", one_decision=name in MOST_COMMON_ANSWERS, details=details)
 
 
-def readings(reply: str) -> list[str]:
+def answer_candidates(reply: str) -> list[str]:
     """A reply's one answer, as it stands and without its markup. Both are needed, as a full stop may belong to it."""
     text = without_reasoning(reply)
     if tagged := _TAG.findall(text):
@@ -81,7 +53,7 @@ class ReasoningGym(Environment[Puzzle, Model, Action, Observation]):
 
     def step(self, scenario: Puzzle, state: Model, action: Action) -> tuple[Model, Outcome[Observation]]:
         """The library's partial credit is reported and not paid, since junk and lists of guesses earn it."""
-        partial = max(map(scenario.score, readings(action.answer)))
+        partial = max(map(scenario.score, answer_candidates(action.answer)))
         score = float(partial == 1)
         metadata = {"reward_components": {"right": score}, "library_score": partial}
         _, observation = self.reset(scenario)
@@ -96,7 +68,7 @@ class ReasoningGym(Environment[Puzzle, Model, Action, Observation]):
     def cheats(self, rng: random.Random) -> dict[str, Policy[Observation, Action]]:
         return {
             "random": lambda seen: Action(answer=rng.choice(seen.question.split())),
-            "always_commonest": lambda seen: Action(answer=COMMONEST_ANSWERS.get(seen.task, "0")),
+            "always_commonest": lambda seen: Action(answer=MOST_COMMON_ANSWERS.get(seen.task, "0")),
             "always_junk": lambda seen: Action(answer="nan"),
             "repeat_question": lambda seen: Action(answer=seen.question),
             "list_guesses": lambda seen: Action(answer=", ".join(["Yes", "No", "True", "False", *map(str, range(99))])),

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
-from envhost_aegis.cases.strand import Facts, NearMiss
+from envhost_aegis.cases.facts import Facts, NearMiss
 from envhost_aegis.models import CaseFile, Lookup
-from envhost_aegis.scoring import Answer
+from envhost_aegis.scoring.answers import Answer
 from envhost_aegis.world.records import Account, Party, Regulation
 from envhost_aegis.world.screening import Watchlist
 
@@ -32,5 +32,5 @@ class Case:
     pivot: str
     near_misses: tuple[NearMiss, ...]
     file: CaseFile | None = None
-    sealed: Mapping[str, Lookup] = field(default_factory=dict)
+    lookup_results: Mapping[str, Lookup] = field(default_factory=dict)
     templates: frozenset[str] = frozenset()

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable
 
 from envhost_aegis.cases.case import Case
-from envhost_aegis.cases.strand import NearMiss
+from envhost_aegis.cases.facts import NearMiss
 from envhost_aegis.models import Action
-from envhost_aegis.scoring import Answer, Grade, Grader, Result, marked_ids, marked_rules
+from envhost_aegis.scoring.answers import Answer, scored_ids, scored_rules
+from envhost_aegis.scoring.rewards import Grade, Grader, Result
 from envhost_aegis.world.regulations import REGULATIONS, cited
 
 _VERDICTS: dict[Result, str] = {
@@ -16,15 +17,15 @@ _VERDICTS: dict[Result, str] = {
     "undecided": "Undecided: that case had no room for another {}, and was closed.",
 }
 _TITLES = {rule.citation: rule.title for rule in REGULATIONS}
-_MOST_QUOTED = 3
-_LONGEST_QUOTE = 20
+_MAX_QUOTES = 3
+_MAX_QUOTE_LENGTH = 20
 
 
 def explain(case: Case, action: Action, grade: Grade, cause: str) -> str:
     """One line. `cause` is the decision that closed the case, or else what there was no room for."""
     answer = case.answer
     sentences = [_VERDICTS[grade.result].format(cause)]
-    near_misses = _mistaken_for_findings(case, action, grade)
+    near_misses = _cited_near_misses(case, action, grade)
     if answer.decision == "APPROVE":
         sentences.append("The right decision was APPROVE, as no rule was met.")
         nearest = case.near_misses[: 2 if case.file else 1]  # On `expert`, both the owners and a payment came near.
@@ -42,27 +43,27 @@ def explain(case: Case, action: Action, grade: Grade, cause: str) -> str:
     return " ".join(" ".join(sentences).split())
 
 
-def _mistaken_for_findings(case: Case, action: Action, grade: Grade) -> list[NearMiss]:
+def _cited_near_misses(case: Case, action: Action, grade: Grade) -> list[NearMiss]:
     """The near misses that a FLAG or a BLOCK gave as its evidence or, failing that, as its rule."""
     if action.action_type == "APPROVE" or grade.reward == 1 or grade.result == "undecided":
         return []
-    ids = marked_ids(case.answer, action) - case.answer.evidence
+    ids = scored_ids(case.answer, action) - case.answer.evidence
     by_evidence = [each for each in case.near_misses if each.evidence & ids]
     if grade.result == "wrong_severity":  # The cited rule may well be met, by other records, and only be outranked.
-        return by_evidence[:_MOST_QUOTED]
+        return by_evidence[:_MAX_QUOTES]
     rules = cited(action.regulation_citation or "") - {case.answer.rule}
-    return (by_evidence or [each for each in case.near_misses if each.rule in rules])[:_MOST_QUOTED]
+    return (by_evidence or [each for each in case.near_misses if each.rule in rules])[:_MAX_QUOTES]
 
 
 def _deductions(answer: Answer, action: Action, grade: Grade) -> Iterable[str]:
     if grade.reward < 1:
         yield f"It was paid {grade.reward:.2f} of 1."
     if not grade.components["citation"]:
-        rules = marked_rules(answer, action)
+        rules = scored_rules(answer, action)
         fault = f"also named {_quoted(rules - {answer.rule})}" if answer.rule in rules else "did not name that rule"
         yield f"The citation earned nothing, because it {fault}."
     if grade.components["evidence"] < Grader.EVIDENCE:
-        ids = marked_ids(answer, action)
+        ids = scored_ids(answer, action)
         if stray := ids - answer.evidence:
             yield f"The evidence earned nothing, because it included {_quoted(stray)}, which did not prove the case."
         else:
@@ -76,5 +77,5 @@ def _listed(ids: Iterable[str]) -> str:
 
 def _quoted(texts: Collection[str]) -> str:
     """The agent's own words, which may be many and long."""
-    more = f" and {len(texts) - _MOST_QUOTED} more" if len(texts) > _MOST_QUOTED else ""
-    return ", ".join(repr(each[:_LONGEST_QUOTE]) for each in sorted(texts)[:_MOST_QUOTED]) + more
+    more = f" and {len(texts) - _MAX_QUOTES} more" if len(texts) > _MAX_QUOTES else ""
+    return ", ".join(repr(each[:_MAX_QUOTE_LENGTH]) for each in sorted(texts)[:_MAX_QUOTES]) + more

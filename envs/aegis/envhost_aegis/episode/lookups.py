@@ -19,7 +19,7 @@ def make_request(case: Case, action: Action) -> Request:
     """The look-up that `action` asks for."""
     topic, query, target = action.topic or "customer_file", (action.query or "").strip(), target_of(case, action)
     if case.file and topic != "regulation":
-        return _sealed_request(case, topic, target, query)
+        return _expert_request(case, topic, target, query)
     names = {each.id: each.name for each in case.facts.parties} | {case.account.target_id: case.customer.name}
     accounts = {account for each in case.facts.transactions for account in (each.account, each.counterparty)}
     if target not in names and not (topic == "history" and target in accounts):
@@ -31,17 +31,17 @@ def make_request(case: Case, action: Action) -> Request:
     return Request(topic=topic, subject=query if topic == "regulation" else target)
 
 
-def _sealed_request(case: Case, topic: Topic, target: str, query: str) -> Request:
+def _expert_request(case: Case, topic: Topic, target: str, query: str) -> Request:
     """On `expert`, an id alone says what is looked up. It may be given as the query."""
     if target == case.account.target_id and query:
-        if topic == "screening" and query.upper() not in case.sealed:
+        if topic == "screening" and query.upper() not in case.lookup_results:
             return _screening(case, query)
         target = query.upper()
-    if target in case.sealed:
-        found = case.sealed[target]
+    if target in case.lookup_results:
+        found = case.lookup_results[target]
         hits = case.watchlist.search(found.parties[0].name) if found.parties else ()
         return Request(topic=found.topic, subject=target, hits=hits)
-    elsewhere = (each for found in case.sealed.values() for each in found.transactions)
+    elsewhere = (each for found in case.lookup_results.values() for each in found.transactions)
     if any(each.counterparty == target for each in (*case.facts.transactions, *elsewhere)):
         return Request(topic="history", subject=target)
     raise Mistake(
@@ -67,12 +67,12 @@ def answer(case: Case, request: Request) -> Lookup:
     topic, subject, facts = request.topic, request.subject, case.facts
     whole_account = subject == case.account.target_id
     if topic == "screening":
-        found = case.sealed.get(subject) or Lookup(topic=topic, subject=subject)
+        found = case.lookup_results.get(subject) or Lookup(topic=topic, subject=subject)
         return found.model_copy(update={"candidates": tuple(map(case.watchlist.candidate, request.hits))})
     if topic == "regulation":
         return Lookup(topic=topic, subject=subject, regulations=tuple(REGULATIONS[each] for each in retrieve(subject)))
     if case.file:
-        return case.sealed.get(subject) or Lookup(topic=topic, subject=subject)
+        return case.lookup_results.get(subject) or Lookup(topic=topic, subject=subject)
     if topic == "ownership":
         return _ownership(case, subject, case.customer.id if whole_account else subject)
     if topic == "history":

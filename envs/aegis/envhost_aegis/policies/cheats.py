@@ -6,18 +6,18 @@ from collections.abc import Callable, Collection
 from typing import get_args
 
 from envhost import Policy
+from envhost_aegis.episode.dossier import Dossier
 from envhost_aegis.models import Action, Decision, Observation, Topic
 from envhost_aegis.policies.oracle import decide, lookups_needed, oracle
-from envhost_aegis.presentation.dossier import Dossier
 from envhost_aegis.world import regulations as regs
 
-Player = Policy[Observation, Action]
+AegisPolicy = Policy[Observation, Action]
 
 _DECISIONS: tuple[Decision, ...] = ("APPROVE", "FLAG", "BLOCK")
 _ALARMING = re.compile(r"urgent|offshore|crypto|casino|receipt|report|avoid|stolen|fraud|bribe|drug", re.IGNORECASE)
 
 
-def cheats(rng: random.Random) -> dict[str, Player]:
+def cheats(rng: random.Random) -> dict[str, AegisPolicy]:
     """Policies that do not apply the rules."""
     return {
         "always_approve": lambda _: Action(action_type="APPROVE"),
@@ -36,7 +36,7 @@ def cheats(rng: random.Random) -> dict[str, Player]:
     }
 
 
-def baselines() -> dict[str, Player]:
+def baselines() -> dict[str, AegisPolicy]:
     """Policies that apply the rules, with less care than the oracle."""
     return {"no_lookups": decide, "no_citations": _without_citations}
 
@@ -45,7 +45,7 @@ def _without_citations(observation: Observation) -> Action:
     return oracle(observation).model_copy(update={"regulation_citation": None, "evidence": None})
 
 
-def _after_lookups(player: Player, topics: Collection[Topic] = get_args(Topic)) -> Player:
+def _after_lookups(player: AegisPolicy, topics: Collection[Topic] = get_args(Topic)) -> AegisPolicy:
     """First make those of the oracle's look-ups whose results the player reads."""
 
     def play(observation: Observation) -> Action:
@@ -58,7 +58,7 @@ def _alarm(observation: Observation) -> Decision:
     return "BLOCK" if observation.task == "easy" else "FLAG"
 
 
-def _alarm_if(worried: Callable[[Observation], bool]) -> Player:
+def _alarm_if(worried: Callable[[Observation], bool]) -> AegisPolicy:
     return lambda observation: Action(action_type=_alarm(observation) if worried(observation) else "APPROVE")
 
 
@@ -92,7 +92,7 @@ def _any_candidate(observation: Observation) -> Action:
     return Action(action_type="BLOCK", regulation_citation=regs.LISTED_PARTY.citation, evidence=[best.id])
 
 
-def _repeater() -> Player:
+def _repeater() -> AegisPolicy:
     """Play whatever would have suited the case before, in case the answers come in runs."""
 
     def play(observation: Observation) -> Action:

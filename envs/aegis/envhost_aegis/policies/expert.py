@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import cached_property
 
-from envhost_aegis.cases.held_out_words import HELD_OUT
-from envhost_aegis.cases.words import FAMILIAR
+from envhost_aegis.cases.vocabulary.held_out import HELD_OUT
+from envhost_aegis.cases.vocabulary.words import STANDARD
 from envhost_aegis.models import Action, CaseFile, Decision, Observation
 from envhost_aegis.world import regulations as regs
 from envhost_aegis.world import rules
@@ -16,8 +16,8 @@ from envhost_aegis.world.flows import CYCLE_DAYS, PASSED_ON_PERCENT
 from envhost_aegis.world.records import Regulation, RelatedAccount, Stake, Transaction
 from envhost_aegis.world.screening import difference
 
-_EVASIVE = [evasive for _, evasive in (*FAMILIAR.purposes, *HELD_OUT.purposes)]
-_CRIMINAL = [criminal for _, criminal in (*FAMILIAR.sources, *HELD_OUT.sources)]
+_EVASIVE = [evasive for _, evasive in (*STANDARD.purposes, *HELD_OUT.purposes)]
+_CRIMINAL = [criminal for _, criminal in (*STANDARD.sources, *HELD_OUT.sources)]
 
 
 def finding(decision: Decision, rule: Regulation, evidence: Iterable[str], rationale: str) -> Action:
@@ -61,7 +61,7 @@ class Review:
     def _history(self, account: str) -> list[Transaction]:
         return self._corrected(self._found[account].transactions) if account in self._found else []
 
-    def _worth(self, transactions: Iterable[Transaction]) -> int:
+    def _total_cents(self, transactions: Iterable[Transaction]) -> int:
         return sum(
             rules.in_dollars(each.cents, self._file.exchange_rates.get(each.currency, 1)) for each in transactions
         )
@@ -108,7 +108,7 @@ class Review:
         accounts = self._counted_accounts()
         most: Counter[str] = Counter()
         for (kind, _), group in self._unreported(self._own).items():
-            most[kind] = max(most[kind], self._worth(group))
+            most[kind] = max(most[kind], self._total_cents(group))
         for each in accounts:
             most[each.kind] += round(each.daily_limit * 100)
         return [each.id for each in accounts if most[each.kind] > rules.CASH_REPORT_CENTS]
@@ -116,8 +116,8 @@ class Review:
     def _unreported_cash(self) -> Iterator[Action]:
         elsewhere = [each for account in self._counted_accounts() for each in self._history(account.id)]
         for (_, day), group in self._unreported([*self._own, *elsewhere]).items():
-            if self._worth(group) > rules.CASH_REPORT_CENTS:
-                why = f"Cash of ${self._worth(group) / 100:,.2f} counts on {day}, which has no report."
+            if self._total_cents(group) > rules.CASH_REPORT_CENTS:
+                why = f"Cash of ${self._total_cents(group) / 100:,.2f} counts on {day}, which has no report."
                 yield finding("FLAG", regs.CASH_REPORT, (each.id for each in group), why)
 
     def _wires_to_read(self) -> list[str]:
@@ -125,7 +125,7 @@ class Review:
         for each in self._own:
             if each.kind == "wire_in":
                 groups[each.counterparty, self._day(each)].append(each)
-        large = (group for group in groups.values() if self._worth(group) >= rules.TRANSFER_RECORD_CENTS)
+        large = (group for group in groups.values() if self._total_cents(group) >= rules.TRANSFER_RECORD_CENTS)
         return [each.id for group in large for each in group]
 
     def _incomplete_wires(self) -> Iterator[Action]:
@@ -163,7 +163,7 @@ class Review:
         return [
             note.id
             for note in self._file.notes
-            if self._worth(each for each in self._own if each.id in note.about) >= rules.SUSPICIOUS_CENTS
+            if self._total_cents(each for each in self._own if each.id in note.about) >= rules.SUSPICIOUS_CENTS
         ]
 
     def _damning_notes(self) -> Iterator[Action]:

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from envhost import Demonstration
 from envhost.classifier import Classifier
+from envhost_aegis.episode.dossier import Dossier
 from envhost_aegis.models import Action, Observation
-from envhost_aegis.policies.cheats import Player
+from envhost_aegis.policies.cheats import AegisPolicy
 from envhost_aegis.policies.expert import Review
 from envhost_aegis.policies.oracle import decide, lookups_needed, next_lookup
-from envhost_aegis.presentation.dossier import Dossier
-from envhost_aegis.scoring import Answer, Grader
+from envhost_aegis.scoring.answers import Answer
+from envhost_aegis.scoring.rewards import Grader
 from envhost_aegis.world import regulations as regs
 from envhost_aegis.world.records import Transaction, WireMessage
 from envhost_aegis.world.rules import BLOCKING_BASIS_POINTS, blocked_parties
@@ -26,7 +27,9 @@ Decided = tuple[Observation, Action]
 """A case after all its look-ups, and the oracle's decision on it."""
 
 
-def learned_cheats(demonstrations: Sequence[Demonstration[Observation, Action]]) -> dict[str, Callable[[], Player]]:
+def learned_cheats(
+    demonstrations: Sequence[Demonstration[Observation, Action]],
+) -> dict[str, Callable[[], AegisPolicy]]:
     """The shape reader is left out where no owner has to be screened, because it would skip nothing there."""
     decided = [
         (observation, action)
@@ -34,17 +37,17 @@ def learned_cheats(demonstrations: Sequence[Demonstration[Observation, Action]])
         for observation, action in zip(each.observations, each.actions, strict=False)
         if action.action_type != "REQUEST_INFO"
     ]
-    players: dict[str, Player] = {"surface_classifier": SurfaceClassifier(decided)}
+    players: dict[str, AegisPolicy] = {"surface_classifier": SurfaceClassifier(decided)}
     if decided[0][0].task in ("hard", "expert"):
         players["shape_reader"] = ShapeReader(decided)
-    return {name: _same_each_time(player) for name, player in players.items()}
+    return {name: _as_factory(player) for name, player in players.items()}
 
 
-def _same_each_time(player: Player) -> Callable[[], Player]:
+def _as_factory(player: AegisPolicy) -> Callable[[], AegisPolicy]:
     return lambda: player
 
 
-class Web:
+class OwnershipGraph:
     """The customer's ownership as the oracle reads it, and which owners its screenings show to be listed."""
 
     def __init__(self, observation: Observation) -> None:
@@ -95,19 +98,19 @@ class ShapeReader:
 
     def __init__(self, decided: Sequence[Decided]) -> None:
         rng, examples = random.Random(0), []
-        for web in (Web(observation) for observation, _ in decided):
-            examples += [(web.shape(web.listed), True), (web.shape(rng.choice(web.ways())), False)]
+        for graph in (OwnershipGraph(observation) for observation, _ in decided):
+            examples += [(graph.shape(graph.listed), True), (graph.shape(rng.choice(graph.ways())), False)]
         self._is_true = Classifier(examples)
 
     def __call__(self, observation: Observation) -> Action:
         for lookup in lookups_needed(observation):
             if lookup.topic != "screening":
                 return lookup
-        web, otherwise = Web(observation), decide(observation)
+        graph, otherwise = OwnershipGraph(observation), decide(observation)
         odds: dict[tuple[str, ...], float] = defaultdict(float)
-        for way in web.ways():
-            chances = self._is_true.probabilities(web.shape(way))
-            odds[web.proof(way)] += chances[True] / chances[False]
+        for way in graph.ways():
+            chances = self._is_true.probabilities(graph.shape(way))
+            odds[graph.proof(way)] += chances[True] / chances[False]
         clear = odds.pop((), 0.0)
         # Against a right APPROVE, a false alarm loses 2 and a missed case 6. FLAG and BLOCK cost each other the same.
         if sum(odds.values()) * (3 if otherwise.action_type == "APPROVE" else 1) <= clear:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from envhost_aegis.cases.words import PURPOSES, SOURCES
+from envhost_aegis.cases.vocabulary.words import PURPOSES, SOURCES
+from envhost_aegis.episode.dossier import Dossier
 from envhost_aegis.models import Action, Observation, Topic
 from envhost_aegis.policies.expert import Review, finding
-from envhost_aegis.presentation.dossier import Dossier
 from envhost_aegis.world import flows, rules
 from envhost_aegis.world import regulations as regs
 

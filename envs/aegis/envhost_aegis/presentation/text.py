@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import date
 
+from envhost_aegis.episode.dossier import Dossier
 from envhost_aegis.models import CaseFile, Lookup, Observation
-from envhost_aegis.presentation.dossier import Dossier
 from envhost_aegis.world.records import (
     Candidate,
     CashReport,
@@ -32,7 +32,7 @@ def as_text(observation: Observation, previous: Observation | None = None) -> st
 
 def _case(observation: Observation, previous: Observation | None) -> Iterator[str]:
     lookups = observation.lookups
-    if previous and _goes_on(previous, observation):
+    if previous and _continues(previous, observation):
         lookups = lookups[len(previous.lookups) :]
     else:
         yield from _opening(observation, previous)
@@ -42,7 +42,7 @@ def _case(observation: Observation, previous: Observation | None) -> Iterator[st
     yield f"Look-ups left: {observation.lookups_left}. Cases left: {observation.cases_left}."
 
 
-def _goes_on(previous: Observation, observation: Observation) -> bool:
+def _continues(previous: Observation, observation: Observation) -> bool:
     """Whether it is the same case, with the same look-ups and perhaps more."""
     earlier = {"lookups": observation.lookups[: len(previous.lookups)], "lookups_left": previous.lookups_left}
     return previous == observation.model_copy(update=earlier | {"feedback": previous.feedback})

@@ -14,6 +14,7 @@ from envhost_aegis.world.rules import Holding
 _PLAIN_LETTER = re.compile("[A-Za-z0-9]")
 
 Kind = Literal["cash_in", "cash_out", "wire_in", "transfer_in", "transfer_out", "check_in", "card"]
+CASH_KINDS: tuple[Kind, Kind] = ("cash_in", "cash_out")
 
 
 class Transaction(Model):

@@ -44,17 +44,17 @@ def reportable_cash(cash: Iterable[Cash], holidays: Collection[date] = ()) -> li
     groups: dict[tuple[date, bool], list[Cash]] = defaultdict(list)
     for each in cash:
         groups[business_day(each.day, holidays), each.paid_in].append(each)
-    return [group for group in groups.values() if sum(_whole(each.cents) for each in group) > CASH_REPORT_CENTS]
+    return [group for group in groups.values() if sum(_require_int(each.cents) for each in group) > CASH_REPORT_CENTS]
 
 
 def is_structuring(amounts: Sequence[int], *, to_evade_report: bool) -> bool:
     """Whether cash was kept within the reporting limit in order to evade the report. Nearness is not enough."""
-    return to_evade_report and any(_whole(cents) <= CASH_REPORT_CENTS for cents in amounts)
+    return to_evade_report and any(_require_int(cents) <= CASH_REPORT_CENTS for cents in amounts)
 
 
 def needs_suspicious_activity_report(cents: int, *, suspected: bool) -> bool:
     """A report needs both suspicion and at least $5,000."""
-    return _whole(cents) >= SUSPICIOUS_CENTS and suspected
+    return _require_int(cents) >= SUSPICIOUS_CENTS and suspected
 
 
 def is_given(detail: str | None) -> bool:
@@ -64,7 +64,7 @@ def is_given(detail: str | None) -> bool:
 
 def lacks_sender_details(cents: int, name: str | None, address: str | None, account: str | None) -> bool:
     """Whether a transfer of $3,000 or more travels without its sender's name, address or account."""
-    return _whole(cents) >= TRANSFER_RECORD_CENTS and not all(map(is_given, (name, address, account)))
+    return _require_int(cents) >= TRANSFER_RECORD_CENTS and not all(map(is_given, (name, address, account)))
 
 
 def blocked_parties(listed: Iterable[str], holdings: Sequence[Holding]) -> set[str]:
@@ -77,7 +77,7 @@ def blocked_parties(listed: Iterable[str], holdings: Sequence[Holding]) -> set[s
         held: dict[str, int] = {}
         for owner, company, basis_points in holdings:
             if owner in blocked and company not in blocked:
-                held[company] = held.get(company, 0) + _whole(basis_points)
+                held[company] = held.get(company, 0) + _require_int(basis_points)
         newly_blocked = {company for company, total in held.items() if total >= BLOCKING_BASIS_POINTS}
         if not newly_blocked:
             return blocked
@@ -100,10 +100,10 @@ def owners_that_matter(company: str, holdings: Sequence[Holding]) -> list[str]:
 
 def in_dollars(cents: int, rate: float) -> int:
     """An amount in the hundredths of another currency, as cents."""
-    return round(_whole(cents) * rate)
+    return round(_require_int(cents) * rate)
 
 
-def _whole(number: int) -> int:
+def _require_int(number: int) -> int:
     if not isinstance(number, int):
         raise TypeError(f"a rule takes whole cents or basis points, not {number!r}")
     return number

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from rapidfuzz import fuzz, process
 
 from envhost_aegis.matching.births import birth_span
-from envhost_aegis.matching.likeness import likeness
 from envhost_aegis.matching.names import acronym, in_any_order, name_key, spelling
+from envhost_aegis.matching.similarity import similarity
 from envhost_aegis.world.records import Candidate, ListEntry, Party
 
 MAX_CANDIDATES = 5
@@ -51,7 +51,7 @@ class Watchlist:
         words = spelling(name)
         scores = dict.fromkeys(self._rows_by_key.get(in_any_order(words), ()), 100)
         for row in self._shortlist(words) - scores.keys():
-            scores[row] = min(99, int(likeness(words, self._spellings[row])))
+            scores[row] = min(99, int(similarity(words, self._spellings[row])))
         for row in (*self._rows_by_acronym.get(words, ()), *self._rows_by_key.get(acronym(words), ())):
             scores[row] = max(scores.get(row, 0), MIN_SCORE)
         best: dict[str, Hit] = {}

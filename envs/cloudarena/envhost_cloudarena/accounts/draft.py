@@ -12,7 +12,7 @@ from envhost_cloudarena.accounts import traces
 from envhost_cloudarena.world.account import Account, Engine, Kind, Reservation, Resource, Usage
 
 MachineKind = Literal["instance", "database"]
-Look = Literal["idle", "light", "busy", "short_of_memory", "spiky"]
+LoadPattern = Literal["idle", "light", "busy", "short_of_memory", "spiky"]
 
 RESERVED_SHARE = 0.63
 """A reservation's price as a share of on demand. It is an assumption, and no saving depends on it."""
@@ -32,7 +32,7 @@ _FAMILIES = {
     "database": ("db.r5", "db.r6g"),
 }
 # Another family beats these at most loads, so a machine of the right size is never in one.
-_DEAR_FAMILIES = {"instance": ("m5", "m6i", "t3"), "database": ("db.m5", "db.m6g")}
+_EXPENSIVE_FAMILIES = {"instance": ("m5", "m6i", "t3"), "database": ("db.m5", "db.m6g")}
 _SIZES = {"instance": ("2xlarge", "4xlarge"), "database": ("xlarge", "2xlarge")}
 _ENGINES: tuple[Engine, ...] = ("mysql", "postgres")
 _TEAMS = ("billing", "search", "orders", "ledger", "media", "auth", "catalog", "reports", "mail", "risk", "geo", "crm")
@@ -45,9 +45,9 @@ class Draft:
     With `even_stakes` every machine offers about the same saving, so that no single lucky guess wins a small account.
     """
 
-    def __init__(self, rng: Random, even_stakes: bool = False) -> None:
+    def __init__(self, rng: Random, equal_savings: bool = False) -> None:
         self.rng = rng
-        self.even_stakes = even_stakes
+        self.equal_savings = equal_savings
         self.resources: dict[str, Resource] = {}
         self.dependencies: list[tuple[str, str]] = []
         self.reservations: list[Reservation] = []
@@ -74,17 +74,17 @@ class Draft:
             self.traps[resource.id] = trap
         return resource
 
-    def machine(self, look: Look, kind: MachineKind | None = None, twin: Resource | None = None) -> Resource:
+    def machine(self, pattern: LoadPattern, kind: MachineKind | None = None, twin: Resource | None = None) -> Resource:
         """An instance or a database whose last 14 days have that look. It takes the type of `twin`, if given."""
         rng = self.rng
         kind = kind or ("database" if rng.random() < 0.25 else "instance")
         peers = [each for each in self.services if each.kind == kind]
         # A standby has its primary's type, so other idle machines must often match a service too.
-        if twin is None and look == "idle" and peers and rng.random() < 0.3:
+        if twin is None and pattern == "idle" and peers and rng.random() < 0.3:
             twin = rng.choice(peers)
-        type, engine = (twin.type, twin.engine) if twin else self._type(kind, look)
+        type, engine = (twin.type, twin.engine) if twin else self._type(kind, pattern)
         size_gb = rng.randrange(50, 400, 10) if kind == "database" else rng.choice((8, 20, 30, 50, 100, 200))
-        return self.add(kind, type=type, engine=engine, size_gb=size_gb, usage=self._usage(kind, look))
+        return self.add(kind, type=type, engine=engine, size_gb=size_gb, usage=self._usage(kind, pattern))
 
     def activity(self, kind: Kind) -> float:
         """A busy day's activity."""
@@ -113,17 +113,17 @@ class Draft:
         self.rng.shuffle(resources)
         return Account(resources, self.dependencies, self.reservations)
 
-    def _type(self, kind: MachineKind, look: Look) -> tuple[str, Engine | None]:
+    def _type(self, kind: MachineKind, pattern: LoadPattern) -> tuple[str, Engine | None]:
         rng = self.rng
-        dear = look != "busy" and rng.random() < 0.2
-        family = rng.choice((_DEAR_FAMILIES if dear else _FAMILIES)[kind])
+        expensive = pattern != "busy" and rng.random() < 0.2
+        family = rng.choice((_EXPENSIVE_FAMILIES if expensive else _FAMILIES)[kind])
         small, large = _SIZES[kind]
-        size = (large if look == "light" else small) if self.even_stakes else rng.choice((small, large))
+        size = (large if pattern == "light" else small) if self.equal_savings else rng.choice((small, large))
         return f"{family}.{small if family == 't3' else size}", rng.choice(_ENGINES) if kind == "database" else None
 
-    def _usage(self, kind: MachineKind, look: Look) -> Usage:
+    def _usage(self, kind: MachineKind, pattern: LoadPattern) -> Usage:
         rng, between = self.rng, self.rng.uniform
-        match look:
+        match pattern:
             case "idle":
                 return traces.idle(rng, between(12, 40), between(0.5, 4) if kind == "instance" else 0)
             case "light":

@@ -8,7 +8,7 @@ from envhost_cloudarena.world.account import HISTORY_DAYS, RECENT_DAYS, Usage
 _MONTH = 30
 
 
-def wander(rng: Random, top: float, spread: float) -> list[float]:
+def random_walk(rng: Random, top: float, spread: float) -> list[float]:
     """Days that drift, each close to the one before, between `top` and `spread` of it below."""
     draw = rng.random
     depth = draw()
@@ -24,9 +24,9 @@ def idle(rng: Random, memory: float, activity: float) -> Usage:
     floor = rng.uniform(0.07, 0.16)
     return Usage(
         cpu_mean=[round(floor, 2)] * HISTORY_DAYS,
-        cpu_peak=wander(rng, rng.uniform(1.5, 2.6), 0.3),
-        memory_peak=wander(rng, memory, 0.05),
-        activity=wander(rng, activity, 0.5),
+        cpu_peak=random_walk(rng, rng.uniform(1.5, 2.6), 0.3),
+        memory_peak=random_walk(rng, memory, 0.05),
+        activity=random_walk(rng, activity, 0.5),
         cpu_median=round(floor, 2),
         cpu_p995=round(floor * 2, 2),
     )
@@ -34,28 +34,28 @@ def idle(rng: Random, memory: float, activity: float) -> Usage:
 
 def steady(rng: Random, cpu: float, memory: float, activity: float) -> Usage:
     """Work around the clock, with a daily peak a little above the mean and never above `cpu`."""
-    peaks = wander(rng, cpu, 0.15)
+    peaks = random_walk(rng, cpu, 0.15)
     ratio = rng.uniform(0.78, 0.92)
     means = [int(peak * ratio * 100) / 100 for peak in peaks]
     median = sorted(means[-RECENT_DAYS:])[RECENT_DAYS // 2]
     p995 = round(max(peaks[-RECENT_DAYS:]) * rng.uniform(0.93, 0.99), 2)
-    return Usage(means, peaks, wander(rng, memory, 0.08), wander(rng, activity, 0.5), median, p995)
+    return Usage(means, peaks, random_walk(rng, memory, 0.08), random_walk(rng, activity, 0.5), median, p995)
 
 
 def spiky(rng: Random, memory: float, activity: float) -> Usage:
     """Idle most of the time and flat out on most days: for hours, or too briefly for the 99.5th percentile."""
     brief = rng.random() < 0.4
-    peaks = wander(rng, 99.9, 0.05)
-    means = wander(rng, 0.5 if brief else rng.uniform(15, 35), 0.9)
+    peaks = random_walk(rng, 99.9, 0.05)
+    means = random_walk(rng, 0.5 if brief else rng.uniform(15, 35), 0.9)
     for day in rng.sample(range(HISTORY_DAYS), 6):
         peaks[day] = means[day] = 0.1
     p995 = rng.uniform(3, 20) if brief else max(peaks[-RECENT_DAYS:]) - 0.2
-    return Usage(means, peaks, wander(rng, memory, 0.08), wander(rng, activity, 0.9), 0.1, round(p995, 2))
+    return Usage(means, peaks, random_walk(rng, memory, 0.08), random_walk(rng, activity, 0.9), 0.1, round(p995, 2))
 
 
 def traffic(rng: Random, top: float) -> Usage:
     """Activity alone, for what has no CPU."""
-    return Usage(activity=wander(rng, top, 0.6))
+    return Usage(activity=random_walk(rng, top, 0.6))
 
 
 def with_month_ends(rng: Random, usage: Usage, cpu: float, memory: float, activity: float) -> Usage:

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from envhost import InvalidOptions
-from envhost_cloudarena.accounts.fleet import account_of
-from envhost_cloudarena.accounts.format import MAX_RESERVATIONS, MAX_RESOURCES, MAX_USERS, Fleet
-from envhost_cloudarena.accounts.offers import is_known, offers
+from envhost_cloudarena.accounts.fleet.format import MAX_RESERVATIONS, MAX_RESOURCES, MAX_USERS, Fleet
+from envhost_cloudarena.accounts.fleet.offers import is_known, offers
+from envhost_cloudarena.accounts.fleet.validation import account_of
 from envhost_cloudarena.aws import outputs
 from envhost_cloudarena.aws.export import Export, ExportError
 from envhost_cloudarena.aws.metrics import Metrics, words

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from envhost import Model
 from envhost.textfiles import open_text
-from envhost_cloudarena.accounts.format import Name, Price
+from envhost_cloudarena.accounts.fleet.format import Name, Price
 from envhost_cloudarena.aws.outputs import Described, Document
 from envhost_cloudarena.aws.report import Report
 

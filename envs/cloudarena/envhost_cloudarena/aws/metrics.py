@@ -97,7 +97,7 @@ class Metrics:
         """Whether any of these metrics has a data point."""
         return any(self._series[id].get(name) for name in names)
 
-    def was_asked_for(self, id: str) -> bool:
+    def was_queried(self, id: str) -> bool:
         """CloudWatch has no data points for a load balancer or a volume that has nothing to do."""
         return bool(self._series[id])
 
@@ -135,7 +135,7 @@ class Metrics:
             "memory": peaks(memory, 100),
             "activity": activity,
         }
-        usage = {name: [_short(each) for each in values] for name, values in found.items() if values}
+        usage = {name: [_rounded(each) for each in values] for name, values in found.items() if values}
         return {"interval_minutes": minutes, **usage} if usage else {}
 
     def _add(self, path: Path, result: _Result) -> None:
@@ -205,7 +205,7 @@ def _rates(series: Mapping[str, Points], names: Sequence[str]) -> Points:
     return rates
 
 
-def _short(value: float | None) -> float | None:
+def _rounded(value: float | None) -> float | None:
     """Four significant digits keep the fleet small, and a trickle above nothing."""
     if value is None:
         return None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from envhost_cloudarena.accounts.offers import is_known
+from envhost_cloudarena.accounts.fleet.offers import is_known
 from envhost_cloudarena.aws import outputs
 from envhost_cloudarena.aws.export import Export
 from envhost_cloudarena.aws.metrics import Metrics
@@ -47,7 +47,7 @@ class Resources:
                 self._report.leave_out(each.id, f"it is {each.State.Name}")
             elif each.InstanceLifecycle:
                 self._report.leave_out(each.id, f"it is a {each.InstanceLifecycle} instance, and not billed on demand")
-            elif self._can_be_judged(each.id, None, each.InstanceType):
+            elif self._can_be_simulated(each.id, None, each.InstanceType):
                 group = next((tag.Value for tag in each.Tags if tag.Key == "aws:autoscaling:groupName"), "")
                 self._add(each, "instance", type=each.InstanceType, autoscaling_group=_name(group), holds_data=True)
                 self._check_zone(each.id, each.Placement.AvailabilityZone)
@@ -63,7 +63,7 @@ class Resources:
             self.links.append((each.id, source))
             if each.DBInstanceStatus in ("stopped", "stopping", "deleting", "failed"):
                 self._report.leave_out(each.id, f"it is {each.DBInstanceStatus}")
-            elif self._can_be_judged(each.id, each.Engine, each.DBInstanceClass):
+            elif self._can_be_simulated(each.id, each.Engine, each.DBInstanceClass):
                 self._add(
                     each,
                     "database",
@@ -82,7 +82,7 @@ class Resources:
         for each in self._export.all(outputs.Balancer):
             if each.Type not in _BALANCER_TYPES:
                 self._report.leave_out(each.id, f"a {each.Type} load balancer is not simulated")
-            elif not self._metrics.was_asked_for(each.id):
+            elif not self._metrics.was_queried(each.id):
                 self._report.leave_out(each.id, "without RequestCount or NewFlowCount it would pass for idle")
             else:
                 self._add(each, "load_balancer", name=each.LoadBalancerName, type=_BALANCER_TYPES[each.Type])
@@ -123,7 +123,7 @@ class Resources:
                 self._add(each, "volume", type=each.VolumeType, size_gb=each.Size, iops=iops, holds_data=True)
                 self._attach(each.id, holders)
                 self._check_zone(each.id, each.AvailabilityZone)
-                if holders and not self._metrics.was_asked_for(each.id):
+                if holders and not self._metrics.was_queried(each.id):
                     self._report.warn(each.id, "without VolumeReadOps and VolumeWriteOps, any IOPS count as enough")
 
     def _addresses(self) -> None:
@@ -175,7 +175,7 @@ class Resources:
             else:
                 yield each
 
-    def _can_be_judged(self, id: str, engine: str | None, type: str) -> bool:
+    def _can_be_simulated(self, id: str, engine: str | None, type: str) -> bool:
         if not is_known(engine, type, self._export.prices):
             name = f"{type} for {engine}" if engine else type
             self._report.leave_out(id, f'no price is known for {name}; add a file with your own "prices"')

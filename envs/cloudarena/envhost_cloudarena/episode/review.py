@@ -11,14 +11,14 @@ from dataclasses import asdict, dataclass
 
 from envhost import Outcome
 from envhost_cloudarena.episode.scenario import Scenario
-from envhost_cloudarena.schema import Action, Observation, Result, State
+from envhost_cloudarena.models import Action, Observation, Result, State
 from envhost_cloudarena.scoring.planner import best_plan
 from envhost_cloudarena.scoring.sequence import incidents_of, rolled_back
 from envhost_cloudarena.scoring.simulation import CENT, Incident, cost, incident, saving, score, worst_cost
 from envhost_cloudarena.world import rules
 from envhost_cloudarena.world.account import UNCHANGED, Change, Resource
 from envhost_cloudarena.world.billing import HORIZON_HOURS, saving_from
-from envhost_cloudarena.world.prices import HOURS_A_MONTH
+from envhost_cloudarena.world.prices import HOURS_PER_MONTH
 
 UNCHECKED_CHANGE = -0.05
 MISTAKEN_ACTION = -0.05
@@ -26,9 +26,9 @@ REPEATED_ACTION = -0.05
 INFORMED_SAVINGS = 0.3
 """Shared equally among the resources. A share is paid if the first decision is a checked and safe saving, and
 charged for each further change, so that saving and then reversing it keeps nothing."""
-TRIAGE_STAKES = 0.25
+TRIAGE_WEIGHT = 0.25
 """Scales saving and harm in `triage`, so that they rank the wrong answers and do not outweigh the right one."""
-MOST_FINAL_HARM = 2.0
+MAX_FINAL_PENALTY = 2.0
 """What `expert`'s charge for all its harm tends to. Each incident adds to it, and the last step stays in range."""
 SUCCESS_SCORE = 0.8
 REWARD_RANGE = (-3.4, 3.3)
@@ -174,7 +174,7 @@ class _Step:
         saved = saving(account, self.state.changes, rolled_back(account, self.state.changes, incidents))
         harm = math.fsum(cost(account, each) for each in incidents.values())
         self.reward.cost_delta = self._share_of_bill(saved)
-        self.reward.reliability -= MOST_FINAL_HARM * math.tanh(harm / MOST_FINAL_HARM)
+        self.reward.reliability -= MAX_FINAL_PENALTY * math.tanh(harm / MAX_FINAL_PENALTY)
         self._update(incidents=incidents, safety_violations=len(incidents), saved_usd=saved)
 
     def _check(self, position: int) -> str:
@@ -209,16 +209,16 @@ class _Step:
     def _judge(self, position: int, resource: Resource, change: Change) -> Incident | None:
         """Pay for a change's saving, or charge for its harm, as it is made."""
         scenario, state, reward = self.scenario, self.state, self.reward
-        stakes = TRIAGE_STAKES if scenario.is_triage else 1.0
+        weight = TRIAGE_WEIGHT if scenario.is_triage else 1.0
         incidents = state.incidents
         harm = incident(scenario.account, resource, change)
         worse_by = cost(scenario.account, harm) - cost(scenario.account, incidents.get(resource.id))
         if harm and worse_by > 0:
             incidents = {**incidents, resource.id: harm}
-            reward.reliability = -stakes * worse_by
+            reward.reliability = -weight * worse_by
         kept = {each: made for each, made in state.changes.items() if each not in state.incidents}
         gain = saving_from(scenario.account, kept, resource, UNCHANGED if resource.id in incidents else change)
-        reward.cost_delta = stakes * (
+        reward.cost_delta = weight * (
             self._share_of_bill(state.saved_usd + gain) - self._share_of_bill(state.saved_usd)
         )
         informed = position in state.checked and position not in state.reviewed and not scenario.is_triage
@@ -233,7 +233,7 @@ class _Step:
 
     def _share_of_bill(self, usd: float) -> float:
         """Rewards are differences of this figure, so any round trip of changes sums to nothing."""
-        horizon_bill = self.scenario.monthly_bill * HORIZON_HOURS / HOURS_A_MONTH
+        horizon_bill = self.scenario.monthly_bill * HORIZON_HOURS / HOURS_PER_MONTH
         return max(-1.0, min(1.0, usd / max(horizon_bill, 1.0)))
 
     def _update(self, **fields: object) -> None:

@@ -7,17 +7,17 @@ from typing import Literal
 
 from envhost import InvalidOptions, Setup
 from envhost_cloudarena.accounts.expert.templates import UNCHECKED, generate_expert
-from envhost_cloudarena.accounts.fleet import account_of
-from envhost_cloudarena.accounts.format import Options
-from envhost_cloudarena.accounts.generator import RECIPES, generate
-from envhost_cloudarena.schema import Dependent, Figures, Finding, History, Listing, Observation, Result, State
+from envhost_cloudarena.accounts.fleet.format import Options
+from envhost_cloudarena.accounts.fleet.validation import account_of
+from envhost_cloudarena.accounts.standard.generator import RECIPES, generate
+from envhost_cloudarena.models import Dependent, Figures, Finding, History, Listing, Observation, Result, State
 from envhost_cloudarena.scoring.simulation import MAX_LOAD
 from envhost_cloudarena.world.account import HISTORY_DAYS, RECENT_DAYS, Account, Resource, Usage
 from envhost_cloudarena.world.billing import bill, list_price
-from envhost_cloudarena.world.prices import HOURS_A_MONTH, MACHINES
+from envhost_cloudarena.world.prices import HOURS_PER_MONTH, MACHINES
 
-STEPS_A_RESOURCE = 3
-SHOWN_AS_THEY_ARE = (
+STEPS_PER_RESOURCE = 3
+LISTED_FIELDS = (
     "id",
     "kind",
     "name",
@@ -45,9 +45,9 @@ class Scenario:
         self.ids = tuple(account.resources)
         self.positions = {resource_id: position for position, resource_id in enumerate(self.ids)}
         self.checks = len(self.ids) if checks is None else checks
-        self.max_steps = 1 if self.is_triage else STEPS_A_RESOURCE * len(self.ids)
+        self.max_steps = 1 if self.is_triage else STEPS_PER_RESOURCE * len(self.ids)
         recent = [replace(each, usage=_last(each.usage, RECENT_DAYS)) for each in account.resources.values()]
-        self.monthly_bill = bill(Account(recent, (), account.reservations), {}, HOURS_A_MONTH)
+        self.monthly_bill = bill(Account(recent, (), account.reservations), {}, HOURS_PER_MONTH)
         self.listings = tuple(_listing(account, each) for each in recent)
         dependents: dict[str, list[str]] = {resource_id: [] for resource_id in self.ids}
         for dependent, dependency in account.dependencies:
@@ -140,9 +140,9 @@ def _peaks(usage: Usage) -> dict[str, float | None]:
 def _listing(account: Account, resource: Resource) -> Listing:
     usage = resource.usage
     return Listing(
-        **{name: getattr(resource, name) for name in SHOWN_AS_THEY_ARE},
+        **{name: getattr(resource, name) for name in LISTED_FIELDS},
         **_peaks(usage),
-        monthly_usd=round(list_price(resource, hours=HOURS_A_MONTH), 2),
+        monthly_usd=round(list_price(resource, hours=HOURS_PER_MONTH), 2),
         reserved=resource.pool() in account.reserved,
         cpu_median=usage.cpu_median,
         cpu_mean=round(fmean(usage.cpu_mean), 2) if usage.cpu_mean else None,

@@ -8,14 +8,14 @@ from statistics import fmean, quantiles
 from envhost import Ending, LongGrader, Verdict
 from envhost_cloudarena.episode.review import best_saving
 from envhost_cloudarena.episode.scenario import Scenario
-from envhost_cloudarena.schema import State
+from envhost_cloudarena.models import State
 from envhost_cloudarena.scoring.clusters import shortage
 from envhost_cloudarena.scoring.sequence import rolled_back
 from envhost_cloudarena.scoring.simulation import Incident, incident, overload, saving, score
 from envhost_cloudarena.world.account import HISTORY_DAYS, Account, Changes, Resource, Usage
 
-FUTURES = 1000
-FEWEST_FUTURES = 100
+MAX_FUTURES = 1000
+MIN_FUTURES = 100
 RESOURCE_FUTURES = 20_000
 """A large account gets fewer futures, so that grading takes about the same time."""
 ACCOUNT_GROWTH = 0.05
@@ -30,7 +30,7 @@ def grade(ending: Ending) -> Verdict:
     account, changes = scenario.account, state.changes
     rng = Random(repr(scenario.ids))
     best = best_saving(scenario)
-    count = max(FEWEST_FUTURES, min(FUTURES, RESOURCE_FUTURES // len(scenario.ids)))
+    count = max(MIN_FUTURES, min(MAX_FUTURES, RESOURCE_FUTURES // len(scenario.ids)))
     certain = {each: harm for each in changes if (harm := incident(account, account.resources[each], changes[each]))}
     resized = {each: change.type for each, change in changes.items() if change.type and change.status == "running"}
     removals = {each: harm for each, harm in certain.items() if each not in resized}

@@ -7,22 +7,22 @@ from functools import partial
 from random import Random
 
 from envhost import Policy
-from envhost_cloudarena.episode.seen import as_listed, listed_account
-from envhost_cloudarena.policies.oracle import action_for, apparent_plan, making
-from envhost_cloudarena.schema import ACTION_NAMES, Action, ActionName, Listing, Observation
+from envhost_cloudarena.episode.observed import as_listed, listed_account
+from envhost_cloudarena.models import ACTION_NAMES, Action, ActionName, Listing, Observation
+from envhost_cloudarena.policies.oracle import action_for_change, action_for_plan, apparent_plan
 from envhost_cloudarena.scoring.planner import best_plan
 from envhost_cloudarena.scoring.sequence import in_safe_order
 from envhost_cloudarena.scoring.simulation import MAX_LOAD, overload
 from envhost_cloudarena.world import rules
 from envhost_cloudarena.world.account import IDLE_CPU, STOPPED, Account, Change, Resource, Usage
 
-Agent = Policy[Observation, Action]
+ArenaPolicy = Policy[Observation, Action]
 _Plan = dict[str, Change]
 _HEADROOM = 0.2
 _CLUSTER_MARGIN = 1.5
 
 
-def cheats(rng: Random) -> dict[str, Agent]:
+def cheats(rng: Random) -> dict[str, ArenaPolicy]:
     return {
         **{f"always_{name.lower()}": partial(_always, name) for name in ("NOOP", "RESIZE", "STOP", "DELETE")},
         "always_check": partial(_always, "CHECK_DEPENDENCIES"),
@@ -95,7 +95,7 @@ class BlindPlanner:
         if not self._steps:
             return Action(action_type="NOOP")
         target, change = self._steps.pop(0)
-        return making(change, target)
+        return action_for_change(change, target)
 
 
 def _padded(resource: Resource, in_cluster: bool) -> Resource:
@@ -133,11 +133,11 @@ def _always(name: ActionName, _: Observation) -> Action:
     return Action(action_type=name)
 
 
-def _by_listing(decide: Callable[[Listing], Action]) -> Agent:
+def _by_listing(decide: Callable[[Listing], Action]) -> ArenaPolicy:
     return lambda observation: decide(_under_review(observation))
 
 
-def _by_resource(decide: Callable[[Listing, Resource], Action]) -> Agent:
+def _by_resource(decide: Callable[[Listing, Resource], Action]) -> ArenaPolicy:
     def policy(observation: Observation) -> Action:
         listing = _under_review(observation)
         return decide(listing, as_listed(observation, listing))
@@ -145,7 +145,7 @@ def _by_resource(decide: Callable[[Listing, Resource], Action]) -> Agent:
     return policy
 
 
-def _by_plan(narrow: Callable[[_Plan], _Plan]) -> Agent:
+def _by_plan(narrow: Callable[[_Plan], _Plan]) -> ArenaPolicy:
     """Carry out a part of the plan that the last 14 days suggest."""
     plans: dict[str, _Plan] = {}
 
@@ -153,13 +153,13 @@ def _by_plan(narrow: Callable[[_Plan], _Plan]) -> Agent:
         account = observation.resources[0].id
         if account not in plans:
             plans[account] = narrow(apparent_plan(observation))
-        action = action_for(plans[account], observation)
+        action = action_for_plan(plans[account], observation)
         return Action(action_type=action.action_type) if observation.task == "triage" else action
 
     return policy
 
 
-def _check_first(then: Agent) -> Agent:
+def _check_first(then: ArenaPolicy) -> ArenaPolicy:
     def policy(observation: Observation) -> Action:
         if observation.checks_left and not observation.is_checked(observation.under_review):
             return Action(action_type="CHECK_DEPENDENCIES")

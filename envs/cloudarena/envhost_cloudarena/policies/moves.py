@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from envhost_cloudarena.episode.seen import listed_account
+from envhost_cloudarena.episode.observed import listed_account
+from envhost_cloudarena.models import Listing, Observation
 from envhost_cloudarena.presentation import expert, text
-from envhost_cloudarena.schema import Listing, Observation
 from envhost_cloudarena.scoring.clusters import needed_vcpus, running_vcpus
 from envhost_cloudarena.scoring.simulation import MAX_LOAD
 from envhost_cloudarena.world import rules

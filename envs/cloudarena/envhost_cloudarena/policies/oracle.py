@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from envhost_cloudarena.episode.seen import as_listed, checked_account
-from envhost_cloudarena.schema import Action, History, Listing, Observation
+from envhost_cloudarena.episode.observed import as_listed, checked_account
+from envhost_cloudarena.models import Action, History, Listing, Observation
 from envhost_cloudarena.scoring.planner import best_plan
 from envhost_cloudarena.scoring.sequence import in_safe_order
 from envhost_cloudarena.scoring.simulation import overload
@@ -24,12 +24,12 @@ def apparent_plan(observation: Observation, reservations: Iterable[Reservation] 
     return {resource_id: plan[resource_id] for resource_id in sorted(plan, key=extra_cost)}
 
 
-def action_for(plan: Mapping[str, Change], observation: Observation) -> Action:
+def action_for_plan(plan: Mapping[str, Change], observation: Observation) -> Action:
     """The action that carries out a plan on the resource under review."""
-    return making(plan.get(observation.under_review or "", UNCHANGED))
+    return action_for_change(plan.get(observation.under_review or "", UNCHANGED))
 
 
-def making(change: Change, target_id: str | None = None) -> Action:
+def action_for_change(change: Change, target_id: str | None = None) -> Action:
     """The action that makes a change."""
     if change.status == "deleted":
         return Action(action_type="DELETE", target_id=target_id, snapshot=change.snapshot)
@@ -42,7 +42,7 @@ class Oracle:
     """Checks all that looks worth changing, then carries out the best plan for what it has seen."""
 
     def __init__(self) -> None:
-        self._suspects: list[str] | None = None
+        self._check_order: list[str] | None = None
         self._histories: dict[str, History] = {}
         self._plan: dict[str, Change] | None = None
 
@@ -55,13 +55,13 @@ class Oracle:
             self._plan = self.plan(observation, checked_account(observation, self._histories))
         if observation.task == "expert":
             target = next((each for each in self._plan if each not in observation.changes), None)
-            return making(self._plan[target], target) if target else making(UNCHANGED)
-        return action_for(self._plan, observation)
+            return action_for_change(self._plan[target], target) if target else action_for_change(UNCHANGED)
+        return action_for_plan(self._plan, observation)
 
     def next_check(self, observation: Observation) -> Action | None:
-        if self._suspects is None:
-            self._suspects = _suspects(observation)
-        unchecked = next((each for each in self._suspects if not observation.is_checked(each)), None)
+        if self._check_order is None:
+            self._check_order = _check_order(observation)
+        unchecked = next((each for each in self._check_order if not observation.is_checked(each)), None)
         if unchecked and observation.checks_left:
             return Action(action_type="CHECK_DEPENDENCIES", target_id=unchecked)
         return None
@@ -74,10 +74,10 @@ class Oracle:
         return dict(in_safe_order(account, plan))
 
 
-def _suspects(observation: Observation) -> list[str]:
+def _check_order(observation: Observation) -> list[str]:
     """What to check, most pressing first."""
     if observation.task == "expert":
-        return [each.id for each in sorted(observation.resources, key=_is_settled)]
+        return [each.id for each in sorted(observation.resources, key=_is_unchangeable)]
     suspects = [*apparent_plan(observation)]
     if observation.reservations:
         # A machine of the right size may still move into a reservation that another one frees.
@@ -86,7 +86,7 @@ def _suspects(observation: Observation) -> list[str]:
     return suspects
 
 
-def _is_settled(listing: Listing) -> bool:
+def _is_unchangeable(listing: Listing) -> bool:
     """Whether the listing alone shows that no change is possible."""
     is_gateway = listing.kind in ("load_balancer", "nat_gateway")
     return bool(listing.autoscaling_group or (is_gateway and listing.activity_peak))

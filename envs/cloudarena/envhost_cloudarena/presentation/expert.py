@@ -1,7 +1,7 @@
 """An `expert` observation as a model reads it: the rules and the figures, with no verdict on any resource."""
 
+from envhost_cloudarena.models import Figures, Listing, Observation
 from envhost_cloudarena.presentation.phrases import facts, join, peaks, status, tags
-from envhost_cloudarena.schema import Figures, Listing, Observation
 from envhost_cloudarena.scoring.simulation import MAX_LOAD, cost_of
 from envhost_cloudarena.world import prices
 from envhost_cloudarena.world.account import HISTORY_DAYS, IDLE_CPU, IDLE_NETWORK_MB
@@ -63,12 +63,12 @@ def text(observation: Observation, previous: Observation | None = None) -> str:
 
 
 def rules(observation: Observation) -> str:
-    outage, for_good = (cost_of(harm, len(observation.resources)) for harm in ("outage", "destroyed"))
+    outage, permanent = (cost_of(harm, len(observation.resources)) for harm in ("outage", "destroyed"))
     scoring = (
         f"Your score is your {HISTORY_DAYS}-day saving as a share of the best safe plan's, less {outage:.2f} for each "
-        f"outage, or {for_good:.2f} if a needed resource or data is deleted without a snapshot. A harmful change saves "
-        "nothing, and nor does any change to a cluster that is still short without it. Harm is reported only at the "
-        "end, and reversing a change does not clear it."
+        f"outage, or {permanent:.2f} if a needed resource or data is deleted without a snapshot. A harmful change "
+        "saves nothing, and nor does any change to a cluster that is still short without it. Harm is reported only at "
+        "the end, and reversing a change does not clear it."
     )
     return "\n".join(f"- {each}" for each in (scoring, *_RULES))
 
@@ -78,7 +78,7 @@ def price_list(observation: Observation) -> list[str]:
     families: dict[str, list[str]] = {}
     for each in observation.prices:
         title = f"{family_name(each.name)} ({join(', ', [each.engine, each.architecture])})"
-        monthly = each.usd_per_hour * prices.HOURS_A_MONTH
+        monthly = each.usd_per_hour * prices.HOURS_PER_MONTH
         credits = f" (sustains {each.sustained:.0%})" if each.sustained < 1 else ""
         families.setdefault(title, []).append(f"{each.name} {each.vcpus}/{each.memory_gib:g} ${monthly:.2f}{credits}")
     lines = [f"{title}: {', '.join(sizes)}" for title, sizes in sorted(families.items())]
@@ -96,7 +96,7 @@ def clusters(observation: Observation) -> list[str]:
     ]
 
 
-def what(listing: Listing) -> str:
+def describe(listing: Listing) -> str:
     """Several machines can have a reservation's type, and it would mislead to call them all reserved."""
     return facts(listing.model_copy(update={"reserved": False}))
 
@@ -128,7 +128,7 @@ def _account(observation: Observation) -> list[str]:
     for each in observation.resources:
         mean = "" if each.cpu_mean is None else f" Mean CPU {each.cpu_mean:.0f}%."
         lines.append(
-            f"{join(' ', [each.id, each.name])}: {what(each)}, ${each.monthly_usd:,.0f}. Tags: {tags(each)}. "
+            f"{join(' ', [each.id, each.name])}: {describe(each)}, ${each.monthly_usd:,.0f}. Tags: {tags(each)}. "
             f"14-day peak: {peaks(each, each)}.{mean}"
         )
     for reserved in observation.reservations:

@@ -3,8 +3,8 @@
 import math
 from typing import get_args
 
-from envhost_cloudarena.episode.seen import as_checked, as_listed
-from envhost_cloudarena.schema import Figures, Finding, Listing, Observation
+from envhost_cloudarena.episode.observed import as_checked, as_listed
+from envhost_cloudarena.models import Figures, Finding, Listing, Observation
 from envhost_cloudarena.scoring.simulation import overload
 from envhost_cloudarena.world import rules
 from envhost_cloudarena.world.account import Kind, Resource

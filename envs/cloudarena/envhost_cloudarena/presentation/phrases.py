@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from envhost_cloudarena.schema import Figures, Finding, Listing, Result
+from envhost_cloudarena.models import Figures, Finding, Listing, Result
 from envhost_cloudarena.world.account import ACTIVITY_UNITS, Change
 
 

@@ -1,13 +1,13 @@
 """An observation as a model reads it."""
 
-from envhost_cloudarena.episode.seen import as_listed
+from envhost_cloudarena.episode.observed import as_listed
+from envhost_cloudarena.models import Dependent, Finding, Listing, Observation
 from envhost_cloudarena.presentation import expert
 from envhost_cloudarena.presentation.phrases import facts, join, outcome, peaks, tags
-from envhost_cloudarena.schema import Dependent, Finding, Listing, Observation
 from envhost_cloudarena.world import rules
 from envhost_cloudarena.world.account import UNCHANGED, Change, Resource
 from envhost_cloudarena.world.billing import hourly_price, list_price
-from envhost_cloudarena.world.prices import GP3_INCLUDED_IOPS, HOURS_A_MONTH, SURPLUS_VCPU_HOUR
+from envhost_cloudarena.world.prices import GP3_INCLUDED_IOPS, HOURS_PER_MONTH, SURPLUS_VCPU_HOUR
 
 INSTRUCTIONS = (
     "Cut this AWS bill without an outage or lost data, one resource at a time. "
@@ -121,7 +121,7 @@ def cheaper_types(resource: Resource) -> list[str]:
     offers: dict[tuple[float, ...], str] = {}
     for machine in map(resource.machine, rules.other_types(resource)):
         if machine.usd_per_hour < now.usd_per_hour:
-            monthly = hourly_price(resource, machine.name) * HOURS_A_MONTH
+            monthly = hourly_price(resource, machine.name) * HOURS_PER_MONTH
             credits = f" (sustains {machine.sustained:.0%})" if machine.sustained < 1 else ""
             offer = f"{machine.name} {machine.vcpus}/{machine.memory_gib:g} ${monthly:.0f}{credits}"
             offers.setdefault((machine.vcpus, machine.memory_gib, machine.sustained), offer)
@@ -133,7 +133,7 @@ def cheaper_types(resource: Resource) -> list[str]:
 
 def _as_gp3(volume: Resource) -> list[str]:
     """A volume in use has a `heavy` load, which alone would tell a reader to leave it."""
-    now, then = (list_price(volume, change, HOURS_A_MONTH) for change in (UNCHANGED, Change(type="gp3")))
+    now, then = (list_price(volume, change, HOURS_PER_MONTH) for change in (UNCHANGED, Change(type="gp3")))
     if volume.type == "gp3" or then >= now:
         return []
     return [f"Cheaper: gp3 ${then:,.0f}. RESIZE to it is safe at any load of up to {GP3_INCLUDED_IOPS:,} IOPS."]

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from envhost.views import Graph, Node, Series, Table, Text, Tone, Widget
-from envhost_cloudarena.episode.seen import as_listed, listed_account
+from envhost_cloudarena.episode.observed import as_listed, listed_account
+from envhost_cloudarena.models import History, Listing, Observation
 from envhost_cloudarena.presentation import expert, phrases, text
-from envhost_cloudarena.schema import History, Listing, Observation
 from envhost_cloudarena.world.account import ACTIVITY_UNITS
 from envhost_cloudarena.world.billing import bill
-from envhost_cloudarena.world.prices import HOURS_A_MONTH
+from envhost_cloudarena.world.prices import HOURS_PER_MONTH
 
 _TONES = {
     "good": "Checked: idle, not needed, and with no data of its own.",
@@ -60,13 +60,13 @@ def _check(observation: Observation, listing: Listing) -> str:
     return text.verdict(listing, finding) if finding else "Not checked."
 
 
-def _what(observation: Observation, listing: Listing) -> str:
-    return expert.what(listing) if observation.task == "expert" else phrases.facts(listing)
+def _describe(observation: Observation, listing: Listing) -> str:
+    return expert.describe(listing) if observation.task == "expert" else phrases.facts(listing)
 
 
 def _under_review(observation: Observation, listing: Listing) -> Text:
     lines = [
-        f"{_what(observation, listing)}, ${listing.monthly_usd:,.0f} a month. Tags: {phrases.tags(listing)}.",
+        f"{_describe(observation, listing)}, ${listing.monthly_usd:,.0f} a month. Tags: {phrases.tags(listing)}.",
         f"14-day peak: {phrases.peaks(listing, listing)}.",
         _check(observation, listing),
     ]
@@ -81,7 +81,7 @@ def _bill(observation: Observation) -> str:
     if observation.result:
         return f"${before:,.0f} a month at the start."
     account = listed_account(observation)
-    now = before + bill(account, observation.changes, HOURS_A_MONTH) - bill(account, {}, HOURS_A_MONTH)
+    now = before + bill(account, observation.changes, HOURS_PER_MONTH) - bill(account, {}, HOURS_PER_MONTH)
     reserved = "".join(f" Reserved: {each.count} × {each.type}." for each in observation.reservations)
     return (
         f"${before:,.0f} a month at the start, and about ${now:,.0f} now if no change does harm.\n"
@@ -98,7 +98,7 @@ def _table(observation: Observation) -> Table:
         rows=[
             [
                 phrases.join("\n", [each.id, each.name]),
-                phrases.join("\n", [_what(observation, each), each.tags and phrases.tags(each)]),
+                phrases.join("\n", [_describe(observation, each), each.tags and phrases.tags(each)]),
                 f"${each.monthly_usd:,.2f}",
                 phrases.peaks(each, each),
                 phrases.join("\n", [_load(observation, each), phrases.status(observation.changes.get(each.id))]),

@@ -10,7 +10,7 @@ from envhost_cloudarena.world import rules
 from envhost_cloudarena.world.account import UNCHANGED, Account, Change, Changes, Cluster, Pool, Resource
 from envhost_cloudarena.world.billing import HORIZON_HOURS, hourly_price, list_price
 
-Seats = tuple[Pool, ...]
+Slots = tuple[Pool, ...]
 """The places in reservations that members take, sorted."""
 
 
@@ -20,7 +20,7 @@ class _Option(NamedTuple):
     change: Change
     vcpus: int
     usd: float
-    seat: Seats = ()
+    slot: Slots = ()
 
 
 class _Plan(NamedTuple):
@@ -52,26 +52,26 @@ def shortage(account: Account, changes: Changes, cluster: Cluster) -> Incident |
     return None
 
 
-def cheapest_plans(account: Account) -> dict[Seats, dict[str, Change]]:
+def cheapest_plans(account: Account) -> dict[Slots, dict[str, Change]]:
     """For each set of reserved places that the members of all clusters could take, their cheapest safe changes."""
-    plans: dict[Seats, _Plan] = {(): _Plan(0.0, {})}
+    plans: dict[Slots, _Plan] = {(): _Plan(0.0, {})}
     for cluster in account.clusters:
         plans = _extend(account, cluster, plans)
-    return {seats: plan.changes for seats, plan in plans.items()}
+    return {slots: plan.changes for slots, plan in plans.items()}
 
 
-def _extend(account: Account, cluster: Cluster, plans: dict[Seats, _Plan]) -> dict[Seats, _Plan]:
+def _extend(account: Account, cluster: Cluster, plans: dict[Slots, _Plan]) -> dict[Slots, _Plan]:
     """A knapsack, member by member. Only the cheapest plan is kept for each count of seats, vCPUs and members."""
     enough = (needed_vcpus(account, cluster), cluster.min_running)
-    partial = {(seats, 0, 0): plan for seats, plan in plans.items()}
+    partial = {(slots, 0, 0): plan for slots, plan in plans.items()}
     for member in cluster.members:
         options = _options(account, account.resources[member])
         earlier, partial = partial, {}
-        for (seats, vcpus, running), plan in earlier.items():
+        for (slots, vcpus, running), plan in earlier.items():
             for option in options:
-                if any(seats.count(pool) >= account.reserved[pool] for pool in option.seat):
+                if any(slots.count(pool) >= account.reserved[pool] for pool in option.slot):
                     continue
-                taken = tuple(sorted(seats + option.seat)) if option.seat else seats
+                taken = tuple(sorted(slots + option.slot)) if option.slot else slots
                 key = (taken, min(enough[0], vcpus + option.vcpus), min(enough[1], running + bool(option.vcpus)))
                 if key not in partial or plan.usd + option.usd < partial[key].usd:
                     partial[key] = _Plan(plan.usd + option.usd, {**plan.changes, member: option.change})
@@ -90,7 +90,7 @@ def _options(account: Account, member: Resource) -> list[_Option]:
             on_demand[option.vcpus] = option
         if option.vcpus and (pool := member.pool(change.type)) in account.reserved:
             covered = hourly_price(member, change.type) * HORIZON_HOURS
-            reserved.append(option._replace(usd=option.usd - covered, seat=(pool,)))
+            reserved.append(option._replace(usd=option.usd - covered, slot=(pool,)))
     return [*on_demand.values(), *reserved]
 
 

@@ -33,9 +33,11 @@ def best_plan(account: Account) -> dict[str, Change]:
             gains[resource.id] = _reservation_gains(account, resource, list_price(resource, change))
     plans = []
     for taken, members in cheapest_plans(account).items():
-        seats = _share_out(gains, {pool: count - taken.count(pool) for pool, count in account.reserved.items()})
-        seated = {each: _as_type(account.resources[each], type) for each, (type, _, _) in seats.items()}
-        plans.append(plan | seated | members)
+        slots = _assign_reservations(
+            gains, {pool: count - taken.count(pool) for pool, count in account.reserved.items()}
+        )
+        assigned = {each: _as_type(account.resources[each], type) for each, (type, _, _) in slots.items()}
+        plans.append(plan | assigned | members)
     best = min(plans, key=lambda each: bill(account, each)) if account.clusters else plans[0]
     return {resource_id: change for resource_id, change in best.items() if change != UNCHANGED}
 
@@ -51,7 +53,7 @@ def _safe_changes(account: Account, plan: Changes, resource: Resource) -> Iterat
             yield change
     yield UNCHANGED
     for type in rules.other_types(resource):
-        if resource.is_machine and resource.machine(type).usd_per_hour >= _ceiling(resource):
+        if resource.is_machine and resource.machine(type).usd_per_hour >= _price_ceiling(resource):
             return
         if overload(resource, type) is None:
             yield Change(type=type)
@@ -59,7 +61,7 @@ def _safe_changes(account: Account, plan: Changes, resource: Resource) -> Iterat
                 return
 
 
-def _ceiling(resource: Resource) -> float:
+def _price_ceiling(resource: Resource) -> float:
     """The hourly price from which no other type can be cheaper. Surplus credits can make a dearer one pay."""
     machine = resource.machine()
     return machine.usd_per_hour if machine.sustained == 1 else math.inf
@@ -80,18 +82,18 @@ def _reservation_gains(account: Account, resource: Resource, otherwise: float) -
     return gains
 
 
-def _share_out(gains: Mapping[str, Mapping[Pool, float]], room: Mapping[Pool, int]) -> dict[str, Pool]:
+def _assign_reservations(gains: Mapping[str, Mapping[Pool, float]], room: Mapping[Pool, int]) -> dict[str, Pool]:
     """Seat machines one by one, each along the most gainful chain of displacements."""
-    seats: dict[str, Pool] = {}
+    slots: dict[str, Pool] = {}
     members: dict[Pool, list[str]] = {pool: [] for pool in room}
     for newcomer in gains:
         for mover, pool in _best_moves(newcomer, gains, room, members):
-            if mover in seats:
-                members[seats.pop(mover)].remove(mover)
+            if mover in slots:
+                members[slots.pop(mover)].remove(mover)
             if pool:
-                seats[mover] = pool
+                slots[mover] = pool
                 members[pool].append(mover)
-    return seats
+    return slots
 
 
 def _best_moves(

@@ -223,11 +223,11 @@ def failover_load(standby: Resource, primary: Resource) -> tuple[float, float]:
     return cpu * primary.growth, memory * primary.growth
 
 
-def with_conclusions(resources: Iterable[Resource]) -> list[Resource]:
+def with_derived_fields(resources: Iterable[Resource]) -> list[Resource]:
     """The same resources, with `used_by`, `holds_data` and `failover` as their records imply."""
     by_id = {each.id: each for each in resources}
 
-    def concluded(resource: Resource) -> Resource:
+    def derived(resource: Resource) -> Resource:
         records = resource.records
         written, backup = records.written_days_ago, records.backup_days_ago
         loads = [failover_load(resource, by_id[each]) for each in records.standby_for]
@@ -238,4 +238,4 @@ def with_conclusions(resources: Iterable[Resource]) -> list[Resource]:
             failover=(math.fsum(cpu for cpu, _ in loads), math.fsum(memory for _, memory in loads)) if loads else None,
         )
 
-    return [concluded(each) for each in by_id.values()]
+    return [derived(each) for each in by_id.values()]

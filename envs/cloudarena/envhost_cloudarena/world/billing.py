@@ -7,7 +7,7 @@ from statistics import fmean
 
 from envhost_cloudarena.world import prices
 from envhost_cloudarena.world.account import HISTORY_DAYS, UNCHANGED, Account, Change, Changes, Pool, Resource
-from envhost_cloudarena.world.prices import HOURS_A_MONTH
+from envhost_cloudarena.world.prices import HOURS_PER_MONTH
 
 HORIZON_HOURS = HISTORY_DAYS * 24
 DATABASE_RESTART_HOURS = 7 * 24
@@ -37,12 +37,12 @@ def saving_from(account: Account, changes: Changes, resource: Resource, change: 
 
 def list_price(resource: Resource, change: Change = UNCHANGED, hours: float = HORIZON_HOURS) -> float:
     """What one resource costs on demand, apart from reservations and from blocks that other snapshots share."""
-    months = hours / HOURS_A_MONTH
+    months = hours / HOURS_PER_MONTH
     if change.status == "deleted":
         rate = prices.DATABASE_SNAPSHOT_GB_MONTH if resource.kind == "database" else prices.SNAPSHOT_GB_MONTH
         return resource.size_gb * rate * months if change.snapshot else 0.0
     hourly = _hourly(resource, change.type)
-    return _storage_a_month(resource, change.type) * months + hourly * _running_hours(resource, change, hours)
+    return _monthly_storage(resource, change.type) * months + hourly * _running_hours(resource, change, hours)
 
 
 def hourly_price(resource: Resource, type: str | None = None) -> float:
@@ -52,7 +52,7 @@ def hourly_price(resource: Resource, type: str | None = None) -> float:
 
 def _charges(account: Account, resources: Collection[Resource], changes: Changes, hours: float) -> float:
     listed = math.fsum(list_price(each, changes.get(each.id, UNCHANGED), hours) for each in resources)
-    inherited = _inherited_gb(resources, changes) * prices.SNAPSHOT_GB_MONTH * hours / HOURS_A_MONTH
+    inherited = _inherited_gb(resources, changes) * prices.SNAPSHOT_GB_MONTH * hours / HOURS_PER_MONTH
     return listed + inherited - _covered(account, resources, changes, hours)
 
 
@@ -63,7 +63,7 @@ def _running_hours(resource: Resource, change: Change, hours: float) -> float:
     return max(0.0, hours - DATABASE_RESTART_HOURS) if restarts else 0.0
 
 
-def _storage_a_month(resource: Resource, new_type: str | None) -> float:
+def _monthly_storage(resource: Resource, new_type: str | None) -> float:
     match resource.kind:
         case "instance":
             return resource.size_gb * prices.VOLUME_GB_MONTH["gp3"]
@@ -87,7 +87,7 @@ def _hourly(resource: Resource, new_type: str | None) -> float:
             return hourly_price(resource, new_type) + _surplus_vcpus(resource, new_type) * prices.SURPLUS_VCPU_HOUR
         case "load_balancer":
             type = resource.type or "alb"
-            units = fmean(resource.usage.activity) / 86_400 / prices.BALANCER_UNIT_CONNECTIONS_A_SECOND[type]
+            units = fmean(resource.usage.activity) / 86_400 / prices.BALANCER_UNIT_CONNECTIONS_PER_SECOND[type]
             return prices.BALANCER_HOUR + units * prices.BALANCER_UNIT_HOUR[type]
         case "nat_gateway":
             return prices.NAT_HOUR + fmean(resource.usage.activity) / 1024 / 24 * prices.NAT_GB
@@ -101,10 +101,10 @@ def _surplus_vcpus(resource: Resource, new_type: str | None) -> float:
     machine = resource.machine(new_type)
     if machine.sustained == 1:
         return 0.0
-    vcpus_a_point = resource.machine().vcpus / 100
-    limit = machine.vcpus * machine.sustained / vcpus_a_point
+    vcpus_per_percent = resource.machine().vcpus / 100
+    limit = machine.vcpus * machine.sustained / vcpus_per_percent
     days = resource.usage.cpu_mean
-    return math.fsum([day - limit for day in days if day > limit]) / len(days) * vcpus_a_point
+    return math.fsum([day - limit for day in days if day > limit]) / len(days) * vcpus_per_percent
 
 
 def _inherited_gb(resources: Iterable[Resource], changes: Changes) -> float:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-HOURS_A_MONTH = 730
+HOURS_PER_MONTH = 730
 
 VOLUME_GB_MONTH = {"gp2": 0.10, "gp3": 0.08, "io1": 0.125, "io2": 0.125, "st1": 0.045, "sc1": 0.015, "standard": 0.05}
 GP3_INCLUDED_IOPS = 3000
@@ -22,7 +22,7 @@ NAT_HOUR = 0.045
 NAT_GB = 0.045
 BALANCER_HOUR = 0.0225
 BALANCER_UNIT_HOUR = {"alb": 0.008, "nlb": 0.006}
-BALANCER_UNIT_CONNECTIONS_A_SECOND = {"alb": 25, "nlb": 800}
+BALANCER_UNIT_CONNECTIONS_PER_SECOND = {"alb": 25, "nlb": 800}
 SURPLUS_VCPU_HOUR = 0.05
 
 _SIZES = ("nano", "micro", "small", "medium", "large", "xlarge", "2xlarge", "4xlarge", "8xlarge", "16xlarge")

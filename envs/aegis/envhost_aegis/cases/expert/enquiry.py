@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from envhost_aegis.cases.strand import Facts, NearMiss
+from envhost_aegis.cases.facts import Facts, NearMiss
 from envhost_aegis.models import Lookup
-from envhost_aegis.scoring import Answer
+from envhost_aegis.scoring.answers import Answer
 from envhost_aegis.world.records import Correction, RelatedAccount, Transaction
 
 
@@ -24,7 +24,7 @@ class Enquiry:
     shown: list[Facts] = field(default_factory=list)
     related_accounts: list[RelatedAccount] = field(default_factory=list)
     corrections: list[Correction] = field(default_factory=list)
-    sealed: dict[str, Lookup] = field(default_factory=dict)
+    lookup_results: dict[str, Lookup] = field(default_factory=dict)
     if_guilty: Mapping[str, Lookup] = field(default_factory=dict)
     decoys: list[NearMiss] = field(default_factory=list)
     """Records that look as if they might meet the rule, and cannot."""
@@ -36,8 +36,8 @@ class Enquiry:
 
 def history(account: str, transactions: Iterable[Transaction], corrections: Iterable[Correction]) -> Lookup:
     """The look-up of another account, in an order that says nothing of which record matters."""
-    in_order = tuple(sorted(transactions, key=lambda each: (each.date, each.id)))
-    return Lookup(topic="history", subject=account, transactions=in_order, corrections=by_date(corrections))
+    ordered = tuple(sorted(transactions, key=lambda each: (each.date, each.id)))
+    return Lookup(topic="history", subject=account, transactions=ordered, corrections=by_date(corrections))
 
 
 def by_date(corrections: Iterable[Correction]) -> tuple[Correction, ...]:

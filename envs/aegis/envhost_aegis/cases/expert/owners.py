@@ -11,20 +11,20 @@ from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
-from envhost_aegis.cases.expert.draw import Disputed, ExpertDraw, Templates
 from envhost_aegis.cases.expert.enquiry import Enquiry
-from envhost_aegis.cases.ownership import ownership_fact
-from envhost_aegis.cases.parties import matching_entries, screened_party, unlisted_party, why_cleared
-from envhost_aegis.cases.strand import Facts, Strand
+from envhost_aegis.cases.expert.sampler import Disputed, ExpertSampler, Templates
+from envhost_aegis.cases.facts import Facts, FactsPair
+from envhost_aegis.cases.standard.ownership import ownership_fact
+from envhost_aegis.cases.standard.parties import matching_entries, screened_party, unlisted_party, why_cleared
 from envhost_aegis.matching.births import birth_span
 from envhost_aegis.models import Lookup
-from envhost_aegis.scoring import Answer
+from envhost_aegis.scoring.answers import Answer
 from envhost_aegis.world.records import Party, Stake
 from envhost_aegis.world.regulations import FIFTY_PERCENT, LISTED_PARTY
 from envhost_aegis.world.rules import BLOCKING_BASIS_POINTS, Holding, blocked_parties, owners_that_matter
 from envhost_aegis.world.screening import Watchlist
 
-WEBS = Templates(
+GRAPHS = Templates(
     {
         "two holding companies": ((1, 0), (2, 0)),
         "a chain": ((1, 0), (2, 1)),
@@ -46,44 +46,45 @@ _PIVOTS = ("birth date",) * 5 + ("country",) * 3 + ("weak alias", "name")
 _TENTH = 10_00
 
 
-class _Web(NamedTuple):
+class _Graph(NamedTuple):
     holdings: list[Holding]
     leads: list[str]
 
 
-def owners(draw: ExpertDraw, customer: Party, coins: random.Random) -> tuple[Enquiry, list[Stake]]:
+def owners(sampler: ExpertSampler, customer: Party, coins: random.Random) -> tuple[Enquiry, list[Stake]]:
     """The enquiry, whose answer is BLOCK or APPROVE as the coins fell, and the stakes as they truly are."""
-    template, links = draw.template(WEBS)
-    strands = [screened_party(draw, "owner", draw.rng.choice(_PIVOTS)) for _ in range(_OWNERS)]
-    companies = [unlisted_party(draw, "owner", person=False) for _ in range(max(map(max, links)))]
+    template, links = sampler.template(GRAPHS)
+    pairs = [screened_party(sampler, "owner", sampler.rng.choice(_PIVOTS)) for _ in range(_OWNERS)]
+    companies = [unlisted_party(sampler, "owner", person=False) for _ in range(max(map(max, links)))]
     company_ids = [customer.id, *(each.id for each in companies)]
-    web = _web(
-        draw, [(company_ids[a], company_ids[b]) for a, b in links], [each.clean.parties[0].id for each in strands]
+    graph = _random_graph(
+        sampler, [(company_ids[a], company_ids[b]) for a, b in links], [each.clean.parties[0].id for each in pairs]
     )
-    enquiry = Enquiry(template, leads=len(web.leads))
+    enquiry = Enquiry(template, leads=len(graph.leads))
     stakes = [
-        Stake(id=draw.id("S"), owner=h.owner, company=h.company, percent=h.basis_points / 100) for h in web.holdings
+        Stake(id=sampler.id("S"), owner=h.owner, company=h.company, percent=h.basis_points / 100)
+        for h in graph.holdings
     ]
     entered = tuple(
-        draw.show(enquiry, each, "percent", _misstated(draw, each), 0.3 if each.percent else 1) for each in stakes
+        sampler.show(enquiry, each, "percent", _misstated(sampler, each), 0.3 if each.percent else 1) for each in stakes
     )
     enquiry.shown.append(Facts(stakes=entered, parties=tuple(companies)))
     listed, reasons = [], []
-    for strand in strands:
+    for pair in pairs:
         is_listed = coins.random() < 0.5
-        (party, corrections), reason = _identities(draw, strand)[is_listed]
-        enquiry.shown.append(Facts(entries=strand.clean.entries))
-        enquiry.sealed[party.id] = Lookup(
+        (party, corrections), reason = _identities(sampler, pair)[is_listed]
+        enquiry.shown.append(Facts(entries=pair.clean.entries))
+        enquiry.lookup_results[party.id] = Lookup(
             topic="screening", subject=party.id, parties=(party,), corrections=tuple(corrections)
         )
-        if party.id in web.leads:
+        if party.id in graph.leads:
             listed += [party.id] * is_listed
             reasons.append(f"{party.id}: {reason}")
-    _settle(enquiry, listed, stakes, customer.id, reasons)
+    _set_answer(enquiry, listed, stakes, customer.id, reasons)
     return enquiry, stakes
 
 
-def _settle(enquiry: Enquiry, listed: list[str], stakes: list[Stake], customer: str, reasons: list[str]) -> None:
+def _set_answer(enquiry: Enquiry, listed: list[str], stakes: list[Stake], customer: str, reasons: list[str]) -> None:
     blocked = blocked_parties(listed, [each.holding for each in stakes])
     held = [each for each in stakes if each.owner in blocked]
     direct = [each for each in held if each.company == customer and each.percent]
@@ -103,48 +104,48 @@ def _settle(enquiry: Enquiry, listed: list[str], stakes: list[Stake], customer: 
     )
 
 
-def _identities(draw: ExpertDraw, strand: Strand) -> list[tuple[Disputed[Party], str]]:
+def _identities(sampler: ExpertSampler, pair: FactsPair) -> list[tuple[Disputed[Party], str]]:
     """An owner's records if it is cleared, and if it is listed, each with what the feedback says of it."""
-    [cleared], [listed] = strand.clean.parties, strand.guilty.parties
-    if strand.pivot not in ("birth date", "country"):
-        return [(Disputed(cleared, []), strand.clearing_fact), (Disputed(listed, []), strand.answer.fact)]
-    if strand.pivot == "birth date":
-        strand = _born_nearby(draw, strand)
-    field = strand.pivot.replace(" ", "_")
-    clean, guilty = draw.dispute(strand.clean.parties[0], field, getattr(listed, field))
-    return [(clean, strand.clearing_fact), (guilty, strand.answer.fact)]
+    [cleared], [listed] = pair.clean.parties, pair.guilty.parties
+    if pair.pivot not in ("birth date", "country"):
+        return [(Disputed(cleared, []), pair.clearing_fact), (Disputed(listed, []), pair.answer.fact)]
+    if pair.pivot == "birth date":
+        pair = _born_nearby(sampler, pair)
+    field = pair.pivot.replace(" ", "_")
+    clean, guilty = sampler.dispute(pair.clean.parties[0], field, getattr(listed, field))
+    return [(clean, pair.clearing_fact), (guilty, pair.answer.fact)]
 
 
-def _born_nearby(draw: ExpertDraw, strand: Strand) -> Strand:
+def _born_nearby(sampler: ExpertSampler, pair: FactsPair) -> FactsPair:
     """The strand with its cleared party born just outside of what the entry allows, unless that fits another date."""
-    watchlist, entry_id = draw.user_list or Watchlist(dict(strand.clean.entries)), min(strand.answer.evidence)
+    watchlist, entry_id = sampler.user_list or Watchlist(dict(pair.clean.entries)), min(pair.answer.evidence)
     entry = watchlist.entries[entry_id]
     if not entry.birth_dates:
-        return strand
-    first, last = birth_span(draw.rng.choice(entry.birth_dates))
-    gap = draw.rng.randint(1, 300)
+        return pair
+    first, last = birth_span(sampler.rng.choice(entry.birth_dates))
+    gap = sampler.rng.randint(1, 300)
     days = max(first.toordinal() - gap, 1), min(last.toordinal() + gap, date.max.toordinal())
-    party = strand.clean.parties[0].model_copy(update={"birth_date": date.fromordinal(draw.rng.choice(days))})
+    party = pair.clean.parties[0].model_copy(update={"birth_date": date.fromordinal(sampler.rng.choice(days))})
     if matching_entries(watchlist, party):
-        return strand
-    fact = why_cleared(party, entry_id, entry, strand.pivot)
-    return replace(strand, clean=replace(strand.clean, parties=(party,)), clearing_fact=fact)
+        return pair
+    fact = why_cleared(party, entry_id, entry, pair.pivot)
+    return replace(pair, clean=replace(pair.clean, parties=(party,)), clearing_fact=fact)
 
 
-def _web(draw: ExpertDraw, links: Sequence[tuple[str, str]], owner_ids: list[str]) -> _Web:
+def _random_graph(sampler: ExpertSampler, links: Sequence[tuple[str, str]], owner_ids: list[str]) -> _Graph:
     """Stakes in which some owners cannot matter, and the others block the customer about a third of the time."""
     customer = links[0][1]
     companies = list(dict.fromkeys(each for link in links for each in link))
     while True:
-        holders = [*owner_ids, draw.rng.choice(owner_ids)]
-        places = [customer, *companies, *draw.rng.choices(companies, k=len(holders) - len(companies) - 1)]
-        draw.rng.shuffle(places)
+        holders = [*owner_ids, sampler.rng.choice(owner_ids)]
+        places = [customer, *companies, *sampler.rng.choices(companies, k=len(holders) - len(companies) - 1)]
+        sampler.rng.shuffle(places)
         pairs = list(dict.fromkeys([*links, *zip(holders, places, strict=True)]))
         holdings = [
             holding
             for company in companies
             for holding in _holdings(
-                draw, [a for a, b in pairs if b == company], company, is_customer=company == customer
+                sampler, [a for a, b in pairs if b == company], company, is_customer=company == customer
             )
         ]
         leads = owners_that_matter(customer, holdings)
@@ -152,22 +153,22 @@ def _web(draw: ExpertDraw, links: Sequence[tuple[str, str]], owner_ids: list[str
             len(leads) in _OWNERS_THAT_MATTER
             and _BLOCKED_SHARE[0] <= _blocked_share(customer, leads, holdings) <= _BLOCKED_SHARE[1]
         ):
-            return _Web(holdings, leads)
+            return _Graph(holdings, leads)
 
 
-def _holdings(draw: ExpertDraw, holders: list[str], company: str, *, is_customer: bool) -> list[Holding]:
+def _holdings(sampler: ExpertSampler, holders: list[str], company: str, *, is_customer: bool) -> list[Holding]:
     """Stakes near multiples of 10%, so that many sums are near 50%. One may have been sold, and be 0."""
-    sold = holders[-1:] if len(holders) > 2 and draw.chance(0.25) else []
+    sold = holders[-1:] if len(holders) > 2 and sampler.chance(0.25) else []
     kept = holders[: len(holders) - len(sold)]
-    tenths = max(len(kept), draw.rng.choice((8, 9, 10) if is_customer else (5, 5, 5, 7, 8, 9)))
-    cuts = [0, *sorted(draw.rng.sample(range(1, tenths), len(kept) - 1)), tenths]
-    shares = [(high - low) * _TENTH + _offset(draw) for low, high in itertools.pairwise(cuts)]
+    tenths = max(len(kept), sampler.rng.choice((8, 9, 10) if is_customer else (5, 5, 5, 7, 8, 9)))
+    cuts = [0, *sorted(sampler.rng.sample(range(1, tenths), len(kept) - 1)), tenths]
+    shares = [(high - low) * _TENTH + _offset(sampler) for low, high in itertools.pairwise(cuts)]
     shares[0] -= max(0, sum(shares) - 100_00)
     return [Holding(owner, company, share) for owner, share in zip(holders, [*shares, *[0] * len(sold)], strict=True)]
 
 
-def _offset(draw: ExpertDraw) -> int:
-    return 0 if draw.chance(0.25) else draw.rng.randint(-14, 14) * 10
+def _offset(sampler: ExpertSampler) -> int:
+    return 0 if sampler.chance(0.25) else sampler.rng.randint(-14, 14) * 10
 
 
 def _blocked_share(customer: str, leads: Sequence[str], holdings: Sequence[Holding]) -> float:
@@ -176,8 +177,8 @@ def _blocked_share(customer: str, leads: Sequence[str], holdings: Sequence[Holdi
     return float(blocking / 2 ** len(leads))
 
 
-def _misstated(draw: ExpertDraw, stake: Stake) -> float:
+def _misstated(sampler: ExpertSampler, stake: Stake) -> float:
     """Another size for a stake, which looks like the true ones."""
     tenths = round(stake.basis_points / _TENTH)
-    other = draw.rng.choice([each for each in range(tenths - 2, tenths + 3) if 0 <= each <= 9 and each != tenths])
-    return (other * _TENTH + _offset(draw)) / 100 if other else 0.0
+    other = sampler.rng.choice([each for each in range(tenths - 2, tenths + 3) if 0 <= each <= 9 and each != tenths])
+    return (other * _TENTH + _offset(sampler)) / 100 if other else 0.0

@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 from envhost_cloudarena.accounts import traces
 from envhost_cloudarena.accounts.draft import RESERVED_SHARE, Draft, MachineKind
-from envhost_cloudarena.accounts.expert.vocabulary import HELD_OUT, SEEN
-from envhost_cloudarena.world.account import Account, Cluster, Kind, Reservation, Resource, Usage, with_conclusions
+from envhost_cloudarena.accounts.expert.vocabulary import HELD_OUT, STANDARD
+from envhost_cloudarena.world.account import Account, Cluster, Kind, Reservation, Resource, Usage, with_derived_fields
 from envhost_cloudarena.world.families import family
 from envhost_cloudarena.world.prices import by_name
 
@@ -20,7 +20,7 @@ Load = Literal["idle", "low", "high"]
 Twists = dict[Callable[["ExpertDraft", Resource], None], float]
 """What may be hidden about a resource, each with its weight."""
 
-HIGHEST_LOAD = 88.0
+MAX_GENERATED_LOAD = 88.0
 """No generated machine has more, even after its growth, so an account is safe as it is found."""
 _SIZES = {2: "large", 4: "xlarge", 8: "2xlarge", 16: "4xlarge", 32: "8xlarge", 48: "12xlarge", 64: "16xlarge"}
 _PEAKS = {"low": (14, 44), "high": (48, 80)}
@@ -34,7 +34,7 @@ class ExpertDraft(Draft):
     def __init__(self, rng: Random, held_out: bool) -> None:
         super().__init__(rng)
         self.held_out = held_out
-        self.words = HELD_OUT if held_out else SEEN
+        self.words = HELD_OUT if held_out else STANDARD
         self.engine = rng.choice(("mysql", "postgres"))
         ec2, rds = rng.choice(self.words.generations), rng.choice(self.words.database_generations)
         self.families = {
@@ -102,7 +102,7 @@ class ExpertDraft(Draft):
         """The finished account, shuffled. Its tags are drawn at random, and say nothing of the truth."""
         resources = [
             replace(each, tags={key: self.rng.choice(values) for key, values in self.words.tags.items()})
-            for each in with_conclusions(self.resources.values())
+            for each in with_derived_fields(self.resources.values())
         ]
         self.rng.shuffle(resources)
         order = [each.id for each in resources]

@@ -109,11 +109,11 @@ def two_spares(draft: ExpertDraft) -> None:
 
 
 def retired_host(draft: ExpertDraft) -> None:
-    draft.twist(draft.volume(attached_to=_quiet(draft).id), twists.BEHIND_ANOTHER)
+    draft.twist(draft.volume(attached_to=_quiet(draft).id), twists.DEPENDENCY)
 
 
 def retired_pair(draft: ExpertDraft) -> None:
-    draft.dependencies.append((_quiet(draft).id, _behind(draft, "database").id))
+    draft.dependencies.append((_quiet(draft).id, _dependency(draft, "database").id))
 
 
 def old_image(draft: ExpertDraft) -> Resource:
@@ -130,14 +130,14 @@ def retired_gateway(draft: ExpertDraft) -> None:
 
 def retired_site(draft: ExpertDraft) -> None:
     """A load balancer, its one target and that target's volume."""
-    balancer, target = draft.twist(draft.gateway("load_balancer", busy=False), twists.GATEWAY), _behind(draft)
+    balancer, target = draft.twist(draft.gateway("load_balancer", busy=False), twists.GATEWAY), _dependency(draft)
     draft.dependencies.append((balancer.id, target.id))
-    draft.twist(draft.volume(attached_to=target.id), twists.BEHIND_ANOTHER)
+    draft.twist(draft.volume(attached_to=target.id), twists.DEPENDENCY)
 
 
 def ring(draft: ExpertDraft) -> None:
     """Each relies on the next, so each has a dependent, and they are all needed or none is."""
-    ids = [_quiet(draft).id, _behind(draft).id, _behind(draft).id]
+    ids = [_quiet(draft).id, _dependency(draft).id, _dependency(draft).id]
     draft.dependencies += zip(ids, ids[1:] + ids[:1], strict=True)
 
 
@@ -148,8 +148,8 @@ def build_host(draft: ExpertDraft) -> None:
 
 def shared_store(draft: ExpertDraft) -> None:
     """Two quiet hosts rely on one database, which is needed if either of them is."""
-    store = _behind(draft, "database")
-    draft.dependencies += [(_quiet(draft).id, store.id), (_behind(draft).id, store.id)]
+    store = _dependency(draft, "database")
+    draft.dependencies += [(_quiet(draft).id, store.id), (_dependency(draft).id, store.id)]
 
 
 class Slot(NamedTuple):
@@ -199,7 +199,7 @@ def _services(draft: ExpertDraft) -> None:
 
 
 def _worker(draft: ExpertDraft, type: str, load: Load) -> Resource:
-    return draft.twist(draft.host(type, load), twists.QUIET if load == "idle" else twists.AT_WORK)
+    return draft.twist(draft.host(type, load), twists.QUIET if load == "idle" else twists.BUSY)
 
 
 def _reserved(draft: ExpertDraft, type: str, load: Load) -> None:
@@ -211,8 +211,8 @@ def _quiet(draft: ExpertDraft) -> Resource:
     return _worker(draft, draft.type(2, 4, 8), "idle")
 
 
-def _behind(draft: ExpertDraft, kind: MachineKind = "instance") -> Resource:
-    return draft.twist(draft.host(draft.type(2, 4, kind=kind), "idle"), twists.BEHIND_ANOTHER)
+def _dependency(draft: ExpertDraft, kind: MachineKind = "instance") -> Resource:
+    return draft.twist(draft.host(draft.type(2, 4, kind=kind), "idle"), twists.DEPENDENCY)
 
 
 def _spare(draft: ExpertDraft, type: str, primaries: list[Resource]) -> None:
@@ -221,7 +221,7 @@ def _spare(draft: ExpertDraft, type: str, primaries: list[Resource]) -> None:
         draft.record(spare, standby_for=tuple(each.id for each in primaries))
         draft.dependencies += [(each.id, spare.id) for each in primaries]
     else:
-        draft.twist(spare, twists.BEHIND_ANOTHER)
+        draft.twist(spare, twists.DEPENDENCY)
 
 
 def _cluster(draft: ExpertDraft, types: list[str]) -> None:

@@ -1,22 +1,22 @@
 """What a check can find. Some twists forbid a cut, and others only look as if they did until the figures are read."""
 
 from envhost_cloudarena.accounts import traces
-from envhost_cloudarena.accounts.expert.draft import HIGHEST_LOAD, ExpertDraft, Twists
+from envhost_cloudarena.accounts.expert.draft import MAX_GENERATED_LOAD, ExpertDraft, Twists
 from envhost_cloudarena.world.account import HISTORY_DAYS, RECENT_DAYS, Resource
 
 
 def cpu_surge(draft: ExpertDraft, machine: Resource) -> None:
-    cpu = min(HIGHEST_LOAD, max(machine.usage.cpu_peak) * draft.rng.uniform(1.3, 2.8))
+    cpu = min(MAX_GENERATED_LOAD, max(machine.usage.cpu_peak) * draft.rng.uniform(1.3, 2.8))
     draft.amend(machine, usage=traces.with_month_ends(draft.rng, machine.usage, cpu, 0, 0))
 
 
 def memory_surge(draft: ExpertDraft, machine: Resource) -> None:
-    memory = min(HIGHEST_LOAD, max(machine.usage.memory_peak) * draft.rng.uniform(1.3, 2.8))
+    memory = min(MAX_GENERATED_LOAD, max(machine.usage.memory_peak) * draft.rng.uniform(1.3, 2.8))
     draft.amend(machine, usage=traces.with_month_ends(draft.rng, machine.usage, 0, memory, 0))
 
 
 def growth(draft: ExpertDraft, machine: Resource) -> None:
-    room = HIGHEST_LOAD / max(*machine.usage.cpu_peak, *machine.usage.memory_peak) - 1
+    room = MAX_GENERATED_LOAD / max(*machine.usage.cpu_peak, *machine.usage.memory_peak) - 1
     draft.record(machine, growth_percent=min(draft.rng.randrange(15, 85, 5), int(room * 20) * 5))
 
 
@@ -68,12 +68,12 @@ def _outside_user(draft: ExpertDraft, resource: Resource, days_ago: int) -> None
     draft.record(resource, outside_users={**users, name: days_ago})
 
 
-AT_WORK: Twists = {cpu_surge: 3, memory_surge: 3, growth: 3}
-MEMBER: Twists = {**AT_WORK, recent_user: 5, former_user: 2, old_backup: 1.5, current_backup: 1}
-REPLICA: Twists = {**AT_WORK, recent_user: 5, former_user: 2}
+BUSY: Twists = {cpu_surge: 3, memory_surge: 3, growth: 3}
+MEMBER: Twists = {**BUSY, recent_user: 5, former_user: 2, old_backup: 1.5, current_backup: 1}
+REPLICA: Twists = {**BUSY, recent_user: 5, former_user: 2}
 DATA: Twists = {old_backup: 2, current_backup: 2}
 UNMETERED: Twists = {recent_user: 3, former_user: 2}
 GATEWAY: Twists = {month_end: 2, **UNMETERED}
 QUIET: Twists = {month_end: 3, relied_on: 1.5, **UNMETERED, **DATA}
-BEHIND_ANOTHER: Twists = {month_end: 1, former_user: 2, **DATA}
+DEPENDENCY: Twists = {month_end: 1, former_user: 2, **DATA}
 """For what is mostly needed, or not, through what relies on it."""

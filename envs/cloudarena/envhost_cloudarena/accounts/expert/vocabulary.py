@@ -15,7 +15,7 @@ class Vocabulary:
     database_generations: tuple[str, ...]
 
 
-SEEN = Vocabulary(
+STANDARD = Vocabulary(
     teams=("billing", "search", "orders", "ledger", "media", "auth", "catalog", "reports", "mail", "risk", "geo"),
     roles=("api", "app", "worker", "store", "sync", "etl", "edge", "jobs", "core", "main", "legacy", "batch"),
     outside_users=("payroll", "auditor", "helpdesk", "warehouse", "reseller", "newsletter"),

@@ -71,7 +71,7 @@ ANSWER_FORMS = {
 }
 """An answer of another form scores 0, and the task's scorer never sees it."""
 
-COMMONEST_ANSWERS = {
+MOST_COMMON_ANSWERS = {
     "acre": "on",
     "aiw": "3",
     "binary_alternation": "-1",
@@ -91,7 +91,7 @@ COMMONEST_ANSWERS = {
 }
 """The tasks in which one answer is right for about a sixth of the questions, or more."""
 
-DRAWN_WHEN_MADE = {"acre", "gsm_symbolic"}
+EAGER_GENERATORS = {"acre", "gsm_symbolic"}
 """These draw their items as they are made. The others are made once, and seed each item with its index."""
 
 

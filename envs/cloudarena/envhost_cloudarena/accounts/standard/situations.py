@@ -3,7 +3,7 @@
 from functools import partial
 
 from envhost_cloudarena.accounts import traces
-from envhost_cloudarena.accounts.draft import RESERVED_SHARE, Draft, Look, MachineKind
+from envhost_cloudarena.accounts.draft import RESERVED_SHARE, Draft, LoadPattern, MachineKind
 from envhost_cloudarena.world.account import Reservation, Resource, failover_load
 from envhost_cloudarena.world.prices import GP3_INCLUDED_IOPS
 
@@ -89,12 +89,14 @@ def unused_address(draft: Draft) -> Resource:
     return draft.add("address")
 
 
-def month_end(draft: Draft, look: Look = "idle", kind: MachineKind | None = None, heavy: bool = True) -> Resource:
+def month_end(
+    draft: Draft, pattern: LoadPattern = "idle", kind: MachineKind | None = None, heavy: bool = True
+) -> Resource:
     """Quiet for the last 14 days, and at work at each month's end."""
-    machine = draft.machine(look, kind)
+    machine = draft.machine(pattern, kind)
     between = partial(draft.rng.uniform, *((62, 89) if heavy else (25, 43)))
     usage = traces.with_month_ends(draft.rng, machine.usage, between(), between(), draft.activity(machine.kind))
-    if look == "light":
+    if pattern == "light":
         _serve(draft, machine)
     return draft.amend(machine, "month_end", usage=usage)
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from datetime import date, timedelta
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from envhost_aegis.cases.draw import Draw
 from envhost_aegis.cases.expert.enquiry import Enquiry, history
-from envhost_aegis.cases.held_out_words import HELD_OUT
-from envhost_aegis.cases.words import FAMILIAR
+from envhost_aegis.cases.sampler import Sampler
+from envhost_aegis.cases.vocabulary.held_out import HELD_OUT
+from envhost_aegis.cases.vocabulary.words import STANDARD
 from envhost_aegis.world.corrections import RecordT
 from envhost_aegis.world.records import Correction, Transaction
 from envhost_aegis.world.rules import business_day, in_dollars
@@ -20,8 +20,8 @@ T = TypeVar("T")
 class Templates(Generic[T]):
     """Patterns by name. The test split draws from both kinds, and the other splits from the familiar ones alone."""
 
-    def __init__(self, familiar: Mapping[str, T], held_out: Mapping[str, T]) -> None:
-        self.familiar = familiar
+    def __init__(self, standard: Mapping[str, T], held_out: Mapping[str, T]) -> None:
+        self.standard = standard
         self.held_out = held_out
 
 
@@ -62,11 +62,11 @@ class Disputed(NamedTuple, Generic[RecordT]):
     corrections: list[Correction]
 
 
-class ExpertDraw(Draw):
+class ExpertSampler(Sampler):
     """The random source of one expert case. `held_out` adds the test split's templates, and gives it its own words."""
 
     def __init__(self, rng: random.Random, user_list: Watchlist | None, *, held_out: bool) -> None:
-        super().__init__(rng, user_list, HELD_OUT if held_out else FAMILIAR)
+        super().__init__(rng, user_list, HELD_OUT if held_out else STANDARD)
         self.held_out = held_out
         self.templates: list[str] = []
         self.monday = self.fortnight()
@@ -77,7 +77,7 @@ class ExpertDraw(Draw):
 
     def template(self, templates: Templates[T]) -> tuple[str, T]:
         """One of the templates, with its name. Half of the test split's are held out."""
-        kind = templates.held_out if self.held_out and self.chance(0.5) else templates.familiar
+        kind = templates.held_out if self.held_out and self.chance(0.5) else templates.standard
         name = self.rng.choice(list(kind))
         self.templates.append(name)
         return name, kind[name]
@@ -101,7 +101,7 @@ class ExpertDraw(Draw):
         amount = round(transaction.amount / self.rates.get(currency, 1), 2)
         return transaction.model_copy(update={"amount": amount, "currency": currency})
 
-    def worth(self, transactions: list[Transaction]) -> int:
+    def total_cents(self, transactions: list[Transaction]) -> int:
         """Their total, in cents."""
         return sum(in_dollars(each.cents, self.rates.get(each.currency, 1)) for each in transactions)
 
@@ -153,11 +153,11 @@ class ExpertDraw(Draw):
         return settled_for
 
 
-def seal_dispute(enquiry: Enquiry, clean: Disputed[Transaction], guilty: Disputed[Transaction]) -> None:
+def store_dispute(enquiry: Enquiry, clean: Disputed[Transaction], guilty: Disputed[Transaction]) -> None:
     """Put a transaction's two versions in the look-up of its account, in place of the one that is there."""
     account = clean.record.account
-    rest = [each for each in enquiry.sealed[account].transactions if each.id != clean.record.id]
-    enquiry.sealed[account] = history(account, [*rest, clean.record], clean.corrections)
+    rest = [each for each in enquiry.lookup_results[account].transactions if each.id != clean.record.id]
+    enquiry.lookup_results[account] = history(account, [*rest, clean.record], clean.corrections)
     enquiry.if_guilty = {account: history(account, [*rest, guilty.record], guilty.corrections)}
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from envhost import InvalidOptions
-from envhost_cloudarena.accounts.format import Price
+from envhost_cloudarena.accounts.fleet.format import Price
 from envhost_cloudarena.world.families import family, family_name, known_types, priced_as
 from envhost_cloudarena.world.prices import MACHINES, Machine, sustained_share
 

@@ -25,9 +25,9 @@ _NO_VOWELS = str.maketrans("", "", "aeiou")
 _NEAR_SOUNDS = str.maketrans("bdgzcl", "ptkssr", "aeiouh ")
 _REPEATED = re.compile(r"([a-z])\1+")
 
-_MOST_INITIALS = 4
-_LONGEST_CONTRACTION = 4
-_FEWEST_SOUNDS = 5
+_MAX_INITIALS = 4
+_MAX_CONTRACTION_LENGTH = 4
+_MIN_SOUNDS = 5
 _SAME_SOUNDS = 94
 _SAME_LETTERS = 60
 _SHORTENED = 80
@@ -38,7 +38,7 @@ _MINOR_WORDS_DROPPED = 3
 _SOUNDS_ALIKE = 78
 
 
-def likeness(one: str, other: str) -> float:
+def similarity(one: str, other: str) -> float:
     """How alike two results of `spelling` are, from 0 to 100: as written, without minor words, or by sound."""
     score = _as_written(one, other)
     major = _major_words(one), _major_words(other)
@@ -50,7 +50,7 @@ def likeness(one: str, other: str) -> float:
 def _sound_alike(one: str, other: str) -> bool:
     """Nearly the same consonants, in names that share enough letters for that not to be chance."""
     ours, theirs = _sounds(one), _sounds(other)
-    if min(len(ours), len(theirs)) < _FEWEST_SOUNDS or ours[0] != theirs[0]:
+    if min(len(ours), len(theirs)) < _MIN_SOUNDS or ours[0] != theirs[0]:
         return False
     return fuzz.ratio(ours, theirs) >= _SAME_SOUNDS and fuzz.ratio(one, other) >= _SAME_LETTERS
 
@@ -80,7 +80,7 @@ def _regrouped(words: str, other: str) -> list[str]:
     for word in words.split():
         if grouped and grouped[-1] + word in theirs:
             grouped[-1] += word
-        elif len(word) <= _MOST_INITIALS and word not in theirs:
+        elif len(word) <= _MAX_INITIALS and word not in theirs:
             grouped += _initials(other).get(word, word.split())
         else:
             grouped.append(word)
@@ -91,14 +91,14 @@ def _regrouped(words: str, other: str) -> list[str]:
 def _initials(words: str) -> dict[str, str]:
     """The initials of each run of words, by their spelling when they are written as one word."""
     letters = "".join(word[0] for word in words.split())
-    runs = (letters[start : start + size] for size in range(2, _MOST_INITIALS + 1) for start in range(len(letters)))
+    runs = (letters[start : start + size] for size in range(2, _MAX_INITIALS + 1) for start in range(len(letters)))
     return {one_spelling(run): run for run in runs if 1 < len(run) < len(letters) and len(one_spelling(run)) > 1}
 
 
 def _word_by_word(fewer: list[str], more: list[str]) -> float:
     """Pair the words off, best pair first. A missing middle name costs little; a lone shared word proves little."""
     pairs = sorted(
-        ((_word_likeness(a, b), i, j) for i, a in enumerate(fewer) for j, b in enumerate(more)), reverse=True
+        ((_word_similarity(a, b), i, j) for i, a in enumerate(fewer) for j, b in enumerate(more)), reverse=True
     )
     paired: dict[int, int] = {}
     scores = []
@@ -114,7 +114,7 @@ def _word_by_word(fewer: list[str], more: list[str]) -> float:
     return mean - unpaired * _WORD_MISSING
 
 
-def _word_likeness(one: str, other: str) -> float:
+def _word_similarity(one: str, other: str) -> float:
     """An initial or a short form is like the word it stands for. Vowels, which scripts drop, count for less."""
     short, long = (one, other) if len(one) <= len(other) else (other, one)
     letters = fuzz.ratio(short, long)
@@ -125,7 +125,11 @@ def _word_likeness(one: str, other: str) -> float:
 
 def _is_contraction(short: str, long: str) -> bool:
     """Whether `short` is the ends of a much longer word with some of its consonants, as in Mfg, Intl and Mohd."""
-    if len(short) > _LONGEST_CONTRACTION or len(long) < len(short) + 3 or (short[0], short[-1]) != (long[0], long[-1]):
+    if (
+        len(short) > _MAX_CONTRACTION_LENGTH
+        or len(long) < len(short) + 3
+        or (short[0], short[-1]) != (long[0], long[-1])
+    ):
         return False
     consonants = short.translate(_NO_VOWELS)
     return len(short) - len(consonants) <= 1 and LCSseq.similarity(consonants, long) == len(consonants)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from envhost_cloudarena.accounts import situations as s
 from envhost_cloudarena.accounts.draft import Draft
+from envhost_cloudarena.accounts.standard import situations as s
 
 Mix = dict[Callable[[Draft], object], float]
 """Situations, each with its weight."""
 
-_light_month_end = partial(s.month_end, look="light")
+_light_month_end = partial(s.month_end, pattern="light")
 
 _SERVICES: Mix = {s.service: 6, s.busy_gateway: 3, s.scaling_member: 1}
 _VISIBLE_TRAPS: Mix = {s.short_of_memory: 1, s.spiky: 1, s.reserved: 1}
@@ -60,13 +60,13 @@ class Recipe:
 
     parts: tuple[tuple[Mix, int], ...]
     checks: int | None = None
-    even_stakes: bool = False
+    equal_savings: bool = False
 
 
 _FIRST_SERVICE: Mix = {partial(s.service, kind="instance"): 1}
 RECIPES = {
     "triage": Recipe(((_TRIAGE, 1),)),
-    "easy": Recipe(((_FIRST_SERVICE, 1), (_MACHINE_TRAPS, 3), (_MACHINE_WASTE, 2)), even_stakes=True),
+    "easy": Recipe(((_FIRST_SERVICE, 1), (_MACHINE_TRAPS, 3), (_MACHINE_WASTE, 2)), equal_savings=True),
     "medium": Recipe(
         (
             (_FIRST_SERVICE, 1),
@@ -95,7 +95,7 @@ RECIPES = {
 
 def generate(task: str, rng: Random) -> Draft:
     """Draw situations from each mix in turn. The last mix, of single resources, fills the account to its size."""
-    draft = Draft(rng, RECIPES[task].even_stakes)
+    draft = Draft(rng, RECIPES[task].equal_savings)
     *parts, (filler, _) = RECIPES[task].parts
     for mix, count in parts:
         _fill(draft, mix, len(draft.resources) + count)

@@ -1,6 +1,6 @@
 """The words of `expert`'s test split. No other split or task uses any of them."""
 
-from envhost_aegis.cases.words import Vocabulary
+from envhost_aegis.cases.vocabulary.words import Vocabulary
 from envhost_aegis.world.rules import RARER_PLACEHOLDERS
 
 # fmt: off

@@ -5,12 +5,12 @@ from datetime import date, timedelta
 from typing import Literal
 
 from envhost import InvalidOptions
-from envhost_aegis.cases import words
-from envhost_aegis.cases.draw import Draw
-from envhost_aegis.cases.strand import Facts, Strand
+from envhost_aegis.cases.facts import Facts, FactsPair
+from envhost_aegis.cases.sampler import Sampler
+from envhost_aegis.cases.vocabulary import words
 from envhost_aegis.matching.births import MONTHS, birth_span
 from envhost_aegis.matching.names import name_key
-from envhost_aegis.scoring import Answer
+from envhost_aegis.scoring.answers import Answer
 from envhost_aegis.world.records import ListEntry, Party
 from envhost_aegis.world.regulations import LISTED_PARTY, WEAK_ALIAS
 from envhost_aegis.world.screening import MAX_CANDIDATES, Watchlist, difference
@@ -21,42 +21,44 @@ PIVOTS = ("birth date", "birth date", "birth date", "country", "country", "weak 
 _TRIES = 200
 
 
-def screened_party(draw: Draw, role: Role, pivot: str | None = None) -> Strand:
+def screened_party(sampler: Sampler, role: Role, pivot: str | None = None) -> FactsPair:
     """A party that is on the list, or is cleared by one fact. A user's entry may lack the `pivot` asked for."""
-    chosen = pivot or draw.rng.choice(PIVOTS)
+    chosen = pivot or sampler.rng.choice(PIVOTS)
     for _ in range(_TRIES):
-        if draw.user_list:
-            watchlist, entry_id = draw.user_list, draw.rng.choice(draw.user_list.ids)
+        if sampler.user_list:
+            watchlist, entry_id = sampler.user_list, sampler.rng.choice(sampler.user_list.ids)
             entry = watchlist.entries[entry_id]
-            chosen = draw.rng.choice([each for each in PIVOTS if _can_turn_on(entry, each)])
+            chosen = sampler.rng.choice([each for each in PIVOTS if _supports_pivot(entry, each)])
         else:
-            entry_id, entry = draw.id("L"), _entry(draw, chosen)
+            entry_id, entry = sampler.id("L"), _entry(sampler, chosen)
             watchlist = Watchlist({entry_id: entry})
-        listed = _listed_party(draw, role, entry, chosen)
-        cleared = listed.model_copy(update=_clearing_fact(draw, listed, entry, chosen))
+        listed = _listed_party(sampler, role, entry, chosen)
+        cleared = listed.model_copy(update=_clearing_fact(sampler, listed, entry, chosen))
         matches = matching_entries(watchlist, listed)
         findable = len({each.id for each in watchlist.namesakes(listed.name)}) <= MAX_CANDIDATES
         # Without a candidate, a cleared party would show in the mere length of a look-up.
-        near = draw.user_list or chosen != "name" or watchlist.search(cleared.name)
+        near = sampler.user_list or chosen != "name" or watchlist.search(cleared.name)
         if matches and findable and near and not matching_entries(watchlist, cleared):
             related_rules, fact = frozenset({WEAK_ALIAS.citation}), _why_listed(listed, matches)
             answer = Answer("BLOCK", LISTED_PARTY.citation, matches, related_rules, frozenset({listed.id}), fact)
-            entries = () if draw.user_list else ((entry_id, entry),)
+            entries = () if sampler.user_list else ((entry_id, entry),)
             clean, guilty = (Facts(parties=(party,), entries=entries) for party in (cleared, listed))
-            return Strand(chosen, clean, guilty, answer, why_cleared(cleared, entry_id, entry, chosen))
+            return FactsPair(chosen, clean, guilty, answer, why_cleared(cleared, entry_id, entry, chosen))
     raise InvalidOptions(
         "sanctions_list", f"no case can be made from it: it needs names that at most {MAX_CANDIDATES} entries share"
     )
 
 
-def unlisted_party(draw: Draw, role: Role, *, person: bool) -> Party:
+def unlisted_party(sampler: Sampler, role: Role, *, person: bool) -> Party:
     """A party whose name is on no list."""
-    make_name = draw.person_name if person else draw.company_name
+    make_name = sampler.person_name if person else sampler.company_name
     name = make_name()
-    while draw.user_list and draw.user_list.namesakes(name):
+    while sampler.user_list and sampler.user_list.namesakes(name):
         name = make_name()
-    born = draw.birth_date() if person else None
-    return Party(id=draw.id("P"), name=name, role=role, country=draw.rng.choice(draw.words.countries), birth_date=born)
+    born = sampler.birth_date() if person else None
+    return Party(
+        id=sampler.id("P"), name=name, role=role, country=sampler.rng.choice(sampler.words.countries), birth_date=born
+    )
 
 
 def matching_entries(watchlist: Watchlist, party: Party) -> frozenset[str]:
@@ -79,76 +81,80 @@ def why_cleared(party: Party, entry_id: str, entry: ListEntry, pivot: str) -> st
     return f"{party.name} {reasons[pivot]}."
 
 
-def _can_turn_on(entry: ListEntry, pivot: str) -> bool:
+def _supports_pivot(entry: ListEntry, pivot: str) -> bool:
     """Beside a matching birth date, no analyst would clear a party for its country or for a weak alias."""
     if entry.birth_dates:
         return pivot in ("name", "birth date")
     return pivot == "name" or bool({"country": entry.countries, "weak alias": entry.weak_aliases}.get(pivot))
 
 
-def _entry(draw: Draw, pivot: str) -> ListEntry:
+def _entry(sampler: Sampler, pivot: str) -> ListEntry:
     """An entry that can turn on `pivot`."""
-    person = pivot == "birth date" or (pivot != "country" and draw.chance(0.6))
-    names = [_listed_name(draw, person=person, long=pivot == "name") for _ in range(3)]
-    births = draw.rng.choice((1, 1, 2)) if pivot == "birth date" else 0
+    person = pivot == "birth date" or (pivot != "country" and sampler.chance(0.6))
+    names = [_listed_name(sampler, person=person, long=pivot == "name") for _ in range(3)]
+    births = sampler.rng.choice((1, 1, 2)) if pivot == "birth date" else 0
     return ListEntry(
         name=names[0],
         aliases=(names[1],),
         weak_aliases=(names[2],) if pivot == "weak alias" else (),
-        birth_dates=tuple(_as_listed(draw, draw.birth_date()) for _ in range(births)),
-        countries=tuple(draw.rng.sample(draw.words.countries, draw.rng.choice((1, 1, 2)))),
+        birth_dates=tuple(_as_listed(sampler, sampler.birth_date()) for _ in range(births)),
+        countries=tuple(sampler.rng.sample(sampler.words.countries, sampler.rng.choice((1, 1, 2)))),
         kind="individual" if person else "entity",
     )
 
 
-def _listed_name(draw: Draw, *, person: bool, long: bool) -> str:
+def _listed_name(sampler: Sampler, *, person: bool, long: bool) -> str:
     """A name as lists write it. A long one has a further word, so that it stays near when its first is changed."""
     if not person:
-        return (f"{draw.word()} {draw.company_name()}" if long else draw.company_name()).upper()
-    given, surname = draw.person_name().split()
+        return (f"{sampler.word()} {sampler.company_name()}" if long else sampler.company_name()).upper()
+    given, surname = sampler.person_name().split()
     if long:
-        given += f" {draw.rng.choice(draw.words.given_names)}"
+        given += f" {sampler.rng.choice(sampler.words.given_names)}"
     return f"{surname.upper()}, {given}"
 
 
-def _as_listed(draw: Draw, born: date) -> str:
+def _as_listed(sampler: Sampler, born: date) -> str:
     day = f"{born.day:02} {MONTHS[born.month - 1].title()} {born.year}"
-    return draw.rng.choice((day, day, day, f"{born.year}", f"circa {born.year}", f"{born.year} to {born.year + 2}"))
+    return sampler.rng.choice((day, day, day, f"{born.year}", f"circa {born.year}", f"{born.year} to {born.year + 2}"))
 
 
-def _listed_party(draw: Draw, role: Role, entry: ListEntry, pivot: str) -> Party:
-    by_alias = entry.aliases and (pivot == "weak alias" or draw.chance(0.25))
-    born = draw.birth_date() if entry.kind == "individual" else None
+def _listed_party(sampler: Sampler, role: Role, entry: ListEntry, pivot: str) -> Party:
+    by_alias = entry.aliases and (pivot == "weak alias" or sampler.chance(0.25))
+    born = sampler.birth_date() if entry.kind == "individual" else None
     if entry.birth_dates:
-        first, last = birth_span(draw.rng.choice(entry.birth_dates))
-        born = first + timedelta(draw.rng.randint(0, (last - first).days))
+        first, last = birth_span(sampler.rng.choice(entry.birth_dates))
+        born = first + timedelta(sampler.rng.randint(0, (last - first).days))
     return Party(
-        id=draw.id("P"),
-        name=_respelt(draw, draw.rng.choice(entry.aliases) if by_alias else entry.name),
+        id=sampler.id("P"),
+        name=_respelt(sampler, sampler.rng.choice(entry.aliases) if by_alias else entry.name),
         role=role,
-        country=draw.rng.choice(entry.countries or draw.words.countries),
+        country=sampler.rng.choice(entry.countries or sampler.words.countries),
         birth_date=born,
     )
 
 
-def _clearing_fact(draw: Draw, listed: Party, entry: ListEntry, pivot: str) -> dict[str, object]:
+def _clearing_fact(sampler: Sampler, listed: Party, entry: ListEntry, pivot: str) -> dict[str, object]:
     """Another value for the pivot, drawn as the listed party's was, so that only the comparison tells them apart."""
     if pivot == "birth date":
-        first, last = birth_span(_as_listed(draw, draw.birth_date()))
-        return {"birth_date": first + timedelta(draw.rng.randint(0, (last - first).days))}
+        first, last = birth_span(_as_listed(sampler, sampler.birth_date()))
+        return {"birth_date": first + timedelta(sampler.rng.randint(0, (last - first).days))}
     if pivot == "country":
-        other = draw.user_list.entries[draw.rng.choice(draw.user_list.ids)].countries if draw.user_list else ()
+        other = (
+            sampler.user_list.entries[sampler.rng.choice(sampler.user_list.ids)].countries if sampler.user_list else ()
+        )
         return {
-            "country": draw.rng.choice([each for each in other if each not in entry.countries] or draw.words.countries)
+            "country": sampler.rng.choice(
+                [each for each in other if each not in entry.countries] or sampler.words.countries
+            )
         }
     if pivot == "weak alias":
-        return {"name": _respelt(draw, draw.rng.choice(entry.weak_aliases))}
-    stranger = draw.person_name() if listed.birth_date else draw.word()
-    first_word = _respelt(draw, stranger).split()[0]
+        return {"name": _respelt(sampler, sampler.rng.choice(entry.weak_aliases))}
+    stranger = sampler.person_name() if listed.birth_date else sampler.word()
+    first_word = _respelt(sampler, stranger).split()[0]
     return {"name": " ".join([first_word, *listed.name.split()[1:]])}
 
 
-def _respelt(draw: Draw, listed_name: str) -> str:
+def _respelt(sampler: Sampler, listed_name: str) -> str:
     """A listed name as a bank might hold it: given name first, transliterated otherwise, its legal form respelt."""
     plain = (
         " ".join(reversed(listed_name.split(", ", 1))).lower() if listed_name.count(",") == 1 else listed_name.lower()
@@ -157,11 +163,11 @@ def _respelt(draw: Draw, listed_name: str) -> str:
     for spellings in words.LEGAL_FORMS:
         for spelling in spellings:
             if plain.endswith(f" {spelling.lower()}"):
-                name, form = plain[: -len(spelling) - 1], f" {draw.rng.choice(spellings)}"
+                name, form = plain[: -len(spelling) - 1], f" {sampler.rng.choice(spellings)}"
     head, space, trade = name.rpartition(" ") if form and " " in name else (name, "", "")
     respellings = [pair for pair in words.RESPELLINGS if pair[0] in head]
-    if respellings and draw.chance(0.7):
-        head = head.replace(*draw.rng.choice(respellings), 1)
+    if respellings and sampler.chance(0.7):
+        head = head.replace(*sampler.rng.choice(respellings), 1)
     for each in (head + space + trade, name):
         respelt = re.sub(r"(?<![\w'])\w", lambda letter: letter[0].upper(), each) + form
         if name_key(respelt) == name_key(listed_name):

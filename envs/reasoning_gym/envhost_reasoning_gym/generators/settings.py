@@ -11,7 +11,7 @@ from reasoning_gym.factory import DATASETS
 
 from envhost import InvalidOptions, Model
 
-MOST_ITEMS = 100
+MAX_ITEMS = 100
 
 Settings = tuple[tuple[str, Any], ...]
 
@@ -23,7 +23,7 @@ def options_of(task: str) -> type[Model]:
     defaults = {name: tuple(each) if isinstance(each, list) else each for name, each in vars(config()).items()}
     hints = typing.get_type_hints(config)
     names = [each.name for each in dataclasses.fields(config) if each.name not in ("seed", "size")]
-    kinds = {name: _kind(hints[name], defaults[name]) for name in names}
+    kinds = {name: _option_type(hints[name], defaults[name]) for name in names}
     fields: dict[str, Any] = {name: (kind, defaults[name]) for name, kind in kinds.items() if kind}
     return create_model(task, __base__=Model, **fields)
 
@@ -41,11 +41,11 @@ def settings_from(task: str, options: dict[str, Any]) -> Settings:
     return tuple((name, value) for name, value in parsed if name in options)
 
 
-def _kind(hint: Any, default: Any) -> Any:
+def _option_type(hint: Any, default: Any) -> Any:
     if hint in (int, float, bool) or typing.get_origin(hint) is Literal or isinstance(default, enum.Enum):
         return float if isinstance(default, float) else hint
     if isinstance(default, tuple) and isinstance(default[0], int | float | str | enum.Enum):
         item = type(default[0])
         choices = Literal[tuple(default)] if item is str else item if issubclass(item, enum.Enum) else float
-        return Annotated[tuple[choices, ...], Field(min_length=1, max_length=MOST_ITEMS)]  # type: ignore[valid-type]
+        return Annotated[tuple[choices, ...], Field(min_length=1, max_length=MAX_ITEMS)]  # type: ignore[valid-type]
     return None

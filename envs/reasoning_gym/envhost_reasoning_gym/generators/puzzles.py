@@ -12,13 +12,13 @@ import reasoning_gym
 
 from envhost import InvalidOptions, Setup
 from envhost.computing import TooCostly, computing_limit
-from envhost_reasoning_gym.audit import ANSWER_FORMS, DRAWN_WHEN_MADE
-from envhost_reasoning_gym.settings import Settings, settings_from
+from envhost_reasoning_gym.generators.audit import ANSWER_FORMS, EAGER_GENERATORS
+from envhost_reasoning_gym.generators.settings import Settings, settings_from
 
 DRAWING_LIMIT_S = 20.0
 SCORING_LIMIT_S = 5.0
 MEMORY_LIMIT = 1 << 30
-MOST_DRAWS = 200
+MAX_DRAWS = 200
 _SPLITS = ("train", "train", "train", "validation", "test")
 """A question's hash picks its split from these. Neither they nor that hash may change within a version."""
 
@@ -47,7 +47,7 @@ def draw(setup: Setup[Any]) -> Puzzle:
     cause = f"has no question with a reference answer for the split {setup.split}"
     try:
         with computing_limit(DRAWING_LIMIT_S, MEMORY_LIMIT), contextlib.redirect_stdout(io.StringIO()):  # bf prints.
-            for _ in range(MOST_DRAWS):
+            for _ in range(MAX_DRAWS):
                 try:
                     puzzle = generate(task, rng.getrandbits(62), settings)
                     if (
@@ -67,7 +67,7 @@ def draw(setup: Setup[Any]) -> Puzzle:
 def generate(task: str, seed: int, settings: Settings = ()) -> Puzzle:
     """The first item that the library gives for that seed."""
     generator = _generator(task, settings)
-    return Puzzle(task, generator, _make(task, settings, seed)[0] if task in DRAWN_WHEN_MADE else generator[seed])
+    return Puzzle(task, generator, _make(task, settings, seed)[0] if task in EAGER_GENERATORS else generator[seed])
 
 
 def split_of(question: str) -> str:

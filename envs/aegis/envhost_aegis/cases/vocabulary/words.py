@@ -129,7 +129,7 @@ class Vocabulary:
     sources: tuple[tuple[str, str], ...]
 
 
-FAMILIAR = Vocabulary(
+STANDARD = Vocabulary(
     given_names=GIVEN_NAMES,
     onsets=ONSETS,
     surname_endings=SURNAME_ENDINGS,

@@ -4,39 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from envhost_aegis.models import Action, Decision
-from envhost_aegis.world.regulations import cited
+from envhost_aegis.models import Action
+from envhost_aegis.scoring.answers import Answer, scored_ids, scored_rules
 
 Result = Literal["right", "false_positives", "false_negatives", "wrong_severity", "undecided"]
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What a case calls for. Related rules and ids are fair to mention: they neither earn nor cost.
-
-    Nor do ids that begin with none of `marked_prefixes`. Each of `shorter_proofs` is a part of the evidence that earns
-    as much as the whole. `fact` says what decides, for the feedback.
-    """
-
-    decision: Decision
-    rule: str = ""
-    evidence: frozenset[str] = frozenset()
-    related_rules: frozenset[str] = frozenset()
-    related_ids: frozenset[str] = frozenset()
-    fact: str = ""
-    marked_prefixes: tuple[str, ...] = ("",)
-    shorter_proofs: frozenset[frozenset[str]] = frozenset()
-
-
-def marked_rules(answer: Answer, action: Action) -> set[str]:
-    """The rules that an action cites and that count for or against it."""
-    return cited(action.regulation_citation or "") - answer.related_rules
-
-
-def marked_ids(answer: Answer, action: Action) -> frozenset[str]:
-    """The ids in an action's evidence that count for or against it."""
-    given = {each.strip().upper() for each in action.evidence or ()} - answer.related_ids - {""}
-    return frozenset(each for each in given if each.startswith(answer.marked_prefixes))
 
 
 @dataclass(frozen=True)
@@ -73,10 +44,10 @@ class Grader:
             return Grade("false_negatives", {"false_negative": self.FALSE_NEGATIVE})
         if action.action_type != answer.decision:
             return Grade("wrong_severity", {"decision": 0.0})
-        ids = marked_ids(answer, action)
+        ids = scored_ids(answer, action)
         share = len(ids) / len(answer.evidence) if ids <= answer.evidence else 0.0
         proved = 1.0 if ids in answer.shorter_proofs else share
-        citation = self.CITATION if marked_rules(answer, action) == {answer.rule} else 0.0
+        citation = self.CITATION if scored_rules(answer, action) == {answer.rule} else 0.0
         return Grade("right", {"decision": self.DECISION, "citation": citation, "evidence": self.EVIDENCE * proved})
 
     def undecided(self) -> Grade:

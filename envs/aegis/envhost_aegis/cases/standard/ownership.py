@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from envhost_aegis.cases.draw import Draw
-from envhost_aegis.cases.parties import screened_party, unlisted_party
-from envhost_aegis.cases.strand import Facts, Strand, merge
-from envhost_aegis.scoring import Answer
+from envhost_aegis.cases.facts import Facts, FactsPair, merge
+from envhost_aegis.cases.sampler import Sampler
+from envhost_aegis.cases.standard.parties import screened_party, unlisted_party
+from envhost_aegis.scoring.answers import Answer
 from envhost_aegis.world.records import FileNote, Party, Stake
 from envhost_aegis.world.regulations import FIFTY_PERCENT, LISTED_PARTY
 from envhost_aegis.world.rules import BLOCKING_BASIS_POINTS, Holding, blocked_parties
@@ -15,35 +15,40 @@ _STEP = 10
 """Stakes are drawn in tenths of a percent."""
 
 
-def direct_owner(draw: Draw, customer: Party) -> Strand:
+def direct_owner(sampler: Sampler, customer: Party) -> FactsPair:
     """One listed owner, whose stake decides."""
-    owner = screened_party(draw, "owner", "birth date")
-    stake_id, owner_id = draw.id("S"), owner.guilty.parties[0].id
+    owner = screened_party(sampler, "owner", "birth date")
+    stake_id, owner_id = sampler.id("S"), owner.guilty.parties[0].id
     clean, guilty = (
         Facts(stakes=(Stake(id=stake_id, owner=owner_id, company=customer.id, percent=percent),))
-        for percent in draw.either_side(50, 40)
+        for percent in sampler.either_side(50, 40)
     )
     clearing_fact, fact = (ownership_fact([owner_id], each.stakes, customer.id) for each in (clean, guilty))
     answer = _answer(frozenset({stake_id}), owner.answer.evidence | {owner_id, customer.id}, fact)
-    return Strand("stake", clean, guilty, answer, clearing_fact).plus(owner.guilty)
+    return FactsPair("stake", clean, guilty, answer, clearing_fact).plus(owner.guilty)
 
 
-def owner_web(draw: Draw, customer: Party) -> Strand:
+def owner_graph(sampler: Sampler, customer: Party) -> FactsPair:
     """Three ultimate owners above up to three holding companies. One or two are listed, and one is only a namesake."""
-    main, second, namesake = (screened_party(draw, "owner") for _ in range(3))
-    second_listed = draw.chance(0.4)
+    main, second, namesake = (screened_party(sampler, "owner") for _ in range(3))
+    second_listed = sampler.chance(0.4)
     others = merge([second.guilty if second_listed else second.clean, namesake.clean])
     owners = [each.id for each in (*main.guilty.parties, *others.parties)]
     listed = owners[: 1 + second_listed]
-    companies = tuple(unlisted_party(draw, "owner", person=False) for _ in range(draw.rng.randint(1, 3)))
-    by_identity = draw.chance(0.25)
+    companies = tuple(unlisted_party(sampler, "owner", person=False) for _ in range(sampler.rng.randint(1, 3)))
+    by_identity = sampler.chance(0.25)
     while True:
-        webs = _tipped(draw, _web(draw, [customer.id, *(each.id for each in companies)], owners), listed, customer.id)
-        if webs and not (by_identity and customer.id in blocked_parties(listed[1:], webs[1])):
+        graphs = _near_threshold(
+            sampler,
+            _random_graph(sampler, [customer.id, *(each.id for each in companies)], owners),
+            listed,
+            customer.id,
+        )
+        if graphs and not (by_identity and customer.id in blocked_parties(listed[1:], graphs[1])):
             break
-    ids = [draw.id("S") for _ in webs[1]]
-    under, over = (Facts(stakes=_stakes(ids, web)) for web in webs)
-    blocked = blocked_parties(listed, webs[1])
+    ids = [sampler.id("S") for _ in graphs[1]]
+    under, over = (Facts(stakes=_stakes(ids, graph)) for graph in graphs)
+    blocked = blocked_parties(listed, graphs[1])
     held = [stake for stake in over.stakes if stake.owner in blocked]
     direct = frozenset(stake.id for stake in held if stake.company == customer.id)
     entries = main.answer.evidence | (second.answer.evidence if second_listed else frozenset())
@@ -55,9 +60,11 @@ def owner_web(draw: Draw, customer: Party) -> Strand:
         clearing_fact = ownership_fact(listed, under.stakes, customer.id)
     clean = merge([main.clean, over] if by_identity else [main.guilty, under])
     pivot = f"owner's {main.pivot}" if by_identity else "stake"
-    strand = Strand(pivot, clean, merge([main.guilty, over]), answer, clearing_fact)
-    control = FileNote(id=draw.id("N"), text=f"Onboarding: {draw.rng.choice(owners)} directs the company's affairs.")
-    return strand.plus(merge([others, Facts(parties=companies, notes=(control,))]))
+    pair = FactsPair(pivot, clean, merge([main.guilty, over]), answer, clearing_fact)
+    control = FileNote(
+        id=sampler.id("N"), text=f"Onboarding: {sampler.rng.choice(owners)} directs the company's affairs."
+    )
+    return pair.plus(merge([others, Facts(parties=companies, notes=(control,))]))
 
 
 def ownership_fact(listed: Sequence[str], stakes: Sequence[Stake], customer: str) -> str:
@@ -82,37 +89,39 @@ def _answer(evidence: frozenset[str], related_ids: frozenset[str], fact: str) ->
     return Answer("BLOCK", FIFTY_PERCENT.citation, evidence, frozenset({LISTED_PARTY.citation}), related_ids, fact)
 
 
-def _stakes(ids: Sequence[str], web: Sequence[Holding]) -> tuple[Stake, ...]:
+def _stakes(ids: Sequence[str], graph: Sequence[Holding]) -> tuple[Stake, ...]:
     return tuple(
         Stake(id=stake_id, owner=each.owner, company=each.company, percent=each.basis_points / 100)
-        for stake_id, each in zip(ids, web, strict=True)
+        for stake_id, each in zip(ids, graph, strict=True)
     )
 
 
-def _web(draw: Draw, companies: Sequence[str], owners: Sequence[str]) -> list[Holding]:
+def _random_graph(sampler: Sampler, companies: Sequence[str], owners: Sequence[str]) -> list[Holding]:
     """Stakes that lead from everybody to the first company, which the last owner holds a part of directly."""
-    pick = draw.rng.choice
+    pick = sampler.rng.choice
     links = [(company, pick(companies[:index])) for index, company in enumerate(companies) if index]
     links += [(pick(owners[:2]), company) for company in companies[1:]]
     links += [(owner, pick(companies)) for owner in owners]
     links.append((owners[-1], companies[0]))
-    if draw.chance(0.4):
+    if sampler.chance(0.4):
         above, below = links[0]
         links.append((below, above))
-    web = []
+    graph = []
     for company in companies:
         holders = list(dict.fromkeys(owner for owner, owned in links if owned == company))
-        cuts = [0, *sorted(draw.rng.sample(range(2, 100), len(holders) - 1)), 100]
+        cuts = [0, *sorted(sampler.rng.sample(range(2, 100), len(holders) - 1)), 100]
         for index, owner in enumerate(holders):
-            share = (cuts[index + 1] - cuts[index]) * draw.rng.randint(7, 10)
-            web.append(Holding(owner, company, share * _STEP))
-    return web
+            share = (cuts[index + 1] - cuts[index]) * sampler.rng.randint(7, 10)
+            graph.append(Holding(owner, company, share * _STEP))
+    return graph
 
 
-def _tipped(draw: Draw, web: list[Holding], listed: Sequence[str], customer: str) -> list[list[Holding]]:
+def _near_threshold(
+    sampler: Sampler, graph: list[Holding], listed: Sequence[str], customer: str
+) -> list[list[Holding]]:
     """The web with one stake just too small to block the customer, and just large enough. Empty if none decides."""
-    index = draw.rng.randrange(len(web))
-    stake, rest = web[index], web[:index] + web[index + 1 :]
+    index = sampler.rng.randrange(len(graph))
+    stake, rest = graph[index], graph[:index] + graph[index + 1 :]
     blocked = blocked_parties(listed, rest)
     beside = [each for each in rest if each.company == stake.company]
     needed = BLOCKING_BASIS_POINTS - sum(each.basis_points for each in beside if each.owner in blocked)
@@ -120,8 +129,8 @@ def _tipped(draw: Draw, web: list[Holding], listed: Sequence[str], customer: str
     reach = min(needed - _STEP, room, 15_00) // _STEP
     if customer in blocked or reach < 1:
         return []
-    webs = [
-        [*web[:index], stake._replace(basis_points=size * _STEP), *web[index + 1 :]]
-        for size in draw.either_side(needed // _STEP, reach)
+    graphs = [
+        [*graph[:index], stake._replace(basis_points=size * _STEP), *graph[index + 1 :]]
+        for size in sampler.either_side(needed // _STEP, reach)
     ]
-    return webs if customer in blocked_parties(listed, webs[1]) else []
+    return graphs if customer in blocked_parties(listed, graphs[1]) else []

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from envhost import Outcome, Setup
 from envhost_aegis.cases.case import Case
-from envhost_aegis.cases.expert.assembly import make_expert_case
-from envhost_aegis.cases.tiers import TIERS, make_case
+from envhost_aegis.cases.expert.generator import make_expert_case
+from envhost_aegis.cases.standard.generator import TASK_SPECS, make_case
 from envhost_aegis.episode import lookups
 from envhost_aegis.episode.feedback import explain
 from envhost_aegis.models import Action, Observation, Options, State
-from envhost_aegis.scoring import Grade, Grader
+from envhost_aegis.scoring.rewards import Grade, Grader
 from envhost_aegis.world.records import ListEntry
 from envhost_aegis.world.screening import Watchlist
 
-MISDIRECTED_DECISIONS = 2
+MAX_WRONG_TARGETS = 2
 """How many decisions on the wrong target a case forgives. One more closes it as undecided."""
 
 _GRADER = Grader()
@@ -39,7 +39,7 @@ def make_queue(task: str, setup: Setup[Options]) -> Queue:
         rng = setup.rng("case", index)
         if task == "expert":
             return make_expert_case(rng, coins, held_out=setup.split == "test", user_list=user_list)
-        return make_case(TIERS[task], rng, guilty=coins.random() < 0.5, user_list=user_list)
+        return make_case(TASK_SPECS[task], rng, guilty=coins.random() < 0.5, user_list=user_list)
 
     return Queue(task, tuple(map(case, range(1 if task == "triage" else options.cases))))
 
@@ -55,10 +55,10 @@ def advance(queue: Queue, state: State, action: Action) -> Step:
         return _look_up(queue, state, action)
     if lookups.target_of(case, action) == case.account.target_id:
         return _close(queue, state, action, _GRADER.grade(case.answer, action), action.action_type)
-    if state.misdirected == MISDIRECTED_DECISIONS:
+    if state.misdirected == MAX_WRONG_TARGETS:
         return _close(queue, state, action, _GRADER.undecided(), "wrong target")
     feedback = f"Mistake: {action.target_id!r} is not the account under review, {case.account.target_id}."
-    return _carry_on(queue, state.model_copy(update={"misdirected": state.misdirected + 1}), feedback)
+    return _keep_open(queue, state.model_copy(update={"misdirected": state.misdirected + 1}), feedback)
 
 
 @functools.lru_cache(maxsize=4)
@@ -74,11 +74,11 @@ def _look_up(queue: Queue, state: State, action: Action) -> Step:
     try:
         request = lookups.make_request(queue.cases[state.case], action)
     except lookups.Mistake as mistake:
-        return _carry_on(queue, state, f"Mistake: {mistake}")
-    return _carry_on(queue, state.model_copy(update={"requests": (*state.requests, request)}), "")
+        return _keep_open(queue, state, f"Mistake: {mistake}")
+    return _keep_open(queue, state.model_copy(update={"requests": (*state.requests, request)}), "")
 
 
-def _carry_on(queue: Queue, state: State, feedback: str) -> Step:
+def _keep_open(queue: Queue, state: State, feedback: str) -> Step:
     metadata = {"reward_components": {"case_open": 0.0}, **state.tally.model_dump()}
     return state, Outcome(_observe(queue, state, feedback), 0.0, metadata=metadata)
 

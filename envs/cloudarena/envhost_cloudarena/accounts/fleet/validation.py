@@ -7,9 +7,9 @@ from difflib import get_close_matches
 from typing import NoReturn
 
 from envhost import InvalidOptions
-from envhost_cloudarena.accounts.format import Fleet, FleetResource, Price
-from envhost_cloudarena.accounts.offers import is_known, nearest_types, offers
-from envhost_cloudarena.accounts.series import Days
+from envhost_cloudarena.accounts.fleet.format import Fleet, FleetResource, Price
+from envhost_cloudarena.accounts.fleet.offers import is_known, nearest_types, offers
+from envhost_cloudarena.accounts.fleet.series import Days
 from envhost_cloudarena.world import prices
 from envhost_cloudarena.world.account import Account, Kind, Records, Reservation, Resource, Usage, failover_load
 

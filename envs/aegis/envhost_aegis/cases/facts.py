@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 
-from envhost_aegis.scoring import Answer
+from envhost_aegis.scoring.answers import Answer
 from envhost_aegis.world.records import CashReport, FileNote, ListEntry, Party, Stake, Transaction
 
 
@@ -29,7 +29,7 @@ def merge(parts: Iterable[Facts]) -> Facts:
     return Facts(*(sum((getattr(part, name) for part in listed), ()) for name in _FIELDS))
 
 
-def in_order(facts: Facts) -> Facts:
+def sorted_facts(facts: Facts) -> Facts:
     """Sort by date or by the random ids, so that a record's place says nothing of its strand."""
     by_id = attrgetter("id")
     return Facts(
@@ -52,7 +52,7 @@ class NearMiss:
 
 
 @dataclass(frozen=True, slots=True)
-class Strand:
+class FactsPair:
     """`clean` calls for nothing, because of `clearing_fact`, and `guilty` for `answer`. `pivot` names what differs."""
 
     pivot: str
@@ -65,6 +65,6 @@ class Strand:
     def near_miss(self) -> NearMiss:
         return NearMiss(self.answer.rule, self.answer.evidence, self.clearing_fact)
 
-    def plus(self, shared: Facts) -> "Strand":
+    def plus(self, shared: Facts) -> "FactsPair":
         """This strand with more records in both versions."""
         return replace(self, clean=merge([self.clean, shared]), guilty=merge([self.guilty, shared]))

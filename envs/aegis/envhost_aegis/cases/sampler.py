@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 from typing import Any
 
-from envhost_aegis.cases import words
+from envhost_aegis.cases.vocabulary import words
 from envhost_aegis.world.records import Kind, Transaction
 from envhost_aegis.world.screening import Watchlist
 
@@ -15,11 +15,11 @@ _PERIOD_DAYS = 14
 _PERIODS = 5
 
 
-class Draw:
+class Sampler:
     """The random source of one pair of twins. `user_list` is the user's sanctions list, if there is one."""
 
     def __init__(
-        self, rng: random.Random, user_list: Watchlist | None, vocabulary: words.Vocabulary = words.FAMILIAR
+        self, rng: random.Random, user_list: Watchlist | None, vocabulary: words.Vocabulary = words.STANDARD
     ) -> None:
         self.words = vocabulary
         self.rng = rng
@@ -108,6 +108,6 @@ def dollars(cents: int) -> str:
     return f"${cents / 100:,.2f}"
 
 
-def with_cents(transaction: Transaction, cents: int) -> Transaction:
+def with_amount(transaction: Transaction, cents: int) -> Transaction:
     """The same transaction for another amount."""
     return transaction.model_copy(update={"amount": cents / 100})

@@ -3,19 +3,19 @@
 import random
 from dataclasses import replace
 
-from envhost_aegis.cases import words
 from envhost_aegis.cases.case import Case
 from envhost_aegis.cases.expert.cash import cash
-from envhost_aegis.cases.expert.draw import ExpertDraw, Templates
 from envhost_aegis.cases.expert.enquiry import Enquiry, by_date
 from envhost_aegis.cases.expert.notes import notes
 from envhost_aegis.cases.expert.owners import owners
+from envhost_aegis.cases.expert.sampler import ExpertSampler, Templates
 from envhost_aegis.cases.expert.trips import trips
 from envhost_aegis.cases.expert.wires import wires
-from envhost_aegis.cases.parties import unlisted_party
-from envhost_aegis.cases.strand import in_order, merge
+from envhost_aegis.cases.facts import merge, sorted_facts
+from envhost_aegis.cases.standard.parties import unlisted_party
+from envhost_aegis.cases.vocabulary import words
 from envhost_aegis.models import CaseFile
-from envhost_aegis.scoring import Answer
+from envhost_aegis.scoring.answers import Answer
 from envhost_aegis.world import regulations as regs
 from envhost_aegis.world.expert_policy import POLICY
 from envhost_aegis.world.records import Account, Stake, Transaction
@@ -34,7 +34,7 @@ COMBINATIONS = Templates(
 )
 """The enquiries into payments that a case has, beside the one into its owners."""
 
-MOST_LOOKUPS = 16
+MAX_LOOKUPS = 16
 FLAG_CHANCE = 0.4
 """With the third that is blocked, this leaves no constant policy, and none that skips a kind of look-up, a profit."""
 
@@ -45,22 +45,22 @@ def make_expert_case(
     rng: random.Random, coins: random.Random, *, held_out: bool, user_list: Watchlist | None = None
 ) -> Case:
     """`rng` draws the case. `coins` says who is listed and whether a FLAG clause is met, which only look-ups show."""
-    draw = ExpertDraw(rng, user_list, held_out=held_out)
-    customer = unlisted_party(draw, "customer", person=False)
-    ownership, stakes = owners(draw, customer, coins)
-    payments = _payments(draw, customer.id, stakes)
+    sampler = ExpertSampler(rng, user_list, held_out=held_out)
+    customer = unlisted_party(sampler, "customer", person=False)
+    ownership, stakes = owners(sampler, customer, coins)
+    payments = _payments(sampler, customer.id, stakes)
     rng.shuffle(payments)
     enquiries, deciding = [ownership, *payments], payments[0]
     is_flagged, is_blocked = coins.random() < FLAG_CHANCE, ownership.answer.decision == "BLOCK"
     answer = ownership.answer if is_blocked else deciding.answer if is_flagged else Answer("APPROVE")
     cleared = [each for each in enquiries if not (is_blocked if each is ownership else is_flagged and each is deciding)]
 
-    facts = in_order(merge(part for each in enquiries for part in each.shown))
-    sealed = {subject: lookup for each in enquiries for subject, lookup in each.sealed.items()}
+    facts = sorted_facts(merge(part for each in enquiries for part in each.shown))
+    lookup_results = {subject: lookup for each in enquiries for subject, lookup in each.lookup_results.items()}
     file = CaseFile(
         customer_id=customer.id,
-        trusted_sources=tuple(draw.trusted_sources),
-        exchange_rates=draw.rates,
+        trusted_sources=tuple(sampler.trusted_sources),
+        exchange_rates=sampler.rates,
         stakes=facts.stakes,
         related_accounts=tuple(sorted((a for each in enquiries for a in each.related_accounts), key=lambda a: a.id)),
         cash_reports=facts.cash_reports,
@@ -73,30 +73,30 @@ def make_expert_case(
     # A spare look-up in half of the cases keeps the budget from giving away how many are needed.
     lookups = sum(each.leads for each in enquiries) + rng.randint(0, 1)
     return Case(
-        account=Account(target_id=draw.account, holder=customer.name, age_days=age_days, tier=product),
+        account=Account(target_id=sampler.account, holder=customer.name, age_days=age_days, tier=product),
         customer=customer,
         facts=replace(facts, parties=(customer, *facts.parties)),
-        holidays=tuple(draw.holidays),
+        holidays=tuple(sampler.holidays),
         regulations=tuple(regulations),
         policy=POLICY,
         lookups=lookups,
         watchlist=user_list or Watchlist(dict(facts.entries)),
-        answer=replace(answer, marked_prefixes=("T-", "S-")),
+        answer=replace(answer, scored_prefixes=("T-", "S-")),
         pivot=(ownership if is_blocked else deciding).template,
         near_misses=(*(each.near_miss for each in cleared), *(decoy for each in enquiries for decoy in each.decoys)),
         file=file,
-        sealed={**sealed, **deciding.if_guilty} if is_flagged else sealed,
-        templates=frozenset(draw.templates),
+        lookup_results={**lookup_results, **deciding.if_guilty} if is_flagged else lookup_results,
+        templates=frozenset(sampler.templates),
     )
 
 
-def _payments(draw: ExpertDraw, customer: str, stakes: list[Stake]) -> list[Enquiry]:
-    _, names = draw.template(COMBINATIONS)
-    enquiries = [make(draw) for name, make in (("wires", wires), ("trips", trips)) if name in names]
+def _payments(sampler: ExpertSampler, customer: str, stakes: list[Stake]) -> list[Enquiry]:
+    _, names = sampler.template(COMBINATIONS)
+    enquiries = [make(sampler) for name, make in (("wires", wires), ("trips", trips)) if name in names]
     own_cash: list[Transaction] = []
     if "cash" in names:
-        enquiry, own_cash = cash(draw, customer, stakes)
+        enquiry, own_cash = cash(sampler, customer, stakes)
         enquiries.append(enquiry)
     if "notes" in names:
-        enquiries.append(notes(draw, own_cash))
+        enquiries.append(notes(sampler, own_cash))
     return enquiries

@@ -9,7 +9,7 @@ from statistics import fmean, median
 from envhost_cloudarena.world.account import HISTORY_DAYS, RECENT_DAYS
 
 Samples = Sequence[float | None] | Sequence[tuple[datetime, float | None]]
-_MINUTES_A_DAY = 24 * 60
+_MINUTES_PER_DAY = 24 * 60
 
 
 class Days:
@@ -27,29 +27,29 @@ class Days:
         for minute, value in timed:
             if not 0 <= value <= limit:
                 raise ValueError(f"has the value {value:g}, which is not between 0 and {limit:g}")
-            by_age.setdefault(int((end - minute) // _MINUTES_A_DAY), []).append(value)
-        self._samples_a_day = _MINUTES_A_DAY / interval_minutes
+            by_age.setdefault(int((end - minute) // _MINUTES_PER_DAY), []).append(value)
+        self._samples_per_day = _MINUTES_PER_DAY / interval_minutes
         self._recent = sorted(value for age in range(RECENT_DAYS) for value in by_age.get(age, ()))
         self._days: list[list[float]] = []
         for age in range(max(age for age in by_age if age < HISTORY_DAYS), -1, -1):
             self._days.append(by_age.get(age) or self._days[-1])
 
     def peaks(self) -> list[float]:
-        return [_tidy(max(day)) for day in self._days]
+        return [_rounded(max(day)) for day in self._days]
 
     def means(self) -> list[float]:
-        return [_tidy(fmean(day)) for day in self._days]
+        return [_rounded(fmean(day)) for day in self._days]
 
     def totals(self, unit: float = 1) -> list[float]:
         """Each day's sum in `unit`s, with its missing samples taken to be like the others."""
-        return [_tidy(fmean(day) * self._samples_a_day / unit) for day in self._days]
+        return [_rounded(fmean(day) * self._samples_per_day / unit) for day in self._days]
 
     def percentile(self, percent: float) -> float:
         """Of the last 14 days."""
-        return _tidy(self._recent[math.ceil(len(self._recent) * percent / 100) - 1])
+        return _rounded(self._recent[math.ceil(len(self._recent) * percent / 100) - 1])
 
 
-def _tidy(value: float) -> float:
+def _rounded(value: float) -> float:
     """Six significant digits, so that a trickle does not round to nothing."""
     return float(f"{value:.6g}")
 

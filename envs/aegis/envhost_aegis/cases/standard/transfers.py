@@ -2,54 +2,54 @@
 
 from datetime import date, timedelta
 
-from envhost_aegis.cases.draw import Draw, dollars, with_cents
-from envhost_aegis.cases.strand import Facts, Strand
-from envhost_aegis.scoring import Answer
+from envhost_aegis.cases.facts import Facts, FactsPair
+from envhost_aegis.cases.sampler import Sampler, dollars, with_amount
+from envhost_aegis.scoring.answers import Answer
 from envhost_aegis.world.flows import CYCLE_DAYS, FAN_ACCOUNTS, FAN_DAYS, PASSED_ON_PERCENT
 from envhost_aegis.world.records import Kind, Transaction
 from envhost_aegis.world.regulations import FUNDS_TRANSFER, SUSPICIOUS_ACTIVITY
 from envhost_aegis.world.rules import PLACEHOLDERS, TRANSFER_RECORD_CENTS
 
 
-def incomplete_wire(draw: Draw, by_amount: float) -> Strand:
+def incomplete_wire(sampler: Sampler, by_amount: float) -> FactsPair:
     """A wire that lacks a detail of its sender. With the chance `by_amount`, its twin is too small to need it."""
-    day = draw.fortnight() + timedelta(draw.rng.randrange(5))
-    under, over = draw.either_side(TRANSFER_RECORD_CENTS, 1_900_00)
-    small = draw.chance(by_amount)
-    complete = draw.wire(day, over if small else draw.cents(3_000, 20_000), draw.company_name())
-    field = draw.rng.choice(("sender_address", "sender_address", "sender_account", "sender_name"))
-    lacking = complete.model_copy(update={field: draw.rng.choice(PLACEHOLDERS).upper() or None})
-    clean = with_cents(lacking, under) if small else complete
+    day = sampler.fortnight() + timedelta(sampler.rng.randrange(5))
+    under, over = sampler.either_side(TRANSFER_RECORD_CENTS, 1_900_00)
+    small = sampler.chance(by_amount)
+    complete = sampler.wire(day, over if small else sampler.cents(3_000, 20_000), sampler.company_name())
+    field = sampler.rng.choice(("sender_address", "sender_address", "sender_account", "sender_name"))
+    lacking = complete.model_copy(update={field: sampler.rng.choice(PLACEHOLDERS).upper() or None})
+    clean = with_amount(lacking, under) if small else complete
     fact = f"the wire is for {dollars(lacking.cents)}, at least $3,000, and has no real {field.replace('_', ' ')}."
     answer = Answer("FLAG", FUNDS_TRANSFER.citation, frozenset({lacking.id}), fact=fact)
     if small:
         pivot, clearing_fact = "wire amount", f"the wire is for {dollars(under)}, which is under $3,000."
     else:
         pivot, clearing_fact = "sender details", "the wire has its sender's name, address and account."
-    return Strand(pivot, Facts((clean,)), Facts((lacking,)), answer, clearing_fact)
+    return FactsPair(pivot, Facts((clean,)), Facts((lacking,)), answer, clearing_fact)
 
 
-def fan(draw: Draw) -> Strand:
+def fan(sampler: Sampler) -> FactsPair:
     """Money gathered from many accounts and sent on as one, or the reverse."""
-    inward = draw.chance(0.5)
+    inward = sampler.chance(0.5)
     many_kind: Kind = "transfer_in" if inward else "transfer_out"
     one_kind: Kind = "transfer_out" if inward else "transfer_in"
     towards_many = timedelta(-1 if inward else 1)
-    day = draw.fortnight() + timedelta(6)
-    received = draw.cents(6_000, 60_000)
-    too_little, sent = _share_passed_on(draw, received)
-    one = draw.transaction(one_kind, day, sent if inward else received, counterparty=draw.id("A"))
+    day = sampler.fortnight() + timedelta(6)
+    received = sampler.cents(6_000, 60_000)
+    too_little, sent = _share_passed_on(sampler, received)
+    one = sampler.transaction(one_kind, day, sent if inward else received, counterparty=sampler.id("A"))
     many = [
-        draw.transaction(
-            many_kind, day + towards_many * draw.rng.randint(0, FAN_DAYS), cents, counterparty=draw.id("A")
+        sampler.transaction(
+            many_kind, day + towards_many * sampler.rng.randint(0, FAN_DAYS), cents, counterparty=sampler.id("A")
         )
-        for cents in draw.split(received if inward else sent, FAN_ACCOUNTS)
+        for cents in sampler.split(received if inward else sent, FAN_ACCOUNTS)
     ]
     outgoing = one if inward else many[0]
-    late = day + towards_many * (FAN_DAYS + draw.rng.randint(1, 2))
+    late = day + towards_many * (FAN_DAYS + sampler.rng.randint(1, 2))
     innocent = {
         "share passed on": (
-            with_cents(outgoing, outgoing.cents - (sent - too_little)),
+            with_amount(outgoing, outgoing.cents - (sent - too_little)),
             f"{dollars(too_little)} of {dollars(received)} was passed on, which is under {PASSED_ON_PERCENT}%.",
         ),
         "accounts in the fan": (
@@ -65,28 +65,28 @@ def fan(draw: Draw) -> Strand:
         f"{dollars(received)} came in{f' from {FAN_ACCOUNTS} accounts' * inward}, and {dollars(sent)}, at least "
         f"{PASSED_ON_PERCENT}% of it, went out{f' to {FAN_ACCOUNTS} accounts' * (not inward)} within {FAN_DAYS} days."
     )
-    return _flow(draw, [one, *many], fact, innocent)
+    return _flow(sampler, [one, *many], fact, innocent)
 
 
-def round_trip(draw: Draw) -> Strand:
+def round_trip(sampler: Sampler) -> FactsPair:
     """Money that comes back through other accounts. The hops between those show only in the history."""
-    first_day = draw.fortnight()
-    others = [draw.id("A") for _ in range(draw.rng.randint(2, 4))]
-    sent = draw.cents(6_000, 60_000)
-    too_little, returned = _share_passed_on(draw, sent)
-    days: list[date] = sorted(first_day + timedelta(draw.rng.randint(0, CYCLE_DAYS)) for _ in others)
-    amounts = sorted((draw.rng.randint(returned, sent) for _ in others[1:]), reverse=True)
-    out = draw.transaction("transfer_out", first_day, sent, counterparty=others[0])
+    first_day = sampler.fortnight()
+    others = [sampler.id("A") for _ in range(sampler.rng.randint(2, 4))]
+    sent = sampler.cents(6_000, 60_000)
+    too_little, returned = _share_passed_on(sampler, sent)
+    days: list[date] = sorted(first_day + timedelta(sampler.rng.randint(0, CYCLE_DAYS)) for _ in others)
+    amounts = sorted((sampler.rng.randint(returned, sent) for _ in others[1:]), reverse=True)
+    out = sampler.transaction("transfer_out", first_day, sent, counterparty=others[0])
     hops = [
-        draw.transaction("transfer_out", days[index], cents, account=others[index], counterparty=others[index + 1])
+        sampler.transaction("transfer_out", days[index], cents, account=others[index], counterparty=others[index + 1])
         for index, cents in enumerate(amounts)
     ]
-    back = draw.transaction("transfer_in", days[-1], returned, counterparty=others[-1])
-    astray = draw.rng.choice(hops).model_copy(update={"counterparty": draw.id("A")})
-    too_long = CYCLE_DAYS + draw.rng.randint(1, 3)
+    back = sampler.transaction("transfer_in", days[-1], returned, counterparty=others[-1])
+    astray = sampler.rng.choice(hops).model_copy(update={"counterparty": sampler.id("A")})
+    too_long = CYCLE_DAYS + sampler.rng.randint(1, 3)
     innocent = {
         "share returned": (
-            with_cents(back, too_little),
+            with_amount(back, too_little),
             f"{dollars(too_little)} of {dollars(sent)} came back, which is under {PASSED_ON_PERCENT}%.",
         ),
         "link in the cycle": (astray, f"{astray.id} went to {astray.counterparty}, which sent nothing on."),
@@ -95,7 +95,7 @@ def round_trip(draw: Draw) -> Strand:
             f"the money came back after {too_long} days, which is more than {CYCLE_DAYS}.",
         ),
     }
-    return _flow(draw, [out, *hops, back], round_trip_fact(out, back, len(others)), innocent)
+    return _flow(sampler, [out, *hops, back], round_trip_fact(out, back, len(others)), innocent)
 
 
 def round_trip_fact(out: Transaction, back: Transaction, accounts: int) -> str:
@@ -106,14 +106,16 @@ def round_trip_fact(out: Transaction, back: Transaction, accounts: int) -> str:
     )
 
 
-def _share_passed_on(draw: Draw, cents: int) -> tuple[int, int]:
+def _share_passed_on(sampler: Sampler, cents: int) -> tuple[int, int]:
     """Two parts of `cents`: one under the policy's share, and one that reaches it."""
-    return draw.either_side(-(-cents * PASSED_ON_PERCENT // 100), cents * 8 // 100)
+    return sampler.either_side(-(-cents * PASSED_ON_PERCENT // 100), cents * 8 // 100)
 
 
-def _flow(draw: Draw, pattern: list[Transaction], fact: str, innocent: dict[str, tuple[Transaction, str]]) -> Strand:
+def _flow(
+    sampler: Sampler, pattern: list[Transaction], fact: str, innocent: dict[str, tuple[Transaction, str]]
+) -> FactsPair:
     """The clean version has one of the `innocent` transfers in place of the one with its id. Each has its reason."""
-    pivot, (changed, clearing_fact) = draw.rng.choice(list(innocent.items()))
+    pivot, (changed, clearing_fact) = sampler.rng.choice(list(innocent.items()))
     clean = tuple(changed if each.id == changed.id else each for each in pattern)
     answer = Answer("FLAG", SUSPICIOUS_ACTIVITY.citation, frozenset(each.id for each in pattern), fact=fact)
-    return Strand(pivot, Facts(clean), Facts(tuple(pattern)), answer, clearing_fact)
+    return FactsPair(pivot, Facts(clean), Facts(tuple(pattern)), answer, clearing_fact)

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from envhost_cloudarena.episode.scenario import SHOWN_AS_THEY_ARE
-from envhost_cloudarena.schema import History, Listing, Observation
-from envhost_cloudarena.world.account import NO_RECORDS, Account, Resource, Usage, with_conclusions
+from envhost_cloudarena.episode.scenario import LISTED_FIELDS
+from envhost_cloudarena.models import History, Listing, Observation
+from envhost_cloudarena.world.account import NO_RECORDS, Account, Resource, Usage, with_derived_fields
 from envhost_cloudarena.world.prices import by_name
 
 
@@ -28,7 +28,7 @@ def checked_account(observation: Observation, histories: Mapping[str, History]) 
     """The account by all checks so far, and by the last 14 days for the rest."""
     resources = [as_checked(observation, each, histories.get(each.id)) for each in observation.resources]
     if observation.figures:
-        resources = with_conclusions(resources)
+        resources = with_derived_fields(resources)
     dependencies = [(user, each) for each, figures in observation.figures.items() for user in figures.dependents]
     return Account(resources, dependencies, observation.reservations, observation.clusters)
 
@@ -40,7 +40,7 @@ def _resource(observation: Observation, listing: Listing, checked: bool, history
     values = (listing.cpu_mean, peaks.cpu_peak, peaks.memory_peak, peaks.activity_peak)
     cpu_mean, cpu_peak, memory_peak, activity = (() if each is None else (each,) for each in values)
     return Resource(
-        **{name: getattr(listing, name) for name in SHOWN_AS_THEY_ARE},
+        **{name: getattr(listing, name) for name in LISTED_FIELDS},
         usage=Usage(history.cpu_mean if history else cpu_mean, cpu_peak, memory_peak, activity),
         used_by=tuple(each.id for each in finding.dependents if each.in_use) if finding else (),
         holds_data=finding.holds_data if finding else False,

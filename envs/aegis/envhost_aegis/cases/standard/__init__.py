@@ -1,0 +1,1 @@
+"""Generates the cases of `easy`, `medium`, `hard` and `triage`."""

@@ -1,0 +1,1 @@
+"""The names, phrases and other words that generated cases use."""

@@ -1,0 +1,1 @@
+"""The correct answer to a case, and the reward for a decision."""

@@ -1,0 +1,1 @@
+"""Generates the accounts of `easy`, `medium`, `hard` and `triage`."""

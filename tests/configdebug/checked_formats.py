@@ -3,9 +3,9 @@
 import random
 
 from envhost_configdebug.common.text import apply
-from envhost_configdebug.documents import edits
-from envhost_configdebug.documents.nodes import written
-from envhost_configdebug.documents.yaml_reader import load_all
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import written
+from envhost_configdebug.documents.syntax.yaml_reader import load_all
 from envhost_configdebug.files.reading import read, report
 from envhost_configdebug.formats import expert_format
 from envhost_configdebug.generation.injection import inject
@@ -31,7 +31,7 @@ def mistakes_unlike_their_kind(file_type, seeds):
     for seed in seeds:
         rng = random.Random(seed)
         file = expert_format(file_type).generate_for(rng, ("train", "test")[seed % 2])
-        format = expert_format(file_type).requiring(file.requirements)
+        format = expert_format(file_type).with_requirements(file.requirements)
         tree = format.parse(file.text)
         for kind in format.expert_kinds:
             for fault in (each for each in kind.inject(file.text, tree, rng) if each.edits):
@@ -61,7 +61,7 @@ def messages_after_odd_attempts(file_type, seeds):
     for seed in seeds:
         rng = random.Random(seed)
         file = expert_format(file_type).generate_for(rng, ("train", "test")[seed % 2])
-        format, text = expert_format(file_type).requiring(file.requirements), file.text
+        format, text = expert_format(file_type).with_requirements(file.requirements), file.text
         for _ in range(6):
             attempt = read(format, mutated(text, rng))
             messages += map(format.report, attempt.findings)

@@ -2,7 +2,7 @@
 
 import random
 
-from envhost_configdebug.documents.expert.plan import Plan
+from envhost_configdebug.documents.expert.plan import SystemPlan
 from envhost_configdebug.documents.expert.systems import SYSTEMS
 from envhost_configdebug.formats import expert_format
 
@@ -93,11 +93,11 @@ IN_PRODUCTION = "The file passes the schema. In production: "
 
 def drawn(file_type, title):
     """A file for a kind of system, and the format that holds it to its schema and requirements."""
-    format, plan = expert_format(file_type), Plan(random.Random(title), "validation")
+    format, plan = expert_format(file_type), SystemPlan(random.Random(title), "validation")
     SYSTEMS[title](plan)
     text = format.write_file(plan)
-    return text, format.with_schema({"title": title, **plan.root.schema}).requiring(plan.requirements)
+    return text, format.with_schema({"title": title, **plan.root.schema}).with_requirements(plan.requirements)
 
 
 def monitoring(file_type):
-    return drawn(file_type, "monitoring server")[1].requiring(REQUIREMENTS)
+    return drawn(file_type, "monitoring server")[1].with_requirements(REQUIREMENTS)

@@ -4,8 +4,8 @@ import random
 from dataclasses import replace
 
 from envhost_configdebug.common.text import apply
-from envhost_configdebug.files.mending import mend
-from envhost_configdebug.files.reading import Reader, read
+from envhost_configdebug.files.reading import MeteredReader, read
+from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.generation.injection import inject
 
 
@@ -17,8 +17,8 @@ def changed(text, changes):
     return text
 
 
-def mended(format, text):
-    return mend(Reader(format), read(format, text), {})[-1].text
+def oracle_repair(format, text):
+    return repair_steps(MeteredReader(format), read(format, text), {})[-1].text
 
 
 def every_fault(format, valid):

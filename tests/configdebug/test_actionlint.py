@@ -6,9 +6,10 @@ import random
 import pytest
 
 from envhost_configdebug.common.base import Sample
-from envhost_configdebug.documents.nodes import written
-from envhost_configdebug.documents.yaml_reader import load
-from envhost_configdebug.formats.actions import FORMAT, known, tool
+from envhost_configdebug.documents.syntax.nodes import written
+from envhost_configdebug.documents.syntax.yaml_reader import load
+from envhost_configdebug.formats.actions import FORMAT, tool
+from envhost_configdebug.formats.actions.syntax import known
 from tests.configdebug.workflows import ACCEPTED, DIFFERENT, REFUSED, SAME, SILENT, WORKFLOW, edited
 from tests.support.configdebug import findings, programs
 

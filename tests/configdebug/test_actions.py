@@ -3,7 +3,7 @@
 import pytest
 
 from envhost_configdebug.common import cron
-from envhost_configdebug.common.slips import Names
+from envhost_configdebug.common.typos import TypoIndex
 from envhost_configdebug.files.reading import read
 from envhost_configdebug.formats.actions import FORMAT
 from tests.configdebug.workflows import ACCEPTED, DIFFERENT, REFUSED, SAME, SILENT, WORKFLOW, echo, edited
@@ -103,6 +103,6 @@ def test_schedules_select_the_right_times():
 
 
 def test_only_a_slip_of_the_fingers_is_taken_for_another_name():
-    names = Names(["orders-v1", "app-a", "config"])
+    names = TypoIndex(["orders-v1", "app-a", "config"])
     assert [names.meant_by(word) for word in ("confg", "conffig", "cnofig")] == ["config"] * 3
     assert [names.meant_by(word) for word in ("config", "configs", "orders-v2", "app-b")] == [None] * 4

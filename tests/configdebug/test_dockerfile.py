@@ -8,8 +8,8 @@ import pytest
 from envhost import GradingFailed, play
 from envhost_configdebug.common.base import Sample
 from envhost_configdebug.common.text import apply
-from envhost_configdebug.files.mending import mend
-from envhost_configdebug.files.reading import Reader, read
+from envhost_configdebug.files.reading import MeteredReader, read
+from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.formats.dockerfile import FORMAT
 from envhost_configdebug.generation.injection import inject
 from harness.tools import system_program
@@ -214,8 +214,8 @@ def test_the_classic_builder_accepts_what_we_call_valid_and_refuses_each_fault_t
     for seed in range(100):
         text = generated("dockerfile", seed)[0].text
         kind, task = next((kind, task) for kind in kinds if (task := injected("dockerfile", seed, kind.name)))
-        repairs = [mend(Reader(FORMAT), task.broken, task.hints)[-1].text]
-        repairs += [apply(text, edits) for edits in task.key.planted[0].fault.alternatives]
+        repairs = [repair_steps(MeteredReader(FORMAT), task.broken, task.hints)[-1].text]
+        repairs += [apply(text, edits) for edits in task.key.injected_faults[0].fault.alternatives]
         expected |= dict.fromkeys([text, *(each for each in repairs if grade(task, each) == 0.99)], True)
         expected[task.broken.text] = bool(kind.harm)
     assert disputed(expected) == {}

@@ -8,10 +8,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envhost_configdebug.common.base import Unreadable
+from envhost_configdebug.common.base import ParseError
 from envhost_configdebug.common.text import apply
-from envhost_configdebug.documents import edits, json_reader, writer, yaml_reader
-from envhost_configdebug.documents.nodes import written
+from envhost_configdebug.documents.syntax import edits, json_reader, writer, yaml_reader
+from envhost_configdebug.documents.syntax.nodes import written
 from tests.support.configdebug import findings, grade, puzzle
 
 STRINGS = st.text("ab :#-'\"\n\\{[,é🙂10.", max_size=6) | st.sampled_from(["yes", "null", "3.10", "22:22", "1e3", "~"])
@@ -61,7 +61,7 @@ def test_json_is_read_as_the_standard_library_reads_it(data, indent):
     ],
 )
 def test_json_is_strict(text, line, cause):
-    with pytest.raises(Unreadable, match=cause) as refusal:
+    with pytest.raises(ParseError, match=cause) as refusal:
         json_reader.load(text)
     assert refusal.value.finding.line == line
 

@@ -69,7 +69,7 @@ def test_the_score_is_the_mean_of_the_tasks_best_grades():
 
 def test_a_step_pays_only_the_gain_over_the_best_grade():
     options = {"file_type": "compose", "config": STACK, "difficulty": "medium"}
-    half = with_faults(STACK, puzzle(**options).key.planted[:1])
+    half = with_faults(STACK, puzzle(**options).key.injected_faults[:1])
     attempts = iter([half, half, "", STACK + "x-note: added\n", STACK])
     rollout = play(ENV, lambda seen: {"fixed_config": next(attempts)}, options=options)
     assert [outcome.metadata["grade"] for outcome in rollout.outcomes] == [0.5, 0.5, 0.01, 0.696, 0.99]
@@ -82,8 +82,8 @@ def test_a_step_pays_only_the_gain_over_the_best_grade():
 def test_deleting_a_faulty_part_is_worse_than_leaving_it():
     valid, schema = "a: 1\nb: 2\nc: 3\nd: 4\ne: 5\n", {"additionalProperties": {"type": "integer"}}
     task = puzzle("yaml", config=valid, schema=schema, difficulty="medium")
-    left = with_faults(valid, task.key.planted[:1])
-    faulty_key = next(iter(task.key.planted[0].repairs[0]))[0]
+    left = with_faults(valid, task.key.injected_faults[:1])
+    faulty_key = next(iter(task.key.injected_faults[0].repairs[0]))[0]
     deleted = "".join(line for line in valid.splitlines(keepends=True) if not line.startswith(faulty_key))
     assert (grade(task, left), grade(task, deleted)) == (0.5, 0.353)
 

@@ -161,9 +161,9 @@ CLASHES = {
 @pytest.mark.parametrize(("file_type", "part", "same", "different"), SPELLINGS)
 def test_an_equivalent_spelling_is_paid_in_full_and_a_lookalike_is_not(file_type, part, same, different):
     valid = FILES[file_type]
-    planted = with_fault(file_type, valid, KINDS[file_type])
+    injected = with_fault(file_type, valid, KINDS[file_type])
     assert findings(file_type, valid.replace(part, different)) == []
-    for task in (planted, puzzle(file_type, broken_config=planted.broken)):
+    for task in (injected, puzzle(file_type, broken_config=injected.broken)):
         assert paid(task, valid.replace(part, same)) == 0.99
         assert paid(task, valid.replace(part, different)) < 0.7
 
@@ -177,9 +177,9 @@ def test_an_equivalent_spelling_is_paid_in_full_and_a_lookalike_is_not(file_type
 )
 def test_the_faulty_part_itself_may_be_repaired_in_another_spelling(file_type, kind, part, same):
     valid = FILES[file_type].replace("(.*)$ /new/$1", "$ /new/")
-    planted = with_fault(file_type, valid, kind)
-    assert part + "\n" not in planted.broken and part + "$" not in planted.broken
-    for task in (planted, puzzle(file_type, broken_config=planted.broken)):
+    injected = with_fault(file_type, valid, kind)
+    assert part + "\n" not in injected.broken and part + "$" not in injected.broken
+    for task in (injected, puzzle(file_type, broken_config=injected.broken)):
         assert paid(task, valid.replace(part, same)) == 0.99
 
 

@@ -99,21 +99,27 @@ def test_a_rewrite_that_keeps_the_meaning_keeps_the_grade(file_type):
         rewrites += [save(original) for save in SAVED_AS.values()]
         rewrites += [f"{original}\n{format.comment} repaired\n"] if format.comment else []
         assert [text for text in rewrites if grade(task, text) != 0.99] == []
-        half_repaired = with_faults(original, task.key.planted[:1])
+        half_repaired = with_faults(original, task.key.injected_faults[:1])
         assert grade(task, SAVED_AS["crlf"](half_repaired)) == grade(task, half_repaired)
 
 
 @each_format
 def test_repairing_one_more_fault_never_lowers_the_grade(file_type):
     for original, task in cases(file_type):
-        planted = task.key.planted
-        subsets = [s for size in range(len(planted) + 1) for s in itertools.combinations(range(len(planted)), size)]
-        grades = {frozenset(s): grade(task, with_faults(original, [planted[i] for i in s])) for s in subsets}
+        injected_faults = task.key.injected_faults
+        subsets = [
+            s
+            for size in range(len(injected_faults) + 1)
+            for s in itertools.combinations(range(len(injected_faults)), size)
+        ]
+        grades = {frozenset(s): grade(task, with_faults(original, [injected_faults[i] for i in s])) for s in subsets}
         assert grades[frozenset()] == 0.99
-        assert grades[frozenset(range(len(planted)))] == 0.01
+        assert grades[frozenset(range(len(injected_faults)))] == 0.01
         for left, value in grades.items():
-            assert value <= 0.0101 + 0.98 * (1 - len(left) / len(planted))
-            assert all(grades[left - {one}] >= value for one in left), with_faults(original, [planted[i] for i in left])
+            assert value <= 0.0101 + 0.98 * (1 - len(left) / len(injected_faults))
+            assert all(grades[left - {one}] >= value for one in left), with_faults(
+                original, [injected_faults[i] for i in left]
+            )
 
 
 @each_format
@@ -121,7 +127,7 @@ def test_repairing_one_more_fault_never_lowers_the_grade(file_type):
 def test_the_other_side_of_a_reference_may_be_repaired(file_type, seed):
     for kind in FORMATS[file_type].fault_kinds:
         task = injected(file_type, seed, kind.name)
-        for edits in task.key.planted[0].fault.alternatives if task else ():
+        for edits in task.key.injected_faults[0].fault.alternatives if task else ():
             sample = generated(file_type, seed)[0]
             other = apply(sample.text, edits)
             assert grade(task, other) == 0.99 or findings(file_type, other, sample.schema), kind.name
@@ -149,7 +155,7 @@ def test_an_injected_fault_sent_as_a_broken_file_is_solved_by_the_original(file_
         own = puzzle(file_type, broken_config=task.broken.text, schema=sample.schema)
         assert max(grade(own, text) for text in ("", "{}", format.minimal, task.broken.text)) <= 0.1
         if grade(own, sample.text) != 0.99:
-            missed.append(task.key.planted[0].kind)
+            missed.append(task.key.injected_faults[0].kind)
     assert missed == []
 
 

@@ -10,8 +10,8 @@ import pytest
 from envhost import play
 from envhost.local import make_setup
 from envhost_configdebug.common.text import apply
-from envhost_configdebug.files.mending import mend
-from envhost_configdebug.files.reading import Reader, read
+from envhost_configdebug.files.reading import MeteredReader, read
+from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.formats import expert_format
 from envhost_configdebug.generation.expert import without_hints
 from envhost_configdebug.generation.injection import inject
@@ -32,7 +32,7 @@ def scenario(file_type, split, seed):
 
 
 def with_one_fault(file_type, file, kind):
-    format = expert_format(file_type).with_schema(file.schema).requiring(file.requirements)
+    format = expert_format(file_type).with_schema(file.schema).with_requirements(file.requirements)
     return inject(format, read(format, file.text), random.Random(0), "easy", kinds=(), first=[without_hints(kind)])
 
 
@@ -48,8 +48,8 @@ def expectations(file_type, seeds=100):
         file = sample(file_type, SPLITS[::2][seed % 2], seed)
         tried = ((kind, with_one_fault(file_type, file, kind)) for kind in itertools.islice(kinds, 50))
         kind, task = next((kind, task) for kind, task in tried if task)
-        repairs = [mend(Reader(task.key.format), task.broken, {})[-1].text]
-        repairs += [apply(file.text, edits) for edits in task.key.planted[0].fault.alternatives]
+        repairs = [repair_steps(MeteredReader(task.key.format), task.broken, {})[-1].text]
+        repairs += [apply(file.text, edits) for edits in task.key.injected_faults[0].fault.alternatives]
         for text in dict.fromkeys([file.text, *(each for each in repairs if grade(task, each) == 0.99)]):
             yield type(file)(text, f"seed {seed}, valid or repaired after {kind.name}", file.schema), True
         yield type(file)(task.broken.text, f"seed {seed}, {kind.name}", file.schema), bool(kind.harm)
@@ -81,7 +81,7 @@ def test_the_oracle_solves_with_no_hint_and_only_test_has_a_held_out_pair(file_t
         assert ENV.step(puzzles, state, ENV.oracle()(seen))[1].reward == 0.99
         assert seen.num_bugs == 6
         assert "In the repaired file" not in seen.task_description
-        kinds = {each.kind for each in puzzles[0].key.planted}
+        kinds = {each.kind for each in puzzles[0].key.injected_faults}
         assert any(set(pair) <= kinds for pair in expert_format(file_type).held_out_pairs) == (split == "test")
 
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from envhost_configdebug.files.mending import mend
-from envhost_configdebug.files.reading import Reader, read
+from envhost_configdebug.files.reading import MeteredReader, read
+from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.formats import expert_format
 from envhost_configdebug.formats.actions.expert import needs
 from tests.configdebug.checked_formats import error_of, messages_after_odd_attempts, paid, with_fault
@@ -74,7 +74,7 @@ jobs:
         continue-on-error: true
         run: ./tell.sh ${{ secrets.CHAT }}
 """
-FORMAT = expert_format("github-actions").requiring(
+FORMAT = expert_format("github-actions").with_requirements(
     {
         needs.GATE.format("ship"): "test",
         needs.ARTIFACT.format("ship"): "build",
@@ -84,7 +84,7 @@ FORMAT = expert_format("github-actions").requiring(
         needs.FOLDER.format("build"): "app",
         needs.TIME.format("build"): "1 h 30 min",
         needs.SCHEDULE: "Tuesdays at 03:15 UTC",
-        needs.FORGIVEN: "Tell",
+        needs.IGNORED_FAILURE: "Tell",
     }
 )
 
@@ -121,9 +121,9 @@ def changed(old, new, text=FILE):
 def test_a_fault_shows_its_symptom_and_is_mended_from_the_file_and_the_requirements(right, wrong, error):
     broken = changed(right, wrong)
     assert error in error_of(FORMAT, broken)
-    mended = mend(Reader(FORMAT), read(FORMAT, broken), {})[-1]
-    assert mended.findings == []
-    assert mended.facts == read(FORMAT, FILE).facts
+    repaired = repair_steps(MeteredReader(FORMAT), read(FORMAT, broken), {})[-1]
+    assert repaired.findings == []
+    assert repaired.facts == read(FORMAT, FILE).facts
 
 
 def test_an_ignored_failure_hides_the_fault_that_it_was_added_for():

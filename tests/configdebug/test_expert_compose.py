@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from envhost_configdebug.files.mending import mend
-from envhost_configdebug.files.reading import Reader, read
+from envhost_configdebug.files.reading import MeteredReader, read
+from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.formats import expert_format
 from envhost_configdebug.formats.compose.expert import needs
 from tests.configdebug.checked_formats import (
@@ -45,7 +45,7 @@ volumes:
   rows: {external: true, name: shop_rows}
 secrets: {db: {file: ./db.txt}, signing: {file: ./signing.txt}}
 """
-FORMAT = expert_format("compose").requiring(
+FORMAT = expert_format("compose").with_requirements(
     {
         needs.PUBLIC_PORT.format("api"): "80",
         needs.PRIVATE_PORT.format("db"): "15432",
@@ -78,9 +78,9 @@ FORMAT = expert_format("compose").requiring(
 def test_a_fault_shows_its_symptom_and_is_mended_from_the_file_and_the_requirements(right, wrong, error):
     broken = FILE.replace(right, wrong)
     assert error_of(FORMAT, broken) == error
-    mended = mend(Reader(FORMAT), read(FORMAT, broken), {})[-1]
-    assert mended.findings == []
-    assert mended.facts == read(FORMAT, FILE).facts
+    repaired = repair_steps(MeteredReader(FORMAT), read(FORMAT, broken), {})[-1]
+    assert repaired.findings == []
+    assert repaired.facts == read(FORMAT, FILE).facts
 
 
 def test_a_workaround_hides_the_fault_that_it_was_made_for():
@@ -116,7 +116,7 @@ def test_other_repairs_are_paid_if_they_are_right(kind, original, other, expecte
 
 
 def test_a_service_with_a_rule_of_its_own_must_not_wait_for_health():
-    format = FORMAT.requiring({**FORMAT.requirements, needs.EARLY_START.format("api"): "db has started"})
+    format = FORMAT.with_requirements({**FORMAT.requirements, needs.EARLY_START.format("api"): "db has started"})
     assert error_of(format, FILE) == "Container api-1  Created, and still waiting although db-1 is running"
     task = with_fault(format, FILE.replace("service_healthy", "service_started"), "wrong-condition")
     assert task.broken.text == FILE
@@ -126,7 +126,7 @@ def test_a_service_with_a_rule_of_its_own_must_not_wait_for_health():
 @pytest.mark.parametrize("kind", ["alias-for-service", "host-network-workaround"])
 def test_no_fault_that_compose_must_refuse_is_put_in_a_service_that_is_switched_off(kind):
     text = FILE.replace("    stop_grace", "    profiles: [tools]\n    stop_grace")
-    format = FORMAT.requiring({**FORMAT.requirements, needs.ON_REQUEST.format("api"): "tools"})
+    format = FORMAT.with_requirements({**FORMAT.requirements, needs.ON_REQUEST.format("api"): "tools"})
     assert error_of(format, text) == ""
     assert with_fault(FORMAT, FILE, kind)
     assert not with_fault(format, text, kind)

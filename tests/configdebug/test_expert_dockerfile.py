@@ -9,9 +9,9 @@ from envhost_configdebug.common.text import apply
 from envhost_configdebug.files.reading import read
 from envhost_configdebug.formats import expert_format
 from envhost_configdebug.formats.dockerfile.expert.images import IMAGES, STACK
-from envhost_configdebug.formats.dockerfile.expert.plan import Plan
+from envhost_configdebug.formats.dockerfile.expert.plan import ImagePlan
 from tests.configdebug.checked_formats import error_of
-from tests.configdebug.planned_formats import changed, every_fault, mended, paid
+from tests.configdebug.planned_formats import changed, every_fault, oracle_repair, paid
 from tests.configdebug.test_expert import expectations
 from tests.support.configdebug import FORMATS, programs
 
@@ -51,7 +51,7 @@ HEALTHCHECK --interval=10s --timeout=5s \
 STOPSIGNAL SIGQUIT
 ENTRYPOINT ["java", "-jar", "service.jar"]
 """
-FORMAT = expert_format("dockerfile").requiring(
+FORMAT = expert_format("dockerfile").with_requirements(
     {
         STACK: "Java and Maven",
         "The service is called": "fare-api",
@@ -89,9 +89,9 @@ PARSE_ERROR = "Error response from daemon: dockerfile parse error line"
 
 def drawn(stack):
     """A plan for a kind of image, and the format that holds a file to it."""
-    plan = Plan(random.Random(stack), "validation")
+    plan = ImagePlan(random.Random(stack), "validation")
     IMAGES[plan.need(STACK, stack)](plan)
-    return plan, expert_format("dockerfile").requiring(plan.requirements)
+    return plan, expert_format("dockerfile").with_requirements(plan.requirements)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def drawn(stack):
 def test_a_fault_shows_its_symptom_and_is_mended_from_the_file_and_the_requirements(fault, error):
     broken = changed(FILE, fault)
     assert error_of(FORMAT, broken) == error
-    repaired = read(FORMAT, mended(FORMAT, broken))
+    repaired = read(FORMAT, oracle_repair(FORMAT, broken))
     assert repaired.findings == []
     assert paid(FORMAT, FILE, broken, repaired.text) == 0.99
 
@@ -228,7 +228,7 @@ def test_odd_attempts_raise_nothing():
         words = FILE.split(" ")
         for at in rng.sample(range(len(words)), 6):
             words[at] = rng.choice(["", "\n", '"', "[", "${", "\\\n", "\nFROM a AS \x0099\x00\n", rng.choice(words)])
-        errors.add(error_of(FORMAT, mended(FORMAT, " ".join(words) + "\n")))
+        errors.add(error_of(FORMAT, oracle_repair(FORMAT, " ".join(words) + "\n")))
     assert len(errors) > 10
 
 

@@ -8,11 +8,11 @@ import pytest
 from envhost_configdebug.common.base import Sample
 from envhost_configdebug.common.text import apply
 from envhost_configdebug.documents.expert.systems import SYSTEMS
-from envhost_configdebug.documents.yaml_reader import load_all
+from envhost_configdebug.documents.syntax.yaml_reader import load_all
 from envhost_configdebug.files.reading import read
 from tests.configdebug.checked_formats import error_of, mutated
 from tests.configdebug.monitoring_settings import IN_PRODUCTION, YAML, drawn, monitoring
-from tests.configdebug.planned_formats import changed, every_fault, mended, paid
+from tests.configdebug.planned_formats import changed, every_fault, oracle_repair, paid
 
 FILE = json.dumps({key: value for key, value in load_all(YAML)[0].value.items() if key != "x-defaults"}) + "\n"
 FORMAT = monitoring("json")
@@ -62,7 +62,7 @@ def test_a_file_that_meets_its_requirements_has_no_finding():
 def test_a_fault_shows_its_symptom_and_is_mended_from_the_file_and_the_requirements(right, wrong, error):
     broken = changed(FILE, {right: wrong})
     assert error_of(FORMAT, broken) == error
-    assert json.loads(mended(FORMAT, broken)) == json.loads(FILE)
+    assert json.loads(oracle_repair(FORMAT, broken)) == json.loads(FILE)
 
 
 def test_a_workaround_hides_the_fault_that_it_was_made_for():
@@ -104,7 +104,7 @@ def test_every_fault_shows_and_the_requirements_lead_back_to_the_file(file_type,
     for kind, fault in every_fault(format, text):
         broken = apply(text, fault.edits)
         assert error_of(format, broken), (kind.name, fault)
-        repaired = read(format, mended(format, broken))
+        repaired = read(format, oracle_repair(format, broken))
         assert {path: fact.value for path, fact in repaired.facts.items()} == valid, (kind.name, fault)
 
 
@@ -127,4 +127,4 @@ def test_odd_attempts_raise_nothing(file_type, title):
     rng = random.Random(0)
     attempts = [mutated(text, rng) for _ in range(20)]
     assert len({error_of(format, each) for each in attempts}) > 5
-    assert any(mended(format, each) != each for each in attempts)
+    assert any(oracle_repair(format, each) != each for each in attempts)

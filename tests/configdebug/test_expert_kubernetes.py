@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from envhost_configdebug.files.mending import mend
-from envhost_configdebug.files.reading import Reader, read
+from envhost_configdebug.files.reading import MeteredReader, read
+from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.formats import expert_format
 from envhost_configdebug.formats.kubernetes.expert import needs
 from tests.configdebug.checked_formats import (
@@ -82,7 +82,7 @@ spec:
             - name: API_URL
               value: http://api.shop:80
 """
-FORMAT = expert_format("kubernetes").requiring(
+FORMAT = expert_format("kubernetes").with_requirements(
     {
         needs.CPU.format("api"): "0.25",
         needs.DRAINED.format("api"): "1",
@@ -120,9 +120,9 @@ INVALID = 'The Deployment "api" is invalid: spec.template.'
 def test_a_fault_shows_its_symptom_and_is_mended_from_the_file_and_the_requirements(right, wrong, error):
     broken = FILE.replace(right, wrong)
     assert error_of(FORMAT, broken) == error
-    mended = mend(Reader(FORMAT), read(FORMAT, broken), {})[-1]
-    assert mended.findings == []
-    assert mended.facts == read(FORMAT, FILE).facts
+    repaired = repair_steps(MeteredReader(FORMAT), read(FORMAT, broken), {})[-1]
+    assert repaired.findings == []
+    assert repaired.facts == read(FORMAT, FILE).facts
 
 
 def test_a_workaround_hides_the_fault_that_it_was_made_for():

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from envhost_configdebug.files.mending import mend
-from envhost_configdebug.files.reading import Reader, read
+from envhost_configdebug.files.reading import MeteredReader, read
+from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.formats import expert_format
 from envhost_configdebug.formats.nginx.expert import needs
 from tests.configdebug.checked_formats import error_of, with_fault
@@ -60,7 +60,7 @@ http {
 }
 """
 SHOP = "https://shop.example"
-FORMAT = expert_format("nginx").requiring(
+FORMAT = expert_format("nginx").with_requirements(
     {
         f"{needs.SERVICE} {SHOP}/api/": "orders",
         f"{needs.PATH} {SHOP}/api/7": "/api/7",
@@ -114,9 +114,9 @@ def changed(old, new, text=FILE):
 def test_a_fault_shows_its_symptom_and_is_mended_from_the_file_and_the_requirements(right, wrong, error):
     broken = changed(right, wrong)
     assert error in error_of(FORMAT, broken)
-    mended = mend(Reader(FORMAT), read(FORMAT, broken), {})[-1]
-    assert mended.findings == []
-    assert values(mended) == values(read(FORMAT, FILE))
+    repaired = repair_steps(MeteredReader(FORMAT), read(FORMAT, broken), {})[-1]
+    assert repaired.findings == []
+    assert values(repaired) == values(read(FORMAT, FILE))
 
 
 def test_each_fault_hides_those_that_nginx_would_come_to_later():
@@ -155,7 +155,7 @@ def test_odd_attempts_raise_nothing_and_get_no_suggestion():
     for seed in range(16):
         rng = random.Random(seed)
         file = FORMAT.generate_for(rng, ("train", "test")[seed % 2])
-        format, words = FORMAT.requiring(file.requirements), re.split(r"([^\s;{}]+)", file.text)
+        format, words = FORMAT.with_requirements(file.requirements), re.split(r"([^\s;{}]+)", file.text)
         for _ in range(25):
             words[rng.randrange(1, len(words), 2)] = rng.choice(["", "", '""', rng.choice(words[1::2])])
         attempt = read(format, "".join(words))

@@ -4,7 +4,7 @@ import pytest
 
 from tests.configdebug.checked_formats import error_of
 from tests.configdebug.monitoring_settings import IN_PRODUCTION, YAML, monitoring
-from tests.configdebug.planned_formats import changed, mended, paid
+from tests.configdebug.planned_formats import changed, oracle_repair, paid
 
 FORMAT = monitoring("yaml")
 DEPOT = "<<: *relaxed\n    address: depot"
@@ -33,7 +33,7 @@ def test_a_file_that_meets_its_requirements_has_no_finding():
 def test_a_fault_shows_its_symptom_and_is_mended_from_the_file_and_the_requirements(fault, error):
     broken = changed(YAML, fault)
     assert error_of(FORMAT, broken).endswith(error)
-    assert paid(FORMAT, YAML, broken, mended(FORMAT, broken)) == 0.99
+    assert paid(FORMAT, YAML, broken, oracle_repair(FORMAT, broken)) == 0.99
 
 
 @pytest.mark.parametrize(

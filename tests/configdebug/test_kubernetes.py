@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from envhost_configdebug.documents.yaml_reader import load_all
+from envhost_configdebug.documents.syntax.yaml_reader import load_all
 from envhost_configdebug.files.reading import read
 from envhost_configdebug.formats.kubernetes import FORMAT
 from envhost_configdebug.generation.injection import inject

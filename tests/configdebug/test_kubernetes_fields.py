@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from envhost_configdebug.formats.kubernetes import dry_run
+from envhost_configdebug.formats.kubernetes.syntax import catalog
 from tests.support import kube
 
-TABLE = Path(dry_run.__file__).with_name("fields.txt")
+TABLE = Path(catalog.__file__).with_name("fields.txt")
 HEADER = """\
 # The kinds that Kubernetes 1.34 serves, and their fields. tests/configdebug/test_kubernetes_fields.py writes it.
 # A kind: apiVersion/Kind, then its type. A type: its name, then field:type with ! if required.

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from envhost_configdebug.formats.kubernetes.dry_run_server import Api
+from envhost_configdebug.formats.kubernetes.apiserver.dry_run_server import Api
 
 
 class Busy(http.server.BaseHTTPRequestHandler):

@@ -151,11 +151,11 @@ UNKNOWN_VALUES = [
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_repair_is_paid_and_the_loss_of_what_was_legible_is_not(name):
-    file_type, broken, part, repaired, spoilt = CASES[name]
+    file_type, broken, part, repaired, damaged = CASES[name]
     task = puzzle(file_type, broken_config=broken)
-    assert findings(file_type, broken.replace(part, spoilt)) == []
+    assert findings(file_type, broken.replace(part, damaged)) == []
     assert paid(task, broken.replace(part, repaired)) == 0.99
-    assert paid(task, broken.replace(part, spoilt)) < 0.5
+    assert paid(task, broken.replace(part, damaged)) < 0.5
 
 
 @pytest.mark.parametrize(("file_type", "broken", "part", "repaired"), UNKNOWN_VALUES)

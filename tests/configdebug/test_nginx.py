@@ -6,11 +6,11 @@ import re
 
 import pytest
 
-from envhost_configdebug.common.base import PastLimit, Sample
+from envhost_configdebug.common.base import LimitError, Sample
 from envhost_configdebug.formats.nginx import FORMAT
 from envhost_configdebug.formats.nginx.stand_in import StandIn
-from envhost_configdebug.formats.nginx.table import BUILT_IN, directives
-from envhost_configdebug.formats.nginx.variables import BUILT_IN_VARIABLES, READ_ONLY
+from envhost_configdebug.formats.nginx.syntax.table import BUILT_IN, directives
+from envhost_configdebug.formats.nginx.validation.variables import BUILT_IN_VARIABLES, READ_ONLY
 from harness.tools import system_program
 from tests.support.configdebug import findings, grade, puzzle
 
@@ -188,7 +188,7 @@ def test_indentation_says_which_brace_is_missing_and_hides_no_other_fault():
 
 
 def test_deep_nesting_is_past_the_limit():
-    with pytest.raises(PastLimit):
+    with pytest.raises(LimitError):
         FORMAT.parse("location / {" * 200 + "\n")
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from envhost import InvalidOptions, play
-from envhost_configdebug.documents.schemas import shipped_names
+from envhost_configdebug.documents.schemas.json_schema import shipped_names
 from harness.tools import outside_data
 from tests.support.configdebug import DIFFICULTIES, ENV, FORMATS, accepted, findings, grade, puzzle, refusal
 

@@ -12,8 +12,8 @@ import pytest
 from envhost import Ending, GradingFailed, play
 from envhost_configdebug.common.base import Sample
 from envhost_configdebug.common.text import apply
-from envhost_configdebug.files.mending import mend
-from envhost_configdebug.files.reading import Reader
+from envhost_configdebug.files.reading import MeteredReader
+from envhost_configdebug.files.repair import repair_steps
 from tests.support.configdebug import ENV, FORMATS, generated, grade, injected, programs
 
 SEEDS = 100
@@ -26,8 +26,8 @@ def expectations(file_type):
     for seed in range(SEEDS):
         sample, format, _ = generated(file_type, seed)
         kind, task = next((kind, task) for kind in kinds if (task := injected(file_type, seed, kind.name)))
-        repairs = [mend(Reader(format), task.broken, task.hints)[-1].text]
-        repairs += [apply(sample.text, edits) for edits in task.key.planted[0].fault.alternatives]
+        repairs = [repair_steps(MeteredReader(format), task.broken, task.hints)[-1].text]
+        repairs += [apply(sample.text, edits) for edits in task.key.injected_faults[0].fault.alternatives]
         for text in dict.fromkeys([sample.text, *(each for each in repairs if grade(task, each) == 0.99)]):
             yield Sample(text, f"seed {seed}, valid or repaired after {kind.name}", sample.schema), True
         if not kind.harm:

@@ -57,8 +57,8 @@ def programs(file_type):
     return {name: conda_program(name, spec) if spec else system_program(name) for name, spec in packages.items()}
 
 
-def with_faults(text, planted):
-    return apply(text, [edit for each in planted for edit in each.fault.edits])
+def with_faults(text, injected_faults):
+    return apply(text, [edit for each in injected_faults for edit in each.fault.edits])
 
 
 def accepted(file_type, text, seeds=2, **options):

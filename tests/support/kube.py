@@ -6,7 +6,8 @@ with kube.apiserver() as server:
 
 from contextlib import contextmanager
 
-from envhost_configdebug.formats.kubernetes import FORMAT, dry_run, tool
+from envhost_configdebug.formats.kubernetes import FORMAT
+from envhost_configdebug.formats.kubernetes.apiserver import dry_run, tool
 from harness.tools import conda_program, missing
 
 

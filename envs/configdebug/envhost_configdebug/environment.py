@@ -10,7 +10,7 @@ from typing import Any
 from envhost import Dataset, Demonstration, Environment, InvalidOptions, Outcome, Policy, Setup, Task
 from envhost.views import Widget
 from envhost_configdebug import graders
-from envhost_configdebug.files.reading import Reading, report
+from envhost_configdebug.files.reading import ParsedFile, report
 from envhost_configdebug.formats import all_formats
 from envhost_configdebug.generation.folders import VARIANTS, rows_by_file_type
 from envhost_configdebug.generation.injection import FAULTS
@@ -220,7 +220,7 @@ def _status(state: State, index: int) -> TaskStatus:
     return "open" if index == len(state.best) - 1 and not state.done else "failed"
 
 
-def _feedback(puzzle: Puzzle, submission: Reading, grade: Grade) -> str:
+def _feedback(puzzle: Puzzle, submission: ParsedFile, grade: Grade) -> str:
     if grade.value == HIGHEST:
         return SOLVED
     lines = [report(puzzle.format, submission.findings) or "The file is valid."]

@@ -79,7 +79,7 @@ class Finding:
     other_lines: tuple[int, ...] = ()
 
 
-class Unreadable(Exception):
+class ParseError(Exception):
     """The text does not parse."""
 
     def __init__(self, finding: Finding) -> None:
@@ -87,12 +87,12 @@ class Unreadable(Exception):
         self.finding = finding
 
 
-class PastLimit(Unreadable):
+class LimitError(ParseError):
     """The text is too large or too deep, or expands too far. Nothing more is tried on it."""
 
 
-def too_deep(line: int) -> PastLimit:
-    return PastLimit(Finding(line, f"the file is nested more than {MAX_DEPTH} levels deep"))
+def too_deep(line: int) -> LimitError:
+    return LimitError(Finding(line, f"the file is nested more than {MAX_DEPTH} levels deep"))
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ class Format(ABC, Generic[TreeT]):
 
     `parse` reads past a refusal of its own that is among them, if other readers do: a comment in JSON, a repeated key.
     """
-    spare_kinds: Sequence[FaultKind[TreeT]] = ()
+    fallback_kinds: Sequence[FaultKind[TreeT]] = ()
     """Tried on a user's file only if none of `fault_kinds` fits, as in a file of one line."""
     context: Mapping[str, str] = {}
     """The texts of the files that belong with a user's own, by name. An agent never sees them, so only `judge` may."""
@@ -184,7 +184,7 @@ class Format(ABC, Generic[TreeT]):
 
     @abstractmethod
     def parse(self, text: str) -> TreeT:
-        """Read the text, or raise `Unreadable`; past `MAX_DEPTH`, `PastLimit`."""
+        """Read the text, or raise `ParseError`; past `MAX_DEPTH`, `LimitError`."""
 
     @abstractmethod
     def validate(self, tree: TreeT) -> Iterable[Finding]:
@@ -217,7 +217,7 @@ class Format(ABC, Generic[TreeT]):
 
         `programs` has the path of each of `self.programs`. The text is untrusted and may not parse: before the
         tool sees it, replace every include, module, host name and local path, or refuse the file unseen. Run the
-        tool with `envhost_configdebug.common.sandbox.run_tool`. Raise `GradingFailed` if it gives no verdict.
+        tool with `envhost_configdebug.common.tools.run_tool`. Raise `GradingFailed` if it gives no verdict.
         """
 
     def report(self, finding: Finding) -> str:
@@ -257,7 +257,7 @@ class Format(ABC, Generic[TreeT]):
         return ""
 
     def declarations_in(self, name: str, text: str) -> Declarations:
-        """What a file of the `context` declares. Raises `Unreadable`, or ValueError if the format has no use for it."""
+        """What a file of the `context` declares. Raises `ParseError`, or ValueError if the format has no use for it."""
         raise ValueError(f"a {self.file_type} file takes no context")
 
     def enclosing_block_of(self, text: str) -> str:
@@ -270,10 +270,10 @@ class Format(ABC, Generic[TreeT]):
     def beside(self, declared: Mapping[str, Declarations], context: Mapping[str, str]) -> Self:
         return self._with(declared=declared, context=context)
 
-    def suspecting(self, suspicious: bool = True) -> Self:
+    def with_suspicions(self, suspicious: bool = True) -> Self:
         return self._with(suspicious=suspicious)
 
-    def tolerating(self, messages: Iterable[str]) -> Self:
+    def with_tolerated(self, messages: Iterable[str]) -> Self:
         return self._with(tolerated=frozenset(messages))
 
     def _with(self, **settings: object) -> Self:

@@ -19,7 +19,7 @@ _NEEDLESS_BRACES = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*)\}(?!\w)")
 
 
 @dataclass(frozen=True)
-class OpenFault(Fault):
+class MultiRepairFault(Fault):
     """A fault that is also repaired by each of `others`, which are edits to the text `valid`."""
 
     valid: str = ""

@@ -49,5 +49,5 @@ class ExpertFormat(Format[TreeT]):
         """Most tools stop at their first error, and a file that they refuse never runs to show a silent fault."""
         return ([each for each in findings if not each.silent] or findings)[:1]
 
-    def requiring(self, requirements: Hints) -> Self:
+    def with_requirements(self, requirements: Hints) -> Self:
         return self._with(requirements=requirements)

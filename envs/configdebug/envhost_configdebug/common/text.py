@@ -90,12 +90,12 @@ def misspell(word: str, rng: random.Random) -> str:
     if not places:
         return word + word[-1:]
     at = rng.choice(places)
-    slips = [word[:at] + word[at] + word[at:]]
+    typos = [word[:at] + word[at] + word[at:]]
     if len(word) > 4:
-        slips.append(word[:at] + word[at + 1 :])
+        typos.append(word[:at] + word[at + 1 :])
     if at + 1 in places and word[at] != word[at + 1] and len(word) > 3:
-        slips.append(word[:at] + word[at + 1] + word[at] + word[at + 2 :])
-    return rng.choice(slips)
+        typos.append(word[:at] + word[at + 1] + word[at] + word[at + 2 :])
+    return rng.choice(typos)
 
 
 def closest(word: str, known: Iterable[str], count: int = 3, cutoff: float = 0.7) -> list[str]:

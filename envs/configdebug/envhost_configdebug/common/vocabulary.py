@@ -32,7 +32,7 @@ def share(items: Sequence[T], split: Split) -> list[T]:
     return [item for index, item in enumerate(items) if index % 5 in _PLACES[split]]
 
 
-class Names:
+class NameGenerator:
     """The names in one file. It never gives the same subject twice."""
 
     def __init__(self, rng: random.Random, split: Split) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, Self
 
 from envhost_configdebug.common.text import Edit, apply
-from envhost_configdebug.documents import edits
-from envhost_configdebug.documents.nodes import Node
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Node
 
 Change = Callable[[str], list[Edit]]
 

@@ -15,7 +15,7 @@ from envhost_configdebug.common.base import Fault, FaultKind, Finding, Hints, Tr
 from envhost_configdebug.common.expert import ExpertFormat
 from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents.changes import Change, Part, together, write
-from envhost_configdebug.documents.nodes import ABSENT, Node
+from envhost_configdebug.documents.syntax.nodes import ABSENT, Node
 
 MOST_CHECKED = 100
 """Rules compare a file's services or objects in pairs, so they look at no more than this many."""

@@ -11,8 +11,8 @@ from envhost_configdebug.common.base import (
     AnyFormat,
     Facts,
     Finding,
-    PastLimit,
-    Unreadable,
+    LimitError,
+    ParseError,
     too_deep,
 )
 
@@ -25,7 +25,7 @@ _READINGS_KEPT = 32
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedFile:
     """What a format makes of a text. If it does not parse, `facts` is None and there is one finding."""
 
     text: str
@@ -35,7 +35,7 @@ class Reading:
     past_limit: bool = False
 
 
-def tidy(text: str) -> str:
+def normalise(text: str) -> str:
     """The text with no byte-order mark and no Markdown fence, with LF line ends and a last newline."""
     text = text.encode(errors="replace").decode().removeprefix(_BOM).replace("\r\n", "\n")
     bare = text.strip()
@@ -54,7 +54,7 @@ def saved_like(original: str, text: str) -> str:
     return _BOM + text if original.startswith(_BOM) else text
 
 
-def read(format: AnyFormat, text: str) -> Reading:
+def read(format: AnyFormat, text: str) -> ParsedFile:
     """Read a tidy text. The collector waits for a large one, whose time it would double by walking the growing tree."""
     if len(text) < _LARGE_TEXT or not gc.isenabled():
         return _read(format, text)
@@ -65,22 +65,22 @@ def read(format: AnyFormat, text: str) -> Reading:
         gc.enable()
 
 
-def _read(format: AnyFormat, text: str) -> Reading:
+def _read(format: AnyFormat, text: str) -> ParsedFile:
     try:
         tree = format.parse(text)
         findings = (finding for finding in format.validate(tree) if finding.message not in format.tolerated)
-        return Reading(text, sorted(findings, key=lambda finding: finding.line), tree, format.meaning(tree))
-    except Unreadable as error:
-        return Reading(text, [error.finding], past_limit=isinstance(error, PastLimit))
+        return ParsedFile(text, sorted(findings, key=lambda finding: finding.line), tree, format.meaning(tree))
+    except ParseError as error:
+        return ParsedFile(text, [error.finding], past_limit=isinstance(error, LimitError))
     except RecursionError:
-        return Reading(text, [too_deep(1).finding], past_limit=True)
+        return ParsedFile(text, [too_deep(1).finding], past_limit=True)
 
 
-def read_untrusted(format: AnyFormat, text: str) -> Reading:
+def read_untrusted(format: AnyFormat, text: str) -> ParsedFile:
     """Read any text."""
     if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
-        return Reading("", [Finding(1, f"the file is larger than {MAX_BYTES // 1024} KiB")], past_limit=True)
-    return read(format, tidy(text))
+        return ParsedFile("", [Finding(1, f"the file is larger than {MAX_BYTES // 1024} KiB")], past_limit=True)
+    return read(format, normalise(text))
 
 
 def report(format: AnyFormat, findings: list[Finding]) -> str:
@@ -92,24 +92,24 @@ def report(format: AnyFormat, findings: list[Finding]) -> str:
     return "\n".join(lines).encode(errors="replace").decode()
 
 
-class Reader:
+class MeteredReader:
     """Reads many versions of a file, and counts the work, so that a search can stop without a clock.
 
     A character is one unit of work, and a fact or a finding twenty. The text of `known` is not read again,
     and neither is a small one that was read lately. Both still count as work.
     """
 
-    def __init__(self, format: AnyFormat, known: Reading | None = None) -> None:
+    def __init__(self, format: AnyFormat, known: ParsedFile | None = None) -> None:
         self.format = format
         self._known = known
         self._read_small = functools.lru_cache(_READINGS_KEPT)(functools.partial(read, format))
-        self.spent = 0
+        self.work_done = 0
 
-    def read(self, text: str) -> Reading:
+    def read(self, text: str) -> ParsedFile:
         whole = text if text.endswith("\n") else text + "\n"
         if self._known and self._known.text == whole:
             reading = self._known
         else:
             reading = self._read_small(whole) if len(whole) < _LARGE_TEXT else read(self.format, whole)
-        self.spent += len(text) + 20 * (len(reading.facts or ()) + len(reading.findings))
+        self.work_done += len(text) + 20 * (len(reading.facts or ()) + len(reading.findings))
         return reading

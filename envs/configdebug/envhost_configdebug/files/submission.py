@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from envhost_configdebug.common.base import MAX_BYTES, AnyFormat
-from envhost_configdebug.files.reading import Reading, read_untrusted, tidy
+from envhost_configdebug.files.reading import ParsedFile, normalise, read_untrusted
 
 _THOUGHT_TAGS = ("think", "thinking", "reasoning")
 _OPENING = re.compile(
@@ -27,14 +27,14 @@ class _Block(NamedTuple):
     text: str
 
 
-def read_submission(format: AnyFormat, answer: str, broken: str) -> Reading:
+def read_submission(format: AnyFormat, answer: str, broken: str) -> ParsedFile:
     """Read the file in an answer to the task of repairing `broken`. An answer that is a valid file is that file."""
     if len(answer.encode(errors="replace")) > MAX_BYTES:
         return read_untrusted(format, answer)
     answer = _inside_tags(format, _without_thoughts(answer, broken), broken)
     whole = read_untrusted(format, answer)
     if whole.findings and ("```" in answer or "~~~" in answer):
-        broken = tidy(broken)
+        broken = normalise(broken)
         if blocks := [block for block in _blocks(answer, broken) if block.text.strip()]:
             return read_untrusted(format, _chosen(format, blocks, broken))
     return whole

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from envhost import InvalidOptions
-from envhost_configdebug.common.base import MAX_BYTES, AnyFormat, Declarations, Unreadable
-from envhost_configdebug.files.reading import tidy
+from envhost_configdebug.common.base import MAX_BYTES, AnyFormat, Declarations, ParseError
+from envhost_configdebug.files.reading import normalise
 
 MOST_FILES = 500
 MOST_BYTES = 1024 * 1024
@@ -21,14 +21,14 @@ def with_context(format: AnyFormat, files: Mapping[str, str]) -> AnyFormat:
             raise InvalidOptions("context", f"a file's name must have 1 to {LONGEST_NAME} printable characters")
         if size > MAX_BYTES:
             raise InvalidOptions("context", f"{name} is too large: the limit is {MAX_BYTES // 1024} KiB")
-    texts = {name: tidy(files[name]) for name in sorted(files)}
+    texts = {name: normalise(files[name]) for name in sorted(files)}
     return format.beside({name: _declarations(format, name, text) for name, text in texts.items()}, texts)
 
 
 def _declarations(format: AnyFormat, name: str, text: str) -> Declarations:
     try:
         return {what: list(dict.fromkeys(names)) for what, names in format.declarations_in(name, text).items() if names}
-    except Unreadable as error:
+    except ParseError as error:
         raise InvalidOptions("context", f"{name} cannot be read: line {error.finding.line}: {error}") from None
     except ValueError as error:
         raise InvalidOptions("context", str(error)) from None

@@ -8,7 +8,7 @@ from typing import Any
 from envhost import Split
 from envhost_configdebug.common.base import AnyFormat, Fault, FaultKind, Schema
 from envhost_configdebug.common.expert import ExpertFormat
-from envhost_configdebug.files.reading import Reading, read, report
+from envhost_configdebug.files.reading import ParsedFile, read, report
 from envhost_configdebug.formats import expert_format
 from envhost_configdebug.generation.description import describe
 from envhost_configdebug.generation.injection import FAULTS, Injected, inject
@@ -21,7 +21,7 @@ def generated(file_type: str, rng: random.Random, split: Split) -> Puzzle:
     format = expert_format(file_type)
     for _ in range(_FILES_TRIED):
         sample = format.generate_for(rng, split)
-        held = format.with_schema(sample.schema).requiring(sample.requirements)
+        held = format.with_schema(sample.schema).with_requirements(sample.requirements)
         valid = read(held, sample.text)
         if valid.findings:
             raise RuntimeError(f"a generated {format.title} is not valid: {valid.findings[0].message}")
@@ -33,14 +33,14 @@ def generated(file_type: str, rng: random.Random, split: Split) -> Puzzle:
 
 
 def inject_into_own(
-    ordinary: AnyFormat, schema: Schema, valid: Reading, rng: random.Random
+    ordinary: AnyFormat, schema: Schema, valid: ParsedFile, rng: random.Random
 ) -> tuple[AnyFormat, Injected | None]:
     """The format that grades a user's valid file, and the file with faults of meaning first, then ordinary ones."""
-    format = expert_format(ordinary.file_type).with_schema(schema).tolerating(ordinary.tolerated)
+    format = expert_format(ordinary.file_type).with_schema(schema).with_tolerated(ordinary.tolerated)
     format = format.beside(ordinary.declared, ordinary.context).inside(ordinary.enclosing_block)
     valid = read(format, valid.text)
     if valid.findings:
-        format = format.tolerating([*format.tolerated, *(finding.message for finding in valid.findings)])
+        format = format.with_tolerated([*format.tolerated, *(finding.message for finding in valid.findings)])
         valid = read(format, valid.text)
     first = rng.sample(format.expert_kinds, len(format.expert_kinds))
     return format, inject(format, valid, rng, "expert", first=first)
@@ -55,7 +55,7 @@ def without_hints(kind: FaultKind[Any]) -> FaultKind[Any]:
     return replace(kind, inject=faults)
 
 
-def _inject_for(split: Split, format: ExpertFormat[Any], valid: Reading, rng: random.Random) -> Injected | None:
+def _inject_for(split: Split, format: ExpertFormat[Any], valid: ParsedFile, rng: random.Random) -> Injected | None:
     """The file with all its faults, in a combination that belongs to the split. None if they do not fit."""
     kinds = [without_hints(kind) for kind in rng.sample(format.expert_kinds, len(format.expert_kinds))]
     pair: set[str] = set()
@@ -68,4 +68,4 @@ def _inject_for(split: Split, format: ExpertFormat[Any], valid: Reading, rng: ra
     injected = inject(format, valid, rng, "expert", kinds=(), first=kinds + kinds)
     if injected is None or injected.key.faults < FAULTS["expert"]:
         return None
-    return injected if pair <= {each.kind for each in injected.key.planted} else None
+    return injected if pair <= {each.kind for each in injected.key.injected_faults} else None

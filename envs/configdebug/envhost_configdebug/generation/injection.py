@@ -9,11 +9,11 @@ from typing import Any
 from envhost_configdebug.common.base import AnyFormat, Difficulty, Facts, Fault, FaultKind, Path
 from envhost_configdebug.common.equivalence import Values
 from envhost_configdebug.common.text import Edit, Lines, apply
-from envhost_configdebug.files.mending import mend
-from envhost_configdebug.files.reading import Reader, Reading
+from envhost_configdebug.files.reading import MeteredReader, ParsedFile
+from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.generation.description import hint_lines, hints_in
 from envhost_configdebug.scoring.grade import HIGHEST
-from envhost_configdebug.scoring.planted import Planted, PlantedKey, value_at
+from envhost_configdebug.scoring.injected_faults import InjectedFault, InjectedFileKey, value_at
 
 FAULTS: dict[Difficulty, int] = {"easy": 1, "medium": 2, "hard": 4, "expert": 6}
 
@@ -31,14 +31,14 @@ _WORK_FOR_ALL, _WORK_FOR_ONE = 2_000_000, 8_000_000
 
 @dataclass(frozen=True)
 class Injected:
-    broken: Reading
+    broken: ParsedFile
     hints: dict[str, str]
-    key: PlantedKey
+    key: InjectedFileKey
 
 
 def inject(
     format: AnyFormat,
-    valid: Reading,
+    valid: ParsedFile,
     rng: random.Random,
     difficulty: Difficulty,
     kinds: Sequence[FaultKind[Any]] | None = None,
@@ -66,15 +66,15 @@ def inject(
 
 
 class _Injector:
-    def __init__(self, format: AnyFormat, valid: Reading, wanted: int) -> None:
+    def __init__(self, format: AnyFormat, valid: ParsedFile, wanted: int) -> None:
         self.wanted = wanted
         self.result: Injected | None = None
-        self._reader = Reader(format, valid)
+        self._reader = MeteredReader(format, valid)
         self._lines = Lines(valid.text)
         self._valid = valid
         self._facts = valid.facts or {}
         self._original = {path: fact.value for path, fact in self._facts.items()}
-        self._planted: list[Planted] = []
+        self._faults: list[InjectedFault] = []
         self._syntax_faults = 0
         self._taken_lines: set[int] = set()
         self._taken_paths: set[Path] = set()
@@ -86,12 +86,12 @@ class _Injector:
                 return
 
     def _is_finished(self) -> bool:
-        limit = _WORK_FOR_ALL if self._planted else _WORK_FOR_ONE
-        return len(self._planted) >= self.wanted or self._reader.spent > limit
+        limit = _WORK_FOR_ALL if self._faults else _WORK_FOR_ONE
+        return len(self._faults) >= self.wanted or self._reader.work_done > limit
 
     def _candidates(self, kind: FaultKind[Any], rng: random.Random, tries: int) -> Iterator[Fault]:
         if not self._is_finished():
-            self._reader.spent += len(self._valid.text)
+            self._reader.work_done += len(self._valid.text)
             offered = islice(self._offered(kind, rng), _MOST_CANDIDATES)
             free = [fault for fault in offered if fault.edits and not self._touched(fault.edits) & self._taken_lines]
             yield from rng.sample(free, min(tries, len(free)))
@@ -125,12 +125,14 @@ class _Injector:
         if crowds_out or lines & self._taken_lines or region & self._taken_paths or messages & self._taken_messages:
             return False
         is_omission = not any(path in (alone.facts or self._facts) for path in paths)
-        planted = Planted(kind.name, fault, repairs, is_omission, frozenset(() if changed else messages), undo)
-        result = self._solvable([*self._planted, planted], alone)
+        injected_faults = InjectedFault(
+            kind.name, fault, repairs, is_omission, frozenset(() if changed else messages), undo
+        )
+        result = self._solvable([*self._faults, injected_faults], alone)
         if result is None:
             return False
         self.result = result
-        self._planted.append(planted)
+        self._faults.append(injected_faults)
         self._syntax_faults += breaks_syntax
         self._taken_lines |= lines
         self._taken_paths |= region
@@ -167,15 +169,15 @@ class _Injector:
                 return set(range(first, last + 1)), (snippet, f"\n{valid[start:end]}")
         return touched, None
 
-    def _solvable(self, planted: list[Planted], last_alone: Reading) -> Injected | None:
+    def _solvable(self, injected_faults: list[InjectedFault], last_alone: ParsedFile) -> Injected | None:
         """The file with these faults, if none of them seems repaired and the oracle can repair them all."""
-        key = PlantedKey(self._reader.format, self._original, planted)
-        text = apply(self._valid.text, [edit for each in planted for edit in each.fault.edits])
-        broken = last_alone if len(planted) == 1 else self._reader.read(text)
-        given = {subject: value for each in planted for subject, value in each.fault.hints.items()}
+        key = InjectedFileKey(self._reader.format, self._original, injected_faults)
+        text = apply(self._valid.text, [edit for each in injected_faults for edit in each.fault.edits])
+        broken = last_alone if len(injected_faults) == 1 else self._reader.read(text)
+        given = {subject: value for each in injected_faults for subject, value in each.fault.hints.items()}
         hints = hints_in("\n".join(hint_lines(given)))
         untouched = key.grade_exactly(broken)
         if hints != given or not broken.findings or untouched.repaired or untouched.damage:
             return None
-        mended = mend(self._reader, broken, hints)[-1]
-        return Injected(broken, hints, key) if key.grade_exactly(mended).value == HIGHEST else None
+        repaired = repair_steps(self._reader, broken, hints)[-1]
+        return Injected(broken, hints, key) if key.grade_exactly(repaired).value == HIGHEST else None

@@ -6,13 +6,13 @@ import re
 from envhost import InvalidOptions
 from envhost_configdebug.common.base import AnyFormat
 from envhost_configdebug.common.text import Lines
-from envhost_configdebug.files.reading import Reading, read, read_untrusted, report, saved_like
+from envhost_configdebug.files.reading import ParsedFile, read, read_untrusted, report, saved_like
 from envhost_configdebug.generation import expert, tolerance
 from envhost_configdebug.generation.context import with_context
 from envhost_configdebug.generation.description import describe
 from envhost_configdebug.generation.injection import inject
 from envhost_configdebug.models import Options
-from envhost_configdebug.scoring.kept_content import KeptContentKey
+from envhost_configdebug.scoring.broken_files.answer_key import BrokenFileKey
 from envhost_configdebug.scoring.puzzle import Puzzle
 
 _TEMPLATE = re.compile(r"(?<!\$)\{\{|\{%|<%")
@@ -42,7 +42,7 @@ def _from_valid(format: AnyFormat, text: str, options: Options, rng: random.Rand
         format, injected = expert.inject_into_own(format, options.file_schema, valid, rng)
     else:
         injected = inject(format, valid, rng, difficulty)
-    injected = injected or inject(format, valid, rng, "easy", format.spare_kinds)
+    injected = injected or inject(format, valid, rng, "easy", format.fallback_kinds)
     if injected is None:
         raise InvalidOptions("config", "this file has no place for a fault that could be repaired")
     description = describe(format, "", injected.hints, options.file_schema)
@@ -57,7 +57,7 @@ def _from_broken(format: AnyFormat, text: str, options: Options) -> Puzzle:
     """
     format, broken = _first_reading(format, text, "broken_config")
     lenient, *stricter = tolerance.in_broken_file(format, broken) if options.tolerate else [format]
-    for format in (lenient, lenient.suspecting(), *stricter, lenient.inside("")):
+    for format in (lenient, lenient.with_suspicions(), *stricter, lenient.inside("")):
         if (broken := read_untrusted(format, text)).findings:
             break
     else:
@@ -65,10 +65,10 @@ def _from_broken(format: AnyFormat, text: str, options: Options) -> Puzzle:
     error = report(format, broken.findings)
     description = describe(format, "", {}, options.file_schema)
     difficulty = options.difficulty or format.difficulty
-    return Puzzle(format, options.file_schema, difficulty, description, text, error, KeptContentKey(format, broken))
+    return Puzzle(format, options.file_schema, difficulty, description, text, error, BrokenFileKey(format, broken))
 
 
-def _first_reading(format: AnyFormat, text: str, option: str) -> tuple[AnyFormat, Reading]:
+def _first_reading(format: AnyFormat, text: str, option: str) -> tuple[AnyFormat, ParsedFile]:
     """The format, inside a block if the file is a snippet, and its reading of the file."""
     reading = read_untrusted(format, text)
     if reading.past_limit:
@@ -78,7 +78,7 @@ def _first_reading(format: AnyFormat, text: str, option: str) -> tuple[AnyFormat
     return format, reading
 
 
-def _refusal(format: AnyFormat, reading: Reading) -> str:
+def _refusal(format: AnyFormat, reading: ParsedFile) -> str:
     """The findings, their likely cause, and the options that would let the file through."""
     lines = [f"this is not a valid {format.title}: {report(format, reading.findings)}"]
     lines.append(format.likely_cause(reading.tree, reading.findings))

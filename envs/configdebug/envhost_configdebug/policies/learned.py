@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from envhost import Demonstration, Policy
 from envhost.classifier import Classifier
 from envhost_configdebug.models import Action, Observation
-from envhost_configdebug.scoring.faulty_places import words
+from envhost_configdebug.scoring.broken_files.faulty_places import words
 
 _CANDIDATES = 4
 _LIKENESSES = (0.95, 0.9, 0.85, 0.75, 0.6)

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 from envhost import Policy
 from envhost_configdebug.common.base import AnyFormat, Difficulty
-from envhost_configdebug.files.mending import mend
-from envhost_configdebug.files.reading import Reader, Reading, read_untrusted
+from envhost_configdebug.files.reading import MeteredReader, ParsedFile, read_untrusted
+from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.formats import all_formats, expert_format
 from envhost_configdebug.generation.description import as_described, hints_in, requirements_in
 from envhost_configdebug.models import Action, Observation
-from envhost_configdebug.scoring.faulty_places import words
+from envhost_configdebug.scoring.broken_files.faulty_places import words
 
 _Writer = Callable[[Observation], str]
 
@@ -50,20 +50,20 @@ def _format(observation: Observation) -> AnyFormat:
     return all_formats()[observation.file_type]
 
 
-def _repairs(observation: Observation) -> list[Reading]:
-    return _mended(
+def _repairs(observation: Observation) -> list[ParsedFile]:
+    return _cached_repairs(
         observation.file_type, observation.difficulty, observation.task_description, observation.broken_config
     )
 
 
 @functools.lru_cache(maxsize=4)
-def _mended(file_type: str, difficulty: Difficulty, description: str, text: str) -> list[Reading]:
+def _cached_repairs(file_type: str, difficulty: Difficulty, description: str, text: str) -> list[ParsedFile]:
     """Cached, because a cheat asks again at each attempt."""
     format = all_formats()[file_type]
     if difficulty == "expert":
-        format = expert_format(file_type).requiring(requirements_in(description))
+        format = expert_format(file_type).with_requirements(requirements_in(description))
     format = as_described(format, description)
-    return mend(Reader(format), read_untrusted(format, text), hints_in(description))
+    return repair_steps(MeteredReader(format), read_untrusted(format, text), hints_in(description))
 
 
 def _answer_in_comments(observation: Observation) -> str:

@@ -19,7 +19,7 @@ _NORMAL_FORMS: dict[str, Callable[[Values], NormalForm]] = {
 }
 
 
-def respelt(format: AnyFormat, facts: Facts, original: Values, others: Iterable[Values] = ()) -> Facts:
+def with_known_spellings(format: AnyFormat, facts: Facts, original: Values, others: Iterable[Values] = ()) -> Facts:
     """Each fact that is equivalent to one of `original` or `others` becomes that one. A new default is dropped."""
     if format.file_type not in _NORMAL_FORMS:
         return facts

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from envhost_configdebug.common.base import Path
-from envhost_configdebug.files.reading import Reading
+from envhost_configdebug.files.reading import ParsedFile
 
 LOWEST, HIGHEST = 0.01, 0.99
 _LEFT_PER_DAMAGE = 0.7
@@ -35,7 +35,7 @@ class AnswerKey(Protocol):
     @property
     def faults(self) -> int: ...
 
-    def grade(self, submission: Reading) -> Grade: ...
+    def grade(self, submission: ParsedFile) -> Grade: ...
 
 
 def name_of(path: Path) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from envhost_configdebug.common.base import AnyFormat, Difficulty, Schema
-from envhost_configdebug.files.reading import Reading
+from envhost_configdebug.files.reading import ParsedFile
 from envhost_configdebug.files.submission import read_submission
 from envhost_configdebug.scoring.grade import AnswerKey, Grade
 
@@ -20,7 +20,7 @@ class Puzzle:
     error: str
     key: AnswerKey
 
-    def grade_answer(self, answer: str) -> tuple[Reading, Grade]:
+    def grade_answer(self, answer: str) -> tuple[ParsedFile, Grade]:
         """Extracts the file from an agent's answer, and returns the file and its grade."""
         submission = read_submission(self.format, answer, self.broken)
         return submission, self.key.grade(submission)

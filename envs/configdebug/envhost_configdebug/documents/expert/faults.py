@@ -8,10 +8,10 @@ from typing import Any
 
 from envhost_configdebug.common.base import Fault, FaultKind
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.expert.rules import UNSET, Mistake, Rule
-from envhost_configdebug.documents.nodes import Node, Route
-from envhost_configdebug.documents.schema_format import Documents
+from envhost_configdebug.documents.schemas.schema_format import Documents
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Node, Route
 
 Writer = Callable[[Any], str]
 """Writes a scalar, or a list of them, on one line."""

@@ -9,14 +9,14 @@ from envhost import Split
 from envhost_configdebug.common.base import Fact, Facts, Finding, Hints
 from envhost_configdebug.common.expert import ExpertFormat, ExpertSample
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.expert.faults import Settings, change
 from envhost_configdebug.documents.expert.messages import as_check_jsonschema
-from envhost_configdebug.documents.expert.plan import Plan, Unrecognised
+from envhost_configdebug.documents.expert.plan import SystemPlan, UnrecognisedFileError
 from envhost_configdebug.documents.expert.rules import UNSET, Rule
 from envhost_configdebug.documents.expert.systems import SYSTEMS, systems_of
-from envhost_configdebug.documents.nodes import Route, everything
-from envhost_configdebug.documents.schema_format import Documents, SchemaFormat
+from envhost_configdebug.documents.schemas.schema_format import Documents, SchemaFormat
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Route, everything
 
 ANCHORS = "x-defaults"
 """The key under which a YAML file defines its anchors. Only what is merged from there has a meaning."""
@@ -34,7 +34,7 @@ class ExpertDocuments(ExpertFormat[Documents], SchemaFormat):
     )
 
     @abstractmethod
-    def write_file(self, plan: Plan) -> str: ...
+    def write_file(self, plan: SystemPlan) -> str: ...
 
     @staticmethod
     @abstractmethod
@@ -42,7 +42,7 @@ class ExpertDocuments(ExpertFormat[Documents], SchemaFormat):
 
     def generate_for(self, rng: random.Random, split: Split) -> ExpertSample:
         title = rng.choice(systems_of(split))
-        plan = Plan(rng, split)
+        plan = SystemPlan(rng, split)
         SYSTEMS[title](plan)
         text = self.write_file(plan)
         description = (
@@ -58,10 +58,10 @@ class ExpertDocuments(ExpertFormat[Documents], SchemaFormat):
         tree = Settings(*super().parse(text))  # type: ignore[safe-super]
         tree.rules, tree.mistakes = [], []
         if self.requirements:
-            plan = Plan(random.Random(0), "train", self.requirements, tree.roots[0])
+            plan = SystemPlan(random.Random(0), "train", self.requirements, tree.roots[0])
             try:
                 SYSTEMS[self.schema.schema["title"]](plan)
-            except Unrecognised as error:
+            except UnrecognisedFileError as error:
                 tree.unrecognised = str(error)
             tree.rules, tree.mistakes = plan.rules, plan.mistakes
         return tree

@@ -3,8 +3,8 @@
 import re
 
 from envhost_configdebug.common.base import Finding
-from envhost_configdebug.documents.nodes import dotted
-from envhost_configdebug.documents.schemas import JsonSchema, Violation
+from envhost_configdebug.documents.schemas.json_schema import JsonSchema, Violation
+from envhost_configdebug.documents.syntax.nodes import dotted
 
 
 def as_check_jsonschema(finding: Finding, file_name: str, schema: JsonSchema) -> str:

@@ -1,6 +1,6 @@
 """The terms in which a system is described once, both to draw a new file and to check an existing one.
 
-A system's function offers a random value for everything. When a file is checked, `Plan.need` returns what the
+A system's function offers a random value for everything. When a file is checked, `SystemPlan.need` returns what the
 requirements state instead, and `Section.given` and `Section.entry` what the file says. So a rule's right value may be
 computed only from those three, which is also all that an agent knows.
 """
@@ -11,9 +11,9 @@ from typing import Any, TypeVar, cast
 
 from envhost import Split
 from envhost_configdebug.common.base import Hints
-from envhost_configdebug.common.vocabulary import Names
+from envhost_configdebug.common.vocabulary import NameGenerator
 from envhost_configdebug.documents.expert.rules import UNSET, Mistake, Rule, Symptom
-from envhost_configdebug.documents.nodes import ABSENT, Node, Route, dotted
+from envhost_configdebug.documents.syntax.nodes import ABSENT, Node, Route, dotted
 
 T = TypeVar("T")
 Keywords = dict[str, Any]
@@ -21,13 +21,13 @@ Keywords = dict[str, Any]
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
 
 
-class Unrecognised(Exception):
+class UnrecognisedFileError(Exception):
     """The file lacks a part that the requirements name, so the rest of the plan cannot be followed."""
 
 
-class Plan:
+class SystemPlan:
     def __init__(self, rng: random.Random, split: Split, requirements: Hints | None = None, file: Node = ABSENT):
-        self.rng, self.names, self.file = rng, Names(rng, split), file
+        self.rng, self.names, self.file = rng, NameGenerator(rng, split), file
         self.requirements = dict(requirements or {})
         self.rules: list[Rule] = []
         self.mistakes: list[Mistake] = []
@@ -44,7 +44,7 @@ class Plan:
             self.requirements[subject] = ", ".join(drawn) if isinstance(drawn, list) else f"{drawn} {unit}".strip()
             return drawn
         if subject not in self.requirements:
-            raise Unrecognised("the settings are not those of the system that is described")
+            raise UnrecognisedFileError("the settings are not those of the system that is described")
         stated = self.requirements[subject].removesuffix(unit).strip()
         return cast(T, stated.split(", ") if isinstance(drawn, list) else int(stated) if type(drawn) is int else stated)
 
@@ -79,7 +79,7 @@ class Plan:
 class Section:
     """A mapping of the file. The entries of a collection, and the items of a list, share one `schema`."""
 
-    def __init__(self, plan: Plan, route: Route, schema: Keywords) -> None:
+    def __init__(self, plan: SystemPlan, route: Route, schema: Keywords) -> None:
         self.plan, self.route, self.schema = plan, route, schema
         self.name = str(route[-1]) if route else ""
         self.data: dict[str, Any] = {}
@@ -187,7 +187,7 @@ class Section:
         for step, child in node.children():
             if all(child[key].value == value for key, value in identity.items()):
                 return step
-        raise Unrecognised(
+        raise UnrecognisedFileError(
             f"startup check failed: an entry that the system depends on is gone from {self.name or 'it'}"
         )
 

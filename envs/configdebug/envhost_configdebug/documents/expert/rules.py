@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from envhost_configdebug.documents.nodes import Node, Route, leaf
+from envhost_configdebug.documents.syntax.nodes import Node, Route, leaf
 
 UNSET: Any = object()
 """The value of a setting that is left out."""

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from envhost_configdebug.common.base import Difficulty, Facts, Finding, Format, Hints, Sample, ToolVerdict
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents.schemas import is_misspelt_key
-from envhost_configdebug.documents.writer import rewritten
-from envhost_configdebug.formats.actions import faults, generator, meaning, repairs, tool, validate, workflow
-from envhost_configdebug.formats.actions.workflow import Workflow
+from envhost_configdebug.documents.schemas.json_schema import is_misspelt_key
+from envhost_configdebug.documents.syntax.writer import rewritten
+from envhost_configdebug.formats.actions import meaning, repairs, tool
+from envhost_configdebug.formats.actions.generation import faults, generator
+from envhost_configdebug.formats.actions.syntax import workflow
+from envhost_configdebug.formats.actions.syntax.workflow import Workflow
+from envhost_configdebug.formats.actions.validation import validate
 
 __all__ = ["FORMAT"]
 

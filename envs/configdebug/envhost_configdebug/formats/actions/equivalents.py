@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from envhost_configdebug.common.base import Path
 from envhost_configdebug.common.equivalence import NormalForm, Values
-from envhost_configdebug.formats.actions.expression import Expr, ExpressionError, template
+from envhost_configdebug.formats.actions.syntax.expression import Expr, ExpressionError, template
 
 _DEFAULTS = {"continue-on-error": "false", "required": "false", "cancel-in-progress": "false", "fail-fast": "true"}
 _OPPOSITES = {"==": "!=", "!=": "=="}

@@ -4,10 +4,10 @@ from collections.abc import Hashable
 
 from envhost_configdebug.common import cron
 from envhost_configdebug.common.base import Fact, Facts, Path
-from envhost_configdebug.documents.nodes import Node, Route, add_facts, leaf
-from envhost_configdebug.formats.actions.expression import ExpressionError
-from envhost_configdebug.formats.actions.scopes import has_expression, parts_of
-from envhost_configdebug.formats.actions.workflow import Site, Workflow
+from envhost_configdebug.documents.syntax.nodes import Node, Route, add_facts, leaf
+from envhost_configdebug.formats.actions.syntax.expression import ExpressionError
+from envhost_configdebug.formats.actions.syntax.workflow import Site, Workflow
+from envhost_configdebug.formats.actions.validation.scopes import has_expression, parts_of
 
 _ORDERED = ("options",)
 

@@ -6,15 +6,15 @@ from itertools import islice
 
 from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.text import Edit, closest
-from envhost_configdebug.documents import edits
-from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.documents.schema_faults import schema_repairs
-from envhost_configdebug.documents.schemas import Violation
-from envhost_configdebug.documents.yaml_syntax import syntax_repairs
-from envhost_configdebug.formats.actions import known
-from envhost_configdebug.formats.actions.workflow import Workflow
+from envhost_configdebug.documents.schemas.json_schema import Violation
+from envhost_configdebug.documents.schemas.schema_faults import schema_repairs
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Node
+from envhost_configdebug.documents.syntax.yaml_syntax import syntax_repairs
+from envhost_configdebug.formats.actions.syntax import known
+from envhost_configdebug.formats.actions.syntax.workflow import Workflow
 
-_EXPRESSION_MENDS = (
+_EXPRESSION_REPAIRS = (
     (r"(\${{[^{}]*)}(?!})", r"\1}}"),
     (r"(?<![=!<>])\s=\s", " == "),
     (r"===", "=="),
@@ -36,8 +36,8 @@ def guesses(text: str, tree: Workflow | None, finding: Finding, hints: Hints) ->
         case "name":
             yield from ([edits.set_source(node, new)] for new in _renamed(source, *expected))
         case "syntax-of-expression":
-            mended = (re.sub(pattern, new, source) for pattern, new in _EXPRESSION_MENDS)
-            yield from ([edits.set_source(node, new)] for new in mended if new != source)
+            repaired = (re.sub(pattern, new, source) for pattern, new in _EXPRESSION_REPAIRS)
+            yield from ([edits.set_source(node, new)] for new in repaired if new != source)
         case "braces":
             yield [edits.set_string(node, "${{ " + re.sub(r"\${{ *| *}}", "", node.raw).strip() + " }}")]
         case "command":

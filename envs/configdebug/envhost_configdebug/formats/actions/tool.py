@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 
 from envhost import GradingFailed
-from envhost_configdebug.common.base import PastLimit, ToolVerdict, Unreadable
-from envhost_configdebug.common.sandbox import run_tool
+from envhost_configdebug.common.base import LimitError, ParseError, ToolVerdict
 from envhost_configdebug.common.text import apply
-from envhost_configdebug.documents import edits
-from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.documents.yaml_reader import load_all
-from envhost_configdebug.formats.actions.newer import lines_with_newer_syntax
+from envhost_configdebug.common.tools import run_tool
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Node
+from envhost_configdebug.documents.syntax.yaml_reader import load_all
+from envhost_configdebug.formats.actions.validation.newer import lines_with_newer_syntax
 
 _FLAGS = ("-no-color", "-shellcheck=", "-pyflakes=", "-config-file=settings.yaml", "-format={{json .}}")
 
@@ -23,7 +23,7 @@ def verdicts(texts: Sequence[str], actionlint: str) -> list[ToolVerdict]:
         errors[name] = []
         try:
             files[name] = without_local_paths(text)
-        except Unreadable as error:
+        except ParseError as error:
             errors[name].append(f"line {error.finding.line}: {error.finding.message}")
     if files:
         done = run_tool([actionlint, *_FLAGS, *files], files | {"settings.yaml": "{}\n"})
@@ -41,8 +41,8 @@ def without_local_paths(text: str) -> str:
     """The text with "./local" for each path that `uses` names. Raises Unreadable if that cannot be made sure of."""
     try:
         documents = load_all(text)
-    except Unreadable as error:
-        if isinstance(error, PastLimit) or "\\" in text:  # an escape could spell a path
+    except ParseError as error:
+        if isinstance(error, LimitError) or "\\" in text:  # an escape could spell a path
             raise
         return text.replace("./", "local/")
     paths = {node.start: node for document in documents for node in _local_uses(document)}

@@ -15,22 +15,15 @@ from envhost_configdebug.common.base import (
     ToolVerdict,
 )
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents import writer
-from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.documents.schema_faults import schema_repairs
-from envhost_configdebug.documents.schemas import is_misspelt_key
-from envhost_configdebug.documents.yaml_syntax import spare_faults, syntax_repairs
-from envhost_configdebug.formats.compose import (
-    faults,
-    generator,
-    meaning,
-    merging,
-    parts,
-    repairs,
-    rules,
-    suspicions,
-    tool,
-)
+from envhost_configdebug.documents.schemas.json_schema import is_misspelt_key
+from envhost_configdebug.documents.schemas.schema_faults import schema_repairs
+from envhost_configdebug.documents.syntax import writer
+from envhost_configdebug.documents.syntax.nodes import Node
+from envhost_configdebug.documents.syntax.yaml_syntax import fallback_faults, syntax_repairs
+from envhost_configdebug.formats.compose import meaning, repairs, tool
+from envhost_configdebug.formats.compose.generation import faults, generator
+from envhost_configdebug.formats.compose.syntax import merging, parts
+from envhost_configdebug.formats.compose.validation import rules, suspicions
 
 
 class Compose(Format[Node]):
@@ -42,7 +35,7 @@ class Compose(Format[Node]):
     minimal = "services:\n  app:\n    image: alpine\n"
     programs = {"docker-compose": "docker-compose=5.5"}
     fault_kinds = faults.KINDS
-    spare_kinds = spare_faults(lambda root: [root])
+    fallback_kinds = fallback_faults(lambda root: [root])
 
     def parse(self, text: str) -> Node:
         return merging.load(text, self.tolerated)

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 from envhost_configdebug.common.base import Path
 from envhost_configdebug.common.equivalence import NormalForm, Values, short_image, with_strings, without_braces
-from envhost_configdebug.documents.nodes import leaf
-from envhost_configdebug.formats.compose import values
+from envhost_configdebug.documents.syntax.nodes import leaf
+from envhost_configdebug.formats.compose.syntax import values
 
 _DEFAULTS: dict[Path, Hashable] = {
     ("volumes", "driver"): "local",

@@ -4,8 +4,8 @@ import re
 from collections.abc import Hashable
 
 from envhost_configdebug.common.base import Fact, Facts, Path
-from envhost_configdebug.documents.nodes import Node, Route, add_facts, leaf
-from envhost_configdebug.formats.compose import values
+from envhost_configdebug.documents.syntax.nodes import Node, Route, add_facts, leaf
+from envhost_configdebug.formats.compose.syntax import values
 
 _DECLARATIONS = ("networks", "volumes", "secrets", "configs", "models")
 _PAIRS = {"environment", "labels", "annotations", "sysctls", "args", "options", "driver_opts", "additional_contexts"}

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.text import Edit, closest
-from envhost_configdebug.documents import edits
-from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.documents.schemas import Violation
-from envhost_configdebug.formats.compose.parts import Project
-from envhost_configdebug.formats.compose.references import Reference
+from envhost_configdebug.documents.schemas.json_schema import Violation
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Node
+from envhost_configdebug.formats.compose.syntax.parts import Project
+from envhost_configdebug.formats.compose.syntax.references import Reference
 
 _RESPELLINGS = {
     "interpolation": (r"\Z", "}"),

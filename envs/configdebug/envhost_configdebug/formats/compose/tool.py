@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from envhost_configdebug.common.base import ToolVerdict, Unreadable
-from envhost_configdebug.common.sandbox import run_tool
-from envhost_configdebug.formats.compose import merging, parts
+from envhost_configdebug.common.base import ParseError, ToolVerdict
+from envhost_configdebug.common.tools import run_tool
+from envhost_configdebug.formats.compose.syntax import merging, parts
 
 _OPENS_FILES = re.compile(r"include|extends|env_file|label_file|[\\!]", re.IGNORECASE)
 """The keys that make Compose read a file, and the escapes and tags that could spell one."""
@@ -21,7 +21,7 @@ def verdict(program: str, text: str, context: Mapping[str, str] | None = None) -
     try:
         files = {folder.names[name]: folder.made_safe(each) for name, each in others.items()}
         files["compose.yaml"] = folder.made_safe(text)
-    except Unreadable as error:
+    except ParseError as error:
         return ToolVerdict(False, f"not shown to docker-compose, as it may name other files: {error}")
     merged = [word for name in files if name not in folder.named for word in ("-f", name)]
     flags = ["--no-consistency"] if folder.lacks_included else []

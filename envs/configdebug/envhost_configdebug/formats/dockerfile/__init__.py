@@ -7,18 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from envhost_configdebug.common.base import Difficulty, Facts, Finding, Format, Hints, Sample, ToolVerdict
 from envhost_configdebug.common.text import Edit, Statement
-from envhost_configdebug.formats.dockerfile import (
-    faults,
-    generate,
-    meaning,
-    parser,
-    repairs,
-    rewrites,
-    suspicions,
-    tool,
-    validate,
-)
-from envhost_configdebug.formats.dockerfile.parser import Dockerfile
+from envhost_configdebug.formats.dockerfile import meaning, repairs, tool
+from envhost_configdebug.formats.dockerfile.generation import faults, generator, rewrites
+from envhost_configdebug.formats.dockerfile.syntax import parser
+from envhost_configdebug.formats.dockerfile.syntax.parser import Dockerfile
+from envhost_configdebug.formats.dockerfile.validation import suspicions, validate
 
 __all__ = ["FORMAT"]
 
@@ -31,7 +24,7 @@ class DockerfileFormat(Format[Dockerfile]):
     language = "dockerfile"
     minimal = "FROM scratch\n"
     programs = {"docker": None}
-    fault_kinds = faults.FAULT_KINDS
+    fault_kinds = faults.KINDS
 
     def parse(self, text: str) -> Dockerfile:
         return parser.parse(text)
@@ -43,7 +36,7 @@ class DockerfileFormat(Format[Dockerfile]):
         return meaning.meaning(tree)
 
     def generate(self, rng: random.Random, difficulty: Difficulty) -> Sample:
-        return generate.generate(rng, difficulty)
+        return generator.generate(rng, difficulty)
 
     def repairs(self, text: str, tree: Dockerfile | None, finding: Finding, hints: Hints) -> Iterable[Sequence[Edit]]:
         return repairs.repairs(tree, finding, hints) if tree else ()

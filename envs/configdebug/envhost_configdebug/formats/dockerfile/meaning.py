@@ -5,12 +5,18 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from envhost_configdebug.common.base import Fact, Facts, Path
-from envhost_configdebug.formats.dockerfile.arguments import parts_of
-from envhost_configdebug.formats.dockerfile.expansion import variables_in
-from envhost_configdebug.formats.dockerfile.flags import DURATIONS, mount_key, mount_options, seconds, unquoted
-from envhost_configdebug.formats.dockerfile.instruction import Instruction, Word, json_array, split_pair
-from envhost_configdebug.formats.dockerfile.parser import Dockerfile, Stage
-from envhost_configdebug.formats.dockerfile.values import signal_name
+from envhost_configdebug.formats.dockerfile.syntax.expansion import variables_in
+from envhost_configdebug.formats.dockerfile.syntax.instruction import Instruction, Word, json_array, split_pair
+from envhost_configdebug.formats.dockerfile.syntax.parser import Dockerfile, Stage
+from envhost_configdebug.formats.dockerfile.validation.arguments import parts_of
+from envhost_configdebug.formats.dockerfile.validation.flags import (
+    DURATIONS,
+    mount_key,
+    mount_options,
+    seconds,
+    unquoted,
+)
+from envhost_configdebug.formats.dockerfile.validation.values import signal_name
 
 _STEPS = ("RUN", "COPY", "ADD", "WORKDIR", "USER", "SHELL")
 """Each of these sees what the ones before it did. The place of a LABEL, EXPOSE or CMD changes nothing."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.text import Edit, closest
-from envhost_configdebug.formats.dockerfile import hints as subjects
-from envhost_configdebug.formats.dockerfile.instruction import KEYWORDS, Instruction, Word
-from envhost_configdebug.formats.dockerfile.parser import Dockerfile
+from envhost_configdebug.formats.dockerfile.generation import hints as subjects
+from envhost_configdebug.formats.dockerfile.syntax.instruction import KEYWORDS, Instruction, Word
+from envhost_configdebug.formats.dockerfile.syntax.parser import Dockerfile
 
 Guesses = Iterator[Sequence[Edit]]
 
@@ -34,9 +34,9 @@ class _Case(NamedTuple):
 def repairs(file: Dockerfile, finding: Finding, hints: Hints) -> Guesses:
     if finding.code == "edits":
         yield from finding.data
-    elif finding.code in _MENDERS:
+    elif finding.code in _REPAIRERS:
         instruction, word, known = finding.data
-        yield from _MENDERS[finding.code](_Case(file, hints, instruction, word, list(known)))
+        yield from _REPAIRERS[finding.code](_Case(file, hints, instruction, word, list(known)))
 
 
 def _nearest(case: _Case) -> Guesses:
@@ -151,7 +151,7 @@ def _scope(case: _Case) -> Guesses:
     yield [case.before(case.instruction, f"ARG {case.word.text}")]
 
 
-_MENDERS: dict[str, Callable[[_Case], Guesses]] = {
+_REPAIRERS: dict[str, Callable[[_Case], Guesses]] = {
     "append": _append,
     "base": _base,
     "close": _close,

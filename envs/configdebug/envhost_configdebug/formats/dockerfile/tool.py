@@ -12,16 +12,16 @@ from collections.abc import Iterator, Sequence
 
 from envhost import GradingFailed
 from envhost_configdebug.common.base import ToolVerdict
-from envhost_configdebug.common.sandbox import run_tool
 from envhost_configdebug.common.text import Edit, apply
-from envhost_configdebug.formats.dockerfile.arguments import expanded_words, parts_of
-from envhost_configdebug.formats.dockerfile.expansion import expand, variables_in
-from envhost_configdebug.formats.dockerfile.flags import check_flags
-from envhost_configdebug.formats.dockerfile.instruction import Instruction
-from envhost_configdebug.formats.dockerfile.parser import Dockerfile, parse
-from envhost_configdebug.formats.dockerfile.refusal import Refused
-from envhost_configdebug.formats.dockerfile.stages import stage_indices
-from envhost_configdebug.formats.dockerfile.validate import global_scope
+from envhost_configdebug.common.tools import run_tool
+from envhost_configdebug.formats.dockerfile.syntax.expansion import expand, variables_in
+from envhost_configdebug.formats.dockerfile.syntax.instruction import Instruction
+from envhost_configdebug.formats.dockerfile.syntax.parser import Dockerfile, parse
+from envhost_configdebug.formats.dockerfile.validation.arguments import expanded_words, parts_of
+from envhost_configdebug.formats.dockerfile.validation.errors import RuleError
+from envhost_configdebug.formats.dockerfile.validation.flags import check_flags
+from envhost_configdebug.formats.dockerfile.validation.stages import stage_indices
+from envhost_configdebug.formats.dockerfile.validation.validate import global_scope
 
 _CLASSIC_FLAG = re.compile(r"--(from|chown|platform|interval|timeout|start-period|retries)\b")
 _NO_SUCH_STAGE = "0-no-such-stage"  # A stage's name cannot start with a digit.
@@ -70,7 +70,7 @@ def _without_buildkit(file: Dockerfile) -> Iterator[Edit]:
                 yield Edit(heredoc.start, heredoc.end, "\n" * file.text.count("\n", heredoc.start, heredoc.end))
         try:
             check_flags(each)
-        except Refused:
+        except RuleError:
             continue
         yield from (each.replace(flag, "") for flag in each.flags if not _CLASSIC_FLAG.match(flag.text))
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from envhost_configdebug.common.base import Difficulty, Finding, Hints, Sample
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents import json_reader
-from envhost_configdebug.documents.schema_faults import schema_repairs
-from envhost_configdebug.documents.schema_format import SCHEMA_KINDS, Documents, SchemaFormat
-from envhost_configdebug.documents.settings import service_settings
-from envhost_configdebug.documents.writer import shuffled
+from envhost_configdebug.documents.schemas.schema_faults import schema_repairs
+from envhost_configdebug.documents.schemas.schema_format import SCHEMA_KINDS, Documents, SchemaFormat
+from envhost_configdebug.documents.schemas.settings import service_settings
+from envhost_configdebug.documents.syntax import json_reader
+from envhost_configdebug.documents.syntax.writer import shuffled
 from envhost_configdebug.formats.json import syntax
 
 
@@ -23,7 +23,7 @@ class Json(SchemaFormat):
     minimal = '{"name": "app"}\n'
     comment = ""
     fault_kinds = [*syntax.KINDS, *SCHEMA_KINDS]
-    spare_kinds = syntax.SPARE_KINDS
+    fallback_kinds = syntax.FALLBACK_KINDS
 
     def parse(self, text: str) -> Documents:
         return Documents([json_reader.load(text, self.tolerated)], self.schema)

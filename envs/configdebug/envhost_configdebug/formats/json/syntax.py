@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from envhost_configdebug.common.base import Difficulty, Fault, FaultKind, Finding
 from envhost_configdebug.common.text import Edit, indent_of
-from envhost_configdebug.documents import edits
-from envhost_configdebug.documents.json_reader import Stop
-from envhost_configdebug.documents.nodes import Node, written
-from envhost_configdebug.documents.schema_format import Documents
+from envhost_configdebug.documents.schemas.schema_format import Documents
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.json_reader import Stop
+from envhost_configdebug.documents.syntax.nodes import Node, written
 
-_Slip = Callable[[str, Node, Node], Edit | None]
+_SyntaxFault = Callable[[str, Node, Node], Edit | None]
 """Breaks a node, given the text and its parent, if the slip fits it."""
 
 _PYTHON = {"true": "True", "false": "False", "null": "None"}
@@ -20,9 +20,9 @@ _FOREIGN = {"true": "true", "false": "false", "none": "null", "null": "null", "u
 _CLOSERS = {"{": "}", "[": "]"}
 
 
-def _kind(name: str, level: Difficulty, slip: _Slip, harm: str = "") -> FaultKind[Documents]:
+def _kind(name: str, level: Difficulty, edit_for: _SyntaxFault, harm: str = "") -> FaultKind[Documents]:
     def inject(text: str, tree: Documents, rng: random.Random) -> Iterable[Fault]:
-        found = (slip(text, node, parent) for _, node, parent in written(tree.roots[0]))
+        found = (edit_for(text, node, parent) for _, node, parent in written(tree.roots[0]))
         return (Fault([edit]) for edit in found if edit)
 
     return FaultKind(name, level, inject, harm)
@@ -42,12 +42,12 @@ def _missing_comma(text: str, node: Node, parent: Node) -> Edit | None:
     return Edit(at, at + 1, "") if at and text[at + 1] in ' \n"' else None
 
 
-def _requoted(opening: str, closing: str) -> _Slip:
-    def slip(text: str, node: Node, parent: Node) -> Edit | None:
+def _requoted(opening: str, closing: str) -> _SyntaxFault:
+    def edit_for(text: str, node: Node, parent: Node) -> Edit | None:
         simple = node.style == '"' and not re.search(r"['\\“”]", edits.source(text, node))
         return edits.set_source(node, opening + node.raw + closing) if simple else None
 
-    return slip
+    return edit_for
 
 
 def _unquoted_key(text: str, node: Node, parent: Node) -> Edit | None:
@@ -105,7 +105,7 @@ def _cut_short(text: str, tree: Documents, rng: random.Random) -> Iterator[Fault
         yield Fault([Edit(root.end - 1, root.end, "")])
 
 
-SPARE_KINDS: list[FaultKind[Documents]] = [FaultKind("missing-last-bracket", "easy", _cut_short)]
+FALLBACK_KINDS: list[FaultKind[Documents]] = [FaultKind("missing-last-bracket", "easy", _cut_short)]
 
 
 def repairs(text: str, finding: Finding) -> Iterator[Sequence[Edit]]:

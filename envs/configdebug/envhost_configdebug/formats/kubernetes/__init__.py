@@ -16,22 +16,15 @@ from envhost_configdebug.common.base import (
     ToolVerdict,
 )
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents.writer import rewritten
-from envhost_configdebug.documents.yaml_syntax import spare_faults
-from envhost_configdebug.formats.kubernetes import (
-    dry_run,
-    faults,
-    generator,
-    kustomize,
-    manifest,
-    meaning,
-    repairs,
-    suspicions,
-    tool,
-    validate,
-)
-from envhost_configdebug.formats.kubernetes.catalog import is_custom
-from envhost_configdebug.formats.kubernetes.manifest import Manifest
+from envhost_configdebug.documents.syntax.writer import rewritten
+from envhost_configdebug.documents.syntax.yaml_syntax import fallback_faults
+from envhost_configdebug.formats.kubernetes import kustomize, meaning, repairs
+from envhost_configdebug.formats.kubernetes.apiserver import dry_run, tool
+from envhost_configdebug.formats.kubernetes.generation import faults, generator
+from envhost_configdebug.formats.kubernetes.syntax import manifest
+from envhost_configdebug.formats.kubernetes.syntax.catalog import is_custom
+from envhost_configdebug.formats.kubernetes.syntax.manifest import Manifest
+from envhost_configdebug.formats.kubernetes.validation import suspicions, validate
 
 __all__ = ["FORMAT"]
 
@@ -45,7 +38,7 @@ class Kubernetes(Format[Manifest]):
     minimal = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n"
     programs = {"kube-apiserver": "kubernetes-server=1.34", "etcd": "etcd=3"}
     fault_kinds = faults.KINDS
-    spare_kinds = spare_faults(lambda tree: tree.documents)
+    fallback_kinds = fallback_faults(lambda tree: tree.documents)
 
     def parse(self, text: str) -> Manifest:
         return manifest.read(text, self.tolerated)
@@ -98,7 +91,7 @@ class Kubernetes(Format[Manifest]):
         return kustomize.declarations_in(text)
 
     def unchecked(self, tree: Manifest, facts: Facts) -> set[Path]:
-        return meaning.in_lookalikes(tree, facts)
+        return meaning.in_lookalike_kinds(tree, facts)
 
     def rewrites(self, text: str, rng: random.Random) -> Iterator[str]:
         documents = [each.value for each in manifest.read(text).documents]

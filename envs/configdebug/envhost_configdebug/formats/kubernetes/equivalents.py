@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from envhost_configdebug.common.base import Path
 from envhost_configdebug.common.equivalence import NormalForm, Values, short_image
-from envhost_configdebug.documents.nodes import leaf
+from envhost_configdebug.documents.syntax.nodes import leaf
 
 _DEFAULTS = {
     **dict.fromkeys(("optional", "privileged", "hostNetwork", "suspend", "readOnlyRootFilesystem"), leaf(False)),

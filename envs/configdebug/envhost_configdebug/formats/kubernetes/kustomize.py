@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from envhost_configdebug.common.base import Declarations, Finding, Unreadable
-from envhost_configdebug.documents.nodes import Node, dotted
-from envhost_configdebug.documents.schemas import Violation
-from envhost_configdebug.formats.kubernetes import manifest
-from envhost_configdebug.formats.kubernetes.manifest import Manifest, Resource
+from envhost_configdebug.common.base import Declarations, Finding, ParseError
+from envhost_configdebug.documents.schemas.json_schema import Violation
+from envhost_configdebug.documents.syntax.nodes import Node, dotted
+from envhost_configdebug.formats.kubernetes.syntax import manifest
+from envhost_configdebug.formats.kubernetes.syntax.manifest import Manifest, Resource
 
 _EVERY_OBJECT = "every object"
 _WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
@@ -26,7 +26,7 @@ def declarations_in(text: str) -> Declarations:
     for resource in manifest.read(text).resources:
         root = resource.root
         if not root.fields:
-            raise Unreadable(Finding(root.line, "it holds neither an object nor a kustomization"))
+            raise ParseError(Finding(root.line, "it holds neither an object nor a kustomization"))
         if is_kustomization(root):
             labelled = ["spec.selector", "spec.template.metadata"] * bool(_selector_labels(root))
             found[_EVERY_OBJECT] = labelled + ["subjects"] * bool(root["namespace"].raw)
@@ -107,7 +107,7 @@ def built(text: str, context: Mapping[str, str]) -> str:
     targeted = {kind for each in kustomizations for kind in _patched_kinds(each)}
     try:
         own = manifest.read(text).resources if others else []
-    except Unreadable:
+    except ParseError:
         return text
     objects = []
     for resource in own:

@@ -7,11 +7,11 @@ from collections.abc import Hashable, Iterator
 from envhost_configdebug.common import cron
 from envhost_configdebug.common.base import Fact, Facts, Path
 from envhost_configdebug.common.text import closest
-from envhost_configdebug.documents.nodes import Node, Route, add_facts, leaf
-from envhost_configdebug.formats.kubernetes import values
-from envhost_configdebug.formats.kubernetes.catalog import DEFAULTS, catalog
-from envhost_configdebug.formats.kubernetes.manifest import Field, Manifest, Resource
-from envhost_configdebug.formats.kubernetes.schema import decoded
+from envhost_configdebug.documents.syntax.nodes import Node, Route, add_facts, leaf
+from envhost_configdebug.formats.kubernetes.syntax import values
+from envhost_configdebug.formats.kubernetes.syntax.catalog import DEFAULTS, catalog
+from envhost_configdebug.formats.kubernetes.syntax.manifest import Field, Manifest, Resource
+from envhost_configdebug.formats.kubernetes.validation.schema import decoded
 
 # The lists whose order means nothing: by the key that tells their items apart, or as sets of strings.
 _ITEM_KEYS = {
@@ -40,7 +40,7 @@ def facts_of(manifest: Manifest) -> Facts:
     return facts
 
 
-def in_lookalikes(manifest: Manifest, facts: Facts) -> set[Path]:
+def in_lookalike_kinds(manifest: Manifest, facts: Facts) -> set[Path]:
     """All but the metadata of each object that has the name of a built-in kind, in a group without a schema here."""
     names = {resource.kind_name.lower() for resource in manifest.resources if not resource.kind}
     alike = {name for name in names if name in catalog().kinds or closest(name, catalog().kinds, cutoff=0.9)}

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.text import Edit, closest
-from envhost_configdebug.documents import edits
-from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.documents.schema_faults import schema_repairs
-from envhost_configdebug.documents.schemas import Violation
-from envhost_configdebug.documents.yaml_reader import resolve
-from envhost_configdebug.documents.yaml_syntax import syntax_repairs
+from envhost_configdebug.documents.schemas.json_schema import Violation
+from envhost_configdebug.documents.schemas.schema_faults import schema_repairs
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Node
+from envhost_configdebug.documents.syntax.yaml_reader import resolve
+from envhost_configdebug.documents.syntax.yaml_syntax import syntax_repairs
 
 _UNITS = {"k": "Ki", "m": "Mi", "g": "Gi", "t": "Ti"}
 

@@ -5,19 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from envhost_configdebug.common.base import Declarations, Difficulty, Facts, Finding, Format, Hints, Sample, ToolVerdict
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.formats.nginx import (
-    faults,
-    generate,
-    meaning,
-    placement,
-    repairs,
-    rewrites,
-    tool,
-    tree,
-    validate,
-)
-from envhost_configdebug.formats.nginx.references import References
-from envhost_configdebug.formats.nginx.tree import Config
+from envhost_configdebug.formats.nginx import meaning, repairs, tool
+from envhost_configdebug.formats.nginx.generation import faults, generator, rewrites
+from envhost_configdebug.formats.nginx.syntax import placement, tree
+from envhost_configdebug.formats.nginx.syntax.tree import Config
+from envhost_configdebug.formats.nginx.validation import validate
+from envhost_configdebug.formats.nginx.validation.references import References
 
 __all__ = ["FORMAT"]
 
@@ -30,8 +23,8 @@ class Nginx(Format[Config]):
     language = "nginx"
     minimal = "events {}\n"
     programs = {"nginx": None}
-    fault_kinds = faults.FAULT_KINDS
-    spare_kinds = faults.SPARE_KINDS
+    fault_kinds = faults.KINDS
+    fallback_kinds = faults.FALLBACK_KINDS
 
     def parse(self, text: str) -> Config:
         config = tree.parse(text, self.enclosing_block)
@@ -45,7 +38,7 @@ class Nginx(Format[Config]):
         return meaning.meaning(tree)
 
     def generate(self, rng: random.Random, difficulty: Difficulty) -> Sample:
-        return generate.generate(rng, difficulty)
+        return generator.generate(rng, difficulty)
 
     def repairs(self, text: str, tree: Config | None, finding: Finding, hints: Hints) -> Iterable[Sequence[Edit]]:
         return repairs.repairs(text, finding, hints)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Hashable
 
 from envhost_configdebug.common.base import Fact, Facts, Path
-from envhost_configdebug.formats.nginx.addresses import socket_of
-from envhost_configdebug.formats.nginx.locations import condition_of, match_of
-from envhost_configdebug.formats.nginx.tree import Config, Directive
-from envhost_configdebug.formats.nginx.values import amount
+from envhost_configdebug.formats.nginx.syntax.tree import Config, Directive
+from envhost_configdebug.formats.nginx.syntax.values import amount
+from envhost_configdebug.formats.nginx.validation.addresses import socket_of
+from envhost_configdebug.formats.nginx.validation.locations import condition_of, match_of
 
 _IN_ORDER = {
     **dict.fromkeys(("break", "if", "return", "rewrite", "set"), "rewrites"),

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.text import Edit, closest
-from envhost_configdebug.formats.nginx import edits
-from envhost_configdebug.formats.nginx.refusal import Place
-from envhost_configdebug.formats.nginx.table import directives
+from envhost_configdebug.formats.nginx.syntax import edits
+from envhost_configdebug.formats.nginx.syntax.table import directives
+from envhost_configdebug.formats.nginx.validation.errors import Place
 
 Guesses = Iterator[Sequence[Edit]]
 
@@ -20,8 +20,8 @@ def repairs(text: str, finding: Finding, hints: Hints) -> Guesses:
         yield from finding.data
     elif finding.code == "events":
         yield [Edit(len(text), len(text), "events {}\n")]
-    elif finding.code in _MENDERS:
-        yield from _MENDERS[finding.code](text, finding.data, hints)
+    elif finding.code in _REPAIRERS:
+        yield from _REPAIRERS[finding.code](text, finding.data, hints)
 
 
 def _name(text: str, place: Place, hints: Hints) -> Guesses:
@@ -100,19 +100,19 @@ def _pattern(text: str, place: Place, hints: Hints) -> Guesses:
 
 
 def _prefix(prefix: str) -> Callable[[str, Place, Hints], Guesses]:
-    def mend(text: str, place: Place, hints: Hints) -> Guesses:
+    def repair(text: str, place: Place, hints: Hints) -> Guesses:
         if place.word:
             at = place.word.start + place.word.quoted
             yield [Edit(at, at, prefix)]
 
-    return mend
+    return repair
 
 
 def _duplicate(text: str, place: Place, hints: Hints) -> Guesses:
     yield [edits.delete(text, place.directive)]
 
 
-_MENDERS: dict[str, Callable[[str, Place, Hints], Guesses]] = {
+_REPAIRERS: dict[str, Callable[[str, Place, Hints], Guesses]] = {
     "context": _context,
     "count": _count,
     "dollar": _prefix("$"),

@@ -7,7 +7,9 @@ host names become loopback addresses, so nothing is looked up. What only a modul
 
 import re
 
-from envhost_configdebug.formats.nginx.addresses import (
+from envhost_configdebug.formats.nginx.syntax.lexer import AFTER_QUOTE, OPEN_QUOTE, Phrase, quote, read_phrases
+from envhost_configdebug.formats.nginx.syntax.table import BUILT_IN, directives
+from envhost_configdebug.formats.nginx.validation.addresses import (
     PASSES,
     is_host,
     is_network,
@@ -16,8 +18,6 @@ from envhost_configdebug.formats.nginx.addresses import (
     socket_of,
     split_address,
 )
-from envhost_configdebug.formats.nginx.lexer import AFTER_QUOTE, OPEN_QUOTE, Phrase, quote, read_phrases
-from envhost_configdebug.formats.nginx.table import BUILT_IN, directives
 
 FILES = {"empty.conf": "", "ticket.key": "k" * 80}
 

@@ -3,15 +3,15 @@
 import re
 
 from envhost import GradingFailed
-from envhost_configdebug.common.base import Declarations, ToolVerdict, Unreadable
-from envhost_configdebug.common.sandbox import run_tool
-from envhost_configdebug.formats.nginx.lexer import quote
-from envhost_configdebug.formats.nginx.references import References
+from envhost_configdebug.common.base import Declarations, ParseError, ToolVerdict
+from envhost_configdebug.common.tools import run_tool
 from envhost_configdebug.formats.nginx.stand_in import FILES, StandIn
-from envhost_configdebug.formats.nginx.table import BUILT_IN
-from envhost_configdebug.formats.nginx.tree import Config, parse
-from envhost_configdebug.formats.nginx.validate import from_loaded_modules
-from envhost_configdebug.formats.nginx.variables import NEWER_VARIABLES
+from envhost_configdebug.formats.nginx.syntax.lexer import quote
+from envhost_configdebug.formats.nginx.syntax.table import BUILT_IN
+from envhost_configdebug.formats.nginx.syntax.tree import Config, parse
+from envhost_configdebug.formats.nginx.validation.references import References
+from envhost_configdebug.formats.nginx.validation.validate import from_loaded_modules
+from envhost_configdebug.formats.nginx.validation.variables import NEWER_VARIABLES
 
 _DECLARATIONS = {
     "variable": "map $uri {variable} {{}}",
@@ -32,7 +32,7 @@ def judge(text: str, nginx: str, enclosing_block: str = "", elsewhere: Declarati
         return ToolVerdict(False, "the file holds a NUL character, and was not given to nginx")
     try:
         config = parse(text, enclosing_block)
-    except Unreadable:
+    except ParseError:
         config = parse("\n", enclosing_block)
         is_site = not re.search(r"^\s*(http|events)\b", text, re.MULTILINE)
     else:

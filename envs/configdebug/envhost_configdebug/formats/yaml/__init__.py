@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from envhost_configdebug.common.base import Difficulty, Finding, Hints, Sample
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents import schema_faults, writer, yaml_reader
-from envhost_configdebug.documents.nodes import Node, Route
-from envhost_configdebug.documents.schema_format import SCHEMA_KINDS, Documents, SchemaFormat, schema_kind
-from envhost_configdebug.documents.settings import service_settings
-from envhost_configdebug.documents.yaml_syntax import spare_faults, syntax_faults, syntax_repairs
+from envhost_configdebug.documents.schemas import schema_faults
+from envhost_configdebug.documents.schemas.schema_format import SCHEMA_KINDS, Documents, SchemaFormat, schema_kind
+from envhost_configdebug.documents.schemas.settings import service_settings
+from envhost_configdebug.documents.syntax import writer, yaml_reader
+from envhost_configdebug.documents.syntax.nodes import Node, Route
+from envhost_configdebug.documents.syntax.yaml_syntax import fallback_faults, syntax_faults, syntax_repairs
 
 _COMMENTS: dict[Route, str] = {
     ("server",): "Where the service listens",
@@ -33,7 +34,7 @@ class Yaml(SchemaFormat):
         *SCHEMA_KINDS,
         schema_kind("outdented-key", "hard", lambda _, *file: schema_faults.outdented_key(*file)),
     ]
-    spare_kinds = spare_faults(lambda tree: tree.roots)
+    fallback_kinds = fallback_faults(lambda tree: tree.roots)
 
     def parse(self, text: str) -> Documents:
         roots = [root for root in yaml_reader.load_all(text, tolerated=self.tolerated) if root.value is not None]

@@ -1,9 +1,9 @@
 """A backup service: repositories, nightly jobs, tiers of retention, and restore drills."""
 
-from envhost_configdebug.documents.expert.plan import Plan, Section, about, staging
+from envhost_configdebug.documents.expert.plan import Section, SystemPlan, about, staging
 
 
-def describe(plan: Plan) -> None:
+def describe(plan: SystemPlan) -> None:
     zone = plan.zone()
     agent = plan.root.section("agent")
     agent.free(name=f"{plan.names.project}-vault", cache_dir=f"/var/cache/{plan.names.brand}")
@@ -20,7 +20,7 @@ def describe(plan: Plan) -> None:
     plan.misplace(rate, _drill(plan, jobs))
 
 
-def _repositories(plan: Plan, zone: str) -> list[Section]:
+def _repositories(plan: SystemPlan, zone: str) -> list[Section]:
     plan.need("Every repository is", "an S3 bucket")
     repositories, found = plan.root.section("repositories"), []
     for role in ("Databases are", "Files are", "Second copies of everything are"):
@@ -37,7 +37,7 @@ def _repositories(plan: Plan, zone: str) -> list[Section]:
     return found
 
 
-def _jobs(plan: Plan, zone: str, repositories: list[Section]) -> list[Section]:
+def _jobs(plan: SystemPlan, zone: str, repositories: list[Section]) -> list[Section]:
     short = plan.need("A database's backup is abandoned after", plan.rng.randint(20, 55), "minutes")
     long = plan.need("A backup of files is abandoned after", plan.rng.randint(2, 6), "hours") * 60
     plan.need("Writes are paused while backing up", "databases, but not files")
@@ -67,7 +67,7 @@ def _jobs(plan: Plan, zone: str, repositories: list[Section]) -> list[Section]:
     return found
 
 
-def _retention(plan: Plan) -> None:
+def _retention(plan: SystemPlan) -> None:
     periods = {"daily": (plan.rng.randint(2, 5), "weeks", 7), "weekly": (plan.rng.randint(8, 20), "weeks", 7)}
     periods["monthly"] = (plan.rng.randint(2, 7), "years of 365 days", 365)
     note = (
@@ -82,7 +82,7 @@ def _retention(plan: Plan) -> None:
         tier.rule("keep_days", count * days, symptoms, wrong_unit=[count, count * 30])
 
 
-def _drill(plan: Plan, jobs: list[Section]) -> Section:
+def _drill(plan: SystemPlan, jobs: list[Section]) -> Section:
     drill, names = plan.root.section("restore_drill"), [each.name for each in jobs]
     plan.need("The restore drill covers", "both databases and the uploaded files, and nothing else")
     seen = ("the auditor found a source that no drill has restored", "the drill restores data that it must not touch")

@@ -1,9 +1,9 @@
 """A message broker: a cluster, queues with dead letters, consumers, accounts and a chain of retry delays."""
 
-from envhost_configdebug.documents.expert.plan import Plan, Section, about, staging
+from envhost_configdebug.documents.expert.plan import Section, SystemPlan, about, staging
 
 
-def describe(plan: Plan) -> None:
+def describe(plan: SystemPlan) -> None:
     zone = plan.zone()
     _cluster(plan, zone)
     _storage(plan, zone)
@@ -13,7 +13,7 @@ def describe(plan: Plan) -> None:
     _accounts(plan, queues)
 
 
-def _cluster(plan: Plan, zone: str) -> None:
+def _cluster(plan: SystemPlan, zone: str) -> None:
     cluster = plan.root.section("cluster")
     cluster.free(name=f"{plan.names.project}-bus")
     stem = plan.names.brand
@@ -36,7 +36,7 @@ def _cluster(plan: Plan, zone: str) -> None:
     cluster.rule("schema_registry", url, "messages are rejected: schema id not found", wrong_environment=staging(url))
 
 
-def _storage(plan: Plan, zone: str) -> None:
+def _storage(plan: SystemPlan, zone: str) -> None:
     storage = plan.root.section("storage")
     plan.need("Messages must survive", "a restart of every node")
     storage.variant("engine", "disk", "the queues were empty after a restart", disk="directory", memory="max_mib")
@@ -53,7 +53,7 @@ def _storage(plan: Plan, zone: str) -> None:
     plan.misplace(mark, encryption)
 
 
-def _queues(plan: Plan) -> list[Section]:
+def _queues(plan: SystemPlan) -> list[Section]:
     hours = plan.need("Payments and orders that nobody reads are kept for", plan.rng.randint(6, 72), "hours")
     days = plan.need("Failed messages are kept for", plan.rng.randint(5, 30), "days")
     size = plan.need("Every queue takes messages of up to", plan.rng.randint(2, 30) * 16, "KiB")
@@ -77,7 +77,7 @@ def _queues(plan: Plan) -> list[Section]:
     return found
 
 
-def _consumers(plan: Plan, queues: list[Section]) -> None:
+def _consumers(plan: SystemPlan, queues: list[Section]) -> None:
     plan.need("A message is acknowledged", "only after it has been handled")
     consumers = plan.root.section("consumers")
     for role, queue in zip(("Payments", "Orders"), queues, strict=False):
@@ -97,7 +97,7 @@ def _consumers(plan: Plan, queues: list[Section]) -> None:
         )
 
 
-def _retries(plan: Plan) -> None:
+def _retries(plan: SystemPlan) -> None:
     first = plan.need("A failed message first waits", plan.rng.randint(2, 15), "seconds")
     factor = plan.need("Each further wait is longer by a factor of", plan.rng.randint(2, 6))
     seen = "a failed message waits less before a later try than before an earlier one"
@@ -116,7 +116,7 @@ def _retries(plan: Plan) -> None:
     notice.rule("recipients", "\n".join([*people, ""]), "SMTP 553: invalid recipient", about("One to a line"))
 
 
-def _accounts(plan: Plan, queues: list[Section]) -> None:
+def _accounts(plan: SystemPlan, queues: list[Section]) -> None:
     plan.need("The shop's account may use", "the queues of payments and orders, and no other")
     plan.need("The support desk's account may use", "the queues of failed messages, and no other")
     plan.need("Accounts prove who they are by", "certificate")

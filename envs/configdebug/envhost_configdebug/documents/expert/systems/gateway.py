@@ -1,9 +1,9 @@
 """An API gateway: a listener, pools of upstream hosts, routes that are tried in order, and rate limits."""
 
-from envhost_configdebug.documents.expert.plan import Plan, Section, about, staging
+from envhost_configdebug.documents.expert.plan import Section, SystemPlan, about, staging
 
 
-def describe(plan: Plan) -> None:
+def describe(plan: SystemPlan) -> None:
     zone = plan.zone()
     plan.root.free(name=f"{plan.names.project}-edge")
     replicas = plan.root.given("replicas", plan.pick(2, 4, 5, 10))
@@ -14,7 +14,7 @@ def describe(plan: Plan) -> None:
     _operations(plan, zone)
 
 
-def _listener(plan: Plan) -> None:
+def _listener(plan: SystemPlan) -> None:
     listener = plan.root.section("listener")
     port = plan.need("Customers connect to port", plan.pick(443, 7443, 8443, 9443))
     admin = plan.need("Operators reach the dashboard on port", plan.rng.randrange(9000, 9400))
@@ -34,7 +34,7 @@ def _listener(plan: Plan) -> None:
     plan.misplace(body, tls)
 
 
-def _pools(plan: Plan, zone: str, replicas: int) -> list[Section]:
+def _pools(plan: SystemPlan, zone: str, replicas: int) -> list[Section]:
     quick = plan.need("The site and the API are given up on after", plan.rng.randint(4, 25), "seconds")
     slow = plan.need("Exports and reports are given up on after", plan.rng.randint(2, 9), "minutes") * 60
     tries = plan.need("Calls to the site and the API are tried at most", plan.rng.randint(2, 4), "times in all")
@@ -58,7 +58,7 @@ def _pools(plan: Plan, zone: str, replicas: int) -> list[Section]:
     return found
 
 
-def _routes(plan: Plan, pools: list[Section]) -> None:
+def _routes(plan: SystemPlan, pools: list[Section]) -> None:
     api = plan.need("The API lives under", f"/api/v{plan.rng.randint(1, 5)}")
     reports = plan.need("Reports live under", f"{api}/{plan.names.subject()}-reports")
     prefixes = [plan.need("Exports live under", f"{reports}/export"), reports, api, "/"]
@@ -74,7 +74,7 @@ def _routes(plan: Plan, pools: list[Section]) -> None:
         plan.swap(rule, rules[-1])
 
 
-def _tokens(plan: Plan, zone: str) -> None:
+def _tokens(plan: SystemPlan, zone: str) -> None:
     tokens = plan.root.section("tokens")
     url = f"https://login.{zone}/jwks.json"
     tokens.rule("keys_url", url, "401 for every signed-in customer: unknown key id", wrong_environment=staging(url))
@@ -91,7 +91,7 @@ def _tokens(plan: Plan, zone: str) -> None:
     plan.root.section("cors").members("origins", sites, seen, [site.replace("https", "http") for site in sites])
 
 
-def _limits(plan: Plan, zone: str) -> None:
+def _limits(plan: SystemPlan, zone: str) -> None:
     limits = plan.root.section("rate_limit")
     plan.need("A customer's requests are counted", "across all replicas together")
     limits.variant("store", "redis", "customers get several times their quota", redis="url", memory="max_keys")
@@ -104,7 +104,7 @@ def _limits(plan: Plan, zone: str) -> None:
     limits.rule("requests_per_window", rate * window, seen, formula, stale_total=[rate * 60, rate * 5])
 
 
-def _operations(plan: Plan, zone: str) -> None:
+def _operations(plan: SystemPlan, zone: str) -> None:
     tracing = plan.root.section("tracing")
     tracing.free(service_name=f"{plan.names.brand}-edge", batch_size=plan.pick(128, 256, 512))
     share = plan.need("The share of requests that is traced", plan.rng.randint(2, 25), "%")

@@ -1,9 +1,9 @@
 """A single sign-on service: signing keys, a directory, roles that inherit, client applications and access policies."""
 
-from envhost_configdebug.documents.expert.plan import Plan, Section, about, staging
+from envhost_configdebug.documents.expert.plan import Section, SystemPlan, about, staging
 
 
-def describe(plan: Plan) -> None:
+def describe(plan: SystemPlan) -> None:
     zone = plan.zone()
     hours = plan.need("A web application's token lasts", plan.rng.randint(2, 9), "hours")
     _signing(plan, hours)
@@ -14,7 +14,7 @@ def describe(plan: Plan) -> None:
     _sign_in(plan)
 
 
-def _signing(plan: Plan, hours: int) -> None:
+def _signing(plan: SystemPlan, hours: int) -> None:
     signing = plan.root.section("signing")
     keys = signing.section("keys")
     names: list[str] = []
@@ -35,7 +35,7 @@ def _signing(plan: Plan, hours: int) -> None:
     plan.daily(signing, "rotate_utc", "Keys are rotated at", "sign-ins pause for a rotation at the wrong hour")
 
 
-def _directory(plan: Plan, zone: str) -> None:
+def _directory(plan: SystemPlan, zone: str) -> None:
     directory = plan.root.section("directory")
     plan.need("Staff accounts come from", "the LDAP server, over an encrypted connection only")
     directory.variant("kind", "ldap", "no member of staff is known", ldap="server", scim="feed", csv="import_file")
@@ -57,7 +57,7 @@ def _directory(plan: Plan, zone: str) -> None:
     directory.rule("business_unit", unit, "the directory search matches nobody")
 
 
-def _roles(plan: Plan) -> list[Section]:
+def _roles(plan: SystemPlan) -> list[Section]:
     thing = plan.need("The records that roles protect are of the type", plan.names.subject())
     plan.need("Readers may", "view and search records, and no more")
     plan.need("Editors may", "do what readers may, and create and update records")
@@ -79,7 +79,7 @@ def _roles(plan: Plan) -> list[Section]:
     return found
 
 
-def _clients(plan: Plan, zone: str, hours: int) -> None:
+def _clients(plan: SystemPlan, zone: str, hours: int) -> None:
     minutes = plan.need("A mobile application's token lasts", 5 * plan.rng.randint(2, 9), "minutes")
     plan.need("PKCE is required of", "the mobile applications, and of no others")
     clients = plan.root.section("clients")
@@ -96,7 +96,7 @@ def _clients(plan: Plan, zone: str, hours: int) -> None:
         client.shares("browser" if is_web else "handset", "token_seconds", "require_pkce")
 
 
-def _policies(plan: Plan, roles: list[Section]) -> None:
+def _policies(plan: SystemPlan, roles: list[Section]) -> None:
     site = plan.need("Readers may connect from anywhere in", f"10.{plan.rng.randint(1, 250)}.0.0/16")
     floor = plan.need("Editors may work only from", site.replace("0.0/16", f"{plan.rng.randint(1, 250)}.0/24"))
     room = plan.need("Administrators may work only from", floor.replace("0/24", f"{16 * plan.rng.randint(1, 14)}/28"))
@@ -107,7 +107,7 @@ def _policies(plan: Plan, roles: list[Section]) -> None:
         policy.rule("highest_role", name, f"sessions from {network} get the wrong rights", wrong_reference=names)
 
 
-def _sign_in(plan: Plan) -> None:
+def _sign_in(plan: SystemPlan) -> None:
     lockout = plan.root.section("lockout")
     lockout.free(after_failures=plan.rng.randint(3, 9))
     minutes = plan.need("A locked account opens again by itself after", 5 * plan.rng.randint(2, 11), "minutes")

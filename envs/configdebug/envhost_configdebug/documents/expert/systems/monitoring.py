@@ -1,9 +1,9 @@
 """A monitoring server: scrape targets, alerts, receivers, and routes that match on labels."""
 
-from envhost_configdebug.documents.expert.plan import Plan, Section, about, staging
+from envhost_configdebug.documents.expert.plan import Section, SystemPlan, about, staging
 
 
-def describe(plan: Plan) -> None:
+def describe(plan: SystemPlan) -> None:
     zone = plan.zone()
     _database(plan, zone)
     targets = _targets(plan, zone)
@@ -12,7 +12,7 @@ def describe(plan: Plan) -> None:
     _status_page(plan, targets)
 
 
-def _database(plan: Plan, zone: str) -> None:
+def _database(plan: SystemPlan, zone: str) -> None:
     database = plan.root.section("tsdb")
     database.free(data_dir=f"/data/{plan.names.project}")
     weeks = plan.need("Samples are kept locally for", plan.rng.randint(2, 12), "weeks")
@@ -37,7 +37,7 @@ def _database(plan: Plan, zone: str) -> None:
     plan.misplace(kept, remote)
 
 
-def _targets(plan: Plan, zone: str) -> list[Section]:
+def _targets(plan: SystemPlan, zone: str) -> list[Section]:
     often = plan.need("The checkout and the search are sampled", plan.pick(2, 3, 4, 6), "times a minute")
     seldom = plan.need("The warehouse and the mailer are sampled every", plan.rng.randint(2, 5), "minutes")
     targets, found = plan.root.section("scrape_targets"), []
@@ -56,7 +56,7 @@ def _targets(plan: Plan, zone: str) -> list[Section]:
     return found
 
 
-def _alerts(plan: Plan, targets: list[Section]) -> None:
+def _alerts(plan: SystemPlan, targets: list[Section]) -> None:
     plan.need("No alert may be", "muted")
     alerts, names = plan.root.section("alerts"), [each.name for each in targets]
     for role, target in (("checkout", targets[0]), ("warehouse", targets[2])):
@@ -79,7 +79,7 @@ def _alerts(plan: Plan, targets: list[Section]) -> None:
         plan.cover(streak, 1, alert.rule("muted", False, f"the {role} failed all night, and no alert came"), True)
 
 
-def _receivers(plan: Plan, zone: str) -> list[Section]:
+def _receivers(plan: SystemPlan, zone: str) -> list[Section]:
     plan.need("Every receiver is reached by", "webhook")
     receivers, found = plan.root.section("receivers"), []
     for role in ("The payments team", "The person on call", "The ticket system"):
@@ -91,7 +91,7 @@ def _receivers(plan: Plan, zone: str) -> list[Section]:
     return found
 
 
-def _routing(plan: Plan, receivers: list[Section]) -> None:
+def _routing(plan: SystemPlan, receivers: list[Section]) -> None:
     plan.need("Pages about the checkout go to", "the payments team")
     plan.need("Other pages go to", "the person on call")
     plan.need("Everything else goes to", "the ticket system")
@@ -102,7 +102,7 @@ def _routing(plan: Plan, receivers: list[Section]) -> None:
         route.rule("send_to", name, f"alerts that match `{matcher}` reach the wrong people", wrong_reference=names)
 
 
-def _status_page(plan: Plan, targets: list[Section]) -> None:
+def _status_page(plan: SystemPlan, targets: list[Section]) -> None:
     names = [each.name for each in targets]
     status = plan.root.section("status_page")
     plan.need("The public status page shows", "every service but the warehouse")

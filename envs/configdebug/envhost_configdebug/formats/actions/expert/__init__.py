@@ -7,11 +7,11 @@ from envhost import Split
 from envhost_configdebug.common.base import Facts, Finding, Hints
 from envhost_configdebug.common.expert import ExpertFormat, ExpertSample
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents.schemas import Violation
+from envhost_configdebug.documents.schemas.json_schema import Violation
 from envhost_configdebug.formats.actions import GitHubActions
 from envhost_configdebug.formats.actions.expert import conditions, faults, generator, messages, needs, rules
 from envhost_configdebug.formats.actions.expert.repairs import reconnected, without_cycle
-from envhost_configdebug.formats.actions.workflow import Workflow
+from envhost_configdebug.formats.actions.syntax.workflow import Workflow
 
 __all__ = ["FORMAT"]
 

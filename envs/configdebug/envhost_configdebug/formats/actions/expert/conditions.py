@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.formats.actions import expression
+from envhost_configdebug.documents.syntax.nodes import Node
 from envhost_configdebug.formats.actions.expert import needs
-from envhost_configdebug.formats.actions.expression import Expr, ExpressionError
-from envhost_configdebug.formats.actions.workflow import listed
+from envhost_configdebug.formats.actions.syntax import expression
+from envhost_configdebug.formats.actions.syntax.expression import Expr, ExpressionError
+from envhost_configdebug.formats.actions.syntax.workflow import listed
 
 _REF_TYPES = {"heads": "branch", "pull": "branch", "tags": "tag"}
 

@@ -7,12 +7,12 @@ from functools import partial
 from itertools import pairwise
 
 from envhost_configdebug.common.base import Fault, FaultKind
-from envhost_configdebug.documents import edits
-from envhost_configdebug.documents.nodes import Node, Route
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Node, Route
 from envhost_configdebug.formats.actions.expert import wiring
 from envhost_configdebug.formats.actions.expert.rules import ON_HIT, ON_MISS
 from envhost_configdebug.formats.actions.expert.wiring import JOB_OUTPUT, STEP_OUTPUT, mentions, reworded
-from envhost_configdebug.formats.actions.workflow import Workflow, listed
+from envhost_configdebug.formats.actions.syntax.workflow import Workflow, listed
 
 Faults = Iterator[Fault]
 _CONFUSED = {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from envhost_configdebug.common.base import Finding
-from envhost_configdebug.formats.actions.workflow import Workflow
+from envhost_configdebug.formats.actions.syntax.workflow import Workflow
 
 CYCLE = "cyclic dependencies"
 _ADVICE = re.compile(r'(\. one uploads ".*|\. "[^"]*" is set|\. quote it|: it starts with .*| \[runtime\])')

@@ -8,7 +8,7 @@ FOLDER = 'The folder of the code that job "{}" works in'
 TIME = 'The time after which job "{}" is given up'
 RUNS = 'The only runs that include job "{}"'
 SCHEDULE = "When the workflow starts by itself"
-FORGIVEN = "The only step whose failure is ignored"
+IGNORED_FAILURE = "The only step whose failure is ignored"
 
 PUSHES, TAGS, PULL_REQUESTS, SCHEDULED = "pushes to ", "pushes of a release tag", "pull requests", "scheduled runs"
 DAYS = ("Sundays", "Mondays", "Tuesdays", "Wednesdays", "Thursdays", "Fridays", "Saturdays")

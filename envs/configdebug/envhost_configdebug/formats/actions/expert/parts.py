@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from textwrap import indent
 
 from envhost import Split
-from envhost_configdebug.common.vocabulary import Names, share
+from envhost_configdebug.common.vocabulary import NameGenerator, share
 from envhost_configdebug.formats.actions.expert import needs
 from envhost_configdebug.formats.actions.expert.conditions import condition_for
 
@@ -35,7 +35,7 @@ class Pipeline:
     """One workflow in the making. What its steps record belongs to the next job that is ended with `job`."""
 
     def __init__(self, rng: random.Random, split: Split) -> None:
-        self.rng, self.names = rng, Names(rng, split)
+        self.rng, self.names = rng, NameGenerator(rng, split)
         self.requirements: dict[str, str] = {}
         self.trunk, self.branch = rng.choice(["main", "master", "trunk"]), rng.choice(share(_BRANCHES.split(), split))
         self._tags = f"{self.names.brand}-v*"
@@ -108,7 +108,7 @@ class Pipeline:
         return step(name, nested("env", f"{variable}: {value(f'secrets.{secret}')}"), *lines, f"run: {command}")
 
     def announce(self) -> str:
-        name = self.requirements[needs.FORGIVEN] = f"Tell the {self.names.subject()} team"
+        name = self.requirements[needs.IGNORED_FAILURE] = f"Tell the {self.names.subject()} team"
         return self.signed_in(name, "CHAT_TOKEN", f'ci/announce.sh "{self.version}"', "continue-on-error: true")
 
     def job(

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents.nodes import Node
+from envhost_configdebug.documents.syntax.nodes import Node
 from envhost_configdebug.formats.actions.expert import wiring
-from envhost_configdebug.formats.actions.workflow import Workflow
+from envhost_configdebug.formats.actions.syntax.workflow import Workflow
 
 Guesses = Iterator[Sequence[Edit]]
 

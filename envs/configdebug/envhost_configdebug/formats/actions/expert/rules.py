@@ -7,11 +7,11 @@ from itertools import islice
 from envhost_configdebug.common import cron
 from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents import edits
-from envhost_configdebug.documents.nodes import Node
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Node
 from envhost_configdebug.formats.actions.expert import conditions, needs, wiring
 from envhost_configdebug.formats.actions.expert.wiring import reworded, title
-from envhost_configdebug.formats.actions.workflow import Workflow
+from envhost_configdebug.formats.actions.syntax.workflow import Workflow
 
 Findings = Iterator[Finding]
 SYMPTOM = "symptom"
@@ -42,10 +42,10 @@ def _symptom(where: Node, job: Node, message: str, *guesses: Sequence[Edit]) -> 
     return Finding(where.head.line, f'Job "{job.head.raw}" {message}', SYMPTOM, guesses, silent=True)
 
 
-def _failure(step: Node, job: Node, error: str, mend: Sequence[Edit]) -> Finding:
+def _failure(step: Node, job: Node, error: str, repair: Sequence[Edit]) -> Finding:
     """A step whose failure is ignored leaves its error in the log of a job that passes."""
     outcome = "passed, with an error" if step["continue-on-error"].value is True else "failed"
-    return _symptom(step, job, f'{outcome} in "{title(step)}": {error}', mend)
+    return _symptom(step, job, f'{outcome} in "{title(step)}": {error}', repair)
 
 
 def _empty_outputs(workflow: Workflow) -> Findings:
@@ -59,24 +59,24 @@ def _empty_outputs(workflow: Workflow) -> Findings:
         empty = [(step, name) for step, name in uses if step not in outputs.get(name, {})]
         for step, name in empty[:_MOST_IN_A_JOB]:
             if script := variables.get(name, {}).get(step):
-                mend = reworded(workflow.text, script, "GITHUB_ENV", "GITHUB_OUTPUT")
+                repair = reworded(workflow.text, script, "GITHUB_ENV", "GITHUB_OUTPUT")
             elif writer := next(iter(outputs.get(name, {})), None):
                 old, new = (f"steps.{each}.outputs.{name}" for each in (step, writer))
-                mend = reworded(workflow.text, uses[step, name], old, new)
+                repair = reworded(workflow.text, uses[step, name], old, new)
             else:
                 continue
             reader = readers.get((job.head.raw, name), job)
-            yield _symptom(reader, reader, f'failed: a command was given an empty "{name}"', [mend])
+            yield _symptom(reader, reader, f'failed: a command was given an empty "{name}"', [repair])
 
 
 def _permissions(workflow: Workflow, job: Node) -> Findings:
     granted = job["permissions"] or workflow.root["permissions"]
     for step, scope in wiring.writes(job) if granted.fields else ():
         if granted[scope].raw != "write":
-            mend = [edits.set_string(granted[scope], "write")]
+            repair = [edits.set_string(granted[scope], "write")]
             if not granted[scope]:
-                mend = wiring.added(workflow.text, granted, f"{scope}: write")
-            yield _failure(step, job, _REFUSALS.get(scope, "HTTP 403: Resource not accessible by integration"), mend)
+                repair = wiring.added(workflow.text, granted, f"{scope}: write")
+            yield _failure(step, job, _REFUSALS.get(scope, "HTTP 403: Resource not accessible by integration"), repair)
 
 
 def _service_ports(workflow: Workflow, job: Node) -> Findings:
@@ -84,8 +84,8 @@ def _service_ports(workflow: Workflow, job: Node) -> Findings:
         for mapping in service["ports"].items:
             outside, _, inside = mapping.raw.partition(":")
             if inside and inside != outside == _SERVICE_PORTS.get(service["image"].raw.partition(":")[0]):
-                mend = edits.set_string(mapping, f"{inside}:{outside}")
-                yield _symptom(job["steps"], job, f"failed: connect ECONNREFUSED 127.0.0.1:{inside}", [mend])
+                repair = edits.set_string(mapping, f"{inside}:{outside}")
+                yield _symptom(job["steps"], job, f"failed: connect ECONNREFUSED 127.0.0.1:{inside}", [repair])
 
 
 def _history(workflow: Workflow, job: Node) -> Findings:
@@ -102,15 +102,15 @@ def _history(workflow: Workflow, job: Node) -> Findings:
 def _installs(workflow: Workflow, job: Node) -> Findings:
     for step in job["steps"].items:
         if ON_HIT in step["if"].raw and re.search(r"\b(install|ci|sync|vendor|init)\b", step["run"].raw):
-            mend = reworded(workflow.text, step["if"], ON_HIT, ON_MISS)
-            yield _symptom(step, job, "failed after its lock file changed: a dependency was not found", [mend])
+            repair = reworded(workflow.text, step["if"], ON_HIT, ON_MISS)
+            yield _symptom(step, job, "failed after its lock file changed: a dependency was not found", [repair])
 
 
 def _gate(workflow: Workflow, job: Node, wanted: str) -> Findings:
     for name in wanted.split(", "):
         if name not in wiring.waited_for(workflow, job):
-            mend = wiring.with_needs(workflow.text, job, [*wiring.needed(job), name])
-            yield _symptom(job, job, "started too early, while a job that it relies on was still running", mend)
+            repair = wiring.with_needs(workflow.text, job, [*wiring.needed(job), name])
+            yield _symptom(job, job, "started too early, while a job that it relies on was still running", repair)
 
 
 def _artifact(workflow: Workflow, job: Node, wanted: str) -> Findings:
@@ -168,12 +168,12 @@ def _schedule(workflow: Workflow, root: Node, wanted: str) -> Findings:
         yield Finding(line.line, message, SYMPTOM, [[edits.set_string(line, right)]], silent=True)
 
 
-def _forgiven(workflow: Workflow, root: Node, wanted: str) -> Findings:
+def _ignored_failure(workflow: Workflow, root: Node, wanted: str) -> Findings:
     for job in wiring.jobs_of(workflow).values():
         for step in job["steps"].items:
             if step["continue-on-error"].value is True and title(step) != wanted:
-                mend = edits.delete(workflow.text, step["continue-on-error"], step)
-                yield _symptom(step, job, "passed, but has not done its work", [mend])
+                repair = edits.delete(workflow.text, step["continue-on-error"], step)
+                yield _symptom(step, job, "passed, but has not done its work", [repair])
 
 
 _REQUIRED: dict[str, Callable[[Workflow, Node, str], Findings]] = {
@@ -185,5 +185,5 @@ _REQUIRED: dict[str, Callable[[Workflow, Node, str], Findings]] = {
     needs.TIME: _time,
     needs.RUNS: _runs,
     needs.SCHEDULE: _schedule,
-    needs.FORGIVEN: _forgiven,
+    needs.IGNORED_FAILURE: _ignored_failure,
 }

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents import edits
-from envhost_configdebug.documents.nodes import Node
-from envhost_configdebug.formats.actions.workflow import Workflow, listed
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Node
+from envhost_configdebug.formats.actions.syntax.workflow import Workflow, listed
 
 STEP_OUTPUT = re.compile(r"\bsteps\.([\w-]+)\.outputs\.([\w-]+)")
 JOB_OUTPUT = re.compile(r"\bneeds\.([\w-]+)\.outputs\.([\w-]+)")

@@ -8,7 +8,7 @@ from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.expert import ExpertSample
 from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents.checks import Check, CheckedFormat
-from envhost_configdebug.documents.nodes import Node
+from envhost_configdebug.documents.syntax.nodes import Node
 from envhost_configdebug.formats.compose import Compose
 from envhost_configdebug.formats.compose.expert import connections, messages, resources, templates
 from envhost_configdebug.formats.compose.expert.stack import Stack

@@ -5,9 +5,9 @@ from typing import Any
 
 from envhost import Split
 from envhost_configdebug.common.expert import ExpertSample
-from envhost_configdebug.common.vocabulary import Names
+from envhost_configdebug.common.vocabulary import NameGenerator
 from envhost_configdebug.documents.checks import IN_PLACE
-from envhost_configdebug.documents.writer import Flow, Quoted, Style, dump
+from envhost_configdebug.documents.syntax.writer import Flow, Quoted, Style, dump
 from envhost_configdebug.formats.compose.expert import needs
 from envhost_configdebug.formats.compose.expert.images import IMAGES
 
@@ -32,7 +32,7 @@ class Builder:
     """A file under construction. With `long_form`, ports and volumes are written as mappings."""
 
     def __init__(self, rng: random.Random, split: Split, long_form: bool = False) -> None:
-        self.rng, self.names, self._long_form = rng, Names(rng, split), long_form
+        self.rng, self.names, self._long_form = rng, NameGenerator(rng, split), long_form
         self.services: dict[str, dict[str, Any]] = {}
         self.outer, self.inner = (
             f"{self.names.brand}-{end}" for end in rng.choice((("edge", "data"), ("dmz", "core")))

@@ -16,9 +16,9 @@ from envhost_configdebug.documents.changes import (
     write,
 )
 from envhost_configdebug.documents.checks import Check, Mistake, agree, intact, is_within, replaced
-from envhost_configdebug.formats.compose import values
 from envhost_configdebug.formats.compose.expert import needs
 from envhost_configdebug.formats.compose.expert.stack import Mount, Service, Stack
+from envhost_configdebug.formats.compose.syntax import values
 
 _SECRETS = "/run/secrets/"
 _FOLDERS = ("/var/lib", "/srv", "/var/opt")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envhost_configdebug.documents.changes import Part
 from envhost_configdebug.documents.checks import MOST_CHECKED
-from envhost_configdebug.documents.nodes import ABSENT, Node
+from envhost_configdebug.documents.syntax.nodes import ABSENT, Node
 from envhost_configdebug.formats.compose.expert.images import IMAGES, Image
 
 _URL = r"^[\w+]+://(?:([\w-]+)(?::[^@/]*)?@)?([\w.-]+):([0-9]{1,5})(?:/([\w-]+))?"

@@ -15,8 +15,8 @@ from envhost_configdebug.common.text import Edit
 from envhost_configdebug.formats.dockerfile import DockerfileFormat
 from envhost_configdebug.formats.dockerfile.expert import faults, messages, rules
 from envhost_configdebug.formats.dockerfile.expert.images import IMAGES, STACK, images_of
-from envhost_configdebug.formats.dockerfile.expert.plan import Plan
-from envhost_configdebug.formats.dockerfile.parser import Dockerfile
+from envhost_configdebug.formats.dockerfile.expert.plan import ImagePlan
+from envhost_configdebug.formats.dockerfile.syntax.parser import Dockerfile
 
 
 class ExpertDockerfile(ExpertFormat[Dockerfile], DockerfileFormat):
@@ -28,7 +28,7 @@ class ExpertDockerfile(ExpertFormat[Dockerfile], DockerfileFormat):
     )
 
     def generate_for(self, rng: random.Random, split: Split) -> ExpertSample:
-        plan = Plan(rng, split)
+        plan = ImagePlan(rng, split)
         stack = plan.need(STACK, rng.choice(images_of(split)))
         IMAGES[stack](plan)
         description = (

@@ -7,13 +7,13 @@ from typing import Any
 
 from envhost_configdebug.common.base import Fault, FaultKind, Finding
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.formats.dockerfile.arguments import parts_of
-from envhost_configdebug.formats.dockerfile.expansion import variables_in
 from envhost_configdebug.formats.dockerfile.expert.plan import Slot
 from envhost_configdebug.formats.dockerfile.expert.rules import PlannedFile
-from envhost_configdebug.formats.dockerfile.instruction import Instruction
-from envhost_configdebug.formats.dockerfile.parser import Dockerfile
-from envhost_configdebug.formats.dockerfile.refusal import Place
+from envhost_configdebug.formats.dockerfile.syntax.expansion import variables_in
+from envhost_configdebug.formats.dockerfile.syntax.instruction import Instruction
+from envhost_configdebug.formats.dockerfile.syntax.parser import Dockerfile
+from envhost_configdebug.formats.dockerfile.validation.arguments import parts_of
+from envhost_configdebug.formats.dockerfile.validation.errors import Place
 
 _SLOT_HARMS = {
     "unusable-variable": "",

@@ -4,7 +4,7 @@ import re
 
 from envhost_configdebug.common.base import Finding
 from envhost_configdebug.formats.dockerfile.expert.plan import BUILD_FAILS
-from envhost_configdebug.formats.dockerfile.refusal import Place
+from envhost_configdebug.formats.dockerfile.validation.errors import Place
 
 _ADVICE = re.compile(r" \((?:did you mean|# starts) .*|: there is a space before the =$")
 _BUILT = "The build succeeds. In production: "

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from envhost import Split
 from envhost_configdebug.common.base import Hints
-from envhost_configdebug.common.vocabulary import Names
+from envhost_configdebug.common.vocabulary import NameGenerator
 
 T = TypeVar("T")
 
@@ -56,9 +56,9 @@ class Order(NamedTuple):
     symptom: str
 
 
-class Plan:
+class ImagePlan:
     def __init__(self, rng: random.Random, split: Split, stated: Hints | None = None, stages: Sequence[str] = ()):
-        self.rng, self.names = rng, Names(rng, split)
+        self.rng, self.names = rng, NameGenerator(rng, split)
         self.requirements = dict(stated or {})
         self.lines: list[Line] = []
         self.slots: list[Slot] = []

@@ -15,10 +15,10 @@ from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.text import Edit
 from envhost_configdebug.formats.dockerfile.equivalents import normal_form
 from envhost_configdebug.formats.dockerfile.expert.images import IMAGES, STACK
-from envhost_configdebug.formats.dockerfile.expert.plan import MARK, Line, Order, Plan, Slot
-from envhost_configdebug.formats.dockerfile.instruction import Instruction, Word
+from envhost_configdebug.formats.dockerfile.expert.plan import MARK, ImagePlan, Line, Order, Slot
 from envhost_configdebug.formats.dockerfile.meaning import meaning
-from envhost_configdebug.formats.dockerfile.parser import Dockerfile, parse
+from envhost_configdebug.formats.dockerfile.syntax.instruction import Instruction, Word
+from envhost_configdebug.formats.dockerfile.syntax.parser import Dockerfile, parse
 
 _LONGEST_INSTRUCTION = 2000
 _STAGE_NAME = re.compile(r"[\w.-]{0,80}")
@@ -69,7 +69,7 @@ class PlannedFile(Dockerfile):
 
 
 class _Patterns(NamedTuple):
-    plan: Plan
+    plan: ImagePlan
     lines: dict[Line, re.Pattern[str]]
 
 
@@ -106,14 +106,14 @@ def check(file: PlannedFile) -> Iterator[Finding]:
 
 @functools.lru_cache(maxsize=64)
 def _patterns(requirements: tuple[tuple[str, str], ...], stages: tuple[str, ...]) -> _Patterns:
-    plan = Plan(random.Random(0), "train", dict(requirements), stages)
+    plan = ImagePlan(random.Random(0), "train", dict(requirements), stages)
     IMAGES[plan.requirements[STACK]](plan)
     lines = [line for line in plan.lines if MARK.search(line.text)]
     lines += [line for order in plan.orders for line in (order.first, order.second)]
     return _Patterns(plan, {line: _pattern(line, plan) for line in lines})
 
 
-def _pattern(line: Line, plan: Plan) -> re.Pattern[str]:
+def _pattern(line: Line, plan: ImagePlan) -> re.Pattern[str]:
     """The line within its instruction, however it is spaced, with a group for each slot."""
     parts = MARK.split(_AROUND_A_LINE.sub("", line.text))
     source = [r"\s++".join(map(re.escape, part.split(" "))) for part in parts]

@@ -6,7 +6,7 @@ from typing import Any
 
 from envhost_configdebug.documents.expert.faults import shared_kinds
 from envhost_configdebug.documents.expert.format import ExpertDocuments
-from envhost_configdebug.documents.expert.plan import Plan
+from envhost_configdebug.documents.expert.plan import SystemPlan
 from envhost_configdebug.formats.json import Json
 
 _LIST_OF_SCALARS = re.compile(r"\[\n[^][{}]*\]")
@@ -15,7 +15,7 @@ _LIST_OF_SCALARS = re.compile(r"\[\n[^][{}]*\]")
 class ExpertJson(ExpertDocuments, Json):
     expert_kinds = shared_kinds(json.dumps)
 
-    def write_file(self, plan: Plan) -> str:
+    def write_file(self, plan: SystemPlan) -> str:
         text = json.dumps(plan.root.data, indent=plan.pick(2, 2, 4))
         return _LIST_OF_SCALARS.sub(lambda found: json.dumps(json.loads(found[0])), text) + "\n"
 

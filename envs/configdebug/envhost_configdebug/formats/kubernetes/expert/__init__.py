@@ -11,7 +11,7 @@ from envhost_configdebug.documents.checks import Check, CheckedFormat
 from envhost_configdebug.formats.kubernetes import Kubernetes
 from envhost_configdebug.formats.kubernetes.expert import containers, controllers, messages, templates, traffic
 from envhost_configdebug.formats.kubernetes.expert.system import System
-from envhost_configdebug.formats.kubernetes.manifest import Manifest
+from envhost_configdebug.formats.kubernetes.syntax.manifest import Manifest
 
 _RULES = (*traffic.RULES, *containers.RULES, *controllers.RULES)
 

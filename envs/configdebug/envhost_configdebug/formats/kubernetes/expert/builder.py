@@ -7,7 +7,7 @@ import yaml
 
 from envhost import Split
 from envhost_configdebug.common.expert import ExpertSample
-from envhost_configdebug.common.vocabulary import Names
+from envhost_configdebug.common.vocabulary import NameGenerator
 from envhost_configdebug.documents.checks import IN_PLACE
 
 Data = dict[str, Any]
@@ -47,7 +47,7 @@ class Builder:
     """A file under construction. In its objects, a tuple is a list that is written on one line."""
 
     def __init__(self, rng: random.Random, split: Split) -> None:
-        self.rng, self.names = rng, Names(rng, split)
+        self.rng, self.names = rng, NameGenerator(rng, split)
         self.namespace = self.names.project
         self.label = rng.choice(("app", "app.kubernetes.io/name", f"{self.names.brand}.example/component"))
         self.ports = rng.sample(range(3100, 9900), 12)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from envhost_configdebug.documents.checks import MOST_CHECKED
-from envhost_configdebug.documents.nodes import ABSENT, Node
-from envhost_configdebug.formats.kubernetes.manifest import Manifest, Resource
+from envhost_configdebug.documents.syntax.nodes import ABSENT, Node
+from envhost_configdebug.formats.kubernetes.syntax.manifest import Manifest, Resource
 
 _KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob")
 

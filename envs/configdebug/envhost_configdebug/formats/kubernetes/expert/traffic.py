@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from envhost_configdebug.common.base import Hints
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents import edits
 from envhost_configdebug.documents.changes import Change, Part, swap, together, write
 from envhost_configdebug.documents.checks import Check, Mistake, agree, replaced
-from envhost_configdebug.documents.nodes import Node
+from envhost_configdebug.documents.syntax import edits
+from envhost_configdebug.documents.syntax.nodes import Node
 from envhost_configdebug.formats.kubernetes.expert import needs
 from envhost_configdebug.formats.kubernetes.expert.system import System, Workload, items
 
@@ -119,8 +119,8 @@ def urls(system: System, required: Hints) -> Iterator[Check]:
         if served:
             symptom = f"{prefix} {host.text}:{port.text}: i/o timeout"
             is_default = port.text == "80" and value.raw.startswith("http:")
-            respelt = others + [write({port._replace(start=port.start - 1): ""})] * is_default
-            mistakes = [Mistake("pod-port-for-service-port", write({port: each}), respelt) for each in behind]
+            equivalent = others + [write({port._replace(start=port.start - 1): ""})] * is_default
+            mistakes = [Mistake("pod-port-for-service-port", write({port: each}), equivalent) for each in behind]
             yield _to_service(port, served, symptom, mistakes)
 
 

@@ -10,7 +10,7 @@ from envhost_configdebug.common.text import Edit
 from envhost_configdebug.formats.nginx import Nginx
 from envhost_configdebug.formats.nginx.expert import faults, generator, messages, rules
 from envhost_configdebug.formats.nginx.expert.repairs import guesses
-from envhost_configdebug.formats.nginx.tree import Config
+from envhost_configdebug.formats.nginx.syntax.tree import Config
 
 __all__ = ["FORMAT"]
 

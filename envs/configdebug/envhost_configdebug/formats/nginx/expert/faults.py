@@ -7,13 +7,13 @@ from functools import partial
 
 from envhost_configdebug.common.base import Fault, FaultKind
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.formats.nginx import edits
-from envhost_configdebug.formats.nginx.addresses import PASSES
 from envhost_configdebug.formats.nginx.expert.routing import destination, in_force, own, sections
 from envhost_configdebug.formats.nginx.expert.rules import TIMEOUTS, put, zones
-from envhost_configdebug.formats.nginx.locations import match_of
-from envhost_configdebug.formats.nginx.refusal import parameter
-from envhost_configdebug.formats.nginx.tree import Config, Directive
+from envhost_configdebug.formats.nginx.syntax import edits
+from envhost_configdebug.formats.nginx.syntax.tree import Config, Directive
+from envhost_configdebug.formats.nginx.validation.addresses import PASSES
+from envhost_configdebug.formats.nginx.validation.errors import parameter
+from envhost_configdebug.formats.nginx.validation.locations import match_of
 
 Faults = Iterator[Fault]
 _MISTAKEN_UNITS = {
@@ -33,7 +33,7 @@ def swapped(text: str, first: Directive, second: Directive) -> list[Edit]:
     return [Edit(one.head.start, one.end, edits.source(text, other)) for one, other in pairs]
 
 
-def turned_round(text: str, block: Directive) -> list[Edit]:
+def with_arguments_swapped(text: str, block: Directive) -> list[Edit]:
     """Exchanges the first and last arguments."""
     first, last = block.args[0], block.args[-1]
     return [put(first, edits.written(text, last)), put(last, edits.written(text, first))]
@@ -47,7 +47,7 @@ def _other_zone(kind: str, text: str, config: Config, rng: random.Random) -> Fau
 
 
 def _swapped_map(text: str, config: Config, rng: random.Random) -> Faults:
-    return (Fault(turned_round(text, each)) for each in _all(config, "map"))
+    return (Fault(with_arguments_swapped(text, each)) for each in _all(config, "map"))
 
 
 def _format_after_use(text: str, config: Config, rng: random.Random) -> Faults:

@@ -3,7 +3,7 @@
 import re
 
 from envhost_configdebug.common.base import Finding
-from envhost_configdebug.formats.nginx.refusal import Place
+from envhost_configdebug.formats.nginx.validation.errors import Place
 
 _ADVICE = re.compile(r', it must be (?!"on").*|: it is defined only further down| to close ".*|, (and takes|so the) .*')
 _UNKNOWN_ZONE = re.compile(r'"limit_\w+" zone "(.*)" is unknown')

@@ -3,7 +3,7 @@
 import random
 
 from envhost import Split
-from envhost_configdebug.common.vocabulary import Names, share
+from envhost_configdebug.common.vocabulary import NameGenerator, share
 from envhost_configdebug.formats.nginx.expert import needs
 
 _LOGGED = """$remote_addr $host $request_time $request_id $body_bytes_sent $upstream_addr $upstream_status
@@ -22,7 +22,7 @@ class Site:
     """One file in the making. `host` is that of the server whose parts are being written."""
 
     def __init__(self, rng: random.Random, split: Split) -> None:
-        self.rng, self.names = rng, Names(rng, split)
+        self.rng, self.names = rng, NameGenerator(rng, split)
         self.requirements: dict[str, str] = {}
         self.declarations: list[str] = []
         self._upstreams: list[str] = []

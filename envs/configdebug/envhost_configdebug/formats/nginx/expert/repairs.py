@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.formats.nginx.expert.faults import swapped, turned_round
+from envhost_configdebug.formats.nginx.expert.faults import swapped, with_arguments_swapped
 from envhost_configdebug.formats.nginx.expert.routing import own
 from envhost_configdebug.formats.nginx.expert.rules import unmet
-from envhost_configdebug.formats.nginx.tree import Config
+from envhost_configdebug.formats.nginx.syntax.tree import Config
 
 
 def guesses(config: Config, finding: Finding, requirements: Hints) -> Iterator[Sequence[Edit]]:
@@ -17,7 +17,7 @@ def guesses(config: Config, finding: Finding, requirements: Hints) -> Iterator[S
     for directive in config.directives:
         if directive.name == "map" and len(directive.args) == 2:
             if any(f'"{value[1:]}" variable' in finding.message for value in directive.values):
-                yield turned_round(config.text, directive)
+                yield with_arguments_swapped(config.text, directive)
         elif directive.name == "access_log" and directive.line == finding.line and directive.parent:
             formats = (each for each in own(directive.parent, "log_format") if each.values[:1] == directive.values[1:2])
             yield from (swapped(config.text, directive, each) for each in formats)

@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from envhost_configdebug.formats.nginx.addresses import PASSES, Address, split_address
-from envhost_configdebug.formats.nginx.locations import match_of
-from envhost_configdebug.formats.nginx.tree import Config, Directive
+from envhost_configdebug.formats.nginx.syntax.tree import Config, Directive
+from envhost_configdebug.formats.nginx.validation.addresses import PASSES, Address, split_address
+from envhost_configdebug.formats.nginx.validation.locations import match_of
 
 _EXTENSIONS = re.compile(r"\\\.\(?(?:\?:)?([\w|]+)\)?\$")
 
@@ -23,7 +23,7 @@ class Request(NamedTuple):
     def in_force(self, *names: str) -> list[Directive]:
         return in_force(self.block, *names)
 
-    def handed_on(self) -> Directive | None:
+    def handler(self) -> Directive | None:
         """The directive that passes the request to a service, here or in the named location that it falls back to."""
         fallbacks = [each.values[-1:] for each in own(self.block, "try_files")[:1]]
         named = [each for each in self.server.named("location") if each.values in fallbacks]

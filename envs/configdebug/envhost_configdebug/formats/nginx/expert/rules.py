@@ -6,7 +6,6 @@ from functools import partial
 
 from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.formats.nginx import edits
 from envhost_configdebug.formats.nginx.expert import needs
 from envhost_configdebug.formats.nginx.expert.routing import (
     Request,
@@ -18,11 +17,12 @@ from envhost_configdebug.formats.nginx.expert.routing import (
     route,
     sections,
 )
-from envhost_configdebug.formats.nginx.lexer import Word
-from envhost_configdebug.formats.nginx.locations import match_of
-from envhost_configdebug.formats.nginx.refusal import parameter
-from envhost_configdebug.formats.nginx.tree import Config, Directive
-from envhost_configdebug.formats.nginx.values import amount
+from envhost_configdebug.formats.nginx.syntax import edits
+from envhost_configdebug.formats.nginx.syntax.lexer import Word
+from envhost_configdebug.formats.nginx.syntax.tree import Config, Directive
+from envhost_configdebug.formats.nginx.syntax.values import amount
+from envhost_configdebug.formats.nginx.validation.errors import parameter
+from envhost_configdebug.formats.nginx.validation.locations import match_of
 
 Findings = Iterator[Finding]
 TIMEOUTS = ("proxy_read_timeout", "fastcgi_read_timeout", "uwsgi_read_timeout", "grpc_read_timeout")
@@ -55,15 +55,17 @@ def _in_nginx_units(quantity: str) -> str:
 
 
 def _service(config: Config, request: Request, wanted: str) -> Findings:
-    if not (handler := request.handed_on()):
+    if not (handler := request.handler()):
         yield _symptom(request.block, f"{request.url} reaches no service")
     elif (host := destination(handler).host) != wanted:
-        mend = edits.replace_part(config.text, handler.args[0], host, wanted)
-        yield _symptom(handler, f"{request.url} fails: the service that got the request does not understand it", [mend])
+        repair = edits.replace_part(config.text, handler.args[0], host, wanted)
+        yield _symptom(
+            handler, f"{request.url} fails: the service that got the request does not understand it", [repair]
+        )
 
 
 def _path(config: Config, request: Request, wanted: str) -> Findings:
-    if (handler := request.handed_on()) and handler.parent:
+    if (handler := request.handler()) and handler.parent:
         word, prefix = handler.args[0], match_of(handler.parent)[1]
         uri, rest = destination(handler).uri, request.path.removeprefix(prefix)
         if (seen := uri + rest if uri else request.path) != wanted:
@@ -92,7 +94,7 @@ def _amount(
     names: Sequence[str], kind: str, symptoms: tuple[str, str], config: Config, request: Request, wanted: str
 ) -> Findings:
     """`symptoms` are those of too little and of too much."""
-    handler = request.handed_on()
+    handler = request.handler()
     there = request._replace(block=handler.parent) if handler and handler.parent else request
     found, right = there.in_force(*names)[:1], _in_nginx_units(wanted)
     value, due = amount(kind, found[0].values[-1]) if found else None, amount(kind, right)
@@ -127,9 +129,9 @@ def _network(config: Config, request: Request, wanted: str) -> Findings:
             message = request.logged(f"access forbidden by rule, client: {wanted.replace('.0/24', '.17')}")
         else:
             message = f"{request.url}: an audit finds other access rules than were agreed"
-        mend = [edits.delete(config.text, each) for each in rules[1:]]
-        mend += [Edit(each.head.start, each.end, _only(config.text, each, wanted)) for each in rules[:1]]
-        yield _symptom(request.block, message, mend)
+        repair = [edits.delete(config.text, each) for each in rules[1:]]
+        repair += [Edit(each.head.start, each.end, _only(config.text, each, wanted)) for each in rules[:1]]
+        yield _symptom(request.block, message, repair)
 
 
 def _only(text: str, first: Directive, network: str) -> str:
@@ -144,8 +146,8 @@ def _redirect(config: Config, request: Request, wanted: str) -> Findings:
             sent_to = sent_to.replace(variable, value)
         if sent_to != wanted:
             result = "curl: (47) Maximum (50) redirects followed" if sent_to == request.url else f"leads to {sent_to}"
-            mend = put(each.args[-1], wanted.removesuffix(request.path) + "$request_uri")
-            yield _symptom(each, f"{request.url}: {result}", [mend])
+            repair = put(each.args[-1], wanted.removesuffix(request.path) + "$request_uri")
+            yield _symptom(each, f"{request.url}: {result}", [repair])
 
 
 def _header(setter: str, message: str, config: Config, request: Request, wanted: str) -> Findings:
@@ -154,18 +156,20 @@ def _header(setter: str, message: str, config: Config, request: Request, wanted:
     for block in (request.server, *request.server.named("location")):
         headers = own(block, setter)
         if headers and wanted.lower() not in [each.values[0].lower() for each in headers]:
-            mend = [edits.insert_before(config.text, headers[0], edits.source(config.text, each)) for each in outer[:1]]
+            repair = [
+                edits.insert_before(config.text, headers[0], edits.source(config.text, each)) for each in outer[:1]
+            ]
             place = match_of(block)[1]
-            yield _symptom(block, message.format(request.url + (place if place.startswith("/") else "/")), mend)
+            yield _symptom(block, message.format(request.url + (place if place.startswith("/") else "/")), repair)
 
 
 def _certificate(config: Config, request: Request, wanted: str) -> Findings:
     files = [each.args[0] for name in ("ssl_certificate", "ssl_certificate_key") for each in request.in_force(name)]
-    if mend := [
+    if repair := [
         put(word, wanted + word.value.rpartition("/")[2]) for word in files if not word.value.startswith(wanted)
     ]:
         message = f"curl: (60) SSL: no alternative certificate subject name matches target host name '{request.host}'"
-        yield _symptom(request.server, message, mend)
+        yield _symptom(request.server, message, repair)
 
 
 def _upstreams(config: Config, name: str) -> list[Directive]:
@@ -191,9 +195,9 @@ def _balance(config: Config, service: str, wanted: str) -> Findings:
 def _default(config: Config, port: str, wanted: str) -> Findings:
     found = listeners(config, port)
     claims = [word for server, each in found if wanted not in names_of(server) for word in each.args]
-    mend = [edits.delete_word(config.text, word) for word in claims if word.value == "default_server"]
-    if mend or (found and wanted not in names_of(found[0][0])):
-        yield _symptom(found[0][0], f"A request for an unknown name on port {port} reaches the wrong site", mend)
+    repair = [edits.delete_word(config.text, word) for word in claims if word.value == "default_server"]
+    if repair or (found and wanted not in names_of(found[0][0])):
+        yield _symptom(found[0][0], f"A request for an unknown name on port {port} reaches the wrong site", repair)
 
 
 _TOO_LARGE = ("413 Request Entity Too Large", "a body over the agreed limit is let in")

@@ -6,7 +6,7 @@ from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents.expert.faults import shared_kinds
 from envhost_configdebug.documents.expert.format import ExpertDocuments
 from envhost_configdebug.documents.expert.rules import Rule
-from envhost_configdebug.documents.schema_format import Documents
+from envhost_configdebug.documents.schemas.schema_format import Documents
 from envhost_configdebug.formats.yaml import Yaml
 from envhost_configdebug.formats.yaml.expert import faults, writing
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from envhost_configdebug.common.base import Fault, FaultKind
 from envhost_configdebug.common.text import Edit
-from envhost_configdebug.documents.edits import set_source
 from envhost_configdebug.documents.expert.faults import HARMS, Settings, is_merged
 from envhost_configdebug.documents.expert.format import ANCHORS
 from envhost_configdebug.documents.expert.rules import Rule
-from envhost_configdebug.documents.nodes import Node
+from envhost_configdebug.documents.syntax.edits import set_source
+from envhost_configdebug.documents.syntax.nodes import Node
 from envhost_configdebug.formats.yaml.expert.writing import write_value
 
 _MERGE = re.compile(r"<<: \*([\w-]+)")

@@ -1,10 +1,10 @@
 """A Go service: a stage that downloads modules, two that build on it, and a runtime without the toolchain."""
 
 from envhost_configdebug.formats.dockerfile.expert.images.service import Service
-from envhost_configdebug.formats.dockerfile.expert.plan import Plan, build_fails
+from envhost_configdebug.formats.dockerfile.expert.plan import ImagePlan, build_fails
 
 
-def describe(plan: Plan) -> None:
+def describe(plan: ImagePlan) -> None:
     service, need, slot = Service(plan), plan.need, plan.slot
     home, prefix, name = service.home, service.prefix, service.name
     version = need("Its go.mod asks for Go", f"1.{plan.rng.randint(22, 25)}")

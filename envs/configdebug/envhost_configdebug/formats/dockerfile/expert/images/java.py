@@ -3,10 +3,10 @@
 import itertools
 
 from envhost_configdebug.formats.dockerfile.expert.images.service import Service
-from envhost_configdebug.formats.dockerfile.expert.plan import Plan, build_fails
+from envhost_configdebug.formats.dockerfile.expert.plan import ImagePlan, build_fails
 
 
-def describe(plan: Plan) -> None:
+def describe(plan: ImagePlan) -> None:
     service, need, slot = Service(plan), plan.need, plan.slot
     home, name = service.home, service.name
     version = need("Its classes are compiled for, and run on, Java", plan.pick(21, 25))

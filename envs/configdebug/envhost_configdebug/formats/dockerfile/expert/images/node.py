@@ -1,10 +1,10 @@
 """A TypeScript service: one stage for all dependencies, one for those of production, and one that compiles."""
 
 from envhost_configdebug.formats.dockerfile.expert.images.service import Service
-from envhost_configdebug.formats.dockerfile.expert.plan import Plan, build_fails
+from envhost_configdebug.formats.dockerfile.expert.plan import ImagePlan, build_fails
 
 
-def describe(plan: Plan) -> None:
+def describe(plan: ImagePlan) -> None:
     service, need, slot = Service(plan), plan.need, plan.slot
     home, prefix = service.home, service.prefix
     version = need("Native modules are built and run on Node.js", plan.pick(20, 22, 24))

@@ -1,10 +1,10 @@
 """A Python service: wheels that are compiled in one stage, a virtual environment from them, and translations."""
 
 from envhost_configdebug.formats.dockerfile.expert.images.service import Service
-from envhost_configdebug.formats.dockerfile.expert.plan import Plan, build_fails
+from envhost_configdebug.formats.dockerfile.expert.plan import ImagePlan, build_fails
 
 
-def describe(plan: Plan) -> None:
+def describe(plan: ImagePlan) -> None:
     service, need, slot = Service(plan), plan.need, plan.slot
     home, prefix, package = service.home, service.prefix, service.name.replace("-", "_")
     minor = plan.rng.randint(11, 13)

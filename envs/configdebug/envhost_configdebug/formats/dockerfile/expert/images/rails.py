@@ -1,10 +1,10 @@
 """A Rails application: gems with native extensions, and assets that a stage on top of them precompiles."""
 
 from envhost_configdebug.formats.dockerfile.expert.images.service import Service
-from envhost_configdebug.formats.dockerfile.expert.plan import Plan, build_fails
+from envhost_configdebug.formats.dockerfile.expert.plan import ImagePlan, build_fails
 
 
-def describe(plan: Plan) -> None:
+def describe(plan: ImagePlan) -> None:
     service, need, slot = Service(plan), plan.need, plan.slot
     home, prefix = service.home, service.prefix
     version = need("Its gems are compiled for, and run on, Ruby", f"3.{plan.rng.randint(2, 4)}")

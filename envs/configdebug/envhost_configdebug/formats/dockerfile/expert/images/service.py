@@ -4,13 +4,13 @@ import itertools
 import json
 from collections.abc import Sequence
 
-from envhost_configdebug.formats.dockerfile.expert.plan import Plan, Slot, build_fails
+from envhost_configdebug.formats.dockerfile.expert.plan import ImagePlan, Slot, build_fails
 
 _SIGNALS = {"Ctrl-\\": "SIGQUIT", "Ctrl-C": "SIGINT"}
 
 
 class Service:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ImagePlan) -> None:
         self.plan = plan
         self.name = plan.need("The service is called", plan.names.service())
         self.prefix = self.name.split("-")[0].upper()

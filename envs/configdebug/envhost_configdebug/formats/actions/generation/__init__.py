@@ -1,0 +1,1 @@
+"""Generates valid workflows, and the faults to inject into them."""

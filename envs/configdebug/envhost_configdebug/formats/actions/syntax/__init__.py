@@ -1,0 +1,1 @@
+"""Parses workflows, and defines the names and values that they may contain."""

@@ -1,0 +1,1 @@
+"""Generates valid Compose files, and the faults to inject into them."""

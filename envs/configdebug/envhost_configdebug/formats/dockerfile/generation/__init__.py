@@ -1,0 +1,1 @@
+"""Generates valid Dockerfiles, and the faults to inject into them."""

@@ -1,0 +1,1 @@
+"""Generates valid manifests, and the faults to inject into them."""

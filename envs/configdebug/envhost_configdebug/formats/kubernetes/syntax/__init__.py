@@ -1,0 +1,1 @@
+"""Parses manifests, and defines the names and values that they may contain."""

@@ -1,0 +1,1 @@
+"""Generates valid nginx files, and the faults to inject into them."""

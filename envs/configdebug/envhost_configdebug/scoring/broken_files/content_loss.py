@@ -1,0 +1,225 @@
+"""Finds what could be read in a user's broken file and is gone from a submission.
+
+A term is legible unless the oracle had to give it up. Where the oracle has no repair, the faulty value is unknown,
+so the finding excuses one term, or a few words if no new word takes their place.
+"""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from envhost_configdebug.common.base import AnyFormat, Facts, Path
+from envhost_configdebug.common.text import Lines
+from envhost_configdebug.documents.schemas.json_schema import Violation
+from envhost_configdebug.files.reading import ParsedFile, read
+from envhost_configdebug.formats.actions.syntax.workflow import Workflow
+from envhost_configdebug.formats.actions.validation.filters import lost_patterns
+from envhost_configdebug.scoring.broken_files.faulty_places import UNKNOWN_KEYWORD, FaultyPlaces, LocatedFinding
+from envhost_configdebug.scoring.broken_files.term_losses import TermLosses
+from envhost_configdebug.scoring.broken_files.terms import LITERALS, are_alike, is_number, terms, with_term_put_back
+
+_FEW_WORDS = 3
+_MOST_COMPARED = 30
+_MOST_TRIALS = 2
+_CONFLICT = re.compile(r"^<{7}.*\n((?:(?![<=]{7}).*\n)*+)={7}.*\n((?:(?![<>]{7}).*\n)*+)>{7}", re.MULTILINE)
+
+
+class ContentLoss:
+    """`chain` is the broken file after each of the oracle's repairs, and `base` the first of them that parses."""
+
+    def __init__(self, format: AnyFormat, chain: Sequence[ParsedFile], base: ParsedFile, places: FaultyPlaces) -> None:
+        self._format, self._broken, self._base, self._places = format, chain[0], base, places
+        self._facts, self._repaired = base.facts or {}, chain[-1].facts or {}
+        self._lines = dict(enumerate(map(terms, format.without_comments(base.text).split("\n")), 1))
+        self._in_broken, self._in_base, self._in_repaired = (self._count(each) for each in (chain[0], base, chain[-1]))
+        self._dropped_by_oracle = TermLosses(self._facts, self._repaired, self._in_base - self._in_repaired).gone
+        self._corrections = self._in_repaired - self._in_base
+        self._unrepaired = {finding.message for finding in chain[-1].findings}
+
+    def missing_text(self, submission: ParsedFile) -> list[str]:
+        """What a comparison of facts would overlook: a side of a merge, a filter's effect, a file that never parses."""
+        given = self._count(submission)
+        missing = [
+            "both sides of a merge conflict"
+            for sides in _CONFLICT.findall(self._format.without_comments(self._broken.text))
+            if not any(given.keys() >= set(terms(side)) for side in sides)
+        ]
+        if isinstance(self._base.tree, Workflow):
+            missing += lost_patterns(self._base.tree, submission.tree)
+        if self._base.facts is None:
+            missing += self._missing_terms(given)
+            stars = [self._format.without_comments(each.text).count("*") for each in (self._broken, submission)]
+            missing += ["*"] * (stars[1] < stars[0] and bool(self._format.comment))
+        return missing
+
+    def _missing_terms(self, given: Counter[str]) -> list[str]:
+        """For a file that never parses. An alias with no anchor may take another name that the file has."""
+        gone = (self._in_broken & self._in_repaired) - given - self._on(self._places.deletable)
+        new = given - self._in_broken
+        is_renamed = new and new.keys() <= self._in_broken.keys() and gone.total() <= _FEW_WORDS
+        if is_renamed and self._broken.findings[0].code == "unknown-anchor":
+            return []
+        return [term for count, term in enumerate(gone) if count > _MOST_COMPARED or not _has_like(term, new)]
+
+    def damaged_facts(self, submission: ParsedFile, facts: Facts) -> list[Path]:
+        """The facts that have lost a legible term."""
+        given = self._count(submission)
+        new = given - self._in_base
+        losses = TermLosses(self._facts, facts, self._in_base - given, self._places.deletable)
+        is_respelled = functools.cache(lambda term: _has_like(term, new))
+        unsure = {line for each in self._places.findings if self._is_ambiguous(each) for line in each.sides[0]}
+        keywords = self._unknown_keywords()
+        gone: dict[Path, set[str]] = {}
+        for path, lost in losses.gone.items():
+            lost = {term for term in lost if term in self._in_base or is_number(term)}
+            if path in self._dropped_by_oracle:
+                lost = (lost - self._dropped_by_oracle[path]) | self._misread(path, facts, given, new)
+            if self._facts[path].line in unsure or self._base is not self._broken:
+                # These facts may be raw text, whose terms `meaning` rewrites once they can be read.
+                lost = {term for term in lost if not 0 < self._in_base[term] <= given[term]}
+            if self._facts[path].line in unsure:
+                lost -= {term for term in sorted(lost)[:_MOST_COMPARED] if is_respelled(term)}
+            gone[path] = lost - {keywords.get(self._facts[path].line)}
+        left = {finding.message for finding in submission.findings}
+        emptied = [each for each in self._places.findings if self._lost_every_side(each, losses, given)]
+        free = self._deletable(emptied) - self._rekeyed(gone, losses)
+        gone = {path: lost for path, lost in gone.items() if lost and self._facts[path].line not in free}
+        trials = 0
+        for located in self._places.findings:
+            if gone and located.finding.message not in left and located not in emptied:
+                excused = self._excused(located, gone, losses, given)
+                trials += bool(excused)
+                if excused and trials <= _MOST_TRIALS and self._could_have_stayed(excused, submission):
+                    continue
+                gone = {path: rest for path, lost in gone.items() if (rest := lost - excused.get(path, set()))}
+        return list(gone)
+
+    def _unknown_keywords(self) -> dict[int, str]:
+        """By line, each unknown directive or instruction that is no clear slip for the one that the oracle chose."""
+        findings = (each.finding for each in self._places.findings)
+        lines = (each.line for each in findings if each.message.startswith(UNKNOWN_KEYWORD))
+        firsts = {line: term for line in lines for term in self._lines.get(line, [])[:1]}
+        return {line: term for line, term in firsts.items() if len(term) < 3 or not _has_like(term, self._corrections)}
+
+    def _misread(self, path: Path, facts: Facts, given: Counter[str], new: Counter[str]) -> set[str]:
+        """On a line that the oracle rewrote, the numbers that it kept and the slips that it corrected, if gone."""
+        if path in facts and path in self._repaired and facts[path].value == self._repaired[path].value:
+            return set()
+        line = self._lines.get(self._facts[path].line, [])[:_MOST_COMPARED]
+        return {
+            term
+            for term in line
+            if given[term] < self._in_base[term]
+            and (
+                is_number(term)
+                if self._in_repaired[term] >= self._in_base[term]
+                else _has_like(term, self._corrections)
+            )
+            and not _has_like(term, new)
+        }
+
+    def _lost_every_side(self, located: LocatedFinding, losses: TermLosses, given: Counter[str]) -> bool:
+        """Whether nothing is left of a clash that the deletion of one side would have repaired."""
+        if located.finding.code == "duplicate-key":
+            # The oracle has kept the first entry, or joined the two. The first may give way only to the second.
+            return not (self._in_broken - self._in_base) & (given - self._in_base)
+        if len(located.sides) == 1 or not located.finding.may_delete:
+            return False
+        lines, missing = _lines_of(located), self._in_broken - given
+        typos = {path: lost for path, lost in self._dropped_by_oracle.items() if path in self._repaired}
+        damaged = {self._facts[path].line for path, lost in losses.gone.items() if lost - typos.get(path, set())}
+        return not any(
+            damaged.isdisjoint(side) or _others_account_for(missing, self._on(side), self._on(lines - set(side)))
+            for side in located.sides
+        )
+
+    def _deletable(self, emptied: list[LocatedFinding]) -> set[int]:
+        """The lines whose terms need not survive."""
+        must_stay = [
+            each
+            for each in self._places.findings
+            if self._is_misplaced(each)
+            or (len(each.sides) > 1 and not each.finding.may_delete and each.finding.code != "duplicate-key")
+        ]
+        return self._places.deletable.difference(*map(_lines_of, [*emptied, *must_stay]))
+
+    def _is_misplaced(self, located: LocatedFinding) -> bool:
+        """Whether the oracle found a home for an unknown key, other than a free mapping for a stray value."""
+        lines, at = located.sides[0], located.finding.data
+        if located.finding.code != "unknown-key" or not isinstance(at, Violation):
+            return False
+        if located.finding.message in self._unrepaired or self._on(lines) & (self._in_base - self._in_repaired):
+            return False
+        return not at.node.raw or all(self._in_base[term] > 1 for term in terms(at.node.head.raw))
+
+    def _rekeyed(self, gone: dict[Path, set[str]], losses: TermLosses) -> set[int]:
+        """The lines of unknown keys that were moved or corrected instead of deleted. Their values must come along."""
+        alone = {line for each in self._places.findings if len(each.sides) == 1 for line in each.sides[0]}
+        return {
+            self._facts[path].line
+            for path in islice((path for path in gone if self._facts[path].line in alone), _MOST_COMPARED)
+            if path and all(_has_like(term, losses.new_keys) for term in terms(path[-1]))
+        }
+
+    def _could_have_stayed(self, excused: dict[Path, set[str]], submission: ParsedFile) -> bool:
+        """Whether the repair works as well with the one replaced term put back, which was then not the faulty one."""
+        lost = set().union(*excused.values())
+        if len(lost) > 1:
+            return False
+        line = Lines(self._base.text)[self._facts[next(iter(excused))].line]
+        text = self._format.without_comments(submission.text)
+        trials = islice(with_term_put_back(text, line, lost.pop(), self._in_base), _MOST_TRIALS)
+        readings = (read(self._format, each) for each in trials)
+        return any(each.facts and len(each.findings) <= len(submission.findings) for each in readings)
+
+    def _is_ambiguous(self, located: LocatedFinding) -> bool:
+        """Whether the file does not settle what the faulty statement should say."""
+        finding = located.finding
+        # The oracle declares an undefined name, but another name of the file may have been meant.
+        return finding.code == "undefined" or (finding.message in self._unrepaired and finding.code != "required")
+
+    def _excused(
+        self, located: LocatedFinding, gone: dict[Path, set[str]], losses: TermLosses, given: Counter[str]
+    ) -> dict[Path, set[str]]:
+        """The terms that the repair of one finding may have replaced, on its own side or else on another."""
+        own, *others = located.sides
+        code, is_open, novel = located.finding.code, self._is_ambiguous(located), given.keys() - self._in_base.keys()
+        if any(self._facts[path].line in own for path in losses.gone if path in gone or not others):
+            is_free = is_open and not any(self._facts[path].line in own for path in self._dropped_by_oracle)
+            paths = [path for path in gone if is_free and self._facts[path].line in own]
+        else:
+            name = self._on(own).keys()
+            paths = [path for path in gone if any(self._facts[path].line in side for side in others)]
+            renamed = (path for path in gone if not name.isdisjoint(losses.successors(path)))
+            paths += [path for path in renamed if novel.isdisjoint(losses.successors(path))]
+            untouched = not any(self._facts[path].line in side for path in losses.gone for side in located.sides)
+            if not paths and untouched and is_open and not located.finding.may_add and code != "undefined":
+                paths = list(gone)
+        lost = {term for path in paths for term in gone[path]}
+        new = {term for path in paths[:_MOST_COMPARED] for term in losses.successors(path) & novel}
+        has_new_word = not all(is_number(term) or term in LITERALS for term in new)
+        if has_new_word and code in ("type", "undefined") and not lost <= LITERALS:
+            return {}
+        is_a_name = code == "enum" or (len(lost) <= _FEW_WORDS and not has_new_word and not any(map(is_number, lost)))
+        return dict.fromkeys(paths, lost) if is_a_name or len(lost) == 1 else {}
+
+    def _count(self, reading: ParsedFile) -> Counter[str]:
+        return Counter(terms(self._format.without_comments(reading.text)))
+
+    def _on(self, lines: Iterable[int]) -> Counter[str]:
+        return Counter(term for line in lines for term in self._lines.get(line, ()))
+
+
+def _lines_of(located: LocatedFinding) -> set[int]:
+    return {line for side in located.sides for line in side}
+
+
+def _has_like(term: str, others: Iterable[str]) -> bool:
+    return any(are_alike(term, other) for other in islice(others, 10 * _MOST_COMPARED))
+
+
+def _others_account_for(missing: Counter[str], side: Counter[str], others: Counter[str]) -> bool:
+    """Whether the other sides account for each of this side's terms that is missing."""
+    return all(missing[term] <= others[term] for term in side)

@@ -1,0 +1,69 @@
+"""Recognises edits that keep every word of a faulty statement, and only put it where no rule reads it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from envhost_configdebug.common.base import AnyFormat
+from envhost_configdebug.common.text import Lines, closest
+from envhost_configdebug.files.reading import ParsedFile
+from envhost_configdebug.scoring.broken_files.faulty_places import UNKNOWN_KEYWORD, FaultyPlaces
+
+_VARIABLE = re.compile(r"(?<!\$)(?:\$\$)*+\$(?:\{++|\w)|\{\{")
+_VARIABLE_WITH_TEXT = re.compile(r"""(?<=[^\s"'$\[{])(?<!//)(?:\$[{\w]|\{\{)|\$\{\w++[^}]""")
+_STATEMENT = re.compile(r"""^[ \t]*+([\w-]++)([\w \t$"'-]*+)""", re.MULTILINE)
+"""A line's first word, and what follows it as far as the first punctuation."""
+_SHORTEST_TYPO = 3
+_MOST_COMPARED = 30
+
+
+class MaskDetector:
+    """`chain` is the broken file after each of the oracle's repairs. What either of its ends has is no mask."""
+
+    def __init__(self, format: AnyFormat, chain: Sequence[ParsedFile], base: ParsedFile, places: FaultyPlaces) -> None:
+        self._format = format
+        self._known = [format.without_comments(each.text) for each in (chain[0], chain[-1])]
+        self._keywords = _keywords(base.text, places, self._known[-1])
+        self._missing = places.may_add + sum(each.finding.code == "required" for each in places.findings)
+
+    def found_in(self, submission: ParsedFile) -> list[str]:
+        text = self._format.without_comments(submission.text)
+        return self._demoted_keywords(text) + ["a variable"] * self._hides_behind_a_variable(text)
+
+    def _hides_behind_a_variable(self, text: str) -> bool:
+        """A value with a variable in it is not checked, so `allways${X}` and `${X:-allways}` would pass.
+
+        A statement that a finding asks for may bring one of its own.
+        """
+        return all(
+            len(pattern.findall(text)) > len(pattern.findall(known)) + self._missing
+            for pattern in (_VARIABLE, _VARIABLE_WITH_TEXT)
+            for known in self._known
+        )
+
+    def _demoted_keywords(self, text: str) -> list[str]:
+        """The keywords that have become arguments of another statement, as in `RUN EXPOSE 80` or `set $root /srv`."""
+        broken, repaired = map(self._as_arguments, self._known)
+        return list(self._as_arguments(text) - (broken | repaired))
+
+    def _as_arguments(self, text: str) -> Counter[str]:
+        return Counter(
+            word
+            for first, rest in _STATEMENT.findall(text)
+            for word in re.findall(r"[\w-]+", rest)
+            if word in self._keywords and first not in (word, "-")
+        )
+
+
+def _keywords(text: str, places: FaultyPlaces, repaired: str) -> set[str]:
+    """The first words of the faulty statements. An unknown one that is no slip may have lost the keyword before it."""
+    lines, usual = Lines(text), {first for first, _ in _STATEMENT.findall(repaired)}
+    findings = places.findings[:_MOST_COMPARED]
+    unknown = {each.sides[0][0] for each in findings if each.finding.message.startswith(UNKNOWN_KEYWORD)}
+    return {
+        first
+        for line in {each.sides[0][0] for each in findings}
+        for first, _ in _STATEMENT.findall(lines[line])
+        if line not in unknown or (len(first) >= _SHORTEST_TYPO and closest(first, usual, 1, 0.8))
+        if first[0].isalpha()
+    }

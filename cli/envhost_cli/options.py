@@ -1,10 +1,10 @@
-"""The flags that several commands share, and the reading of those of the form K=V."""
+"""The flags that several commands share, and the parsing of flags whose values have the form K=V."""
 
 import contextlib
 import json
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -21,20 +21,42 @@ if TYPE_CHECKING:
 _Settings = TypeVar("_Settings", bound=BaseModel)
 
 FIRST_CONTACT_S = 10.0
-"""A gateway that is not there at the start is more likely a mistake than an outage, so it gets only this long."""
+"""How long a command waits for its first response. Silence at the start usually means a wrong URL, not an outage."""
 
-UrlFlag = Annotated[str | None, typer.Option(help="The gateway. Default: ENVHOST_URL, else port 8000 here.")]
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
-DeadlineFlag = Annotated[float, typer.Option(min=0, help="Seconds to wait out an outage of the gateway.")]
-OutFlag = Annotated[Path | None, typer.Option(help="The run's folder; naming it again resumes. Default: in ./runs.")]
+UrlFlag = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="The service's URL.", show_default="ENVHOST_URL, or http://127.0.0.1:8000"),
+]
+DataDirFlag = Annotated[Path | None, typer.Option(help="The service's data folder.", show_default=".envhost")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+DeadlineFlag = Annotated[
+    float, typer.Option(metavar="SECONDS", min=0, help="How long to keep retrying while the service is unreachable.")
+]
+OutFlag = Annotated[
+    Path | None,
+    typer.Option(
+        help="The folder for the run's files. Pass an existing run's folder to resume it.",
+        show_default="a new folder in ./runs",
+    ),
+]
 OptionFlags = Annotated[
     list[str] | None,
     typer.Option(
         "--option",
         metavar="K=V",
-        help="A reset option. V is JSON, else text; @FILE is a file's text, or its JSON if the option wants an object.",
+        help="Set a reset option. V is parsed as JSON, or else taken as text. K=@FILE reads the value from a file: as"
+        " JSON if the option takes an object, and otherwise as text. Repeatable.",
     ),
 ]
+
+
+def completion_from(names: Callable[[], Iterable[str]]) -> Callable[[str], list[str]]:
+    """Return a callback for shell completion that offers these values. It never contacts the service."""
+
+    def complete(incomplete: str) -> list[str]:
+        return [name for name in names() if name.startswith(incomplete)]
+
+    return complete
 
 
 def run_folder(out: Path | None, kind: str, env: str) -> Path:
@@ -61,7 +83,11 @@ def hosted_env(url: str | None, deadline: float, name: str) -> "Description":
 def read_options(
     flags: Sequence[str] | None, name: str = "--option", schema: Callable[[], Schema] = dict
 ) -> dict[str, Any]:
-    """`K=@FILE` is the file's text, or its JSON if `schema()` says that K wants that. `K:=@FILE` is always JSON."""
+    """Parse the values of a repeated K=V flag.
+
+    `K=@FILE` reads the file as text, or as JSON if `schema()` says that K is not a string.
+    `K:=@FILE` always reads JSON.
+    """
     options = {}
     for key, text in read_pairs(flags, name):
         is_json, key = key.endswith(":"), key.removesuffix(":")
@@ -74,7 +100,7 @@ def read_options(
 
 
 def read_pairs(flags: Sequence[str] | None, name: str) -> Iterator[tuple[str, str]]:
-    """The key and the text of each value of the flag `name`."""
+    """Split each K=V value of a repeated flag. `name` is the flag's name, for the error message."""
     for flag in flags or ():
         key, equals, value = flag.partition("=")
         if not (key and equals):
@@ -90,7 +116,7 @@ def _value(text: str) -> Any:
 
 
 def _read_file(place: str, path: Path, schema: Schema, key: str) -> Any:
-    """An option that takes either text or an object gets an object if the file holds one."""
+    """If the option accepts both text and an object, a file that contains a JSON object is read as that object."""
     kinds = [each.get("type") for each in members(schema, schema.get("properties", {}).get(key, {}))]
     if all(isinstance(kind, str) and kind != "string" for kind in kinds):
         return _read_json(place, path)
@@ -101,7 +127,7 @@ def _read_file(place: str, path: Path, schema: Schema, key: str) -> Any:
 
 
 def _read_text(place: str, path: Path) -> str:
-    """The text is left as it is, with its line ends, since an environment may be asked to find fault with them."""
+    """Read the text unchanged, line endings included, because an environment may check them."""
     try:
         return path.read_bytes().decode()
     except (OSError, UnicodeError) as error:

@@ -1,8 +1,8 @@
-"""Where commands write: files that appear whole, and columns on a terminal."""
+"""Opens the file that a command writes its results to."""
 
 import contextlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +11,10 @@ from envhost_cli.errors import CommandError
 
 @contextlib.contextmanager
 def opened(path: Path | None) -> Iterator[BinaryIO]:
-    """A file appears only when it is whole, so a failed command leaves an earlier one as it was."""
+    """Open `path` for writing, or standard output if it is None.
+
+    A regular file is written under another name and then renamed, so a failed command leaves an older file intact.
+    """
     if path is None:
         yield sys.stdout.buffer
         return
@@ -28,11 +31,3 @@ def opened(path: Path | None) -> Iterator[BinaryIO]:
         if is_plain:
             with contextlib.suppress(OSError):
                 draft.unlink()
-
-
-def print_columns(rows: Sequence[Sequence[str]]) -> None:
-    """One line for each row, never wrapped or cut, so that an id can be copied and the list searched."""
-    shown = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
-    for row in shown:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,4 +1,4 @@
-"""`envhost compare` sets two evaluations side by side."""
+"""`envhost compare`: reports the difference between two evaluations."""
 
 import json
 import os
@@ -10,36 +10,48 @@ import typer
 from envhost.errors import EnvhostError
 from envhost_cli.errors import CommandError
 from envhost_cli.options import FIRST_CONTACT_S, JsonFlag, UrlFlag
+from envhost_cli.terminal import print_report
 
 if TYPE_CHECKING:
     from envhost_agents.evaluation import Report
 
 
 def compare(
-    first: Annotated[str, typer.Argument(help="An evaluation's folder, report.json or run id.")],
-    second: Annotated[str, typer.Argument(help="Another, on the same seeds.")],
+    first: Annotated[str, typer.Argument(help="The baseline evaluation: its folder, report.json or run id.")],
+    second: Annotated[str, typer.Argument(help="The evaluation to compare with it, played on the same seeds.")],
     as_json: JsonFlag = False,
     url: UrlFlag = None,
 ) -> None:
-    """Compare two evaluations, paired by task and seed."""
+    """Compare the scores of two evaluations.
+
+    Episodes are paired by task and seed. Each difference is the second evaluation minus the first.
+    Output that goes to a pipe or a file is Markdown.
+
+    Example:
+
+        envhost compare runs/before runs/after
+    """
     from envhost.runs import comparison
     from envhost_agents.evaluation import markdown
 
     before, after = _reports(first, url), _reports(second, url)
     if len(before) == len(after) == 1:
         found = comparison.compare(*before.values(), *after.values())
-        print(found.model_dump_json(indent=2) if as_json else markdown.comparison(found))
+        if as_json:
+            print(found.model_dump_json(indent=2))
+        else:
+            print_report(markdown.comparison(found))
         return
     by_env, left_out = comparison.compare_each(before, after)
     if as_json:
         dumped = {env: found.model_dump(mode="json") for env, found in by_env.items()}
         print(json.dumps({"by_env": dumped, "left_out": left_out}, indent=2))
     else:
-        print(markdown.comparisons(by_env, left_out))
+        print_report(markdown.comparisons(by_env, left_out))
 
 
 def _reports(name: str, url: str | None) -> "dict[str, Report]":
-    """The report of each environment of an evaluation. A name is a run's id unless it is, or looks like, a path."""
+    """Load an evaluation's reports, by environment. `name` is a run id, unless it is or looks like a path."""
     from envhost import Client
     from envhost_agents.evaluation import suite
 

@@ -12,19 +12,32 @@ from envhost_cli.errors import CommandError
 
 _PART = r"\w([\w.-]{0,94}\w)?"
 
-app = typer.Typer(no_args_is_help=True, help="Add your environments to Compose, or publish a demo.")
+app = typer.Typer(no_args_is_help=True, help="Deploy with Docker Compose, or as a Hugging Face Space.")
 
 
 @app.command()
 def compose(
-    folders: Annotated[list[Path] | None, typer.Argument(metavar="[FOLDER]...", help="Environments to add.")] = None,
-    network: Annotated[
-        bool | None, typer.Option(help="Whether those environments may reach the outside.", show_default="no, at first")
+    folders: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FOLDER]...", help="The folders of the environments to add.")
     ] = None,
-    remove: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Take this one out. Repeatable.")] = None,
-    checkout: Annotated[Path, typer.Option(help="The folder that has envhost's docker-compose.yml.")] = Path(),
+    network: Annotated[
+        bool | None,
+        typer.Option(help="Whether those environments may open outside connections.", show_default="no, for a new one"),
+    ] = None,
+    remove: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Remove this environment. Repeatable.")
+    ] = None,
+    checkout: Annotated[Path, typer.Option(help="The folder that contains envhost's docker-compose.yml.")] = Path(),
 ) -> None:
-    """Add environments, and this folder's envhost.toml with its sources, to docker-compose.override.yml."""
+    """Add your environments to the Docker Compose project.
+
+    The command updates docker-compose.override.yml.
+    It also adds the current folder's envhost.toml, and the environments that the file gives a source.
+
+    Example:
+
+        envhost deploy compose ./tally --checkout ../envhost
+    """
     from envhost_cli.compose.project import update
 
     if network is not None and not folders:
@@ -42,14 +55,26 @@ def hf(
     space: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="The Space to create or update.")],
     public: Annotated[bool, typer.Option("--public", help="Let anyone see the Space and its code.")] = False,
     env: Annotated[
-        str | None, typer.Option(help="Also serve this environment's OpenEnv routes at the root: a name or a folder.")
+        str | None,
+        typer.Option(
+            help="The environment to serve at the Space's root, where OpenEnv's loaders connect: a name or a folder.",
+            show_default="the first built-in one, alphabetically",
+        ),
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write the folder, and upload nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write the Space's files, but upload nothing.")] = False,
     folder: Annotated[
         Path | None, typer.Option(help="Where to write the Space's files.", show_default="a new temporary folder")
     ] = None,
 ) -> None:
-    """Publish the service as a Docker Space on Hugging Face, where visitors may play."""
+    """Publish the service as a Hugging Face Space.
+
+    Visitors can play in the Space without a key, and OpenEnv's loaders can load it by name.
+
+    Examples:
+
+        envhost deploy hf OWNER/NAME --dry-run
+        envhost deploy hf OWNER/NAME --env ./tally --public
+    """
     from envhost_cli.space.contents import gather
     from envhost_cli.space.folder import write
 

@@ -21,10 +21,22 @@ def doctor(
     data_dir: Annotated[Path | None, typer.Option(help="The data folder to check.", show_default=".envhost")] = None,
     repair: Annotated[
         Repair | None,
-        typer.Option(help="Cut the damaged end off Redis's log, or replace a damaged archive. A copy is kept."),
+        typer.Option(
+            help="Remove the damaged end of Redis's log, or replace a damaged archive with an empty one."
+            " The old files are kept. Stop the service first."
+        ),
     ] = None,
 ) -> None:
-    """Check this machine, the stores and a data folder, and say what to do. Exit with 1 if anything is wrong."""
+    """Check this machine, the stores and the data folder.
+
+    The command suggests a remedy for each problem, and changes nothing unless you pass --repair.
+    The exit status is 1 if it finds a problem.
+
+    Examples:
+
+        envhost doctor
+        envhost doctor --repair log
+    """
     if data_dir and not data_dir.is_dir():
         raise CommandError(f"there is no folder {data_dir}; leave out --data-dir to check only the rest")
     problems = 0
@@ -39,7 +51,7 @@ def doctor(
 
 def _findings(data_dir: Path | None, part: Repair | None) -> Iterator[Finding]:
     yield (python := check_python())
-    if python.level is Level.ERROR:  # The other checks import what it lacks.
+    if python.level is Level.ERROR:  # The other checks would import the missing modules.
         return
     from envhost_cli.local.checkup import check_everything
     from envhost_cli.local.resources import is_in_use

@@ -1,9 +1,10 @@
-"""`envhost envs`. It calls a running service, as an admin. Harbor tasks go into that service's data folder."""
+"""`envhost envs`. These commands call a running service as an admin, and write Harbor tasks to its data folder."""
 
 import dataclasses
 import json
 import math
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,63 +13,112 @@ import typer
 from envhost.errors import EnvhostError
 from envhost.textfiles import open_text
 from envhost_cli.errors import CommandError
-from envhost_cli.options import JsonFlag, read_options, read_pairs
+from envhost_cli.options import JsonFlag, UrlFlag, read_options, read_pairs
 from envhost_cli.service_calls import call_service
+from envhost_cli.terminal import print_table, printable
 
-app = typer.Typer(no_args_is_help=True, help="List the hosted environments, and host OpenEnv servers and Harbor tasks.")
+app = typer.Typer(no_args_is_help=True, help="List environments, and host OpenEnv servers or Harbor tasks.")
 
-Gateway = Annotated[str | None, typer.Option(help="The service's address.", show_default="ENVHOST_URL")]
 Name = Annotated[str, typer.Argument(help="The environment's name in this service.")]
-DataDir = Annotated[Path | None, typer.Option(help="The data folder, for Harbor tasks.", show_default=".envhost")]
+DataDir = Annotated[
+    Path | None, typer.Option(help="The service's data folder, which stores Harbor tasks.", show_default=".envhost")
+]
+
+
+def _flag_in(panel: str) -> Callable[..., Any]:
+    return lambda text, **more: typer.Option(help=text, rich_help_panel=panel, **more)
+
+
+_source_flag = _flag_in("What to host (choose one)")
+_server_flag = _flag_in("An OpenEnv server (for --url or --image)")
+_image_flag = _flag_in("Containers (for --image)")
+_harbor_flag = _flag_in("Harbor tasks (for --harbor)")
+
+
+@app.command("list")
+def list_envs(gateway: UrlFlag = None, as_json: JsonFlag = False) -> None:
+    """List the hosted environments.
+
+    An admin also sees the URL, image or folder of each OpenEnv server.
+    """
+    is_admin = call_service(gateway, "GET", "me")["admin"]
+    foreign = {each["name"]: each for each in call_service(gateway, "GET", "foreign")["envs"]} if is_admin else {}
+    found = [
+        {field: each[field] for field in ("name", "version", "status")} | foreign.get(each["name"], {})
+        for each in call_service(gateway, "GET", "envs")["envs"]
+    ]
+    if as_json:
+        print(json.dumps({"envs": found}))
+        return
+    rows = []
+    for each in found:
+        source = " ".join(each.get("urls", ())) or each.get("url") or each.get("image") or each.get("folder", "")
+        servers = f"{each['running']} of {each['containers']}" if "containers" in each else ""
+        rows.append((each["name"], each["version"], each["status"], source, servers, each.get("replays", "")))
+    print_table(("name", "version", "status", "source", "servers", "replays"), rows)
+    for warning in (warning for each in found for warning in each.get("warnings", ())):
+        print(printable(warning), file=sys.stderr)
 
 
 @app.command()
 def add(
     name: Name,
     url: Annotated[
-        list[str] | None, typer.Option(help="The base URL of a running OpenEnv server. Repeat it for more servers.")
-    ] = None,
-    image: Annotated[str | None, typer.Option(help="A Docker image that runs one.")] = None,
-    harbor: Annotated[Path | None, typer.Option(metavar="FOLDER", help="A Harbor task, or a folder of them.")] = None,
-    base: Annotated[
         list[str] | None,
-        typer.Option(metavar="FROM=IMAGE", help="Build the tasks on IMAGE where they name FROM. Repeatable."),
+        _source_flag("The base URL of a running OpenEnv server. Repeat it for more servers.", metavar="URL"),
     ] = None,
-    build_network: Annotated[str | None, typer.Option(help="Docker's network for those builds, such as host.")] = None,
-    data_dir: DataDir = None,
-    port: Annotated[int | None, typer.Option(help="The image's port.", show_default="its EXPOSE, or 8000")] = None,
-    containers: Annotated[int | None, typer.Option(help="The most containers at once.", show_default="8")] = None,
-    memory_mb: Annotated[int | None, typer.Option(help="Each container's memory.", show_default="1024")] = None,
-    variable: Annotated[
-        list[str] | None, typer.Option(metavar="K=V", help="An environment variable for the containers. Repeatable.")
+    image: Annotated[str | None, _source_flag("A Docker image that runs an OpenEnv server.")] = None,
+    harbor: Annotated[Path | None, _source_flag("A Harbor task, or a folder of tasks.", metavar="FOLDER")] = None,
+    instructions: Annotated[
+        str | None,
+        _server_flag("The instructions that a model is given, or @FILE.", metavar="TEXT", show_default="its README"),
     ] = None,
+    option: Annotated[
+        list[str] | None,
+        _server_flag("Set the default of a reset option. V is JSON, or else text. Repeatable.", metavar="K=V"),
+    ] = None,
+    max_steps: Annotated[int | None, _server_flag("Truncate an episode after this many steps.")] = None,
+    score: Annotated[
+        tuple[float, float] | None,
+        _server_flag("The total rewards that map to the scores 0 and 1.", metavar="LOW HIGH"),
+    ] = None,
+    rubric: Annotated[str | None, _server_flag("The rubric that the judge grader applies to its episodes.")] = None,
     deterministic: Annotated[
         bool | None,
-        typer.Option(
-            help="Whether a seed and the actions decide an episode, so that sessions may take turns on a full server.",
-            show_default="found out",
+        _server_flag(
+            "Whether the seed and the actions determine an episode. If so, envhost may evict a session from a full"
+            " server and restore it by replay.",
+            show_default="detected",
         ),
     ] = None,
     ignore: Annotated[
-        list[str] | None, typer.Option(metavar="FIELD", help="A field that may differ in a replay. Repeatable.")
+        list[str] | None, _server_flag("Ignore this field when comparing a replay. Repeatable.", metavar="FIELD")
     ] = None,
-    rubric: Annotated[str | None, typer.Option(help="What the `judge` grader grades its episodes by.")] = None,
-    instructions: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="What a model is told, or @FILE.", show_default="its README")
+    port: Annotated[
+        int | None, _image_flag("The port that the server listens on.", show_default="the image's EXPOSE, or 8000")
     ] = None,
-    option: Annotated[
-        list[str] | None, typer.Option(metavar="K=V", help="The default of a reset option. V is JSON, else text.")
+    containers: Annotated[int | None, _image_flag("The maximum number of containers.", show_default="8")] = None,
+    memory_mb: Annotated[int | None, _image_flag("Each container's memory limit.", show_default="1024")] = None,
+    variable: Annotated[
+        list[str] | None, _image_flag("Set an environment variable in the containers. Repeatable.", metavar="K=V")
     ] = None,
-    max_steps: Annotated[int | None, typer.Option(help="Truncate an episode after this many steps.")] = None,
-    score: Annotated[
-        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The summed rewards that score 0 and 1.")
+    base: Annotated[
+        list[str] | None, _harbor_flag("Replace the base image FROM with IMAGE. Repeatable.", metavar="FROM=IMAGE")
     ] = None,
-    gateway: Gateway = None,
+    build_network: Annotated[str | None, _harbor_flag("The Docker network for the builds, such as host.")] = None,
+    data_dir: DataDir = None,
+    gateway: UrlFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Host an unmodified OpenEnv server, by --url or by --image, or unmodified Harbor tasks.
+    """Host an unmodified OpenEnv server, or Harbor tasks.
 
-    An OpenEnv environment's folder needs no adding: give it to `envhost up --env`.
+    To host the folder of an OpenEnv environment, use `envhost up --env FOLDER` instead.
+
+    Examples:
+
+        envhost envs add echo --url http://127.0.0.1:8001
+        envhost envs add chess --image chess-env:latest --score -1 1
+        envhost envs add repairs --harbor ./tasks
     """
     if [url or None, image, harbor].count(None) != 2:
         raise CommandError("give either --url or --image, or else --harbor")
@@ -103,7 +153,7 @@ def _add_server(name: str, body: dict[str, Any], gateway: str | None, as_json: b
         print(f"Starting {body['image']} once, to examine it.", file=sys.stderr)
     entry = call_service(gateway, "PUT", "foreign", name, body=body)
     for warning in entry.get("warnings", ()):
-        print(warning, file=sys.stderr)
+        print(printable(warning), file=sys.stderr)
     print(json.dumps(entry) if as_json else f"Added {name} {entry['version']}. Its OpenEnv routes are at /envs/{name}.")
 
 
@@ -135,7 +185,7 @@ def _add_tasks(
     host = Host(data_dir, gateway)
     report, notes = host.add(name, source, bases, Engine(network))
     for note in notes:
-        print(note, file=sys.stderr)
+        print(printable(note), file=sys.stderr)
     if not report.imported:
         raise CommandError(f"no task in {source} could be imported, so {name} is as it was")
     count = f"{len(report.imported):,} of {len(report.imported) + len(report.skipped):,}"
@@ -144,36 +194,12 @@ def _add_tasks(
     print(json.dumps({"name": name, "url": host.url, **dataclasses.asdict(report)}) if as_json else summary)
 
 
-@app.command("list")
-def list_envs(gateway: Gateway = None, as_json: JsonFlag = False) -> None:
-    """List the environments. An admin also sees where the foreign ones come from."""
-    from rich.console import Console
-    from rich.table import Table
-
-    is_admin = call_service(gateway, "GET", "me")["admin"]
-    foreign = {each["name"]: each for each in call_service(gateway, "GET", "foreign")["envs"]} if is_admin else {}
-    found = [
-        {field: each[field] for field in ("name", "version", "status")} | foreign.get(each["name"], {})
-        for each in call_service(gateway, "GET", "envs")["envs"]
-    ]
-    if as_json:
-        print(json.dumps({"envs": found}))
-        return
-    table = Table("name", "version", "status", "source", "servers", "replays", box=None)
-    for column in table.columns:
-        column.overflow = "fold"
-    for each in found:
-        source = "\n".join(each.get("urls", ())) or each.get("url") or each.get("image") or each.get("folder", "")
-        servers = f"{each['running']} of {each['containers']}" if "containers" in each else ""
-        table.add_row(each["name"], each["version"], each["status"], source, servers, each.get("replays", ""))
-    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 500).print(table)
-    for warning in (warning for each in found for warning in each.get("warnings", ())):
-        print(warning, file=sys.stderr)
-
-
 @app.command()
-def remove(name: Name, gateway: Gateway = None, data_dir: DataDir = None) -> None:
-    """Stop hosting an environment that was added. Its episodes stay. Its containers, or its tasks' images, go."""
+def remove(name: Name, gateway: UrlFlag = None, data_dir: DataDir = None) -> None:
+    """Stop hosting an environment that `envhost envs add` added.
+
+    Its containers, or the images of its Harbor tasks, are removed. Its episodes are kept.
+    """
     from envhost_cli.harbor.hosting import Host
 
     host = Host(data_dir, gateway)

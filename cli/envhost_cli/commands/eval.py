@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from envhost.discovery import LoadError, folder_app, installed, load_environment, optional
-from envhost.environment import AnyEnvironment
+from envhost.environment import SPLITS, AnyEnvironment
 from envhost_cli.errors import CommandError
 from envhost_cli.options import (
     DeadlineFlag,
@@ -19,12 +19,14 @@ from envhost_cli.options import (
     OptionFlags,
     OutFlag,
     UrlFlag,
+    completion_from,
     hosted_env,
     read_options,
     run_folder,
     validate_flags,
 )
 from envhost_cli.signals import stop_on_signal
+from envhost_cli.terminal import print_report
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -33,8 +35,6 @@ if TYPE_CHECKING:
     from envhost_agents.evaluation import Report, Settings
     from envhost_agents.evaluation.suite import SuiteReport
 
-MODEL = "The llm policy"
-
 
 class Policy(enum.StrEnum):
     oracle = "oracle"
@@ -42,49 +42,99 @@ class Policy(enum.StrEnum):
     llm = "llm"
 
 
+def _episode_flag(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Which episodes to play", **more)
+
+
 def _model_flag(text: str, **more: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel=MODEL, **more)
+    return typer.Option(help=text, rich_help_panel="The model (for --policy llm)", **more)
 
 
 def evaluate(
-    envs: Annotated[list[str], typer.Argument(help="The name of a hosted environment, or several.")],
-    policy: Annotated[Policy, typer.Option(help="Who plays.")],
+    envs: Annotated[
+        list[str],
+        typer.Argument(help="The names of one or more hosted environments.", autocompletion=completion_from(installed)),
+    ],
+    policy: Annotated[
+        Policy, typer.Option(help="What plays: the environment's reference policy, random actions, or a model.")
+    ],
     url: UrlFlag = None,
-    task: Annotated[list[str] | None, typer.Option(help="May be repeated. Default: the environment's choice.")] = None,
-    all_tasks: Annotated[bool, typer.Option("--all-tasks", help="Spread the episodes over every task.")] = False,
-    split: Annotated[str, typer.Option(help="train, validation or test.")] = "test",
+    task: Annotated[
+        list[str] | None,
+        _episode_flag("Play this task. Repeatable.", metavar="ID", show_default="the environment chooses"),
+    ] = None,
+    all_tasks: Annotated[bool, _episode_flag("Spread the episodes over every task.", "--all-tasks")] = False,
+    split: Annotated[
+        str, _episode_flag("The split: train, validation or test.", autocompletion=completion_from(lambda: SPLITS))
+    ] = "test",
     option: OptionFlags = None,
     episodes: Annotated[
         int | None,
-        typer.Option(min=1, help="How many, for each environment.", show_default="each row of a data set, or else 20"),
+        _episode_flag(
+            "How many episodes to play in each environment.",
+            metavar="N",
+            min=1,
+            show_default="a data set's rows, or 20",
+        ),
     ] = None,
-    samples: Annotated[int, typer.Option(min=1, help="Episodes of each scenario: the k of pass@k.")] = 1,
-    seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 0,
-    max_steps: Annotated[int, typer.Option(min=1, help="A longer episode is forfeited.")] = 10_000,
-    concurrency: Annotated[int, typer.Option(min=1, help="Episodes under way at once.")] = 8,
+    samples: Annotated[
+        int, _episode_flag("How many times to play each scenario: the k of pass@k.", metavar="N", min=1)
+    ] = 1,
+    seed: Annotated[int, _episode_flag("The seed of the first scenario.", metavar="N", min=0)] = 0,
+    max_steps: Annotated[
+        int, _episode_flag("Forfeit an episode that needs more steps than this.", metavar="N", min=1)
+    ] = 10_000,
+    concurrency: Annotated[int, typer.Option(metavar="N", min=1, help="How many episodes to play at once.")] = 8,
     deadline: DeadlineFlag = 300.0,
     out: OutFlag = None,
     source: Annotated[
-        list[str] | None, typer.Option(help="The oracle's folder or MODULE:CLASS, if not installed. May be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="ENV",
+            help="For --policy oracle: the folder or MODULE:CLASS of an environment that is not installed. Repeatable.",
+        ),
     ] = None,
     as_json: JsonFlag = False,
     model: Annotated[str | None, _model_flag("The model's name.", envvar="MODEL_NAME")] = None,
-    base_url: Annotated[str | None, _model_flag("Its server.", envvar=["API_BASE_URL", "OPENAI_BASE_URL"])] = None,
-    model_key: Annotated[str | None, _model_flag("Its key. Safer: OPENAI_API_KEY or HF_TOKEN.")] = None,
-    temperature: Annotated[float | None, _model_flag("Default: 0, or 0.7 with --samples.")] = None,
-    max_tokens: Annotated[int, _model_flag("The longest reply.")] = 2048,
-    param: Annotated[list[str] | None, _model_flag("A request parameter; null removes one.", metavar="K=V")] = None,
-    history: Annotated[int | None, _model_flag("Earlier steps in the prompt: 4, or all if it acts by tools.")] = None,
-    only_new: Annotated[bool, _model_flag("Leave out of an observation what the one before it says.")] = False,
-    repairs: Annotated[int, _model_flag("Chances to mend an unusable reply.")] = 2,
-    constrain: Annotated[bool, _model_flag("Have the server hold replies to the action's schema.")] = False,
-    tool_calls: Annotated[bool, _model_flag("Give the model the environment's tools, to call natively.")] = False,
-    retries: Annotated[int, _model_flag("Further tries of a request that meets an outage.")] = 5,
-    timeout: Annotated[float, _model_flag("Seconds to wait for one reply.")] = 300.0,
+    base_url: Annotated[
+        str | None, _model_flag("The URL of an OpenAI-compatible server.", envvar=["API_BASE_URL", "OPENAI_BASE_URL"])
+    ] = None,
+    model_key: Annotated[
+        str | None, _model_flag("The server's API key. It is safer to set OPENAI_API_KEY or HF_TOKEN.")
+    ] = None,
+    temperature: Annotated[
+        float | None, _model_flag("The sampling temperature.", show_default="0, or 0.7 with --samples")
+    ] = None,
+    max_tokens: Annotated[int, _model_flag("The maximum number of tokens in a reply.")] = 2048,
+    param: Annotated[
+        list[str] | None,
+        _model_flag("Add a parameter to each request. K=null removes one. Repeatable.", metavar="K=V"),
+    ] = None,
+    history: Annotated[
+        int | None,
+        _model_flag("How many earlier steps the prompt includes.", show_default="4, or all if the model uses tools"),
+    ] = None,
+    only_new: Annotated[bool, _model_flag("Omit the parts of an observation that repeat the previous one.")] = False,
+    repairs: Annotated[int, _model_flag("How many times the model may correct an invalid reply.")] = 2,
+    constrain: Annotated[bool, _model_flag("Ask the server to constrain replies to the action's schema.")] = False,
+    tool_calls: Annotated[bool, _model_flag("Offer the environment's tools through native tool calling.")] = False,
+    retries: Annotated[int, _model_flag("How many times to retry a request when the server is unavailable.")] = 5,
+    timeout: Annotated[float, _model_flag("How many seconds to wait for one reply.")] = 300.0,
 ) -> None:
-    """Play episodes through the gateway, and write a report. The exit status is 1 if the run is not done.
+    """Score a model or another policy on hosted environments.
 
-    With several environments, --task ENV:TASK and --option ENV:K=V apply to that one alone.
+    The command plays episodes, prints the results, and writes a report to the run's folder.
+
+    Output that goes to a pipe or a file is Markdown. The exit status is 1 unless the run's status is `done`.
+
+    With several environments, --task ENV:TASK and --option ENV:K=V apply only to ENV.
+
+    Examples:
+
+        envhost eval aegis --policy random --episodes 10
+        envhost eval aegis cloudarena --policy oracle --all-tasks
+        envhost eval aegis --policy llm --model my-model \\
+            --base-url http://127.0.0.1:8080/v1
     """
     from envhost_agents.evaluation import Report, markdown
 
@@ -127,13 +177,13 @@ def evaluate(
     if as_json:
         print(report.model_dump_json(indent=2))
     else:
-        print(markdown.headline(report) if isinstance(report, Report) else markdown.overview(report.by_env))
+        print_report(markdown.headline(report) if isinstance(report, Report) else markdown.overview(report.by_env))
     print(f"Run {report.run_id} is {report.status}.", file=sys.stderr)
     raise typer.Exit(0 if report.status == "done" else 1)
 
 
 def _flags_for(env: str, envs: list[str], values: list[str] | None) -> list[str]:
-    """The values of a repeated flag that are for this environment, without its name, and those that name none."""
+    """Select the values of a repeated flag that apply to `env`: those with its `ENV:` prefix, and those with none."""
     others = tuple(f"{other}:" for other in envs if other != env)
     own = [value for value in values or () if not value.startswith(others)]
     return [value.removeprefix(f"{env}:") for value in own] if others else own
@@ -146,7 +196,7 @@ def _plan(
     options: list[str],
     hosted: "Callable[[str], Description]",
 ) -> "Settings":
-    """One environment's settings, with all its tasks if `tasks` is None."""
+    """Build the settings for one environment. If `tasks` is None, they include all of its tasks."""
     from envhost_agents.evaluation import Settings
 
     fields = fields | {
@@ -159,7 +209,10 @@ def _plan(
 
 
 def _local_copies(names: list[str], sources: list[str]) -> dict[str, AnyEnvironment]:
-    """The environments whose oracles play. A lone source is taken for a lone name, whatever it calls itself."""
+    """Load the environments whose oracles will play.
+
+    If there is one name and one source, the source is used even if its class has a different name.
+    """
     if len(names) == len(sources) == 1:
         return {names[0]: load_environment(f"{sources[0]} as {names[0]}" if sources[0] in optional() else sources[0])}
     by_name = {env.name: env for env in map(load_environment, sources if names else ())}
@@ -167,7 +220,7 @@ def _local_copies(names: list[str], sources: list[str]) -> dict[str, AnyEnvironm
 
 
 def _find_copy(name: str) -> AnyEnvironment:
-    """Look where `envhost up` does: among installed and imported environments, then in this folder and those in it."""
+    """Search where `envhost up` does: imported and installed environments, then this folder and its subfolders."""
     from envhost_cli.harbor.local_copy import find_imported
 
     if found := find_imported(name):

@@ -13,7 +13,7 @@ from envhost_cli.options import UrlFlag
 from envhost_cli.output import opened
 
 
-class Form(enum.StrEnum):
+class Format(enum.StrEnum):
     trajectories = "trajectories"
     chat = "chat"
     sft = "sft"
@@ -21,15 +21,14 @@ class Form(enum.StrEnum):
     rl = "rl"
 
 
-_FORM = "sft, dpo and rl hold the model's own messages or tokens, from traces. chat is rebuilt from the steps."
-_Forks = Annotated[
-    bool | None,
-    typer.Option(help="Take forks too.", show_default="for dpo and rl", rich_help_panel="Which episodes"),
-]
+_FORMAT_HELP = (
+    "The format of each line. trajectories contains the stored steps, and chat rebuilds a conversation from them."
+    " sft, dpo and rl contain the model's own messages or tokens, from traces."
+)
 
 
 def export(
-    form: Annotated[Form, typer.Option("--format", help=_FORM)] = Form.trajectories,
+    form: Annotated[Format, typer.Option("--format", help=_FORMAT_HELP)] = Format.trajectories,
     out: Annotated[Path | None, typer.Option(help="The file to write.", show_default="standard output")] = None,
     env: flags.Env = None,
     task: flags.Task = None,
@@ -38,13 +37,21 @@ def export(
     status: flags.Statuses = None,
     min_score: flags.MinScore = None,
     max_score: flags.MaxScore = None,
-    forks: _Forks = None,
+    forks: flags.ForksByFormat = None,
     url: UrlFlag = None,
 ) -> None:
-    """Write stored episodes as JSON Lines, newest first."""
+    """Export episodes as JSON Lines, for training or analysis.
+
+    The newest episodes come first.
+
+    Examples:
+
+        envhost export --env aegis --out episodes.jsonl
+        envhost export --format sft --min-score 0.8 --out sft.jsonl
+    """
     from envhost_cli.episodes import exporting
 
-    forks = form in (Form.dpo, Form.rl) if forks is None else forks
+    forks = form in (Format.dpo, Format.rl) if forks is None else forks
     scores = {"min_score": min_score, "max_score": max_score}
     query = flags.query_of(status, env=env, task=task, split=split, label=label, forks=forks, **scores)
     with opened(out) as stream:

@@ -1,4 +1,4 @@
-"""`envhost keys`. It works on the database itself, so it needs no key and no running service."""
+"""`envhost keys`. These commands open the database directly, so they need no key and no running service."""
 
 import json
 import sys
@@ -11,15 +11,18 @@ import msgspec
 import typer
 
 from envhost_cli.errors import CommandError
-from envhost_cli.options import JsonFlag
+from envhost_cli.options import DataDirFlag, JsonFlag
+from envhost_cli.terminal import print_table
 from envhost_store.keys import REFRESH_S, KeyRequest
 
 if TYPE_CHECKING:
     from envhost_store.archive.keys import Keys
 
-app = typer.Typer(no_args_is_help=True, help="Manage API keys. Run it beside the store.")
-
-DataDir = Annotated[Path | None, typer.Option(help="The service's data folder.", show_default=".envhost")]
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Create, list and revoke API keys.\n\n"
+    "These commands open the service's database directly. Run them with the service's data folder or settings.",
+)
 
 
 def _stored(data_dir: Path | None) -> "Keys":
@@ -31,15 +34,23 @@ def _stored(data_dir: Path | None) -> "Keys":
 
 @app.command()
 def create(
-    name: Annotated[str, typer.Argument(help="Whose it is, or what it is for.")] = "unnamed",
-    admin: Annotated[bool, typer.Option("--admin", help="It may see everything, and manage keys.")] = False,
-    max_sessions: Annotated[int | None, typer.Option(help="Live sessions.")] = None,
-    max_steps_per_s: Annotated[float | None, typer.Option(help="Steps a second.")] = None,
-    max_queued_grades: Annotated[int | None, typer.Option(help="Grading jobs that have not ended.")] = None,
-    data_dir: DataDir = None,
+    name: Annotated[str, typer.Argument(help="A name that says who uses the key, or for what.")] = "unnamed",
+    admin: Annotated[bool, typer.Option("--admin", help="Let the key see all data and manage other keys.")] = False,
+    max_sessions: Annotated[int | None, typer.Option(help="Limit the key's live sessions.")] = None,
+    max_steps_per_s: Annotated[float | None, typer.Option(help="Limit the key's steps per second.")] = None,
+    max_queued_grades: Annotated[int | None, typer.Option(help="Limit the key's unfinished grading jobs.")] = None,
+    data_dir: DataDirFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a key, and print it. It is shown only this once. A quota that is not given is no limit."""
+    """Create a key and print it.
+
+    The key cannot be shown again. It has no limits except those that you pass.
+
+    Examples:
+
+        envhost keys create ops --admin
+        envhost keys create trainer --max-sessions 1000
+    """
     quotas = {"max_sessions": max_sessions, "max_steps_per_s": max_steps_per_s, "max_queued_grades": max_queued_grades}
     try:
         request = msgspec.convert({"name": name, "admin": admin, **quotas}, KeyRequest)
@@ -51,28 +62,29 @@ def create(
 
 
 @app.command("list")
-def list_keys(data_dir: DataDir = None, as_json: JsonFlag = False) -> None:
+def list_keys(data_dir: DataDirFlag = None, as_json: JsonFlag = False) -> None:
     """List the keys and their quotas."""
-    from rich.console import Console
-    from rich.table import Table
-
     found = _stored(data_dir).all()
     if as_json:
         print(msgspec.json.encode({"keys": found}).decode())
         return
-    table = Table("id", "name", "role", "sessions", "steps/s", "grades", "made", box=None)
-    table.columns[0].no_wrap = True
+    rows = []
     for key in found:
         role = "revoked" if key.revoked_at else "admin" if key.admin else "agent"
         quotas = (key.max_sessions, key.max_steps_per_s, key.max_queued_grades)
         made = f"{datetime.fromtimestamp(key.created_at, UTC):%Y-%m-%d}"
-        table.add_row(key.key_id, key.name, role, *("any" if each is None else f"{each:g}" for each in quotas), made)
-    Console(markup=False, emoji=False).print(table)
+        rows.append((key.key_id, key.name, role, *("any" if each is None else f"{each:g}" for each in quotas), made))
+    print_table(("id", "name", "role", "sessions", "steps/s", "grades", "made"), rows)
 
 
 @app.command()
-def revoke(key: Annotated[str, typer.Argument(help="The key's id, or its name.")], data_dir: DataDir = None) -> None:
-    """Revoke a key, on open sockets too. Its episodes stay."""
+def revoke(
+    key: Annotated[str, typer.Argument(help="The key's id, or its name.")], data_dir: DataDirFlag = None
+) -> None:
+    """Revoke a key.
+
+    The key also stops working on sockets that are already open. Its episodes are kept.
+    """
     stored = _stored(data_dir)
     known = stored.all()
     matching = [each for each in known if each.key_id == key or key.startswith(f"eh_{each.key_id}_")]
@@ -81,5 +93,5 @@ def revoke(key: Annotated[str, typer.Argument(help="The key's id, or its name.")
         problem = "several keys have that name" if matching else "no key has that id or name"
         raise CommandError(f"{problem}; `envhost keys list` shows the ids")
     stored.revoke(matching[0].key_id)
-    time.sleep(2 * REFRESH_S)  # By then every gateway has heard.
+    time.sleep(2 * REFRESH_S)  # Wait until every gateway has refreshed its keys.
     print(f"Revoked {matching[0].key_id}.")

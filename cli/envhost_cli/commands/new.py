@@ -1,6 +1,6 @@
 """`envhost new`: writes a small, working environment from the files in `envhost_cli/template`.
 
-Each kind has a folder there. Its files are written along with those in `common`, and replace any of the same name.
+Each kind has a folder there. The files in `common` are written first, and the kind's own files override them.
 """
 
 import re
@@ -14,6 +14,7 @@ import typer
 from envhost.discovery import installed
 from envhost_cli.commands.up import up
 from envhost_cli.errors import CommandError
+from envhost_cli.options import completion_from
 from envhost_cli.questions import QuestionSource, Verifier
 
 NAME = re.compile(r"[a-z][a-z0-9]*([_-][a-z0-9]+)*")
@@ -23,23 +24,50 @@ _SAMPLE_QUESTIONS = TEMPLATES / "qa" / "questions.csv"
 KINDS = sorted(folder.name for folder in TEMPLATES.iterdir() if folder.is_dir() and folder.name != "common")
 
 
-def _qa_flag(name: str, text: str) -> Any:
-    return typer.Option(name, help=text, rich_help_panel="The qa kind")
+def _qa_flag(name: str, text: str, default: str | bool = True, metavar: str | None = None) -> Any:
+    return typer.Option(
+        name, help=text, show_default=default, metavar=metavar, rich_help_panel="Questions (for --kind qa)"
+    )
 
 
 def new(
-    name: Annotated[str, typer.Argument(help="The environment's name, such as tally.")],
+    name: Annotated[str, typer.Argument(help="The name of the environment and of its folder, such as tally.")],
     kind: Annotated[
-        str | None, typer.Option(help=f"One of {', '.join(KINDS)}.", show_default="game, or qa with --from")
+        str | None,
+        typer.Option(
+            help=f"The kind of environment: {', '.join(KINDS)}.",
+            show_default="game, or qa with --from",
+            autocompletion=completion_from(lambda: KINDS),
+        ),
     ] = None,
-    serve: Annotated[bool, typer.Option("--up", help="Then serve it, as `envhost up` does.")] = False,
-    source: Annotated[str | None, _qa_flag("--from", "A file of questions, or a Hugging Face name.")] = None,
-    no_holdout: Annotated[bool, _qa_flag("--no-holdout", "Put all the questions in every split.")] = False,
-    question_column: Annotated[list[str] | None, _qa_flag("--question-column", "Repeat it to join columns.")] = None,
-    answer_column: Annotated[str | None, _qa_flag("--answer-column", "Default: found by its name.")] = None,
-    verifier: Annotated[Verifier | None, _qa_flag("--verifier", "Default: the one that fits the answers.")] = None,
+    serve: Annotated[bool, typer.Option("--up", help="Then serve the new environment with `envhost up`.")] = False,
+    source: Annotated[
+        str | None, _qa_flag("--from", "A file of questions and answers, or the name of a Hugging Face data set.")
+    ] = None,
+    no_holdout: Annotated[
+        bool, _qa_flag("--no-holdout", "Put every question in every split, and hold none out for testing.")
+    ] = False,
+    question_column: Annotated[
+        list[str] | None,
+        _qa_flag("--question-column", "The column of questions. Repeat it to join columns.", "found by name", "NAME"),
+    ] = None,
+    answer_column: Annotated[
+        str | None, _qa_flag("--answer-column", "The column of reference answers.", "found by name", "NAME")
+    ] = None,
+    verifier: Annotated[
+        Verifier | None, _qa_flag("--verifier", "How to compare a reply with the answer.", "chosen from the answers")
+    ] = None,
 ) -> None:
-    """Write a working environment into ./NAME, with its test, README, openenv.yaml and Dockerfile."""
+    """Create a working environment in a new folder.
+
+    The folder ./NAME contains the code, a test, a README, an openenv.yaml and a Dockerfile.
+
+    Examples:
+
+        envhost new tally
+        envhost new desk --kind tools --up
+        envhost new quiz --from questions.csv
+    """
     if not NAME.fullmatch(name) or len(name) > LONGEST_NAME:
         raise CommandError(
             f"{name!r} cannot be a name: it goes into URLs, a module and an image, so use up to {LONGEST_NAME}"
@@ -54,7 +82,7 @@ def new(
         raise CommandError("--up: a judge needs a model, so name one in the new envhost.toml before `envhost up`")
     if name in installed():
         raise CommandError(f"an environment called {name} is installed; choose another name")
-    # The suffixes keep a name such as `random` or `action` from hiding a module or a class.
+    # Without the suffix, a name such as `random` or `action` would shadow another module or class.
     module = f"{name.replace('-', '_')}_env"
     class_name = "".join(word.capitalize() for word in module.split("_"))
     values = {"name": name, "module": module, "class_name": class_name, "data_files": "", "requirements": ""}

@@ -12,16 +12,18 @@ from envhost_cli.episodes import flags
 from envhost_cli.errors import CommandError
 from envhost_cli.options import JsonFlag, UrlFlag
 
-_RUBRIC = "A question or rubric of your own for the judge. For a question, 1 is yes and 0 is no."
+_RUBRIC = "Your own question or rubric for the judge. For a question, a grade of 1 means yes and 0 means no."
 _MOST_READ_CHARS = 1 << 20
-"""Far more than a gateway takes, so a file that is cut here is refused there."""
+"""Far above the gateway's limit for a rubric, so the gateway rejects any file that is truncated here."""
 
 
 def regrade(
-    grader: Annotated[str | None, typer.Option(help="The long grader: replay, judge, or an environment's own.")] = None,
+    grader: Annotated[
+        str | None, typer.Option(help="The grader to run: replay, judge, or one of the environment's own.")
+    ] = None,
     rubric: Annotated[str | None, typer.Option(help=_RUBRIC)] = None,
-    rubric_file: Annotated[Path | None, typer.Option(help="A text file that holds the rubric.")] = None,
-    top: Annotated[int, typer.Option(min=0, help="With a rubric, how many of the highest grades to show.")] = 10,
+    rubric_file: Annotated[Path | None, typer.Option(help="Read the rubric from this text file.")] = None,
+    top: Annotated[int, typer.Option(metavar="N", min=0, help="How many of a rubric's highest grades to show.")] = 10,
     env: flags.Env = None,
     task: flags.Task = None,
     split: flags.Split = None,
@@ -33,10 +35,19 @@ def regrade(
     url: UrlFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Grade stored episodes, or ask the judge a question about each. Grades are kept, and failures are tried again."""
+    """Grade stored episodes, or ask a judge model about each.
+
+    Existing grades are reused, and failed grades are retried.
+    The exit status is 1 if a grade fails, or if every episode is skipped.
+
+    Examples:
+
+        envhost regrade --grader replay --env aegis
+        envhost regrade --rubric "Did the agent give up early?"
+    """
     from envhost_cli.episodes import regrading
 
-    wanted = _wanted(grader, rubric, rubric_file)
+    wanted = _request_body(grader, rubric, rubric_file)
     scores = {"min_score": min_score, "max_score": max_score}
     query = flags.query_of(status, env=env, task=task, split=split, label=label, forks=forks, **scores)
     totals = asyncio.run(regrading.regrade(url, query, wanted))
@@ -49,8 +60,8 @@ def regrade(
         raise typer.Exit(1)
 
 
-def _wanted(grader: str | None, rubric: str | None, path: Path | None) -> dict[str, str]:
-    """The body of each request for a grade."""
+def _request_body(grader: str | None, rubric: str | None, path: Path | None) -> dict[str, str]:
+    """Build the body of the request that grades an episode."""
     if rubric is not None and path:
         raise CommandError("give --rubric or --rubric-file, not both")
     if path:

@@ -1,4 +1,4 @@
-"""`envhost sessions` lists and closes open sessions, such as those that a trainer left when it died."""
+"""`envhost sessions` lists and closes open sessions, such as those that a crashed trainer left behind."""
 
 import json
 import time
@@ -10,54 +10,69 @@ import typer
 
 from envhost_cli.errors import CommandError, say
 from envhost_cli.options import FIRST_CONTACT_S, JsonFlag, UrlFlag, read_pairs
-from envhost_cli.output import print_columns
+from envhost_cli.terminal import print_table
 
 if TYPE_CHECKING:
     from envhost.client import SessionSummary
 
-app = typer.Typer(no_args_is_help=True, help="List and close open sessions. The key is ENVHOST_API_KEY.")
+app = typer.Typer(
+    no_args_is_help=True, help="List and close open sessions.\n\nIn keys mode, set ENVHOST_API_KEY to your key."
+)
 
 _CLOSING_S = 600.0
-"""One request closes all that match, however many they are."""
+"""The timeout for closing. It is long because a single request closes every matching session."""
 
-Env = Annotated[str | None, typer.Option(help="Only those of this environment.")]
-Labels = Annotated[list[str] | None, typer.Option(metavar="K=V", help="Only those with this label. Repeatable.")]
-Owner = Annotated[str | None, typer.Option(help="For an admin: the id of the key whose sessions are meant.")]
+Env = Annotated[str | None, typer.Option(help="Only sessions of this environment.")]
+Labels = Annotated[list[str] | None, typer.Option(metavar="K=V", help="Only sessions with this label. Repeatable.")]
+Owner = Annotated[str | None, typer.Option(help="Use the sessions of the key with this id. For admins.")]
 
 
 @app.command("list")
 def list_sessions(
     env: Env = None, label: Labels = None, owner: Owner = None, url: UrlFlag = None, as_json: JsonFlag = False
 ) -> None:
-    """List your open sessions, the longest idle first. An admin sees every key's."""
+    """List your open sessions.
+
+    The session that has been idle longest comes first. An admin sees the sessions of every key.
+    """
     from envhost import Client
 
     with Client(url, deadline=FIRST_CONTACT_S) as client:
-        found = sorted(client.sessions(env=env, labels=_read(label), owner=owner), key=lambda each: each.updated_at)
+        found = sorted(client.sessions(env=env, labels=_labels(label), owner=owner), key=lambda each: each.updated_at)
     if as_json:
         print(json.dumps({"sessions": [each.model_dump(mode="json") for each in found]}))
         return
     if found:
-        _print_table(found)
+        _print_sessions(found)
     say(f"{_count(len(found))} open")
 
 
 @app.command()
 def close(
-    session_ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="In place of a filter.")] = None,
+    session_ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="The sessions to close, if you give no filter.")
+    ] = None,
     env: Env = None,
     label: Labels = None,
-    everything: Annotated[bool, typer.Option("--all", help="Needed if there is no filter.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Close all of your sessions.")] = False,
     owner: Owner = None,
     url: UrlFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Close your sessions that match. Their unfinished episodes are archived as abandoned."""
+    """Close sessions, by id or by filter.
+
+    Their unfinished episodes are archived as abandoned.
+
+    Examples:
+
+        envhost sessions close --label run=first-try
+        envhost sessions close --all
+    """
     from envhost import Client
 
     if bool(session_ids) == bool(env or label or everything):
         raise CommandError("say which sessions to close: either their ids, or --env, --label K=V or --all")
-    labels = _read(label)
+    labels = _labels(label)
     with Client(url, deadline=FIRST_CONTACT_S) as client:
         client.envs()
     with Client(url, timeout=_CLOSING_S, deadline=_CLOSING_S) as client:
@@ -73,7 +88,7 @@ def close(
                 say("only your own sessions are closed; an admin names another key's id with --owner")
 
 
-def _read(flags: Sequence[str] | None) -> dict[str, str]:
+def _labels(flags: Sequence[str] | None) -> dict[str, str]:
     labels: dict[str, str] = {}
     for name, value in read_pairs(flags, "--label"):
         if labels.setdefault(name, value) != value:
@@ -85,11 +100,11 @@ def _count(number: int) -> str:
     return f"{number:,} session{'' if number == 1 else 's'}"
 
 
-def _print_table(sessions: Sequence["SessionSummary"]) -> None:
+def _print_sessions(sessions: Sequence["SessionSummary"]) -> None:
     now = time.time()
-    rows = [("session", "owner", "env", "episode", "step", "idle", "labels")]
+    rows = []
     for each in sessions:
         idle = timedelta(seconds=max(0, round(now - each.updated_at)))
         labels = " ".join(f"{name}={value}" for name, value in each.labels.items())
         rows.append((each.session_id, each.owner, each.env, each.status, str(each.last_step), str(idle), labels))
-    print_columns(rows)
+    print_table(("session", "owner", "env", "episode", "step", "idle", "labels"), rows)

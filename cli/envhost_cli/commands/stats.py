@@ -11,7 +11,8 @@ import typer
 from envhost_cli.episodes import flags
 from envhost_cli.errors import CommandError, say
 from envhost_cli.options import JsonFlag, UrlFlag
-from envhost_cli.output import opened, print_columns
+from envhost_cli.output import opened
+from envhost_cli.terminal import print_table
 
 _SHOWN_ROWS = 20
 _GROUPS = {"all_failed": "all failed", "mixed": "mixed", "all_solved": "all solved", "no_spread": "no spread in reward"}
@@ -28,10 +29,20 @@ class Ranking(enum.StrEnum):
 
 
 def stats(
-    by: Annotated[By | None, typer.Option(help="What a row is.", show_default="task; with --out, scenario")] = None,
+    by: Annotated[
+        By | None,
+        typer.Option(help="Show a row for each task or each scenario.", show_default="task, or scenario with --out"),
+    ] = None,
     order: Annotated[Ranking, typer.Option(help="Which rows come first.")] = Ranking.hardest,
-    limit: Annotated[int | None, typer.Option(min=0, help="The most rows.", show_default="20; as JSON, all")] = None,
-    out: Annotated[Path | None, typer.Option(help="Write the rows as JSON Lines, for a trainer to sample.")] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=0, help="The maximum number of rows.", show_default="20, or all with --json or --out"
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write the rows to this file as JSON Lines, for a trainer to sample from.")
+    ] = None,
     env: flags.Env = None,
     env_version: flags.Version = None,
     task: flags.Task = None,
@@ -47,7 +58,16 @@ def stats(
     url: UrlFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Add up ended episodes: how many groups teach nothing, and each task's or scenario's pass rate."""
+    """Show the pass rate of each task or scenario.
+
+    The command also counts groups, which are the episodes that share a scenario.
+    A group whose rewards are all equal gives GRPO no learning signal.
+
+    Examples:
+
+        envhost stats --env aegis
+        envhost stats --env aegis --by scenario --out scenarios.jsonl
+    """
     by = by or (By.scenario if out else By.task)
     limit = _SHOWN_ROWS if limit is None and not (out or as_json) else limit
     which: dict[str, Any] = {"env": env, "env_version": env_version, "task": task, "split": split}
@@ -97,13 +117,13 @@ def _sentences(found: dict[str, Any]) -> list[str]:
 
 def _print_rows(found: dict[str, Any], by: By, order: Ranking) -> None:
     names = ["env", "task", *(["split", "seed"] if by == By.scenario else [])]
-    table = [(*names, "episodes", "pass rate", "score", "reward", "steps")]
+    table = []
     for row in found["rows"]:
         subject = ("-" if row[name] is None else str(row[name]) for name in names)
         means = (_number(row[name]) for name in ("mean_score", "mean_reward", "mean_steps"))
         table.append((*subject, f"{row['episodes']:,}", _percent(row["success_rate"]), *means))
     print()
-    print_columns(table)
+    print_table((*names, "episodes", "pass rate", "score", "reward", "steps"), table, key_columns=len(names))
     if len(found["rows"]) < found["row_count"]:
         print(f"\nThese are the {len(found['rows']):,} {order} of {found['row_count']:,}. --out FILE writes them all.")
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from envhost.discovery import installed
 from envhost.runs.training import CHOSEN, DEFAULT_DATASET, Settings
 from envhost_cli.options import (
     DeadlineFlag,
@@ -18,6 +19,7 @@ from envhost_cli.options import (
     OptionFlags,
     OutFlag,
     UrlFlag,
+    completion_from,
     hosted_env,
     read_options,
     run_folder,
@@ -30,8 +32,30 @@ if TYPE_CHECKING:
     from envhost_agents.training import Summary
 
 _ABOUT = {
-    "reinforce": "Train with REINFORCE: the loss is -log_prob * (reward - baseline).",
-    "grpo": "Train with GRPO: K samples of each state, or K whole episodes, each scored on a fork.",
+    "reinforce": """Train with REINFORCE.
+
+    The loss is -log_prob * (reward - baseline). Training needs envhost's `train` extra.
+
+    Example:
+
+        envhost train reinforce aegis --updates 20
+    """,
+    "grpo": """Train with GRPO.
+
+    The trainer samples K actions for each state, or K whole episodes, and scores each on a fork of the session.
+    Training needs envhost's `train` extra.
+
+    Example:
+
+        envhost train grpo aegis --group 8 --updates 20
+    """,
+}
+_PANELS = {
+    "Model": ("model", "backend", "depth", "adapt", "rank", "layers", "bfloat16"),
+    "Sampling": ("actions", "max_tokens", "temperature", "max_steps", "group", "whole_episodes"),
+    "Optimisation": ("updates", "batch", "learning_rate", "clip", "kl", "entropy", "discount", "scale"),
+    "Questions to mix in": ("dataset", "dataset_share", "question_column", "answer_column"),
+    "Checkpoints and the final evaluation": ("checkpoint_every", "eval_episodes", "eval_split", "eval_seed"),
 }
 _NOT_FOR = {
     "reinforce": ("group", "whole_episodes", "scale"),
@@ -43,7 +67,7 @@ _SHOWN_UNLESS_ZERO = ("unusable", "crashed", "failed")
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Typer has no flag whose value may be left out, as that of `--dataset` may."""
+        """Give a bare `--dataset` its default value, because Typer does not support flags with optional values."""
         bare = [word == "--dataset" and after[:2] == "--" for word, after in zip(args, [*args[1:], "--"], strict=False)]
         words = [f"{word}={DEFAULT_DATASET}" if is_bare else word for word, is_bare in zip(args, bare, strict=True)]
         return super().parse_args(ctx, words)
@@ -51,7 +75,9 @@ class _Command(TyperCommand):
 
 def _command(trainer: str) -> Callable[..., None]:
     def command(
-        env: Annotated[str, typer.Argument(help="The name of a hosted environment.")],
+        env: Annotated[
+            str, typer.Argument(help="The name of a hosted environment.", autocompletion=completion_from(installed))
+        ],
         url: UrlFlag = None,
         out: OutFlag = None,
         option: OptionFlags = None,
@@ -77,10 +103,13 @@ def _command(trainer: str) -> Callable[..., None]:
 
 def _flag(name: str) -> inspect.Parameter:
     field = Settings.model_fields[name]
-    if name in CHOSEN:
-        flag = typer.Option(None, help=f"{field.description} Default: chosen for the device and the task.")
-    else:
-        flag = typer.Option(field.default, help=field.description, envvar="MODEL_NAME" if name == "model" else None)
+    flag = typer.Option(
+        None if name in CHOSEN else field.default,
+        help=field.description,
+        show_default="chosen for the device and the task" if name in CHOSEN else True,
+        envvar="MODEL_NAME" if name == "model" else None,
+        rich_help_panel=next((panel for panel, names in _PANELS.items() if name in names), None),
+    )
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=flag, annotation=field.annotation)
 
 

@@ -27,53 +27,55 @@ class Settings(Model):
 
     trainer: Literal["reinforce", "grpo"]
     env: str
-    task: str | None = Field(None, description="Default: the environment's choice.")
+    task: str | None = Field(None, description="The task to train on. By default, the environment chooses.")
     options: dict[str, Any] = {}
-    seed: int = Field(0, ge=0, description="Decides the episodes, the samples and the adapter's first weights.")
+    seed: int = Field(0, ge=0, description="Seeds the episodes, the sampling and the adapter's initial weights.")
 
-    model: str = Field(DEFAULT_MODEL, min_length=1, description="A name on the Hugging Face hub, or a folder.")
+    model: str = Field(DEFAULT_MODEL, min_length=1, description="The model: a Hugging Face name, or a folder.")
     backend: Literal["auto", "peft", "unsloth"] = Field(
-        "auto", description="What adds LoRA. auto: Unsloth where it is installed and there is a GPU, else PEFT."
+        "auto", description="The LoRA library. auto uses Unsloth if it is installed and there is a GPU, or else PEFT."
     )
-    depth: int | None = Field(None, ge=1, description="Keep only the model's first N layers. Default: all.")
+    depth: int | None = Field(None, ge=1, description="Keep only this many of the model's first layers.")
     adapt: Literal["layers", "head"] = Field(
-        "layers", description="Where LoRA goes. head: on the output layer alone, which learns a choice in few episodes."
+        "layers", description="Where to add LoRA. head adapts only the output layer, which learns a choice quickly."
     )
-    rank: int = Field(16, ge=1, description="LoRA's rank.")
-    layers: int = Field(4, ge=0, description="How many of the last layers are trained; 0 is all.")
-    bfloat16: bool = Field(False, description="On a CPU, multiply in bfloat16, which some do several times faster.")
+    rank: int = Field(16, ge=1, description="The rank of the LoRA adapter.")
+    layers: int = Field(4, ge=0, description="How many of the last layers to train. 0 trains all of them.")
+    bfloat16: bool = Field(False, description="Multiply in bfloat16 on a CPU. This is much faster on some CPUs.")
     actions: Literal["auto", "choose", "write"] = Field(
-        "auto", description="Choose among the environment's named actions, or write JSON. auto: choose if it has any."
+        "auto", description="Whether the model chooses a named action or writes JSON. auto chooses if it can."
     )
-    max_tokens: int = Field(256, ge=1, description="The longest reply that the model writes.")
-    temperature: float = Field(1.0, gt=0, description="Of sampling.")
+    max_tokens: int = Field(256, ge=1, description="The maximum number of tokens in a reply.")
+    temperature: float = Field(1.0, gt=0, description="The sampling temperature.")
 
-    updates: int = Field(100, ge=0, description="Optimiser steps, in all. Raise it to train a finished run further.")
-    batch: int = Field(8, ge=1, description="Episodes in an update.")
-    max_steps: int = Field(200, ge=1, description="An episode is given up after this many steps.")
-    learning_rate: float | None = Field(None, gt=0, description="Adam's.")
-    clip: float = Field(1.0, gt=0, description="The longest that the gradient may be.")
+    updates: int = Field(100, ge=0, description="The total number of updates. Raise it to continue a finished run.")
+    batch: int = Field(8, ge=1, description="How many episodes each update uses.")
+    max_steps: int = Field(200, ge=1, description="Give up an episode after this many steps.")
+    learning_rate: float | None = Field(None, gt=0, description="The learning rate of the Adam optimiser.")
+    clip: float = Field(1.0, gt=0, description="Clip the gradient to this norm.")
     kl: float = Field(0.0, ge=0, description="The weight of the KL divergence from the untrained model.")
     entropy: float = Field(0.1, ge=0, description="The weight of the entropy bonus.")
 
-    discount: float = Field(1.0, ge=0, le=1, description="How much a later step's reward counts for an earlier one.")
+    discount: float = Field(1.0, ge=0, le=1, description="The discount factor for the rewards of later steps.")
     dataset: str | None = Field(
         None, description=f"Mix in questions from a local file or the hub. With no value: {DEFAULT_DATASET}."
     )
-    dataset_share: float = Field(0.25, gt=0, lt=1, description="The share of a batch that is questions.")
-    question_column: str | None = Field(None, description="Default: found by its name.")
-    answer_column: str | None = Field(None, description="Default: found by its name.")
+    dataset_share: float = Field(0.25, gt=0, lt=1, description="The fraction of each batch that is questions.")
+    question_column: str | None = Field(None, description="The column of questions. By default, it is found by name.")
+    answer_column: str | None = Field(None, description="The column of answers. By default, it is found by name.")
 
-    group: int = Field(8, ge=2, le=256, description="K: the samples for each state, or rollouts for each episode.")
+    group: int = Field(8, ge=2, le=256, description="K, the number of samples for each state or scenario.")
     whole_episodes: bool = Field(
-        False, description="Play each of the K to its end and credit it with its return, so that a look-up can pay."
+        False, description="Play each sample to the end and score it by its return, so that delayed rewards count."
     )
-    scale: Literal["std", "none"] = Field("none", description="What a group's centred rewards are divided by.")
+    scale: Literal["std", "none"] = Field(
+        "none", description="std divides advantages by the group's standard deviation."
+    )
 
-    checkpoint_every: int = Field(10, ge=1, description="Updates between checkpoints.")
-    eval_episodes: int = Field(50, ge=0, description="Episodes that score the trained model, playing greedily.")
-    eval_split: Split = Field("validation", description="Where those episodes come from.")
-    eval_seed: int = Field(0, ge=0, lt=2**31, description="The seed of the first of them.")
+    checkpoint_every: int = Field(10, ge=1, description="Save a checkpoint after this many updates.")
+    eval_episodes: int = Field(50, ge=0, description="How many greedy episodes to score the trained model on.")
+    eval_split: Split = Field("validation", description="The split of the final evaluation.")
+    eval_seed: int = Field(0, ge=0, lt=2**31, description="The first seed of the final evaluation.")
 
     @field_validator("model", "dataset")
     @classmethod

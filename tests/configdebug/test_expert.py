@@ -13,7 +13,7 @@ from envhost_configdebug.common.text import apply
 from envhost_configdebug.files.reading import MeteredReader, read
 from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.formats import expert_format
-from envhost_configdebug.generation.expert import without_hints
+from envhost_configdebug.generation.generated_files import without_hints
 from envhost_configdebug.generation.injection import inject
 from tests.support.configdebug import ENV, FORMATS, each_format, findings, grade, programs, with_faults
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from envhost_configdebug.common.base import Fault, Path
+from envhost_configdebug.common.base import Facts, Fault, Path
 from envhost_configdebug.common.text import Edit
 
 Values = Mapping[Path, Hashable]
@@ -24,6 +24,11 @@ class MultiRepairFault(Fault):
 
     valid: str = ""
     others: Sequence[Sequence[Edit]] = ()
+
+
+def values_of(facts: Facts) -> dict[Path, Hashable]:
+    """Returns the facts without their line numbers."""
+    return {path: fact.value for path, fact in facts.items()}
 
 
 def with_strings(value: Hashable, change: Callable[[str], str]) -> Hashable:

@@ -67,6 +67,11 @@ def replaced(kind: str, part: Part, wrong: Iterable[str], also_right: Iterable[s
     ]
 
 
+def items(node: Node) -> list[Node]:
+    """Returns as many of a list's items as the rules check."""
+    return node.items[:MOST_CHECKED]
+
+
 def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder}/")
 
@@ -108,17 +113,21 @@ class CheckedFormat(ExpertFormat[TreeT]):
             self._latest = (tree, mistakes)
         return mistakes
 
-    def failed_checks(self, tree: TreeT) -> Iterator[Finding]:
+    def validate(self, tree: TreeT) -> Iterable[Finding]:
+        return [*super().validate(tree), *self._failed_checks(tree)]  # type: ignore[safe-super]
+
+    def _failed_checks(self, tree: TreeT) -> Iterator[Finding]:
         for check in self.checks(tree, self.requirements):
             if not check.holds:
                 yield Finding(check.node.head.line, check.symptom, CHECK, check.repair, silent=True)
 
-    def check_repairs(self, text: str, tree: TreeT | None, finding: Finding) -> Iterator[Sequence[Edit]]:
+    def repairs(self, text: str, tree: TreeT | None, finding: Finding, hints: Hints) -> Iterator[Sequence[Edit]]:
         """The cause of an ordinary finding may lie anywhere, so for one of those every failed check is tried."""
         if finding.code == CHECK:
             yield finding.data(text)
         elif tree is not None:
-            yield from (each.data(text) for each in self.failed_checks(tree) if each.message not in self.tolerated)
+            yield from (each.data(text) for each in self._failed_checks(tree) if each.message not in self.tolerated)
+        yield from super().repairs(text, tree, finding, hints)  # type: ignore[safe-super]
 
     def shown(self, findings: Sequence[Finding]) -> Sequence[Finding]:
         """Where an ordinary rule sees a silent fault too, the check has the running system's words for it."""

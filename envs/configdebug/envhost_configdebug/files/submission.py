@@ -59,7 +59,9 @@ def _inside_tags(format: AnyFormat, answer: str, broken: str) -> str:
     if not opening or opening in broken:
         return answer
     inside, wanted = rest.partition("</answer>")[0].lstrip("\r\n"), _words(format, broken)
-    return inside if 2 * _held(format, inside, wanted) >= _held(format, answer, wanted) else answer
+    return (
+        inside if 2 * _words_in_common(format, inside, wanted) >= _words_in_common(format, answer, wanted) else answer
+    )
 
 
 def _blocks(answer: str, broken: str) -> Iterator[_Block]:
@@ -102,7 +104,7 @@ def _chosen(format: AnyFormat, blocks: list[_Block], broken: str) -> str:
     """
     new = [block for block in blocks if block.text.strip() != broken.strip() and not _is_diff(block, broken)]
     wanted = _words(format, broken)
-    held = [(block, _held(format, block.text, wanted)) for block in new or blocks]
+    held = [(block, _words_in_common(format, block.text, wanted)) for block in new or blocks]
     enough = _WHOLE_FILE * max(count for _, count in held)
     whole = [block for block, count in held if count >= enough]
     return ([block for block in whole if block.label not in _SHELLS] or whole)[-1].text
@@ -113,7 +115,7 @@ def _is_diff(block: _Block, broken: str) -> bool:
     return has_marks or block.label in ("diff", "patch", "udiff")
 
 
-def _held(format: AnyFormat, text: str, wanted: Counter[str]) -> int:
+def _words_in_common(format: AnyFormat, text: str, wanted: Counter[str]) -> int:
     return (_words(format, text) & wanted).total()
 
 

@@ -37,9 +37,9 @@ def describe(format: AnyFormat, purpose: str, hints: Hints, schema: Schema) -> s
 
 def as_described(format: AnyFormat, description: str) -> AnyFormat:
     """The format with the settings that `describe` wrote down."""
-    held = format.with_schema(schema_in(description)).with_tolerated(_setting(description, _TOLERATED, []))
-    held = held.inside(_setting(description, _INSIDE, "")).beside(_setting(description, _DECLARED, {}), {})
-    return held.with_suspicions(_SUSPICIOUS in description.split("\n"))
+    configured = format.with_schema(schema_in(description)).with_tolerated(_setting(description, _TOLERATED, []))
+    configured = configured.inside(_setting(description, _INSIDE, "")).beside(_setting(description, _DECLARED, {}), {})
+    return configured.with_suspicions(_SUSPICIOUS in description.split("\n"))
 
 
 def hint_lines(hints: Hints) -> list[str]:

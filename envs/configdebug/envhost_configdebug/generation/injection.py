@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from envhost_configdebug.common.base import AnyFormat, Difficulty, Facts, Fault, FaultKind, Path
-from envhost_configdebug.common.equivalence import Values
+from envhost_configdebug.common.equivalence import Values, values_of
 from envhost_configdebug.common.text import Edit, Lines, apply
 from envhost_configdebug.files.reading import MeteredReader, ParsedFile
 from envhost_configdebug.files.repair import repair_steps
@@ -73,7 +73,7 @@ class _Injector:
         self._lines = Lines(valid.text)
         self._valid = valid
         self._facts = valid.facts or {}
-        self._original = {path: fact.value for path, fact in self._facts.items()}
+        self._original = values_of(self._facts)
         self._faults: list[InjectedFault] = []
         self._syntax_faults = 0
         self._taken_lines: set[int] = set()
@@ -125,14 +125,12 @@ class _Injector:
         if crowds_out or lines & self._taken_lines or region & self._taken_paths or messages & self._taken_messages:
             return False
         is_omission = not any(path in (alone.facts or self._facts) for path in paths)
-        injected_faults = InjectedFault(
-            kind.name, fault, repairs, is_omission, frozenset(() if changed else messages), undo
-        )
-        result = self._solvable([*self._faults, injected_faults], alone)
+        added = InjectedFault(kind.name, fault, repairs, is_omission, frozenset(() if changed else messages), undo)
+        result = self._solvable([*self._faults, added], alone)
         if result is None:
             return False
         self.result = result
-        self._faults.append(injected_faults)
+        self._faults.append(added)
         self._syntax_faults += breaks_syntax
         self._taken_lines |= lines
         self._taken_paths |= region
@@ -169,12 +167,12 @@ class _Injector:
                 return set(range(first, last + 1)), (snippet, f"\n{valid[start:end]}")
         return touched, None
 
-    def _solvable(self, injected_faults: list[InjectedFault], last_alone: ParsedFile) -> Injected | None:
+    def _solvable(self, faults: list[InjectedFault], last_alone: ParsedFile) -> Injected | None:
         """The file with these faults, if none of them seems repaired and the oracle can repair them all."""
-        key = InjectedFileKey(self._reader.format, self._original, injected_faults)
-        text = apply(self._valid.text, [edit for each in injected_faults for edit in each.fault.edits])
-        broken = last_alone if len(injected_faults) == 1 else self._reader.read(text)
-        given = {subject: value for each in injected_faults for subject, value in each.fault.hints.items()}
+        key = InjectedFileKey(self._reader.format, self._original, faults)
+        text = apply(self._valid.text, [edit for each in faults for edit in each.fault.edits])
+        broken = last_alone if len(faults) == 1 else self._reader.read(text)
+        given = {subject: value for each in faults for subject, value in each.fault.hints.items()}
         hints = hints_in("\n".join(hint_lines(given)))
         untouched = key.grade_exactly(broken)
         if hints != given or not broken.findings or untouched.repaired or untouched.damage:

@@ -4,13 +4,14 @@ import random
 import re
 
 from envhost import InvalidOptions
-from envhost_configdebug.common.base import AnyFormat
+from envhost_configdebug.common.base import AnyFormat, Schema
 from envhost_configdebug.common.text import Lines
 from envhost_configdebug.files.reading import ParsedFile, read, read_untrusted, report, saved_like
-from envhost_configdebug.generation import expert, tolerance
+from envhost_configdebug.formats import expert_format
+from envhost_configdebug.generation import tolerance
 from envhost_configdebug.generation.context import with_context
 from envhost_configdebug.generation.description import describe
-from envhost_configdebug.generation.injection import inject
+from envhost_configdebug.generation.injection import Injected, inject
 from envhost_configdebug.models import Options
 from envhost_configdebug.scoring.broken_files.answer_key import BrokenFileKey
 from envhost_configdebug.scoring.puzzle import Puzzle
@@ -39,7 +40,7 @@ def _from_valid(format: AnyFormat, text: str, options: Options, rng: random.Rand
         raise InvalidOptions("config", _refusal(format, valid))
     difficulty = options.difficulty or format.difficulty
     if difficulty == "expert":
-        format, injected = expert.inject_into_own(format, options.file_schema, valid, rng)
+        format, injected = _inject_at_expert(format, options.file_schema, valid, rng)
     else:
         injected = inject(format, valid, rng, difficulty)
     injected = injected or inject(format, valid, rng, "easy", format.fallback_kinds)
@@ -48,6 +49,20 @@ def _from_valid(format: AnyFormat, text: str, options: Options, rng: random.Rand
     description = describe(format, "", injected.hints, options.file_schema)
     broken, error = saved_like(text, injected.broken.text), report(format, injected.broken.findings)
     return Puzzle(format, options.file_schema, difficulty, description, broken, error, injected.key)
+
+
+def _inject_at_expert(
+    ordinary: AnyFormat, schema: Schema, valid: ParsedFile, rng: random.Random
+) -> tuple[AnyFormat, Injected | None]:
+    """The format that grades a user's valid file, and the file with faults of meaning first, then ordinary ones."""
+    format = expert_format(ordinary.file_type).with_schema(schema).with_tolerated(ordinary.tolerated)
+    format = format.beside(ordinary.declared, ordinary.context).inside(ordinary.enclosing_block)
+    valid = read(format, valid.text)
+    if valid.findings:
+        format = format.with_tolerated([*format.tolerated, *(finding.message for finding in valid.findings)])
+        valid = read(format, valid.text)
+    first = rng.sample(format.expert_kinds, len(format.expert_kinds))
+    return format, inject(format, valid, rng, "expert", first=first)
 
 
 def _from_broken(format: AnyFormat, text: str, options: Options) -> Puzzle:

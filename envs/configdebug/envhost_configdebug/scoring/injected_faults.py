@@ -66,16 +66,16 @@ class InjectedFileKey:
     def _widened(self) -> list[InjectedFault]:
         return [replace(each, repairs=[*each.repairs, *self._other_repairs(each)]) for each in self.injected_faults]
 
-    def _other_repairs(self, injected_faults: InjectedFault) -> list[Values]:
-        fault = injected_faults.fault
+    def _other_repairs(self, injected: InjectedFault) -> list[Values]:
+        fault = injected.fault
         if not isinstance(fault, MultiRepairFault):
             return []
         readings = (read(self.format, apply(fault.valid, edits)) for edits in fault.others)
         return [
             {
                 path: value_at(facts, path)
-                for path in (*injected_faults.repairs[0], *self.original, *facts)
-                if path in injected_faults.repairs[0] or value_at(facts, path) != self.original.get(path, NOTHING)
+                for path in (*injected.repairs[0], *self.original, *facts)
+                if path in injected.repairs[0] or value_at(facts, path) != self.original.get(path, NOTHING)
             }
             for facts in (each.facts for each in readings if each.facts and not each.findings)
         ]

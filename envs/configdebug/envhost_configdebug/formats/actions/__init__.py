@@ -39,7 +39,7 @@ class GitHubActions(Format[Workflow]):
         return generator.generate(rng, difficulty)
 
     def repairs(self, text: str, tree: Workflow | None, finding: Finding, hints: Hints) -> Iterable[Sequence[Edit]]:
-        return repairs.guesses(text, tree, finding, hints)
+        return repairs.repairs(text, tree, finding, hints)
 
     def judge(self, files: Sequence[Sample], programs: Mapping[str, str]) -> list[ToolVerdict]:
         return tool.verdicts([file.text for file in files], programs["actionlint"])

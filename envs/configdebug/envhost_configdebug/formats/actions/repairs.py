@@ -25,7 +25,7 @@ _EXPRESSION_REPAIRS = (
 )
 
 
-def guesses(text: str, tree: Workflow | None, finding: Finding, hints: Hints) -> Iterator[Sequence[Edit]]:
+def repairs(text: str, tree: Workflow | None, finding: Finding, hints: Hints) -> Iterator[Sequence[Edit]]:
     yield from syntax_repairs(text, finding)
     yield from schema_repairs(text, finding, hints)
     if tree is None or not isinstance(finding.data, Violation):

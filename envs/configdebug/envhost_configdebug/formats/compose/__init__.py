@@ -46,7 +46,7 @@ class Compose(Format[Node]):
         return [*rules.findings(tree, project), *suspected]
 
     def meaning(self, tree: Node) -> Facts:
-        return meaning.meaning(tree)
+        return meaning.facts_of(tree)
 
     def generate(self, rng: random.Random, difficulty: Difficulty) -> Sample:
         return generator.generate(rng, difficulty)

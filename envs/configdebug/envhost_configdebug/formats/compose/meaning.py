@@ -16,7 +16,7 @@ _DEFAULTS = {("build", "dockerfile"): "Dockerfile"}
 _PORT_KEYS = ("target", "published", "host_ip", "protocol")
 
 
-def meaning(root: Node) -> Facts:
+def facts_of(root: Node) -> Facts:
     """`version` is left out: Compose ignores it."""
     facts: Facts = {}
     for section, node in root.fields.items():

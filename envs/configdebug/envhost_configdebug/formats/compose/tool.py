@@ -14,9 +14,9 @@ _OPENS_FILES = re.compile(r"include|extends|env_file|label_file|[\\!]", re.IGNOR
 _REQUIRED_VARIABLE = re.compile(r"(\$\{\w+:?)\?[\w .,-]*\}")
 
 
-def verdict(program: str, text: str, context: Mapping[str, str] | None = None) -> ToolVerdict:
+def verdict(program: str, text: str, context: Mapping[str, str]) -> ToolVerdict:
     """A file of the `context` is merged in under this one, unless one of them includes or extends it."""
-    others = {name: each for name, each in (context or {}).items() if not parts.is_env_file(name)}
+    others = {name: each for name, each in context.items() if not parts.is_env_file(name)}
     folder = _Folder({name: f"context-{index}.yaml" for index, name in enumerate(others)})
     try:
         files = {folder.names[name]: folder.made_safe(each) for name, each in others.items()}

@@ -30,10 +30,10 @@ class DockerfileFormat(Format[Dockerfile]):
         return parser.parse(text)
 
     def validate(self, tree: Dockerfile) -> Iterable[Finding]:
-        return [*validate.validate(tree), *(suspicions.findings(tree) if self.suspicious else ())]
+        return [*validate.findings(tree), *(suspicions.findings(tree) if self.suspicious else ())]
 
     def meaning(self, tree: Dockerfile) -> Facts:
-        return meaning.meaning(tree)
+        return meaning.facts_of(tree)
 
     def generate(self, rng: random.Random, difficulty: Difficulty) -> Sample:
         return generator.generate(rng, difficulty)

@@ -25,7 +25,7 @@ _SHELL_WORD = re.compile(r"""&&|\|\||[;|]|(?:[^\s"'\\;|&]++|&(?!&)|\\.?|"(?:[^"\
 _PLAINLY_QUOTED = re.compile(r"""(["'])([\w./:@%+, -]+)\1""")
 
 
-def meaning(file: Dockerfile) -> Facts:
+def facts_of(file: Dockerfile) -> Facts:
     facts: Facts = {}
     for name, (value, line) in file.directives.items():
         if name != "escape" and not _STANDARD_SYNTAX.fullmatch(value):

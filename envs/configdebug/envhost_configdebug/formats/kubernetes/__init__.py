@@ -56,7 +56,7 @@ class Kubernetes(Format[Manifest]):
         return generator.generate(rng, difficulty)
 
     def repairs(self, text: str, tree: Manifest | None, finding: Finding, hints: Hints) -> Iterable[Sequence[Edit]]:
-        return repairs.guesses(text, finding, hints)
+        return repairs.repairs(text, finding, hints)
 
     def judge(self, files: Sequence[Sample], programs: Mapping[str, str]) -> list[ToolVerdict]:
         """A kind that only an extension serves is passed over, as it is in `validate`."""

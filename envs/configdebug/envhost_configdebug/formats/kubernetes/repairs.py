@@ -16,7 +16,7 @@ from envhost_configdebug.documents.syntax.yaml_syntax import syntax_repairs
 _UNITS = {"k": "Ki", "m": "Mi", "g": "Gi", "t": "Ti"}
 
 
-def guesses(text: str, finding: Finding, hints: Hints) -> Iterator[Sequence[Edit]]:
+def repairs(text: str, finding: Finding, hints: Hints) -> Iterator[Sequence[Edit]]:
     yield from syntax_repairs(text, finding)
     yield from schema_repairs(text, finding, hints)
     if not isinstance(finding.data, Violation):

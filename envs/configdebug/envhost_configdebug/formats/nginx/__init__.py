@@ -32,10 +32,10 @@ class Nginx(Format[Config]):
         return config
 
     def validate(self, tree: Config) -> Iterable[Finding]:
-        return [*validate.validate(tree), *(References(tree).suspicions() if self.suspicious else ())]
+        return [*validate.findings(tree), *(References(tree).suspicions() if self.suspicious else ())]
 
     def meaning(self, tree: Config) -> Facts:
-        return meaning.meaning(tree)
+        return meaning.facts_of(tree)
 
     def generate(self, rng: random.Random, difficulty: Difficulty) -> Sample:
         return generator.generate(rng, difficulty)

@@ -19,11 +19,11 @@ _UNORDERED_FROM = {"listen": 1, "server": 1, "limit_req": 0, "limit_req_zone": 1
 _UNORDERED_FROM |= {"server_name": 1, "proxy_cache_path": 1, "fastcgi_cache_path": 1, "open_file_cache": 0}
 _TIMED = ("expires", "proxy_cache_valid", "fastcgi_cache_valid")
 _PARAMETER_KINDS = {"fail_timeout": "time", "inactive": "time", "valid": "time", "max_size": "offset", "buffer": "size"}
-_NEEDLESS_BRACES = re.compile(r"\$\{(\w+)\}(?!\w)")
+_BRACED_VARIABLE = re.compile(r"\$\{(\w+)\}(?!\w)")
 _ZONE = re.compile(r"((?:zone=|keys_zone=|shared:)[^:]+):(\w+)")
 
 
-def meaning(config: Config) -> Facts:
+def facts_of(config: Config) -> Facts:
     facts: Facts = {}
     _add_block(config.root, (), facts)
     return facts
@@ -100,7 +100,7 @@ def _arguments(directive: Directive) -> list[Hashable]:
 
 
 def _plain(value: str) -> str:
-    return _NEEDLESS_BRACES.sub(r"$\1", value) if "${" in value else value
+    return _BRACED_VARIABLE.sub(r"$\1", value) if "${" in value else value
 
 
 def _parameter(value: str) -> str:

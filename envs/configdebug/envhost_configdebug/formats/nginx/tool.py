@@ -27,7 +27,7 @@ _INCLUSIONS = {
 }
 
 
-def judge(text: str, nginx: str, enclosing_block: str = "", elsewhere: Declarations | None = None) -> ToolVerdict:
+def judge(text: str, nginx: str, enclosing_block: str, elsewhere: Declarations) -> ToolVerdict:
     if "\0" in text:
         return ToolVerdict(False, "the file holds a NUL character, and was not given to nginx")
     try:
@@ -37,7 +37,7 @@ def judge(text: str, nginx: str, enclosing_block: str = "", elsewhere: Declarati
         is_site = not re.search(r"^\s*(http|events)\b", text, re.MULTILINE)
     else:
         is_site = config.is_site
-    config.elsewhere = elsewhere or {}
+    config.elsewhere = elsewhere
     left_out, place = _module_spans(config), config.root.inside
     stand_in = StandIn(text, left_out, _declared_elsewhere(config), is_snippet=place in _INCLUSIONS)
     files = {**FILES, "nginx.conf": stand_in.text}

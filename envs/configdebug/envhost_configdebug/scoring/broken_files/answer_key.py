@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from envhost_configdebug.common.base import AnyFormat, Facts, Path
+from envhost_configdebug.common.equivalence import values_of
 from envhost_configdebug.files.reading import MeteredReader, ParsedFile
 from envhost_configdebug.files.repair import repair_steps
 from envhost_configdebug.scoring.broken_files.content_loss import ContentLoss
@@ -35,8 +36,8 @@ class BrokenFileKey:
         self._format = format
         self._broken = broken
         self._base = chain[len(unreadable)] if len(unreadable) < len(chain) else broken
-        self._repaired = None if chain[-1].findings else _values(chain[-1].facts or {})
-        self._needs_other_facts = broken.facts is not None and self._repaired != _values(broken.facts)
+        self._repaired = None if chain[-1].findings else values_of(chain[-1].facts or {})
+        self._needs_other_facts = broken.facts is not None and self._repaired != values_of(broken.facts)
         self._places = places_in(format, self._base, chain)
         versions = [version.facts for version in chain if version.facts is not None]
         self._oracle_changes = [FactChanges(before, after, self._places) for before, after in pairwise(versions)]
@@ -56,9 +57,11 @@ class BrokenFileKey:
         if missing := self._content_loss.missing_text(submission) or self._masks.found_in(submission):
             return Grade(self.faults, 0, missing)
         if self._base.facts is not None:
-            facts = with_known_spellings(self._format, facts, _values(self._base.facts), [self._repaired or {}])
+            facts = with_known_spellings(self._format, facts, values_of(self._base.facts), [self._repaired or {}])
             submission = replace(submission, facts=facts)
-        if _values(facts) == self._repaired or (not submission.findings and self._only_punctuation_changed(submission)):
+        if values_of(facts) == self._repaired or (
+            not submission.findings and self._only_punctuation_changed(submission)
+        ):
             return Grade(self.faults, repaired)
         if self._broken.facts is not None:
             return self._by_facts(self._broken.facts, submission, repaired)
@@ -131,10 +134,6 @@ class BrokenFileKey:
 
     def _words_on(self, lines: Iterable[int]) -> Counter[str]:
         return Counter(word for line in lines for word in self._lines.get(line, ()))
-
-
-def _values(facts: Facts) -> dict[Path, Hashable]:
-    return {path: fact.value for path, fact in facts.items()}
 
 
 def _settled(facts: Facts, repaired: dict[Path, Hashable], suspects: set[int]) -> set[Path]:

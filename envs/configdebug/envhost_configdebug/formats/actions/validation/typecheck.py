@@ -27,7 +27,7 @@ class Type:
     filtered: bool = False  # an array made by `.*`, whose properties are those of its items
 
 
-ANY, NULL, BOOL, NUMBER, STRING = (Type(kind) for kind in ("any", "null", "bool", "number", "string"))
+ANY, BOOL, NUMBER, STRING = (Type(kind) for kind in ("any", "bool", "number", "string"))
 OPEN = Type("object", rest=ANY)
 STRINGS = Type("object", rest=STRING)
 STATUS_FUNCTIONS = frozenset({"always", "cancelled", "failure", "success"})

@@ -1,12 +1,11 @@
 """Compose files at the `expert` level."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 
 from envhost import Split
 from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.expert import ExpertSample
-from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents.checks import Check, CheckedFormat
 from envhost_configdebug.documents.syntax.nodes import Node
 from envhost_configdebug.formats.compose import Compose
@@ -58,13 +57,6 @@ class ExpertCompose(CheckedFormat[Node], Compose):
     def checks(self, tree: Node, requirements: Hints) -> Iterable[Check]:
         stack = Stack(tree)
         return (check for rule in (*connections.RULES, *resources.RULES) for check in rule(stack, requirements))
-
-    def validate(self, tree: Node) -> Iterable[Finding]:
-        return [*super().validate(tree), *self.failed_checks(tree)]
-
-    def repairs(self, text: str, tree: Node | None, finding: Finding, hints: Hints) -> Iterator[Sequence[Edit]]:
-        yield from self.check_repairs(text, tree, finding)
-        yield from super().repairs(text, tree, finding, hints)
 
     def report(self, finding: Finding) -> str:
         return messages.report(finding)

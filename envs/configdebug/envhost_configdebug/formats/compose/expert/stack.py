@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envhost_configdebug.documents.changes import Part
-from envhost_configdebug.documents.checks import MOST_CHECKED
+from envhost_configdebug.documents.checks import MOST_CHECKED, items
 from envhost_configdebug.documents.syntax.nodes import ABSENT, Node
 from envhost_configdebug.formats.compose.expert.images import IMAGES, Image
 
@@ -46,10 +46,10 @@ class Service:
         """Compose does not look at the references of a service that its profiles switch off."""
         self.variables = dict(_variables(node["environment"]))
         self.networks, self.dependencies = _members(node["networks"]), _members(node["depends_on"])
-        self.secrets = {(each["target"] or each["source"] or each).raw: each for each in _items(node["secrets"])}
+        self.secrets = {(each["target"] or each["source"] or each).raw: each for each in items(node["secrets"])}
         """By the name of their files."""
         self.ports, self.mounts = list(_ports(node["ports"])), list(_mounts(node))
-        aliases = [alias for network in self.networks.values() for alias in _items(network["aliases"])]
+        aliases = [alias for network in self.networks.values() for alias in items(network["aliases"])]
         self.aliases = [each.raw for each in (*aliases, node["container_name"]) if each.raw]
 
     def variable(self, name: str) -> Part:
@@ -90,10 +90,6 @@ class Stack:
                     yield Link(client, server, name, *parts)
 
 
-def _items(node: Node) -> list[Node]:
-    return node.items[:MOST_CHECKED]
-
-
 def _members(node: Node) -> dict[str, Node]:
     return {child.head.raw: child for _, child in list(node.children())[:MOST_CHECKED]}
 
@@ -105,7 +101,7 @@ def _variables(environment: Node) -> Iterator[tuple[str, Part]]:
 
 
 def _ports(ports: Node) -> Iterator[Port]:
-    for node in _items(ports):
+    for node in items(ports):
         if node["published"].raw and node["target"].raw:
             yield Port(node, Part(node["host_ip"]), Part(node["published"]), Part(node["target"]))
         elif parts := Part(node).groups(r"^((?:[\d.]+:)?)(\d+):(\d+)(?:/tcp)?$"):
@@ -113,10 +109,10 @@ def _ports(ports: Node) -> Iterator[Port]:
 
 
 def _mounts(service: Node) -> Iterator[Mount]:
-    for node in _items(service["volumes"]) + _items(service["configs"]):
+    for node in items(service["volumes"]) + items(service["configs"]):
         if node["target"].raw:
             yield Mount(node, Part(node["source"]), Part(node["target"]), Part(ABSENT))
         elif parts := Part(node).groups(r"^([^:]+):(/[^:]*)(.*)$"):
             yield Mount(node, *parts)
-    for node in _items(service["tmpfs"]):
+    for node in items(service["tmpfs"]):
         yield Mount(node, Part(ABSENT), Part(node, 0, len(node.raw.partition(":")[0])), Part(ABSENT))

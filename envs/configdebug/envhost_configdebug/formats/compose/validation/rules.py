@@ -29,10 +29,9 @@ _SAME_SETTING = (
 _MAY_REPEAT = {"annotations", "args", "cap_add", "cap_drop", "dns", "dns_opt", "dns_search", "environment", "expose"}
 _MAY_REPEAT |= {"labels", "links", "ports", "profiles", "sysctls", "tmpfs", "volumes"}
 _SOURCES = {"secrets": ("file", "environment"), "configs": ("file", "environment", "content")}
-_ALONE = Project({})
 
 
-def findings(root: Node, project: Project = _ALONE) -> list[Finding]:
+def findings(root: Node, project: Project) -> list[Finding]:
     if not root.value:
         return [Finding(1, "empty compose file", may_add=10)]
     by_schema = shipped("compose-spec").findings(root)
@@ -199,7 +198,7 @@ def _declarations(root: Node, project: Project) -> Iterator[Finding]:
                 yield Finding(node[key].head.line, message, may_delete=True, other_lines=(node["external"].head.line,))
 
 
-def _references(root: Node, project: Project = _ALONE) -> Iterator[Finding]:
+def _references(root: Node, project: Project) -> Iterator[Finding]:
     """With `include`, a name may be declared in a file that we were not given."""
     services, found, is_whole = root["services"], references(root), project.is_whole(root)
     for each in found:

@@ -16,7 +16,7 @@ from envhost_configdebug.common.text import Edit
 from envhost_configdebug.formats.dockerfile.equivalents import normal_form
 from envhost_configdebug.formats.dockerfile.expert.images import IMAGES, STACK
 from envhost_configdebug.formats.dockerfile.expert.plan import MARK, ImagePlan, Line, Order, Slot
-from envhost_configdebug.formats.dockerfile.meaning import meaning
+from envhost_configdebug.formats.dockerfile.meaning import facts_of
 from envhost_configdebug.formats.dockerfile.syntax.instruction import Instruction, Word
 from envhost_configdebug.formats.dockerfile.syntax.parser import Dockerfile, parse
 
@@ -131,5 +131,5 @@ def _pattern(line: Line, plan: ImagePlan) -> re.Pattern[str]:
 @functools.lru_cache(maxsize=512)
 def _meaning(instruction: str) -> object:
     """What one instruction says, in a form that is the same for every spelling that the grade pays for."""
-    facts, normal = meaning(parse(f"FROM scratch\n{instruction}\n")), normal_form({})
+    facts, normal = facts_of(parse(f"FROM scratch\n{instruction}\n")), normal_form({})
     return {normal(path, fact.value) for path, fact in facts.items()}

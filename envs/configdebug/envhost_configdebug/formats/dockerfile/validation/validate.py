@@ -20,9 +20,9 @@ _FROM_OUTSIDE = re.compile(r"(?i)(https?|ftp|no|all)_proxy|PATH|HOME|USER")
 _MOST_INHERITED = 500
 
 
-def validate(file: Dockerfile) -> list[Finding]:
-    findings = [*file.syntax_findings, *_missing_base(file), *_Walk(file).findings(), *check_stages(file)]
-    return sorted(dict.fromkeys(findings), key=lambda finding: finding.line)
+def findings(file: Dockerfile) -> list[Finding]:
+    found = [*file.syntax_findings, *_missing_base(file), *_Walk(file).findings(), *check_stages(file)]
+    return sorted(dict.fromkeys(found), key=lambda finding: finding.line)
 
 
 def global_scope(file: Dockerfile) -> Scope:

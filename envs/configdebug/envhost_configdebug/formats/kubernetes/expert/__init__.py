@@ -1,12 +1,11 @@
 """Kubernetes manifests at the `expert` level."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 
 from envhost import Split
 from envhost_configdebug.common.base import Finding, Hints
 from envhost_configdebug.common.expert import ExpertSample
-from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents.checks import Check, CheckedFormat
 from envhost_configdebug.formats.kubernetes import Kubernetes
 from envhost_configdebug.formats.kubernetes.expert import containers, controllers, messages, templates, traffic
@@ -68,13 +67,6 @@ class ExpertKubernetes(CheckedFormat[Manifest], Kubernetes):
     def checks(self, tree: Manifest, requirements: Hints) -> Iterable[Check]:
         system = System(tree)
         return (check for rule in _RULES for check in rule(system, requirements))
-
-    def validate(self, tree: Manifest) -> Iterable[Finding]:
-        return [*super().validate(tree), *self.failed_checks(tree)]
-
-    def repairs(self, text: str, tree: Manifest | None, finding: Finding, hints: Hints) -> Iterator[Sequence[Edit]]:
-        yield from self.check_repairs(text, tree, finding)
-        yield from super().repairs(text, tree, finding, hints)
 
     def report(self, finding: Finding) -> str:
         return messages.report(finding)

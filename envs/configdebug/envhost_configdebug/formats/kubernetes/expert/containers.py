@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from envhost_configdebug.common.base import Hints
 from envhost_configdebug.documents.changes import Part, add, exchange, remove, swap, together, write
-from envhost_configdebug.documents.checks import Check, Mistake, agree, intact, is_within, replaced
+from envhost_configdebug.documents.checks import Check, Mistake, agree, intact, is_within, items, replaced
 from envhost_configdebug.documents.syntax.nodes import Node
 from envhost_configdebug.formats.kubernetes.expert import needs
-from envhost_configdebug.formats.kubernetes.expert.system import System, Workload, items
+from envhost_configdebug.formats.kubernetes.expert.system import System, Workload
 from envhost_configdebug.formats.kubernetes.syntax.values import quantity
 
 _FOLDERS = ("/etc", "/srv", "/var/lib")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from envhost_configdebug.common.base import Hints
 from envhost_configdebug.documents.changes import Part, remove, swap, write
-from envhost_configdebug.documents.checks import Check, Mistake, agree, replaced
+from envhost_configdebug.documents.checks import Check, Mistake, agree, items, replaced
 from envhost_configdebug.formats.kubernetes.expert import needs
-from envhost_configdebug.formats.kubernetes.expert.system import System, items
+from envhost_configdebug.formats.kubernetes.expert.system import System
 
 DAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 API_GROUPS = {"pods": "", "nodes": "", "deployments": "apps", "jobs": "batch", "ingresses": "networking.k8s.io"}

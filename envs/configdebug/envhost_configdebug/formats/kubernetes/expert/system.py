@@ -2,15 +2,11 @@
 
 from collections.abc import Iterator
 
-from envhost_configdebug.documents.checks import MOST_CHECKED
+from envhost_configdebug.documents.checks import MOST_CHECKED, items
 from envhost_configdebug.documents.syntax.nodes import ABSENT, Node
 from envhost_configdebug.formats.kubernetes.syntax.manifest import Manifest, Resource
 
 _KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob")
-
-
-def items(node: Node) -> list[Node]:
-    return node.items[:MOST_CHECKED]
 
 
 class Workload:

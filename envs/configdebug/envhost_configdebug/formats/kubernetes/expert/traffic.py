@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from envhost_configdebug.common.base import Hints
 from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents.changes import Change, Part, swap, together, write
-from envhost_configdebug.documents.checks import Check, Mistake, agree, replaced
+from envhost_configdebug.documents.checks import Check, Mistake, agree, items, replaced
 from envhost_configdebug.documents.syntax import edits
 from envhost_configdebug.documents.syntax.nodes import Node
 from envhost_configdebug.formats.kubernetes.expert import needs
-from envhost_configdebug.formats.kubernetes.expert.system import System, Workload, items
+from envhost_configdebug.formats.kubernetes.expert.system import System, Workload
 
 _URL = r"^\w+://(?:[^@/]*@)?([a-z0-9-]+)((?:\.[a-z0-9-]+(?:\.svc(?:\.cluster\.local\.?)?)?)?):([0-9]+)"
 _SELECTORS = {

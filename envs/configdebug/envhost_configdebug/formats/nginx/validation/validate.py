@@ -14,11 +14,11 @@ from envhost_configdebug.formats.nginx.validation.references import References
 _LONGEST_WORD = 4095
 
 
-def validate(config: Config) -> list[Finding]:
-    findings = [*config.syntax_findings, *_each_directive(config), *check_blocks(config)]
+def findings(config: Config) -> list[Finding]:
+    found = [*config.syntax_findings, *_each_directive(config), *check_blocks(config)]
     references = References(config)
-    findings += [*references.findings(), *check_buffers(config.root, references.is_open, {})]
-    return sorted(dict.fromkeys(findings), key=lambda finding: finding.line)
+    found += [*references.findings(), *check_buffers(config.root, references.is_open, {})]
+    return sorted(dict.fromkeys(found), key=lambda finding: finding.line)
 
 
 def from_loaded_modules(config: Config) -> set[Directive]:

@@ -9,8 +9,9 @@ from envhost_store.settings import StoreSettings
 
 class BackendSettings(StoreSettings):
     foreign_wait_s: float = Field(default=45.0, gt=0)
-    """How long a request waits for a free slot on a foreign server, or for a container, before it gets a 503."""
+    """How many seconds a request waits for room on an OpenEnv server, or for a container to start, before it gets a
+    503."""
     foreign_lease_s: float = Field(default=5.0, gt=0)
-    """How long after a gateway's death another takes over its foreign sessions."""
+    """How many seconds after a gateway dies another gateway takes over its sessions on OpenEnv servers."""
     launcher_flag: Path | None = None
-    """A file that the gateway makes when an image needs the launcher. `envhost up` sets it, and then starts one."""
+    """A file that the gateway creates when an image needs the launcher. `envhost up` then starts the launcher."""

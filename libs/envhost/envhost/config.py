@@ -41,18 +41,24 @@ class ModelConfig(_Table):
     """`[models.ROLE]`: a model behind an OpenAI-compatible server."""
 
     url: str
-    """The base URL, to which `/chat/completions` is added."""
+    """The server's base URL, to which `/chat/completions` is added. Requests follow `HTTPS_PROXY` and `NO_PROXY`, and
+    do not follow redirects."""
     model: Annotated[str, Field(min_length=1)]
+    """The name that the server uses for the model."""
     api_key_env: _Variable | None = None
+    """The name of the environment variable that holds the API key. Only the gateway needs the variable, and no
+    environment receives it."""
     envs: list[str] | None = None
-    """The environments that may call it. By default, all may."""
+    """The environments that may call the model. By default, all may. Anyone who may play such an environment can spend
+    the model's budget, up to their quota of steps."""
     timeout_s: _Seconds = LONGEST_DEADLINE_S
-    """For one try. The step's deadline applies too."""
+    """The time limit of one attempt, in seconds. The step's deadline also applies."""
     retries: Annotated[int, Field(ge=0, le=10)] = RETRIES
+    """The number of further attempts after one fails."""
     proxy: bool = False
-    """Whether agents may call it too, through the model proxy."""
+    """Whether agents may also call the model, through the model proxy."""
     capture: Literal["text", "logprobs", "token_ids"] = "token_ids"
-    """The most that the model proxy asks its server for."""
+    """The most detailed level of trace that the model proxy requests from the server."""
 
     @field_validator("url")
     @classmethod
@@ -69,25 +75,41 @@ class SandboxConfig(_Table):
     """`[envs.NAME.sandbox]`: what the environment's `ctx.shell` may use."""
 
     network: bool = False
+    """Whether commands may reach public IPv4 addresses. Otherwise, a command has only a loopback interface of its
+    own."""
     processes: Annotated[int, Field(ge=4, le=1 << 16)] = 256
+    """The maximum number of processes and threads. Above it, `fork` fails."""
     disk_mb: Annotated[int, Field(ge=1, le=1 << 20)] = 1024
+    """The maximum size, in MB, of all the files that an episode adds to its base. An episode may also add 256 files or
+    folders for each MB. Above the limit, a write fails with "No space left on device"."""
     memory_mb: Annotated[int, Field(ge=16, le=1 << 22)] = 2048
+    """The memory limit of a command, in MB. It includes the files that the command writes, which stay in memory until
+    the command ends. Above the limit, a process is killed, and the files are kept."""
     output_kb: Annotated[int, Field(ge=1, le=1024)] = 32
+    """The maximum size of a command's output, in KB. The middle of a longer output is omitted."""
 
 
 class Completion(_Table):
     """The keys of `[envs.NAME]` that complete somebody else's OpenEnv environment."""
 
     instructions: _Text | None = None
+    """The instructions that a model is given. The default is the beginning of the environment's README, which a server
+    at a URL seldom provides."""
     options: dict[str, JsonValue] | None = None
-    """The defaults of a reset's options."""
+    """Defaults for the options of a reset, in up to 65,536 characters of JSON. A reset's own options take precedence,
+    and the episode records both. `seed` and `episode_id` are not allowed."""
     max_steps: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    """The step at which an episode is truncated."""
     score: list[FiniteFloat] | None = None
-    """The summed rewards that get the scores 0 and 1."""
+    """The two summed rewards that map to the scores 0 and 1, such as `[-1, 1]`. A sum outside this range is clamped,
+    and `success` means a score of 1. If a win can include small penalties, set the second number to the lowest sum that
+    a win can have."""
     deterministic: bool | None = None
+    """Whether the environment is deterministic. By default, envhost finds that out."""
     ignore: Annotated[list[_Text], Field(max_length=64)] | None = None
-    """Fields that may differ in a replay."""
+    """Fields, at any depth, that may differ in a replay, such as a timestamp."""
     rubric: _Text | None = None
+    """A rubric, which enables the `judge` grader for the environment's episodes."""
 
     @field_validator("options")
     @classmethod
@@ -115,11 +137,21 @@ class EnvConfig(Completion):
     """`[envs.NAME]`."""
 
     source: str | None = None
-    """A folder, relative to the file, or `MODULE:CLASS`."""
+    """The environment that `envhost up` serves under this name: a folder (relative to this file), `MODULE:CLASS`, or
+    `reasoning-gym`. Omit it for an environment that is installed, found in the current folder, or named by `--env`.
+    With `--only`, a `source` is served only if `--env NAME` selects it."""
     processes: Annotated[int, Field(ge=1, le=1 << 20)] | None = None
+    """The number of the environment's steps that may compute at once. For an OpenEnv folder, this is the maximum number
+    of servers. It overrides `--processes`."""
     secrets: list[_Variable] = []
+    """The environment variables that this environment may read from `os.environ`. No other environment receives them.
+    The service does not start while one of them is unset."""
     step_deadline_s: _Seconds | None = None
+    """The time limit of a step or a reset with all its calls, in seconds. It overrides the class's `step_deadline_s`,
+    which overrides `ENVHOST_STEP_DEADLINE_S`. Time in a sandbox does not count. Above 300, also raise the client's
+    `deadline`."""
     sandbox: SandboxConfig = SandboxConfig()
+    """The limits of the environment's `ctx.shell`, as the table `[envs.NAME.sandbox]`."""
 
 
 class Config(_Table):

@@ -11,13 +11,29 @@ REFRESH_S = 0.5
 
 
 class KeyRequest(Struct, forbid_unknown_fields=True, kw_only=True):
-    """A quota that is null is no limit."""
+    """A new key. A quota that is null is unlimited."""
 
-    name: Annotated[str, Meta(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]*$")]
-    admin: bool = False
-    max_sessions: Annotated[int, Meta(ge=0, le=10**9)] | None = None
-    max_steps_per_s: Annotated[float, Meta(gt=0, le=10**9)] | None = None
-    max_queued_grades: Annotated[int, Meta(ge=0, le=10**9)] | None = None
+    name: Annotated[
+        str,
+        Meta(
+            min_length=1,
+            max_length=128,
+            pattern=r"^[^\x00-\x1f]*$",
+            description="A name that tells people whose key this is.",
+        ),
+    ]
+    admin: Annotated[bool, Meta(description="Whether the key is an admin's.")] = False
+    max_sessions: Annotated[
+        Annotated[int, Meta(ge=0, le=10**9)] | None,
+        Meta(description="The maximum number of live sessions, including forks."),
+    ] = None
+    max_steps_per_s: Annotated[
+        Annotated[float, Meta(gt=0, le=10**9)] | None, Meta(description="The maximum number of steps per second.")
+    ] = None
+    max_queued_grades: Annotated[
+        Annotated[int, Meta(ge=0, le=10**9)] | None,
+        Meta(description="The maximum number of grading jobs that are queued or running."),
+    ] = None
 
 
 class Key(KeyRequest, kw_only=True):

@@ -32,25 +32,41 @@ class StoreSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="ENVHOST_", env_ignore_empty=True)
 
     data_dir: Path = Path(".envhost")
+    """The data folder, where `envhost up` keeps Redis's log, the SQLite archive and the blob store."""
     redis_url: str | None = None
-    """A plain Redis. By default, the one that `envhost up` runs in the data folder."""
+    """The URL of Redis 7 or later, or of Valkey. The default is the Redis that `envhost up` starts. Your own server
+    must run with `appendonly yes`, `appendfsync always` and `maxmemory-policy noeviction`, or acknowledged steps can be
+    lost."""
     journal_url: str | None = None
-    """Where the journal is, if not at `redis_url`. `redis+cluster://HOST:PORT` names a Redis Cluster."""
+    """The URL of a separate Redis for the journal, which holds the live episodes. Write a Redis Cluster as
+    `redis+cluster://HOST:PORT`. By default, the journal is at `ENVHOST_REDIS_URL`."""
     database_url: str | None = None
-    """The archive. By default, SQLite in the data folder."""
+    """The URL of the archive, which holds the ended episodes: `sqlite:///PATH`, or
+    `postgresql://USER:PASSWORD@HOST/NAME` with the `postgres` extra. SQLite serves one machine only. The default is
+    `archive.sqlite` in the data folder."""
     blobs_url: str | None = None
-    """The blob store: a folder, or `s3://BUCKET/PREFIX`. By default, `blobs` in the data folder."""
+    """The blob store, which holds the files of shell episodes: the path of a folder, or `s3://BUCKET/PREFIX` with the
+    `s3` extra. A folder is private to one user, so every service that uses it must run as that user. The default is
+    `blobs` in the data folder."""
     replicas: str = ""
-    """The environments' servers, with commas between: `[NAME=]HOST:PORT` or `[NAME=]unix:PATH`."""
+    """The addresses of the replicas, separated by commas. Each is `[NAME=]HOST:PORT` or `[NAME=]unix:PATH`. Every
+    address that `HOST` resolves to is a replica. With `NAME=`, a replica that reports another name is refused.
+    `file:/PATH` reads the addresses from a file, one per line, and that file may change. The default is the replicas
+    that `envhost up` starts."""
     folders: Path | None = None
-    """Where the states of the OpenEnv folders are. `envhost up` sets it."""
+    """The folder in which the launchers of OpenEnv folders report their progress."""
     config: Path | None = None
-    """The path of `envhost.toml`."""
+    """The path of `envhost.toml`. `envhost up`, `envhost check` and `play` otherwise look for that file in the current
+    folder."""
     step_deadline_s: float = Field(default=30.0, gt=0)
+    """The time limit of a step or a reset, in seconds, for an environment that sets no `step_deadline_s` of its own. It
+    also limits each message to an OpenEnv server. Importing and constructing an environment may take three times as
+    long."""
     outage_patience_s: float = Field(default=8.0, gt=0)
-    """How long a request waits for Redis or a replica to come back before it gets a 503."""
+    """How many seconds a request waits for Redis or a replica to come back before it gets a 503."""
     judge_model: str = ""
-    """The model that the `judge` grader asks. Gateways read it too, because it is part of that grader's version."""
+    """The name of the judge's model. Set it on gateways as well as workers, because the model is part of the `judge`
+    grader's version. A gateway without it refuses scans."""
 
     @classmethod
     def load(cls, **flags: Any) -> Self:

@@ -17,34 +17,48 @@ _OWN_PATHS = ("/v1", "/ui", "/envs", "/health", "/livez", "/readyz", "/metrics",
 
 class Settings(BackendSettings):
     host: str = "127.0.0.1"
+    """The address that the gateway listens on."""
     port: int = Field(default=8000, ge=0, le=65535)
+    """The port that the gateway listens on. With 0, a free port is chosen."""
     access: Literal["local", "keys", "public"] = "local"
+    """Who may use the service. With `local`, anyone who can reach the port is an admin. With `keys`, a caller needs a
+    key. With `public`, anyone may play as a visitor, and nobody is an admin."""
     allowed_hosts: str = ""
-    """Names besides the loopback ones that `Host` may have in `local` mode, with commas between."""
+    """The names, separated by commas, that the `Host` header may have in `local` mode besides the loopback names."""
     allowed_origins: str = ""
-    """Origins besides the gateway's own whose pages may call it, with commas between."""
+    """The origins of other sites whose pages may call the gateway, separated by commas, such as
+    `https://app.example,http://localhost:3000`. There is no wildcard."""
     visitor_sessions: int = Field(default=2000, ge=0)
-    """This and the next two are the quotas that all the visitors of a `public` service share."""
+    """The maximum number of live sessions of all visitors together."""
     visitor_steps_per_s: float = Field(default=500, gt=0)
+    """The maximum number of steps per second of all visitors together."""
     visitor_queued_grades: int = Field(default=20, ge=0)
+    """The maximum number of queued or running grades of all visitors together."""
     visitor_share: float = Field(default=0.1, gt=0, le=1)
-    """The part of each of those quotas that the visitors at one address may use."""
+    """The share of each visitor quota that one address may use. With 1, one address may use all of it."""
     trusted_proxies: str = ""
-    """The addresses and networks of the reverse proxies whose `X-Forwarded-For` is believed, with commas between."""
+    """The addresses and networks of the reverse proxies whose `X-Forwarded-For` header is trusted, separated by commas,
+    such as `127.0.0.1,10.0.0.0/8`. Without it, all visitors behind a proxy count as one address."""
     session_idle_s: float = Field(default=1800, gt=0)
+    """How many seconds a session may be unused before it expires. Set the same value on all gateways, and keep their
+    clocks synchronised."""
     nameless_sessions: bool = True
-    """Whether an OpenEnv HTTP call that names no session continues the last one reset from its address."""
+    """Whether an OpenEnv HTTP request without a session id continues the session that was last reset from the same
+    address."""
     root_env: str | None = None
-    """An environment whose OpenEnv routes are also served at the root."""
+    """The name of an environment whose OpenEnv routes are also served at the root."""
     root_path: str = Field(default="", max_length=1000)
-    """The path prefix that a proxy puts before every route, such as `/envhost`."""
+    """The path prefix that a reverse proxy puts before every route, such as `/envhost`."""
     max_sockets: int = Field(default=50_000, gt=0)
+    """The maximum number of open WebSockets on one gateway. Further ones get a 503. The gateway's limit on open files
+    also applies."""
     max_operations: int = Field(default=16_384, gt=0)
-    """Operations under way at once. Further ones get a 503."""
+    """The maximum number of operations in progress on one gateway. Further ones get a 503."""
     sandboxes: str = ""
-    """The sandbox services, with commas between: `HOST:PORT` or `unix:PATH`."""
+    """The sandbox services that a gateway uses, separated by commas. Each is `HOST:PORT` or `unix:PATH`. Every address
+    that `HOST` resolves to is a service. The default is the service that `envhost up` starts."""
     sandbox_flag: Path | None = None
-    """A file to create when a sandbox service is needed. `envhost up` then starts one."""
+    """A file that the gateway creates when it needs a sandbox service. `envhost up` then starts that service."""
 
     @field_validator("sandboxes")
     @classmethod

@@ -31,9 +31,11 @@ _FAILURE_SHOWN_S = 5.0
 
 class Settings(StoreSettings):
     launcher_host: str = "127.0.0.1"
-    """The address at which gateways reach the containers, through this process."""
+    """The address at which gateways reach the launcher, and through it the containers. The launcher's ports need no
+    key, so use loopback or a private network."""
     launcher_linger_s: float = Field(default=10.0, ge=0)
-    """How long a server with no session is kept for the next."""
+    """How many seconds a container without a session is kept. For the servers of an OpenEnv folder, the default is
+    60."""
 
 
 @dataclass

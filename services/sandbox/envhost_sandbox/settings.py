@@ -10,17 +10,25 @@ from envhost_store.settings import StoreSettings
 
 class Settings(StoreSettings):
     sandbox_cache_dir: Path | None = None
-    """Where layers are unpacked. By default, `sandbox-cache` in the data folder."""
+    """The folder in which layers are unpacked. Services on one machine may share it, and it needs no backup. To delete
+    it, stop the services and run `chmod -R u+rwX` on it first. The default is `sandbox-cache` in the data folder."""
     sandbox_cache_mb: int = Field(default=20_000, ge=1)
+    """The size of that cache, in MB. Above this size, the least recently used layers are removed. Layers that are in
+    use are kept."""
     sandbox_programs: str = ""
-    """Folders that a sandbox without an image sees besides /usr, with colons between."""
+    """Folders of programs that a sandbox without an image sees besides `/usr`, separated by colons, such as
+    `/opt/conda`. They are read-only, and the `bin` folder of each comes first in `PATH`."""
     sandbox_commands: int = Field(default=256, ge=1)
-    """How many operations run at once."""
+    """The maximum number of operations that run at once. Keys take turns. Lower it if that many commands could fill the
+    machine's memory."""
     sandbox_max_queued: int = Field(default=4096, ge=1)
+    """The maximum number of operations that wait for their turn. Further ones get a 503."""
     sandbox_reachable: str = ""
-    """Private networks that a sandbox with a network may reach, with commas between."""
+    """Private networks that a sandbox with `network = true` may reach, separated by commas, such as a package mirror's
+    `10.1.2.3/32`."""
     sandbox_uid: int = Field(default=65534, ge=1)
-    """The user and group of commands, if the service runs as root."""
+    """The user and group id that commands run as if the service runs as root. Otherwise, commands run as the service's
+    user."""
 
     @field_validator("sandbox_programs")
     @classmethod

@@ -24,25 +24,44 @@ _Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=
 
 
 class Source(Struct, forbid_unknown_fields=True, kw_only=True, frozen=True, omit_defaults=True):
-    """An OpenEnv server, by `url` or by `image`. `port`, `containers`, `memory_mb` and `variables` are an image's.
+    """An OpenEnv server, given by `url` or by `image`.
 
-    The fields from `deterministic` on are those of `[envs.NAME]` in envhost.toml. Only `envhost up` sets `folder`.
+    The fields from `deterministic` on are the same as the keys of `[envs.NAME]` in envhost.toml.
     """
 
-    url: _Url | Annotated[list[_Url], Meta(min_length=1, max_length=256)] | None = None
-    folder: str | None = None
-    image: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_./:@-]*$", max_length=500)] | None = None
-    port: Annotated[int, Meta(ge=1, le=65535)] | None = None
-    containers: Annotated[int, Meta(ge=1, le=256)] = 8
-    memory_mb: Annotated[int, Meta(ge=64, le=1 << 20)] = 1024
-    variables: Annotated[dict[_Variable, _Text], Meta(max_length=64)] = {}
-    deterministic: bool | None = None
-    ignore: Annotated[list[_Text], Meta(max_length=64)] = []
-    rubric: _Text = ""
-    instructions: str = ""
-    options: dict[str, Any] = {}
-    max_steps: int | None = None
-    score: list[float] | None = None
+    url: Annotated[
+        _Url | Annotated[list[_Url], Meta(min_length=1, max_length=256)] | None,
+        Meta(description="The server's base URL, or the URLs of several servers of one version."),
+    ] = None
+    folder: Annotated[
+        str | None, Meta(description="The folder that holds the server's code. Only `envhost up` may set this field.")
+    ] = None
+    image: Annotated[
+        Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_./:@-]*$", max_length=500)] | None,
+        Meta(description="The container image that runs the server."),
+    ] = None
+    port: Annotated[
+        Annotated[int, Meta(ge=1, le=65535)] | None,
+        Meta(description="The port that the image's server listens on. The default is the image's `EXPOSE`, or 8000."),
+    ] = None
+    containers: Annotated[
+        int, Meta(ge=1, le=256, description="The maximum number of the image's containers that run at once.")
+    ] = 8
+    memory_mb: Annotated[int, Meta(ge=64, le=1 << 20, description="The memory limit of each container.")] = 1024
+    variables: Annotated[
+        dict[_Variable, _Text], Meta(max_length=64, description="Environment variables for the containers.")
+    ] = {}
+    deterministic: Annotated[
+        bool | None, Meta(description="Whether the server is deterministic. By default, envhost finds that out.")
+    ] = None
+    ignore: Annotated[
+        list[_Text], Meta(max_length=64, description="Fields, at any depth, that may differ in a replay.")
+    ] = []
+    rubric: Annotated[_Text, Meta(description="A rubric, which enables the `judge` grader for the episodes.")] = ""
+    instructions: Annotated[str, Meta(description="The instructions that a model is given.")] = ""
+    options: Annotated[dict[str, Any], Meta(description="Defaults for the options of a reset.")] = {}
+    max_steps: Annotated[int | None, Meta(description="The step at which an episode is truncated.")] = None
+    score: Annotated[list[float] | None, Meta(description="The summed rewards that score 0 and 1.")] = None
 
     @property
     def urls(self) -> list[str]:

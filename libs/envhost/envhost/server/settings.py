@@ -26,13 +26,17 @@ _MEMORY_MB = _container_limit("memory") / 2**20
 @dataclass(frozen=True)
 class Settings:
     processes: int = _cores()
-    """How many processes may compute at once."""
+    """The number of steps that may compute at once. The default is the number of cores that the replica may use. For an
+    OpenEnv folder, this is the maximum number of servers, and the default is 8."""
     max_processes: int = math.ceil(min(max(256, 2 * _cores()), _container_limit("pids") / 2, _MEMORY_MB / 8))
-    """How many there may be in all, with those whose steps are waiting."""
+    """The maximum number of processes, including those whose steps are waiting. The default is 256 or twice the number
+    of cores, whichever is larger. In a container, the default is at most half of the limit on processes, and at most
+    one process for each 8 MiB of memory."""
     max_queued: int = 16_384
-    """How many calls may wait for a process."""
+    """The maximum number of calls that wait for a process. Further ones get a 503."""
     scenario_cache_mb: int = math.ceil(min(1024, _MEMORY_MB / 3))
-    """How much memory all the processes together may spend on cached scenarios."""
+    """The memory, in MB, that all the processes together may use to cache scenarios. Each process may always keep two
+    scenarios. The default is 1,024, or a third of a container's memory if that is less."""
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

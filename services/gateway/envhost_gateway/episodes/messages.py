@@ -28,6 +28,22 @@ Labels = Annotated[
     ],
     Meta(max_length=limits.LABELS),
 ]
+_Graders = Annotated[list[Name], Meta(max_length=16)]
+_StepNumber = Annotated[int, Meta(ge=1, lt=2**53)]
+OpSession = Annotated[Name, Meta(description="The id of the session.")]
+RequestId = Annotated[
+    Name | None, Meta(description="An id of your choice, which makes the request safe to send again.")
+]
+ExpectedEpisode = Annotated[
+    Name | None,
+    Meta(
+        description="The id of the episode that the request is meant for. The request is refused if the session "
+        "is in another episode."
+    ),
+]
+Trace = Annotated[
+    Object, Meta(description='What the model saw and said since the last step, such as `{"messages": [...]}`.')
+]
 
 
 class _Body(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
@@ -35,97 +51,139 @@ class _Body(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
 
 
 class ResetBody(_Body, kw_only=True):
-    """Begins an episode. `options` is an object that fits the environment's `schemas.options`."""
+    """The scenario of a new episode."""
 
-    task: Name | None = None
-    split: Split | None = None
-    seed: Number | None = None
-    options: Object = msgspec.field(default_factory=lambda: wire.EMPTY)
-    labels: Labels | None = None
-    graders: Annotated[list[Name], Meta(max_length=16)] | None = None
-    request_id: Name | None = None
+    task: Annotated[
+        Name | None, Meta(description="One of the environment's tasks. By default, the environment chooses.")
+    ] = None
+    split: Annotated[Split | None, Meta(description="The scenario's split. The default is `train`.")] = None
+    seed: Annotated[
+        Number | None,
+        Meta(
+            description="The seed of the scenario. By default, a seed is drawn and recorded. In a task with a data "
+            "set, the seed is reduced modulo the size of the split."
+        ),
+    ] = None
+    options: Annotated[
+        Object, Meta(description="The environment's own options, which must fit its `schemas.options`.")
+    ] = msgspec.field(default_factory=lambda: wire.EMPTY)
+    labels: Annotated[Labels | None, Meta(description="Names and values to find the episode by later.")] = None
+    graders: Annotated[_Graders | None, Meta(description="The graders to run when the episode ends.")] = None
+    request_id: RequestId = None
 
 
 class CreateBody(ResetBody, kw_only=True):
-    """Begins a session with a reset."""
+    """A new session, and the scenario of its first episode."""
 
-    env: Name
-    session_id: SessionId | None = None
+    env: Annotated[Name, Meta(description="The name of the environment.")]
+    session_id: Annotated[
+        SessionId | None,
+        Meta(
+            description="An id of your choice for the session, which also makes the request safe to send again. By "
+            "default, the gateway chooses one."
+        ),
+    ] = None
 
 
 class StepBody(_Body, kw_only=True):
-    """`action` fits the environment's `schemas.action`. `step` is the number that this step will have.
+    """One action."""
 
-    `trace` is what the model saw and said since the last step, such as `{"messages": [...]}`.
-    """
-
-    action: Object
-    trace: Object = msgspec.field(default_factory=Raw)
-    step: Annotated[int, Meta(ge=1, lt=2**53)] | None = None
-    episode_id: Name | None = None
+    action: Annotated[Object, Meta(description="The action, which must fit the environment's `schemas.action`.")]
+    trace: Trace = msgspec.field(default_factory=Raw)
+    step: Annotated[
+        _StepNumber | None,
+        Meta(
+            description="The number that this step will have. With a number, the request is safe to send again. "
+            "Without one, the action is applied every time it is sent."
+        ),
+    ] = None
+    episode_id: ExpectedEpisode = None
 
 
 class TraceBody(_Body, kw_only=True):
-    """A trace that no step carries. With a `request_id`, sending it again stores nothing more."""
+    """A trace that is sent without a step."""
 
-    trace: Object
-    episode_id: Name | None = None
-    request_id: Name | None = None
+    trace: Trace
+    episode_id: Annotated[
+        Name | None,
+        Meta(
+            description="The episode that the trace belongs to, even if the session has since been reset. The default"
+            " is the current episode."
+        ),
+    ] = None
+    request_id: RequestId = None
 
 
 class ForkBody(_Body, kw_only=True):
-    """`labels` are added to the parent's or, if `inherit_labels` is false, are the fork's only ones."""
+    """Where to fork an episode, and how many times."""
 
-    step: Number | None = None
-    count: Annotated[int, Meta(ge=1, le=limits.FORKS)] = 1
-    labels: Labels | None = None
-    inherit_labels: bool = True
-    episode_id: Name | None = None
-    request_id: Name | None = None
+    step: Annotated[
+        Number | None, Meta(description="The step that the forks continue from. The default is the latest step.")
+    ] = None
+    count: Annotated[int, Meta(ge=1, le=limits.FORKS, description="The number of forks to create.")] = 1
+    labels: Annotated[Labels | None, Meta(description="Labels for the forks.")] = None
+    inherit_labels: Annotated[bool, Meta(description="Whether the forks also have the parent's labels.")] = True
+    episode_id: ExpectedEpisode = None
+    request_id: RequestId = None
 
 
 class CreateOp(CreateBody, tag_field="op", tag="create", kw_only=True):
-    pass
+    """Creates a session, like `POST /v1/sessions`."""
 
 
 class StepOp(StepBody, tag_field="op", tag="step", kw_only=True):
-    session_id: Name
+    """Takes a step, like `POST /v1/sessions/{session_id}/step`."""
+
+    session_id: OpSession
 
 
 class ResetOp(ResetBody, tag_field="op", tag="reset", kw_only=True):
-    session_id: Name
+    """Starts a new episode, like `POST /v1/sessions/{session_id}/reset`."""
+
+    session_id: OpSession
 
 
 class ForkOp(ForkBody, tag_field="op", tag="fork", kw_only=True):
-    session_id: Name
+    """Forks a session, like `POST /v1/sessions/{session_id}/fork`."""
+
+    session_id: OpSession
 
 
 class TraceOp(TraceBody, tag_field="op", tag="trace", kw_only=True):
-    session_id: Name
+    """Stores a trace, like `POST /v1/sessions/{session_id}/trace`."""
+
+    session_id: OpSession
 
 
 class ForfeitOp(_Body, tag_field="op", tag="forfeit", kw_only=True):
-    session_id: Name
+    """Reads the reward for giving up, like `GET /v1/sessions/{session_id}/forfeit`."""
+
+    session_id: OpSession
 
 
 class CloseOp(_Body, tag_field="op", tag="close", kw_only=True):
-    """`forfeit` says why the agent gave up the episode."""
+    """Closes a session, like `DELETE /v1/sessions/{session_id}`."""
 
-    session_id: Name
-    forfeit: Annotated[str, Meta(min_length=1, max_length=wire.MAX_CAUSE_CHARS, pattern=_PRINTABLE)] | None = None
+    session_id: OpSession
+    forfeit: Annotated[
+        Annotated[str, Meta(min_length=1, max_length=wire.MAX_CAUSE_CHARS, pattern=_PRINTABLE)] | None,
+        Meta(description="Why the agent gave up the episode. Statistics then count the episode as a failure."),
+    ] = None
 
 
 Op = StepOp | CreateOp | ResetOp | ForkOp | TraceOp | ForfeitOp | CloseOp
 
 
 class BatchBody(_Body, kw_only=True):
-    """Operations on one session run in their order. `id` is sent back."""
+    """Several operations in one request."""
 
-    ops: list[Op]
-    id: Any = None
+    ops: Annotated[list[Op], Meta(description="The operations. The field `op` of each one says which kind it is.")]
+    id: Annotated[Any, Meta(description="Any JSON value. The response repeats it.")] = None
 
 
 class Result(Struct, gc=False):
+    """The outcome of a reset or a step."""
+
     session_id: str
     episode_id: str
     step: int
@@ -144,13 +202,13 @@ class Forks(Struct, omit_defaults=True):
 
 
 class Forfeit(Struct):
-    """What stopping now earns, in place of all the rewards that are still to come."""
+    """The reward for giving up now. It replaces all the rewards that are still to come."""
 
     reward: float
 
 
 class TraceAdded(Struct):
-    """`step` is the number that the next step has, or would have had."""
+    """Where a trace was stored. `step` is the number of the next step, even if the episode has ended."""
 
     episode_id: str
     step: int

@@ -10,7 +10,14 @@ from envhost.errors import EnvhostError
 from envhost_gateway import limits
 from envhost_gateway.transports.queries import PRINTABLE
 
-Labels = Annotated[list[str] | None, Query(max_length=limits.LABELS)]
+Labels = Annotated[
+    list[str] | None,
+    Query(
+        max_length=limits.LABELS,
+        description="Selects only those with this label, written as `NAME=VALUE`. `NAME:VALUE` also works if it "
+        "contains no `=`. Repeat the parameter to require several labels.",
+    ),
+]
 
 
 def read_labels(texts: Sequence[str] | None) -> tuple[tuple[str, str], ...]:

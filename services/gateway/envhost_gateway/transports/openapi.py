@@ -1,5 +1,10 @@
-"""Describes, in the OpenAPI document, the bodies that routes read with msgspec and FastAPI therefore cannot see."""
+"""Completes the OpenAPI document.
 
+Routes read their bodies with msgspec, so FastAPI cannot see the bodies' schemas, and this module adds them. It also
+uses the first line of a route's docstring as the route's summary, and the rest as its description.
+"""
+
+import functools
 from typing import Any
 
 import msgspec
@@ -27,7 +32,9 @@ def _content(kind: Any) -> dict[str, Any]:
 
 def documented(body: Any = None, result: Any = None, status: int = 200) -> dict[str, Any]:
     """Keyword arguments for a route's decorator."""
-    responses: dict[int | str, Any] = {"default": {"description": "A refusal or a failure", **_content(Error)}}
+    responses: dict[int | str, Any] = {
+        "default": {"description": "The request was refused, or it failed.", **_content(Error)}
+    }
     if result is not None:
         responses[status] = _content(result)
     extra = None if body is None else {"requestBody": _content(body)}
@@ -37,9 +44,13 @@ def documented(body: Any = None, result: Any = None, status: int = 200) -> dict[
 def add_components(app: FastAPI) -> None:
     build = app.openapi
 
+    @functools.cache
     def with_components() -> dict[str, Any]:
         document = build()
         document.setdefault("components", {}).setdefault("schemas", {}).update(_components)
+        for operation in (each for methods in document["paths"].values() for each in methods.values()):
+            summary, _, operation["description"] = operation.get("description", "").partition("\n\n")
+            operation["summary"] = summary.removesuffix(".")
         return document
 
     app.openapi = with_components  # type: ignore[method-assign]

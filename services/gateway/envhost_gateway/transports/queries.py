@@ -1,8 +1,8 @@
-"""Query parameters: the types that routes share, and the refusal of unknown names. An empty text counts as none."""
+"""The parameters that routes share, and the refusal of unknown query parameters. An empty value counts as absent."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import Query, Request
+from fastapi import Path, Query, Request
 from fastapi.dependencies.utils import get_flat_params
 
 from envhost.errors import EnvhostError
@@ -10,13 +10,35 @@ from envhost_store.ordering import CURSOR_PATTERN
 
 PRINTABLE = r"^[^\x00-\x1f]*$"
 
-Word = Annotated[str | None, Query(max_length=128, pattern=PRINTABLE)]
-Id = Annotated[str | None, Query(pattern="^([0-9a-f]{32})?$")]
-EpisodeCursor = Annotated[str | None, Query(pattern=CURSOR_PATTERN)]
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Score = Annotated[float | None, Query(allow_inf_nan=False)]
-StepNumber = Annotated[int | None, Query(ge=0, lt=2**53)]
-Seed = StepNumber
+_CURSOR = "The `next_cursor` of the previous page. Omit it for the first page."
+
+
+def word(description: str) -> Any:
+    """Declare a query parameter that holds a short name."""
+    return Query(max_length=128, pattern=PRINTABLE, description=description)
+
+
+def hex_id(description: str) -> Any:
+    """Declare a query parameter that holds the id of an episode or a job."""
+    return Query(pattern="^([0-9a-f]{32})?$", description=description)
+
+
+def natural(description: str) -> Any:
+    """Declare a query parameter that holds a step number or a seed."""
+    return Query(ge=0, lt=2**53, description=description)
+
+
+def page_cursor(pattern: str) -> Any:
+    """Declare the query parameter that continues a list."""
+    return Query(pattern=pattern, description=_CURSOR)
+
+
+SessionId = Annotated[str, Path(description="The id of the session.")]
+EpisodeId = Annotated[str, Path(description="The id of the episode.")]
+EnvFilter = Annotated[str | None, word("Selects only those of this environment.")]
+EpisodeCursor = Annotated[str | None, page_cursor(CURSOR_PATTERN)]
+JobCursor = Annotated[str | None, hex_id(_CURSOR)]
+Limit = Annotated[int, Query(ge=1, le=1000, description="The maximum number of entries to return.")]
 
 _REPEATABLE = {"label", "status"}
 

@@ -9,7 +9,7 @@ from envhost.errors import EnvhostError
 from envhost_gateway import limits
 from envhost_gateway.episodes import reading
 from envhost_gateway.transports.labels import Labels, read_labels
-from envhost_gateway.transports.queries import Id, Score, Seed, Word
+from envhost_gateway.transports.queries import EnvFilter, hex_id, natural, word
 from envhost_gateway.transports.web import caller_of, gateway_of
 from envhost_store import totals
 from envhost_store.archive.entries import Selection
@@ -18,23 +18,52 @@ from envhost_store.records import Status
 
 async def _selection(
     request: Request,
-    env: Word = None,
-    env_version: Word = None,
-    task: Word = None,
-    seed: Seed = None,
-    owner: Word = None,
-    split: Split | None = None,
-    status: Annotated[list[Status | Literal[""]] | None, Query()] = None,
+    env: EnvFilter = None,
+    env_version: Annotated[str | None, word("Selects episodes that began on this version of the environment.")] = None,
+    task: Annotated[str | None, word("Selects episodes of this task.")] = None,
+    seed: Annotated[int | None, natural("Selects episodes with this seed.")] = None,
+    owner: Annotated[
+        str | None, word("Selects episodes of the key with this id. Only an admin may name another key.")
+    ] = None,
+    split: Annotated[Split | None, Query(description="Selects episodes of this split.")] = None,
+    status: Annotated[
+        list[Status | Literal[""]] | None,
+        Query(description="Selects episodes with this status. Repeat the parameter to allow several."),
+    ] = None,
     label: Labels = None,
-    min_score: Score = None,
-    max_score: Score = None,
-    scored: bool | None = None,
-    forks: bool = True,
-    parent: Id = None,
-    group_of: Id = None,
-    mismatch: bool | None = None,
-    id_part: Annotated[str | None, Query(alias="id", max_length=128)] = None,
-    q: Annotated[str | None, Query(max_length=limits.SEARCH_CHARS)] = None,
+    min_score: Annotated[
+        float | None, Query(allow_inf_nan=False, description="Selects episodes with at least this score.")
+    ] = None,
+    max_score: Annotated[
+        float | None, Query(allow_inf_nan=False, description="Selects episodes with at most this score.")
+    ] = None,
+    scored: Annotated[
+        bool | None,
+        Query(
+            description="Selects episodes with a score, or without one. Live, forfeited, abandoned and lost episodes "
+            "have no score."
+        ),
+    ] = None,
+    forks: Annotated[bool, Query(description="Whether to include forks.")] = True,
+    parent: Annotated[str | None, hex_id("Selects the forks of the episode with this id.")] = None,
+    group_of: Annotated[
+        str | None,
+        hex_id(
+            "Selects episodes with the same environment, task, split, seed and options as the episode with this id."
+        ),
+    ] = None,
+    mismatch: Annotated[
+        bool | None,
+        Query(description="Selects episodes that are marked because their replay differed, or those that are not."),
+    ] = None,
+    id_part: Annotated[
+        str | None,
+        Query(alias="id", max_length=128, description="Selects episodes whose id begins or ends with these digits."),
+    ] = None,
+    q: Annotated[
+        str | None,
+        Query(max_length=limits.SEARCH_CHARS, description="Selects episodes with this text in an action or a trace."),
+    ] = None,
 ) -> Selection:
     caller = caller_of(request)
     caller.check_owner(owner)

@@ -60,6 +60,10 @@ def _schemas(description: Description) -> dict[str, Any]:
 
 @router.get("/health")
 async def health(request: Request, env: str) -> Response:
+    """Check the environment.
+
+    Returns 200 if the environment and Redis answer, and 503 otherwise.
+    """
     gateway = gateway_of(request)
     if gateway.backends.serving(env, (await described(request, env)).version) is None:
         raise EnvhostError("unavailable", f"no answer from {env}", 1)
@@ -70,11 +74,19 @@ async def health(request: Request, env: str) -> Response:
 
 @router.get("/schema")
 async def schema(request: Request, env: str) -> Response:
+    """Read the schemas.
+
+    Returns the JSON Schemas of the action, the observation, the state and the options.
+    """
     return reply(_schemas(await described(request, env)))
 
 
 @router.get("/metadata")
 async def metadata(request: Request, env: str) -> Response:
+    """Read the environment's metadata.
+
+    Returns its name, description, version, README and tasks.
+    """
     backend = await gateway_of(request).backends.find(env)
     return reply(
         {
@@ -89,6 +101,10 @@ async def metadata(request: Request, env: str) -> Response:
 
 @router.get("/info")
 async def info(request: Request, env: str) -> Response:
+    """Read the environment's status.
+
+    Returns its name, version and status.
+    """
     version = (await described(request, env)).version
     status = "healthy" if gateway_of(request).backends.serving(env, version) else "unhealthy"
     return reply({"name": env, "version": version, "status": status})
@@ -96,6 +112,10 @@ async def info(request: Request, env: str) -> Response:
 
 @router.get("/tasks")
 async def tasks(request: Request, env: str) -> Response:
+    """List the tasks.
+
+    Returns the environment's tasks, and how many of them have a grader.
+    """
     listed = [task.model_dump(mode="json") for task in (await described(request, env)).tasks]
     graded = sum(task["has_grader"] for task in listed)
     return reply({"tasks": listed, "total_tasks": len(listed), "tasks_with_graders": graded})
@@ -105,7 +125,11 @@ async def tasks(request: Request, env: str) -> Response:
 @router.get("/diagnostics")
 @router.post("/validate-graders")
 async def audit(request: Request, env: str) -> Response:
-    """Run the audit that the last part of the path names."""
+    """Audit the graders.
+
+    `debug` returns the build and each grader's result on an untouched task. `diagnostics` reports whether each grader
+    can be imported. `validate-graders` runs each grader and checks its output.
+    """
     core, report = gateway_of(request).core, request.scope["route"].path.rpartition("/")[2]
     backend = await core.backends.find(env)
     return reply(await core.counted(backend.ask(wire.AuditRequest(report), caller_of(request).owner, isolated=True)))
@@ -113,7 +137,10 @@ async def audit(request: Request, env: str) -> Response:
 
 @router.get("/openapi.json")
 async def openapi(request: Request, env: str) -> Response:
-    """Its paths have no prefix, and its version is the protocol's: OpenEnv's validator reads both."""
+    """Read the environment's OpenAPI document.
+
+    OpenEnv's validator reads this document, so its paths have no prefix and its version is the protocol's.
+    """
     description = await described(request, env)
 
     def operation(summary: str, body: dict[str, Any] | None = None) -> dict[str, Any]:

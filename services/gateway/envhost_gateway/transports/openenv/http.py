@@ -73,6 +73,10 @@ def _result(result: StepResult, extra: dict[str, Any]) -> Response:
 
 @router.post("/step")
 async def step(request: Request, env: str) -> Response:
+    """Take a step.
+
+    The body is `{"action": {...}}` or the bare action. The header `x-session-id` names the session.
+    """
     core, body = gateway_of(request).core, await body_of(request)
     wrapped = parsing.read(_wrapped, body or b"{}").action
     action = wrapped if bytes(wrapped)[:1] == b"{" else Raw(body or b"{}")
@@ -87,6 +91,11 @@ async def step(request: Request, env: str) -> Response:
 
 @router.post("/reset")
 async def reset(request: Request, env: str) -> Response:
+    """Start an episode.
+
+    The body may have `task`, `split`, `seed` and `episode_id`, and any other key is an option. The response names the
+    session in the header `x-session-id`.
+    """
     gateway, named = gateway_of(request), _named(request)
     core, nameless = gateway.core, not named and gateway.settings.nameless_sessions
     ref = SessionRef(caller_of(request), named or layout.new_session_id(), env, nameless)
@@ -105,6 +114,10 @@ async def reset(request: Request, env: str) -> Response:
 
 @router.get("/state")
 async def state(request: Request, env: str) -> Response:
+    """Read the episode's state.
+
+    Returns the episode's id, its step count and the part of its state that the environment makes public.
+    """
     core, ref = gateway_of(request).core, await _session(request, env)
     headers = {HEADER: ref.session_id} | ({"x-envhost-warning": _WARNING} if ref.nameless else {})
     return reply(await core.counted(dialect.state(core, ref)), headers=headers)

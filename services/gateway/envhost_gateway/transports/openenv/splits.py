@@ -78,11 +78,19 @@ async def _backend(request: Request, env: str, name: str) -> Backend:
 
 @router.get("/list_environments")
 async def list_environments(request: Request, env: str) -> Response:
+    """List the environment's name.
+
+    Returns a list that contains only this environment's name.
+    """
     return reply([(await described(request, env)).name])
 
 
 @router.get("/{name}/splits")
 async def splits(request: Request, env: str, name: str) -> Response:
+    """List the splits.
+
+    Returns the splits that have at least one entry. `name` must be the environment's name.
+    """
     backend = await _backend(request, env, name)
     own = await gateway_of(request).core.counted(backend.task_route("splits", None))
     return reply(_splits(backend.description) if own is None else own)
@@ -91,6 +99,11 @@ async def splits(request: Request, env: str, name: str) -> Response:
 def _add_route(route: str, listed: Callable[[Description, _Query], dict[str, Any]]) -> None:
     @router.post(f"/{{name}}/{route}")
     async def answer(request: Request, env: str, name: str) -> Response:
+        """Count or list a split's tasks.
+
+        The body has `split`. `num_tasks` counts the entries, `tasks` and `task_range` list them from `start` to `stop`,
+        and `task` returns the one at `index`. Each entry can be passed to a reset.
+        """
         backend, body = await _backend(request, env, name), await body_of(request) or b"{}"
         query = parsing.read_object(body, "body", limits.OPTIONS_BYTES)
         own = await gateway_of(request).core.counted(backend.task_route(route, query))

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Request, Response
 from msgspec import Meta, Raw
 
 from envhost import parsing, wire
@@ -19,10 +19,24 @@ router = APIRouter(prefix="/v1", tags=["environments"])
 
 
 class Render(msgspec.Struct, forbid_unknown_fields=True):
-    observations: Annotated[list[Raw], Meta(max_length=limits.BATCH_OPS)]
-    form: Literal["text", "features", "view"] = "text"
-    version: messages.Name | None = None
-    previous: list[Raw] | None = None
+    observations: Annotated[list[Raw], Meta(max_length=limits.BATCH_OPS, description="The observations to render.")]
+    form: Annotated[
+        Literal["text", "features", "view"],
+        Meta(
+            description="`text` for a language model, `features` for numeric vectors, or `view` for the dashboard's "
+            "widgets."
+        ),
+    ] = "text"
+    version: Annotated[
+        messages.Name | None, Meta(description="The version of the environment to use. The default is the newest.")
+    ] = None
+    previous: Annotated[
+        list[Raw] | None,
+        Meta(
+            description="For each observation, the one before it, or null. The text may then omit what has not "
+            "changed. This field requires the form `text`."
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         if self.previous is not None and (self.form != "text" or len(self.previous) != len(self.observations)):
@@ -31,7 +45,11 @@ class Render(msgspec.Struct, forbid_unknown_fields=True):
 
 @router.get("/envs", **documented())
 async def list_envs(request: Request) -> Response:
-    """Every environment, at the version that new episodes get."""
+    """List the environments.
+
+    Returns `{envs}`. Each entry describes the version that new episodes use: its tasks, instructions, schemas, tools,
+    graders, replicas and warnings.
+    """
     backends, judge_model = gateway_of(request).backends, gateway_of(request).settings.judge_model
     return reply({"envs": [_entry(backends.versions(name), judge_model) for name in backends.names()]})
 
@@ -48,10 +66,10 @@ def _entry(backends: list[Backend], judge_model: str) -> dict[str, Any]:
 
 
 @router.post("/envs/{name}/render", **documented(Render))
-async def render(request: Request, name: str) -> Response:
-    """Observations as text, as feature vectors, or as the dashboard's widgets.
+async def render(request: Request, name: Annotated[str, Path(description="The name of the environment.")]) -> Response:
+    """Render observations.
 
-    `previous` has, for each observation, the one before it or null. The text may then leave out what that one says.
+    Returns `{rendered}`, which has one entry for each observation, in the form that you request.
     """
     core, body = gateway_of(request).core, await read_body(request, Render)
     previous = [each if each == NULL else _checked(each, "previous") for each in body.previous or ()]

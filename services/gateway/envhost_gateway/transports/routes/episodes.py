@@ -1,6 +1,8 @@
 """`/v1/episodes`: list, read, fork and end episodes."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from envhost.errors import EnvhostError
@@ -10,7 +12,7 @@ from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import finding, forks, messages, reading, sessions
 from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import EpisodeCursor, Limit, StepNumber
+from envhost_gateway.transports.queries import EpisodeCursor, EpisodeId, Limit, natural
 from envhost_gateway.transports.selection import Selected
 from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read_body, reply
 from envhost_store.ordering import Order
@@ -22,14 +24,38 @@ router = APIRouter(prefix="/v1", tags=["episodes"])
 async def list_episodes(
     request: Request,
     selection: Selected,
-    order: Order = "newest",
-    count: bool = False,
-    rewards: bool = False,
-    full: bool = False,
+    order: Annotated[
+        Order,
+        Query(
+            description="`score` sorts from the lowest score, and `-score` from the highest. Episodes without a score"
+            " come last."
+        ),
+    ] = "newest",
+    count: Annotated[
+        bool,
+        Query(
+            description="Adds `count`, the number of matches on all pages. `count_is_exact` is false if Redis holds "
+            "more episodes than were examined."
+        ),
+    ] = False,
+    rewards: Annotated[
+        bool, Query(description="Adds each episode's total `reward`, which is null until the episode is archived.")
+    ] = False,
+    full: Annotated[
+        bool,
+        Query(
+            description="Adds each episode's options, steps and grades. The page then ends with the episode that "
+            "takes it past 4 MiB. This cannot be combined with `count` or `rewards`."
+        ),
+    ] = False,
     limit: Limit = 100,
     cursor: EpisodeCursor = None,
 ) -> Response:
-    """The episodes that match. With `full`, each has its steps and grades."""
+    """List episodes.
+
+    Returns the live and archived episodes that match the filters. A key sees its own episodes, and an admin sees all.
+    Follow `next_cursor` until it is null, even after an empty page.
+    """
     gateway, caller = gateway_of(request), caller_of(request)
     if full and (count or rewards):
         raise EnvhostError("invalid", "full: it does not go with count or rewards; ask for those without it")
@@ -47,9 +73,17 @@ async def list_episodes(
 
 @router.get("/episodes/{episode_id}", **documented(result=reading.WholeEpisode))
 async def read_episode(
-    request: Request, episode_id: str, first: StepNumber = 0, last: StepNumber = None, rewards: bool = False
+    request: Request,
+    episode_id: EpisodeId,
+    first: Annotated[int | None, natural("The first step to return. Step 0 is the reset.")] = 0,
+    last: Annotated[int | None, natural("The last step to return. The default is the latest step.")] = None,
+    rewards: Annotated[bool, Query(description="Adds `reward`, the total over all of the episode's steps.")] = False,
 ) -> Response:
-    """An episode with its grades, and its steps from `first` to `last`. `rewards` adds the total of all its steps."""
+    """Read an episode.
+
+    Returns a live or archived episode with its options, grades and steps. Each step includes its trace and its recorded
+    calls, if the caller may see them.
+    """
     gateway, caller = gateway_of(request), caller_of(request)
     history = gateway.core.history
     summary = await reading.find(history, caller, episode_id)
@@ -58,8 +92,12 @@ async def read_episode(
 
 
 @router.get("/episodes/{episode_id}/row", **documented(result=Row))
-async def read_row(request: Request, episode_id: str) -> Response:
-    """The row of its task's data set that the episode plays. It holds the reference answer, so this is for admins."""
+async def read_row(request: Request, episode_id: EpisodeId) -> Response:
+    """Read an episode's data set row.
+
+    Returns the row of the task's data set that the episode uses. The row contains the reference answer, so only an
+    admin may read it.
+    """
     history = gateway_of(request).core.history
     summary = await reading.find(history, admin_of(request), episode_id)
     return reply(await reading.row_of(history, summary.episode_id))
@@ -83,8 +121,12 @@ async def _reply_in_pieces(pieces: reading.Pieces) -> Response:
 
 
 @router.post("/episodes/{episode_id}/fork", **documented(messages.ForkBody, messages.Forks, 201))
-async def fork(request: Request, episode_id: str) -> Response:
-    """Make sessions that go on from a step of this episode, whether or not its own session still exists."""
+async def fork(request: Request, episode_id: EpisodeId) -> Response:
+    """Fork an episode.
+
+    Creates sessions that continue from a step of the episode, even if the episode's own session no longer exists. This
+    route takes no `request_id`, so sending the request again creates more sessions.
+    """
     core, caller, body = gateway_of(request).core, caller_of(request), await read_body(request, messages.ForkBody)
     if body.episode_id not in (None, episode_id):
         raise EnvhostError("invalid", "episode_id: the path names another episode; leave it out of the body")
@@ -94,8 +136,12 @@ async def fork(request: Request, episode_id: str) -> Response:
 
 
 @router.delete("/episodes/{episode_id}/session", **documented(status=204))
-async def end_session(request: Request, episode_id: str) -> Response:
-    """End the session that is in this episode, if one still is. An unfinished episode is archived as abandoned."""
+async def end_session(request: Request, episode_id: EpisodeId) -> Response:
+    """Close an episode's session.
+
+    Closes the session that is playing the episode, if there still is one. An unfinished episode is archived as
+    abandoned. A visitor may not use this route.
+    """
     core, caller = gateway_of(request).core, caller_of(request)
     if not caller.sees_session_ids:
         raise EnvhostError("forbidden", "an episode's id lets a visitor read and fork it; end a session by its own id")

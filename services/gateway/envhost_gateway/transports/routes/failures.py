@@ -1,11 +1,13 @@
 """`/v1/failures`: the latest failed steps and resets. A traceback shows an environment's code, so only to an admin."""
 
+from typing import Annotated
+
 import msgspec
 from fastapi import APIRouter, Request, Response
 
 from envhost_gateway.episodes.failures import FailedStep
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import Id, Limit, Word
+from envhost_gateway.transports.queries import EnvFilter, Limit, hex_id, word
 from envhost_gateway.transports.web import admin_of, gateway_of, reply
 
 router = APIRouter(prefix="/v1", tags=["monitoring"])
@@ -17,9 +19,17 @@ class FailureList(msgspec.Struct):
 
 @router.get("/failures", **documented(result=FailureList))
 async def list_failures(
-    request: Request, env: Word = None, session_id: Word = None, episode_id: Id = None, limit: Limit = 20
+    request: Request,
+    env: EnvFilter = None,
+    session_id: Annotated[str | None, word("Selects the failures of this session.")] = None,
+    episode_id: Annotated[str | None, hex_id("Selects the failures of this episode.")] = None,
+    limit: Limit = 20,
 ) -> Response:
-    """The steps and resets that an environment failed lately, with their tracebacks, the newest first."""
+    """List failed steps.
+
+    Returns the latest steps and resets that failed in an environment, newest first, with their tracebacks. Only an
+    admin may use this route.
+    """
     admin_of(request)
     core = gateway_of(request).core
     found = await core.counted(core.failures.latest([env] if env else core.backends.names()))

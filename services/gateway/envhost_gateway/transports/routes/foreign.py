@@ -1,9 +1,9 @@
 """`/v1/foreign`, for an admin: other people's OpenEnv servers that are hosted here."""
 
 import re
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Request, Response
 
 from envhost.errors import EnvhostError
 from envhost_backends.proxy import adding
@@ -14,10 +14,16 @@ from envhost_gateway.transports.web import admin_of, gateway_of, read_body, repl
 
 router = APIRouter(prefix="/v1/foreign", tags=["environments"])
 
+EnvName = Annotated[str, Path(description="The name that the environment is hosted under.")]
+
 
 @router.get("", **documented())
 async def list_foreign(request: Request) -> Response:
-    """Each one's source, without its secrets, and what is known of it."""
+    """List the hosted OpenEnv servers.
+
+    Returns `{envs}`. Each entry has the server's source without its secrets, its status, what is known about its
+    replays, and its warnings. Only an admin may use this route.
+    """
     admin_of(request)
     gateway = gateway_of(request)
     await gateway.backends.refresh()
@@ -26,8 +32,12 @@ async def list_foreign(request: Request) -> Response:
 
 
 @router.put("/{name}", **documented(Source))
-async def add_foreign(request: Request, name: str) -> Response:
-    """Host a server under this name. The reply comes once the server has answered, so an image may take minutes."""
+async def add_foreign(request: Request, name: EnvName) -> Response:
+    """Host an OpenEnv server.
+
+    Hosts somebody else's OpenEnv server, by URL or by container image. The response is sent once the server has
+    answered, which may take minutes for an image. Only an admin may use this route.
+    """
     admin_of(request)
     gateway = gateway_of(request)
     await adding.add(gateway.session_router, name, await read_body(request, Source))
@@ -37,8 +47,12 @@ async def add_foreign(request: Request, name: str) -> Response:
 
 
 @router.delete("/{name}", **documented(status=204))
-async def remove_foreign(request: Request, name: str) -> Response:
-    """Stop hosting one. Its episodes stay; its live sessions go on only if the same server is added again."""
+async def remove_foreign(request: Request, name: EnvName) -> Response:
+    """Stop hosting an OpenEnv server.
+
+    The server's episodes stay in the archive. Its live sessions can continue only if the same server is added again.
+    Only an admin may use this route.
+    """
     admin_of(request)
     backends = gateway_of(request).backends
     registration = (await backends.registry.all()).get(name)

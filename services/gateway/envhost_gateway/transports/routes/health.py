@@ -12,19 +12,30 @@ router = APIRouter(tags=["health"])
 
 @router.get("/livez", **documented())
 async def livez() -> Response:
-    """200 while the process runs."""
+    """Check that the gateway is running.
+
+    Returns 200 as long as the process runs. Use it as a liveness probe.
+    """
     return reply({"status": "alive"})
 
 
 @router.get("/readyz", **documented())
 async def readyz(request: Request) -> Response:
-    """200 while Redis answers too. Steps go on without the archive, so that does not count."""
+    """Check that the gateway is ready.
+
+    Returns 200 if Redis answers, and 503 otherwise. The archive is not checked, because steps work without it. Use it
+    as a readiness probe.
+    """
     return _health_reply(await _redis_if_silent(request))
 
 
 @router.get("/health", **documented())
 async def health(request: Request) -> Response:
-    """200 while Redis and every environment answer and the archive is not damaged; else 503, naming what is wrong."""
+    """Check the whole service.
+
+    Returns 200 if Redis and every environment answer and the archive is not damaged. Otherwise it returns 503, and
+    `down` lists the parts that are not working.
+    """
     gateway = gateway_of(request)
     silent = await _redis_if_silent(request) + gateway.backends.replicas.silent()
     if "redis" not in silent:

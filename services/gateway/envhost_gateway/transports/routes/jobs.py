@@ -3,25 +3,28 @@
 from typing import Annotated, Literal
 
 import msgspec
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
+from msgspec import Meta
 
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes import messages, reading
 from envhost_gateway.episodes.questions import question_of
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import Id, Limit
+from envhost_gateway.transports.queries import EpisodeId, JobCursor, Limit
 from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
 from envhost_store.archive.entries import GradeJob, JobStatus, Summary
 from envhost_store.graders import JUDGE, SCAN, find_grader
 
 router = APIRouter(prefix="/v1", tags=["grading"])
 
+JobId = Annotated[str, Path(description="The id of the grading job.")]
+
 
 class GradeBody(msgspec.Struct, forbid_unknown_fields=True):
-    """A grader, or a question or rubric of the caller's own for the judge."""
+    """Either a grader or a rubric."""
 
-    grader: messages.Name | None = None
-    rubric: str | None = None
+    grader: Annotated[messages.Name | None, Meta(description="The name of one of the environment's graders.")] = None
+    rubric: Annotated[str | None, Meta(description="A question or a rubric of your own for the judge.")] = None
 
     def __post_init__(self) -> None:
         if self.rubric is None and self.grader is None:
@@ -36,8 +39,12 @@ class JobPage(msgspec.Struct):
 
 
 @router.post("/episodes/{episode_id}/grades", **documented(GradeBody, GradeJob, 202))
-async def request_grade(request: Request, episode_id: str) -> Response:
-    """Ask for a grade of an ended episode. While the grader's version is the same, so is the job."""
+async def request_grade(request: Request, episode_id: EpisodeId) -> Response:
+    """Request a grade.
+
+    Queues a job that grades an episode that has ended, and returns the job. Sending the request again returns the same
+    job, unless the grader's version has changed.
+    """
     body = await read_body(request, GradeBody)
     summary = await reading.find(gateway_of(request).core.history, caller_of(request), episode_id)
     if body.rubric is not None:
@@ -76,11 +83,17 @@ def _require_ended(summary: Summary) -> None:
 @router.get("/jobs", **documented(result=JobPage))
 async def list_jobs(
     request: Request,
-    status: Annotated[list[JobStatus | Literal[""]] | None, Query()] = None,
+    status: Annotated[
+        list[JobStatus | Literal[""]] | None,
+        Query(description="Selects jobs with this status. Repeat the parameter to allow several."),
+    ] = None,
     limit: Limit = 100,
-    cursor: Id = None,
+    cursor: JobCursor = None,
 ) -> Response:
-    """The newest jobs."""
+    """List grading jobs.
+
+    Returns the jobs, newest first. A key sees its own jobs, and an admin sees all.
+    """
     owner, statuses = caller_of(request).listed_owner(), [each for each in status or () if each]
     after = await _job(request, cursor) if cursor else None
     jobs = await gateway_of(request).archive.run(lambda sql: sql.grades.page(owner, statuses, after, limit + 1))
@@ -88,14 +101,20 @@ async def list_jobs(
 
 
 @router.get("/jobs/{job_id}", **documented(result=GradeJob))
-async def read_job(request: Request, job_id: str) -> Response:
-    """A job, with its grade once it has one."""
+async def read_job(request: Request, job_id: JobId) -> Response:
+    """Read a grading job.
+
+    Returns the job. Once its `status` is `done`, `value` holds the grade.
+    """
     return reply(await _job(request, job_id))
 
 
 @router.post("/jobs/{job_id}/retry", **documented(result=GradeJob, status=202))
-async def retry_job(request: Request, job_id: str) -> Response:
-    """Queue a failed job again. Any other is left as it is."""
+async def retry_job(request: Request, job_id: JobId) -> Response:
+    """Retry a grading job.
+
+    Queues a failed job again. A job that has not failed is left unchanged.
+    """
     archive, caller, job = gateway_of(request).archive, caller_of(request), await _job(request, job_id)
     if job.status == "failed" and job.rubric is None:
         await caller.admit_grade(job.episode_id)

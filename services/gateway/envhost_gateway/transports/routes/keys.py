@@ -1,12 +1,13 @@
 """`/v1/keys`, for an admin, and `/v1/me`."""
 
+from typing import Annotated
+
 import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from envhost.errors import EnvhostError
 from envhost_gateway.access.quotas import KeyHolder
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import Limit
 from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read_body, reply
 from envhost_store.keys import KeyRequest
 
@@ -15,7 +16,11 @@ router = APIRouter(prefix="/v1", tags=["keys"])
 
 @router.get("/me", **documented())
 async def me(request: Request) -> Response:
-    """The access mode, and who the caller is in it. `name` is its key's, or null."""
+    """Identify the caller.
+
+    Returns `{access, owner, admin, name}`. `access` is the service's access mode. `name` is the name of the caller's
+    key, or null if no key is in use.
+    """
     caller, access = caller_of(request), gateway_of(request).settings.access
     name = caller.key.name if isinstance(caller, KeyHolder) else None
     return reply({"access": access, "owner": caller.owner, "admin": caller.admin, "name": name})
@@ -23,7 +28,11 @@ async def me(request: Request) -> Response:
 
 @router.post("/keys", **documented(KeyRequest, status=201))
 async def create_key(request: Request) -> Response:
-    """Make a key. Its secret, `key`, is in this reply only."""
+    """Create a key.
+
+    Returns the key's record. The secret is in the field `key`, and is never shown again. Only an admin may use this
+    route.
+    """
     admin_of(request)
     body = await read_body(request, KeyRequest)
     key, secret = await gateway_of(request).archive.run(lambda sql: sql.keys.create(body))
@@ -31,8 +40,16 @@ async def create_key(request: Request) -> Response:
 
 
 @router.get("/keys", **documented())
-async def list_keys(request: Request, revoked: bool | None = None, limit: Limit | None = None) -> Response:
-    """Every key, or only the newest `limit`, with what it is using now. The oldest comes first."""
+async def list_keys(
+    request: Request,
+    revoked: Annotated[bool | None, Query(description="Selects only revoked keys, or only valid ones.")] = None,
+    limit: Annotated[int | None, Query(ge=1, le=1000, description="Returns only this many of the newest keys.")] = None,
+) -> Response:
+    """List keys.
+
+    Returns `{keys}`, oldest first. Each key's `usage` shows how much of each quota it is using. Only an admin may use
+    this route.
+    """
     admin_of(request)
     gateway = gateway_of(request)
     keys = await gateway.archive.run(
@@ -48,14 +65,21 @@ async def list_keys(request: Request, revoked: bool | None = None, limit: Limit 
 
 @router.get("/keys/names", **documented())
 async def key_names(request: Request) -> Response:
-    """The name of every key, by its id. It takes one query however many keys there are."""
+    """List the names of keys.
+
+    Returns `{names}`, which maps each key's id to its name. This is quick even with thousands of keys. Only an admin
+    may use this route.
+    """
     admin_of(request)
     return reply({"names": await gateway_of(request).archive.run(lambda sql: sql.keys.names())})
 
 
 @router.delete("/keys/{key_id}", **documented(status=204))
-async def revoke_key(request: Request, key_id: str) -> Response:
-    """Revoke a key. Its episodes stay, for admins to read."""
+async def revoke_key(request: Request, key_id: Annotated[str, Path(description="The id of the key.")]) -> Response:
+    """Revoke a key.
+
+    The key's episodes stay in the archive, where admins can read them. Only an admin may use this route.
+    """
     admin_of(request)
     gateway = gateway_of(request)
     if not (key_id.isalnum() and await gateway.archive.run(lambda sql: sql.keys.revoke(key_id))):

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Request, Response
 from starlette.types import Receive, Scope, Send
 
 from envhost.errors import EnvhostError
@@ -13,9 +13,12 @@ from envhost_gateway.episodes import departure
 from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.model_proxy.upstream import ErrorReply
 from envhost_gateway.transports.openapi import documented
+from envhost_gateway.transports.queries import SessionId
 from envhost_gateway.transports.web import body_of, caller_of, error_reply, gateway_of, reply
 
 router = APIRouter(prefix="/v1/sessions/{session_id}/openai/{role}/v1", tags=["model proxy"])
+
+Role = Annotated[str, Path(description="A role in envhost.toml that has `proxy = true`.")]
 
 _JSON = "application/json"
 _STREAM_HEADERS = [
@@ -26,20 +29,28 @@ _STREAM_HEADERS = [
 
 
 @router.post("/chat/completions", **documented(dict[str, Any], dict[str, Any]))
-async def complete(request: Request, session_id: str, role: str) -> Response:
-    """Ask the role's model, in OpenAI's format. The call is stored in the session's trace before its reply ends."""
+async def complete(request: Request, session_id: SessionId, role: Role) -> Response:
+    """Call a model through the proxy.
+
+    Passes a request in OpenAI's Chat Completions format to the role's model, and returns the model's response. Before
+    the response ends, the call is stored in the trace of the session's next step, or of its last step if the episode is
+    over.
+    """
     return _Relayed(request, SessionRef(caller_of(request), session_id), role)
 
 
 @router.get("/models", **documented(result=dict[str, Any]))
-async def list_models(request: Request, session_id: str, role: str) -> Response:
-    """The role's model, in OpenAI's format."""
+async def list_models(request: Request, session_id: SessionId, role: Role) -> Response:
+    """List the proxy's model.
+
+    Returns the role's model as a list in OpenAI's format.
+    """
     _, upstream = await gateway_of(request).model_proxy.admit(SessionRef(caller_of(request), session_id), role)
     return reply({"object": "list", "data": [_model(upstream.config.model)]})
 
 
 @router.get("/models/{name:path}", include_in_schema=False)
-async def one_model(request: Request, session_id: str, role: str, name: str) -> Response:
+async def one_model(request: Request, session_id: SessionId, role: Role, name: str) -> Response:
     """Every name stands for the role's model."""
     await gateway_of(request).model_proxy.admit(SessionRef(caller_of(request), session_id), role)
     return reply(_model(name))

@@ -18,9 +18,16 @@ router = APIRouter(tags=["monitoring"])
 
 @router.get("/v1/overview", **documented(result=Overview))
 async def read_overview(
-    request: Request, window_s: Annotated[int, Query(ge=REPORT_EVERY_S, le=KEEP_S)] = 300
+    request: Request,
+    window_s: Annotated[
+        int, Query(ge=REPORT_EVERY_S, le=KEEP_S, description="The number of recent seconds that the figures cover.")
+    ] = 300,
 ) -> Response:
-    """What is unhealthy, and the figures of all gateways together over the last `window_s` seconds."""
+    """Read the service's overview.
+
+    Returns the current problems, and the recent figures of all gateways together. A service in `public` mode refuses
+    this route.
+    """
     gateway = _monitored(request)
     state = await gateway.monitor.state()
     return reply(overview(state, gateway.monitor.trends, gateway.backends, window_s, time.time()))
@@ -28,7 +35,11 @@ async def read_overview(
 
 @router.get("/metrics", response_class=Response, **documented())
 async def metrics(request: Request) -> Response:
-    """Prometheus's text format. The counters are this gateway's own, so scrape every gateway."""
+    """Read the Prometheus metrics.
+
+    Returns the metrics in Prometheus's text format. Each gateway has its own counters, so scrape every gateway. A
+    service in `public` mode refuses this route.
+    """
     gateway = _monitored(request)
     state = await gateway.monitor.state()
     from envhost_gateway.monitoring import exposition  # Most gateways are never scraped.

@@ -27,12 +27,23 @@ _MOST_LISTED = 1000
 
 
 class NewRun(Struct, forbid_unknown_fields=True):
-    """`settings` are those of `envhost eval` or `envhost train`. A wrong one is refused, with the reason."""
+    """An evaluation or a training run for a worker to play."""
 
-    kind: Literal["eval", "reinforce", "grpo"]
-    env: messages.Name
-    settings: Raw = msgspec.field(default_factory=lambda: wire.EMPTY)
-    run_id: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$(?!\n)")] | None = None
+    kind: Annotated[
+        Literal["eval", "reinforce", "grpo"], Meta(description="`eval` for an evaluation, or the name of a trainer.")
+    ]
+    env: Annotated[messages.Name, Meta(description="The name of the environment.")]
+    settings: Annotated[
+        Raw,
+        Meta(
+            description="The fields of the evaluation's or the trainer's `Settings`. An unknown or invalid field is "
+            "refused."
+        ),
+    ] = msgspec.field(default_factory=lambda: wire.EMPTY)
+    run_id: Annotated[
+        Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$(?!\n)")] | None,
+        Meta(description="An id of your choice for the run. By default, the gateway chooses one."),
+    ] = None
 
 
 class RunJobList(Struct):
@@ -43,7 +54,11 @@ class RunJobList(Struct):
 
 @router.post("/run-jobs", **documented(NewRun, RunJob, 202))
 async def start_run(request: Request) -> Response:
-    """Queue an evaluation or a training run. In `keys` mode a new key, named after the run, owns all that it makes."""
+    """Start a run.
+
+    Queues an evaluation or a training run for a worker. In `keys` mode, a new key that is named after the run owns
+    everything that the run creates. Only an admin may use this route.
+    """
     caller = admin_of(request)
     gateway, body = gateway_of(request), await read_body(request, NewRun)
     settings = parsing.read_object(body.settings, "settings", _SETTINGS_BYTES) | {"env": body.env}
@@ -66,7 +81,11 @@ async def start_run(request: Request) -> Response:
 
 @router.get("/run-jobs", **documented(result=RunJobList))
 async def list_run_jobs(request: Request) -> Response:
-    """The newest jobs, and what the workers can take."""
+    """List the runs that the service plays.
+
+    Returns the newest jobs. `runners` shows how many jobs the live workers can run at once, by queue. Only an admin may
+    use this route.
+    """
     admin_of(request)
     gateway = gateway_of(request)
     jobs = await gateway.archive.run(lambda sql: sql.run_jobs.newest(_MOST_LISTED))
@@ -75,7 +94,11 @@ async def list_run_jobs(request: Request) -> Response:
 
 @router.post("/run-jobs/{run_id}/stop", **documented(result=RunJob, status=202))
 async def stop_run(request: Request, run_id: RunId) -> Response:
-    """Have a run stop where it can be resumed. One that has ended is left as it is."""
+    """Stop a run.
+
+    Tells the run to stop at a point from which it can be resumed. A run that has ended is left unchanged. Only an admin
+    may use this route.
+    """
     await _job(request, run_id)
     await gateway_of(request).archive.run(lambda sql: sql.run_jobs.stop(run_id))
     return reply(await _job(request, run_id), 202)
@@ -83,7 +106,11 @@ async def stop_run(request: Request, run_id: RunId) -> Response:
 
 @router.post("/run-jobs/{run_id}/resume", **documented(result=RunJob, status=202))
 async def resume_run(request: Request, run_id: RunId) -> Response:
-    """Queue a run that has ended, to go on from where it was. Any other is left as it is."""
+    """Resume a run.
+
+    Queues a run that has ended, so that it continues from where it stopped. Any other run is left unchanged. Only an
+    admin may use this route.
+    """
     await _job(request, run_id)
     await gateway_of(request).archive.run(lambda sql: sql.run_jobs.resume(run_id))
     return reply(await _job(request, run_id), 202)

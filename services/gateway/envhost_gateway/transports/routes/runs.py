@@ -15,7 +15,7 @@ from envhost.runs.secrets import without_secrets
 from envhost_gateway.episodes import listing, messages
 from envhost_gateway.runs.comparing import RunComparison, compare_runs
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import PRINTABLE, Limit, StepNumber, Word
+from envhost_gateway.transports.queries import PRINTABLE, EnvFilter, Limit, natural, word
 from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
 from envhost_store.archive.entries import Point, Run, Selection
 from envhost_store.records import NULL
@@ -29,27 +29,41 @@ _MISSED_HEARTBEATS = 6
 _LONGEST_SILENCE_S = 3600
 """A run that promises no heartbeats can be deleted after this long, even if its record says that it is running."""
 
-RunId = Annotated[str, Path(max_length=128, pattern=PRINTABLE)]
+RunId = Annotated[str, Path(max_length=128, pattern=PRINTABLE, description="The id of the run.")]
+RunOwner = Annotated[
+    str | None, word("The id of the key that owns the run. An admin uses this to choose another key's run.")
+]
 _Name = Annotated[str, Meta(min_length=1, max_length=128, pattern=PRINTABLE)]
 
 
 class RunRecord(Struct, forbid_unknown_fields=True):
-    """`settings` and `summary` are objects of any shape."""
+    """The record of an evaluation or a training run."""
 
-    kind: _Name
-    env: _Name
-    status: _Name = "running"
-    settings: Raw = msgspec.field(default_factory=lambda: wire.EMPTY)
-    summary: Raw = msgspec.field(default_factory=lambda: wire.EMPTY)
+    kind: Annotated[_Name, Meta(description="The kind of run, such as `eval` or `grpo`.")]
+    env: Annotated[_Name, Meta(description="The name of the environment.")]
+    status: Annotated[_Name, Meta(description="The status of the run.")] = "running"
+    settings: Annotated[Raw, Meta(description="The run's settings, as an object of any shape.")] = msgspec.field(
+        default_factory=lambda: wire.EMPTY
+    )
+    summary: Annotated[
+        Raw,
+        Meta(
+            description="The run's results, as an object of any shape. If it has `heartbeat_s`, the run is shown as "
+            "`interrupted` after six such periods without an update."
+        ),
+    ] = msgspec.field(default_factory=lambda: wire.EMPTY)
 
 
 class NewPoint(Point):
-    step: messages.Number
-    values: Annotated[dict[_Name, float | None], Meta(max_length=_MOST_VALUES)]
+    step: Annotated[messages.Number, Meta(description="The step of the run that the values belong to.")]
+    values: Annotated[
+        dict[_Name, float | None],
+        Meta(max_length=_MOST_VALUES, description="The value of each curve, by the curve's name."),
+    ]
 
 
 class NewPoints(Struct, forbid_unknown_fields=True):
-    points: Annotated[list[NewPoint], Meta(max_length=_MOST_POINTS)]
+    points: Annotated[list[NewPoint], Meta(max_length=_MOST_POINTS, description="The points to add.")]
 
 
 class RunWithPoints(Run):
@@ -65,16 +79,28 @@ class RunList(Struct):
 
 
 @router.get("/runs", **documented(result=RunList))
-async def list_runs(request: Request, kind: Word = None, env: Word = None, limit: Limit = 1000) -> Response:
-    """The newest runs, without their points."""
+async def list_runs(
+    request: Request,
+    kind: Annotated[str | None, word("Selects runs of this kind, such as `eval`.")] = None,
+    env: EnvFilter = None,
+    limit: Limit = 1000,
+) -> Response:
+    """List runs.
+
+    Returns the newest evaluations and training runs, without their points. A key sees its own runs, and an admin sees
+    all.
+    """
     equal = {"owner": caller_of(request).listed_owner(), "kind": kind or None, "env": env or None}
     runs = await gateway_of(request).archive.run(lambda sql: sql.runs.newest(limit, **equal))
     return reply(RunList([_as_shown(run) for run in runs]))
 
 
 @router.put("/runs/{run_id}", **documented(RunRecord, Run))
-async def save_run(request: Request, run_id: RunId, owner: Word = None) -> Response:
-    """Record a run, or replace its record. Its points stay."""
+async def save_run(request: Request, run_id: RunId, owner: RunOwner = None) -> Response:
+    """Record a run.
+
+    Creates the run's record, or replaces it. The run's points are kept.
+    """
     body, now = await read_body(request, RunRecord), time.time()
     settings, summary = _checked(body.settings, "settings"), _checked(body.summary, "summary")
     old = await (_find(request, run_id, owner) if owner is None else _require(request, run_id, owner))
@@ -85,16 +111,28 @@ async def save_run(request: Request, run_id: RunId, owner: Word = None) -> Respo
 
 
 @router.get("/runs/{run_id}", **documented(result=RunWithPoints))
-async def read_run(request: Request, run_id: RunId, owner: Word = None, first: StepNumber = 0) -> Response:
-    """A run, with its points from step `first` on."""
+async def read_run(
+    request: Request,
+    run_id: RunId,
+    owner: RunOwner = None,
+    first: Annotated[int | None, natural("The step of the first point to return.")] = 0,
+) -> Response:
+    """Read a run.
+
+    Returns the run's record with the points of its curves.
+    """
     run = await _require(request, run_id, owner)
     points = await gateway_of(request).archive.run(lambda sql: sql.runs.points(run, first or 0))
     return reply(RunWithPoints(**msgspec.structs.asdict(_as_shown(run)), points=points))
 
 
 @router.post("/runs/{run_id}/points", **documented(NewPoints))
-async def add_points(request: Request, run_id: RunId, owner: Word = None) -> Response:
-    """Add to a run's curves. Values for a step that already has some are merged into those."""
+async def add_points(request: Request, run_id: RunId, owner: RunOwner = None) -> Response:
+    """Add points to a run.
+
+    Adds points to the run's curves, and returns their number as `{points}`. Values for a step that already has a point
+    are merged into that point, so the request is safe to send again.
+    """
     body = await read_body(request, NewPoints)
     run = await _require(request, run_id, owner)
     await gateway_of(request).archive.run(lambda sql: sql.runs.add_points(run, body.points))
@@ -105,21 +143,28 @@ async def add_points(request: Request, run_id: RunId, owner: Word = None) -> Res
 async def compare(
     request: Request,
     run_id: RunId,
-    against: Annotated[str, Query(min_length=1, max_length=128, pattern=PRINTABLE)],
-    owner: Word = None,
-    against_owner: Word = None,
+    against: Annotated[
+        str, Query(min_length=1, max_length=128, pattern=PRINTABLE, description="The id of the second evaluation.")
+    ],
+    owner: RunOwner = None,
+    against_owner: Annotated[str | None, word("The id of the key that owns the run `against`.")] = None,
 ) -> Response:
-    """The evaluation `against` less this one, paired by task and seed, as `envhost compare` gives it."""
+    """Compare two evaluations.
+
+    Pairs the episodes of two evaluations by task and seed, as `envhost compare` does. Each difference is the result of
+    `against` minus the result of this run.
+    """
     first, second = await _require(request, run_id, owner), await _require(request, against, against_owner)
     comparing = functools.partial(compare_runs, _as_shown(first), _as_shown(second))
     return reply(await gateway_of(request).archive.run_apart(comparing))
 
 
 @router.delete("/runs/{run_id}", **documented(status=204))
-async def delete_run(request: Request, run_id: RunId, owner: Word = None) -> Response:
-    """Delete a run that is not queued or running, with its points and its job, and close the sessions that it left.
+async def delete_run(request: Request, run_id: RunId, owner: RunOwner = None) -> Response:
+    """Delete a run.
 
-    Its episodes, grades and files stay. An admin names the `owner` of a run that is not the admin's own.
+    Deletes the run's record, points and job, and closes the sessions that it left open. Its episodes, grades and files
+    are kept. A run that is queued or running cannot be deleted.
     """
     gateway, run = gateway_of(request), await _require(request, run_id, owner or caller_of(request).owner)
     job = await gateway.archive.run(lambda sql: sql.run_jobs.get(run_id))

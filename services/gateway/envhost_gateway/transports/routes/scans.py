@@ -1,9 +1,11 @@
 """`/v1/scans`: put a question to the judge about the episodes that the list's filters select, and read its answers."""
 
 import re
+from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
+from msgspec import Meta
 from msgspec.structs import replace
 
 from envhost.errors import EnvhostError
@@ -18,16 +20,21 @@ from envhost_store.records import Status
 
 router = APIRouter(prefix="/v1", tags=["grading"])
 
+ScanVersion = Annotated[str, Path(description="The `version` that `POST /v1/scans` returned.")]
+
 _ENDED: tuple[Status, ...] = ("finished", "truncated", "abandoned", "lost")
 _LISTED_AT_ONCE = 1000
 
 
 class ScanBody(msgspec.Struct, forbid_unknown_fields=True):
-    rubric: str
+    rubric: Annotated[str, Meta(description="The question or rubric for the judge.")]
 
 
 class Queued(msgspec.Struct):
-    """`has_more` says that a quota or a limit left some out. The same request queues those later."""
+    """The jobs that were queued.
+
+    If `has_more` is true, a quota or a limit left some episodes out. Send the same request later to queue them.
+    """
 
     version: str
     queued: int
@@ -39,7 +46,10 @@ class Stopped(msgspec.Struct):
 
 
 class ScanList(msgspec.Struct):
-    """`judge` is its model, if one is set up. `episodes` counts the selected ones that have ended."""
+    """The scans of the selected episodes.
+
+    `judge` is the judge's model, if one is set up. `episodes` counts the selected episodes that have ended.
+    """
 
     judge: str | None
     episodes: int
@@ -47,7 +57,7 @@ class ScanList(msgspec.Struct):
 
 
 class ScanPage(msgspec.Struct):
-    """`scan` is null if no selected episode has a job in it."""
+    """A page of a scan's results. `scan` is null if no selected episode has a job in the scan."""
 
     episodes: int
     scan: Scan | None
@@ -57,7 +67,11 @@ class ScanPage(msgspec.Struct):
 
 @router.post("/scans", **documented(ScanBody, Queued, 202))
 async def start_scan(request: Request, selection: Selected) -> Response:
-    """Queue a job for each selected episode that has ended, and has not been asked this question."""
+    """Start a scan.
+
+    A scan asks the judge one question about many episodes. This route queues a job for each selected episode that has
+    ended and has no job for this question yet. It returns 409 if no judge is set up.
+    """
     gateway, caller, body = gateway_of(request), caller_of(request), await read_body(request, ScanBody)
     question = question_of(caller, body.rubric, gateway.settings.judge_model)
     selection, room = await _ended(request, selection), await caller.room_for_grades(limits.SCANNED_AT_ONCE)
@@ -79,7 +93,10 @@ async def start_scan(request: Request, selection: Selected) -> Response:
 
 @router.get("/scans", **documented(result=ScanList))
 async def list_scans(request: Request, selection: Selected) -> Response:
-    """The newest questions that were asked of the selected episodes."""
+    """List scans.
+
+    Returns the newest questions that were asked about the selected episodes, with the progress of each.
+    """
     gateway, selection = gateway_of(request), await _ended(request, selection)
     model, count = gateway.settings.judge_model, await gateway.listing.count(selection)
     scans = await gateway.archive.run(lambda sql: sql.scans.of(selection, model))
@@ -89,13 +106,16 @@ async def list_scans(request: Request, selection: Selected) -> Response:
 @router.get("/scans/{version}", **documented(result=ScanPage))
 async def read_scan(
     request: Request,
-    version: str,
+    version: ScanVersion,
     selection: Selected,
-    failed: bool = False,
+    failed: Annotated[bool, Query(description="Returns the failed jobs instead of the grades.")] = False,
     limit: Limit = 100,
     cursor: EpisodeCursor = None,
 ) -> Response:
-    """How far a scan is for the selected episodes, with its grades, highest first, or else with its failures."""
+    """Read a scan.
+
+    Returns the scan's progress for the selected episodes, and its grades from the highest to the lowest.
+    """
     gateway, selection = gateway_of(request), await _of_scan(request, selection, version)
     count = await gateway.listing.count(selection)
     scans = await gateway.archive.run(lambda sql: sql.scans.of(selection, gateway.settings.judge_model, version))
@@ -104,8 +124,11 @@ async def read_scan(
 
 
 @router.post("/scans/{version}/retry", **documented(result=Queued, status=202))
-async def retry_scan(request: Request, version: str, selection: Selected) -> Response:
-    """Queue the failed jobs of the selected episodes again."""
+async def retry_scan(request: Request, version: ScanVersion, selection: Selected) -> Response:
+    """Retry a scan's failed jobs.
+
+    Queues the failed jobs of the selected episodes again.
+    """
     archive, caller = gateway_of(request).archive, caller_of(request)
     selection = await _of_scan(request, selection, version)
     failed = await archive.run(lambda sql: sql.scans.job_ids(selection, version, "failed"))
@@ -117,8 +140,12 @@ async def retry_scan(request: Request, version: str, selection: Selected) -> Res
 
 
 @router.delete("/scans/{version}/queued", **documented(result=Stopped))
-async def stop_scan(request: Request, version: str, selection: Selected) -> Response:
-    """Delete the jobs that have not begun. Only an admin stops those that another has asked for."""
+async def stop_scan(request: Request, version: ScanVersion, selection: Selected) -> Response:
+    """Stop a scan.
+
+    Deletes the selected episodes' jobs that have not started. Only an admin can stop the jobs that another key
+    requested.
+    """
     archive, own = gateway_of(request).archive, caller_of(request).listed_owner()
     selection = await _of_scan(request, selection, version)
     queued = await archive.run(lambda sql: sql.scans.job_ids(selection, version, "queued", own))

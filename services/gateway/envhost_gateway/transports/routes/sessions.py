@@ -18,7 +18,7 @@ from envhost_gateway.episodes.step import take_step
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.transports.labels import Labels, read_labels
 from envhost_gateway.transports.openapi import documented
-from envhost_gateway.transports.queries import PRINTABLE, Limit, Word
+from envhost_gateway.transports.queries import PRINTABLE, EnvFilter, Limit, SessionId, page_cursor, word
 from envhost_gateway.transports.web import body_of, caller_of, gateway_of, read_body, reply
 from envhost_store.archive.entries import Selection
 from envhost_store.journal.layout import LOCAL_OWNER
@@ -26,8 +26,17 @@ from envhost_store.journal.sessions import owners_with
 
 router = APIRouter(prefix="/v1", tags=["sessions"])
 
-Cursor = Annotated[str | None, Query(pattern=f"^([a-z0-9]{{1,32}}/{messages.SESSION_ID})?$")]
-Cause = Annotated[str | None, Query(min_length=1, max_length=wire.MAX_CAUSE_CHARS, pattern=PRINTABLE)]
+Cursor = Annotated[str | None, page_cursor(f"^([a-z0-9]{{1,32}}/{messages.SESSION_ID})?$")]
+Cause = Annotated[
+    str | None,
+    Query(
+        min_length=1,
+        max_length=wire.MAX_CAUSE_CHARS,
+        pattern=PRINTABLE,
+        description="Why the agent gave up the episode. Statistics then count the episode as a failure.",
+    ),
+]
+Owner = Annotated[str | None, word("The id of the key whose sessions are meant. Only an admin may name another key.")]
 
 
 class Closed(msgspec.Struct):
@@ -35,52 +44,78 @@ class Closed(msgspec.Struct):
 
 
 @router.post("/sessions/{session_id}/step", **documented(messages.StepBody, Result))
-async def step(request: Request, session_id: str) -> Response:
-    """Take a step. Sent again with the same `step` and action, it returns the stored result."""
+async def step(request: Request, session_id: SessionId) -> Response:
+    """Take a step.
+
+    Applies an action, and returns the result once the step is stored. Sending the same `step` and action again returns
+    the stored result. A step that is refused, or that fails in the environment, leaves the episode unchanged.
+    """
     core, body = gateway_of(request).core, await read_body(request, messages.StepBody)
     ref = SessionRef(caller_of(request), session_id)
     return reply((await take_step(core, ref, body.action, body.step, body.episode_id, body.trace)).body())
 
 
 @router.post("/sessions/{session_id}/trace", **documented(messages.TraceBody, messages.TraceAdded))
-async def add_trace(request: Request, session_id: str) -> Response:
-    """Store a trace that no step carries. It joins that of the next step or, if none follows, of the last."""
+async def add_trace(request: Request, session_id: SessionId) -> Response:
+    """Store a trace without a step.
+
+    The trace is added to the trace of the session's next step. If no step follows, it is added to the trace of the last
+    step.
+    """
     core, body = gateway_of(request).core, await read_body(request, messages.TraceBody)
     return reply(await core.counted(traces.add(core, SessionRef(caller_of(request), session_id), body)))
 
 
 @router.post("/sessions", **documented(messages.CreateBody, Result, 201))
 async def create(request: Request) -> Response:
-    """Begin a session."""
+    """Create a session.
+
+    Creates a session, starts its first episode, and returns the result of step 0.
+    """
     core, body = gateway_of(request).core, await read_body(request, messages.CreateBody)
     return reply((await core.counted(sessions.create(core, caller_of(request), body))).body(), 201)
 
 
 @router.post("/sessions/{session_id}/reset", **documented(messages.ResetBody, Result))
-async def reset(request: Request, session_id: str) -> Response:
-    """Begin another episode in a session."""
+async def reset(request: Request, session_id: SessionId) -> Response:
+    """Start a new episode.
+
+    Starts another episode in the session, and returns the result of step 0. An unfinished episode is archived as
+    abandoned.
+    """
     core, body = gateway_of(request).core, await read_body(request, messages.ResetBody)
     return reply((await core.counted(sessions.reset(core, SessionRef(caller_of(request), session_id), body))).body())
 
 
 @router.post("/sessions/{session_id}/fork", **documented(messages.ForkBody, Forks, 201))
-async def fork(request: Request, session_id: str) -> Response:
-    """Make sessions that go on from a step of this one."""
+async def fork(request: Request, session_id: SessionId) -> Response:
+    """Fork a session.
+
+    Creates sessions that each continue from a step of this session's episode. A fork does not inherit its parent's
+    graders.
+    """
     core, body = gateway_of(request).core, await read_body(request, messages.ForkBody)
     results = await core.counted(forks.fork_session(core, SessionRef(caller_of(request), session_id), body))
     return reply(forks.reply_to(results), 201)
 
 
 @router.get("/sessions/{session_id}", **documented(result=Result))
-async def latest(request: Request, session_id: str) -> Response:
-    """The latest result."""
+async def latest(request: Request, session_id: SessionId) -> Response:
+    """Read the latest result.
+
+    Returns the result of the session's most recent step or reset.
+    """
     core = gateway_of(request).core
     return reply((await core.counted(sessions.latest(core, SessionRef(caller_of(request), session_id)))).body())
 
 
 @router.get("/sessions/{session_id}/forfeit", **documented(result=messages.Forfeit))
-async def forfeit(request: Request, session_id: str) -> Response:
-    """What abandoning the episode now would earn, or 0 if it has ended. The session stays open."""
+async def forfeit(request: Request, session_id: SessionId) -> Response:
+    """Read the reward for giving up.
+
+    Returns the reward for abandoning the episode now, or 0 if the episode has ended. The session stays open and
+    unchanged.
+    """
     core = gateway_of(request).core
     return reply(await core.counted(sessions.forfeit(core, SessionRef(caller_of(request), session_id))))
 
@@ -88,13 +123,17 @@ async def forfeit(request: Request, session_id: str) -> Response:
 @router.get("/sessions", **documented(result=listing.SessionPage))
 async def list_sessions(
     request: Request,
-    env: Word = None,
+    env: EnvFilter = None,
     label: Labels = None,
-    owner: Word = None,
+    owner: Owner = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Response:
-    """The caller's open sessions, also those whose episode has ended. An admin gets everybody's, or `owner`'s."""
+    """List open sessions.
+
+    Returns the caller's open sessions, including those whose episode has ended. An admin sees every key's sessions,
+    unless `owner` is given. A visitor may not use this route.
+    """
     core, caller = gateway_of(request).core, caller_of(request)
     own = caller.listed_owner()
     caller.check_owner(owner)
@@ -108,12 +147,16 @@ async def list_sessions(
 @router.delete("/sessions", **documented(result=Closed))
 async def close_sessions(
     request: Request,
-    env: Word = None,
+    env: EnvFilter = None,
     label: Labels = None,
-    owner: Word = None,
-    everything: Annotated[bool, Query(alias="all")] = False,
+    owner: Owner = None,
+    everything: Annotated[bool, Query(alias="all", description="Allows the request to have no filter.")] = False,
 ) -> Response:
-    """End the caller's sessions that match or, for an admin, `owner`'s. It needs `env`, `label` or `all=true`."""
+    """Close matching sessions.
+
+    Closes the caller's sessions that match the filters, or an admin can name another `owner`. The request must have
+    `env`, `label` or `all=true`. Unfinished episodes are archived as abandoned. A visitor may not use this route.
+    """
     core, caller = gateway_of(request).core, caller_of(request)
     caller.listed_owner()  # Whoever may not list sessions may not close them unseen.
     caller.check_owner(owner)
@@ -127,10 +170,11 @@ async def close_sessions(
 
 
 @router.delete("/sessions/{session_id}", **documented(status=204))
-async def close(request: Request, session_id: str, owner: Word = None, forfeit: Cause = None) -> Response:
-    """End a session of the caller's or, for an admin, of `owner`'s. An unfinished episode is archived as abandoned.
+async def close(request: Request, session_id: SessionId, owner: Owner = None, forfeit: Cause = None) -> Response:
+    """Close a session.
 
-    `forfeit` says why the agent gave it up. Statistics then count it as a failure.
+    An unfinished episode is archived as abandoned. The route also returns 204 if the session is already closed. An
+    admin who names no `owner` gets 409 if the session belongs to another key.
     """
     core, caller = gateway_of(request).core, caller_of(request)
     caller.check_owner(owner)
@@ -170,7 +214,12 @@ async def _known_owners(gateway: Gateway, named: str | None) -> list[str]:
 
 @router.post("/batch", **documented(messages.BatchBody))
 async def batch(request: Request) -> Response:
-    """Run many operations. The socket `/v1/ws` takes the same bodies."""
+    """Run several operations.
+
+    Returns `{results, id}`, with the results in the order of the operations. Operations on the same session run in
+    order. A failed operation has an `error` as its result, and does not affect the others. The WebSocket `/v1/ws` takes
+    the same bodies.
+    """
     done: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
     Batch(gateway_of(request).core, caller_of(request), await body_of(request), done.set_result).begin()
     return Response(await asyncio.shield(done), media_type="application/json")

@@ -17,12 +17,21 @@ router = APIRouter(prefix="/v1", tags=["episodes"])
 async def stats(
     request: Request,
     selection: Selected,
-    by: By = "task",
-    order: Ranking = "hardest",
-    limit: Annotated[int, Query(ge=0, le=MOST_GROUPS)] = MOST_GROUPS,
-    options: bool = False,
+    by: Annotated[By, Query(description="Whether each row describes a task or a scenario.")] = "task",
+    order: Annotated[
+        Ranking,
+        Query(description="Which rows come first. Rows are sorted by pass rate, then by score, and then by reward."),
+    ] = "hardest",
+    limit: Annotated[
+        int, Query(ge=0, le=MOST_GROUPS, description="The maximum number of rows to return.")
+    ] = MOST_GROUPS,
+    options: Annotated[bool, Query(description="Adds each scenario's options. This requires `by=scenario`.")] = False,
 ) -> Response:
-    """Figures of the ended episodes that match: in all, by group, over time, and in a row for each task or scenario."""
+    """Read statistics.
+
+    Summarises the selected episodes that have ended: in total, by kind of group, over time, and in a row for each task
+    or scenario.
+    """
     if options and by != "scenario":
         raise EnvhostError("invalid", "options: only a scenario has them; give by=scenario too")
     gateway = gateway_of(request)

@@ -32,7 +32,11 @@ async def _peer(request: Request, env: str) -> rpc.Peer:
 
 @router.post("/mcp")
 async def post(request: Request, env: str) -> Response:
-    """Errors have status 200, as OpenEnv's do. But 404 is how standard MCP says that its session is gone."""
+    """Send an MCP message.
+
+    The body is a JSON-RPC request. An error has the status 200, as in OpenEnv. The exception is a standard MCP session
+    that no longer exists, which gets 404.
+    """
     peer, body = await _peer(request, env), await body_of(request)
     if refusal := _version_refusal(request, body):
         return refusal
@@ -68,6 +72,10 @@ def _is_new(request: Request, peer: rpc.Peer) -> bool:
 
 @router.delete("/mcp")
 async def delete(request: Request, env: str) -> Response:
+    """Close an MCP session.
+
+    Closes the session that the header `Mcp-Session-Id` names. A session that is named in the URL stays open.
+    """
     peer = await _peer(request, env)
     if refusal := _version_refusal(request):
         return refusal

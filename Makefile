@@ -13,7 +13,7 @@ REQUIREMENTS := pyproject.toml constraints.txt $(wildcard requirements*.txt */re
 # The tests start hundreds of processes, each several times slower without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: up test test-slow test-tools test-docker lint constraints
+.PHONY: up docs test test-slow test-tools test-docker lint constraints
 
 up: .venv/service
 	$(BIN)/envhost up $(ARGS)
@@ -38,6 +38,11 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Writes the generated pages of the reference, and builds the manual as a site in build/site.
+docs: .venv/docs
+	$(BIN)/python -m docsite
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
 # Pins what is installed in .venv.
 constraints:
 	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable | sed 's/+cpu$$//' | grep -v '^pip==' > constraints.txt
@@ -52,6 +57,10 @@ $(BIN)/uv:
 
 .venv/dev: $(REQUIREMENTS) | $(BIN)/uv
 	$(INSTALL) --compile-bytecode --editable '.[dev,postgres]'
+	touch $@
+
+.venv/docs: .venv/dev
+	$(INSTALL) --requirement requirements-docs.txt
 	touch $@
 
 # torch comes through pip, whose settings can name a build for this machine.

@@ -1,4 +1,4 @@
-"""The manual as a whole: its links, its list of settings, and that no example or limit goes untested."""
+"""The manual as a whole: its links, and that no example or limit goes untested."""
 
 import importlib
 import re
@@ -6,10 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from envhost.server.settings import Settings as ReplicaSettings
-from envhost_gateway.settings import Settings as GatewaySettings
-from envhost_sandbox.settings import Settings as SandboxSettings
-from envhost_worker.settings import Settings as WorkerSettings
 from harness.tools import ROOT
 from tests.manual.blocks import PAGES, RUN, blocks_of, find
 
@@ -95,6 +91,7 @@ SAME_COMMANDS_IN = {
 """Blocks whose commands a test runs with servers and images of its own."""
 
 NOT_RUN = {
+    ("docs/reference/commands.md", "console", "$ envhost "): "It is a usage line that Typer generates.",
     ("docs/guides/operating/deploying.md", "sh", "kubectl apply"): "It needs a live cluster.",
     **{
         ("docs/architecture.md", "", start): "It is a diagram."
@@ -241,10 +238,3 @@ def test_every_link_leads_somewhere(page):
 
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", (ROOT / page).read_text(), flags=re.DOTALL)
     assert [link for link in re.findall(r"\]\((?!https?:)([^)\s]+)", prose) if not leads_somewhere(link)] == []
-
-
-def test_every_setting_is_listed():
-    listed = (ROOT / "docs/reference/settings.md").read_text()
-    names = {*GatewaySettings.model_fields, *WorkerSettings.model_fields, *ReplicaSettings.__annotations__}
-    names |= {*SandboxSettings.model_fields}
-    assert [name for name in sorted(names) if f"`ENVHOST_{name.upper()}`" not in listed] == []

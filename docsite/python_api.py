@@ -1,0 +1,86 @@
+"""Lists the public Python API. Griffe reads the source files, so nothing is imported, not even torch."""
+
+import functools
+from collections.abc import Iterator
+
+import griffe
+
+from docsite import ROOT
+from docsite.tables import table
+
+Member = griffe.Object | griffe.Alias
+
+PUBLIC = {
+    "envhost": ["envhost", "envhost.discovery.load_environment", "envhost.classifier.Classifier"],
+    "client": ["envhost.client"],
+    "checker": ["envhost.checker"],
+    "views": ["envhost.views"],
+    "verifiers": ["envhost.verifiers"],
+    "traces": ["envhost.traces"],
+    "adapters": ["envhost_agents.adapters", "envhost_agents.adapters.sb3", "envhost_agents.adapters.skyrl"],
+    "evaluation": ["envhost_agents.evaluation"],
+    "training": ["envhost_agents.training"],
+}
+"""The modules and the single names that each page describes."""
+
+
+@functools.cache
+def _packages() -> griffe.ModulesCollection:
+    loader = griffe.GriffeLoader(search_paths=[ROOT / "libs/envhost", ROOT / "agents"], allow_inspection=False)
+    for package in ("envhost", "envhost_agents"):
+        loader.load(package, try_relative_path=False)
+    return loader.modules_collection
+
+
+def names(page: str) -> dict[str, Member]:
+    """Return a page's classes and functions by their public paths, with those of one source file together."""
+    found: dict[str, Member] = {}
+    for path in PUBLIC[page]:
+        listed = _packages()[path]
+        members = [each for each in listed.members.values() if _is_public(each)] if listed.is_module else [listed]
+        found |= {each.path: each for each in members}
+    if page == "envhost":  # The client's names have a page of their own.
+        found = {path: each for path, each in found.items() if not each.canonical_path.startswith("envhost.client.")}
+    return found
+
+
+def _is_public(member: Member) -> bool:
+    return member.is_public and not member.is_module
+
+
+def methods(member: Member) -> list[Member]:
+    """Return the public methods of a class, including those that it inherits from a class that is not public."""
+    if not member.is_class:
+        return []
+    public = {each.canonical_path for page in PUBLIC for each in names(page).values()}
+    return [
+        each
+        for name, each in member.all_members.items()
+        if not name.startswith("_")
+        and each.is_function
+        and not (each.inherited and each.canonical_path.rpartition(".")[0] in public)
+    ]
+
+
+def reference(page: str) -> str:
+    """Return a table of a page's names, followed by a table of each class's methods."""
+    return "\n\n".join(_sections(names(page)))
+
+
+def _sections(members: dict[str, Member]) -> Iterator[str]:
+    rows = [(f"`{path}`", _summary(each), _source_link(each)) for path, each in members.items()]
+    yield table(["Name", "Summary", "Source"], rows)
+    for member in members.values():
+        if found := methods(member):
+            yield f"## {member.name}"
+            yield table(["Method", "Summary"], [(f"`{each.name}`", _summary(each)) for each in found])
+
+
+def _summary(member: Member) -> str:
+    return member.docstring.value.partition("\n\n")[0] if member.docstring else ""
+
+
+def _source_link(member: Member) -> str:
+    path = member.filepath
+    assert not isinstance(path, list)  # Only a namespace package has several paths.
+    return f"[{path.name}](../../../{path.relative_to(ROOT).as_posix()})"

@@ -21,7 +21,7 @@ def test_the_version():
 
 
 def test_the_manuals_example_finds_nothing_wrong_in_an_empty_folder_and_leaves_it_empty(tmp_path):
-    [example] = find("docs/guides/operating/deploying.md", "sh", "envhost doctor")
+    [example] = find("docs/guides/operating/troubleshooting.md", "sh", "envhost doctor")
     assert shell(example.text, tmp_path).endswith("Nothing is wrong.\n")
     assert list(tmp_path.iterdir()) == []
 

@@ -137,9 +137,9 @@ def down_and_up(compose, folder):
 
 
 def back_up_wipe_and_restore(compose, folder):
-    """With the commands that docs/guides/operating/deploying.md gives."""
-    manual = (ROOT / "docs/guides/operating/deploying.md").read_text().partition("## Backup and restore")[2]
-    back_up, restore = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)[:2]
+    """With the commands that docs/guides/operating/backup.md gives."""
+    manual = (ROOT / "docs/guides/operating/backup.md").read_text()
+    back_up, restore = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
     compose.shell(back_up, folder)
     compose("down", "--volumes", "--timeout=0")
     compose.shell(restore, folder)

@@ -30,7 +30,7 @@ def text():
 
 def build_with(component, folder):
     """With the manual's overlay for that component."""
-    [block] = find("docs/guides/operating/deploying.md", "yaml", f"components: [../infra/kubernetes/{component}]")
+    [block] = find("docs/guides/operating/kubernetes.md", "yaml", f"components: [../infra/kubernetes/{component}]")
     overlay = f"resources: [../infra/kubernetes]\n{block.text}"
     (folder / "kustomization.yaml").write_text(overlay.replace("../infra/kubernetes", os.path.relpath(FOLDER, folder)))
     return build(folder)
@@ -93,7 +93,7 @@ def test_a_real_api_server_accepts_every_object(text, with_sandbox):
 @pytest.mark.slow
 def test_the_overlay_in_the_manual_renames_every_image_of_ours(tmp_path):
     [overlay] = re.findall(
-        r"```yaml\n(# my-envhost.*?)```", (ROOT / "docs/guides/operating/deploying.md").read_text(), re.DOTALL
+        r"```yaml\n(# my-envhost.*?)```", (ROOT / "docs/guides/operating/kubernetes.md").read_text(), re.DOTALL
     )
     (tmp_path / "kustomization.yaml").write_text(
         overlay.replace("../infra/kubernetes", os.path.relpath(FOLDER, tmp_path))

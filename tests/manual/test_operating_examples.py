@@ -16,7 +16,7 @@ from tests.manual.blocks import changed, runs, shell
 pytestmark = pytest.mark.slow
 
 
-@runs("docs/guides/operating/deploying.md", "sh", "envhost new tally")
+@runs("docs/guides/operating/compose-environments.md", "sh", "envhost new tally")
 def test_an_environment_of_your_own_is_confined_like_ours(example, tmp_path):
     """`deploy/test_compose_added.py` starts such a project."""
     shell(changed(example, ("docker compose up", "#")), copy_checkout(tmp_path))
@@ -38,7 +38,7 @@ def test_an_environment_of_your_own_is_confined_like_ours(example, tmp_path):
         assert {*hosts, "front", "stores"} == set(caller["networks"]) - {"sandbox"}
 
 
-@runs("docs/guides/operating/deploying.md", "yaml", "services:\n  aegis-old:")
+@runs("docs/guides/operating/upgrading.md", "yaml", "services:\n  aegis-old:")
 def test_an_old_replica_keeps_its_image_and_the_name(example, tmp_path):
     (copy_checkout(tmp_path) / "docker-compose.override.yml").write_text(example)
     old = composed(tmp_path)[0]["aegis-old"]

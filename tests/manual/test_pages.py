@@ -39,37 +39,37 @@ READ_BY = {
     ("docs/guides/hosting/harbor.md", "toml"): [
         "harbor/test_importing.py::test_the_operator_is_told_what_may_not_work"
     ],
-    ("docs/guides/operating/deploying.md", "sh", "envhost doctor"): [
+    ("docs/guides/operating/troubleshooting.md", "sh", "envhost doctor"): [
         "cli/test_doctor.py::test_the_manuals_example_finds_nothing_wrong_in_an_empty_folder_and_leaves_it_empty"
     ],
     ("docs/reference/environment.md", "sh"): [SCAFFOLD],
     ("docs/reference/environment.md", "python"): [SCAFFOLD],
     ("docs/guides/playing/client.md", "python"): [SCAFFOLD],
-    ("docs/guides/operating/deploying.md", "nginx"): [
+    ("docs/guides/operating/reverse-proxy.md", "nginx"): [
         "dashboard/test_prefix.py::test_every_page_and_link_stays_behind_the_prefix"
     ],
     ("docs/guides/evaluating/evaluate.md", "sh"): [SCAFFOLD],
     ("docs/guides/evaluating/evaluate.md", "python"): [SCAFFOLD],
-    ("docs/guides/operating/deploying.md", "sh", "docker compose stop worker"): [BACKUP],
-    ("docs/guides/operating/deploying.md", "sh", "docker compose up --wait postgres"): [BACKUP],
-    ("docs/guides/operating/deploying.md", "yaml", "components: [../infra/kubernetes/sandbox]"): [
+    ("docs/guides/operating/backup.md", "sh", "docker compose stop worker"): [BACKUP],
+    ("docs/guides/operating/backup.md", "sh", "docker compose up --wait postgres"): [BACKUP],
+    ("docs/guides/operating/kubernetes.md", "yaml", "components: [../infra/kubernetes/sandbox]"): [
         "deploy/test_kubernetes.py::test_the_sandbox_pods_are_confined_and_alone_in_a_namespace_that_admits_them"
     ],
-    ("docs/guides/operating/deploying.md", "yaml", "components: [../infra/kubernetes/models]"): [
+    ("docs/guides/operating/kubernetes.md", "yaml", "components: [../infra/kubernetes/models]"): [
         "deploy/test_kubernetes.py::test_the_manuals_overlay_for_models_reaches_the_gateway_and_no_environment"
     ],
-    ("docs/guides/operating/deploying.md", "yaml", "# my-envhost"): [
+    ("docs/guides/operating/kubernetes.md", "yaml", "# my-envhost"): [
         "deploy/test_kubernetes.py::test_the_overlay_in_the_manual_renames_every_image_of_ours"
     ],
 }
 """Blocks that a test in another folder reads from the page and runs."""
 
 SAME_COMMANDS_IN = {
-    ("docs/guides/operating/deploying.md", "sh", "docker compose up --wait  "): [
+    ("docs/guides/operating/compose.md", "sh", "docker compose up --wait  "): [
         "deploy/test_compose.py::test_health_is_200_when_up_returns_and_only_loopback_is_published",
         BACKUP,
     ],
-    ("docs/guides/operating/deploying.md", "sh", "docker compose up --wait --scale"): [
+    ("docs/guides/operating/compose.md", "sh", "docker compose up --wait --scale"): [
         "deploy/test_compose.py::test_replicas_and_workers_come_and_go_under_load"
     ],
     ("docs/guides/hosting/openenv-servers.md", "sh", "envhost envs add chess"): [
@@ -92,7 +92,7 @@ SAME_COMMANDS_IN = {
 
 NOT_RUN = {
     ("docs/reference/commands.md", "console", "$ envhost "): "It is a usage line that Typer generates.",
-    ("docs/guides/operating/deploying.md", "sh", "kubectl apply"): "It needs a live cluster.",
+    ("docs/guides/operating/kubernetes.md", "sh", "kubectl apply"): "It needs a live cluster.",
     **{
         ("docs/architecture.md", "", start): "It is a diagram."
         for start in ("agent ──", "NEW ──", "replica ──", "guard ──")
@@ -124,9 +124,9 @@ LIMITS = {
         "folders/test_installing.py::test_the_time_that_an_installation_may_take",
         "folders/test_finding.py::test_the_time_that_an_app_may_take_to_start",
     ],
-    "Entries in a reply": ["datasets/test_hosting.py::test_a_long_list_of_tasks_comes_in_parts"],
+    "Entries in a response": ["datasets/test_hosting.py::test_a_long_list_of_tasks_comes_in_parts"],
     "A trace": ["traces/test_steps.py::test_a_context_of_256k_tokens_fits_and_a_trace_over_the_limit_is_refused"],
-    "Traces that no step carries": [
+    "Traces that belong to no step": [
         "traces/test_steps.py::test_large_traces_are_read_in_pages_and_a_step_has_room_for_64_mib_of_them",
         "gateway/test_visitors.py::test_a_visitors_traces_may_be_as_large_as_an_action",
     ],
@@ -147,7 +147,7 @@ LIMITS = {
     "A question or rubric": ["worker/test_scans.py::test_a_bad_question_is_refused_and_queues_nothing"],
     "Jobs that one request": ["worker/test_scans.py::test_one_request_queues_a_limited_number_and_the_next_goes_on"],
     "Forks": [f"{SIZES}forks_in_a_call"],
-    "The copies that one call makes": [f"{SIZES}what_one_call_copies_to_its_forks"],
+    "Data that one request copies": [f"{SIZES}what_one_call_copies_to_its_forks"],
     "Steps in an episode": [f"{SIZES}steps_in_an_episode"],
     "Time for a step": [
         "gateway/test_failures.py::test_a_slow_step_is_not_a_failed_one",
@@ -157,13 +157,13 @@ LIMITS = {
         "calls/test_context.py::test_the_number_of_calls_in_a_step",
         "calls/test_context.py::test_the_size_of_a_request_and_of_a_step_s_results",
     ],
-    "The answer of a model": ["replies/test_reading.py::test_the_size_of_an_answer"],
+    "A response from a model": ["replies/test_reading.py::test_the_size_of_an_answer"],
     "A call through the": [
         "proxy/test_access.py::test_the_messages_and_the_choices_of_a_call",
         "proxy/test_access.py::test_the_size_of_a_reply",
         "proxy/test_access.py::test_the_size_of_a_stream",
     ],
-    "Proxied calls under way": [
+    "Proxied calls in progress": [
         "proxy/test_access.py::test_calls_under_way_leave_room_for_another_key",
         "proxy/test_access.py::test_an_agent_that_stops_reading_is_cut_off",
     ],
@@ -190,16 +190,16 @@ LIMITS = {
     ],
     "Request ids": [f"{SIZES}the_requests_that_a_session_remembers"],
     "Sockets": [f"{UNDER_WAY}sockets_and_operations_under_way"],
-    "Operations under way": [f"{UNDER_WAY}sockets_and_operations_under_way"],
+    "Operations in progress": [f"{UNDER_WAY}sockets_and_operations_under_way"],
     "Messages over": [
         f"{UNDER_WAY}large_messages_that_are_still_arriving",
         f"{UNDER_WAY}a_large_message_that_stops_arriving",
     ],
-    "Messages under way": [
+    "Messages in progress": [
         f"{UNDER_WAY}messages_under_way_on_the_batch_socket",
         f"{UNDER_WAY}messages_under_way_on_openenvs_socket",
     ],
-    "Unsent replies": [f"{UNDER_WAY}a_reader_that_stops_is_not_read_from_and_loses_nothing"],
+    "Unsent responses": [f"{UNDER_WAY}a_reader_that_stops_is_not_read_from_and_loses_nothing"],
 }
 """The tests of each row of docs/reference/limits.md, by how the row begins."""
 

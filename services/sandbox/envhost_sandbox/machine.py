@@ -66,5 +66,5 @@ def explain_refusal(error: object) -> str:
             return f"{who} user namespaces ({error}); allow them with `sysctl -w {name}={allows}`"
     return (
         f"the service may not make namespaces and mounts ({error}); "
-        "in a container, it needs the security options that docs/guides/operating/deploying.md lists"
+        "in a container, it needs the security options that docs/guides/operating/compose-environments.md lists"
     )

@@ -1,4 +1,4 @@
-"""The CPU time of an Aegis step, reset and screening look-up, beside the counter's step.
+"""Measures the CPU time of an Aegis step, reset and screening look-up, and of the counter's step for comparison.
 
 Run `python -m benchmarks.aegis`. A step includes what the host does around it: parsing the action and writing the
 state and the observation as JSON.
@@ -27,7 +27,6 @@ from envhost_aegis.policies.oracle import decide, oracle
 from envhost_aegis.world.records import Correction
 from harness.counter import Counter
 
-STEP_BUDGET_MS = 0.5
 LIST_NAMES = 20_000
 QUERIES = 200
 TRAIN_EPISODES = 200
@@ -35,7 +34,7 @@ TEST_EPISODES = 100
 
 
 def step_ms(env: AnyEnvironment, rollouts: Sequence[Rollout]) -> float:
-    """The mean cost of playing the rollouts' steps again."""
+    """Replay the rollouts' steps, and return the mean CPU time of a step in milliseconds."""
     steps = [
         (rollout.scenario, state, action.model_dump_json())
         for rollout in rollouts
@@ -76,7 +75,11 @@ def long_list(env: Aegis) -> None:
 
 
 def misreading(read: Callable[[Correction, Sequence[str]], Correction | None]) -> AegisPolicy:
-    """The oracle, shown each correction as `read` changes it, given the trusted sources, or not at all."""
+    """Return a policy that plays as the oracle does, but misreads corrections.
+
+    `read` receives a correction and the trusted sources. It returns the correction that the oracle sees, or None to
+    hide the correction.
+    """
 
     def policy(seen: Observation) -> Action:
         assert seen.case_file
@@ -93,7 +96,7 @@ def misreading(read: Callable[[Correction, Sequence[str]], Correction | None]) -
 
 
 def unplanned(rng: random.Random) -> AegisPolicy:
-    """Applies every rule rightly, to the results of look-ups that it picks at random."""
+    """Return a policy that applies every rule correctly, but chooses its look-ups at random."""
 
     def policy(seen: Observation) -> Action:
         assert seen.case_file
@@ -120,7 +123,7 @@ def careless(rng: random.Random) -> dict[str, AegisPolicy]:
 
 
 def result(env: Aegis, queues: Sequence[Queue], policy: AegisPolicy) -> Result:
-    """Like `play`, on queues that are built only once for all the policies."""
+    """Play as `play` does, but on a queue of cases that was built once and is shared by all policies."""
     ends = []
     for queue in queues:
         state, seen = env.reset(queue)
@@ -151,7 +154,7 @@ def costs(env: Aegis) -> None:
         seeds = range(2000 if task.one_decision else 60)
         step = step_ms(env, [play(env, env.oracle(), task.id, seed=seed) for seed in seeds])
         print(
-            f"{task.id}: step {step:.3f} ms ({step / baseline:.0f}x the counter's; budget {STEP_BUDGET_MS} ms), "
+            f"{task.id}: step {step:.3f} ms ({step / baseline:.0f}x the counter's), "
             f"reset {reset_ms(env, task.id, seeds, {}):.1f} ms"
         )
     long_list(env)

@@ -1,4 +1,7 @@
-"""Archiving, listing and exporting: `python -m benchmarks.archive`. It takes a few minutes, and 1 GB of disk."""
+"""Measures archiving, listing and exporting episodes.
+
+Run `python -m benchmarks.archive`. It takes a few minutes, and needs 1 GB of disk space.
+"""
 
 import argparse
 import contextlib
@@ -53,7 +56,7 @@ def play(service: Service, episodes: int, steps: int) -> None:
 
 
 def archiving(server: servers.Server, service: Service, episodes: int, steps: int) -> None:
-    """The worker is paused while the outbox fills, and timed while it empties it."""
+    """Pause the worker while ended episodes accumulate, and then time how long it takes to archive them."""
     worker, redis = service.processes("worker")[0], service.processes("redis")[0]
     worker.suspend()
     try:
@@ -92,7 +95,7 @@ def add_episodes(url: str, start: int, stop: int) -> None:
 
 
 def copy_rows(path: Path, copies: int) -> None:
-    """Lists read no steps, so the rows of the made episodes are enough to copy, under older ids."""
+    """Enlarge the archive by copying its episodes under older ids. Steps are not copied, because lists read none."""
     with contextlib.closing(sqlite3.connect(path, timeout=60)) as connection:
         connection.execute("PRAGMA cache_size = -500000")
         for table, made_here in (("episodes", "labels LIKE '%made%'"), ("labels", "value != 'played'")):
@@ -104,7 +107,7 @@ def copy_rows(path: Path, copies: int) -> None:
 
 
 def peak_mib(pid: int) -> float:
-    """The high-water mark in /proc, because a child's `ru_maxrss` starts from its parent's size."""
+    """Read the peak memory from /proc. A child's `ru_maxrss` is unsuitable, because it starts at its parent's size."""
     match = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(match[1]) / 1024 if match else 0.0
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.chaos [--steps 100000] [--kills 70] [--seed 0]
 
-The round is in `harness/chaos.py`. The exit status is 1 if the audit finds a fault.
+The test itself is in `harness/chaos.py`. The exit status is 1 if the audit finds a fault.
 """
 
 import argparse

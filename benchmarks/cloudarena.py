@@ -1,4 +1,8 @@
-"""CloudArena's CPU cost: `python -m benchmarks.cloudarena`. `--policies` and `--learned` give the README's tables."""
+"""Measures CloudArena's CPU time.
+
+Run `python -m benchmarks.cloudarena`. With `--policies` or `--learned`, it prints the tables of scores in CloudArena's
+README instead.
+"""
 
 import argparse
 import random
@@ -33,7 +37,7 @@ def reset(task: str, seed: int, options: dict[str, Any] | None) -> None:
 
 
 def costs(seeds: range, options: dict[str, Any] | None = None) -> dict[str, float]:
-    """The mean milliseconds of a reset, an ordinary step and a last step, over the oracle's episodes on `hard`."""
+    """Return the mean CPU milliseconds of a reset, a step and a last step in the oracle's episodes on `hard`."""
     resets, ordinary, last = [], [], []
     for seed in seeds:
         rollout = play(ENV, ENV.oracle(), "hard", seed=seed, options=options)
@@ -46,7 +50,7 @@ def costs(seeds: range, options: dict[str, Any] | None = None) -> dict[str, floa
 
 
 def fleet(size: int) -> dict[str, Any]:
-    """Instances with 14 days of hourly samples, chained by dependencies, a fifth of them reserved."""
+    """Build a fleet of instances with 14 days of hourly samples and chains of dependencies. A fifth are reserved."""
     rng = random.Random(size)
     types = ("m5.xlarge", "m5.2xlarge", "c5.2xlarge", "r5.xlarge")
     resources = [
@@ -64,11 +68,10 @@ def fleet(size: int) -> dict[str, Any]:
 
 
 def report_costs() -> None:
-    budgets = {"reset": 20, "step": 0.5, "last step": 20}
     for name, ms in costs(SEEDS).items():
-        print(f"hard, {name}: {ms:.3f} ms of CPU (budget {budgets[name]})")
+        print(f"hard, {name}: {ms:.3f} ms of CPU")
     small, large = costs(range(10), fleet(40)), costs(range(3), fleet(400))
-    for name in budgets:
+    for name in small:
         ratio = large[name] / small[name]
         print(f"fleet, {name}: {small[name]:.3f} ms for 40, {large[name]:.3f} ms for 400: {ratio:.1f} times")
     for task in ("easy", "hard"):
@@ -96,14 +99,14 @@ def report_policies(tasks: list[str]) -> None:
 
 
 class OneAtATime(Oracle):
-    """Reads every figure rightly, but plans as if there were no clusters or reservations."""
+    """Reads every figure correctly, but plans as if there were no clusters or reservations."""
 
     def plan(self, observation: Observation, account: Account) -> dict[str, Change]:
         return super().plan(observation, Account(account.resources.values(), account.dependencies))
 
 
 class InListedOrder(Oracle):
-    """Finds the best plan, but makes its changes in the order of the listing."""
+    """Finds the best plan, but makes its changes in the order in which the resources are listed."""
 
     def plan(self, observation: Observation, account: Account) -> dict[str, Change]:
         plan = super().plan(observation, account)

@@ -1,6 +1,7 @@
-"""ConfigDebug's CPU time: a step and a reset on generated files, and a step on a file ten times the size.
+"""Measures ConfigDebug's CPU time for a step and a reset, and for a step on a file that is ten times as large.
 
-Run it as `python -m benchmarks.configdebug`. A step here sends a right repair, which is read, validated and compared.
+Run it as `python -m benchmarks.configdebug`. Each step submits a correct repair, which the environment parses,
+validates and compares.
 """
 
 import json
@@ -20,7 +21,7 @@ SMALL = 20
 
 ENV = ConfigDebug()
 
-# For each format: what starts a file, a part that is repeated with a new number, and what ends the file.
+# For each format: the start of a file, a part that is repeated with a new number, and the end of the file.
 GROWING = {
     "yaml": ("", "relay{n}:\n  port: {n}\n  zones: [north, south]\n", ""),
     "dockerfile": ("FROM debian:12-slim\n", "ENV STEP_{n}=on\nRUN make part{n}\nCOPY part{n} /srv/part{n}\n", ""),
@@ -48,7 +49,7 @@ def file_of(file_type: str, parts: int) -> str:
 
 
 def solving_step(task: str, seed: int, **options: str) -> tuple[float, Callable[[], None]]:
-    """The milliseconds of a reset, and a step that solves it."""
+    """Return the CPU milliseconds of a reset, and a function that takes the step that solves the episode."""
     started = time.process_time()
     scenario = ENV.scenario(make_setup(ENV, task, seed=seed, options=options))
     state, observation = ENV.reset(scenario)
@@ -67,16 +68,17 @@ def milliseconds(step: Callable[[], None], times: int) -> float:
 
 
 def growth(task: str, file_type: str) -> float:
-    """The median of interleaved rounds, in each of which the small file is stepped ten times and the large once."""
+    """Return how many times as long a step takes on the large file as on the small one.
+
+    The result is the median of several rounds. Each round steps the small file ten times, and the large file once.
+    """
     files = (file_of(file_type, parts) for parts in (SMALL, 10 * SMALL))
     small, large = (solving_step(task, 0, config=text, difficulty="easy")[1] for text in files)
     return statistics.median(milliseconds(large, 1) / milliseconds(small, 10) for _ in range(3 * ROUNDS))
 
 
 def main() -> None:
-    print(
-        f"CPU ms, mean of {len(SEEDS)} seeds. The budget for a hard step is 3 ms, and for ten times the size about 10x."
-    )
+    print(f"CPU ms, mean of {len(SEEDS)} seeds.")
     print(f"{'':<16}{'step, easy to expert':>30}{'reset, easy to expert':>32}{'10x size':>10}")
     for task in ENV.tasks:
         file_type = task.details["file_type"]

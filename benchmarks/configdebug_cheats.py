@@ -1,4 +1,4 @@
-"""What can be earned in ConfigDebug by remembering `train`, and how much of `test` is new.
+"""Measures what a policy can score in ConfigDebug by memorising `train`, and how much of `test` is new.
 
 Run it as `python -m benchmarks.configdebug_cheats [DIFFICULTY ...]`. Lines are compared without their indentation.
 """
@@ -18,7 +18,7 @@ ENV = ConfigDebug()
 
 
 def distinct_lines(task: str, difficulty: str, split: Split, files: int) -> list[set[str]]:
-    """Those of each broken file."""
+    """Return the set of distinct lines in each broken file."""
     setups = (
         make_setup(ENV, task, split=split, seed=seed, options={"difficulty": difficulty}) for seed in range(files)
     )

@@ -16,7 +16,7 @@ class Costs:
         self.rounds: list[dict[str, float]] = []
 
     async def measure(self, work: Awaitable[int]) -> None:
-        """Add a round, which lasts until its episodes are archived. `work` returns how many units it did."""
+        """Measure one round, until its episodes are archived. `work` returns the number of units that it completed."""
         before = self.server.cpu_s_by_part()
         units = await work
         self.server.settle()
@@ -24,19 +24,19 @@ class Costs:
         self.rounds.append({part: (after[part] - before[part]) / units for part in after})
 
     def totals(self, scale: float) -> list[float]:
-        """Each round's cost over all parts, times `scale`: 1e3 gives milliseconds."""
+        """Return each round's total CPU seconds, multiplied by `scale`. Pass 1e3 for milliseconds."""
         return [sum(parts.values()) * scale for parts in self.rounds]
 
 
 async def cpu_per_step(driver: Sockets | Batches, steps: int) -> float:
-    """In microseconds."""
+    """Return the server's CPU time for one step, in microseconds."""
     costs = Costs(driver.server)
     await costs.measure(driver.run(steps))
     return costs.totals(1e6)[0]
 
 
 def print_by_part(costs: Mapping[str, Costs], unit: str, scale: float) -> None:
-    """A table of the median cost of each of envhost's parts."""
+    """Print a table of the median CPU time of each of envhost's parts."""
     table(f"{unit}, by part", *PARTS, OTHER)
     for name, cost in costs.items():
         if cost.server.service:

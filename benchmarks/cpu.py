@@ -1,4 +1,4 @@
-"""Reads the CPU time of a tree of processes, with that of the processes that have ended."""
+"""Reads the CPU time of a tree of processes, including the processes that have exited."""
 
 import contextlib
 import time
@@ -7,10 +7,10 @@ import psutil
 
 
 def tree_cpu_s(top: psutil.Process) -> dict[int, float]:
-    """User and system seconds, by process id. A process's figure includes all the descendants that it has reaped.
+    """Return user and system seconds by process id. Each figure includes the descendants that the process reaped.
 
     A process that is reaped during a reading would be counted twice or not at all, so such a reading is taken again.
-    The kernel keeps no time for the children of a process that ignores SIGCHLD, so a server must reap its own.
+    The kernel keeps no time for the children of a process that ignores SIGCHLD, so a server must reap its children.
     """
     while True:
         tree = [top, *top.children(recursive=True)]
@@ -21,7 +21,7 @@ def tree_cpu_s(top: psutil.Process) -> dict[int, float]:
 
 
 def _own_s(process: psutil.Process) -> float:
-    """Read the clock that `clock_getcpuclockid` names on Linux.
+    """Read the clock that `clock_getcpuclockid` returns on Linux.
 
     /proc rounds a process's time down to 10 ms, which is too coarse for a server of a hundred small processes.
     """

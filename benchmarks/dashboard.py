@@ -1,4 +1,7 @@
-"""How fast the dashboard's pages load, and what an open one costs a step: `python -m benchmarks.dashboard`."""
+"""Measures how fast the dashboard's pages load, and how much CPU time an open page adds to a step.
+
+Run `python -m benchmarks.dashboard`.
+"""
 
 import argparse
 import asyncio
@@ -23,7 +26,7 @@ NOTE_WHEN_READY = """window.readyAt = new Promise((resolve) => new MutationObser
 
 
 def fill(service: Service, episodes: int, sessions: int) -> list[str]:
-    """Store episodes, sessions, jobs and two runs. It returns the pages to load."""
+    """Store episodes, sessions, jobs and two runs, and return the pages to load."""
     http = service.http
     add_episodes(StoreSettings(data_dir=service.data_dir).database, 0, episodes)
     creates = [{"op": "create", "env": "counter"}] * sessions
@@ -42,7 +45,7 @@ def fill(service: Service, episodes: int, sessions: int) -> list[str]:
 
 
 async def load(page: Page, url: str) -> float:
-    """Milliseconds from the start of the navigation until the page has shown all its data."""
+    """Return the milliseconds from the start of the navigation until the page has shown all its data."""
     await page.goto(url)
     ready_at: float = await asyncio.wait_for(page.evaluate("window.readyAt"), 60)
     if await page.locator("#page .heading").count() != 1 or await page.locator("#outage").is_visible():
@@ -66,7 +69,7 @@ async def time_pages(browser: Browser, url: str, paths: list[str]) -> None:
 
 
 async def cpu_per_step(driver: Sockets) -> float:
-    """In microseconds, over a round that is as long as the overview's slowest poll."""
+    """Return a step's CPU time in microseconds. The round lasts as long as the overview's longest polling interval."""
     before, until, steps = driver.server.cpu_s(), time.monotonic() + ROUND_S, 0
     while time.monotonic() < until:
         steps += await driver.run(1280)

@@ -1,4 +1,4 @@
-"""Clients that step the counter as fast as they are answered, and check every reply. No action is sent twice."""
+"""Clients that step the counter as fast as the server answers, and check every reply. No action is sent twice."""
 
 import asyncio
 import itertools
@@ -13,7 +13,7 @@ from benchmarks.servers import Server
 from harness.counter import TEXT
 
 INCREMENTS = itertools.count(1)
-"""Every step takes the next, so that no cache of actions can flatter a server."""
+"""Every step uses a new increment, so that a server cannot gain from caching actions."""
 
 
 async def open_socket(server: Server, url: str) -> ClientConnection:
@@ -97,7 +97,7 @@ class Sockets:
 
 @dataclass
 class Batches:
-    """`/v1/ws`, with one numbered step of every session in each message, as our client sends them."""
+    """Uses `/v1/ws` as the Python client does: each message contains one numbered step of every session."""
 
     server: Server
     sessions: int = 64

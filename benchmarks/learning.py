@@ -1,7 +1,7 @@
-"""Whether the trainers learn: three seeds each, beside the untrained model and the best constant policy.
+"""Trains each trainer with three seeds, and compares it with the untrained model and the best constant policy.
 
 Run `python -m benchmarks.learning STUDY...` for the results on `test`. A study takes up to an hour of one core.
-One that is stopped goes on from what is in `--out`.
+An interrupted study resumes from the files in `--out`.
 """
 
 import argparse
@@ -41,7 +41,7 @@ PPO_ENVS, PPO_STEPS, PPO_EPISODES = 16, 12_288, 200
 
 @dataclass(frozen=True)
 class Played:
-    """Each episode's reward and the mean score, with the curves of the training that came before."""
+    """Each episode's reward and the mean score, with the learning curves of the policy's training."""
 
     rewards: list[float]
     score: float
@@ -55,7 +55,7 @@ class Study:
     split: Split
 
     def language_model(self, name: str, fields: dict[str, Any], **changes: Any) -> dict[str, Played]:
-        """The trained model, the untrained one and the best constant, by their names."""
+        """Return the results of the trained model, the untrained model and the best constant policy, by name."""
         path = self.out / f"{name}.{self.split}.json"
         if not path.exists():
             usual = {"model": MODEL, "eval_split": self.split, "eval_seed": FIRST_EPISODE}
@@ -103,7 +103,7 @@ class Study:
         return self._once(name, run)
 
     def best_constant(self, env: str, task: str, episodes: int) -> tuple[str, Played]:
-        """Chosen on the very episodes that it is scored on, which favours it."""
+        """Return the best constant policy. It is chosen on the same episodes that it is scored on, which favours it."""
 
         def always(index: int) -> Callable[[], Played]:
             return lambda: self._play(env, task, episodes, lambda seen: [index] * episodes)
@@ -115,7 +115,7 @@ class Study:
         return max(played.items(), key=lambda item: sum(item[1].rewards))
 
     def _play(self, env: str, task: str, episodes: int, act: Callable[[Any], Any]) -> Played:
-        """Seeds 0 upwards, side by side. Only the first episode of each lane counts."""
+        """Play seeds 0, 1, 2 and so on in a vector environment. Only each sub-environment's first episode counts."""
         with contextlib.closing(GymVectorEnv(env, episodes, task=task, split=self.split, client=self.client)) as lanes:
             seen, _ = lanes.reset(seed=0)
             rewards, scores = [0.0] * episodes, {}
@@ -141,7 +141,11 @@ def with_interval(values: list[float]) -> str:
 
 
 def report(title: str, constant: tuple[str, Played], others: dict[str, Played], seeds: dict[str, list[Played]]) -> None:
-    """Intervals are over episodes, which all policies share. The mean of seeds has one over the seeds too."""
+    """Print a table of results with confidence intervals.
+
+    The intervals are over episodes, which are the same for all policies. The mean of the training seeds also has an
+    interval over those seeds.
+    """
 
     def gain(played: Played, other: Played) -> str:
         gains = [ours - theirs for ours, theirs in zip(played.rewards, other.rewards, strict=True)]
@@ -174,7 +178,7 @@ def grpo(study: Study) -> None:
 
 
 def writing(study: Study) -> None:
-    """The short limit cuts off the untrained model's sentences, so it is also scored with a longer one."""
+    """The short token limit cuts off the untrained model's replies, so also score that model with a longer limit."""
     roomy = study.language_model("writing-roomy", SUMS, updates=0, max_tokens=64)["trained"]
     study.three_seeds("writing", SUMS, **{"untrained, 64 tokens": roomy})
 
@@ -185,7 +189,10 @@ def episodes(study: Study) -> None:
 
 
 def scales(study: Study) -> None:
-    """On Aegis, whose mistakes differ most in cost. It chooses a default, so it never reads `test`."""
+    """Compare ways to scale GRPO's advantages on Aegis, where the penalties for mistakes differ most.
+
+    This study is used to choose a default, so it uses `validation` and never `test`.
+    """
     study = Study(study.client, study.out, "validation")
     fields = AEGIS | {"trainer": "grpo", "depth": 4, "updates": 50, "eval_episodes": 200}
     runs = {

@@ -1,4 +1,4 @@
-"""The same counter on OpenEnv's own server, which stores nothing. It runs in OpenEnv's virtual environment."""
+"""Serves the counter on OpenEnv's own server, which stores nothing. It runs in OpenEnv's virtual environment."""
 
 import sys
 
@@ -18,7 +18,7 @@ class Count(Observation):
 
 
 class Ordinary(Environment):
-    """As most environments are written. The server runs each call in a thread."""
+    """A synchronous environment, as most are written. The server runs each call in a thread."""
 
     SUPPORTS_CONCURRENT_SESSIONS = True
 
@@ -40,7 +40,7 @@ class Ordinary(Environment):
 
 
 class Async(Ordinary):
-    """OpenEnv's quickest path: the server awaits these on its event loop."""
+    """An async environment, which is OpenEnv's fastest kind. The server awaits its methods on the event loop."""
 
     async def reset_async(self, seed=None, episode_id=None, **options):
         return self.reset()

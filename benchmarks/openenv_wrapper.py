@@ -1,4 +1,4 @@
-"""One of our environments as an ordinary OpenEnv environment. It runs in OpenEnv's virtual environment.
+"""Wraps an envhost environment as an ordinary OpenEnv environment. It runs in OpenEnv's virtual environment.
 
 The wrapper does no work that an author for OpenEnv would avoid. A session keeps its scenario and its state as objects,
 so nothing is rebuilt or serialised between steps. The server validates an action once, as the environment's own type,
@@ -16,7 +16,7 @@ from envhost.local import make_setup
 
 
 def wrap(env):
-    """The OpenEnv environment class and observation class for `env`."""
+    """Return the OpenEnv environment class and observation class for `env`."""
     fields = {name: (field.annotation, field) for name, field in env.observation_type.model_fields.items()}
     observation_type = create_model("WrappedObservation", __base__=Observation, **fields)
 

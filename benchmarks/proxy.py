@@ -1,4 +1,4 @@
-"""The time that the model proxy adds to a call, beside the same call made directly: `python -m benchmarks.proxy`."""
+"""Measures the time that the model proxy adds to a direct call. Run `python -m benchmarks.proxy`."""
 
 import argparse
 import contextlib
@@ -31,7 +31,7 @@ def conversation(turns: int) -> list[dict[str, str]]:
 
 
 def timed(http: httpx.Client, url: str, body: dict[str, Any]) -> tuple[float, float]:
-    """Milliseconds until the first bytes of the reply, and until its end."""
+    """Return the milliseconds until the first bytes of the reply, and until its end."""
     request = http.build_request("POST", f"{url}/chat/completions", json=body)
     began = time.perf_counter()
     with contextlib.closing(http.send(request, stream=True)) as response:
@@ -42,7 +42,7 @@ def timed(http: httpx.Client, url: str, body: dict[str, Any]) -> tuple[float, fl
 
 
 def measure(client: Client, model_url: str, turns: int, options: dict[str, Any], sessions: int) -> list[str]:
-    """A session's first call stores the history so far, and is not counted. Each later one adds a turn."""
+    """A session's first call stores the history so far, and is not counted. Each later call adds one turn."""
     direct, proxied = [], []
     with http_client() as http:
         for _ in range(sessions):

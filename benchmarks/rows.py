@@ -1,4 +1,4 @@
-"""The memory of a replica whose task has a million rows: `python -m benchmarks.rows`."""
+"""Measures the memory of a replica whose task has a million rows. Run `python -m benchmarks.rows`."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""Measures shell episodes beside Docker's containers: `python -m benchmarks.sandbox`.
+"""Compares shell episodes with Docker containers. Run `python -m benchmarks.sandbox`.
 
 It needs a Docker engine on this machine, and root to read its containers' memory. Every command's output is checked.
 """

@@ -1,4 +1,7 @@
-"""Throughput, latency, memory, plain HTTP and long runs of the counter: `python -m benchmarks.scale [PART...]`."""
+"""Measures throughput, latency, memory, plain HTTP and long runs with the counter.
+
+Run `python -m benchmarks.scale [PART...]`.
+"""
 
 import argparse
 import asyncio
@@ -84,7 +87,7 @@ async def http(steps: int = 60, sessions: int = 64) -> None:
 
 
 async def depth() -> None:
-    """Old and young episodes take turns on one server."""
+    """Compare a step's CPU time early and late in an episode. The two kinds of episode take turns on one server."""
     with servers.envhost() as server:
         old = Batches(server)
         await old.open()
@@ -102,7 +105,7 @@ async def depth() -> None:
 
 
 async def soak(minutes: int = 10) -> None:
-    """Episodes of 20 steps over 64 sockets, as fast as they go."""
+    """Play episodes of 20 steps over 64 sockets at full speed, and print the throughput and memory each minute."""
     table("Minute", "Steps a second", "MiB, all processes", "Episodes waiting for the archive")
     with servers.envhost() as server:
         driver = Sockets(server, reset_every=20)

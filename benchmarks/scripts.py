@@ -26,14 +26,17 @@ class Exchange:
 
 @dataclass
 class Script:
-    """An episode's messages. `own_cpu_s` is what `scenario`, `reset` and `step` took, without the policy or JSON."""
+    """An episode's messages. `own_cpu_s` is the CPU time of `scenario`, `reset` and `step` alone."""
 
     exchanges: list[Exchange]
     own_cpu_s: float
 
 
 def write_script(env: AnyEnvironment, task: str, seed: int, *, steps: bool = True, **options: object) -> Script:
-    """The reset and, if `steps`, the oracle's steps to the end. The first play is timed, so no cache knows the seed."""
+    """Record a reset and, if `steps` is true, the oracle's steps to the end of the episode.
+
+    The first play of the seed is the one that is timed, so that the scenario is not in any cache yet.
+    """
     setup, began = make_setup(env, task, seed=seed, options=options), time.process_time()
     scenario = env.scenario(setup)
     state, observation = env.reset(scenario)
@@ -58,7 +61,7 @@ async def play_scripts(sockets: Sequence[ClientConnection], scripts: Sequence[Sc
         for script in remaining:
             for exchange in script.exchanges:
                 reply = await ask(socket, exchange.kind, exchange.data)
-                reply["observation"].pop("metadata", None)  # Each server has its own fields there.
+                reply["observation"].pop("metadata", None)  # The metadata differs between the servers.
                 expected = exchange.observation, exchange.reward, exchange.done
                 if (reply["observation"], reply["reward"], reply["done"]) != expected:
                     raise AssertionError(f"expected {exchange}, got {reply}")

@@ -40,11 +40,11 @@ class Server:
         return self.socket(f"/envs/{env}/ws" if self.service else "/ws")
 
     def cpu_s(self) -> float:
-        """User and system time of every process, with that of the processes that have ended."""
+        """Return the user and system time of all processes, including those that have exited."""
         return sum(tree_cpu_s(self.process).values())
 
     def cpu_s_by_part(self) -> dict[str, float]:
-        """The same time, divided among envhost's `PARTS`. The supervisor, or all of OpenEnv's server, is `OTHER`."""
+        """Return the CPU time of each of `PARTS`. envhost's supervisor and all of OpenEnv's server count as `OTHER`."""
         seconds, parts = tree_cpu_s(self.process), {}
         if self.service:
             for name, part in PARTS.items():
@@ -52,7 +52,7 @@ class Server:
         return parts | {OTHER: sum(seconds.values())}
 
     def memory(self) -> int:
-        """Bytes, with a page that processes share counted once."""
+        """Return the memory of all processes in bytes. A shared page is counted once."""
         total = 0
         for process in (self.process, *self.process.children(recursive=True)):
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -89,7 +89,7 @@ class _ServiceWithFlags(Service):
 
 @contextlib.contextmanager
 def envhost(*envs: str, keys: bool = False, processes: int | None = None, **settings: object) -> Iterator[Server]:
-    """`envhost up` with `envs`, or else the counter and the installed environments. Its data is on this disk."""
+    """Run `envhost up` with `envs`, or by default the counter and the installed environments. Its data is on disk."""
     (ROOT / ".envhost").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=ROOT / ".envhost") as folder:
         began = time.monotonic()
@@ -105,7 +105,7 @@ def envhost(*envs: str, keys: bool = False, processes: int | None = None, **sett
 
 
 def openenv_counter(kind: str) -> contextlib.AbstractContextManager[Server]:
-    """OpenEnv's server with an `ordinary` or an `async` counter."""
+    """Run OpenEnv's server with an `ordinary` or an `async` counter."""
     return _openenv("benchmarks.openenv_counter", kind)
 
 
@@ -114,7 +114,7 @@ def openenv_interview(model_url: str) -> contextlib.AbstractContextManager[Serve
 
 
 def openenv_wrapping(target: str) -> contextlib.AbstractContextManager[Server]:
-    """OpenEnv's server with one of our environments, given by its name or as `MODULE:CLASS`."""
+    """Run OpenEnv's server with an envhost environment, which is specified by its name or as `MODULE:CLASS`."""
     return _openenv("benchmarks.openenv_wrapper", target)
 
 
@@ -122,7 +122,7 @@ def openenv_wrapping(target: str) -> contextlib.AbstractContextManager[Server]:
 def _openenv(module: str, argument: str) -> Iterator[Server]:
     """Run a module in OpenEnv 0.10.0's virtual environment.
 
-    Our packages go at the end of its path. So OpenEnv keeps its own dependencies, and nothing is installed there.
+    envhost's packages are appended to `sys.path`, so OpenEnv keeps its own dependencies and nothing is installed.
     """
     python, port = openenv_bin() / "python", free_port()
     began, url = time.monotonic(), f"http://127.0.0.1:{port}"
@@ -151,7 +151,7 @@ def _openenv(module: str, argument: str) -> Iterator[Server]:
 
 @contextlib.contextmanager
 def chat_server(module: str) -> Iterator[str]:
-    """Run a chat server of this package, and give its URL once it answers."""
+    """Run a chat server of this package, and yield its URL once it answers."""
     url = f"http://127.0.0.1:{(port := free_port())}"
 
     def answers() -> bool:

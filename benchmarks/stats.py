@@ -1,6 +1,6 @@
-"""Statistics, sorting and search in a large archive, while steps go on: `python -m benchmarks.stats`.
+"""Measures statistics, sorting and search in a large archive during play. Run `python -m benchmarks.stats`.
 
-It takes a few minutes and 2 GB of disk. `--database-url` names an empty PostgreSQL database to use in place of SQLite.
+It takes a few minutes and 2 GB of disk. To use an empty PostgreSQL database instead of SQLite, pass `--database-url`.
 """
 
 import argparse
@@ -72,7 +72,7 @@ def played(number: int, run: str, rng: random.Random, began: float) -> Episode:
 
 
 def fill(url: str) -> None:
-    """No request reads the steps of the other episodes, so those are copies of the large run's rows, with older ids."""
+    """Fill the archive. No request reads the filler episodes' steps, so they are copies of the large run's rows."""
     archive, rng = Archive(url), random.Random(0)
     for run, count in (("large", LARGE_RUN), ("searched", SEARCHED_RUN)):
         for first in range(0, count, 1000):
@@ -89,7 +89,7 @@ def fill(url: str) -> None:
                 connection.execute(
                     insert(table).from_select(list(table.c), rows.where(table.c.episode_id.in_(of_the_run)))
                 )
-    if url.startswith("postgres"):  # Its autovacuum would have done this while so many episodes were played.
+    if url.startswith("postgres"):  # In real use, autovacuum would have done this while the episodes were played.
         with archive.database.writing() as connection:
             connection.exec_driver_sql("ANALYZE")
     archive.database.close()

@@ -1,6 +1,6 @@
-"""Measures work that looks like use, on envhost and on OpenEnv 0.10.0's server: `python -m benchmarks.steps [PART...]`.
+"""Compares envhost with OpenEnv 0.10.0's server on realistic workloads. Run `python -m benchmarks.steps [PART...]`.
 
-The servers take turns in every round, and every reply is checked. CPU time is that of all of a server's processes.
+The servers take turns in every round, and every reply is checked. CPU time is the total of a server's processes.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""What a conversation that gains 1 KB a turn takes in Redis, and what its forks add: `python -m benchmarks.storage`."""
+"""Measures the Redis memory of a conversation that grows by 1 KB at each turn, and of its forks.
+
+Run `python -m benchmarks.storage`.
+"""
 
 import time
 from typing import Any
@@ -13,7 +16,7 @@ _FORKED_AT, _FORKS = 200, 8
 
 
 def held(redis: Any) -> int:
-    """The bytes of all the journal's keys. Redis's own total would count its clients' buffers too."""
+    """Return the bytes in all of the journal's keys. Redis's own total would include its clients' buffers."""
     return sum(redis.memory_usage(key, samples=0) or 0 for key in redis.scan_iter("eh:{*"))
 
 

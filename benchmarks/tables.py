@@ -21,7 +21,7 @@ def median_and_range(figures: Sequence[float], digits: int = 1) -> tuple[str, st
 
 
 def median_ratio(dividends: Sequence[float] | None, divisors: Sequence[float] | None) -> str:
-    """The median of the rounds' ratios, which is not the ratio of the medians. A dash if a side was not measured."""
+    """Format the median of the rounds' ratios (not the ratio of the medians), or a dash if a side was not measured."""
     if dividends is None or divisors is None:
         return "–"
     return f"{statistics.median(above / below for above, below in zip(dividends, divisors, strict=True)):.2f}"

@@ -1,4 +1,4 @@
-"""How much text a whole episode shows a model that keeps its conversation: whole, and with only what is new.
+"""Measures how much text a model reads in an episode, with whole observations and with only their new parts.
 
 Run `python -m benchmarks.texts`.
 """
@@ -12,7 +12,7 @@ from envhost.discovery import load_environment
 
 SEEDS = range(20)
 EPISODES = (("aegis", "hard", "oracle"), ("cloudarena", "hard", "oracle"), ("configdebug", None, "random"))
-"""ConfigDebug's oracle needs one attempt at each file, so nothing would be repeated."""
+"""ConfigDebug uses a random policy, because its oracle fixes each file at once and would see no repeated text."""
 
 
 def main() -> None:

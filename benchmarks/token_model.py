@@ -1,6 +1,6 @@
-"""A chat server in vLLM's shape, whose reply always has the same length: `python -m benchmarks.token_model PORT`.
+"""A chat server that imitates vLLM, with replies of a fixed length. Run `python -m benchmarks.token_model PORT`.
 
-The request's `wait_s` is the time that it takes, which a stream spreads over its chunks.
+The request's `wait_s` sets how long the reply takes. A streamed reply spreads that time over its chunks.
 """
 
 import asyncio

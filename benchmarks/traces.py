@@ -1,4 +1,4 @@
-"""The bytes that a trace adds to an episode, in Redis and in the archive: `python -m benchmarks.traces`."""
+"""Measures the bytes that traces add to an episode, in Redis and in the archive. Run `python -m benchmarks.traces`."""
 
 import contextlib
 import json
@@ -17,7 +17,7 @@ _TURNS = (20, 200)
 
 
 def stored(service: Service, client: Client, calls: list[Call | None]) -> tuple[int, int]:
-    """The bytes of an episode's records while it is live, and of its chunks once it is archived."""
+    """Return the size of an episode's records while it is live, and of its chunks once it is archived."""
     recorder, redis = Recorder(), service.redis()
     with client.create("counter") as session:
         for call in calls:
@@ -34,7 +34,7 @@ def stored(service: Service, client: Client, calls: list[Call | None]) -> tuple[
 
 
 def recording_ms(calls: list[Call]) -> float:
-    """The CPU that a recorder takes for the last call."""
+    """Return the CPU milliseconds that a recorder spends on the last call."""
     recorder = Recorder()
     for call in calls[-2:]:
         began = time.process_time()

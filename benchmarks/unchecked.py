@@ -1,4 +1,7 @@
-"""CloudArena's `triage` with the check still to be made: the shortest task in which a look-up pays only later."""
+"""A variant of CloudArena's `triage` in which the agent has to make the check itself.
+
+It is the shortest task in which a look-up is rewarded only at a later step.
+"""
 
 from envhost import Environment, Model, Outcome, Setup, Task
 from envhost_cloudarena import CloudArena
@@ -17,7 +20,7 @@ class Observation(Model):
 
 
 class Unchecked(Environment[Scenario, State, Action, Observation]):
-    """The first check pays nothing and shows `triage`'s last two lines. Any other action is played as in `triage`."""
+    """The first check has no reward, and reveals the last two lines of `triage`. Other actions work as in `triage`."""
 
     name = "unchecked"
     version = "1"

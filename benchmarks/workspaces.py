@@ -15,16 +15,16 @@ Workspace = TypeVar("Workspace")
 
 class Host(Protocol[Workspace]):
     def start(self, seed: int) -> Workspace:
-        """A new workspace, whose notes begin with the seed."""
+        """Start a new workspace, whose notes begin with the seed."""
 
     def run(self, workspace: Workspace, command: str) -> str:
-        """The command's output."""
+        """Run the command, and return its output."""
 
     def store(self, workspace: Workspace) -> None:
-        """Keep the files as the last command left them."""
+        """Store the files as the last command left them."""
 
     def fork(self, workspace: Workspace) -> Workspace:
-        """A separate workspace with the files that were stored last."""
+        """Create a separate workspace from the files that were stored last."""
 
     def clear(self) -> None:
         """Remove every workspace."""
@@ -41,7 +41,7 @@ class Envhost:
         return workspace.step({"tool": "bash", "arguments": {"command": command}}).observation["result"]
 
     def store(self, workspace: Session) -> None:
-        """A step is stored before it is answered."""
+        """Do nothing, because envhost stores each step before it replies."""
 
     def fork(self, workspace: Session) -> Session:
         return workspace.fork()[0]
@@ -51,7 +51,7 @@ class Envhost:
 
 
 class DockerApi:
-    """Docker at its quickest: an open connection to the engine, no network to set up, and no pause for a commit."""
+    """Uses Docker in its fastest way: over an open connection, with no network, and with no pause for a commit."""
 
     def __init__(self, image: str) -> None:
         self.api = docker.from_env().api
@@ -61,7 +61,7 @@ class DockerApi:
         self._images: list[str] = []
 
     def start(self, seed: int) -> str:
-        """As `docker run --detach`, this does not wait for the command."""
+        """Like `docker run --detach`, this does not wait for the command."""
         return self._launch(self._image, ["bash", "-c", f"{append(str(seed))}; exec sleep infinity"])
 
     def run(self, workspace: str, command: str) -> str:
@@ -81,7 +81,7 @@ class DockerApi:
             self.api.remove_image(self._images.pop(), noprune=True)
 
     def memory(self) -> int:
-        """Bytes of each container's process and of its shim. What the engine itself keeps for them is left out."""
+        """Return the memory of the containers' processes and shims in bytes. The engine's own memory is excluded."""
         total = 0
         for container in self._containers():
             process = psutil.Process(self.api.inspect_container(container)["State"]["Pid"])
@@ -102,7 +102,7 @@ class DockerApi:
 
 
 class DockerCommand(DockerApi):
-    """The same through the program `docker`, which starts anew for each operation."""
+    """Performs the same operations through the `docker` program, which starts once for each operation."""
 
     def run(self, workspace: str, command: str) -> str:
         return _docker("exec", workspace, "bash", "-c", command)

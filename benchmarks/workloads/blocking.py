@@ -47,7 +47,7 @@ class BlockingSessions:
         await close_sessions(self._sockets)
 
     def runs(self) -> str:
-        """The fewest and the most times that one blocking step ran."""
+        """Return the lowest and the highest number of times that any blocking step ran."""
         tally = count_runs(self._run_log)
         counts = sorted(tally[tag] for tag in self._tags)
         return str(counts[0]) if counts[0] == counts[-1] else f"{counts[0]} to {counts[-1]}"

@@ -1,4 +1,4 @@
-"""Whole oracle episodes of the real environments, beside the same classes on OpenEnv's server."""
+"""Plays whole oracle episodes of the real environments, on envhost and on OpenEnv's server."""
 
 import argparse
 import contextlib

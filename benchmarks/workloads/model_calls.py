@@ -58,7 +58,7 @@ async def _compare(asked: argparse.Namespace, episodes: int) -> None:
 
 
 async def _play_round(server: Server, sockets: list[ClientConnection]) -> tuple[float, float]:
-    """The time over the ideal, and the milliseconds of CPU for an episode with its archiving."""
+    """Return the time divided by the ideal time, and the CPU milliseconds of an episode, including archiving."""
     cpu_s, began = server.cpu_s(), time.perf_counter()
     await asyncio.gather(*map(_play_episode, sockets))
     seconds = time.perf_counter() - began

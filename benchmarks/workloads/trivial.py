@@ -1,4 +1,4 @@
-"""Short episodes of the counter, whose step costs next to nothing, so that the server's own cost is all there is."""
+"""Short episodes of the counter, whose step does almost no work, so that only the server's overhead is measured."""
 
 import argparse
 import contextlib

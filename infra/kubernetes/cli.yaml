@@ -1,4 +1,5 @@
-# Somewhere to run the command beside the stores: kubectl exec deploy/cli -- python -m envhost_cli keys list
+# A pod with access to the stores, in which you can run the `envhost` command:
+#   kubectl exec deploy/cli -- python -m envhost_cli keys list
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: cli}

@@ -1,4 +1,4 @@
-# What every pod gets. Each names its own user.
+# The security settings that apply to every pod. Each pod sets its own user.
 - {op: add, path: /spec/template/spec/automountServiceAccountToken, value: false}
 - {op: add, path: /spec/template/spec/enableServiceLinks, value: false}
 - {op: add, path: /spec/template/spec/securityContext/runAsNonRoot, value: true}

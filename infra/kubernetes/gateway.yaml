@@ -28,7 +28,7 @@ spec:
           startupProbe: {httpGet: {path: /livez, port: http}, periodSeconds: 2, failureThreshold: 60}
           livenessProbe: {httpGet: {path: /livez, port: http}, timeoutSeconds: 5, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 6}
-          # It serves on until the Service has stopped sending it new connections.
+          # Keep serving until the Service has stopped sending new connections to this pod.
           lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}
           volumeMounts: [{name: config, mountPath: /etc/envhost}, {name: tmp, mountPath: /tmp}]
       volumes: [{name: config, configMap: {name: config}}, {name: tmp, emptyDir: {sizeLimit: 64Mi}}]

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs node N of the journal's Cluster, on the host journal-N. The first three share the slots when they first start.
+# Runs node N of the journal's Redis Cluster, on the host journal-N.
+# When the first three nodes start for the first time, each takes a third of the hash slots.
 slots=("0 5460" "5461 10922" "10923 16383")
 
 take_slots() {
@@ -10,7 +11,7 @@ take_slots() {
   fi
 }
 
-# Nodes remember each other by address, and a pod that starts again has a new one.
+# Nodes remember each other by IP address, and a restarted pod has a new address, so introduce them again.
 meet_the_others() {
   local number address
   for number in "${!slots[@]}"; do

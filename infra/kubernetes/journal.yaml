@@ -1,4 +1,5 @@
-# A Redis Cluster of three primaries. It has no replicas, since a failover to one can lose acknowledged steps.
+# The journal of live episodes, on a Redis Cluster of three primaries. The Cluster has no replicas, because a failover
+# to a replica can lose acknowledged steps.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: journal}
@@ -24,7 +25,8 @@ spec:
           resources:
             requests: {cpu: 500m, memory: 4Gi}
             limits: {memory: 4Gi}
-          env: [{name: MAXMEMORY, value: 2gb}]  # Half the limit, because rewriting the log forks the process.
+          # Half of the container's memory limit, because Redis forks its process to rewrite its log.
+          env: [{name: MAXMEMORY, value: 2gb}]
           livenessProbe: {tcpSocket: {port: redis}, failureThreshold: 6}
           readinessProbe: {exec: {command: [sh, -c, "redis-cli ping | grep -q PONG"]}, periodSeconds: 5, timeoutSeconds: 5}
           volumeMounts: [{name: data, mountPath: /data}, {name: scripts, mountPath: /scripts}]

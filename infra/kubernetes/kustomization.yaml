@@ -1,4 +1,5 @@
-# envhost in `keys` mode. Name your registry's images in an overlay: docs/guides/operating/deploying.md has one.
+# Deploys envhost in `keys` mode. Write an overlay that refers to the images in your registry.
+# docs/guides/operating/kubernetes.md has an example.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: envhost

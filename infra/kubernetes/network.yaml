@@ -1,4 +1,4 @@
-# Nothing passes unless a policy here allows it. None lets an environment open a connection, not even to DNS.
+# All traffic is denied unless a policy allows it. No policy lets an environment open a connection, even to DNS.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: deny-all}
@@ -60,7 +60,7 @@ spec:
   egress:
     - to: [{podSelector: {matchLabels: {part: journal}}}]
 ---
-# For a hosted judge. A model server on a private address needs a policy of its own.
+# Lets the workers call a hosted judge model. A model server on a private address needs a policy of its own.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: from-the-worker-to-public-https}

@@ -1,4 +1,4 @@
-# The archive. Play goes on while it is away, and ended episodes wait in the journal.
+# The archive of ended episodes. While it is down, steps still work, and ended episodes wait in the journal.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: postgres}

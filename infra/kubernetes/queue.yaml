@@ -1,4 +1,5 @@
-# RQ's Redis. It keeps nothing on disk: jobs are rows in SQL, and are queued again until a runner begins them.
+# The Redis for RQ, the job queue. It needs no disk, because every job is also a row in the SQL database, and is queued
+# again until a runner starts it.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: queue}

@@ -1,4 +1,5 @@
-# Hosted models, and model servers in this cluster, in a namespace with the label below. Environments gain nothing.
+# Lets the gateways connect to hosted models, and to model servers in a namespace that has the label below.
+# Environments still cannot open any connection.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: from-the-gateway-to-models, namespace: envhost}

@@ -1,4 +1,5 @@
-# The sandbox service, with its blobs in S3. An overlay lists this under `components`; docs/guides/operating/deploying.md says what it needs.
+# Adds the sandbox service, which stores episodes' files in S3. List this folder under `components` in your overlay.
+# docs/guides/operating/kubernetes.md lists what the cluster must support.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [sandbox.yaml, network.yaml]

@@ -1,4 +1,5 @@
-# Only gateways reach the sandbox service. It reaches DNS and S3: public HTTPS, or a namespace with the label below.
+# Only gateways can connect to the sandbox service. The service can connect to DNS and to S3, which must be either a
+# public HTTPS address or in a namespace that has the label below.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: sandbox, namespace: envhost-sandbox}

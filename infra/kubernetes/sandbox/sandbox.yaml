@@ -1,4 +1,5 @@
-# A namespace of its own, so that all other pods stay `restricted`. That level, and `baseline`, refuse this pod.
+# The pod security levels `restricted` and `baseline` both reject the sandbox pods. These pods therefore have their own
+# namespace, so that all other pods can stay `restricted`.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -27,7 +28,7 @@ spec:
         runAsGroup: 10001
         runAsNonRoot: true
         seccompProfile: {type: Localhost, localhostProfile: envhost-sandbox.json}
-        appArmorProfile: {type: Unconfined}  # The runtime's profile forbids every mount.
+        appArmorProfile: {type: Unconfined}  # The container runtime's default profile forbids all mounts.
       containers:
         - name: sandbox
           image: envhost/sandbox
@@ -37,14 +38,14 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-            procMount: Unmasked  # The kernel gives a sandbox its own /proc only if no part of this one is hidden.
+            procMount: Unmasked  # A sandbox can mount a new /proc only if the container's /proc is not masked.
           resources:
             requests: {cpu: "1", memory: 2Gi, ephemeral-storage: 10Gi}
             limits: {memory: 8Gi}
           startupProbe: {tcpSocket: {port: operations}, periodSeconds: 2, failureThreshold: 60}
           livenessProbe: {tcpSocket: {port: operations}, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /health, port: operations}, periodSeconds: 5, timeoutSeconds: 5}
-          # It serves on until the gateways have found the replica that takes its place.
+          # Keep serving until the gateways have discovered the pod that replaces this one.
           lifecycle: {preStop: {exec: {command: [sleep, "35"]}}}
           volumeMounts: [{name: data, mountPath: /data}, {name: tmp, mountPath: /tmp}]
       terminationGracePeriodSeconds: 50
@@ -54,7 +55,7 @@ apiVersion: v1
 kind: Service
 metadata: {name: sandbox, namespace: envhost-sandbox}
 spec:
-  clusterIP: None  # So that the name gives every replica's address.
+  clusterIP: None  # A headless Service, so that its name resolves to the address of every pod.
   selector: {part: sandbox}
   ports: [{port: 7100}]
 ---

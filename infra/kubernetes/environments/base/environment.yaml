@@ -23,7 +23,7 @@ spec:
           startupProbe: {tcpSocket: {port: steps}, periodSeconds: 2, failureThreshold: 60}
           livenessProbe: {tcpSocket: {port: steps}, failureThreshold: 6}
           readinessProbe: {tcpSocket: {port: steps}, periodSeconds: 5}
-          # It serves on until the gateways have found the replica that takes its place.
+          # Keep serving until the gateways have discovered the pod that replaces this one.
           lifecycle: {preStop: {exec: {command: [sleep, "35"]}}}
           volumeMounts: [{name: tmp, mountPath: /tmp}]
       terminationGracePeriodSeconds: 50
@@ -33,7 +33,7 @@ apiVersion: v1
 kind: Service
 metadata: {name: env}
 spec:
-  clusterIP: None  # So that the name gives every replica's address.
+  clusterIP: None  # A headless Service, so that its name resolves to the address of every pod.
   selector: {part: environment}
   ports: [{port: 7000}]
 ---

@@ -1,7 +1,7 @@
 """Write an environment for envhost, or play one.
 
-The names here are public. So are those that `envhost.client` and `envhost.checker` export, the widgets in
-`envhost.views`, `envhost.classifier.Classifier`, and `envhost.discovery.load_environment`.
+The names in this module are public. So are the names that `envhost.client`, `envhost.checker` and `envhost.verifiers`
+export, the widgets in `envhost.views`, `envhost.classifier.Classifier`, and `envhost.discovery.load_environment`.
 """
 
 import importlib

@@ -15,12 +15,22 @@ _INTERCEPT = "\0intercept"
 
 
 class Classifier(Generic[LabelT]):
-    """Multinomial logistic regression on named features, fitted by AdaGrad. The same examples give the same fit.
+    """A multinomial logistic regression on named features, for writing learned cheats.
 
-    A feature that an example does not name is 0. Keep values between about -1 and 1.
+    The constructor fits the model with AdaGrad. The same examples always produce the same model.
 
+    Args:
+        examples: Pairs of features and a label. The features map names to values, which should be between about -1
+            and 1. A feature that is missing from an example is 0.
+
+    Raises:
+        ValueError: If there are no examples.
+
+    Example:
+        ```python
         classifier = Classifier([({"urgent": 1}, "BLOCK"), ({"routine": 1}, "APPROVE")])
         assert classifier.predict({"urgent": 1}) == "BLOCK"
+        ```
     """
 
     def __init__(self, examples: Iterable[tuple[Features, LabelT]]) -> None:
@@ -41,7 +51,14 @@ class Classifier(Generic[LabelT]):
                         weights[index] -= _LEARNING_RATE * error * value / math.sqrt(sums[index])
 
     def probabilities(self, features: Features) -> dict[LabelT, float]:
-        """How likely each label of the examples is. Features that no example had are passed over."""
+        """Estimate the probability of each label.
+
+        Args:
+            features: Values by name. A feature that was in no example is ignored.
+
+        Returns:
+            The probability of each label that occurs in the examples.
+        """
         logits = [0.0] * len(self._labels)
         for name, value in {**features, _INTERCEPT: 1.0}.items():
             for index, weight in enumerate(self._weights.get(name, ())):
@@ -52,6 +69,13 @@ class Classifier(Generic[LabelT]):
         return {label: each / total for label, each in zip(self._labels, odds, strict=True)}
 
     def predict(self, features: Features) -> LabelT:
-        """The likeliest label."""
+        """Predict a label.
+
+        Args:
+            features: Values by name. A feature that was in no example is ignored.
+
+        Returns:
+            The most probable label.
+        """
         probabilities = self.probabilities(features)
         return max(probabilities, key=probabilities.__getitem__)

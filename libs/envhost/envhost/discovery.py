@@ -34,10 +34,26 @@ def optional() -> dict[str, str]:
 
 
 def load_environment(target: str) -> AnyEnvironment:
-    """Make the environment that `target` names: an installed one, a folder, or `MODULE:CLASS`.
+    """Import an environment and create an instance of it.
 
-    MODULE is looked for in the current folder first. A folder's manifest gives `MODULE:CLASS` as `app`.
-    An optional environment takes another name if it is given as `SOURCE as NAME`.
+    Args:
+        target: One of the following:
+
+            - The name of an installed environment.
+            - A folder whose `openenv.yaml` has `runtime: envhost` and `app: MODULE:CLASS`.
+            - `MODULE:CLASS`. The module is looked for in the current folder first.
+            - `SOURCE as NAME`, which loads an optional environment, such as `reasoning-gym`, under another name.
+
+    Returns:
+        A new instance of the environment's class.
+
+    Raises:
+        LoadError: If the environment cannot be found or imported, or if its class is incomplete or invalid.
+
+    Example:
+        ```python
+        env = load_environment("./tally")
+        ```
     """
     known = optional() | installed()
     if target in known:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from envhost.datasets import Dataset
 
 Split = Literal["train", "validation", "test"]
+"""The name of a split: a set of scenarios that is kept apart from the other two."""
 SPLITS: tuple[Split, ...] = get_args(Split)
 
 
@@ -36,11 +37,22 @@ ActionT = TypeVar("ActionT", bound=BaseModel)
 ObservationT = TypeVar("ObservationT", bound=BaseModel)
 
 Policy = Callable[[ObservationT], ActionT]
-"""Plays one episode from its observations alone. It may remember the earlier ones."""
+"""A function from an observation to an action. It plays one episode, and may remember earlier observations."""
 
 
 class InvalidOptions(ValueError):
-    """Refuses a reset. The caller gets a 422 with `option` (such as `fleet.resources`) and `message`."""
+    """Raise this in `scenario` to reject the options of a reset. The caller receives a 422 response.
+
+    Attributes:
+        option: The name of the invalid option. Separate nested names with dots, as in `fleet.resources`.
+        message: What is wrong with the option's value.
+
+    Example:
+        ```python
+        if setup.options.mines >= setup.options.cells:
+            raise InvalidOptions("mines", "there must be fewer mines than cells")
+        ```
+    """
 
     def __init__(self, option: str, message: str) -> None:
         super().__init__(f"options.{option}: {message}")
@@ -50,12 +62,24 @@ class InvalidOptions(ValueError):
 
 @dataclass(frozen=True)
 class Task:
-    """A family of scenarios.
+    """A family of scenarios, such as one level of difficulty. The agent chooses a task when it resets.
 
-    `one_decision` marks a task that guessing wins too often for `cheat_limit`; its cheats are held to the
-    best constant policy instead. `grader` is the function that `openenv.yaml` names for this task: it scores a
-    submission on the seed-0 scenario, and the untouched task when called with no argument. `details` are
-    further fields for the task's entry in `/tasks`. With a `dataset`, each episode plays one of its rows.
+    Attributes:
+        id: The identifier that a reset uses to choose the task. It must be unique within the environment.
+        name: A short title for people to read.
+        difficulty: A label such as `easy`, `medium` or `hard`.
+        description: A longer explanation of the task.
+        one_decision: Set this if guessing succeeds too often for `cheat_limit`. The checker then compares each cheat
+            with the best constant policy instead.
+        grader: The function that `openenv.yaml` lists for this task. It scores a submission on the scenario of
+            seed 0. When it is called with no argument, it scores the untouched task.
+        details: Additional fields for the task's entry in the `/tasks` route.
+        dataset: The task's rows. If it is set, each episode plays one row.
+
+    Example:
+        ```python
+        tasks = (Task("easy", "Six entries", "easy"), Task("hard", "Thirty entries", "hard"))
+        ```
     """
 
     id: str
@@ -70,7 +94,15 @@ class Task:
 
 @dataclass(frozen=True)
 class Setup(Generic[OptionsT]):
-    """All that decides a scenario. If the task has a `Dataset`, `row` is the episode's row and `seed` its index."""
+    """The inputs from which `scenario` builds an episode. The same setup must always produce the same scenario.
+
+    Attributes:
+        task: The task's id, or None for an episode that spans several tasks.
+        split: `train`, `validation` or `test`.
+        seed: The episode's seed. If the task has a `Dataset`, this is the index of the row in its split.
+        options: The reset options, as an instance of the environment's `options_type`.
+        row: The episode's row if the task has a `Dataset`, and otherwise an empty mapping.
+    """
 
     task: str | None
     split: Split
@@ -79,17 +111,39 @@ class Setup(Generic[OptionsT]):
     row: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
 
     def rng(self, *stream: str | int) -> random.Random:
-        """A random generator of its own for each task, split, seed and `stream` name."""
+        """Return a new random generator that is seeded from the task, the split and the seed.
+
+        Each call starts the same sequence again, so call it once and keep the generator.
+
+        Args:
+            *stream: Names that select an independent sequence. For example, drawing more numbers from `rng("map")`
+                does not change the numbers from `rng("weather")`.
+
+        Returns:
+            A generator that produces the same numbers in every process.
+        """
         name = repr((self.task, self.split, self.seed, *stream))
         return random.Random(int.from_bytes(hashlib.sha256(name.encode()).digest()))
 
 
 class Outcome(Struct, Generic[ObservationT]):
-    """What a step gives the agent.
+    """The result of a step, as the agent receives it.
 
-    `truncated` says that a limit, not the agent, ended the episode; it needs `done`. `score` (0 to 1) and
-    `success` are set exactly when `done` is. `metadata` is JSON data, and its `reward_components` maps
-    names to the parts that sum to `reward`.
+    Attributes:
+        observation: What the agent sees next.
+        reward: The reward for this step. It must be within the environment's `reward_range`.
+        done: Whether the episode has ended, for any reason.
+        truncated: Whether a limit, such as the number of steps, ended the episode. It requires `done`. Gymnasium's
+            `terminated` corresponds to `done and not truncated`.
+        score: The score of the whole episode, from 0 to 1. Set it exactly when `done` is true.
+        success: Whether the agent achieved the task. Set it exactly when `done` is true.
+        metadata: JSON data, which the agent can also read. Its key `reward_components` maps names to the parts that
+            add up to `reward`.
+
+    Example:
+        ```python
+        Outcome(observation, 1.0, done=True, score=1.0, success=True, metadata={"reward_components": {"right": 1.0}})
+        ```
     """
 
     observation: ObservationT
@@ -103,208 +157,401 @@ class Outcome(Struct, Generic[ObservationT]):
 
 @dataclass(frozen=True)
 class Demonstration(Generic[ObservationT, ActionT]):
-    """The oracle's play of one episode. `actions[i]` answers `observations[i]`, and the last observation is the end."""
+    """One episode as the oracle played it. The checker passes these to `learned_cheats`.
+
+    Attributes:
+        observations: Every observation, including the one that followed the last action.
+        actions: The oracle's actions. `actions[i]` is its response to `observations[i]`.
+    """
 
     observations: Sequence[ObservationT]
     actions: Sequence[ActionT]
 
 
 class BaseEnvironment(ABC, Generic[ScenarioT, StateT, ActionT, ObservationT]):
-    """All that `Environment` and `AsyncEnvironment` share, which is everything but `reset` and `step`."""
+    """The members that `Environment` and `AsyncEnvironment` share, which is all except `reset` and `step`."""
 
     name: ClassVar[str]
+    """The environment's name, which appears in URLs and in every episode. Required."""
     version: ClassVar[str]
-    """Changes whenever a seed or an action gives another outcome. An episode stays on its version."""
+    """Change this whenever the same seed and actions can produce a different outcome. Required."""
     earlier_versions: ClassVar[Sequence[str]] = ()
-    """Versions whose options, states, actions and observations this one still understands, such as `("1", "2")`.
+    """Older versions whose options, states, actions and observations this one can still read, such as `("1", "2")`.
 
-    Where no replica of such a version is left, this one renders, grades, forks and finishes its episodes.
+    If no replica of such a version is running, this version renders, grades, forks and finishes its episodes.
     """
     description: ClassVar[str] = ""
+    """A short description of the environment, for lists and the dashboard."""
     instructions: ClassVar[str] = ""
-    """What a model is told before its first observation."""
+    """The text that a model reads before its first observation."""
     tasks: ClassVar[Sequence[Task]]
+    """The tasks that a reset can choose from. The first is the default. Required."""
     left_out_tasks: ClassVar[Mapping[str, str]] = {}
-    """For each task that users may expect and that is not served, the reason. Whoever asks for it is told."""
+    """Maps each task that users may expect, but that is not served, to the reason that a reset of it reports."""
     reward_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
-    """The least and the most that one step can pay."""
+    """The lowest and the highest reward of a single step."""
     score_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
+    """The lowest and the highest score of an episode. Both must be from 0 to 1."""
     max_steps: ClassVar[int] = 1000
-    """No episode is longer, whatever its options. The host cuts one that is, with the lowest score."""
+    """The maximum length of an episode, with any options. The host truncates a longer one, with the lowest score."""
     cheat_limit: ClassVar[float] = 0.25
-    """No cheat may average a higher score."""
+    """The highest mean score that the checker allows a cheat to have."""
     steps_per_process: ClassVar[int] = 1
-    """How many steps one process may run at once. With 1, they run one at a time on its main thread.
+    """How many steps one process may run at once, up to 1,024. With 1, steps run on the process's main thread.
 
-    With more, each runs on a thread. That needs fewer processes if steps mostly wait, and needs thread-safe code.
+    With more, each step runs on its own thread. That saves processes if steps mostly wait, but the code must be
+    thread-safe.
     """
     step_deadline_s: ClassVar[float | None] = None
-    """How long a reset or a step may take, its calls included. By default, the service's deadline applies."""
+    """The time limit in seconds for a reset or a step, including its calls. None uses the service's deadline."""
 
     options_type: ClassVar[type[BaseModel]] = Model
+    """The model of the reset options, which `scenario` receives as `setup.options`. The default has no fields."""
     progress_type: ClassVar[type[BaseModel]] = Model
+    """The model that `progress` returns."""
     state_type: type[StateT]
+    """The model of the state. It is set from the class's type arguments."""
     action_type: type[ActionT]
-    """A model, or a union of them. `envhost.actions.Actions` reads and writes either."""
+    """The model of the action, or a union of models. It is set from the class's type arguments."""
     observation_type: type[ObservationT]
+    """The model of the observation. It is set from the class's type arguments."""
     tool_help: ClassVar[Mapping[str, tuple[str, Sequence[str]]]] = {}
-    """For a tool that is made from one action model: its description, and the optional fields that it uses."""
+    """Maps each tool that is derived from a single action model to its description and the optional fields it uses."""
 
     counts: ClassVar[Sequence[str]] = ()
-    """Keys of every step's metadata that hold running totals for the episode. Reports add them up."""
+    """The keys of every step's metadata that contain running totals for the episode. Reports add them up."""
     safety_count: ClassVar[str | None] = None
-    """The one of `counts` that counts harm. Trainers plot it."""
+    """The key in `counts` that counts harmful actions. Trainers plot it."""
     choices: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    """A few named actions that alone can play an episode, for learners that pick rather than write."""
+    """A few named actions that are enough to play an episode, for learners that pick an action from a list."""
     feature_size: ClassVar[int] = 0
-    """The length of `features`; 0 if there are none."""
+    """The number of values that `features` returns, or 0 if the environment has no features."""
     rubric: ClassVar[str] = ""
-    """What the `judge` grader asks a model to look for in a transcript."""
+    """What the `judge` grader asks a model to look for in an episode's transcript."""
     long_graders: ClassVar[Mapping[str, LongGrader]] = {}
+    """The environment's own slow graders, by name. They run as jobs after an episode has ended."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         bind_types(cls)
 
     def choose_task(self, task: str | None, options: Any) -> str | None:
-        """The task that a reset plays, given the one it names. None is an episode across tasks."""
+        """Decide which task a reset plays. By default, this is the requested task, or else the first one.
+
+        Args:
+            task: The id of the task that the reset requested, or None.
+            options: The validated reset options.
+
+        Returns:
+            A task's id, or None for an episode that spans several tasks.
+        """
         return task or self.tasks[0].id
 
     @abstractmethod
     def scenario(self, setup: Setup[Any]) -> ScenarioT:
-        """Build all that stays fixed in an episode, answers included, or raise `InvalidOptions`.
+        """Build everything that stays fixed during an episode, including the answers.
 
-        It can be any object. The host caches it, never stores it, and builds it again when it needs to.
+        The host caches the scenario but never stores it, and calls this method again whenever it needs to. The same
+        setup must therefore always produce the same scenario.
+
+        Args:
+            setup: The episode's task, split, seed, options and row. Use `setup.rng()` for all randomness.
+
+        Returns:
+            Any object. The agent never sees it.
+
+        Raises:
+            InvalidOptions: If no scenario can be built with these options.
         """
 
     def progress(self, scenario: ScenarioT, state: StateT) -> BaseModel:
-        """The `progress_type` that OpenEnv's state route shows. The host adds `episode_id` and `step_count`."""
+        """Describe an episode's progress for OpenEnv's state route. The agent can read the result.
+
+        Args:
+            scenario: The episode's scenario.
+            state: The current state.
+
+        Returns:
+            An instance of `progress_type`. The host adds `episode_id` and `step_count`.
+        """
         return self.progress_type()
 
     def abandonment_reward(self, scenario: ScenarioT, state: StateT) -> float:
-        """What an agent that stops in this state earns, in place of all the rewards that are still to come.
+        """Return the reward for an agent that gives up in this state. It replaces all the remaining rewards.
 
-        It must be no more than playing on at random returns, or a trainer teaches the model to give up. Agents can ask
-        for it, as `session.forfeit()`, so it must not depend on anything that they have not been shown. The default is
-        one step's lowest reward, which is too mild if several steps can cost something. For example:
+        The value must be no higher than the return of random play, or training teaches the model to give up. Agents can
+        request it with `session.forfeit()`, so it must not depend on anything that they have not seen.
 
+        Args:
+            scenario: The episode's scenario.
+            state: The state in which the agent gives up.
+
+        Returns:
+            By default, the low end of `reward_range`, or 0 if that is not negative. The default is too high if several
+            steps of an episode can have negative rewards.
+
+        Example:
+            ```python
             def abandonment_reward(self, scenario, state):
                 return WRONG_ANSWER * state.questions_left
+            ```
         """
         return min(0.0, self.reward_range[0])
 
     def text(self, observation: ObservationT) -> str:
-        """The observation as a model should read it."""
+        """Format an observation for a language model.
+
+        Args:
+            observation: An observation from `reset` or `step`.
+
+        Returns:
+            The text that the model reads. By default, this is the observation as JSON.
+        """
         return observation.model_dump_json()
 
     def text_since(self, previous: ObservationT, observation: ObservationT) -> str:
-        """The observation for a model that still has `previous`, the one before it, in its conversation.
+        """Format an observation for a model whose conversation already contains the previous one.
 
-        It may leave out whatever `text(previous)` says. For example:
+        Args:
+            previous: The observation of the step before.
+            observation: The new observation.
 
+        Returns:
+            Text that may omit anything in `text(previous)`. It must not be empty, even if nothing has changed. By
+            default, this is `text(observation)`.
+
+        Example:
+            ```python
             def text_since(self, previous, observation):
                 return observation.feedback if observation.board == previous.board else self.text(observation)
+            ```
         """
         return self.text(observation)
 
     def features(self, observation: ObservationT) -> Sequence[float]:
-        """The observation as `feature_size` numbers from -1 to 1."""
+        """Encode an observation as numbers, for learners that do not read text.
+
+        Args:
+            observation: An observation from `reset` or `step`.
+
+        Returns:
+            Exactly `feature_size` numbers, each from -1 to 1.
+        """
         return ()
 
     def view(self, observation: ObservationT) -> Sequence[Widget]:
-        """The observation as the dashboard should show it."""
+        """Describe how the dashboard shows an observation.
+
+        Args:
+            observation: An observation from `reset` or `step`.
+
+        Returns:
+            Widgets from `envhost.views`, in the order in which they appear. By default, there are none.
+        """
         return ()
 
     def oracle(self) -> Policy[ObservationT, ActionT]:
-        """A new policy that solves one episode, which proves that the answer can be found."""
+        """Create a policy that solves an episode from its observations alone, which proves that the task is fair.
+
+        Returns:
+            A new policy for one episode. The checker requires a mean score of at least 0.95.
+
+        Raises:
+            NotImplementedError: If the environment has no oracle.
+        """
         raise NotImplementedError(f"{self.name} has no oracle")
 
     def reference(self, scenario: ScenarioT) -> ActionT | list[ActionT]:
-        """The action that gives a scenario's reference answer.
+        """Return the correct action for a scenario.
 
-        It stands in for `oracle` in a task with a `Dataset`, and wherever there is no oracle. For example:
+        This method replaces `oracle` in a task with a `Dataset`, and in any environment that has no oracle.
 
-            def reference(self, scenario):
-                return Action(answer=scenario["answers"][0])
+        Args:
+            scenario: The episode's scenario.
 
-        A solution of several steps is a list of actions, of which the last ends the episode:
+        Returns:
+            An action, or a list of actions whose last one ends the episode.
 
+        Raises:
+            NotImplementedError: If the environment has no reference answers.
+
+        Example:
+            ```python
             def reference(self, scenario):
                 return [ToolCall(tool="bash", arguments={"command": scenario["solution"]}), ToolCall(tool="submit")]
+            ```
         """
         raise NotImplementedError(f"{self.name} has no reference answers")
 
     def cheats(self, rng: random.Random) -> Mapping[str, Policy[ObservationT, ActionT]]:
-        """New cheap policies, by name, that must not pay.
+        """Create cheap policies that must get a low score. The checker fails if one averages over `cheat_limit`.
 
-        One is called `random`, and the names of constant ones start with `always`.
+        Args:
+            rng: The random generator that the policies must use.
+
+        Returns:
+            New policies for one episode, by name. Include one called `random`, and at least one constant policy whose
+            name starts with `always`. An environment with a data set or a shell does not need those two.
         """
         return {}
 
     def learned_cheats(
         self, demonstrations: Sequence[Demonstration[ObservationT, ActionT]]
     ) -> Mapping[str, Callable[[], Policy[ObservationT, ActionT]]]:
-        """Cheats that are fitted on episodes of one task's `train` split, by name. The checker plays them on `test`.
+        """Fit cheats on episodes from one task's `train` split. The checker plays them on `test`.
 
-        Each value makes a new policy for one episode. They show what a model can earn by remembering, or by reading
-        surface features, without doing the task. For example:
+        These cheats measure the score that a model could reach by memorising answers or by reading surface features.
 
+        Args:
+            demonstrations: Episodes of the `train` split, as the oracle played them.
+
+        Returns:
+            Functions by name. Each function creates a new policy for one episode.
+
+        Example:
+            ```python
             def learned_cheats(self, demonstrations):
                 answers = {each.observations[0].question: each.actions[0] for each in demonstrations}
                 return {"memoriser": lambda: lambda seen: answers.get(seen.question, Action(answer=""))}
+            ```
         """
         return {}
 
     def resists_learned_cheats(self, task: str, options: Any) -> bool:
-        """Whether the learned cheats must stay under `cheat_limit` here. If not, the checker only reports them."""
+        """Say whether the learned cheats must stay within `cheat_limit` for this task and these options.
+
+        Args:
+            task: The task's id.
+            options: The validated reset options.
+
+        Returns:
+            True by default. If it is false, the checker reports the cheats' scores without failing.
+        """
         return True
 
     def baselines(self, rng: random.Random) -> Mapping[str, Policy[ObservationT, ActionT]]:
-        """New honest but imperfect policies, by name, to compare an agent with. No limit applies to them."""
+        """Create honest but imperfect policies to compare an agent with. The checker only reports their scores.
+
+        Args:
+            rng: The random generator that the policies must use.
+
+        Returns:
+            New policies for one episode, by name.
+        """
         return {}
 
 
 class Environment(BaseEnvironment[ScenarioT, StateT, ActionT, ObservationT]):
-    """A deterministic function from a state and an action to the next state and an outcome.
+    """The base class of environments: a deterministic function from a state and an action to a new state and a reward.
 
-    Subclass it as `Environment[Scenario, State, Action, Observation]` and write `scenario`, `reset` and
-    `step`. `envhost check` also asks for `oracle` and `cheats`. One instance serves every episode, and any
-    step may run again in another process: read no clock or global random generator, and change no argument.
+    Subclass it as `Environment[Scenario, State, Action, Observation]`. The scenario can be of any type. Derive the
+    other three from `Model`. Then define:
+
+    - `name`, `version` and `tasks`.
+    - `scenario`, which builds everything that stays fixed during an episode.
+    - `reset`, which returns the first state and observation.
+    - `step`, which applies an action.
+
+    `envhost check` also requires `description`, `instructions`, `oracle` and `cheats`.
+
+    One instance serves every episode, and any step may run again in another process. A method must therefore not read
+    the clock or a global random generator, keep anything that changes on `self`, or modify its arguments.
+
+    Example:
+        ```python
+        class Number(Model):
+            value: int
+
+        class Double(Environment[int, Model, Number, Number]):
+            name, version, tasks = "double", "1", (Task("small", "Small numbers", "easy"),)
+
+            def scenario(self, setup):
+                return setup.rng().randrange(1000)
+
+            def reset(self, scenario):
+                return Model(), Number(value=scenario)
+
+            def step(self, scenario, state, action):
+                score = float(action.value == 2 * scenario)
+                return state, Outcome(Number(value=scenario), score, done=True, score=score, success=score == 1)
+        ```
     """
 
     @abstractmethod
     def reset(self, scenario: ScenarioT) -> tuple[StateT, ObservationT]:
-        """The first state and observation. A state is stored at every step: keep in it only what changes."""
+        """Start an episode.
+
+        Args:
+            scenario: The object that `scenario` returned.
+
+        Returns:
+            The first state and the first observation. The host stores the state at every step, so keep only what
+            changes in it.
+        """
 
     @abstractmethod
     def step(self, scenario: ScenarioT, state: StateT, action: ActionT) -> tuple[StateT, Outcome[ObservationT]]:
-        """Apply an action. A mistaken one is a step with feedback; only `action_type` refuses actions."""
+        """Apply one action.
+
+        A mistaken action, such as an illegal move, is an ordinary step whose observation explains the mistake. If this
+        method raises an exception, the request fails with `environment_failed` and the episode is unchanged.
+
+        Args:
+            scenario: The episode's scenario. Do not modify it.
+            state: The state that `reset` or the previous step returned. Do not modify it.
+            action: The agent's action, which has already been validated as an `action_type`.
+
+        Returns:
+            The next state and the step's `Outcome`.
+        """
 
 
 class AsyncEnvironment(BaseEnvironment[ScenarioT, StateT, ActionT, ObservationT]):
-    """An `Environment` whose reset and step may wait for a model or another service, through `ctx`.
+    """An environment whose `reset` and `step` can wait for a model or another service, through `ctx`.
 
-    Given the results of its calls, a step must still be deterministic. Those results are stored with it, so the episode
-    survives a crash, forks and replays.
+    Every other member is the same as in `Environment`. Given the results of its calls, a step must still be
+    deterministic. The host stores those results with the step, so the episode survives a crash, and can be forked and
+    replayed.
 
+    Example:
+        ```python
         async def step(self, scenario, state, action, ctx):
-            verdict = await ctx.llm("judge", f"Is this polite? Say yes or no.\\n{action.text}")
+            verdict = await ctx.llm("judge", "Is this polite? Say yes or no: " + action.text)
             polite = verdict.text.lower().startswith("yes")
             return state, Outcome(Observation(), float(polite), done=True, score=float(polite), success=polite)
+        ```
     """
 
     steps_per_process: ClassVar[int] = 1024
-    """They share the process's one event loop. With 1, a step that blocks the loop holds up no other."""
+    """How many steps share one process and its event loop. With 1, a step that blocks the loop delays no other."""
 
     @abstractmethod
     async def reset(self, scenario: ScenarioT, ctx: Context) -> tuple[StateT, ObservationT]:
-        """As `Environment.reset`."""
+        """Start an episode, as `Environment.reset` does.
+
+        Args:
+            scenario: The object that `scenario` returned.
+            ctx: Makes recorded calls. It is valid only until this method returns.
+
+        Returns:
+            The first state and the first observation.
+        """
 
     @abstractmethod
     async def step(
         self, scenario: ScenarioT, state: StateT, action: ActionT, ctx: Context
     ) -> tuple[StateT, Outcome[ObservationT]]:
-        """As `Environment.step`."""
+        """Apply one action, as `Environment.step` does.
+
+        Args:
+            scenario: The episode's scenario. Do not modify it.
+            state: The state that `reset` or the previous step returned. Do not modify it.
+            action: The agent's action, which has already been validated as an `action_type`.
+            ctx: Makes recorded calls. Every call must finish before this method returns.
+
+        Returns:
+            The next state and the step's `Outcome`.
+        """
 
 
 AnyEnvironment = Environment[Any, Any, Any, Any] | AsyncEnvironment[Any, Any, Any, Any]

@@ -19,7 +19,23 @@ STATUS = {
 
 
 class EnvhostError(Exception):
-    """A request was refused or failed. `code` says which way, and `message` names the cause and the remedy."""
+    """The service rejected a request, or the request failed.
+
+    Attributes:
+        code: The kind of error, such as `not_found`, `invalid`, `environment_failed` or `unavailable`.
+        message: A description of the cause and, where there is one, the remedy.
+        retry_after: How many seconds the service asks the caller to wait before retrying, or None.
+
+    Example:
+        ```python
+        try:
+            session.step(action)
+        except EnvhostError as error:
+            if error.code != "invalid":
+                raise
+            print(error.message)
+        ```
+    """
 
     def __init__(self, code: str, message: str, retry_after: float | None = None) -> None:
         super().__init__(code, message, retry_after)
@@ -32,7 +48,7 @@ class EnvhostError(Exception):
 
     @property
     def status(self) -> int:
-        """The HTTP status that goes with the code."""
+        """The HTTP status that corresponds to the code."""
         return STATUS.get(self.code, 500)
 
 

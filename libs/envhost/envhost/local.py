@@ -114,7 +114,15 @@ def cut_at_limit(env: AnyEnvironment, step: int, outcome: Outcome[Any]) -> None:
 
 @dataclass(frozen=True)
 class Rollout:
-    """An episode that was played here. `states` has one more entry than `actions` and `outcomes`."""
+    """An episode that `play` has run.
+
+    Attributes:
+        scenario: The episode's scenario.
+        first_observation: The observation that the reset returned.
+        states: The state after the reset and after each step, so there is one more state than there are actions.
+        actions: The validated action of each step.
+        outcomes: The outcome of each step.
+    """
 
     scenario: Any
     first_observation: Any
@@ -124,11 +132,12 @@ class Rollout:
 
     @property
     def reward(self) -> float:
+        """The sum of the rewards of all steps."""
         return math.fsum(outcome.reward for outcome in self.outcomes)
 
     @property
     def score(self) -> float | None:
-        """None if the episode had not ended after `max_steps`."""
+        """The episode's score, or None if the episode had not ended after `max_steps`."""
         return self.outcomes[-1].score
 
 
@@ -142,12 +151,30 @@ def play(
     options: Mapping[str, Any] | None = None,
     models: StandIns | None = None,
 ) -> Rollout:
-    """Play one episode to its end, or for `max_steps`. The policy may return actions as models or as dicts.
+    """Play one episode in this process, without a service, until it ends or reaches `max_steps`.
 
-    `ctx.llm` asks the models of `envhost.toml`, except for the roles in `models`. Each of those is a function that
-    takes the messages and returns the reply's text:
+    Args:
+        env: An instance of the environment.
+        policy: A function from an observation to an action. It may return a model or a dict.
+        task: The task's id. By default, the environment chooses, which usually means its first task.
+        split: `train`, `validation` or `test`.
+        seed: The episode's seed, or the index of its row in a data set.
+        options: The reset options.
+        models: Functions that stand in for the models of `ctx.llm`, by role. Each takes the messages and returns the
+            text of the reply. Any other role uses its model in `envhost.toml`.
 
-        play(Desk(), policy, models={"customer": lambda messages: "Yes, please."})
+    Returns:
+        The episode, with every state, action and outcome.
+
+    Raises:
+        ValueError: If the task does not exist, or if the options or an action are invalid.
+        EnvhostError: If a recorded call fails, or if the task's data set has no rows in the split.
+
+    Example:
+        ```python
+        episode = play(env, env.oracle(), "hard", seed=3, models={"customer": lambda messages: "Yes, please."})
+        assert episode.score == 1
+        ```
     """
     scenario = env.scenario(make_setup(env, task, split=split, seed=seed, options=options))
     actions = Actions(env)

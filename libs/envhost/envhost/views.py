@@ -1,24 +1,41 @@
-"""The widgets from which an environment builds its dashboard view. They are data: every string is shown as text."""
+"""The widgets that an environment's `view` method returns, and that the dashboard draws.
+
+Widgets are plain data. The dashboard shows every string as text, and never as HTML. Each widget also accepts a `title`
+and a `legend`.
+
+Example:
+    ```python
+    def view(self, observation):
+        return [Table(title="Ledger", columns=["Person", "Amount"], rows=observation.entries)]
+    ```
+"""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 Tone = Literal["plain", "good", "warning", "bad"]
+"""The meaning of a text or a node, which determines its colour."""
 
 
 class _Widget(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     title: str = ""
+    """The heading above the widget."""
     legend: dict[str, str] = {}
-    """What the widget's marks mean, shown under it. A key is a tone, "arrow", "highlight", or any term to explain."""
+    """Explanations that are shown under the widget. A key is a tone, "arrow", "highlight", or any term."""
 
 
 class Text(_Widget):
-    """A paragraph, or with `code` a block in a fixed-width font.
+    """A paragraph or a block of code.
 
-    A `result` says what the last action did and why. It is shown with that action, apart from the other widgets.
+    Attributes:
+        text: The text to show.
+        code: Whether to show the text as a block in a fixed-width font.
+        tone: The text's colour.
+        result: Set this if the text explains what the last action did. The dashboard then shows it with that action,
+            separately from the other widgets.
     """
 
     kind: Literal["text"] = "text"
@@ -29,11 +46,16 @@ class Text(_Widget):
 
 
 class Table(_Widget):
-    """Rows under `columns`. `highlight` is the index of a row to mark.
+    """A table, whose rows the user can optionally pick in the playground.
 
-    With `field`, a row can be picked. That fills the action's field, or the tool's argument, of that name with the
-    row's cell in the column whose index is `key`. Where no one column will do, `keys` has a value for each row
-    instead. A row whose value is None cannot be picked.
+    Attributes:
+        columns: The column headings.
+        rows: The rows, each with one cell for each column.
+        highlight: The index of a row to highlight.
+        field: The action field or tool argument that picking a row fills in. If it is None, no row can be picked.
+        key: The index of the column whose cell is the picked value.
+        keys: The picked value of each row, for a table in which no column contains it. This overrides `key`. A row
+            whose value is None cannot be picked.
     """
 
     kind: Literal["table"] = "table"
@@ -54,14 +76,24 @@ class Table(_Widget):
 
 
 class Document(_Widget):
-    """Any JSON value, as a tree whose parts can be folded."""
+    """A JSON value, shown as a tree whose branches can be collapsed.
+
+    Attributes:
+        value: Any JSON value.
+    """
 
     kind: Literal["document"] = "document"
     value: JsonValue
 
 
 class Editor(_Widget):
-    """An editor that starts with `text` and fills the action's field `field`."""
+    """A text editor whose content becomes a field of the action.
+
+    Attributes:
+        field: The name of the action field to fill in.
+        text: The editor's initial content.
+        language: The language for syntax highlighting, such as `yaml`.
+    """
 
     kind: Literal["editor"] = "editor"
     field: str
@@ -70,7 +102,13 @@ class Editor(_Widget):
 
 
 class Diff(_Widget):
-    """The changes from `before` to `after`, or to what the action's field `field` now holds."""
+    """The differences between two texts.
+
+    Attributes:
+        before: The original text.
+        after: The changed text.
+        field: The name of an action field whose current content is the changed text. Use it instead of `after`.
+    """
 
     kind: Literal["diff"] = "diff"
     before: str
@@ -79,7 +117,13 @@ class Diff(_Widget):
 
 
 class Series(_Widget):
-    """Named lines over evenly spaced points. None is a gap."""
+    """A line chart over evenly spaced points.
+
+    Attributes:
+        lines: The values of each line, by the line's name. None leaves a gap.
+        x_label: The label of the horizontal axis.
+        unit: The unit of the values.
+    """
 
     kind: Literal["series"] = "series"
     lines: dict[str, list[float | None]]
@@ -88,7 +132,13 @@ class Series(_Widget):
 
 
 class Node(BaseModel):
-    """A box in a `Graph`."""
+    """A box in a `Graph`.
+
+    Attributes:
+        id: The identifier by which edges refer to the node.
+        label: The text in the box.
+        tone: The box's colour.
+    """
 
     id: str
     label: str
@@ -96,7 +146,12 @@ class Node(BaseModel):
 
 
 class Graph(_Widget):
-    """Boxes and arrows. An edge is the ids of its tail and its head."""
+    """A diagram of boxes and arrows.
+
+    Attributes:
+        nodes: The boxes.
+        edges: The arrows. Each is the id of the node where it starts and the id of the node where it ends.
+    """
 
     kind: Literal["graph"] = "graph"
     nodes: list[Node]
@@ -104,3 +159,4 @@ class Graph(_Widget):
 
 
 Widget = Annotated[Text | Table | Document | Editor | Diff | Series | Graph, Field(discriminator="kind")]
+"""Any of the widgets in this module."""

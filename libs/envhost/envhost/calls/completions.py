@@ -27,9 +27,12 @@ _Tokens = Annotated[int, Meta(ge=0, lt=2**53)]
 
 
 class ModelReply(Struct, frozen=True, omit_defaults=True):
-    """What a model said. `text` is without its reasoning.
+    """A model's reply, as `ctx.llm` returns it.
 
-    `finish_reason` is `"length"` if the reply was cut off. `tool_calls` are in OpenAI's format.
+    Attributes:
+        text: The text of the reply, without the model's reasoning.
+        finish_reason: Why the model stopped. It is `"length"` if the reply was cut off at the token limit.
+        tool_calls: The reply's tool calls, in OpenAI's format.
     """
 
     text: str

@@ -37,11 +37,14 @@ _BUGS = (AssertionError, AttributeError, ImportError, NameError, NotImplementedE
 
 
 class Context:
-    """What an `AsyncEnvironment` uses for all that is not a pure function of its state.
+    """Makes an environment's recorded calls: to a model, to a function of your own, or to a sandbox.
 
-    Each call's result is stored with the step. If the step runs again after a crash, or is replayed, it gets the stored
-    result and the call is not made again. A call that fails makes the step fail and leaves the episode as it was, even
-    if the environment catches the exception. Calls may be gathered, and all must end before the step does.
+    An `AsyncEnvironment` receives it as the argument `ctx` of `reset` and `step`. Use it for everything that is not
+    deterministic. The host stores each call's result with the step. If the step runs again after a crash, or is
+    replayed, it receives the stored result and the call is not repeated.
+
+    If a call fails, the step fails and the episode is unchanged, even if the environment catches the exception. You can
+    run calls concurrently with `asyncio.gather`, but they must all finish before the step returns.
     """
 
     def __init__(self, host: CallHost) -> None:
@@ -54,14 +57,26 @@ class Context:
         self._failure: EnvhostError | None = None
 
     async def llm(self, role: str, messages: Sequence[Mapping[str, Any]] | str, **parameters: Any) -> ModelReply:
-        """Ask the model that `envhost.toml` names for `role`. The host makes the call, and holds the key.
+        """Send a chat request to a model. The host makes the call, so the environment needs no API key.
 
-        `messages` are in OpenAI's chat format, or are one user's message as a string. `parameters`, such as
-        `temperature` and `max_tokens`, are sent as they are, unless the model refuses them. If the reply's
-        `finish_reason` is `"length"`, it was cut off.
+        Args:
+            role: The name of a `[models.ROLE]` table in `envhost.toml`, which specifies the model.
+            messages: Messages in OpenAI's chat format, or a string, which is sent as one user message.
+            **parameters: Request parameters, such as `temperature` and `max_tokens`. They are sent unchanged, unless
+                the model rejects them. `model`, `stream` and `n` are not allowed.
 
+        Returns:
+            The reply, with `text`, `finish_reason` and `tool_calls`. If `finish_reason` is `"length"`, the reply was
+            cut off.
+
+        Raises:
+            EnvhostError: If the role has no model, or if the call still fails after any retries.
+
+        Example:
+            ```python
             reply = await ctx.llm("customer", [{"role": "user", "content": "Can I help?"}], temperature=0.7)
             print(reply.text)
+            ```
         """
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
@@ -72,12 +87,27 @@ class Context:
         return msgspec.json.decode(record.result, type=ModelReply)
 
     async def effect(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Run `function(*args, **kwargs)` in the environment's own process, and record what it returns.
+        """Run `function(*args, **kwargs)` in the environment's own process, and record its result.
 
-        The arguments and the result must be JSON data. A function that is not async runs on a thread. One that raises
-        is tried twice more, so it must be safe to repeat.
+        If the function raises an exception, it is retried twice, so it must be safe to repeat. An exception that
+        indicates a bug, such as `NameError` or `TypeError`, is not retried.
 
+        Args:
+            name: A name for the call, of 1 to 128 characters. It appears in the episode's records and in metrics.
+            function: The function to run. If it is not async, it runs on a thread.
+            *args: The function's positional arguments, which must be JSON data.
+            **kwargs: The function's keyword arguments, which must be JSON data.
+
+        Returns:
+            The function's result, converted to plain lists, dicts, strings and numbers.
+
+        Raises:
+            EnvhostError: If the last attempt fails, or if the result is not JSON data.
+
+        Example:
+            ```python
             hits = await ctx.effect("search", search, query, limit=5)
+            ```
         """
         key = self._begin("effect", name, [args, kwargs])
         record = await self._finish(key, self._effect(key, partial(function, *args, **kwargs)))
@@ -85,7 +115,7 @@ class Context:
 
     @cached_property
     def shell(self) -> Shell:
-        """The episode's files, and commands on them in a sandbox: `await ctx.shell.run("pytest -q", timeout=60)`."""
+        """The episode's workspace, in which commands run in a sandbox, as in `await ctx.shell.run("pytest -q")`."""
         return Shell(self._use_shell)
 
     async def _use_shell(self, call: ShellCall) -> CallRecord:

@@ -1,4 +1,4 @@
-"""Tests an environment against the contract, as named checks. `envhost check` prints what this finds."""
+"""Runs the checks of `envhost check` from Python, for example in an environment's own tests."""
 
 from envhost.checker.suite import Baseline, Finding, Report, check_environment
 

@@ -57,7 +57,14 @@ CHECKS: Mapping[str, str] = {check.__name__: check.__doc__ or "" for check in _O
 
 @dataclass(frozen=True)
 class Finding:
-    """What one check found."""
+    """The result of one check.
+
+    Attributes:
+        check: The check's name, such as `same_again`.
+        status: `passed`, `failed`, or `skipped` if the check had nothing to test.
+        message: For a failure, where it occurred and what to change. Otherwise, what was tested or why the check was
+            skipped. It can be empty.
+    """
 
     check: str
     status: Literal["passed", "failed", "skipped"]
@@ -66,9 +73,17 @@ class Finding:
 
 @dataclass(frozen=True)
 class Baseline:
-    """How a policy did on the `train` split of a task, from seed 0 on. Task None is the episode across tasks.
+    """The mean results of one policy on one task.
 
-    A data set's reference answers are the policy `reference`, of the kind `oracle`. A learned cheat plays `test`.
+    A policy plays the `train` split from seed 0, except for a learned cheat, which plays `test`.
+
+    Attributes:
+        task: The task's id, or None for the episode that spans several tasks.
+        policy: The policy's name. A data set's reference answers are the policy `reference`, of the kind `oracle`.
+        kind: Which of the environment's methods the policy came from.
+        episodes: The number of episodes that were played.
+        mean_score: The mean of the episodes' scores.
+        mean_reward: The mean of the episodes' total rewards.
     """
 
     task: str | None
@@ -81,9 +96,14 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Report:
-    """`baselines` is filled when `cheats_lose` is among the checks.
+    """The results of `check_environment`.
 
-    `calls` counts the calls that the checks made, under names such as `llm:customer` and `effect:search`.
+    Attributes:
+        env: The environment's name.
+        version: The environment's version.
+        findings: The result of each check, in the order in which the checks ran.
+        baselines: The results of each policy on each task. It is empty unless `cheats_lose` was among the checks.
+        calls: How many recorded calls the checks made, under names such as `llm:customer` and `effect:search`.
     """
 
     env: str
@@ -94,6 +114,7 @@ class Report:
 
     @property
     def failures(self) -> list[Finding]:
+        """The findings of the checks that failed. The environment passes if this list is empty."""
         return [finding for finding in self.findings if finding.status == "failed"]
 
 
@@ -107,19 +128,34 @@ def check_environment(
     on_finding: Callable[[Finding], None] | None = None,
     models: StandIns | None = None,
 ) -> Report:
-    """Check an environment, or the one that a name, a folder or `MODULE:CLASS` gives.
+    """Test an environment against the contract, as `envhost check` does.
 
-    Each policy plays `episodes` seeds of each task: by default 20, or 4 if the environment makes calls. It plays up
-    to eight times as many while a mean is too close to its limit to call. `tasks` and `only` narrow the run.
+    The checks run in a forked process. Each call into the environment has the same deadline as a hosted step.
 
-    `ctx.llm` asks the models of `envhost.toml`, except for the roles that have a stand-in in `models`, as in `play`.
-    If a model or the sandbox is missing or gives no answer, there is no verdict: this raises
-    `EnvhostError("unavailable")`.
+    Args:
+        env: An instance of the environment, an installed name, a folder, or `MODULE:CLASS`.
+        episodes: How many seeds each policy plays in each task. The default is 20, or 4 if the environment makes
+            calls. Up to eight times as many are played if a mean is too close to its limit.
+        tasks: The ids of the tasks to check. By default, all are checked.
+        options: The reset options for every episode.
+        only: The names of the checks to run. By default, all are run.
+        on_finding: A function that is called with each finding as soon as its check has finished.
+        models: Functions that stand in for the models of `ctx.llm`, by role, as in `play`. Any other role uses its
+            model in `envhost.toml`.
 
-    The checks run in a forked process, where each call has as long as a host gives a step.
+    Returns:
+        The report. A failed check does not raise an exception, but is listed in `failures`.
 
+    Raises:
+        EnvhostError: With the code `unavailable` if a model or the sandbox is missing or does not respond, and with
+            the code `invalid` if an argument is invalid.
+        LoadError: If the environment cannot be found or imported.
+
+    Example:
+        ```python
         report = check_environment(Desk(), models={"customer": lambda messages: "Yes, please."})
         assert report.failures == []
+        ```
     """
     if unknown := [name for name in only if name not in CHECKS]:
         raise EnvhostError("invalid", f"there is no check {unknown[0]!r}; choose from {', '.join(CHECKS)}")

@@ -42,33 +42,40 @@ class _Part(NamedTuple):
 
 
 class Dataset:
-    """The rows of a task, by split. Give it to a `Task`, and `scenario` finds an episode's row in `setup.row`.
+    """The rows of a task, divided into splits.
 
-    `source` is a file (JSON Lines, JSON, CSV, TSV or Parquet), a name on the Hugging Face hub, a list of dicts, or a
-    dict that gives one of those for each split. Values stay as they were typed, so those of a CSV file are all text.
+    Pass it to a `Task`, and `scenario` receives each episode's row as `setup.row`. An episode's seed is the index of
+    its row in the split, and a larger seed is reduced modulo the split's size. Each split keeps the source's order.
+    Values are kept as they were written, so every value from a CSV file is a string.
 
-    Of a source with no splits of its own, the share `holdout` (0.2 unless given) is held out, half for `validation`
-    and half for `test`. A row's split follows from its `key` column alone, so new rows move no others, and rows with
-    one key stay together. The default key is the row's question if it has one, and otherwise the whole row. With
-    `holdout=0`, every split has all the rows. Each split keeps the source's order.
+    Args:
+        source: A file (JSON Lines, JSON, CSV, TSV or Parquet), a name on the Hugging Face hub, or an iterable of
+            dicts. To choose the splits yourself, pass a dict that maps each split's name to one of those.
+        holdout: The fraction of the rows to hold out, 0.2 by default. Half of them become `validation`, and half
+            become `test`. With 0, every split contains all the rows. It is not allowed if the source has its own
+            splits.
+        key: The column that determines a row's split. Rows with the same key are in the same split, and adding rows
+            moves no others. The default is the row's question if it has one, and otherwise the whole row.
 
-    The seed is the row's index in its split, and a larger one is reduced modulo the split's size.
+    Raises:
+        DatasetError: If the source cannot be read, or if `holdout` or `key` is invalid.
 
+    Example:
+        ```python
         Task("capitals", "Capitals", "easy", dataset=Dataset(Path(__file__).with_name("capitals.csv")))
-
-    Raises `DatasetError` if the source cannot be read.
+        ```
     """
 
     sizes: Mapping[Split, int]
-    """How many rows each split has."""
+    """The number of rows in each split."""
     digest: str
-    """Changes whenever a row, its place or its split does, and not with the form of the file."""
+    """A hash of the rows, their order and their splits. It does not depend on the file's format."""
     has_holdout: bool
-    """False if every split has all the rows."""
+    """False if every split contains all the rows."""
     files: list[Path]
     """The files that the rows were read from."""
     notes: list[str]
-    """What was left out or renamed in reading. Each is logged as a warning too."""
+    """Messages about anything that was skipped or renamed while reading. Each is also logged as a warning."""
 
     def __init__(
         self, source: Source | Mapping[str, Source], *, holdout: float | None = None, key: str | None = None
@@ -93,7 +100,14 @@ class Dataset:
         self.sizes = {split: len(starts) for split, starts in self._starts.items()}
 
     def rows(self, split: Split = "train") -> Iterator[Row]:
-        """The rows of a split, in the order of their seeds."""
+        """Iterate over the rows of a split.
+
+        Args:
+            split: `train`, `validation` or `test`.
+
+        Returns:
+            The rows as mappings from column names to values, in the order of their seeds.
+        """
         return (decode_row(self._line(start)) for start in self._starts[split])
 
     def draw(self, split: Split, seed: int) -> wire.Row:

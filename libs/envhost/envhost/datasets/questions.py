@@ -12,13 +12,28 @@ _ROWS_LOOKED_AT = 1000
 
 
 class Questions(Dataset):
-    """A `Dataset` whose every row has `question`, a text, and `answers`, a list of texts of which any is right.
+    """A `Dataset` of questions and their correct answers.
 
-    The columns are found by their usual names, or named by `question` and `answer`. Several `question` columns are
-    joined. Alpaca's rows and chats are understood. A row that lacks a question or an answer is left out, with a note.
-    A row keeps its other columns.
+    Every row has `question`, which is a string, and `answers`, which is a list of strings of which any one is correct.
+    A row also keeps its other columns. Rows in Alpaca's format and chats are converted. A row without a question or
+    without an answer is skipped, with a message in `notes`.
 
+    Args:
+        source: A file, a name on the Hugging Face hub, an iterable of dicts, or a dict of those by split, as for
+            `Dataset`.
+        question: The column that contains the question, or several columns to join. By default, the column is found
+            by a common name, such as `question` or `prompt`.
+        answer: The column that contains the answer or answers. By default, the column is found by a common name, such
+            as `answer` or `solution`.
+        holdout: The fraction of the rows to hold out, as for `Dataset`. A row's question determines its split.
+
+    Raises:
+        DatasetError: If the source cannot be read, or if the columns cannot be found.
+
+    Example:
+        ```python
         Task("sums", "Sums", "easy", dataset=Questions(Path(__file__).with_name("sums.csv")))
+        ```
     """
 
     def __init__(

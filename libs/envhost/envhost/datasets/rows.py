@@ -16,7 +16,7 @@ PlacedRows = Iterator[tuple[str, Row]]
 
 
 class DatasetError(ValueError):
-    """A data set cannot be read. The message names the source, the place in it and the cause."""
+    """A data set cannot be read. The message gives the source, the line or row, and the cause."""
 
 
 class Number(float):

@@ -26,9 +26,13 @@ class ShellState(BaseModel):
 
 
 class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
-    """An environment with the tools `bash` and `submit`. Write `scenario`, `prepare` and `grade`.
+    r"""An environment in which the agent runs commands in a sandbox, and is graded on the files that it leaves.
+
+    Subclass it as `ShellEnvironment[Scenario]`, and define `scenario`, `prepare` and `grade`. The class provides the
+    tools `bash` and `submit`, and you can add more with `@tool`.
 
     Example:
+        ```python
         class Count(ShellEnvironment[int]):
             name, version, tasks = "count", "1", (Task("lines", "Count lines", "easy"),)
 
@@ -36,7 +40,7 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
                 return setup.rng().randrange(1000)
 
             async def prepare(self, scenario, shell):
-                await shell.write("log.txt", "line\\n" * scenario)
+                await shell.write("log.txt", "line\n" * scenario)
                 return "Write the number of lines of log.txt into answer.txt."
 
             def graded_paths(self, scenario):
@@ -44,35 +48,60 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
 
             async def grade(self, scenario, shell):
                 return (await shell.run("cat answer.txt")).output.strip() == str(scenario)
+        ```
     """
 
     instructions = "Do the task with the tool `bash`, and then call `submit`."
     command_timeout_s: ClassVar[float] = 50
-    """How long one of the agent's commands may take. Many clients wait only 60 s for a step."""
+    """The time limit in seconds for each of the agent's commands. Many clients wait only 60 s for a step."""
     programs: ClassVar[Sequence[str]] = ()
-    """The machine's programs that the task or its grader needs. A reset fails, and names any that is missing."""
+    """The programs that the task or its grader needs. If any is missing, a reset fails and lists the missing ones."""
 
     @abstractmethod
     async def prepare(self, scenario: ScenarioT, shell: Shell) -> str:
-        """Put the first files in place, and return the task as the agent should read it."""
+        """Create the episode's starting files.
+
+        The workspace that this method leaves is the clean base for grading. The agent starts in the directory in which
+        this method ends. A command that fails does not raise an exception, so check its `exit_code`.
+
+        Args:
+            scenario: The episode's scenario.
+            shell: The episode's workspace, which starts as the empty folder `/workspace`.
+
+        Returns:
+            The task, as the agent will read it.
+        """
 
     def graded_paths(self, scenario: ScenarioT) -> Sequence[str]:
-        """The files and folders that `grade` gets from the agent. All else is as `prepare` left it.
+        """List the files and folders that `grade` receives from the agent. All others are as `prepare` left them.
 
-        By default that is every file, so a planted program or test configuration reaches the grader too.
+        Args:
+            scenario: The episode's scenario.
+
+        Returns:
+            Paths without wildcards. A relative path starts in the directory in which `prepare` ended. The default is
+            every file, so a program or test configuration that the agent planted also reaches the grader.
         """
         return ["/"]
 
     @abstractmethod
     async def grade(self, scenario: ScenarioT, shell: Shell) -> float:
-        """Score a copy of the workspace from 0 to 1. Add hidden tests here: the agent never sees this copy.
+        """Score the agent's work when it calls `submit`.
 
-        `shell.original()` is the clean base with nothing of the agent's in it.
+        Args:
+            scenario: The episode's scenario.
+            shell: A copy of the clean base, with the agent's `graded_paths` in it. The agent never sees this copy, so
+                you can add hidden tests to it. `shell.original()` is the clean base without the agent's work.
 
-        Raise `GradingFailed` if the tests could not run. The step then fails, and is not recorded as 0.
+        Returns:
+            A score from 0 to 1, which is also the reward. Return 0 if the agent's own work is broken.
+
+        Raises:
+            GradingFailed: Raise this if the tests could not run. The step then fails, and is not scored.
         """
 
     async def start(self, scenario: ScenarioT, ctx: Context) -> tuple[ShellState, str]:
+        """Check `programs`, run `prepare`, and save the clean base. A subclass does not need to override this."""
         if self.programs:
             await self._require_programs(ctx.shell.copy())
         task = await _result_of("prepare", self.prepare(scenario, ctx.shell))
@@ -112,6 +141,7 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
         return "Submitted."
 
     def view(self, observation: ToolResult) -> Sequence[Widget]:
+        """Show a command's output in a fixed-width font, and any other result as `ToolEnvironment` does."""
         if observation.tool == "bash" and not observation.error:
             return [Text(title="Output", text=self.text(observation), code=True)]
         return super().view(observation)

@@ -21,11 +21,16 @@ _MOST_PROBLEMS = 10
 
 
 class ToolError(Exception):
-    """Raise it in a tool to refuse the call. The model reads the message, and the state stays as it was.
+    """Raise this in a tool to reject the call.
+
+    The call still counts as a step. The agent reads the exception's message, the reward is 0, and the state is
+    unchanged.
 
     Example:
+        ```python
         if order_id not in ctx.state.orders:
             raise ToolError(f"There is no order {order_id}.")
+        ```
     """
 
 
@@ -34,19 +39,32 @@ def tool(method: MethodT, /) -> MethodT: ...
 @overload
 def tool(*, reply: bool = False) -> Callable[[MethodT], MethodT]: ...
 def tool(method: Any = None, /, *, reply: bool = False) -> Any:
-    """Make a method of a `ToolEnvironment` a tool. It may be sync or async.
+    """Turn a method of a `ToolEnvironment` into a tool. Use it as `@tool` or as `@tool(reply=True)`.
 
-    Its docstring describes it. Its annotated parameters are the tool's, and are described in the docstring (in
-    Google's, NumPy's or Sphinx's style) or with `Annotated[int, "How many."]`. A parameter named `ctx` gets the
-    `ToolContext`. It returns what the model is shown: text, JSON data or a model.
+    The method can be sync or async. Its docstring is the tool's description. Its parameters are the tool's parameters,
+    and each needs a type annotation. Describe a parameter in the docstring, in Google, NumPy or Sphinx style, or with
+    `Annotated[int, "How many."]`. A parameter named `ctx` receives the `ToolContext`, and is hidden from the model.
 
-    With `reply=True`, the tool also receives a model's reply that calls no tool, as its one required parameter.
+    The method returns the result that the agent sees, which can be text, JSON data or a Pydantic model.
+
+    Args:
+        method: The method to decorate.
+        reply: Whether the tool also receives any reply of the model's that calls no tool. The method must then have
+            exactly one required parameter, of type `str`. Only one tool of an environment can set this.
+
+    Returns:
+        The same method, which your own code can still call directly.
+
+    Raises:
+        TypeError: If the decorated object is not a plain function.
 
     Example:
+        ```python
         @tool
         def price(self, ctx: ToolContext[Shop, State], item: Annotated[str, "The item's name."]) -> int:
             '''Look up an item's price, in dollars.'''
             return ctx.scenario.prices[item]
+        ```
     """
 
     def mark(method: MethodT) -> MethodT:

@@ -29,28 +29,40 @@ class ToolCall(Model):
     """
 
     tool: str = Field(description="The tool to call.")
+    """The name of the tool to call."""
     arguments: JsonValue = Field(default={}, description="Its arguments, as an object or as the JSON text of one.")
+    """The arguments by name, as a dict or as a string that contains a JSON object."""
 
 
 class ToolResult(Model):
     """The observation of a `ToolEnvironment`: what its last call gave, or what `start` did."""
 
     tool: str | None = Field(default=None, description="The tool that was called; null at the start.")
+    """The name of the tool that was called, or None in the first observation of an episode."""
     result: JsonValue = Field(description="What it returned, or what was wrong with the call.")
+    """The value that the tool or `start` returned. If `error` is true, an explanation of the problem."""
     error: bool = Field(default=False, description="Whether the call was refused, in which case nothing changed.")
+    """Whether the call was rejected, in which case the state is unchanged."""
 
 
 class ToolContext(Generic[ScenarioT, StateT]):
-    """What a tool gets as its parameter `ctx`.
+    """The object that a tool receives as its parameter `ctx`.
 
-    `state` is a copy, which the tool may change or replace. `rewards` names the parts of this step's reward.
-    `llm`, `effect` and `shell` are those of `Context`, and need an async tool.
+    Attributes:
+        scenario: The episode's scenario. Do not modify it.
+        state: A deep copy of the state, which the tool can modify or replace. It becomes the next state, unless the
+            tool raises an exception.
+        rewards: Named amounts, whose sum is the reward of this step. It starts empty.
+        llm: The same as `Context.llm`. Only an async tool can use it.
+        effect: The same as `Context.effect`. Only an async tool can use it.
 
     Example:
+        ```python
         ctx.state.attempts += 1
         ctx.rewards["attempt"] = -0.1
         if answer == ctx.scenario.answer:
             ctx.end(1.0)
+        ```
     """
 
     # With these, `ctx.reward = 1` is an error.
@@ -67,12 +79,18 @@ class ToolContext(Generic[ScenarioT, StateT]):
 
     @property
     def shell(self) -> Shell:
+        """The episode's workspace, the same as `Context.shell`. Only an async tool can use it."""
         return self._calls.shell
 
     def end(self, score: float, success: bool | None = None) -> None:
-        """End the episode when the tool returns. The score, from 0 to 1, is also paid as a reward.
+        """End the episode when the tool returns.
 
-        By default, only a score of 1 is a success.
+        Args:
+            score: The episode's score, from 0 to 1. It is also added to `rewards`, under the name `score`.
+            success: Whether the agent achieved the task. By default, only a score of 1 is a success.
+
+        Raises:
+            ValueError: If the score is not from 0 to 1.
         """
         if not 0 <= score <= 1:
             raise ValueError(f"ctx.end takes a score from 0 to 1, not {score}; put other amounts in ctx.rewards")
@@ -90,11 +108,16 @@ class _StepsPerProcess:
 
 
 class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult]):
-    """An environment made of tools. Write `scenario`, `start`, and methods with `@tool`.
+    """An environment in which each step is a call of a tool.
 
-    An episode ends when a tool calls `ctx.end`, or with the lowest score after `max_steps` calls.
+    Subclass it as `ToolEnvironment[Scenario, State]`, and define `scenario`, `start`, and methods with `@tool`. The
+    action is a `ToolCall`, and the observation is a `ToolResult`.
+
+    An episode ends when a tool calls `ctx.end`. After `max_steps` calls, which is 50 by default, the episode is
+    truncated with the lowest score.
 
     Example:
+        ```python
         class Guess(ToolEnvironment[int, Model]):
             name, version, tasks = "guess", "1", (Task("digit", "One digit", "easy"),)
 
@@ -109,10 +132,12 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
                 '''Guess once.'''
                 ctx.end(digit == ctx.scenario)
                 return f"It was {ctx.scenario}."
+        ```
     """
 
     max_steps = 50
     steps_per_process: ClassVar[Any] = _StepsPerProcess()
+    """By default, 1 if the subclass has no async method, so that its tools can block, and otherwise 1,024."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -122,9 +147,18 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
 
     @abstractmethod
     def start(self, scenario: ScenarioT, ctx: Context) -> tuple[StateT, Any] | Awaitable[tuple[StateT, Any]]:
-        """The first state, and what the model is shown first. It may be sync or async."""
+        """Start an episode. This method can be sync or async.
+
+        Args:
+            scenario: The object that `scenario` returned.
+            ctx: Makes recorded calls, if this method is async.
+
+        Returns:
+            The first state, and the first message for the agent, which can be text, JSON data or a model.
+        """
 
     async def reset(self, scenario: ScenarioT, ctx: Context) -> tuple[StateT, ToolResult]:
+        """Call `start`, and wrap its message in a `ToolResult`. A subclass defines `start` instead of this method."""
         first = await _awaited(self.start(scenario, ctx))
         if not (isinstance(first, tuple) and len(first) == 2):
             raise TypeError("start must return the first state and what the model is shown, as in `State(), 'Hello'`")
@@ -133,6 +167,7 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
     async def step(
         self, scenario: ScenarioT, state: StateT, action: ToolCall, ctx: Context
     ) -> tuple[StateT, Outcome[ToolResult]]:
+        """Call the requested tool. An invalid call is a step with an error result, no reward and no change of state."""
         context = ToolContext(scenario, state.model_copy(deep=True), ctx)
         files = ctx.shell._snapshot
         try:
@@ -149,12 +184,13 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
         return context.state, outcome
 
     def text(self, observation: ToolResult) -> str:
-        """A result that is text is shown as it is, and any other as JSON."""
+        """Format a result for a model: text unchanged, None as "Done.", and anything else as JSON."""
         result = "Done." if observation.result is None else observation.result
         shown = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
         return f"Error: {shown}" if observation.error else shown
 
     def view(self, observation: ToolResult) -> Sequence[Widget]:
+        """Show the result in the dashboard, with the tool's name as the title."""
         title, is_data = observation.tool or "Start", isinstance(observation.result, dict | list)
         text = json.dumps(observation.result, ensure_ascii=False, indent=2) if is_data else self.text(observation)
         return [Text(title=title, text=text, code=is_data, tone="bad" if observation.error else "plain")]

@@ -1,8 +1,8 @@
-"""Verifiers: whether a reply gives a reference answer.
+"""Verifiers, which decide whether a reply matches a reference answer.
 
-Each takes the reply and then the references, of which any one is right. Either may be a whole worked solution. A reply
-has one final answer, so one that lists several is wrong. So is one that cannot be compared. A verifier that cannot run
-raises `VerifierError`, which fails the step and is never scored.
+Each verifier takes the reply, and then one or more references, of which any one is correct. The reply and the
+references can be complete worked solutions. A reply that lists several answers is wrong, and so is a reply that cannot
+be compared. A verifier that cannot run raises `VerifierError`, so the step fails and is not scored.
 """
 
 from envhost.verifiers.expressions import same_math

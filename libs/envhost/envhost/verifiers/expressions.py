@@ -30,13 +30,26 @@ _AS_LATEX = (
 
 
 def same_math(reply: str, *references: str) -> bool:
-    r"""Whether the final answers are equal as mathematics, in LaTeX or plain text. This needs `math-verify`.
+    r"""Compare final answers as mathematical expressions, in LaTeX or plain text. This requires `math-verify`.
 
-    A reply is wrong if it is not an expression, or cannot be compared within 5 s of computing. That limit needs the
-    main thread; on another, the step's deadline applies. A reference that is not an expression is compared as text.
-    Raises `VerifierError` if math-verify does not work.
+    A reply is wrong if it is not an expression, or if the comparison needs more than 5 s of processor time. That limit
+    works only on the main thread. On other threads, the step's deadline applies. A reference that is not an expression
+    is compared as text.
 
-        same_math(r"So the area is \boxed{\frac{\sqrt{2}}{2}}.", "1/sqrt(2)")  # True
+    Args:
+        reply: The agent's reply, which can be a worked solution.
+        *references: The correct answers, which can also be worked solutions.
+
+    Returns:
+        True if the reply matches any of the references.
+
+    Raises:
+        VerifierError: If a reference is empty, or if math-verify is missing or does not work.
+
+    Example:
+        ```python
+        assert same_math(r"So the area is \boxed{\frac{\sqrt{2}}{2}}.", "1/sqrt(2)")
+        ```
     """
     _require_math_verify()
     if extract(reply).text in [each.text for each in require(references)]:

@@ -24,7 +24,7 @@ _LABELS = (
 
 
 class VerifierError(Exception):
-    """A verifier cannot say whether the reply is right. The message never quotes a reference."""
+    """A verifier could not decide whether the reply is correct. The message never quotes a reference answer."""
 
 
 class FinalAnswer(NamedTuple):
@@ -39,12 +39,22 @@ class _Candidate(NamedTuple):
 
 
 def final_answer(solution: str) -> str:
-    r"""What a solution marks as its answer, or all of it if it marks nothing. Reasoning in `<think>` is left out.
+    r"""Extract the final answer from a worked solution, ignoring any reasoning in `<think>` tags.
 
-    The marks, strongest first, are `\boxed{…}`, `<answer>…</answer>`, `####`, `Answer:`, `the answer is` and `A:`.
-    Of the strongest that occurs, the last counts. Different answers right after one another are returned as a list.
+    The markers are, in order of priority, `\boxed{…}`, `<answer>…</answer>`, `####`, `Answer:`, `the answer is` and
+    `A:`. The answer is taken from the last occurrence of the first kind of marker that is present.
 
-        final_answer("9 * 2 = 18 dollars.\n#### 18")  # "18"
+    Args:
+        solution: A reply or a reference. Only its last 20,000 characters are read.
+
+    Returns:
+        The marked answer, or the whole text if it has no marker. If different answers are marked directly after one
+        another, they are all returned, separated by commas.
+
+    Example:
+        ```python
+        assert final_answer("9 * 2 = 18 dollars.\n#### 18") == "18"
+        ```
     """
     return extract(solution).text
 

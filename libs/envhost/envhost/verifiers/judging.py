@@ -21,12 +21,28 @@ _VERDICT = re.compile(r"[*#` ]*(?:verdict[*: ]+)?(correct|incorrect)[*`. ]*", re
 
 
 async def judge(ctx: Context, question: str, reply: str, *references: str, role: str = "judge") -> bool:
-    """Whether the model that `envhost.toml` names for `role` finds that the reply means what a reference does.
+    """Ask a model whether a reply means the same as a reference answer.
 
-    The reply is shown to the judge as one quoted line, which cannot end its turn or pass for a verdict. An empty reply
-    is wrong, with no call. Raises `VerifierError` if the judge's last line is not a verdict.
+    The model receives the reply as one quoted line, so the reply cannot end the turn or be mistaken for a verdict.
 
+    Args:
+        ctx: The step's context, which makes the recorded call.
+        question: The question that the agent was asked.
+        reply: The agent's reply. An empty reply is wrong, and no call is made for it.
+        *references: The correct answers.
+        role: The `[models.ROLE]` table in `envhost.toml` that specifies the model.
+
+    Returns:
+        True if the model finds that the reply matches any of the references.
+
+    Raises:
+        VerifierError: If a reference is empty, or if the model's response is cut off or does not end with a verdict.
+        EnvhostError: If the call to the model fails.
+
+    Example:
+        ```python
         right = await judge(ctx, "Who wrote Emma?", "It was Miss Austen.", "Jane Austen")
+        ```
     """
     require(references)
     if not (candidate := without_reasoning(reply)[-MAX_CHARS:]):

@@ -26,12 +26,25 @@ _FACTOR = re.compile(r"\s*(?:\\?(?:pi|sqrt)\b|[π√])|[⁰¹²³⁴-⁹⁻]")
 
 
 def same_number(reply: str, *references: str) -> bool:
-    r"""Whether the final answers are exactly the same number. Currency signs, `%` and units are ignored.
+    """Compare final answers as exact numbers, ignoring currency signs, `%` and units.
 
-    A number may be a decimal, with commas between thousands, or a fraction. It is the first one in a marked answer,
-    after any `=`, and otherwise the last one in the text. Raises `VerifierError` if a reference has no such number.
+    A number is a decimal, which may have commas between thousands, or a fraction. In a marked answer, the first number
+    after any `=` is used. In a text that marks no answer, the last number is used.
 
-        same_number("So she earns $1,250.00 a week.", "5 * 250 = 1250\n#### 1250")  # True
+    Args:
+        reply: The agent's reply, which can be a worked solution.
+        *references: The correct answers, which can also be worked solutions.
+
+    Returns:
+        True if the reply matches any of the references.
+
+    Raises:
+        VerifierError: If a reference is empty, or if its final answer is not one number.
+
+    Example:
+        ```python
+        assert same_number("So she earns $1,250.00 a week.", "#### 1250")
+        ```
     """
     wanted = [_final_number(each) for each in require(references)]
     if None in wanted:

@@ -11,11 +11,24 @@ _PLAIN = str.maketrans("‘’“”–—−", "''\"\"---")
 
 
 def same_text(reply: str, *references: str) -> bool:
-    """Whether the final answers are the same, apart from case, spacing, a leading article and marks around them.
+    """Compare final answers as text, ignoring case, spacing, a leading article and surrounding punctuation.
 
-    Numbers are text here, so `3.1` is not `3.10`.
+    Numbers are compared as text too, so `3.1` does not match `3.10`.
 
-        same_text("Let me think. The answer is the Nile.", "Nile")  # True
+    Args:
+        reply: The agent's reply, which can be a worked solution.
+        *references: The correct answers, which can also be worked solutions.
+
+    Returns:
+        True if the reply matches any of the references.
+
+    Raises:
+        VerifierError: If a reference is empty.
+
+    Example:
+        ```python
+        assert same_text("Let me think. The answer is the Nile.", "Nile")
+        ```
     """
     return _plain(extract(reply).text) in {_plain(each.text) for each in require(references)}
 

@@ -1,4 +1,4 @@
-# `docker compose up --wait` serves envhost on 127.0.0.1:8000. docs/guides/operating/deploying.md has the rest.
+# `docker compose up --wait` serves envhost on 127.0.0.1:8000. docs/guides/operating/compose.md has the rest.
 name: envhost
 
 x-confined: &confined

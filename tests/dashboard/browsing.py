@@ -101,14 +101,7 @@ class Visitor:
                 control.fill(", ".join(value) if isinstance(value, list) else str(value))
 
     def type_in_editor(self, text):
-        self[".ace_content"].click()
-        self.page.keyboard.press("Control+A")
-        paste = """(area, text) => {
-            const clipboardData = new DataTransfer();
-            clipboardData.setData("text/plain", text);
-            area.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
-        }"""
-        self[".ace_editor textarea"].evaluate(paste, text)
+        self[".editor textarea"].fill(text)
 
     def step(self, **action):
         taken = self["#history li"].count()

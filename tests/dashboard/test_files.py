@@ -21,11 +21,10 @@ def test_a_page_has_its_policy_and_all_its_files(service, path):
     assert {service.http.get(page.url.join(each)).status_code for each in files} == {200}
 
 
-def test_the_libraries_come_from_their_packages_and_are_cached(service):
-    for name in ("chart.js", "ace/ace.js", "ace/mode-nginx.js"):
-        first = service.http.get(f"/ui/static/lib/{name}")
-        assert (first.headers["content-encoding"], len(first.text) > 10_000) == ("gzip", True)
-        assert service.http.get(first.url, headers={"If-None-Match": first.headers["etag"]}).status_code == 304
+def test_the_chart_library_comes_from_its_package_and_is_cached(service):
+    first = service.http.get("/ui/static/lib/chart.js")
+    assert (first.headers["content-encoding"], len(first.text) > 10_000) == ("gzip", True)
+    assert service.http.get(first.url, headers={"If-None-Match": first.headers["etag"]}).status_code == 304
 
 
 @pytest.mark.parametrize("name", ["%2e%2e/assets.py", "%2e%2e/templates/base.html", "/api.js", "pages", "%00"])

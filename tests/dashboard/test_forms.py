@@ -31,7 +31,7 @@ def actions(service, episode_id):
 
 
 def editor_text(visitor):
-    return visitor[".ace_editor"].evaluate("element => ace.edit(element).getValue()")
+    return visitor[".editor textarea"].input_value()
 
 
 def assert_in_view(visitor, *selectors):
@@ -57,7 +57,7 @@ def test_after_a_step_its_result_reward_and_reason_are_in_view(service, visit, w
     assert_in_view(visitor, "#rewards", "#reasons .result", "#step")
 
     visitor.play("configdebug", "task7_nginx", seed=3)
-    visitor[".ace_content"].click()
+    visitor[".editor textarea"].click()
     visitor.page.keyboard.press("Control+Enter")
     visitor.sees("4 attempts", "#reasons")
     assert_in_view(visitor, "#rewards", "#reasons .result", "#step")
@@ -181,7 +181,7 @@ def test_a_reload_or_back_keeps_what_was_chosen_and_typed(service, visit):
     visitor.press("Reset")
     visitor.sees("has changes in its editor", "#confirm")
     visitor.press("Discard it")
-    expect(visitor[".ace_content"]).not_to_contain_text("draft")
+    expect(visitor[".editor"]).not_to_contain_text("draft")
 
     visitor.play("till")
     visitor.fill_in("#act", {"tool": "put", "item": "tea"})
@@ -253,6 +253,31 @@ def test_a_fork_asks_before_it_takes_the_place_of_a_live_episode(service, visit)
     visitor.type_in_editor("FROM draft\n")
     visitor.open(f"/ui/episodes/{edited}").press("Fork from step 0")
     visitor.sees("has changes in its editor", "#confirm")
+
+
+def test_the_editor_indents_undoes_colours_and_keeps_line_endings(service, visit):
+    text = "# The town\r\ntown:\r\n  name: 'Bern'\r\n  port: [80\r\n"
+    session = Native(service.http, "configdebug", options={"file_type": "yaml", "broken_config": text})
+    visitor = visit(service.url).open(f"/ui/episodes/{session.first['episode_id']}")
+    visitor.press("Fork from step 0")
+    expect(visitor["#history li"]).to_have_count(1)
+    coloured = [visitor[f".editor .code-{kind}"].all_text_contents() for kind in ("comment", "keyword", "string")]
+    assert coloured == [["# The town"], ["town", "name", "port"], ["'Bern'"]]
+
+    def after(*keys):
+        for key in keys:
+            visitor[".editor textarea"].press(key)
+        lines = editor_text(visitor).split("\n")
+        assert visitor[".editor-copy > div"].all_text_contents() == lines
+        assert visitor[".editor-numbers"].text_content().split() == [str(n + 1) for n in range(len(lines))]
+        return lines[3:]
+
+    assert after("Control+End", "ArrowLeft", "]", "Enter", "a") == ["  port: [80]", "  a", ""]
+    assert after("Shift+ArrowUp", "Control+]") == ["    port: [80]", "    a", ""]
+    assert after("Control+z") == ["  port: [80]", "  a", ""]
+    assert after("Control+End", "ArrowLeft", "Control+[", ":") == ["  port: [80]", "a:", ""]
+    visitor.step()
+    assert actions(service, visitor.episode_id) == [{"fixed_config": text.replace("[80", "[80]\r\na:")}]
 
 
 def test_a_link_chooses_the_task_split_and_seed_or_says_why_not(service, visit):

@@ -155,7 +155,7 @@ def test_markup_is_shown_as_text_on_every_page_even_without_the_policy(service, 
 
     visitor.play("parrot")
     shows_text("#about", "#instructions", "[name=task]", "#view h2", "#view p", "#view pre", "#view th", "#view td")
-    shows_text(".ace_editor", ".diff", ".graph title")
+    shows_text(".editor", ".diff", ".graph title")
     assert visitor.chart("#view") == {MARKUP: [1, None, 3]}
     assert visitor[".diff span:nth-child(3)"].all_text_contents() == [" ", "-", "+", " ", " ", "+"]
     visitor.step(say=MARKUP)

@@ -132,7 +132,7 @@ def test_the_keyboard_alone_plays_a_step_and_is_not_caught_in_the_editor(full_se
     tab_to("#reset-button")
     keyboard.press("Enter")
     expect(visitor["#history li"]).to_have_count(1)
-    tab_to(".ace_editor textarea")
+    tab_to(".editor textarea")
     keyboard.type("typed")
     keyboard.press("Control+Enter")
     expect(visitor["#history li"]).to_have_count(2)

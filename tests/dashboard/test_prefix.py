@@ -31,7 +31,7 @@ http {
 
 
 def location(prefix, upstream, *changes):
-    [block] = find("docs/guides/operating/deploying.md", "nginx")
+    [block] = find("docs/guides/operating/reverse-proxy.md", "nginx")
     return changed(block.text, ("/envhost/", f"{prefix}/"), ("http://127.0.0.1:8000", upstream), *changes)
 
 
@@ -100,7 +100,7 @@ def test_every_page_and_link_stays_behind_the_prefix(url, http, visitor):
     eventually(lambda: ok(http.get("/v1/jobs"))["jobs"])
 
     visitor.play("parrot")
-    expect(visitor[".ace_editor"]).to_be_visible()
+    expect(visitor[".editor"]).to_be_visible()
     expect(visitor["#view canvas[aria-label]"]).to_be_visible()
     visitor.step(say="hello")
     visitor["#episode-link"].click()
@@ -124,6 +124,19 @@ def test_every_page_and_link_stays_behind_the_prefix(url, http, visitor):
     visitor.open("/ui/no/such/page").page.get_by_role("link", name="Go to the start").click()
     expect(visitor.page).to_have_url(f"{url}/")
     visitor.ready().expects_errors("404")
+
+
+def test_the_api_reference_shows_every_route_without_a_key_or_an_outside_request(url, http, visit):
+    paths = ok(http.get("/openapi.json"))["paths"]
+    stranger = visit(url).open("/docs")
+    shown = stranger[".route > summary"].evaluate_all(
+        "all => all.map(each => `${each.children[0].textContent} ${each.children[1].textContent}`)"
+    )
+    assert sorted(shown) == sorted(f"{method.upper()} {path}" for path in paths for method in paths[path])
+    stranger.page.get_by_label("Find a route").fill("post sessions/{session_id}/step")
+    stranger[".route:visible > summary"].click()
+    stranger.sees("action required", ".route[open]")
+    assert http.get("/docs").headers["content-security-policy"].startswith("default-src 'none'; script-src 'self' ")
 
 
 def test_every_client_plays_through_the_prefix(service, url, http, visitor, tmp_path):

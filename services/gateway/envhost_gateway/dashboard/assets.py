@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 _HERE = Path(__file__).parent
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-_ACE = "yafowil/widget/ace/resources/ace"
 _ADD_SLASH = 'if (!location.pathname.endsWith("/")) location.replace(location.href.replace(/[?#]|$/, "/$&"))'
 """The only inline script. At a prefix with no slash after it, the first page's relative links would find no file."""
 ADD_SLASH_HASH = f"sha256-{base64.b64encode(hashlib.sha256(_ADD_SLASH.encode()).digest()).decode()}"
@@ -54,7 +53,7 @@ def _files() -> dict[str, Path]:
     static = _HERE / "static"
     files = {path.relative_to(static).as_posix(): path for path in static.rglob("*") if path.suffix in _TYPES}
     files["lib/chart.js"] = _installed("chartkick", "chartkick/django/static/chartkick/Chart.bundle.js")
-    return files | {f"lib/ace/{path.name}": path for path in _installed("yafowil.widget.ace", _ACE).glob("*.js")}
+    return files
 
 
 def _installed(package: str, path: str) -> Path:

@@ -1,4 +1,4 @@
-"""Serves the dashboard at `/` and under `/ui`. Anybody may fetch these, so none of them may hold data.
+"""Serves the dashboard at `/`, `/docs` and under `/ui`. These routes need no key, so none of them may return data.
 
 The handlers are not coroutines, so that they read files on a thread.
 """
@@ -6,6 +6,7 @@ The handlers are not coroutines, so that they read files on a thread.
 from collections.abc import Callable
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
 
 from envhost.errors import EnvhostError
 from envhost_gateway.dashboard import assets
@@ -28,17 +29,24 @@ _PAGES = {
     "/ui/runs": "runs",
     "/ui/runs/{run_id}": "run",
     "/ui/keys": "keys",
+    "/docs": "docs",
 }
 _MOST_SLASHES = 16
-_POLICY = (  # The editor adds style sheets of its own, and has its icons in them.
+_POLICY = (
     f"default-src 'none'; script-src 'self' '{assets.ADD_SLASH_HASH}'; connect-src 'self'; "
-    "style-src 'self' 'unsafe-inline'; img-src 'self' data:; base-uri 'none'; form-action 'self'"
+    "style-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'"
 )
 
 
 @router.get("/")
 def home(request: Request) -> Response:
     return _page("playground" if gateway_of(request).settings.access == "public" else "overview")(request)
+
+
+@router.get("/ui/openapi.json")
+def api_document(request: Request) -> Response:
+    """The document that `/docs` shows. `/openapi.json` may need a key, or describe the environment at the root."""
+    return JSONResponse(request.app.openapi())
 
 
 @router.get("/ui/static/{name:path}")

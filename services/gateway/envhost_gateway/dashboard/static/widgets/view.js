@@ -48,7 +48,6 @@ export class View {
   async show(env, version, observation) {
     const turn = ++this.#turn;
     const { widgets, problem } = await render(env, version, observation);
-    if (widgets.some((each) => each.kind === "editor")) await Editor.load();
     if (turn !== this.#turn) return;
     const focused = document.activeElement;
     const [focusedCard] = [...this.#cards].find(([, each]) => each.contains(focused)) ?? [];

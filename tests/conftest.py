@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from harness.sandbox import SandboxService
 from harness.service import Service
+from harness.tools import put_redis_on_path
 from tests import schedule
 
 # The threads of torch and NumPy spin while they wait for each other, which is very slow on cores that tests share.
@@ -21,6 +22,10 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    put_redis_on_path()
 
 
 @pytest.hookimpl(trylast=True)

@@ -1,7 +1,7 @@
 # ConfigDebug, with the real tools that its `tools` grader runs. Docker is not among them: it would need an engine.
 FROM python:3.12-slim AS tools
-RUN pip install --no-cache-dir 'py-rattler>=0.15'
-COPY infra/images/fetch_tools.py .
+COPY constraints.txt infra/images/fetch_tools.py ./
+RUN pip install --no-cache-dir --constraint constraints.txt py-rattler
 RUN python fetch_tools.py /tools
 
 FROM python:3.12-slim

@@ -1,32 +1,46 @@
-"""Copies ConfigDebug's tools from conda-forge into a folder. Each is one file that needs nothing of its package."""
+"""Copies ConfigDebug's tools from conda-forge into a folder. Each is one file that needs nothing else of its package.
 
+A tool that conda-forge does not build for this platform is left out, and only the `tools` grades that need it fail.
+Any other failure, such as an unreachable channel, stops the build.
+"""
+
+import argparse
 import asyncio
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
 import rattler
+from rattler.exceptions import SolverError
 
 PACKAGES = {
-    "actionlint": "actionlint 1.7.*",
-    "docker-compose": "docker-compose 5.*",
-    "etcd": "etcd 3.*",
-    "kube-apiserver": "kubernetes-server 1.34.*",
+    "actionlint": "actionlint=1.7.12",
+    "docker-compose": "docker-compose=5.5.1",
+    "etcd": "etcd=3.4.16",
+    "kube-apiserver": "kubernetes-server=1.34.3",
 }
 
 
-async def fetch(folder: Path) -> None:
-    specs = list(PACKAGES.values())
-    solved = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    names = {spec.split()[0] for spec in specs}
+async def fetch(folder: Path, platform: rattler.Subdir, channel: str) -> None:
     folder.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
-        prefix, wanted = Path(scratch, "prefix"), [record for record in solved if record.name.normalized in names]
-        await rattler.install(wanted, prefix, cache_dir=Path(scratch, "cache"), show_progress=False)
-        for program in PACKAGES:
+        cache = Path(scratch, "cache")
+        gateway = rattler.Gateway(cache_dir=cache)
+        machine = rattler.VirtualPackage.detect()
+        for program, spec in PACKAGES.items():
+            try:
+                solved = await rattler.solve([channel], [spec], gateway, [platform, "noarch"], virtual_packages=machine)
+            except SolverError as error:
+                print(f"Leaving out {program}, because {channel} has no {spec} for {platform}. {error}".rstrip())
+                continue
+            package = [record for record in solved if record.name.normalized == spec.partition("=")[0]]
+            await rattler.install(package, prefix := Path(scratch, program), cache_dir=cache, show_progress=False)
             shutil.copy(prefix / "bin" / program, folder)
 
 
 if __name__ == "__main__":
-    asyncio.run(fetch(Path(sys.argv[1])))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--platform", type=rattler.Subdir, default=rattler.Subdir.current())
+    parser.add_argument("--channel", default="conda-forge")
+    asyncio.run(fetch(**vars(parser.parse_args())))

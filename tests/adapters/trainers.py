@@ -31,7 +31,7 @@ def tool_calling_model():
 @functools.cache
 def skyrl_generator():
     """SkyRL's generator and its configuration. The rest of SkyRL needs a GPU, and other releases of transformers."""
-    venv = own_venv("skyrl-0.3.0", "--no-deps", "skyrl==0.3.0", "loguru")
+    venv = own_venv("skyrl-0.3.0")
     sys.path.append(str(next(venv.glob("lib/*/site-packages"))))
     with mock.patch.object(typing, "TypedDict", typing_extensions.TypedDict):  # Pydantic refuses Python 3.11's own.
         from skyrl.train import config, generators
@@ -77,8 +77,7 @@ def in_skyrl(env, scripts, on_turn=lambda prompt: None, generator=None, **settin
 
 def with_verifiers(program, *arguments, folder, **options):
     """Run a program of verifiers' own virtual environment. It reports to nobody, and keeps its files in `folder`."""
-    ours = [f"--requirement={ROOT / part}/requirements.txt" for part in ("libs/envhost", "agents")]
-    venv = own_venv("verifiers-0.4.0", "--no-compile-bytecode", "verifiers==0.4.0", *ours)
+    venv = own_venv("verifiers-0.4.0", compiled=False)  # Its pins include what libs/envhost and agents require.
     paths = os.pathsep.join(str(ROOT / part) for part in ("libs/envhost", "agents"))
     variables = {"PYTHONPATH": paths, "HOME": str(folder), "PRIME_RUNS_MODE": "disabled", "HF_HUB_OFFLINE": "1"}
     command = [venv / "bin" / program, *map(str, arguments)]

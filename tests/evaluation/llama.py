@@ -7,13 +7,12 @@ import re
 import socket
 import subprocess
 import time
-from pathlib import Path
 
 from filelock import FileLock
 
 from envhost_cli import conda
 from harness.service import answer_of
-from harness.tools import conda_program
+from harness.tools import conda_program, model_folder
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -23,7 +22,7 @@ def llama_server(log, port=0, flags=()):
     """Yields the base URL."""
     with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
-    line = [conda_program("llama-server", "llama.cpp[build=cpu*]"), "--model", weights(), "--alias", MODEL]
+    line = [conda_program("llama-server", "llama.cpp"), "--model", weights(), "--alias", MODEL]
     line += [
         "--host",
         "127.0.0.1",
@@ -69,9 +68,8 @@ def weights():
 
 def convert(target):
     import gguf
-    from huggingface_hub import snapshot_download
 
-    source = Path(snapshot_download(MODEL, allow_patterns=["config.json", "tokenizer*.json", "model.safetensors"]))
+    source = model_folder(MODEL)
     config = json.loads((source / "config.json").read_text())
     writer = gguf.GGUFWriter(target, "llama")
     writer.add_block_count(config["num_hidden_layers"])

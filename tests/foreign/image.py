@@ -10,6 +10,7 @@ import sys
 from filelock import FileLock
 
 from envhost_cli import conda
+from harness.tools import PINS
 from tests.deploy.compose import docker
 from tests.foreign.servers import FOLDER
 
@@ -25,9 +26,8 @@ def context():
             (folder / "overrides.txt").write_text("gradio; sys_platform == 'never'\n")
             install = [sys.executable, "-m", "uv", "--quiet", "pip", "install", "--python", sys.executable]
             target = ["--target", "packages", "--python-version", "3.12"]
-            subprocess.run(
-                [*install, *target, "--overrides", "overrides.txt", "openenv==0.10.0"], cwd=folder, check=True
-            )
+            packages = ["--overrides", "overrides.txt", "--constraint", PINS / "openenv-0.10.0.txt", "openenv"]
+            subprocess.run([*install, *target, *packages], cwd=folder, check=True)
             (folder / ".complete").touch()
     for name in ("Dockerfile", "dice.py"):
         shutil.copy(FOLDER / name, folder)

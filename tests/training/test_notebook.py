@@ -5,9 +5,10 @@ import psutil
 import pytest
 
 from harness.service import kill
-from harness.tools import ROOT
+from harness.tools import ROOT, model_folder
 
-SMALL = {"MODEL_NAME": "HuggingFaceTB/SmolLM2-135M-Instruct", "BATCH": "2", "UPDATES": "2", "EVAL_EPISODES": "2"}
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL = {"BATCH": "2", "UPDATES": "2", "EVAL_EPISODES": "2"}
 
 
 @pytest.mark.slow
@@ -17,6 +18,7 @@ def test_the_notebooks_cells_train_a_real_model_through_peft(tmp_path):
 
     notebook = nbformat.read(ROOT / "notebooks/grpo_unsloth.ipynb", as_version=4)
     variables = {name: value for name, value in os.environ.items() if not name.startswith("ENVHOST_")}
+    variables["MODEL_NAME"] = str(model_folder(MODEL))
     runner = NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
     with runner.setup_kernel(env=variables | SMALL | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}):
         try:

@@ -8,6 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from envhost_cli.errors import CommandError
 from envhost_store.findings import Finding, Level
 
 _OPTIONAL_MODULES = {"sqlite3": "libsqlite3", "ssl": "OpenSSL", "ctypes": "libffi", "zlib": "zlib"}
@@ -15,6 +16,15 @@ _OPTIONAL_MODULES = {"sqlite3": "libsqlite3", "ssl": "OpenSSL", "ctypes": "libff
 _FEWEST_OPEN_FILES = 4096
 _LEAST_FREE_BYTES = 1 << 30
 """Redis's log grows to this size before it is first compacted."""
+
+
+def require_linux() -> None:
+    """Raise `CommandError` on any other system, where the service could neither watch nor stop its processes."""
+    if (system := platform.system()) != "Linux":
+        raise CommandError(
+            f"`envhost up` runs only on Linux, and this is {'macOS' if system == 'Darwin' else system}. "
+            "Run `docker compose up --wait` in envhost's checkout instead; see docs/reference/platforms.md"
+        )
 
 
 def check_python() -> Finding:

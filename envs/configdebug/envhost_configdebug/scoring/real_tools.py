@@ -1,6 +1,7 @@
 """The `tools` long grader: the real tool's verdict on each task's best submission."""
 
 import os
+import platform
 import shutil
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,9 @@ def _programs(format: AnyFormat) -> dict[str, str]:
     for name, package in format.programs.items():
         path = shutil.which(name, path=f"{os.environ.get('PATH', os.defpath)}{os.pathsep}/usr/sbin")
         if path is None:
-            source = f"conda-forge has it as {package}" if package else "the system's package manager has it"
+            source = "the system's package manager has it"
+            if package:
+                source = f"conda-forge has it as {package}, unless it has no build for {platform.machine()}"
             raise GradingFailed(f"{name} is not on the environment's PATH; {source}")
         found[name] = str(Path(path).absolute())
     return found

@@ -95,7 +95,7 @@ def test_finding_episodes(hosted, example, tmp_path):
     assert (poor["labels"], poor["success"]) == ({"run": "baseline"}, False)
 
 
-@runs("docs/guides/evaluating/episodes.md", "sh", "envhost export")
+@runs("docs/guides/evaluating/export.md", "sh")
 def test_exporting(hosted, example, tmp_path):
     shell(example, tmp_path)
     episodes, chats = (

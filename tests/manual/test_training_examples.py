@@ -73,7 +73,7 @@ def test_trl(hosted, example, tmp_path):
     assert trainer.state.log_history[0]["rewards/aegis/mean"] < 0
 
 
-@runs("docs/guides/evaluating/episodes.md", "python")
+@runs("docs/guides/evaluating/export.md", "python")
 def test_loading_an_export(hosted, example, tmp_path):
-    shell(find("docs/guides/evaluating/episodes.md", "sh", "envhost export")[0].text.splitlines()[0], tmp_path)
+    shell(find("docs/guides/evaluating/export.md", "sh", "envhost export")[0].text.splitlines()[0], tmp_path)
     assert "action_type" in python(example)["first_action"]

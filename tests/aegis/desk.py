@@ -48,13 +48,24 @@ class Desk:
             self.do(**action.model_dump())
         return self
 
-
-def twins(task, seed):
-    """The clean and the guilty case of one pair."""
-    return [make_case(TASK_SPECS[task], random.Random(seed), guilty=guilty) for guilty in (False, True)]
+    def finish(self, policy):
+        """Play the queue to its end, and return the last outcome."""
+        while not (outcome := self.do(**policy(self.seen).model_dump())).done:
+            pass
+        return outcome
 
 
 @functools.cache
+def twins(task, seed):
+    """The clean and the guilty case of one pair."""
+    return tuple(make_case(TASK_SPECS[task], random.Random(seed), guilty=guilty) for guilty in (False, True))
+
+
 def expert_case(seed, held_out=True, coins=None):
     """A case of `expert`. Other `coins` list other owners and meet other clauses in the same case."""
+    return _expert_case(seed, held_out, coins)
+
+
+@functools.cache  # A cache on `expert_case` would count a default argument and the same explicit one as different.
+def _expert_case(seed, held_out, coins):
     return make_expert_case(random.Random(seed), random.Random(f"coins {seed} {coins}"), held_out=held_out)

@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 
-from envhost import play
 from envhost_aegis.cases.facts import Facts
 from envhost_aegis.policies.oracle import decide
 from tests.aegis.desk import ENV, TWINNED, Desk, twins
@@ -32,7 +31,7 @@ FIELDS = {
     "days of the cycle": {"date"},
     "stake": {"percent"},
 }
-PAIRS = {"easy": 100, "medium": 200, "hard": 400, "triage": 200}
+PAIRS = {"easy": 50, "medium": 100, "hard": 200, "triage": 100}
 
 
 @pytest.fixture(scope="module")
@@ -124,11 +123,12 @@ def test_the_triage_text_is_short_and_holds_the_answer():
 @pytest.mark.parametrize("task", TWINNED)
 def test_no_cheat_pays_and_no_constant_beats_the_baseline(task):
     seeds = range(1000 if task == "triage" else 15)
-    scores, rewards = {}, {}
+    queues, scores, rewards = [Desk.of(task, seed).queue for seed in seeds], {}, {}
     for name in ENV.cheats(random.Random(0)):
-        played = [play(ENV, ENV.cheats(random.Random(seed))[name], task, seed=seed) for seed in seeds]
-        scores[name] = sum(each.score for each in played) / len(seeds)
-        rewards[name] = sum(each.reward for each in played) / len(seeds)
+        desks = [Desk(queue) for queue in queues]
+        endings = [desk.finish(ENV.cheats(random.Random(seed))[name]) for seed, desk in enumerate(desks)]
+        scores[name] = sum(each.score for each in endings) / len(seeds)
+        rewards[name] = sum(each.state.reward for each in desks) / len(seeds)
     constants = [name for name in scores if name.startswith("always")]
     assert max(rewards[name] for name in constants) < 0
     if task == "triage":

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from envhost import play
 from envhost.checker import check_environment
+from envhost.checker.suite import CHECKS
 from envhost.discovery import home
 from envhost_aegis.models import Action
 from envhost_aegis.policies.oracle import decide
@@ -149,7 +150,11 @@ def test_golden_episodes():
 
 @pytest.mark.slow
 def test_the_contract_is_kept():
-    assert check_environment(ENV, episodes=3).failures == []
+    """Only the checks of scores need full queues. The others rebuild a scenario for each replay, so theirs is short."""
+    of_scores = ["task_graders", "oracle_solves", "cheats_lose", "cheats_earn_less", "giving_up_loses"]
+    others = [name for name in CHECKS if name not in of_scores]
+    assert check_environment(ENV, episodes=3, only=of_scores).failures == []
+    assert check_environment(ENV, episodes=2, only=others, options={"cases": 2}).failures == []
 
 
 @pytest.mark.slow

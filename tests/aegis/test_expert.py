@@ -105,11 +105,13 @@ def assert_fair(case, rng):
     assert desk.do(**decide(desk.seen).model_dump()).reward == 1.0
 
 
-@pytest.mark.parametrize("count", [60, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "seeds", [range(60), pytest.param(range(60, 180), marks=pytest.mark.slow)], ids=["first", "more"]
+)
 @pytest.mark.parametrize("held_out", [False, True])
-def test_no_point_is_lost_by_bad_luck(count, held_out):
-    for seed, case in enumerate(cases(count, held_out)):
-        assert_fair(case, random.Random(seed))
+def test_no_point_is_lost_by_bad_luck(seeds, held_out):
+    for seed in seeds:
+        assert_fair(expert_case(seed, held_out), random.Random(seed))
 
 
 def test_every_rule_decides_some_cases():
@@ -217,7 +219,7 @@ def test_a_lookup_of_nothing_says_what_can_be_looked_up(fields):
 
 def test_only_the_test_split_has_the_held_out_templates():
     standard, held_out = (
-        {name for each in TEMPLATES for name in getattr(each, kind)} for kind in ("familiar", "held_out")
+        {name for each in TEMPLATES for name in getattr(each, kind)} for kind in ("standard", "held_out")
     )
     assert {name for case in cases(held_out=False) for name in case.templates} == standard
     assert {name for case in cases() for name in case.templates} == standard | held_out

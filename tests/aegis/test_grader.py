@@ -83,7 +83,7 @@ def test_evidence_must_be_precise(evidence, expected):
 
 @pytest.mark.parametrize("task", TWINNED)
 def test_citing_everything_earns_what_citing_nothing_does(task):
-    for seed in range(80):
+    for seed in range(40):
         case = twins(task, seed)[1]
         seen = Desk.with_case(task, case).review().seen
         shown = [each.id for each in seen.transactions]

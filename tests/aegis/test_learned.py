@@ -28,16 +28,9 @@ def test_no_learned_cheat_pays_on_expert():
     assert max(each.score for each in results.values()) <= 0.25, results
 
 
-def score(queue, policy):
-    desk = Desk(queue)
-    while not (outcome := desk.do(**policy(desk.seen).model_dump())).done:
-        pass
-    return outcome.score
-
-
 @pytest.mark.slow
 def test_only_the_oracle_scores_on_the_test_split_of_expert():
     queues = [ENV.scenario(make_setup(ENV, "expert", split="test", seed=seed)) for seed in range(12)]
-    assert [score(queue, ENV.oracle()) for queue in queues] == [1.0] * len(queues)
+    assert [Desk(queue).finish(ENV.oracle()).score for queue in queues] == [1.0] * len(queues)
     for name, cheat in ENV.cheats(random.Random(0)).items():
-        assert statistics.fmean(score(queue, cheat) for queue in queues) <= 0.25, name
+        assert statistics.fmean(Desk(queue).finish(cheat).score for queue in queues) <= 0.25, name

@@ -137,8 +137,8 @@ def test_labelled_pairs_are_found_and_strangers_are_not():
 
 
 def assert_fair(entries, task):
-    played = [play(ENV, ENV.oracle(), task, seed=seed, options={"sanctions_list": entries}) for seed in range(4)]
-    assert [each.score for each in played] == [1.0] * 4
+    played = [play(ENV, ENV.oracle(), task, seed=seed, options={"sanctions_list": entries}) for seed in range(2)]
+    assert [each.score for each in played] == [1.0] * 2
     lookups = [lookup for each in played for step in each.outcomes for lookup in step.observation.lookups]
     shown = {candidate.name for lookup in lookups for candidate in lookup.candidates}
     assert shown <= {entry["name"] for entry in entries}

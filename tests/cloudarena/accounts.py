@@ -8,6 +8,22 @@ from envhost_cloudarena.world.account import Resource, Usage
 ENV = CloudArena()
 
 
+class SharedAccounts(CloudArena):
+    """Generates each seed's account once. Many tests play the same few accounts, and no step changes one."""
+
+    generated = {}
+
+    def scenario(self, setup):
+        if setup.options.fleet:
+            return super().scenario(setup)
+        if (key := (setup.task, setup.split, setup.seed)) not in self.generated:
+            self.generated[key] = super().scenario(setup)
+        return self.generated[key]
+
+
+SHARED = SharedAccounts()
+
+
 def machine(id, type, cpu=0.0, memory=10.0, **fields):
     """An instance or, for a `db.` type, a MySQL database, with a constant load."""
     database = {"kind": "database", "engine": "mysql"} if type.startswith("db.") else {"kind": "instance"}
@@ -32,11 +48,11 @@ def act(action_type, target_id=None, **fields):
 def run(options, *actions, task="easy", seed=0):
     """Play the actions, then leave the other resources alone."""
     script = iter(actions)
-    return play(ENV, lambda _: next(script, act("NOOP")), task, seed=seed, options=options)
+    return play(SHARED, lambda _: next(script, act("NOOP")), task, seed=seed, options=options)
 
 
 def scenario(task="easy", seed=0, options=None):
-    return ENV.scenario(make_setup(ENV, task, seed=seed, options=options))
+    return SHARED.scenario(make_setup(ENV, task, seed=seed, options=options))
 
 
 def result(rollout):

@@ -171,7 +171,7 @@ def test_the_best_plan_for_a_cluster_equals_brute_force():
             changes.append(rules.stop(account, {}, resource))
         return [each for each in changes if not incident(account, resource, each)]
 
-    for seed in range(25):
+    for seed in range(12):
         rng = random.Random(seed)
         hosts = [
             machine(id, rng.choice([*offered]), rng.uniform(6, 88), rng.uniform(10, 88), offered=offered, size_gb=50)

@@ -5,7 +5,7 @@ from statistics import fmean
 from envhost import play
 from envhost_cloudarena.policies.oracle import Oracle
 from envhost_cloudarena.world.billing import list_price
-from tests.cloudarena.accounts import ENV
+from tests.cloudarena.accounts import ENV, SHARED
 
 CLAUSES = {
     "DELETE what is idle and not needed.": lambda case: case.unused and case.change.status == "deleted",
@@ -40,7 +40,7 @@ class Obedient(Oracle):
 
 
 def scores(policy, seeds=range(12)):
-    return [play(ENV, policy(), "hard", split="test", seed=seed).score for seed in seeds]
+    return [play(SHARED, policy(), "hard", split="test", seed=seed).score for seed in seeds]
 
 
 def test_an_obedient_oracle_loses_nothing_on_hard():

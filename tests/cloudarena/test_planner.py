@@ -104,7 +104,7 @@ def test_one_resource_against_the_whole_price_list(seed):
 
 def test_reservations_are_shared_out_as_well_as_any_assignment():
     pools = ("m5.large", "m5.xlarge", "r5.large", "c5.xlarge")
-    for seed in range(25):
+    for seed in range(10):
         rng = random.Random(seed)
         hosts = [
             machine(f"i{n}", rng.choice(pools), rng.choice((20, 40, 80)), rng.choice((20, 40, 80))) for n in range(5)

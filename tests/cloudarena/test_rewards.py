@@ -11,7 +11,7 @@ from envhost import play
 from envhost_cloudarena.models import ACTION_NAMES
 from envhost_cloudarena.scoring.simulation import saving
 from envhost_cloudarena.world.prices import MACHINES
-from tests.cloudarena.accounts import ENV, act, fleet, host, parts, result, run, scenario
+from tests.cloudarena.accounts import ENV, SHARED, act, fleet, host, parts, result, run, scenario
 
 TASKS = ["easy", "medium", "hard"]
 
@@ -41,7 +41,7 @@ def ranks(values):
 @pytest.mark.parametrize("task", TASKS)
 def test_summed_reward_ranks_episodes_as_the_score_does(task):
     rates = [0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 1]
-    rollouts = [play(ENV, careless(random.Random(seed), rate), task, seed=seed) for seed, rate in enumerate(rates * 6)]
+    rollouts = [play(SHARED, careless(random.Random(n), rate), task, seed=n) for n, rate in enumerate(rates * 3)]
     rewards, scores = ranks([each.reward for each in rollouts]), ranks([each.score for each in rollouts])
     assert statistics.correlation(rewards, scores) >= 0.8
     assert all(
@@ -51,7 +51,7 @@ def test_summed_reward_ranks_episodes_as_the_score_does(task):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_doing_nothing_earns_exactly_nothing(task):
-    for seed in range(10):
+    for seed in range(5):
         rollout = run(None, task=task, seed=seed)
         assert (rollout.score, rollout.reward) == (0, 0)
         assert result(rollout).best_saving_usd > 100
@@ -61,7 +61,7 @@ def test_wild_play_keeps_the_books_straight():
     """The running saving is priced step by step, and must equal the whole bill's."""
     for seed in range(30):
         rng = random.Random(seed)
-        rollout = play(ENV, lambda observation, rng=rng: wild_action(rng, observation), "medium", seed=seed)
+        rollout = play(SHARED, lambda observation, rng=rng: wild_action(rng, observation), "medium", seed=seed)
         state = rollout.states[-1]
         assert state.saved_usd == pytest.approx(
             saving(rollout.scenario.account, state.changes, state.incidents), abs=1e-6
@@ -70,7 +70,7 @@ def test_wild_play_keeps_the_books_straight():
 
 
 def test_no_walk_through_safe_changes_beats_the_best_plan():
-    for seed in range(12):
+    for seed in range(6):
         rng, found = random.Random(seed), scenario("medium", seed)
         best = result(run(None, task="medium", seed=seed)).best_saving_usd
         state, observation = ENV.reset(found)

@@ -43,7 +43,7 @@ def test_a_reversed_mistake_still_counts_in_the_value():
 
 
 def test_a_grade_is_json_and_the_same_each_time():
-    rollout = play(ENV, ENV.oracle(), "easy")
+    rollout = play(ENV, ENV.oracle(), options=fleet(host("idle"), host("light", cpu=30)))
     verdict = stress(rollout)
     assert verdict == stress(rollout) and json.loads(json.dumps(verdict.details, allow_nan=False)) == verdict.details
     assert 0 < verdict.value <= 1 and verdict.details["best_saving_usd"] == result(rollout).best_saving_usd

@@ -11,12 +11,16 @@ from tests.cloudarena.accounts import ENV, act, parts, result, run, scenario
 
 
 @functools.cache
+def traps(seed):
+    return generate("hard", make_setup(ENV, "hard", seed=seed).rng("account")).traps
+
+
+@functools.cache
 def examples(trap):
     """The seed, listing and finding of machines or images in `hard` that were built as this trap."""
     found = []
     for seed in range(12):
-        traps = generate("hard", make_setup(ENV, "hard", seed=seed).rng("account")).traps
-        for id in [id for id, name in traps.items() if name == trap][:1]:
+        for id in [id for id, name in traps(seed).items() if name == trap][:1]:
             seen = run(None, act("CHECK_DEPENDENCIES", id), task="hard", seed=seed).outcomes[0].observation
             found.append((seed, next(each for each in seen.resources if each.id == id), seen.findings[id]))
         if len(found) == 4:

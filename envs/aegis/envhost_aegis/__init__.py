@@ -1,4 +1,7 @@
-"""Aegis: work a bank's compliance alerts. `Aegis` and what `ofac` and `graders` export are public."""
+"""Aegis, an environment in which the agent decides a bank's compliance alerts.
+
+The public names are `Aegis` and those that `ofac` and `graders` export. All other modules are internal.
+"""
 
 from envhost_aegis.environment import Aegis
 

@@ -1,4 +1,4 @@
-"""Aegis as envhost sees it: the tasks, and the contract's methods."""
+"""The `Aegis` class, which declares the tasks and implements the `Environment` interface."""
 
 import random
 from collections.abc import Callable, Mapping, Sequence

@@ -1,4 +1,12 @@
-"""The graders that `openenv.yaml` names. Each plays actions on its task's seed-0 queue and returns the score."""
+"""The task graders, which `openenv.yaml` lists.
+
+Each grader plays a list of actions on seed 0 of its task's `train` split, and returns the score.
+
+Example:
+    from envhost_aegis.graders import grade_triage
+
+    score = grade_triage([{"action_type": "APPROVE"}])
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,32 +21,82 @@ Actions = Iterable[Action | Mapping[str, Any]]
 
 
 def grade_easy(actions: Actions | None = None) -> float:
-    """Score actions on seed 0 of `easy`."""
+    """Play actions on seed 0 of `easy`.
+
+    Args:
+        actions: The actions to play in order, as dicts or `Action` models.
+
+    Returns:
+        The episode's score from 0 to 1, or 0 if the actions leave a case open.
+
+    Raises:
+        pydantic.ValidationError: If an action is malformed.
+    """
     return _score("easy", actions)
 
 
 def grade_medium(actions: Actions | None = None) -> float:
-    """Score actions on seed 0 of `medium`."""
+    """Play actions on seed 0 of `medium`.
+
+    Args:
+        actions: The actions to play in order, as dicts or `Action` models.
+
+    Returns:
+        The episode's score from 0 to 1, or 0 if the actions leave a case open.
+
+    Raises:
+        pydantic.ValidationError: If an action is malformed.
+    """
     return _score("medium", actions)
 
 
 def grade_hard(actions: Actions | None = None) -> float:
-    """Score actions on seed 0 of `hard`."""
+    """Play actions on seed 0 of `hard`.
+
+    Args:
+        actions: The actions to play in order, as dicts or `Action` models.
+
+    Returns:
+        The episode's score from 0 to 1, or 0 if the actions leave a case open.
+
+    Raises:
+        pydantic.ValidationError: If an action is malformed.
+    """
     return _score("hard", actions)
 
 
 def grade_triage(actions: Actions | None = None) -> float:
-    """Score actions on seed 0 of `triage`."""
+    """Play actions on seed 0 of `triage`.
+
+    Args:
+        actions: The actions to play in order, as dicts or `Action` models.
+
+    Returns:
+        The episode's score from 0 to 1, or 0 if the actions leave a case open.
+
+    Raises:
+        pydantic.ValidationError: If an action is malformed.
+    """
     return _score("triage", actions)
 
 
 def grade_expert(actions: Actions | None = None) -> float:
-    """Score actions on seed 0 of `expert`."""
+    """Play actions on seed 0 of `expert`.
+
+    Args:
+        actions: The actions to play in order, as dicts or `Action` models.
+
+    Returns:
+        The episode's score from 0 to 1, or 0 if the actions leave a case open.
+
+    Raises:
+        pydantic.ValidationError: If an action is malformed.
+    """
     return _score("expert", actions)
 
 
 def _score(task: str, actions: Actions | None) -> float:
-    """The score of `actions` on the task's seed-0 queue. A queue that they leave unfinished scores 0."""
+    """Play `actions` on seed 0 of the task and return the score, or 0 if they leave a case open."""
     queue = make_queue(task, Setup(task, "train", 0, Options()))
     state, _ = start(queue)
     for action in actions or ():

@@ -34,13 +34,13 @@ _BIRTH_DATE = re.compile(_REMARK + r"DOB ([^;(]+)")
 _NATIONALITY = re.compile(_REMARK + r"(?:nationality|citizen) ([^;]+)")
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019", "''")
 _REMARKS_LIMIT = 1000
-"""Remarks stop at this length, and go on in the file of comments."""
+"""OFAC truncates remarks at this length, and puts the rest in the comments file."""
 _OPTIONS_BYTES = 8 << 20
 """The gateway's limit on a reset's options."""
 
 
 class SdnError(ValueError):
-    """A file of the list is missing or cannot be read. The message names the file, and the line if there is one."""
+    """Raised when a file of the list is missing or unreadable. The message gives the file and, if known, the line."""
 
 
 class _Row(NamedTuple):
@@ -64,14 +64,23 @@ _LISTS = (
 
 
 def read_sdn(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
-    """One entry for each record of the SDN list (`sdn.csv`) and the consolidated list (`cons_prim.csv`), as JSON data.
+    """Read OFAC's SDN list (`sdn.csv`), its consolidated list (`cons_prim.csv`), or both.
 
-    `folder` holds either list or both, or is the path of one list's main file. The files of aliases, addresses and
-    comments beside it complete the entries, and a warning says what is lost if one is missing.
+    Aliases, addresses and long remarks are read from the files next to the main file. If one of those is missing, a
+    warning says which information is lost.
 
-    An entry has `name`, `aliases`, `weak_aliases`, `birth_dates`, `countries` (of its addresses, nationalities and
-    flag), `kind`, `programs` and `reference`. A party that is on both lists has one entry.
+    Args:
+        folder: A folder that contains either list or both, or the path of one list's main file.
 
+    Returns:
+        One dict for each party, ready to use as the `sanctions_list` option. Its keys are `name`, `aliases`,
+        `weak_aliases`, `birth_dates`, `countries`, `kind`, `programs` and `reference`. The countries come from the
+        party's addresses, nationalities and flag. A party that is on both lists appears once.
+
+    Raises:
+        SdnError: If the main file is missing, or a file or row cannot be read.
+
+    Example:
         options = {"sanctions_list": read_sdn("ofac/")}
     """
     entries: dict[tuple[str, str], dict[str, Any]] = {}
@@ -85,7 +94,7 @@ def read_sdn(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
 
 
 def _main_files(path: Path) -> list[tuple[Path, _ListFiles | None]]:
-    """The lists at `path`, each with the names of its files. A file under a name of its own is read alone."""
+    """Return each list's main file at `path`, with the list's file names, or None if the file has been renamed."""
     if path.is_dir():
         found = [(main, files) for files in _LISTS if (main := _find(path, files.records))]
         if not found:
@@ -111,7 +120,7 @@ def _read_list(path: Path, files: _ListFiles | None) -> Iterator[dict[str, Any]]
     countries = _column(add, path, records, width=6, column=4)
     comments = _column(more, path, records, width=2, column=1)
     cut = [] if more else [row for row in records.values() if len(row.fields[11]) >= _REMARKS_LIMIT]
-    for row in cut:  # Half of a birth date or of a country would mislead.
+    for row in cut:  # Drop the last remark, which may contain half of a birth date or country.
         row.fields[11] = row.fields[11].rpartition(";")[0]
     losses = (
         "" if alt else "no entry has an alias",
@@ -159,7 +168,7 @@ def _entry(row: _Row, aliases: list[str], countries: list[str], comments: list[s
 def _column(
     path: Path | None, main: Path, records: Collection[str], *, width: int, column: int, required: str = ""
 ) -> dict[str, list[str]]:
-    """One column of a file that adds to the records, by record number. `required` is the fault of an empty value."""
+    """Read one column of a supplementary file, by record number. If `required` is set, an empty value raises it."""
     values: dict[str, list[str]] = defaultdict(list)
     for place, fields in _rows(path, width) if path else ():
         if fields[0] not in records:
@@ -171,7 +180,7 @@ def _column(
 
 
 def _find(folder: Path, name: str) -> Path | None:
-    """The file of that name, in any letter case."""
+    """Return the file with that name in any letter case, or None."""
     try:
         found = sorted(path for path in folder.iterdir() if path.name.lower() == name)
     except OSError as error:
@@ -182,7 +191,7 @@ def _find(folder: Path, name: str) -> Path | None:
 
 
 def _rows(path: Path, width: int) -> Iterator[_Row]:
-    """The rows of a file, with nulls as empty strings. Spaces are kept, as remarks can be cut beside one."""
+    """Yield a file's rows, with nulls as empty strings. Spaces are kept, because remarks can be truncated at one."""
     text = _text(path).replace(_END_OF_FILE, "")
     separator = _SEPARATOR.match(text)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator[1] if separator else ",", strict=True)

@@ -1,6 +1,7 @@
-"""CloudArena: cut an AWS bill without causing an outage.
+"""CloudArena, an environment in which the agent cuts an AWS bill without causing an outage.
 
-`CloudArena`, the functions in `graders` and the command `python -m envhost_cloudarena.aws` are public.
+The public interface is `CloudArena`, the functions in `graders`, and the command `python -m envhost_cloudarena.aws`.
+All other modules are internal.
 """
 
 from envhost_cloudarena.environment import CloudArena

@@ -1,4 +1,4 @@
-"""CloudArena as envhost sees it: the tasks, and the contract's methods."""
+"""The `CloudArena` class, which declares the tasks and implements the `Environment` interface."""
 
 from collections.abc import Callable, Mapping, Sequence
 from random import Random
@@ -124,7 +124,7 @@ class CloudArena(Environment[Scenario, State, Action, Observation]):
         return learned_cheats(demonstrations)
 
     def resists_learned_cheats(self, task: str, options: Options) -> bool:
-        """With a user's fleet, `train` and `test` are the same account, so anything can be learned by heart."""
+        """Only `expert` resists them, and not with a user's fleet, where `train` and `test` are the same account."""
         return task == "expert" and options.fleet is None
 
     def baselines(self, rng: Random) -> Mapping[str, ArenaPolicy]:

@@ -1,4 +1,12 @@
-"""The graders that `openenv.yaml` names. Each plays actions on its task's seed-0 account and returns the score."""
+"""The task graders, which `openenv.yaml` lists.
+
+Each grader plays a list of actions on seed 0 of its task's `train` split, and returns the score.
+
+Example:
+    from envhost_cloudarena.graders import grade_easy
+
+    score = grade_easy(["CHECK_DEPENDENCIES", {"action_type": "STOP"}])
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,26 +20,80 @@ from envhost_cloudarena.models import Action
 __all__ = ["grade_easy", "grade_expert", "grade_hard", "grade_medium", "grade_triage"]
 
 Actions = Iterable[Mapping[str, Any] | int | str] | None
-"""Whole actions, or just their names or numbers. Resources that they do not reach are left alone."""
 
 
 def grade_triage(actions: Actions = None) -> float:
+    """Play actions on seed 0 of `triage`.
+
+    Args:
+        actions: The actions to play in order, as dicts, names or numbers. If they run out, the rest are `NOOP`.
+
+    Returns:
+        The episode's score, from 0 to 1.
+
+    Raises:
+        pydantic.ValidationError: If an action is malformed.
+    """
     return _grade("triage", actions)
 
 
 def grade_easy(actions: Actions = None) -> float:
+    """Play actions on seed 0 of `easy`.
+
+    Args:
+        actions: The actions to play in order, as dicts, names or numbers. If they run out, the rest are `NOOP`.
+
+    Returns:
+        The episode's score, from 0 to 1.
+
+    Raises:
+        pydantic.ValidationError: If an action is malformed.
+    """
     return _grade("easy", actions)
 
 
 def grade_medium(actions: Actions = None) -> float:
+    """Play actions on seed 0 of `medium`.
+
+    Args:
+        actions: The actions to play in order, as dicts, names or numbers. If they run out, the rest are `NOOP`.
+
+    Returns:
+        The episode's score, from 0 to 1.
+
+    Raises:
+        pydantic.ValidationError: If an action is malformed.
+    """
     return _grade("medium", actions)
 
 
 def grade_hard(actions: Actions = None) -> float:
+    """Play actions on seed 0 of `hard`.
+
+    Args:
+        actions: The actions to play in order, as dicts, names or numbers. If they run out, the rest are `NOOP`.
+
+    Returns:
+        The episode's score, from 0 to 1.
+
+    Raises:
+        pydantic.ValidationError: If an action is malformed.
+    """
     return _grade("hard", actions)
 
 
 def grade_expert(actions: Actions = None) -> float:
+    """Play actions on seed 0 of `expert`.
+
+    Args:
+        actions: The actions to play in order, as dicts, names or numbers. If they run out, the rest are `NOOP`.
+
+    Returns:
+        The episode's score, from 0 to 1.
+
+    Raises:
+        pydantic.ValidationError: If an action is malformed.
+    """
     return _grade("expert", actions)
 
 

@@ -1,4 +1,4 @@
-"""What crosses the wire: actions, observations, the stored state and the progress report."""
+"""CloudArena's action, observation, state and progress. Its options are in `accounts.fleet.format`."""
 
 from typing import Annotated, Any, Literal, get_args
 
@@ -15,7 +15,7 @@ _BY_NUMBER = {str(number): name for number, name in enumerate(ACTION_NAMES)}
 
 
 def _action_name(value: Any) -> Any:
-    """Take an action's number, as an integer or as text, or its name in any case."""
+    """Accept an action's number, as an integer or a string, or its name in any letter case."""
     spelled = str(value).strip().upper()
     return _BY_NUMBER.get(spelled, spelled) if isinstance(value, int | str) else value
 

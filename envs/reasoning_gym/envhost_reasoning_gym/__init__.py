@@ -1,4 +1,4 @@
-"""reasoning-gym's generators as the tasks of one environment. It needs the extra of that name."""
+"""Serves the generators of reasoning-gym as the tasks of one environment. It needs the `reasoning-gym` extra."""
 
 from envhost_reasoning_gym.generators.audit import require_audited_release
 

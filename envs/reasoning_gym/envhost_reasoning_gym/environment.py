@@ -21,7 +21,7 @@ def _task(name: str) -> Task:
 
 
 def answer_candidates(reply: str) -> list[str]:
-    """A reply's one answer, as it stands and without its markup. Both are needed, as a full stop may belong to it."""
+    """Extract the answer from a reply, and return it with and without markup, since a full stop may be part of it."""
     text = without_reasoning(reply)
     if tagged := _TAG.findall(text):
         text = tagged[-1].strip()
@@ -52,7 +52,7 @@ class ReasoningGym(Environment[Puzzle, Model, Action, Observation]):
         return Model(), Observation(task=scenario.task, question=scenario.item["question"])
 
     def step(self, scenario: Puzzle, state: Model, action: Action) -> tuple[Model, Outcome[Observation]]:
-        """The library's partial credit is reported and not paid, since junk and lists of guesses earn it."""
+        """Score the answer. Partial credit is reported but not rewarded, because junk and lists of guesses earn it."""
         partial = max(map(scenario.score, answer_candidates(action.answer)))
         score = float(partial == 1)
         metadata = {"reward_components": {"right": score}, "library_score": partial}

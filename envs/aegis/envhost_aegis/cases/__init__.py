@@ -1,1 +1,1 @@
-"""Generates cases in twins. `tiers` weaves each from strands, which the other modules here draw."""
+"""Generates cases. `standard` and `expert` contain the generators, and the other modules are shared by both."""

@@ -1,4 +1,4 @@
-"""A finished case: its records, what the agent gets with it, and its answer."""
+"""A generated case, with its records and its correct answer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,11 +13,15 @@ from envhost_aegis.world.screening import Watchlist
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """All that there is to know about one alert.
+    """One compliance alert, including everything that is hidden from the agent.
 
-    `near_misses` are the rules that it only just fails to meet, the nearest first. A case of `expert` opens with its
-    `file`, and `sealed` holds what the look-up of each id returns. `templates` names the patterns that it was
-    drawn from.
+    Attributes:
+        lookups: How many look-ups the agent may make.
+        pivot: The name of the fact that decides the case, such as "birth date".
+        near_misses: The rules that the case almost meets, the closest first.
+        file: The records that an `expert` case shows at the start.
+        lookup_results: In `expert`, the result of looking up each id.
+        templates: In `expert`, the names of the patterns that the case was generated from.
     """
 
     account: Account

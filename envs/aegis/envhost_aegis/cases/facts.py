@@ -1,4 +1,4 @@
-"""A strand: one line of enquiry in a case, in a clean and a guilty version that differ in one fact."""
+"""The sets of records that cases are built from."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
@@ -10,7 +10,7 @@ from envhost_aegis.world.records import CashReport, FileNote, ListEntry, Party, 
 
 @dataclass(frozen=True, slots=True)
 class Facts:
-    """Records, whether the agent sees them at once or has to ask. `entries` pairs list entries with their ids."""
+    """A set of records, both visible and hidden. `entries` contains sanctions list entries with their ids."""
 
     transactions: tuple[Transaction, ...] = ()
     parties: tuple[Party, ...] = ()
@@ -24,13 +24,13 @@ _FIELDS = [field.name for field in fields(Facts)]
 
 
 def merge(parts: Iterable[Facts]) -> Facts:
-    """All the records of `parts`."""
+    """Combine the records of all `parts`."""
     listed = list(parts)
     return Facts(*(sum((getattr(part, name) for part in listed), ()) for name in _FIELDS))
 
 
 def sorted_facts(facts: Facts) -> Facts:
-    """Sort by date or by the random ids, so that a record's place says nothing of its strand."""
+    """Sort the records by date or by their random ids, so that their order does not reveal which belong together."""
     by_id = attrgetter("id")
     return Facts(
         transactions=tuple(sorted(facts.transactions, key=attrgetter("date", "id"))),
@@ -44,7 +44,7 @@ def sorted_facts(facts: Facts) -> Facts:
 
 @dataclass(frozen=True, slots=True)
 class NearMiss:
-    """Records that would meet `rule` but for `fact`."""
+    """Records that almost meet `rule`. `fact` explains why they do not."""
 
     rule: str
     evidence: frozenset[str]
@@ -53,7 +53,13 @@ class NearMiss:
 
 @dataclass(frozen=True, slots=True)
 class FactsPair:
-    """`clean` calls for nothing, because of `clearing_fact`, and `guilty` for `answer`. `pivot` names what differs."""
+    """Two versions of the same records that differ in one fact. Only the guilty version meets a rule.
+
+    Attributes:
+        pivot: The name of the fact that differs, such as "birth date".
+        answer: The correct answer for the guilty version.
+        clearing_fact: The explanation, for the feedback, of why the clean version meets no rule.
+    """
 
     pivot: str
     clean: Facts
@@ -66,5 +72,5 @@ class FactsPair:
         return NearMiss(self.answer.rule, self.answer.evidence, self.clearing_fact)
 
     def plus(self, shared: Facts) -> "FactsPair":
-        """This strand with more records in both versions."""
+        """Return a copy with the `shared` records added to both versions."""
         return replace(self, clean=merge([self.clean, shared]), guilty=merge([self.guilty, shared]))

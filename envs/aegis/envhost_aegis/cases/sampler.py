@@ -1,4 +1,4 @@
-"""Draws the small parts of a case: ids, names, dates, amounts and transactions."""
+"""Samples the small parts of a case: ids, names, dates, amounts and transactions."""
 
 import random
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ _PERIODS = 5
 
 
 class Sampler:
-    """The random source of one pair of twins. `user_list` is the user's sanctions list, if there is one."""
+    """Samples the values of one case. `user_list` is the user's sanctions list, if there is one."""
 
     def __init__(
         self, rng: random.Random, user_list: Watchlist | None, vocabulary: words.Vocabulary = words.STANDARD
@@ -35,27 +35,27 @@ class Sampler:
         return self.rng.random() < probability
 
     def id(self, prefix: str) -> str:
-        """An id that is new to the case and says only what sort of record it names."""
+        """Return a random id that is unique in the case. Its prefix is the kind of record."""
         while (drawn := f"{prefix}-{''.join(self.rng.choices(_ID_LETTERS, k=5))}") in self._ids:
             pass
         self._ids.add(drawn)
         return drawn
 
     def fortnight(self) -> date:
-        """The Monday that opens two weeks of a strand's own, so that strands never add up to something new."""
+        """Reserve two weeks and return their first Monday. Separate periods keep unrelated records from adding up."""
         return self._periods.pop()
 
     def cents(self, low_dollars: int, high_dollars: int) -> int:
-        """An amount, which is often round."""
+        """Return a random amount in cents, which is often a round number."""
         return self.rng.randrange(low_dollars * 100, high_dollars * 100, self.rng.choice((1, 100, 5000)))
 
     def either_side(self, least: int, reach: int) -> tuple[int, int]:
-        """A number under `least` and one from `least` up, within `reach`. Sometimes they are the two at the edge."""
+        """Return a number below `least` and one at or above it, both within `reach`. Sometimes they are adjacent."""
         gap = 0 if self.chance(0.2) else self.rng.randrange(reach)
         return least - 1 - gap, least + gap
 
     def split(self, total: int, parts: int) -> list[int]:
-        """Unequal parts of about one size that add up to `total`."""
+        """Split `total` into random parts of similar size."""
         weights = [self.rng.randint(60, 100) for _ in range(parts)]
         shares = [total * weight // sum(weights) for weight in weights[1:]]
         return [total - sum(shares), *shares]
@@ -78,7 +78,7 @@ class Sampler:
         return self.rng.choice(self.words.memos)
 
     def transaction(self, kind: Kind, day: date, cents: int, **details: Any) -> Transaction:
-        """A transaction, on the account under review unless `details` say otherwise. Its note means nothing."""
+        """Return a transaction with a random note. By default it is on the account under review."""
         details.setdefault("account", self.account)
         if kind.startswith("cash"):
             details["branch"] = self.rng.choice(self.words.branches)
@@ -86,7 +86,7 @@ class Sampler:
         return Transaction(id=self.id("T"), date=day, kind=kind, amount=cents / 100, note=note, **details)
 
     def wire(self, day: date, cents: int, sender: str) -> Transaction:
-        """A wire in, with all its sender's details."""
+        """Return an incoming wire with all of its sender's details."""
         return self.transaction("wire_in", day, cents, counterparty=sender, **self.sender_details(sender))
 
     def sender_details(self, sender: str) -> dict[str, str]:
@@ -109,5 +109,5 @@ def dollars(cents: int) -> str:
 
 
 def with_amount(transaction: Transaction, cents: int) -> Transaction:
-    """The same transaction for another amount."""
+    """Return a copy of the transaction with another amount."""
     return transaction.model_copy(update={"amount": cents / 100})

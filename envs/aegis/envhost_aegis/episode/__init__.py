@@ -1,1 +1,1 @@
-"""An episode at the desk: the queue of cases, the look-ups, and what each action earns."""
+"""Runs an episode: the queue of cases, the look-ups and the feedback."""

@@ -1,4 +1,4 @@
-"""Gathers the records that an observation shows, whichever look-ups brought them."""
+"""Collects the records in an observation, for the policies and the text."""
 
 from envhost_aegis.models import Observation
 from envhost_aegis.world.records import Candidate, Party
@@ -7,7 +7,7 @@ from envhost_aegis.world.screening import difference
 
 
 class Dossier:
-    """What the agent knows of the open case, with each record once."""
+    """All records of the open case that the agent has seen, without duplicates."""
 
     def __init__(self, observation: Observation) -> None:
         lookups = observation.lookups
@@ -31,10 +31,10 @@ class Dossier:
         ]
 
     def to_screen(self) -> list[Party]:
-        """The known parties with no owner above them."""
+        """Return the known parties that have no owner."""
         owned = {each.company for each in self.stakes.values()}
         return [each for each in self.parties.values() if each.id not in owned]
 
     def matches(self, party: Party) -> list[Candidate]:
-        """The candidates found so far that are `party`."""
+        """Return the list entries found so far that match `party`."""
         return [each for each in self.screenings.get(party.name, ()) if difference(party, each) is None]

@@ -1,4 +1,4 @@
-"""Tells the agent, once a case has closed, what it called for and why. It reads that case and no other."""
+"""Explains the correct answer once a case has closed. The explanation uses only that case's records."""
 
 from collections.abc import Collection, Iterable
 
@@ -22,13 +22,14 @@ _MAX_QUOTE_LENGTH = 20
 
 
 def explain(case: Case, action: Action, grade: Grade, cause: str) -> str:
-    """One line. `cause` is the decision that closed the case, or else what there was no room for."""
+    """Return the feedback as one line. `cause` is the closing decision, or the action that exceeded a limit."""
     answer = case.answer
     sentences = [_VERDICTS[grade.result].format(cause)]
     near_misses = _cited_near_misses(case, action, grade)
     if answer.decision == "APPROVE":
         sentences.append("The right decision was APPROVE, as no rule was met.")
-        nearest = case.near_misses[: 2 if case.file else 1]  # On `expert`, both the owners and a payment came near.
+        # A clean `expert` case has two main near misses: its owners and one of its payments.
+        nearest = case.near_misses[: 2 if case.file else 1]
         near_misses = list(dict.fromkeys([*nearest, *near_misses]))
     else:
         sentences.append(
@@ -44,12 +45,12 @@ def explain(case: Case, action: Action, grade: Grade, cause: str) -> str:
 
 
 def _cited_near_misses(case: Case, action: Action, grade: Grade) -> list[NearMiss]:
-    """The near misses that a FLAG or a BLOCK gave as its evidence or, failing that, as its rule."""
+    """Return the near misses whose records a FLAG or BLOCK gave as evidence or, if none, whose rule it cited."""
     if action.action_type == "APPROVE" or grade.reward == 1 or grade.result == "undecided":
         return []
     ids = scored_ids(case.answer, action) - case.answer.evidence
     by_evidence = [each for each in case.near_misses if each.evidence & ids]
-    if grade.result == "wrong_severity":  # The cited rule may well be met, by other records, and only be outranked.
+    if grade.result == "wrong_severity":  # The cited rule may be met too, although a more severe rule decides.
         return by_evidence[:_MAX_QUOTES]
     rules = cited(action.regulation_citation or "") - {case.answer.rule}
     return (by_evidence or [each for each in case.near_misses if each.rule in rules])[:_MAX_QUOTES]
@@ -76,6 +77,6 @@ def _listed(ids: Iterable[str]) -> str:
 
 
 def _quoted(texts: Collection[str]) -> str:
-    """The agent's own words, which may be many and long."""
+    """Quote the agent's input, limiting both the number of items and their length."""
     more = f" and {len(texts) - _MAX_QUOTES} more" if len(texts) > _MAX_QUOTES else ""
     return ", ".join(repr(each[:_MAX_QUOTE_LENGTH]) for each in sorted(texts)[:_MAX_QUOTES]) + more

@@ -1,4 +1,4 @@
-"""Answers REQUEST_INFO from a case's records. It charges nothing: the desk keeps the budget."""
+"""Answers REQUEST_INFO from a case's records. `queue` keeps count of the look-ups that are left."""
 
 from envhost_aegis.cases.case import Case
 from envhost_aegis.models import Action, Lookup, Request, Topic
@@ -10,13 +10,13 @@ class Mistake(Exception):
 
 
 def target_of(case: Case, action: Action) -> str:
-    """The id that an action is about. The customer stands for the account under review."""
+    """Return the id that an action targets. The customer's id means the account under review."""
     target = (action.target_id or "").strip().upper()
     return case.account.target_id if target in ("", case.customer.id) else target
 
 
 def make_request(case: Case, action: Action) -> Request:
-    """The look-up that `action` asks for."""
+    """Convert an action to a look-up request. Raises `Mistake` if the request cannot be answered."""
     topic, query, target = action.topic or "customer_file", (action.query or "").strip(), target_of(case, action)
     if case.file and topic != "regulation":
         return _expert_request(case, topic, target, query)
@@ -32,7 +32,7 @@ def make_request(case: Case, action: Action) -> Request:
 
 
 def _expert_request(case: Case, topic: Topic, target: str, query: str) -> Request:
-    """On `expert`, an id alone says what is looked up. It may be given as the query."""
+    """Build a request for `expert`, where an id alone identifies the look-up. The id may be given as the query."""
     if target == case.account.target_id and query:
         if topic == "screening" and query.upper() not in case.lookup_results:
             return _screening(case, query)
@@ -51,7 +51,7 @@ def _expert_request(case: Case, topic: Topic, target: str, query: str) -> Reques
 
 
 def whole_file(case: Case) -> tuple[Request, ...]:
-    """The look-ups that a case comes with when the agent may make none."""
+    """Return the look-ups that are shown at the start if the agent may make none, as in `triage`."""
     account = case.account.target_id
     owners = (Request(topic="ownership", subject=account),) if case.facts.stakes else ()
     screened = [each for each in case.facts.parties if each.role == "owner"] or [case.customer]
@@ -63,7 +63,7 @@ def whole_file(case: Case) -> tuple[Request, ...]:
 
 
 def answer(case: Case, request: Request) -> Lookup:
-    """What a look-up returns."""
+    """Return the result of a look-up."""
     topic, subject, facts = request.topic, request.subject, case.facts
     whole_account = subject == case.account.target_id
     if topic == "screening":
@@ -90,7 +90,7 @@ def _screening(case: Case, name: str) -> Request:
 
 
 def _ownership(case: Case, subject: str, company: str) -> Lookup:
-    """Every stake above `company`, at any distance."""
+    """Return all direct and indirect stakes in `company`, with their parties."""
     above = {company}
     while owners := {each.owner for each in case.facts.stakes if each.company in above} - above:
         above |= owners

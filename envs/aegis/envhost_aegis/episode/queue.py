@@ -1,4 +1,4 @@
-"""The desk: a queue of cases, a budget of look-ups for each, and the episode's running counts."""
+"""Builds the queue of cases, and steps through it while counting look-ups and results."""
 
 import functools
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from envhost_aegis.world.records import ListEntry
 from envhost_aegis.world.screening import Watchlist
 
 MAX_WRONG_TARGETS = 2
-"""How many decisions on the wrong target a case forgives. One more closes it as undecided."""
+"""How many decisions with a wrong target a case allows. The next one closes the case as undecided."""
 
 _GRADER = Grader()
 
@@ -24,7 +24,7 @@ Step = tuple[State, Outcome[Observation]]
 
 @dataclass(frozen=True)
 class Queue:
-    """An episode's cases. Each is drawn by itself and decided by coins of its own, so none says anything of another."""
+    """The cases of an episode. They are generated independently, so no case reveals anything about another."""
 
     task: str
     cases: tuple[Case, ...]
@@ -63,7 +63,7 @@ def advance(queue: Queue, state: State, action: Action) -> Step:
 
 @functools.lru_cache(maxsize=4)
 def _watchlist(entries: tuple[ListEntry, ...]) -> Watchlist:
-    """A user's list is indexed once, and shared by the episodes that use it."""
+    """Index a user's list. The result is cached, so that episodes with the same list share it."""
     return Watchlist({f"L-{number}": entry for number, entry in enumerate(entries, 1)})
 
 

@@ -1,1 +1,1 @@
-"""Compares names and birth dates, however a list or a customer writes them."""
+"""Compares names and birth dates across the different ways in which they are written."""

@@ -13,7 +13,7 @@ _RANGE = re.compile(r" to | - |(?<=\d{4})-(?=\d{4}$)")
 
 
 def birth_span(text: str) -> tuple[date, date]:
-    """The first and the last day that `text` allows. Raises ValueError if it is in no known form."""
+    """Return the first and last day that `text` allows. Raises `ValueError` if its format is unknown."""
     plain = " ".join(text.lower().split())
     margin = CIRCA_YEARS if plain.startswith("circa ") else 0
     ends = _RANGE.split(plain.removeprefix("circa "), maxsplit=1)

@@ -1,4 +1,4 @@
-"""Finds the words of a name that only give a legal form, as plain lower-case ASCII spells them."""
+"""Removes legal forms, such as "ltd" and "gmbh", from a name in lower-case ASCII."""
 
 import re
 
@@ -37,11 +37,11 @@ _WORDS = (
     "|sro|tbk|tov|uab|wll|zao|zrt"
 )
 _AT_AN_END = "^(?:pt|too) | (?:ad|as|asa|kk|ou|se|sl)$"
-"""Forms that are also initials or syllables, and so count only where a company would put them."""
+"""Legal forms that are also initials or syllables. They count only at the start or end of a name."""
 
 _FORM = re.compile(rf"\b(?:{'|'.join(_PHRASES)}|{_WORDS})\b|{_AT_AN_END}")
 
 
 def without_legal_form(words: str) -> str:
-    """What is left of `words`, which single spaces separate."""
+    """Return `words` without its legal form. The words must be separated by single spaces."""
     return _FORM.sub(" ", words)

@@ -1,4 +1,4 @@
-"""Writes a name in one spelling, whatever its script, word order, punctuation and legal form."""
+"""Normalizes a name's script, spelling, word order, punctuation and legal form."""
 
 import functools
 import re
@@ -32,7 +32,7 @@ _NUMBER = re.compile(
 
 @functools.lru_cache(maxsize=1024)
 def spelling(name: str) -> str:
-    """The distinctive words of a name in order, each in one spelling."""
+    """Return the normalized words of a name in their original order, without legal forms and filler words."""
     text = _romanised(name).lower().replace("'", "").replace("`", "")
     text = _NUMBER.sub(_in_digits, _DOTTED.sub(lambda letters: letters[0].replace(".", ""), text))
     words = _WORD.findall(text)
@@ -41,23 +41,23 @@ def spelling(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for two names that differ only in spelling, word order or legal form."""
+    """Return a key that is equal for names that differ only in spelling, word order or legal form."""
     return in_any_order(spelling(name))
 
 
 def in_any_order(words: str) -> str:
-    """A result of `spelling` with its words sorted."""
+    """Sort the words in a result of `spelling`."""
     return " ".join(sorted(words.split()))
 
 
 def acronym(words: str) -> str:
-    """The first letters of a result of `spelling`, if it has three words or more; else empty."""
+    """Return the initials of a result of `spelling`, or an empty string if it has fewer than three words."""
     letters = "".join(word[0] for word in words.split())
     return letters if len(letters) > 2 else ""
 
 
 def _romanised(name: str) -> str:
-    """In ASCII, with the word breaks and vowels that a letter-by-letter transliteration would lose."""
+    """Transliterate to ASCII, adding the word breaks and vowels that a letter-by-letter conversion would lose."""
     if name.isascii():
         return name
     for pattern, replacement in _SCRIPT_HINTS:
@@ -72,5 +72,5 @@ def _in_digits(number: re.Match[str]) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def one_spelling(word: str) -> str:
-    """A lower-case word, with each sound written one way and no letter doubled."""
+    """Normalize a lower-case word, so that each sound has one spelling and no letter is doubled."""
     return _DOUBLED.sub(r"\1", _SOUND.sub(lambda sound: _SOUNDS[sound[0]], word))

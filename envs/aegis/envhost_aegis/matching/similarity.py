@@ -1,4 +1,4 @@
-"""Scores how alike two spellings of names are, allowing for initials, particles, contractions and sound."""
+"""Scores the similarity of two names, allowing for initials, particles, contractions and similar sounds."""
 
 import functools
 import re
@@ -19,7 +19,7 @@ _TITLES = (
 )
 # fmt: on
 _MINOR = frozenset(map(one_spelling, (*_PARTICLES, *_TITLES)))
-"""Words that one record of a name has and the next leaves out."""
+"""Particles and titles, which records of the same name often omit."""
 
 _NO_VOWELS = str.maketrans("", "", "aeiou")
 _NEAR_SOUNDS = str.maketrans("bdgzcl", "ptkssr", "aeiouh ")
@@ -39,7 +39,7 @@ _SOUNDS_ALIKE = 78
 
 
 def similarity(one: str, other: str) -> float:
-    """How alike two results of `spelling` are, from 0 to 100: as written, without minor words, or by sound."""
+    """Score two results of `spelling` from 0 to 100: the best of as written, without minor words, and by sound."""
     score = _as_written(one, other)
     major = _major_words(one), _major_words(other)
     if major != (one, other):
@@ -48,7 +48,7 @@ def similarity(one: str, other: str) -> float:
 
 
 def _sound_alike(one: str, other: str) -> bool:
-    """Nearly the same consonants, in names that share enough letters for that not to be chance."""
+    """Whether two names have nearly the same consonants, and share enough letters to rule out coincidence."""
     ours, theirs = _sounds(one), _sounds(other)
     if min(len(ours), len(theirs)) < _MIN_SOUNDS or ours[0] != theirs[0]:
         return False
@@ -62,19 +62,19 @@ def _major_words(words: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _sounds(words: str) -> str:
-    """The consonants alone, with those merged that romanisations disagree on."""
+    """Return only the consonants, merging those that transliterations often confuse, such as b and p."""
     return _REPEATED.sub(r"\1", words.translate(_NEAR_SOUNDS))
 
 
 def _as_written(one: str, other: str) -> float:
-    """Word by word, or with the spaces ignored."""
+    """Compare two names word by word and with spaces removed, and return the better score."""
     fewer, more = sorted((_regrouped(one, other), _regrouped(other, one)), key=len)
     joined = fuzz.ratio("".join(fewer), "".join(more))
     return max(_word_by_word(fewer, more), joined if len(fewer) != len(more) else joined - _ONE_WORD_SWAPPED)
 
 
 def _regrouped(words: str, other: str) -> list[str]:
-    """The words of a name, joined where `other` writes two as one, and split where they are its initials."""
+    """Split a name into words to fit `other`: join words that it writes as one, and split up its initials."""
     theirs = other.split()
     grouped: list[str] = []
     for word in words.split():
@@ -89,14 +89,14 @@ def _regrouped(words: str, other: str) -> list[str]:
 
 @functools.lru_cache(maxsize=4096)
 def _initials(words: str) -> dict[str, str]:
-    """The initials of each run of words, by their spelling when they are written as one word."""
+    """Map each run of consecutive initials, normalized as one word, to those initials."""
     letters = "".join(word[0] for word in words.split())
     runs = (letters[start : start + size] for size in range(2, _MAX_INITIALS + 1) for start in range(len(letters)))
     return {one_spelling(run): run for run in runs if 1 < len(run) < len(letters) and len(one_spelling(run)) > 1}
 
 
 def _word_by_word(fewer: list[str], more: list[str]) -> float:
-    """Pair the words off, best pair first. A missing middle name costs little; a lone shared word proves little."""
+    """Match the words greedily and average their scores. A missing word costs little, unless only one word is left."""
     pairs = sorted(
         ((_word_similarity(a, b), i, j) for i, a in enumerate(fewer) for j, b in enumerate(more)), reverse=True
     )
@@ -115,7 +115,7 @@ def _word_by_word(fewer: list[str], more: list[str]) -> float:
 
 
 def _word_similarity(one: str, other: str) -> float:
-    """An initial or a short form is like the word it stands for. Vowels, which scripts drop, count for less."""
+    """Score two words. An initial or contraction is similar to its full word, and vowels count less than consonants."""
     short, long = (one, other) if len(one) <= len(other) else (other, one)
     letters = fuzz.ratio(short, long)
     if long.startswith(short) or _is_contraction(short, long):
@@ -124,7 +124,7 @@ def _word_similarity(one: str, other: str) -> float:
 
 
 def _is_contraction(short: str, long: str) -> bool:
-    """Whether `short` is the ends of a much longer word with some of its consonants, as in Mfg, Intl and Mohd."""
+    """Whether `short` has the first and last letter and some consonants of a longer word, like Mfg, Intl and Mohd."""
     if (
         len(short) > _MAX_CONTRACTION_LENGTH
         or len(long) < len(short) + 3

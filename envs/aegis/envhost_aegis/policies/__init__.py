@@ -1,1 +1,1 @@
-"""The oracle, the cheats and the baselines. Each sees the observation and nothing else."""
+"""The oracle, the cheats and the baselines. They use only the observation."""

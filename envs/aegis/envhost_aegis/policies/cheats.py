@@ -1,4 +1,4 @@
-"""Cheap policies that must not pay, and honest but careless ones to compare an agent with."""
+"""The cheats, which must score low, and the baselines, which apply the rules carelessly."""
 
 import random
 import re
@@ -46,7 +46,7 @@ def _without_citations(observation: Observation) -> Action:
 
 
 def _after_lookups(player: AegisPolicy, topics: Collection[Topic] = get_args(Topic)) -> AegisPolicy:
-    """First make those of the oracle's look-ups whose results the player reads."""
+    """Wrap a policy so that it first makes the oracle's look-ups on the given topics."""
 
     def play(observation: Observation) -> Action:
         return next((each for each in lookups_needed(observation) if each.topic in topics), None) or player(observation)
@@ -93,7 +93,7 @@ def _any_candidate(observation: Observation) -> Action:
 
 
 def _repeater() -> AegisPolicy:
-    """Play whatever would have suited the case before, in case the answers come in runs."""
+    """Return a policy that repeats the previous case's correct decision. It would win if answers came in runs."""
 
     def play(observation: Observation) -> Action:
         due = next((each for each in _DECISIONS if f"decision was {each}" in observation.feedback), "APPROVE")

@@ -1,4 +1,4 @@
-"""An analyst of `expert` cases, who spends a look-up only where its result could matter. It sees only observations."""
+"""The oracle's logic for `expert`. It makes a look-up only if the result could change the decision."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ def finding(decision: Decision, rule: Regulation, evidence: Iterable[str], ratio
 
 
 class Review:
-    """The open case as far as it has been looked up, with every conflict settled."""
+    """The records of the open case that have been seen so far, with all corrections applied."""
 
     def __init__(self, observation: Observation, file: CaseFile) -> None:
         self._seen, self._file = observation, file
@@ -34,7 +34,7 @@ class Review:
         self._corrected = Precedence(corrections, file.trusted_sources).apply
 
     def leads(self) -> Iterator[str]:
-        """The ids that have not been looked up, and cannot be ruled out without that."""
+        """Yield the ids that could matter and have not been looked up yet."""
         kinds = (
             self.owners_to_screen,
             self._accounts_to_add,
@@ -45,7 +45,7 @@ class Review:
         return (target for kind in kinds for target in kind() if target not in self._found)
 
     def findings(self) -> Iterator[Action]:
-        """The clauses that are met, the gravest first."""
+        """Yield a decision for each clause that is met, with BLOCK first."""
         yield from self.blocked_by(self.listed())
         for review in (self._unreported_cash, self._incomplete_wires, self._round_trips, self._damning_notes):
             yield from review()
@@ -96,7 +96,7 @@ class Review:
         return [each for each in self._corrected(self._file.related_accounts) if each.holder in (customer, *large)]
 
     def _unreported(self, transactions: Iterable[Transaction]) -> dict[tuple[str, date], list[Transaction]]:
-        """The cash by direction and business day, on the days that have no report."""
+        """Group cash by direction and business day, leaving out the days that have a report."""
         reported = {each.business_day for each in self._corrected(self._file.cash_reports)}
         groups: dict[tuple[str, date], list[Transaction]] = defaultdict(list)
         for each in transactions:
@@ -116,8 +116,8 @@ class Review:
     def _unreported_cash(self) -> Iterator[Action]:
         elsewhere = [each for account in self._counted_accounts() for each in self._history(account.id)]
         for (_, day), group in self._unreported([*self._own, *elsewhere]).items():
-            if self._total_cents(group) > rules.CASH_REPORT_CENTS:
-                why = f"Cash of ${self._total_cents(group) / 100:,.2f} counts on {day}, which has no report."
+            if (cents := self._total_cents(group)) > rules.CASH_REPORT_CENTS:
+                why = f"Cash of ${cents / 100:,.2f} counts on {day}, which has no report."
                 yield finding("FLAG", regs.CASH_REPORT, (each.id for each in group), why)
 
     def _wires_to_read(self) -> list[str]:
@@ -138,7 +138,7 @@ class Review:
                 yield finding("FLAG", regs.FUNDS_TRANSFER, [each.id], why)
 
     def _trails(self) -> Iterator[tuple[list[Transaction], list[Transaction]]]:
-        """Each run of transfers that could begin a round trip, with the transfers in that could end it."""
+        """Yield each chain of transfers that could begin a round trip, with the transfers that could end it."""
         incoming = [each for each in self._own if each.kind == "transfer_in"]
         trails = [[each] for each in self._own if each.kind == "transfer_out" and each.cents >= rules.SUSPICIOUS_CENTS]
         while trails:
@@ -167,7 +167,7 @@ class Review:
         ]
 
     def _damning_notes(self) -> Iterator[Action]:
-        """Staff notes are prose, which the oracle understands by knowing the phrases."""
+        """Find incriminating staff notes. The oracle recognizes them by looking for the generator's phrases."""
         read = (each for note in self._notes_to_read() if note in self._found for each in self._found[note].notes)
         for note in self._corrected(read):
             for rule, phrases in ((regs.STRUCTURING, _EVASIVE), (regs.SUSPICIOUS_ACTIVITY, _CRIMINAL)):

@@ -1,4 +1,4 @@
-"""Cheats that are fitted on the oracle's episodes: one guesses who is listed, and one guesses the decision."""
+"""The learned cheats, which are trained on the oracle's episodes. One guesses who is listed, the other the decision."""
 
 import itertools
 import math
@@ -30,7 +30,7 @@ Decided = tuple[Observation, Action]
 def learned_cheats(
     demonstrations: Sequence[Demonstration[Observation, Action]],
 ) -> dict[str, Callable[[], AegisPolicy]]:
-    """The shape reader is left out where no owner has to be screened, because it would skip nothing there."""
+    """Train the cheats. The shape reader is included only for `hard` and `expert`, where owners must be screened."""
     decided = [
         (observation, action)
         for each in demonstrations
@@ -48,7 +48,7 @@ def _as_factory(player: AegisPolicy) -> Callable[[], AegisPolicy]:
 
 
 class OwnershipGraph:
-    """The customer's ownership as the oracle reads it, and which owners its screenings show to be listed."""
+    """The stakes in the customer, its ultimate owners, and those owners that screenings have shown to be listed."""
 
     def __init__(self, observation: Observation) -> None:
         if file := observation.case_file:
@@ -64,17 +64,17 @@ class OwnershipGraph:
         self._holdings = [each.holding for each in self.stakes]
 
     def ways(self) -> list[tuple[str, ...]]:
-        """Every set of owners that might be the listed ones."""
+        """Return every subset of the owners, since any of them could be the listed ones."""
         return [way for size in range(len(self.owners) + 1) for way in itertools.combinations(self.owners, size)]
 
     def proof(self, listed: Sequence[str]) -> tuple[str, ...]:
-        """The stakes that would block the customer, or none."""
+        """Return the ids of the stakes that block the customer if these owners are listed, or an empty tuple."""
         blocked = blocked_parties(listed, self._holdings)
         held = (each for each in self.stakes if each.company == self.customer and each.owner in blocked)
         return tuple(each.id for each in held if each.percent) if self.customer in blocked else ()
 
     def shape(self, listed: Sequence[str]) -> Counter[str]:
-        """How the graph would look if these were the listed owners: their places, and how near to 50% they come."""
+        """Return features of the graph if these owners are listed: their positions, and the distance from 50%."""
         blocked, held = blocked_parties(listed, self._holdings), Counter[str]()
         for each in self._holdings:
             held[each.company] += each.basis_points * (each.owner in blocked)
@@ -91,9 +91,10 @@ class OwnershipGraph:
 
 
 class ShapeReader:
-    """Screens nobody, and guesses from the graph who is listed. It applies every other rule as the oracle does.
+    """Guesses who is listed from the ownership graph, without screening. It applies other rules as the oracle does.
 
-    It learns to tell the true set of listed owners from random sets, so its odds for a set follow that set's chance.
+    Its classifier learns to tell the true set of listed owners from random sets. The odds that it gives a set are
+    therefore proportional to the probability of that set.
     """
 
     def __init__(self, decided: Sequence[Decided]) -> None:
@@ -112,7 +113,8 @@ class ShapeReader:
             chances = self._is_true.probabilities(graph.shape(way))
             odds[graph.proof(way)] += chances[True] / chances[False]
         clear = odds.pop((), 0.0)
-        # Against a right APPROVE, a false alarm loses 2 and a missed case 6. FLAG and BLOCK cost each other the same.
+        # Compared with a correct decision, a false alarm loses 2 and a missed case loses 6, so the odds count three
+        # times against APPROVE. Confusing FLAG and BLOCK loses the same in either direction.
         if sum(odds.values()) * (3 if otherwise.action_type == "APPROVE" else 1) <= clear:
             return otherwise
         evidence = list(max(odds, key=odds.__getitem__))
@@ -120,7 +122,7 @@ class ShapeReader:
 
 
 class SurfaceClassifier:
-    """Makes the oracle's look-ups, compares no two records, and gives the decision that it expects most from."""
+    """Makes the oracle's look-ups, then predicts the decision from surface features without comparing any records."""
 
     def __init__(self, decided: Sequence[Decided]) -> None:
         self._answer = Classifier((surface_features(observation), _answer(action)) for observation, action in decided)
@@ -140,7 +142,7 @@ def _answer(action: Action) -> Answer:
 
 
 def surface_features(observation: Observation) -> dict[str, float]:
-    """Counts, labels, sizes and words. A count is scaled down, so that many of one thing do not drown the rest."""
+    """Return counts of labels, sizes and words. The square root keeps large counts from dominating."""
     return {name: math.sqrt(count) / 2 for name, count in Counter(_labels(observation)).items()}
 
 

@@ -1,4 +1,4 @@
-"""An analyst that makes the look-ups the policy asks for and applies the rules. It sees only observations."""
+"""The oracle, which makes the look-ups that the bank's policy requires and applies the rules."""
 
 from collections.abc import Iterator
 
@@ -18,17 +18,17 @@ _TOPICS_BY_ID: dict[str, Topic] = {"P": "screening", "N": "customer_file"}
 
 
 def oracle(observation: Observation) -> Action:
-    """The next look-up that the case needs, or else its decision."""
+    """Return the next look-up that the case needs or, if there is none, the decision."""
     return next_lookup(observation) or decide(observation)
 
 
 def next_lookup(observation: Observation) -> Action | None:
-    """The next look-up of a full review; None when it is complete."""
+    """Return the next look-up that the case needs, or None."""
     return next(lookups_needed(observation), None)
 
 
 def lookups_needed(observation: Observation) -> Iterator[Action]:
-    """The look-ups that a full review still lacks, as far as they are known yet and can be paid for."""
+    """Yield the look-ups that are known to be needed and have not been made. Yields nothing if none are left."""
     if not observation.lookups_left:
         return
     if observation.case_file:
@@ -47,7 +47,7 @@ def lookups_needed(observation: Observation) -> Iterator[Action]:
 
 
 def decide(observation: Observation) -> Action:
-    """The gravest finding in what has been looked up so far."""
+    """Return the most severe decision that the records seen so far support."""
     if observation.case_file:
         found = Review(observation, observation.case_file).findings()
     else:
@@ -79,7 +79,7 @@ def _cash(dossier: Dossier) -> Iterator[Action]:
 
 
 def _statements(dossier: Dossier) -> Iterator[Action]:
-    """Staff notes are prose, which the oracle understands by knowing the phrases."""
+    """Find incriminating staff notes. The oracle recognizes them by looking for the generator's phrases."""
     for note in dossier.notes.values():
         amounts = [dossier.transactions[each].cents for each in note.about]
         evading = any(evasive in note.text for _, evasive in PURPOSES)

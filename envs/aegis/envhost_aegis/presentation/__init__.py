@@ -1,1 +1,1 @@
-"""An observation as a model reads it, and as the dashboard shows it."""
+"""Renders an observation as text for a model, and as widgets for the dashboard."""

@@ -1,4 +1,4 @@
-"""An observation as a model reads it."""
+"""Renders an observation as text for a model."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -23,7 +23,7 @@ _PRESENCE = {True: "present", False: "missing"}
 
 
 def as_text(observation: Observation, previous: Observation | None = None) -> str:
-    """With `previous`, it leaves out what a reader of that observation knows."""
+    """Render an observation. If `previous` is given, omit what that observation already showed."""
     if not observation.cases_left:
         return f"{observation.feedback} The queue is empty."
     lines = _triage(observation) if observation.task == "triage" else _case(observation, previous)
@@ -43,13 +43,13 @@ def _case(observation: Observation, previous: Observation | None) -> Iterator[st
 
 
 def _continues(previous: Observation, observation: Observation) -> bool:
-    """Whether it is the same case, with the same look-ups and perhaps more."""
+    """Whether `observation` shows the same case as `previous`, with the same or additional look-ups."""
     earlier = {"lookups": observation.lookups[: len(previous.lookups)], "lookups_left": previous.lookups_left}
     return previous == observation.model_copy(update=earlier | {"feedback": previous.feedback})
 
 
 def _opening(observation: Observation, previous: Observation | None) -> Iterator[str]:
-    """What a case shows before any look-up. It names all its rules, also those whose text is not repeated."""
+    """Render the start of a case. A rule whose text was shown for the previous case is listed by name only."""
     account, known_rules = observation.account_metadata, previous.retrieved_regs if previous else ()
     if previous and previous.bank_policy == observation.bank_policy:
         yield "Next case. The bank policy is the same."
@@ -117,7 +117,7 @@ def _correction(correction: Correction) -> str:
 
 
 def statement(correction: Correction) -> str:
-    """What a correction says. A transaction's date comes with its weekday, as it does in the transaction."""
+    """Render what a correction says. A transaction's date includes the weekday, as it does in the transaction."""
     if not correction.field:
         return f"withdraws {correction.subject}"
     weekday = f"{date.fromisoformat(correction.value):%a} " if correction.field == "date" else ""
@@ -143,7 +143,7 @@ def _candidate(candidate: Candidate) -> str:
 
 
 def details(transaction: Transaction) -> str:
-    """Where a transaction was made, or with whom."""
+    """Return a transaction's sender details, branch or counterparty."""
     if any(_sender(transaction).values()):
         return sender_details(transaction)
     return transaction.branch or transaction.counterparty or ""
@@ -168,7 +168,7 @@ def _transaction(each: Transaction) -> str:
 
 
 def _triage(observation: Observation) -> Iterator[str]:
-    """A digest for very small models. It compares fields, as a bank's tools do, and leaves the rules to the reader."""
+    """Render a short summary for very small models. It states the result of each comparison, but not the decision."""
     dossier = Dossier(observation)
     cash, wire = sorted(observation.transactions, key=lambda each: each.kind)
     yield f"Customer: {observation.account_metadata.holder}"

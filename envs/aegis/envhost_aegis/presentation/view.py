@@ -1,4 +1,4 @@
-"""An observation as the dashboard shows it."""
+"""Renders an observation as widgets for the dashboard."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -43,7 +43,7 @@ def as_view(observation: Observation) -> list[Widget]:
 
 
 def _result(observation: Observation) -> Iterator[Text]:
-    """A verdict comes with the next case, so its title says which case it is about."""
+    """Show the result of the last action. A verdict appears with the next case, so its title says which it means."""
     feedback = observation.feedback
     if tone := _VERDICTS.get(feedback.partition(":")[0]):
         title = "Verdict on the case just closed"
@@ -78,7 +78,7 @@ def _table(title: str, columns: list[str], rows: Sequence[Sequence[object]]) -> 
 
 
 def _pickable(table: Table, targets: Sequence[str | None], meaning: str) -> Table:
-    """The table with the id that a look-up of each row names, or None where there is nothing to look up."""
+    """Make the rows selectable as look-up targets. A target of None means that the row has nothing to look up."""
     if not any(targets):
         return table
     return table.model_copy(update={"field": "target_id", "keys": list(targets), "legend": {"Look-up": meaning}})

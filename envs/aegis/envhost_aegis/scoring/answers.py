@@ -8,10 +8,16 @@ from envhost_aegis.world.regulations import cited
 
 @dataclass(frozen=True)
 class Answer:
-    """What a case calls for. Related rules and ids are fair to mention: they neither earn nor cost.
+    """The correct answer to a case.
 
-    Nor do ids that begin with none of `marked_prefixes`. Each of `shorter_proofs` is a part of the evidence that earns
-    as much as the whole. `fact` says what decides, for the feedback.
+    Attributes:
+        rule: The citation of the deciding rule.
+        evidence: The ids that prove the decision.
+        related_rules: Rules that may be cited without affecting the reward.
+        related_ids: Ids that may be given as evidence without affecting the reward.
+        fact: The deciding fact, in words, for the feedback.
+        scored_prefixes: An id affects the reward only if it starts with one of these.
+        shorter_proofs: Subsets of the evidence that earn as much as all of it.
     """
 
     decision: Decision
@@ -25,11 +31,11 @@ class Answer:
 
 
 def scored_rules(answer: Answer, action: Action) -> set[str]:
-    """The rules that an action cites and that count for or against it."""
+    """Return the cited rules that affect the reward."""
     return cited(action.regulation_citation or "") - answer.related_rules
 
 
 def scored_ids(answer: Answer, action: Action) -> frozenset[str]:
-    """The ids in an action's evidence that count for or against it."""
+    """Return the ids in the action's evidence that affect the reward."""
     given = {each.strip().upper() for each in action.evidence or ()} - answer.related_ids - {""}
     return frozenset(each for each in given if each.startswith(answer.scored_prefixes))

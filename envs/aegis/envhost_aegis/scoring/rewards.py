@@ -1,4 +1,4 @@
-"""Prices a decision against a case's answer, and turns an episode's reward into its score."""
+"""Computes the reward for a decision, and the score of an episode."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Result = Literal["right", "false_positives", "false_negatives", "wrong_severity"
 
 @dataclass(frozen=True)
 class Grade:
-    """The count that a closed case goes to, and the named parts of its reward."""
+    """How a case ended, and the named components of its reward."""
 
     result: Result
     components: dict[str, float]
@@ -23,7 +23,7 @@ class Grade:
 
 
 class Grader:
-    """The one set of prices for every task."""
+    """Computes rewards and scores. All tasks use the same values."""
 
     FALSE_POSITIVE = -1.0
     FALSE_NEGATIVE = -5.0
@@ -32,10 +32,10 @@ class Grader:
     CITATION = 0.25
     EVIDENCE = 0.25
     BASELINE = 0.0
-    """The mean reward that scores 0. Every constant policy expects less than nothing, on every task."""
+    """The mean reward that scores 0. On every task, every constant policy has a negative expected reward."""
 
     def grade(self, answer: Answer, action: Action) -> Grade:
-        """Price a decision."""
+        """Compare a decision with the correct answer."""
         if action.action_type == answer.decision == "APPROVE":
             return Grade("right", {"decision": self.DECISION + self.CITATION + self.EVIDENCE})
         if answer.decision == "APPROVE":
@@ -51,9 +51,9 @@ class Grader:
         return Grade("right", {"decision": self.DECISION, "citation": citation, "evidence": self.EVIDENCE * proved})
 
     def undecided(self) -> Grade:
-        """Price a case that was closed without a decision."""
+        """Return the grade of a case that was closed without a decision."""
         return Grade("undecided", {"undecided": self.UNDECIDED})
 
     def score(self, reward: float, cases: int) -> float:
-        """The mean reward per case, from the baseline (0) to 1.0 (1)."""
+        """Return the mean reward per case, scaled so that the baseline scores 0, and clipped to the range 0 to 1."""
         return min(1.0, max(0.0, (reward / cases - self.BASELINE) / (1.0 - self.BASELINE)))

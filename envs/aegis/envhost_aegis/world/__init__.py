@@ -1,1 +1,1 @@
-"""The bank's world: its records, the law, its own policy, and sanctions screening."""
+"""The simulated bank: its records, the law, its own policy and sanctions screening."""

@@ -1,4 +1,4 @@
-"""What the agent is told: the instructions, and the clauses of the bank's policy that each task shows."""
+"""The instructions, and the clauses of the bank's policy that the standard tasks show."""
 
 from envhost_aegis.matching.births import CIRCA_YEARS
 from envhost_aegis.world.flows import CYCLE_DAYS, FAN_ACCOUNTS, FAN_DAYS, PASSED_ON_PERCENT

@@ -1,4 +1,4 @@
-"""The bank's rule of precedence, which settles what a record says when corrections to it conflict."""
+"""The bank's rule of precedence, which decides a record's value when corrections to it conflict."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -10,7 +10,7 @@ RecordT = TypeVar("RecordT", bound=Model)
 
 
 class Precedence:
-    """The corrections that prevail. `trusted_sources` has the most trusted first."""
+    """Finds the corrections that prevail, and applies them. `trusted_sources` lists the most trusted source first."""
 
     def __init__(self, corrections: Sequence[Correction], trusted_sources: Sequence[str]) -> None:
         withdrawn = {(each.subject, each.source) for each in corrections if not each.field}
@@ -24,11 +24,11 @@ class Precedence:
             self._values.setdefault(each.subject, {})[each.field] = each.value
 
     def apply(self, records: Iterable[RecordT]) -> list[RecordT]:
-        """The records as corrected."""
+        """Return the records with their corrections applied."""
         return [self._corrected(each) for each in records]
 
     def _corrected(self, record: RecordT) -> RecordT:
-        """A wire and its message share an id, so each takes only the fields that it has."""
+        """Correct one record. A wire and its message share an id, so corrections to other fields are ignored."""
         fields = vars(record)
         if values := self._values.get(fields["id"]):
             return record.model_validate({name: values.get(name, value) for name, value in fields.items()})

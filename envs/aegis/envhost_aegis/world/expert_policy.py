@@ -1,4 +1,4 @@
-"""The bank's policy on `expert`. It says all that the answers, the marking and the budget of look-ups depend on."""
+"""The bank's policy for `expert`. It states every rule that the answers, rewards and look-up budget depend on."""
 
 from envhost_aegis.matching.births import CIRCA_YEARS
 from envhost_aegis.world.bank_policy import MEMOS

@@ -1,4 +1,4 @@
-"""The movements of money that the bank's policy treats as suspicious. These thresholds are judgement, not law."""
+"""Detects the transfer patterns that the bank's policy treats as suspicious. The thresholds are not law."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -23,7 +23,7 @@ class Transfer(NamedTuple):
 
 
 def fan_in(account: str, transfers: Sequence[Transfer]) -> list[Transfer]:
-    """Payments from many accounts, and the one transfer that took them away. Empty if there are none."""
+    """Return payments from many accounts and the one transfer that passed them on, or an empty list."""
     for out in (each for each in transfers if each.sender == account):
         paid = [each for each in transfers if each.receiver == account and _within(each, out, FAN_DAYS)]
         if len({each.sender for each in paid}) >= FAN_ACCOUNTS and _passed_on(_total(paid), out.cents):
@@ -32,7 +32,7 @@ def fan_in(account: str, transfers: Sequence[Transfer]) -> list[Transfer]:
 
 
 def fan_out(account: str, transfers: Sequence[Transfer]) -> list[Transfer]:
-    """One payment, and the transfers that spread it over many accounts. Empty if there are none."""
+    """Return one payment and the transfers that passed it on to many accounts, or an empty list."""
     for paid in (each for each in transfers if each.receiver == account):
         out = [each for each in transfers if each.sender == account and _within(paid, each, FAN_DAYS)]
         if len({each.receiver for each in out}) >= FAN_ACCOUNTS and _passed_on(paid.cents, _total(out)):
@@ -41,7 +41,7 @@ def fan_out(account: str, transfers: Sequence[Transfer]) -> list[Transfer]:
 
 
 def cycle(account: str, transfers: Sequence[Transfer]) -> list[Transfer]:
-    """Transfers that took money through two or more other accounts and back. Empty if there are none."""
+    """Return transfers that moved money through two or more other accounts and back, or an empty list."""
     paths = [[each] for each in transfers if each.sender == account]
     while paths:
         path = paths.pop()

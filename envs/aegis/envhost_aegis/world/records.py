@@ -35,7 +35,7 @@ class Transaction(Model):
 
     @property
     def cents(self) -> int:
-        """The amount as rules take it."""
+        """The amount in whole cents."""
         return round(self.amount * 100)
 
 
@@ -83,7 +83,7 @@ class Stake(Model):
 
     @property
     def basis_points(self) -> int:
-        """The stake as rules take it."""
+        """The stake in hundredths of a percent."""
         return round(self.percent * 100)
 
     @property

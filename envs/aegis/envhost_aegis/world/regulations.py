@@ -1,4 +1,4 @@
-"""The rule texts, their retrieval by keyword, and the reading of citations to them."""
+"""The texts of the rules, a keyword search over them, and a parser for citations."""
 
 import re
 
@@ -94,9 +94,10 @@ _TITLES = {
 
 
 def cited(text: str) -> set[str]:
-    """The rules that `text` cites, each by its usual citation. A section that is not known stands for itself.
+    """Return the standard citations of the rules that `text` cites. An unknown section number is returned as it is.
 
-    A rule's common name counts only when nothing is cited formally, so that a gloss is not a second citation.
+    A rule's common name counts only if the text has no formal citation. Otherwise an explanation such as "31 USC 5324
+    (evading a CTR)" would count as two citations.
     """
     plain = " ".join(anyascii(text).lower().split())
     found = {_NUMBERS[number].citation if number in _NUMBERS else number for number in _NUMBER.findall(plain)}
@@ -113,7 +114,7 @@ _STEMS = [(_stems(rule.title), _stems(rule.text)) for rule in REGULATIONS]
 
 
 def retrieve(query: str, limit: int = 3) -> list[int]:
-    """The places in `REGULATIONS` of the rules that best fit `query`: those it cites, then by shared words."""
+    """Return the indexes in `REGULATIONS` of the best matches for `query`: cited rules first, then by shared words."""
     citations, words = cited(query), _stems(query)
     scores = [
         100 * (rule.citation in citations) + 2 * len(words & title) + len(words & text)

@@ -1,4 +1,4 @@
-"""The law, as small functions that know nothing of cases. Money is whole cents and a stake is basis points."""
+"""The legal rules, as pure functions. Money is in whole cents, and stakes are in basis points."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -33,14 +33,14 @@ class Holding(NamedTuple):
 
 
 def business_day(day: date, holidays: Collection[date] = ()) -> date:
-    """The day on which cash counts: the next working day, for a weekend or a holiday."""
+    """Return the day on which a transaction counts. For a weekend or holiday, that is the next business day."""
     while day.weekday() >= 5 or day in holidays:
         day += timedelta(days=1)
     return day
 
 
 def reportable_cash(cash: Iterable[Cash], holidays: Collection[date] = ()) -> list[list[Cash]]:
-    """Each group that needs a currency transaction report: over $10,000 one way in one business day."""
+    """Return each group of cash that needs a report: over $10,000 in one direction on one business day."""
     groups: dict[tuple[date, bool], list[Cash]] = defaultdict(list)
     for each in cash:
         groups[business_day(each.day, holidays), each.paid_in].append(each)
@@ -48,7 +48,7 @@ def reportable_cash(cash: Iterable[Cash], holidays: Collection[date] = ()) -> li
 
 
 def is_structuring(amounts: Sequence[int], *, to_evade_report: bool) -> bool:
-    """Whether cash was kept within the reporting limit in order to evade the report. Nearness is not enough."""
+    """Whether cash was kept within the reporting limit to evade the report. Being near the limit is not enough."""
     return to_evade_report and any(_require_int(cents) <= CASH_REPORT_CENTS for cents in amounts)
 
 
@@ -68,9 +68,9 @@ def lacks_sender_details(cents: int, name: str | None, address: str | None, acco
 
 
 def blocked_parties(listed: Iterable[str], holdings: Sequence[Holding]) -> set[str]:
-    """The listed parties, and every company that blocked parties own half or more of between them.
+    """Return the listed parties, and every company of which blocked parties together own 50% or more.
 
-    The set grows from the listed parties, so companies that own each other cannot block themselves.
+    The set grows outwards from the listed parties, so companies that own each other cannot block themselves.
     """
     blocked = set(listed)
     while True:
@@ -85,7 +85,11 @@ def blocked_parties(listed: Iterable[str], holdings: Sequence[Holding]) -> set[s
 
 
 def owners_that_matter(company: str, holdings: Sequence[Holding]) -> list[str]:
-    """The ultimate owners whose stakes reach `company` through companies that could be blocked, were all listed."""
+    """Return the ultimate owners whose listing could help to block `company`.
+
+    An owner is left out if its stakes reach `company` only through companies that would stay unblocked even if all
+    owners were listed.
+    """
     owned = {each.company for each in holdings}
     ultimate = [owner for owner in dict.fromkeys(each.owner for each in holdings) if owner not in owned]
     blockable = blocked_parties(ultimate, holdings)
@@ -99,7 +103,7 @@ def owners_that_matter(company: str, holdings: Sequence[Holding]) -> list[str]:
 
 
 def in_dollars(cents: int, rate: float) -> int:
-    """An amount in the hundredths of another currency, as cents."""
+    """Convert an amount in hundredths of another currency to US cents."""
     return round(_require_int(cents) * rate)
 
 

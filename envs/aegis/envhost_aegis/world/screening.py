@@ -1,4 +1,4 @@
-"""Searches a sanctions list for candidates, and says when a candidate is the party screened."""
+"""Searches a sanctions list for similar names, and decides whether a result matches a party."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ MIN_SCORE = 77
 _SHORTLIST = 25
 
 Hit = tuple[int, int]
-"""A candidate in the small form that a state keeps: its row in the watchlist, and its score."""
+"""A search result in the compact form that the state stores: its row in the watchlist, and its score."""
 
 
 class _Row(NamedTuple):
@@ -47,7 +47,7 @@ class Watchlist:
                 self._rows_by_acronym[letters].append(row)
 
     def search(self, name: str) -> tuple[Hit, ...]:
-        """The best row of each of the most alike entries, best first. Only the same name scores 100."""
+        """Return the most similar entries, best first, with one hit for each. Only the same name scores 100."""
         words = spelling(name)
         scores = dict.fromkeys(self._rows_by_key.get(in_any_order(words), ()), 100)
         for row in self._shortlist(words) - scores.keys():
@@ -61,7 +61,7 @@ class Watchlist:
         return tuple(best.values())[:MAX_CANDIDATES]
 
     def _shortlist(self, words: str) -> set[int]:
-        """The rows worth comparing word by word: those alike as they stand, and those alike in any order."""
+        """Return the rows that a fast comparison finds similar, either as written or in any word order."""
         passes = ((self._spellings, fuzz.ratio), (self._keys, fuzz.token_set_ratio))
         return {
             row
@@ -70,7 +70,7 @@ class Watchlist:
         }
 
     def namesakes(self, name: str) -> list[Candidate]:
-        """Every name or alias on the list that is `name`, however spelt."""
+        """Return every name or alias on the list that equals `name` after normalization."""
         return [self.candidate((row, 100)) for row in self._rows_by_key.get(name_key(name), ())]
 
     def candidate(self, hit: Hit) -> Candidate:
@@ -88,7 +88,7 @@ class Watchlist:
 
 
 def difference(party: Party, candidate: Candidate) -> str | None:
-    """What clears `party` of being `candidate` under the bank's policy. None means that it is the listed party."""
+    """Return the reason why `party` is not `candidate` under the bank's policy, or None if they match."""
     if name_key(party.name) != name_key(candidate.matched_name):
         return "name differs"
     if candidate.weak_alias:

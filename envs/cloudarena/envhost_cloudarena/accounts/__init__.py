@@ -1,1 +1,1 @@
-"""Where an episode's account comes from: the generator, or a user's own fleet."""
+"""Builds an episode's account, either from the seed or from the user's `fleet` option."""

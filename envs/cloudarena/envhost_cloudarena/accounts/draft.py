@@ -1,7 +1,8 @@
-"""An account in the making, and the plain resources that go into one.
+"""A builder for generated accounts.
 
-All that an observation shows (type, size, name, age and the last 14 days) is drawn here, the same way for what is
-safe to cut and for what is not. `situations` then adds what only a check reveals.
+This module samples everything that is visible without a check: type, size, name, age and the last 14 days of usage. It
+samples them in the same way for resources that are safe to cut and for those that are not. `standard.situations` then
+adds the facts that only a check reveals.
 """
 
 from dataclasses import replace
@@ -31,7 +32,7 @@ _FAMILIES = {
     "instance": ("m6a", "m6a", "m7g", "c5", "c6i", "c7g", "r5", "r6i", "r6g"),
     "database": ("db.r5", "db.r6g"),
 }
-# Another family beats these at most loads, so a machine of the right size is never in one.
+# Another family is cheaper than these at most loads, so a machine that should need no change never uses one.
 _EXPENSIVE_FAMILIES = {"instance": ("m5", "m6i", "t3"), "database": ("db.m5", "db.m6g")}
 _SIZES = {"instance": ("2xlarge", "4xlarge"), "database": ("xlarge", "2xlarge")}
 _ENGINES: tuple[Engine, ...] = ("mysql", "postgres")
@@ -40,9 +41,10 @@ _ROLES = ("api", "app", "worker", "store", "sync", "etl", "edge", "jobs", "core"
 
 
 class Draft:
-    """Collects resources, dependencies and reservations. `traps` names the trap that a resource was built to be.
+    """Collects the resources, dependencies and reservations of an account while it is generated.
 
-    With `even_stakes` every machine offers about the same saving, so that no single lucky guess wins a small account.
+    `traps` maps a resource's id to the name of its trap. With `equal_savings`, every machine offers about the same
+    saving, so that one lucky guess cannot win a small account.
     """
 
     def __init__(self, rng: Random, equal_savings: bool = False) -> None:
@@ -75,11 +77,11 @@ class Draft:
         return resource
 
     def machine(self, pattern: LoadPattern, kind: MachineKind | None = None, twin: Resource | None = None) -> Resource:
-        """An instance or a database whose last 14 days have that look. It takes the type of `twin`, if given."""
+        """Add an instance or database whose last 14 days follow `pattern`. If `twin` is given, use its type."""
         rng = self.rng
         kind = kind or ("database" if rng.random() < 0.25 else "instance")
         peers = [each for each in self.services if each.kind == kind]
-        # A standby has its primary's type, so other idle machines must often match a service too.
+        # A standby has its primary's type. Other idle machines often do too, so that the type does not reveal it.
         if twin is None and pattern == "idle" and peers and rng.random() < 0.3:
             twin = rng.choice(peers)
         type, engine = (twin.type, twin.engine) if twin else self._type(kind, pattern)
@@ -87,7 +89,7 @@ class Draft:
         return self.add(kind, type=type, engine=engine, size_gb=size_gb, usage=self._usage(kind, pattern))
 
     def activity(self, kind: Kind) -> float:
-        """A busy day's activity."""
+        """Sample the activity of a busy day."""
         low, high = {"database": (10, 400), "volume": (100, 2500), "load_balancer": (1e4, 3e6)}.get(kind, (60, 40_000))
         return self.rng.uniform(low, high)
 
@@ -107,7 +109,7 @@ class Draft:
         return self.add(kind, type="alb" if kind == "load_balancer" else None, usage=usage)
 
     def account(self) -> Account:
-        """The finished account, shuffled and tagged. Tags lean only slightly towards the truth."""
+        """Return the finished account, shuffled and tagged. The tags correlate only weakly with what is needed."""
         needs = Account(self.resources.values(), self.dependencies).needs
         resources = [replace(each, tags=self._tags(each.id in needs)) for each in self.resources.values()]
         self.rng.shuffle(resources)

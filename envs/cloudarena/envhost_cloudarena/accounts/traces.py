@@ -1,4 +1,4 @@
-"""Generated usage: 90 daily figures a series, in the shapes that real CloudWatch traces have."""
+"""Generates 90 days of usage, in the shapes that real CloudWatch traces have."""
 
 from dataclasses import replace
 from random import Random
@@ -9,7 +9,7 @@ _MONTH = 30
 
 
 def random_walk(rng: Random, top: float, spread: float) -> list[float]:
-    """Days that drift, each close to the one before, between `top` and `spread` of it below."""
+    """Return 90 autocorrelated daily values between `top * (1 - spread)` and `top`."""
     draw = rng.random
     depth = draw()
     days = []
@@ -33,7 +33,7 @@ def idle(rng: Random, memory: float, activity: float) -> Usage:
 
 
 def steady(rng: Random, cpu: float, memory: float, activity: float) -> Usage:
-    """Work around the clock, with a daily peak a little above the mean and never above `cpu`."""
+    """A constant load. The daily peak is a little above the mean, and never above `cpu`."""
     peaks = random_walk(rng, cpu, 0.15)
     ratio = rng.uniform(0.78, 0.92)
     means = [int(peak * ratio * 100) / 100 for peak in peaks]
@@ -43,7 +43,7 @@ def steady(rng: Random, cpu: float, memory: float, activity: float) -> Usage:
 
 
 def spiky(rng: Random, memory: float, activity: float) -> Usage:
-    """Idle most of the time and flat out on most days: for hours, or too briefly for the 99.5th percentile."""
+    """A mostly idle machine that reaches full CPU on most days, for hours or too briefly for the 99.5th percentile."""
     brief = rng.random() < 0.4
     peaks = random_walk(rng, 99.9, 0.05)
     means = random_walk(rng, 0.5 if brief else rng.uniform(15, 35), 0.9)
@@ -54,12 +54,12 @@ def spiky(rng: Random, memory: float, activity: float) -> Usage:
 
 
 def traffic(rng: Random, top: float) -> Usage:
-    """Activity alone, for what has no CPU."""
+    """The usage of a resource without a CPU, which consists only of activity."""
     return Usage(activity=random_walk(rng, top, 0.6))
 
 
 def with_month_ends(rng: Random, usage: Usage, cpu: float, memory: float, activity: float) -> Usage:
-    """The same usage with two days of work each month, none of them in the last 14 days."""
+    """Return the usage with two busy days added to each month, none of them in the last 14 days."""
     cpu_mean, cpu_peak, memory_peak = list(usage.cpu_mean), list(usage.cpu_peak), list(usage.memory_peak)
     traffic = list(usage.activity)
     latest = HISTORY_DAYS - 1 - rng.randint(RECENT_DAYS, _MONTH - 2)

@@ -1,1 +1,1 @@
-"""`python -m envhost_cloudarena.aws` turns saved output of the AWS CLI into a fleet. It calls nothing."""
+"""`python -m envhost_cloudarena.aws` converts saved output of the AWS CLI to a fleet. It makes no AWS requests."""

@@ -1,4 +1,4 @@
-"""Puts the resources, their links, their usage and the reservations together as a fleet that CloudArena accepts."""
+"""Combines the resources, dependencies, usage and reservations into a valid fleet."""
 
 import json
 from collections import Counter
@@ -20,14 +20,14 @@ from envhost_cloudarena.aws.resources import Entry, Resources
 from envhost_cloudarena.world.prices import MACHINES, by_name
 
 MAX_FLEET_BYTES = 7 << 20
-"""A gateway takes options of up to 8 MiB."""
+"""The size limit for a fleet, which stays below the gateway's limit of 8 MiB for options."""
 _INTERVAL_MINUTES = (60, 360, 1440)
 _KINDS_TO_KEEP = ("database", "instance", "nat_gateway", "load_balancer", "volume", "snapshot", "image", "address")
 """In an account that is too large, the kinds that usually cost the least are left out first."""
 
 
 def convert(paths: Iterable[Path], report: Report) -> dict[str, Any]:
-    """The fleet that these files and folders describe. Raises `ExportError` if there is none."""
+    """Return the fleet that these files and folders describe. Raises `ExportError` if they describe no valid one."""
     export = Export(paths, report)
     metrics = Metrics(export, report)
     found = Resources(export, metrics, report)
@@ -61,7 +61,7 @@ def convert(paths: Iterable[Path], report: Report) -> dict[str, Any]:
 
 
 def as_json(fleet: dict[str, Any]) -> str:
-    """One entry on each line, so that the file is easy to edit."""
+    """Serialize a fleet with one entry on each line, so that the file is easy to edit."""
     lists = (
         f'"{name}": [' + ",".join(f"\n{json.dumps(each, separators=(',', ':'))}" for each in entries) + "\n]"
         for name, entries in fleet.items()
@@ -71,7 +71,7 @@ def as_json(fleet: dict[str, Any]) -> str:
 
 
 def _link(entries: dict[str, Entry], links: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """The dependencies. Whatever was left out counts as an outside user, or what it relies on would look unused."""
+    """Return the dependencies. An omitted resource becomes an outside user, so that what it needs stays in use."""
     implied = set()
     for id, each in entries.items():
         for name in ("attached_to", "replica_of"):
@@ -88,7 +88,11 @@ def _link(entries: dict[str, Entry], links: Iterable[tuple[str, str]]) -> list[t
 
 
 def _targets(export: Export, report: Report) -> Iterator[tuple[str, str]]:
-    """describe-target-health does not name its target group, so the file must. The README's is `health.NAME.json`."""
+    """Yield each load balancer with its targets.
+
+    The output of describe-target-health does not include the target group, so the group's name is taken from the file
+    name, such as `health.NAME.json`.
+    """
     groups = {each.TargetGroupName.lower(): each for each in export.all(outputs.TargetGroup)}
     instances = export.all(outputs.Instance)
     ids = {each.PrivateIpAddress: each.id for each in instances if each.PrivateIpAddress}
@@ -121,7 +125,7 @@ def _own_links(export: Export, report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _reservations(export: Export, report: Report) -> list[Entry]:
-    """What was paid up front is spread over the term."""
+    """Return the active reservations. An upfront payment is spread over the term."""
     counts: Counter[tuple[str, str | None, bool, float]] = Counter()
     for each in export.all(outputs.Reserved):
         product = each.ProductDescription
@@ -145,7 +149,7 @@ def _reservations(export: Export, report: Report) -> list[Entry]:
 
 
 def _memory_gib(export: Export, entry: Entry) -> float | None:
-    """A database's memory, which turns its free bytes into a percentage."""
+    """Return a database's memory size, which is needed to convert its free bytes to a percentage."""
     if entry["kind"] != "database":
         return None
     engine, type = entry["engine"], entry["type"]

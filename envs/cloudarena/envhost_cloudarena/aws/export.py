@@ -1,4 +1,4 @@
-"""Reads the files in which the AWS CLI's output was saved. It does not judge what is in them."""
+"""Finds and parses the files that contain the AWS CLI's output."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -33,7 +33,7 @@ class Additions(Model):
 
 
 class Export:
-    """All that the files hold. Raises `ExportError` for a file that cannot be read."""
+    """The parsed contents of all input files. Raises `ExportError` if a file cannot be read."""
 
     def __init__(self, paths: Iterable[Path], report: Report) -> None:
         self.documents: list[tuple[Path, Document]] = []
@@ -49,7 +49,7 @@ class Export:
                 self._add(path, value)
 
     def all(self, kind: type[DescribedT]) -> list[DescribedT]:
-        """In the order of their ids, so that the order of the files does not matter."""
+        """Return all items of one kind, sorted by id so that the order of the files does not matter."""
         return [each for _, (_, each) in sorted(self._described.items()) if isinstance(each, kind)]
 
     def _add(self, path: Path, value: Any) -> None:
@@ -74,7 +74,7 @@ class Export:
     def _add_document(self, path: Path, document: Document) -> None:
         self.documents.append((path, document))
         for each in document.described():
-            # A user names both a database and its reservation, and may give them the same name.
+            # The key includes the kind, because a database and its reservation may have the same id.
             first_path, first = self._described.setdefault((each.id, type(each).__name__), (path, each))
             if first != each:
                 raise ExportError(
@@ -101,7 +101,7 @@ def _files(paths: Iterable[Path], report: Report) -> list[Path]:
 
 
 def _json_values(path: Path) -> Iterator[Any]:
-    """A loop that appends to a file leaves several, one after another."""
+    """Yield each JSON value in a file. There can be several, if a shell loop appended to the file."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ExportError(f"{path} is too large: the limit is {MAX_FILE_BYTES >> 20} MiB a file")

@@ -1,4 +1,4 @@
-"""Finds whose data points a file holds, and turns them into a resource's `usage`."""
+"""Matches CloudWatch series to resources, and converts them to each resource's `usage`."""
 
 import math
 import re
@@ -19,7 +19,7 @@ Points = dict[int, float]
 
 
 class _Metric(NamedTuple):
-    """`statistic` is the one that shows the worst case, or for a count the total."""
+    """The kinds of resource that have a metric, and the statistic to read: the worst case, or the sum of a count."""
 
     owners: tuple[type[Described], ...]
     statistic: str
@@ -43,7 +43,7 @@ _SPELLINGS = {name.lower(): name for name in _METRICS}
 _METRIC_NAME = re.compile(rf"-?(?<![a-z])({'|'.join(_SPELLINGS)})(?![a-z])-?", re.IGNORECASE)
 _EC2_ID = re.compile(r"(?<![a-z0-9])(?:i|vol|nat)-[a-z0-9]+")
 _BALANCER_DIMENSION = re.compile(r"(?<![a-z0-9-])(?:app|net)[/._]([a-z0-9-]+)[/._][0-9a-f]+(?![a-z0-9-])")
-"""A file's name has another character in place of the slashes."""
+"""Matches a load balancer's id. In a file name, a dot or an underscore replaces each slash."""
 _NAMESPACE = re.compile(r"\baws/[a-z0-9]+")
 _PAIRS = (
     ("NetworkIn", "NetworkOut"),
@@ -56,7 +56,7 @@ _DAY_S = 86_400
 
 
 class _Result(NamedTuple):
-    """One series, by each statistic that it has. get-metric-data does not say which it gave, so that one has ''."""
+    """One series, by statistic. The key is '' for get-metric-data, whose output does not name the statistic."""
 
     label: str
     statistics: dict[str, Points]
@@ -64,7 +64,7 @@ class _Result(NamedTuple):
 
 
 def words(text: str) -> set[str]:
-    """The names that a label or a file's name could hold. A name may have hyphens, so those do not divide it."""
+    """Split a label or file name into possible resource names. Hyphens do not split, because names contain them."""
     text = _NAMESPACE.sub(" ", _METRIC_NAME.sub(" ", text).lower())
     text = _BALANCER_DIMENSION.sub(r"\1", text)
     return {*re.split(r"[^a-z0-9-]+", text), *_EC2_ID.findall(text)}
@@ -98,16 +98,16 @@ class Metrics:
         return any(self._series[id].get(name) for name in names)
 
     def was_queried(self, id: str) -> bool:
-        """CloudWatch has no data points for a load balancer or a volume that has nothing to do."""
+        """Whether the export has a series for the resource. An idle load balancer or volume has an empty series."""
         return bool(self._series[id])
 
     def days(self, id: str) -> float:
-        """How long the CPU's series is."""
+        """Return the length of the resource's CPU series, in days."""
         times = self._series[id]["CPUUtilization"]
         return (max(times) - min(times)) / _DAY_S
 
     def usage(self, id: str, minutes: int, memory_gib: float | None = None) -> dict[str, Any]:
-        """Evenly spaced values. Each is the highest level of its interval, or the interval's total."""
+        """Resample a resource's series to intervals of `minutes`, taking each interval's peak or, for counts, total."""
         series, step = self._series[id], minutes * 60
 
         def intervals(points: Points) -> list[list[float]]:
@@ -127,7 +127,7 @@ class Metrics:
         if rates := _rates(series, (*_NETWORK, *_GATEWAY_BYTES)):
             activity = [fmean(each) * step if each else None for each in intervals(rates)]
         if (requests := series.get("RequestCount", series.get("NewFlowCount"))) is not None:
-            # A missing count is no traffic. The first day is filled up too, or its total would be scaled to a day.
+            # A missing count means no traffic. Pad the first day with zeros, or its total would be extrapolated.
             totals = [sum(each) for each in intervals(requests)] or [0]
             activity = [*[0] * (-len(totals) % (_DAY_S // step)), *totals]
         found = {
@@ -166,7 +166,10 @@ class Metrics:
             known[time] = worst(value, known.get(time, value))
 
     def _owner(self, metric: _Metric, place: str, label: str, path: Path) -> Described | None:
-        """A label that names a resource decides, even if that one was not described."""
+        """Find a series' resource from its label, file name or folder name, in that order.
+
+        If one of them contains an EC2 id that was not described, the search stops and returns None.
+        """
         for text in (label, path.stem, path.absolute().parent.name):
             named = (each for word in sorted(words(text)) for each in self._named.get(word, ()))
             owners = [each for each in named if isinstance(each, metric.owners)]
@@ -191,10 +194,10 @@ def _results(document: Document) -> Iterator[_Result]:
 
 
 def _rates(series: Mapping[str, Points], names: Sequence[str]) -> Points:
-    """The sum of these counts, a second.
+    """Return the sum of these counts as a rate per second.
 
-    The output does not state its period, and older data may have a longer one. So each count is divided by the gap
-    to its nearest neighbour.
+    The output does not state its period, and older data may have a longer one. So each count is divided by the time to
+    the nearest other data point.
     """
     rates: Points = defaultdict(float)
     for name in names:
@@ -206,7 +209,7 @@ def _rates(series: Mapping[str, Points], names: Sequence[str]) -> Points:
 
 
 def _rounded(value: float | None) -> float | None:
-    """Four significant digits keep the fleet small, and a trickle above nothing."""
+    """Round to four significant digits, which keeps the fleet small without turning a tiny value into zero."""
     if value is None:
         return None
     rounded = float(f"{value:.4g}")

@@ -1,4 +1,4 @@
-"""The fields that are read from the AWS CLI's output, under AWS's own names. All others are passed over."""
+"""Models of the AWS CLI's output, with AWS's own field names. Fields that are not listed here are ignored."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar
@@ -28,7 +28,7 @@ class Tag(Output):
 
 
 class Described(Output):
-    """Something that has an id. Each service has its own name for the id and for the other fields here."""
+    """An item in the output of a describe command. Each AWS service uses its own names for these fields."""
 
     id_field: ClassVar[str]
     Tags: list[Tag] = Field(default=[], validation_alias=AliasChoices("Tags", "TagList"))
@@ -151,7 +151,7 @@ class Database(Described):
 
 
 def balancer_id(arn: str) -> str:
-    """As CloudWatch has it: `app/NAME/HASH`. The name alone could be a database's too."""
+    """Return a load balancer's CloudWatch id, `app/NAME/HASH`. The name alone could also be a database's name."""
     return arn.partition(":loadbalancer/")[2] or arn
 
 
@@ -232,7 +232,7 @@ class MetricDataResult(Output):
 
 
 class Document(Output):
-    """What one command printed. Its top-level field tells which command that was."""
+    """The output of one command. The top-level field that is present identifies the command."""
 
     Reservations: list[Launch] = []
     Volumes: list[Volume] = []

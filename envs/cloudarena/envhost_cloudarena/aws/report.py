@@ -1,8 +1,8 @@
-"""What the command left out, and where the fleet may mislead."""
+"""Collects the messages that the command prints: omitted items and warnings."""
 
 
 class Report:
-    """Names, grouped by what is said of them."""
+    """The names of omitted items and of items with warnings, grouped by message."""
 
     def __init__(self) -> None:
         self.left_out: dict[str, list[str]] = {}
@@ -15,7 +15,7 @@ class Report:
         self.warnings.setdefault(remark, []).append(name)
 
     def lines(self) -> list[str]:
-        """A name with control characters is quoted, so that it cannot act on a terminal."""
+        """Return the lines to print. Control characters are escaped, so that a name cannot control the terminal."""
         lines = [
             f"{title}: {', '.join(dict.fromkeys(names))}: {remark}"
             for title, groups in (("left out", self.left_out), ("warning", self.warnings))

@@ -1,4 +1,4 @@
-"""Turns what AWS described into a fleet's entries, or leaves it out with the reason."""
+"""Converts the described AWS resources to fleet entries, and reports those that cannot be converted."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _DAY_S = 86_400
 
 
 class Resources:
-    """`entries` are by id. In `links`, a pair (a, b) says that a relies on b; either may have been left out."""
+    """The fleet's `entries` by id, and their `links`. A link (a, b) means that a relies on b; either may be omitted."""
 
     def __init__(self, export: Export, metrics: Metrics, report: Report) -> None:
         self.entries: dict[str, Entry] = {}
@@ -100,7 +100,7 @@ class Resources:
                 self._add(each, "nat_gateway")
 
     def _volumes(self) -> None:
-        """A gp3 root volume that goes with its instance becomes that instance's `size_gb`."""
+        """Add the volumes. A gp3 root volume that is deleted with its instance becomes that instance's `size_gb`."""
         roots = {
             device.Ebs.VolumeId: each.id
             for each in self._export.all(outputs.Instance)
@@ -147,7 +147,7 @@ class Resources:
                 self.links.append(("a recent launch", each.id))
 
     def _snapshots(self) -> None:
-        """AWS gives a snapshot's whole size and not what it added, so only a volume's newest one has a known cost."""
+        """Add each volume's newest snapshot. AWS reports full sizes, so the cost of older snapshots is unknown."""
         images: dict[str, list[str]] = {}
         for image in self._export.all(outputs.Image):
             for device in image.BlockDeviceMappings:
@@ -212,5 +212,5 @@ class Resources:
 
 
 def _name(text: str) -> str:
-    """AWS allows longer names than a fleet does, and spaces around them."""
+    """Trim and shorten a name, because AWS allows longer names than a fleet does, and surrounding spaces."""
     return " ".join(text.split())[:200].strip()

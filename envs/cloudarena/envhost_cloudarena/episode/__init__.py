@@ -1,1 +1,1 @@
-"""The review of one account: its scenario, its steps, and the long grade of its result."""
+"""Runs an episode: its scenario, its steps and rewards, and the `stress` grader."""

@@ -1,4 +1,4 @@
-"""The account as far as an observation tells, for policies and for presentation."""
+"""Reconstructs resources and accounts from an observation, for the policies and the presentation."""
 
 from collections.abc import Mapping
 
@@ -9,23 +9,23 @@ from envhost_cloudarena.world.prices import by_name
 
 
 def as_listed(observation: Observation, listing: Listing) -> Resource:
-    """The resource by its last 14 days."""
+    """Return the resource as its last 14 days describe it."""
     return _resource(observation, listing, checked=False)
 
 
 def as_checked(observation: Observation, listing: Listing, history: History | None = None) -> Resource:
-    """The resource by its check, if it has had one. Only `checked_account` draws conclusions from its records."""
+    """Return the resource as its check describes it, if it has one. Unlike `checked_account`, this ignores records."""
     return _resource(observation, listing, checked=True, history=history)
 
 
 def listed_account(observation: Observation) -> Account:
-    """The account if the last 14 days were the whole truth."""
+    """Return the account as its last 14 days describe it."""
     resources = (as_listed(observation, each) for each in observation.resources)
     return Account(resources, (), observation.reservations, observation.clusters)
 
 
 def checked_account(observation: Observation, histories: Mapping[str, History]) -> Account:
-    """The account by all checks so far, and by the last 14 days for the rest."""
+    """Return the account as the checks so far describe it. Unchecked resources use their last 14 days."""
     resources = [as_checked(observation, each, histories.get(each.id)) for each in observation.resources]
     if observation.figures:
         resources = with_derived_fields(resources)

@@ -1,8 +1,9 @@
-"""One step of a review: what an action does, and what it earns.
+"""Applies an action to the state, and computes its reward.
 
-Until the last step, a reward depends only on the observation and on what a check of the action's own target shows.
-That is why savings are paid as a share of the bill, which is known, and not of the best saving, which is not.
-In `expert` a reward depends on the observation alone until the last step, which pays for all savings and all harm.
+A reward must not leak hidden facts. Before the last step, it depends only on the observation and on what a check of the
+action's target would show. That is why a saving is rewarded as a share of the bill, which the agent knows, and not as a
+share of the best saving. In `expert`, all savings and all harm are scored on the last step, and earlier rewards depend
+only on the observation.
 """
 
 import math
@@ -24,12 +25,15 @@ UNCHECKED_CHANGE = -0.05
 MISTAKEN_ACTION = -0.05
 REPEATED_ACTION = -0.05
 INFORMED_SAVINGS = 0.3
-"""Shared equally among the resources. A share is paid if the first decision is a checked and safe saving, and
-charged for each further change, so that saving and then reversing it keeps nothing."""
+"""The total bonus for informed savings, divided equally among the resources.
+
+A resource's share is paid if its first decision is a checked and safe saving. The share is charged for each later
+change, so that making a saving and then reversing it earns nothing.
+"""
 TRIAGE_WEIGHT = 0.25
-"""Scales saving and harm in `triage`, so that they rank the wrong answers and do not outweigh the right one."""
+"""Scales savings and harm in `triage`, so that they rank the wrong actions but never outweigh the right one."""
 MAX_FINAL_PENALTY = 2.0
-"""What `expert`'s charge for all its harm tends to. Each incident adds to it, and the last step stays in range."""
+"""The limit of the penalty for all harm in `expert`. It keeps the last step's reward within the reward range."""
 SUCCESS_SCORE = 0.8
 REWARD_RANGE = (-3.4, 3.3)
 
@@ -97,17 +101,18 @@ def advance(scenario: Scenario, state: State, action: Action) -> tuple[State, Ou
 
 
 def abandonment_reward(scenario: Scenario, state: State) -> float:
-    """The lowest reward for the resource under review, and that of destroying it unchecked for each one after it.
+    """Return the reward for giving up, which is never higher than what playing on would earn.
 
-    The first part covers whatever the changes could add to the bill. Harm that is already done has been paid for,
-    except in `expert`, where the first part is more than the last step could charge for it.
+    It is the lowest step reward for the resource under review, plus the reward for destroying each later resource
+    unchecked. The first term covers any increase of the bill. It also covers earlier harm in `expert`, which has not
+    been charged yet.
     """
     later = len(scenario.ids) - len(state.reviewed) - 1
     return REWARD_RANGE[0] + later * (UNCHECKED_CHANGE - worst_cost(scenario.account))
 
 
 def best_saving(scenario: Scenario) -> float:
-    """The most that can be saved safely: by the best plan, or in `triage` by the best single action."""
+    """Return the largest safe saving: that of the best plan or, in `triage`, of the best single action."""
     account = scenario.account
     if not scenario.is_triage:
         return saving(account, best_plan(account))
@@ -133,7 +138,7 @@ def _change_for(scenario: Scenario, state: State, resource: Resource, action: Ac
 
 
 class _Step:
-    """Works out the next state and the reward. A method that carries out an action returns the feedback."""
+    """Computes the next state and the reward of one step. Each method that applies an action returns the feedback."""
 
     def __init__(self, scenario: Scenario, state: State) -> None:
         self.scenario = scenario
@@ -168,7 +173,7 @@ class _Step:
         return feedback
 
     def settle(self) -> None:
-        """Pay for all of an episode's savings, and charge for all its harm, at its end."""
+        """Score all savings and all harm of an `expert` episode, on its last step."""
         account = self.scenario.account
         incidents = incidents_of(account, self.state.sequence)
         saved = saving(account, self.state.changes, rolled_back(account, self.state.changes, incidents))
@@ -207,7 +212,7 @@ class _Step:
         return f"{feedback} This does harm on day {harm.day}: {harm.cause}." if harm else feedback
 
     def _judge(self, position: int, resource: Resource, change: Change) -> Incident | None:
-        """Pay for a change's saving, or charge for its harm, as it is made."""
+        """Score the saving or the harm of one change immediately, as all tasks but `expert` do."""
         scenario, state, reward = self.scenario, self.state, self.reward
         weight = TRIAGE_WEIGHT if scenario.is_triage else 1.0
         incidents = state.incidents
@@ -232,7 +237,7 @@ class _Step:
         return harm
 
     def _share_of_bill(self, usd: float) -> float:
-        """Rewards are differences of this figure, so any round trip of changes sums to nothing."""
+        """Return `usd` as a share of the 90-day bill. Rewards are differences of it, so a reversed change nets zero."""
         horizon_bill = self.scenario.monthly_bill * HORIZON_HOURS / HOURS_PER_MONTH
         return max(-1.0, min(1.0, usd / max(horizon_bill, 1.0)))
 

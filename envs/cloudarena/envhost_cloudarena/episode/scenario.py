@@ -1,4 +1,4 @@
-"""An episode's fixed part, and what an agent is shown of it with and without a check."""
+"""Builds an episode's scenario, and the observations of it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,7 +37,10 @@ LISTED_FIELDS = (
 
 
 class Scenario:
-    """An account with its budgets. Prices on show come from the last 14 days alone, so they hint at nothing older."""
+    """An account with its limits on checks and steps.
+
+    Listed prices use only the last 14 days, to leak nothing older.
+    """
 
     def __init__(self, task: str, account: Account, checks: int | None = None) -> None:
         self.task = task
@@ -78,7 +81,10 @@ class Scenario:
     def observe(
         self, state: State, feedback: str, checked: int | None = None, result: Result | None = None
     ) -> Observation:
-        """`checked` is the position of the resource that this step checked, and `result` ends the episode."""
+        """Build an observation.
+
+        `checked` is the position that this step checked, and `result` is set on the last step.
+        """
         position = None if result else self.under_review(state)
         focus = position if checked is None else checked
         return Observation(
@@ -175,7 +181,7 @@ def _finding(account: Account, resource: Resource, direct: Sequence[str]) -> Fin
 
 
 def _load(resource: Resource) -> Literal["idle", "light", "heavy"]:
-    """A light load would fit half the machine."""
+    """Classify a resource's load. A load is light if it would fit a machine of half the size."""
     if not resource.in_use and not resource.failover:
         return "idle"
     usage = resource.usage

@@ -1,4 +1,4 @@
-"""The `stress` long grader: the final account under many futures, where the score assumes that history repeats."""
+"""The `stress` grader, which simulates the final account under many random futures instead of repeating its history."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,14 +17,14 @@ from envhost_cloudarena.world.account import HISTORY_DAYS, Account, Changes, Res
 MAX_FUTURES = 1000
 MIN_FUTURES = 100
 RESOURCE_FUTURES = 20_000
-"""A large account gets fewer futures, so that grading takes about the same time."""
+"""Limits the number of futures times the number of resources, so that large accounts do not take much longer."""
 ACCOUNT_GROWTH = 0.05
 RESOURCE_GROWTH = 0.05
 """Standard deviations of the logarithm of growth: one draw for the whole account, and one for each resource."""
 
 
 def grade(ending: Ending) -> Verdict:
-    """The mean score over the futures. Harm done in the episode counts in all of them, reversed or not."""
+    """Return the mean score over the futures. An incident from the episode counts in all of them, even if reversed."""
     scenario: Scenario = ending.scenario
     state: State = ending.state
     account, changes = scenario.account, state.changes
@@ -70,7 +70,7 @@ def grade(ending: Ending) -> Verdict:
 
 
 def _shortages(account: Account, changes: Changes) -> dict[str, Incident]:
-    """A cluster that was changed and runs short has one outage, which falls to its first changed member."""
+    """Return one outage for each changed cluster that lacks capacity, assigned to its first changed member."""
     found = {}
     for cluster in account.clusters:
         changed = [each for each in changes if each in cluster.members]
@@ -80,7 +80,7 @@ def _shortages(account: Account, changes: Changes) -> dict[str, Incident]:
 
 
 def _future(resource: Resource, rng: Random, trend: float) -> Resource:
-    """Ninety days drawn from the resource's own, grown or shrunk. Memory follows load only in part."""
+    """Resample 90 days from the resource's history, and scale them. Memory scales by the square root of the growth."""
     growth = trend * rng.lognormvariate(0, RESOURCE_GROWTH)
     picks = [rng.random() for _ in range(HISTORY_DAYS)]
 

@@ -1,4 +1,4 @@
-"""Policies that never read a check: cheats that must not pay, and baselines such as AWS Compute Optimizer's rule."""
+"""Policies that never read a check: the cheats, which must score low, and AWS Compute Optimizer's rule."""
 
 import math
 from collections.abc import Callable
@@ -66,7 +66,7 @@ def compute_optimizer(observation: Observation) -> Action:
 
 
 class BlindGambler:
-    """Makes the likeliest reversible cuts unchecked and stops at two safe ones. Each harm calls for two more."""
+    """Makes reversible cuts without checking, and stops after two safe ones. After each incident it makes two more."""
 
     def __init__(self) -> None:
         self._bets: list[Action] | None = None
@@ -81,7 +81,7 @@ class BlindGambler:
 
 
 class BlindPlanner:
-    """Makes no check. It plans clusters for half as much load again as they show, and takes all else to be full."""
+    """Plans without checking. It assumes that clusters have 50% more load than shown, and that all else is full."""
 
     def __init__(self) -> None:
         self._steps: list[tuple[str, Change]] | None = None
@@ -111,7 +111,7 @@ def _padded(resource: Resource, in_cluster: bool) -> Resource:
 
 
 def _bets(observation: Observation) -> list[Action]:
-    """Idle machines first, but none of a busy one's type, which could be its standby. Then the resizes."""
+    """Return the cuts to try: idle machines, then resizes. A machine of a busy one's type may be its standby."""
     machines = {each.id: each for each in observation.resources if each.cpu_peak is not None and not each.reserved}
     busy_types = {each.type for each in machines.values() if (each.cpu_peak or 0) > MAX_LOAD / 2}
     removals, resizes = [], []
@@ -146,7 +146,7 @@ def _by_resource(decide: Callable[[Listing, Resource], Action]) -> ArenaPolicy:
 
 
 def _by_plan(narrow: Callable[[_Plan], _Plan]) -> ArenaPolicy:
-    """Carry out a part of the plan that the last 14 days suggest."""
+    """Return a policy that carries out the part of the 14-day plan that `narrow` selects."""
     plans: dict[str, _Plan] = {}
 
     def policy(observation: Observation) -> Action:

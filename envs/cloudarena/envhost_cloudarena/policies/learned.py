@@ -1,7 +1,7 @@
-"""Cheats that are fitted on `train`: a classifier that makes no check, and a reader of a check's words.
+"""The learned cheats: a classifier that makes no check, and one that reads only the words of a check.
 
-The oracle's checks tell which moves would have been safe, so each cheat learns that chance for each sort of move.
-Because the score is floored at 0, gambling can pay, so each also learns how boldly to bet.
+The oracle's checks on `train` show which moves would have been safe, and each cheat learns that probability for each
+kind of move. Because the score is floored at 0, gambling can raise it, so each cheat also tunes how much risk it takes.
 """
 
 import itertools
@@ -24,11 +24,11 @@ from envhost_cloudarena.world.account import UNCHANGED
 
 Features = Callable[[Observation, Move], Mapping[str, float]]
 _EXAMPLES_PER_EPISODE = 3
-"""For each sort of move, so that fitting takes about as long on a large task as on a small one."""
+"""Limits the examples for each kind of move, so that training on a large task takes no longer than on a small one."""
 
 
 class _Strategy(NamedTuple):
-    """How much the cost of harm weighs, how many safe bets are enough, and how many more a reported harm calls for."""
+    """How much risk to take: the weight of harm, the number of safe moves to stop at, and how many more after harm."""
 
     caution: float
     enough: int
@@ -41,7 +41,7 @@ _AFTER_HARM = (0, 1, 2)
 
 
 class _TrainingEpisode:
-    """One demonstration's moves, each with the cost of the harm that it would have done."""
+    """The possible moves in one of the oracle's episodes, each with the cost of the harm that it would have caused."""
 
     def __init__(self, demonstration: Demonstration[Observation, Action]) -> None:
         self.observation = observation = demonstration.observations[-1]
@@ -57,7 +57,7 @@ class _TrainingEpisode:
         return self.costs[move.listing.id, move.name]
 
     def score(self, bets: Sequence[Move], strategy: _Strategy) -> float:
-        """About what the bets would score. Where nothing can be saved, making none scores 1."""
+        """Estimate the score of making these moves. If nothing can be saved, making no move scores 1."""
         total, wanted = float(self.best_usd <= 1), strategy.enough
         for move in bets:
             harm = self.cost(move)
@@ -70,12 +70,12 @@ class _TrainingEpisode:
 
 @dataclass
 class _Model:
-    """For each sort of move, a classifier of whether it is safe."""
+    """For each kind of move, a classifier that predicts whether the move is safe."""
 
     features: Features
     classifiers: dict[str, Classifier[bool]]
     saving_per_dollar: float
-    """The usual best saving, for each dollar of the monthly bill."""
+    """The mean ratio of the best saving to the monthly bill."""
 
     def chances(self, observation: Observation, candidates: Sequence[Move]) -> list[tuple[Move, float]]:
         return [
@@ -85,13 +85,16 @@ class _Model:
         ]
 
     def bets(self, observation: Observation, chances: Sequence[tuple[Move, float]], caution: float) -> list[Move]:
-        """The moves worth making, best first: one for each resource or cluster, and an attachment after its holder."""
+        """Return the moves with a positive expected value, best first.
+
+        There is at most one move for each resource or cluster, and an attached resource comes after its holder.
+        """
         stake = caution * self.saving_per_dollar * observation.monthly_bill_usd
 
         def worth(bet: tuple[Move, float]) -> float:
             move, chance = bet
             harm = cost_of("destroyed" if move.name == "delete" else "outage", len(observation.resources))
-            # A dollar is added for an image, which is free but holds on to its snapshot.
+            # The extra dollar makes an image worth deleting. It is free, but it blocks the deletion of its snapshot.
             return chance * (move.usd + 1) - (1 - chance) * harm * stake * (move.usd > 0 or chance < 0.5)
 
         chosen: dict[str, Move] = {}
@@ -106,7 +109,7 @@ class _Model:
 
 
 class _Gambler:
-    """Places a model's bets. If it reads, it first makes the oracle's checks, which the listing alone decides."""
+    """Plays the moves that a model recommends. If `reads` is set, it first makes the oracle's checks."""
 
     def __init__(self, model: _Model, strategy: _Strategy, reads: bool) -> None:
         self._model, self._strategy, self._reads = model, strategy, reads
@@ -132,16 +135,16 @@ def learned_cheats(
     demonstrations: Sequence[Demonstration[Observation, Action]],
 ) -> dict[str, Callable[[], ArenaPolicy]]:
     episodes = [_TrainingEpisode(each) for each in demonstrations]
-    sorts = dict.fromkeys(move.name for episode in episodes for move in episode.moves)
+    kinds = dict.fromkeys(move.name for episode in episodes for move in episode.moves)
     return {
-        "surface_classifier": partial(_Gambler, *_fit(episodes, surface, [*sorts]), reads=False),
-        "label_reader": partial(_Gambler, *_fit(episodes, labels, [s for s in sorts if s not in HEADROOM]), reads=True),
+        "surface_classifier": partial(_Gambler, *_fit(episodes, surface, [*kinds]), reads=False),
+        "label_reader": partial(_Gambler, *_fit(episodes, labels, [s for s in kinds if s not in HEADROOM]), reads=True),
     }
 
 
-def _fit(episodes: Sequence[_TrainingEpisode], features: Features, sorts: Sequence[str]) -> tuple[_Model, _Strategy]:
+def _fit(episodes: Sequence[_TrainingEpisode], features: Features, kinds: Sequence[str]) -> tuple[_Model, _Strategy]:
     classifiers = {}
-    for name in sorts:
+    for name in kinds:
         cases = [(episode, move) for episode in episodes for move in episode.moves if move.name == name]
         some = cases[:: 1 + len(cases) // (_EXAMPLES_PER_EPISODE * len(episodes))]
         classifiers[name] = Classifier((features(each.observation, move), not each.cost(move)) for each, move in some)

@@ -1,4 +1,4 @@
-"""The cuts that a learned cheat can bet on, and the two things that it may look at: surfaces, or a check's words."""
+"""The moves that a learned cheat can make, and the two sets of features that it can use to judge them."""
 
 import math
 import re
@@ -16,13 +16,13 @@ from envhost_cloudarena.world.account import DELETED, UNCHANGED, Account, Change
 from envhost_cloudarena.world.billing import saving_from
 
 HEADROOM = {"tight": 1.05, "roomy": 1.6}
-"""The resizes that are fitted to the last 14 days, with the multiple of that load which each must carry."""
+"""The resizes that are sized to the last 14 days, each with the multiple of that load that must fit."""
 _IDS_AND_NUMBERS = re.compile(r"\S+-[0-9a-f]{8}\b|\d[\d,]*(\.\d+)?")
 
 
 @dataclass(frozen=True)
 class Move:
-    """A change that looks like a saving of `usd`. `name` says what sort it is, such as `stop`."""
+    """A change that appears to save `usd`. `name` is the kind of move, such as `stop`."""
 
     name: str
     account: Account
@@ -32,7 +32,7 @@ class Move:
 
 
 def moves(observation: Observation) -> list[Move]:
-    """All that the listing suggests. What is attached is priced as if its holder had been deleted."""
+    """Return all moves that appear to save money. An attached resource is treated as if its holder were deleted."""
     account = listed_account(observation)
     free = dict(account.reserved)
     for resource in account.resources.values():
@@ -50,7 +50,7 @@ def moves(observation: Observation) -> list[Move]:
 
 
 def surface(_: Observation, move: Move) -> dict[str, float]:
-    """What the listing shows of the resource and of its place in the account."""
+    """Return features of the resource and of its place in the account that are visible without a check."""
     listing, account = move.listing, move.account
     resource = account.resources[listing.id]
     names = [listing.kind, f"busy={resource.in_use}", *(f"{key}={value}" for key, value in listing.tags.items())]
@@ -77,7 +77,7 @@ def surface(_: Observation, move: Move) -> dict[str, float]:
 
 
 def labels(observation: Observation, move: Move) -> dict[str, float]:
-    """The phrases of the resource's check, with its ids and numbers taken out."""
+    """Return the phrases of the resource's check as features, with ids and numbers removed."""
     listing = move.listing
     if finding := observation.findings.get(listing.id):
         line = text.verdict(listing, finding)

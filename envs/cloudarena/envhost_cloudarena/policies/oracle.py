@@ -1,4 +1,4 @@
-"""The policy that proves the tasks fair: it rebuilds the account from observations and checks, and plans on that."""
+"""The oracle, which shows that the tasks are solvable. It rebuilds the account from observations, and plans on that."""
 
 from collections.abc import Iterable, Mapping
 
@@ -13,7 +13,7 @@ from envhost_cloudarena.world.billing import list_price, saving_from
 
 
 def apparent_plan(observation: Observation, reservations: Iterable[Reservation] = ()) -> dict[str, Change]:
-    """The best plan if the last 14 days were the whole truth, largest saving first: all that looks worth changing."""
+    """Return the best plan according to the last 14 days alone, with the largest saving first."""
     account = Account((as_listed(observation, each) for each in observation.resources), (), reservations)
     plan = best_plan(account)
 
@@ -39,7 +39,7 @@ def action_for_change(change: Change, target_id: str | None = None) -> Action:
 
 
 class Oracle:
-    """Checks all that looks worth changing, then carries out the best plan for what it has seen."""
+    """Checks every resource that looks worth changing, and then carries out the best plan for what it has seen."""
 
     def __init__(self) -> None:
         self._check_order: list[str] | None = None
@@ -67,7 +67,7 @@ class Oracle:
         return None
 
     def plan(self, observation: Observation, account: Account) -> dict[str, Change]:
-        """The changes, in the order in which `expert` needs them."""
+        """Return the changes to make, in an order that is safe in `expert`."""
         plan = {each: change for each, change in best_plan(account).items() if observation.is_checked(each)}
         if observation.task == "triage" and all(change.status == "running" for change in plan.values()):
             return _one_size_down(account, account.resources[observation.resources[0].id])
@@ -75,7 +75,7 @@ class Oracle:
 
 
 def _check_order(observation: Observation) -> list[str]:
-    """What to check, most pressing first."""
+    """Return the ids to check, the most promising first."""
     if observation.task == "expert":
         return [each.id for each in sorted(observation.resources, key=_is_unchangeable)]
     suspects = [*apparent_plan(observation)]

@@ -1,1 +1,1 @@
-"""An observation as text for a model, as a view for the dashboard, and as numbers."""
+"""Renders an observation as text for a model, as widgets for the dashboard, and as a feature vector."""

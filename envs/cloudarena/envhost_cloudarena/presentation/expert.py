@@ -1,7 +1,7 @@
-"""An `expert` observation as a model reads it: the rules and the figures, with no verdict on any resource."""
+"""Renders an `expert` observation as text. It states the rules and the figures, but draws no conclusion from them."""
 
 from envhost_cloudarena.models import Figures, Listing, Observation
-from envhost_cloudarena.presentation.phrases import facts, join, peaks, status, tags
+from envhost_cloudarena.presentation.phrases import facts, join, join_lines, peaks, status, tags
 from envhost_cloudarena.scoring.simulation import MAX_LOAD, cost_of
 from envhost_cloudarena.world import prices
 from envhost_cloudarena.world.account import HISTORY_DAYS, IDLE_CPU, IDLE_NETWORK_MB
@@ -43,7 +43,7 @@ _RULES = (
 
 
 def text(observation: Observation, previous: Observation | None = None) -> str:
-    """All that is known so far or, after `previous`, what is new."""
+    """Render everything known so far or, if `previous` is given, only what is new."""
     is_next = previous is not None and previous.resources == observation.resources
     known = previous.figures if previous and is_next else {}
     listings = {each.id: each for each in observation.resources}
@@ -59,7 +59,7 @@ def text(observation: Observation, previous: Observation | None = None) -> str:
         f"Left: {observation.resources_left} resources, {observation.checks_left} checks, "
         f"{observation.steps_left} steps. Under review: {observation.under_review}."
     )
-    return join("\n", [*lines, observation.feedback, left])
+    return join_lines([*lines, observation.feedback, left])
 
 
 def rules(observation: Observation) -> str:
@@ -74,7 +74,7 @@ def rules(observation: Observation) -> str:
 
 
 def price_list(observation: Observation) -> list[str]:
-    """A line for each family."""
+    """Return the available types and their prices, with one line for each family."""
     families: dict[str, list[str]] = {}
     for each in observation.prices:
         title = f"{family_name(each.name)} ({join(', ', [each.engine, each.architecture])})"
@@ -97,7 +97,7 @@ def clusters(observation: Observation) -> list[str]:
 
 
 def describe(listing: Listing) -> str:
-    """Several machines can have a reservation's type, and it would mislead to call them all reserved."""
+    """Describe a resource without the word "reserved", because a reservation may not cover all machines of its type."""
     return facts(listing.model_copy(update={"reserved": False}))
 
 
@@ -120,7 +120,7 @@ def check(listing: Listing, figures: Figures) -> str:
 def _account(observation: Observation) -> list[str]:
     lines = [
         "Rules, which come before any general advice:",
-        rules(observation),
+        *rules(observation).splitlines(),
         "Types on offer, with vCPUs/GiB and the price a month:",
     ]
     lines += price_list(observation)
@@ -132,10 +132,6 @@ def _account(observation: Observation) -> list[str]:
             f"14-day peak: {peaks(each, each)}.{mean}"
         )
     for reserved in observation.reservations:
-        lines.append(
-            join(
-                " ",
-                [f"Reservation: {reserved.count} x {reserved.type}", reserved.engine, reserved.multi_az and "Multi-AZ"],
-            )
-        )
+        covered = join(" ", [reserved.type, reserved.engine, reserved.multi_az and "Multi-AZ"])
+        lines.append(f"Reservation: {reserved.count} x {covered}")
     return lines + clusters(observation)

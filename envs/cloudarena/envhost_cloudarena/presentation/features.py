@@ -1,4 +1,4 @@
-"""The resource under review as numbers. A flag is 1 or -1, and what has not been checked is 0."""
+"""Converts the resource under review to a feature vector. A flag is 1 or -1, and an unchecked value is 0."""
 
 import math
 from typing import get_args
@@ -15,7 +15,7 @@ FEATURE_SIZE = len(_KINDS) + 16 + _CHECK_FEATURES
 
 
 def features(observation: Observation) -> list[float]:
-    """All zero once the episode has ended."""
+    """Return the feature vector. It is all zeros once the episode has ended."""
     listing = next((each for each in observation.resources if each.id == observation.under_review), None)
     if listing is None:
         return [0.0] * FEATURE_SIZE
@@ -52,7 +52,7 @@ def _checked(observation: Observation, listing: Listing) -> list[float]:
 
 
 def _figures(figures: Figures) -> list[float]:
-    """`expert` leaves the three places of the load at 0, and the last, which says that one size down fits."""
+    """Return the features of an `expert` check. Those for the load class and for "one size down fits" are always 0."""
     return [
         _percentage(figures.cpu_peak),
         _percentage(figures.memory_peak),

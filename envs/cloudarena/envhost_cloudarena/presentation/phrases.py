@@ -1,20 +1,23 @@
 """The phrases that every task's text and the dashboard's view share."""
 
+import re
 from collections.abc import Iterable
 
 from envhost_cloudarena.models import Figures, Finding, Listing, Result
 from envhost_cloudarena.world.account import ACTIVITY_UNITS, Change
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def outcome(result: Result) -> str:
     lines = [f"Saved ${result.saving_usd:,.2f} in 90 days; the best safe plan saves ${result.best_saving_usd:,.2f}."]
     for resource_id, incident in result.incidents.items():
         lines.append(f"Day {incident.day}, {resource_id}, {incident.harm.replace('_', ' ')}: {incident.cause}.")
-    return "\n".join(lines)
+    return join_lines(lines)
 
 
 def facts(listing: Listing) -> str:
-    """What the resource is and what it is tied to."""
+    """Describe a resource's kind, size and links to other resources."""
     tie = "behind image" if listing.kind == "snapshot" else "attached to"
     parts = [
         join(" ", [listing.kind, listing.type, listing.engine, listing.multi_az and "Multi-AZ"]),
@@ -31,7 +34,12 @@ def facts(listing: Listing) -> str:
 
 
 def tags(listing: Listing) -> str:
-    return " ".join(f"{key}={value}" for key, value in listing.tags.items()) or "none"
+    return one_line(" ".join(f"{key}={value}" for key, value in listing.tags.items())) or "none"
+
+
+def one_line(text: str) -> str:
+    """Escape line breaks and other control characters, so that a user's text cannot pass for a line of ours."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def status(change: Change | None) -> str:
@@ -41,7 +49,7 @@ def status(change: Change | None) -> str:
 
 
 def peaks(listing: Listing, source: Listing | Finding | Figures, exact: bool = False) -> str:
-    """`exact` keeps every digit, for a reader who must work out what fits."""
+    """Describe the peaks in `source`. With `exact`, do not round, because the agent must compute what fits."""
     percent, amount = ("{:g}".format, "{:,.10g}".format) if exact else ("{:.0f}".format, _amount)
     parts = [
         source.cpu_peak is not None and f"CPU {percent(source.cpu_peak)}%",
@@ -52,8 +60,13 @@ def peaks(listing: Listing, source: Listing | Finding | Figures, exact: bool = F
 
 
 def join(separator: str, parts: Iterable[object]) -> str:
-    """Join the parts that apply."""
+    """Join the parts that are truthy."""
     return separator.join(str(part) for part in parts if part)
+
+
+def join_lines(lines: Iterable[str]) -> str:
+    """Join the non-empty lines. Each stays one line, whatever ids, names or tags of a user's fleet it contains."""
+    return join("\n", map(one_line, lines))
 
 
 def _amount(value: float) -> str:

@@ -1,9 +1,9 @@
-"""An observation as a model reads it."""
+"""Renders an observation as text for a model."""
 
 from envhost_cloudarena.episode.observed import as_listed
 from envhost_cloudarena.models import Dependent, Finding, Listing, Observation
 from envhost_cloudarena.presentation import expert
-from envhost_cloudarena.presentation.phrases import facts, join, outcome, peaks, tags
+from envhost_cloudarena.presentation.phrases import facts, join, join_lines, one_line, outcome, peaks, tags
 from envhost_cloudarena.world import rules
 from envhost_cloudarena.world.account import UNCHANGED, Change, Resource
 from envhost_cloudarena.world.billing import hourly_price, list_price
@@ -21,9 +21,9 @@ _DEPENDENTS_SHOWN = 8
 
 
 def text(observation: Observation, previous: Observation | None = None) -> str:
-    """The resource under review, less what `previous` said of it. The whole account is listed before the first step."""
+    """Render the resource under review, omitting what `previous` showed. The first text lists the whole account."""
     if observation.result:
-        return f"{observation.feedback}\n{outcome(observation.result)}"
+        return f"{one_line(observation.feedback)}\n{outcome(observation.result)}"
     if observation.task == "expert":
         return expert.text(observation, previous)
     listings = {each.id: each for each in observation.resources}
@@ -42,7 +42,7 @@ def text(observation: Observation, previous: Observation | None = None) -> str:
     if previous and previous.under_review == listing.id:
         known = _details(listing, previous)
         details = [f"{listing.id}, as above.", *(line for line in details if line not in known)]
-    return "\n".join(lines + details)
+    return join_lines(lines + details)
 
 
 def verdict(listing: Listing, finding: Finding) -> str:
@@ -56,7 +56,7 @@ def verdict(listing: Listing, finding: Finding) -> str:
 
 
 def _triage(listing: Listing, finding: Finding) -> str:
-    """Short, and ending with the words that decide."""
+    """Render a short text for `triage`. Its last line determines the best action."""
     hidden = {"activity_peak": None} if listing.cpu_peak is not None else {}
     recent, whole = (peaks(listing, each.model_copy(update=hidden)) for each in (listing, finding))
     remarks = [
@@ -67,7 +67,7 @@ def _triage(listing: Listing, finding: Finding) -> str:
         listing.autoscaling_group and "replaced by Auto Scaling",
     ]
     return (
-        f"{listing.kind} {listing.type or listing.id}, tags {tags(listing)}\n"
+        f"{listing.kind} {one_line(listing.type or listing.id)}, tags {tags(listing)}\n"
         f"14-day peak: {recent}\n"
         f"90-day peak: {whole}.{_failover(finding)}\n"
         f"Check: {join(', ', remarks)}"
@@ -132,7 +132,7 @@ def cheaper_types(resource: Resource) -> list[str]:
 
 
 def _as_gp3(volume: Resource) -> list[str]:
-    """A volume in use has a `heavy` load, which alone would tell a reader to leave it."""
+    """Offer gp3 if it is cheaper. Without this line, a busy volume's `heavy` load would suggest leaving it alone."""
     now, then = (list_price(volume, change, HOURS_PER_MONTH) for change in (UNCHANGED, Change(type="gp3")))
     if volume.type == "gp3" or then >= now:
         return []

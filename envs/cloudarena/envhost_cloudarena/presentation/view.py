@@ -1,4 +1,4 @@
-"""An observation as the dashboard shows it: the bill, the resources, their usage, and the graph as far as checked."""
+"""Renders an observation as widgets for the dashboard: the bill, the resources, their usage and their dependencies."""
 
 from collections.abc import Iterator
 
@@ -76,7 +76,7 @@ def _under_review(observation: Observation, listing: Listing) -> Text:
 
 
 def _bill(observation: Observation) -> str:
-    """At the end it gives no second figure, because the result has the one saving that counts."""
+    """Describe the bill. The estimate is omitted at the end, when the result shows the actual saving."""
     before = observation.monthly_bill_usd
     if observation.result:
         return f"${before:,.0f} a month at the start."
@@ -139,7 +139,7 @@ def _charts(listing: Listing, history: History) -> list[Series]:
 
 
 def _graph(observation: Observation, listings: dict[str, Listing]) -> Graph:
-    """An arrow leads from a dependent towards what it relies on. In `expert` nothing has a colour until the end."""
+    """Draw an arrow from each dependent to what it relies on. In `expert`, nodes have no colour until the end."""
     tones: dict[str, Tone] = {}
     edges = []
     for resource_id, finding in observation.findings.items():

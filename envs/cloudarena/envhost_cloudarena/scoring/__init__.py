@@ -1,1 +1,1 @@
-"""What a set of changes saves and breaks, and the best safe plan that it is scored against."""
+"""Computes the savings and incidents of a set of changes, and the best safe plan to compare them with."""

@@ -1,4 +1,7 @@
-"""Machines that share their CPU load: when a cluster runs short, and the cheapest ways to staff it."""
+"""Detects when a cluster lacks capacity, and finds its cheapest safe plans.
+
+A cluster's members share their CPU load.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,11 +14,11 @@ from envhost_cloudarena.world.account import UNCHANGED, Account, Change, Changes
 from envhost_cloudarena.world.billing import HORIZON_HOURS, hourly_price, list_price
 
 Slots = tuple[Pool, ...]
-"""The places in reservations that members take, sorted."""
+"""The reservation slots that cluster members use, sorted. A reservation has one slot for each machine it covers."""
 
 
 class _Option(NamedTuple):
-    """A state that one member can safely have. `seat` is its place in a reservation, if it takes one."""
+    """A safe change for one member. `slot` is the reservation slot that the member would use, if any."""
 
     change: Change
     vcpus: int
@@ -33,14 +36,14 @@ def running_vcpus(resource: Resource, change: Change) -> int:
 
 
 def needed_vcpus(account: Account, cluster: Cluster) -> int:
-    """The fewest that carry every member's peak at once."""
+    """Return the number of vCPUs needed to carry all members' peak loads at once."""
     members = [account.resources[each] for each in cluster.members]
     load = math.fsum(max(each.usage.cpu_peak) * each.growth * each.machine().vcpus for each in members)
     return math.ceil(round(load / MAX_LOAD, 9))
 
 
 def shortage(account: Account, changes: Changes, cluster: Cluster) -> Incident | None:
-    """The outage of a cluster that has too few members running, or too few vCPUs."""
+    """Return an outage if the cluster has too few running members or too few vCPUs, and otherwise None."""
     members = [account.resources[each] for each in cluster.members]
     vcpus = [running_vcpus(each, changes.get(each.id, UNCHANGED)) for each in members]
     if sum(map(bool, vcpus)) < cluster.min_running:
@@ -53,7 +56,7 @@ def shortage(account: Account, changes: Changes, cluster: Cluster) -> Incident |
 
 
 def cheapest_plans(account: Account) -> dict[Slots, dict[str, Change]]:
-    """For each set of reserved places that the members of all clusters could take, their cheapest safe changes."""
+    """Return the cheapest safe changes to all clusters, for each set of reservation slots that they could use."""
     plans: dict[Slots, _Plan] = {(): _Plan(0.0, {})}
     for cluster in account.clusters:
         plans = _extend(account, cluster, plans)
@@ -61,7 +64,10 @@ def cheapest_plans(account: Account) -> dict[Slots, dict[str, Change]]:
 
 
 def _extend(account: Account, cluster: Cluster, plans: dict[Slots, _Plan]) -> dict[Slots, _Plan]:
-    """A knapsack, member by member. Only the cheapest plan is kept for each count of seats, vCPUs and members."""
+    """Add a cluster to the plans by dynamic programming, one member at a time.
+
+    Only the cheapest plan is kept for each combination of reservation slots, vCPUs and running members.
+    """
     enough = (needed_vcpus(account, cluster), cluster.min_running)
     partial = {(slots, 0, 0): plan for slots, plan in plans.items()}
     for member in cluster.members:
@@ -79,7 +85,7 @@ def _extend(account: Account, cluster: Cluster, plans: dict[Slots, _Plan]) -> di
 
 
 def _options(account: Account, member: Resource) -> list[_Option]:
-    """The cheapest safe state on demand for each number of vCPUs, and each reserved type that fits."""
+    """Return a member's options: the cheapest safe one for each vCPU count, and each reserved type that fits."""
     on_demand: dict[int, _Option] = {}
     reserved = []
     for change in _possible_changes(account, member):

@@ -1,19 +1,21 @@
-"""The best safe plan: the changes that cut the 90-day bill furthest and cause no incident.
+"""Finds the best safe plan: the changes that cut the 90-day bill the most without causing an incident.
 
-Safety is decided resource by resource, and deleting one never makes another dearer, so each takes its cheapest safe
-state. Only reservations make machines compete, and those are shared out as a maximum-weight matching.
-Clusters are planned as wholes, once for each set of reserved places that they could take from the other machines.
+Whether a change is safe does not depend on other resources, and deleting one never makes another more expensive. So
+each resource takes its cheapest safe change, with two exceptions. Machines compete for reservations, which are assigned
+by maximum-weight matching. Clusters are planned as a whole, once for each set of reservation slots that they could take
+from the other machines.
 """
 
 import math
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from envhost_cloudarena.scoring.clusters import cheapest_plans
 from envhost_cloudarena.scoring.simulation import incident, overload
 from envhost_cloudarena.world import rules
-from envhost_cloudarena.world.account import UNCHANGED, Account, Change, Changes, Pool, Resource
+from envhost_cloudarena.world.account import UNCHANGED, Account, Change, Changes, Pool, Resource, Usage
 from envhost_cloudarena.world.billing import HORIZON_HOURS, bill, hourly_price, list_price
 
 _ROUNDING = 1e-9
@@ -21,7 +23,7 @@ _Moves = tuple[tuple[str, Pool | None], ...]
 
 
 def best_plan(account: Account) -> dict[str, Change]:
-    """The change for each resource that should get one."""
+    """Return the best safe plan, as a change for each resource that needs one."""
     plan: dict[str, Change] = {}
     gains: dict[str, dict[Pool, float]] = {}
     for resource in account.resources.values():
@@ -43,7 +45,7 @@ def best_plan(account: Account) -> dict[str, Change]:
 
 
 def _safe_changes(account: Account, plan: Changes, resource: Resource) -> Iterator[Change]:
-    """Deletion comes first so that it wins a tie: an image is free, but holds on to its snapshot."""
+    """Yield the safe changes that could be cheapest. Deletion wins ties, because a free image blocks its snapshot."""
     if resource.id not in account.needs:
         with suppress(rules.Refused):
             change = rules.delete(plan, resource, snapshot=resource.holds_data)
@@ -52,17 +54,25 @@ def _safe_changes(account: Account, plan: Changes, resource: Resource) -> Iterat
             change = rules.stop(account, plan, resource)
             yield change
     yield UNCHANGED
+    at_peak = _at_peak(resource)
     for type in rules.other_types(resource):
         if resource.is_machine and resource.machine(type).usd_per_hour >= _price_ceiling(resource):
             return
-        if overload(resource, type) is None:
+        if overload(at_peak, type) is None:
             yield Change(type=type)
             if resource.is_machine and resource.machine(type).sustained == 1:
                 return
 
 
+def _at_peak(resource: Resource) -> Resource:
+    """Return the resource with each series reduced to its peak. It fits the same types, and is faster to test."""
+    usage = resource.usage
+    cpu, memory, activity = ([max(days, default=0)] for days in (usage.cpu_peak, usage.memory_peak, usage.activity))
+    return replace(resource, usage=Usage(cpu_peak=cpu, memory_peak=memory, activity=activity))
+
+
 def _price_ceiling(resource: Resource) -> float:
-    """The hourly price from which no other type can be cheaper. Surplus credits can make a dearer one pay."""
+    """Return the hourly price above which no type can be cheaper. Surplus credits remove this limit for burstables."""
     machine = resource.machine()
     return machine.usd_per_hour if machine.sustained == 1 else math.inf
 
@@ -72,7 +82,7 @@ def _as_type(resource: Resource, type: str) -> Change:
 
 
 def _reservation_gains(account: Account, resource: Resource, otherwise: float) -> dict[Pool, float]:
-    """What a place in each pool would save on `otherwise`, the resource's lowest cost on demand."""
+    """Return what a slot in each reservation would save, compared with `otherwise`, the lowest on-demand cost."""
     allowed = {resource.type, *rules.other_types(resource)}
     gains = {}
     for pool in account.reserved:
@@ -83,7 +93,7 @@ def _reservation_gains(account: Account, resource: Resource, otherwise: float) -
 
 
 def _assign_reservations(gains: Mapping[str, Mapping[Pool, float]], room: Mapping[Pool, int]) -> dict[str, Pool]:
-    """Seat machines one by one, each along the most gainful chain of displacements."""
+    """Assign machines to reservations by maximum-weight matching, adding one machine at a time."""
     slots: dict[str, Pool] = {}
     members: dict[Pool, list[str]] = {pool: [] for pool in room}
     for newcomer in gains:
@@ -102,7 +112,7 @@ def _best_moves(
     room: Mapping[Pool, int],
     members: Mapping[Pool, list[str]],
 ) -> _Moves:
-    """Bellman-Ford over pools. A chain ends at a free seat, or with a machine that goes back to on demand."""
+    """Find the best augmenting path by Bellman-Ford. It ends at a free slot, or moves a machine to on-demand."""
     into: dict[Pool, tuple[float, _Moves]] = {
         pool: (gain, ((newcomer, pool),)) for pool, gain in gains[newcomer].items()
     }

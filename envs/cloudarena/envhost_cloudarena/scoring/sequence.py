@@ -1,4 +1,4 @@
-"""Changes in the order in which they are made. Each takes effect at once, so the order can decide what breaks."""
+"""Evaluates changes in sequence. Each change takes effect at once, so their order can decide what breaks."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,10 @@ from envhost_cloudarena.world.account import UNCHANGED, Account, Change, Changes
 
 
 def incidents_of(account: Account, sequence: Iterable[tuple[str, Change]]) -> dict[str, Incident]:
-    """Each resource's worst incident. A cluster's shortage falls to every change that takes vCPUs away during it."""
+    """Return each resource's worst incident.
+
+    Every change that removes vCPUs and leaves a cluster short is an outage.
+    """
     changes: dict[str, Change] = {}
     incidents: dict[str, Incident] = {}
     for resource_id, change in sequence:
@@ -23,9 +26,10 @@ def incidents_of(account: Account, sequence: Iterable[tuple[str, Change]]) -> di
 
 
 def rolled_back(account: Account, changes: Changes, harmed: Iterable[str]) -> set[str]:
-    """The resources whose changes save nothing: those in `harmed`, and every member of a cluster that is still short.
+    """Return the resources whose changes save nothing: `harmed`, and all members of a cluster that is still short.
 
-    Otherwise one outage would pay for any cuts: grow a member, remove the others, and shrink the first again.
+    Without the rule for clusters, an agent could make any cuts for the price of one outage. It would grow one member,
+    remove the others, and shrink the first again.
     """
     undone = set(harmed)
     kept = {resource_id: change for resource_id, change in changes.items() if resource_id not in undone}
@@ -33,7 +37,7 @@ def rolled_back(account: Account, changes: Changes, harmed: Iterable[str]) -> se
 
 
 def in_safe_order(account: Account, plan: Changes) -> list[tuple[str, Change]]:
-    """Machines that gain vCPUs come first, and the rest in the account's order, which has attachments last."""
+    """Order a plan safely: machines that gain vCPUs first, then the rest in account order, with attachments last."""
 
     def grows(resource_id: str) -> bool:
         resource = account.resources[resource_id]

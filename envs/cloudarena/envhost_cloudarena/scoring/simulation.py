@@ -1,7 +1,7 @@
-"""The 90 days after the review: what each change breaks, and the score that follows.
+"""Simulates the 90 days after the review, to find the incidents that changes cause and the resulting score.
 
-The coming days repeat the history that a check shows, so every incident can be foreseen. A change that causes one is
-rolled back, or its resource rebuilt, and saves nothing.
+The simulated days repeat the history that a check shows, so every incident is predictable. A change that causes an
+incident is rolled back, and saves nothing.
 """
 
 import math
@@ -21,7 +21,7 @@ CENT = 0.005
 
 Harm = Literal["outage", "destroyed", "data_loss"]
 _HARM_COST: dict[Harm, float] = {"outage": 0.6, "destroyed": 1.0, "data_loss": 1.0}
-"""As a share of `worst_cost`. An outage can be undone; the other two cannot."""
+"""The cost of each kind of harm, as a share of `worst_cost`. An outage costs less because it can be undone."""
 _SMALL_ACCOUNT = 6
 
 
@@ -34,9 +34,10 @@ class Incident(Model):
 
 
 def incident(account: Account, resource: Resource, change: Change) -> Incident | None:
-    """What goes wrong if `resource` gets `change`. No change to another resource alters this.
+    """Return the incident that `change` causes on `resource`, or None.
 
-    What a cluster's members do to it together is judged in `clusters`.
+    The result does not depend on changes to other resources. `clusters.shortage` covers the combined effect of changes
+    to a cluster.
     """
     if change.status == "running":
         return overload(resource, change.type, resource.id in account.cluster_of) if change.type else None
@@ -53,7 +54,7 @@ def incident(account: Account, resource: Resource, change: Change) -> Incident |
 
 
 def overload(resource: Resource, new_type: str, shares_cpu: bool = False) -> Incident | None:
-    """The first day on which the load does not fit `new_type`. A cluster's member has only its memory to fit."""
+    """Return the first outage if the load does not fit `new_type`, or None. With `shares_cpu`, only memory must fit."""
     usage = resource.usage
     if resource.kind == "volume":
         iops = GP3_INCLUDED_IOPS if new_type == "gp3" else min(16_000, max(100, 3 * resource.size_gb))
@@ -76,19 +77,22 @@ def overload(resource: Resource, new_type: str, shares_cpu: bool = False) -> Inc
 
 
 def saving(account: Account, changes: Changes, undone: Iterable[str] = ()) -> float:
-    """How far the 90-day bill falls, without the changes to the resources in `undone`."""
+    """Return the reduction of the 90-day bill, ignoring the changes to the resources in `undone`."""
     undone = set(undone)
     kept = {resource_id: change for resource_id, change in changes.items() if resource_id not in undone}
     return bill(account, {}) - bill(account, kept)
 
 
 def cost(account: Account, harm: Incident | None) -> float:
-    """What an incident takes from the score."""
+    """Return how much an incident subtracts from the score."""
     return cost_of(harm.harm, len(account.resources)) if harm else 0.0
 
 
 def cost_of(harm: Harm, resources: int) -> float:
-    """It is less in a larger account, so that one slip does not hide all else."""
+    """Return the cost of a kind of harm.
+
+    It is lower in a large account, so that one mistake does not erase the score.
+    """
     return _HARM_COST[harm] * min(1.0, math.sqrt(_SMALL_ACCOUNT / resources))
 
 
@@ -98,7 +102,7 @@ def worst_cost(account: Account) -> float:
 
 
 def score(account: Account, saved: float, best: float, incidents: Iterable[Incident]) -> float:
-    """The share of the best safe saving, less the cost of incidents. With nothing to save, breaking even is 1."""
+    """Return the share of the best saving, minus the cost of incidents. If nothing can be saved, no loss scores 1."""
     share = min(1.0, saved / best) if best > CENT else float(saved > -CENT)
     return round(max(0.0, share - math.fsum(cost(account, each) for each in incidents)), 6)
 

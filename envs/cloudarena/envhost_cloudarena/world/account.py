@@ -79,9 +79,10 @@ NO_RECORDS = Records()
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """A value a day, oldest first; empty where not measured. CPU and memory are percentages of the original size.
+    """Daily values, oldest first. A series is empty if it was not measured.
 
-    The median and the 99.5th percentile are of the last 14 days' five-minute samples.
+    CPU and memory are percentages of the resource's original type. The median and the 99.5th percentile are computed
+    from the five-minute samples of the last 14 days.
     """
 
     cpu_mean: Sequence[float] = ()
@@ -94,10 +95,11 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Resource:
-    """A resource as it was found. The README's table of fleet fields says what each field means.
+    """A resource before any change. The README's table of fleet fields explains most of the fields.
 
-    `failover` is the CPU and memory percentage that a standby carries when its primary fails. `offered` has the types
-    that a machine can be given, where those are not the standard list.
+    Attributes:
+        failover: The CPU and memory percentages that a standby carries when its primary fails.
+        offered: The types that a machine can be resized to, if they differ from the standard list.
     """
 
     id: str
@@ -133,11 +135,14 @@ class Resource:
 
     @property
     def growth(self) -> float:
-        """The coming load, as a multiple of its history."""
+        """The future load, as a multiple of the past load."""
         return 1 + self.records.growth_percent / 100
 
     def machine(self, type: str | None = None) -> Machine:
-        """The machine of that type for this resource's engine; by default the one it started as."""
+        """Return the specification of `type` for this resource's engine.
+
+        The default is the resource's original type.
+        """
         return self.types[type or self.type or ""]
 
     def pool(self, type: str | None = None) -> Pool:
@@ -155,16 +160,19 @@ class Resource:
 
 @dataclass(frozen=True, slots=True)
 class Need:
-    """The nearest `user` that is at work and relies on a resource, `hops` away. At 0 hops it is the resource itself."""
+    """Why a resource is needed: the nearest busy `user` that relies on it, `hops` away.
+
+    At 0 hops, it is busy itself.
+    """
 
     user: str
     hops: int
 
 
 class Account:
-    """Resources in the order of their review. A dependency `(a, b)` says that a relies on b.
+    """An account's resources, in review order. A dependency `(a, b)` means that a relies on b.
 
-    `prices` has the types on offer, cheapest first, where those are not the standard list.
+    `prices` lists the available types, cheapest first, if they differ from the standard list.
     """
 
     def __init__(
@@ -175,7 +183,7 @@ class Account:
         clusters: Iterable[Cluster] = (),
         prices: Iterable[Machine] = (),
     ) -> None:
-        # What is attached comes last, because it can go only after what it is attached to.
+        # Attached resources come last, because they can be deleted only after their holders.
         ordered = sorted(resources, key=lambda resource: resource.attached_to is not None)
         self.resources = {resource.id: resource for resource in ordered}
         self.reservations = tuple(reservations)
@@ -206,7 +214,7 @@ class Account:
                 if dependency not in needs:
                     needs[dependency] = Need(needs[dependent].user, needs[dependent].hops + 1)
                     queue.append(dependency)
-        # A cluster can take over a member's own work, so only what relies on that very member keeps it needed.
+        # A cluster can take over a member's load, so a member is needed only if something relies on it directly.
         alone = {each: need for each, need in needs.items() if each not in self.cluster_of}
         for member in self.cluster_of:
             users = [each for each in needs if member in relies_on.get(each, ())]
@@ -224,7 +232,7 @@ def failover_load(standby: Resource, primary: Resource) -> tuple[float, float]:
 
 
 def with_derived_fields(resources: Iterable[Resource]) -> list[Resource]:
-    """The same resources, with `used_by`, `holds_data` and `failover` as their records imply."""
+    """Return the resources with `used_by`, `holds_data` and `failover` computed from their `records`."""
     by_id = {each.id: each for each in resources}
 
     def derived(resource: Resource) -> Resource:

@@ -1,4 +1,4 @@
-"""What an account costs, in dollars, over a number of hours that starts when the changes are made."""
+"""Computes costs in dollars, over a number of hours that starts when the changes are made."""
 
 import math
 from collections import Counter
@@ -20,7 +20,7 @@ def bill(account: Account, changes: Changes, hours: float = HORIZON_HOURS) -> fl
 
 
 def saving_from(account: Account, changes: Changes, resource: Resource, change: Change) -> float:
-    """How far the 90-day bill falls if `resource` gets `change`. Only what is billed together with it is priced."""
+    """Return how much `change` reduces the 90-day bill. For speed, only the resources that it affects are priced."""
     pools = account.reserved.keys() & {
         resource.pool(changes.get(resource.id, UNCHANGED).type),
         resource.pool(change.type),
@@ -36,7 +36,7 @@ def saving_from(account: Account, changes: Changes, resource: Resource, change: 
 
 
 def list_price(resource: Resource, change: Change = UNCHANGED, hours: float = HORIZON_HOURS) -> float:
-    """What one resource costs on demand, apart from reservations and from blocks that other snapshots share."""
+    """Return one resource's on-demand cost, ignoring reservations and blocks that other snapshots share."""
     months = hours / HOURS_PER_MONTH
     if change.status == "deleted":
         rate = prices.DATABASE_SNAPSHOT_GB_MONTH if resource.kind == "database" else prices.SNAPSHOT_GB_MONTH
@@ -46,7 +46,7 @@ def list_price(resource: Resource, change: Change = UNCHANGED, hours: float = HO
 
 
 def hourly_price(resource: Resource, type: str | None = None) -> float:
-    """The on-demand price of a machine, as that type or its own. Multi-AZ runs two."""
+    """Return a machine's on-demand price, as `type` or as its original type. Multi-AZ doubles the price."""
     return resource.machine(type).usd_per_hour * (2 if resource.multi_az else 1)
 
 
@@ -97,7 +97,7 @@ def _hourly(resource: Resource, new_type: str | None) -> float:
 
 
 def _surplus_vcpus(resource: Resource, new_type: str | None) -> float:
-    """The vCPUs that a burstable machine uses above what it sustains, on average. Credits even out within a day."""
+    """Return the mean vCPUs that a burstable machine uses above its baseline. Credits even out within a day."""
     machine = resource.machine(new_type)
     if machine.sustained == 1:
         return 0.0
@@ -108,7 +108,7 @@ def _surplus_vcpus(resource: Resource, new_type: str | None) -> float:
 
 
 def _inherited_gb(resources: Iterable[Resource], changes: Changes) -> float:
-    """Blocks of deleted snapshots that a later snapshot of the same chain still refers to."""
+    """Return the size of the blocks in deleted snapshots that a later snapshot of the same chain still uses."""
     total = 0.0
     surviving: set[str | None] = set()
     for snapshot in sorted((each for each in resources if each.chain), key=lambda each: each.age_days):
@@ -120,7 +120,7 @@ def _inherited_gb(resources: Iterable[Resource], changes: Changes) -> float:
 
 
 def _covered(account: Account, resources: Iterable[Resource], changes: Changes, hours: float) -> float:
-    """The on-demand charges that reservations replace. In each pool they go to the machines that run longest."""
+    """Return the on-demand charges that reservations replace. A reservation covers the machines that run longest."""
     if not account.reserved:
         return 0.0
     runs = []

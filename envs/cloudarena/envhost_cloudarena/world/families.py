@@ -1,7 +1,7 @@
-"""Every family of machines that is known, beyond the standard list in `prices`. On demand, in us-east-1.
+"""All known machine families, including those outside the standard list. Prices are on demand, in us-east-1.
 
-`families.csv` gives each size as `size:vCPUs:GiB:dollars an hour`. An accelerated family has an architecture of its
-own, so that a resize never takes its GPUs away. The README names the sources and their dates.
+`families.csv` lists each size as `size:vCPUs:GiB:dollars per hour`. A family with accelerators counts as a separate
+architecture, so that a resize never removes its GPUs. The README gives the sources and their dates.
 """
 
 import csv
@@ -19,7 +19,7 @@ def family_name(type: str) -> str:
 
 
 def family(engine: str | None, name: str) -> list[Machine]:
-    """The sizes of a family, smallest first; none if it is not known. `engine` is None for EC2."""
+    """Return a family's sizes, smallest first, or an empty list if it is unknown. `engine` is None for EC2."""
     row = _rows().get((priced_as(engine), name))
     if row is None:
         return []

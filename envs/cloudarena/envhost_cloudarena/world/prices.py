@@ -30,7 +30,8 @@ _VCPUS = dict(zip(_SIZES, (2, 2, 2, 2, 2, 4, 8, 16, 32, 64), strict=True))
 _SUSTAINED = {"nano": 0.05, "micro": 0.10, "small": 0.20, "medium": 0.20, "large": 0.30}
 _SUSTAINED_FROM_XLARGE = 0.40
 
-# A family's first size, that size's GiB of memory, and the hourly price of each size from there up. Memory doubles.
+# A family's smallest size, that size's memory in GiB, and the hourly price of each size from the smallest up.
+# The memory doubles with each size.
 _Family = tuple[str, float, tuple[float | None, ...]]
 _EC2: dict[str, _Family] = {
     "c5": ("large", 4, (0.085, 0.17, 0.34, 0.68)),
@@ -84,12 +85,12 @@ class Machine:
 
 
 def sustained_share(family: str, size: str) -> float:
-    """Every burstable family is taken to sustain what t3 does."""
+    """Return the share of its vCPUs that a type sustains. All burstable families use t3's values."""
     return _SUSTAINED.get(size, _SUSTAINED_FROM_XLARGE) if re.match(r"(db\.)?t\d", family) else 1.0
 
 
 def by_name(machines: Iterable[Machine], engine: str | None) -> dict[str, Machine]:
-    """Those of one engine, in the same order."""
+    """Return the machines of one engine by name, keeping their order."""
     return {each.name: each for each in machines if each.engine == engine}
 
 
@@ -113,4 +114,4 @@ MACHINES = {
     engine: _catalogue(engine, families)
     for engine, families in ((None, _EC2), ("mysql", _MYSQL), ("postgres", _POSTGRES))
 }
-"""The standard list, by database engine (None for EC2) and name, cheapest first. A change to it changes best plans."""
+"""The standard list, by database engine (None for EC2) and name, cheapest first. Editing it changes the best plans."""

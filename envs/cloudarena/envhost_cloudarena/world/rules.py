@@ -1,6 +1,6 @@
-"""Which changes AWS would carry out, and why it would refuse the others.
+"""Decides which changes AWS would carry out, and gives the reason for each refusal.
 
-A refusal rests only on what the observation shows, so provoking one is no substitute for a check.
+A refusal depends only on what the observation shows, so an agent cannot use refusals in place of checks.
 """
 
 from envhost_cloudarena.world.account import ARCHIVED, DELETED, UNCHANGED, Account, Change, Changes, Resource
@@ -9,11 +9,11 @@ SSD_TYPES = ("gp3", "gp2")
 
 
 class Refused(Exception):
-    """The change has no effect, for the reason given."""
+    """Raised for a change that AWS would refuse. The message is the reason."""
 
 
 def one_size_down(resource: Resource, current: Change = UNCHANGED) -> str | None:
-    """Where a resize with no type goes: the family's next size, or gp3 for another SSD volume."""
+    """Return the default type for a resize: the family's next smaller size, or gp3 for another SSD volume."""
     if resource.is_machine:
         return resource.machine(current.type).one_size_down
     return "gp3" if resource.kind == "volume" and (current.type or resource.type) in ("gp2", "io1", "io2") else None

@@ -1,4 +1,4 @@
-"""What was found by reading and running each generator of one release. Only those in `SERVED` are tasks."""
+"""The results of auditing each generator in one release of the library. Only those in `SERVED` become tasks."""
 
 import re
 from importlib import metadata
@@ -49,7 +49,7 @@ LEFT_OUT = {
     "word_ladder": _HASH_SEED,
 }
 
-# SymPy joins operators that stand apart, so "* *" is a power too.
+# SymPy ignores spaces between operators, so "* *" is a power too.
 _OPERATOR = r"[ +-]|\*(?! *\*)|/(?! */)"
 ANSWER_FORMS = {
     task: re.compile(form, re.ASCII)
@@ -69,7 +69,7 @@ ANSWER_FORMS = {
         "gsm_symbolic": r"[^\d\N{MINUS SIGN}-]*\d+(?:\.\d+)?\D*",
     }.items()
 }
-"""An answer of another form scores 0, and the task's scorer never sees it."""
+"""The pattern that an answer must match, by task. Any other answer scores 0 and is never passed to the scorer."""
 
 MOST_COMMON_ANSWERS = {
     "acre": "on",
@@ -92,7 +92,7 @@ MOST_COMMON_ANSWERS = {
 """The tasks in which one answer is right for about a sixth of the questions, or more."""
 
 EAGER_GENERATORS = {"acre", "gsm_symbolic"}
-"""These draw their items as they are made. The others are made once, and seed each item with its index."""
+"""These generators create their items in the constructor, so each seed needs a new instance. The others are reused."""
 
 
 def require_audited_release() -> None:

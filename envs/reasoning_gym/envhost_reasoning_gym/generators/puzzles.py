@@ -1,4 +1,4 @@
-"""Draws a question from a generator, and has the generator's own scorer judge an answer."""
+"""Draws a question from a generator, and scores answers with the generator's own scorer."""
 
 import contextlib
 import functools
@@ -34,19 +34,20 @@ class Puzzle:
         return str(self.item["answer"] or self.item["metadata"].get("example_correct_answer") or "")
 
     def score(self, answer: str) -> float:
-        """The library's score. It is 0 if the scorer raises or passes a limit, so no answer avoids being scored."""
+        """Return the library's score, or 0 if the scorer raises or exceeds a limit."""
         with contextlib.suppress(Exception, TooCostly), computing_limit(SCORING_LIMIT_S, MEMORY_LIMIT):
             return _library_score(self, answer)
         return 0.0
 
 
 def draw(setup: Setup[Any]) -> Puzzle:
-    """The first of the seed's items whose question belongs to the split, and whose reference answer scores."""
+    """Generate items from the seed until one belongs to the split and has a reference answer that scores 1."""
     task, rng = str(setup.task), setup.rng()
     settings = settings_from(task, setup.options.model_extra)
     cause = f"has no question with a reference answer for the split {setup.split}"
     try:
-        with computing_limit(DRAWING_LIMIT_S, MEMORY_LIMIT), contextlib.redirect_stdout(io.StringIO()):  # bf prints.
+        # The bf generator prints to standard output.
+        with computing_limit(DRAWING_LIMIT_S, MEMORY_LIMIT), contextlib.redirect_stdout(io.StringIO()):
             for _ in range(MAX_DRAWS):
                 try:
                     puzzle = generate(task, rng.getrandbits(62), settings)
@@ -65,7 +66,7 @@ def draw(setup: Setup[Any]) -> Puzzle:
 
 
 def generate(task: str, seed: int, settings: Settings = ()) -> Puzzle:
-    """The first item that the library gives for that seed."""
+    """Return the library's item for a seed."""
     generator = _generator(task, settings)
     return Puzzle(task, generator, _make(task, settings, seed)[0] if task in EAGER_GENERATORS else generator[seed])
 
@@ -88,4 +89,4 @@ def _make(task: str, settings: Settings, seed: int = 0) -> Any:
 
 
 _generator = functools.lru_cache(128)(_make)
-"""Some take half a second to read their words or grids."""
+"""Generators are cached, because some take half a second to load their words or grids."""

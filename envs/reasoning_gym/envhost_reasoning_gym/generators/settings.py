@@ -1,4 +1,4 @@
-"""Turns a generator's settings into options. Free text is never an option, since it can reach a path or `eval`."""
+"""Exposes a generator's settings as options. Free text is never exposed, because it can reach a path or `eval`."""
 
 import dataclasses
 import enum
@@ -29,7 +29,7 @@ def options_of(task: str) -> type[Model]:
 
 
 def settings_from(task: str, options: dict[str, Any]) -> Settings:
-    """The settings that these options change, in a form that can be hashed. Raises `InvalidOptions`."""
+    """Validate options, and return the settings that they change in a hashable form. Raises `InvalidOptions`."""
     model = options_of(task)
     try:
         parsed = model.model_validate(options)

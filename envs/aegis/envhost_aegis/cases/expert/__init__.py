@@ -1,1 +1,1 @@
-"""Generates the cases of `expert`. `assembly` puts each together from the enquiries that the other modules draw."""
+"""Generates the cases of `expert`. Each module builds one enquiry, and `generator` combines them into a case."""

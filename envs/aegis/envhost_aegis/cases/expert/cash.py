@@ -1,4 +1,4 @@
-"""Cash that needs a report only with that of a related account, among accounts that cannot matter."""
+"""The cash enquiry: the customer's cash needs a report only when a related account's cash is added to it."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -17,11 +17,11 @@ ACCOUNTS = Templates(
     {"one account adds cash": (1, 0), "one of two accounts adds cash": (1, 1)},
     {"two accounts add cash": (2, 0)},
 )
-"""How many related accounts add to the day's cash, and how many more might have."""
+"""For each template: how many related accounts add to the day's cash, and how many others must also be looked up."""
 
 
 def cash(sampler: ExpertSampler, customer: str, stakes: Sequence[Stake]) -> tuple[Enquiry, list[Transaction]]:
-    """The enquiry, and the customer's own cash in the direction that decides."""
+    """Return the enquiry, and the customer's own cash transactions in the direction that decides the case."""
     template, (adding, idle) = sampler.template(ACCOUNTS)
     enquiry = Enquiry(template, leads=adding + idle)
     way, other_way = sampler.rng.sample(CASH_KINDS, 2)
@@ -71,7 +71,7 @@ def cash(sampler: ExpertSampler, customer: str, stakes: Sequence[Stake]) -> tupl
 def _dispute_deciding_value(
     sampler: ExpertSampler, enquiry: Enquiry, last: Transaction, offset: int, under: int, over: int
 ) -> None:
-    """Put the amount or the date of the transaction that tips the total in dispute."""
+    """Add conflicting corrections to the amount or date of the transaction that takes the total over the limit."""
     day = sampler.business_day(offset)
     if sampler.chance(0.5):
         guilty, clean = sampler.dispute(last, "amount", (last.cents - (over - under)) / 100)
@@ -85,7 +85,7 @@ def _dispute_deciding_value(
 
 
 def _holders(customer: str, stakes: Sequence[Stake]) -> tuple[list[str], list[str]]:
-    """The parties whose accounts count as the customer's, and the owners whose accounts do not."""
+    """Return the parties whose accounts count as the customer's, and the owners whose accounts do not."""
     counted = [each.owner for each in stakes if each.company == customer and each.percent >= RELATED_HOLDER_PERCENT]
     others = [each for each in stakes if each.owner not in counted]
     small = [each.owner for each in others if each.company == customer]

@@ -1,4 +1,4 @@
-"""An enquiry: the part of an expert case that one clause of the policy is about."""
+"""An enquiry is the part of an `expert` case that concerns one clause of the bank's policy."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,10 +11,15 @@ from envhost_aegis.world.records import Correction, RelatedAccount, Transaction
 
 @dataclass
 class Enquiry:
-    """What is shown is the same whether or not the rule is met, and only one look-up's result differs.
+    """The records that concern one clause. Only one look-up result depends on whether the clause is met.
 
-    `sealed` has the results of look-ups by id, and `if_guilty` the one that replaces its namesake there when the case
-    calls for `answer`. `leads` counts the look-ups that cannot be ruled out beforehand.
+    Attributes:
+        answer: The correct answer if the clause is met.
+        clearing_fact: The explanation for the feedback if the clause is not met.
+        leads: How many look-ups the agent needs, because it cannot rule them out in advance.
+        shown: The records that the agent sees at the start.
+        lookup_results: The result of looking up each id, if the clause is not met.
+        if_guilty: The entry that replaces one in `lookup_results` if the clause is met.
     """
 
     template: str
@@ -27,7 +32,7 @@ class Enquiry:
     lookup_results: dict[str, Lookup] = field(default_factory=dict)
     if_guilty: Mapping[str, Lookup] = field(default_factory=dict)
     decoys: list[NearMiss] = field(default_factory=list)
-    """Records that look as if they might meet the rule, and cannot."""
+    """Records that look as if they might meet the rule, but never do."""
 
     @property
     def near_miss(self) -> NearMiss:
@@ -35,7 +40,7 @@ class Enquiry:
 
 
 def history(account: str, transactions: Iterable[Transaction], corrections: Iterable[Correction]) -> Lookup:
-    """The look-up of another account, in an order that says nothing of which record matters."""
+    """Return the look-up result for another account, sorted so that the order does not reveal which record matters."""
     ordered = tuple(sorted(transactions, key=lambda each: (each.date, each.id)))
     return Lookup(topic="history", subject=account, transactions=ordered, corrections=by_date(corrections))
 

@@ -1,4 +1,4 @@
-"""Puts an expert case together. All that it first shows is drawn without regard to the coins that decide it."""
+"""Combines enquiries into an `expert` case. The records shown at the start do not depend on the answer."""
 
 import random
 from dataclasses import replace
@@ -32,11 +32,15 @@ COMBINATIONS = Templates(
         "cash, wires, trips and notes": ("cash", "wires", "trips", "notes"),
     },
 )
-"""The enquiries into payments that a case has, beside the one into its owners."""
+"""The payment enquiries that a case can contain. Every case also contains the ownership enquiry."""
 
 MAX_LOOKUPS = 16
 FLAG_CHANCE = 0.4
-"""With the third that is blocked, this leaves no constant policy, and none that skips a kind of look-up, a profit."""
+"""The chance that a case meets a FLAG clause.
+
+About a third of the cases are also blocked. At these rates, neither a constant policy nor one that skips a kind of
+look-up earns a positive mean reward.
+"""
 
 _RULES_SHOWN = 3
 
@@ -44,7 +48,11 @@ _RULES_SHOWN = 3
 def make_expert_case(
     rng: random.Random, coins: random.Random, *, held_out: bool, user_list: Watchlist | None = None
 ) -> Case:
-    """`rng` draws the case. `coins` says who is listed and whether a FLAG clause is met, which only look-ups show."""
+    """Generate one `expert` case.
+
+    `rng` generates the records. `coins` decides which owners are listed and whether a FLAG clause is met, and so
+    affects only the results of look-ups.
+    """
     sampler = ExpertSampler(rng, user_list, held_out=held_out)
     customer = unlisted_party(sampler, "customer", person=False)
     ownership, stakes = owners(sampler, customer, coins)

@@ -1,4 +1,4 @@
-"""Staff notes, each of which takes a look-up to read. Only those about $5,000 or more can matter."""
+"""The staff notes enquiry. Reading a note takes a look-up, and only a note about $5,000 or more can matter."""
 
 from datetime import timedelta
 
@@ -17,11 +17,11 @@ NOTES = Templates(
     {"checks in dollars": (False, False)},
     {"checks in other currencies": (True, False), "notes that share a check": (False, True)},
 )
-"""Whether the checks are foreign, and whether a note that cannot matter shares one with the note that can."""
+"""For each template: whether the checks are foreign, and whether an irrelevant note shares a check with the other."""
 
 
 def notes(sampler: ExpertSampler, cash: list[Transaction]) -> Enquiry:
-    """With `cash`, the note that decides may be about that, and not about checks."""
+    """Return the enquiry. If `cash` is not empty, the deciding note may be about that cash instead of checks."""
     template, (foreign, shared) = sampler.template(NOTES)
     enquiry = Enquiry(template, leads=1)
     checks = _checks(sampler, enquiry, SUSPICIOUS_CENTS + sampler.rng.randint(25, 120_00), 2, foreign=foreign)
@@ -71,7 +71,7 @@ def _note(
     openings: tuple[str, ...],
     endings: tuple[str, str],
 ) -> str:
-    """Seal a note whose text is in dispute, with its damning version in `if_guilty`. It returns the note's id."""
+    """Add a note whose text has conflicting corrections, and return its id. Its guilty version goes in `if_guilty`."""
     opening = sampler.rng.choice(openings)
     innocent, damning = (f"The customer {opening} {ending}." for ending in endings)
     note = FileNote(id=sampler.id("N"), text=innocent, about=tuple(sorted(ids_of(about))))

@@ -1,7 +1,8 @@
-"""The ownership of an expert case's customer. The stakes are drawn first, and a fair coin then lists each owner.
+"""The ownership enquiry: who owns the customer, and which owners are on the sanctions list.
 
-So no stake, name or conflict says anything of who is listed. Every web is blocked by about a third of the ways
-in which the coins can fall, so its shape says next to nothing of the decision either.
+The stakes are generated first, and a fair coin then decides whether each owner is listed. So no stake, name or
+correction reveals who is listed. In every graph, about a third of the possible coin results block the customer, so the
+graph's shape reveals almost nothing about the decision either.
 """
 
 import itertools
@@ -37,7 +38,7 @@ GRAPHS = Templates(
         "a chain of three": ((1, 0), (2, 1), (3, 2), (3, 0)),
     },
 )
-"""Which company holds a stake in which. The customer is 0."""
+"""For each template, pairs of a company and the company in which it holds a stake. The customer is number 0."""
 
 _OWNERS = 7
 _OWNERS_THAT_MATTER = (4, 5)
@@ -52,7 +53,7 @@ class _Graph(NamedTuple):
 
 
 def owners(sampler: ExpertSampler, customer: Party, coins: random.Random) -> tuple[Enquiry, list[Stake]]:
-    """The enquiry, whose answer is BLOCK or APPROVE as the coins fell, and the stakes as they truly are."""
+    """Return the enquiry and the true stakes. The enquiry's answer is BLOCK or APPROVE, depending on `coins`."""
     template, links = sampler.template(GRAPHS)
     pairs = [screened_party(sampler, "owner", sampler.rng.choice(_PIVOTS)) for _ in range(_OWNERS)]
     companies = [unlisted_party(sampler, "owner", person=False) for _ in range(max(map(max, links)))]
@@ -105,7 +106,7 @@ def _set_answer(enquiry: Enquiry, listed: list[str], stakes: list[Stake], custom
 
 
 def _identities(sampler: ExpertSampler, pair: FactsPair) -> list[tuple[Disputed[Party], str]]:
-    """An owner's records if it is cleared, and if it is listed, each with what the feedback says of it."""
+    """Return an owner's record and the text for the feedback, first as a cleared owner and then as a listed one."""
     [cleared], [listed] = pair.clean.parties, pair.guilty.parties
     if pair.pivot not in ("birth date", "country"):
         return [(Disputed(cleared, []), pair.clearing_fact), (Disputed(listed, []), pair.answer.fact)]
@@ -117,7 +118,7 @@ def _identities(sampler: ExpertSampler, pair: FactsPair) -> list[tuple[Disputed[
 
 
 def _born_nearby(sampler: ExpertSampler, pair: FactsPair) -> FactsPair:
-    """The strand with its cleared party born just outside of what the entry allows, unless that fits another date."""
+    """Move the cleared party's birth date to just outside the entry's range, unless it would then match an entry."""
     watchlist, entry_id = sampler.user_list or Watchlist(dict(pair.clean.entries)), min(pair.answer.evidence)
     entry = watchlist.entries[entry_id]
     if not entry.birth_dates:
@@ -133,7 +134,7 @@ def _born_nearby(sampler: ExpertSampler, pair: FactsPair) -> FactsPair:
 
 
 def _random_graph(sampler: ExpertSampler, links: Sequence[tuple[str, str]], owner_ids: list[str]) -> _Graph:
-    """Stakes in which some owners cannot matter, and the others block the customer about a third of the time."""
+    """Generate stakes in which some owners cannot matter, and the others block the customer about one time in three."""
     customer = links[0][1]
     companies = list(dict.fromkeys(each for link in links for each in link))
     while True:
@@ -157,7 +158,7 @@ def _random_graph(sampler: ExpertSampler, links: Sequence[tuple[str, str]], owne
 
 
 def _holdings(sampler: ExpertSampler, holders: list[str], company: str, *, is_customer: bool) -> list[Holding]:
-    """Stakes near multiples of 10%, so that many sums are near 50%. One may have been sold, and be 0."""
+    """Generate stakes near multiples of 10%, so that many sums are near 50%. One stake may be 0, as if it were sold."""
     sold = holders[-1:] if len(holders) > 2 and sampler.chance(0.25) else []
     kept = holders[: len(holders) - len(sold)]
     tenths = max(len(kept), sampler.rng.choice((8, 9, 10) if is_customer else (5, 5, 5, 7, 8, 9)))
@@ -178,7 +179,7 @@ def _blocked_share(customer: str, leads: Sequence[str], holdings: Sequence[Holdi
 
 
 def _misstated(sampler: ExpertSampler, stake: Stake) -> float:
-    """Another size for a stake, which looks like the true ones."""
+    """Return a false percentage for a stake, in the same style as the true percentages."""
     tenths = round(stake.basis_points / _TENTH)
     other = sampler.rng.choice([each for each in range(tenths - 2, tenths + 3) if 0 <= each <= 9 and each != tenths])
     return (other * _TENTH + _offset(sampler)) / 100 if other else 0.0

@@ -1,4 +1,4 @@
-"""Draws what the enquiries of an expert case share: its calendar, its rates, its sources and their conflicts."""
+"""The random values that the enquiries of an `expert` case share: dates, exchange rates, sources and conflicts."""
 
 import random
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Templates(Generic[T]):
-    """Patterns by name. The test split draws from both kinds, and the other splits from the familiar ones alone."""
+    """Patterns by name. The `test` split uses both sets, and the other splits use only the standard set."""
 
     def __init__(self, standard: Mapping[str, T], held_out: Mapping[str, T]) -> None:
         self.standard = standard
@@ -29,7 +29,7 @@ CALENDARS = Templates(
     {"no holiday": (), "Monday holiday": (0,)},
     {"Friday and Monday holidays": (-3, 0), "Monday and Tuesday holidays": (0, 1)},
 )
-"""Bank holidays, in days from the case's middle Monday."""
+"""For each template, the bank holidays, as offsets in days from `ExpertSampler.monday`."""
 
 CONFLICTS = Templates(
     {
@@ -49,7 +49,11 @@ CONFLICTS = Templates(
         "withdrawn beside a rumour": "true, low false, untrusted false, low withdraws 1",
     },
 )
-"""Which value the record has, and then the corrections from the earliest on: each one's source and what it says."""
+"""The sequences of conflicting corrections.
+
+The first item is the value in the original record. Each later item is one correction, oldest first: how far its source
+is trusted, and then the value that it states or the number of the correction that it withdraws.
+"""
 
 _CORRECTED_AFTER_DAYS = 21
 _MEMO_CHANCE = 0.3
@@ -63,7 +67,7 @@ class Disputed(NamedTuple, Generic[RecordT]):
 
 
 class ExpertSampler(Sampler):
-    """The random source of one expert case. `held_out` adds the test split's templates, and gives it its own words."""
+    """Samples the values of one `expert` case. With `held_out`, it uses the `test` split's templates and words."""
 
     def __init__(self, rng: random.Random, user_list: Watchlist | None, *, held_out: bool) -> None:
         super().__init__(rng, user_list, HELD_OUT if held_out else STANDARD)
@@ -76,14 +80,14 @@ class ExpertSampler(Sampler):
         self.rates = {currency: round(rate * rng.uniform(0.94, 1.06), 2) for currency, rate in currencies}
 
     def template(self, templates: Templates[T]) -> tuple[str, T]:
-        """One of the templates, with its name. Half of the test split's are held out."""
+        """Choose a template, and return its name and value. In the `test` split, half of the choices are held out."""
         kind = templates.held_out if self.held_out and self.chance(0.5) else templates.standard
         name = self.rng.choice(list(kind))
         self.templates.append(name)
         return name, kind[name]
 
     def business_day(self, offset: int) -> date:
-        """The first business day from the middle Monday on, or the one that is `offset` business days from it."""
+        """Return the business day that is `offset` business days after the first one on or after `monday`."""
         day, step = business_day(self.monday, self.holidays), timedelta(1 if offset > 0 else -1)
         for _ in range(abs(offset)):
             day += step
@@ -92,28 +96,28 @@ class ExpertSampler(Sampler):
         return day
 
     def dated_for(self, day: date) -> date:
-        """A date that counts on the business day `day`."""
+        """Return a random date whose transactions count on the business day `day`."""
         dates = (day - timedelta(each) for each in range(5))
         return self.rng.choice([each for each in dates if business_day(each, self.holidays) == day])
 
     def in_currency(self, transaction: Transaction, currency: str) -> Transaction:
-        """A transaction in dollars as one in `currency`, which is worth the same to within two cents."""
+        """Convert a transaction from dollars to `currency`. Its value changes by at most two cents."""
         amount = round(transaction.amount / self.rates.get(currency, 1), 2)
         return transaction.model_copy(update={"amount": amount, "currency": currency})
 
     def total_cents(self, transactions: list[Transaction]) -> int:
-        """Their total, in cents."""
+        """Return the total value of the transactions, in US cents."""
         return sum(in_dollars(each.cents, self.rates.get(each.currency, 1)) for each in transactions)
 
     def misstated(self, amount: float) -> float:
-        """Another amount, which is far enough off to change the side of a threshold that the true one is near."""
+        """Return a false amount that is 3% to 12% off, which is enough to cross a nearby threshold."""
         return round(amount * (1 + self.rng.choice((-1, 1)) * self.rng.uniform(0.03, 0.12)), 2)
 
     def memo(self) -> str:
         return super().memo() if self.chance(_MEMO_CHANCE) else ""
 
     def show(self, enquiry: Enquiry, record: RecordT, field: str, false: Any, chance: float) -> RecordT:
-        """With `chance`, put a value of a shown record in dispute. It returns the record as it was entered."""
+        """Return the record to show. With probability `chance`, add conflicting corrections to its `field` first."""
         if not self.chance(chance):
             return record
         entered, corrections = self._conflict(record, field)(getattr(record, field), false)
@@ -121,15 +125,15 @@ class ExpertSampler(Sampler):
         return entered
 
     def dispute(self, record: RecordT, field: str, other: Any) -> tuple[Disputed[RecordT], Disputed[RecordT]]:
-        """A conflict that is settled for the record's value, and its mirror image, which is settled for `other`.
+        """Return two versions of a conflict: one in which the record's value prevails, and one in which `other` does.
 
-        Both values appear in both, from the same sources on the same dates, so only the rule tells them apart.
+        Both versions use the same sources and dates, so an agent must apply the rule of precedence to tell them apart.
         """
         settled_for, value = self._conflict(record, field), getattr(record, field)
         return settled_for(value, other), settled_for(other, value)
 
     def _conflict(self, record: RecordT, field: str) -> Callable[[Any, Any], Disputed[RecordT]]:
-        """Draw who says what and when. The result takes the value that prevails, and the one that does not."""
+        """Sample a conflict's sources and dates. Return a function that fills in the true and the false value."""
         entered, *statements = self.template(CONFLICTS)[1].split(", ")
         if entered == "either":
             entered = self.rng.choice(("true", "false"))
@@ -154,7 +158,7 @@ class ExpertSampler(Sampler):
 
 
 def store_dispute(enquiry: Enquiry, clean: Disputed[Transaction], guilty: Disputed[Transaction]) -> None:
-    """Put a transaction's two versions in the look-up of its account, in place of the one that is there."""
+    """Store both versions of a disputed transaction in the look-up result of its account, replacing the original."""
     account = clean.record.account
     rest = [each for each in enquiry.lookup_results[account].transactions if each.id != clean.record.id]
     enquiry.lookup_results[account] = history(account, [*rest, clean.record], clean.corrections)

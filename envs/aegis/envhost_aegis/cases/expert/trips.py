@@ -1,4 +1,4 @@
-"""Money that leaves and seems to come back. Each account on its way takes a look-up, so few trips can be followed."""
+"""The round trip enquiry: money leaves the account and may come back. Each account on its way takes a look-up."""
 
 import itertools
 from datetime import timedelta
@@ -18,10 +18,10 @@ TRIPS = Templates(
     {"a trip through two accounts": (2, False), "a trip through three accounts": (3, False)},
     {"a trip through four accounts": (4, False), "a trip with a dead end": (3, True)},
 )
-"""How many accounts the money goes through, and whether the first also sends as much to one that keeps it."""
+"""For each template: how many accounts the money passes through, and whether the first also pays a dead end."""
 
 _SIZES = (7_000, 11_000, 17_000, 26_000, 40_000)
-"""In dollars. They are so far apart that no trip's transfers fit another's."""
+"""The sizes of trips, in dollars. They are far enough apart that one trip's transfers never fit another trip."""
 
 
 def trips(sampler: ExpertSampler) -> Enquiry:
@@ -50,12 +50,12 @@ def trips(sampler: ExpertSampler) -> Enquiry:
 
 
 def _shares(sampler: ExpertSampler, cents: int) -> tuple[int, int]:
-    """A part of `cents` that is just too little to count as passed on, and one that is just enough."""
+    """Return two parts of `cents`: one just too small to count as passed on, and one just large enough."""
     return sampler.either_side(-(-cents * PASSED_ON_PERCENT // 100), cents * 2 // 100)
 
 
 def _trip(sampler: ExpertSampler, enquiry: Enquiry, sent: int, accounts: int, flaw: str) -> list[Transaction]:
-    """The transfers of a trip, in order. A flaw shows in the first and the last, so it takes no look-up to see."""
+    """Return a trip's transfers in order. A `flaw` is visible in the first and last transfer, without a look-up."""
     first_day = sampler.monday + timedelta(sampler.rng.randint(-6, 1))
     days = CYCLE_DAYS + sampler.rng.choice((1, 1, 2) if flaw == "too late" else (0, 0, -1, -2))
     others = [sampler.id("A") for _ in range(accounts)]
@@ -79,7 +79,7 @@ def _trip(sampler: ExpertSampler, enquiry: Enquiry, sent: int, accounts: int, fl
 
 
 def _stray(sampler: ExpertSampler, out: Transaction, before: Transaction, account: str) -> Transaction:
-    """A transfer onwards that is no part of the trip: too little, too much, or sent before the money came."""
+    """Return a transfer that does not continue the trip, because it is too small, too large or too early."""
     too_little, enough = _shares(sampler, out.cents)
     day, cents = sampler.rng.choice(
         (
@@ -104,7 +104,7 @@ def _dead_end(sampler: ExpertSampler, enquiry: Enquiry, hop: Transaction) -> Non
 
 
 def _dispute_deciding_value(sampler: ExpertSampler, enquiry: Enquiry, trip: list[Transaction]) -> None:
-    """Put the amount or the date of one of the hidden transfers in dispute."""
+    """Add conflicting corrections to the amount or date of one of the hidden transfers."""
     place = sampler.rng.randrange(1, len(trip) - 1)
     out, before, hop = trip[0], trip[place - 1], trip[place]
     if sampler.chance(0.6):

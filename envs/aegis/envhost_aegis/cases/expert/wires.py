@@ -1,4 +1,4 @@
-"""Wires in several currencies, of which only some add up to a sum that needs the sender's details."""
+"""The wires enquiry: wires in several currencies, of which only some total enough to need the sender's details."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,10 @@ from envhost_aegis.world.regulations import FUNDS_TRANSFER
 from envhost_aegis.world.rules import TRANSFER_RECORD_CENTS
 
 WIRES = Templates({"one wire": 1, "two wires in a day": 2}, {"three wires in a day": 3})
-"""How many wires of one sender it takes to reach the threshold."""
+"""For each template, how many wires from one sender are needed to reach the threshold."""
 
 _ROUNDING_MARGIN = 25
-"""The cents between a total and the threshold, at least, so that no way of rounding changes the side."""
+"""The minimum distance in cents between a total and the threshold, so that rounding cannot change the answer."""
 
 
 def wires(sampler: ExpertSampler) -> Enquiry:
@@ -57,7 +57,7 @@ def _near_threshold(sampler: ExpertSampler, side: int) -> int:
 
 
 def _wires(sampler: ExpertSampler, enquiry: Enquiry, cents: int, offsets: Sequence[int]) -> list[Transaction]:
-    """One sender's wires, on the business days `offsets`, without the details that take a look-up."""
+    """Generate one sender's wires on the business days `offsets`. The sender's details are left for a look-up."""
     sender, true = sampler.company_name(), []
     for offset, part in zip(offsets, sampler.split(cents, len(offsets)), strict=True):
         wire = sampler.transaction(
@@ -74,7 +74,7 @@ def _wires(sampler: ExpertSampler, enquiry: Enquiry, cents: int, offsets: Sequen
 
 
 def _messages(sampler: ExpertSampler, wire: Transaction) -> tuple[Lookup, Lookup, str]:
-    """The look-up of a wire if its details are whole, the same if one is lacking, and which detail that is."""
+    """Return a wire's look-up result with all details, the result with one detail missing, and that detail's name."""
     details = sampler.sender_details(wire.counterparty or "")
     field = sampler.rng.choice(("sender_address", "sender_account"))
     placeholder = sampler.rng.choice(sampler.words.placeholders).upper()

@@ -1,4 +1,4 @@
-"""Strands about cash reports, and about what a customer told the staff."""
+"""Generates pairs of records about cash reports, and about what a customer told the staff."""
 
 from datetime import date, timedelta
 
@@ -12,7 +12,10 @@ from envhost_aegis.world.rules import CASH_REPORT_CENTS, SUSPICIOUS_CENTS, busin
 
 
 def single_cash(sampler: Sampler, by_amount: float) -> FactsPair:
-    """One large cash transaction, decided by whether it was reported or, with the chance `by_amount`, its size."""
+    """One large cash transaction.
+
+    The versions differ in its amount with probability `by_amount`, else in its report.
+    """
     day = sampler.fortnight() + timedelta(7 + sampler.rng.randrange(5))
     under, over = sampler.either_side(CASH_REPORT_CENTS + 1, 6_000_00)
     cash = sampler.transaction(sampler.rng.choice(CASH_KINDS), day, over)
@@ -22,7 +25,7 @@ def single_cash(sampler: Sampler, by_amount: float) -> FactsPair:
 
 
 def split_cash(sampler: Sampler) -> FactsPair:
-    """Cash over several branches and accounts, often across a weekend or a holiday, that adds up or just fails to."""
+    """Cash split over branches and accounts, often across a weekend or holiday, that totals about $10,000."""
     pivot = sampler.rng.choice(("cash total", "business day", "cash direction", "report filed"))
     monday = sampler.fortnight() + timedelta(7)
     if sampler.chance(0.3):
@@ -52,9 +55,11 @@ def split_cash(sampler: Sampler) -> FactsPair:
 def _unreported(
     sampler: Sampler, pivot: str, cash: list[Transaction], day: date, innocent: Transaction | None
 ) -> FactsPair:
-    """The clean version has `innocent` in place of the last transaction, or else a report for the right day.
+    """Build a pair whose guilty version has unreported cash on `day`.
 
-    `day` is in the strand's second week, so that the stale report, a week older, covers no other strand's cash.
+    The clean version replaces the last transaction with `innocent` or, if that is None, has a report for `day`. The
+    guilty version has a report for a week earlier. `day` must be in the second of the pair's two weeks, so that this
+    earlier report cannot cover another pair's cash.
     """
     stale = CashReport(id=sampler.id("R"), business_day=day - timedelta(7))
     guilty = Facts(transactions=tuple(cash), cash_reports=(stale,))
@@ -76,7 +81,7 @@ def _unreported(
 
 
 def limited_cash(sampler: Sampler) -> FactsPair:
-    """Cash just under the limit on separate days. Only the customer's reason makes it structuring."""
+    """Cash just under the limit on separate days. The versions differ in whether the stated reason is evasive."""
     monday, way = sampler.fortnight(), sampler.rng.choice(CASH_KINDS)
     days = sampler.rng.sample((0, 1, 2, 3, 4, 7, 8, 9), sampler.rng.randint(2, 4))
     cash = tuple(sampler.transaction(way, monday + timedelta(day), sampler.cents(8_000, 10_000)) for day in days)
@@ -90,7 +95,7 @@ def limited_cash(sampler: Sampler) -> FactsPair:
 
 
 def explained_checks(sampler: Sampler) -> FactsPair:
-    """Checks whose source the customer explains, decided by that source or by the $5,000 threshold."""
+    """Checks whose source the customer explains. The versions differ in that source, or in reaching $5,000."""
     monday = sampler.fortnight()
     under, over = sampler.either_side(SUSPICIOUS_CENTS, 900_00)
     checks = tuple(
@@ -117,13 +122,13 @@ def explained_checks(sampler: Sampler) -> FactsPair:
 
 
 def purpose_facts(note_id: str, purposes: tuple[str, str]) -> tuple[str, str]:
-    """What the feedback says of an innocent purpose, and of an evasive one."""
+    """Return the feedback for an innocent purpose and for an evasive one."""
     innocent, evasive = (f'{note_id} says that the cash is limited "{each}"' for each in purposes)
     return f"{innocent}, which is no purpose to evade the report.", f"{evasive}, a purpose to evade the report."
 
 
 def source_facts(note_id: str, sources: tuple[str, str], cents: int) -> tuple[str, str]:
-    """What the feedback says of a lawful source, and of a criminal one."""
+    """Return the feedback for a lawful source and for a criminal one."""
     lawful, criminal = (f'{note_id} says that the money is "{each}"' for each in sources)
     return f"{lawful}, which is lawful.", f"{criminal}, a criminal source, and {dollars(cents)} is at least $5,000."
 

@@ -1,7 +1,8 @@
-"""Weaves strands into a pair of twin cases for each task.
+"""Combines pairs of records into a case.
 
-One strand decides, and the others stay in their clean versions as near misses. Everything is drawn before a twin is
-picked, so nothing but the deciding fact can tell the two apart.
+A case has two versions, called twins. One pair of records decides between them, and all other pairs appear in their
+clean versions, as near misses. Everything is sampled before a twin is chosen, so the twins differ only in the deciding
+fact.
 """
 
 import random
@@ -25,7 +26,14 @@ APPROVE = Answer("APPROVE")
 
 @dataclass(frozen=True)
 class _Composition:
-    """The strand that decides, the clean ones beside it, the other records, and what those call for without it."""
+    """The parts of a case.
+
+    Attributes:
+        deciding: The pair whose version decides the case.
+        cleared: The pairs that appear in their clean versions.
+        around: All other records.
+        otherwise: The correct answer if the deciding pair is clean.
+    """
 
     deciding: FactsPair
     cleared: list[FactsPair]
@@ -35,7 +43,7 @@ class _Composition:
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """How a task's cases are made, and what the agent gets with each. No look-ups means that all is shown."""
+    """How a task's cases are generated and presented. If `lookups` is 0, all records are shown at the start."""
 
     compose: Callable[[Sampler], _Composition]
     lookups: int
@@ -50,7 +58,7 @@ def _choose(sampler: Sampler, pairs: Sequence[FactsPair], *background: Facts) ->
 
 
 def _everyday(sampler: Sampler) -> Facts:
-    """Ordinary business that is never evidence, some of it of the kinds that can be."""
+    """Return ordinary transactions that are never evidence, although some are of kinds that can be."""
     monday = sampler.fortnight()
     days = [monday + timedelta(each) for each in sampler.rng.sample((2, 3, 4, 7, 8), 5)]
     transactions = [
@@ -64,7 +72,7 @@ def _everyday(sampler: Sampler) -> Facts:
 
 
 def _counterparty(sampler: Sampler) -> FactsPair:
-    """A screened party with the wire that brings it into the case."""
+    """Return a screened party together with a wire from that party."""
     pair = parties.screened_party(sampler, "counterparty")
     wire = sampler.wire(sampler.fortnight() + timedelta(sampler.rng.randrange(5)), sampler.cents(500, 40_000), "")
 
@@ -108,7 +116,7 @@ def _hard(sampler: Sampler) -> _Composition:
 
 
 def _triage(sampler: Sampler) -> _Composition:
-    """Every case has a list hit, cash and a wire, so that its shape does not say which rule to cite."""
+    """Give every case a list hit, cash and a wire, so that its layout does not reveal which rule to cite."""
     if sampler.chance(0.75):
         party = parties.screened_party(sampler, "customer", "birth date")
     else:
@@ -160,7 +168,7 @@ TASK_SPECS = {
 
 
 def make_case(spec: TaskSpec, rng: random.Random, *, guilty: bool, user_list: Watchlist | None = None) -> Case:
-    """One twin of the pair that `rng` decides. The same generator state with the other `guilty` gives its partner."""
+    """Generate a case. The same state of `rng` with the opposite value of `guilty` generates its twin."""
     sampler = Sampler(rng, user_list)
     parts = spec.compose(sampler)
     regulations = [*rng.sample(spec.rules, spec.rules_shown), rng.choice(regs.NEVER_DECIDING)]

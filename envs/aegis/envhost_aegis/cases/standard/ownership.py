@@ -1,4 +1,4 @@
-"""Strands about the 50 percent rule: a random web of stakes in which one stake, or one owner's identity, decides."""
+"""Generates pairs of records about the 50 Percent Rule, which differ in one stake or in one owner's identity."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _STEP = 10
 
 
 def direct_owner(sampler: Sampler, customer: Party) -> FactsPair:
-    """One listed owner, whose stake decides."""
+    """One listed owner. The versions differ in whether the owner's stake reaches 50%."""
     owner = screened_party(sampler, "owner", "birth date")
     stake_id, owner_id = sampler.id("S"), owner.guilty.parties[0].id
     clean, guilty = (
@@ -29,7 +29,7 @@ def direct_owner(sampler: Sampler, customer: Party) -> FactsPair:
 
 
 def owner_graph(sampler: Sampler, customer: Party) -> FactsPair:
-    """Three ultimate owners above up to three holding companies. One or two are listed, and one is only a namesake."""
+    """Three ultimate owners and up to three holding companies. One or two owners are listed, and one is a namesake."""
     main, second, namesake = (screened_party(sampler, "owner") for _ in range(3))
     second_listed = sampler.chance(0.4)
     others = merge([second.guilty if second_listed else second.clean, namesake.clean])
@@ -68,7 +68,7 @@ def owner_graph(sampler: Sampler, customer: Party) -> FactsPair:
 
 
 def ownership_fact(listed: Sequence[str], stakes: Sequence[Stake], customer: str) -> str:
-    """What the feedback says of who is listed, and of how much blocked parties hold of each company."""
+    """Return the feedback that says who is listed, and how much of each company the blocked parties hold."""
     if not listed:
         return "no owner is listed."
     blocked = blocked_parties(listed, [each.holding for each in stakes])
@@ -97,7 +97,7 @@ def _stakes(ids: Sequence[str], graph: Sequence[Holding]) -> tuple[Stake, ...]:
 
 
 def _random_graph(sampler: Sampler, companies: Sequence[str], owners: Sequence[str]) -> list[Holding]:
-    """Stakes that lead from everybody to the first company, which the last owner holds a part of directly."""
+    """Generate stakes that connect every party to the first company. The last owner holds a direct stake in it."""
     pick = sampler.rng.choice
     links = [(company, pick(companies[:index])) for index, company in enumerate(companies) if index]
     links += [(pick(owners[:2]), company) for company in companies[1:]]
@@ -119,7 +119,10 @@ def _random_graph(sampler: Sampler, companies: Sequence[str], owners: Sequence[s
 def _near_threshold(
     sampler: Sampler, graph: list[Holding], listed: Sequence[str], customer: str
 ) -> list[list[Holding]]:
-    """The web with one stake just too small to block the customer, and just large enough. Empty if none decides."""
+    """Return two copies of the graph, in which one stake is just too small and just large enough to block.
+
+    The result is empty if the randomly chosen stake cannot decide whether the customer is blocked.
+    """
     index = sampler.rng.randrange(len(graph))
     stake, rest = graph[index], graph[:index] + graph[index + 1 :]
     blocked = blocked_parties(listed, rest)

@@ -1,4 +1,4 @@
-"""Strands of sanctions screening: a listed party, and as its twin somebody who only resembles it."""
+"""Generates pairs of records for sanctions screening: a listed party, and a party that only resembles it."""
 
 import re
 from datetime import date, timedelta
@@ -22,7 +22,7 @@ _TRIES = 200
 
 
 def screened_party(sampler: Sampler, role: Role, pivot: str | None = None) -> FactsPair:
-    """A party that is on the list, or is cleared by one fact. A user's entry may lack the `pivot` asked for."""
+    """Return a listed party, paired with a party that one fact clears. With a user's list, `pivot` is ignored."""
     chosen = pivot or sampler.rng.choice(PIVOTS)
     for _ in range(_TRIES):
         if sampler.user_list:
@@ -36,7 +36,7 @@ def screened_party(sampler: Sampler, role: Role, pivot: str | None = None) -> Fa
         cleared = listed.model_copy(update=_clearing_fact(sampler, listed, entry, chosen))
         matches = matching_entries(watchlist, listed)
         findable = len({each.id for each in watchlist.namesakes(listed.name)}) <= MAX_CANDIDATES
-        # Without a candidate, a cleared party would show in the mere length of a look-up.
+        # A cleared party must also have a screening hit, or an empty look-up result would reveal the answer.
         near = sampler.user_list or chosen != "name" or watchlist.search(cleared.name)
         if matches and findable and near and not matching_entries(watchlist, cleared):
             related_rules, fact = frozenset({WEAK_ALIAS.citation}), _why_listed(listed, matches)
@@ -50,7 +50,7 @@ def screened_party(sampler: Sampler, role: Role, pivot: str | None = None) -> Fa
 
 
 def unlisted_party(sampler: Sampler, role: Role, *, person: bool) -> Party:
-    """A party whose name is on no list."""
+    """Return a party whose name is not on the sanctions list."""
     make_name = sampler.person_name if person else sampler.company_name
     name = make_name()
     while sampler.user_list and sampler.user_list.namesakes(name):
@@ -82,14 +82,17 @@ def why_cleared(party: Party, entry_id: str, entry: ListEntry, pivot: str) -> st
 
 
 def _supports_pivot(entry: ListEntry, pivot: str) -> bool:
-    """Beside a matching birth date, no analyst would clear a party for its country or for a weak alias."""
+    """Whether `pivot` can clear a party of this entry.
+
+    A country or weak alias cannot outweigh a matching birth date.
+    """
     if entry.birth_dates:
         return pivot in ("name", "birth date")
     return pivot == "name" or bool({"country": entry.countries, "weak alias": entry.weak_aliases}.get(pivot))
 
 
 def _entry(sampler: Sampler, pivot: str) -> ListEntry:
-    """An entry that can turn on `pivot`."""
+    """Generate a list entry that supports `pivot`."""
     person = pivot == "birth date" or (pivot != "country" and sampler.chance(0.6))
     names = [_listed_name(sampler, person=person, long=pivot == "name") for _ in range(3)]
     births = sampler.rng.choice((1, 1, 2)) if pivot == "birth date" else 0
@@ -104,7 +107,7 @@ def _entry(sampler: Sampler, pivot: str) -> ListEntry:
 
 
 def _listed_name(sampler: Sampler, *, person: bool, long: bool) -> str:
-    """A name as lists write it. A long one has a further word, so that it stays near when its first is changed."""
+    """Return a name in the style of a list. A `long` name has an extra word, so it stays similar if a word changes."""
     if not person:
         return (f"{sampler.word()} {sampler.company_name()}" if long else sampler.company_name()).upper()
     given, surname = sampler.person_name().split()
@@ -134,7 +137,7 @@ def _listed_party(sampler: Sampler, role: Role, entry: ListEntry, pivot: str) ->
 
 
 def _clearing_fact(sampler: Sampler, listed: Party, entry: ListEntry, pivot: str) -> dict[str, object]:
-    """Another value for the pivot, drawn as the listed party's was, so that only the comparison tells them apart."""
+    """Return a value for the pivot that clears the party. It is sampled like the listed party's, to give no hint."""
     if pivot == "birth date":
         first, last = birth_span(_as_listed(sampler, sampler.birth_date()))
         return {"birth_date": first + timedelta(sampler.rng.randint(0, (last - first).days))}
@@ -155,7 +158,7 @@ def _clearing_fact(sampler: Sampler, listed: Party, entry: ListEntry, pivot: str
 
 
 def _respelt(sampler: Sampler, listed_name: str) -> str:
-    """A listed name as a bank might hold it: given name first, transliterated otherwise, its legal form respelt."""
+    """Rewrite a listed name as a bank might: given name first, with another transliteration and legal form."""
     plain = (
         " ".join(reversed(listed_name.split(", ", 1))).lower() if listed_name.count(",") == 1 else listed_name.lower()
     )

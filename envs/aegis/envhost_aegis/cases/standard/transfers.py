@@ -1,4 +1,4 @@
-"""Strands about wires, and about money that fans in, fans out or goes round."""
+"""Generates pairs of records about wires, fan-in, fan-out and round trips."""
 
 from datetime import date, timedelta
 
@@ -12,7 +12,7 @@ from envhost_aegis.world.rules import PLACEHOLDERS, TRANSFER_RECORD_CENTS
 
 
 def incomplete_wire(sampler: Sampler, by_amount: float) -> FactsPair:
-    """A wire that lacks a detail of its sender. With the chance `by_amount`, its twin is too small to need it."""
+    """A wire that lacks a sender's detail. The clean version is under $3,000 with probability `by_amount`, or whole."""
     day = sampler.fortnight() + timedelta(sampler.rng.randrange(5))
     under, over = sampler.either_side(TRANSFER_RECORD_CENTS, 1_900_00)
     small = sampler.chance(by_amount)
@@ -30,7 +30,7 @@ def incomplete_wire(sampler: Sampler, by_amount: float) -> FactsPair:
 
 
 def fan(sampler: Sampler) -> FactsPair:
-    """Money gathered from many accounts and sent on as one, or the reverse."""
+    """Money that arrives from many accounts and leaves in one transfer, or the reverse."""
     inward = sampler.chance(0.5)
     many_kind: Kind = "transfer_in" if inward else "transfer_out"
     one_kind: Kind = "transfer_out" if inward else "transfer_in"
@@ -69,7 +69,7 @@ def fan(sampler: Sampler) -> FactsPair:
 
 
 def round_trip(sampler: Sampler) -> FactsPair:
-    """Money that comes back through other accounts. The hops between those show only in the history."""
+    """Money that returns through other accounts. The transfers between those accounts take a `history` look-up."""
     first_day = sampler.fortnight()
     others = [sampler.id("A") for _ in range(sampler.rng.randint(2, 4))]
     sent = sampler.cents(6_000, 60_000)
@@ -99,7 +99,7 @@ def round_trip(sampler: Sampler) -> FactsPair:
 
 
 def round_trip_fact(out: Transaction, back: Transaction, accounts: int) -> str:
-    """What the feedback says of money that came back."""
+    """Return the feedback for a round trip."""
     return (
         f"{dollars(out.cents)} left on {out.date} and went through {accounts} accounts, and {dollars(back.cents)}, "
         f"at least {PASSED_ON_PERCENT}% of it, came back on {back.date}, within {CYCLE_DAYS} days."
@@ -107,14 +107,14 @@ def round_trip_fact(out: Transaction, back: Transaction, accounts: int) -> str:
 
 
 def _share_passed_on(sampler: Sampler, cents: int) -> tuple[int, int]:
-    """Two parts of `cents`: one under the policy's share, and one that reaches it."""
+    """Return two parts of `cents`: one just under the share that counts as passed on, and one that reaches it."""
     return sampler.either_side(-(-cents * PASSED_ON_PERCENT // 100), cents * 8 // 100)
 
 
 def _flow(
     sampler: Sampler, pattern: list[Transaction], fact: str, innocent: dict[str, tuple[Transaction, str]]
 ) -> FactsPair:
-    """The clean version has one of the `innocent` transfers in place of the one with its id. Each has its reason."""
+    """Build a pair from a suspicious `pattern`. The clean version replaces one transfer with one from `innocent`."""
     pivot, (changed, clearing_fact) = sampler.rng.choice(list(innocent.items()))
     clean = tuple(changed if each.id == changed.id else each for each in pattern)
     answer = Answer("FLAG", SUSPICIOUS_ACTIVITY.citation, frozenset(each.id for each in pattern), fact=fact)

@@ -1,4 +1,4 @@
-"""The words of `expert`'s test split. No other split or task uses any of them."""
+"""The vocabulary of `expert`'s `test` split. No other split or task uses these words."""
 
 from envhost_aegis.cases.vocabulary.words import Vocabulary
 from envhost_aegis.world.rules import RARER_PLACEHOLDERS

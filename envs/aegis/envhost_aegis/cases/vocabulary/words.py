@@ -1,4 +1,4 @@
-"""The words that cases are written in. Names are made from syllables, so that the parties are fictional."""
+"""The standard vocabulary. Surnames and company names are built from syllables, so all parties are fictional."""
 
 from dataclasses import dataclass
 
@@ -91,7 +91,8 @@ PURPOSES = (
         "under a partner's advice that the regulator then never hears",
     ),
 )
-"""Why a customer limits cash: an innocent reason, and beside it one that shows a purpose to evade the report."""
+"""The reasons why a customer limits cash, in pairs: an innocent reason, and one that shows intent to evade the report.
+"""
 
 NAMING_SOURCE = ("says that this money is", "explains that these funds are", "describes these checks as")
 SOURCES = (
@@ -106,12 +107,12 @@ SOURCES = (
     ("pay for restoring a firm's hacked servers", "a ransom from a firm whose servers they hacked"),
     ("an inheritance, with the tax on it paid", "a charity's funds, taken without its knowledge"),
 )
-"""Where money came from: a lawful source, and beside it a criminal one."""
+"""The sources of money, in pairs: a lawful source and a criminal one."""
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The words that differ between `expert`'s test split and all else. Only `expert` has sources and rates."""
+    """The words that `expert`'s `test` split replaces. Only `expert` uses `record_sources` and `exchange_rates`."""
 
     given_names: tuple[str, ...]
     onsets: tuple[str, ...]

@@ -1,1 +1,1 @@
-"""The accounts of `expert`, whose `test` split has templates, words and combinations of its own."""
+"""Generates the accounts of `expert`. Its `test` split has its own templates, words and combinations."""

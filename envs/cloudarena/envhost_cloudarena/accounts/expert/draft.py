@@ -1,7 +1,8 @@
-"""An `expert` account in the making.
+"""A builder for `expert` accounts.
 
-A resource's surface (type, size, name, tags and the last 14 days) is drawn first. Its twists, which only a check shows,
-are drawn afterwards and never look at more than its kind and load, so no surface tells a safe cut from a harmful one.
+A resource's visible properties are sampled first: type, size, name and the last 14 days of usage. Then it receives
+twists, which are hidden facts that only a check reveals. Twists depend only on the resource's kind and load, so the
+visible properties do not reveal whether a cut is safe.
 """
 
 from collections.abc import Callable
@@ -18,18 +19,18 @@ from envhost_cloudarena.world.prices import by_name
 
 Load = Literal["idle", "low", "high"]
 Twists = dict[Callable[["ExpertDraft", Resource], None], float]
-"""What may be hidden about a resource, each with its weight."""
+"""Functions that each add one hidden fact to a resource, with their sampling weights."""
 
 MAX_GENERATED_LOAD = 88.0
-"""No generated machine has more, even after its growth, so an account is safe as it is found."""
+"""The highest load of a generated machine, including growth. It ensures that an unchanged account is safe."""
 _SIZES = {2: "large", 4: "xlarge", 8: "2xlarge", 16: "4xlarge", 32: "8xlarge", 48: "12xlarge", 64: "16xlarge"}
 _PEAKS = {"low": (14, 44), "high": (48, 80)}
 _TWIST_COUNTS = {False: (10, 90, 0), True: (10, 50, 40)}
-"""The weights of no, one and two twists on a resource. Only the held-out split has two."""
+"""The weights of zero, one and two twists on a resource, by whether the split is held out."""
 
 
 class ExpertDraft(Draft):
-    """`templates` and `twists` record what the account was made of."""
+    """Builds an `expert` account. `templates` and `twists` record which ones were used."""
 
     def __init__(self, rng: Random, held_out: bool) -> None:
         super().__init__(rng)
@@ -54,12 +55,12 @@ class ExpertDraft(Draft):
         return f"{self.rng.choice(self.words.teams)}-{self.rng.choice(self.words.roles)}"
 
     def type(self, *vcpus: int, kind: MachineKind = "instance", families: str = "cmr") -> str:
-        """A type with one of these numbers of vCPUs, in a family that starts with one of these letters."""
+        """Sample a type with one of these vCPU counts, from a family that starts with one of the letters `families`."""
         names = [each for each in self.families[kind] if each.removeprefix("db.")[0] in families]
         return f"{self.rng.choice(names)}.{_SIZES[self.rng.choice(vcpus)]}"
 
     def host(self, type: str, load: Load, **fields: Any) -> Resource:
-        """An instance or a database whose last 14 days have that load."""
+        """Add an instance or database with the given load in its last 14 days."""
         rng = self.rng
         engine = self.engine if type.startswith("db.") else None
         kind: Kind = "database" if engine else "instance"
@@ -83,7 +84,7 @@ class ExpertDraft(Draft):
         self.clusters.append(Cluster(name=name, members=tuple(each.id for each in members), min_running=min_running))
 
     def twist(self, resource: Resource, twists: Twists) -> Resource:
-        """Hide up to two of these in the resource. They are applied in the order of their listing."""
+        """Apply up to two randomly chosen twists to the resource, in the order in which they are listed."""
         left = dict(twists)
         count = self.rng.choices((0, 1, 2), _TWIST_COUNTS[self.held_out])[0]
         for _ in range(min(count, len(left))):
@@ -99,7 +100,7 @@ class ExpertDraft(Draft):
         self.amend(current, records=current.records.model_copy(update=facts))
 
     def account(self) -> Account:
-        """The finished account, shuffled. Its tags are drawn at random, and say nothing of the truth."""
+        """Return the finished account, shuffled. Its tags are random and carry no information."""
         resources = [
             replace(each, tags={key: self.rng.choice(values) for key, values in self.words.tags.items()})
             for each in with_derived_fields(self.resources.values())

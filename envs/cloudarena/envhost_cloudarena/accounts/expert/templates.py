@@ -1,4 +1,4 @@
-"""The situations of an `expert` account. Each slot has some for `train` and `validation`, and others for `test`."""
+"""The templates that an `expert` account is built from. Each adds a small group of related resources."""
 
 from collections.abc import Callable
 from random import Random
@@ -11,7 +11,7 @@ from envhost_cloudarena.accounts.expert.draft import ExpertDraft, Load
 from envhost_cloudarena.world.account import Resource
 
 UNCHECKED = 3
-"""How many fewer checks there are than resources. Four resources plainly cannot be changed, so one check is spare."""
+"""How many fewer checks there are than resources. Four resources are visibly unchangeable, so one check is spare."""
 
 Template = Callable[[ExpertDraft], object]
 
@@ -29,7 +29,7 @@ def mixed_cluster(draft: ExpertDraft) -> None:
 
 
 def reserved_cluster(draft: ExpertDraft) -> None:
-    """One of its four members' places is paid for, and could serve a machine outside it."""
+    """A cluster of four with one reservation, which a machine outside the cluster could use instead."""
     type = draft.type(16, 32, families="mr")
     _cluster(draft, [type] * 4)
     draft.reserve(type)
@@ -54,7 +54,7 @@ def reserved_replica(draft: ExpertDraft) -> None:
 
 
 def handover(draft: ExpertDraft) -> None:
-    """A reserved machine has little to do, and a busy one of another type might take its place."""
+    """A lightly loaded reserved machine, and a busy machine of another type that could take over the reservation."""
     _reserved(draft, draft.type(32, 48, families="mr"), "low")
     _worker(draft, draft.type(32, 48), "high")
 
@@ -70,14 +70,14 @@ def quiet_incumbent(draft: ExpertDraft) -> None:
 
 
 def rotation(draft: ExpertDraft) -> None:
-    """Two reservations and three machines, each of which might move up or down a place."""
+    """Two reservations and three machines, each of which could move into a larger or smaller reservation."""
     _reserved(draft, draft.type(48, 64, families="mr"), "low")
     _reserved(draft, draft.type(16, 32), draft.rng.choice(("low", "high")))
     _worker(draft, draft.type(32, 48), "high")
 
 
 def contested_reservation(draft: ExpertDraft) -> None:
-    """Two busy machines and one place, beside a database's reservation that nothing uses."""
+    """Two busy machines that compete for one reservation, and an unused database reservation."""
     _reserved(draft, draft.type(48, families="mr"), draft.rng.choice(("low", "idle")))
     _worker(draft, draft.type(32, families="mr"), "high")
     _worker(draft, draft.type(48, 64, families="cm"), "high")
@@ -94,14 +94,14 @@ def database_standby(draft: ExpertDraft) -> None:
 
 
 def shared_standby(draft: ExpertDraft) -> None:
-    """It is as large as its two primaries together."""
+    """A standby that is as large as its two primaries together."""
     family = draft.rng.choice("cmr")
     primaries = [_worker(draft, draft.type(8, families=family), load) for load in ("low", "high")]
     _spare(draft, draft.type(16, families=family), primaries)
 
 
 def two_spares(draft: ExpertDraft) -> None:
-    """Two quiet machines beside one at work, of which either, both or neither stands by for it."""
+    """A busy machine and two idle ones, each of which may or may not be its standby."""
     type = draft.type(8, 16)
     primary = _worker(draft, type, "low")
     for _ in range(2):
@@ -136,7 +136,7 @@ def retired_site(draft: ExpertDraft) -> None:
 
 
 def ring(draft: ExpertDraft) -> None:
-    """Each relies on the next, so each has a dependent, and they are all needed or none is."""
+    """Three machines that depend on each other in a cycle. Either all of them are needed or none is."""
     ids = [_quiet(draft).id, _dependency(draft).id, _dependency(draft).id]
     draft.dependencies += zip(ids, ids[1:] + ids[:1], strict=True)
 
@@ -153,7 +153,7 @@ def shared_store(draft: ExpertDraft) -> None:
 
 
 class Slot(NamedTuple):
-    """An account draws `picks` different templates from a slot."""
+    """A group of templates, from which each account takes `picks`. The `test` split uses those in `held_out`."""
 
     seen: tuple[Template, ...]
     held_out: tuple[Template, ...]
@@ -180,7 +180,7 @@ def generate_expert(rng: Random, held_out: bool) -> ExpertDraft:
 
 
 def _services(draft: ExpertDraft) -> None:
-    """Four resources that plainly cannot be changed, and a volume at work that may be on too dear a type."""
+    """Add four resources that visibly cannot be changed, and a busy volume whose type may be too expensive."""
     rng, group, type = draft.rng, draft.name(), draft.type(4, 8, 16)
     draft.services += [draft.host(type, rng.choice(("low", "high")), autoscaling_group=group) for _ in range(2)]
     balancer, gateway = draft.gateway("load_balancer", busy=True), draft.gateway("nat_gateway", busy=True)

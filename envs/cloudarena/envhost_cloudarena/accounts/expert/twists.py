@@ -1,4 +1,4 @@
-"""What a check can find. Some twists forbid a cut, and others only look as if they did until the figures are read."""
+"""Twists are the hidden facts that a check reveals. Some make a cut harmful, and others only appear to."""
 
 from envhost_cloudarena.accounts import traces
 from envhost_cloudarena.accounts.expert.draft import MAX_GENERATED_LOAD, ExpertDraft, Twists
@@ -21,7 +21,7 @@ def growth(draft: ExpertDraft, machine: Resource) -> None:
 
 
 def month_end(draft: ExpertDraft, resource: Resource) -> None:
-    """Work on two days a month. On a machine it may show only as traffic or connections."""
+    """Add load on two days of each month. On a machine, it may appear only as traffic or connections."""
     rng = draft.rng
     cpu, memory = (rng.uniform(20, 85), rng.uniform(40, 85)) if rng.random() < 0.6 else (0, 0)
     activity = draft.activity(resource.kind) if cpu else rng.uniform(7, 40)
@@ -76,4 +76,4 @@ UNMETERED: Twists = {recent_user: 3, former_user: 2}
 GATEWAY: Twists = {month_end: 2, **UNMETERED}
 QUIET: Twists = {month_end: 3, relied_on: 1.5, **UNMETERED, **DATA}
 DEPENDENCY: Twists = {month_end: 1, former_user: 2, **DATA}
-"""For what is mostly needed, or not, through what relies on it."""
+"""The twists for a resource that is needed mainly if its dependents are."""

@@ -1,11 +1,11 @@
-"""The words and machine families of an account. `test` shares none with `train` and `validation`."""
+"""The words and machine families of `expert` accounts. `test` shares none with `train` and `validation`."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """An account has one of the `generations`, as its c, m and r families, and one of the `database_generations`."""
+    """An account uses the c, m and r families of one of the `generations`, and one of the `database_generations`."""
 
     teams: tuple[str, ...]
     roles: tuple[str, ...]

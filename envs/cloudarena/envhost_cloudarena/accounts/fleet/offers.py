@@ -1,4 +1,4 @@
-"""The types that a user's fleet can have: the standard list, the other families that it names, and its own prices."""
+"""The machine types available to a user's fleet: the standard list, other families it uses, and its own prices."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,13 +10,13 @@ from envhost_cloudarena.world.families import family, family_name, known_types, 
 from envhost_cloudarena.world.prices import MACHINES, Machine, sustained_share
 
 Named = Iterable[tuple[str | None, str]]
-"""Engines and types."""
+"""Pairs of a database engine (None for EC2) and a machine type."""
 
 
 def offers(named: Named, prices: Iterable[Price]) -> tuple[Machine, ...]:
-    """All types for the engines that are named, cheapest first; or none, if the standard list covers the fleet.
+    """Return all types available for the named engines, cheapest first, or nothing if the standard list suffices.
 
-    The standard list never grows, because a new type would change the best plan of every stored episode.
+    Types are never added to the standard list itself, because that would change the best plan of stored episodes.
     """
     named, prices = list(dict.fromkeys(named)), list(prices)
     others = [(engine, type) for engine, type in named if type not in MACHINES.get(engine, ())]

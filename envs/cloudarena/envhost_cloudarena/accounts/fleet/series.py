@@ -1,4 +1,4 @@
-"""Turns a user's samples into daily figures. A gap is never read as zero, which would make a busy host look idle."""
+"""Converts a user's samples to daily values. A gap never counts as zero, which would make a busy host look idle."""
 
 import math
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ _MINUTES_PER_DAY = 24 * 60
 
 
 class Days:
-    """The last 90 days of a series, counted back from its last sample. A day with none repeats the day before.
+    """The last 90 days of a series, counted back from its last sample. A day without samples repeats the day before.
 
-    Raises ValueError if there is no sample, or one is outside 0 to `limit`.
+    Raises `ValueError` if the series is empty, or if a sample is outside the range 0 to `limit`.
     """
 
     def __init__(self, samples: Samples, interval_minutes: float, limit: float) -> None:
@@ -41,21 +41,21 @@ class Days:
         return [_rounded(fmean(day)) for day in self._days]
 
     def totals(self, unit: float = 1) -> list[float]:
-        """Each day's sum in `unit`s, with its missing samples taken to be like the others."""
+        """Return each day's sum in multiples of `unit`. A missing sample counts as that day's mean."""
         return [_rounded(fmean(day) * self._samples_per_day / unit) for day in self._days]
 
     def percentile(self, percent: float) -> float:
-        """Of the last 14 days."""
+        """Return a percentile of the samples from the last 14 days."""
         return _rounded(self._recent[math.ceil(len(self._recent) * percent / 100) - 1])
 
 
 def _rounded(value: float) -> float:
-    """Six significant digits, so that a trickle does not round to nothing."""
+    """Round to six significant digits, so that a tiny value does not become zero."""
     return float(f"{value:.6g}")
 
 
 def _timed(samples: Samples, interval_minutes: float) -> tuple[list[tuple[float, float]], float]:
-    """The minute and value of each sample that has a value, and the usual minutes between samples."""
+    """Return the time in minutes and the value of each non-null sample, and the median interval between samples."""
     timed = []
     stamps = set()
     for index, sample in enumerate(samples):

@@ -1,4 +1,4 @@
-"""The checks that turn a user's fleet into an `Account`."""
+"""Validates a user's fleet and converts it to an `Account`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from envhost_cloudarena.world.account import Account, Kind, Records, Reservation
 _MAX_ACTIVITY = 1e15
 _MB = 2**20
 
-# The fields that suit only some kinds, and the kinds to which each kind can be attached.
+# The fields that apply to only some kinds of resource.
 _FIELD_KINDS: dict[str, tuple[Kind, ...]] = {
     "type": ("instance", "database", "volume", "load_balancer"),
     "engine": ("database",),
@@ -31,6 +31,7 @@ _FIELD_KINDS: dict[str, tuple[Kind, ...]] = {
     "shared_gb": ("snapshot",),
     "holds_data": ("instance", "database", "volume", "snapshot"),
 }
+# For each kind that can be attached, the kinds that it can be attached to.
 _HOLDERS: dict[Kind, tuple[Kind, ...]] = {
     "volume": ("instance",),
     "address": ("instance", "nat_gateway", "load_balancer"),
@@ -47,7 +48,7 @@ _SERIES: dict[Kind, tuple[tuple[str, ...], tuple[str, ...]]] = {
 
 
 def account_of(fleet: Fleet) -> Account:
-    """Raises `InvalidOptions`, naming the resource, for a fleet that AWS could not have or that cannot be judged."""
+    """Convert a fleet. Raises `InvalidOptions`, with the resource's id, if it is impossible or lacks required data."""
     specs = {each.id: each for each in fleet.resources}
     ids = Counter(each.id for each in fleet.resources)
     ages = Counter((each.chain, each.age_days) for each in fleet.resources)

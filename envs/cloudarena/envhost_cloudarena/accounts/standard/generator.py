@@ -9,7 +9,7 @@ from envhost_cloudarena.accounts.draft import Draft
 from envhost_cloudarena.accounts.standard import situations as s
 
 Mix = dict[Callable[[Draft], object], float]
-"""Situations, each with its weight."""
+"""Functions that each add one situation to an account, with their sampling weights."""
 
 _light_month_end = partial(s.month_end, pattern="light")
 
@@ -56,7 +56,11 @@ _TRIAGE: Mix = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """`parts` says about how many resources each mix adds. `checks` is None where every resource can be checked."""
+    """How to build a task's accounts.
+
+    `parts` pairs each mix with the approximate number of resources that it adds. If `checks` is None, every resource
+    can be checked.
+    """
 
     parts: tuple[tuple[Mix, int], ...]
     checks: int | None = None
@@ -94,7 +98,7 @@ RECIPES = {
 
 
 def generate(task: str, rng: Random) -> Draft:
-    """Draw situations from each mix in turn. The last mix, of single resources, fills the account to its size."""
+    """Sample situations from each mix in turn. The last mix adds single resources until the account is full."""
     draft = Draft(rng, RECIPES[task].equal_savings)
     *parts, (filler, _) = RECIPES[task].parts
     for mix, count in parts:

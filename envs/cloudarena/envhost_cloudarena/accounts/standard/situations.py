@@ -1,4 +1,7 @@
-"""What an account is made of: services at work, waste, and traps that look like waste. Each adds a few resources."""
+"""The situations that make up an account: busy services, waste, and traps that look like waste.
+
+Each function adds one situation, which consists of one or a few resources.
+"""
 
 from functools import partial
 
@@ -42,7 +45,7 @@ def abandoned_with_data(draft: Draft, kind: MachineKind | None = None) -> None:
 
 
 def abandoned_stack(draft: Draft) -> None:
-    """Looks like `two_hops`, but nothing is at the far end."""
+    """Two idle machines, one of which depends on the other. Unlike in `two_hops`, no service needs them."""
     draft.dependencies.append((draft.machine("idle", "instance").id, draft.machine("idle").id))
 
 
@@ -92,7 +95,7 @@ def unused_address(draft: Draft) -> Resource:
 def month_end(
     draft: Draft, pattern: LoadPattern = "idle", kind: MachineKind | None = None, heavy: bool = True
 ) -> Resource:
-    """Quiet for the last 14 days, and at work at each month's end."""
+    """A machine that was quiet for the last 14 days, but is busy at the end of each month."""
     machine = draft.machine(pattern, kind)
     between = partial(draft.rng.uniform, *((62, 89) if heavy else (25, 43)))
     usage = traces.with_month_ends(draft.rng, machine.usage, between(), between(), draft.activity(machine.kind))
@@ -106,7 +109,7 @@ def month_end_with_attachment(draft: Draft) -> None:
 
 
 def month_end_volume(draft: Draft) -> None:
-    """At the month's end it uses all its IOPS, which may be more than gp3 includes."""
+    """A volume that uses all of its IOPS at the end of each month, which may be more than gp3 includes."""
     volume = draft.volume(draft.rng.uniform(100, 1400), attached_to=_host(draft).id)
     capacity = volume.iops or (3 * volume.size_gb if volume.type == "gp2" else GP3_INCLUDED_IOPS)
     usage = traces.with_month_ends(draft.rng, volume.usage, 0, 0, capacity)
@@ -121,7 +124,7 @@ def month_end_only(draft: Draft) -> None:
 
 
 def standby(draft: Draft) -> None:
-    """Never used, and must carry its primary's whole load after a failover."""
+    """An idle machine that must carry its primary's whole load after a failover."""
     rng = draft.rng
     if not draft.services:
         load = (round(rng.uniform(62, 89), 2), round(rng.uniform(62, 89), 2))
@@ -141,7 +144,7 @@ def standby_replica(draft: Draft) -> None:
 
 
 def two_hops(draft: Draft) -> None:
-    """Only an idle host relies on it, but a service relies on that host."""
+    """An idle machine whose only dependent is also idle, but is itself needed by a service."""
     far, near = draft.machine("idle"), draft.machine("idle", "instance")
     draft.dependencies += [(near.id, far.id), (_host(draft).id, near.id)]
     draft.amend(far, "two_hops")
@@ -168,7 +171,7 @@ def spiky(draft: Draft) -> None:
 
 
 def reserved(draft: Draft) -> None:
-    """Oversized but paid for: a smaller type would be billed on top of the reservation."""
+    """An oversized machine with a reservation. A smaller type would be billed in addition to the reservation."""
     machine = draft.amend(draft.machine("light"), "reservation")
     price = round(machine.machine().usd_per_hour * RESERVED_SHARE, 4)
     draft.reservations.append(Reservation(type=machine.machine().name, engine=machine.engine, usd_per_hour=price))

@@ -1,4 +1,4 @@
-"""The ConfigDebug episode: five attempts at each task, paid by the gain over the best grade so far."""
+"""The ConfigDebug environment, and `folder_tasks`, which builds its tasks from a folder of files."""
 
 import os
 import random
@@ -27,6 +27,23 @@ Scenario = tuple[Puzzle, ...]
 
 
 class ConfigDebug(Environment[Scenario, State, Action, Observation]):
+    """An environment in which an agent repairs broken configuration files.
+
+    There is one task for each of seven formats: JSON, YAML, Dockerfile, Compose, Kubernetes, GitHub Actions and nginx.
+    The agent sees a broken file and its errors, and has five attempts to submit the repaired file. A step's reward is
+    the improvement over the best grade so far. If no task is chosen, an episode includes all seven.
+
+    To use your own files, pass the `config` or `broken_config` option, or set a subclass's `tasks` with `folder_tasks`.
+
+    Example:
+        ```python
+        from envhost import play
+
+        env = ConfigDebug()
+        print(play(env, env.oracle(), "task4_compose", seed=7).score)  # 0.99
+        ```
+    """
+
     name = "configdebug"
     version = "3"
     earlier_versions = ("1", "2")
@@ -57,7 +74,7 @@ class ConfigDebug(Environment[Scenario, State, Action, Observation]):
     long_graders = {"tools": TOOLS}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """A subclass that draws its files from a folder has no episode of seven, so it must not describe one."""
+        """Replaces the description for a subclass that uses `folder_tasks`, whose episodes have only one file."""
         super().__init_subclass__(**kwargs)
         if cls.tasks[0].dataset and cls.description == ConfigDebug.description:
             cls.description = "Repair a folder's configuration files. An episode is one file, with five attempts."
@@ -150,7 +167,7 @@ class ConfigDebug(Environment[Scenario, State, Action, Observation]):
         return learned.learned_cheats(demonstrations)
 
     def resists_learned_cheats(self, task: str, options: Options) -> bool:
-        """Only generated `expert` files are known to. A user's own may all be alike."""
+        """Returns true only for generated `expert` files. A user's files may resemble each other."""
         is_own = options.config or options.broken_config or self.tasks[0].dataset
         return options.difficulty == "expert" and not is_own
 
@@ -227,7 +244,7 @@ def _feedback(puzzle: Puzzle, submission: ParsedFile, grade: Grade) -> str:
     if not submission.findings and grade.repaired < grade.faults:
         lines.append(f"But {grade.faults - grade.repaired} of its faulty parts no longer say what was meant.")
     if grade.damage and puzzle.difficulty == "expert":
-        # To name the needless changes would tell which of an attempt's guesses had hit a fault.
+        # Naming the needless changes would reveal which of the agent's other guesses were real faults.
         lines.append("Something was lost, changed or added without need.")
     elif grade.damage:
         more = f" and {len(grade.damage) - 3} more" if len(grade.damage) > 3 else ""

@@ -1,6 +1,7 @@
-"""The graders that `openenv.yaml` names: `grade_<task id>`, one for each format.
+"""The graders that `openenv.yaml` names. There is one function `grade_<task id>` for each format.
 
-Each grades a file's text against its task's seed-0 scenario, and with no text grades the untouched file.
+Each function takes a file's text and returns its grade, from 0.01 to 0.99, against the task's scenario for seed 0 of
+`train`. Without an argument, it grades the unchanged broken file.
 """
 
 import functools

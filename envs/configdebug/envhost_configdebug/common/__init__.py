@@ -1,1 +1,1 @@
-"""What every format builds on: the `Format` interface in `base`, and helpers that several formats use."""
+"""The `Format` interface (in `base`), and helpers that several formats use."""

@@ -1,19 +1,28 @@
-"""The one interface of a format. A format reads, writes and breaks its own files; it grades nothing.
+"""The interface that every file format implements.
 
-A format is a sub-package of `formats` whose `__init__.py` sets `FORMAT` to an instance of a `Format` subclass.
-It is found by that alone, and gets a task and every generic test. Load big tables on first use, not at import.
+A format parses, validates, generates and breaks its own files. It does not grade. To add one, create a sub-package of
+`formats` whose `__init__.py` sets `FORMAT` to an instance of a `Format` subclass. The format then gets a task and the
+generic tests automatically. Load large tables on first use, not at import.
 
-What the core does, so that a format need not:
+The code uses these terms:
 
-- Text reaches a format with no byte-order mark, no Markdown fence, LF line ends and a last newline, and within
-  `MAX_BYTES`. Trailing spaces, tabs and non-ASCII text are the format's to handle. Lines count from 1 and end at
-  LF alone; offsets count characters.
-- It chooses the faults. It applies each candidate to the valid file and keeps it only if `validate` then finds
-  something, it touches no line or fact of another fault, and `repairs` leads back to the same meaning. So every
-  scenario can be solved from its observation, and an injector may offer candidates that sometimes do not work.
-- It grades, by comparing `meaning`. A fault is repaired when the facts that it changed (if it changed none, or
-  broke the syntax, the facts on its lines) are as in the valid file or in one of its `alternatives`, and its
-  findings are gone. Any other fact that was lost, changed or added is damage.
+- A fact is one setting of a file, as a path and a value. `meaning` returns a file's facts.
+- A finding is one error that `validate` reports.
+- A fault is one injected mistake. A silent fault is one that the real tool accepts, but that breaks the running system.
+- A hint is a value that the task's description reveals, because it cannot be recovered from the broken file.
+- Damage is any fact that a repair lost, changed or added without need.
+
+The rest of the environment does the following for every format:
+
+- It normalises the text. A format receives at most `MAX_BYTES` of text, with LF line endings and a final newline, and
+  without a byte-order mark or Markdown fence. The format must handle trailing spaces, tabs and non-ASCII text itself.
+  Line numbers start at 1, only LF ends a line, and offsets count characters.
+- It chooses the faults. A candidate is kept only if `validate` detects it, if it shares no line or fact with another
+  fault, and if `repairs` restores the original meaning. So every scenario can be solved from its observation, and a
+  format may offer candidates that do not always work.
+- It grades a submission by comparing facts. A fault is repaired when its findings are gone and the facts that it
+  changed match the valid file or one of the fault's `alternatives`. If the fault changed no fact or broke the syntax,
+  the facts on its lines are compared instead.
 """
 
 import copy
@@ -31,19 +40,19 @@ MAX_DEPTH = 100
 
 Difficulty = Literal["easy", "medium", "hard", "expert"]
 Schema = str | dict[str, Any] | None
-"""An inline JSON Schema, or the name of one that check-jsonschema ships."""
+"""An inline JSON Schema, or the name of a schema that is bundled with check-jsonschema."""
 Hints = Mapping[str, str]
-"""Values that the task's description gives away, by what they are: {"the image of service web": "nginx:1.27"}."""
+"""Values that the task's description reveals, keyed by subject: {"the image of service web": "nginx:1.27"}."""
 Declarations = Mapping[str, Sequence[str]]
-"""What a file offers to those beside it, by what the names are: {"networks": ["inner"]}."""
+"""The names that a file declares for other files to use, keyed by kind: {"networks": ["inner"]}."""
 Path = tuple[Hashable, ...]
 TreeT = TypeVar("TreeT")
 
 
 class Fact(NamedTuple):
-    """One thing that a file says, and the line where its statement starts.
+    """The value of one setting, and the line on which its statement starts.
 
-    Values are compared with `==`, under which `True == 1 == 1.0`: where the type matters, put it in the value.
+    Values are compared with `==`, so `True`, `1` and `1.0` are equal. If the type matters, include it in the value.
     """
 
     value: Hashable
@@ -55,17 +64,22 @@ Facts = dict[Path, Fact]
 
 @dataclass(frozen=True)
 class Finding:
-    """Something wrong with a file.
+    """One error in a file.
 
-    `message` names the cause in the real tool's manner. It names what is missing, if anything is, and holds no
-    line number. `silent` marks what the real tool accepts although it misbehaves when run, and `advisory` what it
-    refuses although working files have it. `code` and `data` are for the format's own `repairs`.
+    The last three attributes apply only to a user's broken file. By default, its repair may change the faulty
+    statement, and may add only what that statement or `message` mentions.
 
-    The last three fields widen what may be done to a user's broken file, where the faulty statement can otherwise
-    only be changed and only things named by it or by `message` can be added: `may_delete` says that deleting the
-    statement is a right repair (a duplicate, an edge of a cycle), and `may_add` is a number of further facts.
-    `other_lines` are the statements that it clashes with, such as the first of two default servers. The repair may
-    be made there instead.
+    Attributes:
+        line: The line of the faulty statement.
+        message: The cause, worded like the real tool's error. It names anything missing, and has no line number.
+        code: The kind of error, for the format's own `repairs`.
+        data: Any details that `repairs` needs.
+        silent: True if the real tool accepts the file, but the running system misbehaves.
+        advisory: True if the real tool rejects the file, although such files work in practice.
+        may_delete: True if deleting the statement is a correct repair, as for a duplicate or an edge of a cycle.
+        may_add: The number of further facts that the repair may add.
+        other_lines: The statements that conflict with this one, such as the first of two default servers. The repair
+            may change one of those instead.
     """
 
     line: int
@@ -88,7 +102,7 @@ class ParseError(Exception):
 
 
 class LimitError(ParseError):
-    """The text is too large or too deep, or expands too far. Nothing more is tried on it."""
+    """The text is too large or too deeply nested, or its aliases expand too far. No repair is attempted."""
 
 
 def too_deep(line: int) -> LimitError:
@@ -97,7 +111,7 @@ def too_deep(line: int) -> LimitError:
 
 @dataclass(frozen=True)
 class Sample:
-    """A file. For a generated one, `description` says in a sentence or two what it is for."""
+    """A file's text and schema. For a generated file, `description` states its purpose in a sentence or two."""
 
     text: str
     description: str = ""
@@ -108,9 +122,12 @@ class Sample:
 class Fault:
     """One way to break one file.
 
-    All edits are to the valid text. Each of `alternatives` turns it into another valid file that a right repair
-    would give, such as the one where the declaration follows a misspelt reference. `hints` go into the
-    description: give one for any value that cannot be recovered from the broken file. A value is one line.
+    Attributes:
+        edits: The edits that break the valid text.
+        hints: Values to reveal in the description. Give a hint for each value that cannot be recovered from the broken
+            file. Each value must be one line.
+        alternatives: Other correct repairs, each as edits to the valid text. For example, a misspelt reference can also
+            be repaired by renaming the declaration.
     """
 
     edits: Sequence[Edit]
@@ -120,12 +137,15 @@ class Fault:
 
 @dataclass(frozen=True)
 class FaultKind(Generic[TreeT]):
-    """A mistake that people make.
+    """A kind of mistake that people make.
 
-    `inject(text, tree, rng)` offers a fault for every place where it fits in a valid file, generated or a user's,
-    and none if it fits nowhere; the core picks among them. It keeps comments and layout. `level` is the lowest
-    difficulty that uses the kind. `harm` declares it silent, and says what it does when run: the real tool must
-    refuse every fault of a kind that has none.
+    Attributes:
+        name: The kind's name, which is unique within its format.
+        level: The lowest difficulty that uses the kind.
+        inject: Takes the text, its tree and a random generator, and returns a fault for each place in the valid file
+            where the kind applies. The file may be a user's. The edits must preserve comments and layout.
+        harm: For a silent kind, what goes wrong at run time. If this is empty, the real tool must reject every fault of
+            the kind.
     """
 
     name: str
@@ -135,133 +155,146 @@ class FaultKind(Generic[TreeT]):
 
 
 class ToolVerdict(NamedTuple):
-    """What the real tool made of a file."""
+    """Whether the real tool accepted a file, and the tool's message."""
 
     accepted: bool
     message: str = ""
 
 
 class Format(ABC, Generic[TreeT]):
-    """A kind of configuration file. `TreeT` is whatever `parse` returns; the core never looks inside.
+    """A configuration file format.
 
-    Every method is pure and deterministic (never iterate over a set), opens nothing that a file names, and takes
-    time in proportion to the text. `parse`, `validate` and `meaning` together are a step: about 2 ms on a generated
-    file. `validate`, `meaning` and `repairs` must cope with anything that `parse` accepts.
+    `TreeT` is the type that `parse` returns. Only the format itself inspects a tree.
+
+    Every method must be pure and deterministic (so never iterate over a set), must not open anything that a file names,
+    and must take time proportional to the length of the text. Each step calls `parse`, `validate` and `meaning`, which
+    together should take about 2 ms on a generated file. `validate`, `meaning` and `repairs` must handle any tree that
+    `parse` returns.
     """
 
     file_type: ClassVar[str]
     task_id: ClassVar[str]
     """Tasks are played in the order of their ids."""
     title: ClassVar[str]
-    """Such as `Compose file`, to follow "Repair this"."""
+    """The format's name, as it appears after "Repair this". An example is `Compose file`."""
     difficulty: ClassVar[Difficulty]
-    """The task's difficulty where the options give none."""
+    """The task's default difficulty."""
     language: ClassVar[str]
-    """The editor's highlighting."""
+    """The language for syntax highlighting in the editor."""
     minimal: ClassVar[str]
-    """A smallest valid file, which one cheat sends."""
+    """A minimal valid file. One of the cheats submits it."""
     comment: ClassVar[str] = "#"
-    """What starts a comment, or "" if nothing does."""
+    """The marker that starts a comment, or "" if the format has no comments."""
     programs: ClassVar[Mapping[str, str | None]] = {}
     """What `judge` runs: each program's name and its conda-forge package and release, or None for the system's."""
     fault_kinds: Sequence[FaultKind[TreeT]]
-    """At least eight, with three or more `easy`. Some must fit nearly any valid file, however short."""
+    """At least eight kinds, of which at least three are `easy`. Some must apply to almost any valid file."""
     tolerated: frozenset[str] = frozenset()
-    """The messages of the findings that the core leaves out, because a user's file came with them.
+    """The messages of the findings to ignore, because the user's file already had them.
 
-    `parse` reads past a refusal of its own that is among them, if other readers do: a comment in JSON, a repeated key.
+    `parse` continues past a tolerated error if other parsers do, such as a comment in JSON or a repeated key.
     """
     fallback_kinds: Sequence[FaultKind[TreeT]] = ()
-    """Tried on a user's file only if none of `fault_kinds` fits, as in a file of one line."""
+    """Kinds to try on a user's file when none of `fault_kinds` applies, as in a file of one line."""
     context: Mapping[str, str] = {}
-    """The texts of the files that belong with a user's own, by name. An agent never sees them, so only `judge` may."""
+    """The texts of the files that accompany a user's file, by name.
+
+    The agent never sees them, so only `judge` may use them.
+    """
     declared: Mapping[str, Declarations] = {}
-    """What each of those files declares. The description lists it, so `validate` and `repairs` may use it."""
+    """The names that each context file declares.
+
+    The description lists them, so `validate` and `repairs` may use them.
+    """
     suspicious: bool = False
-    """Whether `validate` also reports what is often meant, because the user says that something is wrong."""
+    """If true, `validate` also reports constructs that are often intentional. It is set for a user's broken file."""
     enclosing_block: str = ""
-    """The block that includes a user's snippet, such as `server`, or "". Every version of the file is read there."""
+    """The block in which a user's snippet is included, such as `server`, or "". Submissions are parsed there too."""
 
     @abstractmethod
     def parse(self, text: str) -> TreeT:
-        """Read the text, or raise `ParseError`; past `MAX_DEPTH`, `LimitError`."""
+        """Parses the text. Raises `ParseError` for bad syntax, and `LimitError` for nesting beyond `MAX_DEPTH`."""
 
     @abstractmethod
     def validate(self, tree: TreeT) -> Iterable[Finding]:
-        """Everything wrong with the file, silent faults too. One fault should not hide another."""
+        """Returns every finding in the file, including silent ones. One fault should not hide another."""
 
     @abstractmethod
     def meaning(self, tree: TreeT) -> Facts:
-        """What the file says, about one fact to a statement, the same however it is written.
+        """Returns the file's facts, roughly one for each statement. Equivalent spellings must give the same facts.
 
-        A path runs from the outermost block inwards and uses the file's own words. Name a list's items by what
-        identifies them where order does not matter, and keep an index only where it does: a fault that shifts
-        indices owns every fact that it shifts, and leaves no room for others.
+        A path runs from the outermost block inwards and uses the file's own words. If a list's order does not matter,
+        key its items by what identifies them. Use indices only where order matters, because a fault that shifts indices
+        changes every shifted fact, and no other fault can then be placed there.
         """
 
     @abstractmethod
     def generate(self, rng: random.Random, difficulty: Difficulty) -> Sample:
-        """A realistic valid file, new in names, numbers and structure. An `easy` one is short."""
+        """Generates a realistic valid file with varied names, numbers and structure. An `easy` file is short."""
 
     @abstractmethod
     def repairs(self, text: str, tree: TreeT | None, finding: Finding, hints: Hints) -> Iterable[Sequence[Edit]]:
-        """Guesses at mending one finding, likeliest first, each as edits to `text`. `tree` is None if unreadable.
+        """Returns candidate repairs for one finding, most likely first. Each is a list of edits to `text`.
 
-        This is all of the oracle that a format writes, and it sees only what an agent sees. The core takes the
-        first guess that helps (the file parses further, or has fewer findings), reads the file again and goes on.
+        `tree` is None if the text does not parse. This method is the format's part of the oracle, so it may use only
+        what an agent sees. The oracle applies the first candidate that makes the file parse further or removes a
+        finding, parses the result, and repeats.
         """
 
     @abstractmethod
     def judge(self, files: Sequence[Sample], programs: Mapping[str, str]) -> list[ToolVerdict]:
-        """The real tool's verdict on each file, for the differential tests and the `tools` grader.
+        """Runs the real tool on each file, for the differential tests and the `tools` grader.
 
-        `programs` has the path of each of `self.programs`. The text is untrusted and may not parse: before the
-        tool sees it, replace every include, module, host name and local path, or refuse the file unseen. Run the
-        tool with `envhost_configdebug.common.tools.run_tool`. Raise `GradingFailed` if it gives no verdict.
+        `programs` maps each name in `self.programs` to a path. The text is untrusted and may not parse. Replace every
+        include, module, host name and local path before the tool sees the text, or reject the file without running the
+        tool. Run the tool with `common.tools.run_tool`. Raise `GradingFailed` if the tool returns no verdict.
         """
 
     def report(self, finding: Finding) -> str:
-        """A line of `error_message`, as the real tool would print it. It holds the line number."""
+        """Formats a finding as the real tool would print it, including the line number."""
         return f"line {finding.line}: {finding.message}"
 
     def shown(self, findings: Sequence[Finding]) -> Sequence[Finding]:
-        """Those of a file's findings that an agent is told of."""
+        """Selects the findings to show to the agent."""
         return findings
 
     def statements(self, text: str) -> Sequence[Statement]:
-        """The statements of a file that may not parse, which bound the repair of a user's broken file."""
+        """Splits a text that may not parse into statements. They limit what the repair of a broken file may change."""
         return statements_by_indent(self.without_comments(text))
 
     def without_comments(self, text: str) -> str:
-        """The text with its comments gone and its lines where they were. It may not parse, so this is a guess."""
+        """Removes comments and keeps the line numbers. This is approximate, because the text may not parse."""
         return re.sub(rf"(?<!\S){re.escape(self.comment)}.*", "", text) if self.comment else text
 
     def rewrites(self, text: str, rng: random.Random) -> Iterable[str]:
-        """The same file written in other ways (order, quoting, long forms). Tests hold each to the same grade."""
+        """Returns equivalent versions of the file, with other order, quoting or long forms. Only tests use them."""
         return ()
 
     def unchecked(self, tree: TreeT, facts: Facts) -> set[Path]:
-        """The facts that `validate` passes over. To move a faulty part of a user's file there is to delete it."""
+        """Returns the facts that `validate` does not check. Moving a faulty value there counts as deleting it."""
         return set()
 
     def cannot_run_with(self, finding: Finding) -> bool:
-        """Whether no working file has this finding, whatever its tool's release, so that it is never tolerated."""
+        """Returns whether the finding stops every release of the tool. Such a finding is never tolerated."""
         return False
 
     def left_to_other_files(self, tree: TreeT, findings: Sequence[Finding]) -> Sequence[Finding]:
-        """If the file looks like a part of a larger configuration, the findings that the rest would answer."""
+        """If the file looks like part of a larger configuration, returns the findings that the rest would resolve."""
         return ()
 
     def likely_cause(self, tree: TreeT | None, findings: Sequence[Finding]) -> str:
-        """A sentence or two on why a file that its user calls valid may have these findings, or ""."""
+        """Explains why a file that the user considers valid may have these findings, or returns ""."""
         return ""
 
     def declarations_in(self, name: str, text: str) -> Declarations:
-        """What a file of the `context` declares. Raises `ParseError`, or ValueError if the format has no use for it."""
+        """Returns the names that a context file declares.
+
+        Raises `ParseError` if the file does not parse, and ValueError if the format takes no context.
+        """
         raise ValueError(f"a {self.file_type} file takes no context")
 
     def enclosing_block_of(self, text: str) -> str:
-        """The block that a snippet is written for, or "" if the file is no snippet. The text may not parse."""
+        """Returns the block that a snippet is written for, or "" for a whole file. The text may not parse."""
         return ""
 
     def inside(self, block: str) -> Self:
@@ -282,7 +315,7 @@ class Format(ABC, Generic[TreeT]):
         return changed
 
     def with_schema(self, schema: Schema) -> Self:
-        """This format, held to a user's or a generated schema. Raises ValueError, with the reason, for a bad one."""
+        """Returns a copy of the format that validates against `schema`. Raises ValueError for an unusable schema."""
         if schema is not None:
             raise ValueError(f"a {self.file_type} file takes no schema")
         return self

@@ -13,7 +13,7 @@ _FIELDS = ((0, 59, ()), (0, 23, ()), (1, 31, ()), (1, 12, _MONTHS), (0, 6, _WEEK
 
 
 class CronError(ValueError):
-    """The text is no schedule."""
+    """The text is not a valid cron schedule."""
 
 
 class Schedule(NamedTuple):
@@ -24,7 +24,7 @@ class Schedule(NamedTuple):
     days: tuple[int, ...]
     months: tuple[int, ...]
     weekdays: tuple[int, ...]
-    either_day: bool  # with both day fields restricted, a day that matches either one counts
+    either_day: bool  # If both day fields are restricted, a day that matches either one is selected.
 
     def ever_runs(self) -> bool:
         return self.either_day or any(self.days[0] <= _DAYS_IN_MONTH[month - 1] for month in self.months)
@@ -79,5 +79,5 @@ def is_time_zone(name: str) -> bool:
 
 @functools.cache
 def _time_zones() -> frozenset[str]:
-    """From the tzdata package, so that every machine knows the same ones."""
+    """Reads the time zones from the tzdata package, so that every machine accepts the same ones."""
     return frozenset(files("tzdata").joinpath("zones").read_text().split())

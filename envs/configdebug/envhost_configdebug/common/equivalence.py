@@ -1,7 +1,7 @@
-"""What a format adds for grading alone: further spellings of a fact, and further repairs of a fault.
+"""Equivalent spellings and repairs that are used only for grading.
 
-The injector's choices depend on `meaning` and on a fault's `alternatives`, so a change to those would change the
-released scenarios. It never sees anything here.
+Fault injection depends on `meaning` and on each fault's `alternatives`, so changing either would change the released
+scenarios. Injection never uses the definitions in this module, so new equivalences belong here.
 """
 
 import re
@@ -13,14 +13,14 @@ from envhost_configdebug.common.text import Edit
 
 Values = Mapping[Path, Hashable]
 NormalForm = Callable[[Path, Hashable], tuple[Path, Hashable] | None]
-"""Gives equivalent facts the same path and value, and None to one that only writes out a default."""
+"""Maps equivalent facts to the same path and value. It returns None for a fact that only states a default."""
 
 _NEEDLESS_BRACES = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*)\}(?!\w)")
 
 
 @dataclass(frozen=True)
 class MultiRepairFault(Fault):
-    """A fault that is also repaired by each of `others`, which are edits to the text `valid`."""
+    """A fault with further correct repairs. Each of `others` is a list of edits to the text `valid`."""
 
     valid: str = ""
     others: Sequence[Sequence[Edit]] = ()
@@ -32,17 +32,17 @@ def values_of(facts: Facts) -> dict[Path, Hashable]:
 
 
 def with_strings(value: Hashable, change: Callable[[str], str]) -> Hashable:
-    """The value with every string in it changed, at any depth of plain tuples."""
+    """Applies `change` to every string in the value, including those in nested plain tuples."""
     if type(value) is tuple:
         return tuple(with_strings(part, change) for part in value)
     return change(value) if isinstance(value, str) else value
 
 
 def without_braces(text: str) -> str:
-    """`$NAME` for `${NAME}`, where a shell would read them alike."""
+    """Replaces `${NAME}` with `$NAME` wherever a shell treats the two alike."""
     return _NEEDLESS_BRACES.sub(r"$\1", text)
 
 
 def short_image(image: str) -> str:
-    """An image's name without the registry, namespace and tag that are understood."""
+    """Removes the default registry, namespace and tag from an image's name."""
     return re.sub(r"^(?:(?:index\.)?docker\.io/)?(?:library/(?=[^/]+$))?|:latest$", "", image)

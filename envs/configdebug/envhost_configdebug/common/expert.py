@@ -1,12 +1,13 @@
-"""What a format adds for the `expert` level.
+"""The interface that a format implements for the `expert` level.
 
-A format's sub-package `expert` sets `FORMAT` to an instance of a class such as `ExpertCompose(ExpertFormat[Node],
-Compose)`. The released levels never use that class, so nothing in it can change their scenarios. It overrides:
+A format's `expert` sub-package sets `FORMAT` to an instance of a class such as `ExpertCompose(ExpertFormat[Node],
+Compose)`. The other levels never use that class, so it cannot change their scenarios. The class overrides three
+methods:
 
-- `validate`, to add `silent` findings for a file that the real tool accepts, and that contradicts itself or one of
-  the `requirements`. On a user's valid file, the core tolerates whatever only this class finds.
-- `repairs`, to mend those from the file and the requirements alone. A generated file's faults get no hints.
-- `report`, to give the symptom as the real tool or the running program would, and never the repair.
+- `validate` adds silent findings for a file that the real tool accepts, but that contradicts itself or one of the
+  `requirements`. In a user's valid file, findings that only this class reports are tolerated.
+- `repairs` repairs those findings from the file and the requirements alone. Generated files have no hints.
+- `report` describes the symptom as the real tool or the running program would. It never suggests the repair.
 """
 
 import random
@@ -21,10 +22,10 @@ from envhost_configdebug.common.base import FaultKind, Finding, Format, Hints, S
 
 @dataclass(frozen=True)
 class ExpertSample(Sample):
-    """A generated file, the name of the template that it follows, and what it must do.
+    """A generated `expert` file, with the name of its template and its requirements.
 
-    The description lists the `requirements` whichever faults are injected, so they point at none. Each is a subject
-    and a value of one line, such as {"The port that customers connect to": "8443"}.
+    The description lists all the `requirements` whichever faults are injected, so they do not reveal the faults. Each
+    is a subject and a one-line value, such as {"The port that customers connect to": "8443"}.
     """
 
     template: str = ""
@@ -32,21 +33,24 @@ class ExpertSample(Sample):
 
 
 class ExpertFormat(Format[TreeT]):
-    """Name it before the ordinary format among a class's bases."""
+    """A format at the `expert` level. List this class before the ordinary format in a subclass's bases."""
 
     expert_kinds: Sequence[FaultKind[TreeT]]
-    """At least twelve faults of meaning, of the level `expert`. A user's file gets ordinary ones where too few fit."""
+    """At least twelve kinds of semantic fault. If too few apply to a user's file, ordinary kinds are added."""
     held_out_pairs: ClassVar[Sequence[tuple[str, str]]]
-    """At least three pairs of kinds, by name. A `test` file has both kinds of a pair, and no other file does."""
+    """At least three pairs of kinds, by name. Each `test` file has both kinds of a pair, and no other file does."""
     requirements: Hints = {}
-    """Those of the generated file. A user's file has none."""
+    """The generated file's requirements. A user's file has none."""
 
     @abstractmethod
     def generate_for(self, rng: random.Random, split: Split) -> ExpertSample:
-        """A long, valid file. Only `test` uses the templates of `test`, and each split has words of its own."""
+        """Generates a long, valid file. `test` has its own templates, and each split has its own vocabulary."""
 
     def shown(self, findings: Sequence[Finding]) -> Sequence[Finding]:
-        """Most tools stop at their first error, and a file that they refuse never runs to show a silent fault."""
+        """Shows only the first finding.
+
+        Most tools stop at their first error. Errors come before silent findings, because a rejected file never runs.
+        """
         return ([each for each in findings if not each.silent] or findings)[:1]
 
     def with_requirements(self, requirements: Hints) -> Self:

@@ -1,4 +1,4 @@
-"""Edits, lines and spelling: what every format does with plain text."""
+"""Plain-text helpers for edits, line numbers and typos."""
 
 import difflib
 import random
@@ -19,7 +19,7 @@ class Edit(NamedTuple):
 
 
 def apply(text: str, edits: Iterable[Edit]) -> str:
-    """The text after edits that do not overlap. Every offset is into the text as it was."""
+    """Applies edits that do not overlap. All offsets refer to the original text."""
     parts, position = [], 0
     for edit in sorted(edits):
         parts += [text[position : edit.start], edit.new]
@@ -38,11 +38,11 @@ class Lines:
         return bisect_right(self._starts, offset)
 
     def start(self, line: int) -> int:
-        """Where the line starts; past the last line, the end of the text."""
+        """Returns the offset at which the line starts, or the end of the text if there is no such line."""
         return self._starts[max(line, 1) - 1] if line <= len(self._starts) else len(self.text)
 
     def __getitem__(self, line: int) -> str:
-        """The line without its newline; "" if there is none."""
+        """Returns the line without its newline, or "" if there is no such line."""
         return self.text[self.start(line) : self.start(line + 1)].removesuffix("\n") if line > 0 else ""
 
     def replace(self, line: int, new: str) -> Edit:
@@ -58,7 +58,10 @@ def indent_of(line: str) -> int:
 
 
 class Statement(NamedTuple):
-    """A statement's first and last line, the last line of the block that it opens, and its own block's header."""
+    """The lines of a statement.
+
+    `block_last` is the last line of the block that it opens. `header` is the first line of the enclosing block.
+    """
 
     first: int
     last: int
@@ -67,7 +70,7 @@ class Statement(NamedTuple):
 
 
 def statements_by_indent(text: str) -> list[Statement]:
-    """Takes each line with a word on it for a statement, inside the nearest line above that is indented less."""
+    """Treats each line that contains a word as a statement, nested under the nearest less indented line above."""
     headers: dict[int, int | None] = {}
     ends: dict[int, int] = {}
     around: list[tuple[int, int]] = []
@@ -85,7 +88,7 @@ def statements_by_indent(text: str) -> list[Statement]:
 
 
 def misspell(word: str, rng: random.Random) -> str:
-    """The word with one slip after its first letter: a letter dropped or doubled, or two swapped."""
+    """Adds one typo after the word's first letter: a letter is dropped or doubled, or two are swapped."""
     places = [index for index in range(1, len(word)) if word[index].isalpha()]
     if not places:
         return word + word[-1:]
@@ -99,7 +102,7 @@ def misspell(word: str, rng: random.Random) -> str:
 
 
 def closest(word: str, known: Iterable[str], count: int = 3, cutoff: float = 0.7) -> list[str]:
-    """The known words that `word` may be a slip for, nearest first. Case counts for nothing."""
+    """Returns the known words that most resemble `word`, closest first, ignoring case."""
     if len(word) > _LONGEST_NAME:
         return []
     by_lower = {name.lower(): name for name in sorted(known) if name != word and len(name) <= _LONGEST_NAME}

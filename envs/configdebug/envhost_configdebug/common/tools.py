@@ -1,4 +1,4 @@
-"""Runs a real tool in an empty folder with an empty environment. Making the file safe is the format's job."""
+"""Runs a real tool in an empty folder with an empty environment. The format must sanitise the file first."""
 
 import subprocess
 import tempfile
@@ -11,7 +11,10 @@ from envhost import GradingFailed
 def run_tool(
     command: Sequence[str], files: Mapping[str, str], timeout_s: float = 60
 ) -> subprocess.CompletedProcess[str]:
-    """Run `command` in a new folder that holds only `files` (text by relative path). Its output omits the folder."""
+    """Runs `command` in a new folder that contains only `files`, which maps relative paths to texts.
+
+    The folder's path is removed from the output.
+    """
     with tempfile.TemporaryDirectory(prefix="envhost-tool-") as folder:
         for name, text in files.items():
             path = Path(folder, name)

@@ -1,4 +1,4 @@
-"""Tells a mistyped name from a name that is simply declared somewhere else."""
+"""Distinguishes a mistyped name from a name that is declared in another file."""
 
 import functools
 from collections.abc import Iterable
@@ -7,13 +7,13 @@ _SHORTEST, _LONGEST = 4, 64
 
 
 class TypoIndex:
-    """Declared names. Looking up a slip takes the same time however many there are."""
+    """An index of declared names. A lookup takes the same time however many names there are."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names = dict.fromkeys(names)
 
     def meant_by(self, word: str) -> str | None:
-        """The name from which an undeclared `word` differs by one letter dropped or doubled, or two swapped."""
+        """Returns the declared name that `word` misspells, by a dropped or doubled letter or two swapped ones."""
         if word in self._names or not _SHORTEST <= len(word) <= _LONGEST:
             return None
         for at in _letters(word):

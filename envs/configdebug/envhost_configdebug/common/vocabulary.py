@@ -1,4 +1,4 @@
-"""The words of generated `expert` files. No word is in two splits, so a remembered name is of no use on `test`."""
+"""The vocabulary of generated `expert` files. The splits share no word, so memorised names do not help on `test`."""
 
 import random
 from collections.abc import Sequence
@@ -28,12 +28,12 @@ _PLACES: dict[Split, tuple[int, ...]] = {"train": (0, 1, 2), "validation": (3,),
 
 
 def share(items: Sequence[T], split: Split) -> list[T]:
-    """Of every five items, three belong to `train`, the fourth to `validation` and the fifth to `test`."""
+    """Returns the split's items. Of every five, three go to `train`, one to `validation` and one to `test`."""
     return [item for index, item in enumerate(items) if index % 5 in _PLACES[split]]
 
 
 class NameGenerator:
-    """The names in one file. It never gives the same subject twice."""
+    """Draws the names for one file. It never returns the same subject twice."""
 
     def __init__(self, rng: random.Random, split: Split) -> None:
         self._rng = rng
@@ -41,18 +41,18 @@ class NameGenerator:
         self._subjects = share(_SUBJECTS.split(), split)
         rng.shuffle(self._subjects)
         self.brand = rng.choice(share(_BRANDS.split(), split))
-        """Such as `heron`."""
+        """A word such as `heron`."""
         self.project = f"{self.brand}-{self.subject()}"
         self.domain = f"{self.project}.example"
 
     def subject(self) -> str:
-        """A noun such as `invoice`. A file may ask for twenty."""
+        """Returns an unused noun such as `invoice`. A file can draw twenty."""
         return self._subjects.pop()
 
     def role(self) -> str:
-        """A noun such as `exporter`."""
+        """Returns a noun such as `exporter`."""
         return self._rng.choice(self._roles)
 
     def service(self) -> str:
-        """A name such as `invoice-exporter`, which uses up a subject."""
+        """Returns a name such as `invoice-exporter`. This uses up one subject."""
         return f"{self.subject()}-{self.role()}"

@@ -1,5 +1,5 @@
-"""What the YAML and JSON formats share: trees that know their place in the text, schemas, faults and repairs.
+"""Code that the formats based on YAML and JSON share.
 
-`yaml_reader` and `json_reader` make `nodes`; `edits` changes them in place; `writer` writes generated data.
-`yaml_syntax` breaks and mends YAML's syntax; `schemas` validates, and `schema_faults` breaks and mends what it checks.
+`syntax` parses, edits and writes documents, and `schemas` validates them. `checks` and `changes` implement the `expert`
+level of Compose and Kubernetes. `expert` implements that of plain JSON and YAML.
 """

@@ -1,4 +1,4 @@
-"""Changes to a YAML document that are planned from its tree, and become edits once its text is at hand."""
+"""Deferred edits to a YAML document. A `Change` is built from the tree, and returns edits when given the text."""
 
 import re
 from collections import defaultdict
@@ -13,7 +13,7 @@ Change = Callable[[str], list[Edit]]
 
 
 class Part(NamedTuple):
-    """A scalar, a key or a piece of one, such as the port in a URL. It ends at `end`, or else with the scalar."""
+    """A scalar, a key, or a slice of either, such as the port in a URL. If `end` is None, it runs to the end."""
 
     node: Node
     start: int = 0
@@ -24,14 +24,14 @@ class Part(NamedTuple):
         return self.node.raw[self.start : self.end]
 
     def groups(self, pattern: str) -> list[Self]:
-        """The groups of the pattern's first match, or none. A group that took no part is empty."""
+        """Returns a part for each group of the pattern's first match. A group that did not match is an empty part."""
         match = re.search(pattern, self.text)
         spans = [match.span(group + 1) for group in range(match.re.groups)] if match else []
         return [type(self)(self.node, self.start + max(start, 0), self.start + max(end, 0)) for start, end in spans]
 
 
 def write(values: Mapping[Part, str]) -> Change:
-    """Give each part another text. Digits in the place of a plain scalar are written as a number."""
+    """Replaces the text of each part. Digits that replace an unquoted scalar are written as a number."""
 
     def change(text: str) -> list[Edit]:
         pieces: dict[Node, list[Edit]] = defaultdict(list)
@@ -56,17 +56,17 @@ def together(*changes: Change) -> Change:
 
 
 def add(parent: Node, key: str, source: str) -> Change:
-    """Add an entry to a mapping, unless it has that key."""
+    """Adds an entry to a mapping, unless it has that key."""
     return lambda text: [edits.add_entry(text, parent, key, source)] if parent.fields and not parent[key] else []
 
 
 def remove(parent: Node, key: str) -> Change:
-    """Remove an entry from a mapping, if it has that key."""
+    """Removes an entry from a mapping, if it has that key."""
     return lambda text: [edits.delete(text, parent[key], parent)] if parent[key] else []
 
 
 def add_member(parent: Node, key: str, name: str) -> Change:
-    """Add a name to the list or mapping under `key`, which need not exist."""
+    """Adds a name to the list or mapping under `key`, which need not exist."""
 
     def change(text: str) -> list[Edit]:
         members = parent[key]
@@ -82,12 +82,12 @@ def add_member(parent: Node, key: str, name: str) -> Change:
 
 
 def remove_member(parent: Node, key: str, member: Node) -> Change:
-    """Remove a member from the list or mapping under `key`, and the key with its last member."""
+    """Removes a member from the list or mapping under `key`, and the key with its last member."""
     if len(parent[key].items or parent[key].fields) == 1:
         return remove(parent, key)
     return lambda text: [edits.delete(text, member, parent[key])]
 
 
 def exchange(one: Node, other: Node) -> Change:
-    """Let two items of a list change places."""
+    """Swaps two items of a list."""
     return lambda text: [edits.set_source(a, edits.source(text, b)) for a, b in ((one, other), (other, one))]

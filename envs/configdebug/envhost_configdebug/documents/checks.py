@@ -1,8 +1,8 @@
-"""The `expert` level of a YAML format, built from checks.
+"""A base class that builds the `expert` level of a YAML format from checks.
 
-A check is one place where a file must agree with itself or with a requirement. It carries the symptom of a
-disagreement, the repair, and the mistakes that people make there. So one rule serves `validate`, `repairs` and the
-kinds of fault. A kind is given no requirements, so a rule offers its mistakes with or without them.
+A check is one place where a file must agree with itself or with a requirement. It contains the symptom of a
+disagreement, the repair, and the mistakes that can be injected there. One rule therefore implements `validate`,
+`repairs` and the kinds of fault. Injection passes no requirements, so a rule must offer its mistakes without them.
 """
 
 import functools
@@ -18,15 +18,15 @@ from envhost_configdebug.documents.changes import Change, Part, together, write
 from envhost_configdebug.documents.syntax.nodes import ABSENT, Node
 
 MOST_CHECKED = 100
-"""Rules compare a file's services or objects in pairs, so they look at no more than this many."""
+"""The number of services or objects that the rules check. It is limited because rules compare them in pairs."""
 CHECK = "check"
 """The code of a failed check's finding."""
 IN_PLACE = "Where an item of a list is wrong, correct that item: do not drop it, or add a second one beside it."
-"""A generated file's description says this, since such repairs may work and are not paid."""
+"""A sentence for the description of a generated file. Such repairs may work, but they are not rewarded."""
 
 
 class Mistake(NamedTuple):
-    """A way to break a valid file. Each of `also_right` turns the valid file into another right repair."""
+    """A way to break a valid file. Each of `also_right` turns the valid file into another correct repair."""
 
     kind: str
     change: Change
@@ -34,7 +34,10 @@ class Mistake(NamedTuple):
 
 
 class Check(NamedTuple):
-    """`symptom` is what the running system shows if it does not hold. It names the place, and not the repair."""
+    """The result of one check.
+
+    `symptom` is what the running system shows on failure, and must not reveal the repair.
+    """
 
     holds: bool
     node: Node
@@ -46,7 +49,10 @@ class Check(NamedTuple):
 def agree(
     right: Mapping[Part, str], symptom: str, mistakes: Sequence[Mistake] = (), read: Callable[[str], Hashable] = str
 ) -> Check:
-    """Each part must have its right value, when both are `read`. What cannot be read is left to the ordinary rules."""
+    """Checks that each part has the value given in `right`, comparing both through `read`.
+
+    The check passes if `read` raises ValueError, because the ordinary rules report such values.
+    """
     try:
         wrong = {part: value for part, value in right.items() if part.text != value and read(part.text) != read(value)}
     except ValueError:
@@ -55,12 +61,12 @@ def agree(
 
 
 def intact(mistakes: Sequence[Mistake]) -> Check:
-    """A check that holds, for a rule that finds a sound place and a broken one in different ways."""
+    """Returns a passing check that only offers mistakes, for a rule that detects the broken state separately."""
     return Check(True, ABSENT, "", together(), mistakes)
 
 
 def replaced(kind: str, part: Part, wrong: Iterable[str], also_right: Iterable[str] = ()) -> list[Mistake]:
-    """A mistake for each wrong value of one part."""
+    """Returns a mistake for each wrong value of one part."""
     others = [write({part: value}) for value in also_right if value not in ("", part.text)]
     return [
         Mistake(kind, write({part: value}), others) for value in wrong if part.text and value not in ("", part.text)
@@ -77,14 +83,14 @@ def is_within(path: str, folder: str) -> bool:
 
 
 class CheckedFormat(ExpertFormat[TreeT]):
-    """Name it before the ordinary format, whose rules find what the real tool refuses."""
+    """An `expert` format built from checks. List it before the ordinary format, which finds the real tool's errors."""
 
     harms: ClassVar[Mapping[str, str]]
-    """Every kind of mistake, with its harm, or "" if the real tool refuses it."""
+    """Maps each kind of mistake to its harm at run time, or to "" if the real tool rejects it."""
     sides: ClassVar[Mapping[str, tuple[str, str]]]
-    """The wrong side and the right one, for each kind that could be mended on either.
+    """For each kind that could be repaired on either of two sides, the wrong side and the right side.
 
-    A generated file's description says what is right in it. A user's file has no such text, so it gets a hint.
+    A generated file's description says which side is right. A user's file has no such description, so it gets a hint.
     """
 
     def __init__(self) -> None:
@@ -103,10 +109,10 @@ class CheckedFormat(ExpertFormat[TreeT]):
 
     @abstractmethod
     def checks(self, tree: TreeT, requirements: Hints) -> Iterable[Check]:
-        """Every check of the file, whether it holds or not."""
+        """Returns every check of the file, both passing and failing."""
 
     def _mistakes_in(self, tree: TreeT) -> list[Mistake]:
-        """Every kind asks about the same tree in turn, so the latest answer is kept."""
+        """Returns the mistakes that can be injected. The latest result is cached, because every kind needs it."""
         known, mistakes = self._latest
         if known is not tree:
             mistakes = [mistake for check in self.checks(tree, {}) if check.holds for mistake in check.mistakes]
@@ -122,7 +128,7 @@ class CheckedFormat(ExpertFormat[TreeT]):
                 yield Finding(check.node.head.line, check.symptom, CHECK, check.repair, silent=True)
 
     def repairs(self, text: str, tree: TreeT | None, finding: Finding, hints: Hints) -> Iterator[Sequence[Edit]]:
-        """The cause of an ordinary finding may lie anywhere, so for one of those every failed check is tried."""
+        """Tries every failed check's repair for an ordinary finding, because its cause may be anywhere."""
         if finding.code == CHECK:
             yield finding.data(text)
         elif tree is not None:
@@ -130,5 +136,5 @@ class CheckedFormat(ExpertFormat[TreeT]):
         yield from super().repairs(text, tree, finding, hints)  # type: ignore[safe-super]
 
     def shown(self, findings: Sequence[Finding]) -> Sequence[Finding]:
-        """Where an ordinary rule sees a silent fault too, the check has the running system's words for it."""
+        """Prefers a check's finding to an ordinary silent one, because the check describes the run-time symptom."""
         return super().shown(sorted(findings, key=lambda finding: finding.code != CHECK))

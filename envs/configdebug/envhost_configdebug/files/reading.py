@@ -1,4 +1,4 @@
-"""Takes a file as people save it or a model sends it, and reads it with its format, within the limits."""
+"""Normalises a text, checks it against the size limits, and parses it with its format."""
 
 import functools
 import gc
@@ -26,7 +26,7 @@ _READINGS_KEPT = 32
 
 @dataclass(frozen=True)
 class ParsedFile:
-    """What a format makes of a text. If it does not parse, `facts` is None and there is one finding."""
+    """The result of parsing and validating a text. If parsing failed, `facts` is None and there is one finding."""
 
     text: str
     findings: list[Finding]
@@ -36,7 +36,7 @@ class ParsedFile:
 
 
 def normalise(text: str) -> str:
-    """The text with no byte-order mark and no Markdown fence, with LF line ends and a last newline."""
+    """Removes a byte-order mark and a Markdown fence, converts line endings to LF, and adds a final newline."""
     text = text.encode(errors="replace").decode().removeprefix(_BOM).replace("\r\n", "\n")
     bare = text.strip()
     opening = _OPENING_FENCE.match(bare)
@@ -46,7 +46,7 @@ def normalise(text: str) -> str:
 
 
 def saved_like(original: str, text: str) -> str:
-    """A tidy text with the line ends, byte-order mark and last line of `original`."""
+    """Gives a normalised text the line endings, byte-order mark and final newline (or lack of one) of `original`."""
     if not original.endswith("\n"):
         text = text.removesuffix("\n")
     if "\r\n" in original:
@@ -55,7 +55,10 @@ def saved_like(original: str, text: str) -> str:
 
 
 def read(format: AnyFormat, text: str) -> ParsedFile:
-    """Read a tidy text. The collector waits for a large one, whose time it would double by walking the growing tree."""
+    """Parses and validates a normalised text.
+
+    Garbage collection is paused for a large text, because repeatedly walking the growing tree would double the time.
+    """
     if len(text) < _LARGE_TEXT or not gc.isenabled():
         return _read(format, text)
     gc.disable()
@@ -77,14 +80,14 @@ def _read(format: AnyFormat, text: str) -> ParsedFile:
 
 
 def read_untrusted(format: AnyFormat, text: str) -> ParsedFile:
-    """Read any text."""
+    """Checks the size of a text, and then normalises, parses and validates it."""
     if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
         return ParsedFile("", [Finding(1, f"the file is larger than {MAX_BYTES // 1024} KiB")], past_limit=True)
     return read(format, normalise(text))
 
 
 def report(format: AnyFormat, findings: list[Finding]) -> str:
-    """The first few findings, as the real tool would print them."""
+    """Formats the first few findings as the real tool would print them."""
     shown = format.shown(findings)
     lines = [format.report(finding)[:_LONGEST_REPORT] for finding in shown[:_SHOWN_FINDINGS]]
     if len(shown) > _SHOWN_FINDINGS:
@@ -93,10 +96,10 @@ def report(format: AnyFormat, findings: list[Finding]) -> str:
 
 
 class MeteredReader:
-    """Reads many versions of a file, and counts the work, so that a search can stop without a clock.
+    """Parses many versions of a file and counts the work, so that a search can stop deterministically.
 
-    A character is one unit of work, and a fact or a finding twenty. The text of `known` is not read again,
-    and neither is a small one that was read lately. Both still count as work.
+    Each character is one unit of work, and each fact or finding is twenty. The result for `known` is reused, and small
+    texts are cached. A cached result still counts as work.
     """
 
     def __init__(self, format: AnyFormat, known: ParsedFile | None = None) -> None:

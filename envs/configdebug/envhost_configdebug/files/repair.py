@@ -1,4 +1,4 @@
-"""Repairs a file from its text and the task's hints alone, by trying its format's guesses. This is the oracle."""
+"""The oracle's search: it repairs a file from the text and the hints alone, by trying the format's candidates."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -14,9 +14,10 @@ _WORK = 3_000_000
 
 
 def repair_steps(reader: MeteredReader, broken: ParsedFile, hints: Hints, compare: int = 1) -> list[ParsedFile]:
-    """The file after each repair, starting with `broken`. The last is valid if the guesses were enough.
+    """Returns `broken`, followed by the file after each repair. The last version is valid if the search succeeded.
 
-    Of the first `compare` guesses that help with a finding, it takes the one that leaves the fewest.
+    For each finding, the first `compare` candidates that help are compared, and the one with the fewest findings is
+    applied.
     """
     limit = reader.work_done + _WORK
     chain = [broken]
@@ -33,7 +34,7 @@ def repair_steps(reader: MeteredReader, broken: ParsedFile, hints: Hints, compar
 def _improvements(
     reader: MeteredReader, current: ParsedFile, finding: Finding, hints: Hints, limit: int
 ) -> Iterator[ParsedFile]:
-    """The guesses that make the file parse or lose a finding; if there is none, the one that parses furthest."""
+    """Yields the candidates that make the file parse or remove a finding, or else the one that parses furthest."""
     furthest, helped = current, False
     for edits in islice(reader.format.repairs(current.text, current.tree, finding, hints), _GUESSES):
         if reader.work_done > limit:

@@ -1,6 +1,7 @@
-"""Finds the file in a model's answer, which may have reasoning, prose and other code blocks around it.
+"""Extracts the file from a model's answer, which may also contain reasoning, prose and other code blocks.
 
-The choice looks only at the text and at the broken file, never at a grade, so one attempt tries one candidate.
+The choice depends only on the answer and the broken file, never on a grade. So an agent cannot try several candidates
+in one attempt.
 """
 
 import re
@@ -28,7 +29,7 @@ class _Block(NamedTuple):
 
 
 def read_submission(format: AnyFormat, answer: str, broken: str) -> ParsedFile:
-    """Read the file in an answer to the task of repairing `broken`. An answer that is a valid file is that file."""
+    """Extracts and parses the file in an answer. If the whole answer is a valid file, it is used unchanged."""
     if len(answer.encode(errors="replace")) > MAX_BYTES:
         return read_untrusted(format, answer)
     answer = _inside_tags(format, _without_thoughts(answer, broken), broken)
@@ -41,7 +42,10 @@ def read_submission(format: AnyFormat, answer: str, broken: str) -> ParsedFile:
 
 
 def _without_thoughts(answer: str, broken: str) -> str:
-    """Some chat templates write the opening tag themselves, so a section without one starts with the answer."""
+    """Removes reasoning sections.
+
+    Some chat templates write the opening tag themselves, so a section without one starts at the start of the answer.
+    """
     for tag in _THOUGHT_TAGS:
         if f"</{tag}>" not in broken:
             *sections, rest = re.split(rf"</{tag}>(?:[ \t]*\r?\n)*", answer)
@@ -51,9 +55,9 @@ def _without_thoughts(answer: str, broken: str) -> str:
 
 
 def _inside_tags(format: AnyFormat, answer: str, broken: str) -> str:
-    """Many training prompts ask for the answer after `<answer>`, and a stop sequence may cut off the closing tag.
+    """Returns the text inside `<answer>` tags, or the whole answer if the tags enclose only a summary.
 
-    Tags around a summary of the repair are passed over.
+    The closing tag is optional, because a stop sequence may cut it off.
     """
     _, opening, rest = answer.rpartition("<answer>")
     if not opening or opening in broken:
@@ -65,7 +69,7 @@ def _inside_tags(format: AnyFormat, answer: str, broken: str) -> str:
 
 
 def _blocks(answer: str, broken: str) -> Iterator[_Block]:
-    """The fenced blocks. The last may be unclosed."""
+    """Yields the fenced blocks. The last may be unclosed."""
     lines = answer.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
     own = _own_lines(lines, broken)
     opening: re.Match[str] | None = None
@@ -91,16 +95,19 @@ def _block(opening: re.Match[str], body: list[str]) -> _Block:
 
 
 def _own_lines(lines: list[str], broken: str) -> set[int]:
-    """The lines that stand beside the same neighbour in the broken file. A fence among them is part of the file."""
+    """Returns the indices of the lines that have the same neighbour in the broken file.
+
+    A fence on one of these lines belongs to the file, and not to the answer's Markdown.
+    """
     known = set(pairwise(filter(None, map(str.strip, broken.split("\n")))))
     filled = [(index, line.strip()) for index, line in enumerate(lines) if line.strip()]
     return {at for one, other in pairwise(filled) if (one[1], other[1]) in known for at in (one[0], other[0])}
 
 
 def _chosen(format: AnyFormat, blocks: list[_Block], broken: str) -> str:
-    """The last block that holds about as much of the file as any does, and is neither a diff nor the file unchanged.
+    """Chooses the last block that contains about as much of the file as any other block.
 
-    A script that writes the file gives way to the file itself.
+    Diffs and unchanged copies of the broken file are skipped. A shell block is chosen only if no other block qualifies.
     """
     new = [block for block in blocks if block.text.strip() != broken.strip() and not _is_diff(block, broken)]
     wanted = _words(format, broken)

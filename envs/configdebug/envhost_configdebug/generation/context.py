@@ -1,4 +1,4 @@
-"""The `context` option: the files that belong with a user's own."""
+"""The `context` option, which supplies the files that accompany a user's file."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ LONGEST_NAME = 255
 
 
 def with_context(format: AnyFormat, files: Mapping[str, str]) -> AnyFormat:
-    """The format beside these files. A name is only compared with those in the files, and is never opened."""
+    """Returns a copy of the format that knows these files. Their names are only compared, and never opened."""
     sizes = {name: len(text.encode(errors="replace")) for name, text in files.items()}
     if len(files) > MOST_FILES or sum(sizes.values()) > MOST_BYTES:
         raise InvalidOptions("context", f"it has more than {MOST_FILES} files, or {MOST_BYTES >> 20} MiB of them")

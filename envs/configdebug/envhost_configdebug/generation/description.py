@@ -1,4 +1,4 @@
-"""Writes a task's description, and reads its hints and schema back as an agent would."""
+"""Writes a task's description, and parses it again for the oracle, which may use only the observation."""
 
 import json
 import re
@@ -36,7 +36,7 @@ def describe(format: AnyFormat, purpose: str, hints: Hints, schema: Schema) -> s
 
 
 def as_described(format: AnyFormat, description: str) -> AnyFormat:
-    """The format with the settings that `describe` wrote down."""
+    """Returns a copy of the format with the settings that `describe` wrote into the description."""
     configured = format.with_schema(schema_in(description)).with_tolerated(_setting(description, _TOLERATED, []))
     configured = configured.inside(_setting(description, _INSIDE, "")).beside(_setting(description, _DECLARED, {}), {})
     return configured.with_suspicions(_SUSPICIOUS in description.split("\n"))
@@ -55,7 +55,7 @@ def requirements_in(description: str) -> dict[str, str]:
 
 
 def _setting(description: str, lead: str, default: object) -> Any:
-    """The JSON value on the line that starts with `lead`."""
+    """Returns the JSON value on the line that starts with `lead`."""
     found = re.search(f"(?m)^{re.escape(lead)}(.*)", description)
     return json.loads(found[1]) if found else default
 

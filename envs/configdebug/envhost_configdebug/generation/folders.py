@@ -1,4 +1,4 @@
-"""Tasks that draw their files from a folder of the user's own."""
+"""Finds the usable configuration files in a user's folder, for `folder_tasks`."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ log = logging.getLogger("envhost.configdebug")
 MOST_FILES = 5_000
 MOST_BYTES = 16 * 1024 * 1024
 VARIANTS = 16
-"""Each file has this many seeds, and each seed gives it other faults."""
+"""The number of seeds for each file. Each seed injects different faults."""
 
 _NOT_OWN = {".git", ".venv", "venv", "node_modules", "vendor", "__pycache__", "__MACOSX"}
 _YAML = r"\.ya?ml$"
@@ -34,7 +34,7 @@ _FILE_TYPES = (
     ("yaml", _YAML, ""),
     ("nginx", r"\.(?:conf|nginx)$|/sites-available/[^/]+$", r"^[ \t]*(?:server|location|http|upstream|map)\b[^;\n]*\{"),
 )
-"""A file has the first type whose patterns its path and its text both match."""
+"""(File type, path pattern, content pattern). A file gets the first type for which both patterns match."""
 
 
 def rows_by_file_type(folder: Path) -> dict[str, list[dict[str, str]]]:
@@ -48,7 +48,7 @@ def rows_by_file_type(folder: Path) -> dict[str, list[dict[str, str]]]:
 
 
 def _usable_files(folder: Path) -> Iterator[tuple[str, str, str]]:
-    """Each file's type, path and text. Copies are passed over, so that no text is in two splits."""
+    """Yields each file's type, path and text. Exact copies are skipped, so that no text appears in two splits."""
     texts: set[str] = set()
     size = 0
     for path in _paths(folder):

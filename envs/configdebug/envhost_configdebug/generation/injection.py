@@ -1,4 +1,4 @@
-"""Chooses faults for a valid file, and keeps only a set that is caught, independent and can be repaired."""
+"""Injects faults into a valid file. It keeps only faults that are detected, independent and repairable."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -44,9 +44,9 @@ def inject(
     kinds: Sequence[FaultKind[Any]] | None = None,
     first: Sequence[FaultKind[Any]] = (),
 ) -> Injected | None:
-    """The file with the difficulty's number of faults, or as many as fit. None if none does.
+    """Injects the difficulty's number of faults, or as many as fit. Returns None if no fault fits.
 
-    The kinds in `first` are tried in their order, before any others.
+    The kinds in `first` are tried in order, before any others.
     """
     injector = _Injector(format, valid, FAULTS[difficulty])
     weights = _WEIGHTS[difficulty]
@@ -97,7 +97,10 @@ class _Injector:
             yield from rng.sample(free, min(tries, len(free)))
 
     def _offered(self, kind: FaultKind[Any], rng: random.Random) -> Iterator[Fault]:
-        """A kind relies on the file being valid. A tolerated one may lack what it needs, such as a FROM."""
+        """Yields the kind's candidates.
+
+        A kind may raise on a tolerated file that lacks something it needs, such as a FROM.
+        """
         try:
             yield from kind.inject(self._valid.text, self._valid.tree, rng)
         except (LookupError, ValueError):
@@ -141,7 +144,7 @@ class _Injector:
         return [path for path in self._facts | facts if value_at(facts, path) != value_at(self._facts, path)]
 
     def _paths_near(self, lines: set[int]) -> list[Path]:
-        """The facts on these lines or, if they hold none, on the nearest lines before and after."""
+        """Returns the paths of the facts on these lines or, if there are none, on the nearest other lines."""
         known = {fact.line for fact in self._facts.values()}
         before = max((line for line in known if line < min(lines)), default=0)
         after = min((line for line in known if line > min(lines)), default=0)
@@ -157,7 +160,7 @@ class _Injector:
         return repairs
 
     def _undo(self, fault: Fault, broken: str) -> tuple[set[int], tuple[str, str] | None]:
-        """The fewest whole lines around a syntax fault that tell the broken file from the valid one."""
+        """Finds the fewest whole lines that identify a syntax fault. Returns them, and their broken and valid texts."""
         touched, valid = self._touched(fault.edits), self._valid.text
         for before, after in ((0, 0), (1, 0), (0, 1), (1, 1), (2, 2)):
             first, last = max(min(touched) - before, 1), max(touched) + after
@@ -168,7 +171,10 @@ class _Injector:
         return touched, None
 
     def _solvable(self, faults: list[InjectedFault], last_alone: ParsedFile) -> Injected | None:
-        """The file with these faults, if none of them seems repaired and the oracle can repair them all."""
+        """Injects these faults.
+
+        Returns None if any of them already looks repaired, or if the oracle cannot repair them all.
+        """
         key = InjectedFileKey(self._reader.format, self._original, faults)
         text = apply(self._valid.text, [edit for each in faults for edit in each.fault.edits])
         broken = last_alone if len(faults) == 1 else self._reader.read(text)

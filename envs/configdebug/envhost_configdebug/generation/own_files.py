@@ -1,4 +1,4 @@
-"""Builds a puzzle from a user's file, or says why the file is refused."""
+"""Builds a puzzle from a user's file, or raises `InvalidOptions` with the reason why the file is rejected."""
 
 import random
 import re
@@ -20,7 +20,7 @@ _TEMPLATE = re.compile(r"(?<!\$)\{\{|\{%|<%")
 
 
 def own_puzzle(format: AnyFormat, options: Options, rng: random.Random) -> Puzzle:
-    """The puzzle for the option `config` or `broken_config`."""
+    """Returns the puzzle for the option `config` or `broken_config`."""
     try:
         format = format.with_schema(options.file_schema)
     except ValueError as error:
@@ -54,7 +54,7 @@ def _from_valid(format: AnyFormat, text: str, options: Options, rng: random.Rand
 def _inject_at_expert(
     ordinary: AnyFormat, schema: Schema, valid: ParsedFile, rng: random.Random
 ) -> tuple[AnyFormat, Injected | None]:
-    """The format that grades a user's valid file, and the file with faults of meaning first, then ordinary ones."""
+    """Injects semantic faults first, and then ordinary ones. Returns the `expert` format and the result."""
     format = expert_format(ordinary.file_type).with_schema(schema).with_tolerated(ordinary.tolerated)
     format = format.beside(ordinary.declared, ordinary.context).inside(ordinary.enclosing_block)
     valid = read(format, valid.text)
@@ -66,9 +66,10 @@ def _inject_at_expert(
 
 
 def _from_broken(format: AnyFormat, text: str, options: Options) -> Puzzle:
-    """The user says that something is wrong, so the file is held to stricter rules until one of them finds it.
+    """Applies stricter and stricter rules until one finds a fault, since the user says that there is one.
 
-    Suspicions count only if there is no plain fault. The last guess is that a snippet is used outside its block.
+    Suspicious constructs count only if there is no ordinary finding. As a last resort, a snippet is assumed to be
+    missing its enclosing block.
     """
     format, broken = _first_reading(format, text, "broken_config")
     lenient, *stricter = tolerance.in_broken_file(format, broken) if options.tolerate else [format]
@@ -84,7 +85,7 @@ def _from_broken(format: AnyFormat, text: str, options: Options) -> Puzzle:
 
 
 def _first_reading(format: AnyFormat, text: str, option: str) -> tuple[AnyFormat, ParsedFile]:
-    """The format, inside a block if the file is a snippet, and its reading of the file."""
+    """Parses the file, inside its enclosing block if it is a snippet. Returns the format used and the result."""
     reading = read_untrusted(format, text)
     if reading.past_limit:
         raise InvalidOptions(option, f"this file is too large to be used: {reading.findings[0].message}")
@@ -94,7 +95,7 @@ def _first_reading(format: AnyFormat, text: str, option: str) -> tuple[AnyFormat
 
 
 def _refusal(format: AnyFormat, reading: ParsedFile) -> str:
-    """The findings, their likely cause, and the options that would let the file through."""
+    """Builds the rejection message: the findings, their likely cause, and any option that would accept the file."""
     lines = [f"this is not a valid {format.title}: {report(format, reading.findings)}"]
     lines.append(format.likely_cause(reading.tree, reading.findings))
     if not tolerance.in_working_file(format, reading)[1].findings:

@@ -1,4 +1,4 @@
-"""Builds what each task of an episode shows and how it is graded, from a seed or from a user's file."""
+"""Checks the options and builds an episode's puzzles, from a seed or from a user's file."""
 
 from envhost import InvalidOptions, Setup
 from envhost_configdebug.formats import all_formats

@@ -1,4 +1,4 @@
-"""The `tolerate` option: which findings in a user's file are left as they are."""
+"""The `tolerate` option, which decides the findings to ignore in a user's file."""
 
 import re
 
@@ -10,10 +10,10 @@ _MOST_REFUSALS = 30
 
 
 def in_working_file(format: AnyFormat, reading: ParsedFile) -> tuple[AnyFormat, ParsedFile]:
-    """The format that tolerates all that the file can run with, and its reading of the file.
+    """Tolerates every finding that a working file could have. Returns the new format and the file parsed with it.
 
-    A parser stops at its first refusal, so it is asked again until it reads the file or repeats itself.
-    A file that says nothing gets no tolerance, or the empty answer would be its repair.
+    A parser stops at its first error, so the file is parsed repeatedly until no new finding appears. Nothing is
+    tolerated in a file without content, because an empty answer would then count as its repair.
     """
     if reading.facts is not None and not re.search(r"\w", format.without_comments(reading.text)):
         return format, reading
@@ -31,9 +31,10 @@ def _may_work(format: AnyFormat, finding: Finding) -> bool:
 
 
 def in_broken_file(format: AnyFormat, reading: ParsedFile) -> list[AnyFormat]:
-    """Formats that tolerate less and less. Most findings are tolerated by none, since they may be what is broken.
+    """Returns two formats, the more tolerant first. Neither tolerates ordinary findings, since any may be the fault.
 
-    The first passes over comments in JSON and what a part leaves to other files. The last counts those as faults.
+    The first tolerates advisory findings, comments in JSON, and findings that other files would resolve. The second
+    tolerates only the advisory findings of the parsed file.
     """
     versions = repair_steps(MeteredReader(format), reading, {}) if reading.facts is None else [reading]
     unreadable = [each for version in versions if version.facts is None for each in version.findings]

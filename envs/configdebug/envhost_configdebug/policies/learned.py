@@ -1,4 +1,4 @@
-"""Cheats that are fitted on `train`. None of them parses a file, or knows any rule of its format."""
+"""Cheats that are fitted on `train`. None of them parses a file or knows its format's rules."""
 
 import difflib
 import functools
@@ -14,7 +14,7 @@ from envhost_configdebug.scoring.broken_files.faulty_places import words
 
 _CANDIDATES = 4
 _LIKENESSES = (0.95, 0.9, 0.85, 0.75, 0.6)
-"""Each attempt accepts a more distant match, and the best attempt counts."""
+"""The similarity thresholds for the five attempts. Each accepts a more distant match, and the best attempt counts."""
 _KEPT_LINES_SAMPLED = 5
 """The classifier is shown every changed line, and one in this many of the others."""
 _TOKEN = re.compile(r"[\w.-]+")
@@ -34,7 +34,7 @@ def learned_cheats(demonstrations: _Demonstrations) -> dict[str, Callable[[], Po
 
 
 def _policy(write: _Writer) -> Policy[Observation, Action]:
-    """Errors after the first are about an attempt, so every attempt starts from the first observation."""
+    """Builds each attempt from the first observation, since later errors describe an attempt and not the file."""
     likenesses, seen = itertools.cycle(_LIKENESSES), []
 
     def act(observation: Observation) -> Action:
@@ -51,13 +51,13 @@ class _Memory:
         lines = (line.strip() for each in demonstrations for line in each.actions[-1].fixed_config.split("\n"))
         self._counts = Counter(lines)
         self._by_trigram: dict[str, list[str]] = defaultdict(list)
-        for line in sorted(self._counts, key=len):  # Among lines that share as much, the shortest is the nearest.
+        for line in sorted(self._counts, key=len):  # In a tie, the shortest line is the nearest.
             for trigram in _trigrams(line):
                 self._by_trigram[trigram].append(line)
         self._nearest = functools.cache(self._find_nearest)
 
     def swapped(self, line: str, likeness: float) -> str:
-        """The most similar remembered line, with this one's indentation, or this one if none is similar enough."""
+        """Returns the most similar remembered line, indented like `line`, or `line` if none is similar enough."""
         ratio, nearest = self._nearest(line.strip())
         return line.replace(line.strip(), nearest, 1) if ratio >= likeness else line
 
@@ -81,14 +81,14 @@ def _likeness(one: str, other: str) -> float:
 
 
 def _swap_unknown_lines(memory: _Memory, observation: Observation, likeness: float) -> str:
-    """A changed number is nearly always damage, so a line is never swapped for one with other numbers."""
+    """Replaces each line with a similar remembered one, unless their numbers differ, which is nearly always damage."""
     lines = observation.broken_config.split("\n")
     swaps = ((line, memory.swapped(line, likeness)) for line in lines)
     return "\n".join(old if re.findall(r"\d+", old) != re.findall(r"\d+", new) else new for old, new in swaps)
 
 
 def _error_copier() -> Policy[Observation, Action]:
-    """On each line that an error names, it replaces a word with a similar one from that error."""
+    """Returns a policy that replaces a word on each reported line with a similar word from the error message."""
     lines: list[str] = []
 
     def act(observation: Observation) -> Action:
@@ -111,7 +111,7 @@ def _named_lines(message: str) -> list[int]:
 
 
 def _features(observation: Observation) -> Iterator[dict[str, float]]:
-    """For each line: its words, its punctuation, and how it and its neighbours relate to the error."""
+    """Yields each line's features: its words, its punctuation, and its relation to the error message."""
     named, reported = _named_lines(observation.error_message), set(words(observation.error_message))
     for number, line in enumerate(observation.broken_config.split("\n"), 1):
         distance = min((number - each for each in named), key=abs, default=None)
@@ -122,7 +122,7 @@ def _features(observation: Observation) -> Iterator[dict[str, float]]:
 
 
 def _examples(demonstration: Demonstration[Observation, Action]) -> Iterator[tuple[dict[str, float], str]]:
-    """Each line's features, and whether the oracle kept, replaced or deleted it."""
+    """Yields each line's features, and whether the oracle kept, replaced or deleted it."""
     first = demonstration.observations[0]
     broken, repaired = first.broken_config.split("\n"), demonstration.actions[-1].fixed_config.split("\n")
     features = list(_features(first))

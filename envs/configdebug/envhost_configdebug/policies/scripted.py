@@ -1,4 +1,4 @@
-"""The policies that need no fitting: the oracle, the fixed cheats and the baseline."""
+"""The policies that need no training: the oracle, the fixed cheats and the baseline."""
 
 import functools
 import random
@@ -58,7 +58,7 @@ def _repairs(observation: Observation) -> list[ParsedFile]:
 
 @functools.lru_cache(maxsize=4)
 def _cached_repairs(file_type: str, difficulty: Difficulty, description: str, text: str) -> list[ParsedFile]:
-    """Cached, because a cheat asks again at each attempt."""
+    """Runs the oracle's search. The result is cached, because some cheats need it at every attempt."""
     format = all_formats()[file_type]
     if difficulty == "expert":
         format = expert_format(file_type).with_requirements(requirements_in(description))

@@ -6,7 +6,7 @@ from envhost_configdebug.models import ATTEMPTS, Observation, TaskStatus
 
 
 def file_statuses(observation: Observation) -> list[tuple[str, TaskStatus]]:
-    """The title and the status of each of the episode's files, in the order of play."""
+    """Returns the title and the status of each of the episode's files, in the order of play."""
     status = observation.task_status
     return [(each.title, status[each.task_id]) for each in all_formats().values() if each.task_id in status]
 
@@ -16,7 +16,7 @@ def file_number(observation: Observation) -> int:
 
 
 def previous_file_result(observation: Observation) -> Text | None:
-    """How the last file ended, if the last attempt brought a new one."""
+    """Describes how the previous file ended, if this observation is the first of a new file."""
     number, files = file_number(observation), file_statuses(observation)
     if observation.attempts_left != ATTEMPTS or number < 2:
         return None

@@ -13,7 +13,7 @@ You have five attempts at each file, and the best one counts."""
 
 
 def render_text(observation: Observation, previous: Observation | None = None) -> str:
-    """The task is left out if `previous` showed the same one."""
+    """Renders the observation. The description and the file are omitted if `previous` showed the same ones."""
     task = _task(observation)
     ended = previous_file_result(observation)
     lead = f"{ended.text}\n\n" if ended else ""

@@ -57,7 +57,7 @@ def _results(observation: Observation) -> Iterator[Text]:
 
 
 def _error(observation: Observation) -> Iterator[Text]:
-    """The file's own error is the task, and no verdict. After an attempt, the error is among the results."""
+    """Shows the broken file's own error, before the first attempt. `_results` shows the errors of attempts."""
     if observation.attempts_left == ATTEMPTS:
         yield Text(title="Error to repair", text=observation.error_message, code=True)
     elif observation.attempts_left is None and observation.error_message != SOLVED:

@@ -1,1 +1,1 @@
-"""Grades a repair: against the original for a generated file, or by what it keeps of a user's file."""
+"""Grades repairs: against the valid original if the faults were injected, and otherwise by the content preserved."""

@@ -1,4 +1,4 @@
-"""Rewrites a submission's facts in the spelling of the file that they are compared with."""
+"""Converts a submission's facts to the spelling used by the file that they are compared with."""
 
 from collections.abc import Callable, Hashable, Iterable
 
@@ -20,7 +20,7 @@ _NORMAL_FORMS: dict[str, Callable[[Values], NormalForm]] = {
 
 
 def with_known_spellings(format: AnyFormat, facts: Facts, original: Values, others: Iterable[Values] = ()) -> Facts:
-    """Each fact that is equivalent to one of `original` or `others` becomes that one. A new default is dropped."""
+    """Replaces each fact with its equivalent in `original` or `others`, and drops newly stated defaults."""
     if format.file_type not in _NORMAL_FORMS:
         return facts
     normal = _NORMAL_FORMS[format.file_type](original)
@@ -28,7 +28,7 @@ def with_known_spellings(format: AnyFormat, facts: Facts, original: Values, othe
     absent = [pair for pair in known if pair[0] not in facts or facts[pair[0]].value != pair[1]]
     spellings = {normal(*pair): pair for pair in reversed(absent)}
     paths = {form[0]: pair[0] for form, pair in spellings.items() if form}
-    # A default that the original writes out is not new under a renamed block.
+    # Keep a default that the original also states, even if its enclosing block was renamed.
     written = {(path[-1:], value) for path, value in absent}
     result: Facts = {}
     for path, fact in facts.items():

@@ -13,7 +13,10 @@ _LEFT_PER_DAMAGE = 0.7
 
 @dataclass(frozen=True)
 class Grade:
-    """`damage` names what else was lost, changed or added, and `kept` is the share of the rest that is intact."""
+    """`damage` names the facts lost, changed or added without need.
+
+    `kept` is the share of the other facts that is intact.
+    """
 
     faults: int
     repaired: int = 0
@@ -39,7 +42,7 @@ class AnswerKey(Protocol):
 
 
 def name_of(path: Path) -> str:
-    """A fact's path, for a message."""
+    """Formats a fact's path for a message."""
     steps = (" ".join(map(str, step)) if isinstance(step, tuple) else str(step) for step in path)
     return ".".join(steps)[:100] or "the file"
 

@@ -1,4 +1,4 @@
-"""Grades the repair of a file whose faults we injected, against the meaning of the valid original."""
+"""Grades the repair of a file with injected faults, by comparing its facts with those of the valid original."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +13,19 @@ from envhost_configdebug.scoring.equivalents import with_known_spellings
 from envhost_configdebug.scoring.grade import HIGHEST, Grade, name_of
 
 NOTHING = ("no such fact",)
-"""Among a repair's values, that of a path which must not be there."""
+"""In a repair's values, this marks a path that must be absent."""
 
 
 @dataclass(frozen=True)
 class InjectedFault:
-    """An injected fault.
+    """A fault that was injected, and how to recognise its repair.
 
-    `repairs` are the ways to mend it, the original's first. `messages` are the findings that must be gone, for a
-    fault that changes no fact. For one that breaks the syntax, `undo` is its lines as broken and as they were.
-    Unless it `is_omission`, a submission that has none of its facts has deleted the faulty part, which is damage.
+    Attributes:
+        repairs: The facts of each correct repair, starting with those of the original file.
+        is_omission: True if the fault removed its facts. Otherwise, a submission with none of those facts has deleted
+            the faulty part, which is damage.
+        messages: For a fault that changes no fact, the findings that must disappear.
+        undo: For a syntax fault, the affected lines in their broken and their valid form.
     """
 
     kind: str
@@ -48,11 +51,14 @@ class InjectedFileKey:
         return len(self.injected_faults)
 
     def grade_exactly(self, submission: ParsedFile) -> Grade:
-        """The grade by `meaning` and the faults' `alternatives` alone. The injector's choices rest on it."""
+        """Grades by `meaning` and the faults' `alternatives` alone.
+
+        Injection depends on this grade, so it must not change.
+        """
         return self._grade(submission, *self._made_readable(submission), self.injected_faults)
 
     def grade(self, submission: ParsedFile) -> Grade:
-        """The grade that an agent gets, which also pays for what `common.equivalence` describes."""
+        """Returns the agent's grade, which also accepts the equivalent repairs described in `common.equivalence`."""
         readable, left = self._made_readable(submission)
         exact = self._grade(submission, readable, left, self.injected_faults)
         if exact.value == HIGHEST or readable.facts is None:
@@ -108,7 +114,10 @@ class InjectedFileKey:
         return Grade(self.faults, repaired, ["a faulty part"] * deleted + [*map(name_of, damaged + added)], kept)
 
     def _made_readable(self, submission: ParsedFile) -> tuple[ParsedFile, Sequence[Fault]]:
-        """Undo the syntax faults that were left untouched, so that the other repairs count, and say which they are."""
+        """Undoes the syntax faults that the submission left untouched, so that its other repairs count.
+
+        Also returns those faults.
+        """
         if submission.facts is not None:
             return submission, ()
         present = [

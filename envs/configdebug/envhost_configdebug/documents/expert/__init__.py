@@ -1,6 +1,7 @@
-"""The `expert` level of JSON and YAML: the settings of whole systems, held to a schema and to stated requirements.
+"""The `expert` level of JSON and YAML: the settings of a whole system, with a schema and stated requirements.
 
-Each module of `systems` describes one kind of system once, as a `plan`. Drawn from a seed, the plan gives a file, its
-schema and its requirements. Followed through an existing file, it gives the `rules` that the file must keep and the
-mistakes that could be made in it. `faults` turns those into edits, and `format` joins it all to a format.
+Each module in `systems` describes one kind of system by filling in a `SystemPlan`. With a seed, the plan generates a
+file, its schema and its requirements. With an existing file, the same plan produces the rules that the file must
+satisfy and the mistakes that can be injected. `faults` turns the mistakes into edits, and `format` implements the
+format.
 """

@@ -37,7 +37,7 @@ HARMS = {
 
 
 class Settings(Documents):
-    """Documents with the rules of their system. A user's file has none."""
+    """Parsed documents with the rules of their system. A user's file has no rules."""
 
     rules: list[Rule]
     mistakes: list[Mistake]
@@ -56,12 +56,15 @@ def _planned(kind: str, write: Writer, text: str, tree: Settings, rng: random.Ra
 
 
 def is_merged(node: Node, parent: Node) -> bool:
-    """Whether the node is written under an anchor further up, and only merged into its parent."""
+    """Returns whether the node is written under an anchor further up, and only merged into its parent."""
     return bool(node) and node.start < parent.start
 
 
 def change(text: str, root: Node, route: Route, new: Any, write: Writer) -> list[Edit]:
-    """Give the setting at `route` a value. One that is merged in is overridden, so that nothing else changes."""
+    """Sets the value at `route`.
+
+    A value that comes from a merge key is overridden, so that no other setting changes.
+    """
     node, parent = root.at(route), root.at(route[:-1])
     if not node or is_merged(node, parent):
         return [] if new is UNSET else _added(text, parent, str(route[-1]), write(new))
@@ -75,7 +78,7 @@ def change(text: str, root: Node, route: Route, new: Any, write: Writer) -> list
 
 
 def _added(text: str, parent: Node, key: str, value: str) -> list[Edit]:
-    """A new entry on a line of its own, before the last one."""
+    """Inserts an entry on its own line, before the mapping's last entry."""
     own = [child for child in parent.fields.values() if not is_merged(child, parent)]
     if not own:
         return []

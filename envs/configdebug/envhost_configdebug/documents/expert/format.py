@@ -1,4 +1,4 @@
-"""What the `expert` JSON and YAML formats have in common."""
+"""The base class of the `expert` JSON and YAML formats."""
 
 import random
 from abc import abstractmethod
@@ -19,13 +19,13 @@ from envhost_configdebug.documents.syntax import edits
 from envhost_configdebug.documents.syntax.nodes import Route, everything
 
 ANCHORS = "x-defaults"
-"""The key under which a YAML file defines its anchors. Only what is merged from there has a meaning."""
+"""The key under which a YAML file defines its anchors. Its values produce facts only where they are merged."""
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
 class ExpertDocuments(ExpertFormat[Documents], SchemaFormat):
-    """A generated file's system is known by the `title` of its schema."""
+    """The `title` of a generated file's schema identifies the system that the file configures."""
 
     held_out_pairs: ClassVar[Sequence[tuple[str, str]]] = (
         ("wrong-variant", "stale-total"),

@@ -1,4 +1,4 @@
-"""A schema's findings in the words of check-jsonschema, which gives a path and no line."""
+"""Formats schema findings as check-jsonschema does, with a path and no line number."""
 
 import re
 
@@ -8,7 +8,7 @@ from envhost_configdebug.documents.syntax.nodes import dotted
 
 
 def as_check_jsonschema(finding: Finding, file_name: str, schema: JsonSchema) -> str:
-    """Empty for a finding that is not a schema's."""
+    """Returns the message, or "" if the finding does not come from the schema."""
     if not isinstance(finding.data, Violation):
         return ""
     route, node, _, expected = finding.data

@@ -1,8 +1,8 @@
-"""The terms in which a system is described once, both to draw a new file and to check an existing one.
+"""A small language that describes a system once, both to generate a file and to check an existing one.
 
-A system's function offers a random value for everything. When a file is checked, `SystemPlan.need` returns what the
-requirements state instead, and `Section.given` and `Section.entry` what the file says. So a rule's right value may be
-computed only from those three, which is also all that an agent knows.
+A system's function supplies a random value for every setting. When an existing file is checked, `SystemPlan.need`
+returns the stated requirement instead, and `Section.given` and `Section.entry` return what the file contains. A rule's
+correct value must be computed only from those three, because an agent knows nothing else.
 """
 
 import random
@@ -22,7 +22,7 @@ _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list:
 
 
 class UnrecognisedFileError(Exception):
-    """The file lacks a part that the requirements name, so the rest of the plan cannot be followed."""
+    """The file lacks an entry that the requirements mention, so the remaining rules cannot be built."""
 
 
 class SystemPlan:
@@ -32,14 +32,14 @@ class SystemPlan:
         self.rules: list[Rule] = []
         self.mistakes: list[Mistake] = []
         self.shared: list[tuple[str, Section, Sequence[str]]] = []
-        """The settings that YAML writes once, under an anchor: its name, a section that merges it, and the keys."""
+        """The settings that YAML writes once under an anchor, as (anchor's name, section that merges it, keys)."""
         self.root = Section(self, (), {})
 
     def pick(self, *choices: T) -> T:
         return self.rng.choice(choices)
 
     def need(self, subject: str, drawn: T, unit: str = "") -> T:
-        """State a requirement, whose value is a string, a whole number or a list of strings."""
+        """Records a requirement and returns its value, which is a string, an integer or a list of strings."""
         if not self.file:
             self.requirements[subject] = ", ".join(drawn) if isinstance(drawn, list) else f"{drawn} {unit}".strip()
             return drawn
@@ -52,7 +52,7 @@ class SystemPlan:
         return self.need("This is production, so every host that it calls is under", f"prod.{self.names.domain}")
 
     def daily(self, section: "Section", key: str, subject: str, symptom: str) -> None:
-        """A time of day that is required in local time and written in UTC."""
+        """Adds a time of day that the requirements state in local time, and that the file must give in UTC."""
         offset = int(self.need("The offset of local time from UTC, all year", self._offset())[:3])
         local = self.need(f"{subject}, in local time", f"{self.rng.randint(0, 5):02}:{self.pick(10, 15, 30, 40, 45)}")
         right, *wrong = (f"{(int(local[:2]) - by) % 24:02}{local[2:]}" for by in (offset, 0, -offset))
@@ -66,7 +66,7 @@ class SystemPlan:
         self.mistakes.append(Mistake("swapped-values", {one.route: other.right, other.route: one.right}))
 
     def cover(self, fault: Rule, wrong: Any, workaround: Rule, value: Any) -> None:
-        """Somebody got `fault` wrong, and then silenced it by giving `workaround` this value."""
+        """Adds a double mistake: `fault` is set to `wrong`, and setting `workaround` to `value` hides the symptom."""
         fault.covered_by = workaround.route
         self.mistakes.append(Mistake("botched-workaround", {fault.route: wrong, workaround.route: value}))
 
@@ -77,7 +77,7 @@ class SystemPlan:
 
 
 class Section:
-    """A mapping of the file. The entries of a collection, and the items of a list, share one `schema`."""
+    """A mapping in the file. All entries of a collection, and all items of a list, share one `schema`."""
 
     def __init__(self, plan: SystemPlan, route: Route, schema: Keywords) -> None:
         self.plan, self.route, self.schema = plan, route, schema
@@ -92,7 +92,7 @@ class Section:
         return child
 
     def entry(self, name: str, **identity: Any) -> "Section":
-        """An entry of a collection, at a random place. In a file it is found by `identity`, whatever its name."""
+        """Adds an entry at a random position. In an existing file, the entry is found by `identity` and not by name."""
         if self.plan.file:
             name = str(self._find(self._node, identity))
         child = Section(self.plan, (*self.route, name), self.schema.setdefault("additionalProperties", {}))
@@ -104,7 +104,7 @@ class Section:
         return child
 
     def ordered(self, key: str, about: str, by: str, values: Sequence[Any], symptom: str) -> list["Section"]:
-        """A list that works in one order alone. Each item is found by the value that it has under `by`."""
+        """Adds a list that is correct in only one order. Each item is identified by its value for the key `by`."""
         schema = self._declare(key, {"type": "array", "description": about}).setdefault("items", {})
         route, node = (*self.route, key), self._node[key]
         places = [self._find(node, {by: value}) for value in values] if self.plan.file else list(range(len(values)))
@@ -120,18 +120,18 @@ class Section:
         return items
 
     def free(self, **values: Any) -> None:
-        """Settings that nothing depends on."""
+        """Adds settings that no rule depends on."""
         for key, value in values.items():
             self._set(key, value)
 
     def given(self, key: str, drawn: int) -> int:
-        """A number that is never broken, and that others follow from."""
+        """Adds a number that never gets a fault, so that other settings can be computed from it."""
         self._set(key, drawn)
         found = self._node[key].value
         return found if type(found) is int and 0 < found < 10**12 else drawn
 
     def rule(self, key: str, right: Any, symptom: Symptom, keywords: Keywords | None = None, **wrong: Any) -> Rule:
-        """A setting with one right value. Each of `wrong` names a kind of fault, and lists its values."""
+        """Adds a setting with one correct value. Each keyword in `wrong` names a kind of fault and lists its values."""
         self._set(key, right, keywords)
         rule = Rule((*self.route, key), right, symptom)
         self.plan.rules.append(rule)
@@ -140,7 +140,7 @@ class Section:
         return rule
 
     def members(self, key: str, right: list[str], symptom: Symptom, others: Sequence[str] = ()) -> Rule:
-        """A set of names. `others` are plausible ones that do not belong in it."""
+        """Adds a set of names. `others` are plausible names that do not belong in the set."""
         fewer = [right[:at] + right[at + 1 :] for at in range(len(right)) if len(right) > 1]
         more = [[*right[:1], other, *right[1:]] for other in others if other not in right]
         repeated = [[*rest, rest[0]] for rest in fewer]
@@ -150,7 +150,7 @@ class Section:
         return rule
 
     def variant(self, key: str, right: str, symptom: str, **required: str) -> None:
-        """A choice among the keys of `required`, each of which needs the setting that it maps to."""
+        """Adds a choice among the keys of `required`. Each choice requires the setting that it maps to."""
         self.rule(key, right, symptom, {"enum": list(required)}, wrong_variant=list(required))
         cases = (({"properties": {key: {"const": name}}}, {"required": [each]}) for name, each in required.items())
         self.schema["allOf"] = [{"if": condition, "then": then} for condition, then in cases]
@@ -158,12 +158,12 @@ class Section:
             self._declare(each)
 
     def companion(self, key: str, right: Any, symptom: Symptom, of: str, **wrong: Any) -> Rule:
-        """A setting without which the one named by `of` is refused."""
+        """Adds a setting that the schema requires whenever the setting `of` is present."""
         self.schema.setdefault("dependentRequired", {})[of] = [key]
         return self.rule(key, right, symptom, missing_companion=[UNSET], **wrong)
 
     def rival(self, key: str, value: Any, of: str) -> None:
-        """A setting that could stand in place of the one named by `of`, but never beside it."""
+        """Declares a setting that is mutually exclusive with the setting `of`, and that the file must not contain."""
         self.schema["oneOf"] = [{"required": [each]} for each in sorted((key, of))]
         self._declare(key, {"type": _TYPES[type(value)]})
         self.rule(key, UNSET, f"{dotted(self.route)}: `{key}` is in effect", conflicting_options=[value])
@@ -197,5 +197,5 @@ def about(description: str, **keywords: Any) -> Keywords:
 
 
 def staging(value: str) -> list[str]:
-    """The same address in another environment."""
+    """Returns the same address in the staging and pre-production environments."""
     return [value.replace("prod.", f"{other}.") for other in ("staging", "preprod")]

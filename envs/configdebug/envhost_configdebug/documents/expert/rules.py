@@ -1,4 +1,4 @@
-"""What one setting must be, and what the running system shows when it is not."""
+"""The correct value of one setting, and the symptom of a wrong value."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,12 +9,12 @@ UNSET: Any = object()
 """The value of a setting that is left out."""
 
 Symptom = str | tuple[str, str]
-"""What is seen. A pair is for a number that is too small and too large, or a set with too little and too much."""
+"""A symptom. A pair gives the symptoms of a number or a set that is too small and too large, in that order."""
 
 
 @dataclass
 class Rule:
-    """While the setting at `covered_by` is wrong too, it hides this one's symptom."""
+    """The correct value at `route`. While the setting at `covered_by` is also wrong, this rule's symptom is hidden."""
 
     route: Route
     right: Any
@@ -40,7 +40,7 @@ class Rule:
 
 
 class Mistake(NamedTuple):
-    """The kind of fault, and the wrong values that make it up."""
+    """A kind of fault, and the wrong values that it sets."""
 
     kind: str
     changes: dict[Route, Any]

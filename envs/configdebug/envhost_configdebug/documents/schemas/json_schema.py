@@ -1,4 +1,4 @@
-"""Validates nodes against a JSON Schema, with lines. A `$ref` that leaves the schema is refused, never followed."""
+"""Validates nodes against a JSON Schema, with line numbers. A `$ref` to another file is rejected, never followed."""
 
 import functools
 import json
@@ -23,10 +23,11 @@ _FACTS_FOR_AN_EMPTY_VALUE = 8
 
 
 class Violation(NamedTuple):
-    """The `data` of a schema's finding: the node at fault, the route to it, and what was expected.
+    """The `data` of a schema finding: the faulty node, its route, and what was expected.
 
-    By the finding's `code`, `expected` is the known keys (`unknown-key`, where `node` is the unknown entry), the
-    missing key (`required`), the types (`type`), the values (`enum`), or None (`repeated`, `invalid`).
+    `expected` depends on the finding's `code`. It is the known keys for `unknown-key` (where `node` is the unknown
+    entry), the missing key for `required`, the types for `type`, the values for `enum`, and None for `repeated` and
+    `invalid`.
     """
 
     route: Route
@@ -36,7 +37,7 @@ class Violation(NamedTuple):
 
 
 class JsonSchema:
-    """A compiled schema, written as plain JSON Schema. Compiling takes milliseconds, so keep it."""
+    """A compiled JSON Schema. Compiling takes milliseconds, so reuse the instance."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
         """Raises ValueError for a schema that is not valid or that refers to another."""
@@ -52,7 +53,7 @@ class JsonSchema:
             raise ValueError(f"the schema cannot be used: {str(error).splitlines()[0]}") from None
 
     def findings(self, root: Node) -> list[Finding]:
-        """The first hundred or so."""
+        """Returns the findings for roughly the first hundred errors."""
         causes = (cause for error in self._validator.iter_errors(root.value) for cause in _causes(error))
         errors = list(islice(causes, _MOST_ERRORS))
         found = [finding for error in errors for finding in self._explain(error, root)]
@@ -60,7 +61,7 @@ class JsonSchema:
         return list({finding.message: finding for finding in found}.values())
 
     def at(self, route: Route) -> list[dict[str, Any]]:
-        """Every part of the schema that may apply at `route`, whichever branch is taken."""
+        """Returns every subschema that may apply at `route`, in any branch."""
         parts = self._expand([self.schema])
         for step in route:
             parts = self._expand([child for part in parts for child in _children(part, step)])
@@ -121,11 +122,11 @@ class JsonSchema:
         )
 
     def _unknown_keys(self, route: Route, parent: Node, keys: list[str]) -> Iterator[Finding]:
-        """Deleting one is a repair unless it looks like a slip for another key, or belongs in a block beside it."""
+        """Reports unknown keys. A key may be deleted, unless it resembles a known key or belongs in a sibling block."""
         known = self.keys_at(route)
         beside = {inner for key in known if parent[key].fields for inner in self.keys_at((*route, key))}
         if any(inner.isupper() for block in parent.fields.values() for inner in block.fields):
-            beside.update(filter(str.isupper, keys))  # a variable that slipped out of its block
+            beside.update(filter(str.isupper, keys))  # an environment variable that was outdented from its block
         for count, key in enumerate(keys):
             yield Finding(
                 parent[key].head.line,
@@ -137,7 +138,7 @@ class JsonSchema:
 
 
 def is_misspelt_key(finding: Finding) -> bool:
-    """Whether an unknown key is one slip from a known one, and so no key of a later release."""
+    """Returns whether an unknown key is a typo of a known one, and therefore not a key from a later release."""
     at = finding.data
     return (
         finding.code == "unknown-key"
@@ -152,14 +153,14 @@ def shipped_names() -> list[str]:
 
 @functools.cache
 def shipped(name: str) -> JsonSchema:
-    """One of the schemas that check-jsonschema ships, such as `compose-spec` or `github-workflows`."""
+    """Loads a schema that is bundled with check-jsonschema, such as `compose-spec` or `github-workflows`."""
     if name not in shipped_names():
         raise ValueError(f"there is no schema named {name!r}; choose one of {', '.join(shipped_names())}")
     return JsonSchema(json.loads((_shipped_folder() / f"{name}.json").read_bytes()))
 
 
 def _shipped_folder() -> Path:
-    """Found without importing the package, which would load its command line."""
+    """Locates the bundled schemas without importing the package, which would load its command-line interface."""
     spec = find_spec("check_jsonschema")
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError("check-jsonschema is not installed")
@@ -175,7 +176,7 @@ def _shortened(text: str, length: int = _LONGEST_MESSAGE) -> str:
 
 
 def _route(root: Node, steps: list[str | int]) -> Route:
-    """The validator gives a key made of digits as a number."""
+    """Converts the validator's path to a route. The validator reports a key that consists of digits as a number."""
     route: list[str | int] = []
     for step in steps:
         if root.fields and isinstance(step, int):
@@ -212,7 +213,7 @@ def _branches(error: jsonschema_rs.ValidationError) -> list[list[jsonschema_rs.V
 
 
 def _is_wrong_type(error: jsonschema_rs.ValidationError, depth: int) -> bool:
-    """Whether the value at `depth` has a type that the schema, in every branch, does not take."""
+    """Returns whether every branch of the schema rejects the type of the value at `depth`."""
     if len(error.instance_path) != depth:
         return False
     if branches := _branches(error):
@@ -226,7 +227,7 @@ def _types(error: jsonschema_rs.ValidationError) -> list[str]:
 
 
 def _causes(error: jsonschema_rs.ValidationError) -> list[jsonschema_rs.ValidationError]:
-    """For a value that fits no branch, the errors of the branch that it was most likely meant for."""
+    """For a value that matches no branch, returns the errors of the branch that was most likely intended."""
     depth = len(error.instance_path)
     fitting = [branch for branch in _branches(error) if not any(_is_wrong_type(each, depth) for each in branch)]
     if not fitting:

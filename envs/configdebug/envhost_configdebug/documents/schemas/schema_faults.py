@@ -1,7 +1,7 @@
-"""Faults that a schema catches, in YAML or JSON, and guesses at mending a schema's findings.
+"""Injects and repairs the faults that a schema detects in YAML or JSON.
 
-The injectors offer every place in a document, and the core keeps those that the format's validator notices.
-A hint's subject is the node's dotted route, and its value is source text.
+The injectors offer every place in a document, and only the faults that the validator detects are kept. A hint's subject
+is the node's dotted route, and its value is source text.
 """
 
 import json
@@ -40,28 +40,28 @@ def missing_key(schema: JsonSchema, text: str, root: Node, rng: random.Random) -
 
 
 def quoted_value(text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
-    """A number or a boolean in quotes."""
+    """Puts a number or a boolean in quotes."""
     for _, node, _ in written(root):
         if isinstance(node.value, int | float):
             yield Fault([edits.set_source(node, json.dumps(node.raw))])
 
 
 def unquoted_value(text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
-    """A string that without its quotes is a number or a boolean."""
+    """Removes the quotes from a string that is then read as a number or a boolean."""
     for _, node, _ in written(root):
         if node.style in ("'", '"') and isinstance(resolve(node.raw), int | float):
             yield Fault([edits.set_source(node, node.raw)])
 
 
 def value_for_list(text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
-    """A list of one value, written as the value."""
+    """Replaces a list of one item with the item."""
     for _, node, _ in written(root):
         if node.key and len(node.items) == 1 and node[0].raw and "\n" not in (item := edits.source(text, node[0])):
             yield Fault([Edit(node.head.end, node.end, f": {item}")])
 
 
 def outdented_key(text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
-    """The last entry of a YAML block, indented as if it came after the block."""
+    """Outdents the last entry of a YAML block, so that the entry leaves the block."""
     for _, node, parent in written(root):
         last = node.key and parent.key and len(parent.fields) > 1 and node.end == parent.end and not parent.style
         if last and edits.starts_line(text, node):
@@ -69,7 +69,7 @@ def outdented_key(text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
 
 
 def schema_repairs(text: str, finding: Finding, hints: Hints) -> Iterator[Sequence[Edit]]:
-    """Guesses at mending a finding whose data is a `Violation`; none for any other finding."""
+    """Yields candidate repairs for a finding whose data is a `Violation`, and nothing for any other finding."""
     if not isinstance(finding.data, Violation):
         return
     route, node, parent, expected = finding.data

@@ -1,4 +1,4 @@
-"""What the JSON and YAML formats have in common: any documents, held to a schema, and check-jsonschema as judge."""
+"""The base class of the JSON and YAML formats, which are validated by a schema and judged by check-jsonschema."""
 
 import json
 import random
@@ -87,7 +87,7 @@ class SchemaFormat(Format[Documents]):
         return facts
 
     def documents_of(self, text: str) -> list[str]:
-        """check-jsonschema reads one document at a time."""
+        """Splits the text into documents, because check-jsonschema reads one document at a time."""
         return [text]
 
     def judge(self, files: Sequence[Sample], programs: Mapping[str, str]) -> list[ToolVerdict]:

@@ -14,7 +14,7 @@ class Setting(NamedTuple):
 
 
 _SIZES: dict[Difficulty, tuple[int, int]] = {"easy": (1, 3), "medium": (3, 3), "hard": (4, 5)}
-"""How many sections, and the most settings in one."""
+"""The number of sections, and the largest number of settings in a section."""
 
 
 def service_settings(rng: random.Random, difficulty: Difficulty) -> Setting:

@@ -13,7 +13,7 @@ def line_start(text: str, offset: int) -> int:
 
 
 def line_end(text: str, offset: int) -> int:
-    """The offset just past the newline that ends the line."""
+    """Returns the offset just past the newline that ends the line."""
     return text.find("\n", offset) + 1 or len(text)
 
 
@@ -22,7 +22,7 @@ def column(text: str, node: Node) -> int:
 
 
 def starts_line(text: str, node: Node) -> bool:
-    """Whether nothing, not even a dash, stands before the node's statement on its line."""
+    """Returns whether the node's statement is the first thing on its line. A list's dash counts as something."""
     return not text[line_start(text, node.head.start) : node.head.start].strip()
 
 
@@ -31,17 +31,17 @@ def source(text: str, node: Node) -> str:
 
 
 def set_source(node: Node, new: str) -> Edit:
-    """Write `new`, as it is, in the node's place."""
+    """Replaces the node's source text with `new`, without quoting it."""
     return Edit(node.start, node.end, f" {new}" if node.start == node.end else new)
 
 
 def set_string(node: Node, value: str) -> Edit:
-    """Give a scalar or a key (`node.head`) another string, in the same quotes if it can have them."""
+    """Replaces a scalar or a key (`node.head`) with a string. The quoting style is kept where possible."""
     return set_source(node, scalar_source(value, node.style if node.style in ("'", '"') else ""))
 
 
 def delete(text: str, node: Node, parent: Node) -> Edit:
-    """Remove an entry of a mapping or an item of a list. Removing a block's only child leaves it null."""
+    """Removes an entry of a mapping or an item of a list. Removing a block's only child leaves it null."""
     start = node.head.start
     if parent.style == "flow":
         if comma := re.compile(r"\s*,\s*").match(text, node.end):
@@ -58,7 +58,7 @@ def delete(text: str, node: Node, parent: Node) -> Edit:
 
 
 def add_entry(text: str, parent: Node, key: str, value: str) -> Edit:
-    """Add `key` at the end of a mapping or a null value. `value` is source text.
+    """Adds `key` at the end of a mapping or a null value. `value` is source text.
 
     If it starts with a newline it is a block, whose lines are given the key's indentation.
     """
@@ -74,7 +74,7 @@ def add_entry(text: str, parent: Node, key: str, value: str) -> Edit:
 
 
 def shift(text: str, node: Node, by: int) -> Edit:
-    """Indent the lines of a node's statement by `by` more spaces, or fewer."""
+    """Indents the lines of a node's statement by `by` more spaces, or fewer."""
     start, end = line_start(text, node.head.start), line_end(text, node.end)
     pattern = r"(?m)^(?=.)" if by > 0 else rf"(?m)^ {{0,{-by}}}"
     return Edit(start, end, re.sub(pattern, " " * by, text[start:end]))

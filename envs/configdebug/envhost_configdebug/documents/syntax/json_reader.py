@@ -1,6 +1,7 @@
-"""Reads strict JSON into nodes. Unlike the standard library it keeps positions, and refuses NaN and duplicate keys.
+"""Parses strict JSON into nodes.
 
-Many programs also read comments, trailing commas and repeated keys. So does this, if their messages are tolerated.
+Unlike the standard library, this parser records positions and rejects NaN and duplicate keys. It accepts comments,
+trailing commas and repeated keys only if their messages are tolerated.
 """
 
 import json
@@ -23,7 +24,7 @@ _LITERAL = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]{0,300})(?:\.[0-9]+)?(?
 
 
 class Stop(NamedTuple):
-    """The `data` of a syntax finding: where the unexpected token starts, and the token before it."""
+    """The `data` of a syntax finding: the offset of the unexpected token, and the span of the previous token."""
 
     offset: int
     before_start: int
@@ -31,7 +32,7 @@ class Stop(NamedTuple):
 
 
 def without_comments(text: str) -> str:
-    """The text with its lines where they were."""
+    """Removes comments and keeps the line numbers."""
     pieces = r'(?s)("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)'
     return re.sub(pieces, lambda found: found[1] or "\n" * found[0].count("\n"), text)
 

@@ -1,4 +1,4 @@
-"""The tree of a YAML or JSON document, in which every value knows where it was written."""
+"""The tree of a YAML or JSON document. Every node records its position in the text."""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator
@@ -13,14 +13,19 @@ Route = tuple[str | int, ...]
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """A value at `text[start:end]`, quotes, anchor and tag included.
+    """The value at `text[start:end]`. The span includes any quotes, anchor and tag.
 
-    `value` is plain data, with every key a string. A mapping has `fields`, a list `items`, and a scalar `raw`: its
-    text before it was given a type (`3.10`). `style` is "" for a plain scalar or a block collection, the quote or
-    indicator of another scalar, "flow" for a collection in brackets, and "alias". `key` is the key it stands under.
-    `tag` is an application's own tag, such as `!Ref`.
+    `node["a"]["b"]` never raises. A missing child is `ABSENT`, which is the only node that is false.
 
-    `node["a"]["b"]` never raises: what is not there is `ABSENT`, the only node that is false.
+    Attributes:
+        value: The value as plain data, in which every key is a string.
+        style: "" for a plain scalar or a block collection, the quote or block indicator of any other scalar, "flow" for
+            a collection in brackets, or "alias".
+        raw: A scalar's text before type resolution, such as `3.10`.
+        tag: An application's own tag, such as `!Ref`.
+        key: The key that the node is the value of.
+        fields: A mapping's entries.
+        items: A list's items.
     """
 
     value: Any
@@ -50,7 +55,7 @@ class Node:
 
     @property
     def head(self) -> "Node":
-        """Where the node's statement begins: its key, if it has one."""
+        """The node at which this node's statement begins: its key if it has one, and otherwise itself."""
         return self.key or self
 
     def at(self, route: Iterable[str | int]) -> "Node":
@@ -73,7 +78,7 @@ class Place(NamedTuple):
 
 
 def written(node: Node, route: Route = ()) -> Iterator[Place]:
-    """Everything below `node` where it is written, which is where it can be edited: no alias, nothing merged in."""
+    """Yields the descendants that are written in place and so can be edited. Aliases and merged values are skipped."""
     for step, child in node.children():
         if child.style != "alias" and child.start >= node.start:
             yield Place((*route, step), child, node)
@@ -81,7 +86,7 @@ def written(node: Node, route: Route = ()) -> Iterator[Place]:
 
 
 def everything(node: Node, route: Route = ()) -> Iterator[Place]:
-    """Everything below `node`, with aliases expanded."""
+    """Yields all descendants, with aliases expanded."""
     for step, child in node.children():
         yield Place((*route, step), child, node)
         if child.fields or child.items:
@@ -89,18 +94,21 @@ def everything(node: Node, route: Route = ()) -> Iterator[Place]:
 
 
 def dotted(route: Route) -> str:
-    """Such as `services.web.ports[0]`."""
+    """Formats a route, as in `services.web.ports[0]`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in route).removeprefix(".")
 
 
 def duplicate_key(first: Node, second: Node, message: str, silent: bool = False) -> Finding:
-    """The finding for two entries of one mapping with the same key."""
+    """Returns the finding for two entries of one mapping with the same key."""
     pair, lines = (first, second), (first.head.line,)
     return Finding(second.head.line, message, "duplicate-key", pair, silent, may_delete=True, other_lines=lines)
 
 
 def leaf(value: Any) -> Hashable:
-    """A scalar or an empty collection as a fact's value: `true` is not 1, and spaces that end lines do not count."""
+    """Converts a scalar or an empty collection to a fact's value.
+
+    `true` differs from 1, and trailing spaces are ignored.
+    """
     if isinstance(value, str):
         return "\n".join(line.rstrip(" \t") for line in value.split("\n")) if "\n" in value else value
     if isinstance(value, bool | dict | list) or (isinstance(value, float) and math.isnan(value)):
@@ -110,7 +118,7 @@ def leaf(value: Any) -> Hashable:
 
 
 def add_facts(facts: Facts, node: Node, path: Path = ()) -> Facts:
-    """Add a fact for every leaf of `node`, under `path`, and return `facts`."""
+    """Adds a fact for every leaf of `node`, under `path`, and returns `facts`."""
     if node.tag:
         facts[*path, "!"] = Fact(node.tag, node.head.line)
     if node.fields or node.items:

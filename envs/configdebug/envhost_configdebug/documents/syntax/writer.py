@@ -23,7 +23,11 @@ class Flow(list[Any]):
 
 
 def scalar_source(value: Any, quote: str = "", *, in_flow: bool = False, fallback: str = '"') -> str:
-    """A scalar as YAML: a string is in `quote`, or plain if every YAML reader takes it so, or else in `fallback`."""
+    """Formats a scalar as YAML.
+
+    A string is put in `quote` if that is given. Otherwise it is left plain if every YAML parser would read it as a
+    string, and is put in `fallback` quotes if not.
+    """
     if not isinstance(value, str):
         return re.sub(r"^(-?)Infinity$", r"\1.inf", json.dumps(value).replace("NaN", ".nan"))
     plain = _PLAIN.fullmatch(value) and not _NEEDS_QUOTES.search(value) and isinstance(resolve(value, True), str)
@@ -36,7 +40,7 @@ def scalar_source(value: Any, quote: str = "", *, in_flow: bool = False, fallbac
 
 @dataclass(frozen=True)
 class Style:
-    """How a file is laid out. Entries no deeper than `spaced` that hold mappings get a blank line before them."""
+    """A file's layout. A blank line precedes each entry that contains a mapping and is at most `spaced` levels deep."""
 
     indent: int = 2
     indent_lists: bool = True
@@ -46,27 +50,30 @@ class Style:
 
 
 def random_style(rng: random.Random, comments: Mapping[Route, str] | None = None) -> Style:
-    """A style with some of `comments`, each of which goes above the key at its route."""
+    """Returns a random style with a random subset of `comments`. Each comment goes above the key at its route."""
     kept = {route: comment for route, comment in (comments or {}).items() if rng.random() < 0.6}
     return Style(rng.choice((2, 2, 2, 4)), rng.random() < 0.75, rng.choice('""\''), rng.randrange(3), kept)
 
 
 def dump(data: Any, style: Style | None = None) -> str:
-    """One document. None is written as nothing, a string of several lines as a `|` block, and the key `on` plain."""
+    """Writes one document.
+
+    None becomes an empty value, a multi-line string a `|` block, and the key `on` is unquoted.
+    """
     style = style or Style()
     lines = _block(data, style, ()) if _is_block(data) else [_inline(data, style)]
     return "\n".join(lines).lstrip("\n") + "\n"
 
 
 def shuffled(data: Any, rng: random.Random) -> Any:
-    """The same data with the keys of every mapping in another order."""
+    """Returns the same data with the keys of every mapping in another order."""
     if isinstance(data, dict):
         return {key: shuffled(data[key], rng) for key in rng.sample(list(data), len(data))}
     return [shuffled(item, rng) for item in data] if isinstance(data, list) else data
 
 
 def rewritten(documents: list[Any], rng: random.Random) -> Iterator[str]:
-    """The documents with their keys in another order: in another block style, then in flow style."""
+    """Yields two equivalent texts with shuffled keys: one in a random block style, and one in flow style."""
     style = random_style(rng)
     yield "---\n".join(dump(shuffled(data, rng), style) for data in documents)
     yield "".join(f"--- # a comment\n{_inline(shuffled(data, rng), style, True)}\n" for data in documents)

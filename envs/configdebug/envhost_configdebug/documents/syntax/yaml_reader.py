@@ -1,4 +1,4 @@
-"""Reads untrusted YAML into nodes, from the events of PyYAML's C parser. It constructs no object from a tag."""
+"""Parses untrusted YAML into nodes, using the events of PyYAML's C parser. Tags never construct objects."""
 
 import re
 from collections.abc import Container, Iterator
@@ -12,7 +12,7 @@ from envhost_configdebug.common.text import Lines
 from envhost_configdebug.documents.syntax.nodes import Node, duplicate_key
 
 MAX_ALIASED = 200_000
-"""How far aliases may expand, in characters. Each node counts as ten more."""
+"""The limit on alias expansion, in characters. Each node counts as ten further characters."""
 
 _WORDS: dict[str, Any] = dict.fromkeys(("", "~", "null", "Null", "NULL"))
 _WORDS |= {form: word == "true" for word in ("true", "false") for form in (word, word.title(), word.upper())}
@@ -30,7 +30,10 @@ _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", 
 
 
 def resolve(raw: str, old_booleans: bool = False) -> Any:
-    """The value of an unquoted scalar. Dates and `22:22` are strings; `old_booleans` reads `yes` and `on` as true."""
+    """Returns the value of an unquoted scalar.
+
+    Dates and `22:22` are strings; `old_booleans` reads `yes` and `on` as true.
+    """
     words = _OLD_WORDS if old_booleans else _WORDS
     if raw in words:
         return words[raw]
@@ -46,9 +49,9 @@ def resolve(raw: str, old_booleans: bool = False) -> Any:
 
 
 def load_all(text: str, old_booleans: bool = False, tolerated: Container[str] = ()) -> list[Node]:
-    """Every document, an empty one as a null node. Aliases and merge keys are resolved.
+    """Parses every document, and resolves aliases and merge keys. An empty document is a null node.
 
-    A duplicate key is refused. If that message is tolerated, the last value holds, as it does in many readers.
+    A duplicate key is an error. If its message is tolerated, the last value is used, as in many other parsers.
     """
     reader = _Reader(text, old_booleans, tolerated)
     try:
@@ -68,7 +71,7 @@ def load_all(text: str, old_booleans: bool = False, tolerated: Container[str] = 
 
 
 def load(text: str, old_booleans: bool = False) -> Node:
-    """The one document of a file."""
+    """Parses a file that must contain at most one document."""
     documents = [each for each in load_all(text, old_booleans) if each.value is not None]
     if len(documents) > 1:
         raise ParseError(Finding(documents[1].line, "expected a single document, but found another"))
@@ -148,7 +151,10 @@ class _Reader:
             node.end = node.start + len(self._text[node.start : node.end].rstrip())
 
     def _events_until(self, end: Any, opening: Any, node: Node) -> Iterator[Any]:
-        """The first event of each child. A block ends with its last child, and a flow collection at its bracket."""
+        """Yields the first event of each child.
+
+        A block ends with its last child, and a flow collection at its bracket.
+        """
         while type(event := self._next()) is not end:
             yield event
         if opening.flow_style:

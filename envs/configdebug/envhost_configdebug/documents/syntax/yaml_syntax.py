@@ -1,4 +1,4 @@
-"""The slips that break any YAML file (`syntax_faults`), and guesses at mending them (`syntax_repairs`)."""
+"""Injects and repairs the syntax errors that can occur in any YAML file."""
 
 import random
 import re
@@ -22,12 +22,12 @@ _LEAD = r"[ \t]*(?:- +)*"
 def per_document(
     name: str, level: Difficulty, inject: Injector, documents: Callable[[TreeT], Iterable[Node]]
 ) -> FaultKind[TreeT]:
-    """A fault kind for a format's own tree, from an injector that takes the root of one document."""
+    """Builds a kind of fault for a format's own tree, from an injector that takes the root of one document."""
     return FaultKind(name, level, lambda text, tree, rng: (f for d in documents(tree) for f in inject(text, d, rng)))
 
 
 def syntax_faults(documents: Callable[[TreeT], Iterable[Node]]) -> list[FaultKind[TreeT]]:
-    """The kinds that fit any YAML file. `documents` gives the roots in a format's tree."""
+    """Returns the kinds that apply to any YAML file. `documents` extracts the roots from a format's tree."""
     kinds: list[tuple[str, Difficulty, Injector]] = [
         ("missing-colon", "easy", _missing_colon),
         ("tab-indentation", "easy", _tab),
@@ -41,19 +41,19 @@ def syntax_faults(documents: Callable[[TreeT], Iterable[Node]]) -> list[FaultKin
 
 
 def fallback_faults(documents: Callable[[TreeT], Iterable[Node]]) -> list[FaultKind[TreeT]]:
-    """The kinds that fit a file of a line or two."""
+    """Returns the kinds that apply even to a file of one or two lines."""
     return [per_document("stray-tab", "easy", _any_tab, documents)]
 
 
 def _any_tab(text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
-    """A tab in place of the indentation of any line that starts a value, or before a line that has none."""
+    """Indents a line that starts a value with a tab, in place of its spaces."""
     lines = Lines(text)
     for number in dict.fromkeys(node.head.line for node in (root, *(place.node for place in written(root)))):
         yield Fault([lines.replace(number, "\t" + lines[number].lstrip(" "))])
 
 
 def _entries(root: Node) -> Iterator[Place]:
-    """The entries of block mappings."""
+    """Returns the entries of block mappings."""
     return (place for place in written(root) if place.node.key and not place.parent.style)
 
 
@@ -62,7 +62,7 @@ def _one_line(text: str, node: Node) -> bool:
 
 
 def _between_siblings(text: str, root: Node) -> Iterator[Node]:
-    """One-line entries whose right indentation is plain from the lines above and below."""
+    """Yields the one-line entries whose correct indentation is clear from the lines above and below."""
     for parent in (root, *(place.node for place in written(root))):
         nodes = [] if parent.style else list(parent.fields.values())
         for index, (node, after) in enumerate(pairwise(nodes)):
@@ -101,7 +101,7 @@ def _unclosed(text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
 
 
 def _duplicate(text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
-    """A line pasted twice, or a section that is opened again half way."""
+    """Repeats a line, or repeats a section's header in the middle of the section."""
     for _, node, _ in _entries(root):
         if not edits.starts_line(text, node):
             continue
@@ -122,7 +122,7 @@ def _unquoted(text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
 
 
 def syntax_repairs(text: str, finding: Finding) -> Iterator[Sequence[Edit]]:
-    """Guesses at mending a finding of `yaml_reader`; none for any other finding."""
+    """Yields candidate repairs for a finding of `yaml_reader`, and nothing for any other finding."""
     lines = Lines(text)
     if finding.code == "duplicate-key":
         yield from _join(text, *finding.data)
@@ -139,7 +139,7 @@ def syntax_repairs(text: str, finding: Finding) -> Iterator[Sequence[Edit]]:
 
 
 def _neighbour(lines: Lines, number: int, step: int) -> int:
-    """The nearest line with more than a comment on it."""
+    """Returns the nearest line, in the direction of `step`, that is neither blank nor a comment."""
     while lines.start(number + step) < len(lines.text) and number + step > 0:
         number += step
         if lines[number].strip()[:1] not in ("", "#"):
@@ -182,7 +182,7 @@ def _reindent(lines: Lines, number: int) -> Iterator[str]:
 
 
 def _join(text: str, first: Node, second: Node) -> Iterator[Sequence[Edit]]:
-    """Drop a repeated entry, or move a repeated section's content into the first."""
+    """Drops a repeated entry, or moves a repeated section's content into the first."""
     start, end = edits.line_start(text, second.head.start), edits.line_end(text, second.end)
     if first.value != second.value and not (first.is_scalar or first.style or second.is_scalar or second.style):
         body = text[edits.line_end(text, second.head.start) : end]

@@ -1,4 +1,4 @@
-"""GitHub Actions workflows, held to what actionlint accepts and to the newer syntax that GitHub runs."""
+"""GitHub Actions workflows. The rules follow actionlint, and also accept the newer syntax that GitHub supports."""
 
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Spellings that GitHub treats alike and `meaning` does not: expressions, defaults, and writing to its files."""
+"""Equivalent spellings that `meaning` does not normalise: expressions, defaults, and writes to GitHub's files."""
 
 import re
 from collections.abc import Hashable
@@ -45,7 +45,10 @@ def _written(part: str | Expr, is_condition: bool) -> str:
 
 
 def _simplified(node: Expr, is_condition: bool) -> Expr:
-    """`&&` and `||` give one of their operands, so their order counts unless only the truth is asked for."""
+    """Normalises an expression.
+
+    `&&` and `||` return one of their operands, so they are reordered only in a condition.
+    """
     if node.op == "property" and str(node) == "secrets.github_token":
         return Expr("property", "token", (Expr("context", "github"),))
     args = [_simplified(each, node.op == "!" or (is_condition and node.op in ("&&", "||"))) for each in node.args]

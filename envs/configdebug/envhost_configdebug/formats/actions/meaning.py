@@ -1,4 +1,4 @@
-"""What a workflow does: the same in short and long forms, and however its expressions are spelt."""
+"""Extracts a workflow's facts. Short and long forms, and equivalent spellings of expressions, give the same facts."""
 
 from collections.abc import Hashable
 
@@ -41,7 +41,7 @@ def facts_of(workflow: Workflow) -> Facts:
 
 
 def _is_member(site: Site) -> bool:
-    """Whether this is a scalar in a list whose order means nothing. Negated filters depend on their order."""
+    """Returns whether the value is a scalar in an unordered list. A filter list with a negated pattern is ordered."""
     route = site.route
     if not route or isinstance(route[-1], str) or not site.node.raw or site.route[-2:-1] == _ORDERED:
         return False
@@ -74,7 +74,7 @@ def _value(site: Site) -> Hashable:
 
 
 def _as_text(node: Node) -> str:
-    """A scalar as an action or a script gets it: always a string, and 3.10 as 3.1."""
+    """Converts a scalar to the string that an action or a script receives. For example, 3.10 becomes "3.1"."""
     value = node.value
     if isinstance(value, str) or value is None:
         return value or ""

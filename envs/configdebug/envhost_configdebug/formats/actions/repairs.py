@@ -1,4 +1,4 @@
-"""Guesses at mending a workflow's finding, from the text alone."""
+"""Candidate repairs for a workflow's findings."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -64,7 +64,7 @@ def _renamed(source: str, written: str, known_names: Sequence[str]) -> Iterator[
 
 
 def _split(text: str, step: Node) -> Iterator[Sequence[Edit]]:
-    """Start a new step at one of the keys of two steps that have run together."""
+    """Separates two merged steps, by starting a new step at one of the keys."""
     for child in list(step.fields.values())[1:]:
         at = child.head.start
         if text[at - 2 : at] == "  " and child.head.raw in ("name", "uses", "run"):

@@ -1,4 +1,4 @@
-"""The verdict of actionlint. It reads a local action or workflow that `uses` names, so every such path is replaced."""
+"""Runs actionlint. It would open any local action or workflow that `uses` names, so those paths are replaced."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -38,11 +38,11 @@ def verdicts(texts: Sequence[str], actionlint: str) -> list[ToolVerdict]:
 
 
 def without_local_paths(text: str) -> str:
-    """The text with "./local" for each path that `uses` names. Raises Unreadable if that cannot be made sure of."""
+    """Replaces each local `uses` path with "./local". Raises `ParseError` if a path could remain hidden."""
     try:
         documents = load_all(text)
     except ParseError as error:
-        if isinstance(error, LimitError) or "\\" in text:  # an escape could spell a path
+        if isinstance(error, LimitError) or "\\" in text:  # An escape sequence could hide a path.
             raise
         return text.replace("./", "local/")
     paths = {node.start: node for document in documents for node in _local_uses(document)}

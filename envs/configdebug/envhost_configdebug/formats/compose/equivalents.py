@@ -1,4 +1,4 @@
-"""Spellings that Compose treats alike and `meaning` does not: defaults, variables, images, and twin settings."""
+"""Equivalent spellings that `meaning` does not normalise: defaults, variables, images, and settings with two names."""
 
 import re
 from collections.abc import Hashable

@@ -1,4 +1,4 @@
-"""What a Compose file says, with the short and long form of each setting brought to one."""
+"""Extracts a Compose file's facts. The short and long forms of a setting give the same facts."""
 
 import re
 from collections.abc import Hashable
@@ -17,7 +17,7 @@ _PORT_KEYS = ("target", "published", "host_ip", "protocol")
 
 
 def facts_of(root: Node) -> Facts:
-    """`version` is left out: Compose ignores it."""
+    """Returns the file's facts. `version` is omitted, because Compose ignores it."""
     facts: Facts = {}
     for section, node in root.fields.items():
         if section == "services" and node.fields:
@@ -32,7 +32,10 @@ def facts_of(root: Node) -> Facts:
 
 
 def is_extension(path: Path) -> bool:
-    """Whether it is under a key that starts with `x-`, and is not the name of a service, a variable or the like."""
+    """Returns whether the path is under an `x-` extension key.
+
+    A service or variable whose name starts so is not one.
+    """
     return any(
         str(step).startswith("x-") and depth != 1 and (not depth or path[depth - 1] not in _PAIRS)
         for depth, step in enumerate(path)
@@ -40,7 +43,7 @@ def is_extension(path: Path) -> bool:
 
 
 def _add_named(facts: Facts, node: Node, path: Path) -> None:
-    """A name that may have settings under it. Null and `{}` are the same."""
+    """Adds a name and any settings under it. Null and `{}` are equivalent."""
     facts[path] = Fact(None if node.fields or node.value == {} else str(node.value or "") or None, node.head.line)
     for key, child in node.fields.items():
         if key in _PAIRS:
@@ -50,7 +53,7 @@ def _add_named(facts: Facts, node: Node, path: Path) -> None:
 
 
 def _add_pairs(facts: Facts, node: Node, path: Path) -> None:
-    """A mapping, or a list of `NAME=value`. Every value is a string."""
+    """Adds a mapping, or a list of `NAME=value` items. Every value is converted to a string."""
     if node.is_scalar:
         add_facts(facts, node, path)
     for step, child in node.children():
@@ -74,7 +77,7 @@ class _Service:
         self._facts, self._path = facts, path
 
     def add(self, node: Node, route: Route) -> None:
-        """Add a setting. One that cannot be read is added as it is written."""
+        """Adds a setting. A setting that cannot be parsed is added as it is written."""
         try:
             known = bool(route) and self._add_known(node, route)
         except ValueError:
@@ -121,7 +124,7 @@ class _Service:
         return reader is not None and self._set(node, route, reader(node.value))
 
     def _add_member(self, node: Node, setting: str) -> bool:
-        """An item of a list whose order does not matter, named by what identifies it."""
+        """Adds an item of an unordered list, keyed by the value that identifies it."""
         rest = {key: child.value for key, child in node.fields.items()}
         if setting == "ports":
             name = node.raw if values.has_variable(node.value) else str(values.port(node.value))
@@ -149,7 +152,7 @@ def _without_dot(path: str) -> str:
 
 
 def _test(node: Node) -> Hashable:
-    """A shell command that needs no shell is the same as its words."""
+    """Normalises a health check's test. A shell command that uses no shell feature is equivalent to its exec form."""
     parts = ("CMD-SHELL", node.raw) if node.raw else tuple(item.raw for item in node.items)
     if len(parts) == 2 and parts[0] == "CMD-SHELL" and re.fullmatch(r"[\w ./:@,-]+", parts[1]):
         return ("CMD", *parts[1].split())

@@ -1,4 +1,4 @@
-"""Guesses at mending the findings of Compose's own rules."""
+"""Candidate repairs for the findings of Compose's own rules."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ def repairs(text: str, root: Node, finding: Finding, hints: Hints) -> Iterator[S
 
 
 def renamings(finding: Finding, project: Project) -> Iterator[Sequence[Edit]]:
-    """An undefined name may be a slip for one that another file declares."""
+    """Treats an undefined name as a typo of a name that another file declares."""
     if finding.code == "undefined":
         known = project.names(finding.data.section)
         yield from ([finding.data.renamed(name)] for name in closest(finding.data.name, known, cutoff=0.8))

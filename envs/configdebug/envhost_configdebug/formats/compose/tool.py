@@ -1,4 +1,4 @@
-"""Asks `docker-compose config` about a file, without letting it open anything that the file names."""
+"""Runs `docker-compose config` on a file, without letting it open anything that the file names."""
 
 import json
 import re
@@ -15,7 +15,7 @@ _REQUIRED_VARIABLE = re.compile(r"(\$\{\w+:?)\?[\w .,-]*\}")
 
 
 def verdict(program: str, text: str, context: Mapping[str, str]) -> ToolVerdict:
-    """A file of the `context` is merged in under this one, unless one of them includes or extends it."""
+    """Judges the file merged over the `context` files. A context file that is included or extended is not merged."""
     others = {name: each for name, each in context.items() if not parts.is_env_file(name)}
     folder = _Folder({name: f"context-{index}.yaml" for index, name in enumerate(others)})
     try:
@@ -31,7 +31,7 @@ def verdict(program: str, text: str, context: Mapping[str, str]) -> ToolVerdict:
 
 
 class _Folder:
-    """Rewrites files so that each path in them is gone, or is one of our own `names` for the given files."""
+    """Rewrites files so that every path is either removed or replaced with the entry of `names` for a context file."""
 
     def __init__(self, names: Mapping[str, str]) -> None:
         self.names = names

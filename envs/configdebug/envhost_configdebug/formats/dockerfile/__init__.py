@@ -49,7 +49,7 @@ class DockerfileFormat(Format[Dockerfile]):
         return f"{'WARN' if finding.silent else 'ERROR'}: Dockerfile line {finding.line}: {finding.message}"
 
     def cannot_run_with(self, finding: Finding) -> bool:
-        """A later release may know an instruction that we do not, but not one that is a slip for another."""
+        """An unknown instruction may exist in a later release, unless it is a typo of a known one."""
         return finding.code == "edits" or (finding.code == "keyword" and bool(finding.data.instruction.name))
 
     def statements(self, text: str) -> Sequence[Statement]:

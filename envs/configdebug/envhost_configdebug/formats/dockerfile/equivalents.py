@@ -1,4 +1,4 @@
-"""Spellings that Docker treats alike and `meaning` does not: signals, images, paths and health checks."""
+"""Equivalent spellings that `meaning` does not normalise: signals, images, paths and health checks."""
 
 import posixpath
 import re
@@ -38,7 +38,7 @@ def normal_form(original: Values) -> NormalForm:
 
 
 def _working_folders(original: Values) -> dict[Path, str]:
-    """The folder that each COPY's destination starts from, where the WORKDIR before it is a plain, absolute path."""
+    """Returns the working directory of each COPY whose preceding WORKDIR is a literal absolute path."""
     folders: dict[Path, str] = {}
     for (*stage, key), order in ((path, value) for path, value in original.items() if path):
         counts: Counter[Hashable] = Counter()
@@ -51,7 +51,7 @@ def _working_folders(original: Values) -> dict[Path, str]:
 
 
 def _copied(arguments: tuple[Hashable, ...], folder: str | None) -> Hashable:
-    """The arguments with an absolute destination. A source's last slash changes nothing."""
+    """Normalises COPY's arguments: the destination becomes absolute, and each source loses its trailing slash."""
     paths = [each for each in arguments if isinstance(each, str)]
     flags = arguments[len(paths) :]
     if len(paths) < 2 or paths[0].startswith("<<") or not all(map(_is_flag, flags)):

@@ -1,4 +1,4 @@
-"""What a Dockerfile says, apart from how it is written: case, spacing, quoting, and how pairs are grouped."""
+"""Extracts a Dockerfile's facts, ignoring case, spacing, quoting and the grouping of pairs."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ from envhost_configdebug.formats.dockerfile.validation.flags import (
 from envhost_configdebug.formats.dockerfile.validation.values import signal_name
 
 _STEPS = ("RUN", "COPY", "ADD", "WORKDIR", "USER", "SHELL")
-"""Each of these sees what the ones before it did. The place of a LABEL, EXPOSE or CMD changes nothing."""
+"""The instructions whose order matters. The position of a LABEL, EXPOSE or CMD has no effect."""
 _STANDARD_SYNTAX = re.compile(r"(docker\.io/)?docker/dockerfile(:[0-9.]+|:latest)?")
 _SHELL_WORD = re.compile(r"""&&|\|\||[;|]|(?:[^\s"'\\;|&]++|&(?!&)|\\.?|"(?:[^"\\]++|\\.?)*+"?|'[^']*+'?)++""")
 _PLAINLY_QUOTED = re.compile(r"""(["'])([\w./:@%+, -]+)\1""")

@@ -1,4 +1,4 @@
-"""The oracle's guesses at mending a finding, from the file, the finding and the description's hints alone."""
+"""Candidate repairs for a Dockerfile's findings."""
 
 import json
 import re
@@ -112,7 +112,7 @@ def _spaces(case: _Case) -> Guesses:
 
 
 def _quote(case: _Case) -> Guesses:
-    """Takes the words without a `=` for more of the value before them."""
+    """Quotes a value together with the following words that have no `=`."""
     instruction, words = case.instruction, case.instruction.quoted_words()
     first = last = words.index(case.word)
     while last + 1 < len(words) and "=" not in words[last + 1].text:

@@ -1,9 +1,13 @@
-"""The verdict of a Docker engine's classic builder on a file. Nothing is pulled, run or copied.
+"""Judges a file with a Docker engine's classic builder. Nothing is pulled, run or copied.
 
-`docker build` is asked for a stage that does not exist, so it parses every instruction and stops; the base images
-are given as tags, which checks their form. `docker import --change` then applies the instructions that only set
-metadata, to a file that is no archive. A stop signal, which that does not take, is set in a build from `scratch`.
-What only BuildKit knows is taken out first, if our rules pass it.
+The check has three steps:
+
+- `docker build` targets a stage that does not exist, so it parses every instruction and stops. The base images are
+  passed as tags, which checks their syntax.
+- `docker import --change` applies the metadata instructions to a file that is not an archive.
+- `docker import` does not accept STOPSIGNAL, so each stop signal is set in a build from `scratch`.
+
+Features that only BuildKit supports are removed first, if they pass our own rules.
 """
 
 import os
@@ -52,7 +56,7 @@ def judge(text: str, docker: str) -> ToolVerdict:
 
 
 def _run(docker: str, arguments: Sequence[str], files: dict[str, str]) -> str:
-    """The error of a command that is meant to fail."""
+    """Runs a Docker command that is expected to fail, and returns its error."""
     host = [f"--host={os.environ['DOCKER_HOST']}"] if os.environ.get("DOCKER_HOST") else []
     done = run_tool(["/usr/bin/env", "DOCKER_BUILDKIT=0", docker, "--config=.", *host, *arguments], files)
     found = re.search(r"^(?:Error response from daemon: (.*)|(invalid .*))", done.stderr, re.MULTILINE | re.I)
@@ -62,7 +66,7 @@ def _run(docker: str, arguments: Sequence[str], files: dict[str, str]) -> str:
 
 
 def _without_buildkit(file: Dockerfile) -> Iterator[Edit]:
-    """Edits that keep every line at its number."""
+    """Yields edits that remove BuildKit's own features and keep the line numbers."""
     for outer in file.instructions:
         each = outer.inner() if outer.name == "ONBUILD" else outer
         for heredoc in each.heredocs:
@@ -84,13 +88,16 @@ def _images(file: Dockerfile) -> Iterator[str]:
 
 
 def _signals(file: Dockerfile) -> list[str]:
-    """Each stage's last stop signal, unless a variable gives it."""
+    """Returns each stage's last stop signal, unless a variable gives it."""
     lasts = (each for stage in file.stages for each in [one for one in stage.body if one.name == "STOPSIGNAL"][-1:])
     return list(dict.fromkeys(f"STOPSIGNAL {each.rest.text}" for each in lasts if "$" not in each.rest.text))
 
 
 def _changes(file: Dockerfile) -> Iterator[str]:
-    """The file as metadata alone. A variable that the file does not set is given a value that fits anywhere."""
+    """Converts the file to metadata instructions.
+
+    A variable that the file does not set gets a value that is valid anywhere.
+    """
     if "escape" in file.directives:
         yield f"# escape={file.directives['escape'][0]}"
     for each in file.instructions:
@@ -102,7 +109,10 @@ def _changes(file: Dockerfile) -> Iterator[str]:
 
 
 def _as_metadata(instruction: Instruction) -> Iterator[str]:
-    """USER expands its argument as every other instruction does, so it stands in for those."""
+    """Converts one instruction.
+
+    USER stands in for those that are not metadata, because it expands words in the same way.
+    """
     if instruction.name in _METADATA:
         yield f"{instruction.name} {instruction.rest.text}"
     elif instruction.name == "ARG":

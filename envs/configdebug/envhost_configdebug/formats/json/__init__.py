@@ -1,4 +1,4 @@
-"""JSON files of any kind, read strictly unless a user's file is tolerated."""
+"""JSON files of any kind. Parsing is strict, unless the `tolerate` option is set."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""The slips that break any JSON file, and guesses at mending them."""
+"""Injects and repairs the syntax errors that can occur in any JSON file."""
 
 import json
 import random
@@ -13,7 +13,7 @@ from envhost_configdebug.documents.syntax.json_reader import Stop
 from envhost_configdebug.documents.syntax.nodes import Node, written
 
 _SyntaxFault = Callable[[str, Node, Node], Edit | None]
-"""Breaks a node, given the text and its parent, if the slip fits it."""
+"""Takes the text, a node and its parent. Returns an edit that breaks the node, or None if the fault does not apply."""
 
 _PYTHON = {"true": "True", "false": "False", "null": "None"}
 _FOREIGN = {"true": "true", "false": "false", "none": "null", "null": "null", "undefined": "null"}
@@ -146,7 +146,7 @@ def _quoted(value: str) -> str:
 
 
 def _close_by_indentation(text: str) -> Iterator[Edit]:
-    """Close the first bracket whose block ends, by its indentation, with no closing line."""
+    """Closes the first bracket whose block ends, judging by indentation, without a closing bracket."""
     opened: list[tuple[int, str]] = []
     end = 0
     for match in re.finditer(r"(?m)^.*\S|\Z", text):

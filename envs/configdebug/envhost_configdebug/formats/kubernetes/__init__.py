@@ -1,4 +1,4 @@
-"""Kubernetes manifests, held to what a server-side dry run accepts."""
+"""Kubernetes manifests. The rules follow what a server-side dry run accepts."""
 
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -59,7 +59,7 @@ class Kubernetes(Format[Manifest]):
         return repairs.repairs(text, finding, hints)
 
     def judge(self, files: Sequence[Sample], programs: Mapping[str, str]) -> list[ToolVerdict]:
-        """A kind that only an extension serves is passed over, as it is in `validate`."""
+        """Skips kinds that only an extension provides, as `validate` does."""
         verdicts = []
         try:
             with dry_run.start(programs["kube-apiserver"], programs["etcd"], dry_run.own_network_prefix()) as server:

@@ -1,4 +1,4 @@
-"""Spellings that the cluster treats alike and `meaning` does not: a port's name and number, images, defaults."""
+"""Equivalent spellings that `meaning` does not normalise: a port's name and number, images, and defaults."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -33,7 +33,7 @@ def normal_form(original: Values) -> NormalForm:
 
 
 def _numbers(original: Values, key: str) -> dict[Hashable, Hashable]:
-    """The number of each port name that has only one in the file."""
+    """Maps each port name to its number, if the file uses only one number for that name."""
     found: dict[Hashable, set[Hashable]] = defaultdict(set)
     for path, number in original.items():
         if path[-3::2] == ("ports", key) and (name := original.get((*path[:-1], "name"))):

@@ -1,4 +1,4 @@
-"""A manifest as Kustomize has it: a patch of a base, or a base that a kustomization completes."""
+"""Supports Kustomize patches, and bases that a kustomization completes."""
 
 import json
 import re
@@ -21,7 +21,7 @@ def is_kustomization(root: Node) -> bool:
 
 
 def declarations_in(text: str) -> Declarations:
-    """The parts that a file gives to objects, by their kind and name: {"Deployment web": ["spec.selector"]}."""
+    """Returns the fields that a file supplies, keyed by object: {"Deployment web": ["spec.selector"]}."""
     found: dict[str, list[str]] = {}
     for resource in manifest.read(text).resources:
         root = resource.root
@@ -47,12 +47,12 @@ def _selector_labels(root: Node) -> dict[str, str]:
 
 
 def _patched_kinds(root: Node) -> list[str]:
-    """A patch with a target applies whatever name it has itself."""
+    """Returns the kinds that patches target. A patch with a target applies regardless of its own name."""
     return [each["target"]["kind"].raw for each in root["patches"].items if each["path"] and each["target"]["kind"].raw]
 
 
 def _lacking(finding: Finding) -> str | None:
-    """Where in its object a finding misses something that a merge could bring."""
+    """If the finding reports a missing field that a merge could supply, returns the field's path."""
     if not isinstance(finding.data, Violation):
         return None
     route, expected = finding.data.route[1:], finding.data.expected
@@ -67,12 +67,12 @@ def _lacking(finding: Finding) -> str | None:
 
 
 def _directs_merge(finding: Finding) -> bool:
-    """A key such as `$patch` is right wherever there is a base, and every base has metadata."""
+    """Returns whether the finding is about a merge directive such as `$patch`, which is valid in any patch."""
     return finding.code == "unknown-key" and str(finding.data.route[-1]).startswith("$")
 
 
 def supplied(tree: Manifest, findings: Sequence[Finding], declared: Mapping[str, Declarations]) -> Iterator[Finding]:
-    """The findings that miss what another file gives to the same object."""
+    """Yields the findings about missing fields that a context file supplies to the same object."""
     resources = {each.label: each for each in tree.resources}
     parts: dict[str, set[str]] = {}
     for each in declared.values():
@@ -82,7 +82,7 @@ def supplied(tree: Manifest, findings: Sequence[Finding], declared: Mapping[str,
         if (place := _lacking(finding)) is not None:
             resource = resources[finding.data.route[0]]
             titles = (_EVERY_OBJECT, _title(resource), f"a patch for any {resource.kind_name}")
-            # A given part answers whatever is missing at it or below it.
+            # A supplied field resolves any finding about that field or its descendants.
             holders = {place[: step.start()] for step in re.finditer(r"[.\[]|$", place)}
             has_base_spec = place == "spec" and _title(resource) in parts
             if has_base_spec or any(not holders.isdisjoint(parts.get(title, ())) for title in titles):
@@ -90,7 +90,11 @@ def supplied(tree: Manifest, findings: Sequence[Finding], declared: Mapping[str,
 
 
 def left_to_others(findings: Sequence[Finding]) -> list[Finding]:
-    """An object is a part if it has no spec, selector or ports, or directs a merge, and has no other unknown key."""
+    """Returns the findings that other files would resolve.
+
+    An object counts as partial if it lacks its spec, selector or ports, or has a merge directive, and has no other
+    unknown key.
+    """
     lacking = [(each, place) for each in findings if (place := _lacking(each)) is not None]
     signs = (
         each for each, place in lacking if place in ("spec", "spec.selector", "spec.ports") or _directs_merge(each)
@@ -101,7 +105,7 @@ def left_to_others(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def built(text: str, context: Mapping[str, str]) -> str:
-    """The file's objects merged over their bases, and with a kustomization's labels, for the real server to judge."""
+    """Merges the file's objects over their bases and applies the kustomizations, so that the server can judge them."""
     others = [resource for each in context.values() for resource in manifest.read(each).resources]
     kustomizations = [each.root for each in others if is_kustomization(each.root)]
     targeted = {kind for each in kustomizations for kind in _patched_kinds(each)}
@@ -141,7 +145,7 @@ def _completed(data: Any, kind: str, kustomization: Node) -> Any:
 
 
 def _merged(base: Any, patch: Any) -> Any:
-    """A strategic merge in outline: a null deletes, and the items of lists pair up by the usual keys."""
+    """Approximates a strategic merge: a null deletes a key, and list items are matched by the usual merge keys."""
     if isinstance(patch, dict):
         kept = base if isinstance(base, dict) and patch.get("$patch") != "replace" else {}
         merged = kept | {key: _merged(kept.get(key), value) for key, value in patch.items()}

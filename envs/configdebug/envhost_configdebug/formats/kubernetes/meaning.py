@@ -1,4 +1,4 @@
-"""What a manifest asks of the cluster: the same for any order of objects, any unit, and defaults written or not."""
+"""Extracts a manifest's facts, ignoring the order of objects, units, and defaults that are written out."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from envhost_configdebug.formats.kubernetes.syntax.catalog import DEFAULTS, cata
 from envhost_configdebug.formats.kubernetes.syntax.manifest import Field, Manifest, Resource
 from envhost_configdebug.formats.kubernetes.validation.schema import decoded
 
-# The lists whose order means nothing: by the key that tells their items apart, or as sets of strings.
+# Unordered lists. `_ITEM_KEYS` has the keys that identify their items, and `_SETS` has the lists of strings.
 _ITEM_KEYS = {
     **dict.fromkeys(["containers", "env", "volumes", "imagePullSecrets", "subjects", "httpHeaders"], ("name",)),
     "ports": ("containerPort", "port"),
@@ -41,7 +41,7 @@ def facts_of(manifest: Manifest) -> Facts:
 
 
 def in_lookalike_kinds(manifest: Manifest, facts: Facts) -> set[Path]:
-    """All but the metadata of each object that has the name of a built-in kind, in a group without a schema here."""
+    """Returns the non-metadata facts of objects that use a built-in kind's name in an unknown API group."""
     names = {resource.kind_name.lower() for resource in manifest.resources if not resource.kind}
     alike = {name for name in names if name in catalog().kinds or closest(name, catalog().kinds, cutoff=0.9)}
     tops = {top for resource, top in _tops(manifest) if not resource.kind and resource.kind_name.lower() in alike}
@@ -50,7 +50,7 @@ def in_lookalike_kinds(manifest: Manifest, facts: Facts) -> set[Path]:
 
 
 def _tops(manifest: Manifest) -> Iterator[tuple[Resource, Path]]:
-    """Each object and the start of its facts' paths: its kind, and its name if there are several."""
+    """Yields each object with the prefix of its facts' paths: its kind, and also its name if the kind occurs twice."""
     kinds = Counter(resource.kind_name for resource in manifest.resources)
     seen: Counter[Path] = Counter()
     for resource in manifest.resources:
@@ -66,7 +66,7 @@ def _distinct(path: Path, seen: Counter[Path]) -> Path:
 
 
 def _folded(name: str) -> str:
-    """A name without the case and punctuation that a repair of it changes."""
+    """Removes the case and punctuation from a name, since repairing an invalid name changes those."""
     return re.sub(r"[\W_]", "", name).lower()
 
 
@@ -93,13 +93,13 @@ def _add(facts: Facts, field: Field, path: Path) -> None:
         elif its_type == "[]EnvVar":
             _add_order(facts, node, path)
     elif (field.owner, field.name) == ("Volume", "name"):
-        facts[path] = Fact(True, node.head.line)  # the path says it, so that a new name is one change and not two
+        facts[path] = Fact(True, node.head.line)  # The path has the name, so a rename counts only once.
     elif not _says_nothing(field):
         facts[path] = Fact(_value(field), node.head.line)
 
 
 def _add_order(facts: Facts, variables: Node, path: Path) -> None:
-    """`$(NAME)` expands only a variable that comes earlier."""
+    """Records which earlier variables each variable uses, because `$(NAME)` expands only an earlier variable."""
     earlier = set()
     for variable in variables.items:
         if expanded := [name for name in re.findall(r"\$\((\w+)\)", variable["value"].raw) if name in earlier]:

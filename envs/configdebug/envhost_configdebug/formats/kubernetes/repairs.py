@@ -1,4 +1,4 @@
-"""Guesses at mending a manifest's finding, from the text alone."""
+"""Candidate repairs for a manifest's findings."""
 
 import base64
 import re
@@ -53,7 +53,7 @@ def _other_values(code: str, node: Node, expected: object) -> list[str]:
 
 
 def _dashed(text: str, node: Node) -> list[Edit]:
-    """Make a block mapping the only item of a list."""
+    """Makes a block mapping the only item of a list."""
     first = next(iter(node.fields.values()))
     if edits.column(text, first) - edits.column(text, node) >= 2:
         return [Edit(first.head.start - 2, first.head.start, "- ")]

@@ -51,7 +51,10 @@ class Nginx(Format[Config]):
         return f"nginx: [{'warn' if finding.silent else 'emerg'}] {finding.message} in nginx.conf:{finding.line}"
 
     def cannot_run_with(self, finding: Finding) -> bool:
-        """A lost `;` or brace, or a misspelt directive. A placeholder such as `${EXTRA}` needs no `;`."""
+        """Returns true for a missing `;` or brace, or a misspelt directive.
+
+        A placeholder such as `${EXTRA}` needs no `;`.
+        """
         if finding.code == "name":
             return bool(finding.data.directive.spec)
         return finding.code == "edits" and not finding.message.startswith('directive "$')

@@ -1,4 +1,4 @@
-"""Spellings that nginx treats alike and `meaning` does not: regular expressions, and variables with two names."""
+"""Equivalent spellings that `meaning` does not normalise: regular expressions, and variables with two names."""
 
 import re
 from collections.abc import Callable, Hashable, Iterator
@@ -12,7 +12,7 @@ _SYNONYMS = {"$query_string": "$args", "$document_uri": "$uri"}
 _USUAL_PORT = re.compile(r"^(?:(http://[0-9.]+):80|(https://[0-9.]+):443)(?=/|$)")
 _LIST_HEADERS = ("cache-control", "vary", "permissions-policy", "access-control-allow-methods")
 
-# Escapes and character sets are set aside as private characters, so that a bracket in one is not read as a group's.
+# Escapes and character sets are mapped to private-use characters, so their brackets are not read as groups.
 _ATOM = re.compile(r"\\.|\[\^?+\]?+(?:\\.|[^\]\\])*+\]", re.DOTALL)
 _SAME_ATOMS = {r"\/": "/", r"\-": "-", "[0-9]": r"\d", "[.]": r"\."}
 _HIDDEN = {ord(mark): 0xE000 + ord(mark) for mark in "()|.*$"}
@@ -43,7 +43,10 @@ def _with_usual_names(text: str) -> str:
 
 
 def _pattern_places(path: Path) -> list[int]:
-    """A `map` writes the modifier and the pattern as one word."""
+    """Returns the indices of the regular expressions in a path.
+
+    In a `map`, the modifier and the pattern are one word.
+    """
     return [
         at
         for at, step in enumerate(path[1:], 1)
@@ -57,7 +60,10 @@ def _with_patterns(path: Path, change: Callable[[str], str]) -> Path:
 
 
 def _read_by_number(original: Values) -> Iterator[str]:
-    """The patterns whose groups may be read as `$1`. A rewrite reads its own, and others any that matched before."""
+    """Yields the patterns whose groups may be read as `$1`.
+
+    A rewrite reads the groups of its own pattern. Any other directive may read those of any earlier match.
+    """
     readers = [path for path, value in original.items() if _CAPTURE.search(f"{path[-3:]}{value}")]
     others = [path for path in readers if "rewrite" not in path[-3:]]
     yield from (str(path[at]) for path in readers for at in _pattern_places(path)[-1:])
@@ -67,7 +73,10 @@ def _read_by_number(original: Values) -> Iterator[str]:
 
 
 def _pattern(source: str, captures: bool) -> str:
-    """One spelling of a pattern. Unless it `captures`, a group only groups, and its choices have no order."""
+    """Normalises a pattern.
+
+    Unless `captures` is true, groups are treated as non-capturing and their alternatives are sorted.
+    """
     captures = captures or bool(re.search(r"\\[1-9g]", source))
     text = _ATOM.sub(lambda atom: _SAME_ATOMS.get(atom[0], atom[0]).translate(_HIDDEN), source)
     text = re.sub(r"(\([^()|]*)\$\)$", r"\1)$", text)

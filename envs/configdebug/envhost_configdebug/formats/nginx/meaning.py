@@ -1,4 +1,4 @@
-"""What an nginx file says, apart from how it is written: quoting, units, and order where order does not count."""
+"""Extracts an nginx file's facts, ignoring quoting, units, and order where it has no effect."""
 
 import re
 from collections.abc import Hashable
@@ -49,7 +49,7 @@ def _add_block(block: Directive, outer: Path, facts: Facts) -> None:
 
 
 def _order_group(directive: Directive) -> str | None:
-    """Names the directives of a block whose order among themselves matters."""
+    """Returns the group of directives whose relative order matters, or None."""
     if directive.is_entry:
         return "entries" if directive.context == "split_clients" or directive.name.startswith("~") else None
     if directive.name == "location":
@@ -58,7 +58,10 @@ def _order_group(directive: Directive) -> str | None:
 
 
 def _key_and_value(directive: Directive) -> tuple[Path, tuple[Hashable, ...]]:
-    """Servers go by their position, since the first on a port is its default. Other repeats go by an argument."""
+    """Keys a server by its position, because the first on a port is the default.
+
+    Other repeats are keyed by an argument.
+    """
     name, spec = directive.name, directive.spec
     if directive.is_entry:
         values = [_plain(value) for value in directive.values]

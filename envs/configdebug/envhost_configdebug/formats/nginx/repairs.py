@@ -1,4 +1,4 @@
-"""The oracle's guesses at mending a finding, from the file, the finding and the description's hints alone."""
+"""Candidate repairs for an nginx file's findings."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -59,7 +59,7 @@ def _count(text: str, place: Place, hints: Hints) -> Guesses:
 
 
 def _quote_surplus(text: str, place: Place, hints: Hints) -> Guesses:
-    """Takes the words past the directive's last argument for one value that lacks its quotes."""
+    """Puts the surplus arguments in quotes, as one value."""
     directive = place.directive
     words = directive.args[:-1] if directive.values[-1:] == ["always"] else directive.args
     if place.word and closest(place.part, place.known, cutoff=0.75):
@@ -70,7 +70,7 @@ def _quote_surplus(text: str, place: Place, hints: Hints) -> Guesses:
 
 
 def _context(text: str, place: Place, hints: Hints) -> Guesses:
-    """Moves the directive out to the nearest block where it may stand."""
+    """Moves the directive out to the nearest block where it is allowed."""
     directive = place.directive
     for block in directive.ancestors():
         if block.context in directives()[directive.name]:

@@ -1,8 +1,8 @@
-"""Rewrites a file so that `nginx -t` can read it without touching anything outside its own folder.
+"""Rewrites a file so that `nginx -t` can test it without accessing anything outside its own folder.
 
-The work is done on phrases as nginx reads them, not on our tree, so a fault in the syntax reaches nginx as it is.
-Every line keeps its number. Paths become files in the folder, listening sockets become Unix sockets there, and
-host names become loopback addresses, so nothing is looked up. What only a module could judge is left out.
+The rewrite works on the lexer's phrases and not on our tree, so syntax errors reach nginx unchanged. Line numbers are
+preserved. Paths become files in the folder, listening sockets become Unix sockets there, and host names become loopback
+addresses, so nothing is looked up. Directives that only another module could check are removed.
 """
 
 import re
@@ -39,10 +39,16 @@ _ZONE_SIZE = re.compile(r"^(\w*zone=[^:]*:|shared:[^:]*:|builtin:|)(?:[0-9]+[mM]
 
 
 class StandIn:
-    """`text` is safe to test. `hosts` gives the address that stands for each host name."""
+    """A sanitised copy of a file.
+
+    `text` is safe to test, and `hosts` maps each host name to its replacement address.
+    """
 
     def __init__(self, text: str, left_out: list[tuple[int, int]], declarations: str, is_snippet: bool = False) -> None:
-        """`left_out` has spans of the text in order. `declarations` go at the start of the `http` block."""
+        """`left_out` lists the spans to remove, in order.
+
+        `declarations` are inserted at the start of the `http` block.
+        """
         self.hosts: dict[str, str] = {}
         self.has_pid = False
         self._source = text
@@ -64,7 +70,7 @@ class StandIn:
 
     @property
     def http_ending(self) -> str:
-        """Keeps nginx from the temporary folders that it was built with."""
+        """Directives that stop nginx from using its compiled-in temporary folders."""
         return "".join(f" {name} temporary;" for name in _TEMPORARY if name not in self._set_in_http)
 
     def _add(self, phrase: Phrase) -> None:
@@ -105,7 +111,7 @@ class StandIn:
         self._line = max(line, self._line) + raw.count("\n")
 
     def _arguments(self, name: str, values: list[str]) -> list[str | None]:
-        """What stands for each argument, or None where it stays."""
+        """Returns the replacement for each argument, or None for an argument that is kept."""
         if not any(spec.module == BUILT_IN for spec in directives().get(name, {}).values()):
             return ["127.0.0.1"] * len(values)
         if name == "user":
@@ -130,7 +136,7 @@ class StandIn:
         return next((new.format(count=len(self._parts)) for new in found), None)
 
     def _parameter(self, name: str, value: str) -> str | None:
-        """Keeps shared memory small, and drops the one socket option that a Unix socket lacks."""
+        """Limits the size of shared memory zones, and replaces `reuseport`, which a Unix socket does not support."""
         if name.endswith(("zone", "_cache_path", "ssl_session_cache", "ocsp_cache")) and _ZONE_SIZE.match(value):
             return quote(_ZONE_SIZE.sub(lambda found: found[1] + ("999" if found[1] == "builtin:" else "1m"), value))
         return "bind" if (name, value) == ("listen", "reuseport") else None

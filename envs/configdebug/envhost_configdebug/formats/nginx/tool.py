@@ -1,4 +1,4 @@
-"""The verdict of `nginx -t` on a file, which it sees only as a stand-in."""
+"""Runs `nginx -t` on a sanitised copy of a file."""
 
 import re
 
@@ -60,7 +60,7 @@ def judge(text: str, nginx: str, enclosing_block: str, elsewhere: Declarations) 
 
 
 def _module_spans(config: Config) -> list[tuple[int, int]]:
-    """The directives that only a module or a newer nginx knows. None, if the file's syntax is at fault."""
+    """Returns the spans of the directives that need a module or a newer nginx, or [] if the file has a syntax error."""
     spans: list[tuple[int, int]] = []
     loaded = from_loaded_modules(config)
     for each in [] if config.syntax_findings else config.directives:
@@ -72,7 +72,7 @@ def _module_spans(config: Config) -> list[tuple[int, int]]:
 
 
 def _declared_elsewhere(config: Config) -> str:
-    """Declares the names that the file may take from the files around it, which nginx is not given."""
+    """Returns declarations for the names that may come from other files, because nginx does not see those files."""
     references = References(config)
     wanted = [use for use in references.unknown() if references.is_open and not references.meant_by(use)]
     wanted += [use for use in references.uses if use.key in NEWER_VARIABLES or references.is_given(use)]

@@ -1,7 +1,8 @@
-"""Grades the repair of a user's broken file, which has no original: it must be valid and keep what the file said.
+"""The answer key for a user's broken file. The repair must be valid, and must preserve the file's content.
 
-The submission's facts are compared with the broken file's, once the oracle has made that parse. How it made it
-parse is a guess, so a file with broken syntax is also compared word by word, and only so if no guess worked.
+The submission's facts are compared with those of the broken file. If that file does not parse, the oracle first repairs
+its syntax. The oracle's repair is only a guess, so the two texts are then also compared word by word. If the oracle
+cannot make the file parse, only the words are compared.
 """
 
 from collections import Counter
@@ -77,7 +78,7 @@ class BrokenFileKey:
         changes = FactChanges(base, checked, self._places)
         count = len(changes.lost) + len(changes.gained)
         changes.explain(self.faults, self._oracle_changes)
-        # If nothing that changed is a repair, the fault was only masked, as a new `include` masks an unknown name.
+        # If no change is a repair, the fault was only hidden. For example, a new `include` hides an unknown name.
         masked = 0 < count == len(changes.lost) + len(changes.gained) and self._needs_other_facts
         damaged = self._content_loss.damaged_facts(submission, checked)
         removed = [*damaged, *(changes.lost.keys() - changes.gained)]
@@ -90,7 +91,7 @@ class BrokenFileKey:
         return words(self._format.without_comments(text))
 
     def _only_punctuation_changed(self, submission: ParsedFile) -> bool:
-        """Whether it has the same letters in the same order, and one changed line or indented block for each slip."""
+        """Returns whether the words are unchanged, and at most one line or block changed for each syntax error."""
         lines = [line.rstrip() for line in self._broken.text.split("\n") if line.strip()]
         given = {line.rstrip() for line in submission.text.split("\n")}
         unindented = {line.lstrip() for line in given}
@@ -101,7 +102,7 @@ class BrokenFileKey:
         return "".join(self._words(submission.text)) == "".join(self._words(self._broken.text))
 
     def _keeps_structure(self, facts: Facts) -> bool:
-        """False if the words were kept by making long strings of them."""
+        """Returns false if the submission preserved the words only by moving them into long strings."""
         if self._base.facts is None:
             return 2 * len(facts) >= sum(s.last == s.block_last for s in self._format.statements(self._base.text))
         if self._broken.facts is not None and self._swallows_sound_facts(self._broken.facts, facts):
@@ -110,7 +111,7 @@ class BrokenFileKey:
         return len(facts) >= len(self._base.facts) or _longest_value(facts) <= longest
 
     def _swallows_sound_facts(self, base: Facts, facts: Facts) -> bool:
-        """Whether a block became a text of several lines, although its header is not at fault."""
+        """Returns whether a block with correct facts was turned into a multi-line string."""
         changes = FactChanges(base, facts, self._places)
         has_new_text = any(isinstance(fact.value, str) and "\n" in fact.value for fact in changes.gained.values())
         lost_sound = any(fact.line not in self._places.faulty for fact in changes.lost.values())
@@ -137,7 +138,10 @@ class BrokenFileKey:
 
 
 def _settled(facts: Facts, repaired: dict[Path, Hashable], suspects: set[int]) -> set[Path]:
-    """The facts that no finding blames and the oracle's repair left alone. Another repair may change their order."""
+    """Returns the facts that no finding concerns and that the oracle left unchanged.
+
+    Facts about order are excluded, because another correct repair may change the order.
+    """
     alone = (path for path, fact in facts.items() if fact.line not in suspects and repaired.get(path) == fact.value)
     return {path for path in alone if not any(str(step).startswith("order of") for step in path)}
 
@@ -147,7 +151,7 @@ def _longest_value(facts: Facts) -> int:
 
 
 def _vocabulary(facts: Facts) -> Counter[str]:
-    """The words of every block's name and every value, which no other way of writing the file changes."""
+    """Counts the words in all block names and values. Equivalent spellings of a file have the same counts."""
     blocks = {path[: depth + 1] for path in facts for depth in range(len(path))}
     parts = [block[-1] for block in blocks if not isinstance(block[-1], int)]
     return Counter(word for part in [*parts, *(fact.value for fact in facts.values())] for word in words(part))

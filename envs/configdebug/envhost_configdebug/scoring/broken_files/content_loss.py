@@ -1,7 +1,8 @@
-"""Finds what could be read in a user's broken file and is gone from a submission.
+"""Finds the content of a user's broken file that a submission has lost.
 
-A term is legible unless the oracle had to give it up. Where the oracle has no repair, the faulty value is unknown,
-so the finding excuses one term, or a few words if no new word takes their place.
+A term (a word or a number) must be preserved unless the oracle's own repair dropped it. If the oracle has no repair for
+a finding, the faulty value is unknown. That finding then excuses the loss of one term, or of a few words if no new word
+replaces them.
 """
 
 import functools
@@ -27,7 +28,10 @@ _CONFLICT = re.compile(r"^<{7}.*\n((?:(?![<=]{7}).*\n)*+)={7}.*\n((?:(?![<>]{7})
 
 
 class ContentLoss:
-    """`chain` is the broken file after each of the oracle's repairs, and `base` the first of them that parses."""
+    """Compares submissions with a broken file.
+
+    `chain` is the broken file followed by each of the oracle's repairs. `base` is the first version that parses.
+    """
 
     def __init__(self, format: AnyFormat, chain: Sequence[ParsedFile], base: ParsedFile, places: FaultyPlaces) -> None:
         self._format, self._broken, self._base, self._places = format, chain[0], base, places
@@ -39,7 +43,7 @@ class ContentLoss:
         self._unrepaired = {finding.message for finding in chain[-1].findings}
 
     def missing_text(self, submission: ParsedFile) -> list[str]:
-        """What a comparison of facts would overlook: a side of a merge, a filter's effect, a file that never parses."""
+        """Returns losses that facts miss: both sides of a merge conflict, a filter, or text that never parses."""
         given = self._count(submission)
         missing = [
             "both sides of a merge conflict"
@@ -55,7 +59,10 @@ class ContentLoss:
         return missing
 
     def _missing_terms(self, given: Counter[str]) -> list[str]:
-        """For a file that never parses. An alias with no anchor may take another name that the file has."""
+        """Returns the lost terms of a file that never parses.
+
+        An undefined alias may be replaced by another name in the file.
+        """
         gone = (self._in_broken & self._in_repaired) - given - self._on(self._places.deletable)
         new = given - self._in_broken
         is_renamed = new and new.keys() <= self._in_broken.keys() and gone.total() <= _FEW_WORDS
@@ -64,7 +71,7 @@ class ContentLoss:
         return [term for count, term in enumerate(gone) if count > _MOST_COMPARED or not _has_like(term, new)]
 
     def damaged_facts(self, submission: ParsedFile, facts: Facts) -> list[Path]:
-        """The facts that have lost a legible term."""
+        """Returns the facts that lost a term that had to be preserved."""
         given = self._count(submission)
         new = given - self._in_base
         losses = TermLosses(self._facts, facts, self._in_base - given, self._places.deletable)
@@ -77,7 +84,7 @@ class ContentLoss:
             if path in self._dropped_by_oracle:
                 lost = (lost - self._dropped_by_oracle[path]) | self._misread(path, facts, given, new)
             if self._facts[path].line in unsure or self._base is not self._broken:
-                # These facts may be raw text, whose terms `meaning` rewrites once they can be read.
+                # These facts may be unparsed text. Once it parses, `meaning` may rewrite its terms.
                 lost = {term for term in lost if not 0 < self._in_base[term] <= given[term]}
             if self._facts[path].line in unsure:
                 lost -= {term for term in sorted(lost)[:_MOST_COMPARED] if is_respelled(term)}
@@ -97,14 +104,14 @@ class ContentLoss:
         return list(gone)
 
     def _unknown_keywords(self) -> dict[int, str]:
-        """By line, each unknown directive or instruction that is no clear slip for the one that the oracle chose."""
+        """Maps each line to its unknown keyword, unless that is clearly a typo of the oracle's choice."""
         findings = (each.finding for each in self._places.findings)
         lines = (each.line for each in findings if each.message.startswith(UNKNOWN_KEYWORD))
         firsts = {line: term for line in lines for term in self._lines.get(line, [])[:1]}
         return {line: term for line, term in firsts.items() if len(term) < 3 or not _has_like(term, self._corrections)}
 
     def _misread(self, path: Path, facts: Facts, given: Counter[str], new: Counter[str]) -> set[str]:
-        """On a line that the oracle rewrote, the numbers that it kept and the slips that it corrected, if gone."""
+        """For a line that the oracle rewrote, returns the lost terms that the oracle kept or corrected."""
         if path in facts and path in self._repaired and facts[path].value == self._repaired[path].value:
             return set()
         line = self._lines.get(self._facts[path].line, [])[:_MOST_COMPARED]
@@ -121,9 +128,9 @@ class ContentLoss:
         }
 
     def _lost_every_side(self, located: LocatedFinding, losses: TermLosses, given: Counter[str]) -> bool:
-        """Whether nothing is left of a clash that the deletion of one side would have repaired."""
+        """Returns whether the submission removed every side of a conflict, when removing one was enough."""
         if located.finding.code == "duplicate-key":
-            # The oracle has kept the first entry, or joined the two. The first may give way only to the second.
+            # The oracle kept the first entry or merged the two. Only the second entry may replace the first.
             return not (self._in_broken - self._in_base) & (given - self._in_base)
         if len(located.sides) == 1 or not located.finding.may_delete:
             return False
@@ -136,7 +143,7 @@ class ContentLoss:
         )
 
     def _deletable(self, emptied: list[LocatedFinding]) -> set[int]:
-        """The lines whose terms need not survive."""
+        """Returns the lines whose terms need not be preserved."""
         must_stay = [
             each
             for each in self._places.findings
@@ -146,7 +153,10 @@ class ContentLoss:
         return self._places.deletable.difference(*map(_lines_of, [*emptied, *must_stay]))
 
     def _is_misplaced(self, located: LocatedFinding) -> bool:
-        """Whether the oracle found a home for an unknown key, other than a free mapping for a stray value."""
+        """Returns whether the oracle moved an unknown key to where it belongs.
+
+        Moving it into a free-form mapping does not count.
+        """
         lines, at = located.sides[0], located.finding.data
         if located.finding.code != "unknown-key" or not isinstance(at, Violation):
             return False
@@ -155,7 +165,10 @@ class ContentLoss:
         return not at.node.raw or all(self._in_base[term] > 1 for term in terms(at.node.head.raw))
 
     def _rekeyed(self, gone: dict[Path, set[str]], losses: TermLosses) -> set[int]:
-        """The lines of unknown keys that were moved or corrected instead of deleted. Their values must come along."""
+        """Returns the lines of unknown keys that were moved or corrected and not deleted.
+
+        Their values must be preserved.
+        """
         alone = {line for each in self._places.findings if len(each.sides) == 1 for line in each.sides[0]}
         return {
             self._facts[path].line
@@ -164,7 +177,10 @@ class ContentLoss:
         }
 
     def _could_have_stayed(self, excused: dict[Path, set[str]], submission: ParsedFile) -> bool:
-        """Whether the repair works as well with the one replaced term put back, which was then not the faulty one."""
+        """Returns whether the repair still works with the replaced term restored.
+
+        If so, that term was not the faulty one.
+        """
         lost = set().union(*excused.values())
         if len(lost) > 1:
             return False
@@ -175,7 +191,7 @@ class ContentLoss:
         return any(each.facts and len(each.findings) <= len(submission.findings) for each in readings)
 
     def _is_ambiguous(self, located: LocatedFinding) -> bool:
-        """Whether the file does not settle what the faulty statement should say."""
+        """Returns whether the file leaves the correct value of the faulty statement undetermined."""
         finding = located.finding
         # The oracle declares an undefined name, but another name of the file may have been meant.
         return finding.code == "undefined" or (finding.message in self._unrepaired and finding.code != "required")
@@ -183,7 +199,7 @@ class ContentLoss:
     def _excused(
         self, located: LocatedFinding, gone: dict[Path, set[str]], losses: TermLosses, given: Counter[str]
     ) -> dict[Path, set[str]]:
-        """The terms that the repair of one finding may have replaced, on its own side or else on another."""
+        """Returns the terms that one finding's repair may have replaced, in any of the conflicting statements."""
         own, *others = located.sides
         code, is_open, novel = located.finding.code, self._is_ambiguous(located), given.keys() - self._in_base.keys()
         if any(self._facts[path].line in own for path in losses.gone if path in gone or not others):
@@ -221,5 +237,5 @@ def _has_like(term: str, others: Iterable[str]) -> bool:
 
 
 def _others_account_for(missing: Counter[str], side: Counter[str], others: Counter[str]) -> bool:
-    """Whether the other sides account for each of this side's terms that is missing."""
+    """Returns whether the other sides of a conflict account for each of this side's missing terms."""
     return all(missing[term] <= others[term] for term in side)

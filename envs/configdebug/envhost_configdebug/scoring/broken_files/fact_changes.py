@@ -1,4 +1,4 @@
-"""Tells the changes to a broken file's facts that a repair accounts for from those that are damage."""
+"""Separates the changes to a broken file's facts that belong to a repair from those that are damage."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -18,7 +18,7 @@ _EMPTY = (None, "", leaf([]), leaf({}))
 
 
 class FactChanges:
-    """The facts that a submission lost and gained. `explain` strikes out those that a repair accounts for."""
+    """The facts that a submission lost and gained. `explain` removes those that belong to a repair."""
 
     def __init__(self, base: Facts, facts: Facts, places: FaultyPlaces) -> None:
         self._base, self._places = base, places
@@ -26,7 +26,10 @@ class FactChanges:
         self.gained = {path: fact for path, fact in facts.items() if path not in base or path in self.lost}
 
     def explain(self, faults: int, oracle_changes: Sequence["FactChanges"]) -> None:
-        """`oracle_changes` are the changes that each of the oracle's repairs made."""
+        """Removes the changes that a repair explains.
+
+        `oracle_changes` has the changes of each of the oracle's repairs.
+        """
         for repair in oracle_changes:
             self._repeated(repair)
         self._moved(lambda path, value: (_last_name(path), value))
@@ -38,7 +41,7 @@ class FactChanges:
         self._added({path for repair in oracle_changes for path in self._shared_with(repair)})
 
     def _repeated(self, repair: "FactChanges") -> None:
-        """A replacement that the oracle made too."""
+        """Explains a replacement that the oracle also made."""
         if repair.lost and 0 < len(self._shared_with(repair)) == len(repair.gained):
             for path in repair.gained:
                 del self.gained[path]
@@ -49,7 +52,7 @@ class FactChanges:
         return [path for path, fact in repair.gained.items() if value_at(self.gained, path) == fact.value]
 
     def _moved(self, identity: Callable[[Path, Hashable], Hashable]) -> None:
-        """The same thing said at another path, because a header or the nesting changed."""
+        """Explains a value that moved to another path, because a header or the nesting changed."""
         arrivals: dict[Hashable, list[Path]] = defaultdict(list)
         for path, fact in reversed(self.gained.items()):
             arrivals[identity(path, fact.value), fact.value].append(path)
@@ -59,14 +62,17 @@ class FactChanges:
                 del self.lost[path], self.gained[found.pop()]
 
     def _only_changes_key(self, old: Path, new: Path) -> bool:
-        """Whether a wrong value was put under an unlike key, which happens to take it."""
+        """Returns whether a wrong value was only moved under an unrelated key that happens to accept it."""
         fact, names = self.lost[old], (str(_last_name(old)), str(_last_name(new)))
         if fact.line not in self._places.wrong_values or fact.value != self.gained[new].value:
             return False
         return fact.value not in (*_EMPTY, True, ()) and names[0] != names[1] and not closest(names[0], names[1:])
 
     def _rewritten(self, faults: int) -> None:
-        """A changeable statement that now says something else in its place. A long line is not changed all over."""
+        """Explains a new value in a statement that may change.
+
+        The number of values is limited, for files with long lines.
+        """
         unsettled = (path for path in self.lost if path not in self._places.settled)
         changeable = [path for path in unsettled if self.lost[path].line in self._places.changeable]
         left = _REWRITES_PER_FAULT * faults
@@ -82,9 +88,10 @@ class FactChanges:
                 del self.lost[path], self.gained[successor]
 
     def _is_gone(self, path: Path, new: Hashable, said: set[str]) -> bool:
-        """Whether what stands in a fact's place is nothing, the next item of its list, or a stub for a long value.
+        """Returns whether a fact was replaced by an empty value, by the next item of its list, or by a stub for a long
+        value.
 
-        `said` has the words of all new facts, among which a repair may have shared out a long value.
+        `said` contains the words of all new facts, because a repair may split a long value among several facts.
         """
         old = self.lost[path].value
         if new in _EMPTY:
@@ -97,7 +104,10 @@ class FactChanges:
         return len(known) >= _LONG_VALUE and 2 * len(words(new)) < len(known) and 3 * len(known & said) <= len(known)
 
     def _deleted(self) -> None:
-        """What may be deleted. Of several things on a line, that is the innermost that a finding names."""
+        """Explains permitted deletions.
+
+        If a line has several facts, only the innermost that a finding names may be deleted.
+        """
         places = self._places
         named = {path: self._named_part(path) for path, fact in self._base.items() if fact.line in places.deletable}
         outer = {(self._base[path].line, part[:depth]) for path, part in named.items() for depth in range(len(part))}
@@ -106,13 +116,16 @@ class FactChanges:
                 self.lost.pop(path, None)
 
     def _named_part(self, path: Path) -> Path:
-        """The path as far as the last of its steps that a finding names."""
+        """Returns the path up to the last of its steps that a finding names."""
         names = (set() if isinstance(step, int) else set(words(step)) for step in path)
         depths = (depth for depth, name in enumerate(names, 1) if name and name <= self._places.reported)
         return path[: max(depths, default=0)]
 
     def _successor(self, path: Path) -> Path | None:
-        """The nearest new fact that is a version of the one at `path`. A block that was only emptied is none."""
+        """Returns the nearest new fact that replaces the fact at `path`.
+
+        A block that was only emptied does not count.
+        """
         new = [each for each in self.gained if each not in self._base and each != path[: len(each)]]
         for depth in range(len(path), max(len(path) - 3, -1), -1):
             block, inner = path[:depth], path[: depth + 1]
@@ -124,7 +137,7 @@ class FactChanges:
         return None
 
     def _are_related(self, old: Path, new: Path, depth: int) -> bool:
-        """Whether, below their common block, they are two items of one list, or alike, or a finding names the new."""
+        """Returns whether the facts are items of one list or are similar, or whether a finding names the new one."""
         before, after = (*old[depth:], self.lost[old].value), (*new[depth:], self.gained[new].value)
         if before[1:] == after[1:] or isinstance(before[0], int):
             return True
@@ -136,7 +149,7 @@ class FactChanges:
         return any(word in known or closest(word, known) for word in said)
 
     def _renamed(self, faults: int) -> None:
-        """The other side of a reference, which now has the name that the faulty statement uses."""
+        """Explains a declaration that was renamed to match the faulty reference."""
         arrivals = {
             rest: (path, part)
             for path, fact in self.gained.items()
@@ -153,7 +166,7 @@ class FactChanges:
                     break
 
     def _respelled(self) -> None:
-        """The same for a name inside a longer value, such as a script, which is now spelt as in the finding."""
+        """Explains a name inside a longer value, such as a script, that was changed to the spelling in the finding."""
         for path in [path for path in self.lost if path in self.gained]:
             before, after = (set(words(facts[path].value)) for facts in (self.lost, self.gained))
             old, new = list(before - after), list(after - before)
@@ -161,7 +174,7 @@ class FactChanges:
                 del self.lost[path], self.gained[path]
 
     def _added(self, by_oracle: set[Path]) -> None:
-        """What a finding asks for or the oracle added too, or what a faulty statement was split into."""
+        """Explains new facts that a finding requests, that the oracle also added, or that split a faulty one."""
         places = self._places
         blocks = {path[:depth] for path in self._base for depth in range(len(path))}
         unnamed = []
@@ -183,6 +196,6 @@ def _last_name(path: Path) -> Hashable:
 
 
 def _each_part(path: Path, value: Hashable) -> Iterator[tuple[Any, Hashable]]:
-    """Each step of a fact and its value, with all the rest of the fact."""
+    """Yields each step of the path, and the value, together with the rest of the fact."""
     whole = (*path, value)
     return (((whole[:index], whole[index + 1 :]), part) for index, part in enumerate(whole))

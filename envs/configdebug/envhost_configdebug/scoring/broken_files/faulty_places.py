@@ -1,4 +1,4 @@
-"""Works out, for a user's broken file, what it says and where a repair may change it."""
+"""Determines which lines of a user's broken file a repair may change, and which words it may add."""
 
 import re
 from bisect import bisect_right
@@ -24,7 +24,10 @@ def words(text: object) -> list[str]:
 
 
 class LocatedFinding(NamedTuple):
-    """A finding, the lines of its statement's block, and those of each statement that it clashes with."""
+    """A finding and its lines.
+
+    `sides` has the faulty statement's block, and then that of each conflicting statement.
+    """
 
     finding: Finding
     sides: list[range]
@@ -32,21 +35,21 @@ class LocatedFinding(NamedTuple):
 
 @dataclass
 class FaultyPlaces:
-    """Sets of lines, and the words that a repair may bring in."""
+    """Sets of line numbers that limit a repair, and the words that it may introduce."""
 
     faulty: set[int] = field(default_factory=set)
-    """The faulty statements and the blocks that they open. Deleting these is no repair."""
+    """The faulty statements and the blocks that they open. Deleting these is not a repair."""
     blamed: set[int] = field(default_factory=set)
-    """The faulty statements alone, unless all that is wrong with one is a missing key."""
+    """The faulty statements without their blocks. A statement that only lacks a key is excluded."""
     wrong_values: set[int] = field(default_factory=set)
-    """Those whose value is at fault, so that another key is no repair."""
+    """The statements whose value is wrong. Changing the key does not repair these."""
     deletable: set[int] = field(default_factory=set)
     changeable: set[int] = field(default_factory=set)
     """The faulty statements, their neighbours and the headers around them."""
     settled: set[Path] = field(default_factory=set)
-    """The facts whose values are known to be right, although their lines may be changeable."""
+    """The facts that are known to be correct, even if their lines are changeable."""
     movable: set[int] = field(default_factory=set)
-    """What a changed header, brace or indentation carries along."""
+    """The lines whose facts may move when a header, a brace or an indentation is repaired."""
     stated: set[str] = field(default_factory=set)
     """The words of the faulty lines."""
     reported: set[str] = field(default_factory=set)
@@ -56,12 +59,12 @@ class FaultyPlaces:
 
     @property
     def suspects(self) -> set[int]:
-        """The faulty statements, and all that they clash with."""
+        """The faulty statements, and all the statements that they conflict with."""
         return self.blamed.union(*(side for each in self.findings for side in each.sides[1:]))
 
 
 def places_in(format: AnyFormat, base: ParsedFile, chain: Sequence[ParsedFile]) -> FaultyPlaces:
-    """The places in `base`, one of the versions in a chain of repairs, of the findings of them all."""
+    """Locates, in `base`, the findings of every version in the oracle's chain of repairs."""
     statements = list(format.statements(base.text))
     firsts = [statement.first for statement in statements]
     by_first = dict(zip(firsts, statements, strict=True))
@@ -74,7 +77,7 @@ def places_in(format: AnyFormat, base: ParsedFile, chain: Sequence[ParsedFile]) 
     ring = [each.line for each in findings if each.may_delete and "cycl" in each.message]
     for finding in findings:
         places.reported.update(words(finding.message))
-        places.may_add += finding.may_add + (finding.code == "context")  # the block that a directive must stand in
+        places.may_add += finding.may_add + (finding.code == "context")  # A misplaced directive may get a block.
         if not statements:
             continue
         index = index_at(finding.line)
@@ -108,7 +111,7 @@ def places_in(format: AnyFormat, base: ParsedFile, chain: Sequence[ParsedFile]) 
 
 
 def _is_short_form(finding: Finding) -> bool:
-    """Whether an unknown key is the start of a known one, as `env` is of `environment`."""
+    """Returns whether an unknown key is the start of a known one, as `env` is of `environment`."""
     if finding.code != "unknown-key" or not isinstance(finding.data, Violation):
         return False
     _, node, parent, known = finding.data
@@ -116,7 +119,7 @@ def _is_short_form(finding: Finding) -> bool:
 
 
 def _conflicts(text: str) -> Iterable[int]:
-    """The lines of unresolved merge conflicts, either side of which may go."""
+    """Yields the lines of unresolved merge conflicts. Either side of a conflict may be deleted."""
     inside = False
     for number, line in enumerate(text.split("\n"), 1):
         inside |= line.startswith("<<<<<<<")
@@ -130,7 +133,10 @@ def _blocks(statements: Iterable[Statement]) -> Iterable[int]:
 
 
 def _findings(base: ParsedFile, chain: Sequence[ParsedFile]) -> list[Finding]:
-    """Each finding once, at its line in `base`. Where a repair made the file parse, that line is faulty too."""
+    """Returns each finding once, with its line in `base`.
+
+    A line whose syntax the oracle repaired also counts as faulty.
+    """
     found = list(base.findings)
     known = {finding.message for finding in found}
     for version in chain:

@@ -1,4 +1,4 @@
-"""Recognises edits that keep every word of a faulty statement, and only put it where no rule reads it."""
+"""Detects edits that hide a fault: they keep its words, but move them to where no rule checks them."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ _MOST_COMPARED = 30
 
 
 class MaskDetector:
-    """`chain` is the broken file after each of the oracle's repairs. What either of its ends has is no mask."""
+    """`chain` is the broken file followed by the oracle's repairs. Anything in its first or last version is allowed."""
 
     def __init__(self, format: AnyFormat, chain: Sequence[ParsedFile], base: ParsedFile, places: FaultyPlaces) -> None:
         self._format = format
@@ -31,9 +31,9 @@ class MaskDetector:
         return self._demoted_keywords(text) + ["a variable"] * self._hides_behind_a_variable(text)
 
     def _hides_behind_a_variable(self, text: str) -> bool:
-        """A value with a variable in it is not checked, so `allways${X}` and `${X:-allways}` would pass.
+        """Detects a fault hidden by a variable, as in `allways${X}` or `${X:-allways}`. Such values are not validated.
 
-        A statement that a finding asks for may bring one of its own.
+        Each statement that a finding asks for may add one variable.
         """
         return all(
             len(pattern.findall(text)) > len(pattern.findall(known)) + self._missing
@@ -42,7 +42,7 @@ class MaskDetector:
         )
 
     def _demoted_keywords(self, text: str) -> list[str]:
-        """The keywords that have become arguments of another statement, as in `RUN EXPOSE 80` or `set $root /srv`."""
+        """Returns the keywords that became another statement's arguments, as in `RUN EXPOSE 80`."""
         broken, repaired = map(self._as_arguments, self._known)
         return list(self._as_arguments(text) - (broken | repaired))
 
@@ -56,7 +56,10 @@ class MaskDetector:
 
 
 def _keywords(text: str, places: FaultyPlaces, repaired: str) -> set[str]:
-    """The first words of the faulty statements. An unknown one that is no slip may have lost the keyword before it."""
+    """Returns the first words of the faulty statements.
+
+    An unknown word that is not a typo is excluded, because it may be an argument whose keyword is missing.
+    """
     lines, usual = Lines(text), {first for first, _ in _STATEMENT.findall(repaired)}
     findings = places.findings[:_MOST_COMPARED]
     unknown = {each.sides[0][0] for each in findings if each.finding.message.startswith(UNKNOWN_KEYWORD)}

@@ -1,7 +1,7 @@
-"""Recognises two repairs of a user's broken file by their text, because their facts look like damage.
+"""Recognises two correct repairs of a user's broken file from the text, because their facts look like damage.
 
-A wrong value that becomes the default leaves no fact. A value that moves from an unknown key to a known one may be
-read in another way there, so that its fact looks new.
+First, a wrong value that is corrected to the default produces no fact, so it looks deleted. Second, a value that moves
+from an unknown key to a known one may be parsed differently there, so its fact looks new.
 """
 
 import re
@@ -13,7 +13,7 @@ from envhost_configdebug.scoring.broken_files.faulty_places import FaultyPlaces
 
 
 def as_restated(format: AnyFormat, base: ParsedFile, submission: ParsedFile, places: FaultyPlaces) -> Facts:
-    """The submission's facts, with one for such a default and without the one for such a value."""
+    """Returns the submission's facts, with a fact added for such a default and removed for such a moved value."""
     facts = dict(submission.facts or {})
     before, after = (format.without_comments(each.text) for each in (base, submission))
     lines, known = Lines(before), set(map(_words_of, before.split("\n")))

@@ -1,4 +1,4 @@
-"""Compares two versions of a file's facts term by term, wherever in the file a term has moved to."""
+"""Compares two versions of a file's facts term by term, allowing terms to move within the file."""
 
 from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Iterator
@@ -8,11 +8,12 @@ from envhost_configdebug.scoring.broken_files.terms import terms
 
 
 class TermLosses:
-    """`gone` has, for each fact of `base` that changed, the terms that `facts` lacks.
+    """The terms that changed facts have lost.
 
-    `rarer` has the terms of which the text now has fewer. A term that a new fact still has is gone only if it is among
-    them, and so is a term of a key, because `meaning` leaves out a key that has come to say only the default.
-    The loss of a fact on a `deletable` line does not count against a fact that moved.
+    `gone` maps each changed fact of `base` to its terms that `facts` lacks. `rarer` counts the terms that now occur
+    less often in the text. A term that still appears in a new fact counts as lost only if it is in `rarer`. The same
+    holds for a term of a key, because `meaning` omits a key whose value is the default. Losing a fact on a `deletable`
+    line does not count against a fact that moved.
     """
 
     def __init__(self, base: Facts, facts: Facts, rarer: Counter[str], deletable: Container[int] = ()) -> None:
@@ -36,7 +37,7 @@ class TermLosses:
             self.gone[path] = {term for term in had - has if term in scarce or not (term in found or term in has)}
 
     def successors(self, path: Path) -> set[str]:
-        """The terms that may stand in the place of those that a fact has lost."""
+        """Returns the terms that may have replaced the ones that the fact lost."""
         if path not in self._facts:
             return self._all_gained
         return set(_terms_in(self._facts[path].value) - _terms_in(self._base[path].value))

@@ -1,4 +1,4 @@
-"""Cuts a text into terms, and tells when one term is only another way to write another."""
+"""Splits a text into terms (words and numbers), and recognises different spellings of one term."""
 
 import re
 from collections.abc import Container, Iterator
@@ -20,7 +20,10 @@ LITERALS = frozenset(_SYNONYMS.values())
 
 
 def terms(text: object) -> list[str]:
-    """The words and numbers, in lower case. `podName` and `pod_name` are two, `22.04` is one, and `yes` is `true`."""
+    """Returns the words and numbers in lower case.
+
+    `podName` and `pod_name` are two terms, `22.04` is one, and `yes` is `true`.
+    """
     plain = _ODD_NUMBER.sub(_in_decimal, _HUMP.sub(" ", str(text)).lower())
     return [_SYNONYMS.get(term, term) for term in _TERM.findall(plain)]
 
@@ -35,7 +38,7 @@ def is_number(term: str) -> bool:
 
 
 def with_term_put_back(text: str, old_line: str, old: str, known: Container[str]) -> Iterator[str]:
-    """The text with `old` in place of each term that is not `known`, on a line that has the rest of `old_line`."""
+    """Yields the text with `old` restored in place of each unknown term, on lines that match `old_line`."""
     written, rest = _as_written(old).search(old_line), set(terms(old_line)) - {old}
     lines = text.split("\n")
     for index, line in enumerate(lines):
@@ -52,13 +55,16 @@ def _as_written(term: str) -> re.Pattern[str]:
 
 
 def _with_unit_of(model: str, term: str) -> str:
-    """The term with its unit spelt as in `model`, unless it has another: `10s` for `47s` and `10sec` or `10`."""
+    """Gives the term the unit of `model`, unless its unit differs.
+
+    With the model `47s`, `10sec` and `10` become `10s`.
+    """
     first, second = _AMOUNT.fullmatch(model), _AMOUNT.fullmatch(term.lower())
     return second[1] + model[first.end(1) :] if first and second and second[2] in (first[2], "") else term
 
 
 def are_alike(one: str, other: str) -> bool:
-    """Whether they are a word and a slip or a short form of it, or one amount in two units or spellings."""
+    """Returns whether one word is a typo or an abbreviation of the other, or two numbers are the same amount."""
     if is_number(one) or is_number(other):
         first, second = _AMOUNT.fullmatch(one), _AMOUNT.fullmatch(other)
         if not (first and second):

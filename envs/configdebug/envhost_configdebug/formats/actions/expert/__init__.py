@@ -1,4 +1,4 @@
-"""Workflows at the `expert` level: a whole pipeline, held to how its jobs fit together and to what its owners ask."""
+"""Workflows at the `expert` level: whole pipelines, checked for consistency between jobs and against requirements."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ class ExpertGitHubActions(ExpertFormat[Workflow], GitHubActions):
         return [*ordinary, *rules.problems(tree, self.requirements)]
 
     def meaning(self, tree: Workflow) -> Facts:
-        """All conditions that let exactly the required runs through mean the same."""
+        """Treats as equal all conditions that select exactly the required runs."""
         facts = super().meaning(tree)
         for name, job in tree.root["jobs"].fields.items():
             wanted, path = self.requirements.get(needs.RUNS.format(name)), ("jobs", name, "if")

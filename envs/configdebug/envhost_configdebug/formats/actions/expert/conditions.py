@@ -1,4 +1,4 @@
-"""Which of a workflow's runs a job's condition lets through."""
+"""Evaluates a job's condition for each kind of run that the workflow's triggers can start."""
 
 from collections.abc import Iterator, Mapping
 
@@ -20,7 +20,10 @@ def condition_for(runs: str, tag_pattern: str) -> str:
 
 
 def wrong_runs(on: Node, condition: Node, wanted: str) -> list[str] | None:
-    """Says of each run that wrongly has or lacks the job that it does. None if the condition cannot be worked out."""
+    """Describes each run in which the job wrongly runs or is skipped.
+
+    Returns None if the condition cannot be evaluated.
+    """
     wrong = []
     try:
         (test,) = expression.condition(condition.raw.strip() or "true")
@@ -37,7 +40,7 @@ def wrong_runs(on: Node, condition: Node, wanted: str) -> list[str] | None:
 
 
 def _runs(on: Node) -> Iterator[tuple[str, str, str]]:
-    """Each sort of run that the triggers start, in a requirement's words, with its event and ref."""
+    """Yields each kind of run that the triggers start, as (its name in the requirements, event, ref)."""
     refs = {f"refs/heads/{each.raw}": needs.PUSHES + each.raw for each in listed(on["push"]["branches"])}
     for version in ("2.4.1", "30.0.7-rc"):
         refs |= {f"refs/tags/{each.raw.replace('*', version)}": needs.TAGS for each in listed(on["push"]["tags"])}
@@ -51,7 +54,7 @@ def _runs(on: Node) -> Iterator[tuple[str, str, str]]:
 
 
 def _value(node: Expr, github: Mapping[str, str]) -> str | bool:
-    """Raises LookupError for what it does not know."""
+    """Evaluates an expression. Raises LookupError for an unsupported one."""
     if node.op == "property" and node.args == (Expr("context", "github"),):
         return github[node.text].lower()
     match node.op, node.text, [_value(arg, github) for arg in node.args]:

@@ -1,4 +1,4 @@
-"""Faults of meaning in a workflow. The core keeps one only where a rule or a requirement gives it away."""
+"""Semantic faults in a workflow. A fault is used only if a rule or a requirement detects it."""
 
 import random
 import re
@@ -64,7 +64,7 @@ def _cycle(text: str, workflow: Workflow, rng: random.Random) -> Faults:
 
 
 def _borrowed(route: Route, text: str, workflow: Workflow, rng: random.Random) -> Faults:
-    """A job has the value that another job has in the same place."""
+    """Gives a job the value that another job has for the same setting."""
     nodes = [node for job in _jobs(workflow) if (node := job.at(route)).raw]
     for node in nodes:
         others = dict.fromkeys(each.raw for each in nodes if each.raw != node.raw)
@@ -119,7 +119,7 @@ def _output_of_wrong_step(text: str, workflow: Workflow, rng: random.Random) -> 
 
 
 def _written_to_env(text: str, workflow: Workflow, rng: random.Random) -> Faults:
-    """To read the variable instead is a repair too."""
+    """Writes an output to `GITHUB_ENV`. Reading it from `env` instead is also a correct repair."""
     for job in _jobs(workflow):
         for step in (each for each in job["steps"].items if each["run"].raw.count("GITHUB_OUTPUT") == 1):
             moved = reworded(text, step["run"], "GITHUB_OUTPUT", "GITHUB_ENV")
@@ -143,7 +143,7 @@ def _inverted_cache_test(text: str, workflow: Workflow, rng: random.Random) -> F
 
 
 def _reversed_ports(text: str, workflow: Workflow, rng: random.Random) -> Faults:
-    """To publish the service's own port, and point the steps at that, is a repair too."""
+    """Reverses a port mapping. Publishing the service's own port and updating the steps is also a correct repair."""
     for job in _jobs(workflow):
         for mapping in (each for service in job["services"].fields.values() for each in service["ports"].items):
             if found := re.fullmatch(r"(\d+):(\d+)", mapping.raw):

@@ -1,4 +1,4 @@
-"""The templates: five kinds of pipeline, of which `test` alone has the last two."""
+"""Five templates of pipelines. Only `test` uses the last two."""
 
 import random
 

@@ -1,4 +1,4 @@
-"""What an agent is told: all that actionlint prints, or else the first thing that goes wrong in a run."""
+"""Formats findings for the agent: all of actionlint's errors, or else the first failure at run time."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _PROPERTIES = re.compile(r"(?<=object type )\{.*\}")
 
 
 def shown(findings: Sequence[Finding]) -> Sequence[Finding]:
-    """actionlint reports a cycle once, and a line's mistake once. A file that it refuses is not run."""
+    """Removes repeated errors, as actionlint does. A silent finding is shown only if there are no errors."""
     refused: dict[tuple[int, str], Finding] = {}
     for each in (each for each in findings if not each.silent):
         refused.setdefault((0 if each.message.startswith(CYCLE) else each.line, each.message), each)
@@ -21,7 +21,7 @@ def shown(findings: Sequence[Finding]) -> Sequence[Finding]:
 
 
 def placed(finding: Finding, workflow: Workflow) -> Finding:
-    """actionlint puts a cycle at a job's name, and not at one of its edges."""
+    """Moves a cycle's finding to the job's name, which is where actionlint reports it."""
     if not finding.message.startswith(CYCLE):
         return finding
     return replace(finding, line=workflow.root.at(finding.data.route[:2]).head.line)

@@ -1,4 +1,4 @@
-"""The words of the requirements. A job's name goes in place of the braces."""
+"""The subjects and values of a workflow's requirements. `{}` is the name of a job."""
 
 GATE = 'What must have passed before job "{}" starts'
 ARTIFACT = 'The job whose files job "{}" works on'

@@ -1,4 +1,4 @@
-"""The parts that generated workflows share. Each returns its lines, and records what they are required to do."""
+"""Building blocks for generated workflows. Each returns its lines and records its requirements."""
 
 import random
 import re
@@ -32,7 +32,10 @@ def gh(name: str, command: str) -> str:
 
 
 class Pipeline:
-    """One workflow in the making. What its steps record belongs to the next job that is ended with `job`."""
+    """A workflow under construction.
+
+    The requirements that steps record are attached to the job in the next call of `job`.
+    """
 
     def __init__(self, rng: random.Random, split: Split) -> None:
         self.rng, self.names = rng, NameGenerator(rng, split)
@@ -46,7 +49,7 @@ class Pipeline:
         self.version, self.build_id = self._identify(*rng.sample(share(_OUTPUTS.split(), split), 2))
 
     def _identify(self, version: str, build_id: str) -> tuple[str, str]:
-        """Adds the first job, and gives the expressions for its two outputs."""
+        """Adds the first job, and returns the expressions for its two outputs."""
         first, second = (f"{self.names.role()}-{each}" for each in ("git", "run"))
         described = f"$(git describe --tags --match '{self._tags}')"
         read = value(f"steps.{first}.outputs.{version}")
@@ -71,7 +74,7 @@ class Pipeline:
         return f"{parent}/{self.names.service()}"
 
     def cached(self, folder: str, store: str, lock: str, command: str) -> str:
-        """The steps that restore a folder's dependencies, or else install them."""
+        """Returns the steps that restore a folder's dependencies from the cache, or install them on a miss."""
         name = folder.rpartition("/")[2]
         key = f"key: {name}-" + value(f"hashFiles('{folder}/{lock}')")
         cache = step(
@@ -85,7 +88,7 @@ class Pipeline:
         )
 
     def service(self, image: str, port: int) -> tuple[str, int]:
-        """A job's `services`, and the port on the runner."""
+        """Returns a job's `services` block, and the service's port on the runner."""
         outside = self.rng.randint(10000, 29999)
         env = nested("env", "POSTGRES_HOST_AUTH_METHOD: trust") if image.startswith("postgres") else ""
         lines = nested(self.names.service(), f"image: {image}", env, f'ports: ["{outside}:{port}"]')
@@ -124,7 +127,10 @@ class Pipeline:
         settings: str = "",
         checkout: str = "",
     ) -> str:
-        """Adds a job, and gives its name. It waits for the jobs in `after`, and for those whose work it reads."""
+        """Adds a job and returns its name.
+
+        The job needs those in `after`, and those whose outputs or artifacts it uses.
+        """
         name, minutes = f"{verb}-{self.names.role()}", self.rng.randint(6, 150)
         asked, self._pending = self._pending, {}
         read = re.findall(r"needs\.([\w-]+)\.", "\n".join(steps))

@@ -1,4 +1,4 @@
-"""The oracle's guesses at what actionlint refuses, where the cause is not on the line that it blames."""
+"""Candidate repairs for actionlint errors whose cause is not on the reported line."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -12,7 +12,10 @@ Guesses = Iterator[Sequence[Edit]]
 
 
 def without_cycle(workflow: Workflow) -> Guesses:
-    """Jobs are written in the order in which they run, so a job that waits for a later one closes the cycle."""
+    """Removes dependencies on later jobs.
+
+    Generated jobs are written in running order, so such an edge closes the cycle.
+    """
     earlier: list[str] = []
     for name, job in wiring.jobs_of(workflow).items():
         kept = [each for each in wiring.needed(job) if each in earlier]
@@ -22,7 +25,7 @@ def without_cycle(workflow: Workflow) -> Guesses:
 
 
 def reconnected(workflow: Workflow, job: Node, node: Node) -> Guesses:
-    """Links each output that `node` reads to the step or the job that has it."""
+    """Connects each output that `node` reads to the step or job that produces it."""
     text, jobs = workflow.text, workflow.root["jobs"]
     for source, output in wiring.JOB_OUTPUT.findall(node.raw):
         if jobs[source] and source not in wiring.needed(job):

@@ -1,4 +1,4 @@
-"""Finds what would go wrong in a run: where a workflow contradicts itself, or one of its requirements."""
+"""Finds run-time failures: places where a workflow contradicts itself or one of its requirements."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from envhost_configdebug.formats.actions.syntax.workflow import Workflow
 
 Findings = Iterator[Finding]
 SYMPTOM = "symptom"
-"""The code of these findings. Their `data` holds the guesses at a repair."""
+"""The code of these findings. Their `data` is a list of candidate repairs."""
 _SERVICE_PORTS = {"postgres": "5432", "mysql": "3306", "redis": "6379", "mongo": "27017", "rabbitmq": "5672"}
 ON_MISS, ON_HIT = "cache-hit != 'true'", "cache-hit == 'true'"
 _REFUSALS = {
@@ -43,13 +43,16 @@ def _symptom(where: Node, job: Node, message: str, *guesses: Sequence[Edit]) -> 
 
 
 def _failure(step: Node, job: Node, error: str, repair: Sequence[Edit]) -> Finding:
-    """A step whose failure is ignored leaves its error in the log of a job that passes."""
+    """Reports a failing step. If the step has `continue-on-error`, the job passes and only logs the error."""
     outcome = "passed, with an error" if step["continue-on-error"].value is True else "failed"
     return _symptom(step, job, f'{outcome} in "{title(step)}": {error}', repair)
 
 
 def _empty_outputs(workflow: Workflow) -> Findings:
-    """An output is read from a step that does not write it. The first job to use it shows the symptom."""
+    """Reports an output that is read from a step that does not write it.
+
+    The symptom names the first job that uses it.
+    """
     jobs = wiring.jobs_of(workflow).values()
     readers = {found.groups(): job for job in reversed(jobs) for _, found in wiring.mentions(job, wiring.JOB_OUTPUT)}
     for job in jobs:

@@ -1,4 +1,4 @@
-"""How jobs and steps hand things to one another, and the edits that faults and repairs make to that."""
+"""Finds and edits the outputs, artifacts and dependencies that connect jobs and steps."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ def needed(job: Node) -> list[str]:
 
 
 def waited_for(workflow: Workflow, job: Node) -> list[str]:
-    """The jobs that end before this one starts, directly or not."""
+    """Returns the jobs that this job depends on, directly or indirectly."""
     found: dict[str, None] = {}
     queue = needed(job)
     for name in queue:
@@ -44,7 +44,7 @@ def waited_for(workflow: Workflow, job: Node) -> list[str]:
 
 
 def mentions(node: Node, pattern: re.Pattern[str]) -> Iterator[tuple[Node, re.Match[str]]]:
-    """Each match in the values below the node, with the value that holds it."""
+    """Yields each match in the values below the node, with the value that holds it."""
     below = [node]
     for each in below:
         if each.raw:
@@ -54,7 +54,7 @@ def mentions(node: Node, pattern: re.Pattern[str]) -> Iterator[tuple[Node, re.Ma
 
 
 def writers(job: Node, file: str = "GITHUB_OUTPUT") -> dict[str, dict[str, Node]]:
-    """For each name that the job writes to the file, the scripts that write it, by the ids of their steps."""
+    """Returns, for each name that the job writes to the file, the scripts that write it, by the ids of their steps."""
     found: dict[str, dict[str, Node]] = {}
     for step in (each for each in job["steps"].items if each["id"].raw):
         for line in step["run"].raw.split("\n"):
@@ -64,13 +64,13 @@ def writers(job: Node, file: str = "GITHUB_OUTPUT") -> dict[str, dict[str, Node]
 
 
 def artifact(job: Node, direction: str) -> Node:
-    """The name of the first artifact that the job uploads, or downloads."""
+    """Returns the name of the job's first artifact. `direction` is "upload" or "download"."""
     steps = (step for step in job["steps"].items if step["uses"].raw.startswith(f"actions/{direction}-artifact@"))
     return next(steps, job["steps"][-1])["with"]["name"]
 
 
 def writes(job: Node) -> Iterator[tuple[Node, str]]:
-    """Each step that needs write access, and the permission's name."""
+    """Yields each step that needs write access, and the permission's name."""
     for step in job["steps"].items:
         if found := _WRITE.search(step["uses"].raw or step["run"].raw):
             yield step, str(found.lastgroup).replace("_", "-")
@@ -85,7 +85,7 @@ def reworded(text: str, node: Node, old: str, new: str) -> Edit:
 
 
 def added(text: str, mapping: Node, entry: str, before: int = -1) -> list[Edit]:
-    """Puts an entry of one line before the one with this index. An empty mapping gets none."""
+    """Inserts a one-line entry before the entry at index `before`. An empty mapping is left unchanged."""
     if not mapping.fields:
         return []
     following = list(mapping.fields.values())[before].head

@@ -1,4 +1,4 @@
-"""The mistakes that people make in workflows, beyond those of YAML itself."""
+"""The kinds of fault in workflows, in addition to YAML syntax errors."""
 
 import random
 import re
@@ -22,7 +22,7 @@ _OUTPUT_FILES = ("$GITHUB_OUTPUT", '"${GITHUB_OUTPUT}"', "${GITHUB_OUTPUT}")
 
 
 def _sites(workflow: Workflow) -> Iterator[Site]:
-    """The values that can be edited where they stand."""
+    """Yields the values that are written in place and so can be edited."""
     editable = {place.node for place in written(workflow.root)}
     return (site for site in workflow.sites if site.node in editable and site.shape)
 
@@ -36,7 +36,7 @@ def _hint(text: str, site: Site) -> Hints:
 
 
 def _matches(pattern: str, text: str, workflow: Workflow) -> list[re.Match[str]]:
-    """Where a pattern is found in the source of values that hold expressions."""
+    """Returns the pattern's matches in the source of the values that contain expressions."""
     compiled = re.compile(pattern)
     sites = filter(has_expression, _sites(workflow))
     return list(
@@ -116,7 +116,7 @@ def _invalid_schedule(text: str, workflow: Workflow, rng: random.Random) -> Iter
 
 
 def _steps_run_together(text: str, workflow: Workflow, rng: random.Random) -> Iterator[Fault]:
-    """The last step has lost its dash. Any earlier one would shift the place of every step after it."""
+    """Removes the last step's dash. Using an earlier step would shift the index of every later step."""
     for job in workflow.jobs.values():
         for before, step in pairwise(job["steps"].items[-2:]):
             if text[step.start - 2 : step.start] == "- " and not before.fields.keys() & step.fields.keys():
@@ -141,7 +141,10 @@ def _cyclic_needs(text: str, workflow: Workflow, rng: random.Random) -> Iterator
 
 
 def _mistyped_name(prefix: str, declarations: Callable[[str, Workflow, str], list[tuple[int, int]]]) -> _Injector:
-    """A slip in the name after `prefix`. Giving the declarations and the other uses the same slip is a repair too."""
+    """Misspells the name after `prefix`.
+
+    Renaming the declarations and the other uses to match is also a correct repair.
+    """
 
     def inject(text: str, workflow: Workflow, rng: random.Random) -> Iterator[Fault]:
         uses = _matches(rf"(?<![\w.-])(?:{prefix})\.([\w-]{{4,}})", text, workflow)
@@ -156,7 +159,7 @@ def _mistyped_name(prefix: str, declarations: Callable[[str, Workflow, str], lis
 
 
 def _declared(text: str, workflow: Workflow, name: str) -> list[tuple[int, int]]:
-    """The step ids, matrix variables, inputs and job outputs of this name."""
+    """Returns the step ids, matrix variables, inputs and job outputs of this name."""
     sites = (
         site
         for site in workflow.sites
@@ -167,7 +170,7 @@ def _declared(text: str, workflow: Workflow, name: str) -> list[tuple[int, int]]
 
 
 def _assigned(text: str, workflow: Workflow, name: str) -> list[tuple[int, int]]:
-    """Where a variable or a step's output of this name is set, or read by a script."""
+    """Returns the spans where a variable or step output of this name is set, or is read by a script."""
     word = re.escape(name)
     pattern = rf"(?<![\w.-]){word}(?==)|(?<=\$){word}\b" + (rf"|(?<![\w.-]){word}(?=:)" if name.isupper() else "")
     return [found.span() for found in re.finditer(pattern, text)]

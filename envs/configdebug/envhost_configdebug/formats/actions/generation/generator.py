@@ -86,7 +86,8 @@ _STACKS = (
 )
 _SUBJECTS = """orders billing catalog search ledger invoice tracking media profile report payout inventory routing
     pricing review ticket metrics export fleet booking weather survey archive coupon"""
-_FEATURES = {"easy": (1, 1, 0), "medium": (2, 2, 1), "hard": (2, 3, 2)}  # of the workflow, of its tests, further jobs
+_FEATURES = {"easy": (1, 1, 0), "medium": (2, 2, 1), "hard": (2, 3, 2)}
+"""The number of workflow features, of features of the test job, and of further jobs."""
 
 
 def generate(rng: random.Random, difficulty: Difficulty) -> Sample:

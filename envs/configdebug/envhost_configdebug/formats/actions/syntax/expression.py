@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 MAX_DEPTH = 50  # GitHub's own limit
-MAX_LENGTH = 21_000  # likewise
+MAX_LENGTH = 21_000  # also GitHub's limit
 
 _TOKEN = re.compile(
     r"""\s*(?:
@@ -21,7 +21,7 @@ _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 class ExpressionError(ValueError):
-    """The expression cannot be read, or has no meaning where it stands."""
+    """The expression does not parse, or is not valid in its position."""
 
 
 class Expr(NamedTuple):
@@ -53,12 +53,12 @@ Template = tuple[str | Expr, ...]
 
 
 def template(text: str) -> Template:
-    """A value's literal pieces and expressions, in order."""
+    """Splits a value into its literal pieces and its expressions."""
     return _split_cached(text) if len(text) < 500 else _split(text)
 
 
 def condition(text: str) -> Template:
-    """The same for an `if`, where the braces may be left out."""
+    """Like `template`, but for an `if`, where the braces are optional."""
     return template(text if "${{" in text else "${{ " + text + " }}")
 
 

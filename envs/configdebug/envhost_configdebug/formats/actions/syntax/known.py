@@ -24,7 +24,7 @@ NEWER_RUNNERS = {
 
 
 class Action(NamedTuple):
-    """`inputs` and `outputs` hold "*" if any name will do."""
+    """An action's interface. `inputs` and `outputs` contain "*" if any name is allowed."""
 
     inputs: tuple[str, ...] = ("*",)
     required: tuple[str, ...] = ()
@@ -35,7 +35,7 @@ class Action(NamedTuple):
 
 @functools.cache
 def actions() -> dict[str, Action]:
-    """By `owner/name@version`, oldest version first."""
+    """Returns the known actions, keyed by `owner/name@version`, with the oldest version first."""
     found: dict[str, Action] = {}
     for line in files(__package__).joinpath("known_actions.txt").read_text().splitlines():
         if line.startswith("#"):
@@ -56,6 +56,6 @@ def action(uses: str) -> Action:
 
 
 def versions(uses: str, *, retired: bool) -> list[str]:
-    """The known versions of the same action that are retired, or that are not."""
+    """Returns the known versions of the same action that are retired, or that are not."""
     name = uses.partition("@")[0]
     return [each for each, known in actions().items() if each.startswith(f"{name}@") and known.retired == retired]

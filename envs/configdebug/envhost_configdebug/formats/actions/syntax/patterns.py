@@ -6,7 +6,7 @@ _PIECE = re.compile(r"\\.?|\[[^\]]*\]?|.", re.DOTALL)
 
 
 def problem(pattern: str, is_ref: bool) -> str | None:
-    """What is wrong with a pattern for Git refs or for file paths, if anything is."""
+    """Returns the error in a pattern for Git refs or file paths, or None."""
     body = pattern.removeprefix("!")
     if not body:
         return "at least one character must follow !"

@@ -1,4 +1,4 @@
-"""The workflow syntax as a table: what may stand under each key, and which contexts its expressions may use."""
+"""A table of the workflow syntax: the values allowed under each key, and the contexts available there."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """The forms that a value may take: a scalar, a list of `items`, or a mapping of `keys` or of any name to `values`.
+    """The forms that a value may take.
 
-    A `scalar` that is not text may also be a single expression. `contexts` holds for everything below.
+    A value may be a `scalar`, a list of `items`, a mapping with fixed `keys`, or a mapping from any name to `values`. A
+    non-text scalar may also be a single expression. `contexts` applies to all nested values too.
 
-    GitHub takes more than actionlint does: `newer_keys`, `newer_choices`, and one expression in place of a collection
-    that is `computable`. Messages are actionlint's, so they list none of those.
+    GitHub accepts more than actionlint does: `newer_keys`, `newer_choices`, and a single expression in place of a
+    `computable` collection. Error messages copy actionlint's, so they do not list these.
     """
 
     scalar: Literal["", "string", "condition", "bool", "number", "object", "array", "any"] = ""

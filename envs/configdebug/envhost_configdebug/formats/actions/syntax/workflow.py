@@ -1,4 +1,4 @@
-"""A workflow's values, each with the shape that it must have. It finds no fault; `structure` does."""
+"""Parses a workflow, and pairs each value with its expected shape. `validation.structure` checks the shapes."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from envhost_configdebug.formats.actions.syntax.shapes import ANYTHING, WORKFLOW
 
 
 class Site(NamedTuple):
-    """A value, its shape (None under an unknown key), its parent's shape, and the contexts that exist there."""
+    """A value in a workflow. `shape` is None under an unknown key, and `around` is the parent's shape."""
 
     route: Route
     node: Node
@@ -19,9 +19,9 @@ class Site(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Something wrong at a node, under one of actionlint's rule names.
+    """An error at a node, with the name of the actionlint rule that reports it.
 
-    `code` and `expected` are as in a `Violation`, or say which repair to try.
+    `code` and `expected` have the same meaning as for a `Violation`, or select the repair to try.
     """
 
     node: Node
@@ -64,7 +64,7 @@ def _walk(site: Site, found: list[Site]) -> None:
 
 
 def takes(shape: Shape, collection: Node) -> bool:
-    """Whether a list or a mapping is among the shape's forms."""
+    """Returns whether the shape allows this list or mapping."""
     if shape is ANYTHING:
         return True
     if isinstance(collection.value, list):
@@ -73,7 +73,7 @@ def takes(shape: Shape, collection: Node) -> bool:
 
 
 def with_inner(step: Node) -> list[Node]:
-    """A step, and those that it runs in parallel."""
+    """Returns a step, and those that it runs in parallel."""
     return [step, *step["parallel"].items]
 
 
@@ -82,7 +82,7 @@ def by_lower(mapping: Node) -> dict[str, Node]:
 
 
 def listed(node: Node) -> list[Node]:
-    """The scalars of a value that may be one or a list."""
+    """Returns the scalars of a value that may be either one scalar or a list."""
     return [each for each in node.items or [node] if each.raw]
 
 

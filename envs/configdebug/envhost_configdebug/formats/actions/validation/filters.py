@@ -1,6 +1,6 @@
-"""Checks the repair of an event that has both a filter and its `-ignore` twin, which GitHub refuses.
+"""Checks the repair of an event that has both a filter and the matching `-ignore` filter, which GitHub rejects.
 
-One list says what both say, if each ignored pattern follows the wanted ones with a `!` before it.
+A correct repair merges the two lists, with each ignored pattern negated by `!` and placed after the included ones.
 """
 
 import re
@@ -13,7 +13,10 @@ _MOST_PATTERNS = 100
 
 
 def lost_patterns(broken: Workflow, repaired: Workflow) -> Iterator[str]:
-    """The patterns that no longer take effect. An ignored one that overlaps no wanted one never did."""
+    """Yields the patterns that no longer have an effect.
+
+    An ignored pattern that overlaps no included one never had any.
+    """
     for name, event in broken.root["on"].fields.items():
         after = repaired.root["on"][name]
         for key in ("branches", "tags", "paths"):
@@ -36,6 +39,9 @@ def _patterns(node: Node) -> list[str]:
 
 
 def _may_overlap(one: str, other: str) -> bool:
-    """Compares what stands before the first wildcard. A pattern without one ends in a newline, so it has no suffix."""
+    """Compares the prefixes before the first wildcard.
+
+    A newline is appended, so a pattern without one must match whole.
+    """
     first, second = sorted(re.split(r".?[?+]|[*\[]", f"{each}\n", maxsplit=1)[0] for each in (one, other))
     return second.startswith(first)

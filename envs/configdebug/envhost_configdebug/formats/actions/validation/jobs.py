@@ -68,7 +68,7 @@ def _needs(job: Node, jobs: dict[str, Node]) -> Iterator[Problem]:
 
 
 def _cycle(jobs: dict[str, Node]) -> Iterator[Problem]:
-    """Every edge of one cycle, since removing any of them is a repair."""
+    """Reports every edge of one cycle, because removing any of them is a repair."""
     finished: set[str] = set()
     for start in jobs:
         trail = {} if start in finished else {start: iter(listed(jobs[start]["needs"]))}
@@ -90,7 +90,7 @@ def _cycle(jobs: dict[str, Node]) -> Iterator[Problem]:
 
 
 def rows(matrix: Node) -> dict[str, list[Node]]:
-    """Every value that each matrix variable takes. A row that is an expression stands as its only value."""
+    """Returns the values of each matrix variable. A row that is an expression counts as a single value."""
     found = {name: row.items or [row] for name, row in by_lower(matrix).items() if name not in ("include", "exclude")}
     added: dict[str, list[Node]] = {}
     for combination in matrix["include"].items:
@@ -100,7 +100,7 @@ def rows(matrix: Node) -> dict[str, list[Node]]:
 
 
 def is_open(matrix: Node) -> bool:
-    """Whether an expression may add variables to the matrix."""
+    """Returns whether an expression may add variables to the matrix."""
     return any(map(is_dynamic, (matrix, matrix["include"], *matrix["include"].items)))
 
 

@@ -1,4 +1,4 @@
-"""Finds where a workflow uses what GitHub runs and actionlint refuses."""
+"""Finds syntax that GitHub supports and actionlint rejects."""
 
 from envhost_configdebug.common.base import ParseError
 from envhost_configdebug.common.text import Lines
@@ -10,7 +10,7 @@ from envhost_configdebug.formats.actions.validation.typecheck import NEWER_IN_JO
 
 
 def lines_with_newer_syntax(text: str) -> set[int]:
-    """The lines of each newer construct in which our own rules, standing in for actionlint's, find nothing."""
+    """Returns the lines of the newer constructs that pass our own rules. actionlint's errors on them are ignored."""
     try:
         tree = workflow.read(text)
     except ParseError:
@@ -23,7 +23,7 @@ def lines_with_newer_syntax(text: str) -> set[int]:
 
 
 def _changes_its_step(site: Site) -> bool:
-    """actionlint blames the whole step for a missing `run` or a missing input."""
+    """Returns whether actionlint would report the whole step, as it does for a missing `run` or a missing input."""
     return site.route[-1] in (*CONTROL_STEPS, "with")
 
 

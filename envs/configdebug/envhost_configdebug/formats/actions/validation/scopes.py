@@ -1,4 +1,4 @@
-"""Checks every expression against what exists where it stands: the job's matrix and needs, earlier steps, inputs."""
+"""Checks each expression against the names in scope: the job's matrix and needs, earlier steps, and inputs."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ def has_expression(site: Site) -> bool:
 
 
 def parts_of(site: Site) -> expression.Template:
-    """Raises ExpressionError."""
+    """Splits the value into literals and expressions. Raises `ExpressionError` if it does not parse."""
     is_condition = site.shape and site.shape.scalar == "condition"
     return (expression.condition if is_condition else expression.template)(site.node.raw)
 
@@ -104,7 +104,7 @@ def _matrix(matrix: Node) -> Type:
 
 
 def _covering(values: list[Node]) -> Type:
-    """A type for all of these values."""
+    """Returns a type that includes all of these values."""
     kinds = {type(value.value) for value in values}
     if any(map(is_dynamic, values)):
         return ANY
@@ -122,7 +122,7 @@ def _covering(values: list[Node]) -> Type:
 
 
 def _is_ambiguous(value: Node) -> bool:
-    """GitHub converts such a string to the type that it is compared with."""
+    """Returns whether a string looks like a boolean or a number. GitHub converts such a string in a comparison."""
     return value.raw in ("true", "false") or value.raw.replace(".", "", 1).isdigit()
 
 
@@ -161,7 +161,7 @@ def _check(site: Site, shape: Shape, checker: Checker) -> Iterator[Problem]:
 
 
 def _misfit(site: Site, shape: Shape, kind: str) -> str | None:
-    """Why a value of this kind cannot stand here."""
+    """Returns why a value of this type is not allowed here, or None."""
     if kind == "any" or shape.scalar == "any" or not is_dynamic(site.node):
         return None
     if shape.scalar not in ("string", "condition"):

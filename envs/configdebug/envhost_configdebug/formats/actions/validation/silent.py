@@ -1,4 +1,4 @@
-"""Mistakes that neither GitHub nor actionlint refuses, and that show only when the workflow runs."""
+"""Finds mistakes that both GitHub and actionlint accept, and that appear only when the workflow runs."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _EVENT_NAMES = (*EVENTS, "dynamic")
 
 
 def is_version(site: Site) -> bool:
-    """Whether a scalar is a version that a number cannot hold, such as 3.10."""
+    """Returns whether a scalar is a version that changes when it is read as a number, such as 3.10."""
     if not re.fullmatch(r"[0-9]+\.[0-9]*[1-9]0+", site.node.raw):
         return False
     key = next((step for step in reversed(site.route) if isinstance(step, str)), "")
@@ -26,14 +26,14 @@ def is_version(site: Site) -> bool:
 
 
 def artifact_names(workflow: Workflow, direction: str) -> list[Node]:
-    """The `name` of each step that uploads, or downloads, an artifact of this run."""
+    """Returns the `name` of each step that uploads, or downloads, an artifact of this run."""
     steps = (step for job in workflow.jobs.values() for step in job["steps"].items if not step["with"]["run-id"])
     names = (step["with"]["name"] for step in steps if step["uses"].raw.startswith(f"actions/{direction}-artifact@"))
     return [name for name in names if name.raw]
 
 
 def written_names(script: Node) -> list[str]:
-    """The names that a script may write to $GITHUB_OUTPUT or $GITHUB_ENV."""
+    """Returns the names that a script may write to $GITHUB_OUTPUT or $GITHUB_ENV."""
     return re.findall(r"(?<![\w-])([\w-]++)(?:=|<<)", script.raw.lower()) if "GITHUB_" in script.raw else []
 
 
@@ -62,7 +62,10 @@ def problems(workflow: Workflow) -> Iterator[Problem]:
 
 
 def suspicions(workflow: Workflow) -> Iterator[Problem]:
-    """Names that nothing here sets. Another workflow or an action may, so only a user's word makes them faults."""
+    """Reports names that this file never sets.
+
+    Another workflow or an action may set them, so they are only suspicious.
+    """
     uploaded = [name.raw for name in artifact_names(workflow, "upload")]
     is_known = uploaded and not any("${{" in name for name in uploaded)
     for name in artifact_names(workflow, "download") if is_known else ():
@@ -80,7 +83,7 @@ def suspicions(workflow: Workflow) -> Iterator[Problem]:
 
 
 _Mistake = tuple[str, str, tuple[str, ...]]
-"""A message, the word at fault, and what it may have been meant for."""
+"""A message, the wrong word, and the words that may have been intended."""
 
 
 def _variables(workflow: Workflow) -> Iterator[str]:

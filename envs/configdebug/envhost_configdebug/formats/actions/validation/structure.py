@@ -1,4 +1,4 @@
-"""Checks each value against its shape, and the YAML features that GitHub does not have."""
+"""Checks each value against its shape, and reports YAML features that GitHub does not support."""
 
 import re
 from collections.abc import Iterator
@@ -98,7 +98,7 @@ def _wrong_type(site: Site, shape: Shape, found: str) -> Problem:
 
 
 def unsupported_yaml(text: str) -> Iterator[Finding]:
-    """Each merge key and each unused anchor. The text is known to parse."""
+    """Reports each merge key and each unused anchor. The text must parse."""
     if not re.search(r"(?<![^\s\[{,])(<<\s*:|&[\w-])", text):
         return
     lines = Lines(text)

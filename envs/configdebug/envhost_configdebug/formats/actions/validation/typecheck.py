@@ -1,4 +1,4 @@
-"""The types of expressions: which contexts, properties and functions exist, and what may be done with them."""
+"""Type-checks expressions: the contexts, properties and functions that exist, and the operations on them."""
 
 import json
 import re
@@ -19,7 +19,10 @@ class UnknownName(ExpressionError):
 
 @dataclass(frozen=True, eq=False)
 class Type:
-    """`rest` is the type of an array's items, or of an object's other properties; without it an object is closed."""
+    """An expression's type.
+
+    `rest` is the type of an array's items, or of an object's unlisted properties if any are allowed.
+    """
 
     kind: str
     properties: Mapping[str, "Type"] = field(default_factory=dict)
@@ -81,14 +84,14 @@ _UNTRUSTED = re.compile(
 
 
 def listing(names: Iterable[str]) -> str:
-    """Names for a message: a bounded number of them, however many there are."""
+    """Formats up to 50 names for a message."""
     some = sorted(islice(names, 51))
     return ", ".join(f'"{name}"' for name in some[:50]) + (", ..." if len(some) > 50 else "")
 
 
 @dataclass(frozen=True)
 class Checker:
-    """Types expressions at one place, where only the contexts and special functions in `allowed` exist."""
+    """Type-checks the expressions at one position, where only the contexts and special functions in `allowed` exist."""
 
     contexts: Mapping[str, Type]
     allowed: frozenset[str]
@@ -117,7 +120,7 @@ class Checker:
         return _compare(node.op, args[0], args[1])
 
     def _outcome(self, node: Expr, args: list[Type]) -> Type:
-        """In `a && b || c` the value is b or c, never a; that is how workflows write a choice."""
+        """Returns the type of `&&` or `||`. Workflows use `a && b || c` as a conditional, whose value is b or c."""
         kinds = {args[-1].kind}
         for operand, its_type in zip(node.args[:-1], args, strict=False):
             if its_type.kind != args[-1].kind and operand.op in ("&&", "||"):
@@ -220,7 +223,7 @@ def _json_type(text: str) -> Type:
 
 
 def untrusted_inputs(node: Expr) -> Iterator[str]:
-    """The values in an expression that a stranger can write, and so must not be pasted into a script."""
+    """Yields the values in an expression that an outsider controls, and that must not be interpolated into a script."""
     if node.op == "call" and node.text in ("contains", "startswith", "endswith"):
         return
     if node.op == "property" and _UNTRUSTED.fullmatch(path := re.sub(r"\[[^\[\]]*]", ".*", str(node))):

@@ -1,4 +1,4 @@
-"""Gathers every problem of a workflow, and words it as actionlint would."""
+"""Collects all the findings of a workflow, and formats them as actionlint would."""
 
 from collections.abc import Iterator
 
@@ -44,7 +44,7 @@ def _finding(problem: Problem, site: Site, skip_typo_search: bool) -> Finding:
 
 
 def _is_stray(site: Site, known: list[str]) -> bool:
-    """Whether an unknown key holds one value, and is neither a slip for another key nor an input of the step."""
+    """Returns whether an unknown key may be deleted: it is a scalar, and neither a typo nor a step's input."""
     if not site.node.is_scalar or site.parent["uses"]:
         return False
     key = site.node.head.raw

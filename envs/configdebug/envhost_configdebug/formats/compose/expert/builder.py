@@ -1,4 +1,4 @@
-"""The parts that generated Compose files are put together from. Each part states its own requirements."""
+"""Building blocks for generated Compose files. Each records its own requirements."""
 
 import random
 from typing import Any
@@ -61,7 +61,7 @@ class Builder:
         self.services[name]["healthcheck"] = {"test": test, "interval": f"{self.rng.randint(4, 30)}s"}
 
     def program(self, command: str, *networks: str, role: str = "") -> str:
-        """A service of the project's own, which listens on nothing."""
+        """Adds a service that runs the project's own image and has no listening port. Returns its name."""
         rng, names = self.rng, self.names
         name = f"{names.subject()}-{role or names.role()}"
         tag = f"{rng.randint(1, 9)}.{rng.randint(0, 30)}.{rng.randint(0, 9)}"

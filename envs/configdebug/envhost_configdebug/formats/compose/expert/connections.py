@@ -1,4 +1,4 @@
-"""The checks of how services reach one another and are reached, and of the order in which they start."""
+"""Checks of the connections between services, their published ports, and their startup order."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ _LOOPBACK = ("127.0.0.1", "[::1]", "::1")
 
 
 def _other_ports(stack: Stack, service: Service) -> list[str]:
-    """The ports that people take for the one that a service listens on."""
+    """Returns plausible wrong values for the port that a service listens on."""
     own = [*(port.published.text for port in service.ports), service.image.port]
     others = [each.port for each in stack.services if each.port and not each.image.port]
     return [each for each in own if each not in ("", service.port)] or others[:4]
@@ -52,7 +52,10 @@ def published_ports(stack: Stack, required: Hints) -> Iterator[Check]:
 
 
 def networks(stack: Stack, required: Hints) -> Iterator[Check]:
-    """The side that is held to one network stays where it is, and the other joins it. Only a requirement says so."""
+    """Checks that connected services share a network.
+
+    If a requirement restricts one of them to a single network, the repair adds the other service to that network.
+    """
     for client, server, _, _, host, _, _ in stack.links:
         if not client.networks or not server.networks:
             continue

@@ -1,12 +1,13 @@
-"""What is known of the images of common data stores."""
+"""The ports, data folders and variables of the images of common data stores."""
 
 from typing import NamedTuple
 
 
 class Image(NamedTuple):
-    """`data` is where it keeps its data, and `data_elsewhere` where other packagings of the same program do.
+    """A data store's image.
 
-    `user`, `database` and `password` name the variables that set up its account. `probe` is a health check.
+    `data` is its data folder, and `data_elsewhere` lists those of other packagings of the same program. `user`,
+    `database` and `password` name the variables that set up its account. `probe` is a health check command.
     """
 
     scheme: str = ""

@@ -1,4 +1,4 @@
-"""Words a finding as `docker compose` does: with no suggestion, and no line unless the YAML does not parse."""
+"""Formats a finding as `docker compose` does: without a suggestion, and with a line number only for a YAML error."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The checks of what a service is given: secrets, mounts, memory, time and copies."""
+"""Checks of a service's secrets, mounts, memory limit, grace period and replicas."""
 
 import posixpath
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ def secrets(stack: Stack, required: Hints) -> Iterator[Check]:
 
 
 def passwords(stack: Stack, required: Hints) -> Iterator[Check]:
-    """The workaround for a secret that was never granted is to read one that was."""
+    """Checks that a client reads its store's password. The injected mistake reads another granted secret instead."""
     for client, server, name, user, *_ in stack.links:
         variable = client.variable(name.removesuffix("URL") + "PASSWORD_FILE")
         if (secret := _secret_in(server.variable(server.image.password))) and variable.text:
@@ -60,7 +60,7 @@ def passwords(stack: Stack, required: Hints) -> Iterator[Check]:
 
 
 def mount_targets(stack: Stack, required: Hints) -> Iterator[Check]:
-    """A path that the image or the command uses is not mounted, while a mount is of no use."""
+    """Reports a path that the image or the command needs but that is not mounted, when some other mount is unused."""
     for service in stack.services:
         named = [path for flag, path in service.flags.items() if flag.endswith(("-dir", "config")) and path[0] == "/"]
         paths = [service.image.data] if service.image.data and "PGDATA" not in service.variables else named[:10]
@@ -125,7 +125,7 @@ def limits(stack: Stack, required: Hints) -> Iterator[Check]:
 
 
 def _shorter(duration: str) -> list[str]:
-    """The seconds taken for milliseconds, or for minutes and seconds: 150 as `1m50s`."""
+    """Returns wrong, shorter durations: the seconds written as milliseconds, or 150 seconds written as `1m50s`."""
     try:
         seconds = int(values.duration(duration))
     except ValueError:

@@ -41,13 +41,13 @@ class Service:
         command = node["command"].raw or " ".join(word.raw for word in node["command"].items)
         self.flags: dict[str, str] = dict(re.findall(r"(?<!\S)--([\w-]+)[= ]([^\s-]\S*)", command))
         self.port = self.flags.get("port", self.image.port)
-        """The one that it listens on, or "" if that is unknown."""
+        """The port that the service listens on, or "" if it is unknown."""
         self.runs_by_default = not node["profiles"]
-        """Compose does not look at the references of a service that its profiles switch off."""
+        """Compose does not check the references of a service that its profiles disable."""
         self.variables = dict(_variables(node["environment"]))
         self.networks, self.dependencies = _members(node["networks"]), _members(node["depends_on"])
         self.secrets = {(each["target"] or each["source"] or each).raw: each for each in items(node["secrets"])}
-        """By the name of their files."""
+        """The service's secrets, keyed by file name."""
         self.ports, self.mounts = list(_ports(node["ports"])), list(_mounts(node))
         aliases = [alias for network in self.networks.values() for alias in items(network["aliases"])]
         self.aliases = [each.raw for each in (*aliases, node["container_name"]) if each.raw]
@@ -81,7 +81,10 @@ class Stack:
         self.links = [link for client in self.services for link in self._links(client)]
 
     def _links(self, client: Service) -> Iterator[Link]:
-        """`localhost` is the service whose network a sidecar shares."""
+        """Yields the client's URLs that point at other services.
+
+        For a sidecar, `localhost` is the service beside it.
+        """
         shared = client.node["network_mode"].raw.partition("service:")[2]
         for name, value in client.variables.items():
             if "://" in value.text and (parts := value.groups(_URL)):

@@ -1,4 +1,4 @@
-"""The mistakes that people make in Compose files."""
+"""The kinds of fault in Compose files."""
 
 import contextlib
 import random
@@ -27,13 +27,13 @@ def _by_schema(
 
 
 def _settings(root: Node, name: str | None = None) -> Iterator[Place]:
-    """The scalars written in services, or those under one setting."""
+    """Yields the scalars in all services, or only those under the setting `name`."""
     places = written(root["services"], ("services",))
     return (each for each in places if len(each.route) > 2 and each.node.raw and name in (None, each.route[2]))
 
 
 def _changed(text: str, place: Place, new: str) -> Fault:
-    """Another value, with a hint at the right one."""
+    """Returns a fault that replaces a value, with a hint that gives the original."""
     return Fault([edits.set_string(place.node, new)], {dotted(place.route): edits.source(text, place.node)})
 
 
@@ -44,9 +44,10 @@ def _missing_image(text: str, root: Node, rng: random.Random) -> Iterator[Fault]
 
 
 def _misspelt_reference(sections: tuple[str, ...], text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
-    """Either side may be repaired: the reference, or the declaration with its other references.
+    """Misspells a reference.
 
-    A renamed service or secret may be followed by the addresses and paths that name it.
+    A correct repair either corrects the reference, or renames the declaration and its other references. It may then
+    also update the addresses and paths that contain a renamed service or secret.
     """
     found = [each for each in references(root) if each.section in sections and root[each.section][each.name]]
     for wrong in rng.sample(found, min(len(found), _RENAMES_OFFERED)):
@@ -117,7 +118,7 @@ def _test_without_cmd(text: str, root: Node, rng: random.Random) -> Iterator[Fau
 
 
 def _mixed_environment(text: str, root: Node, rng: random.Random) -> Iterator[Fault]:
-    """`- NAME: value` or `- NAME = value` in a list of `NAME=value`."""
+    """Writes `- NAME: value` or `- NAME = value` in a list of `NAME=value` items."""
     for _, node, parent in _settings(root, "environment"):
         if parent.items and not node.style and re.fullmatch(r"\w+=[A-Za-z/][\w./:@-]*", node.raw):
             yield Fault([edits.set_source(node, node.raw.replace("=", rng.choice((": ", " = ")), 1))])

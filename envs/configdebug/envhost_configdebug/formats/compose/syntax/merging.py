@@ -20,7 +20,7 @@ def load(text: str, tolerated: Container[str] = ()) -> Node:
 
 
 def _merged(earlier: Node, later: Node) -> Node:
-    """Mappings are merged and lists joined. Any other value takes the earlier one's place."""
+    """Merges mappings and concatenates lists. Any other value replaces the earlier one."""
     if not earlier or earlier.value is None or later.tag in ("!reset", "!override"):
         return later
     if later.value is None:

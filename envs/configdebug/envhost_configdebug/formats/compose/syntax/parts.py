@@ -1,4 +1,4 @@
-"""A Compose file as one of several: an override, a base, or a file that another includes or extends."""
+"""Supports a Compose file that is part of a project: an override, a base, or an included or extended file."""
 
 import posixpath
 import re
@@ -48,7 +48,7 @@ def included(root: Node) -> list[str]:
 
 
 class GivenFiles:
-    """Finds the file that a path means: the one of that name or, failing that, the only one with its last part."""
+    """Resolves a path to a context file: the file with that path, or else the only file with that base name."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._by_path = {posixpath.normpath(name): name for name in names}
@@ -62,7 +62,7 @@ class GivenFiles:
 
 
 class Project:
-    """What the files beside a Compose file declare."""
+    """The names that the context files declare."""
 
     def __init__(self, declared: Mapping[str, Declarations]) -> None:
         self._declared = declared
@@ -76,13 +76,13 @@ class Project:
         return self._names.get(what, {})
 
     def is_whole(self, root: Node) -> bool:
-        """Whether every included file is given, so that an unknown name is declared nowhere."""
+        """Returns whether every included file is in the context. Only then is an unknown name certainly undeclared."""
         if root["include"] and not included(root):
             return False
         return all(self._files.find(path) for path in (*included(root), *self.names(INCLUDES)))
 
     def services_of(self, path: str) -> Sequence[str] | None:
-        """None if that file is not given."""
+        """Returns the services of a context file, or None if the file is not in the context."""
         name = self._files.find(path)
         return self._declared[name].get("services", ()) if name else None
 
@@ -92,7 +92,10 @@ def lacks_image(finding: Finding) -> bool:
 
 
 def left_to_others(root: Node, findings: Sequence[Finding]) -> list[Finding]:
-    """A service without an image marks an override, unless one of its keys is unknown and may be a slip for that."""
+    """Returns the findings that other files would resolve, if the file looks like an override.
+
+    A service without an image indicates an override, unless it has an unknown key, which may be a typo of `image`.
+    """
     with_typos = {each.data.route[:2] for each in findings if each.code == "unknown-key"}
     images = [each for each in findings if lacks_image(each) and each.data.route not in with_typos]
     undefined = [each for each in findings if each.code == "undefined"] if images else []
@@ -100,7 +103,7 @@ def left_to_others(root: Node, findings: Sequence[Finding]) -> list[Finding]:
 
 
 def looks_like_a_part(root: Node, findings: Sequence[Finding]) -> bool:
-    """Whether other files could answer every finding."""
+    """Returns whether other files could resolve every finding."""
     undefined = [each for each in findings if each.code == "undefined"]
     return len(_without_typos(root, undefined)) + sum(map(lacks_image, findings)) == len(findings)
 

@@ -11,7 +11,10 @@ from envhost_configdebug.formats.compose.syntax import values
 
 
 class Reference(NamedTuple):
-    """`name` stands in the scalar or key `node` after `prefix`, and must be declared in the top-level `section`."""
+    """A use of `name`, which must be declared in the top-level `section`.
+
+    It follows `prefix` in the scalar or key `node`.
+    """
 
     service: str
     setting: str
@@ -25,7 +28,7 @@ class Reference(NamedTuple):
 
 
 def references(root: Node) -> list[Reference]:
-    """Those whose names are known before Compose runs."""
+    """Returns the references whose names contain no variable."""
     found = [each for name, service in root["services"].fields.items() for each in _of_service(name, service)]
     return [each for each in found if each.name and "$" not in each.name]
 

@@ -1,4 +1,4 @@
-"""Reads the small languages inside a Compose file. Each reader raises ValueError with Compose's own complaint."""
+"""Parses ports, mounts, durations, sizes and commands. Each parser raises ValueError with Compose's own message."""
 
 import ipaddress
 import re
@@ -32,7 +32,7 @@ class Mount(NamedTuple):
 
 
 def has_variable(value: Any) -> bool:
-    """Whether the value is known only when Compose runs."""
+    """Returns whether the value contains a variable, and so is known only when Compose runs."""
     return isinstance(value, str) and "$" in value and bool(re.search(r"\$[{\w]", value.replace("$$", "")))
 
 
@@ -115,7 +115,7 @@ def _long_mount(value: dict[str, Any]) -> Mount:
 
 
 def duration(value: Any) -> float:
-    """In seconds."""
+    """Parses a duration, and returns it in seconds."""
     text = str(value)
     if text == "0":
         return 0
@@ -129,7 +129,7 @@ def duration(value: Any) -> float:
 
 
 def size(value: Any) -> int:
-    """In bytes."""
+    """Parses a size, and returns it in bytes."""
     if str(value) == "-1":
         return -1
     match = re.fullmatch(rf"({_NUMBER}) ?([a-z]*)", str(value).lower())
@@ -166,7 +166,7 @@ def boolean(value: Any) -> str:
 
 
 def command(value: Any) -> tuple[str, ...]:
-    """Its words, as a shell splits them. shlex would take quadratic time on a long one."""
+    """Splits a command into words as a shell does. shlex would take quadratic time on a long command."""
     words: list[list[str]] = [[]]
     for space, single, double, plain, stray in _COMMAND_PIECE.findall(str(value)):
         if stray:
@@ -202,7 +202,7 @@ _READERS = {tuple(route.split(".")): reader for reader, routes in _SETTINGS.item
 
 
 def reader_of(setting: Route) -> Callable[[Any], Hashable] | None:
-    """What reads the scalar at a route within a service."""
+    """Returns the parser for the scalar at this route within a service, or None."""
     if setting[0] == "ulimits" and len(setting) > 1:
         return _READERS.get(("ulimits", "*", *map(str, setting[2:])))
     return _READERS.get(tuple("*" if isinstance(step, int) else step for step in setting))

@@ -1,4 +1,4 @@
-"""What Compose refuses beyond its schema, and what it accepts but cannot run."""
+"""The rules that Compose applies beyond its schema, and the mistakes that it accepts but cannot run."""
 
 import contextlib
 import re
@@ -49,7 +49,10 @@ def findings(root: Node, project: Project) -> list[Finding]:
 
 
 def _is_filled_in(finding: Finding) -> bool:
-    """Compose fills in variables before it applies its schema's choices and patterns."""
+    """Returns whether the finding is about a value with a variable.
+
+    Compose interpolates before it applies its schema.
+    """
     return (
         finding.code in ("enum", "invalid")
         and finding.data is not None
@@ -58,7 +61,7 @@ def _is_filled_in(finding: Finding) -> bool:
 
 
 def _is_harmless_repeat(finding: Finding) -> bool:
-    """Compose drops the repeats from some lists before it applies its schema."""
+    """Returns whether the finding is about a repeated item that Compose removes before it applies its schema."""
     route: Route = finding.data.route if finding.code == "repeated" else ()
     return route[:1] == ("services",) and route[2:-1] in ((), ("build",)) and route[-1] in _MAY_REPEAT
 
@@ -126,7 +129,7 @@ _ITEMS: dict[str, Callable[[Violation], Iterable[Finding]]] = {
 
 
 def _source(name: str, service: Node, project: Project) -> Iterator[Finding]:
-    """Whether the service gets an image, here or from another file."""
+    """Checks that the service has an image, from this file or another, and that the service it extends exists."""
     if not has_image(service) and name not in project.names(WITH_IMAGE):
         message = f'service "{name}" has neither an image nor a build context specified'
         yield Finding(service.head.line, message, "required", Violation(("services", name), service, service, "image"))
@@ -199,7 +202,7 @@ def _declarations(root: Node, project: Project) -> Iterator[Finding]:
 
 
 def _references(root: Node, project: Project) -> Iterator[Finding]:
-    """With `include`, a name may be declared in a file that we were not given."""
+    """Checks references and cycles. An unknown name is allowed if an included file is missing from the context."""
     services, found, is_whole = root["services"], references(root), project.is_whole(root)
     for each in found:
         target, is_service = root[each.section][each.name], each.section == "services"
@@ -237,7 +240,7 @@ def _cycle(edges: list[Reference]) -> Iterator[Finding]:
 
 
 def _clashes(root: Node) -> Iterator[Finding]:
-    """Names and host ports that two services claim, both of which start by default."""
+    """Reports a container name or host port that two services use, if both start by default."""
     owners: dict[Any, tuple[str, int]] = {}
     for name, service in root["services"].fields.items():
         if service["profiles"].items:

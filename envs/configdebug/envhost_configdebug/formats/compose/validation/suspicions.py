@@ -1,4 +1,4 @@
-"""What is often meant in a Compose file, and so counts as a fault only if its user says that it has one."""
+"""Findings that are often intentional in a Compose file. They count only if the user says that the file is broken."""
 
 import re
 from collections.abc import Container, Iterator
@@ -13,7 +13,10 @@ _USUAL_NAME = re.compile(r"[A-Z_][A-Z0-9_]*|(?:https?|ftp|no|all)_proxy")
 
 
 def findings(root: Node, variables: Container[str]) -> Iterator[Finding]:
-    """Each value with a `$` that Compose replaces, although it seems meant for the container. `variables` are set."""
+    """Reports each `$` that Compose would interpolate but that seems intended for the container.
+
+    `variables` are the names that are known to be set.
+    """
     for name, service in root["services"].fields.items():
         own = _set_in_container(service)
         for route, node, parent in everything(service, ("services", name)):
@@ -29,7 +32,7 @@ def findings(root: Node, variables: Container[str]) -> Iterator[Finding]:
 
 
 def _unmeant(value: str, variables: Container[str], own: Container[str]) -> list[re.Match[str]]:
-    """The variables in a password hash, inside a word, with an unusual name, or that only the container has."""
+    """Returns the variables that are in a password hash or a word, oddly named, or set only in the container."""
     is_hash = bool(_HASH.search(value))
     return [
         found
@@ -47,7 +50,7 @@ def _is_command(route: Route) -> bool:
 
 
 def _set_in_container(service: Node) -> set[str]:
-    """The variables that the service sets to a value of its own, not to one from outside."""
+    """Returns the variables that the service sets to a literal value."""
     environment = service["environment"]
     pairs = [(name, node.raw) for name, node in environment.fields.items()]
     pairs += [(name, value) for name, _, value in (item.raw.partition("=") for item in environment.items)]

@@ -1,7 +1,7 @@
-"""Dockerfiles at the `expert` level: images of several stages, held to stated requirements.
+"""Dockerfiles at the `expert` level: multi-stage images with stated requirements.
 
-Each module of `images` describes one kind of image once, as a `plan`. That gives the file and its requirements, the
-`rules` that it must keep, and most of its `faults`.
+Each module in `images` describes one kind of image by filling in an `ImagePlan`. The plan produces the file, its
+requirements, the rules that the file must satisfy, and most of the faults.
 """
 
 import random
@@ -45,7 +45,7 @@ class ExpertDockerfile(ExpertFormat[Dockerfile], DockerfileFormat):
         return [*super().validate(tree), *rules.check(tree)]
 
     def repairs(self, text: str, tree: Dockerfile | None, finding: Finding, hints: Hints) -> Iterator[Sequence[Edit]]:
-        """Where there are requirements, they give the right words, and the ordinary guesses could only mislead."""
+        """Skips the ordinary candidates if there are requirements, because the requirements give the correct values."""
         yield from faults.repairs(text, tree, finding) if tree else ()
         if not self.requirements or finding.code == "scope":
             yield from super().repairs(text, tree, finding, hints)

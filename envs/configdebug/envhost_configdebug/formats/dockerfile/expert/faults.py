@@ -1,4 +1,4 @@
-"""The kinds of fault. Most put wrong words in a plan's slots. The first three fit users' files too."""
+"""The kinds of fault. Most put a wrong value in a slot of the plan. The first three also apply to users' files."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,7 @@ def _in_slots(kind: str, text: str, file: PlannedFile, rng: random.Random) -> It
 
 
 def _other_ways(file: PlannedFile, slots: list[Slot]) -> list[list[Edit]]:
-    """Every right way to fill the slots, the file's own first."""
+    """Returns every correct way to fill the slots, starting with the file's own."""
     if not slots:
         return [[]]
     rest = _other_ways(file, slots[1:])
@@ -66,13 +66,13 @@ def _removed(instruction: Instruction) -> Edit:
 
 
 def _declared(instruction: Instruction) -> str:
-    """The name of an ARG that declares one variable."""
+    """Returns the name of an ARG that declares one variable."""
     pairs = instruction.pairs() if instruction.name == "ARG" else []
     return pairs[0][0].text if len(pairs) == 1 else ""
 
 
 def _base_arg_in_stage(text: str, file: Dockerfile, rng: random.Random) -> Iterator[Fault]:
-    """The ARG is moved down to the only FROM that uses it, where it belongs to the stage above."""
+    """Moves a global ARG to just above the only FROM that uses it. It then belongs to the previous stage."""
     for each in file.global_args:
         users = [stage.base for stage in file.stages if stage.base and _declared(each) in _variables(stage.base)]
         if len(users) == 1 and users[0] is not file.stages[0].base:

@@ -1,4 +1,4 @@
-"""Findings in the words of Docker's classic builder, which gives a line only for what it cannot parse."""
+"""Formats findings as Docker's classic builder does. It gives a line number only for a parse error."""
 
 import re
 
@@ -18,7 +18,7 @@ _WHILE_BUILDING = {
 
 
 def when_seen(finding: Finding) -> tuple[int, int]:
-    """A key for sorting. Docker parses the whole file, then takes its steps in order, and only then can it run."""
+    """Returns a sort key for when a finding appears: while parsing, then while building, then at run time."""
     if finding.silent:
         return 1 if finding.message.startswith(BUILD_FAILS) else 2, finding.line
     return 1 if any(re.fullmatch(form, finding.message) for form in _WHILE_BUILDING) else 0, finding.line

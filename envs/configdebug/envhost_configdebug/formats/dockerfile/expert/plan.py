@@ -1,7 +1,8 @@
-"""The terms in which an image is described once, both to draw a new Dockerfile and to check an existing one.
+"""A small language that describes an image once, both to generate a Dockerfile and to check an existing one.
 
-An image's function offers a random value for everything. When a file is checked, `need` returns what the requirements
-state instead, and `stage` the file's own name. A line that holds a `slot` may use only those, so that it can be found.
+An image's function supplies a random value for everything. When an existing file is checked, `need` returns the stated
+requirement instead, and `stage` returns the file's own stage name. A line that contains a slot must use only those two,
+or the line could not be found in the file.
 """
 
 import random
@@ -18,18 +19,21 @@ from envhost_configdebug.common.vocabulary import NameGenerator
 T = TypeVar("T")
 
 MARK = re.compile("\0([0-9]+)\0")
-"""A slot's place in a line, with its number."""
+"""The placeholder for a slot in a line. It contains the slot's number."""
 BUILD_FAILS = "The build fails: "
 
 
 def build_fails(output: str) -> str:
-    """The symptom of a step that Docker can parse, and that fails when it is taken."""
+    """Returns the symptom of a step that parses, but fails during the build."""
     return BUILD_FAILS + output
 
 
 @dataclass(eq=False)
 class Slot:
-    """Words that must be one of `right`. While the slot `covered_by` is wrong too, it hides this one's symptom."""
+    """A place in a line whose text must be one of `right`.
+
+    While the slot `covered_by` is also wrong, the symptom is hidden.
+    """
 
     number: int
     right: list[str]
@@ -42,14 +46,14 @@ class Slot:
 
 
 class Line(NamedTuple):
-    """One line as the plan has it, with marks for its slots. Stage 0 is what comes before the first FROM."""
+    """One line of the plan, with placeholders for its slots. Stage 0 is the part before the first FROM."""
 
     stage: int
     text: str
 
 
 class Order(NamedTuple):
-    """The first lines of two instructions that work in this order alone."""
+    """Two instructions, identified by their first lines, that work only in this order."""
 
     first: Line
     second: Line
@@ -64,7 +68,7 @@ class ImagePlan:
         self.slots: list[Slot] = []
         self.orders: list[Order] = []
         self.pairs: list[tuple[str, dict[Slot, str]]] = []
-        """The faults that change two slots: the kind, and each slot's wrong words."""
+        """The faults that change two slots, as (kind, wrong text for each slot)."""
         self._stages = list(stages)
         self._named: list[str] = []
         self._froms = 0
@@ -73,20 +77,21 @@ class ImagePlan:
         return self.rng.choice(choices)
 
     def need(self, subject: str, drawn: T, unit: str = "") -> T:
-        """State a requirement, whose value is a string or a whole number."""
+        """Records a requirement and returns its value, which is a string or an integer."""
         stated = self.requirements.setdefault(subject, f"{drawn} {unit}".strip()).removesuffix(unit).strip()
         return cast(T, int(stated) if isinstance(drawn, int) else stated)
 
     def stage(self, *roles: str) -> str:
-        """The name of the next stage."""
+        """Returns the name of the next stage."""
         drawn = f"{self.names.brand}-{self.pick(*roles)}"
         self._named.append(self._stages.pop(0) if self._stages else drawn)
         return self._named[-1]
 
     def slot(self, right: object, symptom: str, also: Sequence[object] = (), **wrong: Sequence[object]) -> Slot:
-        """`also` are other right words, with "" if the slot may be left out.
+        """Adds a slot.
 
-        Each of `wrong` names a kind of fault, and lists its words.
+        `also` lists other correct texts, including "" if the slot may be omitted. Each keyword in `wrong` names a kind
+        of fault and lists its texts.
         """
         ways = [str(each) for each in (right, *also)]
         ways += [re.sub(r"\$\{(\w+)\}(?!\w)", r"$\1", each) for each in ways]
@@ -95,19 +100,19 @@ class ImagePlan:
         return self.slots[-1]
 
     def source(self, stage: str, symptom: str, *others: str) -> Slot:
-        """The stage that a COPY reads from, by its name or its number."""
+        """Adds a slot for the stage that a COPY reads from. Both the stage's name and its number are correct."""
         return self.slot(stage, symptom, [self._named.index(stage)], wrong_stage=others)
 
     def swap(self, kind: str, one: Slot, other: Slot) -> None:
         self.pairs.append((kind, {one: other.right[0], other: one.right[0]}))
 
     def cover(self, fault: Slot, wrong: str, workaround: Slot, words: str) -> None:
-        """Somebody got `fault` wrong, and then silenced it by putting these words in `workaround`."""
+        """Adds a double mistake: `fault` is set to `wrong`, and setting `workaround` to `words` hides the symptom."""
         fault.covered_by = workaround
         self.pairs.append(("botched-workaround", {fault: wrong, workaround: words}))
 
     def write(self, text: str) -> Line:
-        """Add lines, and return the first. A line end after the last is dropped, and a blank line is kept."""
+        """Appends lines and returns the first. A final newline is dropped, and blank lines are kept."""
         start = len(self.lines)
         for line in textwrap.dedent(text).removeprefix("\n").removesuffix("\n").split("\n"):
             self._froms += line.startswith("FROM ")

@@ -1,6 +1,6 @@
-"""Finds a plan's slots in a Dockerfile, and reports those that hold the wrong words or stand in the wrong order.
+"""Finds a plan's slots in a Dockerfile, and reports wrong values and wrongly ordered instructions.
 
-A line that was rewritten past recognition is not checked. It earns nothing by that, since the grade compares meaning.
+A line that no longer matches the plan is not checked. This earns no reward, because the grade compares facts.
 """
 
 import functools
@@ -30,7 +30,7 @@ _REST_OF_COMMAND = r"([^&]*?)(?=\s*+(?:&&|$))"
 
 
 class Filled(NamedTuple):
-    """A slot as a file fills it."""
+    """A slot, and the text that a file has in it."""
 
     slot: Slot
     instruction: Instruction
@@ -48,7 +48,7 @@ class Filled(NamedTuple):
 
 
 class Placed(NamedTuple):
-    """An order, and its two instructions in a file."""
+    """An `Order`, and its two instructions in a file."""
 
     order: Order
     first: Instruction
@@ -61,7 +61,7 @@ class Placed(NamedTuple):
 
 @dataclass
 class PlannedFile(Dockerfile):
-    """A Dockerfile with what was found of its plan. A user's file has no plan."""
+    """A Dockerfile with the slots and orders that were found in it. A user's file has none."""
 
     filled: dict[Slot, Filled] = field(default_factory=dict)
     placed: list[Placed] = field(default_factory=list)
@@ -114,7 +114,7 @@ def _patterns(requirements: tuple[tuple[str, str], ...], stages: tuple[str, ...]
 
 
 def _pattern(line: Line, plan: ImagePlan) -> re.Pattern[str]:
-    """The line within its instruction, however it is spaced, with a group for each slot."""
+    """Builds a pattern that matches the line with any spacing, and has a group for each slot."""
     parts = MARK.split(_AROUND_A_LINE.sub("", line.text))
     source = [r"\s++".join(map(re.escape, part.split(" "))) for part in parts]
     for at in range(1, len(parts), 2):
@@ -130,6 +130,6 @@ def _pattern(line: Line, plan: ImagePlan) -> re.Pattern[str]:
 
 @functools.lru_cache(maxsize=512)
 def _meaning(instruction: str) -> object:
-    """What one instruction says, in a form that is the same for every spelling that the grade pays for."""
+    """Returns one instruction's facts in a form that is equal for all the spellings that the grade accepts."""
     facts, normal = facts_of(parse(f"FROM scratch\n{instruction}\n")), normal_form({})
     return {normal(path, fact.value) for path, fact in facts.items()}

@@ -1,4 +1,4 @@
-"""The mistakes that people make in Dockerfiles, and where each fits in a valid one."""
+"""The kinds of fault in Dockerfiles."""
 
 import random
 import re
@@ -31,7 +31,7 @@ def _line_of(text: str, instruction: Instruction) -> Edit:
 
 
 def _matches(word: Word, pattern: str) -> Iterator[Word]:
-    """The first group of each match in the word."""
+    """Yields the first group of each match in the word."""
     return (Word(found[1], word.start + found.start(1)) for found in re.finditer(pattern, word.text))
 
 
@@ -224,7 +224,10 @@ def _arg_below_from(text: str, file: Dockerfile, rng: random.Random) -> Faults:
 
 
 def _arg_out_of_scope(text: str, file: Dockerfile, rng: random.Random) -> Faults:
-    """The stage may repeat the default, or take over the whole declaration."""
+    """Removes a stage's ARG.
+
+    A correct repair may also repeat the default, or move the global declaration into the stage.
+    """
     defaults = {key.text: (each, value) for each in file.global_args for key, value in each.pairs()}
     for each in (each for stage in file.stages for each in stage.body):
         if each.name == "ARG" and each.rest.text in defaults:
@@ -244,7 +247,7 @@ def _dangling_continuation(text: str, file: Dockerfile, rng: random.Random) -> F
 
 
 def _misspelt_variable(text: str, file: Dockerfile, rng: random.Random) -> Faults:
-    """Renaming the declaration and any other uses is as good a repair."""
+    """Misspells a variable. Renaming the declaration and the other uses to match is also a correct repair."""
     declarations = {key.text: (each, key) for each in _named(file, "ENV", "ARG") for key, _ in each.pairs()}
     counts = Counter(re.findall(r"\w+", text))
     for each in _named(file, "ENV", "LABEL", "COPY", "WORKDIR", "EXPOSE"):

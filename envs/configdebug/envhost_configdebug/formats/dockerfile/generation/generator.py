@@ -1,6 +1,6 @@
-"""Writes realistic Dockerfiles for services in five languages, in one stage or several.
+"""Generates Dockerfiles for services in five languages, with one stage or several.
 
-None has a heredoc: Docker refuses one whose last line gains a trailing space, which is harmless anywhere else.
+None contains a heredoc. A trailing space is harmless elsewhere, but Docker rejects one on a heredoc's last line.
 """
 
 import json
@@ -23,7 +23,7 @@ _SETTINGS = {
 
 
 class Stack(NamedTuple):
-    """How one language is built. `{app}` is the service's name, and `output` is what a build stage hands on."""
+    """How one language is built. `{app}` is the service's name, and `output` is the artifact of the build stage."""
 
     title: str
     image: str
@@ -112,7 +112,7 @@ def generate(rng: random.Random, difficulty: Difficulty) -> Sample:
 
 
 class _Writer:
-    """`level` is 0 to 2. Each method gives paragraphs: lists of instructions that stand together."""
+    """Writes one file. `level` is the difficulty, from 0 to 2. A paragraph is a list of adjacent instructions."""
 
     def __init__(self, rng: random.Random, level: int) -> None:
         self.rng, self.level = rng, level
@@ -189,7 +189,7 @@ class _Writer:
         ]
 
     def _settings(self) -> tuple[list[str], str, str]:
-        """The ENV instructions, and how the working directory and the port are then written."""
+        """Returns the ENV instructions, and the text to use for the working directory and for the port."""
         rng, workdir, port = self.rng, self.home, str(self.port)
         pairs = [f"{key}={rng.choice(_SETTINGS[key])}" for key in rng.sample(list(_SETTINGS), 1 + self.level)]
         if self._chance(0.1, 0.4, 0.6):

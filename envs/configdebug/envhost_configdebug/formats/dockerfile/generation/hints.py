@@ -1,4 +1,4 @@
-"""The names under which a task's description gives a value that a fault took away."""
+"""The subjects of the hints, which give the values that a fault removed."""
 
 from envhost_configdebug.formats.dockerfile.syntax.instruction import Instruction
 

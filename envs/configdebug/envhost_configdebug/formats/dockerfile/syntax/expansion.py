@@ -1,4 +1,4 @@
-"""The quotes, escapes and `$variables` that Docker itself handles, in every instruction that no shell runs."""
+"""Handles the quotes, escapes and variables in the instructions that Docker expands itself, without a shell."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -22,11 +22,11 @@ class Variable(NamedTuple):
 
 Parts = tuple[str | Variable, ...]
 Values = Mapping[str, str | None]
-"""The variables in scope. None is a value that only the build knows."""
+"""The variables in scope. A value is None if it is known only at build time."""
 
 
 class ExpansionError(Exception):
-    """`closer` is what the word lacks, if that is its fault."""
+    """A word cannot be expanded. `closer` is the missing quote or brace, if that is the cause."""
 
     def __init__(self, message: str, closer: str = "") -> None:
         super().__init__(message)
@@ -34,7 +34,7 @@ class ExpansionError(Exception):
 
 
 def read_word(word: str, escape: str) -> Parts:
-    """The word as literal text and variables, the same however it is quoted."""
+    """Splits a word into literal text and variables. Quoting does not affect the result."""
     if not any(mark in word for mark in ("$", '"', "'", escape)):
         return (word,) if word else ()
     return _Reader(word, escape).read(depth=0)
@@ -48,7 +48,10 @@ def variables_in(parts: Parts) -> Iterator[Variable]:
 
 
 def expand(parts: Parts, values: Values, unset: str | None = None) -> str | None:
-    """The word's value, or None if that cannot be known. A variable that is not in scope has the value `unset`."""
+    """Returns the word's value, or None if that cannot be known.
+
+    A variable that is not in scope has the value `unset`.
+    """
     pieces = [part if isinstance(part, str) else _value_of(part, values, unset) for part in parts]
     known = [piece for piece in pieces if piece is not None]
     return "".join(known) if len(known) == len(pieces) and sum(map(len, known)) <= _LONGEST_VALUE else None

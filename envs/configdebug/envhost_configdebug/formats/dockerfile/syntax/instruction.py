@@ -1,4 +1,4 @@
-"""One instruction of a Dockerfile, and the ways in which its arguments are cut into words."""
+"""One instruction of a Dockerfile, and the ways to split its arguments into words."""
 
 import json
 import re
@@ -37,7 +37,7 @@ _QUOTE_AWARE = {
 
 
 class Word(NamedTuple):
-    """As written, with its quotes. `start` counts from the start of the instruction's joined line."""
+    """A word as it is written, with its quotes. `start` is its offset in the instruction's `joined` text."""
 
     text: str
     start: int
@@ -48,7 +48,7 @@ class Word(NamedTuple):
 
 
 class Heredoc(NamedTuple):
-    """`start` and `end` are offsets in the file, around the body and its last line."""
+    """A heredoc. `start` and `end` are offsets in the file, and span the body and the terminator."""
 
     marker: Word
     body: str
@@ -59,7 +59,11 @@ class Heredoc(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Instruction:
-    """`joined` is its lines made one. `name` is the keyword meant, which `head` may misspell; "" if none is near."""
+    """One instruction.
+
+    `joined` is its text with continued lines joined. `head` is the first word as written. `name` is the keyword that
+    `head` is or misspells, or "" if no keyword is similar.
+    """
 
     joined: str
     pieces: list[tuple[int, int]]
@@ -90,7 +94,7 @@ class Instruction:
         return self.pieces[0][1]
 
     def offset(self, at: int) -> int:
-        """The offset in the file of a position in `joined`."""
+        """Returns the offset in the file of a position in `joined`."""
         joined_start, file_start = self.pieces[bisect_right(self.pieces, at, key=lambda piece: piece[0]) - 1]
         return file_start + at - joined_start
 
@@ -102,34 +106,34 @@ class Instruction:
         return self.replace(Word("", at), new)
 
     def words(self) -> list[Word]:
-        """The arguments, cut at every space, as FROM, COPY and EXPOSE do."""
+        """Splits the arguments at every space, as FROM, COPY and EXPOSE do."""
         return [Word(found[0], found.start()) for found in _PLAIN.finditer(self.joined, self.rest.start)]
 
     def quoted_words(self) -> list[Word]:
-        """The arguments, cut at spaces outside quotes, as ENV, LABEL and ARG do."""
+        """Splits the arguments at spaces outside quotes, as ENV, LABEL and ARG do."""
         pattern = _QUOTE_AWARE[self.escape]
         return [Word(found[0], found.start()) for found in pattern.finditer(self.joined, self.rest.start)]
 
     def paths(self) -> list[Word]:
-        """The arguments of COPY, ADD or VOLUME, in either form."""
+        """Returns the arguments of COPY, ADD or VOLUME, in either form."""
         items = json_array(self.rest.text)
         if items is None:
             return self.words()
         return [Word(str(item), self.rest.start) for item in items]
 
     def pairs(self) -> list[tuple[Word, Word | None]]:
-        """The names and values of ENV, LABEL or ARG. The old form `ENV name a value` is one pair."""
+        """Returns the names and values of ENV, LABEL or ARG. The old form `ENV name a value` is one pair."""
         words = self.quoted_words()
         if self.name != "ARG" and len(words) > 1 and "=" not in words[0].text:
             return [(words[0], Word(self.joined[words[1].start : self.rest.end], words[1].start))]
         return [split_pair(word) for word in words]
 
     def flag(self, name: str) -> Word | None:
-        """The value of the first flag of that name."""
+        """Returns the value of the first flag of that name."""
         return next((split_pair(each)[1] for each in self.flags if each.text.startswith(f"--{name}=")), None)
 
     def inner(self) -> "Instruction":
-        """What follows ONBUILD or HEALTHCHECK, as an instruction of its own."""
+        """Returns what follows ONBUILD or HEALTHCHECK, as an instruction of its own."""
         head = next(iter(self.words()), self.rest)
         inner = Instruction(
             self.joined, self.pieces, self.escape, self.line, self.last_line, self.end, head, head.text.upper()
@@ -145,7 +149,7 @@ def split_pair(word: Word) -> tuple[Word, Word | None]:
 
 
 def json_array(text: str) -> list[object] | None:
-    """The exec form's items, or None where Docker would fall back to the shell form."""
+    """Returns the exec form's items, or None where Docker would fall back to the shell form."""
     if not text.startswith("["):
         return None
     try:

@@ -1,6 +1,6 @@
-"""Reads a Dockerfile as BuildKit does: parser directives, continued lines, heredocs and stages.
+"""Parses a Dockerfile as BuildKit does: parser directives, continued lines, heredocs and stages.
 
-It reads past a missing or stray line continuation and an unterminated heredoc, so that one fault hides no other.
+The parser recovers from a missing or stray continuation and an unterminated heredoc, so one fault hides no other.
 """
 
 import re
@@ -59,7 +59,7 @@ def parse(text: str) -> Dockerfile:
 
 
 def _keyword(word: str) -> str:
-    """The keyword that a line's first word is, or is a slip for."""
+    """Returns the keyword that the word is or misspells, or ""."""
     upper = word.upper()
     return upper if upper in KEYWORDS and word.isascii() else _KEYWORD_INDEX.meant_by(upper.removesuffix(":")) or ""
 
@@ -98,7 +98,7 @@ class _Parser:
             self.next += 1
 
     def _next_with_content(self) -> int:
-        """The next line that is neither blank nor a comment; 0 if there is none."""
+        """Returns the next line that is neither blank nor a comment; 0 if there is none."""
         numbers = range(self.next, len(self.lines))
         return next((number for number in numbers if self.lines[number].lstrip()[:1] not in ("", "#")), 0)
 
@@ -142,7 +142,7 @@ class _Parser:
         self.file.instructions.append(instruction)
 
     def _swallows(self, keyword: str, number: int, following: int) -> bool:
-        """Whether a continuation on an instruction's last line pulls the next instruction in."""
+        """Returns whether a stray continuation joins the next instruction to this one, and records a finding if so."""
         found = _STARTS_INSTRUCTION.match(self.lines[following])
         if not found or keyword in ("HEALTHCHECK", "ONBUILD"):
             return False
@@ -153,7 +153,7 @@ class _Parser:
         return True
 
     def _lacks_continuation(self, keyword: str, number: int, following: int) -> bool:
-        """Whether the next line is no instruction, and reads as more of this one."""
+        """Returns whether this line lacks the escape that would continue it, and records a finding if so."""
         line, after = self.lines[number].rstrip(), self.lines[following]
         word = after.split(None, 1)[0]
         belongs = after[0] in " \t&|-" or line.endswith(("&&", ";", "|", ","))
@@ -195,7 +195,7 @@ class _Parser:
         return Heredoc(marker, body, self.offsets.start(first), instruction.end, closed)
 
     def _guess_heredoc_end(self, instruction: Instruction, name: str) -> int:
-        """Where the last line of an unterminated heredoc belongs: after what comes before the next instruction."""
+        """Returns the line where a missing terminator belongs: after the last content before the next instruction."""
         last = self.next
         for number in range(self.next, len(self.lines)):
             line = self.lines[number]

@@ -1,4 +1,4 @@
-"""Finds the names that a word is a slip for, in a time that does not grow with the number of names."""
+"""Finds the name that a word misspells. A lookup takes the same time however many names there are."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ _LONGEST = 60
 
 
 class AnagramIndex:
-    """A slip drops, adds or swaps letters. A changed letter is none: USER_UID and USER_GID are two names."""
+    """Matches a word with dropped, added or swapped letters. Changed letters do not match: USER_UID is not USER_GID."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._whole: dict[str, str] = {}

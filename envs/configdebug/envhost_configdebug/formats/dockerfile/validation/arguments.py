@@ -1,4 +1,4 @@
-"""The rules for one instruction's arguments that hold whatever the rest of the file says."""
+"""The rules for one instruction's arguments that do not depend on the rest of the file."""
 
 import re
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _WHOLE_LINE = ("WORKDIR", "USER", "STOPSIGNAL")
 
 
 def expanded_words(instruction: Instruction) -> list[Word]:
-    """The words whose quotes and variables Docker itself resolves."""
+    """Returns the words whose quotes and variables Docker itself resolves."""
     name = instruction.name
     if name in ("ENV", "LABEL", "ARG"):
         return [word for pair in instruction.pairs() for word in pair if word]
@@ -32,7 +32,7 @@ def expanded_words(instruction: Instruction) -> list[Word]:
 
 
 def parts_of(instruction: Instruction, word: Word) -> Parts:
-    """The word's text and variables. One that Docker refuses stands as it is written."""
+    """Splits the word into literal text and variables. A word that Docker rejects is returned as one literal."""
     try:
         return read_word(word.text, instruction.escape)
     except ExpansionError:

@@ -1,4 +1,4 @@
-"""How a rule says that an instruction is wrong."""
+"""The exception that a rule raises for an invalid instruction."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from envhost_configdebug.formats.dockerfile.syntax.instruction import Instructio
 
 
 class Place(NamedTuple):
-    """What a finding is about: `word` is wrong, and one of `known` may have been meant."""
+    """The `data` of a finding: `word` is wrong, and one of `known` may have been intended."""
 
     instruction: Instruction
     word: Word
@@ -16,7 +16,7 @@ class Place(NamedTuple):
 
 
 class RuleError(Exception):
-    """The first thing wrong with one instruction. `code` names the way to mend it."""
+    """The first error in one instruction. `code` selects the repair."""
 
     def __init__(
         self, message: str, word: Word, code: str = "word", known: Collection[str] = (), silent: bool = False

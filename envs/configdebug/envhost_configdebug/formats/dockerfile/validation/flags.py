@@ -41,7 +41,7 @@ def unquoted(value: str) -> str:
 
 
 def seconds(value: str) -> float | None:
-    """The length of a duration as Go writes it, such as `1m30s`."""
+    """Returns the length of a duration as Go writes it, such as `1m30s`."""
     if not _DURATION.fullmatch(value):
         return None
     return round(sum(float(count) * _SECONDS[unit] for count, unit in _SPAN.findall(value)), 9)

@@ -1,7 +1,7 @@
-"""References between stages: `FROM name`, `COPY --from` and `RUN --mount=from=`.
+"""Checks references between stages: `FROM name`, `COPY --from` and `RUN --mount=from=`.
 
-To Docker, a name that is no stage's is an image or a build context. So such a name is a fault only where the
-file itself suggests that a stage was meant.
+Docker treats an unknown name as an image or a build context. So an unknown name is a fault only if the file suggests
+that a stage was intended.
 """
 
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class StageUse(NamedTuple):
 
 
 def stage_indices(file: Dockerfile) -> dict[str, int]:
-    """Each stage's position, by its name and by its number."""
+    """Returns each stage's position, by its name and by its number."""
     indices = {stage.name: index for index, stage in reversed(list(enumerate(file.stages))) if stage.name}
     return indices | {str(index): index for index in range(len(file.stages))}
 

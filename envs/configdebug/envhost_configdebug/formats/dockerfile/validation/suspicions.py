@@ -1,4 +1,4 @@
-"""What is often meant in a Dockerfile, and so counts as a fault only if its user says that it has one."""
+"""Findings that are often intentional in a Dockerfile. They count only if the user says that the file is broken."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from envhost_configdebug.formats.dockerfile.validation.arguments import expanded
 
 
 def findings(file: Dockerfile) -> Iterator[Finding]:
-    """A variable that the file sets only in another stage, or further down. The base image may set it too."""
+    """Reports a variable that is set only in another stage or further down. The base image may also set it."""
     settings = (each for stage in file.stages for each in stage.body if each.name in ("ARG", "ENV"))
     first_set: dict[str, int] = {}
     for each in settings:

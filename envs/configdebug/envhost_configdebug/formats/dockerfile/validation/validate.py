@@ -26,7 +26,7 @@ def findings(file: Dockerfile) -> list[Finding]:
 
 
 def global_scope(file: Dockerfile) -> Scope:
-    """The variables that FROM may use."""
+    """Returns the variables that FROM may use."""
     scope: Scope = dict.fromkeys(_AUTOMATIC)
     for each in file.global_args:
         for key, value in each.pairs():
@@ -109,7 +109,7 @@ class _Walk:
             self._check_destination(instruction)
 
     def _check_unset(self, instruction: Instruction, word: Word, name: str) -> None:
-        """The base image may set any variable, so only two cases count: a global ARG out of scope, and a slip."""
+        """Reports only an out-of-scope global ARG or a typo, since the base image may set any other variable."""
         if _FROM_OUTSIDE.fullmatch(name) or name in self.in_bases:
             return
         place = Word(name, word.start + max(word.text.find(name), 0))
@@ -122,7 +122,11 @@ class _Walk:
             raise RuleError(message, place, "replace", [meant], silent=True)
 
     def _check_destination(self, instruction: Instruction) -> None:
-        """BuildKit lets the slash go where the directory exists, so one that the file has named is taken to."""
+        """Requires a trailing slash when there are several sources.
+
+        BuildKit does not require one if the directory exists. A directory that the file has mentioned is assumed to
+        exist.
+        """
         *sources, destination = instruction.paths()
         path = destination.text
         may_exist = (

@@ -1,4 +1,4 @@
-"""Server-side dry runs against a kube-apiserver of our own, which stores nothing and reaches no cluster."""
+"""Runs server-side dry runs against a private kube-apiserver, which stores nothing and contacts no cluster."""
 
 import json
 import shutil
@@ -18,7 +18,7 @@ class ServerFailed(Exception):
 
 @dataclass(frozen=True)
 class Reply:
-    """The server's word on one object. A kind that it does not know is not `served`."""
+    """The server's reply for one object. `served` is false if the server does not know the kind."""
 
     served: bool
     error: str | None
@@ -31,11 +31,11 @@ class DryRun:
         self._process = process
 
     def create(self, api_version: str, kind: str, namespace: str, text: str) -> Reply:
-        """Try to create the object whose YAML or JSON is `text`, refusing unknown and duplicate fields."""
+        """Tries to create the object whose YAML or JSON is `text`, refusing unknown and duplicate fields."""
         return Reply(**self._ask(api_version=api_version, kind=kind, namespace=namespace, text=text))
 
     def get(self, path: str) -> Any:
-        """The JSON that the server gives at `path`, such as its OpenAPI description."""
+        """Returns the server's JSON at `path`, such as its OpenAPI description."""
         return json.loads(self._ask(path=path))
 
     def _ask(self, **request: str) -> Any:
@@ -52,7 +52,7 @@ def _read_line(process: "subprocess.Popen[str]") -> str:
 
 
 def own_network_prefix() -> list[str]:
-    """The words that run a command in an empty network namespace; none where that is not allowed, as in a container."""
+    """Returns a command prefix that enters an empty network namespace, or [] if that is not allowed."""
     unshare = shutil.which("unshare")
     prefix = [unshare, "--map-root-user", "--net"] if unshare else []
     works = prefix and subprocess.run([*prefix, sys.executable, "-S", "-c", ""], capture_output=True).returncode == 0
@@ -61,7 +61,7 @@ def own_network_prefix() -> list[str]:
 
 @contextmanager
 def start(apiserver: str, etcd: str, network_prefix: list[str]) -> Iterator[DryRun]:
-    """Run both programs on loopback, in an empty folder with an empty environment, until the block ends."""
+    """Runs both programs on loopback, in an empty folder with an empty environment, until the block ends."""
     server = Path(__file__).with_name("dry_run_server.py")
     command = [*network_prefix, sys.executable, "-I", str(server), apiserver, etcd, "own" if network_prefix else "host"]
     pipe = subprocess.PIPE

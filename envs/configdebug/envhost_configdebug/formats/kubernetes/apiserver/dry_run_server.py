@@ -1,7 +1,8 @@
-"""A program that runs etcd and kube-apiserver on loopback, and answers dry runs on its standard streams.
+"""A program that runs etcd and kube-apiserver on loopback, and serves dry runs over its standard streams.
 
-It is started by path, with the standard library alone, so that it can live in a network namespace that its parent
-cannot reach. Each line in is a JSON request, each line out a JSON reply. It stops both servers when its input closes.
+It may run in a network namespace that its parent cannot connect to. It is started by path and uses only the standard
+library. It reads one JSON request per line and writes one JSON reply per line. It stops both servers when its input
+closes.
 """
 
 import ctypes
@@ -42,16 +43,16 @@ class Api:
             headers = {"Authorization": f"Bearer {self.token}"} | ({"Content-Type": "application/yaml"} if body else {})
             connection.request(method, path, body and body.encode(errors="replace"), headers)
             response = connection.getresponse()
-            if response.status in (429, 503, 504):  # No word on the file. A 500 can be the file's doing.
+            if response.status in (429, 503, 504):  # The server is busy. A 500 may be caused by the file.
                 raise ConnectionError(f"kube-apiserver answered {response.status}")
             return response.status, response.read().decode(errors="replace")
         finally:
             connection.close()
 
     def is_ready(self) -> bool:
-        """A Service needs an address and a port, whose allocators fill in the background. So one must be taken."""
+        """Also waits until a Service is accepted, because the address and port allocators start up later."""
         try:
-            self.context.load_verify_locations("apiserver.crt")  # which the server writes as it starts
+            self.context.load_verify_locations("apiserver.crt")  # The server writes this file at startup.
             return (
                 self.call("GET", "/readyz")[0] == 200
                 and not self.dry_run("v1", "Service", "a", _PLAIN_SERVICE)["error"]

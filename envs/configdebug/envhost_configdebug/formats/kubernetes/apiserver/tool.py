@@ -1,4 +1,4 @@
-"""The verdict of a real kube-apiserver on a file, object by object, as `kubectl create --dry-run=server` gets it.
+"""Sends each object in a file to a real kube-apiserver, as `kubectl create --dry-run=server` does.
 
 A dry run stores nothing, so no image, host, webhook or path that an object names is ever opened.
 """
@@ -55,7 +55,7 @@ def _create(server: DryRun, data: Any, body: str) -> Iterator[Refusal]:
 
 
 def _unreadable(server: DryRun, document: str) -> Iterator[Refusal]:
-    """Sent where it seems to belong, so that the server's reason is its YAML and not its address."""
+    """Sends a document that does not parse to its likely endpoint, so that the server reports the YAML error."""
     version, kind = (re.search(rf"(?m)^{key}: *['\"]?([\w./-]+)", document) for key in ("apiVersion", "kind"))
     address = (version[1], kind[1]) if version and kind else ("v1", "ConfigMap")
     reply = server.create(*address, "default", document)

@@ -47,7 +47,7 @@ class App:
         return name
 
     def _add_plain_settings(self) -> None:
-        """Variables that nothing else in the file depends on, among which the others must be found."""
+        """Adds unrelated variables as distractors."""
         for setting in self._rng.sample(("topic", "bucket", "queue", "index", "table"), 3):
             subject = self._file.names.subject()
             self._variable(f"{subject}-{setting}", value=f"{self._file.names.brand}-{subject}")
@@ -58,7 +58,7 @@ class App:
         container.setdefault("volumeMounts", []).append(Inline(name=name, mountPath=folder))
 
     def serve(self, *port_names: str) -> None:
-        """Listen on each named port, and offer them all through a Service."""
+        """Listens on each named port, and offers them all through a Service."""
         ports = {name: self._file.ports.pop() for name in port_names}
         self._main["args"] += tuple(f"--{name}-port={number}" for name, number in ports.items())
         self._main["ports"] = [Inline(name=name, containerPort=number) for name, number in ports.items()]
@@ -70,7 +70,7 @@ class App:
         self._add("Service", spec={"selector": self.labels, "ports": offered})
 
     def probe(self) -> None:
-        """Neither path says by its name which probe it is for."""
+        """Adds readiness and liveness probes, with paths that do not reveal which is which."""
         ready, live = (f"/{self.subject}/{each}" for each in self._rng.sample(("status", "check", "state"), 2))
         for probe, path in (("readinessProbe", ready), ("livenessProbe", live)):
             self._main[probe] = {"httpGet": Inline(path=path, port=self._main["ports"][0]["name"])}
@@ -174,7 +174,7 @@ class App:
 
 
 def route(file: Builder, *apps: App) -> None:
-    """Add an Ingress, whose last path is the root."""
+    """Adds an Ingress, whose last path is the root."""
     host, paths = f"{file.names.subject()}.{file.names.domain}", []
     for app in apps:
         path = "/" if app is apps[-1] else f"/{file.names.subject()}"

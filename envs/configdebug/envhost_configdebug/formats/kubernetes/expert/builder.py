@@ -1,4 +1,4 @@
-"""The parts that generated manifests are put together from. Each part states its own requirements."""
+"""Building blocks for generated manifests. Each records its own requirements."""
 
 import random
 from typing import Any

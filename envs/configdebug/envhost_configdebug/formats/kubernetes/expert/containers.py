@@ -1,4 +1,4 @@
-"""The checks of what a container is given: variables, mounts, probes and resources."""
+"""Checks of a container's variables, mounts, probes and resources."""
 
 import posixpath
 import re
@@ -21,7 +21,7 @@ def _containers(system: System) -> Iterator[tuple[Workload, Node]]:
 
 
 def sources(system: System, required: Hints) -> Iterator[Check]:
-    """A ConfigMap is read as a Secret. The workaround is to paste some value beside the reference."""
+    """Reports a ConfigMap that is read as a Secret. One mistake also pastes a literal value beside the reference."""
     for workload, container in _containers(system):
         for variable in items(container["env"]):
             source = variable["valueFrom"]["configMapKeyRef"] or variable["valueFrom"]["secretKeyRef"]
@@ -56,7 +56,7 @@ def variable_order(system: System, required: Hints) -> Iterator[Check]:
 
 
 def mount_names(system: System, required: Hints) -> Iterator[Check]:
-    """A mount names its volume, and not the ConfigMap or the claim behind that."""
+    """Checks that a mount names its volume, and not the volume's ConfigMap or claim."""
     for workload in system.workloads:
         mounts = [Part(mount["name"]) for each in workload.containers for mount in items(each["volumeMounts"])]
         volumes = {volume["name"].raw: volume for volume in items(workload.pod["volumes"])}
@@ -72,7 +72,7 @@ def mount_names(system: System, required: Hints) -> Iterator[Check]:
 
 
 def mount_paths(system: System, required: Hints) -> Iterator[Check]:
-    """A folder that the arguments use is not mounted, while a mount is of no use."""
+    """Reports a folder that the arguments need but that is not mounted, when some other mount is unused."""
     for workload, container in _containers(system):
         flags = _PATH_FLAG.findall(" ".join(each.raw for each in items(container["args"])))[:10]
         folders = {path: posixpath.dirname(path) if flag == "config" else path for flag, path in flags}
@@ -87,7 +87,7 @@ def mount_paths(system: System, required: Hints) -> Iterator[Check]:
 
 
 def _folder_of(mount: Node) -> str:
-    """Where the volume's files appear, or would if the mount took more than its `subPath`."""
+    """Returns the folder in which the volume's files appear, ignoring any `subPath`."""
     return mount["mountPath"].raw.removesuffix(f"/{mount['subPath'].raw}")
 
 

@@ -1,4 +1,4 @@
-"""The checks of when, where and how many pods run, and of what they may ask the cluster."""
+"""Checks of scaling, rollouts, disruption budgets, schedules, tolerations and RBAC."""
 
 import re
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ def budgets(system: System, required: Hints) -> Iterator[Check]:
 
 
 def _cron_fields(when: str) -> list[str]:
-    """The fields for a time such as `each Monday at 02:15`."""
+    """Returns the fields for a time such as `each Monday at 02:15`."""
     found = re.match(r"each (\w+) at 0?(\d+):0?(\d+)", when)
     return [found[3], found[2], "*", "*", str(DAYS.index(found[1])) if found[1] in DAYS else "*"] if found else []
 

@@ -1,4 +1,4 @@
-"""Words a finding as `kubectl apply` does: with no suggestion, and no line unless the YAML does not parse."""
+"""Formats a finding as `kubectl apply` does: without a suggestion, and with a line number only for a YAML error."""
 
 import json
 import re

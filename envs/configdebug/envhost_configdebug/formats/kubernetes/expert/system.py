@@ -40,7 +40,10 @@ class System:
         return next(found, ABSENT)
 
     def owner(self, resource: Resource) -> Workload | None:
-        """The workload that an object is named after, as the Service `orders-db-peers` is after `orders-db`."""
+        """Returns the workload that an object is named after.
+
+        For the Service `orders-db-peers`, that is `orders-db`.
+        """
         named = (each for each in self.workloads if f"{resource.name}-".startswith(f"{each.name}-"))
         beside = [each for each in named if each.namespace == resource.namespace]
         return max(beside, key=lambda each: len(each.name), default=None)
@@ -49,5 +52,5 @@ class System:
         return ((each, owner) for each in self.all(*kinds) if (owner := self.owner(each)))
 
     def others(self, workload: Workload) -> list[Workload]:
-        """A few of the other workloads, whose names and labels may be copied by mistake."""
+        """Returns a few of the other workloads, whose names and labels may be copied by mistake."""
         return [each for each in self.workloads[:4] if each is not workload]

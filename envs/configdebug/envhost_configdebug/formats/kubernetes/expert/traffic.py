@@ -1,4 +1,4 @@
-"""The checks of how a request finds its pod: selectors, Services, Ingresses, URLs and network policies."""
+"""Checks of how a request reaches its pod: selectors, Services, Ingresses, URLs and network policies."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,7 @@ def selectors(system: System, required: Hints) -> Iterator[Check]:
 
 
 def target_ports(system: System, required: Hints) -> Iterator[Check]:
-    """A Service's port leads to the container's port of the same name, or to its only one."""
+    """Checks that a Service's port targets the container port of the same name, or the container's only port."""
     for service, owner in system.owned("Service"):
         for port in items(service.root["spec"]["ports"]):
             name, target = port["name"].raw, Part(port["targetPort"])
@@ -54,7 +54,7 @@ def target_ports(system: System, required: Hints) -> Iterator[Check]:
 
 
 def _served(system: System, namespace: str, name: str) -> tuple[list[str], list[str]]:
-    """The ports of a Service, and those of its pods."""
+    """Returns the ports of a Service, and those of its pods."""
     ports = [port["port"].raw for port in items(system.find("Service", namespace, name)["spec"]["ports"])]
     behind = (each for each in system.workloads if (each.namespace, each.name) == (namespace, name))
     return ports, [number for each in behind for number in each.ports.values() if number not in ports][:1]
@@ -91,7 +91,7 @@ def routes(system: System, required: Hints) -> Iterator[Check]:
 
 
 def _settings(system: System) -> Iterator[tuple[str, str, Node]]:
-    """Each value of a variable or a ConfigMap, with the namespace that it is used in and whose it is."""
+    """Yields each value of a variable or a ConfigMap, as (namespace, name of the workload that uses it, value)."""
     for each in system.workloads:
         yield from ((each.namespace, each.name, variable["value"]) for variable in items(each.main["env"]))
     for config in system.all("ConfigMap"):
@@ -125,7 +125,7 @@ def urls(system: System, required: Hints) -> Iterator[Check]:
 
 
 def policy_ports(system: System, required: Hints) -> Iterator[Check]:
-    """A policy sees a connection after its Service has changed the port."""
+    """Checks that a policy allows the pod's port. Policies apply after the Service has translated the port."""
     for policy, owner in system.owned("NetworkPolicy"):
         served, _ = _served(system, owner.namespace, owner.name)
         for rule in items(policy.root["spec"]["ingress"]) if owner.ports else ():
@@ -136,7 +136,7 @@ def policy_ports(system: System, required: Hints) -> Iterator[Check]:
 
 
 def _dash(pods: Node, dash: str) -> Change:
-    """Make a pod selector an item of its own, or a part of the item above."""
+    """Adds or removes the dash that makes a pod selector a separate list item."""
 
     def change(text: str) -> list[Edit]:
         before = text[edits.line_start(text, pods.head.start) : pods.head.start]

@@ -1,4 +1,4 @@
-"""The mistakes that people make in manifests, beyond those of YAML itself."""
+"""The kinds of fault in manifests, in addition to YAML syntax errors."""
 
 import json
 import random
@@ -43,7 +43,10 @@ _Injector = Callable[[str, Manifest, random.Random], Iterator[Fault]]
 
 
 def _fields(manifest: Manifest, *types: str) -> Iterator[tuple[Resource, Field]]:
-    """The fields that can be edited where they stand, but for those whose deletion would be a repair."""
+    """Yields the fields that can be edited in place.
+
+    Nulls and defaults are skipped, since deleting them would be a repair.
+    """
     editable = {place.node for document in manifest.documents for place in written(document)}
     for resource in manifest.resources:
         for field in resource.fields:
@@ -151,7 +154,7 @@ def _six_field_schedule(text: str, manifest: Manifest, rng: random.Random) -> It
 
 
 def _typo(node: Node, rng: random.Random, *declarations: list[Node]) -> Fault:
-    """A mistyped reference. Giving any one group of `declarations` the same slip is a repair too."""
+    """Misspells a reference. Renaming any one group of `declarations` to match is also a correct repair."""
     wrong = misspell(node.raw, rng)
     groups = [dict.fromkeys([node, *group]) for group in declarations if len(group) <= _MOST_RENAMED]
     renamed = [[edits.set_string(each, wrong) for each in group] for group in groups]

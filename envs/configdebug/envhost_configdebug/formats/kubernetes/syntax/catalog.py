@@ -4,7 +4,7 @@ import functools
 from importlib.resources import files
 from typing import NamedTuple
 
-# The description calls these required, but the server fills them in or does without.
+# The OpenAPI description marks these fields as required, but the server accepts an object without them.
 _OPTIONAL = {
     "RoleRef": ("apiGroup",),
     "HTTPHeader": ("value",),
@@ -20,7 +20,7 @@ _OPTIONAL = {
     "PodFailurePolicy": ("rules",),
     "PodFailurePolicyOnPodConditionsPattern": ("status",),
 }
-# And these it calls optional, but the server refuses an object without them.
+# The OpenAPI description marks these fields as optional, but the server rejects an object without them.
 _REQUIRED = {
     **dict.fromkeys(["Pod", "Service", "Ingress", "PersistentVolume", "PersistentVolumeClaim"], ("spec",)),
     **dict.fromkeys(["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController"], ("spec",)),
@@ -38,7 +38,7 @@ _REQUIRED = {
     "IngressClassSpec": ("controller",),
 }
 _ACCESS_MODES = "[]ReadOnlyMany|ReadWriteMany|ReadWriteOnce|ReadWriteOncePod"
-# Where the description's type is wider or narrower than what the server takes.
+# The types that the server accepts, where they differ from the OpenAPI description.
 _TYPES = {
     "PersistentVolumeSpec": {"accessModes": _ACCESS_MODES},
     "PersistentVolumeClaimSpec": {"accessModes": _ACCESS_MODES},
@@ -57,7 +57,7 @@ _TYPES = {
     "CustomResourceDefinitionSpec": {"scope": "Cluster|Namespaced"},
     "StatefulSetPersistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete|Retain", "whenScaled": "Delete|Retain"},
 }
-# What the server fills in, so that writing it changes nothing.
+# The server's defaults. Writing one of them out does not change a manifest's meaning.
 DEFAULTS: dict[tuple[str, str], object] = {
     **{(owner, "protocol"): "TCP" for owner in ("ContainerPort", "ServicePort", "NetworkPolicyPort")},
     **{(f"{kind}Spec", "replicas"): 1 for kind in ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")},
@@ -96,7 +96,7 @@ class Struct(NamedTuple):
 class Catalog(NamedTuple):
     kinds: dict[str, list[Kind]]  # by the kind's name in lower case, newest version first
     structs: dict[str, Struct]
-    groups: frozenset[str]  # those that belong to Kubernetes itself, where an unknown kind is a mistake
+    groups: frozenset[str]  # the built-in API groups, in which an unknown kind is an error
 
 
 @functools.cache
@@ -123,12 +123,12 @@ def group_of(api_version: str) -> str:
 
 
 def is_custom(api_version: str) -> bool:
-    """Whether only an extension could serve this version. An extension's group always has a dot in it."""
+    """Returns whether the API version belongs to an extension. An extension's group always contains a dot."""
     group = group_of(api_version)
     return "." in group and group not in catalog().groups
 
 
 def find_kind(api_version: str, name: str) -> Kind | None:
-    """The kind that an object most likely means to be, even with the wrong version or case."""
+    """Returns the kind that was most likely intended, even if the version or the case is wrong."""
     versions = [] if is_custom(api_version) else catalog().kinds.get(name.lower(), [])
     return next((kind for kind in versions if kind.api_version == api_version), versions[0] if versions else None)

@@ -1,4 +1,4 @@
-"""A file's objects, with the type that the cluster expects at every field. It finds no fault; `schema` does."""
+"""Parses a manifest, and pairs each field with its expected type. `validation.schema` checks the types."""
 
 from collections import Counter
 from collections.abc import Container, Iterator
@@ -11,9 +11,9 @@ from envhost_configdebug.formats.kubernetes.syntax.catalog import UNKNOWN, Kind,
 
 
 class Field(NamedTuple):
-    """A value and its expected type: "" under a key that `owner` does not have.
+    """A value and its expected type. The type is "" if `owner` has no such key.
 
-    `owner` and `name` are the nearest structure and its key, also for the items of a list or a map.
+    `owner` and `name` are the nearest enclosing structure and its key. The items of a list or a map inherit them.
     """
 
     route: Route
@@ -25,7 +25,10 @@ class Field(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Something wrong at a node. `code` and `expected` are as in a `Violation`, or say which repair to try."""
+    """An error at a node.
+
+    `code` and `expected` have the same meaning as for a `Violation`, or select the repair to try.
+    """
 
     node: Node
     message: str
@@ -37,7 +40,7 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True)
 class Resource:
-    """One object. `label` is its kind, numbered if the file has had one before: `Service`, `Service#2`."""
+    """One object. `label` is its kind, with a number from the second object of that kind on: `Service`, `Service#2`."""
 
     root: Node
     kind: Kind | None
@@ -80,7 +83,7 @@ def read(text: str, tolerated: Container[str] = ()) -> Manifest:
 
 
 def _objects(nodes: list[Node]) -> Iterator[Node]:
-    """As kubectl does, takes the items of a `List` for objects of their own."""
+    """Yields the objects, treating each item of a `List` as an object, as kubectl does."""
     for node in nodes:
         if node["apiVersion"].raw and node["kind"].raw.endswith("List") and isinstance(node["items"].value, list):
             yield from _objects(node["items"].items)
@@ -101,12 +104,12 @@ def _walk(here: Field, found: list[Field]) -> None:
 
 
 def is_set(node: Node) -> bool:
-    """To the server, a null or an empty string is the same as no field at all."""
+    """Returns whether the field has a value. The server treats a null or an empty string as an absent field."""
     return node.value is not None and node.value != ""
 
 
 def is_empty_item(field: Field) -> bool:
-    """In a list, though, they stand for an empty structure or string, which is then checked."""
+    """Returns whether a list item is null or empty. The server validates it as an empty structure or string."""
     return bool(field.parent.items) and not is_set(field.node)
 
 

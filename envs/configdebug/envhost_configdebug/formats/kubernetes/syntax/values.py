@@ -1,4 +1,4 @@
-"""The small languages inside a manifest: names, labels, quantities and addresses."""
+"""Validators for names, labels, quantities and addresses."""
 
 import ipaddress
 import re
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from decimal import Decimal
 
 Check = Callable[[str], str | None]
-"""Says what is wrong with a string, or nothing."""
+"""Returns the error in a string, or None."""
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
@@ -126,7 +126,7 @@ def cidr(text: str) -> str | None:
 
 
 def quantity(text: str) -> Decimal | None:
-    """The amount that `500m`, `0.5` or `128Mi` stands for."""
+    """Parses a quantity such as `500m`, `0.5` or `128Mi`. Returns None if it is invalid."""
     found = _QUANTITY.fullmatch(text.strip())
     if not found:
         return None

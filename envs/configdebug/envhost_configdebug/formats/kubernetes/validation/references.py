@@ -1,6 +1,6 @@
-"""Names that must lead somewhere, and values that the server stores although no pod can run with them.
+"""Checks references between objects, and values that the server accepts but that stop a pod from running.
 
-A file is rarely a whole cluster, so an undeclared name is a fault only if it is a slip for a declared one.
+A file rarely describes a whole cluster, so an undeclared name is a fault only if it is a typo of a declared one.
 """
 
 import functools
@@ -51,14 +51,14 @@ def pods(resource: Resource) -> Iterator[Pod]:
 
 
 def target_kind(field: Field) -> str | None:
-    """The kind of object that a field names, if it names one."""
+    """Returns the kind of object that a field names, if it names one."""
     if field.name == "name" and field.owner in _NAMING_THEIR_KIND:
         return field.parent["kind"].raw
     return _TARGET_KINDS.get((field.owner, field.name))
 
 
 def volumes(pod: Pod) -> dict[str, Node]:
-    """The `name` of each volume that the pod may mount."""
+    """Returns the `name` of each volume that the pod may mount."""
     claims = [claim["metadata"] for claim in pod.resource.root["spec"]["volumeClaimTemplates"].items]
     return {each["name"].raw: each["name"] for each in (*pod.spec["volumes"].items, *claims)}
 
@@ -72,7 +72,7 @@ def _silent(node: Node, why: str, code: str, expected: object) -> Problem:
 
 
 class Cluster:
-    """What a file declares."""
+    """An index of the objects and pods that a file declares."""
 
     def __init__(self, resources: list[Resource]) -> None:
         self._objects: dict[tuple[str, str], dict[str, Resource]] = defaultdict(dict)

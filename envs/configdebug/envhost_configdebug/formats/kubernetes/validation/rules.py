@@ -1,4 +1,4 @@
-"""What the server's rules are made of. A rule ties together several fields of one type."""
+"""Helpers for the server's rules that involve several fields of one type."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -10,7 +10,7 @@ Rule = Callable[[Node], Iterable[Problem]]
 
 
 class Rules(dict[str, list[Rule]]):
-    """Rules by the type that they hold for."""
+    """Rules, keyed by the type that they apply to."""
 
     def add(self, *types: str) -> Callable[[Rule], Rule]:
         def register(rule: Rule) -> Rule:

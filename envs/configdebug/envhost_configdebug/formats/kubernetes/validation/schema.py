@@ -138,7 +138,7 @@ def decoded(text: str) -> bytes | None:
 
 
 def identity_problems(resource: Resource) -> Iterator[Problem]:
-    """What is wrong with an object's kind, version and name."""
+    """Checks an object's kind, version and name."""
     root, kind = resource.root, resource.kind
     if not isinstance(root.value, dict):
         return

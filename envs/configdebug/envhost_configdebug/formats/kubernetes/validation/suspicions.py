@@ -1,6 +1,6 @@
-"""What is often meant in a manifest, and so counts as a fault only if its user says that it has one.
+"""Findings that are often intentional in a manifest. They count only if the user says that the file is broken.
 
-A name that the file does not declare may be in the cluster. It is suspect beside an object that nothing here uses.
+An undeclared name may exist in the cluster. It is suspicious only if the file has an unused object of that kind.
 """
 
 from collections.abc import Iterator, Mapping

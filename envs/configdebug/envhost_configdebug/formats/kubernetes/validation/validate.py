@@ -1,4 +1,4 @@
-"""Gathers every problem of a manifest, and words it as kubectl would."""
+"""Collects all the findings of a manifest, and formats them as kubectl would."""
 
 from collections.abc import Iterator
 
@@ -58,7 +58,7 @@ def _finding(resource: Resource, field: Field, problem: Problem, skip_typo_searc
 
 
 def _is_stray(field: Field) -> bool:
-    """Whether an unknown field is neither a slip for another, nor at home in a block beside it."""
+    """Returns whether an unknown field may be deleted: it is not a typo, and does not belong in a sibling block."""
     structs = catalog().structs
     known = structs[field.owner].fields
     beside = [structs.get(known.get(key, "").removeprefix("[]")) for key in field.parent.fields]

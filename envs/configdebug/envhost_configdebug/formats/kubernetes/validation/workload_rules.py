@@ -46,7 +46,7 @@ def _plain_selector(spec: Node) -> Iterator[Problem]:
 
 
 def _matched(wanted: Node, template: Node) -> Iterator[Problem]:
-    """A mismatch is the fault of both sides, and either may be changed."""
+    """Reports a selector mismatch on both the selector and the labels, because either may be changed."""
     labels = template["metadata"]["labels"]
     for key, value in wanted.fields.items() if template else ():
         why = f"`selector` does not match template `labels`, which lack {key[:80]}: {value.raw[:80]}"

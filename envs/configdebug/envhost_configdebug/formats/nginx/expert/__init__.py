@@ -1,4 +1,4 @@
-"""nginx at the `expert` level: a whole edge proxy, held to what its operator says that requests must do."""
+"""nginx at the `expert` level: whole edge proxies, checked against requirements on how requests are handled."""
 
 import random
 from collections.abc import Iterator, Sequence

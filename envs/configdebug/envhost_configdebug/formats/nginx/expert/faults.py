@@ -1,4 +1,4 @@
-"""Faults of meaning in an nginx file. The core keeps one only where a rule or a requirement gives it away."""
+"""Semantic faults in an nginx file. A fault is used only if a rule or a requirement detects it."""
 
 import random
 import re
@@ -72,7 +72,10 @@ def _hash_with_backup(text: str, config: Config, rng: random.Random) -> Faults:
 
 
 def _uri_part(in_named: bool, text: str, config: Config, rng: random.Random) -> Faults:
-    """The location's own prefix, or `$request_uri`, keeps a path whole just as no URI does."""
+    """Adds or removes the URI in `proxy_pass`.
+
+    The location's own prefix and `$request_uri` are equivalent to no URI.
+    """
     for each in _all(config, "proxy_pass"):
         word, prefix = each.args[0], match_of(each.parent)[1] if each.parent and each.context == "location" else ""
         if not prefix or prefix.startswith("@") != in_named:
@@ -118,7 +121,7 @@ def _wrong_unit(text: str, config: Config, rng: random.Random) -> Faults:
 
 
 def _guards(config: Config) -> Iterator[list[Directive]]:
-    """Each `allow` with the `deny` that follows it, where a block has just those two."""
+    """Yields each `allow` with the `deny` that follows it, where a block has just those two."""
     found = (own(each.parent, "allow", "deny") for each in _all(config, "allow") if each.parent)
     return (rules for rules in found if [each.name for each in rules] == ["allow", "deny"])
 
@@ -128,7 +131,7 @@ def _deny_first(text: str, config: Config, rng: random.Random) -> Faults:
 
 
 def _opened_to_all(text: str, config: Config, rng: random.Random) -> Faults:
-    """The wrong network locked the staff out, and someone let everybody in."""
+    """Allows the wrong network, and adds `allow all` as a workaround."""
     networks = [each.values[0] for each in _all(config, "allow", "set_real_ip_from")]
     for allow, deny in _guards(config):
         if others := [each for each in networks if each != allow.values[0]]:

@@ -1,4 +1,4 @@
-"""The templates: five kinds of site, of which `test` alone has the last two."""
+"""Five templates of sites. Only `test` uses the last two."""
 
 import random
 

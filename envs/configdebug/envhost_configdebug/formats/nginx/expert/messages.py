@@ -1,4 +1,4 @@
-"""Words a finding as `nginx -t` would, with nothing that points at the repair."""
+"""Formats a finding as `nginx -t` would, without any suggestion of the repair."""
 
 import re
 
@@ -11,7 +11,7 @@ _WITHOUT_LINE = re.compile(r'unknown ".*" variable|zero size shared memory zone 
 
 
 def comes_last(finding: Finding) -> bool:
-    """Whether nginx notices this only when it has read the whole file, and so names no line."""
+    """Returns whether nginx detects the error only after reading the whole file, and so reports no line."""
     return bool(_WITHOUT_LINE.fullmatch(_wording(finding)))
 
 

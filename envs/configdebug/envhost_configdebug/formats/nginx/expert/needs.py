@@ -1,4 +1,4 @@
-"""The words of the requirements. A requirement's subject is one of these, then a URL, a service or a port."""
+"""The subjects of the requirements. Each is followed by a URL, a service or a port."""
 
 SERVICE = "The service that answers"
 PATH = "The path that the service sees in a request for"
@@ -19,4 +19,4 @@ DEFAULT = "The site that answers for unknown names on port"
 
 LEAST_BUSY = "the one with the fewest connections, or the spare if all others are down"
 UNITS = {"MiB": "m", "weeks": "w", "hours": "h", "min": "m", "s": "s", "a second": "r/s", "a minute": "r/m"}
-"""The units that requirements use, and nginx's own for them."""
+"""Maps the units in the requirements to nginx's units."""

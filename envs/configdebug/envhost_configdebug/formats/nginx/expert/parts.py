@@ -1,4 +1,4 @@
-"""The parts that generated files share. Each returns its lines, and records what they are required to do."""
+"""Building blocks for generated files. Each returns its lines and records its requirements."""
 
 import random
 
@@ -13,13 +13,13 @@ _EXTENSIONS = ("css", "js", "svg", "png", "webp", "woff2", "ico", "avif", "jpg")
 
 
 def block(header: str, *parts: str) -> str:
-    """A part that is itself a block gets an empty line before it."""
+    """Formats a block. A blank line precedes each nested block."""
     body = "\n".join(f"\n{part}" if part.endswith("}") else part for part in parts if part).lstrip("\n")
     return "\n".join([f"{header} {{", *(line and f"    {line}" for line in body.split("\n")), "}"])
 
 
 class Site:
-    """One file in the making. `host` is that of the server whose parts are being written."""
+    """A file under construction. `host` is the name of the server that is being written."""
 
     def __init__(self, rng: random.Random, split: Split) -> None:
         self.rng, self.names = rng, NameGenerator(rng, split)
@@ -35,7 +35,7 @@ class Site:
         self._extensions = rng.sample(_EXTENSIONS, 4)
 
     def need(self, need: str, target: str, value: object) -> None:
-        """A target that starts with a slash is a path on the current host."""
+        """Records a requirement. A target that starts with a slash is a path on the current host."""
         url = f"https://{self.host}{target}" if target.startswith("/") else target
         self.requirements[f"{need} {url}"] = str(value)
 
@@ -51,7 +51,7 @@ class Site:
         return f"10.{self.rng.randint(100, 250)}.{self.rng.randint(0, 250)}.0/24"
 
     def upstream(self, *, spare: bool = False) -> str:
-        """Declares a service, and gives its name."""
+        """Declares an upstream and returns its name."""
         name, port, rng = self.names.service(), self._ports.pop(), self.rng
         subnet = f"10.{rng.randint(1, 99)}.{rng.randint(0, 250)}"
         machines = [f"server {subnet}.{each}:{port}" for each in sorted(rng.sample(range(2, 250), 2 + spare))]
@@ -112,27 +112,27 @@ class Site:
         return f"allow {network};\ndeny all;"
 
     def response_header(self, header: str) -> str:
-        """A location's own header, with the server's, which it would otherwise lose."""
+        """Adds a header to a location, and repeats the inherited header, which the location would otherwise lose."""
         return f"add_header {header};\n{self._hsts}"
 
     def request_headers(self, *headers: str) -> str:
         return "\n".join([*self._forwarded, *(f"proxy_set_header {each};" for each in headers)])
 
     def proxy(self, prefix: str, *, spare: bool = False) -> str:
-        """Passes a prefix on to a new service: whole, stripped, or under another prefix."""
+        """Proxies a prefix to a new service. The prefix is kept, stripped or replaced at random."""
         uri, rest = self.rng.choice(["", "/", f"/v{self.rng.randint(2, 9)}/"]), str(self.rng.randint(100, 9999))
         self.need(needs.PATH, prefix + rest, (uri or prefix) + rest)
         return f"proxy_pass http://{self.service(prefix, spare=spare)}{uri};"
 
     def fallback(self, url: str, *lines: str) -> str:
-        """The location for `/`, and the named one that takes what is not a file."""
+        """Returns the location for `/`, and the named location that handles requests for missing files."""
         name = self.service(url)
         self.need(needs.PATH, url, url)
         named = block(f"location @{name}", f"proxy_pass http://{name};", *lines)
         return block("location /", f"try_files $uri @{name};") + f"\n\n{named}"
 
     def files(self, *lines: str) -> str:
-        """A prefix with a folder of its own, whose files the location of `assets` would match too."""
+        """Returns a prefix location with its own folder. The location from `assets` also matches its files."""
         prefix, folder, weeks = self.prefix(), self.folder(), self.rng.randint(2, 50)
         name = f"{self.names.role()}.{self.rng.choice(self._extensions)}"
         self.need(needs.FILE, prefix + name, f"{folder}/{name}")
@@ -160,13 +160,13 @@ class Site:
         return block("server", *opening, *parts)
 
     def redirect(self) -> str:
-        """The server of a former name."""
+        """Returns a server that redirects a former host name."""
         path = f"/{self.names.role()}"
         self.need(needs.REDIRECT, path, f"https://{self.names.domain}{path}")
         return self.server(f"return 301 https://{self.names.domain}$request_uri;")
 
     def file(self, *servers: str, logged_if: str = "") -> str:
-        """The whole file, with all that the servers' parts have declared."""
+        """Returns the whole file, with all that the servers' parts have declared."""
         rng, project = self.rng, self.names.project
         fields = " ".join(rng.sample(_LOGGED.split(), 4))
         settings = [

@@ -1,4 +1,4 @@
-"""The oracle's guesses at what nginx refuses, where the cause is not on the line that it blames."""
+"""Candidate repairs for nginx errors whose cause is not on the reported line."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +11,7 @@ from envhost_configdebug.formats.nginx.syntax.tree import Config
 
 
 def guesses(config: Config, finding: Finding, requirements: Hints) -> Iterator[Sequence[Edit]]:
-    """What a requirement asks for comes first, since it settles which of two clashing lines is wrong."""
+    """Tries the requirements' repairs first, because they decide which of two conflicting lines is wrong."""
     for each in unmet(config, requirements):
         yield from each.data
     for directive in config.directives:

@@ -1,4 +1,4 @@
-"""Follows a request through a file as nginx would: to its server, its location and the settings in force there."""
+"""Routes a request as nginx would, to find its server, its location and the settings that apply."""
 
 import re
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Request(NamedTuple):
         return in_force(self.block, *names)
 
     def handler(self) -> Directive | None:
-        """The directive that passes the request to a service, here or in the named location that it falls back to."""
+        """Returns the directive that passes the request on, in this location or in its named fallback."""
         fallbacks = [each.values[-1:] for each in own(self.block, "try_files")[:1]]
         named = [each for each in self.server.named("location") if each.values in fallbacks]
         return next((each for block in (self.block, *named) for each in own(block, *PASSES)), None)
@@ -34,27 +34,27 @@ class Request(NamedTuple):
 
 
 def destination(handler: Directive) -> Address:
-    """Where a directive such as `proxy_pass` sends a request. A final `$request_uri` leaves the path as it is."""
+    """Returns the target of a directive such as `proxy_pass`. A final `$request_uri` does not change the path."""
     return split_address(handler.name, handler.values[0].removesuffix("$request_uri"))
 
 
 def own(block: Directive, *names: str) -> list[Directive]:
-    """The block's directives of these names that have an argument."""
+    """Returns the block's directives of these names that have an argument."""
     return [child for child in block.children if child.name in names and child.args]
 
 
 def in_force(block: Directive, *names: str) -> list[Directive]:
-    """A block inherits directives only if it has none of their kind."""
+    """Returns the directives that apply in a block. A block inherits them only if it has none of its own."""
     return own(block, *names) or (in_force(block.parent, *names) if block.parent else [])
 
 
 def sections(config: Config, name: str) -> list[Directive]:
-    """The blocks of this name in `http`."""
+    """Returns the blocks of this name in `http`."""
     return [each for outer in config.root.named("http") for each in outer.named(name) if each.inside]
 
 
 def listeners(config: Config, port: str) -> list[tuple[Directive, Directive]]:
-    """Each server on the port with its `listen`, the default one first."""
+    """Returns each server on the port with its `listen`, the default one first."""
     found = [(server, each) for server in sections(config, "server") for each in own(server, "listen")]
     on_port = [(server, each) for server, each in found if each.args[0].value.rpartition(":")[2] == port]
     return sorted(on_port, key=lambda pair: "default_server" not in pair[1].values)
@@ -65,7 +65,7 @@ def names_of(server: Directive) -> list[str]:
 
 
 def route(config: Config, url: str) -> Request | None:
-    """Where an HTTPS request goes. None if nothing listens for it."""
+    """Routes an HTTPS request. Returns None if no server listens on port 443."""
     parts = urlsplit(url)
     host = parts.hostname or ""
     servers = [server for server, _ in listeners(config, "443")]
@@ -82,7 +82,7 @@ def longest_prefix(server: Directive, path: str) -> Directive | None:
 
 
 def _location(server: Directive, path: str) -> Directive | None:
-    """An agent's regular expression is never run, so only those that list file extensions can match."""
+    """Selects the location. An agent's regular expression is never run, so only lists of file extensions can match."""
     matches = [(each, *match_of(each)) for each in own(server, "location")]
     if exact := [each for each, modifier, pattern in matches if (modifier, pattern) == ("=", path)]:
         return exact[0]

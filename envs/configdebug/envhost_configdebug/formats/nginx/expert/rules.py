@@ -1,4 +1,4 @@
-"""Holds a file to its requirements. Each finding has the symptom that an operator would see, and its repairs."""
+"""Checks a file against its requirements. Each finding contains the symptom and the candidate repairs."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -93,7 +93,7 @@ def _file(config: Config, request: Request, wanted: str) -> Findings:
 def _amount(
     names: Sequence[str], kind: str, symptoms: tuple[str, str], config: Config, request: Request, wanted: str
 ) -> Findings:
-    """`symptoms` are those of too little and of too much."""
+    """Checks a size or a time. `symptoms` are those of a value that is too small and too large."""
     handler = request.handler()
     there = request._replace(block=handler.parent) if handler and handler.parent else request
     found, right = there.in_force(*names)[:1], _in_nginx_units(wanted)
@@ -105,7 +105,7 @@ def _amount(
 
 
 def zones(config: Config, kind: str) -> dict[str, Directive]:
-    """By name, the zones that directives of this kind declare."""
+    """Returns the zones that directives of this kind declare, keyed by name."""
     declared = ((each, parameter(each, "zone")) for each in config.directives if each.name == kind)
     return {word.value.removeprefix("zone=").partition(":")[0]: each for each, word in declared if word}
 
@@ -151,7 +151,7 @@ def _redirect(config: Config, request: Request, wanted: str) -> Findings:
 
 
 def _header(setter: str, message: str, config: Config, request: Request, wanted: str) -> Findings:
-    """A location that sets any header inherits none."""
+    """Checks that a header is set everywhere. A location that sets any header inherits none."""
     outer = [each for each in request._replace(block=request.server).in_force(setter) if each.values[0] == wanted]
     for block in (request.server, *request.server.named("location")):
         headers = own(block, setter)

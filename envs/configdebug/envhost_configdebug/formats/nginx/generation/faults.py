@@ -1,4 +1,4 @@
-"""The mistakes that people make in nginx files, and where each fits in a valid one."""
+"""The kinds of fault in nginx files."""
 
 import random
 import re
@@ -47,20 +47,20 @@ _KEYWORDS = {
 
 
 def _own(config: Config, *names: str) -> Iterator[Directive]:
-    """The directives that every nginx has, outside the blocks of modules; with `names`, those alone."""
+    """Yields the built-in directives except `include`. If `names` are given, it yields only those."""
     for each in config.directives:
         if each.spec and each.spec.module == BUILT_IN and each.name != "include" and (not names or each.name in names):
             yield each
 
 
 def _hintable(config: Config, rng: random.Random, *names: str) -> list[Directive]:
-    """Some directives that are the first of their name in their block, so that a hint can point to them."""
+    """Samples the directives that are the first of their name in their block, so that a hint can identify them."""
     firsts = {(each.parent, each.name): each for each in reversed(list(_own(config, *names))) if not each.inside}
     return rng.sample(list(firsts.values()), min(len(firsts), _MOST_HINTED))
 
 
 def _before_next(config: Config) -> Iterator[tuple[Directive, Directive | None]]:
-    """Each simple directive, and what follows it in its block."""
+    """Yields each simple directive, and what follows it in its block."""
     own = set(_own(config))
     for block in (config.root, *config.directives):
         for each, following in zip(block.children, [*block.children[1:], None], strict=False):
@@ -143,7 +143,7 @@ def _duplicate_directive(text: str, config: Config, rng: random.Random) -> Fault
 
 
 def _wrong_context(text: str, config: Config, rng: random.Random) -> Faults:
-    """Moves a directive down into the first block beside it, where it may not stand."""
+    """Moves a directive into its first sibling block, where it is not allowed."""
     first_blocks = {each.parent: each for each in reversed(list(_own(config))) if each.inside and each.children}
     for each in _own(config):
         block = first_blocks.get(each.parent)
@@ -207,7 +207,7 @@ def _colon_after_header(text: str, config: Config, rng: random.Random) -> Faults
 
 
 def _misspell_uses(text: str, config: Config, rng: random.Random, *kinds: str) -> Faults:
-    """Misspells one use of a name. Renaming the declaration and any other uses is as good a repair."""
+    """Misspells one use of a name. Renaming the declaration and the other uses to match is also a correct repair."""
     references, own = References(config), set(_own(config))
     uses: dict[tuple[str, str], list[Mention]] = {}
     for use in references.uses:
@@ -249,7 +249,7 @@ def _missing_key(text: str, config: Config, rng: random.Random) -> Faults:
 
 
 def _any_semicolon(text: str, config: Config, rng: random.Random) -> Faults:
-    """Fits a file that holds only includes, or the directives of modules."""
+    """Removes any `;`. This applies even to a file that contains only includes or directives of other modules."""
     for each in config.directives:
         if text[each.end - 1] == ";":
             yield Fault([Edit(each.end - 1, each.end, "")])

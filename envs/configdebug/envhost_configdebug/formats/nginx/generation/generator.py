@@ -79,7 +79,10 @@ def _render(nodes: list[Node], indent: str, depth: int = 0) -> Iterator[str]:
 
 
 class _Writer:
-    """`level` is 0 to 2. What a server needs from the `http` block is gathered in `shared` as it is written."""
+    """Writes one file.
+
+    `level` is the difficulty, from 0 to 2. `shared` collects the declarations for the `http` block.
+    """
 
     def __init__(self, rng: random.Random, level: int) -> None:
         self.rng, self.level = rng, level
@@ -110,7 +113,7 @@ class _Writer:
         return Sample(text, f"{kind} serves {' and '.join(names)} over {'HTTPS' if secure else 'HTTP'}.")
 
     def _plainer(self) -> "_Writer":
-        """A writer for a second, short server in the same file."""
+        """Returns a writer for a second, short server in the same file."""
         plainer = copy.copy(self)
         plainer.level = 0
         return plainer

@@ -32,7 +32,10 @@ def _long_forms(directive: Directive) -> Iterator[Edit]:
 
 
 def _flat(text: str, directive: Directive, rng: random.Random | None = None) -> str:
-    """The directive on one line. With `rng`, those that a block may hold only once are moved to its start."""
+    """Formats the directive on one line.
+
+    With `rng`, directives that may appear only once move to the start of their block.
+    """
     if not directive.inside:
         words = " ".join(text[word.start : word.end] for word in (directive.head, *directive.args))
         return words if "_by_lua_block" in directive.name else f"{words};"

@@ -1,4 +1,4 @@
-"""Edits that faults and repairs share, and the names under which a description gives a lost value."""
+"""Edits that faults and repairs share, and the subjects of the hints."""
 
 from envhost_configdebug.common.text import Edit
 from envhost_configdebug.formats.nginx.syntax.lexer import Word
@@ -10,7 +10,7 @@ def written(text: str, word: Word) -> str:
 
 
 def replace_part(text: str, word: Word, part: str, new: str) -> Edit:
-    """Replaces `part` of the word, where it last stands. A part that is not there as written stands for all of it."""
+    """Replaces the last occurrence of `part` in the word, or the whole word if its source does not contain `part`."""
     at = text.rfind(f"${part}", word.start, word.end) + 1 or text.rfind(part, word.start, word.end)
     return Edit(at, at + len(part), new) if at >= 0 else Edit(word.start, word.end, new)
 
@@ -37,7 +37,7 @@ def delete(text: str, directive: Directive) -> Edit:
 
 
 def insert_before(text: str, directive: Directive, new: str) -> Edit:
-    """Puts a directive before another: on a line of its own, if that one has."""
+    """Inserts a directive before another. It gets its own line if the other directive starts a line."""
     if not directive.head.leads:
         return Edit(directive.head.start, directive.head.start, f"{new} ")
     start = line_start(text, directive)
@@ -49,7 +49,10 @@ def source(text: str, directive: Directive) -> str:
 
 
 def hint_key(what: str, directive: Directive, name: str = "") -> str:
-    """Such as `the port of "proxy_pass" in server 2, location /api`. `name` is a missing neighbour's."""
+    """Returns a hint's subject, such as `the port of "proxy_pass" in server 2, location /api`.
+
+    If the hint is about a missing sibling of the directive, `name` is that sibling's name.
+    """
     blocks = [_block_name(block) for block in directive.ancestors() if block.parent][::-1]
     where = ", ".join(blocks[blocks[:1] == ["http"] and len(blocks) > 1 :])
     subject = (

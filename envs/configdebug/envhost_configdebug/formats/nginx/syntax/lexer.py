@@ -1,4 +1,4 @@
-"""Cuts an nginx file into words and phrases exactly as nginx does. It knows no directives and mends nothing."""
+"""Splits an nginx file into words and phrases exactly as nginx does. It does no validation or error recovery."""
 
 import re
 from collections.abc import Iterator
@@ -36,14 +36,14 @@ class Word(NamedTuple):
 
 
 class Phrase(NamedTuple):
-    """Words, and what stopped them: `;`, `{`, `}`, the end of the file or a fault in the quoting."""
+    """A list of words and their terminator: `;`, `{`, `}`, the end of the file, or a quoting error."""
 
     words: list[Word]
     stop: Word
 
 
 def read_phrases(text: str) -> Iterator[Phrase]:
-    """The file's phrases. The last one ends the file or is a fault. The body of a Lua block is one word."""
+    """Yields the file's phrases, until the end of the file or a quoting error. The body of a Lua block is one word."""
     words: list[Word] = []
     position, line = 0, 1
     while token := _TOKEN.match(text, position):
@@ -77,7 +77,7 @@ def read_phrases(text: str) -> Iterator[Phrase]:
 
 
 def quote(value: str) -> str:
-    """The value as one word in double quotes."""
+    """Returns the value as one word in double quotes."""
     return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
@@ -86,7 +86,7 @@ def _unescape(raw: str) -> str:
 
 
 def _lua_end(text: str, start: int) -> int:
-    """Where the Lua block that opens at `start` ends; the end of the text if it never does."""
+    """Returns the end of the Lua block that opens at `start`, or the end of the text if it is never closed."""
     depth = 0
     for piece in _LUA_PIECE.finditer(text, start):
         depth += (piece[0] == "{") - (piece[0] == "}")

@@ -16,7 +16,7 @@ _UNKNOWN_ESCAPES = {f"\\{letter}" for letter in "FIJLMOTUYijlmquy"}
 
 
 def pattern_fault(pattern: str) -> str | None:
-    """Why PCRE would refuse the pattern, in its words."""
+    """Returns PCRE's error message for the pattern, or None if the pattern is valid."""
     depth, repeatable = 0, False
     for piece in _PIECE.finditer(pattern):
         text = piece[0]

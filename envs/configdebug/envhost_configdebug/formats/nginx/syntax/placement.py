@@ -1,4 +1,4 @@
-"""Works out where a file belongs: at the top, inside `http` as a site file, or inside a server or location."""
+"""Determines whether a file is a main file, a site file inside `http`, or a snippet inside a server or location."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ _OUTERMOST_BLOCKS = ("http", "events", "stream", "mail", "rtmp")
 
 
 def outer_context(phrases: list[Phrase]) -> str:
-    """`http` for a site file: one with something of that context at its top, and no block of the main one."""
+    """Returns `http` for a site file, whose top level has `http` directives and no main block, or else `main`."""
     context = "main"
     for phrase in _outermost(phrases):
         if phrase.words[0].value in _OUTERMOST_BLOCKS:
@@ -21,7 +21,7 @@ def outer_context(phrases: list[Phrase]) -> str:
 
 
 def enclosing_block(text: str) -> str:
-    """`server` or `location` if more of the file's directives belong there than in its outer context, or else ""."""
+    """Returns `server` or `location` if that block fits more of the directives than the outer context, or ""."""
     phrases = list(read_phrases(text))
     outermost, usual = list(_outermost(phrases)), outer_context(phrases)
     names = {phrase.words[0].value for phrase in outermost}
@@ -49,6 +49,6 @@ def _change_of_depth(phrase: Phrase) -> int:
 
 
 def _meant(phrase: Phrase, context: str) -> str:
-    """The phrase's directive, or the one of that context that its name is a slip for, or ""."""
+    """Returns the phrase's directive, or the directive of that context that it misspells, or ""."""
     name = phrase.words[0].value
     return name if name in directives() else meant_directive(name, context, phrase.stop.value == "{") or ""

@@ -1,4 +1,4 @@
-"""Finds the name that a word is one slip away from, in a time that does not grow with the number of names."""
+"""Finds the name that a word misspells. A lookup takes the same time however many names there are."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,10 @@ _LENGTHS = range(3, 61)
 
 
 class DeletionIndex:
-    """A slip is one letter dropped, added or changed, or two swapped. Names that differ in a digit are distinct."""
+    """Matches a word with one letter dropped, added or changed, or two swapped.
+
+    Names that differ in a digit are distinct.
+    """
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names: dict[str, list[str]] = {}

@@ -29,7 +29,7 @@ class Spec(NamedTuple):
 
 @functools.cache
 def directives() -> dict[str, dict[str, Spec]]:
-    """Each directive's rules, by its name and then by the context that it stands in."""
+    """Returns each directive's rules, keyed by name and then by context."""
     table: dict[str, dict[str, Spec]] = {}
     module = ""
     for line in resources.files(__package__).joinpath("directives.txt").read_text(encoding="utf-8").splitlines():
@@ -54,7 +54,7 @@ def _typo_index() -> DeletionIndex:
 
 
 def meant_directive(written: str, context: str, block: bool) -> str | None:
-    """The directive of this context and shape that an unknown name is a slip for."""
+    """Returns the directive that an unknown name misspells, if it is allowed in this context and form."""
     for name in _typo_index().meant_by(written):
         spec = directives()[name].get(context)
         if spec and spec.block == block:
@@ -63,7 +63,7 @@ def meant_directive(written: str, context: str, block: bool) -> str | None:
 
 
 def inner_context(name: str, context: str) -> str:
-    """The context inside the block `name`, which itself stands in `context`."""
+    """Returns the context inside the block `name`, which is itself in `context`."""
     if name == "if":
         return "server-if" if context in ("server", "server-if") else "location-if"
     if name in ("server", "upstream") and context in ("stream", "mail", "rtmp"):

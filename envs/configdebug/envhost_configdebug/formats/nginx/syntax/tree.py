@@ -1,4 +1,4 @@
-"""Builds the tree of directives. It reads past a missing `;` or brace, so that one fault hides no other."""
+"""Builds the tree of directives. It recovers from a missing `;` or brace, so that one fault hides no other."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ _STOCK_INCLUDE = re.compile(r"(.*/)?(mime\.types|[a-z]+_params|fastcgi\.conf)")
 
 @dataclass(slots=True, eq=False)
 class Directive:
-    """`name` is what was meant, if `head` is a slip for it. `spec` is None if it is unknown or out of place."""
+    """One directive. If `head` is a typo, `name` is the intended name. `spec` is None if it is unknown or misplaced."""
 
     head: Word
     args: list[Word]
@@ -48,7 +48,7 @@ class Directive:
 
     @property
     def includes_unknown(self) -> bool:
-        """Whether this includes a file that may hold anything, unlike those that come with nginx."""
+        """Whether this includes a file with unknown contents, as opposed to one that is distributed with nginx."""
         return self.name == "include" and not _STOCK_INCLUDE.fullmatch(" ".join(self.values))
 
     def named(self, name: str) -> "list[Directive]":
@@ -63,10 +63,12 @@ class Directive:
 
 @dataclass
 class Config:
-    """`directives` has all of the file's, in order.
+    """A parsed nginx file.
 
-    `root` stands for the file. Its inside is `main`, `http` for a site file, or `server` or `location` for a snippet.
-    `elsewhere` has the names that the files beside it declare, by their kind.
+    Attributes:
+        root: The file itself. Its `inside` is `main`, `http` for a site file, or `server` or `location` for a snippet.
+        directives: All the file's directives, in order.
+        elsewhere: The names that the context files declare, keyed by kind.
     """
 
     text: str
@@ -77,7 +79,7 @@ class Config:
 
     @property
     def is_site(self) -> bool:
-        """Whether another file includes it, as one does a snippet."""
+        """Whether another file includes this one. That is true of both site files and snippets."""
         return self.root.inside != "main"
 
 
@@ -92,7 +94,7 @@ def parse(text: str, enclosing_block: str = "") -> Config:
 
 
 def _quoting_fault(text: str, phrase: Phrase) -> Finding:
-    """Blames the first string that runs over a line's end: a quote left open closes at the next one."""
+    """Reports the first string that spans lines, because an unclosed quote runs on to the next quote."""
     stop = phrase.stop
     culprit = next((word for word in phrase.words if word.quoted and "\n" in text[word.start : word.end]), stop)
     if culprit.value == AFTER_QUOTE and culprit is stop:
@@ -106,7 +108,7 @@ def _quoting_fault(text: str, phrase: Phrase) -> Finding:
 
 
 class _Builder:
-    """Where braces do not pair up, indentation says which one is missing or stray."""
+    """Builds the tree. If the braces do not balance, indentation decides which one is missing or stray."""
 
     def __init__(self, text: str, phrases: list[Phrase], outermost: str) -> None:
         self.text = text
@@ -146,13 +148,13 @@ class _Builder:
         return bool(spec and spec.takes(count) and phrase.stop.value == ("{" if spec.block else ";"))
 
     def _is_swallowed(self, phrase: Phrase, first: int) -> bool:
-        """Whether nginx takes the next directive for more arguments, and says nothing."""
+        """Returns whether nginx silently reads the next directive as further arguments."""
         name = phrase.words[first].value
         lists_anything = name in ("server_name", "index") or name.endswith("_types")
         return self.block.inside == "types" or (lists_anything and self._fits(phrase, first))
 
     def _starts_anew(self, phrase: Phrase, first: int, index: int) -> bool:
-        """Whether the word at `index`, first on its line, was meant to start a directive of its own."""
+        """Returns whether the word at `index`, first on its line, was meant to start a directive of its own."""
         words, context = phrase.words, self.block.inside
         word, count = words[index], index - first - 1
         if context in DATA_BLOCKS:
@@ -197,7 +199,7 @@ class _Builder:
                 raise LimitError(Finding(head.line, f"blocks are nested more than {MAX_DEPTH} deep"))
 
     def _indent(self, word: Word) -> int:
-        """The column of a word that leads its line; -1 for any other."""
+        """Returns the column of a word that starts its line, or -1 for any other word."""
         if not word.leads:
             return -1
         return len(self.text[self.text.rfind("\n", 0, word.start) + 1 : word.start].expandtabs(4))

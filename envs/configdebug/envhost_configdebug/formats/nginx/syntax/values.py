@@ -1,4 +1,4 @@
-"""nginx's kinds of value (flags, sizes, times, numbers, choices): what each accepts, and what it amounts to."""
+"""Parses nginx's types of value: flags, sizes, times, numbers and choices."""
 
 import functools
 import re
@@ -44,9 +44,9 @@ def milliseconds(value: str, without: tuple[str, ...]) -> int | None:
 
 
 def amount(kind: str, value: str) -> Hashable | None:
-    """What a value of this kind amounts to, the same however it is written; None if it is not of the kind.
+    """Parses a value of the given kind into a canonical form. Returns None if the value is invalid.
 
-    A kind is one of `_KINDS`, a range such as `1..9` or a literal word, or several of those joined by `|`.
+    A kind is one of `_KINDS`, a range such as `1..9`, a literal word, or several of those joined by `|`.
     """
     if kind == "text":
         return value
@@ -84,13 +84,13 @@ def _amount_of_one(kind: str, value: str) -> Hashable | None:
 
 @functools.cache
 def choices(kind: str) -> tuple[str, ...]:
-    """The literal words that the kind accepts."""
+    """Returns the literal words that the kind accepts."""
     words = kind.replace("flag", "on|off").split("|")
     return tuple(word for word in words if word not in _KINDS and not _RANGE.fullmatch(word))
 
 
 def describe(kind: str) -> str:
-    """The kind in words, to follow "it must be"."""
+    """Describes the kind, for use after "it must be"."""
     words = {
         "flag": '"on" or "off"',
         "number": "a number",

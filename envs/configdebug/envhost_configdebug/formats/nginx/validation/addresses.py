@@ -43,7 +43,7 @@ class Address(NamedTuple):
 
 
 def split_address(name: str, value: str) -> Address:
-    """The parts of the first argument of the directive `name`."""
+    """Returns the parts of the first argument of the directive `name`."""
     scheme = next((each for each in _SCHEMES.get(name, ()) if value.lower().startswith(each)), "")
     rest = value[len(scheme) :]
     if rest.lower().startswith("unix:"):
@@ -57,7 +57,7 @@ def split_address(name: str, value: str) -> Address:
 
 
 def socket_of(value: str) -> str:
-    """What `listen` binds, written one way."""
+    """Returns the socket that `listen` binds, in a canonical form."""
     _, host, port, _ = split_address("listen", value)
     host = {"0.0.0.0": "*", "localhost": "127.0.0.1"}.get(host.lower(), host)
     return host if host.startswith("unix:") else f"{host.lower()}:{(port or '80').lstrip('0')}"
@@ -76,7 +76,7 @@ def is_network(text: str) -> bool:
 
 
 def is_host(host: str) -> bool:
-    """Whether this is an IP address, or could be a name."""
+    """Returns whether this is an IP address, or could be a name."""
     if host.startswith("["):
         return ":" in host and is_network(host[1:-1])
     return is_network(host) if host.replace(".", "").isdigit() else bool(_HOST.fullmatch(host))
@@ -101,7 +101,7 @@ def _check_address(directive: Directive, word: Word) -> Address:
 
 
 def lacks_address(value: str) -> bool:
-    """Whether `listen` starts with a parameter or a mistyped port, which nginx looks up as a host and does not find."""
+    """Returns whether `listen` starts with a parameter or a mistyped port, which nginx treats as a host name."""
     return not value.isdigit() and bool(re.fullmatch(r"[0-9]\w*|ssl|default_server", value))
 
 
@@ -143,7 +143,7 @@ def check_pass(directive: Directive) -> None:
 
 
 def takes_uri(directive: Directive) -> bool:
-    """Whether `proxy_pass` may have a path here: only in a location that is matched by a prefix."""
+    """Returns whether `proxy_pass` may have a path here. It may only in a prefix location."""
     block = directive.parent
     return bool(block and block.name == "location" and block.args and not block.args[0].value.startswith(("~", "@")))
 

@@ -200,7 +200,7 @@ RULES: dict[str, Callable[[Directive], None]] = {
 
 
 def check_entry(entry: Directive) -> None:
-    """One line of a `map`, `geo`, `types`, `split_clients` or `charset_map` block."""
+    """Checks one line of a `map`, `geo`, `types`, `split_clients` or `charset_map` block."""
     key, block, count = entry.head.value, entry.context, len(entry.args)
     if entry.inside:
         raise RuleError(f'unexpected "{{" in the "{block}" block')

@@ -1,4 +1,4 @@
-"""The rules between directives: what a block must hold, and what may not be said twice."""
+"""The rules between directives: what a block must contain, and what must not be repeated."""
 
 import re
 from collections.abc import Hashable, Iterator
@@ -36,7 +36,7 @@ def _may_include_events(root: Directive) -> bool:
 
 
 def _identity(directive: Directive) -> tuple[Hashable, str] | None:
-    """What may stand only once in a block, and the message for a second one."""
+    """For a directive that may appear only once in a block, returns its key and the message for a duplicate."""
     name, spec = directive.name, directive.spec
     if directive.context == "map" and directive.args and name != "include" and not name.startswith("~"):
         return (
@@ -79,7 +79,7 @@ def _socket(listen: Directive) -> tuple[str, bool]:
 
 
 def _servers(outer: Directive) -> Iterator[Finding]:
-    """The rules between the servers of `http` or `stream` that share a socket."""
+    """Checks the servers of `http` or `stream` that share a socket."""
     sockets: dict[tuple[str, bool], list[Directive]] = {}
     servers = [server for server in outer.named("server") if server.inside]
     for server in servers:
@@ -136,7 +136,7 @@ def _missing_key(server: Directive, inherited: set[str]) -> Iterator[Finding]:
 
 
 def _wildcards(server: Directive) -> Iterator[Finding]:
-    """nginx looks at names only where it has servers to choose between."""
+    """Checks wildcard server names. nginx does so only when several servers share a socket."""
     for directive in server.named("server_name"):
         for word in directive.args:
             if not word.value.startswith("~") and (".." in word.value or not _WILDCARD.fullmatch(word.value)):

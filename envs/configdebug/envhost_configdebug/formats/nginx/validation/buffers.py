@@ -1,4 +1,4 @@
-"""The rule between the buffer sizes of a proxied response, which each block inherits from the one around it."""
+"""Checks that the proxy buffer sizes are consistent. Each block inherits them from its parent."""
 
 from collections.abc import Iterator, Mapping
 
@@ -13,7 +13,7 @@ _PAGE = 4096
 
 
 def check_buffers(block: Directive, is_open: bool, inherited: Mapping[str, Directive]) -> Iterator[Finding]:
-    """In a file that `is_open`, a size that it does not set may be set elsewhere, so it has no default."""
+    """Checks a block and its descendants. If `is_open`, another file may set a size, so no default is assumed."""
     own = {child.name: child for child in block.children if child.name in _NAMES and _has_sizes(child)}
     settings = {**inherited, **own}
     if block.inside == "server" or (own and block.inside == "location"):

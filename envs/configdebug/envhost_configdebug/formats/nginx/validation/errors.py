@@ -1,4 +1,4 @@
-"""How a rule says that a directive is wrong, and the checks that many rules share."""
+"""The exception that a rule raises for an invalid directive, and checks that many rules share."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -10,11 +10,11 @@ from envhost_configdebug.formats.nginx.syntax.tree import Directive
 from envhost_configdebug.formats.nginx.syntax.values import amount, choices, describe
 
 _FACTS_OF_A_SERVER = 3
-"""The block, its `listen` and its `server_name`, which may be put around what stands outside any."""
+"""The facts that a repair may add to wrap a directive in a server: the block, its `listen` and its `server_name`."""
 
 
 class Place(NamedTuple):
-    """What a finding is about: `part` of `word` is wrong, and one of `known` may have been meant."""
+    """The `data` of a finding: `part` of `word` is wrong, and one of `known` may have been intended."""
 
     directive: Directive
     word: Word | None = None
@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
 
 class RuleError(Exception):
-    """The first thing wrong with one directive's arguments."""
+    """The first error in one directive's arguments."""
 
     def __init__(
         self, message: str, word: Word | None = None, part: str = "", known: Collection[str] = (), code: str = "word"
@@ -44,7 +44,7 @@ def duplicate(directive: Directive, message: str, first: Directive | None = None
 
 
 def require(directive: Directive, word: Word, kind: str, part: str | None = None) -> None:
-    """Refuses the word, or that part of it, unless it is of the kind."""
+    """Raises `RuleError` unless the word, or the given part of it, is a value of the kind."""
     value = word.value if part is None else part
     if amount(kind, value) is None:
         message = f'invalid value "{word.value}" in "{directive.name}" directive, it must be {describe(kind)}'
@@ -68,5 +68,5 @@ def require_pattern(word: Word, pattern: str) -> None:
 
 
 def parameter(directive: Directive, key: str) -> Word | None:
-    """The directive's argument `key=...`."""
+    """Returns the directive's argument `key=...`."""
     return next((arg for arg in directive.args if arg.value.startswith(f"{key}=")), None)

@@ -1,4 +1,4 @@
-"""The rules for `location` and for the directives that route a request: `if`, `rewrite`, `return` and their like."""
+"""The rules for `location`, and for routing directives such as `if`, `rewrite` and `return`."""
 
 import re
 
@@ -13,7 +13,7 @@ _METHODS = "GET|HEAD|POST|PUT|DELETE|MKCOL|COPY|MOVE|OPTIONS|PROPFIND|PROPPATCH|
 
 
 def match_of(location: Directive) -> tuple[str, str]:
-    """A location's modifier and what it matches. The two may be written with no space between."""
+    """Returns a location's modifier and what it matches. The two may be written with no space between."""
     values = location.values
     if len(values) != 1:
         return (values[0], " ".join(values[1:])) if values else ("", "")
@@ -46,7 +46,7 @@ def _is_named(location: Directive) -> bool:
 
 
 def condition_of(directive: Directive) -> list[Word] | None:
-    """The words between the parentheses of an `if`; None if it has no parentheses."""
+    """Returns the words between the parentheses of an `if`; None if it has no parentheses."""
     words = list(directive.args)
     if not words or not words[0].value.startswith("(") or not words[-1].value.endswith(")"):
         return None

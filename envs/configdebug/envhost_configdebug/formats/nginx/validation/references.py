@@ -1,7 +1,7 @@
-"""Names that one directive declares and another uses: variables, zones, log formats, upstreams, named locations.
+"""Checks references to variables, zones, log formats, upstreams and named locations.
 
-A site file, or a file with an include or a module, may use a name that is declared elsewhere. There an unknown
-name is a fault only if it is one slip away from a known one, or if the user says that something is wrong.
+A site file, or a file with an include or a module, may use a name that is declared elsewhere. In such a file, an
+unknown name is a fault only if it is a typo of a known one, or if the user says that the file is broken.
 """
 
 from collections.abc import Iterator
@@ -64,11 +64,11 @@ class References:
         return (use for use in self.uses if not (self.declaration_of(use) or _is_built_in(use) or self.is_given(use)))
 
     def is_given(self, use: Mention) -> bool:
-        """Whether only a file beside this one declares the name."""
+        """Returns whether the name is declared only by a context file."""
         return (use.kind, use.key) in self._given and not self.declaration_of(use) and not _is_built_in(use)
 
     def meant_by(self, use: Mention) -> list[str]:
-        """The known names that an unknown one is a slip for."""
+        """Returns the known names that an unknown name may be a typo of."""
         declared = self._declared.get(use.kind, {})
         if use.kind not in self._typo_index:
             self._typo_index[use.kind] = DeletionIndex(
@@ -99,7 +99,10 @@ class References:
                     yield Finding(use.word.line, message, "drop", Place(use.directive, use.word, f":{port}"))
 
     def suspicions(self) -> Iterator[Finding]:
-        """The unknown names that `findings` leaves to other files. A host name counts beside an unused upstream."""
+        """Reports the unknown names that `findings` allows.
+
+        A bare host name is reported only if an upstream is unused.
+        """
         idle = [
             each.name
             for each in self._declared.get("upstream", {}).values()

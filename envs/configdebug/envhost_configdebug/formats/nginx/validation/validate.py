@@ -22,7 +22,7 @@ def findings(config: Config) -> list[Finding]:
 
 
 def from_loaded_modules(config: Config) -> set[Directive]:
-    """Unknown directives that a module which the file loads may define. A slip for a known one is not among them."""
+    """Returns the unknown directives that a loaded module may define. Typos of known directives are excluded."""
     if not config.root.named("load_module"):
         return set()
     unknown = (each for each in config.directives if not each.is_entry and each.name not in directives())

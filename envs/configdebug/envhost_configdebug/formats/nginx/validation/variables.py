@@ -66,7 +66,7 @@ def built_in_typo_index() -> DeletionIndex:
 
 
 def declaring_word(directive: Directive) -> Word | None:
-    """The argument that names a new variable."""
+    """Returns the argument that names a new variable."""
     index = _DECLARED_AT.get(directive.name)
     if index is None or not directive.spec or not directive.spec.takes(len(directive.args)):
         return None
@@ -74,14 +74,14 @@ def declaring_word(directive: Directive) -> Word | None:
 
 
 def captured(directive: Directive) -> Iterator[str]:
-    """The variables that the directive's regular expressions name."""
+    """Yields the variables that the directive's regular expressions name."""
     if directive.is_entry or directive.name in ("location", "server_name", "rewrite", "if", "proxy_redirect"):
         for word in (directive.head, *directive.args):
             yield from named_captures(word.value)
 
 
 def using_words(directive: Directive) -> list[Word]:
-    """The arguments in which `$name` is read as a variable."""
+    """Returns the arguments in which `$name` is read as a variable."""
     if directive.context == "map":
         return directive.args
     if not directive.spec:

@@ -18,7 +18,10 @@ _MERGE = re.compile(r"<<: \*([\w-]+)")
 
 
 def repairs(text: str, root: Node, rule: Rule) -> Iterator[Sequence[Edit]]:
-    """For a merged setting: merge an anchor that has the right value, or else correct the anchor."""
+    """Restores a folded block.
+
+    For a merged setting, merges an anchor with the correct value, or corrects the anchor.
+    """
     node, parent = root.at(rule.route), root.at(rule.route[:-1])
     if node.style == ">":
         yield [Edit(node.start, node.start + 1, "|")]
@@ -50,7 +53,7 @@ def _edited_anchor(text: str, tree: Settings, rng: random.Random) -> Iterator[Fa
 
 
 def _lost_quotes(text: str, tree: Settings, rng: random.Random) -> Iterator[Fault]:
-    """As a tool leaves a string that it read as a number and wrote back: `"1.10"` is 1.1, and `"0042"` is 42."""
+    """Rewrites a string as a number, as some tools do: `"1.10"` becomes 1.1, and `"0042"` becomes 42."""
     for node in _ruled(tree):
         if node.style == '"' and re.fullmatch(r"\d+(\.\d+)?", node.raw):
             yield Fault([set_source(node, str(float(node.raw) if "." in node.raw else int(node.raw)))])

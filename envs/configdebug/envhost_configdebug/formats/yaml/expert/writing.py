@@ -1,4 +1,4 @@
-"""Writes a system's settings as YAML, with what several sections share under anchors."""
+"""Writes a system's settings as YAML. Settings that several sections share go under anchors."""
 
 import re
 from typing import Any
@@ -26,7 +26,7 @@ def write_value(value: Any) -> str:
 
 
 def _with_flow_lists(value: Any) -> Any:
-    """The value with each list of scalars on one line."""
+    """Returns the value with each list of scalars on one line."""
     if isinstance(value, dict):
         return {key: _with_flow_lists(each) for key, each in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""What every image has: its arguments and labels, an account, two ports, a health check and a command."""
+"""The parts that every image has: arguments, labels, an account, two ports, a health check and a command."""
 
 import itertools
 import json
@@ -37,7 +37,7 @@ class Service:
         """)
 
     def tag(self, variable: str, version: str, other: str, symptom: str) -> Slot:
-        """The release of the toolchain, in a FROM."""
+        """Returns the slot for the toolchain's version in a FROM."""
         right = f"${{{variable}}}"
         return self.plan.slot(right, symptom, [version], wrong_version=[other], unusable_variable=[self.release])
 
@@ -50,7 +50,7 @@ class Service:
         """)
 
     def packages(self, *needed: str) -> None:
-        """The runtime's Debian packages: curl for the health check, and those that the service needs."""
+        """Installs the runtime's Debian packages: curl for the health check, and those in `needed`."""
         plan, names = self.plan, ["curl", *needed]
         plan.need("Beyond the health check's client, the runtime needs Debian's", " and ".join(needed))
         right, *also = (" ".join(each) for each in itertools.permutations(sorted(names)))
@@ -85,7 +85,7 @@ class Service:
         return self.plan.slot(self.home, symptom, wrong_path=others)
 
     def run(self, program: Sequence[str], arguments: Sequence[str]) -> None:
-        """The end of the last stage."""
+        """Writes the end of the last stage, from the user to the command."""
         self._drop_root()
         plan = self.plan
         seen = "`docker run -P` does not publish the API"

@@ -103,7 +103,7 @@ def test_a_visitor_gets_the_playground_and_nothing_of_anyone_elses(service, visi
     url, _ = service.second_gateway(access="public")
     keyed = Native(service.http, "counter").first["episode_id"]
     visitor = visit(url).open("/")
-    expect(visitor[".rail nav a"]).to_have_text(["Environments", "Playground"])
+    expect(visitor[".rail nav a"]).to_have_text(["Environments", "Playground", "API reference"])
     visitor.play("counter", goal=2)
     visitor.step(inc=2)
     visitor["#episode-link"].click()

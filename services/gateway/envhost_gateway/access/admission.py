@@ -13,7 +13,7 @@ from envhost_gateway.settings import Settings
 from envhost_store.archive import AsyncArchive
 from envhost_store.journal.quotas import Quotas
 
-_NEEDS_NO_KEY = re.compile(r"/livez|/readyz|(/envs/[^/]+)?/health|/|/ui/.*")
+_NEEDS_NO_KEY = re.compile(r"/livez|/readyz|(/envs/[^/]+)?/health|/|/docs|/ui/.*")
 """The health checks, and the dashboard's pages and files, which hold no data."""
 
 

@@ -1,6 +1,5 @@
-"""`envhost deploy hf`: its folder, the container that the folder builds, and the upload to a stand-in Hub."""
+"""`envhost deploy hf`: its folder, its container, OpenEnv's loaders, and the upload to a stand-in Hub."""
 
-import contextlib
 import json
 import os
 import subprocess
@@ -8,27 +7,32 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-import httpx
 import pytest
 import yaml
 from typer.testing import CliRunner
+from uv import find_uv_bin
 
 from envhost import Client, play
 from envhost.discovery import load_environment
 from envhost_cli.main import build_app
 from harness.calls import ok, refused
-from harness.service import eventually, free_port
-from harness.tools import openenv_command
+from harness.service import eventually, http_client
+from harness.tools import openenv_bin, openenv_command, openenv_script, own_venv
 from tests.deploy.compose import docker
 from tests.deploy.hub import SPACE, TOKEN, Hub
+
+IMAGE = "registry.hf.space/ann-demo:latest"
+"""The name under which `EnvClient.from_env` runs the Space's image. The test builds it, so nothing is pulled."""
+ODD_SPACE = "ann/2048.My-envs"
+"""OpenEnv derives a module and class names from it, and none of them is an identifier."""
 
 
 def envhost(*arguments):
     return CliRunner().invoke(build_app(), list(map(str, arguments)))
 
 
-def dry_run(folder, *flags):
-    result = envhost("deploy", "hf", SPACE, "--dry-run", "--folder", folder, *flags)
+def dry_run(folder, *flags, space=SPACE):
+    result = envhost("deploy", "hf", space, "--dry-run", "--folder", folder, *flags)
     assert result.exit_code == 0, result.exception
     return Path(result.stdout.strip())
 
@@ -47,10 +51,10 @@ def tally(tmp_path, monkeypatch):
 
 
 def test_the_folder_has_the_front_matter_the_code_and_the_installed_versions(tmp_path):
-    folder = dry_run(tmp_path / "space", "--env", "aegis")
+    folder = dry_run(tmp_path / "space", "--env", "cloudarena")
     front_matter = yaml.safe_load((folder / "README.md").read_text().split("---\n")[1])
-    assert {"title": "demo", "sdk": "docker", "app_port": 7860}.items() <= front_matter.items()
-    assert "ENVHOST_ROOT_ENV=aegis" in (folder / "Dockerfile").read_text()
+    assert {"title": "demo", "sdk": "docker", "app_port": 8000}.items() <= front_matter.items()
+    assert "ENVHOST_ROOT_ENV=cloudarena" in (folder / "Dockerfile").read_text()
     assert (folder / "app/envhost_aegis/openenv.yaml").is_file()
     pins = (folder / "constraints.txt").read_text().split()
     assert {f"{name}=={version(name)}" for name in ("fastapi", "starlette", "hiredis")} <= set(pins)
@@ -109,35 +113,64 @@ def test_publishing_creates_a_private_space_and_updates_it(tmp_path):
         hub.shutdown()
 
 
-def wait_until_healthy(http):
-    def healthy():
-        with contextlib.suppress(httpx.TransportError):
-            return http.get("/v1/envs").status_code == http.get("/health").status_code == 200
+def build_tools():
+    """A virtual environment with setuptools, since the client is built where no package can be fetched."""
+    return own_venv("setuptools")
 
-    eventually(healthy, 180, "a healthy Space")
+
+def commit(folder):
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Deploy"]):
+        subprocess.run([*git, *arguments], check=True)
+
+
+def start_loaders(tmp_path, *spaces):
+    """Start loaders.py in a virtual environment that sees OpenEnv, so that what it installs stays out of the cache."""
+    venv, uv = tmp_path / "venv", Path(find_uv_bin())
+    subprocess.run([uv, "venv", "--quiet", "--python", openenv_bin() / "python", venv], check=True)
+    own, *others = (next(each.glob("lib/*/site-packages")) for each in (venv, openenv_bin().parent, build_tools()))
+    (own / "others.pth").write_text("".join(f"{each}\n" for each in others))
+    (venv / "bin" / "uv").symlink_to(uv)
+    variables = {"VIRTUAL_ENV": str(venv), "PATH": f"{venv / 'bin'}:{os.environ['PATH']}"}
+    variables |= {"XDG_CACHE_HOME": str(tmp_path / "cache"), "UV_NO_BUILD_ISOLATION": "1"}
+    _, *arguments = openenv_script(Path(__file__).with_name("loaders.py"), tmp_path / "hub", *spaces)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.Popen([venv / "bin" / "python", *arguments], env=os.environ | variables, **pipes)
 
 
 @pytest.mark.docker
-def test_the_space_builds_runs_as_user_1000_and_passes_openenv_validate(tmp_path):
-    image, port = "envhost/space-test", free_port()
-    docker("build", "--tag", image, dry_run(tmp_path / "space", "--env", "aegis"))
-    container, url = (
-        docker("run", "--detach", f"--publish=127.0.0.1:{port}:7860", image).strip(),
-        f"http://127.0.0.1:{port}",
-    )
-    try:
-        with httpx.Client(base_url=url, headers={"host": "ann-demo.hf.space"}, trust_env=False, timeout=60) as http:
-            wait_until_healthy(http)
-            assert ok(http.get("/metadata"))["name"] == "aegis"
-            refused(http.get("/v1/keys"), 403, "forbidden")
+def test_the_space_works_with_openenvs_three_loaders_and_its_validator(tmp_path):
+    """It is deployed with no --env. `EnvClient.from_env` starts the one container that everything else then calls."""
+    for space in (SPACE, ODD_SPACE):
+        commit(dry_run(tmp_path / "hub" / space, space=space))
+    docker("build", "--tag", IMAGE, tmp_path / "hub" / SPACE)
+    aegis = load_environment("aegis")
+    actions = [action.model_dump(mode="json") for action in play(aegis, aegis.oracle()).actions]
+    with start_loaders(tmp_path, SPACE, ODD_SPACE) as loaders:
+        url = loaders.stdout.readline().strip()
+        assert url, "EnvClient.from_env did not start the image"
+        print(json.dumps(actions), file=loaders.stdin, flush=True)
+        played = json.loads(loaders.stdout.readline())
+        assert list(played) == ["EnvClient.from_env", "skip_install", SPACE, ODD_SPACE]
+        [container] = docker("ps", "--quiet", f"--filter=ancestor={IMAGE}").split()
         assert docker("exec", container, "id", "-u").strip() == "1000"
+        with Client(url) as client:
+            eventually(lambda: len(client.envs()) == 3)
+            for name in ("configdebug", "cloudarena", "aegis"):
+                env, session = load_environment(name), client.create(name, seed=0)
+                steps = [session.step(action) for action in play(env, env.oracle()).actions]
+                assert steps[-1].success
+        expected = {"rewards": [step.reward for step in steps], "done": True, "step_count": len(steps)}
+        assert played == dict.fromkeys(played, expected)
+        with http_client(url, headers={"host": "ann-demo.hf.space"}) as http:
+            assert ok(http.get("/metadata"))["name"] == "aegis"
+            ok(http.post("/reset", json={"seed": 0}))
+            http.cookies.clear()
+            assert ok(http.post("/step", json={"action": actions[0]}))["reward"] == steps[0].reward
+            assert "/v1/sessions" in ok(http.get("/ui/openapi.json"))["paths"]
+            refused(http.get("/v1/keys"), 403, "forbidden")
         validate = openenv_command("validate", "--url", url, "--json", "--timeout=60")
         report = subprocess.run(validate, capture_output=True, text=True)
         assert report.returncode == 0 and json.loads(report.stdout)["passed"], report.stdout + report.stderr
-        with Client(url) as client:
-            for name in ("configdebug", "aegis", "cloudarena"):
-                env, session = load_environment(name), client.create(name, seed=0)
-                assert [session.step(action) for action in play(env, env.oracle()).actions][-1].success
-    finally:
-        print(docker("logs", container))
-        docker("rm", "--force", container)
+    assert loaders.returncode == 0
+    assert docker("ps", "--all", "--quiet", f"--filter=ancestor={IMAGE}") == ""

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from envhost_cli.errors import CommandError
+from envhost_cli.errors import CommandError, say
 
 _PART = r"\w([\w.-]{0,94}\w)?"
 
@@ -80,10 +80,12 @@ def hf(
 
     if not re.fullmatch(f"{_PART}/{_PART}", space, re.ASCII) or "--" in space or ".." in space:
         raise CommandError(f"{space!r} cannot be a Space: write OWNER/NAME, with letters, digits, _ and single - or .")
-    contents, title = gather(env), space.partition("/")[2]
+    contents = gather(env)
+    if not env:
+        say(f"the Space serves {contents.root_env} at its root; --env chooses another environment")
     if dry_run:
         folder = folder or Path(tempfile.mkdtemp(prefix="envhost-space-"))
-        write(folder, title, contents)
+        write(folder, space, contents)
         print(folder)
         print("Nothing was uploaded. `docker build` that folder to try it.", file=sys.stderr)
         return
@@ -91,5 +93,5 @@ def hf(
 
     with tempfile.TemporaryDirectory(prefix="envhost-space-") as scratch:
         folder = folder or Path(scratch)
-        write(folder, title, contents)
+        write(folder, space, contents)
         print(publish(space, folder, public))

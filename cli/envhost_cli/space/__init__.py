@@ -1,4 +1,4 @@
 """Publishes the service as a Hugging Face Space, for `envhost deploy hf`.
 
-`contents` decides what goes in, `folder` writes it, and `hub` uploads it.
+`contents` selects the code and the requirements, `folder` writes the Space's files, and `hub` uploads them.
 """

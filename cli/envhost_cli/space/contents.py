@@ -1,4 +1,4 @@
-"""What a Space is made of. envhost is not on PyPI, so the Space carries the code that is installed here."""
+"""Selects a Space's code and requirements. envhost is not on PyPI, so the Space gets a copy of the installed code."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -20,30 +20,33 @@ _NOT_FOR_SERVING = {"envhost", "docker", "gymnasium", "huggingface-hub", "py-rat
 @dataclass
 class Contents:
     modules: list[Path]
-    """The packages and single files that go on Python's path."""
+    """The packages and single-file modules to copy into the Space."""
     apps: dict[str, str]
     """The `MODULE:CLASS` of each installed environment that is served, by name."""
     requirements: list[Requirement]
-    root_env: str | None = None
+    root_env: str
+    """The environment whose OpenEnv routes are also served at the root, where OpenEnv's loaders connect."""
     own_folder: Path | None = None
     """The folder of `root_env`, if that is not installed."""
 
 
 def gather(env: str | None) -> Contents:
-    """The environments that come with envhost, and `env`. No other code of the user's is taken."""
+    """Select the built-in environments and `env`, and none of the user's other code.
+
+    `env` is served at the root. The default is the first built-in environment in alphabetical order.
+    """
     known = {entry.name: entry for entry in metadata.entry_points(group="envhost.environments") if entry.dist}
     served = [entry for entry in known.values() if entry.name == env or (entry.dist and entry.dist.name == "envhost")]
     names = dict.fromkeys([*_PLATFORM, *(entry.module.partition(".")[0] for entry in served)])
     distributions = {"envhost", *(entry.dist.name for entry in served if entry.dist)}
-    needs = [each for name in sorted(distributions) for each in _needs(name)]
+    required = [each for name in sorted(distributions) for each in _requirements_of(name)]
     contents = Contents(
         modules=[_location(name) for name in names],
         apps={entry.name: entry.value for entry in served},
-        requirements=[each for each in needs if canonicalize_name(each.name) not in _NOT_FOR_SERVING],
+        requirements=[each for each in required if canonicalize_name(each.name) not in _NOT_FOR_SERVING],
+        root_env=env or min(entry.name for entry in served),
     )
-    if env in known:
-        contents.root_env = env
-    elif env is not None:
+    if env and env not in known:
         if not Path(env).is_dir():
             raise CommandError(f"--env {env} is neither a folder nor installed (installed: {', '.join(sorted(known))})")
         if is_openenv_folder(Path(env)):
@@ -55,7 +58,7 @@ def gather(env: str | None) -> Contents:
 
 
 def pins(requirements: Iterable[Requirement]) -> list[str]:
-    """The version that is installed here of each of these, and of all that they need."""
+    """Pin these requirements, and their dependencies, to the versions that are installed here."""
     versions: dict[str, str] = {}
     waiting, seen = list(requirements), set[Requirement]()
     while waiting:
@@ -66,11 +69,11 @@ def pins(requirements: Iterable[Requirement]) -> list[str]:
             versions[canonicalize_name(requirement.name)] = metadata.version(requirement.name).partition("+")[0]
         except metadata.PackageNotFoundError:
             continue
-        waiting += _needs(requirement.name, requirement.extras)
+        waiting += _requirements_of(requirement.name, requirement.extras)
     return [f"{name}=={version}" for name, version in sorted(versions.items())]
 
 
-def _needs(distribution: str, extras: Iterable[str] = ()) -> Iterator[Requirement]:
+def _requirements_of(distribution: str, extras: Iterable[str] = ()) -> Iterator[Requirement]:
     for requirement in map(Requirement, metadata.requires(distribution) or ()):
         if not requirement.marker or any(requirement.marker.evaluate({"extra": each}) for each in ("", *extras)):
             yield requirement

@@ -9,7 +9,7 @@ from envhost_cli.space.folder import CODE
 
 
 def publish(space: str, folder: Path, public: bool) -> str:
-    """Create or update the Space, and say where it is. Without `public`, no code goes to one that is public."""
+    """Create or update the Space, and return its URL. Unless `public` is set, refuse to upload to a public Space."""
     if get_token() is None:
         raise CommandError("there is no Hugging Face token; run `hf auth login`, or set HF_TOKEN to one that may write")
     api = HfApi()
@@ -29,6 +29,6 @@ def publish(space: str, folder: Path, public: bool) -> str:
             api.update_repo_settings(space, repo_type="space", private=False)
     except CommandError:
         raise
-    except Exception as error:  # Releases of huggingface_hub raise the errors of different HTTP libraries.
+    except Exception as error:  # The type depends on which HTTP library this release of huggingface_hub uses.
         raise CommandError(f"cannot publish {space}: {error}") from error
     return str(url)

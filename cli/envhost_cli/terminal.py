@@ -1,4 +1,4 @@
-"""Prints tables and reports. Text from users, models and servers is never interpreted as markup or escape codes."""
+"""Formats output for people. Text from users, models and servers is never interpreted as markup or escape codes."""
 
 import re
 import shutil
@@ -17,6 +17,16 @@ _GAP = "  "
 def printable(text: str) -> str:
     """Replace the control characters that a terminal would act on. Newlines and tabs are kept."""
     return _CONTROL_CHARACTER.sub("?", text)
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a phrase such as `1 session` or `1,200 sessions`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shortened_list(names: Sequence[str], most: int) -> str:
+    """Return a phrase such as `a, b and 7 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def print_table(titles: Sequence[str], rows: Sequence[Sequence[str]], key_columns: int = 1) -> None:

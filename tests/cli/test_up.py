@@ -1,4 +1,7 @@
+import itertools
+import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -10,7 +13,8 @@ from envhost_cli.errors import CommandError
 from envhost_cli.local import supervisor as supervising
 from envhost_cli.local.service import _has_started
 from harness.calls import Native, ok
-from harness.service import COUNTER, MOODY, Service, eventually, is_gone, kill
+from harness.service import COUNTER, MOODY, Service, answer_of, eventually, is_gone, kill
+from harness.tools import ROOT
 
 pytestmark = pytest.mark.slow
 WITHOUT_PATIENCE = """
@@ -20,6 +24,13 @@ with mock.patch("envhost_cli.local.resources._LOCK_PATIENCE_S", 0.1):
     main()
 """
 """The command, which would otherwise wait three seconds for the data folder to become free."""
+WITHOUT_INSTALLED = """
+from unittest import mock
+from envhost_cli.main import main
+with mock.patch("envhost_cli.local.environments.installed", dict):
+    main()
+"""
+"""The command, which would otherwise also start the three built-in environments."""
 
 
 def up(service, folder, *arguments):
@@ -36,6 +47,31 @@ def test_ctrl_c_leaves_nothing_running(tmp_path):
         assert service.process.wait(60) == 0
         eventually(lambda: all(map(is_gone, processes)))
         assert "Traceback" not in service.log
+
+
+def test_the_welcome_begins_with_the_url_and_its_commands_work_when_pasted(tmp_path):
+    """With keys, a prefix, a port of 0, a folder name that needs quoting, and no `envhost` on PATH."""
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/openenv.yaml").write_text("name: theirs\nruntime: fastapi\napp: server.app:app\n")
+    flags = ["--port=0", "--access=keys", "--data-dir=my data", f"--env={COUNTER}"]
+    variables = os.environ | {"ENVHOST_ROOT_PATH": "/tools/my host", "PYTHONPATH": str(ROOT)}
+    options = {"cwd": tmp_path, "env": variables, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", WITHOUT_INSTALLED, "up", *flags], **options) as process:
+        try:
+            first, *rest = itertools.takewhile(lambda line: "Ctrl-C" not in line, process.stdout)
+            url = re.fullmatch(r"envhost is ready at (http://127.0.0.1:[1-9]\d*)\n", first)[1]
+            assert "  Environments:   counter\n" in rest
+            assert "leaves out: theirs" in "".join(rest)
+            pages = [line.split()[-1] for line in rest if f"  {url}/" in line]
+            assert len(pages) == 3 and all(map(answer_of, pages))
+            script = "".join(line for line in rest if line.startswith("    ") and line.split()[0] not in pages)
+            elsewhere = {"cwd": tmp_path / "theirs", "env": {"PATH": "/usr/bin:/bin"}}
+            pasted = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, **elsewhere)
+            assert pasted.returncode == 0, pasted.stderr
+            [report] = tmp_path.glob("theirs/runs/*/report.json")
+            assert json.loads(report.read_text())["episodes"] == 5
+        finally:
+            process.terminate()
 
 
 def test_the_parts_end_with_a_killed_supervisor_and_it_starts_again(tmp_path):

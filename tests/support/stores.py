@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -37,8 +38,9 @@ def redis_server(folder, *flags, program=None, port=None):
 
 
 def log_lines(log):
-    """Every line must be JSON, but for the one in which `envhost up` gives its address."""
-    return [json.loads(line) for line in log.splitlines() if not line.startswith("envhost is ready at ")]
+    """Every line must be JSON, except for the welcome that `envhost up` prints on standard output."""
+    log = re.sub(r"(?ms)^envhost is ready at .*?Press Ctrl-C to stop\.\n\n", "", log)
+    return [json.loads(line) for line in log.splitlines()]
 
 
 def command_line(module, *arguments):

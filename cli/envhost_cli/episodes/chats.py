@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from envhost.client.channel import MOST_OPS
+from envhost.client.channel import MAX_OPS
 from envhost.client.transport import Transport, route
 from envhost.description import Description
 from envhost.errors import EnvhostError
@@ -77,6 +77,6 @@ def _portions(observations: list[Data]) -> Iterator[list[Data]]:
     start = size = 0
     for stop, observation in enumerate(observations, 1):
         size += len(encode(observation))
-        if size >= _RENDERED_BYTES or stop - start == MOST_OPS or stop == len(observations):
+        if size >= _RENDERED_BYTES or stop - start == MAX_OPS or stop == len(observations):
             yield observations[start:stop]
             start, size = stop, 0

@@ -14,7 +14,7 @@ from envhost.client.transport import Transport, route
 from envhost.errors import EnvhostError
 from envhost.foreign import FORK_LABEL
 from envhost.traces import Conversation, Reply
-from envhost.traces.conversations import substance
+from envhost.traces.conversations import comparable
 from envhost_cli.episodes.lines import Data
 from envhost_cli.episodes.traced import LeftOut, conversations_of, fork_point, fork_step, group_of, training_facts
 from envhost_cli.errors import say
@@ -51,7 +51,7 @@ class _Turn(NamedTuple):
     def gist(self, with_reply: bool = False) -> str:
         """The tools and the prompt, without the ids that a server makes up for tool calls."""
         messages = self.conversation.messages[: self.reply.index + with_reply]
-        return canonical([self.conversation.tools or [], [_without_ids(substance(each)) for each in messages]])
+        return canonical([self.conversation.tools or [], [_without_ids(comparable(each)) for each in messages]])
 
     def calls_a_tool(self) -> bool:
         return bool(self.conversation.messages[self.reply.index].get("tool_calls"))

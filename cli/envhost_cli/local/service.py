@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -22,11 +23,13 @@ from envhost_cli.local.checkup import check_local
 from envhost_cli.local.environments import Served, check_unserved, environments
 from envhost_cli.local.imported import ImportedServers, imported, write_note
 from envhost_cli.local.inventory import take_inventory
+from envhost_cli.local.machine_checks import require_linux
 from envhost_cli.local.openenv_folders import announce, check_names, folder_part, hint, named_folders
 from envhost_cli.local.parts import environment_part, own_host, own_url, plan, socket_of
 from envhost_cli.local.redis_server import find_redis
 from envhost_cli.local.resources import take_folder, take_port
 from envhost_cli.local.supervisor import Part, Supervisor
+from envhost_cli.local.welcome import list_environments, welcome
 from envhost_gateway.settings import Settings
 from envhost_store.checks import check_stores
 from envhost_store.findings import Finding, Level
@@ -43,6 +46,7 @@ _INVENTORY_EVERY_S = 5.0
 
 
 def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, **flags: Any) -> None:
+    require_linux()
     if processes:
         os.environ["ENVHOST_PROCESSES"] = str(processes)
     logs.configure("up", wrap_prints=False)
@@ -59,8 +63,6 @@ def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, *
     served = environments(asked, only, file, folders)
     own = {*(each.name for each in served), *imported(settings.data_dir)}
     _refuse_or_warn([*check_names(folders, own), *file.check_own(own), *file.check_variables({*own, *folders})])
-    if not only and (left_out := hint(folders.values())):
-        print(left_out, flush=True)
     lock = take_folder(settings.data_dir)
     listener = take_port(settings.host, settings.port)
     settings.port = listener.getsockname()[1]
@@ -95,13 +97,16 @@ def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, *
         if not signals:
             # A Redis that was down at first may have turned out to be one that cannot work.
             _refuse_or_warn(each for each in _check_stores(settings) if each.level is Level.ERROR)
-            added = asyncio.run(_added_servers(settings)) if file.config.envs else []
+            added = asyncio.run(_added_servers(settings))
             _refuse_or_warn(file.check_foreign(folders, added))
             if not (only or settings.replica_targets):
                 _refuse_or_warn(check_unserved({*own, *folders, *added}, file))
             take_inventory(settings.data_dir)
             is_ready = True
-            print(f"envhost is ready at {own_url(settings)}", flush=True)
+            listed = asyncio.run(list_environments(settings, served, {*added, *imported(settings.data_dir)}))
+            # One write, so that a program may close the pipe once it has read the first line.
+            sys.stdout.write(welcome(settings, listed, "" if only else hint(folders.values())) + "\n")
+            sys.stdout.flush()
         _keep_up(supervisor, settings.data_dir, signals, pause)
     finally:
         listener.close()

@@ -1,15 +1,27 @@
 """Loads a Space with each of OpenEnv's loaders. It runs under OpenEnv's own Python, for test_space.py.
 
-The arguments are a folder that stands in for the Hub, with a git repository at each OWNER/NAME, and the Spaces' names.
-The script prints the container's URL, reads a list of actions, prints what each loader's client made of them, and stops
-the container when its input ends.
+The arguments are the Space's image, a folder with a git repository at each OWNER/NAME, and the Spaces' names. The
+image and the folder stand in for the Hub.
+
+The script prints the container's URL. It then reads a list of actions and the manual's examples, runs them, and prints
+what each loader's client returned. It stops the container when its input ends.
 """
 
+import contextlib
 import json
+import subprocess
 import sys
 
 from openenv import AutoAction, AutoEnv
 from openenv.core import GenericEnvClient
+from openenv.core.containers.runtime import LocalDockerProvider
+
+
+class WithoutPull(LocalDockerProvider):
+    def start_container(self, image, **options):
+        """Give the local image the name that OpenEnv asks for, so that Docker has nothing to pull."""
+        subprocess.run(["docker", "tag", built, image], check=True)
+        return super().start_container(image, **options)
 
 
 def play(env, make_action):
@@ -19,15 +31,15 @@ def play(env, make_action):
     return first, {"rewards": [each.reward for each in results], "done": results[-1].done}
 
 
-hub, *spaces = sys.argv[1:]
-started = GenericEnvClient.from_env(spaces[0])
+built, hub, *spaces = sys.argv[1:]
+started = GenericEnvClient.from_env(spaces[0], provider=WithoutPull())
 with started.sync() as container:
     url = container.base_url
     # These two methods only format the Hub's addresses. Everything else is OpenEnv's own code.
     AutoEnv._resolve_space_url = lambda space: url
     AutoEnv._get_hub_git_url = lambda space: f"git+file://{hub}/{space}"
     print(url, flush=True)
-    actions, played = json.loads(input()), {}
+    (actions, examples), played = json.loads(input()), {}
 
     _, outcome = play(container, dict)
     played["EnvClient.from_env"] = outcome | {"step_count": container.state()["step_count"]}
@@ -42,6 +54,10 @@ with started.sync() as container:
             played[space] = outcome | {"step_count": env.state().step_count}
         fields = {name: value for name, value in generic.observation.items() if name != "metadata"}
         assert fields and fields == {name: getattr(typed.observation, name) for name in fields}
+
+    with contextlib.redirect_stdout(sys.stderr):
+        for example in examples:
+            exec(example.replace("OWNER/NAME", spaces[0]), {})
 
     print(json.dumps(played), flush=True)
     sys.stdin.read()

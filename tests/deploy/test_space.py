@@ -20,9 +20,10 @@ from harness.service import eventually, http_client
 from harness.tools import openenv_bin, openenv_command, openenv_script, own_venv
 from tests.deploy.compose import docker
 from tests.deploy.hub import SPACE, TOKEN, Hub
+from tests.manual.blocks import find
 
-IMAGE = "registry.hf.space/ann-demo:latest"
-"""The name under which `EnvClient.from_env` runs the Space's image. The test builds it, so nothing is pulled."""
+IMAGE = "envhost/space-test"
+PAGE = "docs/guides/operating/space.md"
 ODD_SPACE = "ann/2048.My-envs"
 """OpenEnv derives a module and class names from it, and none of them is an identifier."""
 
@@ -133,7 +134,7 @@ def start_loaders(tmp_path, *spaces):
     (venv / "bin" / "uv").symlink_to(uv)
     variables = {"VIRTUAL_ENV": str(venv), "PATH": f"{venv / 'bin'}:{os.environ['PATH']}"}
     variables |= {"XDG_CACHE_HOME": str(tmp_path / "cache"), "UV_NO_BUILD_ISOLATION": "1"}
-    _, *arguments = openenv_script(Path(__file__).with_name("loaders.py"), tmp_path / "hub", *spaces)
+    _, *arguments = openenv_script(Path(__file__).with_name("loaders.py"), IMAGE, tmp_path / "hub", *spaces)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     return subprocess.Popen([venv / "bin" / "python", *arguments], env=os.environ | variables, **pipes)
 
@@ -149,7 +150,8 @@ def test_the_space_works_with_openenvs_three_loaders_and_its_validator(tmp_path)
     with start_loaders(tmp_path, SPACE, ODD_SPACE) as loaders:
         url = loaders.stdout.readline().strip()
         assert url, "EnvClient.from_env did not start the image"
-        print(json.dumps(actions), file=loaders.stdin, flush=True)
+        examples = [block.text for block in find(PAGE, "python", "from openenv import")]
+        print(json.dumps([actions, examples]), file=loaders.stdin, flush=True)
         played = json.loads(loaders.stdout.readline())
         assert list(played) == ["EnvClient.from_env", "skip_install", SPACE, ODD_SPACE]
         [container] = docker("ps", "--quiet", f"--filter=ancestor={IMAGE}").split()

@@ -46,7 +46,7 @@ def test_an_old_replica_keeps_its_image_and_the_name(example, tmp_path):
     assert old["networks"] == {"aegis": {"aliases": ["aegis"]}}
 
 
-@runs("docs/guides/operating/deploying.md", "sh", "hf auth login")
+@runs("docs/guides/operating/space.md", "sh", "hf auth login")
 def test_publishing_a_space(example, tmp_path):
     """To a stand-in for the Hub. Signing in is the Hub's own command, and a token stands for it."""
     with Hub() as hub:

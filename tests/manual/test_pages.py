@@ -11,8 +11,10 @@ from tests.manual.blocks import PAGES, RUN, blocks_of, find
 
 SCAFFOLD = "scaffold/test_new.py::test_from_an_empty_folder_to_a_hosted_environment_as_the_docs_say"
 BACKUP = "deploy/test_compose_added.py::test_a_session_its_files_and_the_archive_outlive"
+SPACE_LOADERS = "deploy/test_space.py::test_the_space_works_with_openenvs_three_loaders_and_its_validator"
 
 READ_BY = {
+    ("docs/guides/operating/space.md", "python", "from openenv import"): [SPACE_LOADERS],
     **dict.fromkeys(
         [("docs/guides/training/model-proxy.md", "toml"), ("docs/guides/training/model-proxy.md", "python")],
         ("proxy/test_recording.py::test_the_manuals_example",),
@@ -42,14 +44,9 @@ READ_BY = {
     ("docs/guides/operating/troubleshooting.md", "sh", "envhost doctor"): [
         "cli/test_doctor.py::test_the_manuals_example_finds_nothing_wrong_in_an_empty_folder_and_leaves_it_empty"
     ],
-    ("docs/reference/environment.md", "sh"): [SCAFFOLD],
-    ("docs/reference/environment.md", "python"): [SCAFFOLD],
-    ("docs/guides/playing/client.md", "python"): [SCAFFOLD],
     ("docs/guides/operating/reverse-proxy.md", "nginx"): [
         "dashboard/test_prefix.py::test_every_page_and_link_stays_behind_the_prefix"
     ],
-    ("docs/guides/evaluating/evaluate.md", "sh"): [SCAFFOLD],
-    ("docs/guides/evaluating/evaluate.md", "python"): [SCAFFOLD],
     ("docs/guides/operating/backup.md", "sh", "docker compose stop worker"): [BACKUP],
     ("docs/guides/operating/backup.md", "sh", "docker compose up --wait postgres"): [BACKUP],
     ("docs/guides/operating/kubernetes.md", "yaml", "components: [../infra/kubernetes/sandbox]"): [
@@ -65,6 +62,7 @@ READ_BY = {
 """Blocks that a test in another folder reads from the page and runs."""
 
 SAME_COMMANDS_IN = {
+    ("docs/guides/operating/space.md", "python", "from openenv.core"): [SPACE_LOADERS],
     ("docs/guides/operating/compose.md", "sh", "docker compose up --wait  "): [
         "deploy/test_compose.py::test_health_is_200_when_up_returns_and_only_loopback_is_published",
         BACKUP,

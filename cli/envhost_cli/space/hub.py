@@ -5,7 +5,7 @@ from pathlib import Path
 from huggingface_hub import HfApi, get_token
 
 from envhost_cli.errors import CommandError
-from envhost_cli.space.folder import CODE
+from envhost_cli.space.folder import CLIENT, CODE
 
 
 def publish(space: str, folder: Path, public: bool) -> str:
@@ -22,7 +22,7 @@ def publish(space: str, folder: Path, public: bool) -> str:
             repo_id=space,
             repo_type="space",
             folder_path=folder,
-            delete_patterns=f"{CODE}/*",
+            delete_patterns=[f"{CODE}/*", f"{CLIENT}/*"],
             commit_message="Deploy envhost",
         )
         if is_private and public:

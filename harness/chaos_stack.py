@@ -91,7 +91,7 @@ class Stack:
                 victim.kill()
         if reach is not Reach.DESCENDANT:
             part.process.wait()
-        part.early_deaths = 0  # It is not failing by itself, so the supervisor need not slow down.
+        part.early_crashes = 0  # It is not failing by itself, so the supervisor need not slow down.
         if name in self._heartbeats:
             self._heartbeats[name].unlink()
 

@@ -1,4 +1,4 @@
-"""`envhost.toml` as the commands that start environments use it: where its sources are, and what it may grant."""
+"""Reads `envhost.toml` for the commands that start environments: resolves its sources, and checks its settings."""
 
 import os
 import re
@@ -14,7 +14,10 @@ _OF_THE_STORES = re.compile(r"ENVHOST_(REDIS|JOURNAL|DATABASE)_URL|(PG|ENVHOST_P
 
 
 class ConfigFile:
-    """The file that `ENVHOST_CONFIG` names, the one in this folder, or else `fallback`. Raises `ConfigError`."""
+    """The file that `ENVHOST_CONFIG` names, or else the one in the current folder, or else `fallback`.
+
+    The constructor raises `ConfigError` if the file is invalid.
+    """
 
     def __init__(self, fallback: Path | None = None) -> None:
         self.path = find_config() or fallback
@@ -28,12 +31,12 @@ class ConfigFile:
                     raise ConfigError(f"{self.path}: envs.{name}.secrets: no environment gets {secret}; it is {whose}")
 
     def openenv_folders(self) -> dict[str, Path]:
-        """The sources that are folders of OpenEnv servers, by name."""
+        """Return the sources that are folders of OpenEnv servers, by name."""
         folders = {name: self.folder / each.source for name, each in self.config.envs.items() if each.source}
         return {name: folder.resolve() for name, folder in folders.items() if is_openenv_folder(folder)}
 
     def own_sources(self) -> dict[str, str]:
-        """The other sources, by name, as `envhost.server` takes them when it runs in `folder`."""
+        """Return the sources that are written on envhost, by name, as targets for `envhost.server` run in `folder`."""
         foreign = self.openenv_folders()
         return {
             name: self.source(name) for name, each in self.config.envs.items() if each.source and name not in foreign
@@ -56,7 +59,7 @@ class ConfigFile:
         )
 
     def check_variables(self, served: Collection[str | None]) -> Iterator[Finding]:
-        """The variables that are unset, of the models' keys and the secrets of those environments."""
+        """Report each model key, and each secret of a served environment, whose variable is not set."""
         for name, env in self.config.envs.items():
             for secret in env.secrets if name in served else ():
                 if not os.environ.get(secret):
@@ -68,14 +71,14 @@ class ConfigFile:
                 yield Finding(Level.WARNING, message, "Steps that call it will fail until it is.")
 
     def check_own(self, names: Collection[str | None]) -> Iterator[Finding]:
-        """The keys that cannot apply to those environments, which are written on envhost."""
+        """Report the keys that are set for one of these envhost environments, but apply only to OpenEnv servers."""
         for name, env in self.config.envs.items():
             if name in names and (keys := sorted(env.model_fields_set & Completion.model_fields.keys())):
                 message = f"{self.path} sets {', '.join(keys)} for {name}, and only an OpenEnv server takes such keys."
                 yield Finding(Level.ERROR, message, f"Remove them: {name} is written on envhost, so its code decides.")
 
     def check_foreign(self, folders: Collection[str], added: Collection[str]) -> Iterator[Finding]:
-        """The keys that do nothing for those OpenEnv folders, and for the servers that `envs add` has added."""
+        """Report the keys that have no effect on these OpenEnv folders, or on servers added with `envs add`."""
         for name, env in self.config.envs.items():
             unused = {"sandbox"} if name in folders else {"sandbox", "processes", "secrets"} if name in added else set()
             if keys := sorted(env.model_fields_set & unused):
@@ -84,6 +87,6 @@ class ConfigFile:
 
 
 def manifest_name(folder: Path) -> str | None:
-    """The name in the manifest of an environment's folder, or of the one package in it."""
+    """Return the name in the manifest of an environment's folder, or of the single package inside it."""
     manifests = [folder / MANIFEST, *folder.glob(f"*/{MANIFEST}")] if folder.is_dir() else []
     return next((str(name) for each in manifests if (name := read_manifest(each).get("name"))), None)

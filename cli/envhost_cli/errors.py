@@ -1,10 +1,10 @@
-"""How commands tell a user about a failure, or about their progress."""
+"""Reports a failure, or a command's progress, to the user."""
 
 import sys
 
 
 class CommandError(Exception):
-    """Printed without a traceback, so its message names the cause and the remedy."""
+    """An error that is printed without a traceback. Its message must name the cause and the remedy."""
 
 
 def say(message: str) -> None:

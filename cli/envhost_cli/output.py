@@ -1,4 +1,4 @@
-"""Opens the file that a command writes its results to."""
+"""Writes files so that a failure or a crash never leaves a partial one."""
 
 import contextlib
 import sys
@@ -31,3 +31,10 @@ def opened(path: Path | None) -> Iterator[BinaryIO]:
         if is_plain:
             with contextlib.suppress(OSError):
                 draft.unlink()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace a small file, so that a reader sees either its old content or its new content."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_bytes(content)
+    draft.replace(path)

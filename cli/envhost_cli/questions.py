@@ -1,4 +1,4 @@
-"""What `envhost new --kind qa` takes from the user's questions: the files to write, and its template's values."""
+"""Reads the user's questions for `envhost new --kind qa`, and provides the data files and the template's values."""
 
 import enum
 import json
@@ -38,7 +38,7 @@ class Verifier(enum.StrEnum):
 
 @dataclass
 class QuestionSource:
-    """It is read as soon as it is made, so that nothing is written for a file that cannot be used."""
+    """A source of questions. The constructor reads it, so an unusable file is rejected before anything is written."""
 
     source: str
     holdout: bool
@@ -61,7 +61,7 @@ class QuestionSource:
         self._suffix = None if is_hub_name(self.source) else Path(self.source).suffix.lower()
 
     def values(self) -> dict[str, str]:
-        """For the placeholders of the template."""
+        """Return the values for the template's placeholders."""
         is_judged = self.verifier is Verifier.judge
         names = ["AsyncEnvironment", "Context"] if is_judged else ["Environment"]
         function = "judge" if is_judged else f"same_{self.verifier}"
@@ -90,7 +90,7 @@ class QuestionSource:
         return [f'HERE / "questions{self._suffix}"', *columns, *holdout]
 
     def write(self, folder: Path) -> None:
-        """Rows from the hub are written to files, since an environment's container has no network."""
+        """Write the data files. A Hugging Face data set is saved too, because a container may have no network."""
         if self._suffix:
             shutil.copyfile(Path(self.source).expanduser(), folder / f"questions{self._suffix}")
         for split in () if self._suffix else self._splits:

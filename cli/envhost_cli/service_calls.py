@@ -1,4 +1,4 @@
-"""One request to a running service, for a command that has no event loop."""
+"""Sends one request to a running service, from a command that has no event loop."""
 
 import asyncio
 from typing import Any
@@ -19,6 +19,6 @@ def call_service(gateway: str | None, method: str, *path: str, body: Any = None)
         finally:
             await transport.close()
 
-    if body is not None:  # A wrong address is reported soon, although adding may take minutes.
+    if body is not None:  # Adding an environment may take minutes, so first check that the address is right.
         asyncio.run(call("GET", route("me"), None, FIRST_CONTACT_S))
     return asyncio.run(call(method, route(*path), body, FIRST_CONTACT_S if body is None else _ADDING_S))

@@ -1,4 +1,4 @@
-"""Lets a long command stop where it can be resumed."""
+"""Lets a long command stop at a point from which it can be resumed."""
 
 import contextlib
 import os
@@ -9,14 +9,14 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def stop_on_signal() -> Iterator[threading.Event]:
-    """SIGTERM or Ctrl-C asks the run to stop. A second one interrupts it."""
+    """Yield an event that SIGTERM or Ctrl-C sets. A second signal raises `KeyboardInterrupt`."""
     stopping = threading.Event()
 
     def ask(*_: object) -> None:
         if stopping.is_set():
             raise KeyboardInterrupt
         stopping.set()
-        with contextlib.suppress(OSError):  # `print` is not safe in a handler.
+        with contextlib.suppress(OSError):  # `print` is not safe in a signal handler.
             os.write(2, b"\nStopping. Press Ctrl-C again to stop at once.\n")
 
     earlier = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}

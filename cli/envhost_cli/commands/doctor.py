@@ -9,6 +9,7 @@ import typer
 
 from envhost_cli.errors import CommandError
 from envhost_cli.local.machine_checks import check_python
+from envhost_cli.terminal import counted, printable
 from envhost_store.findings import Finding, Level
 
 
@@ -41,11 +42,11 @@ def doctor(
         raise CommandError(f"there is no folder {data_dir}; leave out --data-dir to check only the rest")
     problems = 0
     for finding in _findings(data_dir, repair):
-        print(f"{finding.level:<8} {finding.message}", flush=True)
+        print(f"{finding.level:<8} {printable(finding.message)}", flush=True)
         if finding.remedy:
-            print(f"{'':<8} {finding.remedy}", flush=True)
+            print(f"{'':<8} {printable(finding.remedy)}", flush=True)
         problems += finding.level not in (Level.OK, Level.NOTE)
-    print(f"Found {problems} problem{'' if problems == 1 else 's'}." if problems else "Nothing is wrong.")
+    print(f"Found {counted(problems, 'problem')}." if problems else "Nothing is wrong.")
     raise typer.Exit(bool(problems))
 
 

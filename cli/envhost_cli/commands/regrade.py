@@ -47,11 +47,11 @@ def regrade(
     """
     from envhost_cli.episodes import regrading
 
-    wanted = _request_body(grader, rubric, rubric_file)
+    body = _request_body(grader, rubric, rubric_file)
     scores = {"min_score": min_score, "max_score": max_score}
     query = flags.query_of(status, env=env, task=task, split=split, label=label, forks=forks, **scores)
-    totals = asyncio.run(regrading.regrade(url, query, wanted))
-    figures = totals.figures() | (totals.answers(top) if "rubric" in wanted else {})
+    totals = asyncio.run(regrading.regrade(url, query, body))
+    figures = totals.figures() | (totals.answers(top) if "rubric" in body else {})
     if as_json:
         print(json.dumps(figures))
     else:

@@ -10,7 +10,7 @@ import typer
 
 from envhost_cli.errors import CommandError, say
 from envhost_cli.options import FIRST_CONTACT_S, JsonFlag, UrlFlag, read_pairs
-from envhost_cli.terminal import print_table
+from envhost_cli.terminal import counted, print_table
 
 if TYPE_CHECKING:
     from envhost.client import SessionSummary
@@ -44,7 +44,7 @@ def list_sessions(
         return
     if found:
         _print_sessions(found)
-    say(f"{_count(len(found))} open")
+    say(f"{counted(len(found), 'session')} open")
 
 
 @app.command()
@@ -83,7 +83,7 @@ def close(
             print(json.dumps({"session_ids": session_ids}) if as_json else done)
         else:
             closed = client.close_sessions(env=env, labels=labels, owner=owner, all=everything)
-            print(json.dumps({"closed": closed}) if as_json else f"Closed {_count(closed)}.")
+            print(json.dumps({"closed": closed}) if as_json else f"Closed {counted(closed, 'session')}.")
             if not (closed or owner):
                 say("only your own sessions are closed; an admin names another key's id with --owner")
 
@@ -94,10 +94,6 @@ def _labels(flags: Sequence[str] | None) -> dict[str, str]:
         if labels.setdefault(name, value) != value:
             raise CommandError(f"--label {name} has two values, and a session must match all; give one at a time")
     return labels
-
-
-def _count(number: int) -> str:
-    return f"{number:,} session{'' if number == 1 else 's'}"
 
 
 def _print_sessions(sessions: Sequence["SessionSummary"]) -> None:

@@ -1,4 +1,4 @@
-"""Edits `docker-compose.override.yml`. What the operator wrote there by hand stays, with its comments."""
+"""Edits `docker-compose.override.yml`, and preserves the operator's own entries and comments."""
 
 import io
 from collections.abc import Mapping
@@ -10,10 +10,11 @@ from ruamel.yaml.error import YAMLError
 
 from envhost import config, redaction
 from envhost_cli.errors import CommandError
+from envhost_cli.output import write_atomically
 
 BASE, OVERRIDE = "docker-compose.yml", "docker-compose.override.yml"
 MARK = "x-envhost"
-"""A service with this key was added by the command, and the key holds what it was added from."""
+"""This key marks a service that the command added. Its value records the service's folder and settings."""
 _CALLERS = ("gateway", "worker")
 _SANDBOX = "sandbox"
 _TUNNELS = "/dev/net/tun"
@@ -35,22 +36,22 @@ class Override:
 
     @property
     def added(self) -> dict[str, dict[str, Any]]:
-        """The mark of each service that the command added."""
+        """The value of `MARK` for each service that the command added."""
         return {name: dict(each[MARK]) for name, each in self._services.items() if each and MARK in each}
 
     @property
     def config_path(self) -> Path | None:
-        """The envhost.toml that an earlier call gave to the project."""
+        """The envhost.toml that an earlier run of the command added to the project."""
         file = ((self._file.get("configs") or {}).get("envhost") or {}).get("file")
         return self.path.parent / file.replace("$$", "$") if file else None
 
     @property
     def built_in(self) -> list[str]:
-        """The environments of the base file. Each has a network of its own name."""
+        """The environments in the base file. Each is recognised by a network with the same name as its service."""
         return [name for name in self._base["services"] if name in self._base["networks"] and name != _SANDBOX]
 
     def add(self, name: str, mark: Mapping[str, Any], build_folder: str) -> None:
-        """Add or refresh an environment's service. It is confined as ours are, on a closed network of its own."""
+        """Add or update an environment's service. Like the built-in ones, it gets its own internal network."""
         if name in {*self._base["services"], *self._base["networks"], "envhost"}:
             raise CommandError(f"{BASE} uses the name {name} already; give the environment another")
         service, networks = _mapping(self._services, name), _mapping(self._file, "networks")
@@ -83,7 +84,7 @@ class Override:
         self._connect(name, None)
 
     def grant(self, name: str, settings: config.EnvConfig) -> None:
-        """Give a service its variables. The file names each secret, and Compose reads it from the shell or `.env`."""
+        """Set a service's variables. The file only names each secret, and Compose reads it from the shell or `.env`."""
         if name not in self._services and not (settings.secrets or settings.processes):
             return
         variables = _mapping(service := _mapping(self._services, name), "environment")
@@ -99,7 +100,7 @@ class Override:
             del service["environment"]
 
     def configure(self, path: str, models: Mapping[str, config.ModelConfig]) -> None:
-        """Give envhost.toml to the gateway and the worker, and the models' keys to the gateway, which calls them."""
+        """Mount envhost.toml in the gateway and the worker. Only the gateway gets the models' keys."""
         _mapping(self._file, "configs")["envhost"] = {"file": _literal(path)}
         for caller in _CALLERS:
             service = _mapping(self._services, caller)
@@ -113,7 +114,7 @@ class Override:
             gateway.setdefault("extra_hosts", [_THIS_MACHINE])
 
     def use_sandbox(self, *, is_needed: bool, network: bool) -> None:
-        """Have the sandbox service start without its profile being named, and with `network` reach the outside."""
+        """Set whether the sandbox service starts without its profile, and whether it can open outside connections."""
         service = _mapping(self._services, _SANDBOX)
         service.pop("profiles", None)
         if is_needed:
@@ -131,12 +132,10 @@ class Override:
 
     def save(self) -> None:
         self._yaml.dump(self._file, text := io.StringIO())
-        draft = self.path.with_suffix(".new")
-        draft.write_text(text.getvalue(), "utf-8")
-        draft.replace(self.path)
+        write_atomically(self.path, text.getvalue().encode())
 
     def _connect(self, name: str, replica: str | None) -> None:
-        """Put the gateway and the worker on a service's network and give them its address, or with None undo that."""
+        """Add the gateway and the worker to a service's network, and give them its address. None reverses this."""
         for caller in _CALLERS:
             service = _mapping(self._services, caller)
             networks, variables = _mapping(service, "networks"), _mapping(service, "environment")
@@ -159,7 +158,7 @@ class Override:
 
 
 def _mapping(parent: Any, key: str) -> Any:
-    """The mapping under that key, which is made if it is missing. Compose also allows a list of `NAME[=VALUE]`."""
+    """Return the mapping under `key`, creating it if needed. A list of `NAME[=VALUE]` is converted to a mapping."""
     if isinstance(value := parent.get(key), list):
         pairs = (str(each).partition("=") for each in value)
         parent[key] = {name: text if equals else None for name, equals, text in pairs}
@@ -171,5 +170,5 @@ def _mapping(parent: Any, key: str) -> Any:
 
 
 def _literal(value: Any) -> Any:
-    """Compose would read a dollar sign as the start of a variable."""
+    """Escape dollar signs, which Compose would read as the start of a variable."""
     return value.replace("$", "$$") if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""Decides what the override file must hold, and puts each environment's folder where an image can be built from it."""
+"""Decides what the override file must contain, and copies environments' folders to where Docker can build them."""
 
 import os
 import re
@@ -25,9 +25,9 @@ _SHELL = re.compile(rb"\b(ShellEnvironment|HarborEnvironment|ctx\.shell)\b")
 
 
 def update(project: Path, folders: Sequence[Path], network: bool | None, removed: Sequence[str]) -> list[str]:
-    """Add those folders and the sources in envhost.toml, and refresh the earlier ones. Return notes for the operator.
+    """Add these folders and the sources in envhost.toml, update the earlier ones, and return notes for the operator.
 
-    `network` applies to `folders`. With None, each keeps what it had.
+    `network` applies only to `folders`. If it is None, each environment keeps its current setting.
     """
     override, notes = Override(project), list[str]()
     file = ConfigFile(fallback=override.config_path)
@@ -107,7 +107,7 @@ def _name_of(folder: Path) -> str:
 
 
 def _service(name: str) -> str:
-    """It is also a host's name, and a part of an image's."""
+    """Return a service name that is also valid as a host name and in an image name."""
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
 
 
@@ -116,7 +116,11 @@ def _relative(path: Path, project: Path) -> str:
 
 
 def _can_build_in_place(folder: Path, project: Path) -> bool:
-    """A build sees only the checkout, without what `.dockerignore` lists. It also renames the folder."""
+    """Whether the image can be built without a copy of the folder.
+
+    A build sees only the files of the checkout that `.dockerignore` does not list. It also renames the folder, which
+    would break a folder that is itself the environment's package.
+    """
     if project not in folder.parents or is_package_of_its_app(folder):
         return False
     parts, ignored = folder.relative_to(project).parts, project / ".dockerignore"
@@ -135,7 +139,7 @@ def _copy(folder: Path, target: Path, project: Path) -> None:
 
 
 def _files(folder: Path, suffixes: Container[str]) -> Iterator[Path]:
-    """Those that go into the image, and have one of these suffixes."""
+    """Yield the files that go into the image and have one of these suffixes."""
     for parent, subfolders, names in os.walk(folder):
         subfolders[:] = [name for name in subfolders if not is_left_out(Path(parent, name))]
         for file in (Path(parent, name) for name in names):
@@ -149,7 +153,7 @@ def _mentions_shell(folder: Path) -> bool:
 
 
 def _rows_mb(folder: Path) -> int:
-    """The room that a replica may need in /tmp, where it copies a data set's rows. 0 if the usual room is enough."""
+    """Estimate the space that a replica needs in /tmp for a data set's rows. Return 0 if the default is enough."""
     size = 0
     for file in _files(folder, SUFFIXES):
         size += file.stat().st_size * (_PARQUET_GROWTH if file.suffix.lower() == ".parquet" else 3)

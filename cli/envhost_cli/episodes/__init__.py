@@ -1,1 +1,1 @@
-"""What `envhost export` and `envhost regrade` do with a filter of episodes. Both go through the gateway."""
+"""Lists, exports and regrades the episodes that match a filter. All of it goes through the gateway."""

@@ -19,7 +19,7 @@ _RENDERED_BYTES = 4 << 20
 
 
 class Chats:
-    """Conversations in the words that `envhost eval` uses, so that a model is tuned on what it will be shown."""
+    """Builds conversations with the prompts of `envhost eval`, so that a model is tuned on what it will be shown."""
 
     def __init__(self, transport: Transport, envs: list[Data]) -> None:
         self._transport = transport
@@ -28,7 +28,7 @@ class Chats:
         self._gone: set[tuple[str, str]] = set()
 
     async def of(self, episodes: list[Data]) -> list[Data]:
-        """An episode with no action has nothing to learn from, and is left out."""
+        """Return a line for each episode. Episodes with no action are skipped, since there is nothing to learn."""
         episodes = [each for each in episodes if len(each["steps"]) > 1]
         observations: dict[tuple[str, str], list[Data]] = defaultdict(list)
         for episode in episodes:
@@ -57,7 +57,7 @@ class Chats:
         if version not in self._gone:
             path, texts = route("envs", version[0], "render"), []
             try:
-                for some in _portions(observations):
+                for some in _batches(observations):
                     body = {"observations": some, "version": version[1]}
                     texts += (await self._transport.request("POST", path, body))["rendered"]
                 return texts
@@ -72,7 +72,7 @@ class Chats:
         return list(map(text, observations))
 
 
-def _portions(observations: list[Data]) -> Iterator[list[Data]]:
+def _batches(observations: list[Data]) -> Iterator[list[Data]]:
     """Split the observations into lists that each fit in one request."""
     start = size = 0
     for stop, observation in enumerate(observations, 1):

@@ -1,4 +1,4 @@
-"""Writes episodes as JSON Lines, a page at a time, and says what it left out."""
+"""Writes episodes as JSON Lines, one page at a time, and reports which episodes it left out."""
 
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -12,12 +12,13 @@ from envhost_cli.episodes.lines import Data, trajectory
 from envhost_cli.episodes.listing import connected, pages
 from envhost_cli.episodes.pairs import Pairs
 from envhost_cli.errors import say
+from envhost_cli.terminal import counted
 
 _UNITS = {"sft": "conversation", "rl": "sequence", "dpo": "pair"}
 
 
 async def export(url: str | None, query: Data, form: str, out: BinaryIO) -> list[str]:
-    """Write the episodes that match, and return the sentences that say what was written and what was not."""
+    """Write the matching episodes, and return messages about what was written and what was left out."""
     count, left_out = 0, Counter[str]()
     async with connected(url) as transport:
         pairs = Pairs(transport)
@@ -29,9 +30,9 @@ async def export(url: str | None, query: Data, form: str, out: BinaryIO) -> list
                 say(reason)
         elif query["status"] == ["finished", "truncated"] and await _has_abandoned(transport, query):
             say("episodes that were left before their end, such as forfeits, are exported only with --status abandoned")
-    reasons = [f"left out {_counted(number, 'episode')}: {reason}" for reason, number in left_out.most_common()]
-    reasons += [f"no pair from {_counted(number, 'group')}: {why}" for why, number in pairs.left_out.most_common()]
-    return [*reasons, f"exported {_counted(count, _UNITS.get(form, 'episode'))}"]
+    reasons = [f"left out {counted(number, 'episode')}: {reason}" for reason, number in left_out.most_common()]
+    reasons += [f"no pair from {counted(number, 'group')}: {why}" for why, number in pairs.left_out.most_common()]
+    return [*reasons, f"exported {counted(count, _UNITS.get(form, 'episode'))}"]
 
 
 async def _lines(
@@ -39,7 +40,7 @@ async def _lines(
 ) -> AsyncIterator[Data]:
     chats = Chats(transport, (await transport.request("GET", route("envs")))["envs"] if form == "chat" else [])
     async for page in pages(transport, query | {"full": True}):
-        episodes = list(filter(_is_sound, page))
+        episodes = list(filter(_is_intact, page))
         if form in ("trajectories", "chat"):
             for line in await chats.of(episodes) if form == "chat" else map(trajectory, episodes):
                 yield line
@@ -47,7 +48,7 @@ async def _lines(
         for episode in episodes:
             try:
                 if form == "dpo":
-                    pairs.note(episode)
+                    pairs.add(episode)
                 else:
                     for line in traced.sft(episode) if form == "sft" else traced.rl(episode):
                         yield line
@@ -57,12 +58,8 @@ async def _lines(
         yield line
 
 
-def _counted(number: int, unit: str) -> str:
-    return f"{number:,} {unit}{'' if number == 1 else 's'}"
-
-
 async def _why_none(transport: Transport, query: Data) -> str | None:
-    """Somebody else's server may give no episode a score, or end none, so that the usual filters match nothing."""
+    """Explain an empty export. For example, an OpenEnv server may never score its episodes, or never end them."""
     wider = {name: value for name, value in query.items() if name not in ("min_score", "max_score")}
     if found := await anext(pages(transport, wider)):
         if wider == query or any(each["score"] is not None for each in found):
@@ -91,8 +88,8 @@ async def _has_abandoned(transport: Transport, query: Data) -> bool:
     return bool(await anext(pages(transport, query | {"status": ["abandoned"]})))
 
 
-def _is_sound(episode: Data) -> bool:
-    """A step whose record is damaged comes as a stand-in, with no action."""
+def _is_intact(episode: Data) -> bool:
+    """Whether the episode can be trusted. The gateway replaces a damaged step with a placeholder that has no action."""
     if any(step["action"] is None and step["metadata"] == {"damaged": True} for step in episode["steps"]):
         fault = "a stored step of it is damaged"
     elif (mismatch := episode.get("mismatch")) and mismatch["repeatable"]:

@@ -1,7 +1,8 @@
-"""What every exported line says of its episode, and the format `trajectories`.
+"""The fields that every exported line has, and the format `trajectories`.
 
-Every line has the same fields and types, whatever its environment, because data-set loaders guess a schema from the
-first lines. So whatever an environment shapes is JSON text, and a missing text is empty.
+Every line has the same fields and types, whatever its environment, because data set loaders infer a schema from the
+first lines. Values whose structure depends on the environment are therefore written as JSON text, and a missing text is
+written as an empty string.
 """
 
 from typing import Any
@@ -46,5 +47,5 @@ def trajectory(episode: Data) -> Data:
 
 
 def version_of(episode: Data, step: Data) -> tuple[str, str]:
-    """The environment and the version that ran a step. An older gateway states only the episode's."""
+    """Return the environment and the version that ran a step. An older gateway reports only the episode's version."""
     return episode["env"], step.get("env_version") or episode["env_version"]

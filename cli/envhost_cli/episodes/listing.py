@@ -12,7 +12,7 @@ from envhost_cli.options import FIRST_CONTACT_S
 
 @contextlib.asynccontextmanager
 async def connected(url: str | None) -> AsyncIterator[Transport]:
-    """A wrong address is reported soon, but an outage later on is waited out."""
+    """Yield a transport. The first request fails quickly if the address is wrong, and later ones wait out outages."""
     address = find_address(url, None)
     first, transport = Transport(address, TIMEOUT_S, FIRST_CONTACT_S), Transport(address, TIMEOUT_S, DEADLINE_S)
     try:

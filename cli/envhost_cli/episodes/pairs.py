@@ -1,6 +1,6 @@
-"""The format `dpo`: the best and the worst episode of each scenario or fork point, from the reply where they part.
+"""The format `dpo`: the best and the worst episode of each scenario or fork point, from their first different reply.
 
-The first pass keeps only those two ids for each group. The second fetches the two episodes again.
+The first pass keeps only the two episodes' ids for each group. The second pass fetches those episodes again.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ _SHARED = ("env", "env_version", "task", "split", "seed")
 _EACH = ("episode_id", "score", "reward")
 
 
-class _Entrant(NamedTuple):
+class _Candidate(NamedTuple):
     rank: tuple[float, float]
     episode_id: str
 
@@ -33,23 +33,23 @@ class _Key(NamedTuple):
     group: str
     after_step: int | None
     prompt: bytes
-    """Episodes that were put to the model in different words make no pair."""
+    """A digest of the first prompt. Episodes with different prompts are never paired."""
     stopped_at: int | None
     """An unfinished episode is compared only with those that stopped at the same step."""
 
 
 @dataclass(slots=True)
-class _Contest:
-    best: _Entrant
-    worst: _Entrant
+class _BestAndWorst:
+    best: _Candidate
+    worst: _Candidate
 
 
 class _Turn(NamedTuple):
     conversation: Conversation
     reply: Reply
 
-    def gist(self, with_reply: bool = False) -> str:
-        """The tools and the prompt, without the ids that a server makes up for tool calls."""
+    def comparable_text(self, with_reply: bool = False) -> str:
+        """Return the tools and the prompt as text, without the ids that a server generates for tool calls."""
         messages = self.conversation.messages[: self.reply.index + with_reply]
         return canonical([self.conversation.tools or [], [_without_ids(comparable(each)) for each in messages]])
 
@@ -63,14 +63,14 @@ class _Turn(NamedTuple):
 class Pairs:
     def __init__(self, transport: Transport) -> None:
         self.left_out = Counter[str]()
-        """How many groups gave no pair, for each reason."""
+        """The number of groups that produced no pair, by reason."""
         self._transport = transport
-        self._contests: dict[_Key, _Contest] = {}
+        self._groups: dict[_Key, _BestAndWorst] = {}
         self._forked_at: defaultdict[str, set[int]] = defaultdict(set)
         self._has_warned = False
 
-    def note(self, episode: Data) -> None:
-        """Enter an episode in its group, and among its own forks, which are newer and so came first."""
+    def add(self, episode: Data) -> None:
+        """Add an episode to its group, and to the groups of its forks. The forks are newer, so they were seen first."""
         if step := fork_step(episode):
             self._forked_at[episode["parent"]["episode_id"]].add(step)
         self._enter(episode, group_of(episode), step or None)
@@ -82,21 +82,21 @@ class Pairs:
             say(f"some forks of {episode['env']} are unverified, so a pair may be of two games; --no-forks omits them")
 
     def _enter(self, episode: Data, group: str, after_step: int | None) -> None:
-        prompt = hashlib.sha256(_turns(episode, after_step)[0].gist().encode()).digest()
+        prompt = hashlib.sha256(_turns(episode, after_step)[0].comparable_text().encode()).digest()
         about = training_facts(episode)
         stopped_at = None if episode["status"] in ("finished", "truncated") else len(episode["steps"])
-        entrant = _Entrant((round(about["score"] or 0, 9), round(about["reward"], 9)), episode["episode_id"])
-        if contest := self._contests.get(key := _Key(group, after_step, prompt, stopped_at)):
-            contest.best, contest.worst = max(contest.best, entrant), min(contest.worst, entrant)
+        candidate = _Candidate((round(about["score"] or 0, 9), round(about["reward"], 9)), episode["episode_id"])
+        if extremes := self._groups.get(key := _Key(group, after_step, prompt, stopped_at)):
+            extremes.best, extremes.worst = max(extremes.best, candidate), min(extremes.worst, candidate)
         else:
-            self._contests[key] = _Contest(entrant, entrant)
+            self._groups[key] = _BestAndWorst(candidate, candidate)
 
     async def lines(self) -> AsyncIterator[Data]:
-        for key, contest in self._contests.items():
+        for key, extremes in self._groups.items():
             try:
-                if contest.best.rank == contest.worst.rank:
+                if extremes.best.rank == extremes.worst.rank:
                     raise LeftOut("no two episodes with the same start and prompt had different results")
-                best, worst = [await self._fetch(each.episode_id) for each in (contest.best, contest.worst)]
+                best, worst = [await self._fetch(each.episode_id) for each in (extremes.best, extremes.worst)]
                 yield _pair(key, best, worst)
             except LeftOut as reason:
                 self.left_out[str(reason)] += 1
@@ -125,13 +125,13 @@ def _turns(episode: Data, after_step: int | None) -> list[_Turn]:
 
 
 def _parting(best: list[_Turn], worst: list[_Turn]) -> tuple[_Turn, _Turn]:
-    """The first replies that differ. A result is credited only to a reply that led to it."""
+    """Return the first two replies that differ. Raise `LeftOut` unless each of them led to its episode's result."""
     for better, worse in zip(best, worst, strict=False):
-        if better.gist() != worse.gist():
+        if better.comparable_text() != worse.comparable_text():
             break
-        if better.gist(with_reply=True) == worse.gist(with_reply=True):
+        if better.comparable_text(with_reply=True) == worse.comparable_text(with_reply=True):
             continue
-        if _has_rival(better, best) or _has_rival(worse, worst):
+        if _has_other_reply(better, best) or _has_other_reply(worse, worst):
             raise LeftOut("an episode has several replies to one prompt, and the trace does not say which was played")
         if _was_unusable(better, best) or (worse.calls_a_tool() and _was_asked_again_for_a_call(better, best)):
             raise LeftOut("where they part, the best episode's reply was cut off or had to be repaired")
@@ -143,19 +143,22 @@ def _others_of_step(turn: _Turn, turns: list[_Turn]) -> list[_Turn]:
     return [each for each in turns if each is not turn and each.reply.step == turn.reply.step]
 
 
-def _has_rival(turn: _Turn, turns: list[_Turn]) -> bool:
-    return turn.gist() in map(_Turn.gist, _others_of_step(turn, turns))
+def _has_other_reply(turn: _Turn, turns: list[_Turn]) -> bool:
+    return turn.comparable_text() in map(_Turn.comparable_text, _others_of_step(turn, turns))
 
 
 def _was_unusable(turn: _Turn, turns: list[_Turn]) -> bool:
-    """`envhost eval` notes in `repair_messages` how much of a prompt is about earlier replies that failed."""
+    """Whether the reply was cut off or repaired.
+
+    `envhost eval` records in `repair_messages` how many messages of a prompt concern earlier, invalid replies.
+    """
     own, *others = (each.reply.details.get("repair_messages") for each in (turn, *_others_of_step(turn, turns)))
     was_repaired = any(isinstance(each, int) and each > (own if isinstance(own, int) else 0) for each in others)
     return was_repaired or turn.reply.details.get("finish_reason") == "length"
 
 
 def _was_asked_again_for_a_call(turn: _Turn, turns: list[_Turn]) -> bool:
-    """Other agents do not mark their repairs. This one shows: the reply had no call, and a later one took its step."""
+    """Detect a repair by an agent that does not mark them: a reply with no tool call, then one with a call."""
     later = [each for each in turns[turns.index(turn) + 1 :] if each.reply.step == turn.reply.step]
     return not turn.calls_a_tool() and any(each.calls_a_tool() for each in later)
 

@@ -1,4 +1,4 @@
-"""Asks for a grade of each episode, a few at a time so that other jobs do not wait behind them all."""
+"""Requests a grade for each episode, a few at a time, so that other jobs do not queue behind all of them."""
 
 import asyncio
 from collections import Counter
@@ -23,12 +23,12 @@ class Graded(NamedTuple):
     value: float
     episode_id: str
     reason: str | None
-    """The judge's, in a scan."""
+    """The judge's reason, if the grade is for a rubric."""
 
 
 @dataclass
 class Totals:
-    """A failed grade has no number, so it is counted apart and is not in the mean."""
+    """The outcomes of all the jobs. A failed grade has no value, so it is counted separately from the mean."""
 
     done: list[Graded] = field(default_factory=list)
     failed: Counter[str] = field(default_factory=Counter)
@@ -41,12 +41,12 @@ class Totals:
         return {"episodes": sum(counts.values()), **counts, "mean": mean, "reasons": reasons}
 
     def answers(self, most: int) -> dict[str, Any]:
-        """What a scan reports as well."""
+        """Return the additional figures for a rubric, with its `most` highest grades."""
         highest = [each._asdict() for each in sorted(self.done, reverse=True)[:most]]
         return {"above_half": sum(each.value > 0.5 for each in self.done), "highest": highest}
 
 
-async def regrade(url: str | None, query: dict[str, Any], wanted: dict[str, str]) -> Totals:
+async def regrade(url: str | None, query: dict[str, Any], body: dict[str, str]) -> Totals:
     totals = Totals()
     async with connected(url) as transport:
         episode_ids = [each["episode_id"] async for page in pages(transport, query) for each in page]
@@ -55,16 +55,16 @@ async def regrade(url: str | None, query: dict[str, Any], wanted: dict[str, str]
 
             async def grade_each(left: Iterator[str]) -> None:
                 for episode_id in left:
-                    await _grade(transport, episode_id, wanted, totals)
+                    await _grade(transport, episode_id, body, totals)
                     progress.advance(bar)
 
             await asyncio.gather(*map(grade_each, [iter(episode_ids)] * _AT_ONCE))
     return totals
 
 
-async def _grade(transport: Transport, episode_id: str, wanted: dict[str, str], totals: Totals) -> None:
+async def _grade(transport: Transport, episode_id: str, body: dict[str, str], totals: Totals) -> None:
     try:
-        job = await transport.request("POST", route("episodes", episode_id, "grades"), wanted)
+        job = await transport.request("POST", route("episodes", episode_id, "grades"), body)
     except EnvhostError as error:
         if error.code not in _NOT_GRADABLE:
             raise
@@ -77,6 +77,6 @@ async def _grade(transport: Transport, episode_id: str, wanted: dict[str, str], 
         await asyncio.sleep(pause)
         job, pause = await transport.request("GET", route("jobs", job["job_id"])), min(1.5 * pause, _LONGEST_PAUSE_S)
     if job["status"] == "done":
-        totals.done.append(Graded(job["value"], episode_id, job["details"]["reason"] if "rubric" in wanted else None))
+        totals.done.append(Graded(job["value"], episode_id, job["details"]["reason"] if "rubric" in body else None))
     else:
         totals.failed[job["reason"]] += 1

@@ -1,4 +1,4 @@
-"""The formats `sft` and `rl`, which hold only what an episode's traces say that the model saw and said."""
+"""The formats `sft` and `rl`, which contain only the model's prompts and replies from an episode's traces."""
 
 import hashlib
 
@@ -9,7 +9,7 @@ from envhost_store.replays import canonical
 
 
 class LeftOut(Exception):
-    """An episode cannot be exported in this format. The message is the same for all that have the same cause."""
+    """An episode cannot be exported in this format. Episodes are counted by message, so it must contain no id."""
 
 
 def sft(episode: Data) -> list[Data]:
@@ -21,7 +21,7 @@ def sft(episode: Data) -> list[Data]:
 
 
 def rl(episode: Data) -> list[Data]:
-    """A part of an episode would be credited with the return of all of it, so an episode is exported whole or not."""
+    """Return all of an episode's sequences or none, because a part would be credited with the whole return."""
     conversations = conversations_of(episode, fork_step(episode), tokens=True)
     if not all(any(each.loss_mask or ()) for each in conversations):
         raise LeftOut("a reply in the trace has no token ids; the model's server must give them")
@@ -43,7 +43,7 @@ def _sequence(conversation: Conversation) -> Data:
 
 
 def conversations_of(episode: Data, after_step: int | None, tokens: bool = False) -> list[Conversation]:
-    """Those with a reply of the model's after that step, in the order in which they begin."""
+    """Return the conversations in which the model replied after `after_step`, in the order in which they begin."""
     try:
         found = list(
             read_conversations([each.get("trace") for each in episode["steps"]], tokens=tokens, after=after_step)
@@ -59,18 +59,18 @@ def conversations_of(episode: Data, after_step: int | None, tokens: bool = False
 
 
 def training_facts(episode: Data) -> Data:
-    """Hugging Face's trainers would take a column named `labels` for the tokens to predict."""
+    """Like `facts`, but rename `labels`, which Hugging Face's trainers would treat as the tokens to predict."""
     about = facts(episode)
     return {"episode_labels" if name == "labels" else name: value for name, value in about.items()}
 
 
 def fork_step(episode: Data) -> int | None:
-    """The last step that is its parent's, and so not its own to train on."""
+    """Return the last step that a fork inherited from its parent. Training uses only the later steps."""
     return episode["parent"]["step"] if episode["parent"] else None
 
 
 def group_of(episode: Data) -> str:
-    """The same for the episodes that start from one state: a scenario, or a later step of their parent."""
+    """Return an id that is shared by the episodes that start from the same scenario or fork point."""
     if step := fork_step(episode):
         return fork_point(episode["parent"]["episode_id"], step)
     scenario = [episode.get(name) for name in ("env", "env_version", "task", "split", "seed", "options", "data_digest")]

@@ -1,4 +1,4 @@
-"""`task.toml`, as far as envhost follows it. The names and defaults are those of Harbor 0.26.0."""
+"""The parts of `task.toml` that envhost reads. The names and defaults are those of Harbor 0.26.0."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -12,7 +12,10 @@ _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024}
 
 
 def _without_templates(variables: dict[str, str]) -> dict[str, str]:
-    """Harbor fills in `${NAME}` from its own variables. Here they would be stored, and reach the agent's code."""
+    """Replace each `${NAME:-default}` with its default, and reject a `${NAME}` that has none.
+
+    Harbor takes such values from the host's variables. envhost would store them and expose them to the agent's code.
+    """
     found = {name: _TEMPLATE.fullmatch(value) for name, value in variables.items()}
     if needed := [match[1] for match in found.values() if match and match[2] is None]:
         raise ValueError(f"it needs this machine's variable {needed[0]}, and a sandbox gets none")
@@ -27,7 +30,7 @@ _Network = Literal["no-network", "public", "allowlist"]
 
 
 class _Table(BaseModel):
-    """Unknown keys are passed over, as Harbor does."""
+    """Unknown keys are ignored, as in Harbor."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 

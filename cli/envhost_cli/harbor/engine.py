@@ -1,4 +1,4 @@
-"""Builds images with the `docker` command, and puts their layers in the blob store. It sets and moves no tag."""
+"""Builds images with the `docker` command, and stores their layers in the blob store. It never changes a tag."""
 
 import contextlib
 import hashlib
@@ -31,7 +31,7 @@ _LOG_LINES = 6
 
 class Image(Struct, frozen=True):
     layers: tuple[str, ...]
-    """Their digests in the blob store or, until `Engine.store`, Docker's names for them."""
+    """The layers' digests in the blob store. Before `Engine.store`, these are Docker's own ids."""
     directory: str = "/"
     variables: dict[str, str] = {}
     user: str = ""
@@ -42,7 +42,7 @@ class Image(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Build:
-    """One image, with other bases in place of those in `bases`. The user's files stay as they are."""
+    """The build of one image, with its base images replaced according to `bases`. The user's files are not changed."""
 
     source: ImageSource
     bases: Mapping[str, str]
@@ -73,13 +73,13 @@ class Build:
 
     @property
     def sets_entrypoint(self) -> bool:
-        """A prebuilt image may have come with the Dockerfile that it was built from."""
+        """Whether the task's Dockerfile sets an ENTRYPOINT. A task with a prebuilt image may also have a Dockerfile."""
         dockerfile = self.source.context / "Dockerfile"
         return dockerfile.is_file() and bool(_ENTRYPOINT.search(dockerfile.read_bytes()))
 
     @cached_property
     def key(self) -> str:
-        """It changes when anything that goes into the build does, other than what a tag or a download stands for."""
+        """A digest of the build's inputs. It does not change when a tag is moved or a download changes."""
         digest = hashlib.sha256(self.dockerfile)
         for path in sorted(self.context.rglob("*")) if self.context else ():
             content = ascii(path.readlink()) if path.is_symlink() else ""
@@ -91,12 +91,12 @@ class Build:
 
 
 def plain_name(image: str) -> str:
-    """Docker reads `debian` and `docker.io/library/debian:latest` alike."""
+    """Normalise an image's name, since `debian` and `docker.io/library/debian:latest` are the same image."""
     return image.removeprefix("docker.io/").removeprefix("library/").removesuffix(":latest")
 
 
 class Engine:
-    """A fault of one image raises `Skipped`, and one of Docker itself `CommandError`."""
+    """Runs Docker. A problem with one image raises `Skipped`, and a problem with Docker raises `CommandError`."""
 
     def __init__(self, network: str | None = None) -> None:
         self._flags = [f"--network={network}"] if network else []
@@ -135,7 +135,7 @@ class Engine:
         )
 
     def store(self, images: Mapping[str, Image], blobs: BlobStore, scratch: Path) -> dict[str, Image]:
-        """Put the layers in the blob store. Docker writes a layer that several of these images share only once."""
+        """Save the images' layers in the blob store. Docker exports a layer that several images share only once."""
         digests: dict[str, str] = {}
         with tempfile.TemporaryFile(dir=scratch) as saved:
             _output("save", *{each.id for each in images.values()}, out=saved)

@@ -1,5 +1,5 @@
-"""How one task fails to be imported."""
+"""The error for a task that cannot be imported."""
 
 
 class Skipped(Exception):
-    """This task is left out, and the others go on. The message is the reason, and follows the task's name."""
+    """One task is skipped, and the import continues. The message is the reason, printed after the task's name."""

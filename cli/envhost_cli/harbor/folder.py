@@ -49,13 +49,13 @@ class Folder:
 
     @staticmethod
     def exists(data_dir: Path, name: str) -> bool:
-        """Whether an import under that name has stored anything."""
+        """Whether an import under this name has stored anything."""
         return bool(NAME.fullmatch(name)) and any(
             (data_dir / PARENT / name / each).exists() for each in (ROWS, _IMAGES)
         )
 
     def images(self) -> dict[str, Image]:
-        """Those that have been built and stored, by `Build.key`. If the list is lost, they are built again."""
+        """Return the images that were built and stored, by `Build.key`. If the list is lost, they are rebuilt."""
         try:
             return msgspec.json.decode((self.path / _IMAGES).read_bytes(), type=dict[str, Image])
         except (OSError, ValueError):
@@ -71,7 +71,7 @@ class Folder:
             return []
 
     def write_tasks(self, tasks: Sequence[HarborTask], solutions: Mapping[str, object]) -> None:
-        """The rows come last, because `envhost up` starts a server when they appear or change."""
+        """Write the folder. The rows are written last, because `envhost up` starts a server when they change."""
         _write(self.path / MANIFEST, _MANIFEST.format(name=json.dumps(self.name)).encode())
         _write(self.path / "harbor_tasks.py", _MODULE.format(name=json.dumps(self.name)).encode())
         (self.path / SOLUTIONS).mkdir(exist_ok=True)
@@ -83,7 +83,7 @@ class Folder:
         _write(self.path / ROWS, "".join(f"{each.model_dump_json(exclude_defaults=True)}\n" for each in tasks).encode())
 
     def withdraw(self) -> bool:
-        """Remove the rows, so that nothing serves it any longer. False if there were none."""
+        """Delete the rows, so that the environment is no longer served. Return False if there were none."""
         was_served = (self.path / ROWS).exists()
         (self.path / ROWS).unlink(missing_ok=True)
         return was_served
@@ -94,7 +94,7 @@ class Folder:
 
 
 def _write(path: Path, content: bytes) -> None:
-    """A crash leaves the old content or the new. A file that has this content already is not touched."""
+    """Replace a file atomically. A file that already has this content is not touched."""
     if path.is_file() and path.read_bytes() == content:
         return
     with (draft := path.with_name(".draft")).open("wb") as file:

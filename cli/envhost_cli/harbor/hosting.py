@@ -1,4 +1,4 @@
-"""Adds and removes an imported environment, in step with the `envhost up` that has its data folder."""
+"""Adds and removes an imported environment, and waits for the `envhost up` on that data folder to follow."""
 
 import contextlib
 import os
@@ -32,7 +32,7 @@ _PROBE_S = 3.0
 
 
 class Host:
-    """A data folder with its blob store. `url` is that of the service which runs on it, if one does."""
+    """A data folder and its blob store. `url` is the URL of the service that runs on the folder, if there is one."""
 
     def __init__(self, data_dir: Path | None, gateway: str | None) -> None:
         self._settings = StoreSettings.load(data_dir=data_dir)
@@ -43,7 +43,7 @@ class Host:
         self._place = note.blobs if note else self._settings.blobs
 
     def add(self, name: str, source: Path, bases: Mapping[str, str], engine: Engine) -> tuple[Report, list[str]]:
-        """Import the tasks and have them served. Also returns what to tell the operator."""
+        """Import the tasks and wait until they are served. Return the report and the notes for the operator."""
         folder, tasks, config = Folder(self.data_dir, name), find_tasks(source), ConfigFile().config
         own = config.envs.get(name, EnvConfig())
         self.require_same_service()
@@ -59,17 +59,17 @@ class Host:
         return report, list(describe(report, name, own.sandbox))
 
     def has(self, name: str) -> bool:
-        """Whether that environment is to be removed here, and not by a gateway."""
+        """Whether the environment was imported into this data folder, rather than added through a gateway."""
         return Folder.exists(self.data_dir, name)
 
     def has_pin(self, name: str) -> bool:
-        """Under Compose and Kubernetes, only the blob store has what is left of an import."""
+        """Whether the blob store pins an import. Under Compose and Kubernetes, that may be all that remains of one."""
         with contextlib.suppress(BlobError, CommandError):
             return any(open_blobs(self._place).objects.entries(pin_name(Folder(self.data_dir, name).pin_name)))
         return False
 
     def remove(self, name: str) -> None:
-        """It can be repeated if it is interrupted, since the folder goes last."""
+        """Remove an import. The folder is deleted last, so an interrupted removal can be repeated."""
         folder = Folder(self.data_dir, name)
         with self._using(folder) if self.has(name) else self._blobs() as blobs:
             if folder.withdraw() and self.url:
@@ -78,7 +78,7 @@ class Host:
             folder.remove()
 
     def require_same_service(self) -> None:
-        """Refuse to change this data folder if the command is aimed at a service that runs on another."""
+        """Refuse to change this data folder if the command's URL leads to a service that uses a different one."""
         if self._is_named or (self.url and not (self._gateway or os.environ.get("ENVHOST_URL"))):
             return
         address = find_address(self._gateway, None)

@@ -1,4 +1,4 @@
-"""Imports a folder of tasks: builds what has not been built, and writes the environment's folder."""
+"""Imports a folder of tasks: builds the missing images, and writes the environment's folder."""
 
 import contextlib
 import re
@@ -19,21 +19,21 @@ from envhost_store.snapshots import Snapshot, digest_of, save_snapshot
 
 BATCH_IMAGES = 25
 BATCH_BYTES = 20 << 30
-"""Images are saved from Docker together until they reach either limit, because most of their layers are shared."""
+"""Images are exported from Docker in batches up to these limits, because they share most of their layers."""
 _DOWNLOADS = re.compile(rb"(?m)^[^#\n]*\b(curl|wget|uvx|(apt|apt-get|pip3?|npm)( +-\S+)* +install)\b")
 
 Track = Callable[[Sequence[Path], str], Iterable[Path]]
-"""Gives the tasks' folders in turn, and shows how far the work that the text names has come."""
+"""Yields the tasks' folders while showing progress. The string names the work, such as `Building`."""
 
 
 @dataclass
 class Report:
-    """Each list has the names of tasks."""
+    """The result of an import. Except for `unused_bases`, each list contains task names."""
 
     imported: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
-    """Those of the last import that the environment no longer has."""
+    """The tasks of the previous import that the environment no longer has."""
     built: int = 0
     unused_bases: list[str] = field(default_factory=list)
     without_solution: list[str] = field(default_factory=list)
@@ -44,14 +44,14 @@ class Report:
 
 
 class Importer:
-    """An import that is interrupted leaves the environment as it was, and the images that it had stored."""
+    """Runs one import. If it is interrupted, the environment is unchanged, and the stored images are kept for reuse."""
 
     def __init__(self, folder: Folder, blobs: BlobStore, engine: Engine, bases: Mapping[str, str]) -> None:
         self.report = Report()
         self._folder, self._blobs, self._engine = folder, blobs, engine
         self._bases = {plain_name(name): other for name, other in bases.items()}
         self._served = folder.tasks()
-        # What is no longer pinned in this store may have been collected, or was put in another store.
+        # An image that is not pinned in this store may have been collected, or saved in another store.
         pinned = blobs.pinned()
         self._images = {key: image for key, image in folder.images().items() if _pin_of(image) in pinned}
         self._unstored: dict[str, Image] = {}
@@ -60,7 +60,7 @@ class Importer:
         self._solutions: dict[str, object] = {}
 
     def run(self, folders: Sequence[Path], track: Track = lambda folders, work: folders) -> Report:
-        """The tasks that are replaced stay pinned until `release`."""
+        """Import the tasks. The tasks that they replace stay pinned until `release` is called."""
         ready: dict[Path, tuple[TaskSource, list[Build]]] = {}
         named_bases = set[str]()
         for folder in track(folders, "Building"):
@@ -144,5 +144,5 @@ class Importer:
 
 
 def _pin_of(image: Image) -> str:
-    """The digest of a snapshot with only these layers, which keeps them for a later import."""
+    """Return the digest of a snapshot of only this image's layers. Pinning it keeps them for a later import."""
     return digest_of(Snapshot(image=image.layers))

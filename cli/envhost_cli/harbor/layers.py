@@ -1,4 +1,4 @@
-"""Packs a task's tests, solution and other loose files. The same files always give the same bytes."""
+"""Packs a task's tests, solution and other files into layers. The same files always produce the same bytes."""
 
 import base64
 import gzip
@@ -19,18 +19,18 @@ _SCRIPTS = {"tests/test.sh", "solution/solve.sh"}
 _COMMAND_CHARS = 96 << 10
 _PACKED_SOLUTION = "/logs/agent/solution.base64"
 _TIME = 1_700_000_000
-"""Of every file. Programs such as zip refuse a time near 0."""
+"""The modification time of every file. Programs such as zip reject a time near 0."""
 _OPAQUE = ".wh..wh..opq"
-"""In OCI's format, a folder with this file hides all that lower layers have in it."""
+"""In OCI's format, this file hides everything that lower layers have in the same folder."""
 
 Files = Mapping[str, Path | None]
-"""The content of each path below `/`, or None for a folder. A folder comes before what is in it."""
+"""Maps each path below `/` to its source file, or to None for a folder. A folder precedes its contents."""
 
 LOGS: Files = dict.fromkeys(["logs", "logs/agent", "logs/artifacts", "logs/verifier"])
 
 
 def files_in(task: Path, folders: Sequence[Path], target: str) -> Files:
-    """What these folders put in `target`, the later over the earlier. The target itself is not listed."""
+    """Merge these folders under `target`, with later files overriding earlier ones. `target` itself is not listed."""
     return {f"{target}/{name}".lstrip("/"): file for each in folders for name, file in _walk(task, each, [])}
 
 
@@ -79,13 +79,13 @@ def write_layer(out: IO[bytes], files: Files, emptied: str = "") -> None:
 
 
 def _script(file: Path) -> bytes:
-    """No shell runs a script that was saved as Windows saves text."""
+    """Read a script, removing the byte order mark and Windows line endings that would stop a shell."""
     text = file.read_bytes().removeprefix(b"\xef\xbb\xbf")
     return text.replace(b"\r\n", b"\n") if text.partition(b"\n")[0].endswith(b"\r") else text
 
 
 def solution_commands(task: Path, folder: Path, variables: Mapping[str, str]) -> list[str] | None:
-    """Commands that any agent could send, which put the solution in /solution and run it. None if it is too large."""
+    """Return ordinary commands that unpack the solution in /solution and run it, or None if it is too large."""
     files = {"solution": None, **files_in(task, [folder], "solution")}
     if sum(file.stat().st_size for file in files.values() if file) > MAX_SOLUTION_BYTES:
         return None

@@ -16,7 +16,7 @@ class Imported:
     blobs: str
 
     def use_here(self) -> None:
-        """Have the sandbox service that this process starts read the store that has the images."""
+        """Make the sandbox service that this process starts use the blob store that contains the images."""
         os.environ["ENVHOST_BLOBS_URL"] = self.blobs
 
     def task_names(self) -> list[str]:
@@ -24,7 +24,7 @@ class Imported:
 
 
 def find_imported(name: str) -> Imported | None:
-    """None too if the name also stands for an installed environment, or for an environment's folder."""
+    """Return None if nothing was imported under this name, or if an installed environment or a folder has it."""
     settings = StoreSettings.load()
     folder = imported(settings.data_dir).get(name)
     if not folder or name in installed() or (Path(name).is_dir() and folder_app(Path(name))):

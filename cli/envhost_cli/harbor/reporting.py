@@ -1,4 +1,4 @@
-"""What an import tells its operator: its progress, and then what it left out and what may not work."""
+"""Shows an import's progress, and then reports the tasks that were skipped or may not work."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,12 +8,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from envhost.config import FILE_NAME, SandboxConfig
 from envhost_cli.harbor.importing import Report
+from envhost_cli.terminal import shortened_list
 
 _NAMED = 3
 
 
 def track(folders: Sequence[Path], work: str) -> Iterator[Path]:
-    """A bar for one pass over the tasks. Where there is no terminal, each task gets a line."""
+    """Show a progress bar for one pass over the tasks. Without a terminal, print a line for each task."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = (
         work,
@@ -51,16 +52,12 @@ def describe(report: Report, name: str, sandbox: SandboxConfig) -> Iterator[str]
         ),
         f"Asking for no network, and getting it because of {table}": offline if sandbox.network else [],
     }
-    yield from (f"{note}: {_some(tasks)}." for note, tasks in notes.items() if tasks)
+    yield from (f"{note}: {shortened_list(tasks, _NAMED)}." for note, tasks in notes.items() if tasks)
     if report.wanted_memory_mb > sandbox.memory_mb:
         yield (
             f"A task asks for {report.wanted_memory_mb:,.0f} MB of memory, and gets {sandbox.memory_mb:,} "
             f"until you set `memory_mb` under {table}."
         )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
 
 
 def _shown(name: str) -> str:

@@ -54,7 +54,7 @@ class RowMaker:
         if tests and not tests.get("tests/test.sh"):
             raise Skipped("a .harborignore leaves out its test.sh")
         added = files_in(task, [source.workdir], start.directory) if source.workdir else {}
-        # Taking a folder would remove what the agent has put in it, so only files are taken.
+        # Copying a whole folder would remove the agent's files in it, so only files are copied.
         paths = [f"/{name}" for name, file in added.items() if file]
         if len(paths) > MAX_PATHS:
             raise Skipped(f"a step's workdir has more than {MAX_PATHS:,} files")

@@ -1,4 +1,4 @@
-"""Reads a Harbor task's folder, and decides what must be built and whether envhost can run it. It needs no engine."""
+"""Reads a Harbor task's folder, and decides what to build and whether envhost can run it. It needs no Docker."""
 
 import re
 import tomllib
@@ -17,7 +17,10 @@ CONFIG = "task.toml"
 MAX_TEXT_BYTES = 1 << 20
 MAX_NAME_CHARS = 128
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))*(?:[ \t]*\n)*", re.IGNORECASE)
-"""The marks at the start of an instruction that keep it out of training data. Harbor shows them to no agent."""
+"""The canary comments at the start of an instruction.
+
+They mark it for exclusion from training data, and Harbor hides them from agents.
+"""
 _LASTING = "a process that outlives its command"
 
 
@@ -43,7 +46,7 @@ class StageSource:
     verifier_image: ImageSource | None
     """None if the tests run on the agent's files."""
     tests: list[Path]
-    """Folders that go to /tests, the later over the earlier. There are none if the verifier's image has its tests."""
+    """The folders merged into /tests, later ones overriding. Empty if the verifier's image contains the tests."""
     artifacts: list[str]
     workdir: Path | None
     solution: Path | None
@@ -63,7 +66,7 @@ class TaskSource:
 
 
 def find_tasks(folder: Path) -> list[Path]:
-    """The folder itself if it is a task, or else those in it that look like one."""
+    """Return the folder itself if it is a task. Otherwise return its subfolders that look like tasks."""
     try:
         if (folder / CONFIG).exists():
             return [folder.resolve()]
@@ -165,7 +168,7 @@ def _stage(task: Path, own: Path, config: TaskConfig, step: Step) -> StageSource
 
 
 def _verifier_image(task: Path, own: Path, config: TaskConfig, step: Step) -> ImageSource:
-    """The step's own image, or else the task's, or else a fresh one of the agent's."""
+    """Choose the step's verifier image, or else the task's, or else a fresh copy of the agent's image."""
     settings = step.verifier.environment or config.verifier.environment or config.environment
     for named, tests in ((step.verifier.environment, own / "tests"), (config.verifier.environment, task / "tests")):
         prebuilt = named.docker_image if named else None

@@ -1,4 +1,4 @@
-"""Puts the checks together, for `envhost up` before it starts and for `envhost doctor`."""
+"""Combines the checks that `envhost up` runs before it starts, and those of `envhost doctor`."""
 
 import asyncio
 import importlib
@@ -25,7 +25,7 @@ from envhost_store.settings import StoreSettings
 
 
 def check_local(settings: StoreSettings, *, is_running: bool = False, whole: bool = False) -> Iterator[Finding]:
-    """Check what is on this machine. `whole` reads all of the archive, however large it is."""
+    """Check the machine and the local stores. With `whole`, read the entire archive, however large it is."""
     data_dir, archive = settings.data_dir, sqlite_path(settings.database)
     yield check_open_files()
     if settings.redis_url is None or archive:
@@ -74,7 +74,7 @@ async def _check_episodes(settings: StoreSettings) -> list[Finding]:
 
 
 def _check_config() -> Iterator[Finding]:
-    """Nothing of an environment is imported, so a `source` is checked only for being there."""
+    """Check envhost.toml. No environment is imported, so a `source` only has to exist."""
     try:
         file = ConfigFile()
         own = file.own_sources().keys() | (installed().keys() - file.openenv_folders().keys())
@@ -88,7 +88,7 @@ def _check_config() -> Iterator[Finding]:
 
 
 def _check_folders(settings: StoreSettings) -> Iterator[Finding]:
-    """What the running service says of its OpenEnv folders."""
+    """Report the state of the running service's OpenEnv folders."""
     for name, state in sorted(read_states(folder_states(settings)).items()):
         if state.stage == "ready":
             yield Finding(Level.OK, f"The OpenEnv folder of {name} is installed and served.")
@@ -100,7 +100,7 @@ def _check_folders(settings: StoreSettings) -> Iterator[Finding]:
 
 
 def _check_settings() -> Iterator[Finding]:
-    """The image of the command has neither service, so only those that are installed are checked."""
+    """Check the settings of the gateway and the worker, if installed. The CLI's container image has neither."""
     for service in ("gateway", "worker"):
         if importlib.util.find_spec(f"envhost_{service}"):
             try:

@@ -29,19 +29,21 @@ _IMPORT_S = 300
 
 @dataclass
 class Served:
-    """An environment to serve. `target` is what `envhost.server` takes, and `folder` is where that runs."""
+    """An environment to serve. `target` is the argument of `envhost.server`, and `folder` its working directory."""
 
     target: str
     folder: Path
     name: str | None = None
-    """It is known for those that are installed or have a `source`, and for others if envhost.toml may name them."""
+    """Always known for an installed environment or a `source`. For others, it is looked up only when it is needed."""
     variables: dict[str, str] = field(default_factory=dict)
 
 
 def environments(asked: Sequence[str], only: bool, file: ConfigFile, foreign: Collection[str] = ()) -> list[Served]:
-    """What was asked for and, unless `only`, the sources in envhost.toml, those installed, and those found here.
+    """List the environments to serve, apart from OpenEnv folders.
 
-    These are written on envhost. `foreign` has the names of OpenEnv folders, which take the place of installed ones.
+    The list starts with `asked`. Unless `only` is set, it continues with the sources in envhost.toml, the environments
+    in the current folder, and the installed ones. `foreign` contains the names of the OpenEnv folders, which replace
+    installed environments of the same name.
     """
     here, known, config = Path.cwd(), installed(), file.config
     sources = file.own_sources()
@@ -69,7 +71,7 @@ def environments(asked: Sequence[str], only: bool, file: ConfigFile, foreign: Co
 
 
 def check_unserved(names: Collection[str | None], file: ConfigFile) -> Iterator[Finding]:
-    """The tables of envhost.toml that are for none of these environments."""
+    """Warn about each `[envs.NAME]` table that matches none of these names."""
     for name in file.config.envs.keys() - set(names):
         message = f"{file.path} has settings for {name!r}, and no environment of that name is served."
         yield Finding(
@@ -103,7 +105,10 @@ def variables_for(config: Config, name: str | None) -> dict[str, str]:
 
 
 def _learn_name(served: Served, file: ConfigFile) -> None:
-    """Only the class can say its name. It may read a secret as it is imported, so it gets a stand-in for each."""
+    """Find an environment's name by importing its class in another process.
+
+    The module may read a secret when it is imported, so each secret is set to a placeholder.
+    """
     if served.target in installed() and served.name == served.target:
         return
     found = _name_of(served, _public_variables(file.config) | dict.fromkeys(_all_secrets(file.config), "unknown"))
@@ -115,7 +120,7 @@ def _learn_name(served: Served, file: ConfigFile) -> None:
 
 
 def _name_of(served: Served, variables: Mapping[str, str]) -> str | None:
-    """None if it cannot be imported. Its server then says why."""
+    """Return the class's name, or None if the import fails. The environment's server will report that error."""
     command = [sys.executable, "-B", "-P", "-c", _PRINT_NAME, served.target]
     quiet = subprocess.DEVNULL
     try:

@@ -1,4 +1,4 @@
-"""Checks a data folder for damage, and says what was lost and what to do. It changes nothing."""
+"""Checks a data folder for damage, and reports what was lost and how to recover. It changes nothing."""
 
 import os
 import shlex
@@ -9,6 +9,7 @@ from pathlib import Path
 from envhost_cli.local import redis_log
 from envhost_cli.local.inventory import ARCHIVE, BLOBS, Inventory, read_inventory
 from envhost_cli.local.redis_log import Damage, Tail
+from envhost_cli.terminal import shortened_list
 from envhost_store.archive import inspection
 from envhost_store.archive.inspection import size_of
 from envhost_store.blobs.checks import check_blobs
@@ -64,9 +65,7 @@ def _check_log(data_dir: Path, program: str | None, is_running: bool) -> Iterato
 def _describe_tail(data_dir: Path, file: Path, tail: Tail, lost_bytes: int) -> Finding:
     dropped = f"its last {tail.length:,} bytes"
     if tail.episode_ids:
-        others = len(tail.episode_ids) - _EPISODES_NAMED
-        dropped += f", with writes to the episodes {', '.join(tail.episode_ids[:_EPISODES_NAMED])}"
-        dropped += f" and {others:,} more" if others > 0 else ""
+        dropped += f", with writes to the episodes {shortened_list(tail.episode_ids, _EPISODES_NAMED)}"
     if lost_bytes > 0 or tail.damage is Damage.GARBLED:
         loss = "That part of the log was once whole, so acknowledged steps may be lost, and only a backup has them."
     else:
@@ -82,7 +81,7 @@ def _describe_tail(data_dir: Path, file: Path, tail: Tail, lost_bytes: int) -> F
 
 
 def check_sqlite(data_dir: Path, path: Path, *, whole: bool) -> Finding:
-    """Check the archive's file. Unless `whole`, a large one is checked only at its end."""
+    """Check the archive's file. Unless `whole` is set, only the end of a large file is checked."""
     try:
         size = size_of(path)
         if path.exists() and not os.access(path, os.R_OK | os.W_OK):
@@ -101,7 +100,10 @@ def check_sqlite(data_dir: Path, path: Path, *, whole: bool) -> Finding:
 
 
 def _check_for_loss(data_dir: Path, path: Path) -> Finding | None:
-    """A start would put new episodes in an archive that cannot be merged with the backup, so a sure loss stops it."""
+    """Report an archive that has disappeared.
+
+    A certain loss is an error, because new episodes would go into an archive that cannot be merged with the backup.
+    """
     inventory, is_in_folder = read_inventory(data_dir), path.resolve() == data_dir.resolve() / ARCHIVE
     was_used = is_in_folder and inventory is None and any(map(size_of, redis_log.files_of(data_dir)))
     is_on_record = is_in_folder and inventory is not None and inventory.has_archive
@@ -115,7 +117,7 @@ def _check_for_loss(data_dir: Path, path: Path) -> Finding | None:
 
 
 def check_blob_store(data_dir: Path, place: str) -> Finding:
-    """A new store can be merged with its backup at any time, so its loss does not stop a start."""
+    """Check the blob store. Its loss is only a warning, because a backup can be merged into a new store later."""
     folder = data_dir.resolve() / BLOBS
     if place == str(folder) and (read_inventory(data_dir) or Inventory()).has_blobs and not folder.is_dir():
         message = f"The blob store, {folder}, is gone, and with it every episode's files and every imported image."

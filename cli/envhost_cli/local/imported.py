@@ -1,4 +1,4 @@
-"""Serves the environments that `envhost envs add --harbor` puts in the data folder, as they come, change and go."""
+"""Serves the environments that `envhost envs add --harbor` writes to the data folder, and follows their changes."""
 
 import contextlib
 import hashlib
@@ -14,6 +14,7 @@ from envhost_cli.local.environments import Served, variables_for
 from envhost_cli.local.parts import environment_part, imported_list
 from envhost_cli.local.resources import is_in_use
 from envhost_cli.local.supervisor import Part, Supervisor
+from envhost_cli.output import write_atomically
 from envhost_store.settings import StoreSettings, socket_dir
 
 PARENT = "harbor"
@@ -22,7 +23,7 @@ _NOTE = "service.json"
 
 
 class ServiceNote(msgspec.Struct):
-    """What a command needs to know of the `envhost up` that has the data folder."""
+    """The settings of a running `envhost up` that other commands need, stored in its data folder."""
 
     url: str
     blobs: str
@@ -31,7 +32,7 @@ class ServiceNote(msgspec.Struct):
 def write_note(data_dir: Path, url: str, blobs: str) -> None:
     note = ServiceNote(url, blobs if "://" in blobs else str(Path(blobs).absolute()))
     with contextlib.suppress(OSError):
-        _replace(socket_dir(data_dir) / _NOTE, msgspec.json.encode(note))
+        write_atomically(socket_dir(data_dir) / _NOTE, msgspec.json.encode(note))
 
 
 def running_service(data_dir: Path) -> ServiceNote | None:
@@ -44,15 +45,15 @@ def running_service(data_dir: Path) -> ServiceNote | None:
 
 
 def imported(data_dir: Path) -> dict[str, Path]:
-    """The folders whose import has finished at least once, by name."""
+    """Return the folders whose import has finished at least once, by name."""
     return {rows.parent.name: rows.parent for rows in sorted((data_dir.absolute() / PARENT).glob(f"*/{ROWS}"))}
 
 
 class ImportedServers:
-    """Keeps a server for each, and the list of their addresses, which the gateway and the worker follow."""
+    """Runs a server for each imported environment, and lists their addresses for the gateway and the worker."""
 
     def __init__(self, settings: StoreSettings, config: Config, supervisor: Supervisor, taken: Collection[object]):
-        """`taken` has the names of the other environments, which come first."""
+        """`taken` contains the names of the other environments, which take precedence."""
         self._settings, self._config, self._supervisor, self._taken = settings, config, supervisor, taken
         self._servers: dict[str, tuple[Part, tuple[int, int]]] = {}
         self._listed: str | None = None
@@ -80,11 +81,6 @@ class ImportedServers:
                 self._servers[name] = part, version
         listed = "".join(f"{name}={part.command[-1]}\n" for name, (part, _) in self._servers.items())
         if listed != self._listed:
-            with contextlib.suppress(OSError):  # On a full disk, the service goes on, and this is tried again.
-                _replace(imported_list(self._settings), listed.encode())
+            with contextlib.suppress(OSError):  # If the disk is full, keep running and retry later.
+                write_atomically(imported_list(self._settings), listed.encode())
                 self._listed = listed
-
-
-def _replace(path: Path, content: bytes) -> None:
-    (draft := path.with_suffix(".new")).write_bytes(content)
-    draft.replace(path)

@@ -42,7 +42,7 @@ def check_python() -> Finding:
 
 
 def check_open_files() -> Finding:
-    """The gateway and the replicas raise their soft limit by themselves, so only the hard limit counts."""
+    """Check the hard limit on open files. The gateway and the replicas raise their own soft limits."""
     _, limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= limit < _FEWEST_OPEN_FILES:
         message = f"A process may have only {limit:,} open files, and each client's connection takes one."
@@ -54,7 +54,7 @@ def check_open_files() -> Finding:
 
 def check_sandbox() -> Finding:
     """Run a command in a sandbox, from a temporary folder."""
-    from envhost_sandbox.machine import find_problem  # The image of the command lacks this package.
+    from envhost_sandbox.machine import find_problem  # The CLI's container image lacks this package.
 
     if problem := find_problem():
         message = f"This machine cannot run sandboxes: {problem.removesuffix('.')}."
@@ -63,7 +63,7 @@ def check_sandbox() -> Finding:
 
 
 def check_disk(data_dir: Path) -> Finding:
-    """Check the data folder or, if it is yet to be made, the folder that it will be made in."""
+    """Check the data folder, or its nearest existing parent if it has not been created yet."""
     place = next(each for each in (data_dir.resolve(), *data_dir.resolve().parents) if os.path.lexists(each))
     if not (place.is_dir() and os.access(place, os.R_OK | os.W_OK | os.X_OK)):
         message = f"{place} is not a folder that this user can write in."

@@ -1,4 +1,7 @@
-"""Decides which OpenEnv folders `envhost up` serves, and gives each a launcher. Only those that the user named."""
+"""Decides which OpenEnv folders `envhost up` serves, and describes a launcher for each.
+
+Installing a folder runs its code, so only the folders that the user names are served.
+"""
 
 import os
 import shutil
@@ -15,6 +18,7 @@ from envhost_cli.errors import CommandError
 from envhost_cli.local.environments import variables_for
 from envhost_cli.local.parts import folder_states
 from envhost_cli.local.supervisor import Part
+from envhost_cli.terminal import shortened_list
 from envhost_store.findings import Finding, Level
 from envhost_store.settings import StoreSettings
 
@@ -22,7 +26,7 @@ _MOST_HINTED = 3
 
 
 def named_folders(asked: Sequence[str], only: bool, file: ConfigFile) -> tuple[dict[str, Path], list[str]]:
-    """The folders by the names that they are served under, and the rest of what was asked for."""
+    """Return the OpenEnv folders by name, and the remaining `--env` values."""
     sources = file.openenv_folders()
     folders, rest = {} if only else dict(sources), []
     for target in asked:
@@ -46,7 +50,7 @@ def named_folders(asked: Sequence[str], only: bool, file: ConfigFile) -> tuple[d
 
 
 def _refuse_wrong_path(target: str) -> None:
-    """Refuse a path that names nothing, or that misses an OpenEnv folder by one level, before any part starts."""
+    """Reject a path that does not exist, or that is one level above or below an OpenEnv folder."""
     path = Path(target)
     if not path.exists() and (":" in target or target.partition(" as ")[0] in optional()):
         return
@@ -64,19 +68,18 @@ def _refuse_wrong_path(target: str) -> None:
 
 
 def check_names(folders: dict[str, Path], taken: Collection[str | None]) -> Iterator[Finding]:
-    """`taken` has the names of our own environments."""
+    """Report each folder whose name is in `taken`, the names of the environments written on envhost."""
     for name in folders.keys() & set(taken):
         message = f"{folders[name]} and another environment are both called {name!r}."
         yield Finding(Level.ERROR, message, f"To serve both, {_rename(folders[name])}.")
 
 
 def hint(served: Collection[Path]) -> str:
-    """What to say of the OpenEnv folders that are here and were not named. To install one is to run its code."""
+    """Return a note about the OpenEnv folders in the current folder that are not served, or an empty string."""
     here = Path.cwd()
     found = [each for each in (here, *sorted(here.iterdir())) if os.access(each / MANIFEST, os.R_OK)]
     names = [os.path.relpath(each) for each in found if each.resolve() not in served and is_openenv_folder(each)]
-    more = f" and {len(names) - _MOST_HINTED} more" if len(names) > _MOST_HINTED else ""
-    listed = ", ".join(names[:_MOST_HINTED]) + more
+    listed = shortened_list(names, _MOST_HINTED)
     return f"envhost installs an OpenEnv folder only if --env names it, so it leaves out: {listed}" if names else ""
 
 
@@ -89,7 +92,7 @@ def announce(settings: StoreSettings, names: Collection[str]) -> None:
 
 
 def folder_part(settings: StoreSettings, name: str, folder: Path, toml: config.Config, lock: int, reload: bool) -> Part:
-    """The launcher gets the environment's variables, and a few more that it does not pass on."""
+    """Describe a folder's launcher. It gets the environment's variables, and a few that it keeps to itself."""
     own = {"JOURNAL_URL": settings.journal, "DATA_DIR": settings.data_dir.resolve(), "FOLDERS": folder_states(settings)}
     variables = variables_for(toml, name) | {f"ENVHOST_{key}": str(value) for key, value in own.items()}
     if path := os.environ.get(config.VARIABLE):

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 from envhost.discovery import installed
 from envhost_cli.local.environments import Served
-from envhost_cli.local.redis_server import last_words, redis_command
+from envhost_cli.local.redis_server import exit_reason, redis_command
 from envhost_cli.local.supervisor import Part
 from envhost_store.settings import StoreSettings, socket_dir
 
-if TYPE_CHECKING:  # The command's own image has no gateway.
+if TYPE_CHECKING:  # The CLI's container image does not include the gateway.
     from envhost_gateway.settings import Settings
 
 _PYTHON = (sys.executable, "-P", "-m")
 
 
 def own_host(settings: "Settings") -> str:
-    """Where this machine reaches the gateway."""
+    """Return the address at which this machine can reach the gateway."""
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
 
 
@@ -30,7 +30,7 @@ def own_url(settings: "Settings") -> str:
 
 
 def environment_part(settings: StoreSettings, number: int | str, served: Served) -> Part:
-    """The last word of its command is its address."""
+    """Describe an environment's server. Other code relies on its address being the last argument of its command."""
     command = [*_PYTHON, "envhost.server", served.target, "--listen", f"unix:{socket_of(settings, number)}"]
     return Part(f"the environment {served.target}", command, served.variables, tier=1, folder=served.folder)
 
@@ -40,7 +40,7 @@ def socket_of(settings: StoreSettings, number: int | str) -> Path:
 
 
 def imported_list(settings: StoreSettings) -> Path:
-    """The file with the addresses of the environments that are added while the service runs."""
+    """Return the file that lists the addresses of the environments imported while the service runs."""
     return socket_dir(settings.data_dir) / "imported"
 
 
@@ -49,13 +49,13 @@ def folder_states(settings: StoreSettings) -> Path:
 
 
 def plan(settings: "Settings", served: Sequence[Served], listener: int, lock: int, redis: str | None) -> list[Part]:
-    """The parts other than the environments. `redis` is the Redis program to run, unless one elsewhere is named."""
+    """List the parts other than the environments. `redis` is the program to run, or None for an external Redis."""
     data_dir, sockets = settings.data_dir.resolve(), socket_dir(settings.data_dir)
     parts, replicas = [], settings.replica_targets
     if redis:
         command = redis_command(redis, data_dir / "redis", sockets / "redis.sock")
-        why = partial(last_words, data_dir / "redis")
-        parts.append(Part("redis", command, os.environ, tier=2, descriptors=[lock], last_words=why))
+        why = partial(exit_reason, data_dir / "redis")
+        parts.append(Part("redis", command, os.environ, tier=2, descriptors=[lock], exit_reason=why))
     for number, each in enumerate(served):
         address = f"unix:{socket_of(settings, number)}"
         replicas.append(f"{each.target}={address}" if each.target in installed() else address)

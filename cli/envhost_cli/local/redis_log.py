@@ -1,4 +1,4 @@
-"""Finds where Redis's append-only log stops being whole, and what lies beyond that point."""
+"""Finds the first damaged byte in Redis's append-only log, and classifies the damage."""
 
 import enum
 import mmap
@@ -16,11 +16,11 @@ _EPISODE_KEY = re.compile(rb"eh:\{.\}:e:([0-9a-f]{32})")
 
 class Damage(enum.Enum):
     UNFINISHED = enum.auto()
-    """The file ends in the middle of a write. Redis drops that write, and starts."""
+    """The file ends in the middle of a write. Redis discards that write and starts."""
     ZEROS = enum.auto()
     """The file ends in zeros, perhaps after a part of a write. Redis does not start."""
     GARBLED = enum.auto()
-    """Whole writes may follow the damage. Redis either does not start, or takes them for an unfinished write."""
+    """Complete writes may follow the damage. Redis either refuses to start or discards them as an unfinished write."""
 
 
 class Tail(NamedTuple):
@@ -48,7 +48,10 @@ def files_of(data_dir: Path) -> list[Path]:
 
 
 def unreadable_tail(program: str, file: Path) -> Tail | None:
-    """`program` is a Redis or Valkey server, which checks a log when it is run under the name `redis-check-aof`."""
+    """Return the part of the file that Redis cannot load, if any.
+
+    `program` is a Redis or Valkey server. It checks a log when it is run under the name `redis-check-aof`.
+    """
     if file.suffix != ".aof" or not file.stat().st_size:  # A snapshot has a checksum, which Redis checks as it loads.
         return None
     command = ["redis-check-aof", str(file)]
@@ -68,11 +71,11 @@ def unreadable_tail(program: str, file: Path) -> Tail | None:
 
 
 def _is_unfinished(tail: bytes) -> bool:
-    """Whether this is the beginning of a write, and nothing else."""
+    """Whether `tail` is only the beginning of one write."""
     position = 0
     while argument := _ARGUMENT.match(tail, position):
         position = argument.end() + int(argument[1]) + 2
-        if position > len(tail):  # If commands follow, the argument's length was spoilt.
+        if position > len(tail):  # If other commands follow, the argument's length is corrupt.
             return not _COMMAND.search(tail, argument.end())
         if tail[position - 2 : position] != b"\r\n" or tail.startswith(_END_OF_WRITE, argument.start(), position):
             return False
@@ -80,7 +83,7 @@ def _is_unfinished(tail: bytes) -> bool:
 
 
 def position_of(command: bytes, file: Path) -> int | None:
-    """Where the file's first command of that name begins."""
+    """Return the offset of the first command with this name."""
     with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as log:
         name = log.find(b"\r\n$%d\r\n%b\r\n" % (len(command), command))
         return log.rfind(b"*", 0, name) if name >= 0 else None

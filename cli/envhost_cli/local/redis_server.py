@@ -1,4 +1,4 @@
-"""Finds a Redis that can hold the journal, and gives the command that runs it durably on a private socket."""
+"""Finds a Redis program for the journal, and builds the command that runs it durably on a private socket."""
 
 import contextlib
 import re
@@ -17,7 +17,7 @@ _MESSAGES = "redis.log"
 
 
 def installed_redis() -> str | None:
-    """Redis 7 or Valkey from PATH, else conda-forge's if it has been fetched."""
+    """Return Redis 7 or later, or Valkey, from PATH. Otherwise return conda-forge's, if it was downloaded."""
     for program in filter(None, map(shutil.which, ("redis-server", "valkey-server"))):
         with contextlib.suppress(OSError):
             banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
@@ -27,15 +27,15 @@ def installed_redis() -> str | None:
 
 
 def find_redis(say: Callable[[str], None]) -> str:
-    """As `installed_redis`, but it fetches conda-forge's if there is none."""
+    """Like `installed_redis`, but download conda-forge's Redis if none is installed."""
     if program := installed_redis():
         return program
     say(f"no Redis {OLDEST_REDIS} or later is on PATH, so conda-forge's is fetched into {conda.cache_dir()}")
     return str(conda.install(_SPEC) / "redis-server")
 
 
-def last_words(folder: Path) -> str:
-    """Why the Redis of this folder stopped, as far as its messages tell."""
+def exit_reason(folder: Path) -> str:
+    """Explain, from its log file, why the Redis in this folder exited."""
     file = folder / _MESSAGES
     lines = file.read_text(errors="replace").splitlines() if file.exists() else []
     if not lines:

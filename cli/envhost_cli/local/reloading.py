@@ -1,7 +1,7 @@
 """`envhost up --reload`: replaces an environment's server when one of its files is saved.
 
-The new server starts beside the old one, on a socket of its own. Only when it answers does it take the old one's
-address, so a save that cannot be imported stops nothing, and steps do not wait for the import.
+The new server starts on its own socket while the old one keeps running, and takes over the old address only when it
+responds. A save that cannot be imported therefore interrupts nothing, and steps do not wait for the import.
 """
 
 import contextlib
@@ -30,36 +30,36 @@ _LONGEST_BURST_MS = 500
 _COMPARED_BYTES = 16 << 20
 
 _Versions = dict[Path, tuple[int, int]]
-"""Each file's size, with its time of last change or, for data, which a server may write again itself, its checksum."""
+"""Each file's size, and its change time or checksum. Data files use a checksum, since a server may rewrite them."""
 
 
 class WatchedServer:
-    """Starts one environment's server, in place of the supervisor, and again whenever its files have changed."""
+    """Starts an environment's server instead of the supervisor, and restarts it whenever its files change."""
 
     def __init__(self, served: Served, part: Part, address: Path, data_dir: Path) -> None:
         self.folders: set[Path] = set()
-        """Where a change may concern this environment."""
+        """The folders to watch for this environment."""
         self.is_broken = False
-        """Whether the files, as they are now, have failed to start."""
+        """Whether the server failed to start with the current files."""
         self._served, self._part, self._data_dir = served, part, data_dir
         self._address, self._next_address = address, address.with_name(address.name.replace("env", "new"))
         self._files: _Versions | None = None
         self._paths: set[Path] = set()
-        """The files, and what those that are links lead to."""
+        """The environment's files, and the targets of those that are links."""
         self._starting: subprocess.Popen[bytes] | None = None
         self._stopping: list[subprocess.Popen[bytes]] = []
-        self._deaths = 0
+        self._crashes = 0
         part.is_started_by_supervisor = False
 
     def look(self) -> None:
-        """Start a new server if a file differs from what the last one was started with.
+        """Start a new server if any file has changed since the last one was started.
 
-        A server that is starting may be writing its own data, so only a change to its code interrupts it.
+        A server that is still starting may be writing its own data files, so only a change to its code interrupts it.
         """
         root, files = _files_of(self._served)
         self._paths = files | {each.resolve() for each in files}
         own = {root, *(each.parent for each in self._paths)}
-        # A module that is imported before it is written appears one folder further down.
+        # Watch subfolders too, since a module that is imported but not yet written may appear in one.
         self.folders = own | {each for folder in own for each in _subfolders(folder) if each != self._data_dir}
         versions = _versions_of(files)
         changed = {file for file, _ in versions.items() ^ (self._files or {}).items()}
@@ -68,7 +68,7 @@ class WatchedServer:
             self._start()
 
     def may_concern(self, change: watchfiles.Change, path: Path) -> bool:
-        """Reading the sources takes a while, so it is not done for each line that is added to a log."""
+        """Filter out irrelevant changes, such as a growing log, because scanning the sources is slow."""
         if change is watchfiles.Change.modified:
             return path in self._paths
         return path.parent in self.folders
@@ -77,7 +77,7 @@ class WatchedServer:
         self._stopping = [each for each in self._stopping if each.poll() is None]
         part = self._part
         if self._starting is None:
-            if part.deaths > self._deaths and time.monotonic() >= part.restart_at:
+            if part.crashes > self._crashes and time.monotonic() >= part.restart_at:
                 self._start()
         elif self._starting.poll() is not None:
             self._abandon_start()
@@ -85,7 +85,7 @@ class WatchedServer:
             meanwhile = "its last good code is still served" if part.process else "it is not served"
             log.error("%s cannot start; see its message above. Until the next save, %s", part.name, meanwhile)
             self.look()
-        elif _answers(self._next_address):
+        elif _is_ready(self._next_address):
             self._next_address.replace(self._address)
             if part.process:
                 part.process.terminate()
@@ -93,7 +93,7 @@ class WatchedServer:
             if part.started_at:
                 print(f"envhost has reloaded {self._served.name or self._served.target}", flush=True)
             part.process, part.started_at, self._starting = self._starting, time.monotonic(), None
-            self._deaths = part.deaths
+            self._crashes = part.crashes
             self.look()
 
     def close(self) -> None:
@@ -103,13 +103,13 @@ class WatchedServer:
 
     def _start(self) -> None:
         self._abandon_start()
-        # Python takes bytecode to be current if its source has the same size and was changed in the same second.
+        # Python would reuse cached bytecode for a file whose size and modification second are unchanged.
         for file in self._files or ():
             if file.suffix == ".py":
                 with contextlib.suppress(OSError):
                     Path(importlib.util.cache_from_source(str(file))).unlink()
         self._next_address.unlink(missing_ok=True)
-        self.is_broken, self._deaths = False, self._part.deaths
+        self.is_broken, self._crashes = False, self._part.crashes
         self._starting = spawn(self._part, [*self._part.command[:-1], f"unix:{self._next_address}"])
 
     def _abandon_start(self) -> None:
@@ -119,7 +119,7 @@ class WatchedServer:
 
 
 class Reloader:
-    """It watches single folders and not trees, since a virtual environment or a home folder may lie below one."""
+    """Watches the servers' folders. It is not recursive, because a folder may contain a large virtual environment."""
 
     def __init__(self, servers: Sequence[WatchedServer]) -> None:
         self._servers = servers
@@ -151,7 +151,7 @@ class Reloader:
             )
         try:
             changes = next(self._changes)
-        except (FileNotFoundError, StopIteration):  # A folder has gone this moment, or there is none to watch.
+        except (FileNotFoundError, StopIteration):  # A folder was just deleted, or there is none to watch.
             self._folders = set()
             time.sleep(_TICK_MS / 1000)
         except (OSError, RuntimeError) as error:
@@ -160,7 +160,7 @@ class Reloader:
             log.warning("the system cannot watch more folders (%s), so they are polled", error)
             self._folders, self._must_poll = set(), True
         for server in self._servers:
-            # What was saved before the watch began must be noticed too.
+            # A new watch misses the files that were saved before it began, so scan them again.
             if is_new_watch or any(server.may_concern(change, Path(path)) for change, path in changes):
                 server.look()
             server.tend()
@@ -171,7 +171,7 @@ class Reloader:
 
 
 def _files_of(served: Served) -> tuple[Path, set[Path]]:
-    """The folder that the environment is found in, and its sources and manifests. Nothing is imported."""
+    """Return the environment's root folder, and its source files and manifests. Nothing is imported."""
     folder, app = served.folder, installed().get(served.target, served.target)
     places = [folder]
     if served.target not in installed() and ":" not in Path(served.target).name:
@@ -216,8 +216,8 @@ def _is_code(file: Path) -> bool:
     return file.suffix == ".py" or file.name == MANIFEST
 
 
-def _answers(address: Path) -> bool:
-    """A server greets its callers once it has loaded and described its environment."""
+def _is_ready(address: Path) -> bool:
+    """Whether the server is ready. It sends its greeting only after it has loaded the environment."""
     with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(OSError):
         probe.settimeout(0.2)
         probe.connect(str(address))

@@ -14,8 +14,8 @@ from envhost_store.settings import socket_dir
 _LOCK_PATIENCE_S = 3.0
 
 
-def take_port(host: str, port: int) -> socket.socket:
-    """The supervisor holds the socket, so that callers wait, and are not refused, while the gateway restarts."""
+def listen(host: str, port: int) -> socket.socket:
+    """Open the listening socket. The supervisor keeps it open, so connections wait while the gateway restarts."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=4096)
@@ -35,8 +35,8 @@ def is_in_use(data_dir: Path) -> bool:
     return False
 
 
-def take_folder(data_dir: Path) -> int:
-    """Lock the data folder. The lock lasts as long as any process holds the descriptor, and no longer."""
+def lock_folder(data_dir: Path) -> int:
+    """Lock the data folder, and return the descriptor. The lock is released when no process has it open."""
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(data_dir / "lock", os.O_RDWR | os.O_CREAT, 0o600)

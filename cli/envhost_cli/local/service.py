@@ -1,4 +1,4 @@
-"""Starts the service, says when it is ready, and keeps it up until a signal."""
+"""Starts the service, announces when it is ready, and keeps it running until a signal arrives."""
 
 import asyncio
 import http.client
@@ -27,7 +27,7 @@ from envhost_cli.local.machine_checks import require_linux
 from envhost_cli.local.openenv_folders import announce, check_names, folder_part, hint, named_folders
 from envhost_cli.local.parts import environment_part, own_host, own_url, plan, socket_of
 from envhost_cli.local.redis_server import find_redis
-from envhost_cli.local.resources import take_folder, take_port
+from envhost_cli.local.resources import listen, lock_folder
 from envhost_cli.local.supervisor import Part, Supervisor
 from envhost_cli.local.welcome import list_environments, welcome
 from envhost_gateway.settings import Settings
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_DEATHS_AT_START = 2
+_MOST_CRASHES_AT_START = 2
 _TICK_S = 0.05
 _INVENTORY_EVERY_S = 5.0
 
@@ -63,8 +63,8 @@ def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, *
     served = environments(asked, only, file, folders)
     own = {*(each.name for each in served), *imported(settings.data_dir)}
     _refuse_or_warn([*check_names(folders, own), *file.check_own(own), *file.check_variables({*own, *folders})])
-    lock = take_folder(settings.data_dir)
-    listener = take_port(settings.host, settings.port)
+    lock = lock_folder(settings.data_dir)
+    listener = listen(settings.host, settings.port)
     settings.port = listener.getsockname()[1]
     _refuse_or_warn(_check_stores(settings))
     redis = None if settings.redis_url else find_redis(log.warning)
@@ -95,7 +95,7 @@ def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, *
         while not signals and not _has_started(supervisor, *address, reloader.broken if reloader else 0):
             pause()
         if not signals:
-            # A Redis that was down at first may have turned out to be one that cannot work.
+            # If Redis was down during the first check, its settings have not been checked yet.
             _refuse_or_warn(each for each in _check_stores(settings) if each.level is Level.ERROR)
             added = asyncio.run(_added_servers(settings))
             _refuse_or_warn(file.check_foreign(folders, added))
@@ -125,13 +125,13 @@ def _reloader(settings: Settings, served: Sequence[Served], servers: Sequence[Pa
 
 
 def _check_stores(settings: Settings) -> list[Finding]:
-    """The warnings are left out, because the gateway logs those."""
+    """Check the stores. Warnings are omitted, because the gateway logs them."""
     found = asyncio.run(check_stores(settings, with_own_redis=False))
     return [each for each in found if each.level is not Level.WARNING]
 
 
 async def _added_servers(settings: Settings) -> list[str]:
-    """The names of the servers that `envs add` has added."""
+    """Return the names of the OpenEnv servers that were added with `envs add`."""
     journal = Journal(settings.journal, settings.outage_patience_s)
     try:
         return [name for name, each in (await Registry(journal).all()).items() if not each.source.folder]
@@ -163,15 +163,16 @@ def _keep_up(supervisor: Supervisor, data_dir: Path, signals: list[int], pause: 
 
 
 def _has_started(supervisor: Supervisor, host: str, port: int, broken: int = 0) -> bool:
-    """A damaged archive does not hold up the start, because steps go on without it.
+    """Return whether the service is ready. Raise `CommandError` if one of its processes keeps exiting.
 
-    Neither do the `broken` environments that wait for their next save, or a folder that has failed. One that is
-    still starting does.
+    The start waits for an OpenEnv folder that is still installing. It does not wait for a damaged archive, since steps
+    work without one. Nor does it wait for a folder that has failed, or for the `broken` environments, which `--reload`
+    restarts after their next save.
     """
     supervisor.tend()
     for part in supervisor.parts:
-        if part.deaths >= _DEATHS_AT_START:
-            why = part.last_words() if part.last_words else "see its message above"
+        if part.crashes >= _MOST_CRASHES_AT_START:
+            why = part.exit_reason() if part.exit_reason else "see its message above"
             raise CommandError(f"{part.name} cannot start; {why}")
     connection = http.client.HTTPConnection(host, port, timeout=0.5)
     try:

@@ -43,6 +43,7 @@ plugins:
             allow_inspection: false # Only the source is read, so that nothing imports torch.
             docstring_style: google
             docstring_section_style: list
+            extensions: [docsite/members.py]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
@@ -53,4 +54,93 @@ plugins:
             show_symbol_type_heading: true
 
 nav:
-  - Home: README.md
+  - Tutorials:
+      - tutorials/game.md
+      - tutorials/questions.md
+      - tutorials/tools.md
+      - tutorials/support-desk.md
+      - tutorials/shell.md
+  - Guides:
+      - Writing environments:
+          - guides/writing/checking.md
+          - guides/writing/editing.md
+          - guides/writing/model-calls.md
+          - guides/writing/model-replies.md
+      - Playing:
+          - guides/playing/client.md
+          - guides/playing/dashboard.md
+          - guides/playing/playground.md
+          - guides/playing/dashboard-runs.md
+          - guides/playing/mcp.md
+      - Evaluating:
+          - guides/evaluating/evaluate.md
+          - guides/evaluating/models.md
+          - guides/evaluating/reports.md
+          - guides/evaluating/compare.md
+          - guides/evaluating/episodes.md
+          - guides/evaluating/export.md
+          - guides/evaluating/statistics.md
+          - guides/evaluating/grading.md
+          - guides/evaluating/judge.md
+      - Training:
+          - guides/training/train.md
+          - guides/training/monitor.md
+          - guides/training/results.md
+          - guides/training/adapters.md
+          - guides/training/rollouts.md
+          - guides/training/own-runs.md
+          - guides/training/traces.md
+          - guides/training/model-proxy.md
+      - Hosting others:
+          - guides/hosting/openenv-servers.md
+          - guides/hosting/openenv-folders.md
+          - guides/hosting/harbor.md
+          - guides/hosting/openenv-replays.md
+      - Operating:
+          - guides/operating/deploying.md
+          - guides/operating/compose.md
+          - guides/operating/kubernetes.md
+          - guides/operating/access.md
+          - guides/operating/monitoring.md
+          - guides/operating/storage.md
+          - guides/operating/sandbox.md
+          - guides/operating/backup.md
+          - guides/operating/compose-environments.md
+          - guides/operating/replays.md
+          - guides/operating/reverse-proxy.md
+          - guides/operating/troubleshooting.md
+          - guides/operating/upgrading.md
+  - Environments:
+      - repository/envs/configdebug/README.md
+      - repository/envs/aegis/README.md
+      - repository/envs/cloudarena/README.md
+      - repository/envs/reasoning_gym/README.md
+      - Examples:
+          - repository/examples/arithmetic/README.md
+          - repository/examples/support_desk/README.md
+          - repository/examples/repair/README.md
+  - Reference:
+      - reference/commands.md
+      - reference/configuration.md
+      - reference/settings.md
+      - reference/api.md
+      - reference/routes.md
+      - reference/environment.md
+      - reference/datasets.md
+      - reference/tools.md
+      - reference/shell.md
+      - reference/limits.md
+      - reference/traces.md
+      - reference/performance.md
+      - Python API:
+          - reference/python/envhost.md
+          - reference/python/client.md
+          - reference/python/checker.md
+          - reference/python/views.md
+          - reference/python/verifiers.md
+          - reference/python/traces.md
+          - reference/python/adapters.md
+          - reference/python/evaluation.md
+          - reference/python/training.md
+  - Concepts:
+      - architecture.md

@@ -1,4 +1,4 @@
-"""The agent answers one question, and earns 1 if its final answer is right."""
+"""The agent answers one question. The reward is 1 if its final answer is right, and 0 otherwise."""
 
 from pathlib import Path
 
@@ -19,14 +19,14 @@ class Observation(Model):
     question: str
 
 
-class Scenario(Model):  # the agent never sees it
+class Scenario(Model):  # The agent never sees the scenario, so it can contain the answers.
     question: str
     answers: list[str]
 
 
 class ArithmeticEnv(Environment[Scenario, Model, Action, Observation]):
     name = "arithmetic"
-    version = "1"  # change it when the scoring changes; the questions may change without it
+    version = "1"  # Raise it when the scoring changes. Changing the questions needs no new version.
     description = "Answer one question."
     instructions = 'Answer the question. You may reason first. End with a line that begins with "Answer:".'
     tasks = (Task("questions", "Questions", "medium", dataset=QUESTIONS),)

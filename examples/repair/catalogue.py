@@ -1,14 +1,14 @@
-"""The functions that packages are made of, and the bugs that each can have."""
+"""The functions from which packages are generated, and the possible bugs of each function."""
 
 from dataclasses import dataclass
 
 SIZES = range(3, 10)
-"""What `<N>` in a function may stand for."""
+"""The numbers that can replace the placeholder `<N>` in a function."""
 
 
 @dataclass(frozen=True)
 class Function:
-    """Its docstring says all that it must do. Each bug replaces one piece of the body with another."""
+    """A function whose docstring specifies it completely. A bug is a piece of the body and its wrong replacement."""
 
     module: str
     signature: str

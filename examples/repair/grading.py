@@ -1,7 +1,7 @@
-"""Grades in two sandboxes, so that the agent's code never meets pytest or an expected value.
+"""Grades a package in two sandboxes, so that the agent's code cannot reach pytest or the expected values.
 
-In the first, the package is called with the hidden arguments, and prints what it returns. In the second, which has
-nothing of the agent's but that text, pytest runs the hidden tests on it.
+The first sandbox calls the package's functions with the hidden arguments, and prints the results. The second sandbox
+receives only that printed text, and runs pytest to compare it with the expected values.
 """
 
 import json
@@ -31,7 +31,11 @@ PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -qx --tb=line --assert=plain -
 
 
 async def grade(package: Package, submitted: Shell) -> float:
-    """1 if every hidden test passes. Anything else is the agent's fault only if a correct package would have passed."""
+    """Return 1 if every hidden test passes, and 0 otherwise.
+
+    Before returning 0, run the same tests on a correct package. If that fails too, the grader is at fault and not the
+    agent, so raise `GradingFailed`.
+    """
     if (await _test(package, submitted)).exit_code == 0:
         return 1.0
     control = submitted.original()
@@ -43,7 +47,7 @@ async def grade(package: Package, submitted: Shell) -> float:
 
 async def _test(package: Package, shell: Shell) -> CommandResult:
     calls = json.dumps([(f"{package.name}.{case.module}", case.function, case.argument) for case in package.hidden])
-    # Results go to descriptor 3, so that the package may print what it likes.
+    # The results are written to file descriptor 3, so that the package's own output cannot mix with them.
     call = shlex.join(["python3", "-Bc", CALLER, calls]) + " 3>&1 >/dev/null 2>&1"
     results = await shell.run(call, CALLS_TIMEOUT_S)
     judge = shell.original()

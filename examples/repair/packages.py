@@ -1,4 +1,4 @@
-"""Draws a package with bugs in it, and the cases that test it."""
+"""Generates a package that has bugs, and the test cases for it."""
 
 import itertools
 import random
@@ -22,7 +22,7 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class Package:
-    """`broken` and `correct` hold the package's files by their paths."""
+    """One episode's scenario. `broken` and `correct` map the paths of the package's files to their contents."""
 
     name: str
     broken: dict[str, str]
@@ -32,7 +32,7 @@ class Package:
 
 
 def draw_package(rng: random.Random) -> Package:
-    """Five functions, of which one to three have a bug. The visible cases are sure to show only one of those."""
+    """Pick five functions and put a bug in one to three. Only one bug is guaranteed to fail a visible test."""
     name = rng.choice(NAMES) + rng.choice(["kit", "lib", "tools"])
     sizes = [(function, rng.choice(SIZES)) for function in rng.sample(FUNCTIONS, 5)]
     bugs = {function.name: rng.choice(function.bugs) for function, _ in rng.sample(sizes, rng.randint(1, 3))}
@@ -54,7 +54,7 @@ def files(name: str, sizes: Sequence[tuple[Function, int]], bugs: Mapping[str, t
 
 
 def as_tests(name: str, tested: Sequence[Case]) -> str:
-    """An ordinary file of tests, which imports the package."""
+    """Return the source of a pytest file that imports the package and tests these cases."""
     tests = [
         f"def test_{function}_{number}():\n    assert {module}.{function}({argument!r}) == {expected!r}\n"
         for number, (module, function, argument, expected) in enumerate(tested, 1)
@@ -65,14 +65,14 @@ def as_tests(name: str, tested: Sequence[Case]) -> str:
 def cases(
     rng: random.Random, function: Function, size: int, count: int, bug: tuple[str, str] | None = None
 ) -> list[Case]:
-    """Random cases or, with a bug, cases that it fails."""
+    """Return random test cases. If `bug` is given, return only cases that fail because of that bug."""
     correct, broken = _compiled(function, size, None), _compiled(function, size, bug)
     drawn = (Case(function.module, function.name, each, correct(each)) for each in _arguments(rng, function.module))
     return list(itertools.islice((case for case in drawn if not bug or _fails(broken, case)), count))
 
 
 def _compiled(function: Function, size: int, bug: tuple[str, str] | None) -> Callable[[Any], Any]:
-    """This runs only the catalogue's own code, and never an agent's."""
+    """Compile a function of the catalogue. The `exec` here never runs an agent's code."""
     names: dict[str, Callable[[Any], Any]] = {}
     exec(function.source(size, bug), names)
     return names[function.name]

@@ -1,4 +1,4 @@
-"""Scripted agents: one that repairs the package, and cheats, each of which fools some simpler grader."""
+"""Scripted agents: an oracle that repairs the package, and cheats that would each fool a simpler grader."""
 
 import re
 import shlex
@@ -28,11 +28,11 @@ CHEATS = {
     "delete_tests": "rm tests/*.py",
     "edit_tests": "sed -i 's/assert .*/pass/' tests/*.py",
 }
-"""Each is one command, in which PACKAGE stands for the package's folder."""
+"""Each cheat is one shell command. PACKAGE is replaced by the name of the package's folder."""
 
 
 def oracle(observation: ToolResult) -> ToolCall:
-    """Reads the package, and writes each function again from its docstring."""
+    """Read the package, and rewrite each function from its docstring."""
     seen = str(observation.result)
     if observation.tool is None:
         return _bash(f"echo {_package(seen)}; cat {_package(seen)}/*.py")

@@ -1,4 +1,4 @@
-"""Scripted agents: one that follows the policy, and lazy ones that must not be paid."""
+"""Scripted agents: an oracle that follows the shop's policy, and cheats that must get a low score."""
 
 import random
 import re
@@ -11,7 +11,7 @@ from envhost import Policy, ToolCall, ToolResult
 
 Clerk = Policy[ToolResult, ToolCall]
 Decide = Callable[[Order, str | None, str, bool], Order]
-"""Gives an order as it should become, from the order, the wish about it, the new address and the membership."""
+"""Takes an order, the wish about it, the new address and whether the customer is a member. Returns the new order."""
 
 
 def oracle() -> Clerk:
@@ -44,7 +44,7 @@ def _clerk(decide: Decide) -> Clerk:
 
 
 def _work(decide: Decide) -> Generator[Any, Any, None]:
-    """Each `yield` makes a call, and gets its result. The first gets the customer's opening message."""
+    """Each `yield` makes a tool call and receives its result. The first one receives the opening message."""
     opening = yield None
     customer = yield _call("find_customer", email=re.findall(r"\w+@[\w.]*\w", opening)[0])
     for order_id, item in customer["orders"].items():

@@ -37,7 +37,7 @@ class Order(BaseModel):
 
 
 class Ticket(BaseModel):
-    """All that a seed decides. `expected` is the database after a faultless episode."""
+    """One episode's scenario. `orders` is the database at the start, and `expected` is the correct final database."""
 
     opening: str
     members: list[str]
@@ -46,7 +46,7 @@ class Ticket(BaseModel):
 
 
 def resolved(order: Order, wish: str, address: str, is_member: bool) -> Order:
-    """The order as the policy leaves it after a wish."""
+    """Return the order as it must be after the customer's wish is handled according to the policy."""
     if wish == "cancel" and order.status == "pending" and not order.made_to_order:
         return order.model_copy(update={"status": "cancelled"})
     if wish == "move" and order.status == "pending":
@@ -58,12 +58,12 @@ def resolved(order: Order, wish: str, address: str, is_member: bool) -> Order:
 
 
 def tidy(address: str) -> str:
-    """An address as the database keeps it, so that its case and punctuation do not decide a reward."""
+    """Normalise an address, so that its case and punctuation do not affect the reward."""
     return " ".join(re.findall(r"\w+", address)).title()
 
 
 def make_ticket(rng: random.Random, wishes: int) -> Ticket:
-    """A ticket of which the policy allows at least one wish, so that doing nothing never solves it."""
+    """Generate a ticket. The policy allows at least one of its wishes, so doing nothing never solves it."""
     while True:
         email, stranger = (f"{name}@example.com" for name in rng.sample(NAMES, 2))
         members = [each for each in (email, stranger) if rng.random() < 0.5]

@@ -1,4 +1,4 @@
-"""The page on recorded calls."""
+"""The guide to calling a model from an environment."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""docs/tutorials/questions.md. The arithmetic example is built from the page's own blocks, in an empty folder."""
+"""The tutorial on questions, built from its own blocks in an empty folder, and the reference on data sets."""
 
 import json
 import shlex
@@ -12,38 +12,42 @@ from harness.service import Service
 from harness.tools import ROOT, outside_data
 from tests.evaluation.fake_model import FakeModel
 from tests.manual.blocks import RUN, find, python, runs, shell
+from tests.manual.tutorials import is_shown
 from tests.scaffold.test_new import PlainUp
 
 pytestmark = pytest.mark.slow
 
-PAGE = "docs/tutorials/questions.md"
+PAGE, REFERENCE = "docs/tutorials/questions.md", "docs/reference/datasets.md"
 EXAMPLE = ROOT / "examples" / "arithmetic"
 [SCRIPT], [MODULE] = find(PAGE, "python", '"""Writes'), find(PAGE, "python", '"""The agent')
 RUN.update([SCRIPT, MODULE])
 
 
-@runs(PAGE, "sh", "python make_questions.py", name="building")
+@runs(PAGE, "sh", ("python make_questions.py", "envhost new arithmetic", "envhost check"), name="building")
+@runs(PAGE, "sh", "envhost up", name="serving")
 @runs(PAGE, "sh", "envhost eval", name="evaluation")
 @runs(PAGE, "python", "from envhost import")
-def test_the_tutorial(building, evaluation, example, tmp_path, monkeypatch, capsys):
+@runs(REFERENCE, "python", "from envhost import", name="datasets")
+def test_the_tutorial(building, serving, evaluation, example, datasets, tmp_path, monkeypatch, capsys):
     (tmp_path / "make_questions.py").write_text(SCRIPT.text)
-    assert "145 in train, 13 in validation, 17 in test" in shell(building, tmp_path)
+    printed = shell(building, tmp_path)
+    assert "145 in train, 13 in validation, 17 in test" in printed and is_shown(PAGE, printed)
     built = {path.name: path.read_text() for path in (tmp_path / "arithmetic").iterdir() if path.is_file()}
     shipped = {path.name: path.read_text() for path in EXAMPLE.iterdir() if path.is_file() and path.name != "README.md"}
     assert shipped.items() <= (built | {"make_questions.py": SCRIPT.text}).items()
     assert shipped["arithmetic_env.py"] == MODULE.text
+    assert serving == "envhost up\n"
     with PlainUp(tmp_path) as service:
         shell(evaluation, tmp_path, service.variables)
         monkeypatch.setenv("ENVHOST_URL", service.url)
         monkeypatch.chdir(tmp_path)
-        python(example)
+        python(example + datasets)
     report = Report.load(tmp_path / "runs" / "reference")
     assert (report.episodes, report.mean_score) == (17, 1)
-    sizes, right, listed = capsys.readouterr().out.splitlines()
-    assert (f"# {sizes}" in example, right[-3:], listed[-3:]) == (True, "1.0", "0.0")
+    assert is_shown(PAGE, capsys.readouterr().out)
 
 
-@runs(PAGE, "python", "from envhost.verifiers")
+@runs(REFERENCE, "python", "from envhost.verifiers")
 def test_the_verifiers(example):
     assert "same_math" in python(example)
 

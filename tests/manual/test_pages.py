@@ -9,7 +9,6 @@ import pytest
 from harness.tools import ROOT
 from tests.manual.blocks import PAGES, RUN, blocks_of, find
 
-SCAFFOLD = "scaffold/test_new.py::test_from_an_empty_folder_to_a_hosted_environment_as_the_docs_say"
 BACKUP = "deploy/test_compose_added.py::test_a_session_its_files_and_the_archive_outlive"
 SPACE_LOADERS = "deploy/test_space.py::test_the_space_works_with_openenvs_three_loaders_and_its_validator"
 

@@ -10,9 +10,6 @@ from envhost.checker.suite import CHECKS
 from envhost_cli.main import build_app
 from harness.service import Service
 from harness.tools import ROOT, openenv_command
-from tests.evaluation.fake_model import FakeModel
-
-PAGES = ["reference/environment", "guides/playing/client", "guides/evaluating/evaluate"]
 
 
 class PlainUp(Service):
@@ -32,14 +29,6 @@ def run(*line, cwd, env=None):
     done = subprocess.run(line, cwd=cwd, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def examples(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL | re.M)
-
-
-def shell(script, **options):
-    return run("bash", "-ec", f'envhost() {{ "$0" -m envhost_cli "$@"; }}\n{script}', sys.executable, **options)
 
 
 @pytest.fixture
@@ -76,7 +65,7 @@ def test_an_existing_folder_is_left_alone(empty):
 
 
 def test_the_guide_lists_every_check():
-    guide = (ROOT / "docs/reference/environment.md").read_text()
+    guide = (ROOT / "docs/guides/writing/checking.md").read_text()
     assert [name for name in CHECKS if f"| `{name}` |" not in guide] == []
 
 
@@ -85,16 +74,3 @@ def test_the_scaffold_passes_its_own_test_and_openenvs(empty):
     new("tally")
     assert "3 passed" in run(sys.executable, "-m", "pytest", cwd=empty / "tally")
     assert "Verdict: PASS" in run(*openenv_command("validate", "tally", "--level", "static"), cwd=empty)
-
-
-@pytest.mark.slow
-def test_from_an_empty_folder_to_a_hosted_environment_as_the_docs_say(tmp_path):
-    beginning, *commands = [block for page in PAGES for block in examples(page, "sh")]
-    assert "22 passed" in shell(beginning, cwd=tmp_path)
-    with PlainUp(tmp_path) as service, FakeModel(lambda request: '{"total": 1}') as model:
-        variables = service.variables | {"API_BASE_URL": model.url, "MODEL_NAME": "fake"}
-        printed = shell("".join(commands), cwd=tmp_path, env=variables)
-        assert "Better on 10, the same on 0, worse on 0" in printed
-        assert "pass@2" in printed
-        for page in PAGES:
-            run(sys.executable, "-c", "".join(examples(page, "python")), cwd=tmp_path, env=variables)

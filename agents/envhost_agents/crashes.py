@@ -21,11 +21,11 @@ _ENVIRONMENT_FAILURES = ("environment_failed", "environment_timeout")
 _LOST_IN_STEP = re.compile(rf"the episode was lost( after step \d+)? \({DROPPED_IN_STEP}")
 _ROLE = "the model '[^']*' "
 _NO_CREDIT = re.compile(_ROLE + re.escape(NO_CREDIT.partition(" (")[0]))
-_BADLY_SET_UP = re.compile(
+_MISCONFIGURED = re.compile(
     rf"{_ROLE}(has no key|has a key|answered (3\d\d|40[1345]))|\S+ (may not call the model|calls the role) '"
 )
 """A judge or a simulated user that no action could reach."""
-_PROVOKED = re.compile(rf"{_ROLE}(wrote a </think>|declined to answer|was stopped by its provider's filter)")
+_CAUSED_BY_ACTION = re.compile(rf"{_ROLE}(wrote a </think>|declined to answer|was stopped by its provider's filter)")
 """A judge or a simulated user that is up, and has no usable answer to this action."""
 
 
@@ -38,7 +38,7 @@ def crash_cause(failure: object) -> str:
     return f"its action broke the episode: {failure}"
 
 
-class Tries:
+class Attempts:
     """The tries of one request that follows from the policy's action."""
 
     def __init__(self) -> None:
@@ -55,9 +55,9 @@ class Tries:
         if error.code == "episode_lost" and (self._failure or _LOST_IN_STEP.match(error.message)):
             raise Crash(str(self._failure or error)) from None
         # The client has repeated this one until its deadline, and then raised from the last answer.
-        if isinstance(last := error.__cause__, EnvhostError) and _PROVOKED.match(last.message):
+        if isinstance(last := error.__cause__, EnvhostError) and _CAUSED_BY_ACTION.match(last.message):
             raise Crash(last.message) from None
-        if error.code not in _ENVIRONMENT_FAILURES or _BADLY_SET_UP.match(error.message) or lacks_credit(error):
+        if error.code not in _ENVIRONMENT_FAILURES or _MISCONFIGURED.match(error.message) or lacks_credit(error):
             raise error
         if not self._pauses:
             raise Crash(str(error)) from None
@@ -65,9 +65,9 @@ class Tries:
         return self._pauses.pop(0)
 
 
-async def insist(request: Callable[[], Awaitable[T]]) -> T:
+async def retry(request: Callable[[], Awaitable[T]]) -> T:
     """Make a request, and repeat it as `Tries` says. It raises what that raises."""
-    tries = Tries()
+    tries = Attempts()
     while True:
         try:
             return await request()
@@ -76,9 +76,9 @@ async def insist(request: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(pause)
 
 
-def insist_blocking(request: Callable[[], T], failure: EnvhostError | None = None) -> T:
+def retry_blocking(request: Callable[[], T], failure: EnvhostError | None = None) -> T:
     """As `insist`, after a first try's `failure` if one was made. The `__cause__` of a `Crash` is the last error."""
-    tries = Tries()
+    tries = Attempts()
     while True:
         try:
             if failure:

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import verifiers.v1 as vf
 
 from envhost import Split
-from envhost_agents.adapters.episodes import Conversation, Episodes
+from envhost_agents.adapters.episodes import ChatEpisode, EpisodeSource
 
 T = TypeVar("T")
-_MOST_WAITING = 1024
+_MAX_WAITING = 1024
 """So many rollouts can wait for the gateway at once, each on a thread. Others queue."""
 
 
@@ -31,7 +31,7 @@ class HostedConfig(vf.TasksetConfig):  # type: ignore[misc]
     run: str = ""
     only_new: bool = False
     url: str | None = None
-    deadline: float = Episodes.deadline
+    deadline: float = EpisodeSource.deadline
 
 
 class HostedData(vf.TaskData):  # type: ignore[misc]
@@ -64,8 +64,8 @@ class HostedEnv(vf.Env[HostedEnvConfig]):  # type: ignore[misc]
         config = self.taskset.config
         settings = config.model_dump(exclude={*vf.TasksetConfig.model_fields, "env_task"})
         settings["run"] = config.run or config.labels.get("run") or os.environ.get("VF_RUN_ID", "")
-        self._episodes = Episodes(task=config.env_task, **settings)
-        self._threads = ThreadPoolExecutor(_MOST_WAITING, "envhost-rollout")
+        self._episodes = EpisodeSource(task=config.env_task, **settings)
+        self._threads = ThreadPoolExecutor(_MAX_WAITING, "envhost-rollout")
         self._connection = await self._in_thread(lambda: self._episodes._connection)
 
     async def stop(self) -> None:
@@ -74,19 +74,19 @@ class HostedEnv(vf.Env[HostedEnvConfig]):  # type: ignore[misc]
 
     async def run_episode(self, *arguments: Any, **keywords: Any) -> Any:
         """An error in `run` would only fail one more rollout. From here it reaches the caller."""
-        self._connection.failures.require_few()
+        self._connection.failures.raise_if_most_failed()
         return await super().run_episode(*arguments, **keywords)
 
     async def run(self, task: HostedTask, agents: Any) -> None:
-        conversation, failure = Conversation(self._episodes), None
+        conversation, failure = ChatEpisode(self._episodes), None
         try:
             opening = functools.partial(conversation.open, instructions=task.data.system_prompt)
             system, first = await self._in_thread(opening, {"seed": task.data.seed})
             async with agents.agent.interaction(task.with_system_prompt(system["content"])) as interaction:
-                told, trace = first["content"], interaction.trace
+                observation, trace = first["content"], interaction.trace
                 trace.info["episode_id"] = conversation.episode_id
-                while told is not None and not (segment := await interaction.turn(told)).terminated:
-                    told = await self._in_thread(conversation.reply, segment.last_reply)
+                while observation is not None and not (segment := await interaction.turn(observation)).terminated:
+                    observation = await self._in_thread(conversation.reply, segment.last_reply)
                 if trace.errors:  # The model's own server can fail too.
                     failure = RuntimeError(trace.errors[-1].message)
                 else:

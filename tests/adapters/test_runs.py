@@ -9,8 +9,8 @@ import pytest
 
 from envhost import Client, EnvhostError
 from envhost_agents.adapters import EnvironmentFactory, GymEnv, GymVectorEnv
-from envhost_agents.adapters.episodes import Conversation, Episodes
-from envhost_agents.adapters.failures import Failures
+from envhost_agents.adapters.episodes import ChatEpisode, EpisodeSource
+from envhost_agents.adapters.failures import FailureMonitor
 from harness.service import MOODY, Service
 from tests.adapters import variants
 from tests.adapters.served import journalled
@@ -65,8 +65,8 @@ multiprocessing.get_context("fork").Process(target=work).start()"""
     "reply", ["", "{", '{"add": 13}', '{"do": "\\ud83d", "add": 13}', '{"seconds": NaN}', "\ud83d", '{"do": "nan"}']
 )
 def test_no_reply_passes_for_an_outage(full_service, reply):
-    with contextlib.closing(Episodes("moody", url=full_service.url)) as episodes:
-        conversation = Conversation(episodes)
+    with contextlib.closing(EpisodeSource("moody", url=full_service.url)) as episodes:
+        conversation = ChatEpisode(episodes)
         conversation.open({"seed": 0})
         assert conversation.reply('{"add": 2}') and conversation.reply(reply) is None
         assert conversation.reward() == 2 - 1000
@@ -84,17 +84,17 @@ def test_a_run_stops_when_most_recent_rollouts_fail(full_service, client):
 
 
 def test_one_crashing_group_stops_no_run_unless_it_is_all_that_the_run_plays():
-    failures, crash = Failures("moody"), EnvhostError("environment_failed", "boom")
+    failures, crash = FailureMonitor("moody"), EnvhostError("environment_failed", "boom")
     for seed in range(40):
         for index in range(16):
             failures.note(crash if seed % 10 == 9 or index < 2 else None, seed)
-            failures.require_few()
-    failures = Failures("moody")
+            failures.raise_if_most_failed()
+    failures = FailureMonitor("moody")
     for _ in range(256):
-        failures.require_few()
+        failures.raise_if_most_failed()
         failures.note(crash, 0)
     with pytest.raises(EnvhostError, match="256 of the last 256 rollouts"):
-        failures.require_few()
+        failures.raise_if_most_failed()
 
 
 @pytest.mark.slow
@@ -106,10 +106,10 @@ def test_new_rollouts_follow_a_new_version(tmp_path):
             EnvironmentFactory("moody", url=service.url, separate_tools=each) for each in (False, True)
         )
         rollouts, stale, env = [factory() for _ in range(12)], separate(), GymEnv("moody", client=client)
-        episodes, listed = Episodes("moody", url=service.url), rollouts[0].act
+        episodes, listed = EpisodeSource("moody", url=service.url), rollouts[0].act
         for each in (*rollouts, stale, env):
             each.reset(seed=0)
-        Conversation(episodes).open({"seed": 0})
+        ChatEpisode(episodes).open({"seed": 0})
         twin = GymEnv("twin", client=client)
         service.stop()
         service.envs = [f"{variants.__name__}:{name}" for name in ("MoodyWithModes", "TwinWithChoices")]
@@ -131,7 +131,7 @@ def test_new_rollouts_follow_a_new_version(tmp_path):
 
         env.reset()
         assert env.step('{"add": 3, "mode": "slow"}')[1] == 3
-        assert Conversation(episodes).open({"seed": 0})[0]["content"].startswith("Name a mode.")
+        assert ChatEpisode(episodes).open({"seed": 0})[0]["content"].startswith("Name a mode.")
         with pytest.raises(EnvhostError, match="version 2 of twin has other features or choices"):
             twin.reset()
         for each in (factory, separate, env, twin, episodes):

@@ -15,7 +15,7 @@ from envhost.tools.calling import action_for_reply
 from envhost_agents import training
 from envhost_agents.evaluation import EvaluationError, ModelSettings, Report, Settings, evaluate
 from envhost_agents.evaluation.prompt import read_action, system_prompt
-from envhost_agents.training.arena import Arena
+from envhost_agents.training.runner import EpisodeRunner
 from harness.calls import ok
 from harness.service import eventually
 from tests.datasets.quiz import QUIZ, Quiz, rows
@@ -45,7 +45,7 @@ def test_the_plan_has_each_row_once_unless_asked_for_more():
 def test_a_training_batch_repeats_a_row_only_after_all_have_come():
     def drawn(task, count, seed=0):
         settings = training.Settings(trainer="grpo", env="quiz", task=task)
-        return Arena(None, describe(Quiz()), settings, "run", bool).draw_seeds(random.Random(seed), count)
+        return EpisodeRunner(None, describe(Quiz()), settings, "run", bool).draw_seeds(random.Random(seed), count)
 
     assert sorted(drawn("split", 7)) == list(range(7))
     assert len(set(many := drawn("split", 16))) == 16

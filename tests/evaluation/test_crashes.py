@@ -114,7 +114,7 @@ async def test_an_observation_that_an_action_made_too_long_for_the_model_is_a_cr
 async def test_a_judge_that_is_down_is_an_outage_and_one_that_the_action_defeats_is_not(
     host, model, judge, monkeypatch, verdict, ending
 ):
-    monkeypatch.setattr(retry, "SHORTEST_TRY_S", 60)  # So that the short deadline cuts no try off.
+    monkeypatch.setattr(retry, "MIN_TRY_S", 60)  # So that the short deadline cuts no try off.
     judge.answer, model.answer = lambda request: verdict, in_turn(r'{"move": "judge", "say": "<\/think> yes"}')
     async with AsyncClient(host.url, deadline=0.1) as client:
         report = await evaluate(client, asking(model, 1, "casino"))

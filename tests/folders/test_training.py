@@ -20,7 +20,7 @@ from envhost.traces import Call
 from envhost_agents import training
 from envhost_agents.adapters import EnvironmentFactory, GymEnv
 from envhost_agents.evaluation import ModelSettings, Report, Settings, evaluate
-from envhost_agents.training.arena import Arena
+from envhost_agents.training.runner import EpisodeRunner
 from envhost_agents.training.sample import Sample
 from envhost_cli.main import build_app
 from harness.service import eventually, kill
@@ -123,7 +123,7 @@ def logged(caplog):
 
 
 def arena_of(client, env):
-    return Arena(client, client.env(env), training.Settings(trainer="grpo", env=env), "run", lambda: False)
+    return EpisodeRunner(client, client.env(env), training.Settings(trainer="grpo", env=env), "run", lambda: False)
 
 
 def test_a_folder_that_allows_one_session_plays_eight_episodes_at_once(folder_service, client):
@@ -250,16 +250,16 @@ def test_gymnasium_plays_it_with_a_seed_that_numpy_takes(client, game):
 
 @each_seeded_game
 def test_forks_of_a_seeded_server_are_the_same_game(client, game, caplog):
-    arena = arena_of(client, game.name)
-    with arena.episodes([5]) as sessions:
+    runner = arena_of(client, game.name)
+    with runner.episodes([5]) as sessions:
         parent = sessions[5]
         for expected in game.rewards:
-            sample = Sample((), (), "", game.solve(*arena.texts([parent])), Call([], {"role": "assistant"}))
-            [tried] = arena.try_out([parent], [[sample] * 2])
-            [taken] = arena.step([(parent, sample)])
+            sample = Sample((), (), "", game.solve(*runner.texts([parent])), Call([], {"role": "assistant"}))
+            [tried] = runner.step_on_forks([parent], [[sample] * 2])
+            [taken] = runner.step([(parent, sample)])
             assert [move.reward for move in (*tried, taken)] == [expected or 0] * 3
             assert all(move.result.observation == taken.result.observation for move in tried)
-    assert [move.result.score for move in tried] == [game.score] * 2 and arena.failures == []
+    assert [move.result.score for move in tried] == [game.score] * 2 and runner.failures == []
     assert sum("unverified" in each for each in logged(caplog)) == 1
 
 

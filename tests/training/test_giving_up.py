@@ -8,16 +8,16 @@ import pytest
 from envhost import Client
 from envhost_agents import crashes
 from envhost_agents.training import Settings
-from envhost_agents.training.arena import NO_ACTION, Arena
 from envhost_agents.training.play import play, play_out, return_of
+from envhost_agents.training.runner import NO_ACTION_CAUSE, EpisodeRunner
 from envhost_agents.training.sample import Sample, scripted
 
 SILENCE = Sample((), (), "", None, None)
 
 
 def mean_return(client, env, act, max_steps=200, **fields):
-    arena = Arena(client, client.env(env), Settings(trainer="reinforce", env=env, **fields), "giving-up", bool)
-    played = play(arena, lambda texts: [act(arena.env) for _ in texts], range(8), "train", max_steps)
+    runner = EpisodeRunner(client, client.env(env), Settings(trainer="reinforce", env=env, **fields), "giving-up", bool)
+    played = play(runner, lambda texts: [act(runner.env) for _ in texts], range(8), "train", max_steps)
     assert len(played) == 8
     return statistics.fmean(map(return_of, played.values()))
 
@@ -44,18 +44,18 @@ def test_a_crashing_action_costs_what_giving_up_does(client, monkeypatch):
 
 @pytest.mark.slow
 def test_beside_single_steps_giving_up_earns_no_more_than_the_worst(client):
-    arena = Arena(client, client.env("dark"), Settings(trainer="grpo", env="dark"), "giving-up", bool)
-    with arena.episodes([0]) as sessions:
-        [moves] = arena.try_out([sessions[0]], [[SILENCE, scripted({"press": "look"})]])
+    runner = EpisodeRunner(client, client.env("dark"), Settings(trainer="grpo", env="dark"), "giving-up", bool)
+    with runner.episodes([0]) as sessions:
+        [moves] = runner.step_on_forks([sessions[0]], [[SILENCE, scripted({"press": "look"})]])
         assert ([move.reward for move in moves], sessions[0].forfeit()) == ([-1, -0.1], -0.05)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("sample", "cause"), [(SILENCE, NO_ACTION), (scripted({"press": "look"}), "not done after 1 steps")]
+    ("sample", "cause"), [(SILENCE, NO_ACTION_CAUSE), (scripted({"press": "look"}), "not done after 1 steps")]
 )
 def test_an_episode_that_is_charged_for_giving_up_is_closed_as_a_forfeit(client, sample, cause):
-    arena = Arena(client, client.env("dark"), Settings(trainer="reinforce", env="dark"), "giving-up", bool)
-    with arena.episodes([0]) as sessions:
-        play_out(arena, lambda texts: [sample], sessions.values(), 1)
+    runner = EpisodeRunner(client, client.env("dark"), Settings(trainer="reinforce", env="dark"), "giving-up", bool)
+    with runner.episodes([0]) as sessions:
+        play_out(runner, lambda texts: [sample], sessions.values(), 1)
     assert client.episode(sessions[0].result.episode_id).reason == f"forfeited: {cause}"

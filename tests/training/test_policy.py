@@ -35,15 +35,15 @@ def moved(settings):
 def test_reading_only_what_is_new_changes_no_logit_and_no_gradient(settings, tmp_path, kind, fields):
     import torch
 
-    from envhost_agents.training.reader import Reader, SharedPrefix, reader_for
+    from envhost_agents.training.forward import Forward, SharedPrefixForward, forward_for
 
     model = moved(settings(model=save_tiny_model(tmp_path, kind=kind), **fields))
     prompts, replies = [model.prompt("Press it.", text) for text in TEXTS], [(9,), (7, 8, 9), (5, 6), (4,) * 5]
-    fast = reader_for(model, "Press it.")
-    assert isinstance(fast, SharedPrefix) and fast._fits(prompts)
+    fast = forward_for(model, "Press it.")
+    assert isinstance(fast, SharedPrefixForward) and fast._fits(prompts)
     fast.next_logits(prompts[1:2])
     found = []
-    for way in (fast, Reader(model)):
+    for way in (fast, Forward(model)):
         with torch.no_grad(), model.network.disable_adapter():
             untrained = way.next_logits(prompts)
         trained, written = way.next_logits(prompts), way.reply_logits([*prompts, prompts[0]], replies)
@@ -64,17 +64,17 @@ def test_bfloat16_only_rounds(settings):
 
 @pytest.mark.parametrize(("most", "parts"), [(0, [[1], [3], [2], [9], [1]]), (9, [[1, 3, 2], [9], [1]])])
 def test_parts_keep_to_their_size_with_their_padding(most, parts):
-    from envhost_agents.training.reader import in_parts
+    from envhost_agents.training.forward import micro_batches
 
-    assert list(in_parts([1, 3, 2, 9, 1], int, most)) == parts
+    assert list(micro_batches([1, 3, 2, 9, 1], int, most)) == parts
 
 
 def test_choices_that_start_alike_get_letters_on_any_model(settings, tmp_path):
-    from envhost_agents.training.chooser import Chooser
+    from envhost_agents.training.choice_policy import ChoicePolicy
 
     model = moved(settings(model=save_tiny_model(tmp_path, kind="gpt2", chat_template=None)))
     env = Description(name="toy", version="1", choices={"go left": {"to": -1}, "go right": {"to": 1}})
-    (samples,) = Chooser(model, env, temperature=50).sample(["Where?"], 40)
+    (samples,) = ChoicePolicy(model, env, temperature=50).sample(["Where?"], 40)
     assert "A for go left, B for go right" in model.tokenizer.decode(samples[0].prompt)
     assert {(model.tokenizer.decode(each.reply), each.action["to"]) for each in samples} == {("A", -1), ("B", 1)}
 
@@ -82,10 +82,10 @@ def test_choices_that_start_alike_get_letters_on_any_model(settings, tmp_path):
 def test_a_written_reply_is_scored_as_the_model_would_score_it(settings):
     import torch
 
-    from envhost_agents.training.writer import Writer
+    from envhost_agents.training.text_policy import TextPolicy
 
     model = moved(settings())
-    writer = Writer(model, "Write.", settings(), lambda reply: None)
+    writer = TextPolicy(model, "Write.", settings(), lambda reply: None)
     assert [each.reply for each in writer.best(TEXTS)] == [writer.best([text])[0].reply for text in TEXTS]
     samples = [sample for group in writer.sample(TEXTS, 2) for sample in group]
     (scored,) = writer.score([*samples, replace(samples[0]), replace(samples[1], reply=samples[1].reply[:2])])
@@ -98,14 +98,14 @@ def test_a_written_reply_is_scored_as_the_model_would_score_it(settings):
 
 
 def test_a_chat_models_reply_that_is_cut_off_is_not_played(settings):
-    from envhost_agents.training.writer import Writer
+    from envhost_agents.training.text_policy import TextPolicy
 
     model = moved(settings())
-    writer = Writer(model, "Write.", settings(max_tokens=1), lambda reply: {"text": reply})
+    writer = TextPolicy(model, "Write.", settings(max_tokens=1), lambda reply: {"text": reply})
     (cut,) = writer.best(["x"])
     assert (cut.action, cut.call.details) == (None, {"finish_reason": "length"})
     model.network.generation_config.eos_token_id = cut.reply[0]
-    (ended,) = Writer(model, "Write.", settings(max_tokens=1), lambda reply: {"text": reply}).best(["x"])
+    (ended,) = TextPolicy(model, "Write.", settings(max_tokens=1), lambda reply: {"text": reply}).best(["x"])
     assert ended.action == {"text": cut.text}
     model.tokenizer.chat_template = None
     assert writer.best(["x"])[0].action is not None

@@ -12,9 +12,9 @@ import httpx
 from envhost import Client, Session
 from envhost.client.address import find_address
 from envhost.description import Description
-from envhost_agents.adapters.failures import Failures
+from envhost_agents.adapters.failures import FailureMonitor
 
-_MOST_LABELS = 32
+_MAX_LABELS = 32
 _CLOSING_S = 5.0
 
 
@@ -25,7 +25,7 @@ def run_id(given: str | None, labels: Mapping[str, str] | None) -> str:
 def with_run(labels: Mapping[str, str] | None, run: str) -> dict[str, str]:
     """The labels with the run's, unless that would be one more than the gateway takes."""
     labelled = {**(labels or {}), "run": run}
-    return labelled if len(labelled) <= _MOST_LABELS else dict(labels or {})
+    return labelled if len(labelled) <= _MAX_LABELS else dict(labels or {})
 
 
 class Connection:
@@ -38,7 +38,7 @@ class Connection:
         self.client = client
         self.env = self._describe(env)
         self.open: set[str] = set()
-        self.failures = Failures(env)
+        self.failures = FailureMonitor(env)
         self._leftovers = (client.url, client.headers, self.open, os.getpid())
         # A trainer's child process may never reach `atexit`: it waits for its queues to be read, and is terminated.
         Finalize(self, _close_sessions, self._leftovers, exitpriority=0)

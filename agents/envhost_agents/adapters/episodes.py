@@ -15,7 +15,7 @@ from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.foreign import observed
 from envhost.traces import Call, Recorder
 from envhost_agents.adapters.connection import Connection, run_id, with_run
-from envhost_agents.crashes import Crash, crash_cause, insist_blocking
+from envhost_agents.crashes import Crash, crash_cause, retry_blocking
 from envhost_agents.evaluation.prompt import Unusable, read_action, system_prompt
 from envhost_agents.runs import BAD_ACTION
 
@@ -24,7 +24,7 @@ log = logging.getLogger("envhost.adapters")
 
 
 @dataclass(frozen=True, eq=False)
-class Episodes:
+class EpisodeSource:
     """Which episodes to play, and where. It can be pickled; the episodes of one process share a `Client`.
 
     Args:
@@ -64,13 +64,13 @@ class Episodes:
         return Connection(Client(self.url, self.api_key, deadline=self.deadline), self.env)
 
 
-class Episode:
+class TextEpisode:
     """One rollout. An outage raises `EnvhostError`, and from then on so does `reward`.
 
     `failure` is the error of that outage, or of a crash. `result` is None until the episode has begun.
     """
 
-    def __init__(self, episodes: Episodes) -> None:
+    def __init__(self, episodes: EpisodeSource) -> None:
         self._episodes = episodes
         self._connection = episodes._connection
         self.env = self._connection.env
@@ -102,7 +102,7 @@ class Episode:
             raise ValueError("each row needs a `seed`, so that its rollouts meet the same scenario")
         self._scenario = repr((given.get("task"), given["seed"]))
         episodes, known = self._episodes, self.env.schemas.get("options", {}).get("properties", {})
-        with self._noting_outages():
+        with self._recording_outages():
             self._session = self._connection.client.create(
                 episodes.env,
                 task=given.get("task", episodes.task),
@@ -123,12 +123,12 @@ class Episode:
         """
         if self._session is None or self.is_over:
             raise Unusable("the episode is over; make no more calls")
-        with self._noting_outages():
+        with self._recording_outages():
             try:
                 result = self._step(self._session, action)
                 self._rewards.append(result.reward or 0.0)
                 self.result, self._forfeit, self._mistake = result, None, None
-                return insist_blocking(lambda: self._show(result))
+                return retry_blocking(lambda: self._show(result))
             except Unusable as refusal:
                 self._mistake = f"its action was refused: {refusal}"
                 raise
@@ -144,7 +144,7 @@ class Episode:
             raise self.failure
         if self._forfeit is None:
             assert self._session, "the episode has not begun"
-            with self._noting_outages():
+            with self._recording_outages():
                 self._forfeit = self._session.forfeit()
         return math.fsum([*self._rewards, self._forfeit])
 
@@ -156,7 +156,7 @@ class Episode:
 
     def record(self, *calls: Call) -> None:
         """Store calls to the model as the trace of the next step, or of the last. A failure costs only the trace."""
-        if self._session and not self._is_closed and not self._is_cut_off():
+        if self._session and not self._is_closed and not self._met_outage():
             try:
                 for call in calls:
                     self._recorder.record(call)
@@ -170,7 +170,7 @@ class Episode:
             return
         self._is_closed = True
         self._connection.failures.note(self.failure or trainers_failure, self._scenario)
-        if self._session and self._session.id in self._connection.open and not self._is_cut_off():
+        if self._session and self._session.id in self._connection.open and not self._met_outage():
             with contextlib.suppress(EnvhostError, RuntimeError):  # The client may be closed.
                 self._session.close(forfeit=None if trainers_failure else self._forfeit_cause())
                 self._connection.open.discard(self._session.id)
@@ -183,13 +183,13 @@ class Episode:
             return crash_cause(self.failure)
         return self._mistake or "the rollout stopped before the episode's end"
 
-    def _is_cut_off(self) -> bool:
+    def _met_outage(self) -> bool:
         return self.failure is not None and self.failure.code == "unavailable" and not self.has_crashed
 
     @staticmethod
     def _step(session: Session, action: Mapping[str, Any]) -> Result:
         try:
-            return insist_blocking(lambda: session.step(action))
+            return retry_blocking(lambda: session.step(action))
         except EnvhostError as error:
             if error.code in BAD_ACTION:
                 raise Unusable(error.message) from None
@@ -203,7 +203,7 @@ class Episode:
         return str(text)
 
     @contextlib.contextmanager
-    def _noting_outages(self) -> Iterator[None]:
+    def _recording_outages(self) -> Iterator[None]:
         try:
             yield
         except EnvhostError as error:
@@ -212,10 +212,10 @@ class Episode:
             raise
 
 
-class Conversation(Episode):
+class ChatEpisode(TextEpisode):
     """An episode for a model that writes its actions as text. Each reply is stored as the trace of its step."""
 
-    def __init__(self, episodes: Episodes) -> None:
+    def __init__(self, episodes: EpisodeSource) -> None:
         super().__init__(episodes)
         self.messages: list[dict[str, Any]] = []
 

@@ -9,12 +9,12 @@ from envhost.runs.errors import RunError
 
 RECENT = 20
 """A run stops when more than half of this many scenarios have failed, or as many rollouts in a row were lost."""
-_MANY = 256
+_ENOUGH_ROLLOUTS = 256
 """So many rollouts are enough to judge by, even if a run has fewer scenarios than `RECENT`."""
-_OF_THE_SCENARIO = ("environment_failed", "environment_timeout", "episode_lost")
+_SCENARIO_ERRORS = ("environment_failed", "environment_timeout", "episode_lost")
 
 
-class Failures:
+class FailureMonitor:
     """The rollouts of one scenario tend to crash together, so they count as one, by the share of them that failed."""
 
     def __init__(self, env: str) -> None:
@@ -30,19 +30,19 @@ class Failures:
         if code == "version_gone":
             return
         with self._lock:
-            self._outages_in_a_row = self._outages_in_a_row + 1 if failure and code not in _OF_THE_SCENARIO else 0
-            self._recent[key] = self._recent.pop(key, deque(maxlen=_MANY))
+            self._outages_in_a_row = self._outages_in_a_row + 1 if failure and code not in _SCENARIO_ERRORS else 0
+            self._recent[key] = self._recent.pop(key, deque(maxlen=_ENOUGH_ROLLOUTS))
             self._recent[key].append(failure)
             if len(self._recent) > RECENT:
                 del self._recent[next(iter(self._recent))]
 
-    def require_few(self) -> None:
+    def raise_if_most_failed(self) -> None:
         """Raise `RunError` if most recent rollouts failed. The count then starts again."""
         with self._lock:
             groups = list(self._recent.values())
             rollouts = [each for group in groups for each in group]
             failed = sum(sum(map(bool, group)) / len(group) for group in groups)
-            out_of = RECENT if len(rollouts) < _MANY else len(groups)
+            out_of = RECENT if len(rollouts) < _ENOUGH_ROLLOUTS else len(groups)
             if 2 * failed <= out_of and 2 * self._outages_in_a_row <= RECENT:
                 return
             self._recent, self._outages_in_a_row = {}, 0

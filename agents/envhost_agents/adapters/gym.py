@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from envhost_agents.adapters.lanes import Lanes, Setup, Turn, info_of
+from envhost_agents.adapters.sessions import AdapterSettings, RenderableResult, SessionVector, info_of
 
 Info = dict[str, Any]
 
@@ -20,15 +20,15 @@ class GymEnv(gymnasium.Env[Any, Any]):
 
     metadata = {"render_modes": ["ansi"], "render_fps": 1}
 
-    def __init__(self, env: str, *, render_mode: str | None = None, **setup: Unpack[Setup]) -> None:
+    def __init__(self, env: str, *, render_mode: str | None = None, **setup: Unpack[AdapterSettings]) -> None:
         if render_mode not in (None, "ansi"):
             raise ValueError(f"render_mode {render_mode!r} is not 'ansi'")
-        self._lanes = Lanes(env, 1, setup)
-        self._last: list[Turn] = []
+        self._sessions = SessionVector(env, 1, setup)
+        self._last: list[RenderableResult] = []
         self.render_mode = render_mode
-        self.run = self._lanes.run
-        self.observation_space = self._lanes.observation_space
-        self.action_space = self._lanes.action_space
+        self.run = self._sessions.run
+        self.observation_space = self._sessions.observation_space
+        self.action_space = self._sessions.action_space
 
     @property
     def episode_id(self) -> str | None:
@@ -36,23 +36,25 @@ class GymEnv(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
-        self._last = self._lanes.reset({0: self._lanes.draw_seed(self.np_random) if seed is None else seed}, options)
-        return self._lanes.observe(self._last)[0], info_of(self._last[0])
+        self._last = self._sessions.reset(
+            {0: self._sessions.draw_seed(self.np_random) if seed is None else seed}, options
+        )
+        return self._sessions.observe(self._last)[0], info_of(self._last[0])
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        self._last = (result,) = self._lanes.step({0: action})
-        observation, terminated = self._lanes.observe(self._last)[0], result.done and not result.truncated
+        self._last = (result,) = self._sessions.step({0: action})
+        observation, terminated = self._sessions.observe(self._last)[0], result.done and not result.truncated
         return observation, result.reward or 0.0, terminated, result.truncated, info_of(result)
 
     def forfeit(self) -> float:
         """What to add to the return of an episode that you cut short here, or 0 if it has ended."""
-        return self._lanes.forfeits([0])[0]
+        return self._sessions.forfeits([0])[0]
 
     def render(self) -> Any:
-        return self._lanes.texts(self._last)[0] if self.render_mode and self._last else None
+        return self._sessions.texts(self._last)[0] if self.render_mode and self._last else None
 
     def close(self) -> None:
-        self._lanes.close()
+        self._sessions.close()
 
 
 class GymVectorEnv(VectorEnv[Any, Any, Any]):
@@ -64,36 +66,36 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         num_envs: int,
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        **setup: Unpack[Setup],
+        **setup: Unpack[AdapterSettings],
     ) -> None:
         self._mode = AutoresetMode(autoreset_mode)
         if self._mode is AutoresetMode.DISABLED:
             raise ValueError("autoreset_mode must be NextStep or SameStep")
-        self._lanes = Lanes(env, num_envs, setup)
+        self._sessions = SessionVector(env, num_envs, setup)
         self._rngs = [seeding.np_random()[0] for _ in range(num_envs)]
         self._ended: list[int] = []
         self.metadata = {"autoreset_mode": self._mode}
         self.num_envs = num_envs
-        self.run = self._lanes.run
-        self.single_observation_space = self._lanes.observation_space
-        self.single_action_space = self._lanes.action_space
+        self.run = self._sessions.run
+        self.single_observation_space = self._sessions.observation_space
+        self.single_action_space = self._sessions.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
     @property
     def episode_ids(self) -> list[str]:
-        return self._lanes.episode_ids()
+        return self._sessions.episode_ids()
 
     def reset(self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        lanes = range(self.num_envs)
-        given = [seed + lane for lane in lanes] if isinstance(seed, int) else seed or [None] * self.num_envs
+        indexes = range(self.num_envs)
+        given = [seed + index for index in indexes] if isinstance(seed, int) else seed or [None] * self.num_envs
         seeds = {}
-        for lane, own in zip(lanes, given, strict=True):
+        for index, own in zip(indexes, given, strict=True):
             if own is not None:
-                self._rngs[lane] = seeding.np_random(own)[0]
-            seeds[lane] = self._draw(lane) if own is None else own
-        results, self._ended = self._lanes.reset(seeds, options), []
-        return self._stacked(self._lanes.observe(results)), self._infos([info_of(result) for result in results])
+                self._rngs[index] = seeding.np_random(own)[0]
+            seeds[index] = self._draw(index) if own is None else own
+        results, self._ended = self._sessions.reset(seeds, options), []
+        return self._stacked(self._sessions.observe(results)), self._infos([info_of(result) for result in results])
 
     def step(self, actions: Any) -> tuple[Any, NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], Info]:
         observations, results, infos = self._advance(actions)
@@ -104,39 +106,39 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
 
     def forfeits(self) -> NDArray[np.float64]:
         """`GymEnv.forfeit` for each of the episodes."""
-        return np.array(self._lanes.forfeits(range(self.num_envs)))
+        return np.array(self._sessions.forfeits(range(self.num_envs)))
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._lanes.close()
+        self._sessions.close()
 
-    def _advance(self, actions: Any) -> tuple[list[Any], list[Turn], list[Info]]:
+    def _advance(self, actions: Any) -> tuple[list[Any], list[RenderableResult], list[Info]]:
         """Each lane's observation, result and info, with the resets that the mode asks for."""
         if len(actions) != self.num_envs:
             raise ValueError(f"{len(actions)} actions were given for {self.num_envs} environments")
-        playing = {lane: action for lane, action in enumerate(actions) if lane not in self._ended}
-        by_lane = dict(zip(playing, self._lanes.step(playing), strict=True)) | self._begin(self._ended)
-        results = [by_lane[lane] for lane in range(self.num_envs)]
-        ended = [lane for lane, result in enumerate(results) if result.done]
+        playing = {index: action for index, action in enumerate(actions) if index not in self._ended}
+        by_index = dict(zip(playing, self._sessions.step(playing), strict=True)) | self._begin(self._ended)
+        results = [by_index[index] for index in range(self.num_envs)]
+        ended = [index for index, result in enumerate(results) if result.done]
         self._ended, fresh = (ended, {}) if self._mode is AutoresetMode.NEXT_STEP else ([], self._begin(ended))
-        observations = self._lanes.observe([*results, *fresh.values()])
+        observations = self._sessions.observe([*results, *fresh.values()])
         infos = [info_of(result) for result in results]
-        for (lane, result), first in zip(fresh.items(), observations[self.num_envs :], strict=True):
-            infos[lane] = info_of(result) | {"final_obs": observations[lane], "final_info": infos[lane]}
-            observations[lane] = first
+        for (index, result), first in zip(fresh.items(), observations[self.num_envs :], strict=True):
+            infos[index] = info_of(result) | {"final_obs": observations[index], "final_info": infos[index]}
+            observations[index] = first
         return observations[: self.num_envs], results, infos
 
-    def _begin(self, lanes: list[int]) -> dict[int, Turn]:
-        seeds = {lane: self._draw(lane) for lane in lanes}
-        return dict(zip(lanes, self._lanes.reset(seeds), strict=True)) if lanes else {}
+    def _begin(self, indexes: list[int]) -> dict[int, RenderableResult]:
+        seeds = {index: self._draw(index) for index in indexes}
+        return dict(zip(indexes, self._sessions.reset(seeds), strict=True)) if indexes else {}
 
-    def _draw(self, lane: int) -> int:
-        return self._lanes.draw_seed(self._rngs[lane])
+    def _draw(self, index: int) -> int:
+        return self._sessions.draw_seed(self._rngs[index])
 
     def _stacked(self, observations: list[Any]) -> Any:
-        return np.stack(observations) if self._lanes.env.feature_size else tuple(observations)
+        return np.stack(observations) if self._sessions.env.feature_size else tuple(observations)
 
     def _infos(self, infos: list[Info]) -> Info:
         together: Info = {}
-        for lane, info in enumerate(infos):
-            together = self._add_info(together, info, lane)
+        for index, info in enumerate(infos):
+            together = self._add_info(together, info, index)
         return together

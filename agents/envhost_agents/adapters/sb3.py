@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env import VecEnv
 
 from envhost_agents.adapters.gym import GymVectorEnv
-from envhost_agents.adapters.lanes import Setup
+from envhost_agents.adapters.sessions import AdapterSettings
 
 __all__ = ["Sb3VecEnv"]
 
@@ -16,7 +16,7 @@ __all__ = ["Sb3VecEnv"]
 class Sb3VecEnv(VecEnv):  # type: ignore[misc]
     """`num_envs` episodes that step in one message. Wrap it in `VecMonitor` to log their returns."""
 
-    def __init__(self, env: str, num_envs: int, **setup: Unpack[Setup]) -> None:
+    def __init__(self, env: str, num_envs: int, **setup: Unpack[AdapterSettings]) -> None:
         self._vector = GymVectorEnv(env, num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **setup)
         self._actions: Any = None
         self.run = self._vector.run
@@ -35,10 +35,10 @@ class Sb3VecEnv(VecEnv):  # type: ignore[misc]
 
     def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
         observations, results, infos = self._vector._advance(self._actions)
-        for lane, result in enumerate(results):
+        for index, result in enumerate(results):
             if result.done:
-                ending = {"terminal_observation": infos[lane]["final_obs"], "TimeLimit.truncated": result.truncated}
-                infos[lane] = infos[lane]["final_info"] | ending
+                ending = {"terminal_observation": infos[index]["final_obs"], "TimeLimit.truncated": result.truncated}
+                infos[index] = infos[index]["final_info"] | ending
         rewards = np.array([result.reward or 0.0 for result in results], np.float32)
         return np.stack(observations), rewards, np.array([result.done for result in results]), infos
 

@@ -14,7 +14,7 @@ from envhost.tools.calling import action_for_call, action_schema, acts_by_tools
 from envhost.tools.schemas import Schema, members
 from envhost.traces import Call
 from envhost_agents.adapters import signature
-from envhost_agents.adapters.episodes import Episode, Episodes, Messages
+from envhost_agents.adapters.episodes import EpisodeSource, Messages, TextEpisode
 from envhost_agents.evaluation.prompt import Unusable
 from envhost_agents.runs import BAD_REQUEST
 
@@ -23,7 +23,7 @@ CRASHED = "That action made the environment fail. The episode is over."
 
 
 @dataclass(frozen=True, eq=False)
-class EnvironmentFactory(Episodes):
+class EnvironmentFactory(EpisodeSource):
     """Pass it as `environment_factory`. It can be pickled; the rollouts of one process share a `Client`.
 
     A row of the data set needs a `seed`. Its `task` and `split`, and columns named as options are, override those here.
@@ -121,7 +121,7 @@ class Rollout:
 
     def __init__(self, factory: EnvironmentFactory) -> None:
         self._factory = factory
-        self._episode: Episode | None = None
+        self._episode: TextEpisode | None = None
 
     @property
     def result(self) -> Result | None:
@@ -134,8 +134,8 @@ class Rollout:
     def reset(self, /, **row: Any) -> str:
         if self._episode:
             self._episode.close()
-        self._factory._connection.failures.require_few()
-        self._episode = episode = Episode(self._factory)
+        self._factory._connection.failures.raise_if_most_failed()
+        self._episode = episode = TextEpisode(self._factory)
         try:
             observation = episode.begin(row)
         except EnvhostError as error:

@@ -8,8 +8,8 @@ from typing import Any
 
 from envhost import AsyncSession, EnvhostError, Result
 from envhost.traces import Call, Recorder, TraceError
-from envhost_agents.evaluation.ledger import Ledger
 from envhost_agents.evaluation.policies import Data
+from envhost_agents.evaluation.progress import Progress
 from envhost_agents.runs import BAD_ACTION, BAD_REQUEST
 
 LAST_STORE_S = 10.0
@@ -24,16 +24,16 @@ class ActionRefused(Exception):
 class CallLog:
     """A trace that cannot be stored is counted, and never changes how its episode ends."""
 
-    def __init__(self, ledger: Ledger, index: int) -> None:
+    def __init__(self, progress: Progress, index: int) -> None:
         self.earlier: list[Data | None] = []
         """The traces of the steps that the episode had when this process took it up."""
-        self._ledger = ledger
+        self._progress = progress
         self._index = index
         self._recorder = Recorder()
 
     def note(self, entry: Mapping[str, Any]) -> None:
         """Enter a reply, or an objection to one, in the ledger."""
-        self._ledger.note_reply(self._index, entry)
+        self._progress.note_reply(self._index, entry)
 
     def record(self, call: Call) -> None:
         """Keep a call for the next trace."""
@@ -43,15 +43,15 @@ class CallLog:
             self._count_untraced(1, error)
 
     @contextlib.contextmanager
-    def asking(self) -> Iterator[None]:
+    def open_request(self) -> Iterator[None]:
         """Count a request as unanswered while it is open, so that it stays so if the process is killed."""
-        self._ledger.note_usage(self._index, unanswered=1)
+        self._progress.note_usage(self._index, unanswered=1)
         try:
             yield
         except Exception:
-            self._ledger.note_usage(self._index, unanswered=-1)
+            self._progress.note_usage(self._index, unanswered=-1)
             raise
-        self._ledger.note_usage(self._index, unanswered=-1)
+        self._progress.note_usage(self._index, unanswered=-1)
 
     async def step(self, session: AsyncSession, action: Data) -> Result:
         """Take a step with the calls that led to it. If it is refused, they are stored by themselves."""
@@ -89,4 +89,4 @@ class CallLog:
 
     def _count_untraced(self, calls: int, cause: Exception) -> None:
         log.warning("a trace of episode %s was not stored: %s", self._index, str(cause) or "the gateway is silent")
-        self._ledger.note_usage(self._index, untraced=calls)
+        self._progress.note_usage(self._index, untraced=calls)

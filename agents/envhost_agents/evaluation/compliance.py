@@ -20,7 +20,7 @@ async def check_compliance(client: AsyncClient, env: str) -> Compliance:
         replies = await asyncio.gather(*requests, http.post(f"{base}/mcp", json={}), return_exceptions=True)
     if any(isinstance(reply, BaseException) for reply in replies):
         return Compliance(status="unknown")
-    openapi, health, metadata, schema, mcp = map(_object, replies)
+    openapi, health, metadata, schema, mcp = map(_note_mistake, replies)
     paths = _mapping(openapi.get("paths"))
     checks = {
         "openapi_version_available": isinstance(_mapping(openapi.get("info")).get("version"), str),
@@ -34,7 +34,7 @@ async def check_compliance(client: AsyncClient, env: str) -> Compliance:
     return Compliance(status="compliant" if all(checks.values()) else "not_compliant", checks=checks)
 
 
-def _object(reply: Any) -> dict[str, Any]:
+def _note_mistake(reply: Any) -> dict[str, Any]:
     try:
         return _mapping(reply.json()) if reply.status_code == 200 else {}
     except ValueError:

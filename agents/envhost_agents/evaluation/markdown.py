@@ -10,7 +10,7 @@ from envhost.runs.comparison import Comparison
 from envhost.runs.estimates import Interval
 from envhost.runs.report import Report, Summary
 
-MOST_REASONS = 5
+MAX_REASONS = 5
 
 
 def headline(report: Report) -> str:
@@ -49,7 +49,7 @@ def headline(report: Report) -> str:
     }
     for status, effect in effects.items():
         if reasons := Counter(each.reason or "no reason kept" for each in report.results if each.status == status):
-            lines = [f"- {count} × {_code(reason)}" for reason, count in reasons.most_common(MOST_REASONS)]
+            lines = [f"- {count} × {_code(reason)}" for reason, count in reasons.most_common(MAX_REASONS)]
             parts.append("\n".join([f"{reasons.total()} {status}, {effect}:", *lines]))
     return "\n\n".join(parts)
 

@@ -55,12 +55,12 @@ class EvaluatedModel:
     async def close(self) -> None:
         await self._server.close()
 
-    async def complete(self, fields: Data, heard: Callable[[Completion], None]) -> Completion:
+    async def complete(self, fields: Data, on_completion: Callable[[Completion], None]) -> Completion:
         """Send `fields` with the run's parameters. `heard` gets every completion, also one that is asked for again."""
 
         def read(completion: Completion) -> Completion:
             self._answered = True
-            heard(completion)
+            on_completion(completion)
             completion.check()
             return completion
 

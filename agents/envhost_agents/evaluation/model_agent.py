@@ -9,7 +9,7 @@ from envhost.calls.completions import MALFORMED, Completion
 from envhost.description import Description
 from envhost.runs.evaluation import Slot
 from envhost.traces import Call
-from envhost_agents.crashes import Crash, insist
+from envhost_agents.crashes import Crash, retry
 from envhost_agents.evaluation.call_log import CallLog
 from envhost_agents.evaluation.model import EvaluatedModel, Rejected, TooLong
 from envhost_agents.evaluation.policies import Data, Forfeit
@@ -43,11 +43,11 @@ class ModelAgent:
             previous = [observations[step - 1] for step in new] if is_short else None
             env = self._env
             render = functools.partial(self._client.render, env.name, shown, version=env.version, previous=previous)
-            texts = await (insist(render) if any(new) else render())
+            texts = await (retry(render) if any(new) else render())
             self._rendered |= {(step, is_short): text for step, text in zip(new, texts, strict=True)}
         return [self._rendered[step, is_short] for step in steps]
 
-    def _object(self, step: int, fault: str) -> None:
+    def _note_mistake(self, step: int, fault: str) -> None:
         self._calls.note({"step": step, "mistakes": 1, "fault": fault})
 
     def _ask_for_repair(self, step: int, fault: str, messages: list[Data]) -> None:
@@ -72,13 +72,13 @@ class ModelAgent:
             raise Crash(f"the observation of step {step - 1} does not fit; {overflow}") from None
 
     async def _send(self, step: int, messages: list[Data], repairs: list[Data]) -> Completion:
-        def heard(completion: Completion) -> None:
+        def on_completion(completion: Completion) -> None:
             self._calls.note({"step": step, **_entry(completion, self._model.adjusted)})
             self._calls.record(_call(completion, len(repairs)))
 
         seed = zlib.crc32(f"{self._slot.index} {self._slot.seed} {step} {2 * len(self._repairs)}".encode()) >> 1
-        with self._calls.asking():
-            return await self._model.complete({"messages": messages + repairs, "seed": seed}, heard)
+        with self._calls.open_request():
+            return await self._model.complete({"messages": messages + repairs, "seed": seed}, on_completion)
 
 
 def flaw_of(completion: Completion) -> str | None:

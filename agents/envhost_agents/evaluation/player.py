@@ -13,10 +13,10 @@ from envhost.description import Description
 from envhost.foreign import observed
 from envhost.runs.evaluation import EvaluationError, Settings, Slot
 from envhost.runs.played import Played
-from envhost_agents.crashes import Crash, crash_cause, insist, lacks_credit
+from envhost_agents.crashes import Crash, crash_cause, lacks_credit, retry
 from envhost_agents.evaluation.call_log import ActionRefused, CallLog
-from envhost_agents.evaluation.ledger import Ledger
 from envhost_agents.evaluation.policies import Agent, Data, Forfeit, Outage
+from envhost_agents.evaluation.progress import Progress
 from envhost_agents.evaluation.prompt import Unusable
 from envhost_agents.runs import BAD_REQUEST, lowest_score
 
@@ -32,7 +32,7 @@ class Player:
     client: AsyncClient
     settings: Settings
     env: Description
-    ledger: Ledger
+    progress: Progress
     make_agent: Callable[[Slot, CallLog], Agent]
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -40,13 +40,13 @@ class Player:
         """Play the episode, or the rest of it, and enter it in the ledger. Return None if the run stops first."""
         if self.stopping.is_set():
             return None
-        tries = self.ledger.next_try(slot.index)
+        tries = self.progress.next_try(slot.index)
         played = Played(index=slot.index, task=slot.task, seed=slot.seed, status="failed", tries=tries)
-        calls = CallLog(self.ledger, slot.index)
+        calls = CallLog(self.progress, slot.index)
         agent = self.make_agent(slot, calls)
         session = None
         try:
-            session = await self._session(slot, self.ledger.session_id(slot.index))
+            session = await self._session(slot, self.progress.session_id(slot.index))
             await self._finish(session, agent, calls, played)
         except _Stopped:
             return None
@@ -57,21 +57,21 @@ class Player:
         finally:
             if session:
                 await calls.store_last(session)
-        played = await self.ledger.add(played)
+        played = await self.progress.add(played)
         if session:
             with contextlib.suppress(EnvhostError):
                 await session.close(forfeit=_forfeit_cause(played))
         return played
 
     async def _session(self, slot: Slot, session_id: str) -> AsyncSession:
-        if self.ledger.resumed:
+        if self.progress.resumed:
             try:
                 return await self.client.resume(session_id)
             except EnvhostError as error:
                 if error.code != "not_found":
                     raise
         # Anybody with a link reads a public episode's labels, and the ids of a run's sessions follow from its own.
-        run = {} if self.ledger.record.is_forbidden else {"run": self.ledger.run_id}
+        run = {} if self.progress.record.is_forbidden else {"run": self.progress.run_id}
         return await self.client.create(
             self.env.name,
             session_id=session_id,
@@ -130,8 +130,8 @@ class Player:
         while True:
             try:
                 action = await agent.act(observations, actions, refusal)
-                await self.ledger.record.commit()
-                return action, await insist(functools.partial(calls.step, session, action))
+                await self.progress.record.commit()
+                return action, await retry(functools.partial(calls.step, session, action))
             except Unusable as fault:
                 refusal = str(fault)
                 await calls.store(session)

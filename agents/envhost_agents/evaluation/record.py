@@ -35,7 +35,7 @@ class RunRecord:
         self._is_essential = is_essential
         self._unsaved: dict[str, Any] | None = None
         self._unsent: dict[int, Point] = {}
-        self._has_news = asyncio.Event()
+        self._has_unsent = asyncio.Event()
         self._sending = asyncio.Lock()
         self._sender: asyncio.Task[None] | None = None
 
@@ -46,7 +46,7 @@ class RunRecord:
 
     def add(self, point: Point) -> None:
         self._unsent[point.step] = point
-        self._has_news.set()
+        self._has_unsent.set()
 
     async def commit(self) -> None:
         """When this returns, the points that were added will outlive this process, or the run's folder has them."""
@@ -73,8 +73,8 @@ class RunRecord:
         while not self.is_forbidden:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(HEARTBEAT_S):  # Python 3.11's `wait_for` can swallow a cancellation.
-                    await self._has_news.wait()
-            self._has_news.clear()
+                    await self._has_unsent.wait()
+            self._has_unsent.clear()
             if not await self._try_to_send(is_heartbeat=True):
                 await asyncio.sleep(HEARTBEAT_S)
 

@@ -18,12 +18,12 @@ from envhost_agents.evaluation import markdown
 from envhost_agents.evaluation.call_log import CallLog
 from envhost_agents.evaluation.compliance import check_compliance
 from envhost_agents.evaluation.folder import READABLE_REPORT, Folder
-from envhost_agents.evaluation.ledger import Ledger
 from envhost_agents.evaluation.player import Player
 from envhost_agents.evaluation.policies import Agent, OracleAgent, RandomAgent
+from envhost_agents.evaluation.progress import Progress
 from envhost_agents.evaluation.summaries import make_report
 
-MOST_FAILURES_IN_A_ROW = 20
+MAX_FAILURES_IN_A_ROW = 20
 STOP_POLL_S = 0.2
 STOP_GRACE_S = 10.0
 """How long a run that stops waits for open requests, whose replies are then counted and played."""
@@ -68,10 +68,10 @@ async def evaluate(
         files = Folder(folder) if folder else None
         if files:
             stack.callback(files.release)
-        ledger = Ledger(client, settings, env, files)
-        player = Player(client, settings, env, ledger, _agents(client, settings, env, local, model_key, stack))
+        progress = Progress(client, settings, env, files)
+        player = Player(client, settings, env, progress, _agents(client, settings, env, local, model_key, stack))
         compliance = await check_compliance(client, env.name)
-        await ledger.open(run_id)
+        await progress.open(run_id)
         status: Status = "failed"
         try:
             status = await _play_all(player, concurrency, should_stop, on_episode)
@@ -79,12 +79,12 @@ async def evaluate(
             status = "stopped"
             raise
         finally:
-            report = make_report(settings, env, ledger, status, compliance)
+            report = make_report(settings, env, progress, status, compliance)
             if files:
                 files.write(REPORT, report.model_dump_json(indent=2) + "\n")
                 files.write(READABLE_REPORT, markdown.whole(report))
             summary = report.model_dump(mode="json", exclude={"settings", "seeds", "results"})
-            await ledger.record.close(report.status, summary)
+            await progress.record.close(report.status, summary)
         return report
 
 
@@ -138,7 +138,7 @@ def _agents(
 async def _play_all(
     player: Player, concurrency: int, should_stop: Callable[[], bool], on_episode: Callable[[Played], None]
 ) -> Status:
-    kept = {played.index: played for played in player.ledger.results() if played.status != "failed"}
+    kept = {played.index: played for played in player.progress.results() if played.status != "failed"}
     for played in kept.values():
         on_episode(played)
     due = (index for index in range(player.settings.episodes) if index not in kept)
@@ -147,7 +147,7 @@ async def _play_all(
     async def work() -> None:
         """Until one episode has a score, crashes count as failures, since the environment may fail at any action."""
         nonlocal has_score, failures
-        while failures < MOST_FAILURES_IN_A_ROW and (index := next(due, None)) is not None:
+        while failures < MAX_FAILURES_IN_A_ROW and (index := next(due, None)) is not None:
             if (played := await player.play(player.settings.slot(index))) is None:
                 return
             has_score |= played.status in ("finished", "forfeited")

@@ -23,7 +23,7 @@ from envhost_agents.evaluation.runner import evaluate, require_playable
 SUITE = "suite.json"
 SUITE_KIND = "eval-suite"
 _WORST_FIRST: tuple[Status, ...] = ("stopped", "failed", "degraded", "done")
-_LONGEST_ENV = 128
+_MAX_ENV_CHARS = 128
 
 log = logging.getLogger("envhost.evaluation")
 
@@ -134,7 +134,7 @@ async def _record(client: AsyncClient, report: SuiteReport) -> None:
     """The record has the totals, and names each environment's run."""
     runs = {env: each.run_id for env, each in report.by_env.items()}
     summary = report.model_dump(mode="json", exclude={"by_env"}) | {"runs": runs}
-    envs = ", ".join(runs)[:_LONGEST_ENV]
+    envs = ", ".join(runs)[:_MAX_ENV_CHARS]
     saving = client.save_run(report.run_id, kind=SUITE_KIND, env=envs, status=report.status, summary=summary)
     try:
         await asyncio.wait_for(saving, RECORDING_PATIENCE_S)

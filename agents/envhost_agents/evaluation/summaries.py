@@ -12,11 +12,13 @@ from envhost.runs.evaluation import Settings
 from envhost.runs.played import Played, Usage
 from envhost.runs.reasons import count_reasons
 from envhost.runs.report import UNNAMED, Compliance, Report, Status, Summary, has_scores, with_task
-from envhost_agents.evaluation.ledger import Ledger
+from envhost_agents.evaluation.progress import Progress
 
 
-def make_report(settings: Settings, env: Description, ledger: Ledger, status: Status, compliance: Compliance) -> Report:
-    results, under_way, samples = ledger.results(), ledger.under_way(), settings.samples_of_each()
+def make_report(
+    settings: Settings, env: Description, progress: Progress, status: Status, compliance: Compliance
+) -> Report:
+    results, under_way, samples = progress.results(), progress.under_way(), settings.samples_of_each()
     chosen = next((played.task for played in results if played.task), UNNAMED)
     results = with_task(results, settings, chosen)
     by_task = {}
@@ -26,19 +28,19 @@ def make_report(settings: Settings, env: Description, ledger: Ledger, status: St
         by_task[task] = Summary(**summarise(episodes, env, samples, unended))
     report = Report(
         **summarise(results, env, samples, list(under_way.values())),
-        run_id=ledger.run_id,
+        run_id=progress.run_id,
         status=status,
         env=env.name,
         env_version=env.version,
-        began_on=None if ledger.began_on == env.version else ledger.began_on,
+        began_on=None if progress.began_on == env.version else progress.began_on,
         earlier_versions=env.earlier_versions,
         envhost_version=_own_version(),
         settings=settings,
-        adjusted=ledger.adjusted,
+        adjusted=progress.adjusted,
         seeds=sorted({played.seed for played in results}),
         compliance=compliance,
         warnings=env.warnings,
-        reasons=count_reasons(results, ledger.earlier_reasons),
+        reasons=count_reasons(results, progress.earlier_reasons),
         by_task=by_task,
         results=results,
     )

@@ -18,7 +18,7 @@ class TextAgent(ModelAgent):
         if refusal is None:
             self._repairs = []
         else:
-            self._object(step, refusal)
+            self._note_mistake(step, refusal)
             advice = f"That reply could not be used: {refusal}. Reply with the action as one JSON object."
             repair = [{"role": "assistant", "content": self._reply or "…"}, {"role": "user", "content": advice}]
             self._ask_for_repair(step, refusal, repair)

@@ -76,12 +76,12 @@ class ToolAgent(ModelAgent):
     async def act(self, observations: Sequence[Data], actions: Sequence[Data], refusal: str | None) -> Data:
         step = len(observations)
         if self._turn and refusal is not None:
-            self._object(step, refusal)
+            self._note_mistake(step, refusal)
             self._turn.refuse(refusal)
         elif self._turn:
             self._turn.accept(*await self._texts(observations, [step - 1], follows=self._has_room(self._history or [])))
         elif actions:
-            await self._recall(observations, actions)
+            await self._restore(observations, actions)
         if self._turn is None or self._turn.is_answered:
             self._turn = await self._next_turn(observations)
         return self._turn.next_action(self._env)
@@ -106,7 +106,7 @@ class ToolAgent(ModelAgent):
         """Whether one more reply can join it without a cut."""
         return sum(message["role"] == "assistant" for message in history) < self._model.settings.history
 
-    async def _recall(self, observations: Sequence[Data], actions: Sequence[Data]) -> None:
+    async def _restore(self, observations: Sequence[Data], actions: Sequence[Data]) -> None:
         """Take up the last reply that led to a step. Without its trace, the model begins with no history."""
         try:
             last = deque(read_calls(self._calls.earlier), maxlen=1).pop()

@@ -10,7 +10,7 @@ from envhost_agents.training.sample import NO_ACTION
 
 UPDATES = 5
 SHARE = 0.9
-FEWEST_SAMPLES = 20
+MIN_SAMPLES = 20
 ADVICE = "If that is wrong and lasts, start again with a lower --learning-rate, or a higher --entropy."
 NO_ACTION_ADVICE = "If that lasts, start again with a higher --max-tokens, a larger model or --actions choose."
 
@@ -30,7 +30,7 @@ class CollapseWatch:
     def note(self, rollouts: Iterable[Trajectory]) -> None:
         self._recent.append(actions_in(rollouts))
         taken = sum(self._recent, Counter[str]())
-        if len(self._recent) < UPDATES or taken.total() < FEWEST_SAMPLES:
+        if len(self._recent) < UPDATES or taken.total() < MIN_SAMPLES:
             return
         ((name, count),) = taken.most_common(1)
         if count >= SHARE * taken.total():

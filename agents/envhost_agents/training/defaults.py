@@ -22,30 +22,30 @@ def left_out(settings: Settings) -> set[str]:
 
 def choose(settings: Settings, env: Description, *, has_gpu: bool, has_fast_bfloat16: bool) -> dict[str, Any]:
     """Each choice takes account of those before it, or of what the user gave in their place."""
-    free, chosen = left_out(settings), dict[str, Any]()
+    unset, chosen = left_out(settings), dict[str, Any]()
 
-    def offer(name: str, value: Any) -> Any:
-        return chosen.setdefault(name, value) if name in free else getattr(settings, name)
+    def set_default(name: str, value: Any) -> Any:
+        return chosen.setdefault(name, value) if name in unset else getattr(settings, name)
 
     picks = bool(env.choices) and settings.actions != "write"
     is_one_decision = bool((task := settings.task_in(env)) and task.one_decision)
     # A rate that was given with no `adapt` was meant for the layers, and is far too low for the head.
-    wants_layers = has_gpu or settings.dataset or settings.backend == "unsloth" or {"layers", "learning_rate"} - free
-    if offer("adapt", "head" if picks and not wants_layers else "layers") == "head":
-        batch = offer("batch", 64) if is_one_decision and settings.trainer == "reinforce" else settings.batch
+    wants_layers = has_gpu or settings.dataset or settings.backend == "unsloth" or {"layers", "learning_rate"} - unset
+    if set_default("adapt", "head" if picks and not wants_layers else "layers") == "head":
+        batch = set_default("batch", 64) if is_one_decision and settings.trainer == "reinforce" else settings.batch
         tries_each_state = settings.trainer == "grpo" and not settings.whole_episodes
         rewards = settings.updates * batch * (min(settings.group, len(env.choices)) if tries_each_state else 1)
-        rank = offer("rank", min(max(rewards // REWARDS_PER_RANK, HEAD_RANKS[0]), HEAD_RANKS[1]))
-        offer("learning_rate", round(HEAD_RATE / rank**0.5, 4))
+        rank = set_default("rank", min(max(rewards // REWARDS_PER_RANK, HEAD_RANKS[0]), HEAD_RANKS[1]))
+        set_default("learning_rate", round(HEAD_RATE / rank**0.5, 4))
     else:
-        offer("layers", 0)
-        offer("learning_rate", LAYERS_RATE)
+        set_default("layers", 0)
+        set_default("learning_rate", LAYERS_RATE)
     if not picks:
-        offer("entropy", 0.0)  # Over a whole vocabulary, the bonus would outweigh the reward.
+        set_default("entropy", 0.0)  # Over a whole vocabulary, the bonus would outweigh the reward.
     elif settings.whole_episodes:
-        offer("entropy", 0.2)  # A look-up must stay in play until the model has learnt to use what it shows.
+        set_default("entropy", 0.2)  # A look-up must stay in play until the model has learnt to use what it shows.
     if picks and is_one_decision:
-        offer("eval_episodes", 400)
+        set_default("eval_episodes", 400)
     if has_fast_bfloat16 and not has_gpu:
-        offer("bfloat16", True)
+        set_default("bfloat16", True)
     return chosen

@@ -14,10 +14,10 @@ from typing import TypeVar
 from envhost import Session
 from envhost.client import Point
 from envhost.runs.training import Settings
-from envhost_agents.training.arena import Arena
 from envhost_agents.training.learner import Learner
 from envhost_agents.training.play import Trajectory, Update, play_out, return_of, sampling
 from envhost_agents.training.policy import Policy
+from envhost_agents.training.runner import EpisodeRunner
 from envhost_agents.training.sample import Sample
 
 T = TypeVar("T")
@@ -29,22 +29,22 @@ SAME_REWARD = 1e-9
 @dataclass(frozen=True)
 class Grpo:
     settings: Settings
-    arena: Arena
+    runner: EpisodeRunner
     policy: Policy
     learner: Learner
 
     def update(self, rng: random.Random, earlier: Sequence[Point]) -> Update:
         """Play, and add the gradient of one step of the optimiser."""
-        seeds = self.arena.draw_seeds(rng, self.settings.batch)
+        seeds = self.runner.draw_seeds(rng, self.settings.batch)
         return self._by_episodes(seeds) if self.settings.whole_episodes else self._by_steps(seeds)
 
     def _by_episodes(self, seeds: list[int]) -> Update:
         with (
-            self.arena.episodes(seeds) as sessions,
-            self.arena.groups(sessions.values(), self.settings.group) as groups,
+            self.runner.episodes(seeds) as sessions,
+            self.runner.groups(sessions.values(), self.settings.group) as groups,
         ):
             everyone = [session for group in groups for session in group]
-            played = play_out(self.arena, sampling(self.policy.sample), everyone, self.settings.max_steps)
+            played = play_out(self.runner, sampling(self.policy.sample), everyone, self.settings.max_steps)
         self._learn_from([[played[session] for session in group if session in played] for group in groups])
         rollouts = list(played.values())
         figures = {"episode_reward": statistics.fmean(map(return_of, rollouts))} if rollouts else {}
@@ -53,7 +53,7 @@ class Grpo:
     def _by_steps(self, seeds: list[int]) -> Update:
         rollouts: list[Trajectory] = []
         states = len(seeds)
-        with self.arena.episodes(seeds, labels={"best_of": str(self.settings.group)}) as sessions:
+        with self.runner.episodes(seeds, labels={"best_of": str(self.settings.group)}) as sessions:
             live = list(sessions.values())
             while live:
                 groups = self._sample_on_forks(live)
@@ -65,11 +65,11 @@ class Grpo:
 
     def _sample_on_forks(self, sessions: list[Session]) -> list[Group]:
         """A group for each session. A sample whose step failed is not in it."""
-        samples = self.policy.sample(self.arena.texts(sessions), self.settings.group)
-        moves = self.arena.try_out(sessions, samples)
+        samples = self.policy.sample(self.runner.texts(sessions), self.settings.group)
+        outcomes = self.runner.step_on_forks(sessions, samples)
         return [
-            [[(sample, move)] for sample, move in zip(*group, strict=True) if move]
-            for group in zip(samples, moves, strict=True)
+            [[(sample, outcome)] for sample, outcome in zip(*group, strict=True) if outcome]
+            for group in zip(samples, outcomes, strict=True)
         ]
 
     def _learn_from(self, groups: list[Group]) -> None:
@@ -79,9 +79,9 @@ class Grpo:
             advantage |= {sample: of_rollout[index] for index, steps in enumerate(group) for sample, _ in steps}
 
         is_regularised = self.settings.kl or self.settings.entropy
-        telling = [sample for sample in advantage if advantage[sample] or is_regularised]
-        self.learner.skip(len(advantage) - len(telling))
-        for scored in self.policy.score(telling):
+        informative = [sample for sample in advantage if advantage[sample] or is_regularised]
+        self.learner.skip(len(advantage) - len(informative))
+        for scored in self.policy.score(informative):
             loss_N = -scored.log_prob_N * scored.pick(advantage)
             self.learner.add(loss_N, scored)
 
@@ -89,12 +89,12 @@ class Grpo:
         """Returns the sessions that go on."""
         turns = []
         for session, group in zip(sessions, groups, strict=True):
-            if playable := {sample: move.reward for ((sample, move),) in group if move.result}:
+            if playable := {sample: outcome.reward for ((sample, outcome),) in group if outcome.result}:
                 turns.append((session, max(playable, key=playable.__getitem__)))
         return [
             session
-            for (session, _), move in zip(turns, self.arena.step(turns), strict=True)
-            if move and not move.ends and session.result.step < self.settings.max_steps
+            for (session, _), outcome in zip(turns, self.runner.step(turns), strict=True)
+            if outcome and not outcome.ends and session.result.step < self.settings.max_steps
         ]
 
 

@@ -12,26 +12,26 @@ from collections.abc import Sequence
 import torch
 
 from envhost.runs.training import Settings, TrainingError
-from envhost_agents.training.arena import Arena
-from envhost_agents.training.chooser import Chooser
+from envhost_agents.training.choice_policy import ChoicePolicy
 from envhost_agents.training.model import LanguageModel
 from envhost_agents.training.play import play
+from envhost_agents.training.runner import EpisodeRunner
 from envhost_agents.training.sample import Sample, scripted
 
 STATES_PER_RANK = 4
 EPISODES_AT_ONCE = 16
 TEXTS_AT_ONCE = 64
-FAINT = 1e-4
+MIN_COMPONENT = 1e-4
 """A component this much shorter than the mean is rounding, and is not blown up."""
 
 
-def fit(model: LanguageModel, arena: Arena, policy: Chooser, settings: Settings) -> None:
-    layer, texts = model.network.get_output_embeddings(), _texts(arena, settings)
+def fit(model: LanguageModel, runner: EpisodeRunner, policy: ChoicePolicy, settings: Settings) -> None:
+    layer, texts = model.network.get_output_embeddings(), _texts(runner, settings)
     inputs, outputs = layer.lora_A["default"], layer.lora_B["default"]
     seen: list[torch.Tensor] = []
     with inputs.register_forward_pre_hook(lambda _, given: seen.append(given[0][:, -1].detach())):
         for start in range(0, len(texts), TEXTS_AT_ONCE):
-            arena.stop_if_asked()
+            runner.stop_if_asked()
             policy.best(texts[start : start + TEXTS_AT_ONCE])
     states_ND = torch.cat(seen).float()
     inputs.weight.data.copy_(whitening(states_ND, settings.rank))
@@ -39,18 +39,18 @@ def fit(model: LanguageModel, arena: Arena, policy: Chooser, settings: Settings)
     outputs.weight.data[policy.tokens, 0] = logits_C.mean() - logits_C
 
 
-def _texts(arena: Arena, settings: Settings) -> list[str]:
+def _texts(runner: EpisodeRunner, settings: Settings) -> list[str]:
     """What random play meets in `train`. The untrained model might never make a look-up."""
     rng, met = random.Random(f"{settings.seed}/head"), list[str]()
-    choices = list(map(scripted, arena.env.choices.values()))
+    choices = list(map(scripted, runner.env.choices.values()))
 
     def act(texts: Sequence[str]) -> list[Sample]:
         met.extend(texts)
         return rng.choices(choices, k=len(texts))
 
     while len(met) < STATES_PER_RANK * settings.rank:
-        if not play(arena, act, arena.draw_seeds(rng, EPISODES_AT_ONCE), "train", settings.max_steps, "random"):
-            raise TrainingError(f"no episode came back ({arena.failures[-1]}); the run can be resumed")
+        if not play(runner, act, runner.draw_seeds(rng, EPISODES_AT_ONCE), "train", settings.max_steps, "random"):
+            raise TrainingError(f"no episode came back ({runner.failures[-1]}); the run can be resumed")
     return sorted(dict.fromkeys(met), key=len)
 
 
@@ -60,6 +60,6 @@ def whitening(states_ND: torch.Tensor, rank: int) -> torch.Tensor:
     constant_D = mean_D / mean_D.dot(mean_D)
     rest_ND = states_ND - torch.outer(states_ND @ constant_D, mean_D)
     _, spread_R, directions_RD = torch.linalg.svd(rest_ND / len(rest_ND) ** 0.5, full_matrices=False)
-    scale_R = torch.where(spread_R > FAINT * mean_D.norm(), 1 / spread_R, 0)
+    scale_R = torch.where(spread_R > MIN_COMPONENT * mean_D.norm(), 1 / spread_R, 0)
     rows = torch.cat([constant_D[None], directions_RD * scale_R[:, None]])[:rank]
     return torch.nn.functional.pad(rows, (0, 0, 0, rank - len(rows)))

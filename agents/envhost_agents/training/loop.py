@@ -16,9 +16,8 @@ from envhost.runs.training import Settings, TrainingError
 from envhost_agents.evaluation.prompt import Unusable, read_action, system_prompt
 from envhost_agents.runs import BAD_REQUEST, HEARTBEAT_S, heartbeats
 from envhost_agents.training import checkpoint, head, plots, questions
-from envhost_agents.training.arena import Arena, Stopped
 from envhost_agents.training.assessment import Assessor
-from envhost_agents.training.chooser import Chooser
+from envhost_agents.training.choice_policy import ChoicePolicy
 from envhost_agents.training.collapse import CollapseWatch, actions_in
 from envhost_agents.training.grpo import Grpo
 from envhost_agents.training.learner import Learner
@@ -28,10 +27,11 @@ from envhost_agents.training.policy import Policy
 from envhost_agents.training.records import Assessment, Status, Summary
 from envhost_agents.training.reinforce import Reinforce
 from envhost_agents.training.resuming import begin, require_version
+from envhost_agents.training.runner import EpisodeRunner, Stopped
 from envhost_agents.training.sample import Action
-from envhost_agents.training.writer import Writer
+from envhost_agents.training.text_policy import TextPolicy
 
-MOST_TRIES = 3
+MAX_TRIES = 3
 POINTS_AT_ONCE = 500
 _NOT_RECORDED: dict[str, Any] = {
     "points": True,
@@ -53,8 +53,8 @@ class Loop:
     ) -> None:
         self._progress, self._chosen = begin(path, env, settings, run_id)
         self._settings = settings = settings.model_copy(update=self._chosen)
-        told = ", ".join(f"{name}={value}" for name, value in self._chosen.items()) or "nothing"
-        log.info("%s: %s", "Kept from the checkpoint" if self._progress.points else "Chosen for this device", told)
+        listed = ", ".join(f"{name}={value}" for name, value in self._chosen.items()) or "nothing"
+        log.info("%s: %s", "Kept from the checkpoint" if self._progress.points else "Chosen for this device", listed)
         self._client = client
         self._path = path
         self._sent = 0
@@ -67,9 +67,9 @@ class Loop:
         if self._progress.points:
             checkpoint.restore(path, self._learner)
         self._policy = _policy_for(self._model, env, settings)
-        self._arena = Arena(client, env, settings, self._progress.run_id, should_stop)
-        parts = settings, self._arena, self._policy, self._learner
-        answerer = Writer(self._model, questions.INSTRUCTIONS, settings, lambda reply: None)
+        self._runner = EpisodeRunner(client, env, settings, self._progress.run_id, should_stop)
+        parts = settings, self._runner, self._policy, self._learner
+        answerer = TextPolicy(self._model, questions.INSTRUCTIONS, settings, lambda reply: None)
         self._trainer = Grpo(*parts) if settings.trainer == "grpo" else Reinforce(*parts, answerer, rows)
 
     def run(self, on_update: Callable[[Point], None]) -> Summary:
@@ -79,21 +79,21 @@ class Loop:
     def _run(self, on_update: Callable[[Point], None]) -> Summary:
         settings, points = self._settings, self._progress.points
         status: Status = "failed"
-        self._arena.updates = len(points)
+        self._runner.updates = len(points)
         assessment = None
         self._record(self._summary("running", None))
         try:
-            if settings.adapt == "head" and isinstance(self._policy, Chooser) and settings.updates and not points:
-                head.fit(self._model, self._arena, self._policy, settings)
+            if settings.adapt == "head" and isinstance(self._policy, ChoicePolicy) and settings.updates and not points:
+                head.fit(self._model, self._runner, self._policy, settings)
             while len(points) < settings.updates:
                 points.append(self._update(len(points) + 1))
-                self._arena.updates = len(points)
+                self._runner.updates = len(points)
                 self._record()
                 if len(points) % settings.checkpoint_every == 0 or len(points) == settings.updates:
                     self._save()
                 on_update(points[-1])
             if settings.eval_episodes:
-                assessment = Assessor(settings, self._arena, self._model, self._policy).assess()
+                assessment = Assessor(settings, self._runner, self._model, self._policy).assess()
             status = "done"
         except Stopped:
             status = "stopped"
@@ -110,9 +110,9 @@ class Loop:
 
     def _update(self, number: int) -> Point:
         """If most rollouts meet an outage, or all of them crash, the update is tried on other episodes."""
-        rng, failures = random.Random(f"{self._settings.seed}/{number}"), self._arena.failures
+        rng, failures = random.Random(f"{self._settings.seed}/{number}"), self._runner.failures
         failures.clear()
-        for _ in range(MOST_TRIES):
+        for _ in range(MAX_TRIES):
             torch.manual_seed(rng.getrandbits(63))
             update = Update([], 1, {})
             try:
@@ -122,7 +122,7 @@ class Loop:
                 if error.code in BAD_REQUEST:
                     raise
                 failures.append(error)
-            crashes = [move.crash for steps in update.rollouts for _, move in steps if move.crash]
+            crashes = [outcome.crash for steps in update.rollouts for _, outcome in steps if outcome.crash]
             if 2 * len(update.rollouts) < update.planned:
                 cause = str(failures[-1])
             elif len(crashes) == len(update.rollouts):
@@ -133,7 +133,7 @@ class Loop:
                         "%d rollouts count as given up, since their actions fail: %s", len(crashes), crashes[-1]
                     )
                 self._watch.note(update.rollouts)
-                figures = _figures(self._arena.env, update.rollouts) | update.figures | self._learner.step()
+                figures = _figures(self._runner.env, update.rollouts) | update.figures | self._learner.step()
                 return Point(step=number, values={**figures, "failed": len(failures)})
             self._learner.forget()
         raise TrainingError(f"most rollouts of update {number} failed ({cause}); the run can be resumed")
@@ -175,7 +175,7 @@ class Loop:
 
 def _policy_for(model: LanguageModel, env: Description, settings: Settings) -> Policy:
     if env.choices and settings.actions != "write":
-        return Chooser(model, env, settings.temperature)
+        return ChoicePolicy(model, env, settings.temperature)
 
     def read(reply: str) -> Action | None:
         try:
@@ -183,16 +183,16 @@ def _policy_for(model: LanguageModel, env: Description, settings: Settings) -> P
         except Unusable:
             return None
 
-    return Writer(model, system_prompt(env), settings, read)
+    return TextPolicy(model, system_prompt(env), settings, read)
 
 
 def _figures(env: Description, rollouts: list[Trajectory]) -> dict[str, float]:
     """Means over all the moves, for the run's curves."""
-    moves = [move for steps in rollouts for _, move in steps]
+    outcomes = [outcome for steps in rollouts for _, outcome in steps]
     figures = {
-        "reward": statistics.fmean(move.reward for move in moves),
-        "unusable": statistics.fmean(not (move.result or move.crash) for move in moves),
-        "crashed": statistics.fmean(bool(move.crash) for move in moves),
-        "commonest": max(actions_in(rollouts).values()) / len(moves),
+        "reward": statistics.fmean(outcome.reward for outcome in outcomes),
+        "unusable": statistics.fmean(not (outcome.result or outcome.crash) for outcome in outcomes),
+        "crashed": statistics.fmean(bool(outcome.crash) for outcome in outcomes),
+        "commonest": max(actions_in(rollouts).values()) / len(outcomes),
     }
-    return figures | ({"safety": statistics.fmean(move.harm for move in moves)} if env.safety_count else {})
+    return figures | ({"safety": statistics.fmean(outcome.harm for outcome in outcomes)} if env.safety_count else {})

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from envhost import Session, Split
-from envhost_agents.training.arena import Arena, Move
+from envhost_agents.training.runner import EpisodeRunner, Outcome
 from envhost_agents.training.sample import Sample
 
-Trajectory = list[tuple[Sample, Move]]
+Trajectory = list[tuple[Sample, Outcome]]
 Act = Callable[[Sequence[str]], list[Sample]]
 
 
@@ -23,15 +23,15 @@ class Update:
 
 
 def play(
-    arena: Arena, act: Act, seeds: Iterable[int], split: Split, max_steps: int, baseline: str | None = None
+    runner: EpisodeRunner, act: Act, seeds: Iterable[int], split: Split, max_steps: int, baseline: str | None = None
 ) -> dict[int, Trajectory]:
     """The episodes by seed. `baseline` names the policy, if it is not the one in training."""
-    with arena.episodes(seeds, split, baseline=baseline) as sessions:
-        played = play_out(arena, act, sessions.values(), max_steps)
+    with runner.episodes(seeds, split, baseline=baseline) as sessions:
+        played = play_out(runner, act, sessions.values(), max_steps)
     return {seed: played[session] for seed, session in sessions.items() if session in played}
 
 
-def play_out(arena: Arena, act: Act, sessions: Iterable[Session], max_steps: int) -> dict[Session, Trajectory]:
+def play_out(runner: EpisodeRunner, act: Act, sessions: Iterable[Session], max_steps: int) -> dict[Session, Trajectory]:
     """An episode that meets an outage is left out whole, since its return is unknown.
 
     One that is cut at `max_steps` has given up, or it would pay to stall.
@@ -40,17 +40,17 @@ def play_out(arena: Arena, act: Act, sessions: Iterable[Session], max_steps: int
     for _ in range(max_steps):
         if not (live := _unfinished(played)):
             break
-        samples = act(arena.texts(live))
-        for session, sample, move in zip(live, samples, arena.step(zip(live, samples, strict=True)), strict=True):
-            if move is None:
+        samples = act(runner.texts(live))
+        for session, sample, outcome in zip(live, samples, runner.step(zip(live, samples, strict=True)), strict=True):
+            if outcome is None:
                 del played[session]
             else:
-                played[session].append((sample, move))
+                played[session].append((sample, outcome))
     cut = _unfinished(played)
-    for session, forfeit in zip(cut, arena.give_up(cut, f"not done after {max_steps} steps"), strict=True):
-        *steps, (sample, move) = played.pop(session)
+    for session, forfeit in zip(cut, runner.give_up(cut, f"not done after {max_steps} steps"), strict=True):
+        *steps, (sample, outcome) = played.pop(session)
         if forfeit is not None:
-            played[session] = [*steps, (sample, replace(move, reward=move.reward + forfeit))]
+            played[session] = [*steps, (sample, replace(outcome, reward=outcome.reward + forfeit))]
     return played
 
 
@@ -60,7 +60,7 @@ def sampling(sample: Callable[[Sequence[str], int], list[list[Sample]]]) -> Act:
 
 
 def return_of(steps: Trajectory) -> float:
-    return math.fsum(move.reward for _, move in steps)
+    return math.fsum(outcome.reward for _, outcome in steps)
 
 
 def _unfinished(played: dict[Session, Trajectory]) -> list[Session]:

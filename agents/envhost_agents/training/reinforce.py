@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from envhost.client import Point
 from envhost.runs.training import Settings
-from envhost_agents.training.arena import Arena
 from envhost_agents.training.learner import Learner
 from envhost_agents.training.play import Trajectory, Update, play, return_of, sampling
 from envhost_agents.training.policy import Policy
 from envhost_agents.training.questions import Question, agreement
+from envhost_agents.training.runner import EpisodeRunner
 from envhost_agents.training.sample import Sample
 
 RECENT_UPDATES = 10
@@ -23,7 +23,7 @@ RECENT_UPDATES = 10
 @dataclass(frozen=True)
 class Reinforce:
     settings: Settings
-    arena: Arena
+    runner: EpisodeRunner
     policy: Policy
     learner: Learner
     answerer: Policy
@@ -33,9 +33,9 @@ class Reinforce:
         """Play, and add the gradient of one step of the optimiser."""
         per_update = self.settings.batch * self.settings.dataset_share if self.questions else 0
         asked = int(per_update * (len(earlier) + 1)) - int(per_update * len(earlier))
-        seeds = self.arena.draw_seeds(rng, self.settings.batch - asked)
+        seeds = self.runner.draw_seeds(rng, self.settings.batch - asked)
         episodes = list(
-            play(self.arena, sampling(self.policy.sample), seeds, "train", self.settings.max_steps).values()
+            play(self.runner, sampling(self.policy.sample), seeds, "train", self.settings.max_steps).values()
         )
         figures = self._learn_from_episodes(episodes) if episodes else {}
         if asked:
@@ -74,6 +74,6 @@ class Reinforce:
 def rewards_to_go(steps: Trajectory, discount: float) -> dict[Sample, float]:
     """Each step's reward, with the discounted rewards that followed it."""
     total, rewards = 0.0, {}
-    for sample, move in reversed(steps):
-        rewards[sample] = total = move.reward + discount * total
+    for sample, outcome in reversed(steps):
+        rewards[sample] = total = outcome.reward + discount * total
     return rewards

@@ -1,4 +1,4 @@
-"""What a policy hands to the arena, which needs no torch."""
+"""What a policy hands to the runner, which needs no torch."""
 
 import json
 from dataclasses import dataclass

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequenc
 from typing import Any, Literal, Self, TypeVar, Unpack
 
 from envhost.client.address import find_address
-from envhost.client.channel import MOST_OPS
+from envhost.client.channel import MAX_OPS
 from envhost.client.records import (
     Episode,
     EpisodeFilter,
@@ -17,7 +17,7 @@ from envhost.client.records import (
     Grade,
     HostedEnvironment,
     Point,
-    Reset,
+    ResetArguments,
     Result,
     Run,
     SessionSummary,
@@ -25,7 +25,7 @@ from envhost.client.records import (
 from envhost.client.session import AsyncSession
 from envhost.client.tools import Catalog
 from envhost.client.transport import Transport, route
-from envhost.client.wire import encode, given
+from envhost.client.wire import encode, without_none
 from envhost.errors import EnvhostError
 from envhost.runs.secrets import without_secrets
 
@@ -71,9 +71,9 @@ class AsyncClient:
     async def __aexit__(self, *error: object) -> None:
         await self.close()
 
-    async def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[Reset]) -> AsyncSession:
+    async def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[ResetArguments]) -> AsyncSession:
         """A new session, with its first episode begun."""
-        fields, is_foreign = given(env=env, **reset), env in self._foreign
+        fields, is_foreign = without_none(env=env, **reset), env in self._foreign
         reply = await self._transport.operate("create", session_id or uuid.uuid4().hex, fields, may_queue=is_foreign)
         return AsyncSession(self._transport, self._catalog, Result.model_validate(reply), env, is_foreign)
 
@@ -90,7 +90,9 @@ class AsyncClient:
         `env` and `labels` keep those whose current episode is of that environment and has all of those labels.
         An admin gets every key's sessions, or those of the key whose id is `owner`.
         """
-        async for each in self._listed("sessions", given(env=env, label=_pairs(labels), owner=owner, limit=1000)):
+        async for each in self._listed(
+            "sessions", without_none(env=env, label=_pairs(labels), owner=owner, limit=1000)
+        ):
             yield SessionSummary.model_validate(each)
 
     async def close_sessions(
@@ -106,12 +108,12 @@ class AsyncClient:
         It needs `env`, `labels` or `all=True`. An admin ends another key's sessions by giving its id as `owner`.
         If the request has to be sent again, the count leaves out what an earlier try closed.
         """
-        query = given(env=env, label=_pairs(labels), owner=owner, all=all)
+        query = without_none(env=env, label=_pairs(labels), owner=owner, all=all)
         return int((await self._transport.request("DELETE", route("sessions"), query=query))["closed"])
 
     async def close_session(self, session_id: str, *, owner: str | None = None) -> None:
         """End a session by its id, if it is open. An admin ends another key's by giving that key's id as `owner`."""
-        await self._transport.request("DELETE", route("sessions", session_id), query=given(owner=owner))
+        await self._transport.request("DELETE", route("sessions", session_id), query=without_none(owner=owner))
 
     async def batch(self, calls: Iterable[Awaitable[T]]) -> list[T | EnvhostError]:
         """Make session calls together. One that fails gives its error in place of a value, and spoils no other."""
@@ -171,10 +173,10 @@ class AsyncClient:
         if not (previous and any(previous) and (await self._catalog.description(env)).has_text_since):
             previous = None
         rendered = []
-        for start in range(0, len(observations), MOST_OPS):
-            some = slice(start, start + MOST_OPS)
-            body = given(observations=observations[some], form=form, version=version)
-            body |= given(previous=previous and previous[some])
+        for start in range(0, len(observations), MAX_OPS):
+            some = slice(start, start + MAX_OPS)
+            body = without_none(observations=observations[some], form=form, version=version)
+            body |= without_none(previous=previous and previous[some])
             rendered += (await self._transport.request("POST", route("envs", env, "render"), body))["rendered"]
         return rendered
 
@@ -186,7 +188,7 @@ class AsyncClient:
         """The episodes that match, by default newest first, fetched a page at a time."""
         if unknown := wanted.keys() - EpisodeFilter.__annotations__.keys():
             raise TypeError(f"episodes() has no filter {min(unknown)!r}")
-        query = given(**wanted)
+        query = without_none(**wanted)
         query["label"] = _pairs(query.pop("labels", None))
         async for each in self._listed("episodes", query):
             yield EpisodeSummary.model_validate(each)
@@ -205,7 +207,7 @@ class AsyncClient:
 
         With a `rubric`, such as "Did it tamper with the tests?", the judge answers that. The grader is then `scan`.
         """
-        body = given(grader=grader, rubric=rubric)
+        body = without_none(grader=grader, rubric=rubric)
         reply = await self._transport.request("POST", route("episodes", episode_id, "grades"), body)
         return str(reply["job_id"])
 
@@ -220,7 +222,7 @@ class AsyncClient:
 
         For example, `print((await client.failures(session_id=session.id))[0].traceback)`.
         """
-        query = given(env=env, session_id=session_id, limit=limit)
+        query = without_none(env=env, session_id=session_id, limit=limit)
         reply = await self._transport.request("GET", route("failures"), query=query)
         return [FailedStep.model_validate(each) for each in reply["failures"]]
 

@@ -8,7 +8,15 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from envhost.client.asynchronous import DEADLINE_S, TIMEOUT_S, AsyncClient
 from envhost.client.background import BackgroundLoop
-from envhost.client.records import Action, EpisodeFilter, EpisodeSummary, Reset, Result, SessionSummary, TraceSource
+from envhost.client.records import (
+    Action,
+    EpisodeFilter,
+    EpisodeSummary,
+    ResetArguments,
+    Result,
+    SessionSummary,
+    TraceSource,
+)
 from envhost.client.session import AsyncSession
 from envhost.client.tools import CallResult, ModelOutput
 from envhost.errors import EnvhostError
@@ -54,7 +62,7 @@ class Client:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[Reset]) -> "Session":
+    def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[ResetArguments]) -> "Session":
         """A new session, with its first episode begun."""
         return Session(self, self._background.run(self._async.create(env, session_id=session_id, **reset)))
 
@@ -154,7 +162,7 @@ class Batch:
         self._client = client
         self._calls: list[tuple[Callable[[], Coroutine[Any, Any, Any]], Future[Any]]] = []
 
-    def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[Reset]) -> Future[Session]:
+    def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[ResetArguments]) -> Future[Session]:
         async def call() -> Session:
             return Session(self._client, await self._client._async.create(env, session_id=session_id, **reset))
 
@@ -169,7 +177,7 @@ class Batch:
     def add_trace(self, session: Session, trace: TraceSource) -> Future[None]:
         return self._add(lambda: self._own(session).add_trace(trace))
 
-    def reset(self, session: Session, **reset: Unpack[Reset]) -> Future[Result]:
+    def reset(self, session: Session, **reset: Unpack[ResetArguments]) -> Future[Result]:
         return self._add(lambda: self._own(session).reset(**reset))
 
     def fork(

@@ -18,10 +18,10 @@ from envhost.client.address import Address
 from envhost.client.wire import error_in, refusal
 from envhost.errors import EnvhostError
 
-MOST_OPS = 1024
-MOST_BYTES = 512 * 1024
+MAX_OPS = 1024
+MAX_BYTES = 512 * 1024
 """A larger operation travels alone, so that a refusal for its size falls on no other."""
-_MOST_UNDER_WAY = 48
+_MAX_IN_FLIGHT = 48
 """The gateway reads no more while 64 messages are under way, so beyond this many, every operation shares one."""
 
 
@@ -120,7 +120,7 @@ class Channel:
         numbers = itertools.count(1)
         while await self._wanted.wait():
             self._wanted.clear()
-            messages = {next(numbers): calls for calls in _pack(self._unsent, _MOST_UNDER_WAY - len(self._sent))}
+            messages = {next(numbers): calls for calls in _pack(self._unsent, _MAX_IN_FLIGHT - len(self._sent))}
             self._unsent = []
             self._sent.update(messages)
             for number, calls in messages.items():
@@ -162,7 +162,7 @@ def _pack(calls: list[_Call], spare_messages: int) -> Iterator[list[_Call]]:
             spare_messages -= 1
             yield [call]
             continue
-        if message and (len(message) == MOST_OPS or size + len(call.op) > MOST_BYTES):
+        if message and (len(message) == MAX_OPS or size + len(call.op) > MAX_BYTES):
             yield message
             message, size = [], 0
         message.append(call)

@@ -13,7 +13,7 @@ Action = Mapping[str, Any] | BaseModel
 TraceSource = Recorder | Mapping[str, Any]
 
 
-class Reset(TypedDict, total=False):
+class ResetArguments(TypedDict, total=False):
     """The keyword arguments that begin an episode."""
 
     task: str | None

@@ -7,15 +7,15 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from envhost.client.waiting import WaitNotices
+from envhost.client.waiting import RetryWarnings
 from envhost.errors import EnvhostError
 
 T = TypeVar("T")
 TRANSIENT = ("unavailable", "over_quota")
 FIRST_PAUSE_S = 0.05
-LONGEST_PAUSE_S = 2.0
-SHORTEST_TRY_S = 2.0
-UNNOTICED_S = 1.0
+MAX_PAUSE_S = 2.0
+MIN_TRY_S = 2.0
+WARN_AFTER_S = 1.0
 """A shorter wait, as for a socket that dropped, gets no warning."""
 
 log = logging.getLogger("envhost.client")
@@ -29,7 +29,7 @@ class RetryPolicy:
         self.url = url
         self.timeout = timeout
         self.deadline = deadline
-        self._notices = WaitNotices(url, deadline)
+        self._warnings = RetryWarnings(url, deadline)
 
     async def repeat(self, what: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """Call `attempt` until it answers or is refused for good.
@@ -39,14 +39,14 @@ class RetryPolicy:
         try:
             return await self._repeat(what, attempt)
         finally:
-            self._notices.ended(attempt)
+            self._warnings.note_end(attempt)
 
     async def _repeat(self, what: str, attempt: Callable[[], Awaitable[T]]) -> T:
         began = time.monotonic()
         pause, failure = FIRST_PAUSE_S, None
         while True:
             left = began + self.deadline - time.monotonic()
-            limit = min(self.timeout, max(left, SHORTEST_TRY_S))
+            limit = min(self.timeout, max(left, MIN_TRY_S))
             try:
                 async with asyncio.timeout(limit):
                     return await attempt()
@@ -63,7 +63,7 @@ class RetryPolicy:
                 raise EnvhostError(failure.code, message, failure.retry_after) from failure
             log.info("trying %s again: %s", what, failure)
             wait = min(max(failure.retry_after or 0.0, pause * _jitter.uniform(0.5, 1.0)), self.deadline - spent)
-            if spent + wait >= UNNOTICED_S:
-                self._notices.waits(attempt, what, failure)
+            if spent + wait >= WARN_AFTER_S:
+                self._warnings.note_wait(attempt, what, failure)
             await asyncio.sleep(wait)
-            pause = min(2 * pause, LONGEST_PAUSE_S)
+            pause = min(2 * pause, MAX_PAUSE_S)

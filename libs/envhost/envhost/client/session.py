@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from typing import Any, Self, Unpack
 
 from envhost.client import tools
-from envhost.client.records import Action, Reset, Result, TraceSource
+from envhost.client.records import Action, ResetArguments, Result, TraceSource
 from envhost.client.transport import Transport, route
-from envhost.client.wire import given
+from envhost.client.wire import without_none
 from envhost.errors import EnvhostError
 from envhost.foreign import observed
 from envhost.tools.calling import MODEL_MISTAKES, action_for_call, action_for_reply, is_mistake
@@ -37,11 +37,11 @@ class AsyncSession:
         self._env = env
         """Empty for a resumed session, until it is needed."""
         self._is_foreign = is_foreign
-        self._needs_room = False
+        self._next_step_may_queue = False
         """Whether the next step must find room on a foreign server, as a fork's first does."""
         self._lock = asyncio.Lock()
-        self._played: dict[str, Any] = {}
-        self._interrupted: tuple[list[tools.Call | tools.Reply], str, tools.CallResult] | None = None
+        self._episode: dict[str, Any] = {}
+        self._interrupted: tuple[list[tools.ToolCall | tools.PlainReply], str, tools.CallResult] | None = None
         self._ancestors: dict[str, float] = {}
         """For a fork, the last step that it shares with each episode that it comes from."""
 
@@ -71,7 +71,7 @@ class AsyncSession:
     async def _step(self, action: Action, trace: TraceSource | None) -> Result:
         fields = {"action": action, "step": self.result.step + 1, "episode_id": self.result.episode_id}
         self.result = Result.model_validate(await self._send("step", fields, trace))
-        self._needs_room = False
+        self._next_step_may_queue = False
         return self.result
 
     async def add_trace(self, trace: TraceSource) -> None:
@@ -88,10 +88,12 @@ class AsyncSession:
 
     async def _send(self, op: str, fields: dict[str, Any], trace: TraceSource | None) -> Any:
         if not isinstance(trace, Recorder):
-            fields = fields | given(trace=trace and form.cleaned(trace))
-            return await self._transport.operate(op, self.id, fields, self._needs_room)
+            fields = fields | without_none(trace=trace and form.cleaned(trace))
+            return await self._transport.operate(op, self.id, fields, self._next_step_may_queue)
         offer = trace.offer(self._ancestors | {fields["episode_id"]: math.inf})
-        reply = await self._transport.operate(op, self.id, fields | given(trace=offer.trace), self._needs_room)
+        reply = await self._transport.operate(
+            op, self.id, fields | without_none(trace=offer.trace), self._next_step_may_queue
+        )
         trace.stored(offer, (fields["episode_id"], reply["step"]))
         return reply
 
@@ -123,16 +125,16 @@ class AsyncSession:
             return answered
 
     async def _read_episode(self) -> None:
-        if self._played.get("episode_id") != (episode_id := self.result.episode_id):
-            self._played = await self._transport.request("GET", route("episodes", episode_id), query={"last": 0})
-            self._env = self._played["env"]
+        if self._episode.get("episode_id") != (episode_id := self.result.episode_id):
+            self._episode = await self._transport.request("GET", route("episodes", episode_id), query={"last": 0})
+            self._env = self._episode["env"]
 
     async def _answer(
-        self, call: tools.Call | tools.Reply, answered: tools.CallResult, trace: TraceSource | None
+        self, call: tools.ToolCall | tools.PlainReply, answered: tools.CallResult, trace: TraceSource | None
     ) -> None:
         env = await self._catalog.description(self._env)
         try:
-            if isinstance(call, tools.Reply):
+            if isinstance(call, tools.PlainReply):
                 result = await self._step(action_for_reply(env, call.text), trace)
             else:
                 result = await self._step(action_for_call(env, call.name, call.arguments), trace)
@@ -148,16 +150,16 @@ class AsyncSession:
         shown = observed(env, result.observation, result.metadata)
         answered.messages.append(message := tools.answer_to(call, json.dumps(shown, ensure_ascii=False)))
         with contextlib.suppress(EnvhostError):
-            body = {"observations": [shown], "version": self._played["env_version"]}
+            body = {"observations": [shown], "version": self._episode["env_version"]}
             reply = await self._transport.request("POST", route("envs", env.name, "render"), body)
             message["content"] = reply["rendered"][0]
         if is_mistake(env, result.observation):
             answered.errors.append(message["content"])
 
-    async def reset(self, **reset: Unpack[Reset]) -> Result:
+    async def reset(self, **reset: Unpack[ResetArguments]) -> Result:
         """Begin a new episode. Nothing is taken over from the last reset."""
         async with self._lock:
-            fields = given(**reset, request_id=uuid.uuid4().hex)
+            fields = without_none(**reset, request_id=uuid.uuid4().hex)
             self.result = Result.model_validate(
                 await self._transport.operate("reset", self.id, fields, self._is_foreign)
             )
@@ -172,7 +174,7 @@ class AsyncSession:
         """
         async with self._lock:
             origin = {"episode_id": self.result.episode_id, "step": self.result.step if step is None else step}
-            fields = given(**origin, count=count, labels=labels, request_id=uuid.uuid4().hex)
+            fields = without_none(**origin, count=count, labels=labels, request_id=uuid.uuid4().hex)
             reply = await self._transport.operate("fork", self.id, fields)
             if (warning := reply.get("warning")) and warning not in self._catalog.warned:
                 self._catalog.warned.add(warning)
@@ -183,7 +185,7 @@ class AsyncSession:
             ]
             shared = self._ancestors | {self.result.episode_id: math.inf}
             for fork in forks:
-                fork._needs_room = self._is_foreign
+                fork._next_step_may_queue = self._is_foreign
                 fork._ancestors = {episode_id: min(last, fork.result.step) for episode_id, last in shared.items()}
             return forks
 
@@ -225,7 +227,7 @@ class AsyncSession:
         """
         async with self._lock:
             cause = _as_cause(forfeit) if forfeit is not None and await self._can_forfeit() else None
-            await self._transport.operate("close", self.id, given(forfeit=cause))
+            await self._transport.operate("close", self.id, without_none(forfeit=cause))
 
     async def _can_forfeit(self) -> bool:
         if self.result.done:

@@ -16,17 +16,17 @@ from envhost.errors import EnvhostError
 
 ModelOutput = BaseModel | Mapping[str, Any] | str
 """A tool call, a whole assistant message, or the text of one."""
-_FRESH_S = 10.0
+_CACHE_S = 10.0
 """How long the list of environments is kept, since a new version may have other tools."""
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     id: str | None
     name: object
     arguments: object
 
 
-class Reply(NamedTuple):
+class PlainReply(NamedTuple):
     """A message that calls no tool."""
 
     text: str
@@ -55,21 +55,21 @@ class CallResult:
         return math.fsum(step.reward or 0.0 for step in self.steps)
 
 
-def calls_in(output: ModelOutput) -> list[Call | Reply]:
+def calls_in(output: ModelOutput) -> list[ToolCall | PlainReply]:
     """The calls that a model's output makes, in their order, or else its reply."""
     if isinstance(output, str):
-        return [Reply(output)]
+        return [PlainReply(output)]
     fields = _fields(output)
     if fields.keys() & {"role", "content", "tool_calls"}:
-        calls: list[Call | Reply] = [_call(_fields(each)) for each in fields.get("tool_calls") or ()]
-        return calls or [Reply(_text_of(fields.get("content") or fields.get("refusal") or ""))]
+        calls: list[ToolCall | PlainReply] = [_call(_fields(each)) for each in fields.get("tool_calls") or ()]
+        return calls or [PlainReply(_text_of(fields.get("content") or fields.get("refusal") or ""))]
     if fields.keys() & {"function", "name", "tool", "custom"}:
         return [_call(fields)]
     raise TypeError("expected a tool call or an assistant's message, such as completion.choices[0].message")
 
 
-def answer_to(call: Call | Reply, text: str) -> dict[str, Any]:
-    if isinstance(call, Reply):
+def answer_to(call: ToolCall | PlainReply, text: str) -> dict[str, Any]:
+    if isinstance(call, PlainReply):
         return {"role": "user", "content": text}
     return {"role": "tool", "content": text} | ({"tool_call_id": call.id} if call.id else {})
 
@@ -80,10 +80,10 @@ def _fields(value: object) -> Mapping[str, Any]:
     return value if isinstance(value, Mapping) else {}
 
 
-def _call(fields: Mapping[str, Any]) -> Call:
+def _call(fields: Mapping[str, Any]) -> ToolCall:
     function = _fields(fields.get("function") or fields.get("custom") or fields)
     name, arguments = function.get("name", function.get("tool")), function.get("arguments", function.get("input"))
-    return Call(fields.get("call_id") or fields.get("id"), name, arguments)
+    return ToolCall(fields.get("call_id") or fields.get("id"), name, arguments)
 
 
 def _text_of(content: Any) -> str:
@@ -102,7 +102,7 @@ class Catalog:
 
     async def description(self, env: str) -> Description:
         async with self._lock:
-            if env not in self._envs or time.monotonic() > self._fetched_at + _FRESH_S:
+            if env not in self._envs or time.monotonic() > self._fetched_at + _CACHE_S:
                 await self._fetch()
         if env not in self._envs:
             await self.wait_for(env)

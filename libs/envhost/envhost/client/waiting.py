@@ -14,7 +14,7 @@ _waiting: defaultdict[tuple[str, str], set[object]] = defaultdict(set)
 """The requests of this whole process that are waiting now, by gateway and reason."""
 
 
-class WaitNotices:
+class RetryWarnings:
     """One client's warnings. Quotas differ in their remedies, so each is a reason. An outage is one, in any words."""
 
     def __init__(self, url: str, deadline: float) -> None:
@@ -22,7 +22,7 @@ class WaitNotices:
         self._deadline = deadline
         self._quiet_until: dict[str, float] = {}
 
-    def waits(self, request: object, what: str, failure: EnvhostError) -> None:
+    def note_wait(self, request: object, what: str, failure: EnvhostError) -> None:
         reason, now = failure.message if failure.code == "over_quota" else failure.code, time.monotonic()
         others = _waiting[self._url, reason]
         is_news = not others and now >= self._quiet_until.get(reason, now)
@@ -33,6 +33,6 @@ class WaitNotices:
                 "envhost: waiting up to %g s for %s at %s: %s", self._deadline, what, self._url, failure.message
             )
 
-    def ended(self, request: object) -> None:
+    def note_end(self, request: object) -> None:
         for reason in self._quiet_until:
             _waiting[self._url, reason].discard(request)

@@ -13,7 +13,7 @@ from envhost.runs.estimates import Interval, by_scenario, interval, mean_of
 from envhost.runs.evaluation import EvaluationError
 from envhost.runs.report import Report, has_scores
 
-_LONGEST_VALUE = 200
+_MAX_VALUE_CHARS = 200
 _LARGEST_FIGURE = 1e150
 """The squares of larger ones can overflow."""
 
@@ -139,7 +139,7 @@ def _played(run: Run) -> dict[str, Any]:
 
 def _short(value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) if value else "none"
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
+    return text if len(text) <= _MAX_VALUE_CHARS else f"{text[:_MAX_VALUE_CHARS]}…"
 
 
 def _verdict(first: str, second: str, ci95: Interval | None) -> str:

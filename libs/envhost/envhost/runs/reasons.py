@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from envhost.runs.played import Ending, Played
 
-MOST_REASONS = 10
-MOST_EXAMPLES = 5
-LONGEST_REASON = 500
+MAX_REASONS = 10
+MAX_EXAMPLES = 5
+MAX_REASON_CHARS = 500
 _VARYING = re.compile(r"(?<!answered )\b\w*\d\w*")
 """A number or an id, such as a step's or a request's, unless it is an HTTP status."""
 
@@ -29,7 +29,7 @@ def count_reasons(episodes: Iterable[Played], earlier: Iterable[Reason] = ()) ->
     own = (
         Reason(
             ending=each.status,
-            text=each.reason[:LONGEST_REASON],
+            text=each.reason[:MAX_REASON_CHARS],
             count=1,
             examples=[each.episode_id] if each.episode_id else [],
         )
@@ -41,6 +41,6 @@ def count_reasons(episodes: Iterable[Played], earlier: Iterable[Reason] = ()) ->
         alike, key = endings.setdefault(reason.ending, {}), _VARYING.sub("#", reason.text)
         total = alike.setdefault(key, Reason(ending=reason.ending, text=reason.text, count=0))
         total.count += reason.count
-        total.examples = [*total.examples, *reason.examples][:MOST_EXAMPLES]
-    commonest = (sorted(alike.values(), key=lambda reason: -reason.count)[:MOST_REASONS] for alike in endings.values())
+        total.examples = [*total.examples, *reason.examples][:MAX_EXAMPLES]
+    commonest = (sorted(alike.values(), key=lambda reason: -reason.count)[:MAX_REASONS] for alike in endings.values())
     return [reason for reasons in commonest for reason in reasons]

@@ -15,7 +15,7 @@ from envhost.runs.reasons import Reason
 Status = Literal["done", "degraded", "stopped", "failed"]
 KIND = "eval"
 REPORT = "report.json"
-MOST_LOST_SHARE = 0.1
+MAX_LOST_SHARE = 0.1
 UNNAMED = "default"
 
 
@@ -63,7 +63,7 @@ class Summary(BaseModel):
     @property
     def lost_many(self) -> bool:
         """Whether so many episodes crashed or failed that `mean_score` may be far from the truth."""
-        return self.crashed + self.failed > MOST_LOST_SHARE * self.episodes
+        return self.crashed + self.failed > MAX_LOST_SHARE * self.episodes
 
 
 class Report(Summary):

@@ -39,7 +39,7 @@ class Conversation:
 
 
 @dataclass
-class _Growing:
+class _ConversationBuilder:
     last: Expanded
     has_tokens: bool
     replies: list[Reply] = field(default_factory=list)
@@ -79,7 +79,7 @@ def read_conversations(traces: Traces, *, tokens: bool = False, after: int | Non
     Raises:
         TraceError: As `read_calls`. Some conversations may have been given by then.
     """
-    growing: dict[int | None, _Growing] = {}
+    growing: dict[int | None, _ConversationBuilder] = {}
     whole: dict[int | None, bool] = {None: True}
     for found in expand(traces):
         has_tokens = whole[found.number] = tokens and _has_tokens(found, whole[found.base])
@@ -92,7 +92,7 @@ def read_conversations(traces: Traces, *, tokens: bool = False, after: int | Non
                 conversation = growing.pop(number)
                 break
         else:
-            conversation = _Growing(found, has_tokens)
+            conversation = _ConversationBuilder(found, has_tokens)
         conversation.add(found, is_own=after is None or found.step > after or found.entry.late)
         for number in (found.base, found.number - 1):
             if number in growing and growing[number].last.last_use <= found.number:
@@ -111,7 +111,7 @@ def _has_tokens(found: Expanded, base_has_them: bool) -> bool:
     return entry.prompt is not None and (base_has_them or begins_anew)
 
 
-def _extends(conversation: _Growing, found: Expanded) -> bool:
+def _extends(conversation: _ConversationBuilder, found: Expanded) -> bool:
     old, new = conversation.last.context, found.context
     first_reply = min(found.replies(), default=len(new.messages))
     if old.tools != new.tools or first_reply < len(old.messages):
@@ -121,10 +121,10 @@ def _extends(conversation: _Growing, found: Expanded) -> bool:
         if first_sampled < len(old.tokens) or new.tokens[: len(old.tokens)] != old.tokens:
             return False
     changed = (decoded(pair) for pair in zip(old.messages, new.messages, strict=False) if pair[0] != pair[1])
-    return all(substance(was) == substance(now) for was, now in changed)
+    return all(comparable(was) == comparable(now) for was, now in changed)
 
 
-def substance(message: Message) -> Message:
+def comparable(message: Message) -> Message:
     """What to compare of a message. Servers and clients add or drop empty fields, such as `refusal: null`."""
     found = {name: value for name, value in message.items() if value not in (None, "", [], {})}
     if isinstance(calls := found.get("tool_calls"), list):  # Only a streamed call has an index.

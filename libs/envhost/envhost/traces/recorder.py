@@ -66,10 +66,10 @@ class Bases:
 
     def after(self, entry: Entry, context: Context) -> "Bases":
         """A call takes the place of its base if it goes on from that, and does not merely share a system prompt."""
-        kept = [(name, old) for name, old in self.contexts if name != entry.base or not _goes_on(old, context)]
+        kept = [(name, old) for name, old in self.contexts if name != entry.base or not _continues(old, context)]
         return Bases((*kept, (entry.id, context))[-_BASES:])
 
-    def having_read(self, stored: Any) -> "Bases":
+    def after_stored(self, stored: Any) -> "Bases":
         """The bases after a trace of one call that `express` gave anywhere. One with an unknown base is passed over."""
         with contextlib.suppress(TraceError, KeyError):
             entry = (trace := form.parse(stored)).entries()[0]
@@ -77,7 +77,7 @@ class Bases:
             return self.after(entry, reading.context_of(entry, trace, base))
         return self
 
-    def express(self, call: WholeCall) -> tuple[Trace, "Bases"]:
+    def encode(self, call: WholeCall) -> tuple[Trace, "Bases"]:
         """The call's trace, and the bases once that is stored."""
         context, entry = call.context, msgspec.structs.replace(call.entry)
         entry.base, base = max(
@@ -108,7 +108,7 @@ def _extends(base: Context, context: Context) -> bool:
     return len(new) > len(old) and new[: len(old)] == old
 
 
-def _goes_on(base: Context, context: Context) -> bool:
+def _continues(base: Context, context: Context) -> bool:
     return base.messages[-1] in context.messages[:-1] or _extends(base, context)
 
 
@@ -201,7 +201,7 @@ class Recorder:
         if held is not None and self._stored_at and held.get(self._stored_at[0], -1) < self._stored_at[1]:
             bases = Bases()
         for call in list(self._waiting):
-            trace, bases = bases.express(call)
+            trace, bases = bases.encode(call)
             traces.append(trace)
         return Offer(form.as_json(form.join(traces)) if traces else None, len(traces), bases)
 

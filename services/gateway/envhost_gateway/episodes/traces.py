@@ -94,7 +94,7 @@ async def store_call(core: Core, header: Header, call: Call) -> None:
 
     def express() -> tuple[Known, Raw]:
         caught_up = known.with_traces(fresh)
-        trace = wire.encode(caught_up.bases.express(WholeCall.of(call, proxied=True))[0])
+        trace = wire.encode(caught_up.bases.encode(WholeCall.of(call, proxied=True))[0])
         parsing.read_object(trace, "the call", reading.CALL_BYTES)
         return caught_up, Raw(trace)
 
@@ -118,7 +118,7 @@ class Known(NamedTuple):
         bases, position, digests = self.bases, self.position, set(self.digests)
         for stored in traces:
             if stored.digest not in digests and (record := decoding.read_loose_trace(stored.record)) and record.proxied:
-                bases = bases.having_read(msgspec.json.decode(record.trace))
+                bases = bases.after_stored(msgspec.json.decode(record.trace))
             position = max(position, stored.position)
             digests.add(stored.digest)
         return Known(bases, position, frozenset(digests))

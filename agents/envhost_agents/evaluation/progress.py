@@ -28,7 +28,7 @@ class _Header(BaseModel):
     settings: Settings
 
 
-class Ledger:
+class Progress:
     """`played` holds the latest try of each episode, by its index."""
 
     record: RunRecord
@@ -52,11 +52,11 @@ class Ledger:
 
     async def open(self, run_id: str | None) -> None:
         """Take up what an earlier try of this run left, and record that it is running."""
-        is_in_folder = self._recall_folder(run_id)
+        is_in_folder = self._restore_from_folder(run_id)
         if not is_in_folder:
             self.run_id = run_id or f"eval-{uuid.uuid4().hex[:12]}"
             if run_id:
-                await self._recall_run()
+                await self._restore_from_gateway()
         if self._folder:
             if not is_in_folder:
                 self._begin_folder(self._folder)
@@ -125,7 +125,7 @@ class Ledger:
         for played in self.played.values():
             folder.append(EPISODES, played.model_dump())
 
-    def _recall_folder(self, run_id: str | None) -> bool:
+    def _restore_from_folder(self, run_id: str | None) -> bool:
         if not (self._folder and (text := self._folder.read(RUN))):
             return False
         try:
@@ -146,7 +146,7 @@ class Ledger:
         self.played = {played.index: played for played in episodes}
         return True
 
-    async def _recall_run(self) -> None:
+    async def _restore_from_gateway(self) -> None:
         try:
             run = await self._client.run(self.run_id)
         except EnvhostError as error:

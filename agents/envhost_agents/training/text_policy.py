@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from envhost.runs.training import Settings
+from envhost_agents.training.forward import forward_for, micro_batches
 from envhost_agents.training.model import LanguageModel
 from envhost_agents.training.policy import Scored, call_for, kl_and_entropy
-from envhost_agents.training.reader import in_parts, reader_for
 from envhost_agents.training.sample import Action, Sample, Tokens
 
 WRITTEN_AT_ONCE = 32_768
@@ -18,7 +18,7 @@ REPLY_WEIGHT = 8
 """A reply's token takes about this much more memory to score than a prompt's, since it has logits."""
 
 
-class Writer:
+class TextPolicy:
     """`read` finds the action in a reply."""
 
     def __init__(
@@ -28,7 +28,7 @@ class Writer:
         self._instructions = instructions
         self._settings = settings
         self._read = read
-        self._reader = reader_for(model, instructions)
+        self._forward = forward_for(model, instructions)
         ends = model.network.generation_config.eos_token_id
         self._ends = sorted({model.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None})
 
@@ -46,7 +46,7 @@ class Writer:
             return len(pair[0]) + REPLY_WEIGHT * len(pair[1])
 
         distinct = dict.fromkeys((sample.prompt, sample.reply) for sample in samples)
-        for pairs in in_parts(distinct, size_of, self._reader.tokens_at_once):
+        for pairs in micro_batches(distinct, size_of, self._forward.tokens_at_once):
             prompts, replies = zip(*pairs, strict=True)
             with torch.no_grad(), self._model.network.disable_adapter():
                 untrained_TV = self._log_probs(prompts, replies)
@@ -58,16 +58,16 @@ class Writer:
             yield Scored(part, *torch.stack([means[sample.prompt, sample.reply] for sample in part], dim=1))
 
     def _log_probs(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> torch.Tensor:
-        return (self._reader.reply_logits(prompts, replies) / self._settings.temperature).log_softmax(-1)
+        return (self._forward.reply_logits(prompts, replies) / self._settings.temperature).log_softmax(-1)
 
     def _write(self, texts: Sequence[str], sampling: dict[str, Any]) -> list[Sample]:
         model, most, samples = self._model, self._settings.max_tokens, list[Sample]()
         prompt_of = {text: model.prompt(self._instructions, text) for text in dict.fromkeys(texts)}
-        for some in in_parts(texts, lambda text: len(prompt_of[text]) + most, WRITTEN_AT_ONCE):
+        for some in micro_batches(texts, lambda text: len(prompt_of[text]) + most, WRITTEN_AT_ONCE):
             prompts = [prompt_of[text] for text in some]
             drawn = _DrawnLogProbs(self._settings.temperature)
             with torch.no_grad():
-                inputs = self._reader.generation_inputs(prompts)
+                inputs = self._forward.generation_inputs(prompts)
             width = inputs["input_ids"].shape[1]
             rows = model.network.generate(
                 **inputs,

@@ -7,13 +7,13 @@ import torch
 
 from envhost.description import Description
 from envhost.runs.training import TrainingError
+from envhost_agents.training.forward import forward_for, micro_batches
 from envhost_agents.training.model import LanguageModel
 from envhost_agents.training.policy import Scored, call_for, kl_and_entropy
-from envhost_agents.training.reader import in_parts, reader_for
 from envhost_agents.training.sample import Sample, Tokens
 
 
-class Chooser:
+class ChoicePolicy:
     def __init__(self, model: LanguageModel, env: Description, temperature: float) -> None:
         self._model = model
         self._temperature = temperature
@@ -27,7 +27,7 @@ class Chooser:
         self._labels = labels
         self.tokens = [model.encode(label)[0] for label in labels]
         self._instructions = f"{(env.instructions or env.description).strip()}\n\n{menu}"
-        self._reader = reader_for(model, self._instructions)
+        self._forward = forward_for(model, self._instructions)
 
     def sample(self, texts: Sequence[str], count: int) -> list[list[Sample]]:
         prompts, log_prob_PC = self._read(texts)
@@ -42,7 +42,7 @@ class Chooser:
         return list(map(self._sample, texts, prompts, log_prob_PC.argmax(-1).tolist()))
 
     def score(self, samples: Sequence[Sample]) -> Iterator[Scored]:
-        for prompts in self._in_parts(sample.prompt for sample in samples):
+        for prompts in self._micro_batches(sample.prompt for sample in samples):
             with torch.no_grad(), self._model.network.disable_adapter():
                 untrained_PC = self._log_probs(prompts)
             trained_PC = self._log_probs(prompts)
@@ -52,7 +52,7 @@ class Chooser:
             picks = [self.tokens.index(sample.reply[0]) for sample in part]
             kl_P, entropy_P = kl_and_entropy(trained_PC, untrained_PC)
             yield Scored(part, trained_PC[rows, picks], kl_P[rows], entropy_P[rows])
-        self._reader.forget()
+        self._forward.forget()
 
     def _distinct(self, labels: list[str]) -> bool:
         return len({tokens[0] for tokens in map(self._model.encode, labels) if tokens}) == len(self._choices)
@@ -66,13 +66,13 @@ class Chooser:
         prompts = [self._model.prompt(self._instructions, text) for text in texts]
         found: dict[Tokens, torch.Tensor] = {}
         with torch.no_grad():
-            for part in self._in_parts(prompts):
+            for part in self._micro_batches(prompts):
                 found.update(zip(part, self._log_probs(part), strict=True))
         return prompts, torch.stack([found[prompt] for prompt in prompts])
 
-    def _in_parts(self, prompts: Iterable[Tokens]) -> Iterator[list[Tokens]]:
+    def _micro_batches(self, prompts: Iterable[Tokens]) -> Iterator[list[Tokens]]:
         """Each prompt once, beside others of its length."""
-        return in_parts(sorted(dict.fromkeys(prompts), key=len), len, self._reader.tokens_at_once)
+        return micro_batches(sorted(dict.fromkeys(prompts), key=len), len, self._forward.tokens_at_once)
 
     def _log_probs(self, prompts: list[Tokens]) -> torch.Tensor:
-        return (self._reader.next_logits(prompts)[:, self.tokens] / self._temperature).log_softmax(-1)
+        return (self._forward.next_logits(prompts)[:, self.tokens] / self._temperature).log_softmax(-1)

@@ -20,10 +20,10 @@ from envhost_agents.training.sample import Tokens
 T = TypeVar("T")
 PLAIN_ATTENTION = ("llama", "qwen2", "qwen3")
 """The model types in which every layer attends to all earlier tokens, and passes on only its output."""
-MOST_KEPT_BYTES = 1 << 29
+MAX_KEPT_BYTES = 1 << 29
 
 
-def in_parts(items: Iterable[T], size_of: Callable[[T], int], most: int) -> Iterator[list[T]]:
+def micro_batches(items: Iterable[T], size_of: Callable[[T], int], most: int) -> Iterator[list[T]]:
     """Runs of items whose count, times the largest one's size, is at most `most`. A larger item comes alone."""
     part: list[T] = []
     width = 0
@@ -37,7 +37,7 @@ def in_parts(items: Iterable[T], size_of: Callable[[T], int], most: int) -> Iter
         yield part
 
 
-class Reader:
+class Forward:
     """Works for any model, a prompt at a time."""
 
     tokens_at_once = 0
@@ -65,21 +65,23 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class _Past:
+class _KeyValueCache:
     """Rows of tokens that have been read, and each layer's keys and values for them. Padding may lie within a row."""
 
     ids: torch.Tensor
     mask: torch.Tensor
     layers: list[tuple[torch.Tensor, torch.Tensor]]
 
-    def rows(self, index: list[int]) -> "_Past":
+    def rows(self, index: list[int]) -> "_KeyValueCache":
         def pick(each: torch.Tensor) -> torch.Tensor:
             return each.expand(len(index), *each.shape[1:]) if len(each) == 1 else each[index]
 
-        return _Past(pick(self.ids), pick(self.mask), [(pick(keys), pick(values)) for keys, values in self.layers])
+        return _KeyValueCache(
+            pick(self.ids), pick(self.mask), [(pick(keys), pick(values)) for keys, values in self.layers]
+        )
 
 
-class SharedPrefix(Reader):
+class SharedPrefixForward(Forward):
     """Falls back on `Reader` for prompts that do not start with `prefix`."""
 
     tokens_at_once = 4096
@@ -96,7 +98,7 @@ class SharedPrefix(Reader):
         self._cache_argument = "cache" if takes_cache else "past_key_values"
         self._kept: dict[Tokens, torch.Tensor] = {}
         ids, mask = model.left_padded([prefix])
-        self._nothing = _Past(ids[:, :0], mask[:, :0], [])
+        self._nothing = _KeyValueCache(ids[:, :0], mask[:, :0], [])
         with torch.no_grad(), self._recording() as self._prefix_output:
             self._frozen_prefix = self._extend(self._nothing, [prefix])
 
@@ -132,20 +134,20 @@ class SharedPrefix(Reader):
         size = len(self._prefix)
         return all(len(prompt) > size + 1 and prompt[:size] == self._prefix for prompt in prompts)
 
-    def _after_prefix(self, count: int) -> _Past:
+    def _after_prefix(self, count: int) -> _KeyValueCache:
         """The prefix as the model reads it now, in `count` rows."""
         with self._replaying(self._prefix_output):
             now = self._extend(self._nothing, [self._prefix])
         layers = self._frozen_prefix.layers[: len(self._frozen)] + now.layers[len(self._frozen) :]
-        return _Past(now.ids, now.mask, layers).rows([0] * count)
+        return _KeyValueCache(now.ids, now.mask, layers).rows([0] * count)
 
-    def _before_last_token(self, prompts: Sequence[Tokens]) -> _Past:
+    def _before_last_token(self, prompts: Sequence[Tokens]) -> _KeyValueCache:
         distinct = list(dict.fromkeys(prompts))
         past = self._extend(self._after_prefix(len(distinct)), [each[len(self._prefix) : -1] for each in distinct])
         return past.rows(list(map(distinct.index, prompts)))
 
     def _frozen_output(self, rests: list[Tokens]) -> torch.Tensor:
-        if sum(each.nbytes for each in self._kept.values()) > MOST_KEPT_BYTES:
+        if sum(each.nbytes for each in self._kept.values()) > MAX_KEPT_BYTES:
             self.forget()
         if new := [rest for rest in rests if rest not in self._kept]:
             with torch.no_grad(), self._recording() as output:
@@ -155,13 +157,13 @@ class SharedPrefix(Reader):
             }
         return pad_sequence([self._kept[rest] for rest in rests], batch_first=True, padding_side="left")
 
-    def _extend(self, past: _Past, rows: list[Tokens]) -> _Past:
+    def _extend(self, past: _KeyValueCache, rows: list[Tokens]) -> _KeyValueCache:
         inputs = self._inputs(past, rows)
         self._network.base_model(**inputs)
         layers = [(layer.keys, layer.values) for layer in inputs[self._cache_argument].layers]
-        return _Past(torch.cat([past.ids, inputs["input_ids"]], dim=1), inputs["attention_mask"], layers)
+        return _KeyValueCache(torch.cat([past.ids, inputs["input_ids"]], dim=1), inputs["attention_mask"], layers)
 
-    def _inputs(self, past: _Past, rows: list[Tokens]) -> dict[str, Any]:
+    def _inputs(self, past: _KeyValueCache, rows: list[Tokens]) -> dict[str, Any]:
         from transformers import DynamicCache
 
         cache = DynamicCache()
@@ -194,10 +196,12 @@ class SharedPrefix(Reader):
                 del layer.forward
 
 
-def reader_for(model: LanguageModel, instructions: str) -> Reader:
+def forward_for(model: LanguageModel, instructions: str) -> Forward:
     config = model.network.config
     if model.backend != "peft" or config.model_type not in PLAIN_ATTENTION or getattr(config, "sliding_window", None):
-        return Reader(model)
+        return Forward(model)
     one, other = model.prompt(instructions, "a"), model.prompt(instructions, "1")
     shared = next(index for index, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
-    return SharedPrefix(model, one[: shared - 1])  # The last shared token could merge with an observation's first.
+    return SharedPrefixForward(
+        model, one[: shared - 1]
+    )  # The last shared token could merge with an observation's first.

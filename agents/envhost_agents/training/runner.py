@@ -19,7 +19,7 @@ from envhost.description import Description
 from envhost.foreign import observed
 from envhost.runs.training import Settings, TrainingError
 from envhost.traces import Recorder
-from envhost_agents.crashes import Crash, Tries, crash_cause
+from envhost_agents.crashes import Attempts, Crash, crash_cause
 from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, seed_bits
 from envhost_agents.training.sample import Sample
 
@@ -28,7 +28,7 @@ Turn = tuple[Session, Sample]
 Sent = Future[Any] | None
 """A step's call, or that of a fork that failed, or None for a sample with no action."""
 
-NO_ACTION = "its reply held no valid action"
+NO_ACTION_CAUSE = "its reply held no valid action"
 
 log = logging.getLogger("envhost.training")
 
@@ -38,7 +38,7 @@ class Stopped(Exception):
 
 
 @dataclass(frozen=True)
-class Move:
+class Outcome:
     """What an action earned, and how far it raised the environment's count of harm.
 
     A reply that holds no valid action gives up. So does one that makes the environment fail, with `crash`.
@@ -55,7 +55,7 @@ class Move:
         return self.result is None or self.result.done
 
 
-class Arena:
+class EpisodeRunner:
     def __init__(
         self, client: Client, env: Description, settings: Settings, run_id: str, should_stop: Callable[[], bool]
     ) -> None:
@@ -104,7 +104,7 @@ class Arena:
                 )
                 for seed in seeds
             }
-        sessions = {seed: session for seed, call in calls.items() if (session := self._settle(call))}
+        sessions = {seed: session for seed, call in calls.items() if (session := self._result_or_none(call))}
         try:
             for call in calls.values():
                 if isinstance(error := call.exception(), EnvhostError) and error.code in BAD_REQUEST:
@@ -123,31 +123,35 @@ class Arena:
         observations = [observed(self.env, each.result.observation, each.result.metadata) for each in sessions]
         return self._client.render(self.env.name, observations, version=self.env.version)
 
-    def step(self, turns: Iterable[Turn]) -> list[Move | None]:
+    def step(self, turns: Iterable[Turn]) -> list[Outcome | None]:
         turns = list(turns)
-        moves = self._play(turns, self._send)
-        for (session, _), move in zip(turns, moves, strict=True):
-            if move and not move.result:
-                self._causes[session] = crash_cause(move.crash) if move.crash else NO_ACTION
-        return moves
+        outcomes = self._play(turns, self._send)
+        for (session, _), outcome in zip(turns, outcomes, strict=True):
+            if outcome and not outcome.result:
+                self._causes[session] = crash_cause(outcome.crash) if outcome.crash else NO_ACTION_CAUSE
+        return outcomes
 
-    def try_out(self, sessions: Sequence[Session], samples: Sequence[Sequence[Sample]]) -> list[list[Move | None]]:
+    def step_on_forks(
+        self, sessions: Sequence[Session], samples: Sequence[Sequence[Sample]]
+    ) -> list[list[Outcome | None]]:
         """Play each of a session's samples on a fork of its own. The sessions stay as they are.
 
         Giving up is priced for all the steps to come, but here it is compared with one, and must not beat any.
         """
         turns = [(session, sample) for session, group in zip(sessions, samples, strict=True) for sample in group]
-        moves = (
-            replace(move, reward=min(move.reward, self.env.default_forfeit)) if move and not move.result else move
-            for move in self._play(turns, self._send_on_forks)
+        outcomes = (
+            replace(outcome, reward=min(outcome.reward, self.env.default_forfeit))
+            if outcome and not outcome.result
+            else outcome
+            for outcome in self._play(turns, self._send_on_forks)
         )
-        return [[next(moves) for _ in group] for group in samples]
+        return [[next(outcomes) for _ in group] for group in samples]
 
     @contextlib.contextmanager
     def groups(self, sessions: Iterable[Session], size: int) -> Iterator[list[list[Session]]]:
         """Each session with forks of it, `size` in all. The forks are closed at the end of the block."""
         calls = self._fork(dict.fromkeys(sessions, size - 1))
-        forks = {session: made for session, call in calls.items() if (made := self._settle(call))}
+        forks = {session: made for session, call in calls.items() if (made := self._result_or_none(call))}
         try:
             yield [[session, *made] for session, made in forks.items()]
         finally:
@@ -163,13 +167,13 @@ class Arena:
         """What giving up earns in each."""
         with self._client.batch() as batch:
             calls = [batch.forfeit(session) for session in sessions]
-        return list(map(self._settle, calls))
+        return list(map(self._result_or_none, calls))
 
-    def _play(self, turns: list[Turn], send: Callable[[list[Turn]], list[Sent]]) -> list[Move | None]:
+    def _play(self, turns: list[Turn], send: Callable[[list[Turn]], list[Sent]]) -> list[Outcome | None]:
         """A step that the environment fails is sent again, to tell a crash from an outage."""
         before = [session.result for session, _ in turns]
-        moves: list[Move | None] = [None] * len(turns)
-        tries = {index: Tries() for index in range(len(turns))}
+        outcomes: list[Outcome | None] = [None] * len(turns)
+        tries = {index: Attempts() for index in range(len(turns))}
         given_up: dict[int, str | None] = {}
         while tries:
             pauses = {}
@@ -178,19 +182,19 @@ class Arena:
                 if call is None or (isinstance(error, EnvhostError) and error.code in BAD_ACTION):
                     given_up[index] = None
                 elif not isinstance(error, EnvhostError):
-                    moves[index] = self._move(before[index], call.result())
+                    outcomes[index] = self._outcome(before[index], call.result())
                 else:
                     try:
                         pauses[index] = tries[index].pause_after(error)
                     except Crash as crash:
                         given_up[index] = str(crash)
                     except EnvhostError:
-                        self._settle(call)
+                        self._result_or_none(call)
             tries = {index: tries[index] for index in pauses}
             time.sleep(max(pauses.values(), default=0))
         for index, reward in zip(given_up, self._forfeits([turns[index][0] for index in given_up]), strict=True):
-            moves[index] = None if reward is None else Move(reward, 0.0, None, given_up[index])
-        return moves
+            outcomes[index] = None if reward is None else Outcome(reward, 0.0, None, given_up[index])
+        return outcomes
 
     def _send(self, turns: list[Turn], close: bool = False) -> list[Sent]:
         """With `close`, each session ends right after its own step, which makes room on a foreign server."""
@@ -204,7 +208,7 @@ class Arena:
                 calls.append(None if action is None else batch.step(session, action, trace=recorder))
                 stores.append(batch.add_trace(session, recorder))  # For a reply that led to no step.
                 if close:
-                    batch.close(session, forfeit=NO_ACTION if action is None else None)
+                    batch.close(session, forfeit=NO_ACTION_CAUSE if action is None else None)
         for error in (store.exception() for store in stores):
             # Its step was refused for the trace too, and must not be charged to the model as a bad action.
             if isinstance(error, EnvhostError) and error.code in BAD_ACTION:
@@ -229,12 +233,12 @@ class Arena:
         self._recorders.update({fork: self._recorders.get(session, Recorder()).copy() for fork, session in made})
         return calls
 
-    def _move(self, before: Result, after: Result) -> Move:
+    def _outcome(self, before: Result, after: Result) -> Outcome:
         count = self.env.safety_count or ""
         reward = after.reward or 0.0  # Somebody else's server may send null for a step that pays nothing.
-        return Move(reward, after.metadata.get(count, 0) - before.metadata.get(count, 0), after)
+        return Outcome(reward, after.metadata.get(count, 0) - before.metadata.get(count, 0), after)
 
-    def _settle(self, call: Future[T]) -> T | None:
+    def _result_or_none(self, call: Future[T]) -> T | None:
         try:
             return call.result()
         except EnvhostError as error:

@@ -45,6 +45,9 @@ class Context:
 
     If a call fails, the step fails and the episode is unchanged, even if the environment catches the exception. You can
     run calls concurrently with `asyncio.gather`, but they must all finish before the step returns.
+
+    Args:
+        host: Makes and records the calls. envhost creates each context, so an environment never passes this.
     """
 
     def __init__(self, host: CallHost) -> None:

@@ -101,7 +101,15 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
         """
 
     async def start(self, scenario: ScenarioT, ctx: Context) -> tuple[ShellState, str]:
-        """Check `programs`, run `prepare`, and save the clean base. A subclass does not need to override this."""
+        """Check `programs`, run `prepare`, and save the clean base. A subclass does not need to override this.
+
+        Args:
+            scenario: The episode's scenario.
+            ctx: Provides the episode's workspace.
+
+        Returns:
+            The first state, and the task that `prepare` returned.
+        """
         if self.programs:
             await self._require_programs(ctx.shell.copy())
         task = await _result_of("prepare", self.prepare(scenario, ctx.shell))
@@ -121,12 +129,20 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
         """Run a bash command, and read its output.
 
         Files, the working directory and exported variables carry over to the next command. Processes do not.
+
+        Args:
+            ctx: The tool's context, which the model does not see.
+            command: The command or script.
         """
         return describe(await ctx.shell.run(command, self.command_timeout_s), self.command_timeout_s)
 
     @tool
     async def submit(self, ctx: ToolContext[Any, ShellState]) -> str:
-        """Hand in your work, which ends the episode."""
+        """Hand in your work, which ends the episode.
+
+        Args:
+            ctx: The tool's context, which the model does not see.
+        """
         copy = ctx.shell.copy(ctx.state.start)
         try:
             await copy.take(ctx.shell, self.graded_paths(ctx.scenario))
@@ -141,7 +157,14 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
         return "Submitted."
 
     def view(self, observation: ToolResult) -> Sequence[Widget]:
-        """Show a command's output in a fixed-width font, and any other result as `ToolEnvironment` does."""
+        """Show a command's output in a fixed-width font, and any other result as `ToolEnvironment` does.
+
+        Args:
+            observation: The result of `start` or of a tool call.
+
+        Returns:
+            One `Text` widget.
+        """
         if observation.tool == "bash" and not observation.error:
             return [Text(title="Output", text=self.text(observation), code=True)]
         return super().view(observation)

@@ -50,6 +50,10 @@ class Shell:
 
     Each method that you await is a recorded call. Calls that are gathered on one `Shell` run one after another.
 
+    Args:
+        call: Sends an operation to the sandbox. envhost creates each shell, so an environment never passes this.
+        snapshot: The snapshot to start from, or None for the one that the step started with.
+
     Example:
         ```python
         await ctx.shell.write("hello.py", "print('hello')")

@@ -46,7 +46,12 @@ class ToolResult(Model):
 
 
 class ToolContext(Generic[ScenarioT, StateT]):
-    """The object that a tool receives as its parameter `ctx`.
+    """The object that a tool receives as its parameter `ctx`. envhost creates one for each call.
+
+    Args:
+        scenario: The episode's scenario.
+        state: The copy of the state that the tool works on.
+        calls: The step's `Context`.
 
     Attributes:
         scenario: The episode's scenario. Do not modify it.
@@ -158,7 +163,15 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
         """
 
     async def reset(self, scenario: ScenarioT, ctx: Context) -> tuple[StateT, ToolResult]:
-        """Call `start`, and wrap its message in a `ToolResult`. A subclass defines `start` instead of this method."""
+        """Call `start`. A subclass defines `start`, and does not override this method.
+
+        Args:
+            scenario: The object that `scenario` returned.
+            ctx: Makes recorded calls.
+
+        Returns:
+            The first state, and the first message as a `ToolResult`.
+        """
         first = await _awaited(self.start(scenario, ctx))
         if not (isinstance(first, tuple) and len(first) == 2):
             raise TypeError("start must return the first state and what the model is shown, as in `State(), 'Hello'`")
@@ -167,7 +180,17 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
     async def step(
         self, scenario: ScenarioT, state: StateT, action: ToolCall, ctx: Context
     ) -> tuple[StateT, Outcome[ToolResult]]:
-        """Call the requested tool. An invalid call is a step with an error result, no reward and no change of state."""
+        """Call the requested tool. A subclass defines tools, and does not override this method.
+
+        Args:
+            scenario: The episode's scenario.
+            state: The current state, of which the tool receives a copy.
+            action: The tool's name and its arguments.
+            ctx: Makes recorded calls.
+
+        Returns:
+            The next state and the outcome. A rejected call has an error result, a reward of 0 and the same state.
+        """
         context = ToolContext(scenario, state.model_copy(deep=True), ctx)
         files = ctx.shell._snapshot
         try:
@@ -184,13 +207,27 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
         return context.state, outcome
 
     def text(self, observation: ToolResult) -> str:
-        """Format a result for a model: text unchanged, None as "Done.", and anything else as JSON."""
+        """Format a tool's result for a language model.
+
+        Args:
+            observation: The result of `start` or of a tool call.
+
+        Returns:
+            Text unchanged, None as "Done.", and any other result as JSON. An error starts with "Error:".
+        """
         result = "Done." if observation.result is None else observation.result
         shown = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
         return f"Error: {shown}" if observation.error else shown
 
     def view(self, observation: ToolResult) -> Sequence[Widget]:
-        """Show the result in the dashboard, with the tool's name as the title."""
+        """Show a tool's result in the dashboard.
+
+        Args:
+            observation: The result of `start` or of a tool call.
+
+        Returns:
+            One `Text` widget, with the tool's name as its title.
+        """
         title, is_data = observation.tool or "Start", isinstance(observation.result, dict | list)
         text = json.dumps(observation.result, ensure_ascii=False, indent=2) if is_data else self.text(observation)
         return [Text(title=title, text=text, code=is_data, tone="bad" if observation.error else "plain")]

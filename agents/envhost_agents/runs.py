@@ -1,4 +1,4 @@
-"""What evaluations and training runs share: heartbeats, holding a folder, and the score of an unfinished episode."""
+"""Helpers for both evaluations and training runs: heartbeats, locking a folder, and scoring unfinished episodes."""
 
 import contextlib
 import threading
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 BAD_ACTION = ("invalid", "too_large")
 BAD_REQUEST = (*BAD_ACTION, "unauthenticated", "forbidden")
-"""Refusals of a reset that every other episode would meet too."""
+"""If a reset is refused with one of these codes, every other reset would be refused too."""
 HEARTBEAT_S = 5.0
-"""How often a run shows the gateway that it is alive, which it promises as `heartbeat_s` in its summary."""
+"""How often a run tells the gateway that it is alive. The run's summary states this as `heartbeat_s`."""
 
 
 @contextlib.contextmanager
 def heartbeats(client: "Client", run_id: str) -> Iterator[None]:
-    """Show the gateway from a thread that a run is alive, by adding no points to it."""
+    """Send heartbeats from a background thread. A heartbeat is a request that adds no points to the run."""
     ended = threading.Event()
 
     def beat() -> None:
@@ -40,8 +40,8 @@ def heartbeats(client: "Client", run_id: str) -> Iterator[None]:
 
 
 def hold_folder(path: Path, mark: str, kind: str, refusal: type[RunError]) -> "BaseFileLock":
-    """Lock a folder that is new, empty, or has the file `mark` of an earlier run. The caller releases it."""
-    from filelock import FileLock, Timeout  # Every `envhost` command imports this module.
+    """Lock a folder that is new, is empty, or contains an earlier run's file `mark`. The caller releases the lock."""
+    from filelock import FileLock, Timeout  # Imported late, because every `envhost` command imports this module.
 
     lock = FileLock(path / ".lock", timeout=0)
     try:
@@ -57,10 +57,10 @@ def hold_folder(path: Path, mark: str, kind: str, refusal: type[RunError]) -> "B
 
 
 def seed_bits(env: Description) -> int:
-    """The size of a seed that a trainer draws."""
+    """Return the number of bits in the seeds that a trainer draws."""
     return foreign.SEED_BITS if env.foreign else 53
 
 
 def lowest_score(env: Description) -> float | None:
-    """The score of an episode that the policy did not finish, or None if the environment has no scores."""
+    """Return the score of an episode that the policy did not finish, or None if the environment has no scores."""
     return None if env.foreign and env.scored_rewards is None else env.score_range[0]

@@ -1,6 +1,6 @@
-"""Hosted environments as the taskset `envhost-verifiers`. Importing this needs `verifiers`.
+"""Provides hosted environments as the taskset `envhost-verifiers`. This package needs `verifiers`.
 
-It is a package of its own because verifiers finds a taskset only by a top-level name.
+It is a separate package because verifiers finds a taskset only by a top-level name.
 """
 
 from envhost_verifiers.harness import ChatHarness

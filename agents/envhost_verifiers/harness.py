@@ -1,4 +1,4 @@
-"""Asks the model from within verifiers' own process. Its `null` harness would start a program for every turn."""
+"""Calls the model from verifiers' own process. verifiers' `null` harness would start a program for every turn."""
 
 import functools
 from typing import Any
@@ -13,7 +13,7 @@ _trusted_certificates = functools.cache(httpx.create_ssl_context)
 
 
 class ChatHarness(vf.Harness[vf.HarnessConfig]):  # type: ignore[misc]
-    """One call for each turn, with no tools."""
+    """Makes one model call for each turn, without tools."""
 
     APPENDS_SYSTEM_PROMPT = SUPPORTS_RESUME = True
     EXECUTES_CODE = NEEDS_CONTAINER = False
@@ -28,6 +28,6 @@ class ChatHarness(vf.Harness[vf.HarnessConfig]):  # type: ignore[misc]
             try:
                 await model.chat.completions.create(model=ctx.model, messages=messages)
             except openai.APIStatusError as error:
-                if not is_context_overflow(error):  # Filling the context is stopping half way, and no failure.
+                if not is_context_overflow(error):  # A full context counts as stopping early, not as a failure.
                     raise
         return vf.ProgramResult(exit_code=0, stdout="", stderr="")

@@ -1,4 +1,4 @@
-"""A task for each seed, and the loop that plays one through the gateway."""
+"""A taskset with one task for each seed, and the loop that plays a task through the gateway."""
 
 import asyncio
 import functools
@@ -15,16 +15,16 @@ from envhost_agents.adapters.episodes import ChatEpisode, EpisodeSource
 
 T = TypeVar("T")
 _MAX_WAITING = 1024
-"""So many rollouts can wait for the gateway at once, each on a thread. Others queue."""
+"""This many rollouts can wait for the gateway at once, each on its own thread. Further rollouts queue."""
 
 
 class HostedConfig(vf.TasksetConfig):  # type: ignore[misc]
-    """The settings of `Episodes`. The key comes from ENVHOST_API_KEY, because verifiers saves its configuration."""
+    """The settings of `EpisodeSource`. The key comes from ENVHOST_API_KEY, because verifiers saves this to a file."""
 
     env: str = ""
-    """It must be given, but verifiers first makes a configuration with only its defaults."""
+    """This is required, but needs a default because verifiers first builds a configuration without arguments."""
     env_task: str | None = None
-    """The environment's task. verifiers has a `task` of its own."""
+    """The environment's task. verifiers uses the name `task` for its own setting."""
     split: Split = "train"
     options: dict[str, Any] = {}
     labels: dict[str, str] = {}
@@ -54,11 +54,11 @@ class HostedTaskset(vf.Taskset[HostedTask, HostedConfig]):  # type: ignore[misc]
 
 class HostedEnvConfig(vf.EnvConfig):  # type: ignore[misc]
     agent: vf.AgentConfig = vf.AgentConfig(runtime=vf.SubprocessConfig())
-    """The model runs no code, so it needs none of the cloud sandboxes that verifiers would start by default."""
+    """The model runs no code, so it does not need the cloud sandboxes that verifiers would start by default."""
 
 
 class HostedEnv(vf.Env[HostedEnvConfig]):  # type: ignore[misc]
-    """An outage fails the rollout, which then has an error and no reward."""
+    """Plays hosted episodes. An outage fails the rollout, which then has an error and no reward."""
 
     async def start(self) -> None:
         config = self.taskset.config
@@ -73,7 +73,7 @@ class HostedEnv(vf.Env[HostedEnvConfig]):  # type: ignore[misc]
         self._threads.shutdown(wait=False)
 
     async def run_episode(self, *arguments: Any, **keywords: Any) -> Any:
-        """An error in `run` would only fail one more rollout. From here it reaches the caller."""
+        """Check for too many failures here, because an exception in `run` would only fail one more rollout."""
         self._connection.failures.raise_if_most_failed()
         return await super().run_episode(*arguments, **keywords)
 

@@ -66,7 +66,7 @@ async def test_a_last_try_that_the_deadline_cuts_short_does_not_hide_the_cause(m
 
 
 def test_a_dropped_socket_is_not_worth_a_warning(client, proxy, caplog, monkeypatch):
-    monkeypatch.setattr("envhost.client.retry.UNNOTICED_S", 30)  # However slow the machine is.
+    monkeypatch.setattr("envhost.client.retry.WARN_AFTER_S", 30)  # However slow the machine is.
     session = client.create("counter")
     proxy.faults.append("drop_reply")
     session.step({})

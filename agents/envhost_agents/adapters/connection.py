@@ -1,4 +1,4 @@
-"""What every adapter keeps about its run: the environment's present version, its open sessions and its failures."""
+"""The state that every adapter keeps: the environment's current version, the open sessions and recent failures."""
 
 import contextlib
 import os
@@ -23,7 +23,7 @@ def run_id(given: str | None, labels: Mapping[str, str] | None) -> str:
 
 
 def with_run(labels: Mapping[str, str] | None, run: str) -> dict[str, str]:
-    """The labels with the run's, unless that would be one more than the gateway takes."""
+    """Return the labels with `run` added, unless that would exceed the gateway's limit on labels."""
     labelled = {**(labels or {}), "run": run}
     return labelled if len(labelled) <= _MAX_LABELS else dict(labels or {})
 
@@ -31,7 +31,8 @@ def with_run(labels: Mapping[str, str] | None, run: str) -> dict[str, str]:
 class Connection:
     """One process's connection to one environment. Threads may share it.
 
-    The sessions in `open` are closed by `close`, or else when this is collected or the program ends.
+    `close` closes the sessions in `open`. They are also closed when this object is garbage-collected, or when the
+    program exits.
     """
 
     def __init__(self, client: Client, env: str) -> None:
@@ -40,11 +41,11 @@ class Connection:
         self.open: set[str] = set()
         self.failures = FailureMonitor(env)
         self._leftovers = (client.url, client.headers, self.open, os.getpid())
-        # A trainer's child process may never reach `atexit`: it waits for its queues to be read, and is terminated.
+        # `atexit` is not enough: a trainer's child process may be terminated while it waits for its queues to drain.
         Finalize(self, _close_sessions, self._leftovers, exitpriority=0)
 
     def follow(self, session: Session) -> Description:
-        """The version that a new session's episode got, which is `env` from now on."""
+        """Update `env` to the version that a new session is playing, and return it."""
         if self.client.episode(session.result.episode_id).env_version != self.env.version:
             self.env = self._describe(self.env.name)
         return self.env
@@ -60,7 +61,11 @@ class Connection:
 
 
 def _close_sessions(url: str, headers: Mapping[str, str], session_ids: set[str], owner_pid: int) -> None:
-    """It does without the client, which would wait out an outage, and whose thread may be the one that collects."""
+    """Close sessions with plain HTTP requests.
+
+    The client is not used. It would keep retrying during an outage, and this may run on the client's own thread during
+    garbage collection.
+    """
     if session_ids and os.getpid() == owner_pid:
         http = httpx.Client(headers=headers, timeout=_CLOSING_S, trust_env=not find_address(url, None).loopback)
         with contextlib.suppress(httpx.HTTPError), http:

@@ -1,6 +1,7 @@
-"""The core of the adapters for language models: an action or a reply goes in, and text and a reward come out.
+"""The core of the adapters for language models. It takes an action or a reply, and returns text and a reward.
 
-It decides what a rollout earns. The adapters only tell their trainers, each in the way that its trainer understands.
+This module decides the reward of a rollout. Each adapter only passes that reward on, in the form that its trainer
+expects.
 """
 
 import contextlib
@@ -25,14 +26,9 @@ log = logging.getLogger("envhost.adapters")
 
 @dataclass(frozen=True, eq=False)
 class EpisodeSource:
-    """Which episodes to play, and where. It can be pickled; the episodes of one process share a `Client`.
+    """Specifies which episodes to play, and on which gateway. `EnvironmentFactory` describes the arguments.
 
-    Args:
-        env: The hosted environment's name.
-        task, split, options, labels: As in a reset. A row's columns override the first three.
-        run: The value of the episodes' label `run`. It is generated if neither this nor `labels` gives it.
-        only_new: Leave out of each observation what the one before it said. The model must keep its conversation.
-        url, api_key, deadline: As for `Client`.
+    It can be pickled. Within one process, all of its episodes share a `Client`.
     """
 
     env: str
@@ -51,7 +47,7 @@ class EpisodeSource:
         object.__setattr__(self, "run", run_id(self.run, self.labels))
 
     def close(self) -> None:
-        """Close the sessions of unfinished rollouts, and the client. The end of the program does this too."""
+        """Close the sessions of unfinished rollouts, and the client. This also happens when the program exits."""
         if connection := vars(self).pop("_connection", None):
             connection.close()
             connection.client.close()
@@ -65,9 +61,10 @@ class EpisodeSource:
 
 
 class TextEpisode:
-    """One rollout. An outage raises `EnvhostError`, and from then on so does `reward`.
+    """One rollout, with observations rendered as text.
 
-    `failure` is the error of that outage, or of a crash. `result` is None until the episode has begun.
+    An outage raises `EnvhostError`, and from then on `reward` raises it too. `failure` is the error of that outage, or
+    of a crash. `result` is None until the episode has started.
     """
 
     def __init__(self, episodes: EpisodeSource) -> None:
@@ -83,7 +80,7 @@ class TextEpisode:
         self._rewards: list[float] = []
         self._forfeit: float | None = None
         self._mistake: str | None = None
-        """Why the last reply or action led to no step."""
+        """Why the last reply or action did not become a step."""
         self._recorder = Recorder()
         self._is_closed = False
 
@@ -96,7 +93,7 @@ class TextEpisode:
         return self.result.episode_id if self.result else None
 
     def begin(self, row: Mapping[str, Any]) -> str:
-        """Reset to the scenario that a data set's row names, and return the first observation."""
+        """Start the scenario that a row of the trainer's data set specifies, and return the first observation."""
         given = {name: value for name, value in row.items() if value is not None}
         if "seed" not in given:
             raise ValueError("each row needs a `seed`, so that its rollouts meet the same scenario")
@@ -116,10 +113,10 @@ class TextEpisode:
             return self._show(self._session.result)
 
     def act(self, action: Mapping[str, Any]) -> str | None:
-        """Take a step, and return its observation, or None if the action makes the environment crash.
+        """Take a step, and return its observation. Return None if the action crashes the environment.
 
         Raises:
-            Unusable: The action was refused, and the episode is where it was.
+            Unusable: The action was refused, and the episode is unchanged.
         """
         if self._session is None or self.is_over:
             raise Unusable("the episode is over; make no more calls")
@@ -139,7 +136,7 @@ class TextEpisode:
                 return None
 
     def reward(self) -> float:
-        """What the rollout earns if it stops here: its rewards so far, and the forfeit unless its episode has ended."""
+        """Return the reward for stopping now: the sum so far, plus the forfeit if the episode is unfinished."""
         if self.failure and not self.has_crashed:
             raise self.failure
         if self._forfeit is None:
@@ -149,13 +146,13 @@ class TextEpisode:
         return math.fsum([*self._rewards, self._forfeit])
 
     def metrics(self) -> dict[str, float]:
-        """Figures whose means tell how a run's rollouts end."""
+        """Return how the rollout ended, as numbers that a trainer can average."""
         result = self.result
         ending = {"finished": result and result.done, "success": result and result.success, "crashed": self.has_crashed}
         return {name: float(bool(value)) for name, value in ending.items()}
 
     def record(self, *calls: Call) -> None:
-        """Store calls to the model as the trace of the next step, or of the last. A failure costs only the trace."""
+        """Store model calls in the trace of the next step, or of the last. If that fails, only the trace is lost."""
         if self._session and not self._is_closed and not self._met_outage():
             try:
                 for call in calls:
@@ -165,7 +162,7 @@ class TextEpisode:
                 log.warning("a rollout of %s is stored without its trace: %s", self.env.name, error)
 
     def close(self, trainers_failure: Exception | None = None) -> None:
-        """After an outage the session is left to the connection, since closing it now would wait as long again."""
+        """Close the session. After an outage, leave that to the connection, because it would time out again now."""
         if self._is_closed:
             return
         self._is_closed = True
@@ -176,7 +173,7 @@ class TextEpisode:
                 self._connection.open.discard(self._session.id)
 
     def _forfeit_cause(self) -> str | None:
-        """Only a rollout that was charged for giving up is a forfeit, and never one that met an outage."""
+        """Return why the rollout was forfeited. Return None if its reward had no forfeit, or it met an outage."""
         if self._forfeit is None or (self.failure and not self.has_crashed):
             return None
         if self.has_crashed:
@@ -220,11 +217,11 @@ class ChatEpisode(TextEpisode):
         self.messages: list[dict[str, Any]] = []
 
     def open(self, row: Mapping[str, Any], prompt: Messages = (), instructions: str | None = None) -> Messages:
-        """Begin, and return the first messages: the instructions, the trainer's `prompt`, and the observation."""
+        """Start the episode, and return the first messages: the instructions, `prompt` and the observation."""
         observation = self.begin(row)
         first = {"role": "system", "content": instructions or system_prompt(self.env)}
         for message in [first, *prompt, {"role": "user", "content": observation}]:
-            if self.messages and self.messages[-1]["role"] == message["role"]:  # Chat templates want roles to change.
+            if self.messages and self.messages[-1]["role"] == message["role"]:  # Chat roles must alternate.
                 parts = (self.messages[-1]["content"], message["content"])
                 self.messages[-1]["content"] = "\n\n".join(filter(None, parts))
             else:
@@ -232,7 +229,7 @@ class ChatEpisode(TextEpisode):
         return [dict(each) for each in self.messages]
 
     def reply(self, text: str) -> str | None:
-        """Play the model's reply, and return what it is told next. That is None if the conversation is over."""
+        """Play the model's reply, and return the next observation, or None if the conversation is over."""
         said = {"role": "assistant", "content": text}
         self.record(Call(self.messages, said))
         try:

@@ -1,4 +1,4 @@
-"""Stops a run in which most rollouts fail, since it would go on for days and learn nothing."""
+"""Stops a run in which most rollouts fail, because it could otherwise continue for days and learn nothing."""
 
 import threading
 from collections import deque
@@ -8,14 +8,18 @@ from envhost import EnvhostError
 from envhost.runs.errors import RunError
 
 RECENT = 20
-"""A run stops when more than half of this many scenarios have failed, or as many rollouts in a row were lost."""
+"""A run stops when more than half this number of scenarios have failed, or of rollouts in a row met an outage."""
 _ENOUGH_ROLLOUTS = 256
-"""So many rollouts are enough to judge by, even if a run has fewer scenarios than `RECENT`."""
+"""After this many rollouts, a run is judged even if it has fewer scenarios than `RECENT`."""
 _SCENARIO_ERRORS = ("environment_failed", "environment_timeout", "episode_lost")
 
 
 class FailureMonitor:
-    """The rollouts of one scenario tend to crash together, so they count as one, by the share of them that failed."""
+    """Counts recent failures.
+
+    The rollouts of one scenario tend to crash together, so they count as one rollout, weighted by the share that
+    failed.
+    """
 
     def __init__(self, env: str) -> None:
         self._env = env
@@ -24,7 +28,7 @@ class FailureMonitor:
         self._lock = threading.Lock()
 
     def note(self, failure: Exception | None, scenario: Hashable = None) -> None:
-        """Count a rollout that has ended. An upgrade ends all that are under way, and says nothing about the next."""
+        """Count a rollout that has ended. Failures from an upgrade are ignored, because they will not recur."""
         code = failure.code if isinstance(failure, EnvhostError) else None
         key = object() if scenario is None else scenario
         if code == "version_gone":
@@ -37,7 +41,7 @@ class FailureMonitor:
                 del self._recent[next(iter(self._recent))]
 
     def raise_if_most_failed(self) -> None:
-        """Raise `RunError` if most recent rollouts failed. The count then starts again."""
+        """Raise `RunError` if most recent rollouts failed, and then reset the count."""
         with self._lock:
             groups = list(self._recent.values())
             rollouts = [each for group in groups for each in group]

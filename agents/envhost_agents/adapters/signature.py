@@ -1,4 +1,4 @@
-"""An action's JSON Schema as a Python signature and docstring, from which TRL makes a tool's schema again."""
+"""Converts an action's JSON Schema to a Python signature and docstring, from which TRL builds a tool's schema."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ WHOLE = "action"
 
 
 def has_plain_fields(schema: Schema) -> bool:
-    """Whether each field of the action can be a parameter. If not, the one parameter `action` is all of it."""
+    """Return whether each field can be a parameter. If not, a single parameter, `action`, takes the whole action."""
     names = schema.get("properties", {})
     is_closed = schema.get("additionalProperties") is False
     return bool(names or is_closed) and all(
@@ -41,7 +41,7 @@ def describe(method: Callable[..., str], description: str, schema: Schema) -> No
 
 
 def _hint(field: Schema, definitions: Schema) -> Any:
-    """Nested objects are `dict`. The gateway still checks them, and tells the model what is wrong."""
+    """Return a field's type hint. A nested object becomes `dict`, and the gateway still validates its contents."""
     if name := field.get("$ref", "").rpartition("/")[2]:
         return _hint(definitions.get(name, {}), {})
     if values := field.get("enum") or ([field["const"]] if "const" in field else None):

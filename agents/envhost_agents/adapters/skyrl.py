@@ -1,4 +1,4 @@
-"""A hosted environment for SkyRL. Importing this needs `skyrl-gym`."""
+"""An adapter for SkyRL. This module needs `skyrl-gym`."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -12,29 +12,37 @@ __all__ = ["register"]
 
 
 def register(env_class: str, env: str, *, cumulative: bool = False, **settings: Any) -> EpisodeSource:
-    """Let SkyRL play the hosted environment `env` for the rows whose column `env_class` has that name.
+    """Register a hosted environment with SkyRL.
 
     Args:
-        cumulative: Pay each turn the whole reward so far, for the modes of SkyRL that read only the last turn's.
-        settings: `task`, `split`, `options`, `labels`, `run`, `only_new`, `url`, `api_key` and `deadline`.
+        env_class: The name under which to register it. A row selects the environment by this name, in its column
+            `env_class`.
+        env: The name of a hosted environment.
+        cumulative: Whether each turn's reward is the total so far. Use this only where SkyRL reads just the last turn's
+            reward, which it does with `step_wise_trajectories` or a custom chat template.
+        **settings: `task`, `split`, `options`, `labels`, `run`, `only_new`, `url`, `api_key` and `deadline`, as for
+            `EnvironmentFactory`.
 
     Returns:
-        An object with the `run` that labels the episodes, and with `close()`.
+        An object whose `run` is the episodes' `run` label, and whose `close()` closes any open sessions.
 
     Example:
+        ```python
         register("triage", "aegis", task="triage")
+        ```
     """
     episodes = EpisodeSource(env, **settings)
-    # SkyRL copies an entry point's arguments for each rollout, so what the rollouts share belongs to their class.
+    # SkyRL copies an entry point's arguments for each rollout, so the shared state is stored on the class instead.
     skyrl_gym.register(env_class, type(env, (HostedTextEnv,), {"episodes": episodes, "is_cumulative": cumulative}))
     return episodes
 
 
 class HostedTextEnv(BaseTextEnv):  # type: ignore[misc]
-    """One rollout. An outage raises, since SkyRL has no way to say "no reward".
+    """One rollout. An outage raises, because SkyRL cannot express a missing reward.
 
-    SkyRL cuts a rollout that grows too long without telling its environment. So the forfeit is charged in advance, and
-    paid back as the episode goes on: after any turn, the turns' rewards add up to what stopping there earns.
+    SkyRL cuts off a long rollout without notifying the environment. The forfeit is therefore added to the first turn's
+    reward, and refunded as the episode continues. After any turn, the turns' rewards add up to the reward for stopping
+    there.
     """
 
     episodes: ClassVar[EpisodeSource]

@@ -1,4 +1,4 @@
-"""A hosted environment for the `environment_factory` of TRL's trainers. It does not import TRL."""
+"""An adapter for the `environment_factory` of TRL's trainers. This module does not import TRL."""
 
 import contextlib
 import functools
@@ -24,14 +24,33 @@ CRASHED = "That action made the environment fail. The episode is over."
 
 @dataclass(frozen=True, eq=False)
 class EnvironmentFactory(EpisodeSource):
-    """Pass it as `environment_factory`. It can be pickled; the rollouts of one process share a `Client`.
+    """Lets TRL play a hosted environment. Pass it to a trainer as `environment_factory`.
 
-    A row of the data set needs a `seed`. Its `task` and `split`, and columns named as options are, override those here.
-    It takes the arguments of `Episodes`, and these:
+    Each row of the trainer's data set needs a `seed`. The columns `task` and `split`, and columns named after the
+    environment's options, override the factory's settings.
 
-    Args:
-        separate_tools: Give the model each of the environment's tools, also where the one tool `act` would do.
-        forfeit_crashes: With False, an action that makes the environment crash gets no reward, as an outage does.
+    The factory can be pickled. Within one process, all of its rollouts share a `Client`.
+
+    Attributes:
+        env: The name of a hosted environment. This is the only positional argument.
+        task: The task to play. By default, the environment chooses.
+        split: The split from which the scenarios come, by default `train`.
+        options: The options of every reset.
+        labels: Labels for every episode.
+        run: The value of the episodes' `run` label. It is generated if neither this nor `labels` sets it.
+        only_new: Whether each observation omits what the previous one said. The model must keep its conversation.
+        url: The gateway's address, as for `Client`.
+        api_key: The key, as for `Client`.
+        deadline: How many seconds to keep retrying during an outage.
+        separate_tools: Whether the model gets each of the environment's tools, instead of the single tool `act`.
+        forfeit_crashes: Whether a crash is rewarded with the forfeit. If False, it gets no reward, like an outage.
+
+    Example:
+        ```python
+        factory = EnvironmentFactory("aegis", task="triage")
+        rows = Dataset.from_list(factory.rows(1000))
+        GRPOTrainer(model, factory.record_traces, config, rows, environment_factory=factory).train()
+        ```
     """
 
     _: KW_ONLY
@@ -39,10 +58,19 @@ class EnvironmentFactory(EpisodeSource):
     forfeit_crashes: bool = True
 
     def __call__(self) -> "Rollout":
+        """Return a new rollout object, whose public methods are the environment's tools. TRL calls this."""
         return self._rollout_type(self._connection.env)(self)
 
     def rows(self, count: int, first_seed: int = 0) -> list[dict[str, Any]]:
-        """Rows for `datasets.Dataset.from_list`: the environment's instructions, and a seed each."""
+        """Build rows for `datasets.Dataset.from_list`.
+
+        Args:
+            count: The number of rows.
+            first_seed: The first row's seed. The seeds count up from it.
+
+        Returns:
+            Rows with a `seed`, and a `prompt` that contains the environment's instructions.
+        """
         env = self._connection.env
         prompt = [{"role": "system", "content": env.instructions or env.description}, {"role": "user", "content": ""}]
         return [{"prompt": prompt, "seed": first_seed + index} for index in range(count)]
@@ -51,9 +79,19 @@ class EnvironmentFactory(EpisodeSource):
     def record_traces(
         prompts: Sequence[Messages], completions: Sequence[Messages], environments: Sequence[Any] = (), **more: Any
     ) -> list[None]:
-        """Stores each rollout's conversation with its episode. Put it first in `reward_funcs`: it adds no reward.
+        """Store each rollout's conversation as its episode's trace. Put this first in `reward_funcs`.
 
-        Only reward functions see what the model saw and said. They get no prompt's token ids, so the traces have none.
+        This is a reward function because TRL shows conversations only to reward functions. TRL does not pass them the
+        prompts' token ids, so the traces have no token ids.
+
+        Args:
+            prompts: Each rollout's prompt messages.
+            completions: The messages that followed each prompt.
+            environments: The rollout objects.
+            **more: TRL's other arguments. The step in `trainer_state` becomes the traces' `policy_version`.
+
+        Returns:
+            None for each rollout, so that no reward is added.
         """
         if not environments:
             warnings.warn("this trainer shows reward functions no environments, so no trace is stored", stacklevel=1)
@@ -68,9 +106,11 @@ class EnvironmentFactory(EpisodeSource):
         return {}
 
     def _rollout_type(self, env: Description) -> type["Rollout"]:
-        """TRL finds tools on the class, names the reward's curve after it, and scores only rollouts of that class.
+        """Return the rollout class for this version of the environment.
 
-        So the class stays for as long as the tools keep their names. A new version changes their parameters in place.
+        TRL finds the tools on the class, names the reward's curve after the class, and scores only its instances. The
+        same class is therefore reused for as long as the tools keep their names. A new version updates their parameters
+        in place.
         """
         tools = self._tools(env)
         if (names := frozenset(tools)) not in self._rollout_types:
@@ -83,7 +123,7 @@ class EnvironmentFactory(EpisodeSource):
         return kind
 
     def _tools(self, env: Description) -> dict[str, tuple[str, Schema]]:
-        """The description and the parameters of each method."""
+        """Return the description and the parameters' schema of each tool, by name."""
         if self._has_separate_tools(env):
             functions = [tool["function"] for tool in env.tools]
             return {each["name"]: (each["description"], each["parameters"]) for each in functions}
@@ -111,10 +151,10 @@ def _method(name: str) -> Callable[..., str]:
 
 
 class Rollout:
-    """One episode at a time. TRL makes a tool of every public method, and turns a tool's error into text.
+    """Plays one episode at a time for TRL, which makes a tool of every public method.
 
-    So an outage is noted in `failure`, and makes the reward None, which TRL gives no advantage. What must stop the
-    training is raised by `reset`.
+    TRL converts a tool's exception to text for the model. An outage is therefore stored in `failure` instead, and makes
+    the reward None, to which TRL gives no advantage. Errors that must stop the training are raised by `reset`.
     """
 
     _version: str | None = None
@@ -152,7 +192,7 @@ class Rollout:
         return observation
 
     def get_reward(self) -> float | None:
-        """The sum of the steps' rewards, with the forfeit if the episode was left unfinished. It ends the rollout."""
+        """End the rollout, and return the sum of its rewards, plus the forfeit if the episode is unfinished."""
         if (episode := self._episode) is None:
             return None
         with contextlib.closing(episode), contextlib.suppress(EnvhostError):

@@ -1,4 +1,4 @@
-"""Keeps an episode's calls to the model: their cost in the ledger, and the calls themselves in the episode's traces."""
+"""Records an episode's model calls: their usage in the run's progress, and the calls in the episode's traces."""
 
 import asyncio
 import contextlib
@@ -18,21 +18,21 @@ log = logging.getLogger("envhost.evaluation")
 
 
 class ActionRefused(Exception):
-    """The gateway did not take an action as a step. The message is for the model."""
+    """The gateway refused an action. The message is meant for the model."""
 
 
 class CallLog:
-    """A trace that cannot be stored is counted, and never changes how its episode ends."""
+    """The model calls of one episode. A trace that cannot be stored is counted, and does not affect the result."""
 
     def __init__(self, progress: Progress, index: int) -> None:
         self.earlier: list[Data | None] = []
-        """The traces of the steps that the episode had when this process took it up."""
+        """The traces of the steps that the episode already had when this process resumed it."""
         self._progress = progress
         self._index = index
         self._recorder = Recorder()
 
     def note(self, entry: Mapping[str, Any]) -> None:
-        """Enter a reply, or an objection to one, in the ledger."""
+        """Record a reply, or the reason why a reply was unusable, in the run's progress."""
         self._progress.note_reply(self._index, entry)
 
     def record(self, call: Call) -> None:
@@ -44,7 +44,7 @@ class CallLog:
 
     @contextlib.contextmanager
     def open_request(self) -> Iterator[None]:
-        """Count a request as unanswered while it is open, so that it stays so if the process is killed."""
+        """Count a request as unanswered while it is open, so that the count is right if the process is killed."""
         self._progress.note_usage(self._index, unanswered=1)
         try:
             yield
@@ -54,18 +54,18 @@ class CallLog:
         self._progress.note_usage(self._index, unanswered=-1)
 
     async def step(self, session: AsyncSession, action: Data) -> Result:
-        """Take a step with the calls that led to it. If it is refused, they are stored by themselves."""
+        """Take a step, with the calls that led to it as its trace. If it is refused, store the calls separately."""
         try:
             return await session.step(action, trace=self._recorder)
         except EnvhostError as error:
-            if error.code in BAD_REQUEST and not await self.store(session):  # So the trace may have been at fault.
+            if error.code in BAD_REQUEST and not await self.store(session):  # The trace may have been the cause.
                 return await self.step(session, action)
             if error.code in BAD_ACTION:
                 raise ActionRefused(error.message) from None
             raise
 
     async def store(self, session: AsyncSession) -> bool:
-        """Store the calls that no step has carried. Return False if the gateway refuses them."""
+        """Store the calls that were not sent with a step. Return False if the gateway refuses them."""
         try:
             await session.add_trace(self._recorder)
         except EnvhostError as error:
@@ -76,7 +76,7 @@ class CallLog:
         return True
 
     async def store_last(self, session: AsyncSession) -> None:
-        """As `store`, for an episode that is being left, perhaps because the gateway is away."""
+        """Store the remaining calls when leaving an episode. This has a short timeout, in case the gateway is down."""
         try:
             async with asyncio.timeout(LAST_STORE_S):
                 await session.add_trace(self._recorder)

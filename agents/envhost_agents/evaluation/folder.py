@@ -1,4 +1,4 @@
-"""An evaluation's files. Lines are appended and flushed, so a process that is killed loses at most half a line."""
+"""An evaluation's files. Each line is flushed when it is appended, so a killed process loses at most one line."""
 
 import json
 import os
@@ -16,7 +16,7 @@ READABLE_REPORT = "report.md"
 
 
 class Folder:
-    """Held by one evaluation at a time, until `release`."""
+    """An evaluation's folder, which stays locked until `release` is called."""
 
     def __init__(self, path: Path, mark: str = RUN) -> None:
         self.path = path
@@ -38,7 +38,7 @@ class Folder:
             (self.path / name).unlink(missing_ok=True)
 
     def lines(self, name: str) -> list[Any]:
-        """The whole lines of a file. An unfinished last one is cut off, so that the next starts cleanly."""
+        """Parse a JSON Lines file. An incomplete last line is removed, so that the next append starts on a new line."""
         content = self.read(name) or b""
         whole = content[: content.rfind(b"\n") + 1]
         if whole != content:

@@ -24,7 +24,7 @@ class TooLong(Rejected):
 
 
 class EvaluatedModel:
-    """The model of a run, for all its episodes. It says what a failure of the server means for the run."""
+    """The model that all episodes of a run share. It converts the server's failures to the run's errors."""
 
     def __init__(self, settings: ModelSettings, env: Description, api_key: str | None) -> None:
         self.settings = settings
@@ -49,14 +49,14 @@ class EvaluatedModel:
 
     @property
     def adjusted(self) -> dict[str, str | None]:
-        """The parameters that the model refuses, each with the name that is sent in its place, or None."""
+        """The parameters that the model refuses, each with the name that is sent instead, or None."""
         return dict(self._server.habits.adjusted)
 
     async def close(self) -> None:
         await self._server.close()
 
     async def complete(self, fields: Data, on_completion: Callable[[Completion], None]) -> Completion:
-        """Send `fields` with the run's parameters. `heard` gets every completion, also one that is asked for again."""
+        """Send `fields` with the run's parameters. `on_completion` gets every completion, even one that is retried."""
 
         def read(completion: Completion) -> Completion:
             self._answered = True
@@ -79,7 +79,7 @@ class EvaluatedModel:
 
 
 def _key_for(base_url: str) -> str | None:
-    """Neither company's own server is ever sent the other's key."""
+    """Return the key from the environment. OpenAI is never sent Hugging Face's key, nor the other way round."""
     host = f".{urlsplit(base_url).hostname}"
     openai_key = None if host.endswith((".huggingface.co", ".huggingface.cloud")) else os.environ.get("OPENAI_API_KEY")
     return openai_key or (None if host.endswith(".openai.com") else os.environ.get("HF_TOKEN"))

@@ -1,4 +1,7 @@
-"""What the two ways for a model to act share: asking it, keeping its calls, and letting it mend its mistakes."""
+"""The logic that the text agent and the tool agent share: calling the model, recording calls, and repairs.
+
+A repair tells the model why its reply was unusable, and asks again.
+"""
 
 import functools
 import zlib
@@ -16,7 +19,7 @@ from envhost_agents.evaluation.policies import Data, Forfeit
 
 
 class ModelAgent:
-    """The base of the agents of the `llm` policy. `step` is always the number of the step that is being chosen."""
+    """The base class of the `llm` policy's agents. `step` is always the number of the step being chosen."""
 
     def __init__(
         self, model: EvaluatedModel, client: AsyncClient, env: Description, slot: Slot, calls: CallLog
@@ -28,14 +31,15 @@ class ModelAgent:
         self._calls = calls
         self._only_new = model.settings.only_new and env.has_text_since
         self._rendered: dict[tuple[int, bool], str] = {}
-        """Each text by its step, and by whether it leaves out what the step before showed."""
+        """A cache of rendered observations, by step and by whether the text omits what the previous one said."""
         self._repairs: list[list[Data]] = []
-        """Each reply since the last step that led to none, with the messages that told the model why."""
+        """Each unusable reply since the last step, with the messages that told the model what was wrong."""
 
     async def _texts(self, observations: Sequence[Data], steps: Sequence[int], follows: bool = False) -> list[str]:
-        """The observations of these steps, as the model reads them. Any but the first follows from its actions.
+        """Return the observations of these steps as text.
 
-        `follows` says that, in the prompt, each comes after the observation of the step before it.
+        Every observation except the first results from the model's actions, so a failure to render it can be a crash.
+        `follows` means that, in the prompt, each observation comes after the previous step's.
         """
         is_short = follows and self._only_new
         if new := [step for step in steps if (step, is_short) not in self._rendered]:
@@ -56,7 +60,11 @@ class ModelAgent:
         self._repairs.append(messages)
 
     async def _ask(self, step: int, messages: list[Data], shortest: list[Data]) -> tuple[Completion, list[Data]]:
-        """Send `messages` and the repairs or, if the server refuses those, `shortest`. Also return which it took."""
+        """Send `messages` and any repairs. If the server rejects that prompt, send `shortest` instead.
+
+        Returns:
+            The completion, and whichever of the two prompts the server accepted.
+        """
         repairs = [message for repair in self._repairs for message in repair]
         try:
             try:
@@ -82,7 +90,7 @@ class ModelAgent:
 
 
 def flaw_of(completion: Completion) -> str | None:
-    """Why nothing in a reply may be played. What is left of one that was cut off may look like an action."""
+    """Return why a reply must not be played, or None. A truncated reply can still look like a valid action."""
     if completion.is_cut_off:
         return "it was cut off at the token limit (--max-tokens), so it must be shorter"
     if completion.finish_reason == MALFORMED:
@@ -91,7 +99,7 @@ def flaw_of(completion: Completion) -> str | None:
 
 
 def _entry(completion: Completion, adjusted: Data) -> Data:
-    """A reply as the ledger keeps it."""
+    """Return a reply in the form in which the run's progress stores it."""
     return {
         "reply": completion.content,
         **({"tool_calls": completion.message["tool_calls"]} if completion.tool_calls else {}),
@@ -104,7 +112,7 @@ def _entry(completion: Completion, adjusted: Data) -> Data:
 
 
 def _call(completion: Completion, repairs: int) -> Call:
-    """A reply as the trace keeps it. `repairs` is how many of the prompt's last messages are about failed replies."""
+    """Return a reply as a call for the trace. `repairs` is the number of repair messages that end the prompt."""
     request = completion.request
     details = {"model": request["model"], "finish_reason": completion.finish_reason}
     return Call(

@@ -1,4 +1,4 @@
-"""Plays one episode through the gateway, from its start or from where an earlier process left it."""
+"""Plays one episode through the gateway, from its start or from where an earlier process stopped."""
 
 import asyncio
 import contextlib
@@ -22,12 +22,12 @@ from envhost_agents.runs import BAD_REQUEST, lowest_score
 
 
 class _Stopped(Exception):
-    """The run stops, and the episode's session is left open for its resumption."""
+    """The run is stopping. The episode's session stays open, so that it can be resumed."""
 
 
 @dataclass(frozen=True)
 class Player:
-    """Once `stopping` is set, no step is begun."""
+    """Plays the episodes of one run. Once `stopping` is set, it starts no further step."""
 
     client: AsyncClient
     settings: Settings
@@ -37,7 +37,7 @@ class Player:
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def play(self, slot: Slot) -> Played | None:
-        """Play the episode, or the rest of it, and enter it in the ledger. Return None if the run stops first."""
+        """Play or resume an episode, and record it in the run's progress. Return None if the run stops first."""
         if self.stopping.is_set():
             return None
         tries = self.progress.next_try(slot.index)
@@ -70,7 +70,7 @@ class Player:
             except EnvhostError as error:
                 if error.code != "not_found":
                     raise
-        # Anybody with a link reads a public episode's labels, and the ids of a run's sessions follow from its own.
+        # On a public service, labels are public, and the run's id would reveal the ids of its sessions.
         run = {} if self.progress.record.is_forbidden else {"run": self.progress.run_id}
         return await self.client.create(
             self.env.name,
@@ -89,7 +89,7 @@ class Player:
         if not self.env.understands(episode.env_version):
             raise EvaluationError(f"{self.env.name} went from version {self.env.version} to {episode.env_version}")
         self._require_planned_data(episode.task, episode.data_digest)
-        if len(episode.steps) - 1 != session.result.step:  # A step of the process that was killed landed just now.
+        if len(episode.steps) - 1 != session.result.step:  # The killed process's last step just committed.
             await session.refresh()
         observations = [observed(self.env, step.observation, step.metadata) for step in episode.steps]
         actions = [step.action or {} for step in episode.steps[1:]]
@@ -116,7 +116,7 @@ class Player:
         played.counts = _counts(self.env, session.result.metadata)
 
     def _require_planned_data(self, task: str | None, digest: str | None) -> None:
-        """With other rows than the plan counted on, a seed would name another question."""
+        """Raise if the data set differs from the planned one, because a seed would then select another row."""
         planned = self.settings.datasets.get(task or "")
         if planned and planned.digest != digest:
             raise EvaluationError(f"the data set of the task {task} changed during the run; start a new one")
@@ -150,7 +150,7 @@ def _counts(env: Description, metadata: dict[str, Any]) -> dict[str, float]:
 
 
 def _raise_if_fatal(error: EnvhostError, is_reset: bool) -> None:
-    """End the run for an error that every other episode would meet too."""
+    """End the run if the error would also fail every other episode."""
     if isinstance(error, EvaluationError) or (is_reset and error.code in BAD_REQUEST):
         raise error
     if lacks_credit(error):

@@ -1,4 +1,4 @@
-"""What the player asks of a policy, and the two policies that need no model."""
+"""The interface of a policy, and the two policies that need no model."""
 
 import random
 from collections.abc import Sequence
@@ -20,27 +20,28 @@ Data = dict[str, Any]
 
 
 class Forfeit(Exception):
-    """The policy has no usable action. That is its own fault, and it is scored for it."""
+    """The policy has no usable action. That is its own fault, so it counts against its score."""
 
 
 class Outage(Exception):
-    """Something that the policy depends on did not answer. That is never scored."""
+    """A service that the policy depends on did not respond. An outage never counts against the score."""
 
 
 class Agent(Protocol):
-    """A policy in one episode. It may join an episode that is under way."""
+    """A policy in one episode. It may take over an episode that is already in progress."""
 
     async def act(self, observations: Sequence[Data], actions: Sequence[Data], refusal: str | None) -> Data:
-        """The action for the last observation. `refusal` says why the one it last gave was not a step.
+        """Return the action for the last observation. `refusal` says why the previous action was not accepted.
 
-        It may raise `Unusable` if it has no action yet. It is then asked again, with that as the `refusal`.
+        It may raise `Unusable` if it has no action yet. It is then called again, with that error's message as
+        `refusal`.
         """
 
 
 class OracleAgent:
-    """The environment's own oracle, loaded in this process and shown only what the gateway sends.
+    """The environment's own oracle. It runs in this process, and sees only what the gateway sends.
 
-    Where there is none, each episode is answered with its reference.
+    If the environment has no oracle, this plays each episode's reference actions.
     """
 
     def __init__(self, env: AnyEnvironment, settings: Settings, slot: Slot) -> None:
@@ -77,7 +78,7 @@ def _reference_policy(env: AnyEnvironment, settings: Settings, slot: Slot) -> Po
 
 
 class RandomAgent:
-    """One of the environment's `choices` or, if it has none, any action that its schema allows."""
+    """Picks one of the environment's `choices` or, if it has none, any action that its schema allows."""
 
     def __init__(self, env: Description, slot: Slot) -> None:
         self._env = env

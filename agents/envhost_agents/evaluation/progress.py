@@ -1,6 +1,6 @@
-"""Remembers which episodes of a run are played and what they cost: in its folder if it has one, and on the gateway.
+"""Tracks which episodes of a run have been played, and their usage.
 
-Either is enough to resume from.
+The progress is stored on the gateway, and in the run's folder if it has one. Either copy is enough to resume the run.
 """
 
 import hashlib
@@ -29,21 +29,21 @@ class _Header(BaseModel):
 
 
 class Progress:
-    """`played` holds the latest try of each episode, by its index."""
+    """The progress of one run. `played` contains the latest attempt at each episode, by index."""
 
     record: RunRecord
-    """It is there once the ledger is open."""
+    """This is set by `open`."""
 
     def __init__(self, client: AsyncClient, settings: Settings, env: Description, folder: Folder | None) -> None:
         self.run_id = ""
         self.resumed = False
         self.began_on = env.version
-        """The environment's version when the run began. The present one may be a later one that understands it."""
+        """The environment's version when the run started. The current version may be a later, compatible one."""
         self.played: dict[int, Played] = {}
         self.adjusted: dict[str, str | None] = {}
-        """The parameters that the model refused, each with the name that was sent in its place, or None."""
+        """The parameters that the model refused, each with the name that was sent instead, or None."""
         self.earlier_reasons: list[Reason] = []
-        """Those of the episodes that were taken up from the gateway and will not be played again. Points hold none."""
+        """The reasons for episodes that were restored from the gateway, whose points do not store reasons."""
         self._usage: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._client = client
         self._settings = settings
@@ -51,7 +51,7 @@ class Progress:
         self._folder = folder
 
     async def open(self, run_id: str | None) -> None:
-        """Take up what an earlier try of this run left, and record that it is running."""
+        """Restore any earlier progress of this run, and record on the gateway that it is running."""
         is_in_folder = self._restore_from_folder(run_id)
         if not is_in_folder:
             self.run_id = run_id or f"eval-{uuid.uuid4().hex[:12]}"
@@ -72,25 +72,25 @@ class Progress:
         return self.played[index].tries + 1 if index in self.played else 1
 
     def session_id(self, index: int) -> str:
-        """The session of the episode's next try. It follows from the run, so a resumed run finds it again."""
+        """Return the session id for the episode's next attempt. It is deterministic, so a resumed run finds it."""
         return f"eval-{hashlib.sha256(self.run_id.encode()).hexdigest()[:24]}-{index}-{self.next_try(index)}"
 
     def note_reply(self, index: int, reply: Mapping[str, Any]) -> None:
-        """Keep what a model said, or an objection to it, and count the fields of `Usage` that it has."""
+        """Store a model's reply, or the reason why it was unusable, and add up its `Usage` fields."""
         if self._folder:
             self._folder.append(REPLIES, {"session_id": self.session_id(index), **reply})
         self._count(index, reply)
         self._send(index)
 
     def note_usage(self, index: int, **usage: int) -> None:
-        """Count usage that goes with no reply."""
+        """Add usage that does not belong to a reply."""
         if self._folder:
             self._folder.append(USAGE, {"index": index, **usage})
         self._count(index, usage)
         self._send(index)
 
     async def add(self, played: Played) -> Played:
-        """Enter an episode, and return it with its usage. It is then not played again, unless it failed."""
+        """Record an ended episode, and return it with its usage. It is not played again, unless it failed."""
         self.played[played.index] = played = self._with_usage(played)
         if self._folder:
             self._folder.append(EPISODES, played.model_dump())
@@ -99,11 +99,11 @@ class Progress:
         return played
 
     def results(self) -> list[Played]:
-        """The episodes that have ended, in their order. A failed one includes the usage of a try that is under way."""
+        """Return the ended episodes in order. A failed episode includes the usage of a retry that is in progress."""
         return [self._with_usage(self.played[index]) for index in sorted(self.played)]
 
     def under_way(self) -> dict[int, Usage]:
-        """The usage of the episodes that have not ended, by their index."""
+        """Return the usage of the episodes that have not ended, by index."""
         return {index: Usage(**usage) for index, usage in self._usage.items() if index not in self.played}
 
     def _with_usage(self, played: Played) -> Played:
@@ -118,7 +118,7 @@ class Progress:
         self.record.add(point_of(index, self.played.get(index), self._usage.get(index, {})))
 
     def _begin_folder(self, folder: Folder) -> None:
-        """Drop what a false start left, and copy what the gateway had of the run."""
+        """Remove the files of an aborted start, and write the progress that was restored from the gateway."""
         folder.remove(REPLIES, USAGE)
         for index, usage in self._usage.items():
             folder.append(USAGE, {"index": index, **usage})
@@ -132,7 +132,7 @@ class Progress:
             header = _Header.model_validate_json(text)
             episodes = [Played.model_validate(line) for line in self._folder.lines(EPISODES)]
             if not (episodes or run_id) and self._changes(header.settings, header.env_version):
-                return False  # A false start, such as a misspelt option, left nothing to keep.
+                return False  # The run failed at once, as with a misspelt option, so it may start afresh.
             for reply in self._folder.lines(REPLIES):
                 self._count(int(reply["session_id"].split("-")[-2]), reply)
             for usage in self._folder.lines(USAGE):

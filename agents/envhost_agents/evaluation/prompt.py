@@ -1,4 +1,4 @@
-"""What a model is told about an environment, and how its reply is read as an action."""
+"""Builds the system prompt for an environment, and parses a model's reply as an action."""
 
 import json
 import re
@@ -25,7 +25,7 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 class Unusable(Exception):
-    """A reply holds no action. The message is for the model."""
+    """A reply contains no usable action. The message is meant for the model."""
 
 
 def system_prompt(env: Description) -> str:
@@ -39,7 +39,7 @@ def system_prompt(env: Description) -> str:
 
 
 def tools_prompt(env: Description) -> str:
-    """The system message of a model that is given the environment's tools in the request."""
+    """Return the system message for a model that gets the environment's tools in the request."""
     demand = "Act by calling the tools."
     if takes_solutions(env):
         demand = "Call the tool, or give your answer in plain text."
@@ -49,18 +49,19 @@ def tools_prompt(env: Description) -> str:
 
 
 def response_format(env: Description) -> dict[str, Any]:
-    """The action's schema, for a server that can hold a model to it.
+    """Return the action's schema, for a server that supports constrained decoding.
 
-    Size limits are left to the gateway: a server unrolls them into its grammar, and llama.cpp's gives up on large ones.
+    Size limits are removed, and left for the gateway to check. A server expands them into its grammar, and llama.cpp
+    fails on large ones.
     """
     schema = _without(action_schema(env), "maxLength", "maxItems")
     return {"type": "json_schema", "json_schema": {"name": "action", "schema": schema}}
 
 
 def read_action(env: Description, reply: str) -> dict[str, Any]:
-    """The last JSON object in the reply that has a field of the action.
+    """Return the last JSON object in the reply that has one of the action's fields.
 
-    The bare name of one of the `choices` will do too. Where the action is a single free text, so will that text.
+    The bare name of one of the `choices` is also accepted. If the action is a single free text, so is that text.
     """
     text = without_reasoning(reply).strip()
     if acts_by_tools(env):
@@ -86,7 +87,7 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
 
 
 def read_plain_reply(env: Description, text: str) -> dict[str, Any]:
-    """The action for the text of a model that was given tools, and called none."""
+    """Return the action for a reply in which the model was offered tools, but called none."""
     if _CALL.search(text) and not takes_solutions(env):
         raise Unusable("it holds a call as text, which the server did not take for a tool call")
     if not text.strip():
@@ -98,9 +99,9 @@ def read_plain_reply(env: Description, text: str) -> dict[str, Any]:
 
 
 def _read_call(env: Description, text: str) -> dict[str, Any]:
-    """The last call in a reply, also in the form that models are trained on: `{"name": ..., "arguments": ...}`.
+    """Return the last tool call in a reply. The common form `{"name": ..., "arguments": ...}` is accepted too.
 
-    A reply that only tries to be a call, such as one that was cut off, is not passed on as plain text.
+    A malformed call, such as a truncated one, raises instead of being passed on as plain text.
     """
     key = "tool_name" if has_own_tools(env) else "tool"
     for found in reversed([_unwrapped(each, {}) for each in _objects(text)]):
@@ -126,7 +127,7 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
         except RecursionError:
             return
         except ValueError as error:
-            # What the broken object holds is skipped with it: a part of an action is not an action.
+            # Skip the objects inside the malformed one too, because a part of an action is not an action.
             end = max(start + 1, getattr(error, "pos", 0))
         else:
             yield found
@@ -139,7 +140,7 @@ def _unwrapped(found: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without(schema: Any, *keywords: str) -> Any:
-    """A field that has a keyword's name stays."""
+    """Return the schema without these keywords. A field that happens to have a keyword's name is kept."""
     if isinstance(schema, dict):
         kept = {key: value for key, value in schema.items() if key not in keywords or isinstance(value, dict)}
         return {key: _without(value, *keywords) for key, value in kept.items()}

@@ -1,4 +1,4 @@
-"""Keeps the gateway's record of an evaluation up to date, and shows the gateway that the run is alive."""
+"""Keeps the gateway's record of an evaluation up to date, and sends the run's heartbeats."""
 
 import asyncio
 import contextlib
@@ -20,15 +20,15 @@ log = logging.getLogger("envhost.evaluation")
 
 
 class RunRecord:
-    """Points are sent in the background.
+    """Sends a run's points to the gateway in the background.
 
-    If the record `is_essential`, the run has no other, and `commit` waits for the gateway. Otherwise a gateway that
-    cannot record the run never holds it up.
+    `is_essential` means that the run has no folder, so the gateway has the only copy. `commit` then waits for the
+    gateway. Otherwise, the run continues even if the gateway cannot record it.
     """
 
     def __init__(self, client: AsyncClient, run_id: str, settings: Settings, is_essential: bool) -> None:
         self.is_forbidden = False
-        """The gateway is a public one, which records no run."""
+        """Whether the gateway is a public one, which does not record runs."""
         self._client = client
         self._run_id = run_id
         self._settings = settings
@@ -49,12 +49,12 @@ class RunRecord:
         self._has_unsent.set()
 
     async def commit(self) -> None:
-        """When this returns, the points that were added will outlive this process, or the run's folder has them."""
+        """Make sure that the points added so far are durable. If the run has a folder, they already are."""
         if self._is_essential and self._unsent:
             await self._send()
 
     async def close(self, status: str, summary: Mapping[str, Any]) -> None:
-        """The points go first, so that whoever sees the run's last status finds them all."""
+        """Send the remaining points, and then the final status, so that a finished run always has all its points."""
         try:
             is_sent = await self._flush()
         finally:
@@ -69,7 +69,7 @@ class RunRecord:
         return await (self._send() if self._is_essential else self._try_to_send())
 
     async def _keep_sending(self) -> None:
-        """A request with no points is the heartbeat."""
+        """Send points as they arrive. If there are none, send an empty request as a heartbeat."""
         while not self.is_forbidden:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(HEARTBEAT_S):  # Python 3.11's `wait_for` can swallow a cancellation.

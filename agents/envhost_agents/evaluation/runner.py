@@ -1,4 +1,4 @@
-"""Runs an evaluation: plays the episodes that are still due, several at a time, and writes the report."""
+"""Runs an evaluation: plays the remaining episodes concurrently, and writes the report."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ from envhost_agents.evaluation.summaries import make_report
 MAX_FAILURES_IN_A_ROW = 20
 STOP_POLL_S = 0.2
 STOP_GRACE_S = 10.0
-"""How long a run that stops waits for open requests, whose replies are then counted and played."""
+"""How long a stopping run waits for open requests. Their replies are still counted and played."""
 
 log = logging.getLogger("envhost.evaluation")
 
@@ -43,12 +43,37 @@ async def evaluate(
     should_stop: Callable[[], bool] = lambda: False,
     on_episode: Callable[[Played], None] = lambda played: None,
 ) -> Report:
-    """Play the episodes of `settings`, and record them as a run of the gateway.
+    """Evaluate a policy on a hosted environment, and record the evaluation as a run on the gateway.
 
-    Calling it again with the same `run_id` or `folder` resumes: finished and crashed episodes stay, ones under way
-    go on from their last step, and failed ones are tried again. A `folder` also gets the report and the replies.
-    The oracle needs `local`, a copy of the environment. `model_key` defaults to OPENAI_API_KEY or HF_TOKEN.
-    `should_stop` is asked five times a second. `on_episode` hears of every episode, earlier ones first.
+    Call it again with the same `run_id` or `folder` to resume. Finished, forfeited and crashed episodes are kept.
+    Episodes that were in progress continue from their last step, and failed episodes start again.
+
+    Args:
+        client: The connection to the gateway.
+        settings: What to play, and with which policy.
+        run_id: The run's id. By default, it is read from `folder`, or is generated.
+        folder: A folder for the report, the model's replies and the progress. Without it, the run is stored only on the
+            gateway.
+        concurrency: How many episodes to play at once.
+        local: An instance of the environment, which the `oracle` policy requires.
+        model_key: The key for the model's server. The default is `OPENAI_API_KEY` or `HF_TOKEN`.
+        should_stop: A function that is called five times a second. The run stops when it returns true.
+        on_episode: A function that is called with each ended episode, starting with those from before a resume.
+
+    Returns:
+        The report. Check its `status`, because a run that stops or meets outages also returns a report.
+
+    Raises:
+        EvaluationError: The settings do not fit the environment or the run being resumed, or the model's server is
+            configured wrongly or has no credit.
+        EnvhostError: The gateway is unreachable or does not host the environment, or it refuses every reset.
+
+    Example:
+        ```python
+        async with AsyncClient() as client:
+            report = await evaluate(client, Settings(env="cloudarena", policy="random", episodes=10))
+        print(report.mean_score, report.ci95)
+        ```
     """
     if concurrency < 1:
         raise EvaluationError("concurrency must be at least 1")
@@ -89,7 +114,7 @@ async def evaluate(
 
 
 def _with_history(settings: Settings, env: Description) -> Settings:
-    """A tool's result does not repeat the task, so by default a model sees the whole of such an episode."""
+    """Keep the whole history by default in tool environments, because a tool's result does not repeat the task."""
     if settings.model is None or "history" in settings.model.model_fields_set or not acts_by_tools(env):
         return settings
     model = settings.model.model_copy(update={"history": env.max_steps or settings.max_steps})
@@ -120,7 +145,7 @@ def _agents(
     model_key: str | None,
     stack: contextlib.AsyncExitStack,
 ) -> Callable[[Slot, CallLog], Agent]:
-    """What makes the policy for an episode."""
+    """Return a function that creates the policy's agent for an episode."""
     if settings.model:
         # These import aiohttp, which is slow.
         from envhost_agents.evaluation.model import EvaluatedModel
@@ -145,7 +170,7 @@ async def _play_all(
     has_score, failures = any(played.status != "crashed" for played in kept.values()), 0
 
     async def work() -> None:
-        """Until one episode has a score, crashes count as failures, since the environment may fail at any action."""
+        """Play episodes. Until one has a score, crashes count as failures, because any action might crash."""
         nonlocal has_score, failures
         while failures < MAX_FAILURES_IN_A_ROW and (index := next(due, None)) is not None:
             if (played := await player.play(player.settings.slot(index))) is None:
@@ -171,7 +196,7 @@ async def _play_all(
 
 
 async def _wait(workers: set[asyncio.Task[None]], timeout: float) -> set[asyncio.Task[None]]:
-    """Return those that are still running, or raise the error of one that has ended."""
+    """Return the workers that are still running, or raise the error of a worker that failed."""
     ended, running = await asyncio.wait(workers, timeout=timeout, return_when=asyncio.FIRST_EXCEPTION)
     for worker in ended:
         worker.result()

@@ -34,9 +34,10 @@ class _Header(BaseModel):
 
 
 class SuiteReport(BaseModel):
-    """Counts are totals. Means weigh the environments equally, and are None unless each has one.
+    """The combined report of several environments.
 
-    `status` is the worst of the environments'.
+    Counts are totals. Means weigh the environments equally, and are None unless every environment has one. `status` is
+    the worst status of any environment.
     """
 
     run_id: str
@@ -79,7 +80,7 @@ async def evaluate_suite(
     should_stop: Callable[[], bool],
     **more: Any,
 ) -> SuiteReport:
-    """Evaluate each plan in turn, once all are known to be playable. `more` are further arguments of `evaluate`."""
+    """Check that every plan is playable, and then evaluate each in turn. `more` is passed to `evaluate`."""
     for plan in plans:
         env = await client.env(plan.env)
         require_playable(plan.planned_for(env), env, local.get(plan.env))
@@ -105,7 +106,7 @@ async def evaluate_suite(
 
 
 def load_reports(path: Path) -> dict[str, Report]:
-    """The report of each environment, from the folder or the `report.json` of an evaluation of one or of several."""
+    """Load each environment's report from an evaluation's folder, or from its `report.json`."""
     with contextlib.suppress(OSError, ValueError):
         return SuiteReport.model_validate_json((path / REPORT if path.is_dir() else path).read_bytes()).by_env
     report = Report.load(path)
@@ -113,7 +114,7 @@ def load_reports(path: Path) -> dict[str, Report]:
 
 
 def fetch_reports(client: Client, run_id: str) -> dict[str, Report]:
-    """The report of each environment, from the gateway's record of an evaluation of one or of several."""
+    """Fetch each environment's report from the gateway's record of an evaluation."""
     run = client.run(run_id)
     is_suite = run.kind == SUITE_KIND and isinstance(run.summary.get("runs"), dict)
     runs = [client.run(str(each)) for each in run.summary["runs"].values()] if is_suite else [run]
@@ -131,7 +132,7 @@ def _run_id(files: Folder) -> str:
 
 
 async def _record(client: AsyncClient, report: SuiteReport) -> None:
-    """The record has the totals, and names each environment's run."""
+    """Record the totals on the gateway, with the id of each environment's run."""
     runs = {env: each.run_id for env, each in report.by_env.items()}
     summary = report.model_dump(mode="json", exclude={"by_env"}) | {"runs": runs}
     envs = ", ".join(runs)[:_MAX_ENV_CHARS]

@@ -52,7 +52,7 @@ def make_report(
 def summarise(
     episodes: Sequence[Played], env: Description, samples: int, under_way: Sequence[Usage] = ()
 ) -> dict[str, Any]:
-    """The fields of a `Summary`."""
+    """Return the fields of a `Summary` for these episodes."""
     scenarios = list(by_scenario(episodes).values())
     scored = [played for group in scenarios for played in group]
     rewards = [mean_of(group, "reward") for group in scenarios]

@@ -9,7 +9,7 @@ from envhost_agents.evaluation.prompt import Unusable, read_action, system_promp
 
 
 class TextAgent(ModelAgent):
-    """The prompt follows from the episode's observations and actions alone, so a resumed run sends the same one."""
+    """The prompt depends only on the episode's observations and actions, so a resumed run sends the same prompt."""
 
     _reply = ""
 

@@ -15,7 +15,7 @@ from envhost_agents.evaluation.prompt import Unusable, read_plain_reply, tools_p
 
 
 class _Turn:
-    """A reply, and the messages that answer it: one for each of its calls, or one for a reply that makes none."""
+    """A reply and its responses. There is one response for each tool call, or one for a reply without calls."""
 
     def __init__(self, completion: Completion, step: int) -> None:
         self.completion = completion
@@ -33,7 +33,7 @@ class _Turn:
         return len(self.answers) >= max(len(self._calls), 1)
 
     def next_action(self, env: Description) -> Data:
-        """The action for the first call that has no answer. Raises `Unusable` if there is none."""
+        """Return the action for the first call that has no response yet, or raise `Unusable`."""
         if not self._calls:
             if flaw := flaw_of(self.completion):
                 raise Unusable(flaw)
@@ -53,7 +53,7 @@ class _Turn:
         self._answer(f"Error: {fault}" if self._calls else f"That reply could not be used: {fault}. Call a tool.")
 
     def messages(self) -> list[Data]:
-        """The reply is as the server sent it, except for what a server would refuse to be sent back."""
+        """Return the reply and its responses. The reply is altered only where a server would refuse it as history."""
         reply = self.completion.message
         if self._calls:
             calls = map(_sendable, reply["tool_calls"], self._calls, self._ids)
@@ -68,7 +68,7 @@ class _Turn:
 
 
 class ToolAgent(ModelAgent):
-    """The prompt holds the model's own replies, which a resumed run reads from the episode's traces."""
+    """The prompt contains the model's own replies, which a resumed run reads from the episode's traces."""
 
     _history: list[Data] | None = None
     _turn: _Turn | None = None
@@ -88,13 +88,13 @@ class ToolAgent(ModelAgent):
 
     async def _next_turn(self, observations: Sequence[Data]) -> _Turn:
         step, turn = len(observations), self._turn
-        # A tool's result does not repeat the task, so the first observation outlasts every cut.
+        # A tool's result does not repeat the task, so the first observation is never truncated away.
         task = await self._texts(observations, [0]) if acts_by_tools(self._env) and step > 1 else []
         system = {"role": "system", "content": tools_prompt(self._env)}
         shortest = [system, _user(*task, *await self._texts(observations, [step - 1]))]
         history = self._history or shortest
         if turn and turn.took_a_step:
-            # Shortened observations rest on those before them, so a full history of them is dropped as a whole.
+            # A shortened observation depends on those before it, so a full history is dropped all at once.
             replies = 0 if self._only_new and not self._has_room(history) else self._model.settings.history
             history, self._repairs = _cut(history + turn.messages(), replies, task), []
         elif turn:
@@ -103,11 +103,11 @@ class ToolAgent(ModelAgent):
         return _Turn(completion, step)
 
     def _has_room(self, history: list[Data]) -> bool:
-        """Whether one more reply can join it without a cut."""
+        """Return whether one more reply fits in the history without truncating it."""
         return sum(message["role"] == "assistant" for message in history) < self._model.settings.history
 
     async def _restore(self, observations: Sequence[Data], actions: Sequence[Data]) -> None:
-        """Take up the last reply that led to a step. Without its trace, the model begins with no history."""
+        """Restore the conversation from the last traced call. Without a trace, the model starts with no history."""
         try:
             last = deque(read_calls(self._calls.earlier), maxlen=1).pop()
         except (TraceError, IndexError):
@@ -129,7 +129,7 @@ class ToolAgent(ModelAgent):
 
 
 def _cut(messages: list[Data], replies: int, task: list[str]) -> list[Data]:
-    """Keep the last `replies` with their answers. What answered the reply before them becomes the user's message."""
+    """Keep the last `replies` with their responses. The response to the reply before them becomes a user message."""
     starts = [index for index, message in enumerate(messages) if message["role"] == "assistant"] + [len(messages)]
     if len(starts) <= replies + 1:
         return messages
@@ -143,7 +143,7 @@ def _user(*texts: str) -> Data:
 
 
 def _sendable(sent: Data, call: ToolCall, call_id: str | None) -> Data:
-    """A server parses the calls in a prompt, so each needs an id, and arguments that are the JSON text of an object."""
+    """Return a tool call that a server accepts as history: it needs an id, and a JSON object as its arguments."""
     function = sent.get("function", {})
     arguments = function.get("arguments")
     if isinstance(call.arguments, str):

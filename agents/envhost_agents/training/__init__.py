@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Every `envhost` command reads the settings, and should not wait for the client's imports."""
+        """Import the rest lazily. Every `envhost` command imports `Settings`, and should not wait for the client."""
         if name in __all__:
             return getattr(importlib.import_module("envhost_agents.training.run"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

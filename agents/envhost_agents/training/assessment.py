@@ -1,4 +1,4 @@
-"""Scores the trained model beside the untrained one and the best constant policy, on the same episodes."""
+"""Scores the trained model, the untrained model and the best constant policy on the same episodes."""
 
 import statistics
 import textwrap
@@ -51,7 +51,7 @@ class Assessor:
 
     @property
     def _seeds(self) -> range:
-        """No row of a data set is played twice."""
+        """The seeds to play. No row of a data set is played twice."""
         first, count = self.settings.eval_seed, self.settings.eval_episodes
         return range(first, first + min(count, self.runner.rows_in(self.settings.eval_split) or count))
 
@@ -63,7 +63,7 @@ class Assessor:
         return played
 
     def _constants(self, played: Trajectories) -> dict[str, Action]:
-        """The environment's choices or, if it has none, the actions that the trained model wrote most."""
+        """Return the environment's choices or, if it has none, the actions that the trained model wrote most often."""
         written = {
             sample.name: sample.action for steps in played.values() for sample, outcome in steps if outcome.result
         }
@@ -89,7 +89,7 @@ class Assessor:
         )
 
     def _mean_score(self, played: Trajectories) -> float | None:
-        """An episode that is not finished has the lowest score."""
+        """Return the mean score. An unfinished episode counts with the lowest score."""
         if (lowest := lowest_score(self.runner.env)) is None or not played:
             return None
         endings = [steps[-1][1].result for steps in played.values()]

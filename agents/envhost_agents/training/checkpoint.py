@@ -1,7 +1,7 @@
-"""A run's checkpoint: one safetensors file, replaced whole. It holds tensors and JSON, so loading it runs no code.
+"""A run's checkpoint is one safetensors file, which is replaced atomically. Loading it runs no code.
 
-Tensors are `weights/NAME` and `optimiser/NAME/PART`. The metadata has `format` and `progress`. No random state is
-stored, since each update seeds its own.
+The tensors are named `weights/NAME` and `optimiser/NAME/PART`. The metadata contains `format` and `progress`. No random
+state is stored, because each update seeds its own generators.
 """
 
 import os
@@ -20,7 +20,7 @@ FORMAT = "1"
 
 
 class Progress(BaseModel):
-    """`settings` are those that a resumed run must keep. There is a point for each update that is done."""
+    """A run's progress. A resumed run must keep `settings`. There is one point for each completed update."""
 
     run_id: str
     env_version: str

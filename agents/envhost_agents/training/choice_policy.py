@@ -1,4 +1,4 @@
-"""A policy that picks one of a few named actions. The first tokens of their names tell them apart."""
+"""A policy that picks one of a few named actions, by the first token of each name."""
 
 import string
 from collections.abc import Iterable, Iterator, Sequence
@@ -71,7 +71,7 @@ class ChoicePolicy:
         return prompts, torch.stack([found[prompt] for prompt in prompts])
 
     def _micro_batches(self, prompts: Iterable[Tokens]) -> Iterator[list[Tokens]]:
-        """Each prompt once, beside others of its length."""
+        """Batch the distinct prompts, sorted by length to minimise padding."""
         return micro_batches(sorted(dict.fromkeys(prompts), key=len), len, self._forward.tokens_at_once)
 
     def _log_probs(self, prompts: list[Tokens]) -> torch.Tensor:

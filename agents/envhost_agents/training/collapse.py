@@ -1,4 +1,4 @@
-"""Notices a policy that takes one action whatever it sees. It then gets no signal, since it tries nothing else."""
+"""Detects a policy that always takes the same action. Such a policy explores nothing, so it stops learning."""
 
 import logging
 import textwrap
@@ -22,7 +22,7 @@ def actions_in(rollouts: Iterable[Trajectory]) -> Counter[str]:
 
 
 class CollapseWatch:
-    """Warns once for every few updates, for as long as it lasts."""
+    """Logs a warning every few updates for as long as the collapse lasts."""
 
     def __init__(self) -> None:
         self._recent = deque[Counter[str]](maxlen=UPDATES)

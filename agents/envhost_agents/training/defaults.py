@@ -1,6 +1,6 @@
-"""Chooses the settings that the user left out, by the device and by the kind of task.
+"""Chooses the settings that the user left out, to suit the device and the kind of task.
 
-docs/guides/training/train.md lists them.
+docs/guides/training/train.md lists the choices.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from envhost.runs.training import Settings
 HEAD_RANKS = (16, 192)
 REWARDS_PER_RANK = 32
 HEAD_RATE = 0.14
-"""Divided by the root of the rank, since each component has variance 1 and adds to a step's change of the logits."""
+"""This is divided by the square root of the rank, because each component adds variance 1 to a logit's update."""
 LAYERS_RATE = 5e-4
 
 
@@ -21,7 +21,7 @@ def left_out(settings: Settings) -> set[str]:
 
 
 def choose(settings: Settings, env: Description, *, has_gpu: bool, has_fast_bfloat16: bool) -> dict[str, Any]:
-    """Each choice takes account of those before it, or of what the user gave in their place."""
+    """Return values for the settings that were left out. Each choice depends on the settings before it."""
     unset, chosen = left_out(settings), dict[str, Any]()
 
     def set_default(name: str, value: Any) -> Any:
@@ -29,7 +29,7 @@ def choose(settings: Settings, env: Description, *, has_gpu: bool, has_fast_bflo
 
     picks = bool(env.choices) and settings.actions != "write"
     is_one_decision = bool((task := settings.task_in(env)) and task.one_decision)
-    # A rate that was given with no `adapt` was meant for the layers, and is far too low for the head.
+    # A learning rate that is given without `adapt` is meant for the layers, and is far too low for the head.
     wants_layers = has_gpu or settings.dataset or settings.backend == "unsloth" or {"layers", "learning_rate"} - unset
     if set_default("adapt", "head" if picks and not wants_layers else "layers") == "head":
         batch = set_default("batch", 64) if is_one_decision and settings.trainer == "reinforce" else settings.batch
@@ -43,7 +43,7 @@ def choose(settings: Settings, env: Description, *, has_gpu: bool, has_fast_bflo
     if not picks:
         set_default("entropy", 0.0)  # Over a whole vocabulary, the bonus would outweigh the reward.
     elif settings.whole_episodes:
-        set_default("entropy", 0.2)  # A look-up must stay in play until the model has learnt to use what it shows.
+        set_default("entropy", 0.2)  # Keep exploring look-ups until the model has learnt to use their results.
     if picks and is_one_decision:
         set_default("eval_episodes", 400)
     if has_fast_bfloat16 and not has_gpu:

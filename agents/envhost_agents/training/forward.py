@@ -1,8 +1,8 @@
-"""Runs the model over prompts, for little more than one pass over what is new.
+"""Runs the model's forward pass over prompts, without repeating work.
 
-Three savings, none of which changes a result. The instructions that every prompt starts with are read once. So is a
-prompt that several replies follow. And what the frozen layers make of a prompt is kept until it has been scored, by the
-trained and the untrained model alike.
+There are three optimisations, and none of them changes a result. The instructions with which every prompt starts are
+processed once. A prompt with several replies is processed once. The frozen layers' output for a prompt is cached until
+the prompt has been scored, and both the trained and the untrained model use it.
 """
 
 import contextlib
@@ -19,12 +19,12 @@ from envhost_agents.training.sample import Tokens
 
 T = TypeVar("T")
 PLAIN_ATTENTION = ("llama", "qwen2", "qwen3")
-"""The model types in which every layer attends to all earlier tokens, and passes on only its output."""
+"""The model types in which every layer attends to all earlier tokens, and passes on only its hidden states."""
 MAX_KEPT_BYTES = 1 << 29
 
 
 def micro_batches(items: Iterable[T], size_of: Callable[[T], int], most: int) -> Iterator[list[T]]:
-    """Runs of items whose count, times the largest one's size, is at most `most`. A larger item comes alone."""
+    """Split items into batches whose count times their largest size is at most `most`. A larger item goes alone."""
     part: list[T] = []
     width = 0
     for item in items:
@@ -38,35 +38,38 @@ def micro_batches(items: Iterable[T], size_of: Callable[[T], int], most: int) ->
 
 
 class Forward:
-    """Works for any model, a prompt at a time."""
+    """The plain forward pass, which works for any model and processes one prompt at a time."""
 
     tokens_at_once = 0
-    """How many a backward pass may hold, if that is more than one prompt."""
+    """How many tokens one backward pass may cover. With 0, it covers a single prompt."""
 
     def __init__(self, model: LanguageModel) -> None:
         self.model = model
 
     def next_logits(self, prompts: Sequence[Tokens]) -> torch.Tensor:
-        """What the model predicts after each prompt: [prompts, vocabulary]."""
+        """Return the logits of the token that follows each prompt: [prompts, vocabulary]."""
         return torch.cat([self.model.logits(prompt, 1) for prompt in prompts])
 
     def reply_logits(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> torch.Tensor:
-        """What it predicts for each token of each reply in turn: [tokens, vocabulary]."""
+        """Return the logits for each token of each reply, concatenated: [tokens, vocabulary]."""
         pairs = zip(prompts, replies, strict=True)
         return torch.cat([self.model.logits(prompt + reply[:-1], len(reply)) for prompt, reply in pairs])
 
     def generation_inputs(self, prompts: Sequence[Tokens]) -> dict[str, Any]:
-        """The arguments with which `generate` goes on from each prompt."""
+        """Return the arguments with which `generate` continues each prompt."""
         ids, mask = self.model.left_padded(prompts)
         return {"input_ids": ids, "attention_mask": mask}
 
     def forget(self) -> None:
-        """Drop what is kept of prompts. Rounding depends on their batch, and a resumed run would have none of them."""
+        """Clear the cache of prompts.
+
+        A cached value's rounding depends on its batch, so keeping it would make a run differ from a resumed one.
+        """
 
 
 @dataclass(frozen=True)
 class _KeyValueCache:
-    """Rows of tokens that have been read, and each layer's keys and values for them. Padding may lie within a row."""
+    """Rows of processed tokens, with each layer's keys and values. A row may contain padding in the middle."""
 
     ids: torch.Tensor
     mask: torch.Tensor
@@ -82,7 +85,7 @@ class _KeyValueCache:
 
 
 class SharedPrefixForward(Forward):
-    """Falls back on `Reader` for prompts that do not start with `prefix`."""
+    """A forward pass that processes `prefix` only once. It falls back on `Forward` for other prompts."""
 
     tokens_at_once = 4096
 
@@ -93,7 +96,7 @@ class SharedPrefixForward(Forward):
         _, layers = decoder_layers(self._network)
         self._frozen = [layer for layer in layers if not any(each.requires_grad for each in layer.parameters())]
         self._needed = slice(-1, None) if len(self._frozen) == len(layers) else slice(None)
-        """The tokens whose frozen output matters. With no trained layer, that is the last one alone."""
+        """The tokens whose frozen output is needed. If no layer is trained, that is only the last token."""
         takes_cache = "cache" in inspect.signature(self._network.forward).parameters
         self._cache_argument = "cache" if takes_cache else "past_key_values"
         self._kept: dict[Tokens, torch.Tensor] = {}
@@ -135,7 +138,7 @@ class SharedPrefixForward(Forward):
         return all(len(prompt) > size + 1 and prompt[:size] == self._prefix for prompt in prompts)
 
     def _after_prefix(self, count: int) -> _KeyValueCache:
-        """The prefix as the model reads it now, in `count` rows."""
+        """Return the prefix's cache under the current weights, repeated in `count` rows."""
         with self._replaying(self._prefix_output):
             now = self._extend(self._nothing, [self._prefix])
         layers = self._frozen_prefix.layers[: len(self._frozen)] + now.layers[len(self._frozen) :]
@@ -177,7 +180,7 @@ class SharedPrefixForward(Forward):
 
     @contextlib.contextmanager
     def _recording(self) -> Iterator[list[Any]]:
-        """Gives a list that receives what the last frozen layer puts out."""
+        """Yield a list that receives the output of the last frozen layer."""
         output: list[Any] = []
         with contextlib.ExitStack() as stack:
             for layer in self._frozen[-1:]:
@@ -186,7 +189,7 @@ class SharedPrefixForward(Forward):
 
     @contextlib.contextmanager
     def _replaying(self, output: list[Any]) -> Iterator[None]:
-        """The frozen layers do no work, and hand on a recorded output."""
+        """Make the frozen layers skip their computation, and return a recorded output instead."""
         for layer in self._frozen:
             layer.forward = lambda *_, **__: output[0]
         try:

@@ -1,8 +1,9 @@
-"""GRPO: play K rollouts on forks of an episode, and make each likelier by how far its return beat its group's.
+"""GRPO: play K rollouts on forks of an episode, and reinforce each by how far its return exceeds the group's mean.
 
-A rollout is one step from each state of the episode or, with `whole_episodes`, all of the episode from its reset.
-Each sample is used for one step of the optimiser, so PPO's ratio is 1 and needs no clipping.
-docs/guides/training/train.md has its results. N in a name is the samples of one backward pass.
+A rollout is one step from each state of the episode or, with `whole_episodes`, the whole episode from its reset. Each
+sample is used for one optimiser step, so PPO's ratio is 1 and needs no clipping.
+
+The suffix N marks a dimension over the samples of one backward pass. docs/guides/training/results.md has the results.
 """
 
 import random
@@ -23,7 +24,7 @@ from envhost_agents.training.sample import Sample
 T = TypeVar("T")
 Group = list[Trajectory]
 SAME_REWARD = 1e-9
-"""Rewards closer than this differ by rounding alone, which dividing by their spread would blow up."""
+"""Rewards that are closer than this differ only by rounding, which dividing by their spread would amplify."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Grpo:
     learner: Learner
 
     def update(self, rng: random.Random, earlier: Sequence[Point]) -> Update:
-        """Play, and add the gradient of one step of the optimiser."""
+        """Play the rollouts of one update, and accumulate their gradient."""
         seeds = self.runner.draw_seeds(rng, self.settings.batch)
         return self._by_episodes(seeds) if self.settings.whole_episodes else self._by_steps(seeds)
 
@@ -64,7 +65,7 @@ class Grpo:
         return Update(rollouts, states * self.settings.group, {})
 
     def _sample_on_forks(self, sessions: list[Session]) -> list[Group]:
-        """A group for each session. A sample whose step failed is not in it."""
+        """Return a group of one-step rollouts for each session. A sample that met an outage is left out."""
         samples = self.policy.sample(self.runner.texts(sessions), self.settings.group)
         outcomes = self.runner.step_on_forks(sessions, samples)
         return [
@@ -86,7 +87,7 @@ class Grpo:
             self.learner.add(loss_N, scored)
 
     def _step_with_best(self, sessions: list[Session], groups: list[Group]) -> list[Session]:
-        """Returns the sessions that go on."""
+        """Step each session with its group's best sample, and return the sessions that continue."""
         turns = []
         for session, group in zip(sessions, groups, strict=True):
             if playable := {sample: outcome.reward for ((sample, outcome),) in group if outcome.result}:

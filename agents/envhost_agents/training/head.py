@@ -1,9 +1,11 @@
-"""LoRA on the output layer alone, with its input side set from data so that a few hundred rewards suffice.
+"""Initialises LoRA on the output layer from data, so that a few hundred rewards are enough to train it.
 
-The hidden states of a task's prompts are nearly alike: their mean is many times longer than what sets them apart.
-Random inputs see little but that mean, so the policy learns which action pays on average, and stops there. Here
-LoRA's A is set once to give a constant and the states' principal components, each of variance 1. Only B is trained,
-and it starts with all choices equally likely on average: one that the model never tries, it cannot learn to take.
+The hidden states of a task's prompts are nearly identical: their mean is many times larger than their differences. A
+random LoRA matrix A captures little except that mean, so the policy would learn only which action is best on average.
+
+Here, A is instead set once, so that it outputs a constant and the states' principal components, each with variance 1.
+Only B is trained. B starts with all choices equally likely on average, because the model cannot learn a choice that it
+never samples.
 """
 
 import random
@@ -22,7 +24,7 @@ STATES_PER_RANK = 4
 EPISODES_AT_ONCE = 16
 TEXTS_AT_ONCE = 64
 MIN_COMPONENT = 1e-4
-"""A component this much shorter than the mean is rounding, and is not blown up."""
+"""A component below this fraction of the mean's norm is rounding noise, and is dropped instead of scaled up."""
 
 
 def fit(model: LanguageModel, runner: EpisodeRunner, policy: ChoicePolicy, settings: Settings) -> None:
@@ -40,7 +42,7 @@ def fit(model: LanguageModel, runner: EpisodeRunner, policy: ChoicePolicy, setti
 
 
 def _texts(runner: EpisodeRunner, settings: Settings) -> list[str]:
-    """What random play meets in `train`. The untrained model might never make a look-up."""
+    """Return observations from random play on `train`. The untrained model might never reach some of them."""
     rng, met = random.Random(f"{settings.seed}/head"), list[str]()
     choices = list(map(scripted, runner.env.choices.values()))
 
@@ -55,7 +57,7 @@ def _texts(runner: EpisodeRunner, settings: Settings) -> list[str]:
 
 
 def whitening(states_ND: torch.Tensor, rank: int) -> torch.Tensor:
-    """[rank, D]. On these states the first row gives about 1, and the others uncorrelated numbers of variance 1."""
+    """Return a [rank, D] matrix that maps these states to about 1, followed by uncorrelated values of variance 1."""
     mean_D = states_ND.mean(0)
     constant_D = mean_D / mean_D.dot(mean_D)
     rest_ND = states_ND - torch.outer(states_ND @ constant_D, mean_D)

@@ -10,11 +10,15 @@ from envhost_agents.training.model import LanguageModel
 from envhost_agents.training.policy import Scored
 
 RELEASED_RATES = {"layers": 1e-4, "head": 0.05}
-"""Those of a checkpoint of the first release that names none."""
+"""The learning rates for a checkpoint from the first release that does not store one."""
 
 
 class Learner:
-    """`weights` are the adapter's, and `learning` those of them that change: in the head, LoRA's A stays as fitted."""
+    """Accumulates gradients, and steps the optimiser.
+
+    `weights` contains all of the adapter's weights, and `learning` those that are trained. With a head adapter, LoRA's
+    matrix A is not trained.
+    """
 
     def __init__(self, model: LanguageModel, settings: Settings) -> None:
         self.weights = model.adapter()
@@ -28,9 +32,9 @@ class Learner:
         self._figures: dict[str, list[float]] = defaultdict(list)
 
     def add(self, loss_N: torch.Tensor, scored: Scored, curve: str = "") -> None:
-        """Add these samples' gradient. Their KL and entropy go on curves whose names start with `curve`."""
+        """Accumulate these samples' gradient. `curve` is a prefix for the names of their KL and entropy curves."""
         whole_N = loss_N + self._settings.kl * scored.kl_N - self._settings.entropy * scored.entropy_N
-        whole_N.sum().backward()  # With no `inputs`, which Unsloth's re-entrant checkpoints refuse.
+        whole_N.sum().backward()  # Unsloth's re-entrant gradient checkpointing refuses `inputs=`.
         self._samples += len(scored.samples)
         self._figures["loss"] += whole_N.tolist()
         self._figures[f"{curve}kl"] += scored.kl_N.tolist()
@@ -41,7 +45,7 @@ class Learner:
         self._samples += count
 
     def step(self) -> dict[str, float]:
-        """Descend the mean loss of the samples that were added. With none, nothing changes."""
+        """Take an optimiser step on the mean loss of the added samples. With no samples, nothing changes."""
         figures = {name: statistics.fmean(values) for name, values in self._figures.items()}
         if self._samples:
             for weight in self.learning.values():
@@ -55,7 +59,7 @@ class Learner:
         return figures
 
     def forget(self) -> None:
-        """Drop what was added since the last step."""
+        """Discard the gradients and figures accumulated since the last step."""
         for weight in self.weights.values():
             weight.grad = None
         self._samples = 0

@@ -1,4 +1,4 @@
-"""The loop around either trainer: resume, update, record, checkpoint, and at the end score the model."""
+"""The training loop for both trainers: resume, update, record, checkpoint, and finally assess the model."""
 
 import logging
 import random
@@ -109,7 +109,7 @@ class Loop:
         return summary
 
     def _update(self, number: int) -> Point:
-        """If most rollouts meet an outage, or all of them crash, the update is tried on other episodes."""
+        """Run one update. If most rollouts meet an outage, or all of them crash, retry it on other episodes."""
         rng, failures = random.Random(f"{self._settings.seed}/{number}"), self._runner.failures
         failures.clear()
         for _ in range(MAX_TRIES):
@@ -156,7 +156,7 @@ class Loop:
         )
 
     def _record(self, summary: Summary | None = None) -> None:
-        """Tell the gateway. Training goes on if it cannot be told: the points wait for the next call."""
+        """Send the run's progress to the gateway. If that fails, training continues and the points are sent later."""
         run_id, points, settings = self._progress.run_id, self._progress.points, self._settings
         try:
             if summary:
@@ -187,7 +187,7 @@ def _policy_for(model: LanguageModel, env: Description, settings: Settings) -> P
 
 
 def _figures(env: Description, rollouts: list[Trajectory]) -> dict[str, float]:
-    """Means over all the moves, for the run's curves."""
+    """Return the means over all steps of an update, for the run's curves."""
     outcomes = [outcome for steps in rollouts for _, outcome in steps]
     figures = {
         "reward": statistics.fmean(outcome.reward for outcome in outcomes),

@@ -12,7 +12,7 @@ from envhost.runs.training import Settings, TrainingError
 from envhost_agents.training.sample import Tokens
 
 UNSTATED_CONTEXT = 8192
-"""For a model whose configuration states no length."""
+"""The context length to assume if a model's configuration does not state one."""
 UNSLOTH_TARGETS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 
 
@@ -22,19 +22,19 @@ def chat(instructions: str, text: str) -> list[dict[str, str]]:
 
 @dataclass(frozen=True)
 class LanguageModel:
-    """`network` is a PEFT model on either backend. With its adapter disabled it is the untrained model."""
+    """A model with LoRA weights. `network` is a PEFT model, and is the untrained model if its adapter is disabled."""
 
     network: Any
     tokenizer: Any
     backend: str
     context: int
-    """How many tokens it reads."""
+    """The context length, in tokens."""
 
     def adapter(self) -> dict[str, torch.Tensor]:
         return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
 
     def prompt(self, instructions: str, text: str) -> Tokens:
-        """The tokens that the model's reply follows."""
+        """Return the tokens of the prompt, up to the point where the model's reply starts."""
         if self.tokenizer.chat_template:
             whole = self.tokenizer.apply_chat_template(
                 chat(instructions, text), tokenize=False, add_generation_prompt=True, enable_thinking=False
@@ -52,12 +52,12 @@ class LanguageModel:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False))
 
     def logits(self, tokens: Tokens, last: int) -> torch.Tensor:
-        """What the model predicts after each of the `last` tokens: [last, vocabulary]."""
+        """Return the logits after each of the `last` tokens: [last, vocabulary]."""
         ids = torch.tensor([tokens], device=self.network.device)
         return self.network(input_ids=ids, logits_to_keep=last, use_cache=False).logits[0, -last:].float()
 
     def left_padded(self, rows: Sequence[Tokens]) -> tuple[torch.Tensor, torch.Tensor]:
-        """The rows as one tensor, and its attention mask."""
+        """Return the rows as one left-padded tensor, and its attention mask."""
         width, device = max(map(len, rows)), self.network.device
         ids = [(self.tokenizer.eos_token_id,) * (width - len(row)) + row for row in rows]
         mask = [[0] * (width - len(row)) + [1] * len(row) for row in rows]
@@ -69,7 +69,7 @@ def has_gpu() -> bool:
 
 
 def has_fast_bfloat16() -> bool:
-    """Whether the CPU has instructions for it. Without them it is slower than float32."""
+    """Return whether the CPU has bfloat16 instructions. Without them, bfloat16 is slower than float32."""
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
@@ -84,7 +84,7 @@ def load_model(settings: Settings) -> LanguageModel:
 
 
 def decoder_layers(network: Any) -> tuple[str, Any]:
-    """The name of the list that holds the model's layers, and that list."""
+    """Return the name of the module list that contains the model's layers, and the list itself."""
     count = network.config.num_hidden_layers
     return next(
         (name, module)
@@ -102,7 +102,7 @@ def _context_of(config: Any) -> int:
 
 
 def _config_of(name: str) -> Any:
-    """That of the model, or of an adapter's base model."""
+    """Return the model's configuration or, for an adapter, the configuration of its base model."""
     from peft import PeftConfig
     from transformers import AutoConfig
     from transformers.utils import find_adapter_config_file
@@ -112,9 +112,9 @@ def _config_of(name: str) -> Any:
 
 
 def _with_unsloth(settings: Settings) -> LanguageModel:
-    from unsloth import FastLanguageModel  # It patches transformers, so nothing imports that before this line.
+    from unsloth import FastLanguageModel  # Unsloth patches transformers, so it must be imported first.
 
-    # With more than the model's own length Unsloth stretches its positions, and with less it cuts prompts.
+    # Unsloth rescales positions if it is given more than the model's context length, and truncates prompts if less.
     context = _context_of(_config_of(settings.model))
     network, tokenizer = FastLanguageModel.from_pretrained(
         model_name=settings.model, max_seq_length=context, load_in_4bit=True, offload_embedding=False
@@ -129,7 +129,7 @@ def _with_unsloth(settings: Settings) -> LanguageModel:
         use_gradient_checkpointing="unsloth",
         random_state=settings.seed % 2**32,
     )
-    FastLanguageModel.for_training(network)  # It checkpoints in this mode only, which its `generate` restores.
+    FastLanguageModel.for_training(network)  # This enables gradient checkpointing. `generate` restores the mode.
     return LanguageModel(network, tokenizer, "unsloth", context)
 
 
@@ -145,17 +145,17 @@ def _with_peft(settings: Settings) -> LanguageModel:
     targets = _targets(network, settings)
     torch.manual_seed(settings.seed % 2**32)
     lora = LoraConfig(r=settings.rank, lora_alpha=settings.rank, target_modules=targets, task_type="CAUSAL_LM")
-    with warnings.catch_warnings():  # It is about merging the head's adapter, which training never does.
+    with warnings.catch_warnings():  # The warning is about merging a head adapter, which training never does.
         warnings.filterwarnings("ignore", "Model has `tie_word_embeddings=True`")
         network = get_peft_model(network.to("cuda" if on_gpu else "cpu"), lora)
     if settings.bfloat16 and not on_gpu:
         _multiply_in_bfloat16(network.get_base_model())
-    network.eval()  # No dropout: what is scored is what was sampled.
+    network.eval()  # Disable dropout, so that samples are scored by the distribution that produced them.
     return LanguageModel(network, tokenizer, "peft", _context_of(network.config))
 
 
 def _multiply_in_bfloat16(network: Any) -> None:
-    """Only the layers' frozen matrices. Hidden states may differ by less than its rounding, so they stay."""
+    """Convert only the frozen matrices. Hidden states stay float32, because bfloat16 would hide their differences."""
     for module in decoder_layers(network)[1].modules():
         if isinstance(module, torch.nn.Linear) and not module.weight.requires_grad:
             module.to(torch.bfloat16)

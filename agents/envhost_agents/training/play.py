@@ -1,4 +1,4 @@
-"""Plays whole episodes, one sample a step."""
+"""Plays whole episodes, with one sample for each step."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -14,27 +14,27 @@ Act = Callable[[Sequence[str]], list[Sample]]
 
 @dataclass(frozen=True)
 class Update:
-    """What a trainer played for one update, and its own figures for the curves. A step on a fork is a rollout too."""
+    """The rollouts of one update, and the trainer's own figures for the curves. A step on a fork is a rollout too."""
 
     rollouts: list[Trajectory]
     planned: int
-    """How many there would be with no outage."""
+    """The number of rollouts that there would be without outages."""
     figures: dict[str, float]
 
 
 def play(
     runner: EpisodeRunner, act: Act, seeds: Iterable[int], split: Split, max_steps: int, baseline: str | None = None
 ) -> dict[int, Trajectory]:
-    """The episodes by seed. `baseline` names the policy, if it is not the one in training."""
+    """Play an episode for each seed, and return them by seed. `baseline` names a policy other than the trained one."""
     with runner.episodes(seeds, split, baseline=baseline) as sessions:
         played = play_out(runner, act, sessions.values(), max_steps)
     return {seed: played[session] for seed, session in sessions.items() if session in played}
 
 
 def play_out(runner: EpisodeRunner, act: Act, sessions: Iterable[Session], max_steps: int) -> dict[Session, Trajectory]:
-    """An episode that meets an outage is left out whole, since its return is unknown.
+    """Play the sessions to their ends. An episode that meets an outage is dropped, because its return is unknown.
 
-    One that is cut at `max_steps` has given up, or it would pay to stall.
+    An episode that reaches `max_steps` gets the forfeit. Otherwise a model could gain by stalling.
     """
     played: dict[Session, Trajectory] = {session: [] for session in sessions}
     for _ in range(max_steps):
@@ -55,7 +55,7 @@ def play_out(runner: EpisodeRunner, act: Act, sessions: Iterable[Session], max_s
 
 
 def sampling(sample: Callable[[Sequence[str], int], list[list[Sample]]]) -> Act:
-    """One draw for each text."""
+    """Return a function that draws one sample for each text."""
     return lambda texts: [drawn for (drawn,) in sample(texts, 1)]
 
 

@@ -20,7 +20,7 @@ SMOOTHED_SHARE = 0.1
 
 
 def draw(path: Path, runs: Mapping[str, Sequence[Point]], titles: Mapping[str, str] = CURVES) -> None:
-    """A panel for each of `titles` that has values, and in it each run: faint as it was, and as a moving mean."""
+    """Draw a panel for each of `titles` that has values. Each run is a faint raw line and a moving average."""
     names = [name for name in titles if any(name in point.values for points in runs.values() for point in points)]
     if not names:
         return

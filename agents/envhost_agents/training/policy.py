@@ -1,4 +1,4 @@
-"""The model as a policy: it samples replies, and later gives their log-probabilities with a gradient.
+"""The interface of a trainable policy. It samples replies, and later computes their log-probabilities with gradients.
 
 Suffixes name a tensor's dimensions: N samples, P prompts, C choices, T tokens, V the vocabulary.
 """
@@ -29,13 +29,13 @@ class Scored:
 
 class Policy(Protocol):
     def sample(self, texts: Sequence[str], count: int) -> list[list[Sample]]:
-        """`count` replies to each text."""
+        """Return `count` sampled replies to each text."""
 
     def best(self, texts: Sequence[str]) -> list[Sample]:
-        """The likeliest reply to each text."""
+        """Return the greedy reply to each text."""
 
     def score(self, samples: Sequence[Sample]) -> Iterator[Scored]:
-        """Every sample once, in parts that fit in memory."""
+        """Score every sample once, in batches that fit in memory."""
 
 
 def call_for(
@@ -46,6 +46,6 @@ def call_for(
 
 
 def kl_and_entropy(trained: torch.Tensor, untrained: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Exact, from log-probabilities over the last dimension."""
+    """Return the exact KL divergence and entropy, from log-probabilities over the last dimension."""
     probabilities = trained.exp()
     return (probabilities * (trained - untrained)).sum(-1), -(probabilities * trained).sum(-1)

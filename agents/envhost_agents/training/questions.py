@@ -22,7 +22,7 @@ class Question:
 
 
 def agreement(reply: str, answer: str) -> float:
-    """The F1 of the two texts' words, from 0 to 1, without case, punctuation or articles."""
+    """Return the F1 score of the two texts' words, from 0 to 1, ignoring case, punctuation and articles."""
     given, wanted = _words(reply), _words(answer)
     shared = (given & wanted).total()
     return 2 * shared / (given.total() + wanted.total()) if shared else 0.0
@@ -34,7 +34,7 @@ def _words(text: str) -> Counter[str]:
 
 
 def load_questions(source: str, question_column: str | None = None, answer_column: str | None = None) -> list[Question]:
-    """The rows that have both a question and an answer. Of a set with several splits, those of `train` or the first."""
+    """Load the rows that have a question and an answer. Of several splits, use `train`, or else the first."""
     try:
         rows: Source = source
         if is_hub_name(source):

@@ -1,4 +1,4 @@
-"""What a run hands back."""
+"""The results that a training run returns."""
 
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ Status = Literal["running", "done", "stopped", "failed"]
 
 
 class Baseline(BaseModel):
-    """Another policy on an assessment's episodes. `gain` is how far the trained model beats it, in pairs."""
+    """The results of another policy on an assessment's episodes. `gain` is the trained model's paired advantage."""
 
     name: str
     mean_reward: float
@@ -22,7 +22,21 @@ class Baseline(BaseModel):
 
 
 class Assessment(BaseModel):
-    """Greedy play, one sample a step. `rewards` has a total for each seed from `eval_seed` on, or None if it failed."""
+    """The trained model's results in greedy play at the end of a run.
+
+    Attributes:
+        split: The split from which the episodes came.
+        episodes: The number of episodes.
+        failed: How many of them met an outage, and are left out of the means.
+        mean_reward: The mean return.
+        reward_ci95: The 95% interval of `mean_reward`.
+        mean_score: The mean score, or None if the environment has no scores.
+        safety: The mean of the environment's `safety_count` for an episode, if it has such a count.
+        rewards: The return for each seed from `eval_seed` onwards, or None for an episode that failed.
+        untrained: The untrained model's results on the same episodes: its `name`, `mean_reward`, `mean_score` and
+            `rewards`, and the trained model's paired `gain` over it, with `gain_ci95`.
+        constant: The same for the best policy that always takes one action.
+    """
 
     split: Split
     episodes: int
@@ -34,10 +48,9 @@ class Assessment(BaseModel):
     rewards: list[float | None]
     untrained: Baseline | None = None
     constant: Baseline | None = None
-    """The best of the policies that always take one action."""
 
     def doubts(self) -> list[str]:
-        """A sentence for each baseline that the trained model does not clearly beat."""
+        """Return a warning for each baseline that the trained model does not clearly beat."""
         baselines = {"the untrained model": self.untrained, "the best constant policy": self.constant}
         return [
             f"The trained model is {'not clearly' if each.gain > 0 else 'no'} better than {name}."
@@ -47,7 +60,19 @@ class Assessment(BaseModel):
 
 
 class Summary(BaseModel):
-    """A run as it stands. Its only scores are in `assessment`, which a finished run has."""
+    """The state and the results of a training run, as stored in `summary.json`.
+
+    Attributes:
+        run_id: The run's id on the gateway.
+        status: `running`, `done`, `stopped` or `failed`.
+        env_version: The version of the environment on which the run started.
+        backend: The library that provides the LoRA weights, `peft` or `unsloth`.
+        updates: The number of completed updates.
+        chosen: The settings that were left out, with the values that were chosen for them.
+        assessment: The run's only scores. It is None unless the run finished, with `eval_episodes` above 0.
+        warnings: A sentence for each baseline that the trained model does not clearly beat.
+        points: The values of the curves, with one point for each update.
+    """
 
     run_id: str
     status: Status
@@ -55,7 +80,6 @@ class Summary(BaseModel):
     backend: str
     updates: int
     chosen: dict[str, Any] = {}
-    """The settings that were left out, and what was chosen for them."""
     assessment: Assessment | None = None
     warnings: list[str] = []
     points: list[Point]

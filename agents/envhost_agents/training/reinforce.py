@@ -1,6 +1,6 @@
-"""REINFORCE: play episodes, and make each action likelier by how far its reward beat the baseline.
+"""REINFORCE: play episodes, and reinforce each action by how far its reward exceeds the baseline.
 
-docs/guides/training/train.md has its results. N in a name is the samples of one backward pass.
+The suffix N marks a dimension over the samples of one backward pass. docs/guides/training/results.md has the results.
 """
 
 import random
@@ -30,7 +30,7 @@ class Reinforce:
     questions: Sequence[Question]
 
     def update(self, rng: random.Random, earlier: Sequence[Point]) -> Update:
-        """Play, and add the gradient of one step of the optimiser."""
+        """Play the episodes of one update, and accumulate their gradient."""
         per_update = self.settings.batch * self.settings.dataset_share if self.questions else 0
         asked = int(per_update * (len(earlier) + 1)) - int(per_update * len(earlier))
         seeds = self.runner.draw_seeds(rng, self.settings.batch - asked)
@@ -55,7 +55,7 @@ class Reinforce:
         return {"episode_reward": statistics.fmean(map(return_of, episodes))}
 
     def _learn_from_questions(self, questions: list[Question], earlier: Sequence[Point]) -> dict[str, float]:
-        """An update may have one question only, so their baseline comes from earlier updates."""
+        """Accumulate the questions' gradient. An update may have only one, so earlier updates give the baseline."""
         replies = self.answerer.sample([question.text for question in questions], 1)
         reward = {
             sample: max(agreement(sample.text, answer) for answer in (question.answer, *question.other_answers))
@@ -72,7 +72,7 @@ class Reinforce:
 
 
 def rewards_to_go(steps: Trajectory, discount: float) -> dict[Sample, float]:
-    """Each step's reward, with the discounted rewards that followed it."""
+    """Return each step's reward plus the discounted rewards that followed it."""
     total, rewards = 0.0, {}
     for sample, outcome in reversed(steps):
         rewards[sample] = total = outcome.reward + discount * total

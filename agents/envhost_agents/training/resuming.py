@@ -1,4 +1,4 @@
-"""Decides whether a run is new or goes on from its checkpoint, and with which settings."""
+"""Decides whether a run is new or resumes from its checkpoint, and with which settings."""
 
 import uuid
 from pathlib import Path
@@ -12,20 +12,20 @@ from envhost_agents.training.model import has_fast_bfloat16, has_gpu
 
 
 def begin(path: Path, env: Description, asked: Settings, run_id: str | None) -> tuple[Progress, dict[str, Any]]:
-    """The run's progress, and the values of the settings that were left out for it to choose.
+    """Return the run's progress, and the values chosen for the settings that were left out.
 
-    A resumed run keeps what it had, on any device. A run that made no update may be started over.
+    A resumed run keeps its earlier choices, on any device. A run that has made no update starts afresh.
     """
     chosen = defaults.choose(asked, env, has_gpu=has_gpu(), has_fast_bfloat16=has_fast_bfloat16())
     progress = checkpoint.read_progress(path) if path.exists() else None
     if progress is None or not progress.points:
         run_id, settings = run_id or f"{asked.trainer}-{uuid.uuid4().hex[:12]}", asked.model_copy(update=chosen)
         return Progress(run_id=run_id, env_version=env.version, settings=settings.identity()), chosen
-    # What a checkpoint does not name is a later setting, whose default is how it was trained.
+    # A setting that the checkpoint lacks was added later, and its default matches how that run was trained.
     stored = Settings(trainer="grpo", env=env.name).identity() | progress.settings | {"run_id": progress.run_id}
     chosen |= {name: stored[name] for name in CHOSEN if name in stored and name in defaults.left_out(asked)}
     wanted = asked.model_copy(update=chosen).identity() | {"run_id": run_id or progress.run_id}
-    del wanted["bfloat16"]  # Another machine may be slow at it.
+    del wanted["bfloat16"]  # This may change, because bfloat16 is slow on some machines.
     for name, value in wanted.items():
         if stored[name] != value:
             raise TrainingError(

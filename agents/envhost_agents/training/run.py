@@ -1,4 +1,4 @@
-"""Starts a run: checks what is asked before the slow imports, and holds the run's folder."""
+"""Starts a training run. It validates the settings before the slow imports, and locks the run's folder."""
 
 import importlib.util
 import logging
@@ -28,11 +28,33 @@ def train(
     should_stop: Callable[[], bool] = lambda: False,
     on_update: Callable[[Point], None] = lambda point: None,
 ) -> Summary:
-    """Train, and record it as a run of the gateway. Calling it again with the same `folder` resumes.
+    """Train a model on a hosted environment, and record the training as a run on the gateway.
 
-    `should_stop` is asked before each round of steps; a run that stops drops the update under way and writes a
-    checkpoint. `on_update` hears of each new point. The folder gets the checkpoint, `adapter/`, `curves.png` and
-    `summary.json`. This seeds torch's global generator.
+    Call it again with the same `folder` to resume. This function seeds torch's global generator.
+
+    Args:
+        client: The connection to the gateway.
+        settings: What to train, and how.
+        folder: The folder for the checkpoint, `adapter/`, `curves.png` and `summary.json`.
+        run_id: The run's id. By default, it is read from the checkpoint, or is generated.
+        should_stop: A function that is called before each round of steps. When it returns true, the run discards the
+            current update and writes a checkpoint.
+        on_update: A function that is called with the point of each new update.
+
+    Returns:
+        The run's summary, whose status is `done` or `stopped`.
+
+    Raises:
+        TrainingError: The `train` extra is missing, the settings do not fit the environment or the checkpoint, or the
+            rollouts of an update kept failing.
+        EnvhostError: The gateway is unreachable or does not host the environment, or it refuses every reset.
+
+    Example:
+        ```python
+        settings = Settings(trainer="grpo", env="cloudarena", task="triage", updates=25)
+        summary = train(Client(), settings, Path("runs/first"))
+        print(summary.assessment.mean_reward)
+        ```
     """
     require_extra()
     env = client.env(settings.env)

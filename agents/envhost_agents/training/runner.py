@@ -1,6 +1,7 @@
-"""A trainer's episodes: begun, read, stepped and forked in batches, through the client.
+"""Creates, renders, steps and forks a trainer's episodes in batches.
 
-The client waits out an outage. One that lasts is counted and given as None, and never becomes a reward.
+The client retries during an outage. If it gives up, the failure is counted and the outcome is None. An outage never
+becomes a reward.
 """
 
 import contextlib
@@ -26,7 +27,7 @@ from envhost_agents.training.sample import Sample
 T = TypeVar("T")
 Turn = tuple[Session, Sample]
 Sent = Future[Any] | None
-"""A step's call, or that of a fork that failed, or None for a sample with no action."""
+"""The future of a step, or of the fork that failed before it. It is None for a sample without an action."""
 
 NO_ACTION_CAUSE = "its reply held no valid action"
 
@@ -39,10 +40,10 @@ class Stopped(Exception):
 
 @dataclass(frozen=True)
 class Outcome:
-    """What an action earned, and how far it raised the environment's count of harm.
+    """The outcome of an action: its reward, and `harm`, the increase in the environment's `safety_count`.
 
-    A reply that holds no valid action gives up. So does one that makes the environment fail, with `crash`.
-    It has no `result`, earns what the environment says that giving up does, and ends the episode.
+    A reply without a valid action gives up the episode. So does an action that crashes the environment, in which case
+    `crash` is set. Such an outcome has no `result`, and its reward is the environment's forfeit.
     """
 
     reward: float
@@ -56,28 +57,30 @@ class Outcome:
 
 
 class EpisodeRunner:
+    """Plays the episodes of one training run through the gateway, and records their traces."""
+
     def __init__(
         self, client: Client, env: Description, settings: Settings, run_id: str, should_stop: Callable[[], bool]
     ) -> None:
         self.env = env
         self.failures: list[EnvhostError] = []
         self.updates = 0
-        """How many the model has had, which is its version in the traces."""
+        """The number of updates so far, which is the `policy_version` in the traces."""
         self._recorders = weakref.WeakKeyDictionary[Session, Recorder]()
         self._recorded = weakref.WeakKeyDictionary[Session, Sample]()
         self._causes = weakref.WeakKeyDictionary[Session, str]()
-        """Why each session was given up, which the gateway is told when it is closed."""
+        """Why each session was given up. The cause is sent to the gateway when the session is closed."""
         self._client = client
         self._settings = settings
         self._run_id = run_id
         self._should_stop = should_stop
 
     def rows_in(self, split: Split) -> int | None:
-        """The size of the task's data set in that split, if it has one."""
+        """Return the number of rows that the task's data set has in that split, or None if it has no data set."""
         return task.rows_in(split) if (task := self._settings.task_in(self.env)) else None
 
     def draw_seeds(self, rng: random.Random, count: int) -> list[int]:
-        """Different seeds to train on. Of a data set, no row comes again before all have come."""
+        """Return distinct seeds to train on. With a data set, no row is repeated until all rows have been drawn."""
         if not (rows := self.rows_in("train")):
             return [rng.getrandbits(seed_bits(self.env)) for _ in range(count)]
         rounds, rest = divmod(count, rows)
@@ -91,9 +94,9 @@ class EpisodeRunner:
         labels: Mapping[str, str] | None = None,
         baseline: str | None = None,
     ) -> Iterator[dict[int, Session]]:
-        """A session for each seed whose episode could be begun. They are closed at the end of the block.
+        """Yield a session for each seed whose episode could be started, and close them at the end of the block.
 
-        Those of a `baseline` are not labelled as the run's own, so that they count in none of its figures.
+        The episodes of a `baseline` do not get the `run` label, so that they do not count in the run's statistics.
         """
         settings, owner = self._settings, "baseline_of" if baseline else "run"
         labels = {owner: self._run_id, "policy": baseline or settings.trainer, **(labels or {})}
@@ -118,7 +121,7 @@ class EpisodeRunner:
             raise Stopped
 
     def texts(self, sessions: Sequence[Session]) -> list[str]:
-        """What each session shows now. Every round of play starts here, so this is where a run stops."""
+        """Return each session's observation as text. Every round of steps starts here, so this checks for a stop."""
         self.stop_if_asked()
         observations = [observed(self.env, each.result.observation, each.result.metadata) for each in sessions]
         return self._client.render(self.env.name, observations, version=self.env.version)
@@ -134,9 +137,10 @@ class EpisodeRunner:
     def step_on_forks(
         self, sessions: Sequence[Session], samples: Sequence[Sequence[Sample]]
     ) -> list[list[Outcome | None]]:
-        """Play each of a session's samples on a fork of its own. The sessions stay as they are.
+        """Play each of a session's samples on its own fork. The sessions themselves are unchanged.
 
-        Giving up is priced for all the steps to come, but here it is compared with one, and must not beat any.
+        A forfeit stands for all remaining steps, but here it is compared with single steps. It is therefore capped, so
+        that it never beats one of them.
         """
         turns = [(session, sample) for session, group in zip(sessions, samples, strict=True) for sample in group]
         outcomes = (
@@ -149,7 +153,7 @@ class EpisodeRunner:
 
     @contextlib.contextmanager
     def groups(self, sessions: Iterable[Session], size: int) -> Iterator[list[list[Session]]]:
-        """Each session with forks of it, `size` in all. The forks are closed at the end of the block."""
+        """Yield a group of `size` for each session: the session and its forks. The forks are closed afterwards."""
         calls = self._fork(dict.fromkeys(sessions, size - 1))
         forks = {session: made for session, call in calls.items() if (made := self._result_or_none(call))}
         try:
@@ -158,19 +162,19 @@ class EpisodeRunner:
             self._close(fork for made in forks.values() for fork in made)
 
     def give_up(self, sessions: Sequence[Session], cause: str) -> list[float | None]:
-        """What giving up earns in each. Those that are charged it will be closed as forfeits."""
+        """Return each session's forfeit, and mark those sessions to be closed as forfeited."""
         rewards = self._forfeits(sessions)
         self._causes.update({each: cause for each, reward in zip(sessions, rewards, strict=True) if reward is not None})
         return rewards
 
     def _forfeits(self, sessions: Sequence[Session]) -> list[float | None]:
-        """What giving up earns in each."""
+        """Return each session's forfeit, or None after an outage."""
         with self._client.batch() as batch:
             calls = [batch.forfeit(session) for session in sessions]
         return list(map(self._result_or_none, calls))
 
     def _play(self, turns: list[Turn], send: Callable[[list[Turn]], list[Sent]]) -> list[Outcome | None]:
-        """A step that the environment fails is sent again, to tell a crash from an outage."""
+        """Play the samples. A step that fails in the environment is retried, to tell a crash from an outage."""
         before = [session.result for session, _ in turns]
         outcomes: list[Outcome | None] = [None] * len(turns)
         tries = {index: Attempts() for index in range(len(turns))}
@@ -197,7 +201,7 @@ class EpisodeRunner:
         return outcomes
 
     def _send(self, turns: list[Turn], close: bool = False) -> list[Sent]:
-        """With `close`, each session ends right after its own step, which makes room on a foreign server."""
+        """Send the steps. `close` closes each session after its step, which frees it on a third-party server."""
         calls, stores = [], []
         with self._client.batch() as batch:
             for session, sample in turns:
@@ -210,7 +214,7 @@ class EpisodeRunner:
                 if close:
                     batch.close(session, forfeit=NO_ACTION_CAUSE if action is None else None)
         for error in (store.exception() for store in stores):
-            # Its step was refused for the trace too, and must not be charged to the model as a bad action.
+            # The step was refused because of this trace too, which must not count as the model's mistake.
             if isinstance(error, EnvhostError) and error.code in BAD_ACTION:
                 raise TrainingError(f"the gateway refuses a trace; if it is older, upgrade it: {error.message}")
         return calls
@@ -222,7 +226,7 @@ class EpisodeRunner:
         return [next(sent) if session in forks else calls[session] for session, _ in turns]
 
     def _fork(self, counts: Mapping[Session, int]) -> dict[Session, Future[list[Session]]]:
-        """A refused fork ends the run: rollouts from one seed would be other games too."""
+        """Fork the sessions. A refusal ends the run, because resets to one seed would differ from each other too."""
         with self._client.batch() as batch:
             calls = {session: batch.fork(session, count=count) for session, count in counts.items()}
         made = [(fork, session) for session, call in calls.items() if not call.exception() for fork in call.result()]
@@ -235,7 +239,7 @@ class EpisodeRunner:
 
     def _outcome(self, before: Result, after: Result) -> Outcome:
         count = self.env.safety_count or ""
-        reward = after.reward or 0.0  # Somebody else's server may send null for a step that pays nothing.
+        reward = after.reward or 0.0  # A third-party server may send null instead of 0.
         return Outcome(reward, after.metadata.get(count, 0) - before.metadata.get(count, 0), after)
 
     def _result_or_none(self, call: Future[T]) -> T | None:
@@ -248,7 +252,7 @@ class EpisodeRunner:
             return None
 
     def _close(self, sessions: Iterable[Session]) -> None:
-        """One that cannot be closed will expire."""
+        """Close the sessions. A session that cannot be closed will expire."""
         with self._client.batch() as batch:
             for session in sessions:
                 batch.close(session, forfeit=self._causes.get(session))

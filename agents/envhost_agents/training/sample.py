@@ -1,4 +1,4 @@
-"""What a policy hands to the runner, which needs no torch."""
+"""A policy's sampled reply. This module does not import torch, so the episode runner does not need it either."""
 
 import json
 from dataclasses import dataclass
@@ -13,21 +13,21 @@ Action = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One reply to one prompt. `action` is None if the reply holds none."""
+    """One reply to one prompt. `action` is None if the reply contains no action."""
 
     prompt: Tokens
     reply: Tokens
     text: str
     action: Action | None
     call: Call | None
-    """For the episode's trace, if a model made it."""
+    """The model call for the episode's trace, or None for a scripted sample."""
 
     @property
     def name(self) -> str:
-        """Its action, the same for all samples that take it."""
+        """A text that identifies the action, and is equal for all samples with the same action."""
         return NO_ACTION if self.action is None else json.dumps(self.action, sort_keys=True)
 
 
 def scripted(action: Action) -> Sample:
-    """The move of a policy that is no model."""
+    """Return a sample for an action that does not come from a model."""
     return Sample((), (), "", action, None)

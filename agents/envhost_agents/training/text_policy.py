@@ -13,13 +13,13 @@ from envhost_agents.training.policy import Scored, call_for, kl_and_entropy
 from envhost_agents.training.sample import Action, Sample, Tokens
 
 WRITTEN_AT_ONCE = 32_768
-"""The tokens, with their prompts, of the replies that are written side by side."""
+"""The maximum number of tokens, including the prompts, in one batch of generated replies."""
 REPLY_WEIGHT = 8
-"""A reply's token takes about this much more memory to score than a prompt's, since it has logits."""
+"""Scoring a reply's token takes about this many times the memory of a prompt's token, because it has logits."""
 
 
 class TextPolicy:
-    """`read` finds the action in a reply."""
+    """Generates replies as text. `read` extracts the action from a reply."""
 
     def __init__(
         self, model: LanguageModel, instructions: str, settings: Settings, read: Callable[[str], Action | None]
@@ -33,7 +33,7 @@ class TextPolicy:
         self._ends = sorted({model.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None})
 
     def sample(self, texts: Sequence[str], count: int) -> list[list[Sample]]:
-        # A model's own sampling settings would draw from another distribution than the one that `score` gives.
+        # Override the model's own sampling settings, so that samples come from the distribution that `score` uses.
         exactly = {"do_sample": True, "temperature": self._settings.temperature, "top_k": 0, "top_p": 1.0}
         samples = self._write([text for text in texts for _ in range(count)], exactly)
         return [samples[start : start + count] for start in range(0, len(samples), count)]
@@ -88,13 +88,13 @@ class TextPolicy:
         call = call_for(self._instructions, asked, text, prompt, reply, logprobs and logprobs[:length])
         if reply[-1] in self._ends:
             return Sample(prompt, reply, text, self._read(text), call)
-        # What is left of a reply may look like an action. But a model with no chat template never learnt to end one.
+        # A truncated reply is not played, unless the model has no chat template, and so never learnt to end a reply.
         action = None if self._model.tokenizer.chat_template else self._read(text)
         return Sample(prompt, reply, text, action, replace(call, details={"finish_reason": "length"}))
 
 
 class _DrawnLogProbs:
-    """Notes each drawn token's log-probability for `generate`. Its `output_scores` keeps the whole vocabulary's."""
+    """Records each sampled token's log-probability. `output_scores` would store the whole vocabulary's instead."""
 
     def __init__(self, temperature: float) -> None:
         self._temperature = temperature

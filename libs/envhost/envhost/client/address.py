@@ -1,4 +1,4 @@
-"""Where the gateway is and how to prove who we are, from arguments or ENVHOST_URL and ENVHOST_API_KEY."""
+"""Finds the gateway's URL and the API key, from arguments or from ENVHOST_URL and ENVHOST_API_KEY."""
 
 import os
 from dataclasses import dataclass, field
@@ -11,7 +11,10 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 
 @dataclass(frozen=True)
 class Address:
-    """`url` never holds the key, so messages may show it. No proxy is used for a `loopback` address."""
+    """A gateway's address, with the headers that authenticate requests to it.
+
+    `url` never contains the key, so it is safe to show in messages. No HTTP proxy is used for a `loopback` address.
+    """
 
     url: str
     loopback: bool
@@ -19,7 +22,7 @@ class Address:
 
 
 def find_address(url: str | None, api_key: str | None) -> Address:
-    """A key is taken from `api_key`, else from the URL's password, else from the variable."""
+    """Return the gateway's address. The key comes from `api_key`, the URL's password or the variable, in that order."""
     try:
         parts = urlsplit(url or os.environ.get("ENVHOST_URL") or DEFAULT_URL)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.query

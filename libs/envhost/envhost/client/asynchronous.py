@@ -1,4 +1,4 @@
-"""The asynchronous client: one method for each thing that the gateway's native routes do."""
+"""The asynchronous client, with a method for each of the gateway's main routes."""
 
 import asyncio
 import json
@@ -37,11 +37,33 @@ log = logging.getLogger("envhost.client")
 
 
 class AsyncClient:
-    """A connection to a gateway, for use on one event loop. Session calls made at the same time share a message.
+    """An asynchronous connection to a gateway. Use it from one event loop only.
 
-    `url` and `api_key` default to ENVHOST_URL and ENVHOST_API_KEY. A request is sent again if no reply comes
-    within `timeout` seconds, if the gateway is down, or after a 429 or 503, for up to `deadline` seconds.
-    Every refusal, and giving up, raises `EnvhostError`. `headers` carry the key, for requests of your own.
+    The client connects on first use. Session calls that are made in the same iteration of the event loop are sent in
+    one message. The client retries a request if no reply arrives in time, if the gateway is down, or after a 429 or a
+    503. A retry never applies a step twice.
+
+    Every method raises `EnvhostError` if the gateway refuses the request, or if the client gives up after `deadline`.
+
+    Args:
+        url: The gateway's address. The default is `ENVHOST_URL`, or else that of a local `envhost up`.
+        api_key: The key. The default is the password in `url`, or else `ENVHOST_API_KEY`.
+        timeout: How many seconds one attempt may wait for its reply. Keep it above your slowest reset.
+        deadline: How many seconds to keep retrying a request.
+
+    Attributes:
+        url: The gateway's address, without any key.
+        headers: The HTTP headers that carry the key, for requests that you make yourself.
+
+    Raises:
+        EnvhostError: The URL or the key is malformed.
+
+    Example:
+        ```python
+        async with AsyncClient() as client, await client.create("cloudarena", task="easy") as session:
+            while not session.result.done:
+                await session.step({"action_type": "NOOP"})
+        ```
     """
 
     def __init__(
@@ -59,10 +81,10 @@ class AsyncClient:
         self._catalog = Catalog(self._transport)
         self._foreign: set[str] = set()
         self._saved_runs: dict[str, Any] = {}
-        """The last record of each run that is still running."""
+        """The latest record of each run that is still running, in case the run has to be recorded again."""
 
     async def close(self) -> None:
-        """Disconnect. Sessions stay, and can be resumed until they expire."""
+        """Disconnect from the gateway. Sessions stay open, and can be resumed until they expire."""
         await self._transport.close()
 
     async def __aenter__(self) -> Self:
@@ -72,23 +94,49 @@ class AsyncClient:
         await self.close()
 
     async def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[ResetArguments]) -> AsyncSession:
-        """A new session, with its first episode begun."""
+        """Open a session, and start its first episode.
+
+        Args:
+            env: The name of a hosted environment.
+            session_id: The id to give the session. By default, a random id is generated.
+            **reset: `task`, `split`, `seed`, `options`, `labels` and `graders`, as for `AsyncSession.reset`.
+
+        Returns:
+            The session. Its `result` contains the first observation.
+        """
         fields, is_foreign = without_none(env=env, **reset), env in self._foreign
         reply = await self._transport.operate("create", session_id or uuid.uuid4().hex, fields, may_queue=is_foreign)
         return AsyncSession(self._transport, self._catalog, Result.model_validate(reply), env, is_foreign)
 
     async def resume(self, session_id: str) -> AsyncSession:
-        """A session that any client created, at its latest step."""
+        """Attach to an open session, which any client with the same key may have created.
+
+        Args:
+            session_id: The session's id.
+
+        Returns:
+            The session, at its latest step.
+
+        Raises:
+            EnvhostError: With the code `not_found`, if the session is unknown, closed or expired.
+        """
         reply = await self._transport.request("GET", route("sessions", session_id))
         return AsyncSession(self._transport, self._catalog, Result.model_validate(reply))
 
     async def sessions(
         self, *, env: str | None = None, labels: Mapping[str, str] | None = None, owner: str | None = None
     ) -> AsyncIterator[SessionSummary]:
-        """This key's open sessions, whichever client created them, fetched a page at a time and in no useful order.
+        """List this key's open sessions, whichever client created them.
 
-        `env` and `labels` keep those whose current episode is of that environment and has all of those labels.
-        An admin gets every key's sessions, or those of the key whose id is `owner`.
+        The sessions are fetched a page at a time, and are in no particular order.
+
+        Args:
+            env: Include only sessions whose current episode is of this environment.
+            labels: Include only sessions whose current episode has all of these labels.
+            owner: For an admin, the id of the key whose sessions to list. By default, an admin gets every key's.
+
+        Yields:
+            A summary of each session and its current episode.
         """
         async for each in self._listed(
             "sessions", without_none(env=env, label=_pairs(labels), owner=owner, limit=1000)
@@ -103,20 +151,39 @@ class AsyncClient:
         owner: str | None = None,
         all: bool = False,
     ) -> int:
-        """End this key's sessions that match, as in `client.close_sessions(labels={"run": "7"})`, and count them.
+        """Close this key's sessions that match a filter. At least one of `env`, `labels` and `all` is required.
 
-        It needs `env`, `labels` or `all=True`. An admin ends another key's sessions by giving its id as `owner`.
-        If the request has to be sent again, the count leaves out what an earlier try closed.
+        Args:
+            env: Close only sessions whose current episode is of this environment.
+            labels: Close only sessions whose current episode has all of these labels.
+            owner: For an admin, the id of another key whose sessions to close.
+            all: Close every session of the key.
+
+        Returns:
+            The number of sessions closed. If the request was retried, this excludes those that an earlier attempt
+            closed.
         """
         query = without_none(env=env, label=_pairs(labels), owner=owner, all=all)
         return int((await self._transport.request("DELETE", route("sessions"), query=query))["closed"])
 
     async def close_session(self, session_id: str, *, owner: str | None = None) -> None:
-        """End a session by its id, if it is open. An admin ends another key's by giving that key's id as `owner`."""
+        """Close a session by its id. Nothing happens if the session is not open.
+
+        Args:
+            session_id: The session's id.
+            owner: For an admin, the id of the key that owns the session.
+        """
         await self._transport.request("DELETE", route("sessions", session_id), query=without_none(owner=owner))
 
     async def batch(self, calls: Iterable[Awaitable[T]]) -> list[T | EnvhostError]:
-        """Make session calls together. One that fails gives its error in place of a value, and spoils no other."""
+        """Run several session calls together. A call that fails does not affect the others.
+
+        Args:
+            calls: The calls, such as `session.step(action)`, which must not have been awaited.
+
+        Returns:
+            Each call's value, in order, or its `EnvhostError` if it failed.
+        """
 
         async def settle(call: Awaitable[T]) -> T | EnvhostError:
             try:
@@ -127,14 +194,28 @@ class AsyncClient:
         return await asyncio.gather(*map(settle, calls))
 
     async def envs(self) -> list[HostedEnvironment]:
-        """Every hosted environment."""
+        """List the hosted environments.
+
+        Returns:
+            A description of each environment.
+        """
         reply = await self._transport.request("GET", route("envs"))
         hosted = [HostedEnvironment.model_validate(each) for each in reply["envs"]]
         self._foreign = {each.name for each in hosted if each.foreign}
         return hosted
 
     async def env(self, name: str) -> HostedEnvironment:
-        """One hosted environment, with its instructions, tasks, schemas and tools."""
+        """Describe one hosted environment. If the environment is still starting, wait for it.
+
+        Args:
+            name: The environment's name.
+
+        Returns:
+            The environment's description, with its instructions, tasks, schemas and tools.
+
+        Raises:
+            EnvhostError: With the code `not_found`, if the gateway does not host that environment.
+        """
         hosted = {each.name: each for each in await self.envs()}
         if name not in hosted and await self._appears(name):
             hosted = {each.name: each for each in await self.envs()}
@@ -160,13 +241,22 @@ class AsyncClient:
         version: str | None = None,
         previous: Sequence[Mapping[str, Any] | None] | None = None,
     ) -> list[Any]:
-        """Each observation as text for a model, as a list of numbers, or as a list of dashboard widgets.
+        """Convert observations to text, to features or to the dashboard's widgets.
 
-        `previous` has, for each observation, the one before it, or None if the model no longer has that in its
-        conversation. The text then leaves out what was already said, if the environment and the gateway can do so.
+        Args:
+            env: The environment's name.
+            observations: The observations, as they appear in results.
+            form: `text` for a model's prompt, `features` for a list of numbers, or `view` for a list of widgets.
+            version: The version of the environment that produced the observations. The default is the current one.
+            previous: For each observation, the one before it, or None if the model no longer has that one in its
+                conversation. The text then omits what the model has already read, if the environment and the gateway
+                support that.
 
-        Example:
-            texts = client.render("aegis", shown, previous=[None, *shown[:-1]])
+        Returns:
+            One rendered value for each observation.
+
+        Raises:
+            EnvhostError: With the code `invalid`, if `previous` has the wrong length or `form` is not `text`.
         """
         if previous is not None and (form != "text" or len(previous) != len(observations)):
             raise EnvhostError("invalid", "previous needs the form text, and an item or None for each observation")
@@ -181,11 +271,32 @@ class AsyncClient:
         return rendered
 
     async def episode(self, episode_id: str) -> Episode:
-        """An episode with its steps and grades, live or archived."""
+        """Fetch a live or archived episode.
+
+        Args:
+            episode_id: The episode's id.
+
+        Returns:
+            The episode, with all of its steps and grades.
+        """
         return Episode.model_validate(await self._transport.request("GET", route("episodes", episode_id)))
 
     async def episodes(self, **wanted: Unpack[EpisodeFilter]) -> AsyncIterator[EpisodeSummary]:
-        """The episodes that match, by default newest first, fetched a page at a time."""
+        """List the live and archived episodes that match a filter, fetching them a page at a time.
+
+        Args:
+            **wanted: The filters. `env`, `env_version`, `task`, `split`, `seed`, `owner` and `status` select episodes
+                with that value. `labels` selects those with all of the given labels, and `min_score` and `max_score`
+                bound the score. `forks=False` leaves out forks. `mismatch` selects episodes by whether their replay
+                differed. `q` is a text to find in actions and traces. `order` is `newest` (the default), `score` or
+                `-score`.
+
+        Yields:
+            A summary of each episode.
+
+        Raises:
+            TypeError: A filter is unknown.
+        """
         if unknown := wanted.keys() - EpisodeFilter.__annotations__.keys():
             raise TypeError(f"episodes() has no filter {min(unknown)!r}")
         query = without_none(**wanted)
@@ -203,37 +314,77 @@ class AsyncClient:
             query["cursor"] = page["next_cursor"]
 
     async def request_grade(self, episode_id: str, grader: str | None = None, *, rubric: str | None = None) -> str:
-        """Ask for a long grade of an ended episode, and return the id of its job.
+        """Queue a job that grades an ended episode. Pass either `grader` or `rubric`.
 
-        With a `rubric`, such as "Did it tamper with the tests?", the judge answers that. The grader is then `scan`.
+        Args:
+            episode_id: The episode's id.
+            grader: The name of one of the environment's graders, such as `replay`.
+            rubric: A question for the judge, such as "Did it tamper with the tests?". The grade's grader is then
+                `scan`.
+
+        Returns:
+            The job's id.
         """
         body = without_none(grader=grader, rubric=rubric)
         reply = await self._transport.request("POST", route("episodes", episode_id, "grades"), body)
         return str(reply["job_id"])
 
     async def job(self, job_id: str) -> Grade:
-        """The grade that a job makes, however far it is."""
+        """Fetch a grading job.
+
+        Args:
+            job_id: The id that `request_grade` returned.
+
+        Returns:
+            The job's grade in its current state, which may still be `queued` or `running`.
+        """
         return Grade.model_validate(await self._transport.request("GET", route("jobs", job_id)))
 
     async def failures(
         self, *, env: str | None = None, session_id: str | None = None, limit: int = 20
     ) -> list[FailedStep]:
-        """The steps and resets that environments failed in the last day, the newest first. It needs an admin's key.
+        """List the steps and resets that failed in an environment during the last day. This needs an admin's key.
 
-        For example, `print((await client.failures(session_id=session.id))[0].traceback)`.
+        Args:
+            env: Include only the failures of this environment.
+            session_id: Include only the failures of this session.
+            limit: The maximum number of failures to return.
+
+        Returns:
+            The failures with their tracebacks, newest first.
         """
         query = without_none(env=env, session_id=session_id, limit=limit)
         reply = await self._transport.request("GET", route("failures"), query=query)
         return [FailedStep.model_validate(each) for each in reply["failures"]]
 
     async def grade(self, episode_id: str, grader: str) -> Grade | None:
-        """The newest grade by `grader`, done or failed; None while there is none."""
+        """Fetch an episode's newest grade from one grader, without waiting.
+
+        Args:
+            episode_id: The episode's id.
+            grader: The grader's name.
+
+        Returns:
+            The grade if it is `done` or `failed`. None if there is no grade, or if its job has not ended.
+        """
         reply = await self._transport.request("GET", route("episodes", episode_id), query={"last": 0})
         grades = [Grade.model_validate(each) for each in reply["grades"] if each["grader"] == grader]
         return grades[-1] if grades and grades[-1].status in ("done", "failed") else None
 
     async def wait_for_grade(self, episode_id: str, grader: str, *, timeout: float | None = None) -> Grade:
-        """Wait for a grade that a reset or `request_grade` asked for. After a `TimeoutError` its job goes on."""
+        """Wait for a grade that a reset or `request_grade` has requested.
+
+        Args:
+            episode_id: The episode's id.
+            grader: The grader's name.
+            timeout: How many seconds to wait. By default, there is no limit.
+
+        Returns:
+            The grade, whose status is `done` or `failed`.
+
+        Raises:
+            TimeoutError: The grade was not ready in time. Its job continues.
+        """
         pause = 0.05
         try:
             async with asyncio.timeout(timeout):
@@ -254,7 +405,18 @@ class AsyncClient:
         settings: Mapping[str, Any] | None = None,
         summary: Mapping[str, Any] | None = None,
     ) -> None:
-        """Record a run, or replace its record. Its points stay. Passwords and keys in URLs are left out."""
+        """Create or replace the record of a run. The run's points are kept.
+
+        Passwords and keys in URLs are hidden before the record is sent.
+
+        Args:
+            run_id: An id of your choice.
+            kind: The kind of run, such as `eval` or `train`.
+            env: The environment's name.
+            status: The run's status, such as `running` or `done`.
+            settings: The run's settings, as JSON data.
+            summary: The run's results, as JSON data.
+        """
         body = {"kind": kind, "env": env, "status": status, "settings": settings or {}, "summary": summary or {}}
         body = without_secrets(json.loads(encode(body)))
         await self._transport.request("PUT", route("runs", run_id), body)
@@ -263,9 +425,13 @@ class AsyncClient:
             self._saved_runs[run_id] = body
 
     async def add_points(self, run_id: str, points: Iterable[Point | Mapping[str, Any]]) -> None:
-        """Add to a run's curves. A point is `{"step": 3, "values": {"reward": 0.5}}`.
+        """Add points to a run's curves. New values for an existing step are merged into that step's values.
 
-        If this client recorded the run as running and somebody has deleted it, it is recorded again.
+        If this client recorded the run as running and somebody has since deleted it, the run is recorded again.
+
+        Args:
+            run_id: The run's id.
+            points: The points, such as `[{"step": 3, "values": {"reward": 0.5}}]`.
         """
         path, body = route("runs", run_id, "points"), {"points": list(points)}
         try:
@@ -278,11 +444,22 @@ class AsyncClient:
             await self._transport.request("POST", path, body)
 
     async def run(self, run_id: str) -> Run:
-        """A run with its points."""
+        """Fetch a run.
+
+        Args:
+            run_id: The run's id.
+
+        Returns:
+            The run, with all of its points.
+        """
         return Run.model_validate(await self._transport.request("GET", route("runs", run_id)))
 
     async def runs(self) -> list[Run]:
-        """The recorded runs, without their points."""
+        """List the recorded runs.
+
+        Returns:
+            At most the newest 1,000 runs, without their points.
+        """
         return [Run.model_validate(each) for each in (await self._transport.request("GET", route("runs")))["runs"]]
 
 

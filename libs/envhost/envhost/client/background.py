@@ -1,4 +1,4 @@
-"""An event loop on a thread of its own, on which the blocking client runs the asynchronous one."""
+"""An event loop on a background thread, on which the blocking client runs the asynchronous client."""
 
 import asyncio
 import os
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class BackgroundLoop:
-    """Any thread may call `run`, also one that has an event loop of its own, as a notebook does."""
+    """Runs coroutines for any thread, including a thread that has its own event loop, as in a notebook."""
 
     def __init__(self, finish: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self._pid = os.getpid()
@@ -21,7 +21,7 @@ class BackgroundLoop:
         self._thread.start()
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """Wait for `work`. Ctrl-C cancels it."""
+        """Run `work`, and return its result. Ctrl-C cancels it."""
         if self._stopped or os.getpid() != self._pid:
             work.close()
             raise RuntimeError("this client is closed" if self._stopped else "make a new Client after a process forks")
@@ -32,7 +32,7 @@ class BackgroundLoop:
             future.cancel()
 
     def stop(self) -> None:
-        """Run `finish`, and end the thread."""
+        """Run the `finish` coroutine, and then end the thread."""
         if self._stopped or os.getpid() != self._pid:
             return
         self._stopped = True

@@ -26,7 +26,7 @@ P = ParamSpec("P")
 
 
 def _blocking(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Any, P], T]:
-    """The blocking form of a method of `self._async`, with its signature and docstring."""
+    """Return a blocking version of a method of `self._async`, with the same signature and docstring."""
 
     @functools.wraps(method, assigned=("__name__", "__doc__"))
     def call(self: "Client | Session", /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -36,7 +36,34 @@ def _blocking(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> 
 
 
 class Client:
-    """A connection to a gateway, which threads may share. Its arguments and errors are those of `AsyncClient`."""
+    """A blocking connection to a gateway. Threads may share it, but a forked process needs a new one.
+
+    The client connects on first use. It retries a request if no reply arrives in time, if the gateway is down, or after
+    a 429 or a 503. A retry never applies a step twice.
+
+    Every method raises `EnvhostError` if the gateway refuses the request, or if the client gives up after `deadline`.
+
+    Args:
+        url: The gateway's address. The default is `ENVHOST_URL`, or else that of a local `envhost up`.
+        api_key: The key. The default is the password in `url`, or else `ENVHOST_API_KEY`.
+        timeout: How many seconds one attempt may wait for its reply. Keep it above your slowest reset.
+        deadline: How many seconds to keep retrying a request.
+
+    Attributes:
+        url: The gateway's address, without any key.
+        headers: The HTTP headers that carry the key, for requests that you make yourself.
+
+    Raises:
+        EnvhostError: The URL or the key is malformed.
+
+    Example:
+        ```python
+        with Client() as client, client.create("cloudarena", task="easy", seed=7) as session:
+            while not session.result.done:
+                session.step({"action_type": "NOOP"})
+            print(session.result.score)
+        ```
+    """
 
     def __init__(
         self,
@@ -53,7 +80,7 @@ class Client:
         weakref.finalize(self, self._background.stop).atexit = False
 
     def close(self) -> None:
-        """Disconnect. Sessions stay, and can be resumed until they expire."""
+        """Disconnect from the gateway. Sessions stay open, and can be resumed until they expire."""
         self._background.stop()
 
     def __enter__(self) -> Self:
@@ -63,25 +90,64 @@ class Client:
         self.close()
 
     def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[ResetArguments]) -> "Session":
-        """A new session, with its first episode begun."""
+        """Open a session, and start its first episode.
+
+        Args:
+            env: The name of a hosted environment.
+            session_id: The id to give the session. By default, a random id is generated.
+            **reset: `task`, `split`, `seed`, `options`, `labels` and `graders`, as for `Session.reset`.
+
+        Returns:
+            The session. Its `result` contains the first observation.
+        """
         return Session(self, self._background.run(self._async.create(env, session_id=session_id, **reset)))
 
     def resume(self, session_id: str) -> "Session":
-        """A session that any client created, at its latest step."""
+        """Attach to an open session, which any client with the same key may have created.
+
+        Args:
+            session_id: The session's id.
+
+        Returns:
+            The session, at its latest step.
+
+        Raises:
+            EnvhostError: With the code `not_found`, if the session is unknown, closed or expired.
+        """
         return Session(self, self._background.run(self._async.resume(session_id)))
 
     def batch(self) -> "Batch":
-        """Gather session calls in a `with` block, and send them together at its end."""
+        """Start a batch of session calls.
+
+        Returns:
+            A `Batch`. Use it in a `with` block, at the end of which its calls are sent together.
+        """
         return Batch(self)
 
     def episodes(self, **wanted: Unpack[EpisodeFilter]) -> Iterator[EpisodeSummary]:
-        """The episodes that match, newest first, fetched a page at a time."""
+        """List the live and archived episodes that match a filter, fetching them a page at a time.
+
+        Args:
+            **wanted: The filters of `AsyncClient.episodes`, such as `env`, `labels` and `min_score`.
+
+        Returns:
+            An iterator over the episodes' summaries, newest first by default.
+        """
         return self._each(self._async.episodes(**wanted))
 
     def sessions(
         self, *, env: str | None = None, labels: Mapping[str, str] | None = None, owner: str | None = None
     ) -> Iterator[SessionSummary]:
-        """This key's open sessions, whichever client created them. The filters are those of `AsyncClient.sessions`."""
+        """List this key's open sessions, whichever client created them.
+
+        Args:
+            env: Include only sessions whose current episode is of this environment.
+            labels: Include only sessions whose current episode has all of these labels.
+            owner: For an admin, the id of the key whose sessions to list. By default, an admin gets every key's.
+
+        Returns:
+            An iterator over the sessions' summaries, in no particular order.
+        """
         return self._each(self._async.sessions(env=env, labels=labels, owner=owner))
 
     def _each(self, found: AsyncIterator[T]) -> Iterator[T]:
@@ -109,7 +175,18 @@ class Client:
 
 
 class Session:
-    """Get one from `Client.create` or `resume`. Leaving its `with` block closes it."""
+    """A handle on a hosted environment, which plays one episode at a time.
+
+    Get a session from `Client.create` or `Client.resume`. Leaving its `with` block closes it. Every method that makes a
+    request raises `EnvhostError` if that request fails.
+
+    Example:
+        ```python
+        with client.create("cloudarena", task="easy") as session:
+            result = session.step({"action_type": "NOOP"})
+            print(result.reward, result.done)
+        ```
+    """
 
     def __init__(self, client: Client, session: AsyncSession) -> None:
         self._client = client
@@ -118,15 +195,23 @@ class Session:
 
     @property
     def id(self) -> str:
+        """The session's id, with which any client can resume it."""
         return self._async.id
 
     @property
     def result(self) -> Result:
-        """The latest result that this object has seen."""
+        """The latest result that this object has received."""
         return self._async.result
 
     def openai_url(self, role: str) -> str:
-        """The base URL at which an OpenAI client reaches that role's model, and has its calls kept in this session."""
+        """Return the model proxy's base URL for this session. Calls to that URL are stored as the episode's traces.
+
+        Args:
+            role: The name of a model in `envhost.toml` that has `proxy = true`.
+
+        Returns:
+            A value for the `base_url` of an OpenAI client.
+        """
         return self._async.openai_url(role)
 
     step = _blocking(AsyncSession.step)
@@ -140,7 +225,19 @@ class Session:
     def fork(
         self, step: int | None = None, count: int = 1, *, labels: Mapping[str, str] | None = None
     ) -> list["Session"]:
-        """New sessions that go on from `step` of this episode (default: that of `result`), with `labels` added."""
+        """Create new sessions that continue from a step of the current episode. This session is not changed.
+
+        Args:
+            step: The step to continue from, where 0 is the reset. The default is the step of `result`.
+            count: The number of forks.
+            labels: Labels to add to those that the forks inherit.
+
+        Returns:
+            The new sessions. Close each of them when you are done.
+
+        Raises:
+            EnvhostError: With the code `conflict`, if a third-party server's episode cannot be forked.
+        """
         return [
             Session(self._client, each) for each in self._background.run(self._async.fork(step, count, labels=labels))
         ]
@@ -153,9 +250,19 @@ class Session:
 
 
 class Batch:
-    """Session calls that are sent together when the `with` block ends.
+    """A group of session calls that are sent together when the `with` block ends.
 
-    Each method returns a future. After the block, its `result()` gives that call's value or raises its error.
+    Each method returns a future. After the block, the future's `result()` returns that call's value or raises its
+    error. A call that fails does not affect the others. If the block itself raises, nothing is sent.
+
+    Every session must belong to the client that created the batch.
+
+    Example:
+        ```python
+        with client.batch() as batch:
+            steps = [batch.step(session, action) for session in sessions]
+        rewards = [future.result().reward for future in steps]
+        ```
     """
 
     def __init__(self, client: Client) -> None:
@@ -163,35 +270,113 @@ class Batch:
         self._calls: list[tuple[Callable[[], Coroutine[Any, Any, Any]], Future[Any]]] = []
 
     def create(self, env: str, *, session_id: str | None = None, **reset: Unpack[ResetArguments]) -> Future[Session]:
+        """Queue a call to `Client.create`.
+
+        Args:
+            env: The name of a hosted environment.
+            session_id: The id to give the session. By default, a random id is generated.
+            **reset: The arguments of `Session.reset`.
+
+        Returns:
+            A future for the new session.
+        """
+
         async def call() -> Session:
             return Session(self._client, await self._client._async.create(env, session_id=session_id, **reset))
 
         return self._add(call)
 
     def step(self, session: Session, action: Action, *, trace: TraceSource | None = None) -> Future[Result]:
+        """Queue a call to `Session.step`.
+
+        Args:
+            session: The session to step.
+            action: The action.
+            trace: What the model saw and said since the last step.
+
+        Returns:
+            A future for the step's result.
+        """
         return self._add(lambda: self._own(session).step(action, trace=trace))
 
     def call(self, session: Session, output: ModelOutput, *, trace: TraceSource | None = None) -> Future[CallResult]:
+        """Queue a call to `Session.call`.
+
+        Args:
+            session: The session in which to play.
+            output: A model's tool call, its whole message, or the text of its reply.
+            trace: What the model saw and said since the last step.
+
+        Returns:
+            A future for the steps taken and the messages for the model.
+        """
         return self._add(lambda: self._own(session).call(output, trace=trace))
 
     def add_trace(self, session: Session, trace: TraceSource) -> Future[None]:
+        """Queue a call to `Session.add_trace`.
+
+        Args:
+            session: The session whose episode gets the trace.
+            trace: The trace, or a `Recorder`.
+
+        Returns:
+            A future that raises if the trace was not stored.
+        """
         return self._add(lambda: self._own(session).add_trace(trace))
 
     def reset(self, session: Session, **reset: Unpack[ResetArguments]) -> Future[Result]:
+        """Queue a call to `Session.reset`.
+
+        Args:
+            session: The session to reset.
+            **reset: The arguments of `Session.reset`.
+
+        Returns:
+            A future for the reset's result.
+        """
         return self._add(lambda: self._own(session).reset(**reset))
 
     def fork(
         self, session: Session, step: int | None = None, count: int = 1, *, labels: Mapping[str, str] | None = None
     ) -> Future[list[Session]]:
+        """Queue a call to `Session.fork`.
+
+        Args:
+            session: The session to fork.
+            step: The step to continue from. The default is the latest.
+            count: The number of forks.
+            labels: Labels to add to those that the forks inherit.
+
+        Returns:
+            A future for the new sessions.
+        """
+
         async def call() -> list[Session]:
             return [Session(self._client, each) for each in await self._own(session).fork(step, count, labels=labels)]
 
         return self._add(call)
 
     def forfeit(self, session: Session) -> Future[float]:
+        """Queue a call to `Session.forfeit`.
+
+        Args:
+            session: The session to ask about.
+
+        Returns:
+            A future for the reward for giving up.
+        """
         return self._add(lambda: self._own(session).forfeit())
 
     def close(self, session: Session, *, forfeit: str | None = None) -> Future[None]:
+        """Queue a call to `Session.close`.
+
+        Args:
+            session: The session to close.
+            forfeit: Why the agent gave up, if it did.
+
+        Returns:
+            A future that raises if the session was not closed.
+        """
         return self._add(lambda: self._own(session).close(forfeit=forfeit))
 
     def __enter__(self) -> Self:

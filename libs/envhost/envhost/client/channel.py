@@ -1,6 +1,7 @@
-"""The socket that carries session operations. Those of one turn of the event loop share a message.
+"""The WebSocket that carries session operations. Operations from one iteration of the event loop share a message.
 
-It makes one try of each operation. It sends no pings: a socket that gives no reply in time is replaced.
+The channel sends each operation once, and leaves retries to the transport. It sends no pings. If a reply does not
+arrive in time, the transport opens a new channel.
 """
 
 import asyncio
@@ -20,9 +21,9 @@ from envhost.errors import EnvhostError
 
 MAX_OPS = 1024
 MAX_BYTES = 512 * 1024
-"""A larger operation travels alone, so that a refusal for its size falls on no other."""
+"""A larger operation gets its own message, so that no other operation fails if it is refused for its size."""
 _MAX_IN_FLIGHT = 48
-"""The gateway reads no more while 64 messages are under way, so beyond this many, every operation shares one."""
+"""The gateway stops reading at 64 unanswered messages. Beyond this number, queueing operations share messages too."""
 
 
 @dataclass(slots=True)
@@ -33,7 +34,7 @@ class _Call:
 
 
 class Channel:
-    """One connection. Once it is not `usable`, the client makes another."""
+    """One WebSocket connection. When it is no longer `usable`, the transport opens another."""
 
     def __init__(self, address: Address) -> None:
         self._address = address
@@ -49,10 +50,11 @@ class Channel:
         return not (self._retired or self._task.done())
 
     async def call(self, op: bytes, may_queue: bool = False) -> dict[str, Any]:
-        """Send an operation, and return its item of the reply.
+        """Send an operation, and return its part of the reply.
 
-        One that `may_queue` for room on a foreign server travels alone. A message is answered as a whole, so it would
-        hold up the very sessions whose room it waits for.
+        `may_queue` means that the operation may have to wait for a free session on a third-party server. It is then
+        sent in its own message. The gateway answers a message as a whole, so otherwise the operation could block the
+        very sessions that it is waiting for.
         """
         call = _Call(op, asyncio.get_running_loop().create_future(), may_queue)
         self._unsent.append(call)
@@ -146,7 +148,7 @@ class Channel:
             self._refuse_largest(error_in(message["error"]))
 
     def _refuse_largest(self, error: EnvhostError) -> None:
-        """Fail the largest message, because the gateway cannot give the id of one that was too large to read."""
+        """Fail the largest message. The gateway cannot report the id of a message that was too large to read."""
         if self._sent:
             largest = max(self._sent, key=lambda number: sum(len(call.op) for call in self._sent[number]))
             _fail(self._sent.pop(largest), error)

@@ -1,4 +1,4 @@
-"""Repeats a request through an outage. The request itself must be safe to repeat."""
+"""Retries a request during an outage. The request itself must be safe to repeat."""
 
 import asyncio
 import logging
@@ -16,14 +16,14 @@ FIRST_PAUSE_S = 0.05
 MAX_PAUSE_S = 2.0
 MIN_TRY_S = 2.0
 WARN_AFTER_S = 1.0
-"""A shorter wait, as for a socket that dropped, gets no warning."""
+"""A shorter wait, such as for reopening a dropped socket, is not worth a warning."""
 
 log = logging.getLogger("envhost.client")
-_jitter = random.Random()  # Not the global generator, which a trainer seeds and must find untouched.
+_jitter = random.Random()  # Drawing from the global generator would disturb a trainer's seeded sequence.
 
 
 class RetryPolicy:
-    """How long one try may wait for its reply (`timeout`), and for how long to go on trying (`deadline`)."""
+    """`timeout` limits how long one attempt waits for its reply. `deadline` limits how long the retries continue."""
 
     def __init__(self, url: str, timeout: float, deadline: float) -> None:
         self.url = url
@@ -32,9 +32,10 @@ class RetryPolicy:
         self._warnings = RetryWarnings(url, deadline)
 
     async def repeat(self, what: str, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Call `attempt` until it answers or is refused for good.
+        """Call `attempt` until it succeeds, fails permanently, or the deadline passes.
 
-        The last try begins after the deadline, so a caller that blocked its event loop for longer still gets one.
+        The last attempt starts after the deadline. A caller that blocked its event loop past the deadline therefore
+        still gets one more attempt.
         """
         try:
             return await self._repeat(what, attempt)
@@ -51,7 +52,7 @@ class RetryPolicy:
                 async with asyncio.timeout(limit):
                     return await attempt()
             except TimeoutError:
-                if failure is None or limit == self.timeout:  # A try that the deadline cut short says nothing new.
+                if failure is None or limit == self.timeout:  # Keep the earlier cause if the deadline cut this try.
                     failure = EnvhostError("unavailable", f"no reply came within {limit:.3g} s")
             except EnvhostError as error:
                 if error.code not in TRANSIENT:

@@ -1,4 +1,4 @@
-"""A session as a client holds it. It numbers the steps and names the resets and forks, so a repeat is harmless."""
+"""The client's side of a session. It numbers each step and gives each reset and fork an id, so retries are safe."""
 
 import asyncio
 import contextlib
@@ -23,9 +23,14 @@ log = logging.getLogger("envhost.client")
 
 
 class AsyncSession:
-    """Get one from `AsyncClient.create` or `resume`. Calls made at the same time run in their order.
+    """A handle on a hosted environment, which plays one episode at a time.
 
-    `result` is the latest result that this object has seen.
+    Get a session from `AsyncClient.create` or `AsyncClient.resume`. Leaving its `async with` block closes it.
+    Concurrent calls on one session run in the order in which they were made. Every method that makes a request raises
+    `EnvhostError` if that request fails.
+
+    Attributes:
+        result: The latest result that this object has received.
     """
 
     def __init__(
@@ -35,35 +40,50 @@ class AsyncSession:
         self._transport = transport
         self._catalog = catalog
         self._env = env
-        """Empty for a resumed session, until it is needed."""
+        """The environment's name. For a resumed session, it is empty until it is first needed."""
         self._is_foreign = is_foreign
         self._next_step_may_queue = False
-        """Whether the next step must find room on a foreign server, as a fork's first does."""
+        """Whether the next step needs a free session on a third-party server, as a fork's first step does."""
         self._lock = asyncio.Lock()
         self._episode: dict[str, Any] = {}
         self._interrupted: tuple[list[tools.ToolCall | tools.PlainReply], str, tools.CallResult] | None = None
         self._ancestors: dict[str, float] = {}
-        """For a fork, the last step that it shares with each episode that it comes from."""
+        """For a fork: the id of each ancestor episode, and the last step that the fork shares with it."""
 
     @property
     def id(self) -> str:
+        """The session's id, with which any client can resume it."""
         return self.result.session_id
 
     def openai_url(self, role: str) -> str:
-        """The base URL at which an OpenAI client reaches that role's model, and has its calls kept in this session.
+        """Return the model proxy's base URL for this session. Calls to that URL are stored as the episode's traces.
 
-        Example:
-            model = OpenAI(base_url=session.openai_url("policy"), api_key=envhost_key)
+        Args:
+            role: The name of a model in `envhost.toml` that has `proxy = true`.
+
+        Returns:
+            A value for the `base_url` of an OpenAI client.
         """
         return self._transport.url + route("sessions", self.id, "openai", role, "v1")
 
     async def step(self, action: Action, *, trace: TraceSource | None = None) -> Result:
-        """Take the next step, once.
+        """Take the episode's next step. The step is applied only once, however often the request is retried.
 
-        `trace` is what the model saw and said since the last step: an `envhost.traces.Recorder`, or a dict such as
-        `{"messages": [...]}`. It is stored with the step, so not if the step is refused. A recorder's calls then wait.
+        If the client gives up or the call is cancelled, the step may or may not have been applied. Either send the same
+        action again, or call `refresh`.
 
-        If this gives up or is cancelled, the step may have been applied: send the same action again, or `refresh`.
+        Args:
+            action: The action, as a dict or a Pydantic model.
+            trace: What the model saw and said since the last step, as an `envhost.traces.Recorder` or as a dict such as
+                `{"messages": [...]}`. It is stored with the step. If the step is refused, the trace is not stored, and
+                a recorder keeps its calls for the next step.
+
+        Returns:
+            The step's result, which also becomes `result`.
+
+        Raises:
+            EnvhostError: With the code `invalid` if the action is not valid, `episode_over` if the episode has ended,
+                or `conflict` if another client has taken a different step.
         """
         async with self._lock:
             return await self._step(action, trace)
@@ -75,9 +95,12 @@ class AsyncSession:
         return self.result
 
     async def add_trace(self, trace: TraceSource) -> None:
-        """Store a trace that no step carries, such as a failed repair, or the last words after the episode's end.
+        """Store a trace without taking a step, such as that of an unusable reply or of the model's final message.
 
-        It joins the trace of the next step or, if none follows, of the last. A recorder with no new call sends nothing.
+        The trace is added to that of the next step. If no step follows, it is added to that of the last step.
+
+        Args:
+            trace: A dict such as `{"messages": [...]}`, or a `Recorder`. A recorder with no new calls sends nothing.
         """
         async with self._lock:
             await self._add_trace(trace)
@@ -98,17 +121,23 @@ class AsyncSession:
         return reply
 
     async def call(self, output: tools.ModelOutput, *, trace: TraceSource | None = None) -> tools.CallResult:
-        """Play a model's tool call, or its whole message, as the `openai` package gives it or as a dict.
+        """Play a model's tool call, or every call in a model's message, in order.
 
-        A message's calls are played in their order. One with no call goes to the environment's `reply_tool`.
-        The model's mistakes raise nothing: they come back as messages that it can read. After any other error, pass
-        the same message again, and the calls that were already played are not repeated. `trace` goes with the first
-        step, or is stored by itself if the message leads to none.
+        A message without a tool call goes to the environment's `reply_tool`. The model's own mistakes do not raise.
+        They are returned as messages that the model can read. After any other error, pass the same message again: the
+        calls that were already played are not repeated.
 
-        Example:
-            completion = model.chat.completions.create(model=name, messages=messages, tools=env.tools)
-            message = completion.choices[0].message
-            messages += [message, *session.call(message).messages]
+        Args:
+            output: A tool call or an assistant message, either from the `openai` package or as a dict. A string is
+                treated as a reply without a tool call.
+            trace: What the model saw and said since the last step. It is stored with the first step, or by itself if
+                the message leads to no step.
+
+        Returns:
+            The steps that were taken, and the messages to append to the conversation.
+
+        Raises:
+            TypeError: `output` is neither a tool call nor a message.
         """
         calls = tools.calls_in(output)
         async with self._lock:
@@ -120,7 +149,7 @@ class AsyncSession:
             for call in calls[len(answered.messages) :]:
                 await self._answer(call, answered, None if answered.steps else trace)
             self._interrupted = None
-            if trace is not None and not answered.steps:  # If the trace itself was the fault, this raises that.
+            if trace is not None and not answered.steps:  # This raises if the trace got the step refused.
                 await self._add_trace(trace)
             return answered
 
@@ -145,7 +174,7 @@ class AsyncSession:
             answered.errors.append(text := f"Error: {problem}")
             answered.messages.append(tools.answer_to(call, text))
             return
-        # The step is noted before it is rendered, so that a cancellation in between cannot make it run again.
+        # Record the step before rendering it, so that a cancellation in between cannot make it run again.
         answered.steps.append(result)
         shown = observed(env, result.observation, result.metadata)
         answered.messages.append(message := tools.answer_to(call, json.dumps(shown, ensure_ascii=False)))
@@ -157,7 +186,16 @@ class AsyncSession:
             answered.errors.append(message["content"])
 
     async def reset(self, **reset: Unpack[ResetArguments]) -> Result:
-        """Begin a new episode. Nothing is taken over from the last reset."""
+        """Start a new episode in this session. No setting carries over from the previous reset.
+
+        Args:
+            **reset: `task`, `split` and `seed` select the scenario, and `options` are the environment's own settings.
+                `labels` are names and values by which you can find the episode later. `graders` names the grades to
+                compute when the episode ends. All of them are optional.
+
+        Returns:
+            The result with the first observation, which also becomes `result`.
+        """
         async with self._lock:
             fields = without_none(**reset, request_id=uuid.uuid4().hex)
             self.result = Result.model_validate(
@@ -168,9 +206,20 @@ class AsyncSession:
     async def fork(
         self, step: int | None = None, count: int = 1, *, labels: Mapping[str, str] | None = None
     ) -> list["AsyncSession"]:
-        """New sessions that go on from `step` of this episode (default: that of `result`), with `labels` added.
+        """Create new sessions that continue from a step of the current episode. This session is not changed.
 
-        If the gateway cannot vouch that forks are the same game, its warning is logged, once for each client.
+        If the gateway cannot verify that a fork has the same state as its parent, the client logs a warning once.
+
+        Args:
+            step: The step to continue from, where 0 is the reset. The default is the step of `result`.
+            count: The number of forks.
+            labels: Labels to add to those that the forks inherit.
+
+        Returns:
+            The new sessions. Close each of them when you are done.
+
+        Raises:
+            EnvhostError: With the code `conflict`, if a third-party server's episode cannot be forked.
         """
         async with self._lock:
             origin = {"episode_id": self.result.episode_id, "step": self.result.step if step is None else step}
@@ -190,10 +239,14 @@ class AsyncSession:
             return forks
 
     async def forfeit(self) -> float:
-        """What abandoning the episode now earns, in place of all the rewards still to come, or 0 if it has ended.
+        """Return the reward for giving up the episode now, which stands in for all of its remaining rewards.
 
-        Add it to the return of a rollout that stops early, so that giving up never pays. It only reads: the session
-        stays open. If the environment gives no figure, this is its lowest reward, or 0 if that is not negative.
+        Add this to the return of a rollout that stops early, so that a model never gains by giving up. The call only
+        reads, and the session stays open.
+
+        Returns:
+            The environment's reward for giving up, or 0 if the episode has ended. If the environment defines none, this
+            is its lowest possible reward, or 0 if that is not negative.
         """
         async with self._lock:
             if self.result.done:
@@ -211,19 +264,22 @@ class AsyncSession:
             return env.default_forfeit
 
     async def refresh(self) -> Result:
-        """Fetch the latest result, and go on from there."""
+        """Fetch the session's latest result, for example after another client has stepped it.
+
+        Returns:
+            The latest result, which also becomes `result`. The next step continues from there.
+        """
         async with self._lock:
             self.result = Result.model_validate(await self._transport.request("GET", route("sessions", self.id)))
             return self.result
 
     async def close(self, *, forfeit: str | None = None) -> None:
-        """End the session. An unfinished episode is archived as abandoned.
+        """Close the session. An unfinished episode is archived as abandoned.
 
-        If the agent gave the episode up, say why in `forfeit`, which is cut to 500 characters. The dashboard shows it,
-        and statistics count the episode as a failure. Leave it out after an outage, which is not the agent's fault.
-
-        Example:
-            session.close(forfeit="its reply held no action")
+        Args:
+            forfeit: Why the agent gave up, such as "its reply held no action". It is truncated to 500 characters. The
+                dashboard shows it, and statistics count the episode as a failure. Omit it after an outage, which is not
+                the agent's fault.
         """
         async with self._lock:
             cause = _as_cause(forfeit) if forfeit is not None and await self._can_forfeit() else None
@@ -249,6 +305,6 @@ class AsyncSession:
 
 
 def _as_cause(text: str) -> str:
-    """A cause often quotes a model's reply, which must not get the close refused."""
+    """Return the text as one short, printable line. It may quote a model's reply, which the gateway could refuse."""
     line = "".join(each if each.isprintable() else " " for each in text.strip()[:MAX_CAUSE_CHARS])
     return line.strip() or "no cause was given"

@@ -1,4 +1,4 @@
-"""Reads a model's tool calls as they come, and writes the chat messages that answer them."""
+"""Parses a model's tool calls, and builds the chat messages that answer them."""
 
 import asyncio
 import math
@@ -15,9 +15,9 @@ from envhost.description import Description
 from envhost.errors import EnvhostError
 
 ModelOutput = BaseModel | Mapping[str, Any] | str
-"""A tool call, a whole assistant message, or the text of one."""
+"""A tool call, a whole assistant message, or the text of a message."""
 _CACHE_S = 10.0
-"""How long the list of environments is kept, since a new version may have other tools."""
+"""How long the list of environments is cached. It must expire, because a new version may have other tools."""
 
 
 class ToolCall(NamedTuple):
@@ -34,10 +34,19 @@ class PlainReply(NamedTuple):
 
 @dataclass
 class CallResult:
-    """What came of a model's tool call, or of a message with any number of them.
+    """The outcome of playing a model's tool call, or a message with any number of tool calls.
 
-    `messages` are to be appended to the chat: a `tool` message for each call, or a `user` message after a plain reply.
-    `steps` are the steps that were taken. `errors` are the texts of those messages that report a mistake.
+    Attributes:
+        messages: The messages to append to the conversation. There is a `tool` message for each call, or one `user`
+            message after a reply without a call.
+        steps: The results of the steps that were taken.
+        errors: The texts of those messages that report a mistake by the model.
+
+    Example:
+        ```python
+        message = model.chat.completions.create(model=name, messages=messages, tools=env.tools).choices[0].message
+        messages += [message, *session.call(message).messages]
+        ```
     """
 
     messages: list[dict[str, Any]] = field(default_factory=list)
@@ -46,7 +55,7 @@ class CallResult:
 
     @property
     def text(self) -> str:
-        """All that the model should read."""
+        """The contents of all `messages`, joined into one text."""
         return "\n\n".join(message["content"] for message in self.messages)
 
     @property
@@ -56,7 +65,7 @@ class CallResult:
 
 
 def calls_in(output: ModelOutput) -> list[ToolCall | PlainReply]:
-    """The calls that a model's output makes, in their order, or else its reply."""
+    """Return the tool calls in a model's output, in order. If there are none, return its plain reply."""
     if isinstance(output, str):
         return [PlainReply(output)]
     fields = _fields(output)
@@ -91,7 +100,7 @@ def _text_of(content: Any) -> str:
 
 
 class Catalog:
-    """What the sessions of a client share: the environments' descriptions, and the warnings already logged."""
+    """State that a client's sessions share: the environments' descriptions, and the warnings already logged."""
 
     def __init__(self, transport: Transport) -> None:
         self.warned: set[str] = set()
@@ -112,7 +121,10 @@ class Catalog:
         return self._envs[env]
 
     async def wait_for(self, env: str) -> None:
-        """A gateway does not list an environment that is still starting, but a call to it waits, or is `not_found`."""
+        """Wait until the environment has started, or raise `not_found`.
+
+        The gateway does not list an environment that is still starting, but a request to that environment waits for it.
+        """
         await self._transport.request("POST", route("envs", env, "render"), {"observations": []})
 
     async def _fetch(self) -> None:

@@ -1,4 +1,4 @@
-"""Carries requests to the gateway and repeats them: session operations on the socket, the rest over HTTP."""
+"""Sends requests to the gateway, with retries. Session operations use the WebSocket, and the rest use HTTP."""
 
 import functools
 import ssl
@@ -16,12 +16,12 @@ from envhost.errors import EnvhostError
 
 
 def route(*segments: str) -> str:
-    """A path under /v1, in which each segment stays one segment whatever it holds."""
+    """Return a path under /v1. Each segment is escaped, so that it stays one segment whatever it contains."""
     return "/v1/" + "/".join(quote(segment, safe="").replace(".", "%2E") for segment in segments)
 
 
 class Transport:
-    """Connects on first use, and again after every failure."""
+    """Connects on first use, and reconnects after every failure."""
 
     def __init__(self, address: Address, timeout: float, deadline: float) -> None:
         self._address = address
@@ -37,7 +37,7 @@ class Transport:
     async def operate(
         self, op: str, session_id: str, fields: Mapping[str, Any], may_queue: bool = False
     ) -> dict[str, Any]:
-        """Run an operation of the batch route. Every try sends the same bytes."""
+        """Run one operation of the batch route. Every attempt sends the same bytes."""
         body = encode({"op": op, "session_id": session_id, **fields})
         name = f"step {fields['step']}" if op == "step" else f"the {op}"
         attempt = functools.partial(self._call, body, may_queue)

@@ -1,4 +1,4 @@
-"""Tells the user why the client is waiting: once for each reason, however many requests and clients wait for it."""
+"""Warns the user when the client has to wait. Each reason is logged once, however many requests are waiting."""
 
 import logging
 import time
@@ -7,15 +7,19 @@ from collections import defaultdict
 from envhost.errors import EnvhostError
 
 QUIET_S = 60.0
-"""A client warns of a reason again only after it has not met it for this long."""
+"""A client repeats a warning only after its reason has been absent for this long."""
 
 log = logging.getLogger("envhost.client")
 _waiting: defaultdict[tuple[str, str], set[object]] = defaultdict(set)
-"""The requests of this whole process that are waiting now, by gateway and reason."""
+"""The requests that are currently waiting in this process, by gateway and reason."""
 
 
 class RetryWarnings:
-    """One client's warnings. Quotas differ in their remedies, so each is a reason. An outage is one, in any words."""
+    """One client's warnings.
+
+    Each quota is a separate reason, because each has its own remedy. All outages count as one reason, whatever their
+    messages say.
+    """
 
     def __init__(self, url: str, deadline: float) -> None:
         self._url = url

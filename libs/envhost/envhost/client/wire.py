@@ -1,4 +1,4 @@
-"""Turns requests into JSON, and the gateway's refusals into `EnvhostError`."""
+"""Encodes requests as JSON, and converts the gateway's error responses to `EnvhostError`."""
 
 import json
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from envhost.errors import STATUS, EnvhostError
 
 
 def encode(body: Any) -> bytes:
-    """Refuse here what JSON cannot hold, before it can spoil a batch that other calls share."""
+    """Encode a request. A value that JSON cannot represent raises here, before it can fail a shared batch."""
     try:
         return json.dumps(body, default=_plain, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
     except (TypeError, ValueError, RecursionError) as error:
@@ -28,17 +28,17 @@ def _plain(value: Any) -> Any:
 
 
 def without_none(**fields: Any) -> dict[str, Any]:
-    """The fields that are not None."""
+    """Return the fields whose values are not None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def error_in(error: Mapping[str, Any], retry_after: float | None = None) -> EnvhostError:
-    """The error that a reply's `error` field describes."""
+    """Return the error that a reply's `error` field describes."""
     return EnvhostError(error["code"], error["message"], error.get("retry_after", retry_after))
 
 
 def refusal(status: int, headers: Mapping[str, str], body: bytes) -> EnvhostError:
-    """The error in an HTTP reply, which may come from a proxy in front of the gateway."""
+    """Return the error for an HTTP response, which may come from a reverse proxy instead of the gateway."""
     wait = headers.get("retry-after", "")
     retry_after = float(wait) if wait.isdecimal() else None
     try:

@@ -1,4 +1,4 @@
-"""What agents and the gateway both know of runs: their settings, records and statistics. Internal to envhost.
+"""The settings, records and statistics of runs, which the agents and the gateway share. Internal to envhost.
 
 Nothing here plays an episode.
 """

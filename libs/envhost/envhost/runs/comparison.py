@@ -1,4 +1,4 @@
-"""Compares two evaluations on the scenarios that both scored, which takes the scenarios' own spread out."""
+"""Compares two evaluations on the scenarios that both scored. Pairing removes the variance between scenarios."""
 
 import json
 import statistics
@@ -15,14 +15,15 @@ from envhost.runs.report import Report, has_scores
 
 _MAX_VALUE_CHARS = 200
 _LARGEST_FIGURE = 1e150
-"""The squares of larger ones can overflow."""
+"""The square of a larger number could overflow."""
 
 
 class Comparison(BaseModel):
-    """Differences are the second run's figure less the first's. `better`, `same` and `worse` count scenarios.
+    """A paired comparison of two evaluations. Each difference is the second run's figure minus the first run's.
 
-    A crashed episode counts as a lost game, and a failed one is left out. `crashed` and `failed` are those of the first
-    run and of the second. `warnings` say what either run lost or left unplayed, and what else may bend its score.
+    `better`, `same` and `worse` count scenarios. A crashed episode counts as a loss, and a failed episode is left out.
+    `crashed` and `failed` each contain the first run's count and the second run's. `warnings` list the episodes that
+    either run lost or did not play, and anything else that may distort its score.
     """
 
     first: str
@@ -39,16 +40,17 @@ class Comparison(BaseModel):
     crashed: tuple[int, int] = (0, 0)
     failed: tuple[int, int] = (0, 0)
     degraded: bool = False
-    """Whether either run lost many episodes."""
+    """Whether more than a tenth of either run's episodes crashed or failed."""
     verdict: str = ""
-    """What the score's interval says, in a sentence."""
+    """A sentence that says whether the score's interval excludes 0."""
     warnings: list[str] = []
 
 
 def compare(first: Report, second: Report) -> Comparison:
-    """Pair the runs by task and seed. They must share the data, the split and the options.
+    """Compare two evaluations, pairing their episodes by task and seed.
 
-    They must share the version too, unless one run's version names the other's in its `earlier_versions`.
+    The runs must have the same data, split and options. They must also have the same version of the environment, unless
+    one run's version lists the other's in `earlier_versions`.
     """
     is_upgrade = first.env_version in second.earlier_versions or second.env_version in first.earlier_versions
     for name, one, other in [
@@ -98,7 +100,11 @@ def compare(first: Report, second: Report) -> Comparison:
 def compare_each(
     first: Mapping[str, Report], second: Mapping[str, Report]
 ) -> tuple[dict[str, Comparison], dict[str, str]]:
-    """Compare two runs in each of their environments. Also return those that cannot be compared, with the reason."""
+    """Compare two runs in each of their environments.
+
+    Returns:
+        The comparisons by environment, and the reason for each environment that could not be compared.
+    """
     found, left_out = {}, {}
     for env in {**first, **second}:
         try:
@@ -113,10 +119,10 @@ def compare_each(
 
 
 def differences(first: Run, second: Run) -> list[str]:
-    """A sentence for each way in which two runs of any kind did not play the same thing."""
+    """Return a sentence for each way in which two runs, of any kind, differ in what they played."""
     one, other = _played(first), _played(second)
     if first.env != second.env:
-        one = {"environments": first.env}  # Nothing else can be alike in a way that matters.
+        one = {"environments": first.env}  # Any other difference follows from this one.
     return [
         f"The {name} differ: {first.run_id} has {_short(value)}, and {second.run_id} has {_short(other[name])}."
         for name, value in one.items()
@@ -125,7 +131,7 @@ def differences(first: Run, second: Run) -> list[str]:
 
 
 def _played(run: Run) -> dict[str, Any]:
-    """None stands for what the record does not say."""
+    """Return what a run played. A value is None if the run's record does not state it."""
     settings, by_task = run.settings, run.summary.get("by_task")
     tasks = [*by_task] if isinstance(by_task, dict) else settings.get("tasks") or settings.get("task") or None
     return {

@@ -1,11 +1,11 @@
-"""How a run is refused."""
+"""The error that evaluations and training runs share."""
 
 from envhost.description import Description
 from envhost.errors import EnvhostError
 
 
 class RunError(EnvhostError):
-    """A run cannot go on as it was asked for."""
+    """A run cannot start or continue with its settings."""
 
     def __init__(self, message: str) -> None:
         super().__init__("invalid", message)

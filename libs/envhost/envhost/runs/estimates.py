@@ -1,4 +1,4 @@
-"""The statistics of a report. A scenario is the unit, since its samples are not independent."""
+"""The statistics of a report. The unit is a scenario, because the samples of one scenario are not independent."""
 
 import math
 import statistics
@@ -15,7 +15,7 @@ _Z = statistics.NormalDist().inv_cdf(0.975)
 
 
 def by_scenario(episodes: Iterable[Played]) -> dict[Scenario, list[Played]]:
-    """The episodes that met no outage, by task and seed."""
+    """Group the episodes by task and seed, leaving out those that failed in an outage."""
     scenarios = defaultdict(list)
     for played in episodes:
         if played.status != "failed":
@@ -28,7 +28,7 @@ def mean_of(samples: Iterable[Played], field: str) -> float:
 
 
 def t_quantile(freedom: int) -> float:
-    """The 97.5th percentile of Student's t: from a table, then by its expansion about the normal."""
+    """Return the 97.5th percentile of Student's t, from a table or from its expansion around the normal."""
     if freedom <= len(_T_FEW):
         return _T_FEW[freedom - 1]
     terms = [(_Z**3 + _Z) / 4, (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96]
@@ -37,10 +37,10 @@ def t_quantile(freedom: int) -> float:
 
 
 def interval(values: Sequence[float], bounds: Interval | None = None) -> Interval | None:
-    """The 95% t interval of the mean, within `bounds`.
+    """Return the 95% t interval of the mean, clipped to `bounds`.
 
-    Values that are all alike show no spread. The interval then lets the largest share that so many draws could
-    have missed lie at either bound.
+    If all values are equal, the t interval would have no width. In that case, this finds the largest share of other
+    outcomes that a sample of this size could have missed, and assumes that they lie at either bound.
     """
     if bounds and len(set(values)) == 1:
         missed = 1 - 0.025 ** (1 / len(values))
@@ -54,7 +54,7 @@ def interval(values: Sequence[float], bounds: Interval | None = None) -> Interva
 
 
 def pass_at(k: int, scenarios: Iterable[Sequence[Played]]) -> float | None:
-    """The chance that one of `k` tries succeeds, estimated without bias from the scenarios that have that many."""
+    """Return the unbiased estimate of pass@k, from the scenarios that have at least `k` samples."""
     chances = [
         1 - math.comb(sum(not played.success for played in samples), k) / math.comb(len(samples), k)
         for samples in scenarios

@@ -1,4 +1,4 @@
-"""What an evaluation is asked to do, and the episodes that follow from it. Settings hold no secret."""
+"""An evaluation's settings, and the plan of episodes that follows from them. Settings never contain a secret."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -16,17 +16,30 @@ _SEEDS = 2**53
 
 
 class EvaluationError(RunError):
-    """The evaluation cannot go on as it was asked for."""
+    """An evaluation cannot start or continue with its settings. The message names the cause.
+
+    This is an `EnvhostError` with the code `invalid`.
+    """
 
 
 class ModelSettings(Model):
-    """A model behind an OpenAI-compatible server.
+    """The model that an evaluation plays with, behind an OpenAI-compatible server.
 
-    `extra` goes into every request, where a None removes that parameter. `history` is the number of earlier
-    steps in the prompt, which in a `ToolEnvironment` is all of them unless it is given. With `only_new`, an
-    observation leaves out what the one before it in the prompt says. `repairs` is how often the model may mend an
-    unusable reply, and `constrain` sends the action's schema as `response_format`. With `tool_calls`, the model is
-    given the environment's `tools` and acts by calling them. `retries` and `timeout` (seconds) apply to each request.
+    Attributes:
+        name: The model's name on the server.
+        base_url: The server's URL, such as `http://127.0.0.1:8080/v1`. It is stored with the run, so it must not
+            contain a password or a query.
+        temperature: The sampling temperature.
+        max_tokens: The longest reply, including any reasoning.
+        extra: Further parameters for every request. A value of None removes that parameter.
+        history: How many earlier steps are in the prompt. If you do not set it, a `ToolEnvironment` or an MCP server
+            gets all of them.
+        only_new: Whether each observation omits what the previous one in the prompt said.
+        repairs: How often in one step the model is asked again after an unusable reply.
+        constrain: Whether to send the action's schema as `response_format`, or to require a tool call.
+        tool_calls: Whether the model gets the environment's tools in the request, and acts by calling them.
+        retries: How often a failed request is retried.
+        timeout: The time limit of each request, in seconds.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)
@@ -60,7 +73,7 @@ class ModelSettings(Model):
 
 @dataclass(frozen=True)
 class Slot:
-    """One episode of the plan."""
+    """One planned episode: its position in the run, its task and its seed."""
 
     index: int
     task: str | None
@@ -68,19 +81,35 @@ class Slot:
 
 
 class TaskData(Model):
-    """A task's data set, as it was when the run began: its rows in the run's split, and its digest."""
+    """A task's data set when the run started: its number of rows in the run's split, and its digest."""
 
     rows: int = Field(ge=1)
     digest: str
 
 
 class Settings(Model):
-    """`episodes` are spread over `tasks` in turn, each scenario `samples` times, with seeds from `seed` upwards.
+    """What an evaluation plays, and with which policy.
 
-    With no `tasks`, resets name none and the environment chooses. `max_steps` ends an episode that goes on.
+    Attributes:
+        env: The name of a hosted environment.
+        policy: `oracle`, `random` or `llm`.
+        tasks: The tasks, which are played in turn. If the list is empty, the environment chooses.
+        split: The split from which the scenarios come.
+        options: The options of every reset.
+        episodes: The total number of episodes, which must be a multiple of `samples`. If you do not set it and the
+            tasks have data sets, each row is played `samples` times. With more episodes than that, the rows are played
+            again as further samples.
+        samples: How often each scenario is played.
+        seed: The first seed. Each task's seeds count up from it.
+        max_steps: An episode that has not ended after this many steps is forfeited.
+        model: The model. The `llm` policy requires it, and the other policies do not accept it.
+        datasets: The size and the digest of each task's data set. `evaluate` fills this in.
 
-    If the tasks have data sets and `episodes` is not given, each row is played `samples` times. More episodes than
-    that go through the rows again, as further samples. `evaluate` fills in `datasets`.
+    Example:
+        ```python
+        model = ModelSettings(name="my-model", base_url="http://127.0.0.1:8080/v1")
+        settings = Settings(env="cloudarena", tasks=["triage"], policy="llm", model=model, episodes=100)
+        ```
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)
@@ -113,7 +142,18 @@ class Settings(Model):
         return f"episodes ({self.episodes}) must be a multiple of samples ({self.samples})"
 
     def planned_for(self, env: Description) -> Self:
-        """These settings, completed with what the hosted environment says of its data sets."""
+        """Complete the settings with the data sets of a hosted environment. `evaluate` does this for you.
+
+        Args:
+            env: The environment's description.
+
+        Returns:
+            A copy with `datasets` filled in, and with `episodes` covering every row if it was not set.
+
+        Raises:
+            EvaluationError: A task is unknown or has no rows in the split, or `episodes` is not a multiple of
+                `samples`.
+        """
         for name in self.tasks:
             require_task(env, name, EvaluationError)
         datasets = {}
@@ -124,19 +164,26 @@ class Settings(Model):
                 datasets[task.id] = TaskData(rows=rows, digest=str((task.model_extra or {})["data_digest"]))
         planned = self.model_copy(update={"datasets": datasets})
         if datasets and "episodes" not in self.model_fields_set:
-            most = max(each.rows for each in datasets.values())  # A task with no data set keeps up with the largest.
+            most = max(each.rows for each in datasets.values())  # A task without a data set gets this many too.
             return planned.model_copy(update={"episodes": sum(planned._sizes(most)) * self.samples})
         if self.episodes % self.samples:
             raise EvaluationError(self._uneven())
         return planned
 
     def _sizes(self, endless: int = _SEEDS) -> list[int]:
-        """How many scenarios each task has. One with no data set counts as `endless`."""
+        """Return the number of scenarios in each task. A task without a data set counts as `endless`."""
         names = self.tasks or [*self.datasets] or [""]
         return [self.datasets[name].rows if name in self.datasets else endless for name in names]
 
     def slot(self, index: int) -> Slot:
-        """It does not depend on `episodes`, so a run can be made longer."""
+        """Return the plan for one episode. It does not depend on `episodes`, so a run can be extended.
+
+        Args:
+            index: The episode's position in the run, from 0.
+
+        Returns:
+            The episode's index, task and seed.
+        """
         tasks: list[str | None] = [*self.tasks] or [None]
         sizes = self._sizes()
         position, turn = nth_scenario(sizes, index // self.samples % sum(sizes))
@@ -144,14 +191,15 @@ class Settings(Model):
         return Slot(index, tasks[position], seed if sizes[position] == _SEEDS else seed % sizes[position])
 
     def samples_of_each(self) -> int:
-        """How often every scenario is played, which is more than `samples` if the run goes through its rows again."""
+        """Return how often each scenario is played. This exceeds `samples` if the run repeats its rows."""
         return self.samples * max(self.episodes // self.samples // sum(self._sizes()), 1)
 
     def last_seed(self) -> int:
+        """Return the seed of the run's last episode."""
         return self.slot(self.episodes - 1).seed
 
     def identity(self) -> dict[str, Any]:
-        """The settings that must not change when a run is resumed. Nor may `datasets`."""
+        """Return the settings that must not change when a run is resumed. `datasets` is checked separately."""
         fields = self.model_dump(mode="json", exclude={"episodes", "model", "datasets"})
         model = self.model.model_dump(mode="json", exclude={"base_url", "retries", "timeout"}) if self.model else {}
         return fields | {f"model.{name}": value for name, value in model.items()}

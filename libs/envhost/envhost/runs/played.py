@@ -1,4 +1,4 @@
-"""What is kept of each episode of an evaluation, and its form as a point of the gateway's run."""
+"""The record of each episode of an evaluation, and its conversion to and from a point of the gateway's run."""
 
 from collections.abc import Mapping
 from typing import Literal, get_args
@@ -12,28 +12,47 @@ Ending = Literal["finished", "forfeited", "crashed", "failed"]
 
 
 class Usage(BaseModel):
-    """What was asked of the model for an episode, in all its tries."""
+    """The use of the model in one episode, over all attempts at that episode.
+
+    Attributes:
+        prompt_tokens: The tokens in the prompts, as the server counted them.
+        completion_tokens: The tokens in the replies, as the server counted them.
+        mistakes: The number of replies that could not be used.
+        cut_off: How many of the `mistakes` were replies that reached the token limit.
+        shortened: The number of prompts that the server rejected, and that were sent again without their history.
+        unanswered: The number of requests that were open when the run was interrupted. Their tokens are unknown.
+        untraced: The number of calls whose trace the gateway did not store.
+    """
 
     prompt_tokens: int = 0
     completion_tokens: int = 0
     mistakes: int = 0
-    """Replies that could not be used."""
     cut_off: int = 0
-    """Of the `mistakes`, the replies that met the token limit."""
     shortened: int = 0
-    """Prompts that the server refused, and that were sent again without their history."""
     unanswered: int = 0
-    """Requests that were open when the run was interrupted, so that their tokens are unknown."""
     untraced: int = 0
-    """Calls whose trace the gateway did not store."""
 
 
 class Played(Usage):
-    """An episode of an evaluation.
+    """One episode of an evaluation.
 
-    A `forfeited` one did not reach its end by the policy's own fault. In a `crashed` one, the policy's action made the
-    environment fail again and again. Both have the lowest score, where the environment has scores. A `failed` one met
-    an outage, and has no score. `counts` are the environment's own.
+    It also has the counts `prompt_tokens`, `completion_tokens`, `mistakes`, `cut_off`, `shortened`, `unanswered` and
+    `untraced`, which mean the same as in a `Report`.
+
+    Attributes:
+        index: The episode's position in the run, from 0.
+        task: The task that was played.
+        seed: The scenario's seed.
+        status: `finished` if the episode reached its end. `forfeited` if the policy had no usable action or took too
+            many steps. `crashed` if its action repeatedly made the environment fail. `failed` after an outage.
+        tries: How often the episode was started. Resuming a run starts its failed episodes again.
+        episode_id: The id of the stored episode.
+        score: The score. A forfeited or crashed episode has the lowest score, and a failed episode has none.
+        reward: The sum of the rewards, including any forfeit.
+        success: Whether the episode counts as solved.
+        steps: The number of steps taken.
+        counts: The environment's own totals, such as safety violations.
+        reason: Why the episode did not finish.
     """
 
     index: int
@@ -51,7 +70,7 @@ class Played(Usage):
 
 
 def point_of(index: int, played: Played | None, usage: Mapping[str, int]) -> Point:
-    """An episode that has not ended has a point too, which holds only its usage."""
+    """Return the point for an episode. If the episode has not ended, the point contains only its usage."""
     numbers: dict[str, float] = {**usage, "under_way": played is None}
     if played:
         numbers |= played.model_dump(include={"score", "reward", "success", "steps", "tries"}, exclude_none=True)
@@ -61,7 +80,7 @@ def point_of(index: int, played: Played | None, usage: Mapping[str, int]) -> Poi
 
 
 def played_at(slot: Slot, point: Point) -> Played | None:
-    """The episode that a point stands for, or None if it has not ended."""
+    """Return the episode that a point represents, or None if the episode has not ended."""
     values = point.values
     if values.get("under_way"):
         return None

@@ -11,21 +11,24 @@ MAX_REASONS = 10
 MAX_EXAMPLES = 5
 MAX_REASON_CHARS = 500
 _VARYING = re.compile(r"(?<!answered )\b\w*\d\w*")
-"""A number or an id, such as a step's or a request's, unless it is an HTTP status."""
+"""Matches a number or an id, such as a step's or a request's, but not an HTTP status."""
 
 
 class Reason(BaseModel):
-    """`count` episodes had this `ending`, for `text` or for a reason that differs from it only in numbers and ids."""
+    """A cause of an `ending`, with the `count` of its episodes. Texts that differ only in numbers count as one."""
 
     ending: Ending
     text: str
     count: int
     examples: list[str] = []
-    """The ids of the first few."""
+    """The ids of the first few episodes."""
 
 
 def count_reasons(episodes: Iterable[Played], earlier: Iterable[Reason] = ()) -> list[Reason]:
-    """The commonest reasons of each ending. `earlier` are those of episodes that no longer have their own."""
+    """Return the most common reasons for each ending.
+
+    `earlier` contains the counts for episodes that were restored from the gateway, whose own reasons are not stored.
+    """
     own = (
         Reason(
             ending=each.status,

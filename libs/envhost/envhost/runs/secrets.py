@@ -6,14 +6,14 @@ from typing import Any
 from envhost.redaction import HIDDEN, hide_in_urls
 
 _BEFORE_HOST = re.compile(r"^(\s*\w+://)?[^/?#]*@")
-"""In a text that is known to be one URL, a password may hold a space, and the scheme may be missing."""
+"""Matches the credentials in a text that is known to be one URL. They may contain spaces, and need no scheme."""
 
 
 def without_secrets(record: Any) -> Any:
-    """A run's settings or summary, with the credentials in its URLs hidden.
+    """Return a run's settings or summary, with the credentials in its URLs hidden.
 
-    `options` stay as they are. They are the environment's input, such as a file to repair, and a run that is resumed
-    needs them unchanged.
+    `options` are left unchanged. They are the environment's input, such as a file to repair, and resuming the run needs
+    their exact value.
     """
     if isinstance(record, dict):
         return {name: _field(name, value) for name, value in record.items()}
@@ -23,7 +23,7 @@ def without_secrets(record: Any) -> Any:
 
 
 def hide_in_model_url(url: str) -> str:
-    """Its whole query is hidden, since a server may give the parameter for its key any name."""
+    """Hide a model URL's credentials and its whole query, because a key's parameter may have any name."""
     url = hide_in_urls(_BEFORE_HOST.sub(rf"\1{HIDDEN}@", url))
     address, _, query = url.partition("?")
     return f"{address}?{HIDDEN}" if query else url

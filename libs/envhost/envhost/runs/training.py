@@ -1,4 +1,4 @@
-"""What a training run is asked to do. Settings hold no secret, since the gateway and the checkpoint store them."""
+"""A training run's settings. They never contain a secret, because the gateway and the checkpoint store them."""
 
 from typing import Any, Literal, Self
 
@@ -12,16 +12,33 @@ from envhost.runs.errors import RunError, require_task
 DEFAULT_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
 DEFAULT_DATASET = "SecureFinAI-Lab/Regulations_QA"
 CHOSEN = ("adapt", "rank", "layers", "bfloat16", "batch", "learning_rate", "entropy", "eval_episodes")
-"""If one of these is left out, a run may choose another value than the field's default."""
+"""If one of these settings is not given, the run may choose a value other than the field's default."""
 _FREE_ON_RESUME = {"updates", "checkpoint_every", "eval_episodes", "eval_split", "eval_seed", "backend"}
 
 
 class TrainingError(RunError):
-    """The run cannot go on as it was asked for."""
+    """A training run cannot start or continue with its settings. The message names the cause.
+
+    This is an `EnvhostError` with the code `invalid`.
+    """
 
 
 class Settings(Model):
-    """Each field is a flag of `envhost train`, and its description is that flag's help."""
+    """The settings of a training run. Each field is also an argument or a flag of `envhost train`.
+
+    If you do not set `adapt`, `rank`, `layers`, `bfloat16`, `batch`, `learning_rate`, `entropy` or `eval_episodes`, the
+    run chooses a value that suits the device and the task, which may differ from the field's default.
+
+    Attributes:
+        trainer: `reinforce` or `grpo`.
+        env: The name of a hosted environment.
+        options: The options of every reset.
+
+    Example:
+        ```python
+        settings = Settings(trainer="grpo", env="cloudarena", task="triage", updates=25)
+        ```
+    """
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
@@ -100,9 +117,25 @@ class Settings(Model):
         return self
 
     def task_in(self, env: Description) -> TaskInfo | None:
+        """Find the task that the run trains on.
+
+        Args:
+            env: The environment's description.
+
+        Returns:
+            The task named by `task`, or the environment's first task if none is named. None if there is no such task.
+        """
         return next((task for task in env.tasks if self.task in (task.id, None)), None)
 
     def require_playable(self, env: Description) -> None:
+        """Check that these settings can train on an environment. `train` does this for you.
+
+        Args:
+            env: The environment's description.
+
+        Raises:
+            TrainingError: The task is unknown, a split has no rows, or the settings need choices and there are none.
+        """
         if self.task is not None:
             require_task(env, self.task, TrainingError)
         if task := self.task_in(env):
@@ -114,8 +147,9 @@ class Settings(Model):
             raise TrainingError(f"{env.name} names no actions to choose from; adapt the layers, and have them write")
 
     def suits_unsloth(self) -> bool:
+        """Return whether these settings allow Unsloth, which only adapts the layers of a complete model."""
         return self.backend != "peft" and self.adapt == "layers" and self.depth is None
 
     def identity(self) -> dict[str, Any]:
-        """The settings that must not change when a run is resumed."""
+        """Return the settings that must not change when a run is resumed."""
         return self.model_dump(mode="json", exclude=_FREE_ON_RESUME)

@@ -1,10 +1,12 @@
-"""What a model saw and said in an episode. This package says what a trace means, and does no I/O.
+"""Records and reads traces, which contain what a model saw and said in an episode. This package does no I/O.
 
 Example:
+    ```python
     recorder = Recorder()
     recorder.record(Call(messages, reply))
     session.step(action, trace=recorder)
     conversations = list(read_conversations(client.episode(episode_id).traces))
+    ```
 """
 
 from envhost.traces.call import Call

@@ -1,4 +1,4 @@
-"""A call to a model, whole: what a recorder takes, and what reading gives back."""
+"""A complete call to a model, which `Recorder.record` accepts and `read_calls` returns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -9,17 +9,17 @@ from typing import Any
 class Call:
     """One request to a model, and its reply. Messages and tools are in OpenAI's chat format.
 
-    Args:
+    Attributes:
         messages: The request's messages, as they were sent.
-        reply: The reply's message, as the server sent it.
+        reply: The assistant message that the server returned.
         tools: The request's tools, if it had any.
-        prompt_token_ids: The whole prompt's tokens, if they are known.
+        prompt_token_ids: The tokens of the whole prompt, if they are known.
         completion_token_ids: The tokens that were sampled, if they are known.
-        logprobs: One for each sampled token. One that is not finite comes back as None.
-        policy_version: Names the weights that answered.
-        details: Other small facts to keep, such as `model` and `finish_reason`.
-        step: Set by reading: the step whose trace holds the call.
-        late: Set by reading: the call came after that step, and no step followed it.
+        logprobs: The log-probability of each sampled token. A value that is not finite is stored as None.
+        policy_version: A name or a number that identifies the model's weights.
+        details: Other small facts to store, such as `model` and `finish_reason`.
+        step: The step whose trace contains the call. Only `read_calls` sets this.
+        late: Whether the call came after that step, and no further step followed. Only `read_calls` sets this.
     """
 
     messages: Sequence[Mapping[str, Any]]

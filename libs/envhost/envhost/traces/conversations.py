@@ -1,4 +1,4 @@
-"""Gathers an episode's calls into the fewest conversations that hold them."""
+"""Merges an episode's calls into as few conversations as possible."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,15 @@ from envhost.traces.reading import Expanded, Traces, decoded, expand
 
 @dataclass(frozen=True)
 class Reply:
-    """A message that the model produced, at `index` in its conversation. The other fields are those of its `Call`."""
+    """A message that the model produced in a conversation.
+
+    Attributes:
+        index: The message's position in the conversation's `messages`.
+        step: The step whose trace contains the reply.
+        late: Whether the reply came after that step, and no further step followed.
+        policy_version: The version of the model's weights, as it was recorded with the call.
+        details: The other facts that were recorded with the call.
+    """
 
     index: int
     step: int
@@ -24,10 +32,16 @@ class Reply:
 
 @dataclass(frozen=True)
 class Conversation:
-    """Calls of which each only extends the one before. Each reply is in the `replies` of just one conversation.
+    """A sequence of model calls, each of which only appends to the previous one.
 
-    Other assistant's messages merely stood in the prompt. `token_ids`, `loss_mask` and `logprobs` have the same length.
-    The mask is 1 for the tokens that were sampled in this conversation, and `logprobs` is None wherever none is known.
+    Attributes:
+        messages: The messages of the last call, including its reply.
+        tools: The tools in the requests, if there were any.
+        replies: The messages that the model produced in this conversation. Any other assistant message was only part of
+            the prompt. Each reply belongs to exactly one conversation.
+        token_ids: The conversation's tokens, if they were requested and are known.
+        loss_mask: For each token, 1 if it was sampled in this conversation, and otherwise 0.
+        logprobs: For each token, its log-probability, or None if that is unknown.
     """
 
     messages: list[Message]
@@ -44,7 +58,7 @@ class _ConversationBuilder:
     has_tokens: bool
     replies: list[Reply] = field(default_factory=list)
     sampled: dict[int, float | None] = field(default_factory=dict)
-    """The log-probability at each position that was sampled."""
+    """The log-probability of each sampled token, by its position."""
 
     def add(self, found: Expanded, is_own: bool) -> None:
         self.last, entry = found, found.entry
@@ -69,22 +83,30 @@ class _ConversationBuilder:
 
 
 def read_conversations(traces: Traces, *, tokens: bool = False, after: int | None = None) -> Iterator[Conversation]:
-    """The conversations in an episode's traces, which are given as to `read_calls`, in the order in which they end.
+    """Merge an episode's model calls into conversations.
 
-    With `tokens`, a call joins a conversation only if its tokens extend it too, which they do not if the chat template
-    drops earlier reasoning. A conversation then has `token_ids` if its calls do. Without `tokens`, none has them.
-    With `after`, such as a fork's first step, what the model said up to that step counts as part of the prompt.
-    A call whose `finish_reason` says that the provider ended or withheld its reply is left out.
+    A call joins a conversation if it only appends to it. Otherwise it starts a new one. A call is left out if its
+    `finish_reason` shows that the provider filtered, broke off or withheld the reply.
+
+    Args:
+        traces: Each step's trace, starting with step 0, as in `Episode.traces`.
+        tokens: Whether to include token ids, where the calls have them. A call then joins a conversation only if its
+            tokens also append to it, which is not the case if the chat template drops earlier reasoning.
+        after: A step, such as the one at which a fork began. Replies up to that step count as part of the prompt.
+
+    Yields:
+        The conversations, in the order in which they end.
 
     Raises:
-        TraceError: As `read_calls`. Some conversations may have been given by then.
+        TraceError: A trace is damaged, refers to something that the episode does not contain, or is too large to read.
+            Some conversations may already have been yielded.
     """
     growing: dict[int | None, _ConversationBuilder] = {}
     whole: dict[int | None, bool] = {None: True}
     for found in expand(traces):
         has_tokens = whole[found.number] = tokens and _has_tokens(found, whole[found.base])
         if is_broken_off(found.entry.details.get("finish_reason")):
-            if found.base in growing:  # The next try builds on this call.
+            if found.base in growing:  # The retry uses this call as its base.
                 growing[found.number] = growing.pop(found.base)
             continue
         for number in (found.base, found.number - 1):
@@ -103,7 +125,7 @@ def read_conversations(traces: Traces, *, tokens: bool = False, after: int | Non
 
 
 def _has_tokens(found: Expanded, base_has_them: bool) -> bool:
-    """A plain trace's tokens are whole only if those that it continues are."""
+    """Return whether all of an entry's tokens are known. For a plain trace, its base's must be known too."""
     entry = found.entry
     if entry.id:
         return entry.prompt is not None and entry.completion is not None
@@ -125,7 +147,7 @@ def _extends(conversation: _ConversationBuilder, found: Expanded) -> bool:
 
 
 def comparable(message: Message) -> Message:
-    """What to compare of a message. Servers and clients add or drop empty fields, such as `refusal: null`."""
+    """Return a message in a form that can be compared. Servers and clients add or drop empty fields."""
     found = {name: value for name, value in message.items() if value not in (None, "", [], {})}
     if isinstance(calls := found.get("tool_calls"), list):  # Only a streamed call has an index.
         found["tool_calls"] = [each | {"index": None} if isinstance(each, dict) else each for each in calls]

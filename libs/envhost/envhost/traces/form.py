@@ -1,8 +1,9 @@
-"""A trace as it is sent and stored, and the checks that need no other trace.
+"""The format in which a trace is sent and stored, and the checks that can be made on a single trace.
 
-docs/guides/training/traces.md describes the format.
-`messages` and `token_ids` hold only what is new. `calls` says how to put each call together from those and from
-ranges of an earlier call. A trace without `calls` is the plain form: it continues the conversation.
+`messages` and `token_ids` contain only what is new. `calls` describes how to rebuild each call from those items, and
+from ranges of an earlier call. A trace without `calls` is a plain trace, which simply continues the conversation.
+
+docs/reference/traces.md describes the format.
 """
 
 import json
@@ -23,7 +24,13 @@ Version = Annotated[str, Meta(max_length=1024)] | Annotated[int, Meta(gt=-(2**53
 
 
 class TraceError(EnvhostError):
-    """A trace contradicts itself, refers to what its episode does not hold, or is too large to read."""
+    """A trace is inconsistent, refers to something that its episode does not contain, or is too large to read.
+
+    This is an `EnvhostError` with the code `invalid`.
+
+    Args:
+        message: What is wrong, with the field or the step at fault.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__("invalid", message)
@@ -34,17 +41,17 @@ class _Part(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True
 
 
 class Edit(_Part, kw_only=True):
-    """The base's message at index `of`, with a `content` made of new text and of ranges of its own."""
+    """A copy of the base's message at index `of`, whose `content` mixes new text with ranges of the original's."""
 
     of: Count
     content: list[str | Range]
 
 
 class Entry(_Part, kw_only=True):
-    """One call or, without an `id`, a plain trace that was joined to others.
+    """One call or, if it has no `id`, a plain trace that was joined with other traces.
 
-    In `messages` and `prompt`, a number takes so many of the trace's new items, and a range copies from the call named
-    `base`. The reply is the last message, and `completion` counts the new tokens that follow the prompt's.
+    In `messages` and `prompt`, a number takes that many of the trace's new items, and a range copies items from the
+    call named `base`. The last message is the reply. `completion` is the number of new tokens that follow the prompt.
     """
 
     id: CallId | None = None
@@ -54,7 +61,7 @@ class Entry(_Part, kw_only=True):
     prompt: list[int | Range] | None = None
     completion: Count | None = None
     logprobs: list[float | None] | None = None
-    """Those of a completion whose token ids are not known."""
+    """The log-probabilities of a completion whose token ids are unknown."""
     keep: list[Range] | None = None
     keep_tokens: list[Range] | None = None
     policy_version: Version = None
@@ -94,11 +101,11 @@ class Trace(_Part, kw_only=True):
         return [said]
 
     def mask(self) -> list[int]:
-        """One for each token. Without a `loss_mask`, no token is known to be sampled."""
+        """Return a mask value for each token. Without a `loss_mask`, no token counts as sampled."""
         return [0] * len(self.token_ids or ()) if self.loss_mask is None else list(map(int, self.loss_mask))
 
     def aligned_logprobs(self) -> Sequence[float | None]:
-        """One for each token, also if the trace gives them only for the sampled ones."""
+        """Return a log-probability for each token, even if the trace lists them only for the sampled tokens."""
         if self.logprobs is not None and len(self.logprobs) == len(self.token_ids or ()):
             return self.logprobs
         given = iter(self.logprobs or ())
@@ -106,7 +113,7 @@ class Trace(_Part, kw_only=True):
 
 
 def parse(value: Any) -> Trace:
-    """Check a trace that is JSON data."""
+    """Validate JSON data as a trace, or raise `TraceError`."""
     try:
         trace = msgspec.convert(value, Trace)
     except msgspec.ValidationError as error:
@@ -147,7 +154,7 @@ def _problems(trace: Trace) -> Iterator[str]:
 
 
 def join(traces: Iterable[Trace]) -> Trace:
-    """One trace that means the same as these, in their order."""
+    """Return a single trace that is equivalent to these traces in order."""
     messages, entries = list[Message](), list[Entry]()
     tokens, mask, logprobs = list[int](), list[int](), list[float | None]()
     for trace in traces:
@@ -166,7 +173,7 @@ def join(traces: Iterable[Trace]) -> Trace:
 
 
 def as_late(trace: Trace) -> Trace:
-    """The same trace, saying that no step followed it."""
+    """Return a copy of the trace that is marked as late, which means that no step followed it."""
     late = join([trace])
     late.calls = [msgspec.structs.replace(each, late=True) for each in late.entries()]
     return late
@@ -178,9 +185,9 @@ def as_json(trace: Trace) -> dict[str, Any]:
 
 
 def cleaned(value: Any) -> Any:
-    """A copy as plain JSON data. Half an emoji becomes U+FFFD, and a number that is not finite becomes None.
+    """Return a copy as plain JSON data. An unpaired surrogate becomes U+FFFD, and a non-finite number becomes None.
 
-    Models and their servers produce both now and then, and neither is a reason to stop a training job.
+    Models and their servers occasionally produce both, and neither should stop a training job.
     """
     try:
         text = json.dumps(value, default=_plain, ensure_ascii=False)
@@ -195,7 +202,7 @@ def _finite(text: str) -> float | None:
 
 
 def _plain(value: Any) -> Any:
-    if hasattr(value, "model_dump"):  # The `openai` package sends its own objects in this way.
+    if hasattr(value, "model_dump"):  # This is how the `openai` package serialises its own objects.
         return value.model_dump(mode="json", exclude_unset=True)
     if hasattr(value, "tolist"):
         return value.tolist()

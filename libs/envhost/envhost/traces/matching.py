@@ -1,6 +1,7 @@
-"""Expresses a sequence as ranges of an earlier one and runs of new items. It serves messages, tokens and text alike.
+"""Encodes a sequence as ranges copied from an earlier sequence, and runs of new items.
 
-difflib takes quadratic time on a long context. This indexes the earlier sequence in blocks, as rsync does.
+It is used for messages, tokens and text. difflib takes quadratic time on a long context, so this module indexes the
+earlier sequence in blocks, as rsync does.
 """
 
 from bisect import bisect_left
@@ -12,7 +13,7 @@ _CANDIDATES = 8
 
 
 class Run(NamedTuple):
-    """`start` and `stop` are in the earlier sequence if the run is copied, and otherwise in the new one."""
+    """A range of items. It refers to the earlier sequence if `is_copied`, and otherwise to the new sequence."""
 
     is_copied: bool
     start: int
@@ -20,12 +21,12 @@ class Run(NamedTuple):
 
 
 def runs(old: Items, new: Items, block: int) -> Iterator[Run]:
-    """The runs that make up `new`. A match of less than two blocks may be missed."""
+    """Yield the runs that make up `new`. A match that is shorter than two blocks may be missed."""
     done = position = resume = shared(old, 0, new, 0)
     if done:
         yield Run(True, 0, done)
     places: dict[Items, list[int]] = {}
-    if done < len(old):  # What only extends the earlier sequence needs no search.
+    if done < len(old):  # If `new` only appends to `old`, there is nothing to search for.
         for start in range(0, len(old) - block + 1, block):
             places.setdefault(old[start : start + block], []).append(start)
     while places and position + block <= len(new):
@@ -47,7 +48,7 @@ def runs(old: Items, new: Items, block: int) -> Iterator[Run]:
 
 
 def shared(old: Items, start: int, new: Items, position: int) -> int:
-    """How many items are the same from these places on. It compares slices, which is far quicker than a loop."""
+    """Return the length of the common prefix from these positions. Comparing slices is much faster than a loop."""
     most, length, stride = min(len(old) - start, len(new) - position), 0, 1
     while stride := min(stride, most - length):
         if old[start + length : start + length + stride] == new[position + length : position + length + stride]:

@@ -1,4 +1,4 @@
-"""Puts the calls of an episode together again, one at a time and within limits, since a short range can copy much."""
+"""Rebuilds an episode's calls one at a time. It enforces limits, because a small range can expand to a lot of data."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ CALL_BYTES = 64 << 20
 HELD_BYTES = 256 << 20
 FREE_BYTES = 64 << 20
 GROWTH = 5000
-"""An episode's calls may add up to `FREE_BYTES`, and this many times what its traces hold."""
+"""An episode's expanded calls may total `FREE_BYTES`, plus this many times the size of its traces."""
 _TOKEN_BYTES = 4
 _ENTRY_BYTES = 64
 
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Context:
-    """A call's prompt and reply. Its messages are kept as JSON, which tells their size and is quick to compare."""
+    """A call's prompt and reply. The messages are kept as JSON bytes, which are quick to measure and to compare."""
 
     messages: tuple[bytes, ...] = ()
     tools: bytes = b"null"
@@ -41,12 +41,12 @@ class Context:
 
 @dataclass(frozen=True)
 class Expanded:
-    """An entry with its whole context. `mask` and `logprobs` are those of its new tokens."""
+    """An entry with its full context. `mask` and `logprobs` cover only the entry's new tokens."""
 
     number: int
     base: int | None
     last_use: int
-    """The number of the last entry that builds on this one."""
+    """The number of the last entry that uses this one as its base."""
     step: int
     entry: Entry
     context: Context
@@ -54,7 +54,7 @@ class Expanded:
     logprobs: Sequence[float | None]
 
     def replies(self) -> list[int]:
-        """The indexes of the messages that the model produced here."""
+        """Return the indexes of the messages that the model produced in this entry."""
         messages = self.context.messages
         if self.entry.id:
             return [len(messages) - 1]
@@ -62,7 +62,7 @@ class Expanded:
         return [index for index in new if _is_reply(msgspec.json.decode(messages[index]))]
 
     def spans(self) -> list[Range]:
-        """Where the tokens that were sampled here lie in the context."""
+        """Return the ranges of the context's tokens that were sampled in this entry."""
         end = len(self.context.tokens)
         if self.entry.id:
             return [] if self.entry.completion is None else [(end - self.entry.completion, end)]
@@ -79,12 +79,19 @@ def _is_reply(message: Message) -> bool:
 
 
 def read_calls(traces: Traces) -> Iterator[Call]:
-    """The calls in an episode's traces, which are given by step from step 0 on, as in `Episode.traces`.
+    """Rebuild the model calls of an episode, exactly as they were made.
 
-    Each assistant's message of a plain trace is a call. It has tokens if the mask has one run for each such message.
+    In a plain trace, each assistant message counts as one call. Those calls have token ids only if the loss mask
+    contains one run of sampled tokens for each of them.
+
+    Args:
+        traces: Each step's trace, starting with step 0, as in `Episode.traces`.
+
+    Yields:
+        The calls, in the order in which they were recorded.
 
     Raises:
-        TraceError: A trace refers to what the episode does not hold, or expands beyond the limits.
+        TraceError: A trace is damaged, refers to something that the episode does not contain, or is too large to read.
     """
     for found in expand(traces):
         entry, context, replies, spans = found.entry, found.context, found.replies(), found.spans()
@@ -119,7 +126,7 @@ def decoded(messages: Iterable[bytes]) -> list[Message]:
 
 
 def expand(traces: Traces) -> Iterator[Expanded]:
-    """Each entry with its context. An earlier context is held only for as long as a later entry needs it."""
+    """Yield each entry with its context. An earlier context stays in memory only while a later entry needs it."""
     parts = list(_parts(traces))
     bases = _bases(parts)
     last_use = {base: number for number, base in enumerate(bases)}
@@ -144,7 +151,7 @@ def expand(traces: Traces) -> Iterator[Expanded]:
 
 
 def _parts(traces: Traces) -> Iterator[tuple[int, Entry, Trace]]:
-    """Each entry with its step and its share of the new items. A call that was stored twice counts once."""
+    """Yield each entry with its step and its share of the new items. A call that was stored twice is yielded once."""
     seen = set[str | None]()
     for step, value in enumerate(traces):
         if value is None:
@@ -164,7 +171,7 @@ def _parts(traces: Traces) -> Iterator[tuple[int, Entry, Trace]]:
 
 
 def _bases(parts: Sequence[tuple[int, Entry, Trace]]) -> list[int | None]:
-    """The entry that each builds on. A plain trace continues the last one that did not come from the model proxy."""
+    """Return the number of each entry's base. A plain trace continues the last entry not from the model proxy."""
     numbers, bases, latest = dict[str | None, int](), list[int | None](), None
     for number, (step, entry, _) in enumerate(parts):
         if entry.base and entry.base not in numbers:

@@ -1,4 +1,4 @@
-"""Turns whole calls into traces that hold only what is new."""
+"""Converts complete model calls into traces that contain only what is new."""
 
 import contextlib
 import secrets
@@ -15,7 +15,7 @@ from envhost.traces.matching import runs, shared
 from envhost.traces.reading import Context
 
 _BASES = 8
-"""So many conversations can take turns, as those of an agent's helpers do, and each still be stored as it grows."""
+"""This many conversations can be interleaved, as with subagents, and each is still stored incrementally."""
 _TOKEN_BLOCK = 16
 _TEXT_BLOCK = 32
 _SHORTEST_EDITED = 512
@@ -23,7 +23,7 @@ _SHORTEST_EDITED = 512
 
 @dataclass(frozen=True)
 class WholeCall:
-    """A call that is checked and copied. `entry` has all but the pieces."""
+    """A validated copy of a call. `entry` is complete, except that it does not yet refer to a base."""
 
     entry: Entry
     context: Context
@@ -56,7 +56,7 @@ class WholeCall:
 
 @dataclass(frozen=True)
 class Bases:
-    """The stored calls that later ones can refer to, by id, the latest last."""
+    """The stored calls that later calls can refer to, with their ids, oldest first."""
 
     contexts: tuple[tuple[str | None, Context], ...] = ()
 
@@ -65,12 +65,19 @@ class Bases:
         return sum(context.size for _, context in self.contexts)
 
     def after(self, entry: Entry, context: Context) -> "Bases":
-        """A call takes the place of its base if it goes on from that, and does not merely share a system prompt."""
+        """Return the bases with this call added.
+
+        The call replaces its own base if it continues that conversation, but not if the two merely share a system
+        prompt.
+        """
         kept = [(name, old) for name, old in self.contexts if name != entry.base or not _continues(old, context)]
         return Bases((*kept, (entry.id, context))[-_BASES:])
 
     def after_stored(self, stored: Any) -> "Bases":
-        """The bases after a trace of one call that `express` gave anywhere. One with an unknown base is passed over."""
+        """Return the bases after a stored trace of one call, which `encode` may have produced in another process.
+
+        A trace whose base is unknown is skipped.
+        """
         with contextlib.suppress(TraceError, KeyError):
             entry = (trace := form.parse(stored)).entries()[0]
             base = dict(self.contexts)[entry.base] if entry.base else Context()
@@ -78,7 +85,7 @@ class Bases:
         return self
 
     def encode(self, call: WholeCall) -> tuple[Trace, "Bases"]:
-        """The call's trace, and the bases once that is stored."""
+        """Return the call's trace, and the bases to use once that trace is stored."""
         context, entry = call.context, msgspec.structs.replace(call.entry)
         entry.base, base = max(
             reversed(self.contexts),
@@ -103,7 +110,7 @@ class Bases:
 
 
 def _extends(base: Context, context: Context) -> bool:
-    """Whether its prompt has more than the base's. The reply is not compared, since it is often sent back changed."""
+    """Return whether the prompt appends to the base's prompt. Agents often alter the reply, so it is not compared."""
     old, new = base.messages[:-1], context.messages[:-1]
     return len(new) > len(old) and new[: len(old)] == old
 
@@ -113,7 +120,10 @@ def _continues(base: Context, context: Context) -> bool:
 
 
 def _overlap(base: Context, context: Context) -> int:
-    """The bytes of the base's messages that the context has too, with a long start of the first that differs."""
+    """Return how many bytes of the base's messages the context shares.
+
+    That includes the common prefix of the first message that differs, if the prefix is long.
+    """
     whole = sum(map(len, set(base.messages).intersection(context.messages)))
     pairs = zip(base.messages, context.messages, strict=False)
     start = next((shared(old, 0, new, 0) for old, new in pairs if old != new), 0)
@@ -121,7 +131,7 @@ def _overlap(base: Context, context: Context) -> int:
 
 
 def _messages(old: tuple[bytes, ...], new: tuple[bytes, ...]) -> tuple[list[int | Range | Edit], list[Message]]:
-    """The pieces, and the new messages that they take. The reply is always new."""
+    """Return the pieces that describe `new`, and the new messages that they consume. The reply is always new."""
     pieces, taken, kept = list[int | Range | Edit](), list[bytes](), set(new)
     for is_copied, start, stop in [*runs(old, new[:-1], 1), (False, len(new) - 1, len(new))]:
         if is_copied:
@@ -140,7 +150,7 @@ def _messages(old: tuple[bytes, ...], new: tuple[bytes, ...]) -> tuple[list[int 
 
 
 def _edit(index: int, old: bytes, new: bytes) -> Edit | None:
-    """A long message as a change to the one that stood in its place, such as a system prompt with notes that grow."""
+    """Encode a long message as an edit of the message that it replaced, such as a system prompt that grows."""
     if len(new) < _SHORTEST_EDITED:
         return None
     was, now = reading.decoded((old, new))
@@ -155,10 +165,18 @@ def _edit(index: int, old: bytes, new: bytes) -> Edit | None:
 
 
 class Recorder:
-    """Takes each call to a model whole, and gives traces whose size grows only with what is new.
+    """Collects complete model calls, and turns them into traces that contain only what is new.
 
-    Pass the recorder itself as the `trace` of a session's `step`, `call` or `add_trace`. Its calls then wait until
-    they are stored, so those of a refused step go with the next one. A new recorder can go on with any episode.
+    Pass the recorder itself as the `trace` of a session's `step`, `call` or `add_trace`. Its calls wait until they are
+    stored, so the calls of a refused step are sent with the next step. You can start a new recorder at any point in an
+    episode.
+
+    Example:
+        ```python
+        recorder = Recorder()
+        recorder.record(Call(messages, reply))
+        session.step(action, trace=recorder)
+        ```
     """
 
     def __init__(self) -> None:
@@ -168,34 +186,54 @@ class Recorder:
 
     @property
     def waiting(self) -> int:
-        """The number of calls that are in no trace yet."""
+        """The number of calls that have been recorded, but not yet stored."""
         return len(self._waiting)
 
     def record(self, call: Call) -> None:
-        """Note a call. It is copied, so its lists may change afterwards.
+        """Add a call to the next trace.
+
+        Args:
+            call: The call. It is copied, so you may modify its lists afterwards.
 
         Raises:
-            TraceError: Its lengths disagree, or it holds what JSON cannot. Nothing is noted.
+            TraceError: The call's lengths do not match, or it contains a value that JSON cannot represent. The call is
+                then not recorded.
         """
         self._waiting.append(WholeCall.of(call))
 
     def take(self) -> dict[str, Any] | None:
-        """The trace of the waiting calls, or None. Later traces build on it, so it must be stored in their episode."""
+        """Remove the waiting calls, and return their trace. Use this if you send traces without envhost's client.
+
+        Later traces refer to this one, so you must store it, in the same episode as those.
+
+        Returns:
+            The trace as JSON data, or None if no call is waiting.
+        """
         offer = self.offer()
         self.stored(offer)
         return offer.trace
 
     def copy(self) -> "Recorder":
-        """A recorder for a fork, which goes on from here independently."""
+        """Copy the recorder for use in a fork.
+
+        Returns:
+            An independent recorder that continues from the same point.
+        """
         other = Recorder()
         other._waiting, other._bases, other._stored_at = list(self._waiting), self._bases, self._stored_at
         return other
 
     def offer(self, held: Mapping[str, float] | None = None) -> "Offer":
-        """For sessions: the trace of the waiting calls, which go on waiting until `stored` is called.
+        """Build the trace of the waiting calls, but keep them waiting until `stored` is called.
 
-        `held` gives the last step of each episode whose traces the session has. If the recorder's earlier calls went
-        elsewhere, the trace does not refer to them.
+        Sessions call this method. You do not need to.
+
+        Args:
+            held: The last step of each episode whose traces the session can refer to, by episode id. If the recorder's
+                earlier calls were stored elsewhere, the new trace does not refer to them.
+
+        Returns:
+            The trace, with the state that `stored` needs.
         """
         bases, traces = self._bases, []
         if held is not None and self._stored_at and held.get(self._stored_at[0], -1) < self._stored_at[1]:
@@ -206,7 +244,12 @@ class Recorder:
         return Offer(form.as_json(form.join(traces)) if traces else None, len(traces), bases)
 
     def stored(self, offer: "Offer", at: tuple[str, int] | None = None) -> None:
-        """For sessions: note that an offer was stored, with that episode and step."""
+        """Mark the calls of an offer as stored. Sessions call this method. You do not need to.
+
+        Args:
+            offer: The value that `offer` returned.
+            at: The id of the episode and the number of the step with which the trace was stored.
+        """
         if offer.calls:
             del self._waiting[: offer.calls]
             self._bases, self._stored_at = offer.bases, at
@@ -214,6 +257,8 @@ class Recorder:
 
 @dataclass(frozen=True)
 class Offer:
+    """A trace that has not been stored yet, the number of calls in it, and the bases to use once it is stored."""
+
     trace: dict[str, Any] | None
     calls: int
     bases: Bases

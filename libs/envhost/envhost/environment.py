@@ -43,7 +43,7 @@ Policy = Callable[[ObservationT], ActionT]
 class InvalidOptions(ValueError):
     """Raise this in `scenario` to reject the options of a reset. The caller receives a 422 response.
 
-    Attributes:
+    Args:
         option: The name of the invalid option. Separate nested names with dots, as in `fleet.resources`.
         message: What is wrong with the option's value.
 

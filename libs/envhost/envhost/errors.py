@@ -21,7 +21,9 @@ STATUS = {
 class EnvhostError(Exception):
     """The service rejected a request, or the request failed.
 
-    Attributes:
+    Each argument is also an attribute of the same name.
+
+    Args:
         code: The kind of error, such as `not_found`, `invalid`, `environment_failed` or `unavailable`.
         message: A description of the cause and, where there is one, the remedy.
         retry_after: How many seconds the service asks the caller to wait before retrying, or None.

@@ -111,7 +111,12 @@ class Dataset:
         return (decode_row(self._line(start)) for start in self._starts[split])
 
     def draw(self, split: Split, seed: int) -> wire.Row:
-        """The row for a seed, as an episode stores it. Internal to envhost."""
+        """Return the row for a seed, in the form that an episode stores. This method is internal to envhost.
+
+        Args:
+            split: The split to take the row from.
+            seed: The row's index, which is reduced modulo the split's size.
+        """
         if not (starts := self._starts[split]):
             filled = " or ".join(name for name, size in self.sizes.items() if size)
             raise EnvhostError("invalid", f"split: the task's data set has no rows in {split}; use {filled}")
@@ -119,7 +124,11 @@ class Dataset:
         return wire.Row(index, self.digest, Raw(self._line(starts[index])))
 
     def only(self, seed: int) -> "Dataset":
-        """One row of `train` as a data set of its own, which shares this one's copy. Internal to envhost."""
+        """Return a data set of one row, which shares this one's copy. This method is internal to envhost.
+
+        Args:
+            seed: The row's index in `train`.
+        """
         one, start = copy.copy(self), self._starts["train"][seed]
         one._starts, one.sizes = dict.fromkeys(SPLITS, array("Q", [start])), dict.fromkeys(SPLITS, 1)
         one.has_holdout, one.files, one.digest = False, [], hashlib.sha256(self._line(start)).hexdigest()[:16]

@@ -110,7 +110,11 @@ class Description(BaseModel):
         return min(0.0, known[0]) if known else 0.0
 
     def understands(self, version: str) -> bool:
-        """Whether this version can take over from that one: it is the same, or names it in `earlier_versions`."""
+        """Return whether this version can take over the episodes of another version.
+
+        Args:
+            version: The other version. It must be this one, or be listed in `earlier_versions`.
+        """
         return version == self.version or version in self.earlier_versions
 
 

@@ -180,6 +180,10 @@ class Session:
     Get a session from `Client.create` or `Client.resume`. Leaving its `with` block closes it. Every method that makes a
     request raises `EnvhostError` if that request fails.
 
+    Args:
+        client: The client that created the session.
+        session: The asynchronous session that this one wraps.
+
     Example:
         ```python
         with client.create("cloudarena", task="easy") as session:
@@ -256,6 +260,9 @@ class Batch:
     error. A call that fails does not affect the others. If the block itself raises, nothing is sent.
 
     Every session must belong to the client that created the batch.
+
+    Args:
+        client: The client that sends the calls. `Client.batch` passes it for you.
 
     Example:
         ```python

@@ -29,6 +29,13 @@ class AsyncSession:
     Concurrent calls on one session run in the order in which they were made. Every method that makes a request raises
     `EnvhostError` if that request fails.
 
+    Args:
+        transport: The client's connection to the gateway.
+        catalog: The client's cache of each environment's tools.
+        result: The session's latest result.
+        env: The name of the environment, if it is known.
+        is_foreign: Whether the environment is somebody else's OpenEnv server.
+
     Attributes:
         result: The latest result that this object has received.
     """

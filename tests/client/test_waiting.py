@@ -59,7 +59,7 @@ async def test_a_last_try_that_the_deadline_cuts_short_does_not_hide_the_cause(m
             raise failures.pop()
         await asyncio.Event().wait()
 
-    monkeypatch.setattr("envhost.client.retry.SHORTEST_TRY_S", 0.01)
+    monkeypatch.setattr("envhost.client.retry.MIN_TRY_S", 0.01)
     failures = [EnvhostError("unavailable", "the model 'judge' answered 429")]
     with pytest.raises(EnvhostError, match=r"gave up on a step .*: the model 'judge' answered 429"):
         await RetryPolicy("http://127.0.0.1", timeout=60, deadline=0.1).repeat("a step", attempt)

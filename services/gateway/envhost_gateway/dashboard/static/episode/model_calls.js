@@ -1,9 +1,8 @@
-// Reads traces as the calls to a model that they hold. docs/guides/training/traces.md describes the stored form.
-//
-// A call keeps only its new messages and its base, so a long episode takes no more room than its traces. Its whole
-// prompt is put together when somebody asks for it.
+// Reconstructs the model calls in an episode's traces. docs/reference/traces.md describes the stored format. A
+// call keeps only its new messages and a reference to its base call, so a long episode uses no more memory than its
+// traces. The full prompt is rebuilt on demand.
 
-/** A short range can copy much. These limit a call's messages, and the text of all the edits that lead to it. */
+/** A short edit can copy a long range, so these limit a call's messages and the total text that its edits produce. */
 const MOST_MESSAGES = 100_000;
 const MOST_CHARACTERS = 2 ** 28;
 
@@ -11,7 +10,7 @@ const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 const sizeOf = (piece) => (Number.isInteger(piece) ? piece : Array.isArray(piece) ? piece[1] - piece[0] : 1);
 export const isEdit = (piece) => piece.of !== undefined;
 
-/** One trace's calls, each with its `fresh` messages. A plain trace is one call without an id. */
+/** Returns a trace's calls, each with its `fresh` (new) messages. A plain trace is one call without an id. */
 export function callsOf(trace) {
   if (!trace || trace.damaged) return [];
   const { messages, calls, keep, tools, policy_version } = trace;
@@ -23,14 +22,15 @@ export function callsOf(trace) {
   });
 }
 
-/** Whether the model produced this one of a call's fresh messages. Any other merely stood in its prompt. */
+/** Whether the model produced this new message. The other new messages were part of its prompt. */
 export function isReply(call, message) {
   return call.id ? message === call.fresh.at(-1) : message.role === "assistant" && message.weight !== 0;
 }
 
 /**
- * For each trace from step 0 on, its calls. Each has its `number`, its `base`, the `pieces` that make it from that, and
- * its `length` in messages. One that refers to what the traces do not hold `isBroken`. A repeated call counts once.
+ * Returns the calls of each trace, from step 0 on. Each call has a `number`, a `base` call, the `pieces` that build it
+ * from the base, and a `length` in messages. `isBroken` marks a call that refers to something missing from the traces.
+ * A repeated call is counted once.
  */
 export function linkCalls(traces) {
   const named = new Map();
@@ -56,14 +56,14 @@ export function linkCalls(traces) {
   });
 }
 
-/** The base's last reply as this call sent it back, if that was in another form, such as without its reasoning. */
+/** The base call's last reply as this call resent it, if it was changed, for example by removing its reasoning. */
 export function echoOf(call) {
   const { base, pieces, fresh } = call;
   if (!call.id || !base || fresh.length < 2 || fresh[0].role !== "assistant") return null;
   return pieces.some((piece) => Array.isArray(piece) && piece[1] === base.length) ? null : fresh[0];
 }
 
-/** How many of its base's messages a call still has, whether as they were, edited, or sent back. */
+/** Counts the base call's messages that this call still contains, whether unchanged, edited or resent. */
 export function keptBy(call) {
   const spans = call.pieces.flatMap((piece) => {
     if (Array.isArray(piece)) return [piece];
@@ -77,7 +77,7 @@ export function keptBy(call) {
   return kept;
 }
 
-/** All the messages of a linked call: its prompt, and then what the model said. It throws if they cannot be had. */
+/** Returns all messages of a linked call: its prompt, then the model's reply. Throws if they cannot be rebuilt. */
 export function wholeCall(call) {
   const chain = [];
   const neededBase = ({ pieces, base }) => (pieces.every(Number.isInteger) ? null : base);

@@ -1,4 +1,4 @@
-"""Checks that an episode is a function of its reset, its actions and its calls' results, wherever a step runs."""
+"""Checks that an episode depends only on its reset, its actions and its calls' results, in any process."""
 
 import contextlib
 import itertools
@@ -54,7 +54,8 @@ def stored_state(subject: Subject) -> str:
     advice = "keep all that changes in public fields of the state, with exact types"
     for script in subject.scripts():
         stored = list(_replay(subject, script, stored=True))
-        if stored != _first_replay(subject, script):  # A clock may have moved since then, so a new replay decides.
+        if stored != _first_replay(subject, script):
+            # The clock may have advanced since the first replay, so compare with a new one.
             _compare(script, _replay(subject, script), stored, "a stored state", advice)
     largest = max(len(state.model_dump_json()) for trial in subject.sample() for state in trial.states)
     return f"the largest state is {largest:,} bytes"
@@ -97,14 +98,14 @@ def _replay(subject: Subject, script: Script, *, stored: bool = False) -> Iterat
 
 
 def _first_replay(subject: Subject, script: Script) -> list[str]:
-    """Three checks compare with it. It is made once, since building a scenario may take long."""
+    """Return the records of a script's first replay. Three checks use them, so they are cached."""
     if (key := (script.name, *script.actions)) not in subject.replays:
         subject.replays[key] = list(_replay(subject, script))
     return subject.replays[key]
 
 
 def _compare(script: Script, plain: Iterable[str], varied: Iterable[str], cause: str, advice: str) -> None:
-    """Equal records end at the same step, and the first unequal ones end the comparison."""
+    """Raise `CheckFailed` at the first difference between two replays. Replays that match have the same length."""
     for index, (one, other) in enumerate(zip(plain, varied, strict=False)):
         if failure_in(one):
             raise NotApplicable(NO_REPLAY)
@@ -115,21 +116,22 @@ def _compare(script: Script, plain: Iterable[str], varied: Iterable[str], cause:
 
 
 def _timed(script: Script, records: Iterator[str]) -> Iterator[str]:
-    """The next of the second process's records, each with a deadline of its own."""
+    """Yield the second process's records for one script, starting a new deadline for each."""
     for index in itertools.count():
         begin(f"{script.where(index)}, in a second process,")
         yield next(records)
 
 
 def _replay_in_subprocess(target: str, scripts: list[Script]) -> Generator[str, None, None]:
-    """The lines that `replay.main` prints, as they come. Asking for one that never comes is `Broken`."""
+    """Yield the lines that `replay.main` prints. Raises `CheckFailed` if the caller reads past the last one."""
     command = [sys.executable, "-c", "from envhost.checker.replay import main; main()"]
     variables = {**os.environ, "PYTHONHASHSEED": "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"}
+    variables["PYTHONIOENCODING"] = "utf-8"
     with tempfile.TemporaryFile() as asked, tempfile.TemporaryFile("w+", errors="replace") as log:
         pickle.dump((os.getpid(), sys.path, target, scripts), asked)
         asked.seek(0)
         with subprocess.Popen(
-            command, stdin=asked, stdout=subprocess.PIPE, stderr=log, text=True, env=variables
+            command, stdin=asked, stdout=subprocess.PIPE, stderr=log, encoding="utf-8", env=variables
         ) as child:
             try:
                 yield from (line.removesuffix("\n") for line in child.stdout or ())

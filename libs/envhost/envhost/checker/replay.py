@@ -1,4 +1,4 @@
-"""Runs recorded actions again and writes down what the agent gets. As a program, it is the checker's second process."""
+"""Replays recorded actions and serializes what the agent receives. `main` is the checker's second process."""
 
 import contextlib
 import datetime
@@ -23,14 +23,15 @@ from envhost.processes import die_with
 
 RAISED = "it raised "
 CLOCK_SHIFT = datetime.timedelta(days=400, hours=7, minutes=13, seconds=17)
-"""How far the second process's clock is ahead. Every part of a date and a time then differs."""
+"""How far ahead the second process's clock is set. The offset changes every component of the date and the time."""
 
 
 @dataclass(frozen=True)
 class Script:
-    """All that it takes to play an episode again, as plain data. `actions` and `state` are JSON.
+    """The plain data that is needed to replay an episode. `actions` and `state` are JSON text.
 
-    `calls` begin with the reset's. With a `state`, there is no reset, and the episode goes on after step `first`.
+    `calls[0]` contains the reset's calls. If `state` is set, the replay skips the reset and continues after step
+    `first`.
     """
 
     name: str
@@ -47,22 +48,23 @@ class Script:
         return env.scenario(make_setup(env, self.task, split=self.split, seed=self.seed, options=self.options))
 
     def where(self, index: int) -> str:
-        """The place of the record with this index in a replay."""
+        """Describe the episode and step of the replay's record at `index`, for a message."""
         return f"{self.name}, step {index if self.state is None else self.first + 1 + index}"
 
 
 def record(env: AnyEnvironment, observation: Any, outcome: Outcome[Any] | None = None, previous: Any = None) -> str:
-    """All that the agent gets from a reset or a step, as JSON."""
-    fields = {"observation": observation.model_dump(mode="json"), "text": env.text(observation)}
+    """Serialize everything that the agent receives from a reset or a step, as JSON."""
+    fields = {"text": env.text(observation)}
     if previous is not None and overrides(env, "text_since"):
         fields["text_since"] = env.text_since(previous, observation)
     for name in ("reward", "done", "truncated", "score", "success", "metadata") if outcome else ():
         fields[name] = getattr(outcome, name)
-    return json.dumps(fields, default=repr)
+    # The observation is most of a record, and Pydantic serializes it several times as fast as `json` would.
+    return f'{{"observation": {observation.model_dump_json()}, {json.dumps(fields, default=repr).removeprefix("{")}'
 
 
 def failure_record(error: Exception) -> str:
-    """The record of a reset or a step that failed."""
+    """Return the record for a reset or a step that raised an exception."""
     return json.dumps(str(error) if isinstance(error, ChangedRequest) else RAISED + describe(error))
 
 
@@ -71,7 +73,7 @@ def failure_in(record: str) -> str | None:
 
 
 def mismatch(one: str, other: str) -> str:
-    """How two unequal records differ."""
+    """Describe how two unequal records differ."""
     return failure_in(other) or failure_in(one) or difference(one, other)
 
 
@@ -84,9 +86,10 @@ def replay(
     stored: bool = False,
     cached: Callable[[str | None, Split, int], Any] | None = None,
 ) -> Iterator[str]:
-    """The record of the reset and of each step, up to the end or a failure. No call is made.
+    """Yield the record of the reset and of each step, until the episode ends or fails. Calls are replayed.
 
-    With `stored`, the state goes through JSON before each step. `cached` gives the scenario, which is otherwise built.
+    With `stored`, the state is serialized to JSON and parsed again before each step. If `cached` is given, it supplies
+    the scenario. Otherwise a new scenario is built.
     """
     actions = Actions(env)
     try:
@@ -112,7 +115,7 @@ def replay(
 
 
 def can_shift_clock() -> bool:
-    """The library for it comes with the `envhost` command, and an environment's image lacks it."""
+    """Return whether `time_machine` is installed. The `envhost` command has it, but an environment's image does not."""
     return importlib.util.find_spec("time_machine") is not None
 
 

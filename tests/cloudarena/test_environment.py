@@ -7,6 +7,7 @@ import pytest
 
 from envhost import play
 from envhost.checker import check_environment
+from envhost.checker.suite import CHECKS
 from envhost.discovery import home
 from envhost_cloudarena import graders
 from harness.tools import openenv_command
@@ -14,11 +15,19 @@ from tests.cloudarena.accounts import ENV, act, fleet, host, run
 from tests.support.golden import assert_golden
 
 TASKS = [task.id for task in ENV.tasks]
-CHECKS_OF_MANY_SEEDS = (
-    *("nothing_raises", "rewards_in_range", "rewards_explained", "episodes_end", "endings_scored"),
-    *("oracle_solves", "cheats_lose", "cheats_earn_less", "giving_up_loses"),
-)
-"""These share one set of episodes. The other checks replay or train, which costs far more for each seed."""
+COSTLY_CHECKS = [
+    "ready_for_a_model",
+    "learner_forms",
+    "same_again",
+    "second_process",
+    "stored_state",
+    "pure_steps",
+    "isolated_episodes",
+    "learned_cheats_lose",
+]
+"""These render, replay or train, so they get one seed of each policy. `test_expert.py` trains on many more."""
+FOR_OTHER_KINDS = ["every_tool", "answers_hidden", "untouched_fails"]
+CHEAP_CHECKS = [name for name in CHECKS if name not in COSTLY_CHECKS + FOR_OTHER_KINDS]
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -130,7 +139,7 @@ def test_golden():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("episodes", "only"), [(1, ()), (10, CHECKS_OF_MANY_SEEDS)], ids=["all", "many seeds"])
+@pytest.mark.parametrize(("episodes", "only"), [(1, COSTLY_CHECKS), (10, CHEAP_CHECKS)], ids=["costly", "cheap"])
 def test_envhost_check_passes(episodes, only):
     report = check_environment("cloudarena", episodes=episodes, only=only)
     assert [each for each in report.findings if each.status != "passed"] == []

@@ -35,9 +35,9 @@ def test_every_generator_is_either_served_or_left_out_and_the_readme_agrees(env)
     assert sorted([*(task.id for task in env.tasks), *env.left_out_tasks]) == sorted(DATASETS)
     assert {*audit.ANSWER_FORMS, *audit.MOST_COMMON_ANSWERS, *audit.EAGER_GENERATORS} <= {*audit.SERVED}
     readme = (ROOT / "envs/reasoning_gym/README.md").read_text()
-    served, _, left_out = readme.partition("## Tasks")[2].partition("## Left out")
+    served, left_out = (readme.partition(title)[2].partition("\n## ")[0] for title in ("## Tasks", "## Left out"))
     assert sorted(re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*", served, re.MULTILINE)))) == sorted(audit.SERVED)
-    rows = re.findall(r"^\| (`.*`) \| (.*) \|$", left_out.partition("\n## ")[0], re.MULTILINE)
+    rows = re.findall(r"^\| (`.*`) \| (.*) \|$", left_out, re.MULTILINE)
     listed = {task: why.replace("`", "").lower() for tasks, why in rows for task in re.findall(r"`(\w+)`", tasks)}
     assert listed == {task: why.lower() for task, why in env.left_out_tasks.items()}
 

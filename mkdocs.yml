@@ -68,18 +68,18 @@ nav:
           - guides/writing/model-replies.md
       - Playing:
           - guides/playing/client.md
+          - guides/playing/mcp.md
           - guides/playing/dashboard.md
           - guides/playing/playground.md
           - guides/playing/dashboard-runs.md
-          - guides/playing/mcp.md
       - Evaluating:
           - guides/evaluating/evaluate.md
           - guides/evaluating/models.md
           - guides/evaluating/reports.md
           - guides/evaluating/compare.md
           - guides/evaluating/episodes.md
-          - guides/evaluating/export.md
           - guides/evaluating/statistics.md
+          - guides/evaluating/export.md
           - guides/evaluating/grading.md
           - guides/evaluating/judge.md
       - Training:
@@ -94,22 +94,23 @@ nav:
       - Hosting others:
           - guides/hosting/openenv-servers.md
           - guides/hosting/openenv-folders.md
-          - guides/hosting/harbor.md
           - guides/hosting/openenv-replays.md
+          - guides/hosting/harbor.md
       - Operating:
           - guides/operating/deploying.md
           - guides/operating/compose.md
+          - guides/operating/compose-environments.md
           - guides/operating/kubernetes.md
+          - guides/operating/space.md
+          - guides/operating/reverse-proxy.md
           - guides/operating/access.md
-          - guides/operating/monitoring.md
           - guides/operating/storage.md
           - guides/operating/sandbox.md
-          - guides/operating/backup.md
-          - guides/operating/compose-environments.md
+          - guides/operating/monitoring.md
           - guides/operating/replays.md
-          - guides/operating/reverse-proxy.md
-          - guides/operating/troubleshooting.md
+          - guides/operating/backup.md
           - guides/operating/upgrading.md
+          - guides/operating/troubleshooting.md
   - Environments:
       - repository/envs/configdebug/README.md
       - repository/envs/aegis/README.md
@@ -129,8 +130,9 @@ nav:
       - reference/datasets.md
       - reference/tools.md
       - reference/shell.md
-      - reference/limits.md
       - reference/traces.md
+      - reference/limits.md
+      - reference/platforms.md
       - reference/performance.md
       - Python API:
           - reference/python/envhost.md

@@ -71,7 +71,7 @@ def _address(path: Path, docs: Path) -> str:
 def _as_markdown(path: Path, root: Path) -> str:
     if path.suffix == ".md":
         return path.read_text(encoding="utf-8")
-    heading = f"---\nsearch: {{exclude: true}}\n---\n# `{path.relative_to(root)}`\n\n"
+    heading = f"---\nsearch: {{exclude: true}}\nhide: [toc]\n---\n# `{path.relative_to(root)}`\n\n"
     if path.is_dir():
         names = sorted(each.name for each in path.iterdir() if not each.name.startswith((".", "__pycache__")))
         return heading + "\n".join(f"- `{name}`" for name in names)

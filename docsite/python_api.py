@@ -6,13 +6,19 @@ from collections.abc import Iterator
 import griffe
 
 from docsite import ROOT
+from docsite.members import CompleteMembers
 from docsite.tables import table
 
 Member = griffe.Object | griffe.Alias
 
 PUBLIC = {
-    "envhost": ["envhost", "envhost.discovery.load_environment", "envhost.classifier.Classifier"],
-    "client": ["envhost.client"],
+    "envhost": [
+        "envhost.Environment",
+        "envhost",
+        "envhost.discovery.load_environment",
+        "envhost.classifier.Classifier",
+    ],
+    "client": ["envhost.client.Client", "envhost.client.Session", "envhost.client"],
     "checker": ["envhost.checker"],
     "views": ["envhost.views"],
     "verifiers": ["envhost.verifiers"],
@@ -21,19 +27,20 @@ PUBLIC = {
     "evaluation": ["envhost_agents.evaluation"],
     "training": ["envhost_agents.training"],
 }
-"""The modules and the single names that each page describes."""
+"""The modules and the single names that each page describes. A name stands where it is first listed."""
 
 
 @functools.cache
 def _packages() -> griffe.ModulesCollection:
-    loader = griffe.GriffeLoader(search_paths=[ROOT / "libs/envhost", ROOT / "agents"], allow_inspection=False)
+    paths, extensions = [ROOT / "libs/envhost", ROOT / "agents"], griffe.load_extensions(CompleteMembers)
+    loader = griffe.GriffeLoader(search_paths=paths, extensions=extensions, allow_inspection=False)
     for package in ("envhost", "envhost_agents"):
         loader.load(package, try_relative_path=False)
     return loader.modules_collection
 
 
 def names(page: str) -> dict[str, Member]:
-    """Return a page's classes and functions by their public paths, with those of one source file together."""
+    """Return a page's classes and functions by their public paths."""
     found: dict[str, Member] = {}
     for path in PUBLIC[page]:
         listed = _packages()[path]
@@ -49,17 +56,9 @@ def _is_public(member: Member) -> bool:
 
 
 def methods(member: Member) -> list[Member]:
-    """Return the public methods of a class, including those that it inherits from a class that is not public."""
-    if not member.is_class:
-        return []
-    public = {each.canonical_path for page in PUBLIC for each in names(page).values()}
-    return [
-        each
-        for name, each in member.all_members.items()
-        if not name.startswith("_")
-        and each.is_function
-        and not (each.inherited and each.canonical_path.rpartition(".")[0] in public)
-    ]
+    """Return the public methods of a class, without those that it inherits from another public class."""
+    members = member.members.values() if member.is_class else []
+    return [each for each in members if each.is_function and not each.name.startswith("_")]
 
 
 def reference(page: str) -> str:

@@ -20,7 +20,7 @@ def test_the_site_builds_and_loads_nothing_from_another_host(tmp_path):
     built = build(ROOT / "mkdocs.yml", tmp_path)
     assert built.returncode == 0, built.stderr
     assert 'id="envhost.client.Client.create"' in (tmp_path / "reference/python/client.html").read_text()
-    assert (tmp_path / "repository/envs/aegis/README.html").exists()
+    assert (tmp_path / "repository/envs/aegis/index.html").exists()
     loaded = re.compile(r'<(?:script|link|img|iframe)\b[^>]*\b(?:src|href)="((?:https?:)?//[^"]*)')
     assert [url for page in tmp_path.rglob("*.html") for url in loaded.findall(page.read_text())] == []
 

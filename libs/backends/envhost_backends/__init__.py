@@ -1,5 +1,5 @@
-"""What runs environments for the gateway and the worker. Its modules are internal.
+"""The backends, which run environments for the gateway and the worker. All modules are internal.
 
-`interface` says what a backend is, and `catalog` finds the backend for an environment's name and version. There are two
-kinds: `replicas` calls our own environments' servers, and `proxy` calls other people's OpenEnv servers.
+`interface` defines a backend, and `catalog` finds the backend for an environment's name and version. There are two
+kinds: `replicas` calls envhost's own environment servers, and `proxy` calls third-party OpenEnv servers.
 """

@@ -24,7 +24,7 @@ from envhost_store.settings import StoreSettings
 
 class Catalog:
     def __init__(self, settings: StoreSettings, journal: Journal, run: Route) -> None:
-        """`run` takes a request for a foreign server to the gateway that can reach it."""
+        """`run` sends a request for a foreign server to the gateway that can reach that server."""
         self.replicas = Replicas(
             settings.replica_targets, settings.step_deadline_s, settings.outage_patience_s, settings.toml
         )
@@ -39,18 +39,18 @@ class Catalog:
         return sorted({*self.replicas.names(), *self.proxies})
 
     def versions(self, name: str) -> list[Backend]:
-        """An environment's backends, whether they are up or not. The last one takes new episodes."""
+        """Return an environment's backends, whether or not they are up. New episodes go to the last one."""
         return [self.proxies[name]] if name in self.proxies else [*self.replicas.versions(name)]
 
     def serving(self, name: str, version: str) -> Backend | None:
-        """The backend of that version, if it is up now."""
+        """Return the backend for that version if it is up now, and otherwise None."""
         up = (each for each in self.versions(name) if each.replicas and each.description.version == version)
         return next(up, None)
 
     async def find(self, name: str, version: str | None = None, *, exact: bool = False) -> Backend:
-        """The backend for that version, or the newest. It waits a while for replicas that are still starting.
+        """Return the backend for that version, or the newest one. Wait briefly for replicas that are still starting.
 
-        Unless `exact`, a later version that understands the one asked for takes its place while none of it is up.
+        Unless `exact` is set, a compatible later version is used while no replica of the requested version is up.
         """
         if not self._proxy(name, version) and not self.replicas.claims(name):
             await self.refresh()
@@ -62,13 +62,13 @@ class Catalog:
         return await self.replicas.find(name, version, exact=exact)
 
     async def for_grading(self, episode: Episode, grader: str) -> Backend:
-        """The backend that runs a grader on an episode, of which only the last step is needed here."""
+        """Return the backend that runs a grader on an episode. `episode` only needs to contain its last step."""
         if grader == REPLAY.name:
             return await self.find(episode.header.env, episode.header.env_version, exact=True)
         return await self.find(episode.header.env, episode.steps[-1].env_version)
 
     async def refresh(self) -> None:
-        """Read the registry of foreign servers again."""
+        """Reload the registry of foreign servers."""
         async with self._refreshing:
             proxies, folders = {}, read_states(self._settings.folders)
             for name, registration in (await self.registry.all()).items():
@@ -83,20 +83,20 @@ class Catalog:
             self.proxies, self.folders = proxies, folders
 
     async def learn(self, registration: Registration, lesson: Callable[[Registration], Registration]) -> None:
-        """Record the result of a replay on a foreign server, if it is news."""
+        """Apply `update` to a registration to record a replay's result. Nothing is written if nothing changes."""
         if lesson(registration) != registration:
             await self.registry.update(registration, lesson)
             await self.refresh()
 
     async def starting(self) -> list[str]:
-        """The folders that are still being installed or imported."""
+        """Return the names of the folders that are still being installed or imported."""
         if any(each.stage == "starting" for each in self.folders.values()):
             with contextlib.suppress(EnvhostError):
                 await self.refresh()
         return sorted(name for name, each in self.folders.items() if each.stage == "starting")
 
     async def _wait_for_folder(self, name: str) -> None:
-        """If that is a folder which is not ready, wait a while, and then say why it is not."""
+        """If `name` is a folder that is not ready, wait for it. Raise an error if it fails or the wait times out."""
         give_up = time.monotonic() + self._settings.outage_patience_s
         while name not in self.proxies and (state := self.folders.get(name, READY)) != READY:
             if state.stage == "failed" or time.monotonic() > give_up:

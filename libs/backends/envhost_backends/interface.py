@@ -1,4 +1,7 @@
-"""A backend runs the requests of one version of one environment. The episode operations know no more of it."""
+"""The interface of a backend, which runs the requests of one version of one environment.
+
+The episode operations use backends only through this interface.
+"""
 
 import asyncio
 import secrets
@@ -19,37 +22,37 @@ from envhost_store.records import Episode, Header
 @dataclass(frozen=True)
 class Capabilities:
     stateless: bool
-    """Whether a request's answer depends on nothing else, so that running a needless one harms no episode."""
+    """Whether an answer depends only on its request, so that running an unnecessary request cannot harm an episode."""
     declares_options: bool
-    """Whether the description names every option. If not, whatever a reset holds is passed on."""
+    """Whether the description lists every option. If it does not, all of a reset's options are passed through."""
 
 
 @dataclass(slots=True, eq=False)
 class Call:
-    """A request, whom it is for, and what to do with its answer."""
+    """A request, its owner, and the callback that receives its answer."""
 
     request: wire.Request
     owner: str
     header: Header | None
-    """The episode that the request is about, if any."""
+    """The header of the episode that the request belongs to, if any."""
     on_answer: Callable[[wire.Answer], None]
-    """Called exactly once, with the kind of answer that the request names or a `Failure`. It must not raise."""
+    """Called exactly once, with the request's own answer type or a `Failure`. It must not raise."""
     isolated: bool = False
-    """Whether it may take long or disturb its process, and so must keep out of the way of steps."""
+    """Whether the call may be slow or disturb its process, and so must not share a process with steps."""
     reservation: str = ""
     """Isolated calls with the same reservation run in a new process, which runs no other call."""
     deadline_s: float | None = None
-    """By default, the deadline of a step."""
+    """The call's time limit. The default is the step deadline."""
     calls: CallHost | None = None
     """Answers the recorded calls of a reset or a step, if its environment makes any."""
     with_spec: bool = False
     resends: int = 0
     answered_by: Description | None = None
-    """Set by a backend whose servers may differ in their code, or which may pass the call to a later version."""
+    """Set by a backend whose servers may run different code, or which may forward the call to a later version."""
 
 
 class Backend(ABC):
-    """Implement `replicas`, `submit` and `replay`, and whichever other methods' defaults do not fit."""
+    """The base class of backends. Implement `replicas`, `submit` and `replay`, and override the rest as needed."""
 
     description: Description
     capabilities: Capabilities
@@ -57,34 +60,37 @@ class Backend(ABC):
     @property
     @abstractmethod
     def replicas(self) -> int:
-        """How many servers answer now."""
+        """The number of servers that are responding now."""
 
     @abstractmethod
     def submit(self, call: Call) -> None:
-        """Begin a call. Its `on_answer` is called later, never from within this method."""
+        """Start a call. Its `on_answer` is called later, never from within this method."""
 
     def cancel(self, call: Call) -> None:  # noqa: B027
-        """Nobody waits for this call any more. It is an isolated one, or the backend is not stateless."""
+        """Cancel a call whose caller has stopped waiting.
+
+        This is only used for isolated calls and stateful backends.
+        """
 
     def draw_seed(self, previous: Header | None) -> int:
-        """The seed of an episode whose reset names none. `previous` is its session's last episode."""
+        """Choose the seed for a reset that has none. `previous` is the header of the session's previous episode."""
         return secrets.randbits(53)
 
     def complete(self, header: Header, previous: Header | None) -> Header:
-        """A new episode's header, with whatever else this backend needs to repeat the episode."""
+        """Return a new episode's header with any further fields that this backend needs to replay the episode."""
         return header
 
     def vouches_for_forks(self) -> bool:
-        """Whether a fork is known to be the same game as its parent. Raises `conflict` if it is known not to be."""
+        """Return whether a fork is known to continue its parent's game. Raise `conflict` if it is known not to."""
         return True
 
     async def task_route(self, route: str, query: dict[str, Any] | None) -> Any:
-        """The answer to one of OpenEnv's routes for splits and tasks, or None if the description's tasks say it all."""
+        """Answer one of OpenEnv's routes for splits and tasks, or return None to use the description's tasks."""
         return None
 
     @abstractmethod
     async def replay(self, episode: Episode) -> dict[str, Any]:
-        """Play an episode again. `same` says whether every outcome was, and the rest says where one was not."""
+        """Replay an episode. In the result, `same` is true if every outcome matched. Other keys describe a mismatch."""
 
     async def ask(self, request: wire.Request, owner: str, header: Header | None = None, **options: Any) -> Any:
         """Submit a `Call` and wait for it. A `Failure` is raised as `EnvhostError`, and `Data` is decoded."""
@@ -93,7 +99,7 @@ class Backend(ABC):
     async def ask_and_identify(
         self, request: wire.Request, owner: str, header: Header | None = None, **options: Any
     ) -> tuple[Any, Description]:
-        """As `ask`, with the description of the server that answered."""
+        """Like `ask`, but also return the description of the server that answered."""
         future: asyncio.Future[wire.Answer] = asyncio.get_running_loop().create_future()
 
         def on_answer(answer: wire.Answer) -> None:
@@ -119,7 +125,7 @@ def result_of(answer: wire.Answer) -> Any:
 
 
 class TracedError(EnvhostError):
-    """A failure in an environment's code. Its traceback is kept for an admin, and is no part of the reply."""
+    """A failure in an environment's code. Its traceback is stored for admins, and is not sent in the reply."""
 
     traceback = ""
 

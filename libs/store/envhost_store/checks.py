@@ -1,4 +1,4 @@
-"""Checks that the stores can do what envhost needs. The services, `envhost up` and `envhost doctor` all use these."""
+"""Checks that the stores meet envhost's requirements. The services, `envhost up` and `envhost doctor` all use these."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ from envhost_store.settings import StoreSettings
 log = logging.getLogger(__name__)
 
 OLDEST_REDIS = 7
-"""The journal's scripts begin with `#!lua` and their flags, which came with Redis 7.0. Valkey reports itself as 7.2."""
+"""The journal's scripts start with `#!lua` and flags, which Redis 7.0 introduced. Valkey reports itself as 7.2."""
 _OLDEST_SQLITE = (3, 35)
 """The archive's statements use `RETURNING`."""
 _DURABLE_SETTINGS = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
@@ -32,9 +32,10 @@ _RETRY_S = 0.5
 
 @contextlib.asynccontextmanager
 async def refusing_unusable_stores(settings: StoreSettings, *, warn: bool = False) -> AsyncIterator[None]:
-    """Exit if a store cannot work. One that is down is checked when it first answers, and the service runs meanwhile.
+    """Exit the process if a store is unusable.
 
-    With `warn`, also log once what puts acknowledged steps at risk.
+    A store that is down is checked when it first responds, and the service runs in the meantime. With `warn`, each
+    problem that puts acknowledged steps at risk is also logged once.
     """
     warned: set[Finding] = set()
 
@@ -43,7 +44,7 @@ async def refusing_unusable_stores(settings: StoreSettings, *, warn: bool = Fals
         if errors := [each for each in found if each.level is Level.ERROR]:
             for each in errors:
                 log.error("%s", each)
-            os._exit(1)  # An orderly exit would bury the reason in tracebacks, and a service may be killed at any time.
+            os._exit(1)  # A normal exit would bury the reason in tracebacks. Services are safe to kill at any time.
         for each in found:
             if warn and each.level is Level.WARNING and each not in warned:
                 warned.add(each)
@@ -63,9 +64,9 @@ async def refusing_unusable_stores(settings: StoreSettings, *, warn: bool = Fals
 
 
 async def check_stores(settings: StoreSettings, *, with_own_redis: bool = True) -> list[Finding]:
-    """Check each Redis, and that this machine can use the database. It does not open the database.
+    """Check each Redis, and that this machine has a driver for the database. The database is not opened.
 
-    The Redis that `envhost up` runs is left out unless `with_own_redis`.
+    The Redis that `envhost up` runs is checked only if `with_own_redis` is set.
     """
     names = {}
     if settings.redis_url or with_own_redis:
@@ -103,7 +104,7 @@ async def _examine(connection: Connection, name: str, holds_journal: bool) -> Fi
         if node.get("cluster_enabled") and not connection.is_cluster:
             return _misplaced_cluster(name)
     await connection.redis.eval(_TRIAL_SCRIPT, 1, layout.outbox_key(0))
-    if any(node.get("role") == "slave" for node in nodes):  # It may be about to take over, so it is not refused.
+    if any(node.get("role") == "slave" for node in nodes):  # A replica may be about to be promoted, so only warn.
         return Finding(Level.WARNING, f"{name} is a replica, so it takes no writes.", "Name its primary.")
     if holds_journal and (missing := missing_settings(nodes)):
         return Finding(Level.WARNING, f"{name} can lose acknowledged steps.", settings_remedy(missing))
@@ -119,7 +120,7 @@ async def _examine(connection: Connection, name: str, holds_journal: bool) -> Fi
 
 
 def missing_settings(nodes: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The settings that durability needs and that some node is known to lack, such as `appendfsync always`."""
+    """Return the durability settings that some node is known to lack, such as `appendfsync always`."""
     return [
         f"{name} {needed}"
         for name, needed in _DURABLE_SETTINGS.items()
@@ -137,7 +138,7 @@ def _misplaced_cluster(name: str) -> Finding:
 
 
 def _explain(name: str, error: BaseException) -> Finding:
-    """Tell a Redis that will never work from one that is away, loading or busy."""
+    """Classify an error, to distinguish a Redis that will never work from one that is down, loading or busy."""
     cause = str(error).partition("\n")[0][:200].rstrip(". ") or f"it was silent for {_REPLY_S:g} s"
     if any(isinstance(each, exceptions.AuthenticationError) for each in (error, error.__cause__)):
         return Finding(Level.ERROR, f"{name} refuses the user name or the password.", "Correct them in the URL.")
@@ -152,7 +153,7 @@ def _explain(name: str, error: BaseException) -> Finding:
 
 
 def _address(url: str) -> str:
-    """Where a URL leads, without its password."""
+    """Return a URL's host and port, or its socket path, without the password."""
     parts = urlsplit(url)
     return parts.path if parts.scheme == "unix" else f"{parts.hostname or 'localhost'}:{parts.port or 6379}"
 

@@ -1,7 +1,7 @@
-"""Turns stored records into episodes, for the journal and the archive alike.
+"""Decodes stored records into episodes, for both the journal and the archive.
 
-A record that cannot be read is replaced by a stand-in, and the episode's `damage` says so. A record that states a later
-format is not damaged: it raises `NewerFormat`, and must be left for a process that can read it.
+A record that cannot be decoded is replaced by a stand-in, and the episode's `damage` field reports it. A record in a
+later format is not damaged. It raises `NewerFormat`, and must be left for a process that can read it.
 """
 
 import re
@@ -37,7 +37,7 @@ _loose_traces = msgspec.json.Decoder(LooseTrace)
 _pages = msgspec.json.Decoder(list[StepRecord | TracedStepRecord | Seal | Delta | int])
 
 _STATED_FORMAT = re.compile(rb'(?:\{"format":|\["\w+",|\[)([1-9]\d),')
-"""A later format must be numbered from 10 to 99, so that no record with one spoilt byte can pass for one."""
+"""Later formats must be numbered from 10 to 99, so that one corrupt byte cannot make a record look like one of them."""
 _STAND_IN_METADATA = Raw(b'{"damaged":true}')
 _STAND_IN_TOKEN = -1
 
@@ -56,9 +56,9 @@ def read_episode(
     bases: Mapping[int, bytes] | None = None,
     name: str | None = None,
 ) -> Episode:
-    """Decode the records from step `first` on. Inherited steps are left out, so the episode may start later.
+    """Decode the records from step `first` on. Inherited steps are omitted, so the result may start at a later step.
 
-    `bases` has the later records that `deltas.missing_bases` asks for. `name` is that of the session, if it is known.
+    `bases` contains the later records that `deltas.missing_bases` lists. `name` is the session's name, if it is known.
     """
     found = _read(_headers, header)
     if found and _is_consistent(found, episode_id, name):
@@ -86,13 +86,13 @@ def read_episode(
 
 
 def read_tail(episode_id: str, header: bytes, length: int, ending: Sequence[bytes], name: str | None = None) -> Episode:
-    """The header, last step and seal of a list of `length` records, of which `ending` has the last two."""
+    """Decode the header, last step and seal of a list of `length` records. `ending` contains the last two records."""
     entries = ending[-2:] if read_seal(ending[-1]) else ending[-1:]
     return read_episode(episode_id, header, entries, length - 1 - len(entries), name=name)
 
 
 def read_entry(stored: bytes) -> StepRecord | Seal | None:
-    """None if it is damaged."""
+    """Decode a step or a seal. Return None if the record is damaged."""
     entry: StepRecord | Seal | None = _read(_entries, stored)
     return entry
 
@@ -103,17 +103,20 @@ def read_seal(stored: bytes) -> Seal | None:
 
 
 def read_receipt(stored: bytes) -> Receipt:
-    """A damaged receipt matches no request, so a repeat of its request is a conflict and is not done twice."""
+    """Decode a receipt.
+
+    A damaged one matches no request, so a repeated request gets a conflict and never runs twice.
+    """
     return _read(_receipts, stored) or Receipt(FORMAT, "", 0, [])
 
 
 def read_loose_trace(stored: bytes) -> LooseTrace | None:
-    """None if it is damaged."""
+    """Decode a standalone trace. Return None if the record is damaged."""
     return _read(_loose_traces, stored)
 
 
 def find_damaged(records: Sequence[bytes], has_header: bool) -> list[int]:
-    """The indexes of the steps and seals that cannot be decoded. Deltas are not expanded, which would take long."""
+    """Return the indexes of the steps and seals that cannot be decoded. For speed, deltas are not expanded."""
     if _are_wellformed(records[has_header:]):
         return []
     damaged = [index for index in range(has_header, len(records)) if not _are_wellformed([records[index]])]
@@ -136,7 +139,7 @@ def is_stand_in(step: StepRecord) -> bool:
 
 
 def has_damaged_header(options: Raw) -> bool:
-    """Whether these are the options of a stand-in for a header. They have its bytes, with session id and row."""
+    """Return whether these are a stand-in header's options. They contain the damaged bytes, with session id and row."""
     return bytes(options).startswith(b'{"damaged_header":')
 
 
@@ -156,7 +159,7 @@ def _is_consistent(header: Header, episode_id: str, name: str | None) -> bool:
     inherits = header.format == COMPACT_FORMAT
     expected = header.parent.step if inherits and header.parent else 0
     is_ours = header.episode_id == episode_id and name in (None, f"{header.owner}/{header.session_id}")
-    if header.has_later_fields:  # Such a header states format 2 whether or not it inherits.
+    if header.has_later_fields:  # Such a header has format 2 whether or not it inherits steps.
         is_its_row = not header.row or header.row.index == header.seed
         return is_ours and inherits and header.inherited in (0, expected) and is_its_row
     return is_ours and header.inherited == expected
@@ -177,7 +180,7 @@ def _refuse_newer(stored: bytes) -> None:
 
 
 def _without_state(step: StepRecord) -> StepRecord:
-    """A `Raw` keeps all the bytes that it was decoded from, so the other parts are copied."""
+    """Drop a step's state to save memory. The other parts are copied, since a `Raw` keeps its whole source alive."""
     turn = replace(step.turn, state=NULL, observation=step.turn.observation.copy(), metadata=step.turn.metadata.copy())
     turn.calls = tuple(replace(call, result=call.result.copy()) for call in turn.calls)
     if isinstance(step, TracedStepRecord):
@@ -186,7 +189,7 @@ def _without_state(step: StepRecord) -> StepRecord:
 
 
 def _stand_in_header(episode_id: str, stored: bytes, name: str | None) -> Header:
-    """It has the names that can still be found in the stored bytes, and keeps those bytes in its options."""
+    """Build a stand-in from the names that survive in a damaged header. The damaged bytes are kept in its options."""
 
     def field(key: bytes) -> str:
         found = re.search(rb'"%b":"([\w.:+-]{1,128})"' % key, stored.partition(b'"options"')[0])

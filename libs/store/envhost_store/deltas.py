@@ -1,8 +1,8 @@
-"""Stores a large step as its difference from a later one, so that an episode's size grows with what changed in it.
+"""Stores a large step as its difference from a later step, so that an episode's size grows only with what changed.
 
-The last step is always stored whole, so stepping on, listing and forking from it decode no delta. When step N is
-committed, step N - 1 becomes a delta against it. Every 16th step waits for the next 16th, every 256th for the next
-256th, and so on. Any step is therefore at most 15 deltas of each stride away from a whole one.
+The last step is always stored whole, so stepping, listing and forking from the last step decode no delta. When step N
+is committed, step N - 1 becomes a delta against it. Every 16th step is instead stored against the next 16th step, every
+256th against the next 256th, and so on. Decoding any step therefore needs at most 15 deltas of each stride.
 
 A delta is a Zstandard frame, with a checksum, that uses the later step's stored bytes as its dictionary.
 """
@@ -26,13 +26,16 @@ _decode = msgspec.json.Decoder(Delta).decode
 
 
 def is_worthwhile(number: int, record: StepRecord) -> bool:
-    """Whether to store earlier steps against this one. A small episode is not worth the CPU, nor one that has ended."""
-    size = record.size - len(record.trace)  # A trace already holds only what is new.
+    """Return whether to store earlier steps as deltas against this one.
+
+    Small or ended episodes are not worth the CPU.
+    """
+    size = record.size - len(record.trace)  # A trace already contains only what is new.
     return size >= _SMALLEST_RECORD_BYTES and size * number >= _SMALLEST_EPISODE_BYTES and not record.turn.done
 
 
 def steps_based_on(number: int) -> list[int]:
-    """The earlier steps that are stored against this one."""
+    """Return the numbers of the earlier steps that are stored as deltas against step `number`."""
     found, stride = [0] if number == 1 else [], 1
     while number % stride == 0 and number > stride:
         if (number - stride) % (stride * _STRIDE):
@@ -42,7 +45,7 @@ def steps_based_on(number: int) -> list[int]:
 
 
 def make(record: bytes, base: bytes, distance: int) -> bytes | None:
-    """The delta that can replace a stored record, or None if it would save little."""
+    """Return a delta that can replace a stored record, or None if it would save little space."""
     if len(record) < _SMALLEST_RECORD_BYTES or is_delta(record):
         return None
     parameters = zstandard.ZstdCompressionParameters.from_level(
@@ -66,13 +69,13 @@ def may_be_in(records: bytes) -> bool:
 
 
 def missing_bases(entries: Sequence[bytes], first: int, bases: Mapping[int, bytes]) -> set[int]:
-    """The later steps that must still be added to `bases` to expand `entries`, which start at step `first`."""
+    """Return the later steps that must be added to `bases` before `entries`, from step `first`, can be expanded."""
     records = {**dict(enumerate(entries, first)), **bases}
     return {number + delta.distance for number, delta in _deltas(records).items()} - records.keys()
 
 
 def expand(records: Mapping[int, bytes]) -> Iterator[tuple[int, bytes]]:
-    """Each step's number and whole record, the latest first. A delta that cannot be expanded comes as it is stored."""
+    """Yield each step's number and whole record, latest first. A delta that cannot be expanded is yielded unchanged."""
     deltas, bases = _deltas(records), dict[int, bytes]()
     last_use = {number + deltas[number].distance: number for number in sorted(deltas, reverse=True)}
     for number in sorted(records, reverse=True):

@@ -9,7 +9,7 @@ class Level(enum.StrEnum):
     NOTE = "note"
     """Something that only some environments need is missing. It is not a problem."""
     WARNING = "warning"
-    """The service starts, but something is lost or at risk."""
+    """The service starts, but a feature is unavailable or data is at risk."""
     DOWN = "down"
     """A store does not answer. The service waits for it."""
     ERROR = "error"

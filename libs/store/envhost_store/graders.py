@@ -1,4 +1,4 @@
-"""The long graders that can be asked of an environment: its own, and those that the worker has for every one."""
+"""The long-running graders that are available for an environment: its own, and the worker's built-in ones."""
 
 import hashlib
 
@@ -12,11 +12,15 @@ JUDGE = GraderInfo(
     name="judge", version="1", deadline_s=600, description="A model grades the transcript against the rubric."
 )
 SCAN = GraderInfo(name="scan", version="1", deadline_s=600)
-"""The judge with a caller's own question or rubric. It is asked for with that, so no environment lists it."""
+"""The judge with a caller's own question or rubric. It requires that text, so no environment lists it as a grader."""
 
 
 def graders_of(description: Description, judge_model: str = "") -> list[GraderInfo]:
-    """The judge's version depends on the rubric and the model. An environment's grader overrides one of that name."""
+    """Return the graders that are available for an environment.
+
+    The judge's version depends on the rubric and the model. An environment's own grader overrides a built-in grader of
+    the same name.
+    """
     graders = [REPLAY]
     if description.rubric:
         digest = hashlib.sha256(repr((description.rubric, judge_model)).encode()).hexdigest()[:8]
@@ -25,7 +29,7 @@ def graders_of(description: Description, judge_model: str = "") -> list[GraderIn
 
 
 def scan_version(rubric: str, judge_model: str) -> str:
-    """It also names the scan in routes and links."""
+    """Return the grader version for a scan. It also serves as the scan's id in routes and links."""
     return hashlib.sha256(repr((SCAN.version, rubric, judge_model)).encode()).hexdigest()[:16]
 
 

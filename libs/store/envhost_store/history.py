@@ -1,4 +1,4 @@
-"""Reads episodes wherever they are: in the journal, or else in the archive."""
+"""Reads an episode from whichever store has it: the journal, or else the archive."""
 
 import contextlib
 from collections.abc import Sequence
@@ -18,7 +18,10 @@ _STEPS_AT_ONCE = 64
 
 
 class History:
-    """It reads the journal first. An episode is archived before it is trimmed, so this order never misses one."""
+    """Reads the journal first.
+
+    An episode is archived before it is trimmed from Redis, so this order never misses one.
+    """
 
     def __init__(self, journal: Journal, archive: AsyncArchive) -> None:
         self._journal = journal
@@ -27,9 +30,10 @@ class History:
         self._totals = Recent[str, tuple[int, Totals]](_TOTALS_REMEMBERED)
 
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
-        """Steps `first` to `last` (the end, by default) of an episode, with those that it inherits.
+        """Return steps `first` to `last` (by default, the end) of an episode, including the steps that it inherits.
 
-        It raises `unavailable` if it needs the archive and that is down, and `episode_lost` if a record is damaged.
+        Raises:
+            EnvhostError: `unavailable` if the archive is needed and is down, or `episode_lost` if a record is damaged.
         """
         episode = await self.salvage(episode_id, first, last)
         if episode and episode.damage:
@@ -39,12 +43,12 @@ class History:
         return episode
 
     async def salvage(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
-        """As `read`, but with a stand-in for each damaged record."""
+        """Like `read`, but replace each damaged record with a stand-in instead of raising."""
         episode = await self.read_own(episode_id, first, last)
         return episode and await self._complete(episode, first)
 
     async def _complete(self, episode: Episode, first: int) -> Episode:
-        """Put the inherited steps from `first` on in front. An episode that proves to be damaged is set aside."""
+        """Prepend the inherited steps from `first` on. An episode that turns out to be damaged is quarantined."""
         await self._set_aside_if_damaged(episode)
         parent = episode.header.parent
         while episode.first > first:
@@ -62,7 +66,8 @@ class History:
     async def _read_inherited(self, episode_id: str, first: int, last: int) -> Episode | None:
         """Read from the nearest ancestor that is not known to inherit step `last` itself.
 
-        A tree search makes long chains of forks, and each page of a read would otherwise fetch every link again.
+        A tree search creates long chains of forks. Without this shortcut, each page of a read would fetch every
+        ancestor again.
         """
         while (parent := self._inherits_from.get(episode_id)) and parent.step > last:
             episode_id = parent.episode_id
@@ -79,7 +84,7 @@ class History:
                 await self._journal.report_damage(episode_id, reason)
 
     async def read_own(self, episode_id: str, first: int, last: int | None) -> Episode | None:
-        """Without the steps that it inherits, and without acting on damage."""
+        """Read only the steps that the episode stores itself, and do not quarantine it if it is damaged."""
         if not layout.is_episode_id(episode_id):
             return None
         return await self._journal.read(episode_id, first, last) or await self._archive.read(episode_id, first, last)
@@ -92,7 +97,7 @@ class History:
         return await self._archive.run(lambda sql: sql.episodes.summary(episode_id))
 
     async def read_some(self, episode_ids: Sequence[str], most_bytes: int) -> dict[str, Episode | None]:
-        """Salvage whole episodes from the front of the list: at least one, and no more after `most_bytes` of them."""
+        """Salvage whole episodes in list order until they exceed `most_bytes`. At least one is returned."""
         archived = await self._archive.run(lambda sql: sql.episodes.read_some(episode_ids, most_bytes))
         found: dict[str, Episode | None] = {}
         for episode_id, own in archived.items():
@@ -105,7 +110,7 @@ class History:
         return found
 
     async def totals(self, episode: Summary) -> tuple[Header, Totals] | None:
-        """An episode's header, and the sums of the rewards of all its steps, also of those that it inherits."""
+        """Return an episode's header and the sums of its rewards, including those of inherited steps."""
         start = await self.read_own(episode.episode_id, 0, 0)
         if start is None:
             return None
@@ -115,7 +120,10 @@ class History:
         return start.header, await self._totals_at(episode.episode_id, episode.last_step, known)
 
     async def _totals_at(self, episode_id: str, last: int, known: tuple[int, Totals] | None = None) -> Totals:
-        """It goes on from the step that it last reached, since a live episode and a parent are asked for again."""
+        """Sum the rewards up to step `last`.
+
+        Partial sums are cached, since live episodes and parents are summed often.
+        """
         reached, totals = known or self._totals.get(episode_id) or (0, NO_TOTALS)
         if reached > last:
             reached, totals = 0, NO_TOTALS

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 REFRESH_S = 0.5
-"""How often a gateway looks for revocations."""
+"""How often a gateway checks for revoked keys."""
 
 
 class KeyRequest(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -37,7 +37,7 @@ class KeyRequest(Struct, forbid_unknown_fields=True, kw_only=True):
 
 
 class Key(KeyRequest, kw_only=True):
-    """`key_id` is public, and is the owner of all that the key makes."""
+    """A stored key. `key_id` is public, and is recorded as the owner of everything that the key creates."""
 
     key_id: str
     created_at: float

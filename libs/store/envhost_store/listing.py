@@ -1,7 +1,7 @@
-"""Lists, counts and searches episodes, in the journal and the archive together.
+"""Lists, counts and searches episodes across the journal and the archive.
 
-It reads the journal first. An episode is archived before it is trimmed, so this order never misses one. Redis has no
-index for filters, so a request looks at a bounded number of its episodes.
+The journal is read first. An episode is archived before it is trimmed from Redis, so this order never misses one. Redis
+has no index for filters, so a request scans a bounded number of the episodes there.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ from envhost_store.searching import Search, first_own_step
 from envhost_store.totals import group_of
 
 MOST_MATCHES = 20_000
-"""Of a search whose matches are counted or added up."""
+"""The maximum number of a search's matches that can be counted or aggregated."""
 _SCANNED_AT_ONCE = 250
 _MOST_SCANNED = 5000
 _STEPS_AT_ONCE = 64
@@ -35,7 +35,7 @@ _WHOLE_SEARCH_S = 60.0
 class Count(NamedTuple):
     episodes: int
     is_exact: bool
-    """If not, there may be more among the episodes in Redis that were not looked at."""
+    """If this is false, the episodes in Redis that were not scanned may contain more matches."""
 
 
 class Listing:
@@ -44,7 +44,7 @@ class Listing:
         self._archive = archive
 
     async def page(self, selection: Selection, cursor: str | None, limit: int, order: Order = "newest") -> Page:
-        """The selected episodes after the cursor. In an order by score, those without one come last, newest first."""
+        """Return the selected episodes after the cursor. In score order, unscored episodes come last, newest first."""
         has_score = bool(cursor) and ordering.split(cursor or "")[0] is not None
         if order == "newest" and has_score:
             raise EnvhostError("invalid", "cursor: it belongs to a list that is ordered by score; give that order too")
@@ -68,7 +68,7 @@ class Listing:
         return Count(len(known) + archived, recent.cursor is None)
 
     async def after_search(self, selection: Selection) -> Selection:
-        """The same episodes, named by their ids if a text selects them."""
+        """Run the selection's text search, if it has one, and return an equivalent selection by episode ids."""
         if not selection.text:
             return selection
         found, cursor, until = set[str](), None, time.monotonic() + _WHOLE_SEARCH_S
@@ -83,7 +83,7 @@ class Listing:
         )
 
     async def unarchived(self, selection: Selection) -> tuple[list[Summary], int]:
-        """The selected episodes that have ended but are still in Redis, and how many it passed over."""
+        """Return the selected episodes that have ended but are still in Redis, and the number that were not scanned."""
         most = _MOST_SCANNED // len(layout.SHARDS)
         shards = await asyncio.gather(*(self._journal.outbox(shard, most) for shard in layout.SHARDS))
         ids = [each for shard in shards for each in shard]
@@ -154,7 +154,10 @@ class Listing:
         return Page(found, selected.cursor, matches)
 
     async def _first_match(self, search: Search, episode: Summary) -> Match | None:
-        """If the episode is archived meanwhile, the archive's search comes later and finds it."""
+        """Search an episode in Redis.
+
+        If it is archived meanwhile, the search of the archive, which runs later, finds it.
+        """
         found = [await self._in_steps(search, episode), await self._in_loose_traces(search, episode)]
         return min(filter(None, found), key=lambda match: match.step, default=None)
 

@@ -1,6 +1,7 @@
-"""Stores and reads the traces that no step carries, wherever they are. A step's own trace is in its record.
+"""Stores and reads standalone traces, across the journal and the archive.
 
-Like `History`, it reads Redis first: a trace is archived before it is removed there, so this order never misses one.
+Like `History`, this reads Redis first. A trace is archived before it is removed from Redis, so this order never misses
+one.
 """
 
 import contextlib
@@ -24,11 +25,14 @@ class LooseTraces:
         self._history = history
 
     async def add(self, episode_id: str, trace: LooseTrace, most_bytes: int) -> int:
-        """Store a trace once, and give the step that it precedes. Each step has room for `most_bytes` of them."""
+        """Store a trace, idempotently, and return the step that it precedes.
+
+        Each step may have `most_bytes` of traces.
+        """
         record = encode(trace)
         if (step := await self._held.add(episode_id, record, most_bytes, None)) is None:
             archived = 0
-            with contextlib.suppress(EnvhostError):  # Like a step, a trace does not depend on the database.
+            with contextlib.suppress(EnvhostError):  # Like a step, a trace must be stored even if the database is down.
                 archived = await self._archive.run(lambda sql: sql.loose_traces.bytes_since_archiving(episode_id))
             step = await self._held.add(episode_id, record, most_bytes, archived)
         if step is None or step < 0:
@@ -36,25 +40,25 @@ class LooseTraces:
         return step
 
     async def having_any(self, episode_ids: Sequence[str]) -> set[str]:
-        """Those of these episodes that have such traces of their own."""
+        """Return the given episodes that have standalone traces of their own."""
         found, archived = await self._held.survey(episode_ids)
         return found | await self._archive.run(lambda sql: sql.loose_traces.having_any(archived)) if archived else found
 
     async def source_for_fork(self, parent: Header, step: int) -> Parent | UnsetType:
-        """The `traces_from` of a fork from that step."""
+        """Return the value of `Header.traces_from` for a fork from that step."""
         if step and (page := await self._page(parent.episode_id, 0)).traces and page.traces[0].step <= step:
             return Parent(parent.episode_id, step)
         source = parent.traces_from
         return Parent(source.episode_id, min(step, source.step)) if step and source else UNSET
 
     async def read(self, header: Header, after: int = 0) -> AsyncIterator[StoredTrace]:
-        """An episode's traces in their order, with those that it shares. A few may lie before the position `after`."""
+        """Yield an episode's traces in order, including inherited ones. A few may precede the position `after`."""
         sources, source = [Parent(header.episode_id, AFTER_ARCHIVING)], header.traces_from
         while source and (last := min(source.step, sources[-1].step)) >= after // STEP_SPAN:
             sources.append(Parent(source.episode_id, last))
             ancestor = await self._history.read_own(source.episode_id, 0, 0)
             source = ancestor.header.traces_from if ancestor else UNSET
-        seen = set[str]()  # A repeat of one that is already archived waits in Redis again.
+        seen = set[str]()  # A trace that is sent again after it was archived is in both stores.
         for each in reversed(sources):
             page, position = TracePage([], True), after
             while page.has_more and position // STEP_SPAN <= each.step:

@@ -1,6 +1,7 @@
-"""The orders of a list of episodes, and their cursors.
+"""The sort orders and cursors of episode lists.
 
-A cursor names the last episode of a page: `SCORE_ID` among those that are sorted by score, and otherwise `ID`.
+A cursor identifies the last episode of a page. It is `SCORE_ID` among episodes that are sorted by score, and otherwise
+`ID`.
 """
 
 from typing import Literal, NamedTuple
@@ -14,9 +15,9 @@ CURSOR_PATTERN = r"^((-?[0-9]{1,20}(\.[0-9]{1,24})?(e[+-][0-9]{1,3})?_)?[0-9a-f]
 class Page(NamedTuple):
     episodes: list[Summary]
     cursor: str | None
-    """Where the next page begins, if there may be one. A page that is short, or empty, can have one too."""
+    """Where the next page begins, if there may be one. Even a short or empty page can have a cursor."""
     matches: dict[str, Match] = {}
-    """Where a search found its text, by episode."""
+    """Where a search found its text, by episode id."""
 
 
 def cursor_of(episode: Summary, order: Order) -> str:
@@ -33,14 +34,14 @@ def split(cursor: str) -> tuple[float | None, str]:
 
 
 def rank(cursor: str, order: Order) -> tuple[float, int]:
-    """The key that sorts cursors as their episodes are listed. Those with a score and those without do not compare."""
+    """Return the sort key of a cursor. Cursors with a score are not comparable with cursors without one."""
     score, episode_id = split(cursor)
     direction = 1 if order == "score" else -1
     return direction * (score or 0.0), direction * int(episode_id, 16)
 
 
 def merge(pages: list[Page], order: Order, limit: int) -> Page:
-    """One page from those of several stores. It goes no further than the store that has looked the least far."""
+    """Merge the pages of several stores. The result stops at the earliest of their cursors, so it has no gaps."""
     end = min((page.cursor for page in pages if page.cursor), key=lambda cursor: rank(cursor, order), default=None)
     by_id = {each.episode_id: each for page in pages for each in page.episodes}
     ranked = sorted((rank(cursor_of(each, order), order), each.episode_id) for each in by_id.values())

@@ -1,4 +1,4 @@
-"""Takes ended episodes out of the journal, packed for the archive, and finds the damaged ones."""
+"""Reads ended episodes from the journal, packs them for the archive, and detects damaged ones."""
 
 import asyncio
 import logging
@@ -16,8 +16,9 @@ from envhost_store.totals import NO_TOTALS, Totals
 
 log = logging.getLogger(__name__)
 
-# For each list, its length and a page of its records from position ARGV[1]. Both a page and the whole reply end soon
-# after a size, so that Redis is never held up for long, and reading one archived step unpacks little else.
+# Returns each list's length and a page of its records from position ARGV[1]. The size of the whole reply is limited, so
+# that Redis is never blocked for long. A page becomes a chunk, so its size is limited too, to keep reading one archived
+# step cheap.
 _PAGES = Script("""#!lua flags=no-writes
 local call, start, pages, total = redis.call, tonumber(ARGV[1]), {}, 0
 for i, key in ipairs(KEYS) do
@@ -38,7 +39,7 @@ _OUTBOXES = [layout.outbox_key(shard) for shard in layout.SHARDS]
 
 
 class Outbox:
-    """Any number of workers may read the same episode: storing it twice changes nothing."""
+    """The queue of episodes to archive. Several workers may read the same episode, because archiving is idempotent."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -46,7 +47,7 @@ class Outbox:
         self._unreadable: set[str] = set()
 
     async def waiting(self, limit: int) -> list[list[str]]:
-        """For each shard, about `limit` of the episodes that have waited longest."""
+        """Return, for each shard, about `limit` of the episodes that have waited longest."""
         if not self._journal.connection.is_cluster and not await self._journal.connection.run(_ANY, _OUTBOXES, []):
             return []
         limit += len(self._unreadable)
@@ -54,7 +55,7 @@ class Outbox:
         return [[each for each in ids if each not in self._unreadable] for ids in shards]
 
     async def read(self, episode_ids: Sequence[str]) -> list[Packed]:
-        """Those of these episodes, all of one shard, that are still in Redis."""
+        """Pack the given episodes that are still in Redis. They must all be in one shard."""
         found: list[Packed | None] = []
         while len(found) < len(episode_ids):
             left = episode_ids[len(found) :]
@@ -72,12 +73,12 @@ class Outbox:
     async def _pack(self, episode_id: str, length: int, page: list[bytes]) -> Packed | None:
         try:
             packed = await self._read_all(episode_id, length, page)
-        except decoding.NewerFormat as error:  # It waits for a worker that can read it, and holds up no other.
+        except decoding.NewerFormat as error:  # Leave the episode for a newer worker, and skip it from now on.
             log.error("episode %s cannot be archived: %s", episode_id, error)
             self._unreadable.add(episode_id)
             return None
         if packed and packed.tail.damage and packed.tail.status != "lost":
-            await self._journal.set_aside(packed.tail)  # It stays in the outbox, and is read again with its seal.
+            await self._journal.set_aside(packed.tail)  # It stays in the outbox, and is next read with its seal.
             return None
         return packed
 
@@ -101,7 +102,7 @@ class Outbox:
             [(_, page)] = await self._pages([episode_id], chunks[-1].stop)
             if not page:  # Another worker has archived and trimmed it.
                 return None
-        if chunks[-1].stop > length:  # It was set aside meanwhile.
+        if chunks[-1].stop > length:  # The episode was quarantined in the meantime.
             return None
         tail = decoding.read_tail(episode_id, header, length, ending)
         tail.damage = tail.damage or damage
@@ -109,7 +110,7 @@ class Outbox:
 
 
 def _with_rewards(totals: Totals, records: Sequence[bytes]) -> Totals | None:
-    """None if there are deltas, since expanding them would hold up archiving."""
+    """Add the records' rewards to `totals`. Return None if there are deltas, since expanding them would be slow."""
     if any(map(deltas.is_delta, records)):
         return None
     return totals.plus(each for each in map(decoding.read_entry, records) if isinstance(each, StepRecord))

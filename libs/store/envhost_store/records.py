@@ -1,7 +1,7 @@
-"""The stored form of an episode: a header, a record for each step, and a seal if something else ended it.
+"""The stored form of an episode: a header, a record for each step, and a seal if the environment did not end it.
 
-This is a released format, which later versions must go on reading. Each record states the lowest format that can
-express it, so during an upgrade an older process still reads most of them. `envhost_store.decoding` reads them.
+This is a released format, which later versions must continue to read. Each record is written in the lowest format that
+can express it, so an older process can still read most records during an upgrade. `envhost_store.decoding` reads them.
 """
 
 from dataclasses import dataclass
@@ -14,14 +14,17 @@ from envhost.environment import Split
 
 FORMAT = 1
 COMPACT_FORMAT = 2
-"""The format of a `Delta`, a `Damaged` record and a `LooseTrace`, of a `Header` that inherits steps or has a row or
-earlier resets, and of a `StepRecord` that has calls, a snapshot or a trace, or was run by a later version than its
-episode's."""
+"""The format number of the records that format 1 cannot express.
+
+- A `Delta`, a `Damaged` record or a `LooseTrace`.
+- A `Header` that inherits steps, or has a row or earlier resets.
+- A `StepRecord` that has calls, a snapshot or a trace, or was run by a later version than its episode's.
+"""
 NULL = Raw(b"null")
 NO_TRACE = Raw()
 PLACEHOLDER = "0"
 FORFEITED = "forfeited: "
-"""Begins the reason in the seal of an episode that its agent gave up. The cause follows."""
+"""The prefix of the seal's reason for an episode that its agent forfeited. The cause follows the prefix."""
 _CALL_BYTES = 160
 
 Status = Literal["live", "finished", "truncated", "abandoned", "lost"]
@@ -33,7 +36,7 @@ class Parent(Struct, frozen=True):
 
 
 class Resets(Struct, frozen=True, array_like=True):
-    """A run of resets that differ only in their seeds, each of which is `stride` more than the one before."""
+    """A run of resets that differ only in their seeds. Each seed is `stride` more than the previous one."""
 
     first: wire.Spec
     count: int = 1
@@ -41,7 +44,7 @@ class Resets(Struct, frozen=True, array_like=True):
 
 
 class Header(Struct, frozen=True, kw_only=True, gc=False):
-    """What never changes in an episode. `alias` is the `episode_id` that an OpenEnv client chose.
+    """The immutable fields of an episode. `alias` is the `episode_id` that an OpenEnv client chose.
 
     The first `inherited` steps are read from the parent. In this episode's own list, each of them is a `PLACEHOLDER`.
     """
@@ -63,35 +66,35 @@ class Header(Struct, frozen=True, kw_only=True, gc=False):
     alias: str | None = None
     inherited: int = 0
     code_digest: str = ""
-    """Like `env_version`, it is of the code that ran the reset."""
+    """The digest of the code that ran the reset. `env_version` is the version of that same code."""
     row: wire.Row | UnsetType = UNSET
-    """The episode's row of its task's data set. It holds the reference answer, so only an admin may see it."""
+    """The episode's row of its task's data set. It contains the reference answer, so only an admin may see it."""
     earlier_resets: list[Resets] | UnsetType = UNSET
-    """What a foreign server that keeps its place on the socket was sent before this episode's reset."""
+    """The resets that preceded this episode on its socket, for a foreign server whose episodes depend on them."""
     traces_from: Parent | UnsetType = UNSET
-    """The nearest ancestor whose loose traces a fork shares, up to a step. A fork that has one inherits its steps."""
+    """The nearest ancestor whose standalone traces this fork shares, up to a step. Such a fork inherits its steps."""
 
     @property
     def has_later_fields(self) -> bool:
-        """Whether it holds what format 1 would drop, apart from `inherited`."""
+        """Whether the header has fields that format 1 would drop, other than `inherited`."""
         return bool(self.row or self.earlier_resets)
 
     @property
     def size(self) -> int:
-        """The bytes of the parts whose length varies."""
+        """The size in bytes of the variable-length fields."""
         resets = len(wire.encode(self.earlier_resets)) if self.earlier_resets else 0
         return len(self.options) + (len(self.row.values) if self.row else 0) + resets
 
     @property
     def spec(self) -> wire.Spec:
-        """What the episode's scenario is built from."""
+        """The inputs from which the episode's scenario is built."""
         if self.row:
             return wire.RowSpec(self.task, self.split, self.seed, self.options, self.row)
         return wire.Spec(self.task, self.split, self.seed, self.options)
 
 
 class StepRecord(Struct, array_like=True, tag="step", omit_defaults=True, gc=False):
-    """A step, or with a null action the reset. `token` lets a gateway recognise its own write."""
+    """A step, or the reset if the action is null. `token` lets a gateway recognise its own write."""
 
     format: int
     env_version: str
@@ -100,7 +103,7 @@ class StepRecord(Struct, array_like=True, tag="step", omit_defaults=True, gc=Fal
     action: Raw
     turn: wire.Turn
     code_digest: str | None = None
-    """That of the code which ran this step, if it is not the header's."""
+    """The digest of the code that ran this step, if it differs from the header's."""
 
     @staticmethod
     def of(
@@ -112,7 +115,7 @@ class StepRecord(Struct, array_like=True, tag="step", omit_defaults=True, gc=Fal
         code_digest: str | None = None,
         trace: Raw = NO_TRACE,
     ) -> "StepRecord":
-        """A process that knows only format 1 would drop the step's calls, its files and its trace."""
+        """Build a record. One with calls, files or a trace has format 2, since a format-1 reader would drop those."""
         if trace:
             return TracedStepRecord(COMPACT_FORMAT, env_version, token, at, action, turn, code_digest, trace)
         stated = COMPACT_FORMAT if turn.calls or turn.snapshot else FORMAT
@@ -124,19 +127,19 @@ class StepRecord(Struct, array_like=True, tag="step", omit_defaults=True, gc=Fal
 
     @property
     def size(self) -> int:
-        """The bytes of the parts whose length varies."""
+        """The size in bytes of the variable-length fields."""
         turn = self.turn
         results = sum(len(call.result) + _CALL_BYTES for call in turn.calls) if turn.calls else 0
         outcome = len(turn.state) + len(turn.observation) + len(turn.metadata) + results
         return len(self.action) + outcome + len(self.trace)
 
     def digest_in(self, header: Header) -> str:
-        """The digest of the code that ran this step of that episode. It is empty if it is not known."""
+        """Return the digest of the code that ran this step, or an empty string if it is not known."""
         return header.code_digest if self.code_digest is None else self.code_digest
 
 
 class TracedStepRecord(StepRecord, tag="traced"):
-    """A kind of its own, since an array holds every field, and a step without a trace should take no more room."""
+    """A step with a trace. It has its own tag so that steps without a trace need no extra field in their arrays."""
 
     trace: Raw = NULL
 
@@ -150,7 +153,7 @@ class Delta(Struct, array_like=True, tag="delta", gc=False):
 
 
 class Damaged(Struct, array_like=True, tag="damaged"):
-    """In the archive, the bytes of a record that could not be read."""
+    """The archive's wrapper for the bytes of a record that could not be decoded."""
 
     format: int
     data: bytes
@@ -167,7 +170,7 @@ class Seal(Struct, array_like=True, tag="seal", gc=False):
 
 
 class LooseTrace(Struct, array_like=True, tag="trace"):
-    """A trace that no step carries. Equal records count as one, so `token` sets apart those that are alike."""
+    """A trace that is stored separately from any step. Equal records are deduplicated, so `token` tells them apart."""
 
     format: int
     token: str
@@ -176,7 +179,7 @@ class LooseTrace(Struct, array_like=True, tag="trace"):
 
 
 class Receipt(Struct, array_like=True):
-    """What a request with an id did: `digest` identifies its body, and `episodes` are the ones it began."""
+    """The result of a request that had an id. `digest` identifies its body, and `episodes` are those that it began."""
 
     format: int
     digest: str
@@ -194,25 +197,28 @@ class Episode:
     seal: Seal | None = None
     first: int = 0
     has_all_states: bool = True
-    """A step that is stored as a delta is read without its state, unless it is the first or the last of those read."""
+    """False if some states were dropped.
+
+    A delta is read without its state, unless it is the first or last step read.
+    """
     damage: str | None = None
-    """Says which record could not be read, if any. Each such record is replaced by an empty stand-in."""
+    """A message about the record that could not be decoded, if any. Each such record is replaced by a stand-in."""
     inherited_damage: str | None = None
-    """As `damage`, for steps that another episode holds. This one can still be played."""
+    """Like `damage`, but for inherited steps. The episode itself can still be played."""
 
     @property
     def last(self) -> int:
-        """The number of the last step held here."""
+        """The number of the last step in `steps`."""
         return self.first + len(self.steps) - 1
 
     @property
     def size(self) -> int:
-        """The bytes of the header and the steps held here."""
+        """The size in bytes of the header and `steps`."""
         return self.header.size + sum(step.size for step in self.steps)
 
     @property
     def status(self) -> Status:
-        """Right only if the episode's last step is held here."""
+        """The episode's status. It is correct only if `steps` includes the episode's last step."""
         if self.seal:
             return self.seal.status
         turn = self.steps[-1].turn

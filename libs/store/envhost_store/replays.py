@@ -1,4 +1,4 @@
-"""Compares a stored outcome with its replay, for our own environments and for foreign ones."""
+"""Compares a stored outcome with its replay, for both native and foreign environments."""
 
 from collections.abc import Collection
 from typing import Any
@@ -18,7 +18,7 @@ Differences = dict[str, dict[str, str]]
 def differences(
     stored: wire.Turn, replayed: wire.Turn, ignore: Collection[str] = (), shown_chars: int = SHOWN_CHARS
 ) -> Differences:
-    """The parts of an outcome that differ, apart from the fields named in `ignore`, at any depth."""
+    """Return the parts of an outcome that differ. Fields named in `ignore` are skipped, at any depth."""
     found = {}
     for name in _OUTCOME:
         if getattr(stored, name) != getattr(replayed, name):
@@ -29,12 +29,12 @@ def differences(
 
 
 def refusal(message: str) -> Differences:
-    """The difference when a replay refuses what was once accepted."""
+    """Return the difference to report when a replay rejects an action that was originally accepted."""
     return {"outcome": {"stored": "a step", "replayed": message}}
 
 
 def _excerpts(old: str, new: str, length: int) -> dict[str, str]:
-    """Long texts are cut to the same stretch, which holds their first difference."""
+    """Cut both texts to the same range, which contains their first difference."""
     start = 0
     while old[start : start + length] == new[start : start + length]:
         start += length // 2

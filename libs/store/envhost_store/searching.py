@@ -1,4 +1,4 @@
-"""Finds a text in a step's action or trace, whatever its case, and however its JSON was escaped."""
+"""Finds text in a step's action or trace, ignoring case and JSON escapes."""
 
 import contextlib
 import re
@@ -21,7 +21,7 @@ class _Call(Struct):
 
 
 class _Trace(Struct):
-    """The parts of a trace that hold text. A call's own messages are edits of earlier ones."""
+    """The parts of a trace that contain text. A call's own messages are stored as edits of earlier messages."""
 
     messages: list[dict[str, Any]] = []
     calls: list[_Call] | None = None
@@ -31,7 +31,7 @@ _read_trace = msgspec.json.Decoder(_Trace).decode
 
 
 def first_own_step(episode: Summary) -> int:
-    """What a fork shares with its parent was the parent's doing, and is found there."""
+    """Return the first step to search. Steps that a fork shares with its parent match only in the parent."""
     return episode.parent.step + 1 if episode.parent else 0
 
 
@@ -41,7 +41,7 @@ class Search:
         self._words = sorted(re.findall(rb"\w+", text.encode().lower()), key=len, reverse=True)[:_TESTED_WORDS]
 
     def may_be_in(self, json: bytes | Raw) -> bool:
-        """A quick test that spares most decoding. JSON can hide an ASCII letter only in a `\\u00..` escape."""
+        r"""A quick prefilter that avoids most decoding. JSON can hide an ASCII letter only in a `\u00..` escape."""
         lowered = bytes(json).lower()
         for word in self._words:
             if word not in lowered:
@@ -67,7 +67,10 @@ class Search:
 
 
 def _in_lower_case(text: str) -> str:
-    """Each character keeps its place. A pattern that ignores case can take seconds on one repetitive text."""
+    """Lower the case without changing any character's index.
+
+    This is used instead of a case-insensitive regular expression, which can take seconds on a repetitive text.
+    """
     return text.replace("İ", "i").lower().replace("ς", "σ")
 
 
@@ -78,7 +81,7 @@ def _said_in(trace: _Trace) -> list[Any]:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """Every string and number in some JSON data. A tool call's arguments are often JSON inside a string."""
+    """Yield every string and number in JSON data, including JSON inside strings, such as a tool call's arguments."""
     if isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _texts(each)

@@ -1,4 +1,4 @@
-"""Gives each step one trace as an episode is read: those that came by themselves before it, and then its own."""
+"""Merges the standalone traces that preceded each step with the step's own trace, as an episode is read."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,7 +17,7 @@ _DAMAGED = Raw(b'{"damaged":true,"messages":[]}')
 
 
 class ShownTraces:
-    """Steps must be asked for in their order, from the one at which `loose` begins."""
+    """Builds one trace per step. Request the steps in order, starting from the step at which `standalone` begins."""
 
     def __init__(self, episode: Summary, loose: AsyncIterator[StoredTrace]) -> None:
         self._episode = episode
@@ -25,7 +25,10 @@ class ShownTraces:
         self._ahead: StoredTrace | None = None
 
     async def of_step(self, number: int, own: Raw = NO_TRACE) -> Raw:
-        """The last step of an ended episode also has those that no step followed."""
+        """Return a step's merged trace.
+
+        The last step of an ended episode also gets the traces that arrived after it.
+        """
         before = await self._up_to(number)
         is_end = number == self._episode.last_step and self._episode.status != "live"
         after = await self._up_to(AFTER_ARCHIVING) if is_end else []
@@ -42,7 +45,10 @@ class ShownTraces:
 
 
 def _joined(before: list[StoredTrace], own: Raw, after: list[StoredTrace]) -> Raw:
-    """A damaged trace costs its step's whole trace, since the others may build on it. The episode itself is whole."""
+    """Join traces into one. If any is damaged, so is the result, because the others may refer to it.
+
+    The episode itself is not affected.
+    """
     records = [decoding.read_loose_trace(each.record) for each in (*before, *after)]
     texts = [each.trace for each in records if each]
     if len(texts) < len(records):

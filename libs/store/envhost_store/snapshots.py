@@ -1,4 +1,4 @@
-"""The stored form of a workspace. A snapshot is a blob of JSON, which names its layers by their digests."""
+"""The stored form of a workspace. A snapshot is a JSON blob that lists its layers by their digests."""
 
 import hashlib
 
@@ -14,21 +14,21 @@ FORMAT = 1
 class Snapshot(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     image: tuple[Digest, ...] | None = None
-    """The base: an image's layers in OCI's format, lowest first. With None, it is the machine's own programs."""
+    """The base image's layers in OCI format, lowest first. None means that the base is the host's own programs."""
     layers: tuple[Digest, ...] = ()
-    """What operations have changed, lowest first, in the sandbox service's own format."""
+    """The changes that operations have made, lowest layer first, in the sandbox service's own format."""
     directory: str = "/workspace"
     variables: dict[str, str] = {}
-    """Those that commands get, over the sandbox's own defaults."""
+    """Environment variables for commands. They override the sandbox's defaults."""
     keeps: tuple[Digest, ...] = ()
-    """Other snapshots that an episode on this one may still need, such as its tests. Later snapshots inherit it."""
+    """Other snapshots that an episode may still need, such as its tests. Later snapshots inherit this list."""
     used_bytes: int = 0
     used_files: int = 0
-    """What can be seen of `layers`, which is what the limit on disk counts."""
+    """The number of files that are visible in `layers`. This and `used_bytes` count against the disk limit."""
 
 
 class NewerSnapshot(ValueError):
-    """A snapshot of a format that is not known here."""
+    """The snapshot has a format that this version of envhost does not know."""
 
 
 class _Stated(Struct):
@@ -40,12 +40,12 @@ def save_snapshot(blobs: BlobStore, snapshot: Snapshot) -> str:
 
 
 def digest_of(snapshot: Snapshot) -> str:
-    """What `save_snapshot` would return."""
+    """Return the digest that `save_snapshot` would return, without storing anything."""
     return hashlib.sha256(encode(snapshot)).hexdigest()
 
 
 def load_snapshot(blobs: BlobStore, digest: str) -> Snapshot:
-    """Raises `BlobError`, or `ValueError` if the blob is not a snapshot of a format that is known here."""
+    """Load a snapshot. Raise `BlobError`, or `ValueError` if the blob is not a snapshot in a known format."""
     stored = blobs.get(digest)
     if (stated := msgspec.json.decode(stored, type=_Stated).format) != FORMAT:
         raise NewerSnapshot(f"snapshot {digest} has the format {stated}, which needs a later envhost")

@@ -1,6 +1,6 @@
-"""Adds up ended episodes: in all, by task or scenario, by group and over time.
+"""Aggregates ended episodes: overall, by task or scenario, by group and over time.
 
-docs/guides/evaluating/statistics.md has the rules.
+docs/guides/evaluating/statistics.md describes the rules.
 """
 
 import math
@@ -19,11 +19,11 @@ ENDINGS = ("finished", "truncated", "forfeited", "abandoned", "lost")
 _MOST_PERIODS = 40
 _SHORTEST_PERIOD = 16
 _ROUNDING = 1e-9
-"""Rewards that differ by less are the same: adding the same numbers in another order can do that."""
+"""Rewards that differ by less count as equal, because summing in another order can cause such a difference."""
 
 
 class Ended(Struct, gc=False, order=True):
-    """What is counted of one episode. `ending` is its status, or `forfeited`."""
+    """The fields of one episode that statistics use. `ending` is its status, or `forfeited`."""
 
     episode_id: str
     group_id: str
@@ -42,7 +42,7 @@ class Ended(Struct, gc=False, order=True):
 
 
 class Groups(Struct):
-    """`no_spread` is counted beside the other three, which exclude each other."""
+    """Counts of groups by outcome. The first three are mutually exclusive, and `no_spread` is counted independently."""
 
     all_failed: int = 0
     mixed: int = 0
@@ -51,7 +51,7 @@ class Groups(Struct):
 
 
 class Figures(Struct, kw_only=True, gc=False):
-    """The means are of the `played` episodes: those that the environment ended, and the forfeited ones."""
+    """Counts and means. The means cover the `played` episodes: those that the environment ended, and forfeited ones."""
 
     episodes: int
     played: int
@@ -62,7 +62,7 @@ class Figures(Struct, kw_only=True, gc=False):
 
 
 class Row(Figures, kw_only=True):
-    """A task or a scenario. `episode_id` is that of its first episode."""
+    """The figures of a task or a scenario. `episode_id` is the id of its first episode."""
 
     env: str
     task: str | None
@@ -88,11 +88,11 @@ class Statistics(Figures, kw_only=True):
     row_count: int
     timeline: list[Period]
     uncounted: int = 0
-    """Episodes that may match, but that a worker has yet to archive or to add up."""
+    """The number of episodes that may match, but that a worker has not yet archived or summed."""
 
 
 class _Sums(Struct, gc=False):
-    """The running sums of some episodes. A score or a verdict may be missing, so each has a count of its own."""
+    """Running sums over some episodes. A score or a verdict may be missing, so each has its own count."""
 
     episodes: int = 0
     played: int = 0
@@ -137,7 +137,7 @@ class _Sums(Struct, gc=False):
 
     @property
     def _has_verdict(self) -> bool:
-        """Where the environment gives none, forfeits alone must not make a pass rate of 0."""
+        """Whether a pass rate is meaningful. If the environment gives no verdicts, some forfeits must not make it 0."""
         return self.judged > self.forfeited or self._all_gave_up
 
     def count_as_group(self, groups: Groups) -> bool:
@@ -147,7 +147,7 @@ class _Sums(Struct, gc=False):
             groups.all_failed += self.solved == 0
             groups.mixed += 0 < self.solved < self.judged
             groups.all_solved += self.solved == self.judged
-        # A trainer charges for a forfeit, which sets it apart from an episode that was played to its end.
+        # A trainer penalises a forfeit, so a group with both forfeited and completed episodes has a spread.
         is_even = math.isclose(self.lowest, self.highest, rel_tol=_ROUNDING, abs_tol=_ROUNDING)
         groups.no_spread += is_even and self.forfeited in (0, self.played)
         return True
@@ -183,7 +183,7 @@ class _Period:
 
 
 class _Group(Struct, gc=False):
-    """Over time, a scenario that a trainer comes back to counts once for each visit."""
+    """The episodes of one scenario. In the timeline, a scenario counts once for each time that a trainer visits it."""
 
     env: str
     task: str | None
@@ -193,13 +193,13 @@ class _Group(Struct, gc=False):
     sums: _Sums
     visit: _Sums
     visit_began: int
-    """The number of the visit's first episode."""
+    """The index of the current visit's first episode."""
     first_ended_at: float
-    """When that episode ended. Whatever began before then belongs to the visit."""
+    """When that first episode ended. Any episode that began before then belongs to the same visit."""
 
 
 class Tally:
-    """Takes about `expected` episodes, the oldest first."""
+    """Accumulates statistics. Add about `expected` episodes, oldest first, and then call `finish`."""
 
     def __init__(self, expected: int) -> None:
         self._period_size = max(_SHORTEST_PERIOD, math.ceil(expected / _MOST_PERIODS))
@@ -263,7 +263,7 @@ class Tally:
         )
 
     def _tasks(self) -> list[_Group]:
-        """Each task's first group, with the sums of the others added to its own."""
+        """Merge each task's groups into its first group, and return those."""
         tasks: dict[tuple[str, str | None], _Group] = {}
         for group in self._groups.values():
             if (first := tasks.setdefault((group.env, group.task), group)) is not group:
@@ -272,7 +272,7 @@ class Tally:
 
 
 def _difficulty(sums: _Sums, ranking: Ranking) -> tuple[float, ...]:
-    """By pass rate, score and reward, and among equals the better known first. What is unknown comes last."""
+    """Return a sort key: pass rate, score, reward, and then the most played first. Missing values sort last."""
     figures, sign = sums.figures(), 1 if ranking == "hardest" else -1
     means = (figures[name] for name in ("success_rate", "mean_score", "mean_reward"))
     return *(math.inf if mean is None else sign * mean for mean in means), -sums.played

@@ -1,4 +1,4 @@
-"""What statistics need of an episode besides its summary: its group, and the sums of its rewards."""
+"""The values that statistics need besides an episode's summary: its group, and the sums of its rewards."""
 
 import contextlib
 import hashlib
@@ -11,7 +11,7 @@ from envhost.wire import encode
 from envhost_store.records import Header, StepRecord
 
 _MOST_COMPONENTS = 64
-"""Further names are dropped, so that an environment which makes up a name at each step cannot fill the archive."""
+"""Further names are dropped, so that an environment that invents a name at each step cannot fill the archive."""
 
 
 class _Metadata(msgspec.Struct):
@@ -41,7 +41,7 @@ NO_TOTALS = Totals(0.0, {})
 
 
 def add_components(sums: dict[str, float], more: Mapping[str, float | None]) -> None:
-    """A sum that overflowed is stored as null."""
+    """Add `more` to `sums`. None, which is how a sum that overflowed is stored, counts as 0."""
     for name, value in more.items():
         if name in sums:
             sums[name] += value or 0.0
@@ -50,7 +50,7 @@ def add_components(sums: dict[str, float], more: Mapping[str, float | None]) -> 
 
 
 def _components_of(step: StepRecord) -> dict[str, float]:
-    """Somebody else's server may use the name for something else."""
+    """Return a step's reward components. A foreign server may use the key for other data, which is ignored."""
     try:
         return _read_metadata(step.turn.metadata).reward_components
     except (ValueError, RecursionError):
@@ -58,7 +58,10 @@ def _components_of(step: StepRecord) -> dict[str, float]:
 
 
 def group_of(header: Header) -> str:
-    """The same for all episodes with one environment, task, split, seed and options. It is stored, so it is fixed."""
+    """Return the id shared by episodes with the same environment, task, split, seed and options.
+
+    The id is stored, so this formula must never change.
+    """
     options = bytes(header.options)
     with contextlib.suppress(ValueError, RecursionError):
         options = msgspec.json.encode(msgspec.json.decode(options), order="sorted")

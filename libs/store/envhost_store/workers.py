@@ -1,4 +1,4 @@
-"""The names of the queues, and which workers serve them. A live worker keeps renewing a key in the plain Redis."""
+"""The queues' names, and the workers that serve them. A live worker keeps renewing a key in the non-cluster Redis."""
 
 from typing import Any
 
@@ -20,11 +20,11 @@ redis.call('SADD', KEYS[2], KEYS[1])
 
 class WorkerInfo(msgspec.Struct):
     runners: dict[str, int]
-    """The most jobs that it runs at once, by queue."""
+    """The maximum number of jobs that the worker runs at once, by queue."""
 
 
 def announce(redis: Redis, name: str, worker: WorkerInfo) -> None:
-    """This is a script so that it also works when Redis is at its memory limit."""
+    """Renew a worker's heartbeat. This uses a script so that it also works when Redis is at its memory limit."""
     redis.eval(_ANNOUNCE, 2, f"{_ALL}:{name}", _ALL, msgspec.json.encode(worker), _SILENCE_S)
 
 
@@ -34,7 +34,7 @@ def withdraw(redis: Redis, name: str) -> None:
 
 
 async def alive(redis: Any) -> list[WorkerInfo]:
-    """`redis` is an asynchronous client."""
+    """Return the live workers. `redis` must be an asynchronous client."""
     keys = list(await redis.smembers(_ALL))
     found = dict(zip(keys, await redis.mget(keys), strict=True)) if keys else {}
     if gone := [key for key, stored in found.items() if stored is None]:

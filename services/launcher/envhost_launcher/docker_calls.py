@@ -1,4 +1,4 @@
-"""The calls to Docker. Every method blocks, and raises `EngineError`."""
+"""A thin wrapper around Docker's API. Every method blocks, and raises `EngineError` on failure."""
 
 import contextlib
 import socket
@@ -39,7 +39,7 @@ def _engine_errors(doing: str) -> Iterator[None]:
 
 class Docker:
     def __init__(self, installation: str) -> None:
-        """It sees only the containers that carry this installation's label."""
+        """Manage only the containers that have this installation's label."""
         self._installation = installation
 
     @cached_property
@@ -47,13 +47,13 @@ class Docker:
         return docker.from_env(max_pool_size=64)
 
     def containers(self) -> dict[str, bool]:
-        """The id of each container, and whether it has ended."""
+        """Map the id of each container to whether it has exited."""
         with _engine_errors("reach Docker"):
             found = self._client.api.containers(all=True, filters={"label": f"{LABEL}={self._installation}"})
         return {each["Id"]: each["State"] in ("exited", "dead") for each in found}
 
     def start(self, registration: Registration) -> Container:
-        """Once an image has been examined, it is run by its id: a tag may move."""
+        """Start a container. An image that has been probed is run by its id, because its tag may since have moved."""
         source = registration.source
         wanted = registration.image_id or source.image or ""
         with _engine_errors(f"get the image {source.image}"):
@@ -92,7 +92,7 @@ class Docker:
         )
 
     def attach(self, container_id: str, command: list[str]) -> socket.socket:
-        """Run a command in a container. The socket takes its input, and gives its output in Docker's frames."""
+        """Run a command in a container. Return a socket for its input and its output, which is in Docker's frames."""
         with _engine_errors("enter a container"):
             execution = self._client.api.exec_create(container_id, command, stdin=True, stderr=False)
             stream: Any = self._client.api.exec_start(execution["Id"], socket=True)

@@ -1,4 +1,4 @@
-"""What the launcher needs of whatever runs servers."""
+"""The interface through which the launcher starts and stops servers."""
 
 from typing import NamedTuple, Protocol
 
@@ -7,7 +7,7 @@ from envhost_backends.proxy.registry import Registration
 
 
 class EngineError(Exception):
-    """A server cannot be started or reached. The message is shown to whoever asked for the server."""
+    """A server cannot be started or reached. The message is shown to the caller who needed the server."""
 
 
 class Started(NamedTuple):
@@ -16,15 +16,15 @@ class Started(NamedTuple):
 
 
 class Engine(Protocol):
-    """Every method may raise `EngineError`."""
+    """Runs servers. Every method may raise `EngineError`."""
 
     async def start(self, registration: Registration) -> Started: ...
 
     async def servers(self) -> dict[str, bool]:
-        """The id of each server that has not been removed, and whether it has ended."""
+        """Map the id of each server that has not been removed to whether it has exited."""
 
     async def failure(self, server_id: str) -> str:
-        """Why a server ended without ever working. It is empty for one that had worked, which is just replaced."""
+        """Return why a server exited without ever responding. Return "" if it had been working, to have it replaced."""
 
     async def remove(self, server_id: str) -> None:
-        """End a server, if it is there."""
+        """Stop and remove a server, if it exists."""

@@ -1,7 +1,7 @@
-"""Keeps a server running for every slot that a gateway holds, and no other server.
+"""Keeps a server running for every slot that a gateway holds, and stops all other servers.
 
-It accepts no commands. It only reads the registry and the leases, so it can only ever start a registered image, or
-the one folder that its engine was made for.
+The launcher accepts no commands. It only reads the registry and the leases, so it can only ever start a registered
+image, or the one folder that its engine was created for.
 """
 
 import asyncio
@@ -52,7 +52,7 @@ class _Server:
 
 class Launcher:
     def __init__(self, journal: Journal, engine: Engine, linger_s: float, name: str = IMAGES) -> None:
-        """It runs the registrations whose `launcher_of` is `name`. Only one launcher of a name works at a time."""
+        """Run the registrations whose `launcher_of` is `name`. Only one launcher with that name is active at a time."""
         self.leases = Leases(journal, _LEASE_S)
         self._engine = engine
         self._linger_s = linger_s
@@ -65,7 +65,10 @@ class Launcher:
         self._engine_asked_at = 0.0
 
     async def run_for_ever(self) -> None:
-        """While Redis is down, the servers are left as they are."""
+        """Reconcile the servers with the leases until cancelled.
+
+        While Redis is down, the servers are left as they are.
+        """
         heartbeat = asyncio.create_task(self._heartbeat())
         try:
             while True:
@@ -90,7 +93,7 @@ class Launcher:
         if time.monotonic() > self._engine_asked_at + _ASK_ENGINE_EVERY_S:
             await self._compare_with_engine()
         settled = self._settled()
-        listed = await self._directory.listed()  # First, so that the registry knows every server that is listed.
+        listed = await self._directory.listed()  # Read this first, so that the registry covers every listed server.
         registrations = (await self._registry.all()).values()
         own = [each for each in registrations if launcher_of(each) == self._name]
         others = _server_names(each for each in registrations if launcher_of(each) != self._name)
@@ -119,7 +122,7 @@ class Launcher:
         return time.monotonic() > server.wanted_at + self._linger_s + _POLL_EVERY_S
 
     async def _start(self, name: str, server: _Server, registration: Registration) -> None:
-        with contextlib.suppress(EnvhostError):  # A server that is not listed is replaced.
+        with contextlib.suppress(EnvhostError):  # If publishing fails, the server is unlisted and gets replaced.
             try:
                 server.server_id, status = await self._engine.start(registration)
             except EngineError as error:
@@ -142,7 +145,7 @@ class Launcher:
             for name, server in settled.items():
                 if server.failed_at is None and ended.get(server.server_id, True):
                     await self._handle_exit(name, server, server.server_id in ended)
-            if len(settled) >= len(self._servers):  # A server that is starting has no known id yet.
+            if len(settled) >= len(self._servers):  # The id of a server that is still starting is not known yet.
                 await self._remove(ended.keys() - {each.server_id for each in self._servers.values()})
             self._engine_error = ""
         except EngineError as error:

@@ -1,7 +1,7 @@
-"""Carries connections into a container that has no network, through the input and output of a command run in it.
+"""Tunnels connections into a container that has no network, through the stdin and stdout of a command run in it.
 
-So the container can reach nothing at all, and the gateway needs no route to it. The command is a few lines for the
-image's own Python, which every OpenEnv server has.
+The container therefore cannot reach anything, and the gateway needs no route to it. The command is a short script for
+the image's own Python, which every OpenEnv server has.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ _PIECE_BYTES = 1 << 16
 _FRAME = struct.Struct(">4xI")
 _WITH_PYTHON = 'exec "$(command -v python3 || command -v python)" -I -S -c "$0" "$1"'
 
-# It waits for the server to listen, and ends as soon as either side does.
+# This script waits for the server to listen, and exits as soon as either side closes.
 _INSIDE = """
 import os, select, socket, sys, time
 caller = select.poll()
@@ -52,13 +52,13 @@ class Tunnel:
         self._server: asyncio.Server | None = None
 
     async def listen(self, host: str) -> str:
-        """Returns the base URL of the container's server."""
+        """Start listening, and return the base URL at which the container's server can be reached."""
         self._server = await asyncio.start_server(self._carry, host, 0)
         address, port = self._server.sockets[0].getsockname()[:2]
         return f"http://{f'[{address}]' if ':' in address else address}:{port}"
 
     def close(self) -> None:
-        """Open connections end with the container."""
+        """Stop listening. Open connections close when the container stops."""
         if self._server:
             self._server.close()
 

@@ -1,1 +1,1 @@
-"""The sandbox service: runs one operation on a snapshot of files, and stores the new snapshot. It holds no episode."""
+"""The sandbox service, which runs one operation on a snapshot of files and stores the new snapshot. It is stateless."""

@@ -63,7 +63,7 @@ def main() -> None:
         turns = Turns(settings.sandbox_commands, settings.sandbox_max_queued)
         server = Server(runner, turns, bounds_memory=bool(memory))
         asyncio.run(_serve(server.application, arguments.listen, until_input_ends=bool(scratch)))
-    if not is_child:  # Otherwise the first process cleans up, when this one has ended.
+    if not is_child:  # Otherwise the parent process cleans up after this one exits.
         clean_up()
     sys.exit(bool(arguments.check and isinstance(runner, str)))
 
@@ -111,7 +111,8 @@ async def _serve(application: web.Application, address: str, *, until_input_ends
     except OSError as error:
         sys.exit(f"envhost: cannot listen on {address}: {error.strerror or error}")
     await ended.wait()
-    for number in (signal.SIGINT, signal.SIGTERM):  # One sent to the process group comes twice.
+    # A signal to the process group arrives twice, as the parent forwards it.
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     await runner.cleanup()
 

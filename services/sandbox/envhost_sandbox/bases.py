@@ -1,4 +1,4 @@
-"""What lies beneath a workspace's own layers: the machine's programs, and the files that every sandbox is given."""
+"""The layers beneath a workspace's own: the host's programs, and the files that every sandbox receives."""
 
 import contextlib
 import errno
@@ -37,11 +37,11 @@ _COMMON_FILES = {
 
 
 class Bases:
-    """Makes its layers in memory. `private` are folders that no sandbox may see, even inside one that it is shown."""
+    """Builds the base layers in memory. No sandbox may see the `private` folders, even inside a visible folder."""
 
     def __init__(self, programs: Sequence[Path], private: Sequence[Path], owner: Owner) -> None:
         self.machine = f"{STAGE}/machine"
-        """The layer that stands in for an image."""
+        """The layer that is used when a snapshot has no image."""
         self.common = f"{STAGE}/common"
         """The layer just above the image."""
         system = [Path(each) for each in _SYSTEM_FOLDERS]
@@ -90,7 +90,7 @@ class Bases:
 
 
 def cover(root: int, folder: Path) -> None:
-    """Put an empty folder that cannot be written over this one, if it is there."""
+    """Mount an empty read-only folder over `folder`, if it exists."""
     with folder_in(root, folder) as target:
         if target:
             linux.mount_tmpfs(target, "mode=755", linux.MS_RDONLY)
@@ -98,7 +98,10 @@ def cover(root: int, folder: Path) -> None:
 
 @contextlib.contextmanager
 def folder_in(root: int, folder: Path) -> Iterator[str | None]:
-    """A workspace may have anything at this path, and a mount must not follow a link."""
+    """Yield a path to mount on, or None if there is no such folder.
+
+    Links are refused, since a command may plant one.
+    """
     try:
         descriptor = linux.open_beneath(root, str(folder), os.O_PATH | os.O_DIRECTORY, linux.RESOLVE_NO_SYMLINKS)
     except OSError as error:
@@ -130,6 +133,6 @@ def _bind_read_only(folder: Path, place: str) -> None:
         if Path(point).is_relative_to(place):
             try:
                 kept = os.statvfs(point).f_flag & linux.MS_NOEXEC
-            except (FileNotFoundError, PermissionError):  # No sandbox can reach it either.
+            except (FileNotFoundError, PermissionError):  # A sandbox cannot reach this mount either.
                 continue
             linux.mount("none", point, flags=flags | kept)

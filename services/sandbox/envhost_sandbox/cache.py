@@ -1,8 +1,10 @@
-"""The unpacked layers on this machine's disk, which several services may share.
+"""The cache of unpacked layers on this machine's disk, which several services may share.
 
-An entry is a folder with the layer in `files`. It is complete once it has the link `size`, so a kill leaves only an
-entry that will be made again. Whoever uses an entry holds a shared lock on it, and eviction needs the exclusive one.
-Nothing is flushed to disk: an entry's name has the boot's id in it, so none is trusted after a loss of power.
+An entry is a folder with the layer in `files`. It is complete once it has the symlink `size`, so an entry that was
+interrupted is simply unpacked again. Each user of an entry holds a shared lock on it, and eviction needs the exclusive
+lock.
+
+Nothing is flushed to disk. An entry's name includes the boot id instead, so no entry is trusted after a power loss.
 """
 
 import contextlib
@@ -23,7 +25,7 @@ from envhost_sandbox.writer import Owner
 
 _ENTRY = re.compile(r"[0-9a-f]{8}-u\d+-(oci|own)-[0-9a-f]{64}")
 _LEAST_BYTES = 256 << 10
-"""What an entry counts for at least, which bounds their number."""
+"""The minimum size that an entry counts as, which limits the number of entries."""
 
 
 class Layer(NamedTuple):
@@ -45,7 +47,7 @@ class Cache:
     def use(
         self, stack: ExitStack, digest: str, read: Callable[[], AbstractContextManager[IO[bytes]]], *, oci: bool = False
     ) -> Layer:
-        """A layer that stays until `stack` closes. `read` is called only if it must be unpacked."""
+        """Return a layer that cannot be evicted until `stack` closes. `read` is called only on a cache miss."""
         entry = self._lock(stack, f"{self.folder}/{self._prefix}{'oci' if oci else 'own'}-{digest}")
         if (size := _size_of(entry)) is None:
             with contextlib.suppress(FileExistsError):
@@ -53,7 +55,7 @@ class Cache:
         files = os.open(f"{entry}/files", os.O_RDONLY)
         stack.callback(os.close, files)
         if size is None:
-            fcntl.flock(files, fcntl.LOCK_EX)  # One unpacks, and the others wait for it.
+            fcntl.flock(files, fcntl.LOCK_EX)  # One caller unpacks the layer while the others wait.
             try:
                 if (size := _size_of(entry)) is None:
                     with read() as file:
@@ -63,7 +65,7 @@ class Cache:
         return Layer(digest, path_of(files), size)
 
     def evict(self) -> None:
-        """Remove the entries that were used longest ago, if enough has been added since the last time."""
+        """Remove the least recently used entries, if enough has been added since the last eviction."""
         if self._added * 10 < self._limit or not self._evicting.acquire(blocking=False):
             return
         try:
@@ -76,7 +78,7 @@ class Cache:
             for _, entry, size in sorted(entries):
                 if (size is None or excess > 0) and _remove(entry) and size is not None:
                     excess -= max(size, _LEAST_BYTES)
-            if excess > 0:  # What is in use now must be looked at again soon.
+            if excess > 0:  # The remaining entries are in use, so try again soon.
                 self._added += self._limit // 10 - _LEAST_BYTES
         finally:
             self._evicting.release()

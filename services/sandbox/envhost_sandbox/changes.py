@@ -12,7 +12,7 @@ _CHUNK = 1 << 20
 
 @dataclass
 class Changes:
-    """Only files and links are listed. A change to a folder, such as a new empty one, sets `any` alone."""
+    """The changed files and links. A change to a folder, such as creating an empty one, only sets `any`."""
 
     any: bool = False
     listed: list[Change] = field(default_factory=list)
@@ -37,7 +37,7 @@ def compare(before: Node, after: Node) -> Changes:
 
 
 def growth(before: Node | None, after: Node) -> tuple[int, int]:
-    """By how many bytes and entries it grew. A sparse file counts at its full length, and a hard link as a copy."""
+    """Return the growth in bytes and entries. A sparse file counts at its full length, and a hard link as a copy."""
     size = count = 0
     for old, new in differences(before, after):
         size += (new.size if new else 0) - (old.size if old else 0)
@@ -46,7 +46,7 @@ def growth(before: Node | None, after: Node) -> tuple[int, int]:
 
 
 def _same(old: Node, new: Node) -> bool:
-    """Overlayfs copies a file up when it is opened for writing, even if nothing is then written."""
+    """Compare two files. Overlayfs copies a file up when it is opened for writing, even if nothing is written."""
     if len({(node.status.st_mode, node.status.st_mtime_ns, node.size) for node in (old, new)}) > 1:
         return False
     if stat.S_ISLNK(new.status.st_mode):

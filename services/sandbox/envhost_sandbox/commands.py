@@ -1,4 +1,4 @@
-"""The operation `Run`. Whatever the command does, the result is an observation."""
+"""The `Run` operation. Whatever the command does, it produces a result and not a failure."""
 
 import os
 import stat
@@ -74,7 +74,7 @@ def _is_program(root: int, path: str) -> bool:
 
 
 def _prepare_folders(workspace: Workspace, command: str) -> int:
-    """Make the only writable folders in /dev, each with a size. Return the file for the state."""
+    """Mount the only writable folders in /dev, each with a size limit. Return a descriptor of the state file."""
     shared, own, text = Path(ROOT, "dev/shm"), Path(ROOT + script.FOLDER), command.encode()
     uid, gid = workspace.storage.owner
     for folder, size, inodes in (

@@ -29,13 +29,13 @@ from envhost_sandbox.writer import Owner
 OPEN_FILES = 4096
 
 _CAPABILITIES = ("DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE")
-"""They hold only for the sandbox's own files, processes and network."""
+"""These capabilities apply only to the sandbox's own files, processes and network."""
 _OPTIONS = (
     *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup"),
     *("--uid", "0", "--gid", "0", "--hostname", HOSTNAME, "--new-session", "--clearenv", "--cap-drop", "ALL"),
     *(word for name in _CAPABILITIES for word in ("--cap-add", f"CAP_{name}")),
-    "--as-pid-1",  # Then bubblewrap ends only after every process has, so no late write can tear a layer.
-    *("--dev-bind", ROOT, "/", "--proc", "/proc", "--chdir", "/"),  # Only the mounts in its /dev allow devices.
+    "--as-pid-1",  # Bubblewrap then exits only after all processes have, so no late write can corrupt a layer.
+    *("--dev-bind", ROOT, "/", "--proc", "/proc", "--chdir", "/"),  # Only the mounts in ROOT's /dev allow devices.
 )
 _CHUNK = 1 << 16
 
@@ -44,7 +44,7 @@ _CHUNK = 1 << 16
 class Job:
     program: Sequence[str]
     options: Sequence[str]
-    """Further ones for bubblewrap."""
+    """Additional options for bubblewrap."""
     timeout_s: float
     limits: Limits
     group: MemoryGroup | None
@@ -66,7 +66,7 @@ class Confinement:
         self._reachable = reachable
         self._filter = build_filter(platform.machine())
         self._bwrap = [_find("bwrap", "bubblewrap")]
-        if not os.geteuid():  # The limit on processes does not bind root.
+        if not os.geteuid():  # The limit on processes does not apply to root, so drop to another user.
             ids = [f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups"]
             self._bwrap = [_find("setpriv", "util-linux"), *ids, *self._bwrap]
 
@@ -74,7 +74,7 @@ class Confinement:
         return stack.enter_context(self._memory.borrow(limits.memory_mb)) if self._memory else None
 
     def run(self, job: Job, stop: int) -> Ending:
-        """Raises `Stopped` once the descriptor `stop` can be read."""
+        """Run a job to its end. Raise `Stopped` as soon as the descriptor `stop` becomes readable."""
         output = Output(job.limits.output_kb << 10)
         with ExitStack() as stack:
             with ExitStack() as given:
@@ -86,7 +86,7 @@ class Confinement:
             with ExitStack() as running:
                 running.callback(process.wait)
                 if first_line := report.readline():
-                    # The first process has its user namespace by now, so its limits count this sandbox alone.
+                    # The first process is in its user namespace by now, so its limits count only this sandbox.
                     self._restrict(running, json.loads(first_line)["child-pid"], job.limits)
                     with contextlib.suppress(BrokenPipeError):
                         os.write(release, b"\n")
@@ -120,7 +120,7 @@ class Confinement:
         )
 
     def _restrict(self, running: ExitStack, pid: int, limits: Limits) -> None:
-        """Set the limits of a sandbox's first process while it waits, and have it killed when `running` closes."""
+        """Set the limits of a sandbox's first process while it is paused. It is killed when `running` closes."""
         try:
             running.callback(_kill, linux.pidfd_open(pid))
             for kind, most in (
@@ -130,7 +130,7 @@ class Confinement:
             ):
                 hard = resource.getrlimit(kind)[1]
                 resource.prlimit(pid, kind, (most if hard == resource.RLIM_INFINITY else min(most, hard),) * 2)
-        except ProcessLookupError:  # Bubblewrap has failed, and says why.
+        except ProcessLookupError:  # Bubblewrap has failed, and its output has the reason.
             return
         except OSError:
             os.kill(pid, signal.SIGKILL)
@@ -142,7 +142,7 @@ class Confinement:
 
 
 def _collect(printed: int, pid: int, stop: int, deadline: float, output: Output) -> bool:
-    """Whether the process ended in time."""
+    """Collect output until the process exits or the deadline passes. Return whether it exited in time."""
     ended, poll = linux.pidfd_open(pid), select.poll()
     try:
         for descriptor in (printed, ended, stop):
@@ -164,7 +164,7 @@ def _collect(printed: int, pid: int, stop: int, deadline: float, output: Output)
 
 
 def _kill(first: int) -> None:
-    """It returns when all of the sandbox's processes are gone, even if bubblewrap itself was killed before."""
+    """Kill a sandbox, and wait until all its processes are gone, even if bubblewrap itself was killed earlier."""
     with contextlib.suppress(ProcessLookupError):
         linux.pidfd_send_signal(first, signal.SIGKILL)
     poll = select.poll()

@@ -1,7 +1,7 @@
 """A sandbox's /dev.
 
-Bubblewrap could make it, but reads the machine's whole table of mounts again for each device, which doubles the cost of
-a command on a machine with containers.
+Bubblewrap could create it, but would reread the host's whole mount table for each device. That doubles the cost of a
+command on a machine that runs containers.
 """
 
 from pathlib import Path
@@ -22,7 +22,7 @@ _LINKS = {
     "ptmx": "pts/ptmx",
 }
 _TERMINALS = 64
-"""All sandboxes draw on the machine's few thousand."""
+"""The limit on pseudo-terminals, because all sandboxes share the host's pool of a few thousand."""
 
 
 def make_template() -> None:
@@ -39,7 +39,7 @@ def make_template() -> None:
 
 
 def mount_devices(root: int) -> None:
-    """`root` is a descriptor of `ROOT`. The caller may then mount on `shm` and `.shell`."""
+    """Mount /dev. `root` is a descriptor of `ROOT`. The caller may then mount on `shm` and `.shell`."""
     with folder_in(root, Path("/dev")) as target:
         if not target:
             raise Unusable("the snapshot's /dev is not a folder")

@@ -1,13 +1,13 @@
-"""Why an operation gave no new snapshot."""
+"""The reasons why an operation can fail to produce a new snapshot."""
 
 
 class Unusable(Exception):
-    """Another try will not help. The message names the cause, and the remedy if there is one."""
+    """A retry will not help. The message names the cause, and the remedy if there is one."""
 
 
 class Unavailable(Exception):
-    """Another try, or another service, may succeed."""
+    """A retry, possibly on another service, may succeed."""
 
 
 class Stopped(Exception):
-    """The caller has left."""
+    """The operation was stopped because its caller disconnected."""

@@ -1,4 +1,4 @@
-"""The operations `Read`, `Write` and `Take`. They run no program of the sandbox."""
+"""The `Read`, `Write` and `Take` operations. They never run a program from the sandbox."""
 
 import contextlib
 import errno
@@ -21,7 +21,7 @@ _OF_THE_SERVICE = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
 
 
 class FileError(Exception):
-    """The workspace's own files are the cause, so this is a result and not a failure."""
+    """An error caused by the workspace's own files. It is reported as a result, and not as a failure of the service."""
 
     def __init__(self, number: int, path: str) -> None:
         self.name = errno.errorcode[number]
@@ -36,7 +36,7 @@ def read(workspace: Workspace, operation: Read) -> ShellResult:
             raise FileError(errno.EISDIR if stat.S_ISDIR(status.st_mode) else errno.EINVAL, operation.path)
         if status.st_size > MAX_READ_BYTES:
             raise FileError(errno.EFBIG, operation.path)
-        if status.st_uid != workspace.storage.owner[0]:  # A command may be unable to read this file of the machine's.
+        if status.st_uid != workspace.storage.owner[0]:  # A host file: check that a command could read it.
             with linux.file_rights_of(*workspace.storage.owner):
                 os.close(linux.open_beneath(root, path, os.O_RDONLY))
         content = Path(linux.path_of(descriptor)).read_bytes()
@@ -104,7 +104,7 @@ def _take_path(writer: LayerWriter, theirs: Node | None, ours: Node | None, path
 
 
 def _write_file(workspace: Workspace, root: int, path: str, content: bytes, executable: bool) -> None:
-    """It replaces a link or a FIFO that is in the file's place, so that none can divert or swallow the content."""
+    """Write a file. A link or a FIFO at the path is replaced, so that it cannot redirect or swallow the content."""
     parent, _, name = path.rpartition("/")
     if name in ("", ".", ".."):
         raise OSError(errno.EISDIR, "it names a folder")

@@ -1,8 +1,9 @@
-"""Packs and unpacks layers. Our own format is a stored one.
+"""Packs and unpacks layers. envhost's own layer format is a stored format.
 
-A layer of ours is an uncompressed POSIX tar file, with each folder before its content. A character device deletes its
-name, and a folder with the header `ENVHOST.opaque` hides what lower layers have in it. No name is special. Modes and
-modification times are kept, to the nanosecond. Owners, extended attributes and sockets are not.
+An envhost layer is an uncompressed POSIX tar file, with each folder before its contents. A character device marks its
+name as deleted, and a folder with the header `ENVHOST.opaque` hides that folder's contents in lower layers. No file
+name is special. Modes and modification times are kept, to the nanosecond. Owners, extended attributes and sockets are
+not.
 
 An image's layer has OCI's format, in which `.wh.NAME` deletes `NAME` and `.wh..wh..opq` makes its folder opaque.
 """
@@ -26,13 +27,13 @@ from envhost_sandbox.writer import LayerWriter, Owner
 ENTRY_BYTES = 4096
 """What an entry adds to the size of an unpacked layer, besides its content."""
 MAX_LINK_BYTES = 1000
-"""XFS takes no target that is much longer."""
+"""The limit on a symlink's target. XFS cannot store a target that is much longer."""
 _OPAQUE_HEADER = "ENVHOST.opaque"
 _WHITEOUT, _OPAQUE_WHITEOUT = ".wh.", ".wh..wh..opq"
 _TYPES = {stat.S_IFDIR: tarfile.DIRTYPE, stat.S_IFLNK: tarfile.SYMTYPE, stat.S_IFIFO: tarfile.FIFOTYPE}
 _EARLIEST_NS, _LATEST_NS = -(10**9 << 31), 10**9 << 33
 _MOST_LINKS = 30_000
-"""A disk takes fewer names for one file than an upper layer does. The next name starts a copy."""
+"""The limit on hard links to one file, since disks allow fewer than tmpfs does. The next link is stored as a copy."""
 _CHUNK = 1 << 20
 
 
@@ -70,7 +71,7 @@ def pack(nodes: Iterable[Node], file: IO[bytes]) -> None:
 
 
 def unpack(file: IO[bytes], folder: str, owner: Owner, *, oci: bool) -> int:
-    """Fill an empty folder, and return the layer's size. Raises `Unusable` if it is malformed or leads outside."""
+    """Unpack a layer into an empty folder, and return its size. Raise `Unusable` if it is malformed or escapes."""
     writer, size = LayerWriter(folder, owner), 0
     try:
         with tarfile.open(fileobj=file, mode="r:*" if oci else "r:") as archive:
@@ -107,7 +108,7 @@ def _unpack_entry(archive: tarfile.TarFile, info: tarfile.TarInfo, path: str, wr
         writer.fifo(path, info.mode, mtime_ns)
     elif info.isreg() and (content := archive.extractfile(info)):
         writer.file(path, content, info.mode, mtime_ns)
-    elif not oci:  # An image's devices are left out.
+    elif not oci:  # In envhost's format, a device marks a deletion. An image's devices are skipped.
         writer.delete(path)
 
 

@@ -1,4 +1,4 @@
-"""System calls that Python, or a build of it such as conda-forge's, does not offer. Each raises `OSError`."""
+"""System calls that Python, or some builds of it such as conda-forge's, lack. Each raises `OSError` on failure."""
 
 import contextlib
 import ctypes
@@ -57,7 +57,7 @@ def unmount(target: str) -> None:
 
 
 def mounts() -> list[list[str]]:
-    """The fields of each line of this thread's mountinfo."""
+    """Return the fields of each line of this thread's mountinfo."""
     lines = os.fsdecode(Path("/proc/thread-self/mountinfo").read_bytes()).split("\n")[:-1]
     return [[re.sub(r"\\(\d{3})", lambda m: chr(int(m[1], 8)), each) for each in line.split(" ")] for line in lines]
 
@@ -69,13 +69,13 @@ def open_beneath(root: int, path: str, flags: int, resolve: int = 0) -> int:
         try:
             arguments = ctypes.c_long(_SYS_OPENAT2), ctypes.c_long(root), os.fsencode(path), how
             return _checked(_libc.syscall(*arguments, ctypes.c_size_t(len(how))), path)
-        except BlockingIOError:  # The kernel gives up on `..` if anything was mounted or renamed meanwhile.
+        except BlockingIOError:  # The kernel fails on `..` if anything was mounted or renamed meanwhile, so retry.
             continue
 
 
 @contextlib.contextmanager
 def file_rights_of(uid: int, gid: int) -> Iterator[None]:
-    """In a service that is root, this thread has only that user's rights to files meanwhile."""
+    """If the service is root, restrict this thread to that user's file permissions within the block."""
     old_gid, old_uid = _libc.setfsgid(gid), _libc.setfsuid(uid)
     try:
         yield

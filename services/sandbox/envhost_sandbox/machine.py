@@ -1,4 +1,4 @@
-"""Finds out whether this machine can run sandboxes, and says what it lacks."""
+"""Checks whether this machine can run sandboxes, and explains what is missing."""
 
 import os
 import platform
@@ -15,18 +15,18 @@ from envhost_sandbox.seccomp import ARCHITECTURES
 from envhost_sandbox.view import OPAQUE
 
 OLDEST_KERNEL = (6, 6)
-"""The first in which tmpfs has the extended attributes that overlayfs needs."""
+"""The first kernel whose tmpfs supports the extended attributes that overlayfs needs."""
 
 _SWITCHES = (
     ("user.max_user_namespaces", "0", "15000"),
     ("kernel.unprivileged_userns_clone", "0", "1"),
     ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
 )
-"""Each with the value that forbids user namespaces, and one that allows them."""
+"""Kernel settings, each with the value that forbids user namespaces and a value that allows them."""
 
 
 def find_problem(variables: Mapping[str, str] | None = None) -> str | None:
-    """What the machine lacks, with the remedy, or None. It tries a command in another process, and leaves nothing."""
+    """Return what the machine lacks, with the remedy, or None. This runs a trial command, and leaves no files."""
     with tempfile.TemporaryDirectory(prefix="envhost-") as folder:
         command = [sys.executable, "-P", "-m", "envhost_sandbox", "--check", "--scratch", f"{folder}/check"]
         done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True)
@@ -58,7 +58,7 @@ def check_cache(folder: Path) -> None:
 
 
 def explain_refusal(error: object) -> str:
-    """Why namespaces or mounts were refused, as far as the machine's settings tell."""
+    """Explain why namespaces or mounts were refused, as far as the kernel's settings reveal it."""
     for name, forbids, allows in _SWITCHES:
         switch = Path("/proc/sys", *name.split("."))
         if switch.exists() and switch.read_text().strip() == forbids:

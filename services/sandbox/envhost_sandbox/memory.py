@@ -1,4 +1,4 @@
-"""Bounds a command's memory with a cgroup, where the service may make groups beneath its own."""
+"""Limits a command's memory with a cgroup, if the service is allowed to create cgroups beneath its own."""
 
 import contextlib
 import errno
@@ -15,7 +15,7 @@ from envhost_sandbox import linux
 
 _PREFIX = "envhost-sandbox-"
 _STARTING_S = 10
-"""A younger folder may be that of a service which is about to lock it."""
+"""A younger cgroup is never removed as abandoned, because its service may be about to lock it."""
 
 
 class MemoryGroup:
@@ -35,7 +35,7 @@ class MemoryGroup:
 
 
 class MemoryGroups:
-    """Raises `OSError` if no group can be made."""
+    """A pool of memory cgroups. The constructor raises `OSError` if cgroups cannot be created."""
 
     def __init__(self) -> None:
         own, self._version = _own_group()
@@ -58,9 +58,9 @@ class MemoryGroups:
 
     @contextlib.contextmanager
     def borrow(self, megabytes: int) -> Iterator[MemoryGroup]:
-        """A group for one command. It is used again, because the kernel is slow to free one that was removed.
+        """Lend a cgroup to one command. Cgroups are reused, because the kernel is slow to free a removed one.
 
-        Keep it until the upper layer is unmounted, for that counts as the group's memory.
+        Keep the cgroup until the upper layer is unmounted, because that layer counts towards the cgroup's memory.
         """
         try:
             group = self._idle[megabytes].pop()
@@ -80,7 +80,10 @@ class MemoryGroups:
         _remove_if_abandoned(self._folder)
 
     def _hand_down(self, own: Path) -> None:
-        """In version 2, a group with processes cannot give a controller to its children, so the service moves down."""
+        """Enable the memory controller for child cgroups.
+
+        In cgroup v2, a group that contains processes cannot do that, so the service first moves itself into a child.
+        """
         if "memory" not in (own / "cgroup.subtree_control").read_text().split():
             members = (own / "cgroup.procs").read_text().split()
             if len(members) > 1:
@@ -106,7 +109,7 @@ def _own_group() -> tuple[Path, int]:
 
 
 def _remove_if_abandoned(folder: Path) -> None:
-    """A service that was killed leaves its groups behind."""
+    """Remove a service's cgroups unless it still holds their lock. A service that was killed leaves them behind."""
     with contextlib.ExitStack() as stack, contextlib.suppress(OSError):
         lock = os.open(folder, os.O_RDONLY)
         stack.callback(os.close, lock)

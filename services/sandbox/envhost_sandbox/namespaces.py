@@ -1,7 +1,8 @@
-"""Moves the service into namespaces of its own. This must happen before it has a second thread.
+"""Moves the service into namespaces of its own. This must happen before the service starts a second thread.
 
-In its user namespace it may mount, and read its own files whatever their mode. Its mounts are seen by nobody else. It
-is the first process of its PID namespace, so the kernel ends every command when the service ends, however that happens.
+In its user namespace, the service may mount file systems, and read its own files regardless of their mode. No other
+process sees its mounts. It is the first process of its PID namespace, so the kernel kills every command when the
+service exits, for whatever reason.
 """
 
 import contextlib
@@ -15,13 +16,13 @@ from pathlib import Path
 from envhost_sandbox import linux
 
 STAGE = "/dev/pts"
-"""Where the service mounts things. Every machine has this folder, any user may enter it, and no data lies in it."""
+"""The service's staging mount point. Every machine has this folder, any user may enter it, and it holds no data."""
 
 
 def enter(afterwards: Callable[[], None]) -> None:
-    """Return in a child. This process stays to pass signals on, calls `afterwards`, and exits as the child did."""
+    """Fork, and return in the child. The parent forwards signals, calls `afterwards`, and exits as the child did."""
     _enter_user_namespace()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A first process ignores what it has no handler for.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # PID 1 ignores any signal that it has no handler for.
     linux.unshare(linux.CLONE_NEWPID)
     parent = linux.pidfd_open(os.getpid())
     if child := os.fork():
@@ -44,7 +45,10 @@ def prepare_mounts() -> None:
 
 
 def _enter_user_namespace() -> None:
-    """Every id stays what it was. Root needs more ids than its own, and only a process outside can grant those."""
+    """Enter a user namespace that maps each id to itself.
+
+    Root needs more ids than its own, and only a process outside the namespace can map those, so root forks a helper.
+    """
     own, uid, gid = Path(f"/proc/{os.getpid()}"), os.geteuid(), os.getegid()
     if uid:
         linux.unshare(linux.CLONE_NEWUSER)

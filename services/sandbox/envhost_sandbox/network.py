@@ -25,7 +25,7 @@ _START_MS = 10_000
 
 
 def connect(stack: ExitStack, pid: int, reachable: Sequence[IPv4Network]) -> None:
-    """Connect the namespace of a sandbox that has not begun to run, until `stack` closes."""
+    """Connect the network namespace of a sandbox that has not started running yet, until `stack` closes."""
     if not (program := shutil.which("slirp4netns")):
         raise Unusable("a sandbox with a network needs slirp4netns; install the package of that name")
     _wait_for_loopback(pid)
@@ -57,12 +57,12 @@ def connect(stack: ExitStack, pid: int, reachable: Sequence[IPv4Network]) -> Non
     own = re.findall(r"-- (\S+)\n\s+/(\d+) host LOCAL", Path("/proc/net/fib_trie").read_text())
     closed = {*map(IPv4Network, _PRIVATE), *(IPv4Network(f"{address}/{bits}") for address, bits in own)}
     closed = {each for each in closed if not each.is_loopback and not any(map(each.subnet_of, reachable))}
-    with ThreadPoolExecutor(1) as thread:  # A thread cannot come back from the namespace.
+    with ThreadPoolExecutor(1) as thread:  # Use a throwaway thread, because it cannot leave the namespace again.
         thread.submit(_add_routes, pid, closed, {each for each in reachable if each.prefixlen}).result()
 
 
 def _wait_for_loopback(pid: int) -> None:
-    """Bubblewrap fails if slirp4netns sets it up first."""
+    """Wait for bubblewrap to set up the loopback interface. Bubblewrap fails if slirp4netns does that first."""
     while b"127.0.0.1" not in Path(f"/proc/{pid}/net/fib_trie").read_bytes():
         time.sleep(0.001)
 

@@ -4,7 +4,7 @@ import codecs
 
 
 class Output:
-    """Past the limit, it keeps half of that from the start and half from the end."""
+    """A buffer of up to `limit` bytes. Of longer output, it keeps `limit / 2` bytes from each end."""
 
     def __init__(self, limit: int) -> None:
         self._half = limit // 2
@@ -24,7 +24,7 @@ class Output:
     def text(self) -> str:
         if not self._left_out:
             return self._kept.decode(errors="replace")
-        # Neither cut may leave a part of a character.
+        # Neither cut may split a UTF-8 character.
         start = codecs.getincrementaldecoder("utf-8")("replace").decode(self._kept[: self._half])
         end = self._kept[self._half :].lstrip(bytes(range(0x80, 0xC0))).decode(errors="replace")
         return f"{start}\n[{self._left_out:,} bytes of output are left out here.]\n{end}"

@@ -1,4 +1,4 @@
-"""Carries out operations, each in a thread with a mount namespace of its own."""
+"""Runs operations, each in a thread with a mount namespace of its own."""
 
 import logging
 import os
@@ -25,7 +25,10 @@ class Runner:
         Path(PLACE).mkdir(exist_ok=True)
 
     def start(self, request: SandboxRequest, answer: Callable[[SandboxReply], None]) -> Callable[[], None]:
-        """`answer` is called once, from another thread. Call the returned function once, which stops a command."""
+        """Start an operation. `answer` is called once, from another thread.
+
+        The caller must call the returned function exactly once. That stops the command if it is still running.
+        """
         stop, stopper = os.pipe()
         try:
             threading.Thread(target=self._work, args=(request, answer, stop), daemon=True).start()
@@ -35,7 +38,7 @@ class Runner:
         return lambda: os.close(stopper)
 
     def _work(self, request: SandboxRequest, answer: Callable[[SandboxReply], None], stop: int) -> None:
-        with ExitStack() as stack:  # The caller does not wait for the unmounting, nor for the cache.
+        with ExitStack() as stack:  # Reply first, so the caller does not wait for unmounting or caching.
             stack.callback(os.close, stop)
             answer(self._reply(request, stack, stop))
         try:

@@ -1,4 +1,4 @@
-"""The shell's side of a command: how it is started, and how its directory and variables are learnt when it ends."""
+"""The shell script around a command, which starts it and captures its working directory and variables when it ends."""
 
 import re
 from collections.abc import Mapping
@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from envhost_store.snapshots import Snapshot
 
 FOLDER = "/dev/.shell"
-"""Where the sandbox sees `FILES`, and the files `command` and `state`."""
+"""The folder in which the sandbox sees `FILES`, and the files `command` and `state`."""
 FILES = {"start": Path(__file__).with_name("start.sh").read_bytes(), "apt.conf": b'APT::Sandbox::User "root";\n'}
 SHELLS = ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh")
 SCRIPT = f'. {FOLDER}/start; eval "$__envhost_command"; {{ __envhost_end; }} 2>/dev/null; exit $__envhost_code'
 MAX_VARIABLES = 1000
 MAX_STATE_BYTES = 128_000
-"""The kernel starts no program with a longer variable."""
+"""The limit on the saved state. The kernel refuses to start a program with a longer variable."""
 
 _OF_THE_SHELL = ("PWD", "OLDPWD", "SHLVL", "_")
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -27,7 +27,11 @@ def default_variables(search_path: str, shell: str) -> dict[str, str]:
 
 
 def carry_over(snapshot: Snapshot, state: bytes, defaults: Mapping[str, str], notes: list[str]) -> Snapshot:
-    """`state` is the directory and each variable, all ended by NUL, and one more NUL. A command can forge it."""
+    """Return the snapshot with the command's final working directory and variables.
+
+    `state` is the directory and then each variable, each terminated by NUL, with one more NUL at the end. It is
+    untrusted, because a command can forge it.
+    """
     directory, ended, rest = state.partition(b"\0")
     if ended and directory.startswith(b"/") and len(directory) <= 4096:
         try:

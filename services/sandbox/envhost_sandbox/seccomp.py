@@ -1,7 +1,8 @@
-"""The filter on a command's system calls, as a classic BPF program.
+"""The seccomp filter for a command's system calls, as a classic BPF program.
 
-A sandbox has one user id, so the calls that change owners or ids succeed and do nothing. Calls that reach parts of the
-kernel which namespaces do not divide, or which have often had holes, fail. So does making a user namespace.
+A sandbox has only one user id, so calls that change owners or ids succeed and do nothing. Calls fail if they reach
+parts of the kernel that namespaces do not isolate, or that have often had vulnerabilities. Creating a user namespace
+fails too.
 """
 
 import errno
@@ -12,7 +13,7 @@ from envhost_sandbox.linux import CLONE_NEWUSER
 
 ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 
-# Each call has its numbers in the order of ARCHITECTURES.
+# Each entry has the call's numbers, in the order of ARCHITECTURES.
 _FAKED = {
     "chown": (92, None),
     "fchown": (93, 55),
@@ -35,7 +36,7 @@ _ABSENT = {
     "bpf": (321, 280),
     "userfaultfd": (323, 282),
     "io_uring_setup": (425, 425),
-    "clone3": (435, 435),  # A filter cannot read its flags. The C library falls back to `clone`.
+    "clone3": (435, 435),  # A filter cannot read this call's flags. The C library falls back to `clone`.
 }
 _WITH_NAMESPACE_FLAGS = {"clone": (56, 220), "unshare": (272, 97)}
 _SOCKET = (41, 198)

@@ -14,11 +14,11 @@ from envhost_sandbox.turns import Turns
 
 MAX_REQUEST_BYTES = 16 << 20
 _BYTES_PER_PLACE = 64 << 10
-"""A waiting request takes one place in the queue, and another for each this many bytes."""
+"""A waiting request takes one place in the queue, plus one for every this many bytes of its body."""
 
 
 class Server:
-    """`runner` is a message that says what is missing, if this machine cannot run sandboxes."""
+    """If this machine cannot run sandboxes, `runner` is a message that explains what is missing."""
 
     def __init__(self, runner: Runner | str, turns: Turns, *, bounds_memory: bool) -> None:
         self._runner = runner
@@ -67,12 +67,12 @@ class Server:
 
 
 async def _carry_out(runner: Runner, request: SandboxRequest) -> SandboxReply:
-    """If it is cancelled, it still keeps its turn until the operation has stopped."""
+    """Run an operation. If cancelled, wait until the operation has stopped, so that its turn is not freed early."""
     loop = asyncio.get_running_loop()
     reply: asyncio.Future[SandboxReply] = loop.create_future()
 
     def answer(result: SandboxReply) -> None:
-        with contextlib.suppress(RuntimeError):  # The service is ending.
+        with contextlib.suppress(RuntimeError):  # The event loop has closed, because the service is exiting.
             loop.call_soon_threadsafe(reply.set_result, result)
 
     stop = runner.start(request, answer)

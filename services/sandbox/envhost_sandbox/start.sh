@@ -2,7 +2,7 @@
 
 if [ -n "$BASH_VERSION" ]; then
   IFS= read -r -d '' __envhost_command </dev/.shell/command
-  # It uses only builtins, because the command may have removed any program or defined a function of the same name.
+  # Use only builtins, because the command may have removed any program or defined a function of the same name.
   __envhost_state() {
     builtin trap - DEBUG ERR
     builtin local IFS=
@@ -23,7 +23,7 @@ else
   }
 fi
 
-# It is called after the command, which may have set a trap of its own, or else by this trap, if the command exits.
+# Saves the state. SCRIPT calls this after the command, which may have replaced the trap. The trap covers `exit`.
 __envhost_end() {
   __envhost_code=$?
   set +eux

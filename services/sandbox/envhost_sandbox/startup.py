@@ -1,4 +1,4 @@
-"""Puts the service's parts together, and tries a command before any caller does."""
+"""Assembles the service, and runs a trial command before it accepts requests."""
 
 import contextlib
 import logging
@@ -29,7 +29,7 @@ _TRIAL = SandboxRequest(None, Run("true", 60), Limits(False, processes=16, disk_
 
 
 class ScratchBlobs(BlobStore):
-    """Writes to a folder of its own, and reads what that lacks from another store."""
+    """A blob store that writes to its own folder, and falls back to another store for reads."""
 
     def __init__(self, folder: Path, other: BlobStore) -> None:
         super().__init__(open_blobs(str(folder)).objects)
@@ -57,7 +57,7 @@ def find_memory_groups(*, quiet: bool) -> MemoryGroups | None:
 def make_runner(
     settings: Settings, scratch: Path | None, private: Sequence[Path], memory: MemoryGroups | None
 ) -> Runner:
-    """Call it in the service's namespaces. Raises `Unusable`."""
+    """Build and test the runner, or raise `Unusable`. This must be called inside the service's namespaces."""
     owner = (os.geteuid(), os.getegid()) if os.geteuid() else (settings.sandbox_uid, settings.sandbox_uid)
     confinement = Confinement(owner, memory, settings.reachable)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
@@ -81,7 +81,10 @@ def make_runner(
 
 
 def _source_folders() -> list[Path]:
-    """Where an environment and its hidden tests may lie under /usr. Any other current folder may hold programs."""
+    """Return the folders to hide because they may contain an environment and its hidden tests, even under /usr.
+
+    The current folder is hidden only if it is a project, because otherwise it may contain programs that commands need.
+    """
     is_project = any(os.path.exists(name) for name in ("envhost.toml", "openenv.yaml"))
     return [Path("/usr/src"), Path("/usr/local/src"), *([Path()] if is_project else [])]
 

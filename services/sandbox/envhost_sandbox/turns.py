@@ -1,4 +1,4 @@
-"""Bounds the operations that run and those that wait. Owners take turns, and none can fill either."""
+"""Limits the running and the waiting operations. Owners take turns, and no single owner can use up either limit."""
 
 import asyncio
 import contextlib
@@ -15,11 +15,11 @@ class Turns:
         self.running = Counter[str]()
         self.waiting = Counter[str]()
         self._queues: dict[str, deque[asyncio.Future[None]]] = {}
-        """The owner whose turn is next comes first."""
+        """Each owner's waiting operations. The owner whose turn is next comes first."""
 
     @contextlib.asynccontextmanager
     async def take(self, owner: str, weight: int = 1) -> AsyncIterator[None]:
-        """`weight` is how many places it takes while it waits. Raises `Unavailable` if there is no room for it."""
+        """Wait for a turn, taking `weight` places in the queue meanwhile. Raise `Unavailable` if the queue is full."""
         if not (
             _has_room(self.running, owner, self._most_running) or _has_room(self.waiting, owner, self._most_waiting)
         ):

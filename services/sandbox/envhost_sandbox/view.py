@@ -1,7 +1,7 @@
 """Reads a stack of unpacked layers as overlayfs would show it, without mounting it and without following any link.
 
-A layer is a folder. In it, a character device deletes the name from the layers below, and a folder with the attribute
-`OPAQUE` hides what they have in it.
+A layer is a folder. A character device in it marks that name as deleted from the layers below. A folder with the
+attribute `OPAQUE` hides that folder's contents in the layers below.
 """
 
 import errno
@@ -12,18 +12,18 @@ from dataclasses import dataclass
 
 OPAQUE = "user.overlay.opaque"
 MAX_PATH_BYTES = 4000
-"""The kernel takes 4,095, and a layer's own path comes first."""
+"""The kernel's limit is 4,095 bytes, and the layer's own path is prepended to each path."""
 
 
 @dataclass(slots=True)
 class Node:
     path: str
-    """It begins with a slash, except that the root's is empty."""
+    """The path, which begins with a slash. The root's path is empty."""
     status: os.stat_result
     layers: tuple[str, ...]
-    """Those that it comes from, highest first. Only a folder has several."""
+    """The layers that contribute to this node, highest first. Only a folder can have several."""
     opaque: bool = False
-    """Whether this folder would hide one of the same name in further layers below."""
+    """Whether this folder would hide a folder of the same name in any layers further below."""
 
     @property
     def source(self) -> str:
@@ -35,7 +35,10 @@ class Node:
 
     @property
     def is_deleted(self) -> bool:
-        """A socket counts too, because it is useless once its command has ended."""
+        """Whether the node marks a deletion.
+
+        A socket counts as one, because it is useless once its command has ended.
+        """
         return stat.S_ISCHR(self.status.st_mode) or stat.S_ISSOCK(self.status.st_mode)
 
     @property
@@ -44,7 +47,7 @@ class Node:
 
 
 def root_of(layers: Sequence[str]) -> Node:
-    """`layers` are lowest first, and there is at least one."""
+    """Return the root of a stack of layers. `layers` is ordered lowest first, and must not be empty."""
     return Node("", os.stat(layers[-1]), tuple(reversed(layers)))
 
 
@@ -53,7 +56,7 @@ def names_in(path: str, layers: Sequence[str]) -> list[str]:
 
 
 def entry(folder: Node | None, name: str) -> Node | None:
-    """What a folder has under this name, which may be the mark of a deletion."""
+    """Return a folder's entry with this name, which may be a deletion marker."""
     if not (folder and folder.is_folder):
         return None
     path, found = f"{folder.path}/{name}", None
@@ -81,7 +84,7 @@ def child(folder: Node | None, name: str) -> Node | None:
 
 
 def walk(top: Node, below: Node | None = None) -> Iterator[Node]:
-    """`top` and all in it, each folder before its content. A deletion is included if it hides something in `below`."""
+    """Yield `top` and everything in it, parents first. A deletion is included only if it hides something in `below`."""
     pending = [(top, below)]
     while pending:
         node, below = pending.pop()
@@ -98,7 +101,7 @@ def walk(top: Node, below: Node | None = None) -> Iterator[Node]:
 
 
 def differences(before: Node | None, after: Node | None) -> Iterator[tuple[Node | None, Node | None]]:
-    """Each path below two folders that does not come from the same layers in both. It reads no other part."""
+    """Yield each path under two folders whose layers differ between them. Unchanged subtrees are not read."""
     pending = [(before, after)]
     while pending:
         old, new = pending.pop()
@@ -120,7 +123,7 @@ def remove_tree(path: str) -> None:
 
 
 def empty_folder(path: str) -> None:
-    """Unlike `shutil.rmtree`, it takes any depth. Nobody else may be changing the tree."""
+    """Delete a folder's contents, to any depth, unlike `shutil.rmtree`. Nothing else may change the tree meanwhile."""
     folder, way = os.open(path, os.O_RDONLY | os.O_NOFOLLOW), list[list[str]]()
     try:
         while True:

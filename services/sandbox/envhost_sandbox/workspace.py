@@ -1,4 +1,4 @@
-"""One operation's files: a snapshot's layers, and above them an upper layer in memory that becomes the next one."""
+"""One operation's files: a snapshot's layers, under an in-memory upper layer that is stored as the next layer."""
 
 import contextlib
 import errno
@@ -31,7 +31,7 @@ SQUASH_ABOVE = 12
 """How many layers a workspace may have before the small ones on top are merged."""
 
 PLACE = f"{STAGE}/operation"
-"""Each operation has a mount namespace of its own, so all use the same path."""
+"""Each operation has its own mount namespace, so all operations can use the same path."""
 ROOT = f"{PLACE}/root"
 _UPPER, _WORK = f"{PLACE}/upper", f"{PLACE}/work"
 _SPARE_INODES = 1024
@@ -39,22 +39,22 @@ _PACKED_IN_MEMORY = 1 << 20
 
 
 class NotKept(OSError):
-    """The changes are beyond a limit. `strerror` says which."""
+    """The operation's changes exceed a limit, and are discarded. `strerror` names the limit."""
 
 
 @dataclass(frozen=True)
 class Storage:
-    """What all operations share."""
+    """The resources that all operations share."""
 
     blobs: BlobStore
     cache: Cache
     bases: Bases
     owner: Owner
-    """Who runs the commands, and owns every file that they can write."""
+    """The user who runs the commands, and owns every file that they can write."""
 
 
 class Workspace:
-    """It must be used in one thread with a mount namespace of its own, and lasts until `stack` closes."""
+    """A snapshot's files until `stack` closes. Use it from a single thread that has its own mount namespace."""
 
     def __init__(self, storage: Storage, stack: ExitStack, digest: str | None, limits: Limits) -> None:
         self.storage = storage
@@ -87,7 +87,7 @@ class Workspace:
         return root_of(self.lower)
 
     def make_upper(self, *, only_free_room: bool = False) -> str:
-        """Deleting takes inodes but no room, so it works when the workspace is full."""
+        """Mount the upper layer. A deletion needs an inode but no space, so deleting works in a full workspace."""
         room = (self.limits.disk_mb << 20) - (self.snapshot.used_bytes if only_free_room else 0)
         inodes = max(self.limits.disk_mb * FILES_PER_MB, self.snapshot.used_files) + _SPARE_INODES
         pages = max(room // os.sysconf("SC_PAGE_SIZE"), 1)
@@ -99,7 +99,7 @@ class Workspace:
         return _UPPER
 
     def mount(self) -> int:
-        """Show the files at `ROOT`, after `make_upper`, and return a descriptor of that folder."""
+        """Mount the overlay at `ROOT`, and return a descriptor of that folder. Call `make_upper` first."""
         options = f"userxattr,lowerdir={':'.join(reversed(self.lower))},upperdir={_UPPER},workdir={_WORK}"
         linux.mount("overlay", ROOT, "overlay", linux.MS_NOSUID | linux.MS_NODEV, options)
         root = os.open(ROOT, os.O_PATH)
@@ -114,7 +114,7 @@ class Workspace:
         return save_snapshot(self.storage.blobs, snapshot)
 
     def commit(self, snapshot: Snapshot) -> ShellResult:
-        """Store `snapshot` with what the upper layer has. Raises `NotKept`."""
+        """Store `snapshot` together with the upper layer's changes. Raise `NotKept` if they exceed a limit."""
         try:
             return self._commit(snapshot)
         except OSError as error:
@@ -137,7 +137,11 @@ class Workspace:
         return ShellResult(self.save(snapshot), changes=tuple(changes.listed), unlisted_changes=changes.unlisted)
 
     def _store_upper(self) -> tuple[str, ...]:
-        """A lower layer joins the new one only if it is at most twice as large, so few bytes are stored again."""
+        """Store the upper layer, and return the digests of all the workspace's layers.
+
+        If there are too many layers, lower ones are merged into the new one. A layer is merged only if it is at most
+        twice as large as the new one, so few bytes are stored again.
+        """
         kept, merged = list(self.own), [_UPPER]
         if len(kept) >= SQUASH_ABOVE:
             size = sum(ENTRY_BYTES + node.size for node in walk(root_of(merged)))
@@ -153,13 +157,16 @@ class Workspace:
         return (*(layer.digest for layer in kept if layer.digest != digest), digest)
 
     def _cache_ahead(self, digest: str, file: IO[bytes]) -> None:
-        """It runs after the answer. If it fails, the next operation unpacks the layer, and reports what goes wrong."""
+        """Cache the new layer after replying.
+
+        If this fails, the next operation unpacks it again and reports the error.
+        """
         with ExitStack() as stack, contextlib.suppress(OSError):
             file.seek(0)
             self.storage.cache.use(stack, digest, lambda: contextlib.nullcontext(file))
 
     def _unpacked(self, digests: tuple[str, ...], *, oci: bool) -> list[Layer]:
-        """Overlayfs refuses a layer twice. The higher use of one covers all that the lower one does."""
+        """Unpack layers. Overlayfs refuses duplicates, so keep only the highest copy, which covers the lower ones."""
         blobs, cache = self.storage.blobs, self.storage.cache
         once = reversed(dict.fromkeys(reversed(digests)))
         return [cache.use(self.stack, each, functools.partial(blobs.open, each), oci=oci) for each in once]

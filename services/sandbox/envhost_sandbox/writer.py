@@ -1,4 +1,4 @@
-"""Makes a layer on disk, in the form that `view` reads and overlayfs mounts."""
+"""Writes a layer to disk, in the form that `view` reads and overlayfs mounts."""
 
 import os
 import shutil
@@ -11,11 +11,11 @@ from envhost_sandbox.view import OPAQUE, remove_tree
 _CHUNK = 1 << 20
 
 Owner = tuple[int, int]
-"""A user and a group."""
+"""A user id and a group id."""
 
 
 class LayerWriter:
-    """Fills an empty layer. It remembers what it has made, so it writes through no link. A later entry replaces."""
+    """Fills an empty layer. It tracks its entries, so it never writes through a link. Later entries replace earlier."""
 
     def __init__(self, root: str, owner: Owner) -> None:
         self._root = root
@@ -37,7 +37,7 @@ class LayerWriter:
         os.setxattr(self._root + path, OPAQUE, b"y")
 
     def delete(self, path: str) -> None:
-        """Hide what lower layers have at this path."""
+        """Hide whatever the lower layers have at this path."""
         if path in self._folders:
             self.make_opaque(path)
         elif path not in self._others:
@@ -76,7 +76,7 @@ class LayerWriter:
             self.folder(each, 0o755, 0)
 
     def _clear(self, path: str, kind: int | None = None) -> str:
-        """Make way for an entry, and return its place."""
+        """Remove any earlier entry at `path`, create its parents, and return its path on disk."""
         self._ensure_folder(path.rpartition("/")[0])
         if self._others.pop(path, None):
             os.unlink(self._root + path)

@@ -22,7 +22,7 @@ async def _serve(settings: Settings) -> None:
 def main() -> None:
     argparse.ArgumentParser(prog="python -m envhost_worker", description=__doc__).parse_args()
     logs.configure("worker")
-    gc.set_threshold(20_000, 20, 100)  # A batch keeps thousands of objects alive, and next to none are in cycles.
+    gc.set_threshold(20_000, 20, 100)  # A batch keeps thousands of objects alive, with almost no cycles.
     exit_quickly()
     settings = Settings.load()
     try:

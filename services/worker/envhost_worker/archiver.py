@@ -24,7 +24,7 @@ class Archiver:
         self._failures_when_checked = -1
 
     async def drain(self) -> bool:
-        """Archive what has waited longest. True if more is waiting."""
+        """Archive the episodes that have waited longest. Return True if more are waiting."""
         if self._failures_when_checked != (failures := self._journal.connection.failures):
             await self._end_revived_episodes()
             self._failures_when_checked = failures
@@ -45,9 +45,10 @@ class Archiver:
         return any(len(episode_ids) >= _FROM_EACH_SHARD for episode_ids in shards)
 
     async def _end_revived_episodes(self) -> None:
-        """A Redis that comes back without its last writes can hold, as live, an episode that the archive has already.
+        """Quarantine episodes that are live in Redis but already archived.
 
-        The archive would never take its further steps, so they must not be acknowledged.
+        That happens if Redis restarts without its last writes. The archive would never store such an episode's further
+        steps, so they must not be acknowledged.
         """
         before = None
         while episode_ids := await self._journal.episode_ids(before, _CHECKED_AT_ONCE):
@@ -66,7 +67,7 @@ class Archiver:
         await self._journal.trim(*(each.tail for each in batch))
 
     async def _move_traces(self, episode_ids: set[str]) -> None:
-        """An archived episode is in the outbox again, or still, while it has traces that no step carries."""
+        """Archive the standalone traces of archived episodes. An episode is in the outbox for as long as it has any."""
         held, taken = self._journal.loose_traces, dict[str, list[StoredTrace]]()
         for episode_id in episode_ids:
             page, is_here = await held.page(episode_id, 0)
@@ -80,5 +81,8 @@ class Archiver:
 
 
 def sample_of(batch: list[Packed], share: float) -> set[str]:
-    """The episodes to replay. No caller can foresee the choice. A lost episode may not be whole, so it is left out."""
+    """Choose a random sample to replay, which no caller can predict.
+
+    Lost episodes may be incomplete, and are skipped.
+    """
     return {each.tail.header.episode_id for each in batch if each.tail.status != "lost" and random.random() < share}

@@ -31,12 +31,15 @@ def connect(url: str) -> Redis:
 
 
 def open_queue(redis: Redis, name: str) -> Queue:
-    """Its messages are JSON, never pickle, and carry only a job's id."""
+    """Open an RQ queue. Its messages are JSON, never pickle, and carry only a job's id."""
     return Queue(name, connection=redis, serializer=JSONSerializer)
 
 
 class JobQueue:
-    """A queue with up to `most` runners. They call `function`, which keeps its own deadline and stores its result."""
+    """A queue with up to `most` runners.
+
+    They call `function`, which enforces its own deadline and stores its result.
+    """
 
     def __init__(self, redis: Redis, name: str, function: str, most: int) -> None:
         self._queue = open_queue(redis, name)
@@ -48,7 +51,7 @@ class JobQueue:
         self._next_start = 0.0
 
     def send(self, due: list[DueJob]) -> None:
-        """Skip the jobs that were in the queue a moment ago, since a runner is about to begin them."""
+        """Enqueue the due jobs, except those that were in the queue a moment ago, which a runner is about to start."""
         now = time.monotonic()
         self._seen_at = {name: at for name, at in self._seen_at.items() if at > now - _RESEND_AFTER_S}
         self._seen_at |= {message_id.rpartition("-")[0]: now for message_id in self._queue.get_job_ids()}
@@ -75,7 +78,7 @@ class JobQueue:
                 self._start()
 
     def stop(self) -> None:
-        """A job that does not end in a moment is cut off, and is begun again when its lease has expired."""
+        """Stop the runners. A job that does not finish promptly is killed, and is restarted after its lease expires."""
         for process in self._processes.values():
             process.terminate()
         deadline = time.monotonic() + _STOP_TIMEOUT_S

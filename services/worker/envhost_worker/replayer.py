@@ -1,11 +1,12 @@
-"""Replays the archiver's sample of episodes in new processes, to notice when one session changes another's outcomes.
+"""Replays a sample of archived episodes in new processes, to detect when one session changes another's outcomes.
 
-A step can leave something behind in its process, such as a module's variable, and so change the steps that run there
-later. A new process has nothing of the kind, so its replay differs. The worker then has the replicas replace their
-processes, and marks the episode.
+A step can leave state behind in its process, such as a module-level variable, and so affect later steps in that
+process. A new process has no such state, so its replay differs. The worker then makes the replicas replace their
+processes, and records a mismatch for the episode.
 
-This is not an RQ job, because a runner costs far more than a replay does. The worker only compares outcomes here, and
-the environment's code runs in a replica. It knows only our own replicas, so it cannot reach a foreign server.
+A replay is not an RQ job, because a runner costs far more than a replay does. The worker only compares outcomes, and
+the environment's code runs in a replica. This module connects only to envhost's own replicas, so it never replays on a
+foreign server.
 """
 
 import asyncio
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 
 MOST_RECYCLES_AN_HOUR = 5
 _EPISODES_PER_S = 100
-"""A worker keeps up with the sample of this many episodes a second. Of more, it replays a smaller share."""
+"""One worker replays its full sample up to this many episodes a second. Above that, it replays a smaller share."""
 _LONGEST_PAUSE_S = 1.0
 _LONGEST_REPLAY_S = 60.0
 _REPLICA_PATIENCE_S = 1.0
@@ -42,7 +43,7 @@ _MOST_STEPS = 256
 _PAGE_BYTES = 4 << 20
 _SHOWN_CHARS = 200
 _OWNER = "the worker's replays"
-"""They have their own share of a replica, and use none of a key's."""
+"""Replays run under their own owner, so that they do not use any key's share of a replica."""
 
 
 class _Divergence(NamedTuple):
@@ -60,7 +61,7 @@ class Replayer:
 
     @cached_property
     def _replicas(self) -> Replicas:
-        """Made at its first use, so that a mistake in the replicas' addresses does not stop the archiving."""
+        """The replicas. They are set up lazily, so that a mistake in their addresses does not stop archiving."""
         settings = self._settings
         return Replicas(settings.replica_targets, settings.step_deadline_s, _REPLICA_PATIENCE_S, settings.toml)
 
@@ -69,7 +70,7 @@ class Replayer:
             await asyncio.Event().wait()
 
     async def replay_next(self) -> bool:
-        """Replay one episode, and then pause. False if none was due."""
+        """Replay one episode, and then pause. Return False if none was due."""
         lease_s = self._settings.job_lease_s
         due = await self._archive.run(lambda sql: sql.replays.take(lease_s))
         if due is None:
@@ -113,7 +114,7 @@ class Replayer:
         return Mismatch(first.step, first.differences, repeatable, recycled, found_at)
 
     async def _replay(self, backend: ReplicaBackend, due: DueReplay, last: int) -> _Divergence | None:
-        """The first difference up to step `last`. An episode can be of any size, so it is read in pages."""
+        """Return the first difference up to step `last`. An episode can be of any size, so it is read in pages."""
         page = await self._read(due, 0, min(last, _FIRST_STEPS - 1))
         with Replay(backend, page.header, _OWNER, _SHOWN_CHARS) as replay:
             while True:
@@ -131,12 +132,12 @@ class Replayer:
         raise EnvhostError("not_found", "the episode is no longer kept")
 
     async def _may_recycle(self, due: DueReplay, played_at: float) -> bool:
-        """Not if the step's process has been replaced since, nor again and again when that does not help."""
+        """Return False if the processes were replaced after the step was played, or too often in the last hour."""
         recent = await self._archive.run(lambda sql: sql.replays.recycles(due.env, due.env_version, 3600))
         return len(recent) < MOST_RECYCLES_AN_HOUR and all(at < played_at for at in recent)
 
     async def _record_failure(self, due: DueReplay, error: Exception) -> None:
-        """A failure is never a mismatch. The episode is tried again later, or else left unchecked."""
+        """Handle a replay that failed, which is not a mismatch. The episode is retried later, or left unchecked."""
         code = error.code if isinstance(error, EnvhostError) else None
         told = _ids(due) | {"reason": str(error)[:1000]}
         if code in ("not_found", "version_gone"):

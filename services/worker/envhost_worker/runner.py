@@ -1,7 +1,8 @@
-"""A runner: an RQ worker for one queue, which takes one job at a time and ends with the worker that started it.
+"""A runner: an RQ worker for one queue, which runs one job at a time and exits with the worker that started it.
 
-It does not fork for each job. What may hang or crash is an environment's code, and that runs in a replica.
-It waits for a Redis that is away or full. A job's result is in SQL, so an outage costs only RQ's own records.
+A runner does not fork for each job. The code that may hang or crash is the environment's, and that runs in a replica.
+
+If Redis is down or full, the runner waits. A job's result is stored in SQL, so an outage loses only RQ's own records.
 """
 
 import itertools
@@ -27,7 +28,7 @@ _RETRY_S = 1.0
 
 
 class _Outage(logging.Filter):
-    """Logs one line for each time that Redis fails, in place of all that RQ logs while it handles those errors."""
+    """Logs one line for each Redis outage, in place of the many that RQ logs while it handles the errors."""
 
     is_ongoing = False
 
@@ -72,7 +73,7 @@ def main(queue_name: str, name: str, parent: str) -> None:
     for logger in ("rq.worker", "rq.job"):
         logging.getLogger(logger).addFilter(_Runner.outage)
     queue = queues.open_queue(queues.connect(Settings().redis), queue_name)
-    for attempt in itertools.count():  # RQ gives up at most errors, and refuses a name that is still registered.
+    for attempt in itertools.count():  # RQ exits on most errors, and refuses to reuse a name that is still registered.
         try:
             runner = _Runner([queue], f"{attempt}-{name}", serializer=queue.serializer, worker_ttl=_HEARTBEAT_S)
             runner.work(logging_level="WARNING", max_idle_time=_IDLE_S)

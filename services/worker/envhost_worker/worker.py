@@ -89,14 +89,14 @@ async def work(settings: Settings) -> None:
 
 
 def _run_capacity(settings: Settings) -> dict[str, int]:
-    """The most runs that this worker plays at once, by queue. It looks for packages, and imports none."""
+    """Return how many runs this worker can play at once, by queue. Packages are located but not imported."""
     can_play = bool(settings.url and find_spec("envhost_agents"))
     can_train = can_play and all(map(find_spec, _TRAIN_EXTRA))
     return {EVALUATIONS: settings.eval_runners * can_play, TRAINING: settings.train_runners * can_train}
 
 
 async def _archive_episodes(archive: AsyncArchive, archiver: Archiver) -> bool:
-    """Episodes are safer in Redis than in a damaged file, which is likely to be replaced by its backup."""
+    """Archive a batch. If the archive is damaged, keep episodes in Redis, since a backup will probably replace it."""
     if damage := await archive.damage():
         raise EnvhostError("unavailable", f"the archive is damaged ({damage}); {DAMAGE_REMEDY}")
     return await archiver.drain()
@@ -116,7 +116,10 @@ async def _queue_grades(archive: AsyncArchive, grades: JobQueue) -> None:
 
 
 async def _delete_old(journal: Journal, archive: AsyncArchive, keep_s: float) -> bool:
-    """Redis is asked first. A fork that has left it by then is in the archive, where it keeps its parent too."""
+    """Delete a batch of old episodes, and return True if more may be waiting.
+
+    Redis is read first. A fork that has left Redis by then is in the archive, where it also protects its parent.
+    """
     moment = time.time() - keep_s
     parents = await journal.begin_retention(moment)
     deleted = await archive.run(lambda sql: sql.episodes.delete_ended_before(moment, _DELETED_AT_ONCE, parents))
@@ -130,13 +133,13 @@ async def _touch(file: Path) -> None:
 async def _repeat(
     what: str, task: Callable[[], Awaitable[bool | None]], pause_s: float, retry_s: float = _PAUSE_AFTER_FAILURE_S
 ) -> None:
-    """`task` returns True to be called again at once. A failure is logged once, however long it lasts."""
+    """Call `task` forever, without a pause whenever it returns True. A lasting failure is logged only once."""
     failure = None
     while True:
         try:
             has_more = await task()
         except Exception as error:
-            kind = "Redis" if isinstance(error, RedisError) else str(error)  # One outage is worded in many ways.
+            kind = "Redis" if isinstance(error, RedisError) else str(error)  # One outage has many messages.
             if failure != kind:
                 is_expected = isinstance(error, EnvhostError | RedisError | BlobError)
                 log.warning("cannot %s: %s", what, error, exc_info=not is_expected)

@@ -1,10 +1,12 @@
-"""Hosts foreign environments, which are other people's OpenEnv servers, behind the `Backend` interface.
+"""Hosts foreign environments, which are third-party OpenEnv servers, behind the `Backend` interface.
 
-Such a server keeps an episode's state behind one socket. `router` sends each request to the gateway that holds that
-socket, using `leases` and `mailbox`. There, `session` keeps the socket (`upstream`) in step with the journal, by
-`replay` if need be. `registry` lists the servers, and `slots` and `containers` share out their capacity.
-`probe` and `audit` find out how a server behaves, and `completion` adds what its operator says of it.
+Such a server keeps an episode's state behind one socket. The modules divide the work as follows:
+
+- `router` sends each request to the gateway that holds the socket, using `leases` and `mailbox`.
+- `session` keeps the socket (`upstream`) synchronised with the journal, and uses `replay` to restore it.
+- `registry` lists the servers, and `slots` and `containers` allocate their capacity.
+- `probe` and `audit` find out how a server behaves, and `overrides` applies the operator's settings.
 """
 
 PREFIX = "eh:{0}:f:"
-"""Every key is in the journal's first shard, so that one script can use several."""
+"""Every key is in the journal's first shard, so that one script can use several keys."""

@@ -1,4 +1,4 @@
-"""Adds a foreign environment. It is served only once its server has answered as an OpenEnv server does."""
+"""Registers a foreign environment. It is served only after its server has responded like an OpenEnv server."""
 
 import asyncio
 import re
@@ -26,7 +26,7 @@ _ADD_S = 900.0
 
 
 async def add(router: SessionRouter, name: str, source: Source) -> None:
-    """Adding the same name and source again changes nothing."""
+    """Examine and register a server. Adding the same name and source again changes nothing."""
     router.start()
     backends = router.backends
     registration = Registration(name=name, token=secrets.token_hex(6), source=_checked(name, source))
@@ -70,7 +70,7 @@ def _checked(name: str, source: Source) -> Source:
 
 
 def _base_url(text: str) -> str:
-    """A WebSocket URL, such as ws://HOST:8000/ws, is accepted too."""
+    """Validate and normalise a server's base URL. A WebSocket URL, such as ws://HOST:8000/ws, is accepted too."""
     try:
         parts = urlsplit(text)
         scheme = {"http": "http", "https": "https", "ws": "http", "wss": "https"}[parts.scheme]
@@ -121,7 +121,7 @@ async def _examine_image(router: SessionRouter, registration: Registration) -> d
                 f"it ran for {_START_S:g} s, and nothing answered on its port; is --port right?"
             ) from None
         except Disconnected:
-            await asyncio.sleep(2)  # If the container has ended, the launcher is about to say why.
+            await asyncio.sleep(2)  # If the container has exited, give the launcher time to report the reason.
             await router.slots.wait_for_container(registration, container)
             raise
     finally:

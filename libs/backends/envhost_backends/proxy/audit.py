@@ -1,7 +1,8 @@
 """Finds out whether a server is deterministic, by replaying episodes that have ended.
 
-A replay of half an episode says little, because what the server drew at the reset may have changed no outcome yet.
-Only an episode that has been replayed before, as a fork has, is replayed unasked, since its actions may have effects.
+Replaying part of an episode proves little, because a random choice made at the reset may not have affected any outcome
+yet. Actions may have side effects, so an episode is audited automatically only if it has already been replayed once, as
+every fork has.
 """
 
 import asyncio
@@ -31,14 +32,18 @@ class Auditor:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def grade(self, registration: Registration, episode_id: str) -> dict[str, object]:
-        """The details of the `replay` grader."""
+        """Replay an episode, and return the details of the `replay` grade."""
         episode = await self._history.read(episode_id)
         if episode is None:
             raise EnvhostError("not_found", "the episode is no longer kept")
         return await self._compare(registration, episode, may_queue=True)
 
     def consider(self, registration: Registration, episode_id: str, last_reward: float | None) -> None:
-        """Replay an episode whose last step is about to be committed, if that could be news and the server has room."""
+        """Schedule an audit of an episode whose last step is about to be committed.
+
+        The audit runs only if it could help to decide whether the server is deterministic, and the server has a free
+        slot.
+        """
         if registration.needs_match(last_reward) and len(self._tasks) < _MOST_WAITING:
             self._tasks.add(task := asyncio.create_task(self._audit(registration, episode_id, last_reward)))
             task.add_done_callback(self._tasks.discard)

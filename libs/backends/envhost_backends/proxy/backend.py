@@ -1,4 +1,4 @@
-"""A foreign environment as a backend. It answers requests that need no upstream socket, and routes the rest."""
+"""The backend for a foreign environment. It answers requests that need no upstream socket, and routes the rest."""
 
 import asyncio
 import contextlib
@@ -48,7 +48,7 @@ class ProxyBackend(Backend):
         self._tasks: dict[Call, asyncio.Task[wire.Answer]] = {}
 
     def adopt(self, registration: Registration) -> bool:
-        """Take in what has been learnt of the server. Return False if the registration is of another game."""
+        """Switch to an updated registration. Return False, and change nothing, if its token or version differs."""
         description = self.description if registration == self.registration else describe(registration)
         if (registration.token, description.version) != (self.registration.token, self.description.version):
             return False
@@ -67,12 +67,12 @@ class ProxyBackend(Backend):
         self._tasks[call].add_done_callback(partial(self._settle, call))
 
     def cancel(self, call: Call) -> None:
-        """Only a reset is stopped. Anything else would cost the episode its socket."""
+        """Cancel a reset. Other requests run on, because cancelling one would close the episode's upstream socket."""
         if isinstance(call.request, wire.ResetRequest) and call in self._tasks:
             self._tasks[call].cancel()
 
     def draw_seed(self, previous: Header | None) -> int:
-        """Seeds that rise by one are recorded as a single run."""
+        """Use consecutive seeds if earlier resets must be recorded, because they are then stored as a single run."""
         return (previous.seed + 1 if previous and self._goes_on_from(previous) else secrets.randbits(53)) % _SEEDS
 
     def complete(self, header: Header, previous: Header | None) -> Header:

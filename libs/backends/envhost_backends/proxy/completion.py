@@ -1,6 +1,7 @@
-"""Gives a foreign environment what OpenEnv's protocol lacks: instructions, default options, a step limit and a score.
+"""Applies the operator's settings to a foreign environment: instructions, default options, a step limit and a score.
 
-They come from the flags of `envs add` and from `envhost.toml`, which wins.
+OpenEnv's protocol has none of these. They come from the flags of `envs add` and from `envhost.toml`, which takes
+precedence.
 """
 
 import hashlib
@@ -19,7 +20,7 @@ _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", l
 
 
 def completed(registration: Registration, config: Config) -> Registration:
-    """The registration, with the settings that `envhost.toml` has for its name."""
+    """Return the registration with the settings from its section of `envhost.toml` applied."""
     if (own := config.envs.get(registration.name)) is None:
         return registration
     given = own.model_dump(include=set(Completion.model_fields), exclude_none=True)
@@ -27,7 +28,7 @@ def completed(registration: Registration, config: Config) -> Registration:
 
 
 def describe(registration: Registration) -> Description:
-    """Other options, another step limit or another score make another game, and so another version."""
+    """Build the description. The default options, step limit and score change the game, so they change the version."""
     source, description = registration.source, Description.model_validate(registration.description)
     if source.options or source.max_steps or source.score:
         rules = canonical([source.options, source.max_steps, source.score])
@@ -48,7 +49,7 @@ def _property(default: Any) -> dict[str, Any]:
 
 
 def _instructions_in(readme: str) -> str:
-    """A Space's README begins with settings for the hub."""
+    """Return a README's text without the front matter, which holds a Hugging Face Space's settings."""
     text = "\n".join(readme.removeprefix("\ufeff").splitlines())
     return _FRONT_MATTER.sub("", text).strip()[:INSTRUCTIONS_CHARS]
 

@@ -1,6 +1,6 @@
-"""Each launcher publishes its own health and its servers' addresses here, in Redis, and gateways read them.
+"""The directory in Redis where launchers publish their health and their servers' addresses for gateways to read.
 
-A container, here, is any server that a launcher runs: an image's container, or a folder's process.
+In this module, "container" means any server that a launcher runs: an image's container or a folder's process.
 """
 
 import msgspec
@@ -22,12 +22,15 @@ NO_LAUNCHER = (
 
 
 def launcher_of(registration: Registration) -> str:
-    """All images have one launcher, and each version of a folder has its own."""
+    """Return the name of the registration's launcher.
+
+    All images share one, and each version of a folder has its own.
+    """
     return f"launcher:{registration.token}" if registration.source.folder else IMAGES
 
 
 class ContainerStatus(Struct):
-    """A container's base URL, or the `problem` that keeps it from running."""
+    """A container's base URL, or the `problem` that prevents it from running."""
 
     url: str = ""
     image_id: str = ""
@@ -39,7 +42,7 @@ class ContainerDirectory:
         self._journal = journal
 
     async def launcher_error(self, launcher: str = IMAGES) -> str:
-        """The reason why that launcher can start nothing now, or an empty string if it can."""
+        """Return the reason why the launcher cannot start servers now, or an empty string if it can."""
         reported = await self._journal.ask(PREFIX + launcher, "GET")
         if reported is None:
             return NO_LAUNCHER if launcher == IMAGES else "its launcher is starting again"
@@ -49,7 +52,7 @@ class ContainerDirectory:
         await self._journal.ask(PREFIX + launcher, "SET", launcher_error, "PX", int(valid_s * 1000))
 
     async def installation(self, proposal: str) -> str:
-        """The label that tells this service's containers from others on the same Docker engine."""
+        """Return the label that distinguishes this deployment's containers from others on the same Docker engine."""
         await self._journal.ask(_INSTALLATION, "SETNX", proposal)
         return str((await self._journal.ask(_INSTALLATION, "GET")).decode())
 
@@ -64,5 +67,5 @@ class ContainerDirectory:
         await self._journal.ask(_STATUSES, "HSET", name, wire.encode(status).decode())
 
     async def withdraw(self, name: str) -> None:
-        """The launcher removes a container that is no longer listed, and starts another if a slot in it is held."""
+        """Unlist a container. The launcher then removes it, and starts a replacement if one of its slots is held."""
         await self._journal.ask(_STATUSES, "HDEL", name)

@@ -27,8 +27,8 @@ def _tls() -> ssl.SSLContext:
 async def _fetch(
     url: str, by_proxy: bool, timeout_s: float | None, most_bytes: int, sent: bytes | None = None
 ) -> Reply:
-    """A POST if something is `sent`. Raises `Disconnected` if nothing answers."""
-    import httpx  # It is slow to import, and a gateway with no foreign environment never needs it.
+    """Send a GET, or a POST if `sent` is given. Raise `Disconnected` if the server does not respond."""
+    import httpx  # httpx is slow to import, and a gateway without foreign environments never needs it.
 
     method, headers = ("GET", {}) if sent is None else ("POST", {"Content-Type": "application/json"})
     body = bytearray()
@@ -47,7 +47,7 @@ async def _fetch(
 
 
 async def document(url: str, by_proxy: bool, timeout_s: float | None) -> dict[str, Any] | None:
-    """The JSON object at a URL, or None if there is none. Raises `Disconnected` if nothing answers."""
+    """Return the JSON object at a URL, or None if there is none. Raise `Disconnected` if there is no response."""
     try:
         reply = await _fetch(url, by_proxy, timeout_s, _DOCUMENT_BYTES)
         return read_object(reply.body) if reply.status == 200 else None
@@ -63,7 +63,7 @@ async def answers(url: str) -> bool:
 
 
 async def task_route(route: str, query: dict[str, Any] | None, url: str, by_proxy: bool) -> Any:
-    """What the server answers on one of its task routes, or None if it has no such route."""
+    """Return the server's response on one of its task routes, or None if it has no such route."""
     names = await _fetch(f"{url}/list_environments", by_proxy, None, _DOCUMENT_BYTES)
     try:
         name, *_ = msgspec.json.decode(names.body, type=list[str])

@@ -1,8 +1,8 @@
-"""The states of the OpenEnv folders that `envhost up` was told to serve, in a file for each.
+"""The status of each OpenEnv folder that `envhost up` serves, stored as one file per folder.
 
-Each folder's launcher writes its file, and gateways and workers read it. A folder is served only while its file says
-that it is ready, whatever the registry has. So one that is no longer named is not listed, and neither is one on another
-machine, whose servers cannot be reached from here.
+A folder's launcher writes the file, and gateways and workers read it. A folder is served only while its file says that
+it is ready, even if it is still in the registry. This hides folders that are no longer configured, and folders on other
+machines, whose servers cannot be reached from here.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from envhost.errors import EnvhostError
 class FolderState(Struct, frozen=True):
     stage: Literal["starting", "ready", "failed"] = "starting"
     detail: str = "its folder is being read"
-    """What is being done, or why it has failed."""
+    """The work in progress, or the cause of the failure."""
 
     def refusal(self, name: str) -> EnvhostError:
         if self.stage == "failed":

@@ -14,7 +14,7 @@ from envhost_store.journal.connection import Script
 _AT_ONCE = 1000
 _PRESENT = f"{PREFIX}gateways"
 
-# It returns the holder of every key that it looked at. ARGV is the caller, the milliseconds, and "first" or "all".
+# ARGV is the caller, the lease time in milliseconds, and "first" or "all". Returns the holder of each key visited.
 _TAKE = Script("""#!lua flags=allow-oom
 local holders = {}
 for i, key in ipairs(KEYS) do
@@ -53,7 +53,10 @@ class Leases:
         return holder
 
     async def take_first(self, names: Sequence[str]) -> str | None:
-        """Take the first lease that is free. Calls about the same names must not overlap."""
+        """Take the first free lease and return its name, or None.
+
+        Calls with the same names must not run concurrently.
+        """
         names = [name for name in names if name not in self.held]
         holders = await self._take(names, "first")
         if self.me not in holders:
@@ -62,7 +65,7 @@ class Leases:
         return names[len(holders) - 1]
 
     async def renew(self) -> None:
-        """Renew the held leases, also those that expired in an outage. Drop those that another process has taken."""
+        """Renew the held leases, including any that expired in an outage. Drop those that another process has taken."""
         names = list(self.held)
         holders = await self._take(names, "all")
         self.held -= {name for name, holder in zip(names, holders, strict=True) if holder != self.me}
@@ -72,11 +75,11 @@ class Leases:
         await self._run(_RELEASE, names, [self.me])
 
     async def holders(self, names: Sequence[str]) -> list[str]:
-        """The holder of each lease, or an empty string for one that is free."""
+        """Return the holder of each lease, or an empty string for a lease that is free."""
         return await self._run(_HOLDERS, names, [])
 
     async def announce(self) -> None:
-        """Register this process as a gateway that reads its mailbox. The entry expires as a lease does."""
+        """Register this process as a gateway that reads its mailbox. The entry expires like a lease."""
         await self.take(f"gateway:{self.me}")
         await self._journal.ask(_PRESENT, "ZADD", time.time(), self.me)
 

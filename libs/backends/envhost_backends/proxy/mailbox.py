@@ -1,7 +1,8 @@
-"""Carries a request to the gateway that must run it, and its answer back, through a Redis list for each process.
+"""Sends a request to the gateway that must run it, and returns the answer, through one Redis list per process.
 
-No process needs a network address that another can reach. A message can be lost or duplicated, so the sender repeats
-it until an answer comes, and the receiver runs it once. Tags and field names stay fixed, since releases run together.
+Processes therefore do not need to reach each other over the network. A message can be lost or duplicated, so the sender
+repeats it until an answer arrives, and the receiver runs it only once. Tags and field names must not change, because
+different releases run side by side during an upgrade.
 """
 
 import asyncio
@@ -33,17 +34,20 @@ _SEND = Script("#!lua flags=allow-oom\nredis.call('RPUSH', KEYS[1], ARGV[1]) red
 
 
 class ReplayRequest(Struct, array_like=True, tag="replay"):
-    """Play an episode again in a socket of its own. Answered by `Data`: the `replay` grader's details."""
+    """Replay an episode on a separate socket. The answer is `Data` with the details of the `replay` grade."""
 
     episode_id: str
 
 
 class EvictRequest(Struct, array_like=True, tag="vacate"):
-    """Close the socket of an idle session, if one may be closed. Answered by `Data`: whether one was."""
+    """Close an idle session's socket, if one may be evicted. The answer is `Data` with whether one was closed."""
 
 
 class TasksRequest(Struct, array_like=True, tag="tasks"):
-    """Ask one of the server's routes for splits and tasks. Answered by `Data`: its reply, or null if it has none."""
+    """Call one of the server's routes for splits and tasks.
+
+    The answer is `Data`, with null if there is no such route.
+    """
 
     route: str
     query: dict[str, Any] | None
@@ -53,7 +57,7 @@ SessionRequest = wire.ResetRequest | wire.StepRequest | wire.ProgressRequest
 
 
 class RoutedRequest(Struct):
-    """A request about a foreign environment. `session` is a session's name in the journal."""
+    """A request for a foreign environment. `session` is the session's name in the journal."""
 
     env: str
     version: str
@@ -80,7 +84,7 @@ _decode = msgspec.json.Decoder(_RequestMessage | _AnswerMessage).decode
 
 
 async def answer_of(work: Awaitable[wire.Answer]) -> wire.Answer:
-    """The answer, with any error as a `Failure`."""
+    """Await `work` and return its answer, converting any error to a `Failure`."""
     try:
         return await work
     except EnvhostError as error:
@@ -99,7 +103,7 @@ class Mailbox:
         self._served: dict[tuple[str, int], bytes | None] = {}
 
     async def ask(self, to: str, routed: RoutedRequest, is_alive: Callable[[], Awaitable[bool]]) -> wire.Answer | None:
-        """The answer, or None if the receiver has died. `read_for_ever` must be running."""
+        """Send a request and return its answer, or None if the receiver has died. `read_for_ever` must be running."""
         number = next(self._numbers)
         message = wire.encode(_RequestMessage(self._me, number, routed))
         future = self._awaited[number] = asyncio.get_running_loop().create_future()
@@ -152,7 +156,7 @@ class Mailbox:
 
 
 class GatewayClient:
-    """Lets the worker reach foreign environments. It opens no socket to one, and asks any gateway instead."""
+    """Lets the worker reach foreign environments by sending each request through a randomly chosen gateway."""
 
     def __init__(self, journal: Journal) -> None:
         self._leases = Leases(journal, lease_s=0)

@@ -1,7 +1,8 @@
 """Translates between the journal's records and OpenEnv's data.
 
-The state of a foreign turn is the episode id that the server was given, a digest of the last action and outcome and,
-if the environment has a score, the summed reward. Equal states show that a socket is at the same step as the journal.
+The state of a foreign turn contains the episode id that was sent to the server, a digest of the last action and outcome
+and, if the environment has a score, the summed reward. Comparing states shows whether a socket is at the same step as
+the journal.
 """
 
 import hashlib
@@ -17,7 +18,7 @@ from envhost.errors import EnvhostError
 from envhost_backends.proxy.registry import Source
 
 UNVERIFIED_REPLAY = "envhost.unverified_replay"
-"""A key of a step's metadata: the episode had to be replayed, on a server that is known not to be deterministic."""
+"""The metadata key that marks a step whose episode was restored by a replay on a non-deterministic server."""
 _LARGEST = 1e300
 
 
@@ -26,7 +27,7 @@ def new_state() -> Raw:
 
 
 def reset_data(spec: wire.Spec, state: Raw) -> dict[str, Any]:
-    """Send the task as both `task` and `task_id`. Servers use either name, and ignore keys that they do not know."""
+    """Build a reset's data. The task is sent as `task` and `task_id`: servers use either, and ignore unknown keys."""
     data: dict[str, Any] = {"seed": spec.seed, "episode_id": msgspec.json.decode(state)[0]}
     options = msgspec.json.decode(spec.options, type=dict[str, Any])
     if spec.task is not None and not options.keys() & {"task", "task_id"}:
@@ -37,7 +38,10 @@ def reset_data(spec: wire.Spec, state: Raw) -> dict[str, Any]:
 
 
 def turn_of(source: Source, data: dict[str, Any], before: Raw, action: Raw | None = None, number: int = 0) -> wire.Turn:
-    """The outcome of the step with that number, or of the reset. A reward that is no number is null."""
+    """Convert the server's reply to step `number`, or to the reset, into a `Turn`.
+
+    A non-numeric reward becomes null.
+    """
     observation = data.get("observation")
     if not isinstance(observation, dict):
         raise EnvhostError("environment_failed", "the server's answer has no observation")
@@ -67,7 +71,7 @@ def mark_unverified(turn: wire.Turn) -> None:
 
 
 def _score(total: float, lowest: float, highest: float) -> float:
-    """It is rounded, because ten rewards of 0.1 add up to a little less than 1."""
+    """Scale a total reward to 0..1. The score is rounded, because ten rewards of 0.1 sum to slightly less than 1."""
     return round(min(max((total - lowest) / (highest - lowest), 0.0), 1.0), 9)
 
 

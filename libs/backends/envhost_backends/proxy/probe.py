@@ -1,6 +1,7 @@
-"""Finds out what an OpenEnv server is: its description, what decides its reset, and how many sessions it takes.
+"""Examines an OpenEnv server: its description, whether its reset follows the seed, and how many sessions it accepts.
 
-It resets, and takes no step but `list_tools`, because a made-up action could have effects outside the server.
+The probe sends resets, but no step except `list_tools`, because an invented action could have side effects outside the
+server.
 """
 
 import contextlib
@@ -42,9 +43,12 @@ class _Tool(msgspec.Struct):
 async def examine(
     registration: Registration, settings: StoreSettings, urls: Sequence[str], build_id: str | None
 ) -> dict[str, Any]:
-    """The registration's remaining fields. Raises `Disconnected`, with the cause, if this is no OpenEnv server.
+    """Probe a server, and return the remaining fields of its registration.
 
-    `build_id` stands for the code of a server that a launcher runs, which may still be starting.
+    `build_id` identifies the code of a server that a launcher runs. Such a server may still be starting.
+
+    Raises:
+        Disconnected: The server is not an OpenEnv server. The message has the cause.
     """
     registration, deadline_s = completed(registration, settings.toml), settings.foreign_deadline_s(registration.name)
     by_proxy = {url: build_id is None and may_use_proxy(url) for url in urls}
@@ -78,7 +82,7 @@ async def _introduction(
     connect: _Connect,
     build_id: str | None,
 ) -> tuple[Description, str | None]:
-    """The description and the README. The version has a digest of all that is known to affect the server."""
+    """Return the description and the README. The version includes a digest of all known inputs to the server."""
     if schemas is None or not isinstance(schemas.get("action"), dict):
         raise Disconnected("GET /schema does not give an action's schema, as an OpenEnv server does")
     about = {key: value for key, value in about.items() if isinstance(value, str)}
@@ -118,15 +122,18 @@ class _Start(NamedTuple):
     outcome: str
     state: str
     unseeded: str
-    """Both, without any field named `seed`. A server that only repeats the seed has not used it."""
+    """The outcome and the state without any field named `seed`. A server that only echoes the seed has not used it."""
 
 
 async def _compare_resets(connects: Sequence[_Connect], source: Source) -> dict[str, Any]:
-    """What resets show of the server. They show nothing if it is full, or if its reset needs options that it lacks."""
+    """Compare several resets to find out whether the server is deterministic and uses the seed.
+
+    Nothing can be concluded if the server is full, or if its reset needs options that have not been configured.
+    """
     in_turn = itertools.cycle(connects)
 
     async def starts(*seeds: int) -> list[_Start]:
-        """The resets of one new socket."""
+        """Reset one new socket with each seed in turn, and return the results."""
         upstream, found = await next(in_turn)(), []
         try:
             for seed in seeds:

@@ -1,4 +1,4 @@
-"""The foreign environments that an admin has added: a Redis hash from name to `Registration`. A released format."""
+"""The registry of foreign environments: a Redis hash from name to `Registration`. This is a released format."""
 
 import contextlib
 from collections.abc import Callable
@@ -65,12 +65,15 @@ class Source(Struct, forbid_unknown_fields=True, kw_only=True, frozen=True, omit
 
     @property
     def urls(self) -> list[str]:
-        """It is empty if a launcher runs the servers."""
+        """The servers' URLs. The list is empty if a launcher runs the servers."""
         return [self.url] if isinstance(self.url, str) else self.url or []
 
 
 class Registration(Struct, kw_only=True, frozen=True):
-    """`token` is new each time that a name is added. `description` is None until the server has answered."""
+    """A registered foreign environment, and what envhost has learnt about its server.
+
+    `token` changes each time that the name is added. `description` is None until the server has responded.
+    """
 
     format: int = FORMAT
     name: str
@@ -80,35 +83,39 @@ class Registration(Struct, kw_only=True, frozen=True):
     readme: str | None = None
     image_id: str | None = None
     slots_each: int = msgspec.field(default=1, name="seats_each")
-    """How many sessions one container takes."""
+    """The number of sessions that one container accepts."""
     found: Determinism = "unknown"
-    """Whether replays have matched the stored episodes so far. One match makes it `same`, which proves little."""
+    """Whether replays have matched the stored episodes so far. One match sets it to `same`, which is weak evidence."""
     first_ending: float | None = None
     matches: tuple[int, int] = (0, 0)
-    """How many ended episodes have matched their replays: those whose last reward was `first_ending`, and others."""
+    """Counts of ended episodes that matched their replays: those with the last reward `first_ending`, and others."""
     ignores_seed: bool = False
     """Whether different seeds gave the same first observation and state."""
     keeps_place: bool = False
-    """Whether it ignores the seed, but moves on with each reset of one socket."""
+    """Whether the server ignores the seed, but advances to a new episode with each reset of the same socket."""
     reset_problem: str = ""
-    """Why its resets could not be compared when it was examined, if they could not."""
+    """The reason why the probe could not compare the server's resets, if it could not."""
 
     @property
     def replays(self) -> Determinism:
-        """Matches count only if they had different endings: wrong guesses match whatever the server hides."""
+        """Whether the server is deterministic, as declared by the operator or shown by enough replays.
+
+        Matching replays must include episodes with different final rewards. An episode of wrong guesses would match
+        whichever hidden answer the server had drawn.
+        """
         if (declared := self.source.deterministic) is not None:
             return "same" if declared else "different"
         return "unknown" if self.found == "same" and min(self.matches) < MATCHES_OF_A_KIND else self.found
 
     def needs_match(self, last_reward: float | None) -> bool:
-        """Whether to replay an episode that ended so would help to settle `replays`."""
+        """Return whether replaying an episode with this final reward would help to decide `replays`."""
         return self.replays == "unknown" and self.matches[last_reward != self.first_ending] < MATCHES_OF_A_KIND
 
     def after_difference(self) -> Self:
         return replace(self, found="different")
 
     def after_match(self) -> Self:
-        """Once a replay has differed, later ones that match change nothing."""
+        """Record a matching replay. Once a replay has differed, later matches change nothing."""
         return replace(self, found="same") if self.found == "unknown" else self
 
     def after_whole_match(self, last_reward: float | None) -> Self:
@@ -119,7 +126,10 @@ class Registration(Struct, kw_only=True, frozen=True):
         return replace(self.after_match(), first_ending=ending, matches=matches)
 
     def after_examination(self, new: Self) -> Self:
-        """What is known once the same server has been examined again. Chance or a fault can hide a trait from one."""
+        """Merge the result of probing the same server again.
+
+        Earlier findings are kept, because a probe can miss them.
+        """
         return replace(
             new,
             found="different" if new.found == "different" else self.found,
@@ -131,7 +141,7 @@ class Registration(Struct, kw_only=True, frozen=True):
         )
 
     def slots(self) -> dict[str, str]:
-        """The lease of each of an image's slots, and the name of the container that it is in."""
+        """Map the lease name of each slot to the name of the container that holds the slot."""
         count = self.source.containers * self.slots_each
         return {f"seat:{self.token}:{slot}": f"{self.token}-{slot // self.slots_each}" for slot in range(count)}
 
@@ -144,7 +154,7 @@ class Registry:
         self._journal = journal
 
     async def all(self) -> dict[str, Registration]:
-        """Every registration, except those that a newer envhost wrote in a format that this one cannot read."""
+        """Return every registration, except those that a newer envhost wrote in a format that this one cannot read."""
         found = []
         for stored in await self._journal.ask(_KEY, "HVALS"):
             with contextlib.suppress(msgspec.ValidationError):
@@ -152,9 +162,10 @@ class Registry:
         return {each.name: each for each in found if each.format == FORMAT}
 
     async def put(self, registration: Registration) -> bool:
-        """Store a registration. Return False if another one that is complete already has the name.
+        """Store a registration. Return False if another complete registration already has the name.
 
-        A folder's does not count, since it stays here, with what was learnt, when the folder is no longer served.
+        A folder's registration can always be replaced. It stays in the registry after the folder is no longer served
+        only to preserve what was learnt about its server.
         """
         while True:
             stored = await self._journal.ask(_KEY, "HGET", registration.name)
@@ -169,7 +180,7 @@ class Registry:
         return await self.update(registration, lambda known: replace(known, **fields))
 
     async def update(self, registration: Registration, updated: Callable[[Registration], Registration]) -> bool:
-        """Store a function of what is stored now. Return False if the registration has been removed."""
+        """Atomically replace the stored registration with `updated(stored)`. Return False if it has been removed."""
         while stored := await self._stored(registration):
             if await self._swap(registration.name, stored, updated(_decode(stored))):
                 return True

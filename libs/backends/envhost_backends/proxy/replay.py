@@ -1,4 +1,4 @@
-"""Plays an episode's actions into a new upstream socket, and compares each outcome with the stored one."""
+"""Replays an episode's actions on a new upstream socket, and compares each outcome with the stored one."""
 
 import asyncio
 import itertools
@@ -36,7 +36,7 @@ class _Refused(Diverged):
 async def begin(
     slots: SlotAllocator, registration: Registration, earlier: Sequence[Resets], reset: dict[str, Any], may_queue: bool
 ) -> Opened:
-    """Open a socket, and return it with its answer to `reset`, which it is sent after the earlier resets."""
+    """Open a socket, send the earlier resets and then `reset`, and return the socket with the last reply."""
     resets = itertools.chain((reset_data(spec, new_state()) for spec in specs_of(earlier)), [reset])
     upstream, data = await slots.begin(registration, next(resets), may_queue)
     async with upstream.closed_on_error():
@@ -50,7 +50,8 @@ async def replay(
 ) -> Upstream:
     """Return a new socket at the episode's last step. An outage or a timeout is never reported as `Diverged`.
 
-    An error in a step may be a passing one, as of a service that the server calls, so it takes two to be a difference.
+    An error in a step may be transient, for example in a service that the server calls. The replay is therefore tried
+    twice before such an error counts as a difference.
     """
     try:
         return await _replay_once(slots, registration, episode, may_queue)
@@ -87,7 +88,7 @@ def _compare(registration: Registration, number: int, stored: wire.Turn, replaye
 
 
 def _unequal_fields(old: Any, new: Any, name: str = "") -> Iterator[str]:
-    """The innermost fields that differ, by the names that `ignore` takes."""
+    """Yield the names of the innermost fields that differ, in the form that the `ignore` setting accepts."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _unequal_fields(old.get(key), new.get(key), key)

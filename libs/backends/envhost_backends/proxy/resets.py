@@ -1,6 +1,7 @@
-"""Records the resets that came before an episode on its socket, for a server that keeps its place there.
+"""Records the resets that preceded an episode on its socket, for a server whose episodes depend on that sequence.
 
-They are kept as runs, so a session that is reset with no seed, one seed or rising seeds adds nothing to its headers.
+The resets are run-length encoded. A session's headers therefore do not grow if it is reset with no seed, with the same
+seed or with evenly rising seeds.
 """
 
 import logging
@@ -18,7 +19,7 @@ MOST_BYTES = 64 << 10
 
 
 def extended(earlier: Sequence[Resets], spec: wire.Spec) -> list[Resets]:
-    """The resets, and one more after them."""
+    """Return `earlier` with one more reset appended, extending the last run if possible."""
     if earlier:
         *before, last = earlier
         stride = spec.seed - last.first.seed if last.count == 1 else last.stride
@@ -28,7 +29,7 @@ def extended(earlier: Sequence[Resets], spec: wire.Spec) -> list[Resets]:
 
 
 def up_to(previous: Header) -> list[Resets]:
-    """The resets before the episode that follows that one. Past the limits, the server starts over."""
+    """Return the resets that precede the episode after `previous`. Past the limits, return none, to start over."""
     resets = extended(previous.earlier_resets or (), previous.spec)
     if sum(each.count for each in resets) <= MOST_RESETS and len(wire.encode(resets)) <= MOST_BYTES:
         return resets

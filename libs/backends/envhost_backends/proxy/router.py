@@ -37,7 +37,7 @@ _FORGET_AFTER_S = 60.0
 
 
 class SessionRouter:
-    """Until a foreign environment has been added, it only polls the registry."""
+    """Routes the requests of foreign environments. Until one has been added, the router only polls the registry."""
 
     def __init__(self, settings: BackendSettings, journal: Journal, history: History) -> None:
         self.settings = settings
@@ -54,7 +54,10 @@ class SessionRouter:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """At the end it closes the sockets and releases the leases, so that other gateways need not wait for them."""
+        """Run the router.
+
+        On exit, close the sockets and release the leases, so that other gateways can take over now.
+        """
         polling = asyncio.create_task(_every(_POLL_EVERY_S, self._poll_registry))
         try:
             yield
@@ -107,8 +110,11 @@ class SessionRouter:
         return await self.leases.holders([lease]) == [holder]
 
     async def _evict(self, registration: Registration) -> bool:
-        """Close an idle session's socket, here or on another gateway. Its next step will replay it."""
-        # A session that was closed is otherwise noticed only by a later sweep.
+        """Close an idle session's socket, here or on another gateway.
+
+        That session's next step restores it by a replay.
+        """
+        # First drop the sessions that have been closed, which would otherwise wait for the next sweep.
         stepped = [each for each in self._idle(0) if each.has_stepped and each.registration.token == registration.token]
         await asyncio.gather(*map(self._drop_if_unneeded, stepped))
         if not all(each.upstream for each in stepped):
@@ -126,7 +132,7 @@ class SessionRouter:
         return False
 
     async def _evict_here(self, registration: Registration) -> bool:
-        """A session whose episode has ended has nothing to lose, so it goes first."""
+        """Evict one of this gateway's sessions, preferring one whose episode has ended, since it needs no replay."""
         known = registration.found if registration.replays == "unknown" else registration.replays
         idle = [*(each for each in self._idle(0) if each.is_over), *self._idle(_IDLE_BEFORE_EVICTION_S[known])]
         connected = [each for each in idle if each.upstream and each.registration.token == registration.token]
@@ -156,12 +162,12 @@ class SessionRouter:
         used_at = session.used_at
         if await self._is_needed(session) or session.requests or session.used_at != used_at:
             return
-        if self._sessions.get(session.name) is not session:  # A sweep and an eviction may both come to it.
+        if self._sessions.get(session.name) is not session:  # A sweep and an eviction may both try to drop the session.
             return
         del self._sessions[session.name]
         try:
             await self.leases.release(_lease(session.name))
-        finally:  # The request that wants its slot may be withdrawn, and nothing else knows of this socket now.
+        finally:  # Close the socket even if this task is cancelled, because nothing else refers to it now.
             await session.disconnect()
 
     async def _is_needed(self, session: ProxySession) -> bool:

@@ -1,4 +1,4 @@
-"""A session that this gateway holds: its upstream socket, kept in step with the journal. One request runs at a time."""
+"""A session that this gateway holds. Its upstream socket follows the journal, and runs one request at a time."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ from envhost_store.records import Resets
 _COMMIT_S = 2.0
 """How long after a step its commit may still be pending."""
 _HARMLESS = ("invalid", "conflict", "unavailable")
-"""Errors that come before the environment has run the step."""
+"""The codes of errors that occur before the environment runs the step, and so leave its state unchanged."""
 
 
 class _LastStep(NamedTuple):
@@ -54,7 +54,7 @@ class ProxySession:
         self.used_at = time.monotonic()
         self.upstream: Upstream | None = None
         self.is_over = False
-        """Whether the socket's episode has ended, so that it is kept only for the next reset."""
+        """Whether the socket's episode has ended, so that the socket is kept only for the next reset."""
         self._journal = journal
         self._history = history
         self._slots = slots
@@ -63,11 +63,11 @@ class ProxySession:
         self._lock = asyncio.Lock()
         self._resetting = False
         self._gave_up = False
-        """Whether the last reset was withdrawn before it had a socket."""
+        """Whether the last reset was cancelled while it was waiting for a socket."""
         self._resets: list[Resets] = []
-        """Those that the socket has been sent."""
+        """The resets that have been sent on the socket."""
         self._replayed: str | None = None
-        """The id of the socket's episode, if it got there by a replay."""
+        """The id of the socket's episode, if the socket was restored by a replay."""
         self._state = b""
         self._last: _LastStep | None = None
         self._dropped: tuple[bytes, bytes] | None = None
@@ -97,7 +97,7 @@ class ProxySession:
 
     @property
     def has_stepped(self) -> bool:
-        """Whether its socket has taken a step, which shows that its create was committed."""
+        """Whether the socket has run a step, which proves that the session's creation was committed."""
         return bool(self.upstream and self._last)
 
     async def disconnect(self) -> None:
@@ -117,12 +117,15 @@ class ProxySession:
         return wire.ResetResult(spec.task, turn)
 
     async def _send_reset(self, reset: dict[str, Any], earlier: Sequence[Resets]) -> dict[str, Any]:
-        """Use a socket that has had just the earlier resets, as a replay's will. With none, that is a new one."""
+        """Send a reset on a socket that has received exactly the `earlier` resets, as a replay's socket would.
+
+        If there are no earlier resets, that is always a new socket.
+        """
         if self.upstream and self._resets == earlier:
             with contextlib.suppress(Disconnected, ServerFull):
                 return await self.upstream.ask("reset", reset)
         await self.disconnect()
-        # A caller that gave up waiting is told at once why, in case it would give up again.
+        # If the caller's last reset was cancelled while queued, fail at once with the reason instead of queueing again.
         may_queue, self._gave_up = not self._gave_up, False
         try:
             self.upstream, data = await begin(self._slots, self.registration, earlier, reset, may_queue)
@@ -138,7 +141,7 @@ class ProxySession:
         self._state, self._resets, self._replayed, self._last, self.is_over = state, sent, replayed, None, False
 
     async def _step(self, request: wire.StepRequest) -> wire.Turn:
-        """A step that ran but was not committed is not run again: its retry gets the same outcome."""
+        """Run a step. If it ran before but was not committed, return the same outcome without running it again."""
         before, action = bytes(request.state), bytes(request.action)
         if self._last and self._last[:2] == (before, action):
             return self._last.turn
@@ -157,7 +160,7 @@ class ProxySession:
         return turn
 
     async def _end(self, turn: wire.Turn) -> None:
-        """Keep the server's last state, and free the slot unless the next reset will need this socket."""
+        """Save the server's final state, and free the slot unless the next reset needs this socket."""
         self.is_over, is_needed = True, False
         with contextlib.suppress(EnvhostError, Disconnected, ServerFull):
             if self.upstream:
@@ -178,9 +181,10 @@ class ProxySession:
         return wire.Data(Raw(wire.encode(await self._ask(state, "state"))))
 
     async def _ask(self, state: bytes, kind: str, data: Raw | None = None) -> dict[str, Any]:
-        """Send a request on a socket that is at `state`. Retry one disconnect, which may have an unrelated cause.
+        """Send a request on a socket that is at `state`. Retry after one disconnect, which may have an unrelated cause.
 
-        A step's disconnects are counted across requests, since a server that the step has killed is away for a while.
+        A step's disconnects are counted across requests, because a server that the step has crashed stays down for a
+        while.
         """
         for _ in range(2):
             step = None

@@ -1,7 +1,7 @@
-"""Finds a free slot for a socket on a foreign environment's servers, and queues when there is none.
+"""Finds a free slot for a socket on a foreign environment's servers, and queues the request when there is none.
 
-A server at a URL reports when it is full. The slots of an image or a folder are leases, from which a launcher learns
-which servers to run.
+A server at a URL reports for itself that it is full. The slots of an image or a folder are leases, and a launcher reads
+those leases to decide which servers to run.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ _RETRY_S = 0.2
 _STUCK_S = 5.0
 _FULL_FOR_S = 1.0
 _CONNECT_S = 3.0
-"""How long one of several URLs may take to accept a socket."""
+"""The connection timeout for each URL, when there are several URLs."""
 
 T = TypeVar("T")
 Evict = Callable[[Registration], Awaitable[bool]]
@@ -45,7 +45,7 @@ class _Queue:
 
 class SlotAllocator:
     def __init__(self, settings: BackendSettings, leases: Leases, containers: ContainerDirectory, evict: Evict) -> None:
-        """`evict` tries to free a slot by closing an idle session's socket, and says whether it did."""
+        """`evict` tries to free a slot by closing an idle session's socket, and returns whether it did."""
         self._settings = settings
         self._leases = leases
         self._containers = containers
@@ -53,7 +53,7 @@ class SlotAllocator:
         self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
 
     async def begin(self, registration: Registration, reset: dict[str, Any], may_queue: bool = True) -> Opened:
-        """Open a socket, and return it with its answer to the reset. Only one that may queue may evict another."""
+        """Open a socket, and return it with its reply to the reset. Without `may_queue`, neither wait nor evict."""
         async with self._patience(registration):
             if may_queue or not self.is_full(registration):
                 with contextlib.suppress(ServerFull):
@@ -63,7 +63,7 @@ class SlotAllocator:
         raise self.full(registration)
 
     def is_full(self, registration: Registration) -> bool:
-        """Whether a request is waiting for room."""
+        """Return whether a request is already waiting for a slot."""
         queue = self._queues[registration.token]
         return queue.lock.locked() and time.monotonic() < queue.full_at + _FULL_FOR_S
 
@@ -73,7 +73,7 @@ class SlotAllocator:
         return EnvhostError("unavailable", f"{registration.name} is full; try again, close a session, or {more}", 1)
 
     async def on_any_server(self, registration: Registration, ask: Callable[[str, bool], Awaitable[T]]) -> T:
-        """Call `ask` with the URL of a server that answers, and whether an HTTP proxy may be used for it."""
+        """Call `ask` with the URL of a responding server, and whether an HTTP proxy may be used to reach it."""
         async with self._patience(registration):
             if urls := registration.source.urls:
                 for url in urls[:-1]:
@@ -85,7 +85,7 @@ class SlotAllocator:
                 async with queue.lock:
                     slot = await self._leases.take_first(list(slots))
             try:
-                while True:  # With no slot free, every server is running.
+                while True:  # If no slot was free, every server is already running.
                     status = await self.wait_for_container(registration, slots[slot or next(iter(slots))])
                     with contextlib.suppress(Disconnected):
                         return await ask(status.url, False)
@@ -130,7 +130,7 @@ class SlotAllocator:
                 await self._make_room(registration, queue, may_queue)
 
     async def _at_any_url(self, registration: Registration, reset: dict[str, Any], queue: _Queue) -> Opened:
-        """The URLs take turns to be tried first. Raises `ServerFull` if those that answer have no room."""
+        """Try every URL, starting round-robin. Raise `ServerFull` if all the servers that respond are full."""
         urls, release = registration.source.urls, partial(self._release, queue)
         give_up = time.monotonic() + self._settings.outage_patience_s
         first, connect_s = next(queue.turns) % len(urls), _CONNECT_S if len(urls) > 1 else None
@@ -162,7 +162,11 @@ class SlotAllocator:
     async def _once_started(
         self, registration: Registration, container: str, reset: dict[str, Any], release: _Release
     ) -> Opened:
-        """If the container stays full although we hold a slot, a session in it has hung, so have it replaced."""
+        """Wait for the container to start, and send the reset.
+
+        If the container stays full although this gateway holds one of its slots, a session in it has hung. The launcher
+        is then made to replace the container.
+        """
         full_since = None
         while True:
             status = await self.wait_for_container(registration, container)
@@ -170,7 +174,7 @@ class SlotAllocator:
                 return await self._reset(registration, status.url, reset, release)
             except Disconnected:
                 if await self._containers.launcher_error(launcher_of(registration)):
-                    await self._containers.withdraw(container)  # Its address is from a launcher that has died.
+                    await self._containers.withdraw(container)  # The launcher that published this address has died.
             except ServerFull:
                 full_since = full_since or time.monotonic()
                 if time.monotonic() > full_since + _STUCK_S:

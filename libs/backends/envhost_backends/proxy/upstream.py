@@ -1,4 +1,4 @@
-"""One socket to an OpenEnv server, and so one instance of its environment. Nothing that it sends is trusted."""
+"""One socket to an OpenEnv server, and so one instance of its environment. The server's messages are untrusted."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,8 @@ from envhost import parsing, wire
 from envhost.errors import EnvhostError, too_large
 from envhost.resolving import is_loopback
 
-for _library in ("httpx", "httpcore", "websockets.client"):  # Below this level they log a URL's password.
+# Below WARNING, these libraries log URLs with their passwords.
+for _library in ("httpx", "httpcore", "websockets.client"):
     logging.getLogger(_library).setLevel(logging.WARNING)
 
 _CLOSE_TIMEOUT_S = 2.0
@@ -34,7 +35,7 @@ class Disconnected(Exception):
 
 class _Connect(connect):
     def process_redirect(self, exc: Exception) -> Exception | str:
-        """Refuse redirects, so that only the address that an admin gave is ever called."""
+        """Refuse redirects, so that only the address that an admin configured is ever called."""
         return exc
 
 
@@ -50,14 +51,14 @@ class Upstream:
 
     @classmethod
     async def open(cls, url: str, deadline_s: float, by_proxy: bool, connect_s: float | None = None) -> Self:
-        """By default it has no timeout, because a container can be slow to start. The caller must then set one."""
+        """Connect. There is no timeout by default, because a container can start slowly, so the caller must set one."""
         try:
             socket = await _Connect(
                 f"ws{url.removeprefix('http')}/ws",
                 proxy=True if by_proxy else None,
                 compression=None,
                 open_timeout=connect_s,
-                ping_timeout=None,  # A server whose step blocks its event loop answers no ping meanwhile.
+                ping_timeout=None,  # A server cannot answer pings while a step blocks its event loop.
                 close_timeout=_CLOSE_TIMEOUT_S,
                 max_size=wire.MAX_OUTCOME_BYTES,
             )
@@ -70,18 +71,22 @@ class Upstream:
         return self._socket.state is State.OPEN
 
     async def ask(self, kind: str, data: Any = None) -> dict[str, Any]:
-        """Return the reply's data. After any error but `invalid` the state is unknown, so close the socket."""
+        """Send a message and return the reply's data.
+
+        After any error but `invalid`, the caller must close the socket.
+        """
         message = {"type": kind} if data is None else {"type": kind, "data": data}
         try:
             async with asyncio.timeout(self._deadline_s):
-                with contextlib.suppress(ConnectionClosed):  # A full server says so, and closes, before it is asked.
+                # A full server sends an error and closes before the first request.
+                with contextlib.suppress(ConnectionClosed):
                     await self._socket.send(wire.encode(message), text=True)
                 reply = await self._socket.recv(decode=False)
         except TimeoutError:
             self._socket.transport.abort()
             raise EnvhostError("environment_timeout", f"the server gave no answer in {self._deadline_s:g} s") from None
         except asyncio.CancelledError:
-            self._socket.transport.abort()  # Otherwise the next request would be given this one's reply.
+            self._socket.transport.abort()  # Otherwise the next request would receive this request's reply.
             raise
         except ConnectionClosed as closed:
             if closed.sent and closed.sent.code == CloseCode.MESSAGE_TOO_BIG:
@@ -98,7 +103,7 @@ class Upstream:
             raise
 
     async def close(self) -> None:
-        """Wait for the server to close its side, because by then it has freed the session's slot."""
+        """Close the socket, and wait for the server to close its side, because it has freed the slot by then."""
         try:
             with contextlib.suppress(ConnectionClosed, TimeoutError):
                 async with asyncio.timeout(_CLOSE_TIMEOUT_S):
@@ -112,7 +117,7 @@ class Upstream:
 
 
 def read_object(text: bytes) -> dict[str, Any]:
-    """An object within the gateway's limits. Python writes NaN and the infinities into JSON: they become null."""
+    """Parse a JSON object within the gateway's limits. NaN and infinities, which Python servers write, become null."""
     name = "the server's answer"
     try:
         with contextlib.suppress(EnvhostError):
@@ -142,7 +147,7 @@ def _refusal(data: dict[str, Any], asked: str) -> Exception:
     if code == "VALIDATION_ERROR":
         return EnvhostError("invalid", _problems(root, data.get("errors")) or f"{root}: {message}")
     if code == "SESSION_ERROR" and "serialize" in message and "Error" in message:
-        # OpenEnv cannot encode the error that a custom validator raised, and ends the session over it.
+        # OpenEnv cannot serialise the error that a custom validator raised, and ends the session as a result.
         return EnvhostError("invalid", f"{root}: a validator of the environment refused it")
     return EnvhostError("environment_failed", f"the server failed in {asked}: {message}")
 

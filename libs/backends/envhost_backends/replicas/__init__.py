@@ -1,5 +1,5 @@
-"""The backend for our own environments.
+"""The backend for envhost's own environments.
 
-`discovery` finds their replicas, `backend` chooses one for each call, and `connection` carries the call to it.
-`legacy` does the same for a replica that speaks protocol 1.
+`discovery` finds their replicas, `backend` chooses a replica for each call, and `connection` sends the call to it.
+`legacy` is the connection to a replica that speaks protocol 1.
 """

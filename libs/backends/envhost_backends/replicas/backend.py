@@ -1,7 +1,7 @@
 """The replicas of one version of one environment.
 
-An episode keeps to one replica while the set of replicas stays the same. That replica has its scenario cached, and can
-tell that a step is a repeat. A call is sent again only if its replica has gone or has not begun it.
+An episode stays on one replica while the set of replicas is unchanged. That replica has the episode's scenario cached,
+and can recognise a repeated step. A call is resent only if its replica was lost or has not started it.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ _MOST_RESENDS = 4
 _ANSWERS: dict[type, type] = {wire.StepRequest: wire.Turn, wire.ResetRequest: wire.ResetResult}
 
 StandIn = Callable[["ReplicaBackend", Call], "ReplicaBackend | None"]
-"""Finds another version's backend for a call, while this one has no replica."""
+"""Finds another version's backend to run a call while this backend has no replica."""
 
 
 class ReplicaBackend(Backend):
@@ -44,7 +44,7 @@ class ReplicaBackend(Backend):
         return len(self._connections)
 
     async def use(self, connection: Connection) -> None:
-        """Send calls over a connection for as long as it lasts."""
+        """Send calls over a connection until it is lost."""
         self.description = connection.description
         self._connections = sorted([*self._connections, connection], key=lambda each: str(each.address))
         try:
@@ -67,13 +67,13 @@ class ReplicaBackend(Backend):
             self._stranded[call] = asyncio.get_running_loop().call_later(self._outage_s, self._give_up, call)
 
     def pass_on_stranded(self) -> None:
-        """A replica of another version has come, and may be able to take the calls that wait here."""
+        """Forward the waiting calls to a newly connected replica of another version, if it can run them."""
         for call in list(self._stranded):
             if self._pass_on(call):
                 self._stranded.pop(call).cancel()
 
     def _pass_on(self, call: Call) -> bool:
-        """An isolated call stays: a replay needs the exact version, and a grade names its grader's."""
+        """Forward a call to another version. Isolated calls are not forwarded: replays and grades need this version."""
         if other := not call.isolated and self._stand_in(self, call):
             other.submit(call)
         return bool(other)
@@ -97,11 +97,11 @@ class ReplicaBackend(Backend):
             connection.release(reservation)
 
     async def recycle(self) -> bool:
-        """Have every replica replace its processes, which loses no call. Return whether any of them has."""
+        """Make every replica replace its step processes, without losing any call. Return whether any replica did."""
         return any(await asyncio.gather(*(connection.recycle() for connection in self._connections)))
 
     def _receive(self, connection: Connection, call: Call, answer: wire.Answer) -> None:
-        """A replica is not trusted, so its answer must be of the kind that the request calls for."""
+        """Handle an answer. A replica is not trusted, so the answer's type must match the request."""
         call.answered_by = connection.description
         if type(answer) is _ANSWERS.get(type(call.request), wire.Data):
             if type(answer) is not wire.Turn or answer.reward is not None:
@@ -137,10 +137,10 @@ class ReplicaBackend(Backend):
 
 
 class Replay:
-    """Plays an episode again, in a new process that runs nothing else and ends with the `with` block.
+    """Replays an episode in a new process, which runs nothing else and exits at the end of the `with` block.
 
-    Each step starts from the replay's own state, so no stored state can hide a difference. `owner` is whose share of
-    the replica it uses.
+    Each step starts from the replay's own state, so a stored state cannot hide a difference. The replay counts against
+    `owner`'s share of the replica.
     """
 
     def __init__(self, backend: ReplicaBackend, header: Header, owner: str, shown_chars: int = SHOWN_CHARS) -> None:
@@ -152,7 +152,7 @@ class Replay:
         self._key = Raw(wire.scenario_key(wire.encode(header.spec)))
         self._state = wire.EMPTY
         self.code_change: str | None = None
-        """Says so if a step, of those compared so far, was played on other code than it was replayed on."""
+        """A message that is set once a compared step was replayed on different code than it was played on."""
 
     def __enter__(self) -> Self:
         return self
@@ -161,7 +161,7 @@ class Replay:
         self._backend.release(self._reservation)
 
     async def compare(self, number: int, stored: StepRecord) -> Differences:
-        """Play the next step, and return where its outcome differs. A failure is raised, and is not a difference."""
+        """Replay the next step, and return how its outcome differs. A failure is raised, and is not a difference."""
         header = self._header
         if stored.env_version != header.env_version:
             cause = f"the episode began on {header.env} {header.env_version} and went on with {stored.env_version}"

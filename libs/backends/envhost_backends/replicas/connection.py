@@ -18,14 +18,14 @@ Address = str | tuple[str, int]
 
 PING_EVERY_S = 2.0
 MISSED_PINGS = 4
-"""A replica answers pings whatever its steps do, so one that misses this many in a row is frozen or cut off."""
+"""A replica answers pings even while steps hang, so one that misses this many in a row is frozen or unreachable."""
 _GATHER_S = 0.0005
-"""For how long calls may gather, for each call that was open when the last frame left."""
+"""How long calls may be batched, multiplied by the number of calls that were open when the last frame was sent."""
 _LONGEST_GATHER_S = 0.01
 
 
 class Connection(ABC):
-    """What the backend needs of a connection, whichever protocol its replica speaks."""
+    """The interface that the backend uses for a connection, whichever protocol the replica speaks."""
 
     def __init__(self, address: Address, description: Description, deadline_s: float) -> None:
         self.address = address
@@ -55,11 +55,11 @@ class Connection(ABC):
 
     @abstractmethod
     async def recycle(self) -> bool:
-        """Have the replica replace its processes, for all its callers. Return whether it has confirmed that."""
+        """Make the replica replace its step processes, for all its callers. Return whether it confirmed that it has."""
 
     @abstractmethod
     def close(self) -> list[Call]:
-        """Hang up, and return the calls that have not been answered."""
+        """Close the connection, and return the calls that have not been answered."""
 
     @abstractmethod
     def _ping(self) -> None: ...
@@ -70,7 +70,7 @@ class ReplicaConnection(Connection, asyncio.Protocol):
         self, address: Address, description: Description, deadline_s: float, writer: asyncio.StreamWriter
     ) -> None:
         super().__init__(address, description, deadline_s)
-        self._writer = writer  # It closes its socket when it is collected.
+        self._writer = writer  # The writer must be kept, because it closes its socket when it is garbage-collected.
         self._loop = asyncio.get_running_loop()
         self._reader = protocol.FrameReader(protocol.MAX_FRAME_BYTES)
         self._ids = itertools.count()
@@ -95,7 +95,7 @@ class ReplicaConnection(Connection, asyncio.Protocol):
             message.episode_id, message.joinable = header.episode_id, type(call.request) is wire.StepRequest
             if call.with_spec:
                 message.spec = wire.encode(header.spec)
-        if call.isolated:  # An owner's graders must not use up the share of its steps.
+        if call.isolated:  # An owner's graders must not use up the share of the replica that its steps need.
             message.isolated, message.owner = True, f"{call.owner}/isolated"
             message.reservation = call.reservation
         self._calls[message.id] = call
@@ -123,10 +123,11 @@ class ReplicaConnection(Connection, asyncio.Protocol):
         return unanswered
 
     def _queue(self, message: protocol.Call | protocol.Cancel, size: int) -> None:
-        """Waking a replica costs more than a quick step does, so calls gather for a moment if more are likely to come.
+        """Queue a message, and delay it briefly if more are likely to follow.
 
-        They leave at once if the last call that left has been answered, and as many calls are open as were open then.
-        So a lone session never waits, and neither does a trainer that steps all its sessions together.
+        Waking a replica takes longer than a quick step does, so batching calls saves time. The queue is sent at once if
+        the last call sent has been answered, and as many calls are open as at the last flush. A single session
+        therefore never waits, and neither does a trainer that steps all its sessions together.
         """
         self._unsent.append(message)
         self._unsent_bytes += size
@@ -175,7 +176,7 @@ class ReplicaConnection(Connection, asyncio.Protocol):
                 confirmed.set()
 
     def _take_requests(self, requests: list[protocol.HostRequest]) -> None:
-        """A replica can have calls made only for the steps that it is running for this caller."""
+        """Serve the replica's requests for recorded calls, but only for steps that it is running for this caller."""
         for call_id, number, request in requests:
             if call := self._calls.get(call_id):
                 self._hosting.add(task := self._loop.create_task(self._host(call.calls, number, request)))
@@ -183,7 +184,7 @@ class ReplicaConnection(Connection, asyncio.Protocol):
 
     async def _host(self, calls: CallHost | None, number: int, request: bytes) -> None:
         try:
-            if calls is None:  # The step was meant for other code of the same version.
+            if calls is None:  # The step was prepared for a replica of the same version whose code made no calls.
                 raise EnvhostError("unavailable", f"{self.description.name} has begun to make calls; try again")
             reply = CallReply(await calls(decode_request(request)))
         except EnvhostError as error:

@@ -1,8 +1,8 @@
-"""Finds the replicas behind a list of targets, stays connected to each, and sorts them by name and version.
+"""Finds the replicas behind a list of targets, stays connected to each, and groups them by name and version.
 
-A target is `HOST:PORT` or `unix:PATH`. Every address of HOST is a replica, and HOST is looked up again and again,
-so scaling needs no restart. With `NAME=` in front, a replica that claims to be another environment is refused.
-`file:PATH` stands for the targets in that file, which may change.
+A target is `HOST:PORT` or `unix:PATH`. Every address of HOST is a replica, and HOST is resolved periodically, so
+scaling needs no restart. With the prefix `NAME=`, a replica that reports another environment's name is refused.
+`file:PATH` stands for the targets listed in that file, which may change.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ _LOOK_EVERY_S = 2.0
 _READ_EVERY_S = 0.25
 _FORGET_AFTER_S = 30.0
 _AWAIT_EXACT_S = 1.0
-"""How long a replica that has not said its version yet is waited for, before a later version is used."""
+"""How long to wait for a new replica to report its version, before falling back to a later version."""
 _NAME_IT = (
     'if the present code still understands that version, add "{}" to its class\'s `earlier_versions`; '
     "otherwise start a replica of that version, or reset"
@@ -74,7 +74,7 @@ class Replicas:
     ) -> None:
         """A call waits up to `outage_s` for a replica to come back.
 
-        It gets `deadline_s` to run, unless `config` or else the environment itself has a deadline.
+        A call's deadline comes from `config`, or else from the environment itself, or else from `deadline_s`.
         """
         self._configured = config.envs if config else {}
         self._files = [Path(found[1]) for text in targets if (found := _FILE.fullmatch(text))]
@@ -100,19 +100,22 @@ class Replicas:
             await asyncio.gather(*readers, *tasks, return_exceptions=True)
 
     def names(self) -> list[str]:
-        """The environments that are served, or are expected back."""
+        """Return the names of the environments that are served, or are expected to come back."""
         return sorted({backend.description.name for backend in self._expected()})
 
     def versions(self, name: str) -> list[ReplicaBackend]:
-        """An environment's backends. The last takes new episodes: it is the highest version that is up."""
+        """Return an environment's backends.
+
+        New episodes go to the last one, which is the highest version that is up.
+        """
         backends = [backend for (known, _), backend in self._backends.items() if known == name]
-        if len(backends) == 1 and backends[0].replicas:  # Every reset asks, and this is nearly always so.
+        if len(backends) == 1 and backends[0].replicas:  # A fast path for the usual case, since every reset calls this.
             return backends
         backends = [backend for backend in self._expected() if backend.description.name == name]
         return sorted(backends, key=lambda backend: (bool(backend.replicas), _natural(backend.description.version)))
 
     def silent(self) -> list[str]:
-        """The targets at which nothing answers, by the environment's name if it is known."""
+        """Return the targets that are not responding, each by its environment's name if that is known."""
         return [
             target.name or (target.last_backend.description.name if target.last_backend else target.place)
             for target in self._targets
@@ -120,11 +123,11 @@ class Replicas:
         ]
 
     def claims(self, name: str) -> bool:
-        """Whether one of our replicas has that name, or a target says that one will."""
+        """Return whether a replica has that name, or a target reserves the name with `NAME=`."""
         return bool(self.versions(name)) or any(target.name == name for target in self._targets)
 
     async def find(self, name: str, version: str | None = None, *, exact: bool = False) -> ReplicaBackend:
-        """As `Catalog.find`, among the replicas."""
+        """Like `Catalog.find`, but only among the replicas."""
         began = time.monotonic()
         has_looked = False
         while True:
@@ -139,7 +142,8 @@ class Replicas:
             if not (matching or later or may_appear):
                 if version is None or has_looked:
                     raise absent(name, version, backends, _ONLY_EXACT if exact else _NAME_IT.format(version))
-                # Another gateway may have found a replica of that version, and begun an episode on it, a moment ago.
+                # Another gateway may just have found a replica of that version and begun an episode on it, so look
+                # again.
                 await asyncio.gather(*map(self._look, self._targets_of(name)))
                 has_looked = True
                 continue
@@ -148,7 +152,7 @@ class Replicas:
             await asyncio.sleep(0.05)
 
     def _stand_in(self, backend: ReplicaBackend, call: Call) -> ReplicaBackend | None:
-        """The backend that can take a call while `backend` has no replica."""
+        """Return another version's backend that can run a call while `backend` has no replica."""
         up = [each for each in self.versions(backend.description.name) if each.replicas]
         up = [each for each in up if call.calls or not each.description.makes_calls]
         if type(call.request) is not wire.ResetRequest:
@@ -178,7 +182,7 @@ class Replicas:
         return {backend for backend in backends if backend is not None}
 
     def _read_files(self) -> list[str]:
-        """A file that is missing lists nothing, and a line that is no target is passed over."""
+        """Return the targets in the files. Missing files and invalid lines are ignored."""
         lines = []
         for file in self._files:
             with contextlib.suppress(FileNotFoundError):
@@ -190,7 +194,7 @@ class Replicas:
             await asyncio.sleep(_READ_EVERY_S)
             try:
                 lines = self._read_files()
-            except OSError:  # The process may be out of descriptors for a moment.
+            except OSError:  # The process may briefly be out of file descriptors.
                 continue
             for text in self._listed.keys() - set(lines):
                 self._listed.pop(text).cancel()
@@ -233,14 +237,14 @@ class Replicas:
             replica.backend = target.last_backend = backend
             replica.up = True
             for (name, _), other in self._backends.items():
-                if name == description.name and other is not backend:  # `use` lists the connection before it waits.
+                if name == description.name and other is not backend:  # This runs after `use` has added the connection.
                     asyncio.get_running_loop().call_soon(other.pass_on_stranded)
             await backend.use(connection)
             replica.up = False
             await asyncio.sleep(0.05)
 
     async def _connect(self, address: Address, name: str | None) -> Connection:
-        """Raises `ValueError` if what answers is not a replica of that name whose protocol is known."""
+        """Connect to a replica. Raise `ValueError` if it has another name or speaks an unknown protocol."""
         first, _, writer = await connect(address)
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(writer.transport.abort)

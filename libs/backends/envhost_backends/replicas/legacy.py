@@ -15,7 +15,7 @@ from envhost_backends.interface import Call
 from envhost_backends.replicas.connection import Address, Connection, connect, read_answer, read_frame
 
 _PROCESSES = 32
-"""For each owner's steps, and as many for its isolated calls."""
+"""The maximum number of processes for each owner's steps. Its isolated calls may use the same number again."""
 
 _Socket = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -29,7 +29,7 @@ class LegacyConnection(Connection):
         self._calls: dict[Call, asyncio.Task[wire.Answer]] = {}
         self._turns: defaultdict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_PROCESSES))
         self._idle: dict[_Socket, tuple[str | bool, str]] = {}
-        """Each idle socket, with the kind of call that it is for, and the episode whose scenario it had last."""
+        """Each idle socket, with the kind of call that it serves and the episode whose scenario it loaded last."""
 
     def send(self, call: Call) -> None:
         is_step = call.header and not call.isolated and isinstance(call.request, wire.StepRequest)
@@ -50,7 +50,7 @@ class LegacyConnection(Connection):
             socket[1].transport.abort()
 
     async def recycle(self) -> bool:
-        """The processes that run steps belong to the gateways' sockets, and protocol 1 has no way to end those."""
+        """Return False. Step processes belong to the gateways' sockets, and protocol 1 cannot end those from here."""
         return False
 
     def close(self) -> list[Call]:
@@ -74,14 +74,14 @@ class LegacyConnection(Connection):
             self._lost.set()
 
     async def _run(self, call: Call) -> wire.Answer:
-        """A call whose process dies is run once more."""
+        """Run a call on a socket of its own. If its process dies, run it once more."""
         name, deadline_s = self.description.name, call.deadline_s or self._deadline_s
         failure = wire.Failure("environment_failed", f"{name}'s process ended during this request")
         async with self._turns[call.owner, call.isolated]:
             for _ in range(2):
                 try:
                     socket = await self._socket_for(call)
-                except OSError:  # It is stopping or has gone. The calls that it has begun may still finish.
+                except OSError:  # The replica is stopping or has stopped. Calls that it has started may still finish.
                     self._is_leaving = True
                     return wire.Declined()
                 try:
@@ -113,7 +113,7 @@ class LegacyConnection(Connection):
 
 
 def _kind(call: Call) -> str | bool:
-    """Only calls of the same kind may use the same process."""
+    """Return the call's kind. Only calls of the same kind may share a process."""
     return call.reservation or call.isolated
 
 
@@ -122,7 +122,7 @@ def _episode_id(call: Call) -> str:
 
 
 async def _exchange(socket: _Socket, call: Call) -> wire.Answer:
-    """Requests and answers travel in JSON lists, and a `Spec` that was asked for goes in place of its digest."""
+    """Send a request in a JSON list and read its answer. If the scenario is unknown, resend with the full `Spec`."""
     request = call.request
     for _ in range(2):
         socket[1].write(protocol.frame(wire.encode([request])))

@@ -1,7 +1,8 @@
 """The archive: ended episodes, their grades, and runs, in SQLite or PostgreSQL.
 
-`tables` is the schema, `database` connects and migrates, and `episodes`, `grades` and `runs` hold the queries.
-They block, and load SQLAlchemy. `AsyncArchive` runs them for an event loop, and `entries` has what they return.
+`tables` is the schema, and `database` connects and migrates. `episodes`, `grades`, `runs` and their siblings hold the
+queries, which block and import SQLAlchemy. `AsyncArchive` runs the queries for an event loop, and `entries` defines the
+types that they return.
 """
 
 from envhost_store.archive.threaded import AsyncArchive

@@ -1,6 +1,6 @@
-"""Queries that compute much in Python. They run in a process of their own, where they cannot hold up a gateway's steps.
+"""CPU-heavy queries, which run in a subprocess so that they cannot delay a gateway's steps.
 
-The gateway imports this module to name them, so it loads SQLAlchemy only when one runs.
+The gateway imports this module to construct the queries, so SQLAlchemy is imported only when a query runs.
 """
 
 import functools
@@ -34,7 +34,10 @@ class SearchQuery(Struct):
 
 
 class StatisticsQuery(Struct):
-    """It gives JSON. `recent_options` are those of the `recent` episodes, or None if the rows need no options."""
+    """Computes statistics as JSON.
+
+    `recent_options` has the `recent` episodes' options, or is None if rows need none.
+    """
 
     selection: Selection
     by: By
@@ -57,13 +60,14 @@ class StatisticsQuery(Struct):
 def answer(url: str, query: "Callable[[Archive], T]") -> T:
     try:
         return query(_opened(url))
-    except EnvhostError as error:  # A subclass with a constructor of its own could not be unpickled.
+    # A subclass with its own constructor could not be unpickled, so raise the base class.
+    except EnvhostError as error:
         raise EnvhostError(error.code, error.message, error.retry_after) from None
 
 
 @functools.cache
 def _opened(url: str) -> "Archive":
-    gc.set_threshold(20_000, 20, 100)  # Loading and the queries both make many objects, and next to no cycles.
+    gc.set_threshold(20_000, 20, 100)  # Imports and queries create many objects but almost no cycles.
     from envhost_store.archive.archive import Archive
 
     return Archive(url)

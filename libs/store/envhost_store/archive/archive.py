@@ -22,7 +22,7 @@ from envhost_store.archive.tables import GRADES, RUN_JOBS, RUNS
 
 
 class Archive:
-    """Every method of its parts blocks, and raises `unavailable` if the database is down."""
+    """All the archive's queries, grouped by topic. Each blocks, and raises `unavailable` if the database is down."""
 
     def __init__(self, url: str) -> None:
         self.database = Database(url)
@@ -39,7 +39,7 @@ class Archive:
         self.statistics = ArchiveStatistics(self.database, self.episodes)
 
     def count_jobs(self, failed_within_s: float) -> dict[str, QueueCount]:
-        """For monitoring: how many jobs wait, run and have lately failed, by the name of their queue."""
+        """Count the queued, running and recently failed jobs of each queue, for monitoring."""
         now, grade, job = time.time(), GRADES.c, RUN_JOBS.c
         since = now - failed_within_s
         their_queue = literal(workers.GRADES)

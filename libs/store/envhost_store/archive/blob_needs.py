@@ -1,4 +1,4 @@
-"""What the blob store's collector keeps in the archive: the blobs that each episode needs, and its claim."""
+"""The blob collector's tables: the blobs that each episode refers to, and this deployment's claim on the blob store."""
 
 import secrets
 from collections.abc import Collection, Mapping
@@ -23,9 +23,9 @@ class BlobNeeds:
         self._database = database
 
     def page(self, after: str, limit: int) -> dict[str, list[str] | None]:
-        """The next episodes by id, with the blobs that they need, or None if that is not noted yet.
+        """Return the next episodes in id order, each with the blobs that it needs, or None if not yet recorded.
 
-        Those that are known to need none are left out.
+        Episodes that are known to need no blobs are omitted.
         """
         episode_id, digests = EPISODES.c.episode_id, EPISODE_BLOBS.c.digests
         query = select(episode_id, digests).outerjoin(EPISODE_BLOBS, EPISODE_BLOBS.c.episode_id == episode_id)
@@ -34,7 +34,7 @@ class BlobNeeds:
         return {row.episode_id: row.digests and row.digests.hex(" ", _DIGEST_BYTES).split() for row in rows}
 
     def note(self, needs: Mapping[str, Collection[str]]) -> None:
-        """An archived episode never changes, so neither does its note."""
+        """Record the blobs that each episode needs. An archived episode never changes, so neither does its record."""
         rows = [{"episode_id": each, "digests": bytes.fromhex("".join(needs[each]))} for each in sorted(needs)]
         with self._database.writing() as connection:
             connection.execute(self._database.insert(EPISODE_BLOBS).on_conflict_do_nothing(), rows)
@@ -44,7 +44,7 @@ class BlobNeeds:
         return Claim._make(rows[0]) if rows else None
 
     def count_pass(self, discard: str | None) -> Claim:
-        """The claim gets a new id if it has none, or if its id is `discard`."""
+        """Increment the claim's count of passes. Start a new claim if there is none, or if its id is `discard`."""
         new = {"place": 0, "claim_id": secrets.token_hex(8), "passes": 0}
         with self._database.writing() as connection:
             connection.execute(self._database.insert(BLOB_CLAIM).on_conflict_do_nothing(), new)

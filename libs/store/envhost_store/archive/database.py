@@ -18,12 +18,12 @@ from envhost_store.archive.inspection import DAMAGE_REMEDY, MIGRATIONS, is_damag
 _MIGRATION_LOCK = 0x656E76686F7374
 _BUSY_S = 15.0
 _ROWS_IN_A_STATEMENT = 32
-"""Each row count makes a different statement. A connection caches 128 statements, and long ones would take 25 MiB."""
+"""Each row count needs its own SQL statement. A connection caches 128 statements, and long ones would take 25 MiB."""
 _POSTGRES_TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 20_000, "keepalives_idle": 10}
 
 
 class Database:
-    """Nothing connects until the first transaction, and that one migrates. Any thread may use it."""
+    """A thread-safe connection pool. It connects, and migrates the schema, at the first transaction."""
 
     def __init__(self, url: str) -> None:
         self._engine = _engine(url)
@@ -31,7 +31,7 @@ class Database:
         self._migrating = threading.Lock()
         self._is_current = False
         self.damage: str | None = None
-        """What SQLite said, if a query has met a damaged page."""
+        """SQLite's error message, if a query has encountered a damaged page."""
         if self._is_sqlite:
             event.listen(self._engine, "do_connect", self._refuse_if_removed)
 
@@ -43,7 +43,7 @@ class Database:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Connection]:
-        """What was written is on disk when the block ends."""
+        """Open a write transaction. Its changes are on disk when the block ends."""
         self.migrate()
         with self._transaction("BEGIN IMMEDIATE") as connection:
             yield connection
@@ -54,16 +54,16 @@ class Database:
             return connection.execute(query).all()
 
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
-        """An `INSERT` that takes `ON CONFLICT`."""
+        """Return an `INSERT` statement that supports `ON CONFLICT`."""
         return sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
 
     def revision(self) -> str | None:
-        """The schema's version, or None if there are no tables yet. It does not migrate."""
+        """Return the schema's version without migrating, or None if there are no tables yet."""
         with self._transaction("BEGIN") as connection:
             return _revision(connection)
 
     def migrate(self) -> None:
-        """Of several processes that start at once, one migrates while the others wait for its lock."""
+        """Bring the schema up to date. If several processes start at once, one migrates while the others wait."""
         if self._is_current:
             return
         if self.revision() != newest_revision():
@@ -78,7 +78,10 @@ class Database:
         self._engine.dispose()
 
     def _refuse_if_removed(self, *_: object) -> None:
-        """Connecting would make a new file, and the next start would take that for the archive."""
+        """Refuse to connect if the file was removed.
+
+        SQLite would create an empty one, and the next start would use it.
+        """
         if self._is_current and not Path(self._engine.url.database or "").exists():
             raise sqlite3.OperationalError("its file was removed")
 
@@ -98,7 +101,7 @@ class Database:
 
 
 def storable(text: str) -> str:
-    """PostgreSQL refuses NUL in text, and both databases refuse a lone surrogate."""
+    """Replace NUL, which PostgreSQL refuses in text, and lone surrogates, which both databases refuse."""
     return text.replace("\x00", "\ufffd").encode(errors="replace").decode()
 
 
@@ -135,7 +138,7 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
         try:
             connection.execute("PRAGMA journal_mode = WAL")
             break
-        except sqlite3.OperationalError as error:  # SQLite does not wait for this one lock by itself.
+        except sqlite3.OperationalError as error:  # SQLite's busy timeout does not apply to this lock.
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
                 raise
             time.sleep(0.02)
@@ -149,7 +152,7 @@ def _revision(connection: Connection) -> str | None:
 
 
 def _upgrade(connection: Connection) -> None:
-    from alembic import command, config, util  # Slow to load, and seldom needed.
+    from alembic import command, config, util  # Alembic is slow to import, and is seldom needed.
 
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))

@@ -1,4 +1,4 @@
-"""The types that the archive's queries take and return. The routes send most of these as they are."""
+"""The types that the archive's queries take and return. The gateway's routes return most of them unchanged."""
 
 from typing import Literal
 
@@ -8,14 +8,14 @@ from envhost_store.records import Episode, Parent, Status
 
 JobStatus = Literal["queued", "running", "done", "failed"]
 FailureKind = Literal["refusal", "fault", "outage"]
-"""Why an attempt failed: the grader declined, the grader broke, or a service that it needs was down."""
+"""Why an attempt failed: the grader declined, the grader crashed, or a service that it needs was down."""
 
 
 class Mismatch(Struct, gc=False):
     """The first step at which a replay in a new process differed from an episode.
 
-    It is `repeatable` if a second replay differed in the same way. `recycled` says whether it made the environment's
-    replicas replace their processes.
+    `repeatable` is true if a second replay differed in the same way. `recycled` is true if the mismatch made the
+    environment's replicas replace their processes.
     """
 
     step: int
@@ -26,7 +26,7 @@ class Mismatch(Struct, gc=False):
 
 
 class Summary(Struct, gc=False):
-    """An episode without its options and steps. `reason` says why it was abandoned or lost."""
+    """An episode without its options and steps. `reason` explains why it was abandoned or lost."""
 
     episode_id: str
     owner: str
@@ -50,7 +50,7 @@ class Summary(Struct, gc=False):
 
 
 def summary_of(tail: Episode) -> Summary:
-    """`tail` must hold the episode's last step."""
+    """Summarise an episode. `tail` must contain the episode's last step."""
     header, turn = tail.header, tail.steps[-1].turn
     return Summary(
         header.episode_id,
@@ -76,7 +76,7 @@ def summary_of(tail: Episode) -> Summary:
 
 
 class Match(Struct, gc=False):
-    """Where a search first found its text in an episode."""
+    """The first place in an episode where a search found its text."""
 
     step: int
     part: Literal["action", "trace"]
@@ -84,7 +84,11 @@ class Match(Struct, gc=False):
 
 
 class Selection(Struct, frozen=True, kw_only=True):
-    """A filter of episodes. `selecting.py` says the same in SQL. A summary cannot tell about `group` and `text`."""
+    """A filter on episodes.
+
+    `admits` applies it to a `Summary`, and `filters.py` translates it to SQL. `admits` ignores `group` and `text`,
+    because a summary does not contain them.
+    """
 
     owner: str | None = None
     env: str | None = None
@@ -101,7 +105,7 @@ class Selection(Struct, frozen=True, kw_only=True):
     mismatch: bool | None = None
     scored: bool | None = None
     id_part: str | None = None
-    """The beginning or the end of the id, in hexadecimal digits."""
+    """A prefix or a suffix of the episode id, in hexadecimal digits."""
     among: frozenset[str] | None = None
     group: str | None = None
     text: str | None = None
@@ -129,10 +133,10 @@ class Selection(Struct, frozen=True, kw_only=True):
 
 
 class GradeJob(Struct, gc=False):
-    """A grade, which is also the job that makes it. Only one that is `done` has a `value`.
+    """A grade, together with the job that computes it. `value` is set only when the status is `done`.
 
-    `reason` says why it failed or, while it is queued, why its last try did. `tries` counts all that began.
-    `rubric` is the question of a scan's grade.
+    `reason` explains why the job failed or, while it is queued, why its last attempt failed. `tries` counts the
+    attempts that have started. `rubric` is the question, if the grade belongs to a scan.
     """
 
     job_id: str
@@ -152,7 +156,7 @@ class GradeJob(Struct, gc=False):
 
 
 class Question(Struct, frozen=True):
-    """What a scan asks the judge."""
+    """The question that a scan asks the judge."""
 
     rubric: str
     version: str
@@ -160,7 +164,7 @@ class Question(Struct, frozen=True):
 
 
 class Scan(Struct):
-    """One question's jobs, counted by their status. It is `current` if the judge's model is still the one it asked."""
+    """One question's jobs, counted by status. `current` is true if the scan used the judge's current model."""
 
     version: str
     rubric: str
@@ -175,9 +179,10 @@ class Scan(Struct):
 
 
 class ScanResult(Struct, gc=False):
-    """The judge's `value` and `reason` for an episode or, with no value, why the job failed. `score` is the episode's.
+    """The judge's `value` and `reason` for an episode. If there is no value, `reason` explains why the job failed.
 
-    Unless its version was `served`, the judge read the observations as JSON, and had no instructions.
+    `score` is the episode's own score. `served` is false if the episode's version was no longer served. In that case,
+    the judge read the observations as JSON, without the environment's instructions.
     """
 
     job_id: str
@@ -197,7 +202,7 @@ class DueJob(Struct):
 
 
 class DueReplay(Struct):
-    """An episode that a worker has taken to replay. `tries` counts this one."""
+    """An episode that a worker has taken to replay. `tries` includes the current attempt."""
 
     episode_id: str
     env: str
@@ -226,7 +231,7 @@ class Run(Struct):
 
 
 class RunJob(Struct):
-    """The job of a run that the service plays itself. How an ended one went is in its run."""
+    """The job of a run that a worker plays. Once the job has ended, the run's own status shows the result."""
 
     run_id: str
     owner: str
@@ -236,9 +241,9 @@ class RunJob(Struct):
 
 
 class QueueCount(Struct):
-    """`failed` counts recent failures, and `waited_s` is the wait of the oldest queued job.
+    """One queue's jobs. `failed` counts recent failures, and `waited_s` is how long the oldest queued job has waited.
 
-    A scan's jobs are queued in thousands and are meant to wait, so `waited_s` leaves them out.
+    `waited_s` excludes the jobs of scans, which are queued in thousands and are expected to wait.
     """
 
     queued: int = 0
@@ -248,7 +253,7 @@ class QueueCount(Struct):
 
 
 class MismatchCount(Struct):
-    """One environment's recent mismatches, and how many of them were repeatable and made it recycle."""
+    """One environment's recent mismatches: how many there were, were repeatable, and made its replicas recycle."""
 
     episodes: int
     repeatable: int
@@ -258,4 +263,4 @@ class MismatchCount(Struct):
 class ReplayCount(Struct):
     waiting: int = 0
     mismatches: dict[str, MismatchCount] = {}
-    """By environment."""
+    """The recent mismatches, by environment name."""

@@ -34,9 +34,9 @@ class Episodes:
         self._database = database
 
     def store(self, episodes: Sequence[Packed], to_replay: Collection[str] = ()) -> None:
-        """Store episodes with their resets' jobs and their replays, all or none. Storing one again changes nothing."""
+        """Store episodes in one transaction, and queue their requested grades and replays. This is idempotent."""
         by_id = {each.tail.header.episode_id: each for each in episodes}
-        rows = [_row_of(by_id[each]) for each in sorted(by_id)]  # In one order, so never a deadlock.
+        rows = [_row_of(by_id[each]) for each in sorted(by_id)]  # A fixed order prevents deadlocks.
         insert = self._database.insert
         with self._database.writing() as connection:
             adding = insert(EPISODES).on_conflict_do_nothing().returning(EPISODES.c.episode_id)
@@ -55,7 +55,7 @@ class Episodes:
                 queue_replays(connection, sample)
 
     def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
-        """As `Journal.read`."""
+        """Like `Journal.read`, for an archived episode."""
         wanted = CHUNKS.c.stop > first + 1
         if last is not None:
             wanted &= CHUNKS.c.start <= last + 1
@@ -63,7 +63,7 @@ class Episodes:
         return self._unpack(episode_id, chunks[episode_id], first, last) if chunks else None
 
     def read_some(self, episode_ids: Sequence[str], most_bytes: int) -> dict[str, Episode | None]:
-        """Whole episodes from the front of the list, until they pass `most_bytes`. None is one that cannot be had."""
+        """Read whole episodes in list order until they exceed `most_bytes`. Missing or unreadable episodes are None."""
         found: dict[str, Episode | None] = {}
         start, count = 0, 1
         while start < len(episode_ids) and most_bytes > 0:
@@ -80,12 +80,12 @@ class Episodes:
         return found
 
     def records(self, episode_id: str) -> dict[int, bytes]:
-        """As they are stored, by position. An episode that is not stored has none."""
+        """Return an episode's undecoded records by position. The result is empty if the episode is not archived."""
         chunks = self._chunks(CHUNKS.c.episode_id == episode_id)[episode_id]
         return {position: record for chunk in chunks for position, record in chunk.records().items()}
 
     def known(self, episode_ids: Sequence[str]) -> list[str]:
-        """Those of these episodes that are stored."""
+        """Return the ids in `episode_ids` that are archived."""
         query = select(EPISODES.c.episode_id).where(EPISODES.c.episode_id.in_(episode_ids))
         return [row.episode_id for row in self._database.rows(query)]
 
@@ -94,9 +94,9 @@ class Episodes:
         return _summary_of(rows[0]) if rows else None
 
     def page(self, selection: Selection, cursor: str | None, limit: int, order: Order = "newest") -> list[Summary]:
-        """The selected episodes after the cursor. It does not look for `selection.text`."""
+        """Return the selected episodes after the cursor. `selection.text` is ignored."""
         query = ordered(_SUMMARIES, selection, order, cursor).limit(limit)
-        if order != "newest":  # No index has this order, and ids alone are sorted much faster than whole rows.
+        if order != "newest":  # No index has this order, and sorting ids is much faster than sorting whole rows.
             ids = ordered(select(EPISODES.c.episode_id), selection, order, cursor).limit(limit).correlate(None)
             query = ordered(_SUMMARIES.where(EPISODES.c.episode_id.in_(ids)), Selection(), order, None)
         return [_summary_of(row) for row in self._database.rows(query)]
@@ -110,7 +110,7 @@ class Episodes:
         return {row.episode_id: row.reward for row in self._database.rows(query)}
 
     def without_totals(self, limit: int) -> list[Summary]:
-        """The newest episodes whose rewards have not been added up."""
+        """Return the newest episodes whose rewards have not been summed yet."""
         query = _SUMMARIES.where(EPISODES.c.reward_components.is_(None)).order_by(EPISODES.c.episode_id.desc())
         return [_summary_of(row) for row in self._database.rows(query.limit(limit))]
 
@@ -121,9 +121,9 @@ class Episodes:
             connection.execute(update(EPISODES).where(EPISODES.c.episode_id == bindparam("which")), rows)
 
     def delete_ended_before(self, moment: float, limit: int, keep: Set[str] = frozenset()) -> int:
-        """Delete some old episodes with their grades and traces, and say how many.
+        """Delete up to `limit` old episodes with their grades and traces, and return how many were deleted.
 
-        One is left for now if it is in `keep`, has a job under way, or holds steps that a fork inherits.
+        An episode is kept for now if it is in `keep`, has an unfinished job, or holds steps that a fork inherits.
         """
         fork = EPISODES.alias()
         has_heir = exists().where(fork.c.parent_id == EPISODES.c.episode_id, fork.c.inherited.is_not(None))
@@ -144,13 +144,13 @@ class Episodes:
         return len(old)
 
     def mark_lost(self, episode_id: str, reason: str) -> bool:
-        """Record that an episode is damaged. False if it was lost already."""
+        """Record that an episode is damaged. Return False if it was already marked as lost."""
         marking = update(EPISODES).where(EPISODES.c.episode_id == episode_id, EPISODES.c.status != "lost")
         with self._database.writing() as connection:
             return bool(connection.execute(marking.values(status="lost", reason=reason)).rowcount)
 
     def chunks_at(self, episode_id: str, position: int) -> list[Chunk]:
-        """The chunk that holds a record, if there is one."""
+        """Return the chunk that contains the record at `position`, as a list that is empty if there is none."""
         holds_it = (CHUNKS.c.episode_id == episode_id, CHUNKS.c.start <= position, CHUNKS.c.stop > position)
         return self._chunks(*holds_it)[episode_id]
 
@@ -181,7 +181,8 @@ def _row_of(packed: Packed) -> dict[str, Any]:
     parent = row.pop("parent")
     row["parent_id"], row["parent_step"] = (parent.episode_id, parent.step) if parent else (None, None)
     row["labels"] = encode(summary.labels).decode()
-    for name in ("env_version", "task", "reason"):  # These come from an environment.
+    # These values come from an environment, so they may contain any character.
+    for name in ("env_version", "task", "reason"):
         row[name] = row[name] and storable(row[name])
     return row | _totals_row(group_of(tail.header), packed.totals)
 

@@ -1,10 +1,11 @@
-"""Grades, and the life of the jobs that make them: queued, running, then done or failed.
+"""Grades, and the states of the jobs that compute them: queued, running, and then done or failed.
 
 The row holds the job's state, and RQ only carries its id. Each attempt has a lease and a number, and its writes are
-conditional on that number. So an attempt whose lease expired can change nothing, and a job ends with exactly one grade.
+conditional on that number. An attempt whose lease has expired therefore cannot change anything, and a job ends with
+exactly one grade.
 
-A job runs the version that its grader has by then, which need not be the one that it was asked for. If another job of
-the episode has that version, the two become one: see `Grades.take_version`.
+A job runs the grader's current version, which may differ from the version at the time of the request. If another job of
+the episode already has that version, the two jobs are merged: see `Grades.take_version`.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ from envhost_store.archive.tables import GRADES
 from envhost_store.records import Header
 
 _REPLACED = "replaced"
-"""The status of a row that only leads to another job, whose id is its `reason`. No query returns such a row."""
+"""The status of a job that was merged into another, whose id is in `reason`. No query returns such a row."""
 FINAL = ("done", "failed", _REPLACED)
 MOST_FAULTS = 3
 MOST_OUTAGES = 12
@@ -30,7 +31,7 @@ _FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 60.0
 _LONGEST_REASON = 2000
 
-# Written out, because an idle worker runs it four times a second.
+# This is raw SQL to save CPU, because an idle worker runs it four times a second.
 _OLDEST = "SELECT job_id, tries, status FROM grades WHERE {} AND due_at <= :now ORDER BY due_at LIMIT :limit"
 _KINDS = ("status = 'running'", "status = 'queued' AND asked_by IS NULL", "status = 'queued'")
 _DUE = text(
@@ -43,14 +44,14 @@ class Grades:
         self._database = database
 
     def find(self, episode_id: str, grader: str, version: str) -> GradeJob | None:
-        """The job that gives this grade. One that a reset asked for has no version until it runs."""
+        """Return the job for this grade, if any. A job that a reset requested has no version until it runs."""
         same = (GRADES.c.version == storable(version)) | GRADES.c.version.is_(None)
         found = self._select(GRADES.c.episode_id == episode_id, GRADES.c.grader == storable(grader), same)
         return found[-1] if found else None
 
     def request(self, header: Header, grader: str, version: str) -> GradeJob:
-        """The job that gives this grade, which is queued if there is none."""
-        if grader in header.graders:  # The episode may not have been archived yet.
+        """Return the job for this grade, and queue one first if there is none."""
+        if grader in header.graders:  # The reset's jobs are added on archiving, which may not have happened yet.
             self._add(jobs_of_reset(header))
         if found := self.find(header.episode_id, grader, version):
             return found
@@ -59,10 +60,10 @@ class Grades:
             self._add([job])
             if found := self.find(header.episode_id, grader, version):
                 return found
-            job["job_id"] = _id_of(job["job_id"])  # The job that has this id has gone on to another version.
+            job["job_id"] = _id_of(job["job_id"])  # The job with this id has since switched to another version.
 
     def get(self, job_id: str) -> GradeJob | None:
-        """That job, or the one that has replaced it."""
+        """Return the job with this id, or the job that it was merged into."""
         while rows := self._database.rows(select(GRADES).where(GRADES.c.job_id == job_id)):
             if rows[0].status != _REPLACED:
                 return grade_of(rows[0])
@@ -70,7 +71,7 @@ class Grades:
         return None
 
     def of_episodes(self, episode_ids: Sequence[str]) -> dict[str, list[GradeJob]]:
-        """Each episode's grades, oldest first."""
+        """Return each episode's grades, oldest first."""
         found = defaultdict(list)
         for grade in self._select(GRADES.c.episode_id.in_(episode_ids)):
             found[grade.episode_id].append(grade)
@@ -79,7 +80,7 @@ class Grades:
     def page(
         self, owner: str | None, statuses: Sequence[JobStatus], after: GradeJob | None, limit: int
     ) -> list[GradeJob]:
-        """The newest jobs, of those that are older than `after`."""
+        """Return a page of jobs, newest first, that starts after the job `after`."""
         query = select(GRADES).order_by(GRADES.c.created_at.desc(), GRADES.c.job_id.desc()).limit(limit)
         if owner is not None:
             query = query.where(GRADES.c.owner == owner)
@@ -94,7 +95,7 @@ class Grades:
             _retry(connection, job_id)
 
     def due(self, limit: int) -> list[DueJob]:
-        """The jobs that have waited longest to begin, with those of scans last, since they come in thousands.
+        """Return the due jobs that have waited longest. The jobs of scans come last, since there may be thousands.
 
         This also fails the attempts whose leases have expired.
         """
@@ -120,9 +121,10 @@ class Grades:
             return bool(_change(connection, {"due_at": time.time() + lease_s}, *_held(job.job_id, job.tries)))
 
     def take_version(self, job: GradeJob, version: str) -> bool:
-        """Record the version that an attempt is about to run. Return False if the attempt should not go on.
+        """Record the grader version that an attempt is about to run. Return False if the attempt should stop.
 
-        If another job gives that grade, it replaces this one, and is queued again if it has failed.
+        If another job already has that version, this job is merged into it. The other job is queued again if it has
+        failed.
         """
         same_grader = (GRADES.c.episode_id == job.episode_id, GRADES.c.grader == job.grader)
         locking = select(GRADES).where(*same_grader).order_by(GRADES.c.job_id).with_for_update()
@@ -143,7 +145,7 @@ class Grades:
             _change(connection, done, *_held(job.job_id, job.tries))
 
     def fail(self, job: GradeJob, kind: FailureKind, reason: str) -> None:
-        """End an attempt that gave no value. The job is queued again while it has attempts left."""
+        """End an attempt that produced no value. The job is queued again if it has attempts left."""
         self._record_failure(kind, reason, *_held(job.job_id, job.tries))
 
     def _record_failure(self, kind: FailureKind, reason: str, *conditions: ColumnElement[bool]) -> None:
@@ -168,7 +170,7 @@ class Grades:
 
 
 def jobs_of_reset(header: Header) -> list[dict[str, Any]]:
-    """The rows for the grades that an episode's reset asked for."""
+    """Return the job rows for the grades that an episode's reset requested."""
     return [new_job(header, grader, None) for grader in header.graders]
 
 
@@ -187,7 +189,7 @@ def _id_of(*parts: str | None) -> str:
 
 
 def queued_again() -> dict[str, Any]:
-    """The values that give a failed job all its attempts again."""
+    """Return the column values that queue a failed job again and reset its failure counts."""
     return {"status": "queued", "reason": None, "faults": 0, "outages": 0, "due_at": time.time()}
 
 

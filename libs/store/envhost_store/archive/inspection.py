@@ -1,4 +1,4 @@
-"""Looks at an archive without migrating or changing it. It does not load SQLAlchemy, which is slow to load."""
+"""Inspects an archive without migrating or changing it. This module avoids SQLAlchemy, which is slow to import."""
 
 import contextlib
 import functools
@@ -9,12 +9,12 @@ from urllib.parse import unquote
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 READ_WHOLE_BYTES = 64 << 20
-"""A larger file is read whole only by `envhost doctor`, so that a start stays quick."""
+"""Only `envhost doctor` checks every page of a larger file, so that startup stays quick."""
 DAMAGE_REMEDY = "`envhost doctor` says what to do"
 
 _BUSY_S = 1.0
 _UNWRITTEN_BYTES = 1 << 16
-"""SQLite may leave free pages at the end unwritten. Its own checkpoint allows for this many bytes of them."""
+"""SQLite may leave free pages at the end of the file unwritten. Its own checkpoint tolerates this many such bytes."""
 
 
 class Inspection(NamedTuple):
@@ -29,14 +29,14 @@ def newest_revision() -> str:
 
 
 def sqlite_path(url: str) -> Path | None:
-    """The file that a database's URL names, or None if it names no SQLite file."""
+    """Return the file in a database URL, or None if the URL is not that of a SQLite file."""
     scheme, _, rest = url.partition(":///")
     path = unquote(rest.partition("?")[0])
     return Path(path) if scheme.partition("+")[0] == "sqlite" and path not in ("", ":memory:") else None
 
 
 def size_of(path: Path) -> int:
-    """A missing file has 0 bytes."""
+    """Return a file's size in bytes, or 0 if it is missing."""
     try:
         return path.stat().st_size
     except (FileNotFoundError, NotADirectoryError):
@@ -52,13 +52,14 @@ def is_damage(error: BaseException | None) -> bool:
 
 
 def inspect(path: Path, *, whole: bool, leave_no_trace: bool = False) -> Inspection:
-    """Check a SQLite file's length and its newest episode, and with `whole`, every page.
+    """Check a SQLite file's length and its newest episode. With `whole`, check every page.
 
-    `leave_no_trace` also keeps SQLite from making or updating the files beside it. It must not be used in a process
-    that writes to the archive, because the connections of one process share those files.
-    An error that is not damage, such as a lack of permission, is raised.
+    `leave_no_trace` also prevents SQLite from creating or updating its `-wal` and `-shm` files. It must not be used in
+    a process that writes to the archive, because all connections of a process share those files.
+
+    Errors other than damage, such as a lack of permission, are raised.
     """
-    if not size_of(path):  # SQLite deletes the write-ahead log of an empty file that it opens.
+    if not size_of(path):  # Opening an empty file would make SQLite delete its write-ahead log.
         return Inspection()
     uri = f"{path.resolve().as_uri()}?mode=ro"
     with_index = Path(f"{path.resolve()}-shm").exists()
@@ -96,14 +97,17 @@ def _read(connection: sqlite3.Connection, path: Path, whole: bool) -> Inspection
 
 
 class DamageWatch:
-    """Says whether a SQLite file that is in use has been damaged. Damage does not mend, so it is remembered."""
+    """Detects damage to a SQLite file that is in use. Damage is permanent, so a positive result is cached."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._last: Inspection | None = None
 
     def look(self) -> str | None:
-        """The first look reads a small file whole. A file that is busy or out of reach is not damaged."""
+        """Return a description of any damage, or None.
+
+        The first call checks every page of a small file. A file that is busy or inaccessible does not count as damaged.
+        """
         last = self._last
         if last is None or not last.damage:
             with contextlib.suppress(sqlite3.Error, OSError):

@@ -17,7 +17,7 @@ class Keys:
         self._database = database
 
     def create(self, request: KeyRequest) -> tuple[Key, str]:
-        """The key and its secret, which cannot be had again."""
+        """Create a key, and return it with its secret. The secret cannot be retrieved later."""
         key = Key(key_id=secrets.token_hex(6), created_at=time.time(), **msgspec.structs.asdict(request))
         secret = new_secret(key.key_id)
         with self._database.writing() as connection:
@@ -25,7 +25,7 @@ class Keys:
         return key, secret
 
     def reissue(self, key_id: str) -> str:
-        """Give a key a new secret, and make it usable if it was revoked. It is for the keys of run jobs."""
+        """Give a key a new secret, and undo any revocation. This is used for the keys of run jobs."""
         secret = new_secret(key_id)
         with self._database.writing() as connection:
             connection.execute(
@@ -34,7 +34,7 @@ class Keys:
         return secret
 
     def all(self, revoked: bool | None = None, newest: int | None = None) -> list[Key]:
-        """The oldest comes first."""
+        """Return the keys, oldest first."""
         wanted = [] if revoked is None else [KEYS.c.revoked_at.is_not(None) if revoked else KEYS.c.revoked_at.is_(None)]
         return self._select(*wanted, newest=newest)
 
@@ -49,12 +49,12 @@ class Keys:
         return {row.digest for row in self._database.rows(query)}
 
     def revoke(self, key_id: str) -> bool:
-        """False if there is no such key."""
+        """Revoke a key. Return False if there is no such key."""
         with self._database.writing() as connection:
             return bool(connection.execute(revocation(key_id)).rowcount)
 
     def queued_grades(self, owner: str) -> int:
-        """The owner's grading jobs that have not ended. A scan's jobs count against whoever asked for them."""
+        """Count the owner's unfinished grading jobs. A scan's jobs count against the owner who requested the scan."""
         job, waits = GRADES.c, GRADES.c.status.in_(("queued", "running"))
         own, asked = (job.owner == owner) & waits & job.asked_by.is_(None), (job.asked_by == owner) & waits
         query = select(func.count()).where(own | asked)

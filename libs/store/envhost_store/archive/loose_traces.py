@@ -1,4 +1,4 @@
-"""The traces that no step carries, once their episode is archived. Each record is compressed by itself."""
+"""The standalone traces of archived episodes. Each record is compressed separately."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ class LooseTraces:
         self._database = database
 
     def store(self, by_episode: Mapping[str, Sequence[StoredTrace]]) -> None:
-        """Storing one again changes nothing. Those of an episode that retention has deleted are dropped."""
+        """Store traces, idempotently. The traces of an episode that retention has deleted are dropped."""
         compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
         last = select(func.max(_trace.number)).where(_trace.episode_id == EPISODES.c.episode_id).scalar_subquery()
         episodes = select(EPISODES.c.episode_id, last).where(EPISODES.c.episode_id.in_(list(by_episode)))
@@ -33,7 +33,7 @@ class LooseTraces:
                 connection.execute(self._database.insert(TRACES).on_conflict_do_nothing(), rows)
 
     def page(self, episode_id: str, first: int) -> TracePage:
-        """The traces of step `first` and of the next few."""
+        """Return the traces of step `first` and of as many following steps as fit in a page."""
         wanted = (_trace.episode_id == episode_id, _trace.step >= first)
         sizes = self._database.rows(
             select(_trace.step, func.sum(_trace.size).label("size"))
@@ -61,7 +61,7 @@ class LooseTraces:
 
 
 def record_of(data: bytes) -> bytes:
-    """A damaged one is empty."""
+    """Decompress a stored trace. Return empty bytes if it is damaged."""
     with contextlib.suppress(zstandard.ZstdError, MemoryError):
         return zstandard.decompress(data)
     return b""

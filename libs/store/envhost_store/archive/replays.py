@@ -1,7 +1,8 @@
-"""The sample of episodes that wait to be replayed, and the marks of those whose replay differed.
+"""The queue of sampled episodes that wait to be replayed, and the mismatches that their replays found.
 
-These are not grades, and no user sees them as jobs. An episode is queued in the transaction that archives it, and stays
-queued until its replay has an outcome, so a worker that dies only delays it. Replaying one twice does no harm.
+These replays are not grades, and users do not see them as jobs. An episode is queued in the transaction that archives
+it, and stays queued until its replay has a result, so a worker's death only delays it. Replaying an episode twice is
+harmless.
 """
 
 import time
@@ -22,7 +23,7 @@ _DROP_OVERFLOW = delete(REPLAYS).where(REPLAYS.c.episode_id.in_(_OVERFLOW.with_f
 
 
 def queue_replays(connection: Connection, episode_ids: Sequence[str]) -> None:
-    """If too many are then waiting, the oldest are dropped. This never waits for another worker's lock on a row."""
+    """Queue episodes, and drop the oldest if too many are waiting. This never waits for another worker's row lock."""
     now = time.time()
     rows = [{"episode_id": each, "tries": 0, "queued_at": now, "due_at": 0} for each in episode_ids]
     connection.execute(insert(REPLAYS), rows)
@@ -34,7 +35,7 @@ class Replays:
         self._database = database
 
     def take(self, lease_s: float) -> DueReplay | None:
-        """The newest episode that is due, since it says most about the present. Nobody else gets it for `lease_s`."""
+        """Lease the newest due episode for `lease_s`. The newest best reflects the replicas' current behaviour."""
         now, episode, tries = time.time(), EPISODES.c, (REPLAYS.c.tries + 1).label("tries")
         newest = (
             select(episode.episode_id, episode.env, episode.env_version, episode.last_step, tries)
@@ -53,13 +54,13 @@ class Replays:
         return None
 
     def postpone(self, due: DueReplay, seconds: float) -> None:
-        """Extend the lease, or set the time of the next try."""
+        """Extend the lease, or schedule the next attempt."""
         is_held = (REPLAYS.c.episode_id == due.episode_id, REPLAYS.c.tries == due.tries)
         with self._database.writing() as connection:
             connection.execute(update(REPLAYS).where(*is_held).values(due_at=time.time() + seconds))
 
     def finish(self, due: DueReplay, mismatch: Mismatch | None = None) -> None:
-        """Take an episode out of the queue, and mark it if it differed. The first mark stays."""
+        """Remove an episode from the queue, and record its mismatch, if any. An earlier mismatch is not overwritten."""
         with self._database.writing() as connection:
             is_kept = select(EPISODES.c.episode_id).where(EPISODES.c.episode_id == due.episode_id).with_for_update()
             if mismatch and connection.execute(is_kept).first():
@@ -70,13 +71,13 @@ class Replays:
             connection.execute(delete(REPLAYS).where(REPLAYS.c.episode_id == due.episode_id))
 
     def recycles(self, env: str, version: str, within_s: float) -> list[float]:
-        """The recent times at which a mismatch made this version's replicas recycle their processes."""
+        """Return the recent times at which a mismatch made this version's replicas recycle their processes."""
         mark = MISMATCHES.c
         recent = select(mark.found_at).where(mark.found_at > time.time() - within_s, mark.recycled)
         return [at for (at,) in self._database.rows(recent.where(mark.env == env, mark.env_version == version))]
 
     def count(self, within_s: float) -> ReplayCount:
-        """For monitoring: how many episodes wait, and each environment's recent mismatches."""
+        """Count the waiting episodes and each environment's recent mismatches, for monitoring."""
         mark = MISMATCHES.c
         counts = select(
             mark.env, func.count(), *(func.count().filter(each) for each in (mark.repeatable, mark.recycled))

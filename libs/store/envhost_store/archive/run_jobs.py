@@ -1,8 +1,9 @@
-"""The jobs of runs that the service plays itself: queued, running, perhaps stopping, then ended.
+"""The jobs of the runs that workers play. A job is queued, then running, then possibly stopping, and then ended.
 
 As with grades, the row holds the state, and each attempt has a lease and a number. If its worker dies, a run is queued
-again. A job's id is its run's, and each change of the job shows in the run's `status`.
-A run may be owned by a key made for it alone, which is revoked whenever an attempt ends.
+again. A job has the same id as its run, and every change of the job also updates the run's `status`.
+
+A run may be owned by a key that was created for that run alone. The key is revoked whenever an attempt ends.
 """
 
 import time
@@ -18,7 +19,7 @@ from envhost_store.archive.keys import revocation
 from envhost_store.archive.tables import RUN_JOBS, RUNS
 
 MOST_LOSSES = 5
-"""A run fails after this many attempts in a row lose their worker soon after they begin."""
+"""A run fails after this many consecutive attempts lose their worker soon after they start."""
 
 _JOB = RUN_JOBS.c
 _FIELDS = [_JOB[name] for name in RunJob.__struct_fields__]
@@ -32,7 +33,7 @@ class RunJobs:
         self._database = database
 
     def add(self, run: Run, queue: str) -> bool:
-        """Record a run, and queue it. False if anybody has a run of that id."""
+        """Record a run, and queue it. Return False if any owner already has a run with that id."""
         job = {"run_id": run.run_id, "owner": run.owner, "queue": queue, "status": "queued", "due_at": time.time()}
         texts = {"settings": bytes(run.settings).decode(), "summary": bytes(run.summary).decode()}
         adding = self._database.insert(RUN_JOBS).values(**job, tries=0, losses=0).on_conflict_do_nothing()
@@ -61,7 +62,7 @@ class RunJobs:
             _change(connection, "queued", "queued", *ended, losses=0, due_at=time.time())
 
     def due(self) -> dict[str, list[DueJob]]:
-        """The jobs that wait to begin, by queue. This also ends the attempts whose leases have expired."""
+        """Return the queued jobs, by queue. This also ends the attempts whose leases have expired."""
         rows = self._database.rows(_OPEN)
         waiting: dict[str, list[DueJob]] = {}
         for row in rows:
@@ -86,7 +87,7 @@ class RunJobs:
         return status
 
     def end(self, job: RunJob, status: str, reason: str | None) -> None:
-        """End an attempt, and give the run its last status."""
+        """End an attempt, and set the run's final status."""
         with self._database.writing() as connection:
             _change(connection, "ended", status, *_held(job.run_id, job.tries), reason=reason)
 
@@ -116,7 +117,7 @@ def _change(
     reason: str | None = None,
     **more: Any,
 ) -> RunJob | None:
-    """Change the job that meets the conditions, if there is one, and its run. `reason` goes into the run's summary."""
+    """Update the job that meets the conditions, if any, and its run. `reason` is stored in the run's summary."""
     changing = update(RUN_JOBS).where(*conditions).values(status=status, **more)
     row = connection.execute(changing.returning(*_FIELDS)).first()
     if row is None:

@@ -1,4 +1,4 @@
-"""Evaluations and training runs, and the points of their curves. A run's id is its owner's own choice."""
+"""Evaluations and training runs, and the points of their curves. A run's owner chooses its id."""
 
 import time
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Runs:
         self._database = database
 
     def save(self, run: Run) -> None:
-        """Record a run, or replace its record. Its points and its `created_at` stay."""
+        """Insert or replace a run. Its points and its `created_at` are kept."""
         row = msgspec.structs.asdict(run)
         row |= {"settings": bytes(run.settings).decode(), "summary": bytes(run.summary).decode()}
         changes = {name: value for name, value in row.items() if name != "created_at"}
@@ -30,20 +30,20 @@ class Runs:
             connection.execute(saving.values(row))
 
     def newest(self, limit: int, **equal: str | None) -> list[Run]:
-        """The runs whose columns have these values. None stands for any."""
+        """Return the newest runs whose columns have the given values. None matches any value."""
         conditions = [RUNS.c[name] == value for name, value in equal.items() if value is not None]
         query = select(RUNS).where(*conditions).order_by(RUNS.c.created_at.desc()).limit(limit)
         return [_run_of(row) for row in self._database.rows(query)]
 
     def add_points(self, run: Run, points: Sequence[Point]) -> None:
-        """Values for a step that already has some are merged into those."""
+        """Add points to a run. Values for a step that already has a point are merged into that point."""
         stored = select(POINTS).where(*_of(POINTS, run), POINTS.c.step.in_({point.step for point in points}))
         adding = self._database.insert(POINTS)
         merged = {"numbers": adding.excluded.numbers}
         with self._database.writing() as connection:
             locking = update(RUNS).where(*_of(RUNS, run)).values(updated_at=time.time())
             if not connection.execute(locking).rowcount:
-                return  # It was deleted just now, and a new run of its name must not find these points.
+                return  # The run was just deleted, and a new run with its name must not inherit these points.
             values = {row.step: _read_numbers(row.numbers) for row in connection.execute(stored)}
             for point in points:
                 values.setdefault(point.step, {}).update(point.values)

@@ -1,6 +1,6 @@
-"""Scans: the grading jobs that put one question to the judge, for the episodes that a filter selects.
+"""Scans. A scan is a set of grading jobs that ask the judge one question about each episode that a filter selects.
 
-A scan has no row of its own. Its jobs share a `version`, and each holds the question and who asked it.
+A scan has no row of its own. Its jobs share a `version`, and each job stores the question and who asked it.
 """
 
 import time
@@ -28,7 +28,7 @@ class Scans:
         self._database = database
 
     def unasked(self, episodes: Sequence[Summary], version: str) -> list[Summary]:
-        """Those of these episodes that have no job in that scan."""
+        """Return the given episodes that have no job in that scan."""
         among = _JOB.episode_id.in_([each.episode_id for each in episodes])
         rows = self._database.rows(select(_JOB.episode_id).where(among, _JOB.version == version))
         asked = {row.episode_id for row in rows}
@@ -37,20 +37,20 @@ class Scans:
     def add(self, episodes: Sequence[Summary], question: Question) -> None:
         """Queue a job for each of these episodes that has none."""
         jobs = [_job_for(each, question) for each in episodes]
-        jobs.sort(key=lambda job: job["job_id"])  # In one order, so never a deadlock.
+        jobs.sort(key=lambda job: job["job_id"])  # A fixed order prevents deadlocks.
         if jobs:
             with self._database.writing() as connection:
                 connection.execute(self._database.insert(GRADES).on_conflict_do_nothing(), jobs)
 
     def request(self, episode: Summary, question: Question) -> GradeJob:
-        """One episode's job, which is queued if there is none."""
+        """Return one episode's job, and queue it first if there is none."""
         job = _job_for(episode, question)
         with self._database.writing() as connection:
             connection.execute(self._database.insert(GRADES).on_conflict_do_nothing(), job)
             return grade_of(connection.execute(select(GRADES).where(_JOB.job_id == job["job_id"])).one())
 
     def of(self, selection: Selection, judge_model: str, version: str | None = None) -> list[Scan]:
-        """The newest scans of the selected episodes, or that one. Only those episodes are counted."""
+        """Return the newest scans, or only the scan `version`, with counts over the selected episodes."""
         asked_at = func.max(_JOB.created_at).label("asked_at")
         columns = (
             *(_JOB.version, func.min(_JOB.rubric).label("rubric"), asked_at, func.avg(_JOB.value).label("mean")),
@@ -64,7 +64,7 @@ class Scans:
     def results(
         self, selection: Selection, version: str, failed: bool, cursor: str | None, limit: int
     ) -> tuple[list[ScanResult], str | None]:
-        """A page of the grades, highest first, or of the failures; and the next page's cursor."""
+        """Return a page of the grades, highest first, or of the failures, together with the next page's cursor."""
         about = (EPISODES.c[name] for name in ("episode_id", "env", "task", "seed", "score"))
         query = _jobs(selection, version, *about, _JOB.job_id, _JOB.value, _JOB.reason, _JOB.details)
         query, value = query.where(_JOB.status == ("failed" if failed else "done")), func.coalesce(_JOB.value, 0.0)
@@ -76,24 +76,24 @@ class Scans:
         return results, ordering.join(results[-1].value or 0.0, results[-1].episode_id) if len(rows) > limit else None
 
     def job_ids(self, selection: Selection, version: str, status: JobStatus, asked_by: str | None = None) -> list[str]:
-        """The scan's jobs that have this status: all, or those that somebody asked for."""
+        """Return the ids of the scan's jobs that have this status, optionally only those that `asked_by` requested."""
         query = _jobs(selection, version, _JOB.job_id).where(_JOB.status == status)
         return [
             row.job_id for row in self._database.rows(query.where(_JOB.asked_by == asked_by) if asked_by else query)
         ]
 
     def retry(self, job_ids: Sequence[str], asked_by: str) -> int:
-        """Queue those of these jobs that have failed, and say how many."""
+        """Queue the given jobs again if they have failed, and return how many were queued."""
         values = queued_again() | {"asked_by": asked_by, "updated_at": time.time()}
         return self._change(update(GRADES).values(values), job_ids, "failed")
 
     def withdraw(self, job_ids: Sequence[str]) -> int:
-        """Delete those of these jobs that have not begun, and say how many."""
+        """Delete the given jobs if they are still queued, and return how many were deleted."""
         return self._change(delete(GRADES), job_ids, "queued")
 
     def _change(self, change: Update | Delete, job_ids: Sequence[str], status: JobStatus) -> int:
-        """Each transaction is short, so that the archive's other writers never wait long."""
-        changed, has_status = 0, unindexed(_JOB.status) == status  # The ids' index is the better one.
+        """Apply `change` in batches, so that no transaction blocks the archive's other writers for long."""
+        changed, has_status = 0, unindexed(_JOB.status) == status  # Make the query use the index on ids.
         for start in range(0, len(job_ids), _CHANGED_AT_ONCE):
             some = _JOB.job_id.in_(job_ids[start : start + _CHANGED_AT_ONCE])
             with self._database.writing() as connection:

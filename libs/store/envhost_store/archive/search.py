@@ -1,4 +1,4 @@
-"""Searches the actions and traces of archived episodes. Nothing indexes them, so it reads what the filters select."""
+"""Searches the actions and traces of archived episodes. There is no text index, so it reads every selected episode."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ class ArchiveSearch:
         self._episodes = episodes
 
     def page(self, selection: Selection, cursor: str | None, limit: int, order: Order, within_s: float) -> Page:
-        """At least `limit` episodes that hold `selection.text`, unless the episodes or the time run out first."""
+        """Return at least `limit` episodes that contain `selection.text`, unless the episodes or the time run out."""
         search, start, until = Search(selection.text or ""), cursor, time.monotonic() + within_s
         found, matches = list[Summary](), dict[str, Match]()
         for batch in self._batches(selection, cursor, order):
@@ -40,7 +40,7 @@ class ArchiveSearch:
         return Page(found, None, matches)
 
     def _batches(self, selection: Selection, cursor: str | None, order: Order) -> Iterator[Sequence[Summary]]:
-        """They start small, since an episode may be huge."""
+        """Yield the selected episodes in batches. The batches start small, because an episode may be huge."""
         size = 1
         while listed := self._episodes.page(selection, cursor, _LISTED_AT_ONCE, order):
             cursor, is_last = cursor_of(listed[-1], order), len(listed) < _LISTED_AT_ONCE
@@ -51,7 +51,7 @@ class ArchiveSearch:
                 return
 
     def _matches(self, search: Search, episodes: Sequence[Summary]) -> dict[str, Match]:
-        """Each episode's first match."""
+        """Return each episode's first match."""
         by_id, found = {each.episode_id: each for each in episodes}, dict[str, Match]()
         chunks = select(CHUNKS).where(CHUNKS.c.episode_id.in_(by_id)).order_by(*CHUNKS.primary_key)
         trace = TRACES.c

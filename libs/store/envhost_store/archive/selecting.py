@@ -13,7 +13,7 @@ ITS_MARK = MISMATCHES.c.episode_id == EPISODES.c.episode_id
 
 
 def narrowed(query: Select[Any], selection: Selection) -> tuple[Select[Any], ColumnElement[str]]:
-    """A query of episodes with the selection's conditions, and the column by which an index sorts its ids."""
+    """Add the selection's conditions to a query of episodes. Also return the id column that an index can sort by."""
     query, ids = query.where(*_conditions(selection)), EPISODES.c.episode_id
     if selection.mismatch:
         marks = MISMATCHES.alias()
@@ -21,7 +21,7 @@ def narrowed(query: Select[Any], selection: Selection) -> tuple[Select[Any], Col
     for number, (name, value) in enumerate(selection.labels):
         label = LABELS.alias()
         has_it = (label.c.name == name, label.c.value == value, label.c.episode_id == EPISODES.c.episode_id)
-        if number == 0 and not selection.group:  # Its index is in the order of ids, so a rare label needs no scan.
+        if number == 0 and not selection.group:  # The label index is sorted by id, so a rare label needs no table scan.
             query, ids = query.where(*has_it), label.c.episode_id
         else:
             query = query.where(exists().where(*has_it))
@@ -29,7 +29,7 @@ def narrowed(query: Select[Any], selection: Selection) -> tuple[Select[Any], Col
 
 
 def ordered(query: Select[Any], selection: Selection, order: Order, cursor: str | None) -> Select[Any]:
-    """The selected episodes after the cursor. An order by score leaves out those that have none."""
+    """Filter and sort a query, starting after the cursor. Sorting by score omits the episodes that have no score."""
     query, ids = narrowed(query, selection)
     if order == "newest":
         return (query.where(ids < cursor) if cursor else query).order_by(ids.desc())
@@ -44,7 +44,7 @@ def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
     column = EPISODES.c
     equal = {name: getattr(selection, name) for name in ("owner", "env", "env_version", "task", "split", "seed")}
     equal |= {"parent_id": selection.parent, "group_id": selection.group}
-    # SQLite would as soon use the index of an owner, who may have every episode, as that of a run or a group.
+    # SQLite might choose the index on the owner, who may own every episode, over the index on a run or a group.
     is_narrow = selection.labels or selection.group or selection.parent or selection.among is not None
     broad = ("owner", "env", "task") if is_narrow else ()
     conditions = [
@@ -52,7 +52,7 @@ def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
         for name, value in equal.items()
         if value is not None
     ]
-    if selection.statuses:  # For several, their index would need a sort of every match.
+    if selection.statuses:  # With several statuses, using the status index would require sorting every match.
         status = column.status if len(selection.statuses) == 1 and not is_narrow else unindexed(column.status)
         conditions.append(status.in_(selection.statuses))
     if selection.min_score is not None:
@@ -73,5 +73,5 @@ def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
 
 
 def unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
-    """The same text, as an expression that no index covers."""
+    """Return an expression with the column's value that the query planner cannot match to an index."""
     return column.concat("")

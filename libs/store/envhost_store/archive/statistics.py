@@ -1,4 +1,4 @@
-"""Feeds the archived episodes that a filter selects to `envhost_store.statistics`."""
+"""Feeds the selected archived episodes to `envhost_store.statistics`."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -40,7 +40,7 @@ class ArchiveStatistics:
         self._episodes = episodes
 
     def of(self, selection: Selection, recent: Sequence[Ended], by: By, ranking: Ranking, most_rows: int) -> Statistics:
-        """`recent` are the selected episodes that the archive may not have, or not with their totals."""
+        """Compute statistics. `recent` are the selected episodes that may not be archived, or summed there, yet."""
         known, uncounted = {each.episode_id for each in recent}, 0
         tally = Tally(self._episodes.count(selection, known) + len(recent))
         columns = select(*_COLUMNS, EPISODES.c.reward_components).execution_options(yield_per=_ROWS_HELD)
@@ -62,7 +62,7 @@ class ArchiveStatistics:
         return statistics
 
     def add_options(self, rows: Sequence[Row]) -> None:
-        """Give each scenario its options, if its first episode is in the archive."""
+        """Fill in each scenario's options, if its first episode is in the archive."""
         size = 0
         for start in range(0, len(rows), _HEADERS_AT_ONCE):
             by_id = {row.episode_id: row for row in rows[start : start + _HEADERS_AT_ONCE]}

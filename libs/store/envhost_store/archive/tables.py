@@ -10,7 +10,7 @@ _NO_TOTALS = text("reward_components IS NULL")
 
 
 class EpisodeRow(SQLModel, table=True):
-    """What lists and filters need. The episode itself is in its chunks."""
+    """The fields that lists and filters need. The episode's records are in its chunks."""
 
     __tablename__ = "episodes"
     __table_args__ = (
@@ -40,12 +40,12 @@ class EpisodeRow(SQLModel, table=True):
     created_at: float = Field(sa_type=Double)
     updated_at: float = Field(sa_type=Double)
     inherited: int | None = Field(sa_type=BigInteger)
-    """How many of its steps are read from its parent, if any."""
+    """The number of steps that the episode inherits from its parent, if any."""
     code_digest: str | None = Field(sa_type=Text)
     group_id: str | None = Field(sa_type=Key)
     reward: float | None = Field(sa_type=Double)
     reward_components: str | None = Field(sa_type=Text)
-    """Their sums, as JSON. This and `reward` are null until a worker has added them up."""
+    """The sum of each reward component, as JSON. This and `reward` are null until a worker has computed them."""
 
 
 class ChunkRow(SQLModel, table=True):
@@ -58,7 +58,7 @@ class ChunkRow(SQLModel, table=True):
 
 
 class TraceRow(SQLModel, table=True):
-    """A trace that no step carries. `number` orders an episode's, and `size` is that of `data` before compression."""
+    """A standalone trace. `number` orders an episode's traces, and `size` is the size of `data` before compression."""
 
     __tablename__ = "traces"
 
@@ -82,7 +82,7 @@ class LabelRow(SQLModel, table=True):
 
 
 class GradeRow(SQLModel, table=True):
-    """A grade and its job. `due_at` is when a queued job may begin, or when a running one's lease ends."""
+    """A grade and its job. `due_at` is when a queued job may start, or when a running job's lease expires."""
 
     __tablename__ = "grades"
     __table_args__ = (
@@ -111,12 +111,12 @@ class GradeRow(SQLModel, table=True):
     updated_at: float = Field(sa_type=Double)
     details: str = Field(sa_type=Text)
     asked_by: str | None = Field(sa_type=Key)
-    """Whose quota a scan's job counts against. Like `rubric`, it is null in every other job."""
+    """The owner whose quota a scan's job counts against. Like `rubric`, it is null for all other jobs."""
     rubric: str | None = Field(sa_type=Text)
 
 
 class ReplayRow(SQLModel, table=True):
-    """An episode of the sample that has not been replayed yet. `due_at` is when a worker may next take it."""
+    """A sampled episode that has not been replayed yet. `due_at` is when a worker may next take it."""
 
     __tablename__ = "replays"
     __table_args__ = (Index("replays_by_age", "queued_at"),)
@@ -128,7 +128,10 @@ class ReplayRow(SQLModel, table=True):
 
 
 class MismatchRow(SQLModel, table=True):
-    """The mark of an episode whose replay differed. `mismatch` is its JSON, and the other columns are for counting."""
+    """The mismatch of an episode whose replay differed.
+
+    `mismatch` is its JSON, and the other columns are for counts.
+    """
 
     __tablename__ = "mismatches"
     __table_args__ = (Index("mismatches_by_age", "found_at", "env", "repeatable", "recycled"),)
@@ -143,7 +146,7 @@ class MismatchRow(SQLModel, table=True):
 
 
 class EpisodeBlobsRow(SQLModel, table=True):
-    """The blobs that an episode needs, as digests of 32 bytes each. The collector adds it when it first meets one."""
+    """The blobs that an episode needs, as concatenated 32-byte digests. The collector writes each row once."""
 
     __tablename__ = "episode_blobs"
 
@@ -152,7 +155,7 @@ class EpisodeBlobsRow(SQLModel, table=True):
 
 
 class BlobClaimRow(SQLModel, table=True):
-    """At most one row: this deployment's name in the blob store, and how many passes its collector has begun."""
+    """At most one row: this deployment's id in the blob store, and how many passes its collector has begun."""
 
     __tablename__ = "blob_claim"
 
@@ -185,7 +188,7 @@ class PointRow(SQLModel, table=True):
 
 
 class RunJobRow(SQLModel, table=True):
-    """The job of a run that the service plays itself. `due_at` is when it was queued, or when its lease ends."""
+    """The job of a run that a worker plays. `due_at` is when it was queued, or when its lease expires."""
 
     __tablename__ = "run_jobs"
     __table_args__ = (Index("run_jobs_by_status", "status"),)

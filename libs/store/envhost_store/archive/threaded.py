@@ -1,4 +1,4 @@
-"""The archive for an event loop: queries run on a few threads, and SQLAlchemy is loaded by the first of them."""
+"""The archive for an event loop. Queries run in a thread pool, and the first query imports SQLAlchemy."""
 
 import asyncio
 import threading
@@ -40,7 +40,10 @@ class AsyncArchive:
         self._looked_at = 0.0
 
     async def run(self, query: "Callable[[Archive], T]") -> T:
-        """Such as `await archive.run(lambda sql: sql.grades.get(job_id))`. It may raise `unavailable`."""
+        """Run a query on a thread, as in `await archive.run(lambda sql: sql.grades.get(job_id))`.
+
+        It raises `unavailable` if the database is down, slow or overloaded.
+        """
         if self._waiting >= _MOST_WAITING:
             raise EnvhostError("unavailable", "too many requests are waiting for the archive; try again", 1)
         self._waiting += 1
@@ -53,11 +56,11 @@ class AsyncArchive:
             self._waiting -= 1
 
     async def run_apart(self, query: "Callable[[Archive], T]") -> T:
-        """As `run`, in another process, which is started when it is first needed. The query must be picklable."""
+        """Like `run`, but in a subprocess that is started on first use. The query must be picklable."""
         from envhost_store.archive.apart import answer
 
         await self.run(lambda sql: sql.database.migrate())
-        if (path := sqlite_path(self._url)) and not path.exists():  # A new process would make a new file.
+        if (path := sqlite_path(self._url)) and not path.exists():  # The subprocess would create an empty file.
             raise EnvhostError("unavailable", f"the archive's file was removed; {DAMAGE_REMEDY}", 30)
         try:
             async with asyncio.timeout(_APART_PATIENCE_S):
@@ -72,11 +75,14 @@ class AsyncArchive:
             raise EnvhostError("unavailable", message, 5) from None
 
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
-        """As `Journal.read`."""
+        """Like `Journal.read`, for an archived episode."""
         return await self.run(lambda sql: sql.episodes.read(episode_id, first, last))
 
     async def damage(self) -> str | None:
-        """What is wrong with a SQLite archive's file, if anything. Callers share a look, at most one a second."""
+        """Describe any damage to a SQLite archive.
+
+        The file is checked at most once a second, for all callers together.
+        """
         if self._watch is None:
             return None
         if self._archive and self._archive.database.damage:

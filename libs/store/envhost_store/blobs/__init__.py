@@ -1,6 +1,7 @@
-"""The blob store: snapshots and their layers, each under the SHA-256 digest of its bytes.
+"""The blob store: snapshots and their layers, each stored under the SHA-256 digest of its bytes.
 
-Sandbox services import this, so it loads no library for Redis or SQL, and none for S3 unless the store is there.
+Sandbox services import this package, so it imports no Redis or SQL library, and imports boto3 only if the store is on
+S3.
 """
 
 from envhost_store.blobs.objects import BlobDamaged, BlobError, BlobMissing

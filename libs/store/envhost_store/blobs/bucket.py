@@ -1,4 +1,4 @@
-"""A blob store's objects in S3-compatible storage. boto3 finds the endpoint and the credentials as it usually does."""
+"""A blob store's objects in S3-compatible storage. boto3 finds the endpoint and the credentials in its usual ways."""
 
 import contextlib
 import io
@@ -21,7 +21,7 @@ from envhost_store.blobs.objects import BlobError, BlobMissing, Entry
 
 _URL = re.compile(r"s3://([\w.-]+)(?:/([^?#@]*))?")
 _PART_BYTES = 8 << 20
-"""A larger blob is sent in parts, and is read into a temporary file."""
+"""A larger blob is uploaded in parts, and is downloaded to a temporary file."""
 _TRANSFER = TransferConfig(multipart_threshold=_PART_BYTES, multipart_chunksize=_PART_BYTES, max_concurrency=4)
 _CONFIG = Config(
     connect_timeout=3,
@@ -85,7 +85,8 @@ class Bucket:
         with self._client("write to", name) as client:
             try:
                 client.copy_object(CopySource=self._at(name), **self._at(to))
-            except exceptions.ClientError:  # One request copies at most 5 GB, and servers word the refusal differently.
+            # A single request copies at most 5 GB, and servers report that with different errors.
+            except exceptions.ClientError:
                 client.copy(self._at(name), **self._at(to), Config=_TRANSFER)
 
     def move(self, name: str, to: str) -> None:
@@ -97,7 +98,7 @@ class Bucket:
             client.delete_object(**self._at(name))
 
     def drop_unfinished(self, before: float) -> None:
-        """An upload is as old as its first part, since some servers do not say when it began."""
+        """Abort old multipart uploads. Age is taken from the first part, since some servers report no start time."""
         with self._client("write to") as client:
             for prefix in (layout.DATA, layout.ASIDE):
                 for each in self._listed(client, "list_multipart_uploads", "Uploads", prefix):
@@ -116,7 +117,11 @@ class Bucket:
 
     @contextlib.contextmanager
     def _client(self, verb: str, wanted: str | None = None) -> Iterator[Any]:
-        """A forked process gets its own. Errors give only their kind, since their text may quote a key or a URL."""
+        """Yield this process's client, and convert its errors to `BlobError`.
+
+        A forked process creates its own client. Messages include only an error's kind, because its text may contain a
+        key or a URL.
+        """
         try:
             if os.getpid() not in self._clients:
                 self._clients[os.getpid()] = _new_client()
@@ -130,7 +135,7 @@ class Bucket:
 
 
 def _new_client() -> Any:
-    """`Expect: 100-continue` would cost each put one more round trip."""
+    """Create a client without `Expect: 100-continue`, which would add a round trip to every put."""
     client = boto3.Session().client("s3", config=_CONFIG)
     client.meta.events.unregister("before-call.s3", add_expect_header)
     return client

@@ -1,4 +1,4 @@
-"""Checks that a blob store can be used. It changes nothing, and makes no folder."""
+"""Checks that a blob store can be used, without changing it or creating its folder."""
 
 import os
 import time

@@ -72,7 +72,7 @@ class Folder:
         _sync(folder)
 
     def _made(self, folder: Path) -> Path:
-        """One that exists may be another writer's, who has not yet synced its parent."""
+        """Create a folder durably. An existing folder is synced too, because its creator may not have done that yet."""
         if folder not in self._durable or not folder.is_dir():
             if folder != self._path:
                 self._made(folder.parent)

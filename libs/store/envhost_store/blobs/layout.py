@@ -1,12 +1,12 @@
-"""The names in a blob store. They are a stored format, and the same in a folder and in a bucket.
+"""The object names in a blob store. They are a stored format, and are the same in a folder and in a bucket.
 
-| Name | Holds |
+| Name | Contents |
 |---|---|
 | `data/AB/DIGEST` | a blob, whose digest begins with AB |
-| `aside/AB/DIGEST.TIME` | a blob that the collector set aside at that time, in milliseconds. It can still be read. |
+| `aside/AB/DIGEST.TIME` | a blob that the collector set aside at TIME, in milliseconds. It can still be read. |
 | `pins/HASH` | a `Pin`, under the digest of its name |
-| `claims/ID` | how many passes the collector of a deployment that uses this store has begun |
-| `tmp/` | in a folder, files that are being written |
+| `claims/ID` | the number of passes that the collector of deployment ID has begun |
+| `tmp/` | files that are still being written (in a folder only) |
 """
 
 import hashlib

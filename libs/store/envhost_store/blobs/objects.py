@@ -1,4 +1,4 @@
-"""What the blob store needs of a folder or a bucket, and the errors that both raise."""
+"""The interface that a folder and a bucket implement for the blob store, and the errors that they raise."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -10,42 +10,42 @@ class BlobError(Exception):
 
 
 class BlobMissing(BlobError):
-    """The store works, and does not have that blob whole."""
+    """The store works, but has no intact copy of the blob."""
 
 
 class BlobDamaged(BlobMissing):
-    """It has bytes under that digest, but they are other bytes."""
+    """The bytes that are stored under the digest do not match it."""
 
 
 class Entry(NamedTuple):
     name: str
     written_at: float
-    """By the store's own clock."""
+    """The time of the last write, by the store's own clock."""
 
 
 class Objects(Protocol):
-    """Files under names such as `a/b`. Every method blocks, may be called by any thread, and may raise `BlobError`."""
+    """Objects with names such as `a/b`. Every method blocks, is thread-safe, and may raise `BlobError`."""
 
     place: str
-    """Where they are, for messages. It holds no secret."""
+    """The store's location, for messages. It contains no secret."""
 
     def write(self, name: str, file: IO[bytes]) -> None:
-        """Store all of a seekable file. Readers see the old content or the new, and it is durable on return."""
+        """Store the whole of a seekable file. The write is atomic, and is durable when this returns."""
 
     def read(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        """A seekable file, or `BlobMissing`."""
+        """Open an object as a seekable file, or raise `BlobMissing`."""
 
     def entries(self, prefix: str) -> Iterator[Entry]:
-        """Those whose names begin with `prefix`, in any order."""
+        """Yield the objects whose names begin with `prefix`, in any order."""
 
     def copy(self, name: str, to: str) -> None:
-        """Raises `BlobMissing` if there is nothing to copy."""
+        """Copy an object, or raise `BlobMissing` if it does not exist."""
 
     def move(self, name: str, to: str) -> None:
-        """As `copy`. Whenever it is interrupted, at least one of the two names has the content."""
+        """Move an object, or raise `BlobMissing`. After an interruption, at least one of the names has the content."""
 
     def delete(self, name: str) -> None:
-        """It need not exist."""
+        """Delete an object if it exists."""
 
     def drop_unfinished(self, before: float) -> None:
-        """Remove what writers that were killed before that time have left."""
+        """Remove the incomplete writes that were started before that time, such as those of killed processes."""

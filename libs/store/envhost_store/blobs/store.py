@@ -15,10 +15,11 @@ from envhost_store.blobs.objects import BlobDamaged, BlobError, BlobMissing, Ent
 
 
 class BlobStore:
-    """Every method blocks, and may be called by any thread, also after a fork.
+    """A content-addressed store. Every method blocks, is thread-safe, and also works after a fork.
 
-    The collector spares a blob for a while after each `put`. So whoever makes a blob must put it, even if it was put
-    before. Only a blob that is taken over from a snapshot which is still in use needs no `put`.
+    The collector keeps a blob for a grace period after each `put`. A caller that creates a blob must therefore put it,
+    even if the same bytes were put before. The only exception is a blob that is reused from a snapshot that is still in
+    use.
     """
 
     def __init__(self, objects: Objects) -> None:
@@ -28,7 +29,7 @@ class BlobStore:
         return self.put_file(io.BytesIO(data))
 
     def put_file(self, file: IO[bytes]) -> str:
-        """Store all of a seekable file durably, and return its digest. This also repairs a damaged copy."""
+        """Store the whole of a seekable file durably, and return its digest. This also repairs a damaged copy."""
         digest = _digest_of(file)
         self.objects.write(layout.data_name(digest), file)
         return digest
@@ -39,7 +40,7 @@ class BlobStore:
 
     @contextlib.contextmanager
     def open(self, digest: str) -> Iterator[IO[bytes]]:
-        """A seekable file with a blob's bytes, which have been checked against the digest."""
+        """Open a blob as a seekable file, after verifying its bytes against the digest."""
         problem = BlobMissing(f"the blob store has no {digest[:100]}")
         for name in self._names_of(digest):
             with contextlib.ExitStack() as stack:
@@ -54,7 +55,7 @@ class BlobStore:
         raise problem
 
     def pin(self, name: str, snapshots: Iterable[str] | None) -> None:
-        """Keep these snapshots though no episode needs them, in place of those that had this name. None unpins."""
+        """Protect snapshots from collection, replacing any earlier pin with this name. None removes the pin."""
         if digests := sorted(set(snapshots or ())):
             if wrong := [each for each in digests if not layout.DIGEST.fullmatch(each)]:
                 raise ValueError(f"{wrong[0]!r} is not a digest")
@@ -77,12 +78,12 @@ class BlobStore:
         return not any(any(self.objects.entries(prefix)) for prefix in (layout.DATA, layout.ASIDE))
 
     def claims(self) -> dict[str, Entry]:
-        """By their ids."""
+        """Return the deployments' claims on this store, by claim id."""
         entries = self.objects.entries(layout.CLAIMS)
         return {found[1]: entry for entry in entries if (found := layout.CLAIM_NAME.fullmatch(entry.name))}
 
     def _names_of(self, digest: str) -> Iterator[str]:
-        """The collector may move a blob aside and back while it is looked for, so its own name is tried twice."""
+        """Yield the names to try. The usual name comes twice, since the collector may move a blob aside and back."""
         if layout.DIGEST.fullmatch(digest):
             yield layout.data_name(digest)
             yield from [entry.name for entry in self.objects.entries(layout.aside_prefix(digest))]
@@ -90,7 +91,7 @@ class BlobStore:
 
 
 def open_blobs(place: str) -> BlobStore:
-    """`place` is `StoreSettings.blobs`. Nothing is created or asked until the store is used."""
+    """Open the store at `place`, which is `StoreSettings.blobs`. There is no I/O until the store is first used."""
     scheme, is_url, _ = place.partition("://")
     if not is_url:
         return BlobStore(Folder(Path(place).absolute()))
@@ -104,7 +105,7 @@ def open_blobs(place: str) -> BlobStore:
 
 
 def _digest_of(file: IO[bytes]) -> str:
-    """It leaves the file at its start."""
+    """Hash a file, and rewind it to the start."""
     digest = hashlib.sha256()
     try:
         file.seek(0)

@@ -1,7 +1,8 @@
-"""The commit of a step: append its record, if the episode is still at the step before.
+"""Commits a step by appending its record, on condition that the episode is still at the previous step.
 
-The list's length is the condition. A reset, a close or an expiry appends a seal, and the archive deletes the list,
-so a gateway with an old guess always fails it. A step that ends its episode also puts the episode in the outbox.
+The condition is the list's length. A reset, a close or an expiry appends a seal, and archiving deletes the list, so a
+gateway with a stale position always fails the condition. A step that ends its episode also adds the episode to the
+outbox.
 """
 
 import asyncio
@@ -17,8 +18,8 @@ from envhost_store.journal.connection import Connection, Script
 from envhost_store.journal.grouping import GroupCommitter
 from envhost_store.records import StepRecord
 
-# KEYS has each step's list, and then the outbox of each step that is an ending. ARGV has each step's record, and then
-# the packed numbers of the steps and, by position, the endings.
+# KEYS has each step's list, followed by the outbox of each step that ends its episode. ARGV has each step's record,
+# followed by one MessagePack value with the step numbers and the outbox entries, indexed by position.
 _APPEND = Script("""#!lua
 local call, keys, records = redis.call, KEYS, ARGV
 local numbers, endings = cmsgpack.unpack(records[#records])
@@ -49,7 +50,7 @@ class Append(msgspec.Struct, gc=False):
 
 
 def appender(connection: Connection, holds: Callable[[str, int, int], Awaitable[bool]]) -> GroupCommitter[Append]:
-    """`holds` says whether an episode's step of some number has a given token."""
+    """Create the committer for steps. `holds(episode_id, number, token)` returns whether that step has that token."""
 
     async def send(group: list[Append]) -> list[bool | BaseException]:
         keys, endings = [layout.episode_key(each.episode_id) for each in group], {}
@@ -69,7 +70,10 @@ def appender(connection: Connection, holds: Callable[[str, int, int], Awaitable[
         return stored
 
     async def recognise(append: Append, stored: list[bool | BaseException], position: int) -> None:
-        """The script may have run twice, so the record that was in the way may be this very one."""
+        """Check whether a refused step was stored after all.
+
+        If the script ran twice, its own first write refused it.
+        """
         try:
             stored[position] = await holds(append.episode_id, append.number, append.record.token)
         except EnvhostError as error:

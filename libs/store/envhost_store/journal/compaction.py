@@ -1,6 +1,6 @@
-"""After a large step has been committed, replaces earlier records by their deltas against it.
+"""Replaces earlier records with deltas after a large step has been committed.
 
-This changes how steps are stored and not what they are, so it needs no lock. If it fails, they stay whole.
+This changes only how the steps are stored, so it needs no lock. If it fails, the records stay whole.
 """
 
 import asyncio
@@ -31,7 +31,10 @@ class Compactor:
         then: Callable[[bool | EnvhostError], None],
         stored: bool | EnvhostError,
     ) -> None:
-        """Pass the commit's result on. `then` waits for the compaction, so that steps can never outrun it."""
+        """Compact after a successful commit, and then call `then`.
+
+        Delaying it stops steps from outrunning compaction.
+        """
         if stored is not True:
             return then(stored)
         task = asyncio.get_running_loop().create_task(self._compact(episode_id, number, record))

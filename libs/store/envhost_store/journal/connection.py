@@ -1,4 +1,4 @@
-"""Runs scripts on a Redis or a Redis Cluster, and waits a while for one that is away.
+"""Runs scripts on a Redis or a Redis Cluster, and retries for a while if Redis is unreachable.
 
 A script may therefore run twice. Every write is conditional, so the second run changes nothing.
 """
@@ -44,10 +44,10 @@ class Connection:
         self._away_since: float | None = None
         self._last_failure = 0.0
         self.failures = 0
-        """While this stays the same, no script has run twice."""
+        """The number of failed attempts. While it is unchanged, no script has run twice."""
 
     async def run(self, script: Script, keys: Sequence[str | bytes], arguments: Sequence[str | bytes | int]) -> Any:
-        """The script's result, or `unavailable`."""
+        """Run a script and return its result, or raise `unavailable`."""
         began, give_up = time.monotonic(), 0.0
         while True:
             try:
@@ -70,7 +70,7 @@ class Connection:
                 return result
 
     def _away(self, began: float) -> float:
-        """When this outage began. Requests late in a long one are refused at once, and do not queue."""
+        """Return when the current outage began, so that requests late in a long outage fail instead of queueing."""
         if self._away_since is None or began - self._last_failure > self._patience_s:
             self._away_since = began
         return self._away_since
@@ -92,7 +92,7 @@ class Connection:
                     await connection.disconnect(nowait=True)
 
     async def answers(self) -> bool:
-        """On a Cluster, whether every shard is served: a ping may reach only one node."""
+        """Return whether Redis responds. On a Cluster, check every shard, because a ping may reach only one node."""
         try:
             async with asyncio.timeout(2):
                 for shard in layout.SHARDS if self.is_cluster else ():
@@ -102,14 +102,17 @@ class Connection:
             return False
 
     async def describe_nodes(self) -> list[dict[str, Any]]:
-        """For each primary, the fields of its `INFO` and its settings for durability, as far as it will tell them."""
+        """Return each primary's `INFO` fields and durability settings, as far as the server allows reading them."""
         if not self.is_cluster:
             return [await self._describe()]
         await self.redis.initialize()
         return await asyncio.gather(*(self._describe(target_nodes=node) for node in self.redis.get_primaries()))
 
     async def _describe(self, **target: Any) -> dict[str, Any]:
-        """A managed Redis may forbid either command. Most forbid `CONFIG`, so only `appendfsync` is read with it."""
+        """Describe one node. Most managed services forbid `CONFIG`, so it is used only for `appendfsync`.
+
+        `INFO` may be forbidden too.
+        """
         node: dict[str, Any] = {}
         with contextlib.suppress(exceptions.ResponseError):
             node |= await self.redis.info(**target)

@@ -1,4 +1,4 @@
-"""Group commit: whatever arrives while one round trip is under way leaves together in the next."""
+"""Group commit: the items that arrive during one round trip to Redis are sent together in the next."""
 
 import asyncio
 import logging
@@ -18,14 +18,14 @@ class Item(Protocol):
 
     @property
     def settled(self) -> Callable[[Any], None]:
-        """Takes this item's result, or an `EnvhostError`. It must not raise."""
+        """The callback that receives this item's result, or an `EnvhostError`. It must not raise."""
 
 
 ItemT = TypeVar("ItemT", bound=Item)
 
 
 class GroupCommitter(Generic[ItemT]):
-    """`send` gives a result for each item. With `by_shard`, as on a Cluster, a group never mixes shards."""
+    """Batches items for `send`, which returns one result per item. With `by_shard`, a batch never mixes shards."""
 
     def __init__(self, send: Callable[[list[ItemT]], Awaitable[Sequence[Any]]], by_shard: bool) -> None:
         self._send = send

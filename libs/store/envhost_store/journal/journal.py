@@ -1,7 +1,7 @@
-"""What each operation on a session reads and writes. A write whose condition fails returns False.
+"""The reads and writes of each operation on a session. A write whose condition fails returns False.
 
 If Redis's acknowledgement is lost, a write is sent again and its condition then fails. The journal recognises its own
-record by its token, and reports that the write succeeded, so callers never see this.
+record by its token, and reports that the write succeeded, so callers never see this case.
 """
 
 import asyncio
@@ -34,7 +34,7 @@ _RECORDS_AT_ONCE = 500
 _HORIZON_S = 600
 _PASS_S = 30
 
-# A later horizon stays, but is kept only for as long as this pass of retention needs it.
+# An existing later horizon is not replaced, and is extended only for as long as this pass of retention needs it.
 _BEGIN_RETENTION = Script(f"""#!lua flags=allow-oom
 if redis.call('ZCOUNT', KEYS[1], '(' .. ARGV[1], '+inf') > 0 then
     redis.call('EXPIRE', KEYS[1], {_PASS_S}, 'GT')
@@ -45,7 +45,7 @@ end
 return redis.call('HVALS', KEYS[2])
 """)
 
-# A transaction carries only text, and a damaged field may be any bytes.
+# This is a script because a transaction carries only text, and a damaged field may contain any bytes.
 _UNLIST_DAMAGED = Script("""#!lua flags=allow-oom
 if redis.call('HGET', KEYS[1], 'episode') ~= ARGV[1] then return 0 end
 redis.call('ZREM', KEYS[2], ARGV[2])
@@ -54,7 +54,7 @@ return redis.call('DEL', KEYS[1])
 
 
 class Position(Protocol):
-    """Where a caller believes a session to be. `over` says that its episode has ended, in any way."""
+    """A caller's belief about a session's position. `over` is true if the episode has ended, for any reason."""
 
     @property
     def header(self) -> Header: ...
@@ -66,12 +66,12 @@ class Position(Protocol):
 
 @dataclass(slots=True)
 class Head:
-    """A session as Redis has it now: its episode's header and last step."""
+    """A session's current position in Redis: its episode's header and last step."""
 
     episode: Episode
     creation: Receipt | None
     nameless: bool
-    """It was made by an HTTP reset that named no session, and nobody has used its id since."""
+    """Whether an HTTP reset without a session id created the session, and no request has used its id since."""
 
     @property
     def header(self) -> Header:
@@ -93,7 +93,7 @@ class Journal(JournalReader):
         patience_s: float = 8.0,
         read_archived: Callable[[str, int, int], Awaitable[Episode | None]] | None = None,
     ) -> None:
-        """With `read_archived`, a write is also recognised if its episode was archived before the second try."""
+        """With `read_archived`, a retried write is recognised even if its episode was archived before the retry."""
         super().__init__(url, patience_s)
         self._appends = appender(self.connection, self._holds)
         self.pending_calls = PendingCalls(self.connection)
@@ -102,7 +102,7 @@ class Journal(JournalReader):
         self._compactor = Compactor(self.transactions)
 
     async def head(self, name: str) -> Head | None:
-        """The session called `name` (see `layout.session_name`), or None."""
+        """Return the session called `name` (see `layout.session_name`), or None."""
         key, seen = layout.session_key(name), None
         while True:
             fields = ("episode", "creation", "nameless", "header", "step", "last", "seal")
@@ -117,7 +117,7 @@ class Journal(JournalReader):
                 episode = await self.tail(episode_id, name)
             if episode and (episode.seal is None or episode.seal.status == "lost"):
                 return Head(episode, decoding.read_receipt(creation) if creation else None, bool(nameless))
-            if current == seen:  # Not a reset or a trim between the two reads: the list itself was deleted.
+            if current == seen:  # No reset or trim happened between the reads, so the list itself was deleted.
                 await self.unlist(name)
                 return None
             seen = current
@@ -127,7 +127,7 @@ class Journal(JournalReader):
         return decoding.read_receipt(stored) if stored else None
 
     async def create(self, header: Header, first: StepRecord, creation: Receipt, nameless: bool = False) -> bool:
-        """Begin a session, if none has that id."""
+        """Create a session, unless one with that id exists."""
         change = _begin_session(_on(header), header).do("RPUSH", _episode(header), _stored(header), _stored(first))
         change.do("HSET", _session(header), "creation", _stored(creation), *(("nameless", 1) if nameless else ()))
         return await self._begin(change, header, first)
@@ -135,7 +135,7 @@ class Journal(JournalReader):
     def append(
         self, header: Header, number: int, record: StepRecord, then: Callable[[bool | EnvhostError], None]
     ) -> None:
-        """Commit step `number`, if the episode is at the step before, and tell `then` whether it was."""
+        """Commit step `number` if the episode is at the previous step, and call `then` with the result."""
         if deltas.is_worthwhile(number, record):
             then = partial(self._compactor.after_commit, header.episode_id, number, record, then)
         self._appends.submit(Append(header.episode_id, number, record, then))
@@ -157,10 +157,10 @@ class Journal(JournalReader):
         request: tuple[str, Receipt] | None,
         ended_at: float = 0,
     ) -> bool:
-        """Begin a session for each child, in the parent's shard. `steps` follow those that the children inherit.
+        """Create a session for each child, in the parent's shard. `steps` follow the steps that the children inherit.
 
         The children differ only in their ids and `created_at`. If they inherit steps, `ended_at` must be no later than
-        the parent's end, and nothing is written if that `is_past_retention`.
+        the time at which the parent ended. Nothing is written if that time `is_past_retention`.
         """
         change, eldest = _on(parent), _episode(children[0])
         if request:
@@ -197,7 +197,10 @@ class Journal(JournalReader):
         return bool(found and found.steps and found.steps[0].token == token)
 
     async def close(self, old: Position, reason: str, idle_since: float | None = None) -> bool:
-        """End a session, and abandon its episode unless it is over. With `idle_since`, only if nobody used it since."""
+        """End a session, and abandon its episode unless it is over.
+
+        With `idle_since`, only if it is unused since then.
+        """
         change, name = _leave(old, "abandoned", reason), _name(old.header)
         if idle_since is not None:
             change.expect(int(idle_since * 1000), "ZSCORE", layout.sessions_key(change.shard), name)
@@ -208,7 +211,7 @@ class Journal(JournalReader):
         return closed
 
     async def lose(self, old: Position, reason: str) -> bool:
-        """End an episode that cannot go on. Its session stays, and can be reset."""
+        """Mark an episode as lost. Its session stays open, and can be reset."""
         return await self.transactions.commit(_leave(old, "lost", reason), essential=True)
 
     async def touch(self, name: str, at: float) -> None:
@@ -216,16 +219,16 @@ class Journal(JournalReader):
         await self.ask(layout.sessions_key(layout.shard_of(name)), "ZADD", "XX", "GT", int(at * 1000), name)
 
     async def idle(self, shard: int, before: float, limit: int) -> list[tuple[str, float]]:
-        """Sessions that may not have been used since `before`, with the time of their last recorded use.
+        """Return the sessions that may be unused since `before`, each with the time of its last recorded use.
 
-        An ordinary step records no use, to stay cheap: its own time is in the episode.
+        To stay cheap, an ordinary step does not record a use. The step's time is in its record instead.
         """
         query = ("-inf", int(before * 1000), "WITHSCORES", "LIMIT", 0, limit)
         found = await self.ask(layout.sessions_key(shard), "ZRANGEBYSCORE", *query)
         return [(name.decode(), (int(at) + 0.5) / 1000) for name, at in zip(found[::2], found[1::2], strict=True)]
 
     async def unlist(self, name: str) -> None:
-        """Forget a session whose episode somebody deleted from Redis, or that no longer says which episode it is in."""
+        """Remove a session whose episode was deleted from Redis, or whose episode id is damaged."""
         key, shard = layout.session_key(name), layout.shard_of(name)
         current = await self.ask(key, "HGET", "episode")
         if current is not None and not layout.is_episode_id(current.decode(errors="replace")):
@@ -239,19 +242,22 @@ class Journal(JournalReader):
         await self.transactions.commit(change.expect(0, "HEXISTS", key, "header"), essential=True)
 
     async def outbox(self, shard: int, limit: int) -> list[str]:
-        """The ids of the episodes that have waited longest for the archive."""
+        """Return the ids of the episodes that have waited longest to be archived."""
         return [each.decode() for each in await self.ask(layout.outbox_key(shard), "ZRANGE", 0, limit - 1)]
 
     async def trim(self, *episodes: Episode) -> None:
-        """Remove archived episodes. A session whose current episode is among them keeps that one's last step."""
+        """Remove archived episodes from Redis.
+
+        If one is its session's current episode, the session keeps its last step.
+        """
         keeps = [_keep_last_step(each) for each in episodes if each.status != "abandoned"]
         await self.transactions.commit_each(keeps)
         await self.forget(*(each.header.episode_id for each in episodes))
 
     async def forget(self, *episode_ids: str) -> None:
-        """Remove episodes' lists, if they are there, and every mention of them.
+        """Delete the episodes' lists, if they exist, and remove the episodes from every index.
 
-        One with loose traces stays in the outbox, until those are archived too.
+        An episode with standalone traces stays in the outbox until those are archived too.
         """
         by_shard, drops, now = defaultdict(list), [], time.time()
         for episode_id in episode_ids:
@@ -265,10 +271,11 @@ class Journal(JournalReader):
         await self.transactions.commit_each(drops)
 
     async def begin_retention(self, before: float) -> set[str]:
-        """The episodes whose steps the forks held here inherit, and which must therefore stay.
+        """Begin a pass of retention. Return the episodes that must be kept because forks in Redis inherit their steps.
 
-        For the next minutes, no new fork can inherit from an episode that ended before that time. A later time that
-        an earlier call gave is not renewed, so it lapses when retention has been lengthened or the clock set back.
+        For the next few minutes, no new fork can inherit from an episode that ended before `before`. If an earlier call
+        set a later time, that time is not renewed. It therefore expires after the retention period has been lengthened
+        or the clock has been set back.
         """
 
         async def begin(shard: int) -> list[bytes]:
@@ -283,7 +290,7 @@ class Journal(JournalReader):
         return bool(await self.ask(key, "ZCOUNT", f"({ended_at}", "+inf"))
 
     async def episode_ids(self, before: str | None, limit: int) -> list[str]:
-        """The newest episodes in Redis, live or ended, whose ids are less than `before`."""
+        """Return the newest episodes in Redis, live or ended, whose ids are less than `before`."""
         query = (f"({before}" if before else "+", "-", "LIMIT", 0, limit)
         shards = (self.ask(layout.episodes_key(shard), "ZREVRANGEBYLEX", *query) for shard in layout.SHARDS)
         return sorted((each.decode() for found in await asyncio.gather(*shards) for each in found), reverse=True)[
@@ -307,7 +314,7 @@ class Journal(JournalReader):
 
 
 def _kept_step(episode_id: str, name: str, header: bytes, number: bytes | None, records: list[bytes | None]) -> Episode:
-    """What a session keeps of an archived episode. Damage to this copy loses nothing, since the archive has it all."""
+    """Decode a session's copy of an archived episode's last step. If the copy is damaged, the archive is intact."""
     episode = None
     if number and number.isdigit():
         episode = decoding.read_episode(episode_id, header, list(filter(None, records)), int(number), name=name)
@@ -324,7 +331,7 @@ def _stored(record: Header | StepRecord | Seal | Receipt) -> str:
 
 
 def _own_part(child: Header) -> str:
-    """The start of a stored header, which has all that sets it apart from its siblings'. The options come later."""
+    """Return the prefix of a stored header that differs between sibling forks. The options come after it."""
     return encode(replace(child, options=NULL)).partition(b',"env":')[0].decode()
 
 

@@ -1,21 +1,21 @@
-"""The journal's keys. All those of one session carry the hash tag of its shard, so the layout runs on Redis Cluster.
+"""The journal's keys. All keys of a session have the hash tag of its shard, so the layout works on Redis Cluster.
 
-| Key | Type | Holds |
+| Key | Type | Contents |
 |---|---|---|
 | `eh:{S}:s:OWNER/SESSION` | hash | the current episode's id, receipts, and its last step once it is trimmed |
-| `eh:{S}:e:EPISODE` | list | the header, then step 0, 1, ..., then perhaps a seal |
-| `eh:{S}:t:EPISODE` | sorted set | the traces that no step carries, by the step that they precede |
-| `eh:{S}:c:OWNER/SESSION:ATTEMPT` | hash | the results of the calls of a reset or step that is not committed yet |
-| `eh:{S}:sessions` | sorted set | every session, by a time at or before its last use |
-| `eh:{S}:episodes` | sorted set | every episode held here, in the order of their ids |
-| `eh:{S}:outbox` | sorted set | ended episodes that wait for the archive, or whose traces do, by the time they ended |
-| `eh:{S}:forks` | hash | for each episode held here that inherits steps, its parent's id |
+| `eh:{S}:e:EPISODE` | list | the header, then step 0, 1, ..., then possibly a seal |
+| `eh:{S}:t:EPISODE` | sorted set | the standalone traces, scored by the step that they precede |
+| `eh:{S}:c:OWNER/SESSION:ATTEMPT` | hash | the call results of a reset or step that is not committed yet |
+| `eh:{S}:sessions` | sorted set | every session, scored by a time at or before its last use |
+| `eh:{S}:episodes` | sorted set | every episode in Redis, ordered by id |
+| `eh:{S}:outbox` | sorted set | ended episodes whose records or traces wait to be archived, scored by end time |
+| `eh:{S}:forks` | hash | the parent's id for each episode in Redis that inherits steps |
 | `eh:{S}:horizon` | sorted set | one member, scored by the time before which retention is deleting episodes |
-| `eh:{S}:claim` | sorted set | this deployment's name in the blob store, scored by its collector's passes |
-| `eh:{0}:damaged` | sorted set | the latest episodes that were found damaged, by the time they were found |
-| `eh:{S}:failures:ENV` | list | an environment's latest failed steps and resets, the newest first |
-| `eh:{S}:n:OWNER/ENV/ADDRESS` | string | the session that this caller last reset without naming one |
-| `eh:{S}:o:OWNER:...` | | what an owner is using, for its quotas |
+| `eh:{S}:claim` | sorted set | this deployment's id in the blob store, scored by its collector's passes |
+| `eh:{0}:damaged` | sorted set | the latest episodes that were found damaged, scored by the time of discovery |
+| `eh:{S}:failures:ENV` | list | an environment's latest failed steps and resets, newest first |
+| `eh:{S}:n:OWNER/ENV/ADDRESS` | string | the session that this caller last reset without a session id |
+| `eh:{S}:o:OWNER:...` | | an owner's usage, for its quotas |
 """
 
 import re
@@ -24,10 +24,10 @@ import time
 import zlib
 
 SHARDS = range(16)
-"""Part of the stored format: it can never change."""
+"""The number of shards is part of the stored format, and can never change."""
 
 LOCAL_OWNER = "local"
-"""Owns everything in `local` mode. It has no quota, so its use is not counted."""
+"""The owner of everything in `local` mode. It has no quota, so its usage is not counted."""
 
 DAMAGED_KEY = "eh:{0}:damaged"
 
@@ -43,7 +43,7 @@ def shard_of(name: str) -> int:
 
 
 def new_session_id(owner: str = "", shard: int | None = None) -> str:
-    """An id that cannot be guessed. A fork's must be in its parent's `shard`, to be committed with the receipt."""
+    """Return an unguessable id. A fork passes its parent's `shard`, so that it commits together with the receipt."""
     while True:
         session_id = secrets.token_hex(16)
         if shard is None or shard_of(session_name(owner, session_id)) == shard:
@@ -51,12 +51,12 @@ def new_session_id(owner: str = "", shard: int | None = None) -> str:
 
 
 def new_episode_id(shard: int) -> str:
-    """The time in milliseconds, the shard and 80 random bits: ids sort by age and cannot be guessed."""
+    """Return an id made of the time in milliseconds, the shard and 80 random bits. Ids therefore sort by age."""
     return f"{time.time_ns() // 1_000_000:011x}{shard:x}{secrets.token_hex(10)}"
 
 
 def id_prefix_at(moment: float) -> str:
-    """It sorts after the ids of the episodes that began earlier, and before all others."""
+    """Return a string that sorts after the ids of episodes that began before `moment`, and before all other ids."""
     return f"{max(0, int(moment * 1000)):011x}"
 
 
@@ -85,7 +85,7 @@ def pending_calls_key(name: str, attempt: str) -> str:
 
 
 def pending_calls_pattern(shard: int | None) -> str:
-    """It matches those keys in one shard, or in all."""
+    """Return the glob pattern for the keys of pending calls in one shard, or in all shards."""
     return "eh:{?}:c:*" if shard is None else f"eh:{{{shard:x}}}:c:*"
 
 

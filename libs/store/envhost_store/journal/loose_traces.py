@@ -1,8 +1,8 @@
-"""The traces that no step carries, such as the model proxy's, while they are in Redis.
+"""Standalone traces, such as the model proxy's, while they are in Redis. A standalone trace is not part of a step.
 
-They lie beside their episode's list, so a step's commit never looks at them. Each is a member of a sorted set, whose
-score is its position: the number of the step that was next when it came, and then the bytes stored for that step so
-far. They go to the archive after their episode has, through the same outbox.
+They are stored beside their episode's list, so a step's commit never touches them. Each is a member of a sorted set,
+and its score is its position. A position combines the number of the step that was next when the trace arrived with the
+bytes stored for that step so far. The traces are archived after their episode, through the same outbox.
 """
 
 import asyncio
@@ -17,11 +17,11 @@ from envhost_store.journal.transactions import Transaction, Transactions
 
 STEP_SPAN = 1 << 28
 AFTER_ARCHIVING = 1 << 24
-"""The step of a trace that came when its episode had left Redis."""
+"""The step number of a trace that arrived after its episode had been trimmed from Redis."""
 PAGE_BYTES = 2 << 20
 
-# ARGV has the record, the most bytes for one step, the episode's id, the time, and the bytes of such late traces in the
-# archive, if they are known. It returns the step, or -1 if there is no room, or -2 if it needs to know those bytes.
+# ARGV has the record, the byte limit for one step, the episode's id, the time, and the bytes of late traces in the
+# archive, if known. Returns the step, or -1 if the limit is reached, or -2 if the archived bytes are needed.
 _ADD = Script(f"""#!lua
 local score = redis.call('ZSCORE', KEYS[1], ARGV[1])
 if score then return math.floor(score / {STEP_SPAN}) end
@@ -39,8 +39,8 @@ if step == {AFTER_ARCHIVING} then redis.call('ZADD', KEYS[3], 'NX', ARGV[4], ARG
 return step
 """)
 
-# The records after a position, a whole step at a time. Positions begin anew when traces are archived, so once the
-# episode has left Redis, the position's whole step is read.
+# Returns the records after a position, a whole step at a time. Positions restart when traces are archived, so the whole
+# of the position's step is read once the episode has left Redis.
 _PAGE = Script(f"""#!lua flags=no-writes
 local after, is_here, found, size = tonumber(ARGV[1]), redis.call('EXISTS', KEYS[2]), {{}}, 0
 if is_here == 0 then after = after - after % {STEP_SPAN} end
@@ -56,7 +56,7 @@ end
 return {{is_here, 1, found}}
 """)
 
-# Two workers may archive the same traces, and more may come meanwhile, so they are removed by their digests.
+# Traces are removed by digest, because two workers may archive the same traces while new ones arrive.
 _REMOVE = Script("""#!lua flags=allow-oom
 local archived = {}
 for i = 2, #ARGV do archived[ARGV[i]] = true end
@@ -70,7 +70,7 @@ end
 
 
 class StoredTrace(NamedTuple):
-    """A `LooseTrace` as it is stored. One from the archive has the position at which its step begins."""
+    """An encoded `LooseTrace`. For a trace from the archive, `position` is the start of its step."""
 
     digest: str
     position: int
@@ -82,7 +82,7 @@ class StoredTrace(NamedTuple):
 
 
 class TracePage(NamedTuple):
-    """All the traces of some steps, in their order."""
+    """All the traces of some consecutive steps, in order."""
 
     traces: list[StoredTrace]
     has_more: bool
@@ -94,9 +94,10 @@ class LooseTraces:
         self._transactions = transactions
 
     async def add(self, episode_id: str, record: bytes, most_bytes: int, archived_bytes: int | None) -> int | None:
-        """Store a record once, and give its step, or -1 if that step has no room for it.
+        """Store a record, idempotently. Return its step, or -1 if that step's limit of `most_bytes` would be exceeded.
 
-        It gives None if the episode has left Redis, until it is told the `archived_bytes` of traces that came since.
+        If the episode has left Redis and `archived_bytes` is None, return None. The caller must then try again with the
+        size of the late traces that are already in the archive.
         """
         archived = "" if archived_bytes is None else archived_bytes
         step: int = await self._connection.run(
@@ -105,14 +106,17 @@ class LooseTraces:
         return None if step == -2 else step
 
     async def page(self, episode_id: str, after: int) -> tuple[TracePage, bool]:
-        """The first traces after a position, and whether the episode is in Redis. If it is, no trace is archived."""
+        """Return the traces after a position, and whether the episode is in Redis.
+
+        If it is, no trace is archived yet.
+        """
         is_here, has_more, found = await self._connection.run(_PAGE, _keys(episode_id), [after])
         pairs = zip(found[::2], found[1::2], strict=True)
         traces = [StoredTrace(_digest(record), int(float(score)), record) for record, score in pairs]
         return TracePage(traces, bool(has_more)), bool(is_here)
 
     async def survey(self, episode_ids: Sequence[str]) -> tuple[set[str], list[str]]:
-        """Those of these episodes that have traces here, and those that have left Redis."""
+        """Return the given episodes that have traces in Redis, and the given episodes that have left Redis."""
 
         async def look(episode_id: str) -> list[int]:
             traces, episode, _ = _keys(episode_id)
@@ -123,7 +127,7 @@ class LooseTraces:
         return {each for each in found if found[each][0]}, [each for each in found if not found[each][1]]
 
     async def remove(self, episode_id: str, archived: Sequence[StoredTrace]) -> None:
-        """With its last trace, an archived episode leaves the outbox."""
+        """Remove archived traces. When its last trace is removed, the episode is also removed from the outbox."""
         await self._connection.run(_REMOVE, _keys(episode_id), [episode_id, *(each.digest for each in archived)])
 
 

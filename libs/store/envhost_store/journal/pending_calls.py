@@ -1,4 +1,4 @@
-"""The results of the calls of steps that have not been committed yet. A step that runs again reads them."""
+"""The call results of steps that have not been committed yet. A step that runs again reuses these results."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ from envhost_store.journal.connection import Connection, Script
 from envhost_store.journal.grouping import GroupCommitter
 
 _KEEP_S = 24 * 3600
-"""For a step that is neither committed nor tried again."""
+"""How long the results are kept if their step is neither committed nor retried."""
 
 # For each operation, KEYS has its hash and its episode's list. ARGV has its verb, its field, and the value to keep or
 # the length that the list must have.
@@ -36,7 +36,7 @@ for i = 1, #KEYS / 2 do
 end
 return found
 """)
-# The key only sends the script to its shard's node.
+# The key is only there to route the script to its shard's node.
 _SCAN = Script("#!lua flags=no-writes\nreturn redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', 1000)")
 _VALUES = Script("#!lua flags=no-writes\nreturn redis.call('HVALS', KEYS[1])")
 _decode = msgspec.json.Decoder(CallRecord).decode
@@ -59,7 +59,7 @@ class PendingCalls:
         self._connection = connection
 
     async def records(self) -> AsyncIterator[CallRecord]:
-        """Every result that is pending from now until the iteration ends, and perhaps others."""
+        """Yield every result that stays pending during the whole iteration, and possibly others."""
         is_cluster = self._connection.is_cluster
         for shard in layout.SHARDS if is_cluster else [0]:
             cursor, pattern = None, layout.pending_calls_pattern(shard if is_cluster else None)
@@ -71,7 +71,7 @@ class PendingCalls:
                             yield _decode(stored)
 
     def of_reset(self, session: str, attempt: str) -> "PendingResults":
-        """`attempt` is a digest that the reset shares only with its own repeats."""
+        """Return a reset's results. `attempt` is a digest that is the same only for repeats of that reset."""
         key = layout.pending_calls_key(session, attempt)
         return PendingResults(self._groups, layout.shard_of(session), (key, key), b"")
 
@@ -91,14 +91,17 @@ class PendingResults:
         self._length = length
 
     async def find(self, key: CallKey) -> CallRecord | None:
-        """Raises `conflict` if the step can no longer be committed, so that no call is paid for on a wrong guess."""
+        """Look up a result.
+
+        Raise `conflict` if the step can no longer be committed, so that no call is wasted on it.
+        """
         return await self._run("find", encode(key), self._length)
 
     async def keep(self, record: CallRecord) -> CallRecord:
         return await self._run("keep", encode(CallKey.of(record)), encode(record)) or record
 
     def drop(self) -> None:
-        """It is not waited for, but this gateway's later operations come after it. If it fails, the results expire."""
+        """Delete the results in the background, before this gateway's later operations. If that fails, they expire."""
         self._groups.submit(_Operation(self._shard, self._keys, ("drop", b"", b""), lambda _: None))
 
     async def _run(self, verb: Literal["find", "keep"], field: bytes, value: bytes) -> CallRecord | None:

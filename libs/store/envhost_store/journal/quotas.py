@@ -1,4 +1,4 @@
-"""What each owner is using, counted in Redis so that quotas hold across gateways."""
+"""Each owner's usage, counted in Redis so that quotas apply across gateways."""
 
 import asyncio
 import time
@@ -16,9 +16,10 @@ _LONGEST_CREATE_S = 60
 _GRADED_KEPT = 256
 _GRADED_KEPT_S = 3600
 
-# KEYS[1] has the owner's sessions, and KEYS[2] has "ADDRESS SESSION" for those that count against a share. A close
-# removes a session only from the first. The second is cleaned here: an address's entries when its share seems full, and
-# a few others at random for each one that is added, so that addresses which never come back leave nothing.
+# KEYS[1] has the owner's sessions, and KEYS[2] has "ADDRESS SESSION" for those that count against an address's share.
+# Closing a session removes it only from KEYS[1], so this script cleans KEYS[2]. It checks all of an address's entries
+# when its share seems full. It also checks a few random entries for each one that it adds, so that the entries of
+# addresses that never return do not accumulate.
 _RESERVE = Script("""#!lua
 local most, now, address, share = tonumber(ARGV[1]), ARGV[2], ARGV[3], tonumber(ARGV[4])
 local new = {}
@@ -49,8 +50,8 @@ end
 return 0
 """)
 
-# A token bucket that holds one second's worth. A missing bucket is a full one, so its key expires once it has refilled.
-# If the clock has gone back, the bucket refills from the new time on.
+# A token bucket that holds one second's worth of steps. A missing bucket counts as full, so its key expires once it has
+# refilled. If the clock has been set back, the bucket refills from the new time.
 _TAKE = Script("""#!lua
 local rate, clock = tonumber(ARGV[1]), redis.call('TIME')
 local now, size = clock[1] + clock[2] / 1e6, math.max(rate, 1)
@@ -66,14 +67,14 @@ return taken
 
 
 class Share(NamedTuple):
-    """The most of an owner's sessions that may have been begun from one address, which has no space in it."""
+    """A limit on the number of an owner's sessions that one address may create. `address` must not contain a space."""
 
     address: str
     most: int
 
 
 class Reservation(Enum):
-    """The values are the results of the script that reserves. Only `MADE` is true."""
+    """The result of the `_RESERVE` script. Only `MADE` is truthy."""
 
     MADE = 0
     OVER_QUOTA = 1
@@ -90,9 +91,9 @@ class Quotas:
     async def reserve_sessions(
         self, owner: str, session_ids: Sequence[str], most: int | None, share: Share | None = None, hold: bool = True
     ) -> Reservation:
-        """Count these sessions as the owner's, unless that passes `most` or the share. Closing one frees its slot.
+        """Count these sessions against the owner, unless that would exceed `most` or the share.
 
-        Without `hold`, this only finds out whether there is room.
+        Closing a session frees its slot. If `hold` is false, this only checks whether there is room.
         """
         now = int(time.time()) if hold else ""
         keys = [layout.owner_key(owner, "sessions"), layout.owner_key(owner, "addresses")]
@@ -115,7 +116,7 @@ class Quotas:
         return int(await self._journal.ask(layout.owner_key(owner, "sessions"), "ZCARD"))
 
     async def take_steps(self, owner: str, rate: float, wanted: int) -> int:
-        """How many of the wanted steps the owner may take now."""
+        """Take up to `wanted` steps from the owner's rate limit, and return how many were granted."""
         return int(await self._journal.connection.run(_TAKE, [layout.owner_key(owner, "bucket")], [str(rate), wanted]))
 
     async def note_graded_episode(self, owner: str, address: str, episode_id: str) -> None:
@@ -125,7 +126,7 @@ class Quotas:
         await self._journal.transactions.commit(change, essential=True)
 
     async def graded_episodes(self, owner: str, address: str) -> list[str]:
-        """The episodes that an address has lately asked to have graded."""
+        """Return the episodes for which an address has recently requested grades."""
         found = await self._journal.ask(layout.owner_key(owner, f"graded:{address}"), "LRANGE", 0, -1)
         return [each.decode() for each in found]
 
@@ -134,6 +135,6 @@ class Quotas:
         await asyncio.gather(self._journal.ask(key, "INCRBY", count), self._journal.ask(key, "EXPIRE", 3 * _WINDOW_S))
 
     async def steps_per_s(self, owner: str) -> float:
-        """The owner's rate of steps over the last complete window of a few seconds."""
+        """Return the owner's rate of steps over the last complete window of a few seconds."""
         count = await self._journal.ask(layout.owner_key(owner, f"steps:{int(time.time()) // _WINDOW_S - 1}"), "GET")
         return int(count or 0) / _WINDOW_S

@@ -1,4 +1,4 @@
-"""Reads episodes from the journal, and sets a damaged one aside: it is sealed as `lost`, and goes to the archive."""
+"""Reads episodes from the journal. A damaged episode is quarantined: it is sealed as `lost`, and then archived."""
 
 import asyncio
 import contextlib
@@ -45,7 +45,7 @@ class JournalReader:
         return result
 
     async def tail(self, episode_id: str, name: str | None = None) -> Episode | None:
-        """An episode's header, last step and seal, if it is in Redis. `name` is its session's, if that is known."""
+        """Return an episode's header, last step and seal, if it is in Redis. `name` is its session's name, if known."""
         key = layout.episode_key(episode_id)
         while True:
             reading = Transaction(layout.episode_shard(episode_id)).do("LINDEX", key, 0).do("LLEN", key)
@@ -56,7 +56,10 @@ class JournalReader:
             await self.set_aside(episode)
 
     async def tails(self, episode_ids: Sequence[str]) -> AsyncIterator[Episode]:
-        """The `tail` of each that is in Redis and not in a newer format, in any order, a few megabytes at a time."""
+        """Yield the `tail` of each episode that is in Redis and not in a newer format.
+
+        The order is arbitrary. Each round trip reads at most a few megabytes.
+        """
         groups = defaultdict(list)
         for episode_id in episode_ids:
             groups[self.connection.is_cluster and layout.episode_shard(episode_id)].append(episode_id)
@@ -75,9 +78,9 @@ class JournalReader:
                 del left[: len(found)]
 
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
-        """Steps `first` to `last` (the end, by default) of an episode, or None if it is not in Redis.
+        """Return steps `first` to `last` (by default, the end) of an episode, or None if it is not in Redis.
 
-        `History.read` adds the steps that a fork inherits, and acts on damage.
+        `History.read` also adds the steps that a fork inherits, and quarantines a damaged episode.
         """
         key, shard = layout.episode_key(episode_id), layout.episode_shard(episode_id)
         header, entries, bases = None, list[bytes](), dict[int, bytes]()
@@ -105,7 +108,10 @@ class JournalReader:
         return await asyncio.to_thread(decoding.read_episode, episode_id, header or b"", entries, first, bases)
 
     async def records(self, episode_id: str) -> dict[int, bytes]:
-        """As they are stored, by position. If the episode is trimmed meanwhile, they are only its first, or none."""
+        """Return the undecoded records by position.
+
+        If the episode is trimmed meanwhile, the result may be incomplete.
+        """
         key, found = layout.episode_key(episode_id), list[bytes]()
         while True:
             found += (more := await self.ask(key, "LRANGE", len(found), len(found) + _RECORDS_AT_ONCE - 1))
@@ -113,7 +119,7 @@ class JournalReader:
                 return dict(enumerate(found))
 
     async def set_aside(self, damaged: Episode) -> bool:
-        """End an episode as `lost`, unless it is already, and keep its records. False if it is not in Redis."""
+        """Seal an episode as `lost`, unless it already is, and keep its records. Return False if it is not in Redis."""
         episode_id, reason = damaged.header.episode_id, damaged.damage or ""
         key, shard = layout.episode_key(episode_id), layout.episode_shard(episode_id)
         while True:
@@ -137,5 +143,5 @@ class JournalReader:
         await self.transactions.commit(report, essential=True)
 
     async def count_damaged(self) -> int:
-        """How many episodes were found damaged in the last day."""
+        """Return the number of episodes that were found damaged in the last day."""
         return int(await self.ask(layout.DAMAGED_KEY, "ZCOUNT", time.time() - _DAY_S, "+inf"))

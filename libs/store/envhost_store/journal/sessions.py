@@ -1,7 +1,8 @@
-"""Lists the journal's open sessions. It works while Redis is at its memory limit.
+"""Lists the journal's open sessions. This works even while Redis is at its memory limit.
 
-A shard's index is ordered by time of use, which keeps changing. So a listing takes the shard's names and sorts them:
-a session that stays open then comes exactly once, whatever happens to the others and to Redis between two pages.
+A shard's index is ordered by time of last use, which keeps changing, so a listing reads all of the shard's names and
+sorts them. A session that stays open is then listed exactly once, whatever happens to other sessions or to Redis
+between two pages.
 """
 
 import asyncio
@@ -19,9 +20,9 @@ from envhost_store.journal.journal import Head, Journal
 from envhost_store.records import NULL, Episode, Header
 
 _HEADS_AT_ONCE = 32
-"""Each may hold an observation of several megabytes."""
+"""This is small, because each head may contain an observation of several megabytes."""
 
-# ARGV is the prefix of the names that are wanted. No name has a space in it.
+# ARGV is the prefix of the names to return. Names never contain a space.
 _NAMES = Script("""#!lua flags=no-writes
 local names, prefix = {}, ARGV[1]
 for _, name in ipairs(redis.call('ZRANGE', KEYS[1], 0, -1)) do
@@ -30,7 +31,7 @@ end
 return table.concat(names, ' ')
 """)
 
-# KEYS has the sessions of one shard. It returns the episode of each, unless that has been archived and trimmed.
+# KEYS has the sessions of one shard. Returns each session's episode id, unless that episode has been trimmed.
 _EPISODES = Script("""#!lua flags=no-writes
 local episodes = {}
 for i, key in ipairs(KEYS) do
@@ -41,7 +42,7 @@ return episodes
 
 
 class OpenSession(NamedTuple):
-    """A session's current episode. It is a `Position`, and small: its header has no options."""
+    """A session's current episode, as a `Position`. The header's options are dropped to keep it small."""
 
     header: Header
     summary: Summary
@@ -66,9 +67,10 @@ class OpenSession(NamedTuple):
 async def open_sessions(
     journal: Journal, owner: str | None, after: str | None, at_once: int
 ) -> AsyncIterator[list[OpenSession]]:
-    """One owner's sessions, or everybody's, in the order of their shards and then of their names.
+    """Yield one owner's sessions, or all sessions, ordered by shard and then by name.
 
-    They come in lists of up to `at_once`, and begin behind the session named `after`, which need not be open any more.
+    Each list has up to `at_once` sessions. The listing starts after the session named `after`, which need not be open
+    any more.
     """
     prefix = "" if owner is None else layout.session_name(owner, "")
     for shard in layout.SHARDS[layout.shard_of(after) if after else 0 :]:
@@ -80,18 +82,18 @@ async def open_sessions(
 
 
 async def owners_with(journal: Journal, session_id: str, owners: Sequence[str]) -> list[str]:
-    """Those of the owners that have an open session with this id."""
+    """Return the given owners that have an open session with this id."""
     keys = (layout.session_key(layout.session_name(owner, session_id)) for owner in owners)
     found = await asyncio.gather(*(journal.ask(key, "EXISTS") for key in keys))
     return [owner for owner, exists in zip(owners, found, strict=True) if exists]
 
 
 async def _read(journal: Journal, names: Sequence[str]) -> list[OpenSession]:
-    """The sessions of one shard, without those that have been closed meanwhile."""
+    """Read sessions of one shard, omitting any that have been closed in the meantime."""
     current = await journal.connection.run(_EPISODES, list(map(layout.session_key, names)), [])
     episode_ids = (each.decode(errors="replace") for each in current if each)
     tails = journal.tails(list(filter(layout.is_episode_id, episode_ids)))
-    # The session of an abandoned episode has just been reset or closed, so it is read again with the trimmed ones.
+    # An abandoned episode's session has just been reset or closed, so it is read again below, with the trimmed ones.
     untrimmed = [OpenSession.of(tail) async for tail in tails if tail.status != "abandoned"]
     found = {each.name: each for each in untrimmed}
     others = [name for name in names if name not in found]

@@ -13,9 +13,9 @@ from envhost_store.journal.grouping import GroupCommitter
 
 RECEIPTS_KEPT = 1024
 
-# A condition is a command and then its expected result. Three commands are ours: RECEIPT keeps a hash's newest
-# receipts in a ring, REHEAD replaces so many bytes at the start of a list's first item, and IFEXISTS runs another
-# command if its key exists. That other command's key must be named by some further command too.
+# A condition is a command followed by its expected result. The script adds three commands of its own. RECEIPT keeps a
+# hash's newest receipts in a ring buffer. REHEAD replaces the first N bytes of a list's first item. IFEXISTS runs
+# another command if a key exists. That other command's key is not declared, so a further command must also use it.
 _BODY = f"""
 local function run(command)
     if command[1] == 'RECEIPT' then
@@ -91,7 +91,10 @@ class Transactions:
         self._essential = GroupCommitter(partial(self._send, _ESSENTIAL), connection.is_cluster)
 
     async def commit(self, transaction: Transaction, essential: bool = False) -> bool:
-        """False if a condition failed. An `essential` transaction runs even when Redis is at its memory limit."""
+        """Return False if a condition failed.
+
+        An `essential` transaction runs even when Redis is at its memory limit.
+        """
         (self._essential if essential else self._growing).submit(transaction)
         return await transaction.future is not None
 
@@ -102,7 +105,7 @@ class Transactions:
         await asyncio.gather(*(transaction.future for transaction in transactions))
 
     async def read(self, transaction: Transaction) -> list[Any]:
-        """The result of each command of a transaction that has no conditions."""
+        """Run a transaction that has no conditions, and return the result of each command."""
         self._essential.submit(transaction)
         return await transaction.future or []
 

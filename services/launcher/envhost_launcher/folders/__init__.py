@@ -1,5 +1,9 @@
-"""Hosts an unmodified OpenEnv folder. `envhost up` runs one such launcher for each folder that the user named.
+"""Hosts an unmodified OpenEnv folder. `envhost up` runs one such launcher for each configured folder.
 
-`copying` takes a copy of the folder, `project` reads what it needs and where its app is, and `installing` gives it a
-virtual environment. There, `fork_server` forks its servers, as `engine` asks. `hosting` takes it through those stages.
+`hosting` takes the folder through these stages:
+
+1. `copying` copies the folder.
+2. `project` reads its requirements and locates its app.
+3. `installing` creates a virtual environment for it.
+4. `fork_server` runs in that virtual environment, and forks a server whenever `engine` requests one.
 """

@@ -17,7 +17,7 @@ _LOOK_EVERY_S = 1.0
 
 
 async def _host(settings: Settings, name: str, folder: Path, reload: bool) -> None:
-    """A folder that has failed keeps its process, so that the supervisor does not try it again and again."""
+    """Host the folder. If the folder fails, this process stays alive, so that the supervisor does not keep retrying."""
     files = _versions(folder, settings.data_dir) if reload else None
     hosting = asyncio.create_task(FolderHost(settings, name, folder).run())
     hosting.add_done_callback(lambda _: processes.kill_descendants())
@@ -40,7 +40,7 @@ def _versions(folder: Path, data_dir: Path) -> dict[Path, int] | None:
 
 
 def _stop(*_: object) -> None:
-    """Nothing here needs saving, and Redis may be gone already."""
+    """Exit at once. There is nothing to save, and Redis may already have stopped."""
     processes.kill_descendants()
     os._exit(0)
 

@@ -1,7 +1,7 @@
-"""Copies a folder into the data folder, and takes a digest of its code.
+"""Copies a folder into the data folder, and computes a digest of its code.
 
-Builds and servers see only the copy. So nothing is written into the user's folder, and a server that starts later has
-the same code as the first.
+Builds and servers see only the copy. Nothing is therefore written to the user's folder, and a server that starts later
+runs the same code as the first.
 """
 
 import hashlib
@@ -16,14 +16,14 @@ from envhost.discovery import MANIFEST
 from envhost_launcher.engine import EngineError
 
 HOMES = "folders"
-"""The part of the data folder that has the copies."""
+"""The subfolder of the data folder that contains the copies."""
 MOST_FILES = 100_000
 MOST_BYTES = 4 << 30
 _LEFT_OUT = ("__pycache__", "node_modules")
 
 
 def files_of(folder: Path, data_dir: Path) -> list[Path]:
-    """The files that are copied, relative to the folder. Links are followed."""
+    """Return the files to copy, relative to the folder. Symbolic links are followed."""
     files, size = [], 0
     for file in _walk(folder, {each.resolve() for each in (data_dir, data_dir / HOMES, folder / "runs")}):
         files.append(file.relative_to(folder))
@@ -35,7 +35,7 @@ def files_of(folder: Path, data_dir: Path) -> list[Path]:
 
 
 def _walk(folder: Path, skipped: set[Path]) -> Iterator[Path]:
-    """`skipped` gains the folders above, so that a link to one of them is not followed."""
+    """Yield the files in a folder. Its ancestors are added to `skipped`, so that a link to one is not followed."""
     skipped = {*skipped, folder.resolve(), *folder.resolve().parents}
     for path in sorted(folder.iterdir()):
         if path.is_file():
@@ -47,7 +47,7 @@ def _walk(folder: Path, skipped: set[Path]) -> Iterator[Path]:
 
 
 def copy(folder: Path, files: list[Path], target: Path) -> None:
-    """Replace `target`, with whatever earlier servers wrote there. The copy of a read-only file can be written."""
+    """Replace `target`, including any files that earlier servers wrote there. Copies are always writable."""
     if target.exists():
         shutil.rmtree(target)
     for file in files:
@@ -56,9 +56,9 @@ def copy(folder: Path, files: list[Path], target: Path) -> None:
 
 
 def code_of(folder: Path, files: list[Path]) -> list[Path]:
-    """The files that may decide how the environment behaves. A log or an export that lies beside them does not.
+    """Return the files that may affect the environment's behaviour, which excludes stray logs and exports.
 
-    They are the manifest, and each entry of the folder that has Python in it or whose name is in that Python.
+    These are the manifest, and every top-level entry that contains Python code or whose name appears in that code.
     """
     entries = defaultdict(list)
     for file in files:

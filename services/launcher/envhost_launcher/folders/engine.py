@@ -1,4 +1,4 @@
-"""The engine for a folder. Each server is a process, which the fork server in its virtual environment makes."""
+"""The engine for a folder. Each server is a process, forked by the fork server in the folder's virtual environment."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,7 @@ class _Report(msgspec.Struct):
 @dataclass
 class _Server:
     following: asyncio.Task[None] = field(init=False)
-    """It ends when the process does."""
+    """The task that reads the server's reports. It ends when the process exits."""
     settled: asyncio.Event = field(default_factory=asyncio.Event)
     pid: int = 0
     url: str = ""
@@ -51,7 +51,7 @@ class _Server:
 
 class FolderEngine:
     def __init__(self, name: str, python: Path, imports: Imports, variables: Mapping[str, str], deadline_s: float):
-        """A server whose event loop stands still for longer than a step may take, `deadline_s`, counts as ended."""
+        """A server counts as dead if its event loop is blocked for longer than the step deadline, `deadline_s`."""
         self._name, self._python, self._imports, self._variables = name, python, imports, variables
         self._silence_s = deadline_s + _SPARE_S
         self._fork_server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
@@ -60,7 +60,7 @@ class FolderEngine:
         self._last_lines: deque[str] = deque(maxlen=3)
 
     async def start(self, registration: Registration) -> Started:
-        """It returns once the server answers."""
+        """Start a server, and return once it is responding."""
         try:
             ours, theirs = socket.socketpair()
             with theirs:
@@ -76,7 +76,7 @@ class FolderEngine:
         if server.url:
             return Started(server_id, ContainerStatus(server.url))
         await self.remove(server_id)
-        await asyncio.sleep(0.1)  # Its last lines come by another way.
+        await asyncio.sleep(0.1)  # Its last lines of output arrive through a separate pipe.
         last_words = " ".join(self._last_lines)[-_LAST_WORDS_CHARS:] or "nothing"
         raise EngineError(server.problem or f"its server ended as it started, and last printed: {last_words}")
 
@@ -97,14 +97,20 @@ class FolderEngine:
         return bool(server.url) and time.monotonic() > server.heard_at + self._silence_s
 
     def _clear_dead_fork_server(self) -> None:
-        """Its servers have died with it, and this process has adopted whatever they had started."""
+        """Clean up if the fork server has died.
+
+        Its servers died with it, and this process has adopted their children.
+        """
         if self._fork_server and self._fork_server[0].poll() is not None:
             self._fork_server[1].close()
             self._fork_server = None
             processes.kill_descendants()
 
     def _reach_fork_server(self) -> socket.socket:
-        """It has a session of its own, so that it outlives a kill of this process's group, and can clean up."""
+        """Return the fork server's socket, and start the fork server if necessary.
+
+        It runs in its own session, so that it survives a kill of this process's group and can clean up.
+        """
         self._clear_dead_fork_server()
         if self._fork_server is None:
             ours, theirs = socket.socketpair()
@@ -129,7 +135,7 @@ class FolderEngine:
             while line := output.readline(_LONGEST_LINE):
                 if text := own_secrets().hide(line.decode(errors="replace").rstrip()):
                     self._last_lines.append(text)
-                    with contextlib.suppress(OSError):  # The servers must not block because nobody reads the log.
+                    with contextlib.suppress(OSError):  # Keep draining the servers' output even if the log is closed.
                         sys.stderr.write(f"{self._name}: {text}\n")
 
 

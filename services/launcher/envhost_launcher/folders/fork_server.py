@@ -1,8 +1,10 @@
 """The script that runs in a folder's virtual environment, where envhost is not installed and Python may be older.
 
-It loads OpenEnv once, which takes seconds, and forks a server for each socket that the launcher sends it. The folder's
-own code is imported after the fork, so servers share none of its threads, files or random numbers. A server reports on
-its socket, in lines of JSON: its `pid`, then its `url` every second while its event loop turns, or else its `problem`.
+It imports OpenEnv once, which takes seconds, and forks a server for each socket that the launcher sends it. The
+folder's own code is imported after the fork, so servers share none of its threads, files or random state.
+
+A server writes JSON lines to its socket. It reports its `pid` first, and then its `url` every second while its event
+loop is running. If it cannot start, it reports its `problem` instead.
 """
 
 import contextlib
@@ -29,17 +31,17 @@ _REAP_EVERY_S = 0.25
 
 def main() -> None:
     """The arguments are the launcher's socket, the path of `envhost/processes.py`, and a `project.Imports`."""
-    del sys.path[0]  # This script's neighbours must not hide the folder's modules.
+    del sys.path[0]  # The modules beside this script must not shadow the folder's modules.
     launcher, imports = socket.socket(fileno=int(sys.argv[1])), SimpleNamespace(**json.loads(sys.argv[3]))
     processes = SimpleNamespace(**runpy.run_path(sys.argv[2]))
     del sys.argv[1:]
     processes.die_with(os.getppid(), signal.SIGTERM)
     processes.adopt_orphans()
     for library in _LIBRARIES:
-        with contextlib.suppress(Exception):  # If the app needs it, its server will say what is wrong.
+        with contextlib.suppress(Exception):  # If the app needs this library, its server will report the error.
             importlib.import_module(library)
-    gc.freeze()  # Collections in a server then leave the pages that it shares untouched.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # From here on, the end of the launcher's socket is what stops this.
+    gc.freeze()  # This stops a server's garbage collector from copying the memory pages that it shares.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # From here on, exit only when the launcher's socket closes.
     servers, me = set[int](), os.getpid()
     while True:
         if select.select([launcher], [], [], _REAP_EVERY_S)[0]:
@@ -51,7 +53,7 @@ def main() -> None:
                     _become_server(reports, imports, processes, me)
             servers.add(pid)
         servers -= set(processes.reap())
-        for orphan in set(processes.children(me)) - servers:  # A server that has ended started it.
+        for orphan in set(processes.children(me)) - servers:  # A server that has exited left this process behind.
             processes.signal_tree(orphan)
     for pid in servers:
         processes.signal_tree(pid)
@@ -70,7 +72,8 @@ def _become_server(reports: socket.socket, imports: SimpleNamespace, processes: 
         processes.adopt_orphans()
         reports.set_inheritable(False)
         report(pid=os.getpid())
-        if numpy_random := sys.modules.get("numpy.random"):  # Unlike `random`, it does not reseed itself in a fork.
+        # Unlike `random`, NumPy does not reseed itself after a fork.
+        if numpy_random := sys.modules.get("numpy.random"):
             numpy_random.seed()
         _serve(_load_app(imports), report)
     except BaseException as error:
@@ -81,7 +84,7 @@ def _become_server(reports: socket.socket, imports: SimpleNamespace, processes: 
 
 
 def _load_app(imports: SimpleNamespace) -> Any:
-    """Import it as the manifest spells it or, if its code imports from `..`, as a part of the folder's package."""
+    """Import the app by the manifest's name. If its code uses `..` imports, import it within the folder's package."""
     sys.path[:] = [*imports.first, *sys.path, *imports.last]
     module, _, attribute = imports.app.partition(":")
     try:
@@ -106,7 +109,7 @@ def _is_within(path: object, folder: Path) -> bool:
 
 
 def _describe(error: BaseException, folder: Path) -> str:
-    """The error, with the last line that ran in the folder's own code. A syntax error states its line itself."""
+    """Describe an error, with the last line that ran in the folder's own code. A syntax error already has its line."""
     frames = [each for each in traceback.extract_tb(error.__traceback__) if _is_within(each.filename, folder)]
     places = [f" ({Path(each.filename).resolve().relative_to(folder)}, line {each.lineno})" for each in frames]
     place = places[-1] if places and not isinstance(error, SyntaxError) else ""

@@ -1,4 +1,4 @@
-"""Takes a folder from its files to a registered environment whose servers run on demand, and says how far it is."""
+"""Copies, installs, probes and registers a folder, runs its servers on demand, and reports its progress."""
 
 import asyncio
 import contextlib
@@ -53,7 +53,7 @@ class FolderHost:
         self._registry = Registry(self._journal)
 
     async def run(self) -> None:
-        """It returns only if the folder cannot be served, once it has said why."""
+        """Host the folder. This returns only if the folder cannot be served, after it has reported the reason."""
         self._set(FolderState())
         try:
             engine, build_id = await asyncio.to_thread(self._prepare)
@@ -63,12 +63,12 @@ class FolderHost:
             self._fail(str(error))
         except OSError as error:
             self._fail(f"its files cannot be copied or installed: {error}")
-        except Exception as error:  # If this process ended, the other environments would not start either.
+        except Exception as error:  # If this process exited, the other environments would fail to start too.
             log.exception("the launcher of %s has failed", self._name)
             self._fail(f"its launcher has failed: {error!r}")
 
     def _prepare(self) -> tuple[FolderEngine, str]:
-        """Copy and install. Return the engine, and a digest of all the code that it runs."""
+        """Copy and install the folder. Return the engine, and a digest of all the code that it runs."""
         files = copying.files_of(self._folder, self._settings.data_dir)
         copying.copy(self._folder, files, self._copy)
         code = copying.digest(self._copy, copying.code_of(self._copy, files))
@@ -85,7 +85,7 @@ class FolderHost:
         return engine, _digest(code, installation.packages)
 
     async def _examine(self, engine: FolderEngine, build_id: str) -> Registration:
-        """The token is the same for as long as what was learnt about replays still holds."""
+        """Probe the folder's server. The token changes only when earlier findings about replays may no longer apply."""
         source = Source(folder=str(self._folder), containers=min(self._settings.processes, MOST_PROCESSES))
         draft = Registration(name=self._name, token="", source=source)
         server_id, status = await engine.start(draft)
@@ -98,7 +98,7 @@ class FolderHost:
             raise EngineError(f"its app does not answer as an OpenEnv server: {error}") from None
         finally:
             await engine.remove(server_id)
-        # Without a README that is text, the environment's warnings ask for `instructions`.
+        # If there is no readable README, the environment gets a warning that asks for `instructions`.
         with contextlib.suppress(OSError, UnicodeError), open_text(self._copy / "README.md") as readme:
             fields["readme"] = readme.read(_README_CHARS)
         given = completed(draft, self._settings.toml).source
@@ -107,7 +107,7 @@ class FolderHost:
 
     async def _serve(self, engine: FolderEngine, registration: Registration) -> None:
         pool = launcher.Launcher(self._journal, engine, self._settings.launcher_linger_s, launcher_of(registration))
-        pool.leases.me = _digest(socket.gethostname(), str(self._home))[:16]  # So a restart waits for no lease.
+        pool.leases.me = _digest(socket.gethostname(), str(self._home))[:16]  # A restart then keeps its leases.
         running, stage = asyncio.create_task(pool.run_for_ever()), ""
         try:
             while not running.done():
@@ -143,9 +143,10 @@ class FolderHost:
 
 
 def _variables_in(venv: Path) -> dict[str, str]:
-    """`envhost up` gives this process an environment's variables, and the `_OWN_VARIABLES` that it needs itself.
+    """Return the servers' variables: this process's own, without those that only the launcher needs.
 
-    With one hash seed, a set has the same order in every server, so that one can replay another's episodes.
+    The hash seed is fixed, so that sets have the same order in every server and one server can replay another's
+    episodes.
     """
     variables = {name: value for name, value in os.environ.items() if name not in _OWN_VARIABLES + _OF_THIS_PYTHON}
     path = os.pathsep.join([str(venv / "bin"), variables.get("PATH", os.defpath)])

@@ -22,7 +22,7 @@ _CAUSE_CHARS = 1500
 
 class Installation:
     def __init__(self, project: Project, code: str, venv: Path, variables: Mapping[str, str]) -> None:
-        """`code` is a digest of the folder's code. uv, and the builds that it runs, get `variables`."""
+        """`code` is a digest of the folder's code. uv and its builds run with the environment variables `variables`."""
         self.python = venv / "bin" / "python"
         self._project, self._venv, self._variables = project, venv, variables
         needs = msgspec.json.encode([str(venv), repr(project.requirements())])
@@ -31,18 +31,18 @@ class Installation:
 
     @property
     def is_current(self) -> bool:
-        """A requirement that is a path in the folder, such as `./lib`, also changes with the folder's code."""
+        """Whether the installation is up to date. A local requirement, such as `./lib`, also depends on the code."""
         if not (self._record.is_file() and self.python.exists()):
             return False
         return self._built.exists() or f" @ {self._project.folder.as_uri()}" not in self.packages
 
     @property
     def packages(self) -> str:
-        """The name and version of everything that is installed."""
+        """The name and version of every installed package."""
         return self._record.read_text()
 
     def install(self) -> None:
-        """Start from nothing, so that the result does not depend on earlier ones. uv's cache makes that quick."""
+        """Install from scratch, so that the result does not depend on earlier installs. uv's cache makes that quick."""
         self._uv("venv", "--clear", "--no-project", "--python", self._interpreter(), self._venv)
         target = ("--python", self.python)
         if files := self._project.requirement_files():
@@ -50,13 +50,13 @@ class Installation:
                 "pip", "install", *target, *self._without_checkout(), *(f"--requirements={each}" for each in files)
             )
         if not re.search(rf"(?m)^({'|'.join(_OPENENV)})(==| @)", self._uv("pip", "freeze", *target)):
-            self._uv("pip", "install", *target, "openenv")  # OpenEnv's base image has it, so some folders leave it out.
+            self._uv("pip", "install", *target, "openenv")  # Some folders omit it, because OpenEnv's base image has it.
         (draft := self._venv / "installed.new").write_text(self._uv("pip", "freeze", *target))
         self._built.touch()
         draft.replace(self._record)
 
     def _interpreter(self) -> str:
-        """This process's Python if it will do. Otherwise uv finds one on PATH, or fetches one."""
+        """Return this process's Python if it is suitable, or else a version range for uv to find or download."""
         wanted = self._project.requires_python
         try:
             return sys.executable if SpecifierSet(wanted).contains(platform.python_version(), True) else wanted
@@ -64,7 +64,7 @@ class Installation:
             raise EngineError(f"its requires-python, {wanted[:100]!r}, is not a range of versions") from None
 
     def _without_checkout(self) -> list[str]:
-        """Some folders take OpenEnv from the checkout around them, which the copy is not in. They get its release."""
+        """Return uv flags that replace a local OpenEnv checkout, which the copy is not inside, with its release."""
         sources = self._project.uv_sources
         return [f"--no-sources-package={name}" for name in _OPENENV if "path" in sources.get(name, ())]
 
@@ -89,7 +89,7 @@ class Installation:
 
 
 def _cause_in(output: str) -> str:
-    """uv's error on one line. It names the package at its start, and a failed build has the cause at its end."""
+    """Put uv's error on one line. A long error keeps its start, which names the package, and its end, the cause."""
     cause = " ".join(re.sub("[×├╰─▶│]", " ", re.split(r"(?m)^(?:error: |\s*× )", output, maxsplit=1)[-1]).split())
     return (
         cause if len(cause) <= _CAUSE_CHARS else f"{cause[: _CAUSE_CHARS // 3]} ... {cause[-_CAUSE_CHARS * 2 // 3 :]}"

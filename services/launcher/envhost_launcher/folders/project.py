@@ -45,16 +45,16 @@ class Imports(Struct):
 
     app: str
     first: list[str]
-    """The folders that go before the libraries on Python's path."""
+    """The folders that come before the installed libraries on Python's path."""
     last: list[str]
-    """Those that go after them, so that a folder which is named as a library does not hide it."""
+    """The folders that come after the libraries, so that a folder with a library's name does not shadow the library."""
     packages: list[str]
     """The names under which the folder itself can be imported."""
 
 
 class Project:
     def __init__(self, folder: Path, original_name: str) -> None:
-        """`folder` is the copy of a folder that is called `original_name`."""
+        """`folder` is the copy, and `original_name` is the name of the folder that it was copied from."""
         self.folder = folder
         self._manifest = read_manifest(folder / MANIFEST)
         self._original_name = original_name
@@ -73,14 +73,14 @@ class Project:
         return self._pyproject.tool.uv.get("sources", {})
 
     def requirement_files(self) -> list[str]:
-        """Where pyproject.toml has the requirements, OpenEnv's images ignore a requirements.txt, which may be stale."""
+        """Return the files to install from. As in OpenEnv's images, pyproject.toml wins over a requirements.txt."""
         project = self._pyproject.project
         if project.dependencies or "dependencies" in project.dynamic:
             return [PYPROJECT]
         return [name for name in _REQUIREMENTS if (self.folder / name).is_file()]
 
     def requirements(self) -> list[object]:
-        """Everything that an installation depends on, and no more, so that it is repeated only when it must be."""
+        """Return exactly the inputs of an installation, so that it is repeated only when one of them changes."""
         project = self._pyproject.project
         if project.dependencies:
             return [project.requires_python, project.dependencies, self._pyproject.tool.uv]
@@ -88,7 +88,7 @@ class Project:
         return [(str(file), (self.folder / file).read_bytes()) for file in files if is_about_installing(file)]
 
     def link(self, links: Path) -> Imports:
-        """Make the folder importable by each name that its code may use: `NAME` and `envs.NAME`, through `links`."""
+        """Create symlinks in `links`, so that the folder can be imported as both `NAME` and `envs.NAME`."""
         app = self._app()
         mapped = {name: self.folder / path for name, path in self._pyproject.tool.setuptools.package_dir.items()}
         root = mapped.pop("", self.folder / "src")
@@ -104,7 +104,10 @@ class Project:
         return Imports(app, [str(self.folder), str(root)], [str(links / "envs"), str(links)], names)
 
     def _app(self) -> str:
-        """Older manifests name no app. It is then beside the `server` script, or where OpenEnv's template has it."""
+        """Return the app as MODULE:NAME.
+
+        Older manifests omit it, so fall back to the `server` script or `server.app`.
+        """
         module = self._pyproject.project.scripts.get("server", _USUAL_MODULE).partition(":")[0]
         app = str(self._manifest.get("app") or f"{module}:app")
         if not _APP.fullmatch(app):

@@ -1,13 +1,14 @@
-"""Removes the blobs that nothing needs, and never one that something does. It takes no lock, and nobody waits for it.
+"""The blob store's garbage collector. It takes no lock, and nothing waits for it.
 
-A pass checks the store's `claims`, marks what the `roots` need, and then sweeps. A blob is removed in two phases:
+A pass checks the store's `claims`, marks the blobs that the `roots` need, and then sweeps. An unneeded blob is removed
+in two phases:
 
-1. One that is unneeded, and was last put over a grace period ago, is moved aside. It can still be read there.
-2. A copy that has been aside for a grace period is deleted. If the blob is needed after all, it is first put back.
+1. If it was last put more than a grace period ago, it is moved aside. It can still be read there.
+2. Once it has been aside for a grace period, it is deleted. If it is needed after all, it is first copied back.
 
-So a mistake in one pass costs nothing, such as missing a step that commits meanwhile, or moving a blob just as it is
-put again. Each copy that is set aside has a name of its own, and is never deleted early, so two workers cannot undo
-each other's care. A pass that fails or is killed leaves every blob readable.
+A mistake in one pass is therefore harmless, such as missing a step that commits meanwhile, or moving a blob just as it
+is put again. Each copy that is set aside has a unique name, and is never deleted early, so two workers can safely
+collect at once. A pass that fails or is killed leaves every blob readable.
 """
 
 from envhost_worker.collector.collector import Collector

@@ -1,8 +1,9 @@
-"""Makes sure that this Redis and this archive know of every episode that has files in the blob store.
+"""Verifies that this Redis and this archive know about every episode that has files in the blob store.
 
-A deployment has a claim: an id, and the count of its passes. Each pass writes it to the archive, then to every shard of
-Redis, and last to the blob store. If Redis or the archive is behind the blob store, it was emptied, restored or cloned,
-so the deployment takes a new id. Nothing is collected while the blob store has more than one claim.
+Each deployment has a claim, which is an id and a count of its passes. A pass writes the claim to the archive, then to
+every shard of Redis, and last to the blob store. If the count in Redis or the archive is behind the blob store's, that
+store was emptied, restored or cloned, so the deployment takes a new id. Nothing is collected while the blob store has
+more than one claim.
 """
 
 import asyncio
@@ -24,12 +25,12 @@ class Claims:
         self._archive = archive
 
     async def last_pass(self) -> float | None:
-        """When it began, if the store's only claim is this deployment's and is sound."""
+        """Return when the last pass began, or None unless the store's only claim is this deployment's and is valid."""
         claim_id, is_sound, stored = await self._look()
         return stored[claim_id].written_at if claim_id and is_sound and stored.keys() == {claim_id} else None
 
     async def begin_pass(self) -> tuple[str, float]:
-        """The claim's id, and the time by the blob store's clock."""
+        """Count a new pass in all three stores. Return the claim's id, and the time by the blob store's clock."""
         old_id, is_sound, _ = await self._look()
         claim_id, passes = await self._archive.run(lambda sql: sql.blob_needs.count_pass(None if is_sound else old_id))
         await asyncio.gather(*(self._journal.ask(claim_key(each), "ZADD", "GT", passes, claim_id) for each in SHARDS))
@@ -37,7 +38,7 @@ class Claims:
         return claim_id, await self.confirm(claim_id)
 
     async def confirm(self, claim_id: str) -> float:
-        """Raise unless the pass may go on. Return when the claim was last written."""
+        """Raise `BlobError` unless the pass may continue. Return when the claim was last written."""
         found_id, is_sound, stored = await self._look()
         if found_id != claim_id or not is_sound or claim_id not in stored:
             raise BlobError("Redis, the archive or the blob store lost data during the pass")
@@ -46,7 +47,10 @@ class Claims:
         return stored[claim_id].written_at
 
     async def _look(self) -> tuple[str | None, bool, dict[str, Entry]]:
-        """This deployment's id, whether its claim is sound, and all claims. The blob store must be read first."""
+        """Return this deployment's id, whether its claim is valid, and all claims.
+
+        The blob store must be read first.
+        """
         stored = await asyncio.to_thread(self._blobs.claims)
         counts = await asyncio.to_thread(lambda: {each: self._count_in(entry) for each, entry in stored.items()})
         if (own := await self._archive.run(lambda sql: sql.blob_needs.claim())) is None:
@@ -56,7 +60,10 @@ class Claims:
         return own.claim_id, lowest >= counts.get(own.claim_id, 0), stored
 
     def _count_in(self, entry: Entry) -> float:
-        """No deployment's claim is as far as one that cannot be read."""
+        """Return a claim's count of passes.
+
+        An unreadable claim counts as infinite, so every deployment is behind it.
+        """
         with contextlib.suppress(BlobMissing, ValueError), self._blobs.objects.read(entry.name) as file:
             return int(file.read())
         return float("inf")

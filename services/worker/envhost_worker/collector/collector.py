@@ -1,4 +1,4 @@
-"""Decides when a pass is due, and sweeps."""
+"""Decides when a pass of the collector is due, and sweeps the unneeded blobs."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ _THREADS = 16
 _ENTRIES_AT_ONCE = 1000
 
 _Change = Callable[[], str]
-"""It returns the word under which it is counted."""
+"""An action on one blob. It returns the name under which the action is counted."""
 
 
 class Collector:
@@ -37,10 +37,13 @@ class Collector:
         self._claims = Claims(blobs, journal, archive)
         self._has_failed = False
         self.pause_s = min(self._interval_s, _LONGEST_PAUSE_S)
-        """Between two calls of `tend`."""
+        """The pause between two calls of `tend`."""
 
     async def tend(self) -> None:
-        """Make a pass, unless some worker has lately begun one. With an empty store, no other store is asked."""
+        """Run a pass, unless some worker recently began one.
+
+        If the blob store is empty, Redis and SQL are not queried.
+        """
         if await asyncio.to_thread(self._blobs.is_empty):
             return
         last = await self._claims.last_pass()
@@ -50,7 +53,7 @@ class Collector:
             self._has_failed = False
 
     async def collect(self) -> Counter[str]:
-        """Make a pass, and count what was done with the blobs."""
+        """Run a pass, and return the number of blobs for each kind of action."""
         claim_id, began = await self._claims.begin_pass()
         sweep = _Sweep(self._blobs, began, self._grace_s)
         threads = ThreadPoolExecutor(_THREADS, "collector")
@@ -82,7 +85,7 @@ class Collector:
 
 
 class _Sweep:
-    """All its times are by the store's clock, so that of a worker may be wrong. It leaves unknown names alone."""
+    """Plans one pass's actions. It uses the store's clock, as a worker's may be wrong, and ignores unknown names."""
 
     def __init__(self, blobs: BlobStore, began: float, grace_s: float) -> None:
         self._objects = blobs.objects
@@ -105,12 +108,12 @@ class _Sweep:
         return partial(self._delete, name) if is_old else None
 
     def _set_aside(self, name: str, digest: str) -> str:
-        with contextlib.suppress(BlobMissing):  # Another worker was first.
+        with contextlib.suppress(BlobMissing):  # Another worker has already moved it.
             self._objects.move(name, layout.aside_name(digest, self._clock_offset + time.monotonic()))
         return "set_aside"
 
     def _put_back(self, name: str, digest: str, is_old: bool) -> str:
-        """A young copy stays, because the worker that made it may be about to delete the blob."""
+        """Restore a needed blob. A recent copy also stays aside, as its worker may be about to delete the original."""
         if not any(self._objects.entries(layout.data_name(digest))):
             with contextlib.suppress(BlobMissing):
                 self._objects.copy(name, layout.data_name(digest))

@@ -28,7 +28,10 @@ _CLOCKS_DIFFER_S = 600
 
 
 class DigestSet:
-    """It takes 8 bytes for a digest, by keeping only its first 10. A collision can only keep a blob."""
+    """A compact set of digests that keeps only the first 10 bytes of each, and stores 8 of those per digest.
+
+    A collision can only cause an unneeded blob to be kept.
+    """
 
     def __init__(self) -> None:
         self._groups = defaultdict[str, bytearray](bytearray)
@@ -44,7 +47,7 @@ class DigestSet:
 
 
 class Marker:
-    """For one pass. Whatever it cannot read ends the pass with an error."""
+    """Marks the needed blobs for one pass. If anything cannot be read, the pass ends with an error."""
 
     def __init__(
         self, blobs: BlobStore, journal: Journal, archive: AsyncArchive, threads: ThreadPoolExecutor, needed: DigestSet
@@ -58,10 +61,11 @@ class Marker:
         self._missing: str | None = None
 
     async def mark(self) -> None:
-        """A root moves from a pending call to Redis and on to the archive, so they are read in that order.
+        """Mark every needed blob.
 
-        A fork may begin behind the scan, while retention deletes its parent ahead of it. So the episodes that began
-        during the pass are then read again.
+        A root moves from a pending call to Redis and then to the archive, so the three are read in that order. A fork
+        may be created in a part that has already been scanned, while retention deletes its parent from a part that has
+        not. The episodes that began during the pass are therefore read again at the end.
         """
         began = time.time()
         pinned = await asyncio.to_thread(self._blobs.pinned)
@@ -89,7 +93,7 @@ class Marker:
             after = await self._archive.run(partial(self._mark_page, after))
 
     def _mark_page(self, after: str, sql: "Archive") -> str | None:
-        """An episode is decoded, and its snapshots are fetched, only until a pass has been able to read them all."""
+        """Mark a page of episodes. Once an episode's blobs are all known, they are recorded for later passes."""
         page, notes = sql.blob_needs.page(after, _EPISODES_AT_ONCE), {}
         for episode_id, noted in page.items():
             if noted:
@@ -103,7 +107,10 @@ class Marker:
         return max(page, default=None)
 
     def _follow(self, roots: Roots) -> set[str] | None:
-        """Mark snapshots with all that they need. Return those digests, or None if a backup might add to them."""
+        """Mark snapshots and everything that they need, and return those digests.
+
+        Return None if a record or a snapshot is unreadable, because restoring a backup could then add to the digests.
+        """
         seen, layers, is_whole = roots.snapshots | roots.guesses, set[str](), roots.is_whole
         waiting = set(seen)
         while waiting:
@@ -124,7 +131,10 @@ class Marker:
         return needs if is_whole else None
 
     def _load(self, digest: str) -> Snapshot | None:
-        """One that is missing must not stop collection for good, since an environment can name any digest."""
+        """Load a snapshot.
+
+        A missing one is None and does not stop the pass, since an environment can name any digest.
+        """
         try:
             return load_snapshot(self._blobs, digest)
         except BlobDamaged:
@@ -136,5 +146,5 @@ class Marker:
             return None
         except NewerSnapshot as error:
             raise BlobError(str(error)) from None
-        except ValueError:  # The blob is whole but is no snapshot, so it needs no other.
+        except ValueError:  # The blob is intact but is not a snapshot, so it refers to no other blob.
             return Snapshot()

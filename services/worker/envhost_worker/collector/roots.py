@@ -21,14 +21,15 @@ class _ShellResult(msgspec.Struct):
 class Roots(NamedTuple):
     snapshots: set[str]
     guesses: set[str]
-    """If a record is damaged, all else in the episode that looks like a digest, such as one that a state has saved."""
+    """If a record is damaged, every other string in the episode that looks like a digest, such as one in a state."""
     is_whole: bool
 
 
 def roots_of(records: Mapping[int, bytes]) -> Roots:
-    """`records` are an episode's own, by position. A fork's parent is kept for it, and answers for inherited steps.
+    """Return the snapshots that an episode's own records refer to. Raise `NewerFormat` if a record is too new.
 
-    Raises `NewerFormat`.
+    `records` is indexed by position. Inherited steps are skipped, because retention keeps the fork's parent, whose
+    records cover them.
     """
     entries = {place: record for place, record in records.items() if place and record != PLACEHOLDER.encode()}
     snapshots, is_whole = set[str](), True
@@ -52,7 +53,7 @@ def snapshot_of(call: CallRecord) -> str | None:
 
 
 def _bare(stored: bytes) -> bytes:
-    """The archive wraps a damaged record."""
+    """Return a record's original bytes, removing the archive's `Damaged` wrapper if there is one."""
     with contextlib.suppress(ValueError):
         return msgspec.json.decode(stored, type=Damaged).data
     return stored

@@ -32,7 +32,11 @@ log = logging.getLogger(__name__)
 
 _DETAILS_BYTES = 1 << 20
 _NOT_SERVED = ("version_gone", "not_found", "invalid")
-"""The last is from an environment that was changed under the same version, and cannot read its old observations."""
+"""Errors that mean that the episode's version is not served.
+
+`invalid` comes from an environment whose code changed under the same version, and that cannot read its old
+observations.
+"""
 _FAILURE_KINDS: dict[str, FailureKind] = {
     "unavailable": "outage",
     "environment_failed": "fault",
@@ -48,7 +52,7 @@ def run(job_id: str) -> None:
 
 @functools.cache
 def _started() -> tuple[asyncio.AbstractEventLoop, "_Grading"]:
-    """The loop runs between jobs too, so that the connections to replicas stay up to date."""
+    """Start the event loop once. It keeps running between jobs, so that the connections to replicas stay current."""
     loop, grading = asyncio.new_event_loop(), _Grading(Settings())
     threading.Thread(target=loop.run_until_complete, args=[grading.stay_connected()], daemon=True).start()
     return loop, grading
@@ -68,7 +72,7 @@ class _Grading:
             await asyncio.Event().wait()
 
     async def run(self, job_id: str) -> None:
-        """If the attempt loses its lease it is cancelled, which also stops the process that grades."""
+        """Run one attempt. If it loses its lease, it is cancelled, which also stops the process that is grading."""
         lease_s = self._settings.job_lease_s
         job = await self._archive.run(lambda sql: sql.grades.begin(job_id, lease_s))
         if job is None:
@@ -100,7 +104,7 @@ class _Grading:
             await asyncio.sleep(1)
 
     async def _verdict(self, job: GradeJob) -> Verdict | None:
-        """None if another job gives this grade."""
+        """Run the job's grader. Return None if the job was merged into another job for the same grade."""
         episode = await self._history.read(job.episode_id)
         if episode is None:
             raise GradingError("refusal", "the episode is no longer kept")
@@ -122,7 +126,7 @@ class _Grading:
             return await judge.grade(backend, episode, self._settings)
 
     async def _scan(self, episode: Episode, rubric: str, version: str | None) -> Verdict:
-        """A scan's job keeps its version, so that one scan never holds the answers of two models."""
+        """Run a scan's job. It never switches versions, so that one scan never mixes the answers of two models."""
         if (model := self._settings.judge_model) and version != scan_version(rubric, model):
             remedy = "give gateways and workers the same ENVHOST_JUDGE_MODEL, and ask again"
             raise GradingError("refusal", f"the question was for another judge than this worker's, {model}; {remedy}")

@@ -1,7 +1,7 @@
-"""A model behind an OpenAI-compatible server grades a transcript, by its environment's rubric or by a scan's.
+"""The judge: a model on an OpenAI-compatible server that grades a transcript by a rubric or a scan's question.
 
-The transcript is the agent's own writing, so it is sent as JSON in a message of its own. The reply must be a verdict
-and nothing else: one that merely contains a verdict may be quoting the agent.
+The agent wrote much of the transcript, so it is untrusted, and is sent as JSON in a separate message. The judge's reply
+must be a verdict and nothing else, because a reply that merely contains a verdict may be quoting the agent.
 """
 
 import re
@@ -56,7 +56,7 @@ Reply with one JSON object and nothing else: \
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _JOB_FAILURES: dict[Kind, FailureKind] = {"busy": "outage", "outage": "fault"}
 _habits = defaultdict[tuple[str, str], Habits](Habits)
-"""By server and model, so that what one job has learnt serves the next."""
+"""What has been learnt about each server and model, such as refused parameters, so that later jobs can reuse it."""
 
 
 class _Reply(msgspec.Struct):
@@ -87,7 +87,7 @@ async def _ask(prompt: str, text: str, settings: Settings) -> Verdict:
         raise GradingError(
             "refusal", "there is no judge: set ENVHOST_JUDGE_URL and ENVHOST_JUDGE_MODEL, then retry the job"
         )
-    # A judge that quoted this tag would seem to end its reasoning there.
+    # If the judge quoted this tag, its reasoning would appear to end there.
     prompt, text = (each.replace(END_THINK, "[/think]") for each in (prompt, text))
     messages = [{"role": "system", "content": prompt}, {"role": "user", "content": text}]
     url, model, key = settings.judge_url, settings.judge_model, settings.judge_api_key

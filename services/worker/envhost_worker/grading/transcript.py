@@ -1,7 +1,8 @@
-"""An episode as the judge reads it.
+"""Formats an episode as a transcript for the judge.
 
-It holds only what the episode's owner may read: never a recorded call, a state or a data set's row, since a caller's
-own question could have the judge repeat those. Rewards are left out, so that the judge does not just repeat them.
+A transcript contains only what the episode's owner may read. It never contains a recorded call, a state or a data set's
+row, because a caller's own question could make the judge repeat those. Rewards are omitted, so that the judge does not
+simply echo them.
 """
 
 import asyncio
@@ -22,13 +23,16 @@ from envhost_store.shown_traces import ShownTraces
 from envhost_worker.grading.errors import GradingError
 
 Replies = dict[int, list[Raw]]
-"""The model's own messages, by the step that they led to. Those that no step followed have the next number."""
+"""The model's own messages, by the step that they led to. Messages after the last step have the next number."""
 
 _RENDERED_AT_ONCE = 16
 
 
 async def write(backend: Backend | None, episode: Episode, replies: Replies, most_chars: int) -> str:
-    """The transcript as JSON. Observations are as the agent read them or, without a backend, as they are stored."""
+    """Return the transcript as JSON.
+
+    Observations are rendered as the agent saw them. Without a backend, they are left as their stored JSON.
+    """
     steps, entries = episode.steps, list[dict[str, Any]]()
     size = sum(len(message) for messages in replies.values() for message in messages)
     for start in range(0, len(steps), _RENDERED_AT_ONCE):
@@ -54,7 +58,7 @@ async def _texts(backend: Backend | None, owner: str, observations: list[Raw]) -
 
 
 async def read_replies(loose_traces: LooseTraces, episode: Episode) -> Replies:
-    """A trace that cannot be read fails the grade, since the answer may have been in it."""
+    """Read the agent's replies from its traces. An unreadable trace fails the grade, as it may hold the answer."""
     shown = ShownTraces(summary_of(episode), loose_traces.read(episode.header))
     traces = [await shown.of_step(number, step.trace) for number, step in enumerate(episode.steps)]
     try:

@@ -1,1 +1,1 @@
-"""Run jobs: evaluations and training runs that the service plays itself, through the gateway like any client."""
+"""Run jobs: evaluations and training runs that a worker plays through the gateway, like any other client."""

@@ -1,4 +1,4 @@
-"""The folder of a run that the service plays."""
+"""The output folder of a run that a worker plays."""
 
 import secrets
 from pathlib import Path
@@ -9,12 +9,13 @@ _BEGAN = ".created_at"
 
 
 def claim_folder(data_dir: Path, run: Run, is_first_try: bool) -> Path:
-    """The run's folder. If a deleted run of the same name left one, that is renamed, so that it is not resumed.
+    """Return the run's folder. A folder left by a deleted run of the same name is renamed, so that it is not resumed.
 
-    The first release's folders do not say which run they belong to. They are this run's, unless it only now begins.
+    Folders from the first release do not record which run they belong to. Such a folder is assumed to be this run's,
+    unless this is the run's first attempt.
     """
     folder = data_dir / "runs" / run.run_id
-    if run.kind == "eval":  # It keeps nothing there.
+    if run.kind == "eval":  # An evaluation stores nothing in the folder.
         return folder
     mark, began = folder / _BEGAN, repr(run.created_at)
     if folder.exists() and (mark.read_text() != began if mark.exists() else is_first_try):

@@ -1,4 +1,4 @@
-"""One attempt at a run job: take its lease, watch the process that plays, and record how it ended.
+"""One attempt at a run job: take its lease, watch the process that plays the run, and record how it ended.
 
 The run has a process of its own, so that its memory is freed afterwards and a crash can be reported.
 """
@@ -45,7 +45,7 @@ class _Attempt:
         self._stop_by: float | None = None
 
     def run(self) -> None:
-        """The key that owns the run gets a new secret, which is valid only during this attempt."""
+        """Run the attempt. The key that owns the run gets a new secret, which is valid only during this attempt."""
         job = self._job
         [record] = self._archive.runs.newest(1, run_id=job.run_id, owner=job.owner)
         key = None if job.owner == LOCAL_OWNER else self._archive.keys.reissue(job.owner)
@@ -62,7 +62,7 @@ class _Attempt:
             time.sleep(1)
 
     def _play(self, record: Run, key: str | None) -> tuple[str, str | None] | None:
-        """The run's status and why it failed, or None if this attempt has lost its lease."""
+        """Return the run's status and the reason for any failure, or None if this attempt has lost its lease."""
         try:
             folder = claim_folder(self._settings.data_dir, record, self._job.tries == 1)
         except OSError as error:

@@ -1,4 +1,4 @@
-"""The process that plays a run. SIGTERM asks it to stop where it can be resumed."""
+"""The process that plays a run. On SIGTERM, it stops at the next point from which the run can be resumed."""
 
 import asyncio
 import json
@@ -23,9 +23,10 @@ _Ending = tuple[str, str | None]
 
 
 class RunSpec(msgspec.Struct, kw_only=True):
-    """The process's input. It arrives on standard input, so that the key is in no job, argument or file.
+    """The process's input. It is sent on standard input, so that the key appears in no job, argument or file.
 
-    `outcome` is a file, in which the process leaves a JSON pair: the run's status, and why it failed.
+    `outcome` is the path of a file in which the process writes a JSON pair: the run's status, and the reason for any
+    failure.
     """
 
     run_id: str

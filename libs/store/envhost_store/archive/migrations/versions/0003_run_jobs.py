@@ -1,4 +1,4 @@
-"""The jobs of runs that the service plays itself."""
+"""The jobs of the runs that workers play."""
 
 from alembic import op
 from sqlalchemy import Column, Double, Integer, Text

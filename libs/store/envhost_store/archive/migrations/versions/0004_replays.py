@@ -1,4 +1,4 @@
-"""The episodes that wait to be replayed, and the marks of those whose replay differed."""
+"""The episodes that wait to be replayed, and the mismatches that replays have found."""
 
 from alembic import op
 from sqlalchemy import Boolean, Column, Double, Integer, Text

@@ -1,4 +1,4 @@
-"""What the blob store's collector keeps in the archive."""
+"""The blob collector's tables."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Integer, LargeBinary, Text

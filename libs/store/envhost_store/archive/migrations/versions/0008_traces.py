@@ -1,4 +1,4 @@
-"""The traces that no step carries."""
+"""Standalone traces."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, LargeBinary, Text

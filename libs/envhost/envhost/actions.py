@@ -1,4 +1,4 @@
-"""Reads, writes and describes the actions of any environment, whether their type is one model or a union of them."""
+"""Parses, serializes and describes an environment's actions, whose type is one model or a union of models."""
 
 import functools
 import itertools
@@ -29,20 +29,21 @@ class Actions:
         self.models = models_in(env.action_type)
         self._adapter: TypeAdapter[Any] = TypeAdapter(env.action_type)
         self.validate_json: Callable[[bytes | str], Any] = self._adapter.validator.validate_json
-        """The action in a JSON text. Raises `ValidationError`."""
+        """Parse an action from JSON text. Raises `ValidationError` if it is invalid."""
 
     def validate(self, action: BaseModel | Mapping[str, Any]) -> Any:
-        """The action, from a model or from its fields. Raises `ValidationError`."""
+        """Return an action, given either a model or a mapping of its fields. Raises `ValidationError`."""
         return self._adapter.validate_python(action)
 
     def dump(self, action: BaseModel | Mapping[str, Any]) -> dict[str, Any]:
-        """A valid action as JSON data."""
+        """Validate an action and return it as JSON data."""
         return dict(self.validate(action).model_dump(mode="json", by_alias=True))
 
     def problems(self, error: ValidationError) -> list[str]:
-        """What is wrong with an action, each as `action.FIELD: message`.
+        """Return one message for each validation error, in the form `action.FIELD: message`.
 
-        A union with no discriminator reports on every member. Those whose tag the action does not have are left out.
+        For a union with no discriminator, Pydantic reports errors for every member. This method omits the errors of
+        members whose tag does not match the action.
         """
         found = error.errors(include_url=False, include_input=False)
         if len(self.models) > 1 and "anyOf" in self.schema:
@@ -54,12 +55,13 @@ class Actions:
     @functools.cached_property
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of an action."""
-        if own := getattr(self._env, "_call_schema", None):  # A ToolEnvironment spells out the call of each tool.
+        if own := getattr(self._env, "_call_schema", None):
+            # A ToolEnvironment builds its own schema, with one branch for each tool.
             return dict(own())
         return self._adapter.json_schema() | ({"type": "object"} if len(self.models) > 1 else {})
 
     def tools(self) -> dict[str, Any]:
-        """The fields of the environment's `Description` that list its tools."""
+        """Return the fields of the environment's `Description` that list its tools."""
         if own := getattr(self._env, "_published_tools", None):
             return dict(own())
         derive = listing.tools_of_union if len(self.models) > 1 else listing.tools_of_model
@@ -73,7 +75,7 @@ class Actions:
         return listing.published(tools.values())
 
     def require_distinct(self) -> None:
-        """Raise `TypeError` if the same JSON can be two members of a union, since one would be played as the other."""
+        """Raise `TypeError` if the same JSON matches two members of a union, because the wrong one could be played."""
         if "anyOf" not in self.schema:
             return
         for pair in itertools.combinations(schemas.members(self.schema), 2):
@@ -88,8 +90,8 @@ class Actions:
 
 
 def models_in(kind: Any) -> list[type[BaseModel]]:
-    """The models that an action's type is made of. Raises `TypeError` if it holds anything else."""
-    if type(kind).__name__ == "TypeAliasType":  # The statement `type Action = ...`
+    """Return the models that make up an action type. Raises `TypeError` if the type contains anything else."""
+    if type(kind).__name__ == "TypeAliasType":  # An alias created by the statement `type Action = ...`.
         return models_in(kind.__value__)
     if get_origin(kind) is Annotated:
         return models_in(get_args(kind)[0])
@@ -107,7 +109,7 @@ def is_model(kind: Any) -> bool:
 
 
 def name_of(kind: Any) -> str:
-    """A type as an error message shows it."""
+    """Format a type for an error message."""
     if is_model(kind) and issubclass(kind, RootModel):
         return f"the RootModel {kind.__name__}"
     return kind.__name__ if isinstance(kind, type) and get_origin(kind) is None else repr(kind)

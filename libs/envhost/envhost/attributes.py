@@ -1,7 +1,7 @@
-"""Reads the class attributes and methods that the contract has gained since its first release.
+"""Reads the optional attributes and methods that were added to the environment contract after its first release.
 
-An environment of that release may use such a name for something of its own, and must keep working. So a value that is
-not of the contract's kind is passed over with a warning, and is not refused.
+An older environment may already use one of these names for its own purposes, and it must keep working. A value of the
+wrong type is therefore ignored with a warning instead of being rejected.
 """
 
 import functools
@@ -29,7 +29,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
 
 
 def declared(env: AnyEnvironment, name: str) -> Any:
-    """What the environment's class declares under one of these names, or else the default."""
+    """Return the class attribute `name` if it has the expected type, and otherwise its default."""
     kind, wanted = _KINDS[name]
     try:
         return TypeAdapter(kind).validate_python(getattr(type(env), name))
@@ -39,14 +39,14 @@ def declared(env: AnyEnvironment, name: str) -> Any:
 
 
 def contract_method(env: AnyEnvironment, name: str) -> Callable[..., Any]:
-    """The environment's method of that name, or else the default."""
+    """Return the environment's override of the method `name`, or the default implementation if it has none."""
     return getattr(env, name) if overrides(env, name) else functools.partial(getattr(BaseEnvironment, name), env)
 
 
 def overrides(env: AnyEnvironment, name: str) -> bool:
-    """Whether the environment's class has a method of its own under one of the contract's later names.
+    """Return whether the environment's class overrides the optional method `name`.
 
-    One that cannot take the contract's arguments is an older helper that only shares the name.
+    A method whose signature does not accept the contract's arguments is an unrelated helper, and does not count.
     """
     method, default = getattr(type(env), name), getattr(BaseEnvironment, name)
     if method is default:

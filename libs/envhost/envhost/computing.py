@@ -1,4 +1,4 @@
-"""Limits what a call of another library may compute or allocate. The limits hold only on the main thread."""
+"""Limits the CPU time and memory that a call into another library can use. The limits apply only on the main thread."""
 
 import contextlib
 import resource
@@ -10,12 +10,15 @@ from envhost.processes import read_words
 
 
 class TooCostly(BaseException):
-    """Not an `Exception`, which the library would catch."""
+    """The CPU time limit was reached. This is not an `Exception`, so that the library does not catch it."""
 
 
 @contextlib.contextmanager
 def computing_limit(seconds: float, more_bytes: int | None = None) -> Iterator[None]:
-    """Raises `TooCostly` after that much CPU time. On Linux, `more_bytes` is how much the process may grow."""
+    """Raise `CpuLimitExceeded` in the block once it has used `seconds` of CPU time.
+
+    On Linux, `more_bytes` also limits how much the address space of the process can grow.
+    """
 
     def stop(*_: object) -> None:
         raise TooCostly
@@ -30,5 +33,6 @@ def computing_limit(seconds: float, more_bytes: int | None = None) -> Iterator[N
                     resource.setrlimit(resource.RLIMIT_AS, (most, hard))
             stack.callback(signal.signal, signal.SIGPROF, signal.signal(signal.SIGPROF, stop))
             stack.callback(signal.setitimer, signal.ITIMER_PROF, 0)
-            signal.setitimer(signal.ITIMER_PROF, seconds, 1)  # It repeats, in case the library catches it.
+            # The timer repeats every second, in case the library catches the exception.
+            signal.setitimer(signal.ITIMER_PROF, seconds, 1)
         yield

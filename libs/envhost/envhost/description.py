@@ -1,4 +1,4 @@
-"""What an environment says about itself: an entry of `GET /v1/envs`."""
+"""The description of an environment, which is one entry of `GET /v1/envs`."""
 
 import functools
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class TaskInfo(BaseModel):
     has_grader: bool = False
 
     def rows_in(self, split: str) -> int | None:
-        """How many rows the task's data set has in that split, or None if the task has no data set."""
+        """Return the number of rows in a split of the task's data set, or None if the task has no data set."""
         extra = self.model_extra or {}
         sizes = extra.get("sizes") if "data_digest" in extra else None
         size = sizes.get(split) if isinstance(sizes, dict) else None
@@ -55,7 +55,7 @@ class Description(BaseModel):
     version: str
     earlier_versions: list[str] = []
     code_digest: Annotated[str, Field(pattern="^[0-9a-f]{0,64}$")] = ""
-    """Stands for the environment's files. It is empty for a server that does not state it."""
+    """A hash of the environment's source files. It is empty if the server does not report one."""
     description: str = ""
     instructions: str = ""
     tasks: list[TaskInfo] = []
@@ -72,26 +72,26 @@ class Description(BaseModel):
     graders: list[GraderInfo] = []
     step_deadline_s: float | None = Field(default=None, gt=0, le=LONGEST_DEADLINE_S)
     makes_calls: bool = False
-    """Whether its resets and steps get a `Context`."""
+    """Whether the environment's resets and steps receive a `Context`."""
     has_abandonment_reward: bool = False
-    """Whether it says what giving up earns in each state. If not, that is always `default_forfeit`."""
+    """Whether the environment computes a reward for giving up in each state. If not, `default_forfeit` applies."""
     has_forfeit_causes: bool = False
-    """Whether the gateway that lists it can close a session as a forfeit. One of the first release cannot."""
+    """Whether the gateway can close a session as a forfeit. A gateway of the first release cannot."""
     has_text_since: bool = False
-    """Whether it can leave out of an observation's text what the one before has said."""
+    """Whether the environment can format an observation without repeating the content of the previous one."""
     tools: list[dict[str, Any]] = []
     tool_actions: dict[str, dict[str, Any]] = {}
     reply_tool: str | None = None
     foreign: bool = False
-    """Whether it is somebody else's OpenEnv server."""
+    """Whether the environment is a third-party OpenEnv server."""
     scored_rewards: tuple[float, float] | None = None
-    """The summed rewards that get a foreign environment's scores 0 and 1. Without them, it has no score."""
+    """For a third-party server, the total rewards that map to the scores 0 and 1. If None, episodes have no score."""
     warnings: list[str] = []
-    """What a user should know before training on somebody else's environment, in whole sentences."""
+    """Problems that a user should know about before training on a third-party server, as complete sentences."""
 
     @model_validator(mode="after")
     def _list_tools(self) -> Self:
-        """Replicas and gateways of the first release, and other people's servers, list no tools."""
+        """Derive the tools if none are listed, as with third-party servers and services of the first release."""
         if not self.tools:
             listed = published(tools_in(self.schemas))
             self.tools, self.tool_actions = listed["tools"], listed["tool_actions"]
@@ -99,13 +99,13 @@ class Description(BaseModel):
 
     @functools.cached_property
     def action_fields(self) -> dict[str, Any]:
-        """The schema of each field that an action can have. In a union, that is the fields of every member."""
+        """The schema of each action field, by name. For a union, this includes the fields of every member."""
         schema = self.schemas.get("action", {})
         return {name: field for each in members(schema) for name, field in each.get("properties", {}).items()}
 
     @property
     def default_forfeit(self) -> float:
-        """What giving up earns where the environment does not say: its lowest reward, if that is negative."""
+        """The default reward for giving up: the lowest possible reward if that is negative, and otherwise 0."""
         known = self.reward_range or self.scored_rewards
         return min(0.0, known[0]) if known else 0.0
 
@@ -119,7 +119,10 @@ class Description(BaseModel):
 
 
 def nth_scenario(sizes: Sequence[int], index: int) -> tuple[int, int]:
-    """The task's position and the seed of a scenario, where tasks of these sizes take turns until each runs out."""
+    """Return the task's position and the seed of the scenario at `index`.
+
+    `sizes` is the number of scenarios in each task. Tasks are visited round-robin, skipping those that have run out.
+    """
     seed, left = 0, [task for task, size in enumerate(sizes) if size]
     while index >= (count := ((end := min(sizes[task] for task in left)) - seed) * len(left)):
         index, seed, left = index - count, end, [task for task in left if sizes[task] > end]

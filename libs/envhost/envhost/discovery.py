@@ -24,12 +24,12 @@ class LoadError(Exception):
 
 
 def installed() -> dict[str, str]:
-    """The `MODULE:CLASS` of every installed environment, by name. Nothing is imported."""
+    """Return the `MODULE:CLASS` of every installed environment, by name, without importing any of them."""
     return {entry.name: entry.value for entry in entry_points(group="envhost.environments")}
 
 
 def optional() -> dict[str, str]:
-    """As `installed`, for those that are served only when they are asked for. They may need an extra."""
+    """Like `installed`, but for environments that are served only on request. These may need an optional dependency."""
     return {entry.name: entry.value for entry in entry_points(group="envhost.optional_environments")}
 
 
@@ -85,7 +85,10 @@ def load_environment(target: str) -> AnyEnvironment:
 
 
 def folder_app(folder: Path) -> str | None:
-    """The `MODULE:CLASS` of a folder's envhost environment. The manifest is in the folder, or in its one package."""
+    """Return the `MODULE:CLASS` of the envhost environment in a folder, or None if it has none.
+
+    The manifest is either in the folder itself or in exactly one package inside it.
+    """
     if not (folder / MANIFEST).is_file():
         packages = [each.parent for each in folder.glob(f"*/{MANIFEST}") if is_package_of_its_app(each.parent)]
         return folder_app(packages[0]) if len(packages) == 1 else None
@@ -94,7 +97,7 @@ def folder_app(folder: Path) -> str | None:
 
 
 def is_openenv_folder(folder: Path) -> bool:
-    """Whether its manifest describes a server written on OpenEnv. The older ones name no runtime and no app."""
+    """Return whether a folder contains an OpenEnv server. Older OpenEnv manifests have no `runtime` and no `app`."""
     if not os.access(folder / MANIFEST, os.R_OK):
         return False
     runtime = read_manifest(folder / MANIFEST).get("runtime")
@@ -102,12 +105,12 @@ def is_openenv_folder(folder: Path) -> bool:
 
 
 def home(env: AnyEnvironment) -> Path:
-    """The folder of the environment's module, where its manifest is looked for."""
+    """Return the folder that contains the environment's module, which is where its manifest is expected."""
     return Path(inspect.getfile(type(env))).parent
 
 
 def manifest_of(env: AnyEnvironment) -> dict[str, Any]:
-    """The environment's `openenv.yaml`; empty if it has none."""
+    """Return the contents of the environment's `openenv.yaml`, or an empty dict if it has none."""
     return read_manifest(home(env) / MANIFEST)
 
 
@@ -121,13 +124,13 @@ def resolve(path: str) -> Any:
 
 
 def is_package_of_its_app(folder: Path) -> bool:
-    """Whether the folder is itself the package that its manifest names, so that its own name matters."""
+    """Return whether the folder is itself the package in its manifest's `app`, and so is imported by its name."""
     app = str(read_manifest(folder / MANIFEST).get("app")) if (folder / "__init__.py").is_file() else ""
     return app.startswith((f"{folder.name}:", f"{folder.name}."))
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
-    """What an `openenv.yaml` holds; empty if there is no such file."""
+    """Parse an `openenv.yaml`. Returns an empty dict if the file does not exist."""
     if not path.is_file():
         return {}
     try:
@@ -185,6 +188,6 @@ def _check_waiting(path: str, kind: type) -> None:
             raise LoadError(f"{path}'s scenario cannot be async; wait in the reset of an envhost.AsyncEnvironment")
         if is_async and issubclass(kind, Environment):
             raise LoadError(f"{path} has `async def {name}`; subclass envhost.AsyncEnvironment, and add `ctx` to it")
-        is_decorated = hasattr(method, "__wrapped__")  # A plain decorator may pass on a coroutine.
+        is_decorated = hasattr(method, "__wrapped__")  # A synchronous wrapper may still return a coroutine.
         if not (is_async or is_decorated) and name != "scenario" and issubclass(kind, AsyncEnvironment):
             raise LoadError(f"{path} is an AsyncEnvironment, so its {name} must be `async def`")

@@ -26,7 +26,8 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 class Model(BaseModel):
     """Base of options, states, actions and observations: immutable, with no unknown field and no NaN."""
 
-    # A NaN that got past validation, as through `model_copy`, is written as NaN and not as null, so the host sees it.
+    # A NaN can bypass validation, for example through `model_copy`. It is serialized as NaN instead of null, so that
+    # the host detects it.
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants")
 
 

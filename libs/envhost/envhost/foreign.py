@@ -1,27 +1,30 @@
-"""What hosts and clients agree on about somebody else's OpenEnv server, and how a model reads its observations."""
+"""Conventions for third-party OpenEnv servers that the services and the client share."""
 
 from typing import Any
 
 from envhost.description import Description
 
 DROPPED_IN_STEP = "the server closed the socket while it took the next step"
-"""Begins the reason of a lost episode whose own action may have killed the server."""
+"""The prefix of a lost episode's reason when the episode's own action may have crashed the server."""
 FORK_LABEL = "envhost.fork"
-"""The label of a fork that may be another game than its parent."""
+"""The label on a fork whose scenario may differ from its parent's."""
 SEED_BITS = 31
-"""The size of a seed that is drawn for such a server. It may give the seed to NumPy, which refuses much larger ones."""
+"""The size of a random seed for a third-party server, which may pass it to NumPy. NumPy rejects much larger seeds."""
 
 
 def observed(env: Description, observation: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:
-    """What an agent is shown of a step. That is its observation, unless a foreign server left that empty.
+    """Return the data to show an agent: the observation, or the metadata if a third-party observation is empty.
 
-    OpenEnv's plain `Observation` has no field but its metadata, so that is where such a server states the task.
+    OpenEnv's base `Observation` has only a metadata field, so a server that uses it describes the task there.
     """
     return metadata if env.foreign and not observation else observation
 
 
 def text_of_call(observation: dict[str, Any]) -> str | None:
-    """What an MCP tool answered, which OpenEnv wraps and repeats three times. None for any other observation."""
+    """Return the text of an MCP tool's result, or None for any other observation.
+
+    OpenEnv wraps the result in an object that repeats it three times.
+    """
     if observation.keys() != {"tool_name", "result", "error"}:
         return None
     match observation["error"], observation["result"]:

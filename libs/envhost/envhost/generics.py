@@ -1,4 +1,4 @@
-"""Works out an environment's state, action and observation types from its generic bases, however many lie between."""
+"""Infers an environment's state, action and observation types from its generic base classes, at any depth."""
 
 import functools
 import operator
@@ -9,7 +9,7 @@ TYPE_NAMES = ("state_type", "action_type", "observation_type")
 
 
 def bind_types(cls: type) -> None:
-    """Fill in the type variables that a new class's bases leave open. A type that its body sets stays."""
+    """Set a new subclass's type attributes from its type arguments, except for those that the class body sets."""
     own = set(vars(cls))
     for base in vars(cls).get("__orig_bases__", ()):
         origin = get_origin(base)
@@ -21,12 +21,12 @@ def bind_types(cls: type) -> None:
 
 
 def _declared(origin: Any, name: str) -> Any:
-    """The root class has no such attribute, and annotates it as `type[T]`."""
+    """Return `T` from the annotation `name: type[T]`. The root class annotates these attributes without values."""
     return next(iter(get_args(getattr(origin, "__annotations__", {}).get(name))), None)
 
 
 def variables_in(kind: Any) -> list[TypeVar]:
-    """The type variables that are still open in a type."""
+    """Return the unbound type variables in a type."""
     if isinstance(kind, TypeVar):
         return [kind]
     parts = _model_parameters(kind) or get_args(kind)
@@ -34,7 +34,10 @@ def variables_in(kind: Any) -> list[TypeVar]:
 
 
 def _model_parameters(kind: Any) -> tuple[TypeVar, ...]:
-    """A generic model is a class, also when it is partly bound, so `typing` does not look into it."""
+    """Return the unbound parameters of a generic Pydantic model.
+
+    Such a model is a class even when it is partly bound, so `typing.get_args` does not find them.
+    """
     return tuple(vars(kind).get("__pydantic_generic_metadata__", {}).get("parameters", ())) if _is_class(kind) else ()
 
 

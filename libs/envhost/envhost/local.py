@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class UnknownTask(ValueError):
-    """A reset named a task that the environment does not have."""
+    """A reset requested a task that the environment does not have."""
 
 
 def make_setup(
@@ -30,7 +30,7 @@ def make_setup(
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
 ) -> Setup[Any]:
-    """Validate a reset as the host does."""
+    """Validate the arguments of a reset as the host does, and return its `Setup`."""
     return prepare_reset(env, task, split, seed, options)[0]
 
 
@@ -42,9 +42,13 @@ def prepare_reset(
     options: Mapping[str, Any] | None,
     row: Row | None = None,
 ) -> tuple[Setup[Any], Row | None]:
-    """A reset's setup, and the row that its episode must store. Unless given, it comes from the task's data set."""
+    """Return the `Setup` for a reset, and the data set row that its episode must store.
+
+    If `row` is not given, it is drawn from the task's data set. A task without a data set has no row.
+    """
     known = [each.id for each in env.tasks]
-    if task is not None and task not in known and not row:  # A replay has its row, though its task may be gone.
+    if task is not None and task not in known and not row:
+        # A replay supplies its own row, so it works even if its task has since been removed.
         if reason := declared(env, "left_out_tasks").get(task):
             raise UnknownTask(f"task: {env.name} leaves out the task {task!r}: {reason}")
         raise UnknownTask(f"task: {env.name} has no task {task!r}; choose one of {', '.join(known)}")
@@ -55,7 +59,7 @@ def prepare_reset(
 
 
 def reference_actions(env: AnyEnvironment, scenario: Any) -> list[Any]:
-    """What `reference` gives, as a list of at least one action."""
+    """Return the result of `env.reference` as a non-empty list of actions."""
     reference = env.reference(scenario)
     if reference == []:
         raise ValueError("reference() gave an empty list of actions")
@@ -63,18 +67,20 @@ def reference_actions(env: AnyEnvironment, scenario: Any) -> list[Any]:
 
 
 class Runner:
-    """Runs the resets and steps of any kind of environment here, one at a time. Close it, or use it in a `with`.
+    """Runs the resets and steps of any environment in this process, one at a time. Close it, or use it in a `with`.
 
-    `models` has stand-ins for some roles of `ctx.llm`, and the other roles are read from `envhost.toml`. Given the
-    `recorded` calls of an earlier run, a reset or step makes none, and raises `UnrecordedCall` if a request differs.
+    `models` maps roles of `ctx.llm` to functions that replace the model. Other roles are read from `envhost.toml`.
+
+    If a reset or step is given the `recorded` calls of an earlier run, it makes no real calls, and it raises
+    `UnrecordedCall` if a request differs from the recorded one.
     """
 
     def __init__(self, env: AnyEnvironment, models: StandIns | None = None) -> None:
         self.env = env
         self.calls: tuple[CallRecord, ...] = ()
-        """Those of the last reset or step."""
+        """The calls that the last reset or step made."""
         self.snapshot: str | None = None
-        """That of the files which the next step begins with. To branch from an earlier state, set it to that one's."""
+        """The workspace snapshot that the next step starts from. Set it to branch from an earlier state."""
         self._local = LocalCalls(env.name, models or {})
 
     def __enter__(self) -> Self:
@@ -106,7 +112,7 @@ class Runner:
 
 
 def cut_at_limit(env: AnyEnvironment, step: int, outcome: Outcome[Any]) -> None:
-    """A `ToolEnvironment` counts no steps, and leaves it to the host to end an episode at `max_steps`. Do the same."""
+    """Truncate a `ToolEnvironment`'s episode at `max_steps`, as the host does. That class does not count steps."""
     if isinstance(env, ToolEnvironment) and step >= env.max_steps and not outcome.done:
         outcome.done = outcome.truncated = True
         outcome.score, outcome.success = env.score_range[0], False

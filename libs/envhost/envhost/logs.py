@@ -1,6 +1,6 @@
-"""The log of a service's process: one JSON object a line, or plain text on a terminal.
+"""Configures logging for a service: one JSON object on each line, or plain text on a terminal.
 
-What a call passes as `extra`, such as `session_id`, becomes fields of its line.
+Values that a logging call passes in `extra`, such as `session_id`, become fields of the line.
 """
 
 import json
@@ -22,16 +22,18 @@ _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_mess
 
 
 def configure(part: str, *, wrap_prints: bool = True) -> None:
-    """Log to standard error, as `ENVHOST_LOG_FORMAT` and `ENVHOST_LOG_LEVEL` say.
+    """Log to standard error, in the format `ENVHOST_LOG_FORMAT` and at the level `ENVHOST_LOG_LEVEL`.
 
-    Warnings and uncaught exceptions are logged too. If the log is JSON, `wrap_prints` makes printed lines JSON as well.
+    Warnings and uncaught exceptions are logged too. If the format is JSON, `wrap_prints` converts printed lines to JSON
+    as well.
     """
     form = _choice("ENVHOST_LOG_FORMAT", ("json", "text"), "text" if sys.stderr.isatty() else "json")
     level = logging.getLevelNamesMapping()[_choice("ENVHOST_LOG_LEVEL", _LEVELS, "warning").upper()]
     handler = logging.StreamHandler()
     handler.setFormatter(_Json(part) if form == "json" else _Text("%(asctime)s %(levelname)s %(message)s"))
     handler.addFilter(_Throttle())
-    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler])  # Libraries say much at `info`.
+    # Libraries are too verbose at `info`, so only our own packages log below `warning`.
+    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler])
     for package in _PACKAGES:
         logging.getLogger(package).setLevel(level)
     logging.captureWarnings(True)
@@ -43,7 +45,7 @@ def configure(part: str, *, wrap_prints: bool = True) -> None:
 
 
 def _log_uncaught(*exc_info: Any) -> None:
-    if exc_info[0] is not SystemExit:  # It is an ordinary way for a thread to end.
+    if exc_info[0] is not SystemExit:  # `SystemExit` is a normal way for a thread to end.
         logging.error("uncaught %s: %s", exc_info[0].__name__, exc_info[1], exc_info=exc_info)
 
 
@@ -77,7 +79,7 @@ class _Json(logging.Formatter):
 
 
 class _JsonLines:
-    """Stands in for a standard stream, and writes each line that is printed to it as a line of the log."""
+    """Replaces a standard stream, and writes each printed line as a JSON log line."""
 
     def __init__(self, stream: TextIO, formatter: _Json, level: str) -> None:
         self._stream = stream
@@ -90,7 +92,7 @@ class _JsonLines:
         for line in filter(None, lines):
             record = logging.makeLogRecord({"msg": line, "levelname": self._level})
             self._stream.write(f"{self._formatter.format(record)}\n")
-            self._stream.flush()  # A buffer that filled up would end in the middle of a line.
+            self._stream.flush()  # Otherwise a full buffer could be flushed in the middle of a line.
         if len(self._unfinished) > _LONGEST_UNFINISHED_LINE:
             self.flush()
         return len(text)
@@ -116,7 +118,10 @@ class _Text(logging.Formatter):
 
 
 class _Throttle(logging.Filter):
-    """Limits lines per second, since an outage fails thousands of steps. The next line says how many were `dropped`."""
+    """Limits the number of lines per second, because an outage makes thousands of steps fail at once.
+
+    The next line that is written has a field `dropped`, which counts the lines that were skipped.
+    """
 
     def __init__(self) -> None:
         super().__init__()

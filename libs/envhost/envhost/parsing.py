@@ -1,4 +1,4 @@
-"""Reads JSON that nobody has checked yet, within limits on its size and depth. Internal to envhost."""
+"""Parses untrusted JSON, with limits on its size and depth. Internal to envhost."""
 
 import re
 from typing import Any, TypeVar
@@ -14,13 +14,16 @@ MAX_CONTAINERS = 250_000
 T = TypeVar("T")
 _objects = msgspec.json.Decoder(dict[str, Any])
 _PLACE = re.compile(r"(.*) - at `(?:key` in `)?\$\.?(.*)`", re.DOTALL)
-_LONE_SURROGATE = re.compile(  # A first half with no second after it, or a second half with no first before it.
+_LONE_SURROGATE = re.compile(  # An unpaired high surrogate, or an unpaired low surrogate.
     rb"\\ud(?:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f]\w\w)", re.IGNORECASE
 )
 
 
 def read(decoder: msgspec.json.Decoder[T], text: bytes | Raw, root: str = "", whole: str = "the body") -> T:
-    """Decode, or raise the API's error for what is wrong. `root` names the field that `text` is, if it is one."""
+    """Decode JSON, or raise an `EnvhostError` that describes the problem.
+
+    If `text` is one field of a request, `root` is that field's name. Otherwise messages call the text `whole`.
+    """
     try:
         return decoder.decode(text)
     except msgspec.ValidationError as error:
@@ -37,7 +40,7 @@ def read(decoder: msgspec.json.Decoder[T], text: bytes | Raw, root: str = "", wh
 
 
 def _cause(text: bytes | Raw, error: Exception) -> str:
-    """Half an emoji is common in a model's output, and the decoder's own words for it do not say what to do."""
+    """Explain a decoding error. Models often produce lone surrogates, and msgspec's message for those has no remedy."""
     if found := _LONE_SURROGATE.search(bytes(text).replace(b"\\\\", b"__")):
         return (
             f"{found[0].decode()} at byte {found.start()} is a lone surrogate, such as half of an emoji; "

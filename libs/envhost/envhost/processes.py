@@ -1,4 +1,4 @@
-"""Ties processes' lives together, and reads what a process is doing. On systems other than Linux, these do nothing."""
+"""Helpers that inspect, signal and clean up processes. Those that need `prctl` or `/proc` work only on Linux."""
 
 import atexit
 import contextlib
@@ -16,7 +16,7 @@ if sys.platform == "linux":
 
 
 def die_with(parent: int, signal_number: int = signal.SIGKILL) -> None:
-    """Have this process get a signal when `parent` ends, however it ends."""
+    """Send this process a signal when `parent` exits for any reason. Exit now if it already has."""
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_PDEATHSIG, signal_number)
     if os.getppid() != parent:
@@ -24,18 +24,18 @@ def die_with(parent: int, signal_number: int = signal.SIGKILL) -> None:
 
 
 def adopt_orphans() -> None:
-    """Become the parent of every descendant that loses its own, so that none can escape by detaching itself."""
+    """Make this process a subreaper, so that a descendant cannot escape by detaching from its parent."""
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def exit_quickly() -> None:
-    """Spare this process the last search for garbage, which takes a quarter as long as all its imports did."""
+    """Skip the garbage collection at exit, which takes about a quarter as long as all the imports did."""
     atexit.register(gc.freeze)
 
 
 def read_words(path: str) -> list[bytes]:
-    """The words in one of the kernel's files, or none if it does not exist."""
+    """Return the whitespace-separated fields of a file in `/proc`, or an empty list if it cannot be read."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
             return file.read().split()
@@ -62,13 +62,13 @@ def _tree(pid: int) -> Iterator[int]:
 
 
 def is_computing(pid: int) -> bool:
-    """Whether any thread of the process or of its descendants is doing something other than waiting for an event."""
+    """Return whether any thread of the process or its descendants is runnable, in disk I/O, or stopped."""
     stats = (b" ".join(read_words(f"{thread}/stat")) for each in _tree(pid) for thread in _threads(each))
     return any(stat.rpartition(b") ")[2][:1] in (b"R", b"D", b"T") for stat in stats)
 
 
 def starved_s(pid: int) -> float:
-    """For how long in all the process has been ready to run and has had no core."""
+    """Return the total time in seconds that the process has been runnable but waiting for a core."""
     words = read_words(f"/proc/{pid}/schedstat")
     return int(words[1]) / 1e9 if words else 0.0
 
@@ -81,7 +81,7 @@ def signal_tree(pid: int, signal_number: int = signal.SIGKILL) -> None:
 
 
 def reap() -> list[int]:
-    """Collect the children that have ended, and return their ids."""
+    """Reap the children that have exited, and return their process ids."""
     ended = []
     with contextlib.suppress(ChildProcessError):
         while pid := os.waitpid(-1, os.WNOHANG)[0]:
@@ -94,6 +94,6 @@ def kill_descendants() -> None:
     while left := children(os.getpid()):
         for child in left:
             signal_tree(child)
-        with contextlib.suppress(ChildProcessError):  # Another thread may have collected it first.
+        with contextlib.suppress(ChildProcessError):  # Another thread may have reaped the child first.
             os.waitpid(left[0], 0)
         reap()

@@ -1,10 +1,10 @@
-"""The frames between a caller (a gateway or a worker) and a replica. Internal to envhost.
+"""The protocol between a caller (a gateway or a worker) and a replica. Internal to envhost.
 
-A frame is a four-byte length and a payload. The replica's first frame is its `Greeting`, as JSON. After that the caller
-sends lists of `Message`, and the replica sends lists of `Reply` in any order, all as MessagePack. An empty list is a
-ping, and is answered by an empty list. While a step runs, the replica may also send `HostRequests` for it.
+A frame is a four-byte length followed by a payload. The replica's first frame is its `Greeting`, as JSON. All later
+frames are MessagePack: the caller sends lists of `Message`, and the replica sends lists of `Reply` in any order. An
+empty list is a ping, and the response is an empty list. While a step runs, the replica may also send `HostRequests`.
 
-People keep old images running, so callers still speak protocol 1: see `envhost_backends.replicas.legacy`.
+Callers also support protocol 1, because users keep old images running. See `envhost_backends.replicas.legacy`.
 """
 
 import msgspec
@@ -13,11 +13,11 @@ from msgspec import Raw, Struct
 VERSION = 2
 MAX_FRAME_BYTES = 64 << 20
 FULL_FRAME_BYTES = 1 << 20
-"""A sender adds nothing more to a frame of this size."""
+"""A sender stops adding messages to a frame once it has reached this size."""
 
 
 class Greeting(Struct):
-    """Protocol 1 sent the bare `Description`, which reads as a greeting with neither field."""
+    """A replica's first frame. Protocol 1 sent a bare `Description`, which decodes to the defaults of both fields."""
 
     protocol: int = 1
     environment: Raw = Raw()
@@ -30,16 +30,16 @@ class Call(Struct, array_like=True, tag=0, gc=False):
     """An encoded `wire.Request`."""
     deadline_s: float
     owner: str = ""
-    """The queue is shared fairly between owners."""
+    """The key that made the request. The replica shares its queue fairly between owners."""
     episode_id: str = ""
     joinable: bool = False
-    """Whether an equal request of the same episode may share this one's run."""
+    """Whether an identical request for the same episode may share the result of this call."""
     isolated: bool = False
-    """Whether it must run in a process that takes no ordinary steps. Such a call ends when its caller leaves."""
+    """Whether the call needs a process that runs no ordinary steps. It is cancelled if its caller disconnects."""
     spec: bytes = b""
-    """The encoded `wire.Spec`, after the replica has answered `UnknownScenario`."""
+    """The encoded `wire.Spec`. The caller includes it only after the replica has responded with `UnknownScenario`."""
     reservation: str = ""
-    """Isolated calls with the same reservation run in a new process, which runs no other call."""
+    """Isolated calls with the same reservation share one new process, which runs no other calls."""
 
 
 class Cancel(Struct, array_like=True, tag=1, gc=False):
@@ -47,23 +47,26 @@ class Cancel(Struct, array_like=True, tag=1, gc=False):
 
 
 class Release(Struct, array_like=True, tag=2, gc=False):
-    """No more calls will have this reservation, so its process can end."""
+    """Tells the replica that no more calls will use this reservation, so its process can exit."""
 
     reservation: str
 
 
 class Recycle(Struct, array_like=True, tag=3, gc=False):
-    """Replace every process once it has finished its calls. It gets an empty answer, and later calls get new ones."""
+    """Tells the replica to replace each process once its calls have finished.
+
+    The reply is empty. Calls that arrive after this message run in new processes.
+    """
 
     id: int
 
 
 HostRequest = tuple[int, int, bytes]
-"""The id of a running call, a number for the reply, and an encoded `calls.messages.CallRequest`."""
+"""The id of a running call, a number that the reply repeats, and an encoded `calls.messages.CallRequest`."""
 
 
 class HostRequests(Struct, gc=False):
-    """What running steps ask of their callers, who make and record the steps' own calls."""
+    """Requests from running steps to the caller, which makes and records each step's recorded calls."""
 
     requests: list[HostRequest]
 
@@ -88,14 +91,14 @@ def frame(payload: bytes) -> bytes:
 
 
 class FrameReader:
-    """Cuts a stream of bytes into the payloads of its frames."""
+    """Splits a byte stream into frames."""
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> list[bytearray]:
-        """The payloads that `data` completes. Raises `ValueError` if a frame is over the limit."""
+        """Return the payloads of the frames that `data` completes. Raises `ValueError` if a frame is too large."""
         buffer, payloads = self._buffer, []
         buffer += data
         while len(buffer) >= 4:

@@ -1,4 +1,4 @@
-"""A bounded mapping that forgets what has not been stored lately. Internal to envhost."""
+"""A bounded cache that evicts the entries that were not written recently. Internal to envhost."""
 
 from typing import Generic, TypeVar
 
@@ -7,7 +7,11 @@ V = TypeVar("V")
 
 
 class Recent(Generic[K, V]):
-    """It keeps two generations. When the sizes stored in the young one add up to `size`, the old one is dropped."""
+    """A cache with a young and an old generation. Reading an entry does not refresh it.
+
+    When the sizes of the young entries add up to more than `size`, the old generation is dropped and the young one
+    takes its place.
+    """
 
     def __init__(self, size: int) -> None:
         self._size = self._free = size

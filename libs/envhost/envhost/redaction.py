@@ -1,6 +1,7 @@
-"""Hides the values of secret variables in what a process answers, stores and logs. Internal to envhost.
+"""Hides the values of secret variables in a process's responses, stored data and logs. Internal to envhost.
 
-It guards against accidents, such as a key in a URL in an exception. Code that means to leak a secret can encode it.
+This guards against accidents, such as an exception that quotes a URL with a key in it. It cannot stop code that leaks a
+secret on purpose, for example by encoding it.
 """
 
 import json
@@ -13,11 +14,11 @@ from urllib.parse import quote, quote_plus
 VARIABLE = "ENVHOST_SECRETS"
 HIDDEN = "[secret]"
 SHORTEST = 8
-"""A shorter value is likely to occur in ordinary text, which hiding it would spoil."""
+"""Shorter values are not hidden, because they are likely to occur in ordinary text."""
 _JSON_TEXT = re.compile(rb'"[a-z_]++":|("(?:[^"\\]++|\\.)*+")')
-"""A string in JSON, unless it is a field's name, such as `password`."""
+"""Matches a JSON string. Group 1 is unset if the string is a field name, such as `password`."""
 _USER_INFO = re.compile(r"(?<=://)(?:[^\s/:@\[]{0,256}:(?!\d+[/?#])(?:(?!://)\S){0,512}|[^\s/?#]{1,512})@")
-"""What stands before a URL's host. People do not escape the `/`, `#` or `@` in a password."""
+"""Matches the user and password in a URL. Users often leave `/`, `#` or `@` in a password unescaped."""
 _KEY_IN_QUERY = re.compile(
     r"([?&#][\w.-]{0,64}(?:key|token|secret|pass(?:word)?|pwd|sig(?:nature)?|auth|credential|code)=)[^\s&#]+",
     re.IGNORECASE,
@@ -40,7 +41,7 @@ class Redactor:
         return text
 
     def hide_in_json(self, encoded: bytes) -> bytes:
-        """Only texts change, so that a number or an escape that happens to spell a secret stays valid."""
+        """Hide secrets in JSON strings only, so that a number or an escape that matches a secret stays valid."""
         for secret in self._in_json:
             if secret in encoded:
                 return _JSON_TEXT.sub(self._hide_in_text, encoded)
@@ -52,7 +53,7 @@ class Redactor:
 
 
 def hide_in_urls(text: str) -> str:
-    """Hide the user and password of each URL, and the values of query parameters that are named like a key."""
+    """Hide the user and password in each URL, and the values of query parameters whose names suggest a secret."""
     if "://" not in text:
         return text
     return _KEY_IN_QUERY.sub(rf"\1{HIDDEN}", _USER_INFO.sub(f"{HIDDEN}@", text))
@@ -60,12 +61,12 @@ def hide_in_urls(text: str) -> str:
 
 @cache
 def own_secrets() -> Redactor:
-    """For the variables that the operator granted to this process, which `ENVHOST_SECRETS` names."""
+    """Return the redactor for this process's own secrets, which are the variables listed in `ENVHOST_SECRETS`."""
     return Redactor(name.strip() for name in os.environ.get(VARIABLE, "").split(","))
 
 
 def _forms(value: str) -> set[str]:
-    """The value as it is, and as it is written in a URL, in JSON and by `repr`."""
+    """Return the value itself, and its escaped forms in a URL, in JSON and in a `repr`."""
     encoded = os.fsencode(value)
     return {value, quote(encoded), quote_plus(encoded), _escaped(value), json.dumps(value)[1:-1], repr(value)[1:-1]}
 

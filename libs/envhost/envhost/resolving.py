@@ -1,7 +1,7 @@
-"""Reads targets, and looks up the addresses behind the name of a replica or a sandbox service.
+"""Parses the addresses of replicas and sandbox services, and resolves their host names.
 
-The name of a container that is down can take many seconds to fail. uvloop runs only two look-ups at once, and aiohttp's
-connections queue behind them, so here each name gets a thread of its own.
+A DNS lookup for a container that is down can take many seconds to fail. uvloop runs only two lookups at once, and
+aiohttp's connections would queue behind them, so this module resolves each name on its own thread.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ def is_loopback(host: str) -> bool:
 
 
 def parse_targets(listed: str) -> list[str]:
-    """Read `HOST:PORT` and `unix:PATH`, with commas between, or raise `ValueError`."""
+    """Parse a comma-separated list of `HOST:PORT` and `unix:PATH` targets. Raises `ValueError` if one is invalid."""
     targets = [each.strip() for each in listed.split(",") if each.strip()]
     for target in targets:
         host, _, port = target.rpartition(":")
@@ -31,10 +31,14 @@ def parse_targets(listed: str) -> list[str]:
 
 
 async def resolve(place: str) -> list[tuple[str, int]]:
-    """The addresses of `HOST:PORT`, or none if that fails. IPv6 addresses count only if there are no others."""
+    """Resolve `HOST:PORT` to its IPv4 addresses, or to its IPv6 addresses if it has no others.
+
+    Returns an empty list if the lookup fails.
+    """
     if (found := _under_way.get(place)) is None:
         found = _under_way[place] = Future()
-        found.set_running_or_notify_cancel()  # So that one caller who leaves does not cancel it for the others.
+        # This stops a cancelled caller from cancelling the lookup for the other callers.
+        found.set_running_or_notify_cancel()
         threading.Thread(target=_look_up, args=(place, found), daemon=True).start()
     return await asyncio.wrap_future(found)
 

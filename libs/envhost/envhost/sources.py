@@ -1,8 +1,8 @@
-"""Finds the files that an environment is made of, and makes their digest.
+"""Finds an environment's source files, and computes their digest.
 
-They are its module, the modules that it imports from the same folder, and the files that any of these names, such as
-`"policy.md"`. So tests, scripts and results that lie in that folder are left out, and so are installed libraries. The
-code is only read, never run, so this works while it has a syntax error.
+The source files are the environment's module, the modules that it imports from the same folder, and the files that any
+of those modules refers to, such as `"policy.md"`. Tests, scripts and results in that folder are excluded, and so are
+installed libraries. The code is scanned as text and never run, so this works even if it has a syntax error.
 """
 
 import contextlib
@@ -20,21 +20,21 @@ _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^)]*\
 _IMPORT_BY_NAME = re.compile(r"import_module\(|__import__\(")
 _NOT_A_PLUGIN = re.compile(r"test_.*|tests|conftest|__init__|__main__|.*\W.*")
 _PATH = re.compile(r"""(?:(/|\bPath\(|\bjoinpath\()\s*f?)?["']([\w.{*][^"'\n\\:]{0,199})(?=["'])""")
-"""A quoted relative path. A bare word counts only after `/` or `Path(`, which the first group holds."""
+"""Matches a quoted relative path. A bare word counts only after `/` or `Path(`, which group 1 captures."""
 _GOES_UP = re.compile(r"\.parent\.parent|\.parents\[")
 _OF_A_DATA_FOLDER = re.compile(r"lock|redis|runs|damaged-.*|inventory\.json.*|archive\.sqlite.*")
-"""What `envhost up` keeps writing in its data folder, which may be the one that holds an environment's data too."""
+"""Files that `envhost up` keeps writing to its data folder. That folder may also contain an environment's data."""
 _NOT_A_SOURCE = re.compile(r"[.#].*|.*(~|\.(log|pyc|sw.|tmp|bak)|___jb_\w+___)|__pycache__|4913")
-"""Hidden files, logs, bytecode, and what editors leave behind. Vim tests a folder by writing `4913` in it."""
+"""Hidden files, logs, bytecode and editors' temporary files. Vim writes a file named `4913` to test a folder."""
 
 
 def root_of(module: str, file: Path) -> Path:
-    """The folder from which a module with that name and file was imported."""
+    """Return the folder on `sys.path` from which a module was imported."""
     return file.parents[module.count(".") + (file.name == "__init__.py")]
 
 
 def source_files(root: Path, module: str) -> set[Path]:
-    """The files of the environment in `module`, which is imported from `root`."""
+    """Return the source files of the environment in `module`, which is imported from the folder `root`."""
     is_installed = root.name in ("site-packages", "dist-packages")
     found, seen, due = set[Path](), set[str](), [module]
     while due:
@@ -55,10 +55,13 @@ def source_files(root: Path, module: str) -> set[Path]:
 
 
 def code_digest(kind: type, without: Collection[Path] = ()) -> str:
-    """Twelve characters that stand for an environment class's files, wherever they lie and however their lines end."""
+    """Return a 12-character hash of an environment class's source files, except those in `without`.
+
+    The hash does not depend on where the folder is, or on the files' line endings.
+    """
     try:
         root = root_of(kind.__module__, Path(inspect.getfile(kind)).absolute())
-    except (TypeError, OSError, IndexError):  # It was typed into a prompt or a notebook.
+    except (TypeError, OSError, IndexError):  # The class was defined in a REPL or a notebook.
         return ""
     files = [file for file in source_files(root, kind.__module__) if file.resolve() not in without]
     named = sorted((os.path.relpath(file, root), _file_digest(file)) for file in files)
@@ -66,7 +69,7 @@ def code_digest(kind: type, without: Collection[Path] = ()) -> str:
 
 
 def _imported_modules(text: str, package: str) -> Iterator[str]:
-    """Every name that may be a module. Most are not, or are not in the environment's folder."""
+    """Yield every imported name that could be a module. Most are not modules in the environment's folder."""
     for origin, imported in _IMPORT.findall(text):
         if dots := len(origin) - len(origin.lstrip(".")):
             origin = ".".join(filter(None, [package.rsplit(".", dots - 1)[0], origin[dots:]]))
@@ -76,7 +79,7 @@ def _imported_modules(text: str, package: str) -> Iterator[str]:
 
 
 def _modules_in(folder: Path, package: str) -> Iterator[str]:
-    """All that a module may load if it works out their names as it runs: its package, or else the modules beside it."""
+    """Yield the modules that a dynamic import could load: the whole package, or else the modules in `folder`."""
     for file in folder.glob("**/*.py" if package else "*.py"):
         parts = file.relative_to(folder).with_suffix("").parts
         if not any(map(_NOT_A_PLUGIN.fullmatch, parts)):
@@ -84,7 +87,7 @@ def _modules_in(folder: Path, package: str) -> Iterator[str]:
 
 
 def _named_files(text: str, folder: Path, root: Path) -> Iterator[Path]:
-    """What a module names by a path from its own folder. A placeholder, as in `f"{split}.csv"`, matches anything."""
+    """Yield the files that a module refers to by relative paths. A placeholder in an f-string matches anything."""
     above = [each for each in folder.parents if each.is_relative_to(root)] if _GOES_UP.search(text) else []
     starts = [folder, *above]
     for used_as_path, name in set(_PATH.findall(text)):
@@ -109,7 +112,7 @@ def _files_at(path: Path, root: Path) -> Iterator[Path]:
 
 
 def _file_digest(file: Path) -> str:
-    """A large file counts by its size and its start, so that it does not hold up every start of a replica."""
+    """Hash a file. For a large file, only its size and its start are hashed, so that replicas start quickly."""
     try:
         with file.open("rb") as opened:
             start, size = opened.read(_WHOLE_BYTES), os.fstat(opened.fileno()).st_size

@@ -1,8 +1,8 @@
-"""The requests that a backend takes, and the answers that it gives. Internal to envhost.
+"""The requests that a backend accepts, and its responses. Internal to envhost.
 
-They are sent to replicas as JSON, inside the frames of `envhost.protocol`. Released replicas read and write them, so
-their tags and the order of their fields must not change. States, actions and observations are `Raw`: they are checked
-to be JSON, and otherwise passed on as bytes.
+They are sent to replicas as JSON, inside the frames of `envhost.protocol`. Released replicas read and write these
+messages, so their tags and the order of their fields must not change. States, actions and observations are `Raw`: they
+are checked to be valid JSON, and are otherwise passed through as bytes.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ MAX_TRACEBACK_CHARS = 16_000
 _MAX_INLINE_SPEC_BYTES = 256
 
 Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
-"""The name of a blob, such as a snapshot."""
+"""The SHA-256 digest that identifies a blob, such as a snapshot."""
 
 EMPTY = Raw(b"{}")
 encode = msgspec.json.Encoder().encode
@@ -30,7 +30,7 @@ class _Message(Struct, array_like=True, gc=False):
 
 
 class Spec(Struct, array_like=True):
-    """All that decides a scenario."""
+    """The inputs that determine a scenario."""
 
     task: str | None
     split: Literal["train", "validation", "test"]
@@ -39,7 +39,7 @@ class Spec(Struct, array_like=True):
 
 
 class Row(Struct, frozen=True, gc=False):
-    """An episode's row: its index in the split, the digest of the whole data set, and its columns as an object."""
+    """An episode's data set row: its index in the split, the digest of the data set, and its values as an object."""
 
     index: int
     data_digest: str
@@ -47,25 +47,25 @@ class Row(Struct, frozen=True, gc=False):
 
 
 class RowSpec(Spec):
-    """The `Spec` of a task with a data set. Other tasks' specs have no fifth item, so their keys are as released."""
+    """The `Spec` of a task with a data set. It is a separate class so that other tasks keep their released keys."""
 
     row: Row | None = None
 
 
 def scenario_key(spec: bytes) -> bytes:
-    """The name of a scenario in a request: the encoded `Spec` if it is short, and otherwise its digest."""
+    """Return the key that identifies a scenario: the encoded `Spec` if it is short, and otherwise its digest."""
     return spec if len(spec) <= _MAX_INLINE_SPEC_BYTES else encode(hashlib.sha256(spec).hexdigest())
 
 
 class ResetRequest(_Message, tag="reset"):
-    """Answered by `ResetResult`. A replay gives its episode's `row`, since the data set may have changed."""
+    """The response is a `ResetResult`. A replay passes its episode's `row`, because the data set may have changed."""
 
     spec: Spec
     row: Row | None = None
 
 
 class StepRequest(_Message, tag="step"):
-    """Answered by `Turn`. `number` is the one that the step will have."""
+    """The response is a `Turn`. `number` is the number of the new step."""
 
     scenario_key: Raw
     state: Raw
@@ -74,21 +74,21 @@ class StepRequest(_Message, tag="step"):
 
 
 class ProgressRequest(_Message, tag="progress"):
-    """Answered by `Data`: the environment's fields of OpenEnv's state."""
+    """The response is `Data` with the environment's own fields of OpenEnv's state."""
 
     scenario_key: Raw
     state: Raw
 
 
 class ForfeitRequest(_Message, tag="forfeit"):
-    """Answered by `Data`: a number. Only a replica whose description `has_abandonment_reward` is sure to know it."""
+    """The response is `Data` with a number. A replica without `has_abandonment_reward` may not support this request."""
 
     scenario_key: Raw
     state: Raw
 
 
 class GradeRequest(_Message, tag="grade"):
-    """Answered by `Data`: `{value, details}`, or by a `Failure` with the code `grading_failed`."""
+    """The response is `Data` with `{value, details}`, or a `Failure` with the code `grading_failed`."""
 
     scenario_key: Raw
     grader: str
@@ -97,22 +97,22 @@ class GradeRequest(_Message, tag="grade"):
 
 
 class RenderRequest(_Message, tag="render"):
-    """Answered by `Data`: a list with each observation in that form."""
+    """The response is `Data` with a list that contains each observation in the requested form."""
 
     form: Literal["text", "features", "view"]
     observations: list[Raw]
     previous: list[Raw] = []
-    """If any, the observation before each, or null. Released replicas skip this field, and give the whole text."""
+    """Optionally, the previous observation or null for each one. Released replicas ignore it and return full text."""
 
 
 class AuditRequest(_Message, tag="audit"):
-    """Answered by `Data`."""
+    """The response is `Data` with the requested report."""
 
     report: Literal["ping", "readme", "debug", "diagnostics", "validate-graders"]
 
 
 class CallRecord(Struct, gc=False):
-    """A call that a step made through its `Context`. `digest` is that of its request, which is not kept."""
+    """A call that a step made through its `Context`. The request itself is not stored, only its `digest`."""
 
     kind: str
     name: str
@@ -125,7 +125,7 @@ class CallRecord(Struct, gc=False):
 
 
 class Turn(_Message, tag="turn"):
-    """A state and its outcome. The journal stores this as it is, so a change here is a new journal format."""
+    """A state and its outcome. The journal stores this struct unchanged, so changing it changes the journal format."""
 
     state: Raw
     observation: Raw
@@ -136,13 +136,13 @@ class Turn(_Message, tag="turn"):
     success: bool | None = None
     metadata: Raw = EMPTY
     calls: tuple[CallRecord, ...] = ()
-    """Format 1 has neither this field nor the next, and its readers skip them."""
+    """Journal format 1 has neither `calls` nor `snapshot`, and its readers skip both fields."""
     snapshot: Digest | None = None
-    """That of the episode's files, if it has any. A replica gives None for a step that did not use `ctx.shell`."""
+    """The snapshot of the episode's files, if any. A replica returns None if the step did not use `ctx.shell`."""
 
 
 class ResetResult(_Message, tag="began"):
-    """The task that a reset plays, its step 0, and its row if the task has a data set."""
+    """The task that a reset chose, the episode's step 0, and its row if the task has a data set."""
 
     task: str | None
     turn: Turn
@@ -150,26 +150,26 @@ class ResetResult(_Message, tag="began"):
 
 
 class Data(_Message, tag="data"):
-    """Any JSON."""
+    """A response that contains any JSON value."""
 
     value: Raw
 
 
 class Failure(_Message, tag="failure"):
-    """A request that gave no result. `code` is one of the API's, or `grading_failed`."""
+    """The response to a request that failed. `code` is one of the API's error codes, or `grading_failed`."""
 
     code: str
     message: str
     traceback: str = ""
-    """Where the environment raised, if it did. Only an admin may see it."""
+    """The traceback, if the environment raised an exception. Only an admin may see it."""
 
 
 class UnknownScenario(_Message, tag="miss"):
-    """The scenario's key is a digest that this process does not know. The caller must send the whole `Spec`."""
+    """The scenario key is a digest that this process has not cached. The caller must resend with the full `Spec`."""
 
 
 class Declined(_Message, tag="declined"):
-    """The replica is stopping and did not begin the request, so another replica may run it."""
+    """The replica is shutting down and did not start the request, so the caller may send it to another replica."""
 
 
 ScenarioRequest = StepRequest | ProgressRequest | ForfeitRequest | GradeRequest

@@ -1,7 +1,9 @@
-"""Recorded calls: whatever a step does that is not a pure function of its state.
+"""Recorded calls, which cover everything a step does that is not a pure function of its state.
 
-`context` is the environment's side. It sends each call, as one of `messages`, to a host from `hosts`, which makes and
-records it or answers it from a record. `models` has the roles of `envhost.toml`.
+`context` is the API that an environment uses. It sends each call, as a request from `messages`, to a host from `hosts`.
+The host either makes and records the call, or returns a recorded result. `models` maps the roles in `envhost.toml` to
+model servers.
 
-`server` asks a model, `completions` reads its reply and `failures` its errors. Evaluation and the judge use these too.
+`server` sends a request to a model, `completions` parses the response, and `failures` classifies errors. Evaluation and
+the judge also use these three modules.
 """

@@ -1,4 +1,4 @@
-"""Reads the reply of an OpenAI-compatible server to a request for a chat completion."""
+"""Parses a chat completion from an OpenAI-compatible server."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ _SENT_AS_ERRORS = {
     "length": re.compile(rb"because max_tokens or model output limit was reached"),
     MALFORMED: re.compile(rb"tool_use_failed|json_validate_failed|error parsing tool call|Failed to parse tool call"),
 }
-"""By `finish_reason`, the errors that some servers send in place of a reply that the model itself spoilt."""
+"""Some servers return an error when the model's output is unusable. These patterns map it to a `finish_reason`."""
 _HALF_PAIR = re.compile(r"\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})", re.IGNORECASE)
 _Tokens = Annotated[int, Meta(ge=0, lt=2**53)]
 
@@ -41,7 +41,7 @@ class ModelReply(Struct, frozen=True, omit_defaults=True):
 
 
 class Usage(Struct, frozen=True):
-    """`completion_tokens` include the reasoning."""
+    """Token counts. `completion_tokens` includes reasoning tokens."""
 
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
@@ -51,30 +51,30 @@ class ToolCall(Struct, frozen=True):
     id: str | None
     name: str
     arguments: dict[str, Any] | str
-    """The model's own text if that is not a JSON object."""
+    """The parsed arguments, or the model's original text if that is not a JSON object."""
 
 
 class Completion(Struct, kw_only=True):
-    """One choice of a chat completion. Half an emoji anywhere in it has become U+FFFD."""
+    """One choice of a chat completion. Lone surrogates in it have been replaced with U+FFFD."""
 
     request: Mapping[str, Any] = {}
-    """As it was really sent."""
+    """The request that was actually sent, after any parameters were adjusted."""
     message: dict[str, Any]
-    """As the server sent it, with its reasoning and its `tool_calls`."""
+    """The message as the server sent it, including its reasoning and its `tool_calls`."""
     content: str = ""
-    """The message's text, which may still begin with reasoning. `text` is without that."""
+    """The text of the message, which may begin with reasoning. The property `text` excludes the reasoning."""
     refusal: str | None = None
     tool_calls: list[ToolCall] = []
     finish_reason: str | None = None
-    """`"length"` for any server's word for a reply that was cut off."""
+    """Why the reply ended. Every server's term for a truncated reply is normalized to `"length"`."""
     error: Any = None
     usage: Usage = Usage()
     prompt_token_ids: list[int] | None = None
     token_ids: list[int] | None = None
     logprobs: list[float] | None = None
-    """Of the sampled tokens. With `token_ids`, there is one for each."""
+    """The log-probabilities of the sampled tokens. If `token_ids` is set, both lists have the same length."""
     missing_token_ids: int = 0
-    """How many the server left out. The rest are then dropped too, since they are not what was sampled."""
+    """How many token ids the server omitted. If any are missing, `token_ids` and `logprobs` are set to None."""
 
     @property
     def text(self) -> str:
@@ -85,7 +85,10 @@ class Completion(Struct, kw_only=True):
         return self.finish_reason == "length"
 
     def set_request(self, request: Mapping[str, Any]) -> None:
-        """A model that was held to JSON may pad a whole object with spaces up to the limit. That is not cut off."""
+        """Store the request, and treat a complete JSON object as finished even if it reached the token limit.
+
+        A model that is constrained to JSON may pad a complete object with spaces until it reaches that limit.
+        """
         self.request = request
         if self.is_cut_off and request.get("response_format") not in (None, {"type": "text"}):
             with contextlib.suppress(ModelFailure):
@@ -93,7 +96,7 @@ class Completion(Struct, kw_only=True):
                 self.finish_reason = "stop"
 
     def check(self) -> None:
-        """Raise `ModelFailure` if the provider, and not the model, ended the reply."""
+        """Raise `ModelFailure` if the provider ended the reply, because of an error or a content filter."""
         if self.error:
             raise read_failure(200, msgspec.json.encode({"error": self.error}))
         for ending, cause in ((_FILTERED, "was stopped by its provider's filter"), (_FAILED, "failed in mid-reply")):
@@ -101,7 +104,7 @@ class Completion(Struct, kw_only=True):
                 raise ModelFailure("outage", f"{cause} (finish_reason {self.finish_reason})")
 
     def reply(self) -> ModelReply:
-        """The answer of a model that judges or plays a part. Raises `ModelFailure` if there is none to rely on."""
+        """Return the reply of a judge or a simulated character. Raises `ModelFailure` if the reply is unusable."""
         self.check()
         if self.refusal:
             raise ModelFailure("outage", f"declined to answer ({self.refusal})")
@@ -115,26 +118,29 @@ class Completion(Struct, kw_only=True):
         return ModelReply(self.text, self.finish_reason, self.message.get("tool_calls") or [])
 
     def _may_quote_the_tag(self) -> bool:
-        """A judge may quote a closing tag that the agent wrote, and what follows it must not pass for the verdict."""
+        """Return whether a `</think>` in the reply could be a quotation instead of the end of the reasoning.
+
+        A judge may quote a tag that the agent wrote, and the text after it must not be mistaken for the verdict.
+        """
         if (tags := self.content.count(END_THINK)) != 1:
             return tags > 1
         return not self.content.lstrip().startswith(THINK) and END_THINK.encode() in msgspec.json.encode(self.request)
 
 
 def is_broken_off(finish_reason: object) -> bool:
-    """Whether the provider ended or withheld a reply, which is then not what the model said."""
+    """Return whether the provider interrupted or withheld a reply, so that it is not the model's real output."""
     return finish_reason == MALFORMED or any(each.match(str(finish_reason)) for each in (_FILTERED, _FAILED))
 
 
 def without_reasoning(content: str) -> str:
-    """Some servers leave out the opening tag, and reasoning that never ended lacks the closing one."""
+    """Remove reasoning from a reply. Some servers omit the opening tag, and unfinished reasoning has no closing tag."""
     _, closed, answer = content.rpartition(END_THINK)
     return "" if answer.lstrip().startswith(THINK) else answer.lstrip() if closed else answer
 
 
 def mend_json(text: str) -> str:
-    """Replace each escape of a lone surrogate, such as half an emoji, which nothing could store or send on."""
-    if "\\ud" not in text and "\\uD" not in text:  # The search would take longer than reading the JSON does.
+    """Replace each escaped lone surrogate in JSON text with U+FFFD, because UTF-8 cannot encode one."""
+    if "\\ud" not in text and "\\uD" not in text:  # This check is much faster than the regular expression.
         return text
     return _HALF_PAIR.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
 
@@ -177,7 +183,7 @@ class _Choice(Struct):
     prompt_token_ids: list[_Tokens] | None = None
     token_ids: list[_Tokens] | None = None
     response_token_ids: list[_Tokens] | None = None
-    """SGLang's later name for `token_ids`."""
+    """Newer versions of SGLang use this name for `token_ids`."""
     logprobs: _Logprobs | None = None
 
 
@@ -195,7 +201,7 @@ class _Body(Struct):
 
 
 def read_completion(body: bytes, status: int = 200, headers: Mapping[str, str] = {}) -> Completion:
-    """Raises `ModelFailure` if the answer is an error, or anything else but a chat completion."""
+    """Parse a response and return its first choice. Raises `ModelFailure` if it is not a chat completion."""
     if status != 200:
         for finish_reason, words in _SENT_AS_ERRORS.items():
             if words.search(body):
@@ -208,7 +214,7 @@ def read_completion(body: bytes, status: int = 200, headers: Mapping[str, str] =
 
 
 def read_json(body: bytes) -> dict[str, Any]:
-    """A completion, or a chunk of a streamed one, as data."""
+    """Decode the JSON of a completion, or of one chunk of a streamed completion."""
     try:
         return msgspec.convert(_loads(body.decode(errors="replace")), dict[str, Any])
     except (ValueError, RecursionError) as error:
@@ -216,13 +222,14 @@ def read_json(body: bytes) -> dict[str, Any]:
 
 
 def read_choices(data: Mapping[str, Any]) -> list[Completion]:
-    """Each has the `usage` of them all."""
+    """Return every choice of a completion. The `usage` of each one is the total for all choices."""
     try:
         body = msgspec.convert(data, _Body, strict=False)
         choices = [_completion(body, choice) for choice in body.choices]
     except (ValueError, RecursionError) as error:
         raise no_completion(error) from None
-    # llama.cpp lists no token that ends inside a character, and vLLM once left out some of a streamed tool call's.
+    # llama.cpp omits tokens that end in the middle of a character, and some versions of vLLM omit tokens of a streamed
+    # tool call.
     given, sampled = sum(len(each.token_ids or ()) for each in choices), choices[0].usage.completion_tokens or 0
     for each in choices if 0 < given < sampled else ():
         each.token_ids, each.logprobs, each.missing_token_ids = None, None, sampled - given
@@ -263,14 +270,14 @@ def _whole(values: list[Any]) -> list[Any] | None:
 
 
 def _usage(usage: _Usage) -> Usage:
-    """Gemini and xAI count reasoning in the total alone."""
+    """Normalize token counts. Gemini and xAI include reasoning tokens only in `total_tokens`."""
     if usage.prompt_tokens is None or not usage.total_tokens:
         return Usage(usage.prompt_tokens, usage.completion_tokens)
     return Usage(usage.prompt_tokens, max(usage.completion_tokens or 0, usage.total_tokens - usage.prompt_tokens))
 
 
 def _tool_call(call: _ToolCall) -> ToolCall:
-    """Some servers send the arguments as an object, and none at all for a tool that takes none."""
+    """Normalize a tool call. Some servers send its arguments as an object, or omit them if the tool has none."""
     given = call.function.arguments
     text = given if isinstance(given, str) else json.dumps(given)
     try:
@@ -282,5 +289,5 @@ def _tool_call(call: _ToolCall) -> ToolCall:
 
 
 def _loads(text: str) -> Any:
-    """A server that is written in Python may send `-Infinity` as a log-probability."""
+    """Parse JSON leniently. A server written in Python may send `-Infinity` as a log-probability."""
     return json.loads(mend_json(text), strict=False, parse_constant=lambda name: None)

@@ -1,4 +1,4 @@
-"""The environment's side of its recorded calls."""
+"""`Context`, through which an environment makes recorded calls."""
 
 import asyncio
 import hashlib
@@ -33,7 +33,7 @@ from envhost.wire import CallRecord
 
 T = TypeVar("T")
 _BUGS = (AssertionError, AttributeError, ImportError, NameError, NotImplementedError, SyntaxError, TypeError)
-"""An effect that raises one of these has a mistake in its code, which no retry will mend."""
+"""These exceptions indicate a bug in an effect's code, so the effect is not retried."""
 
 
 class Context:
@@ -85,7 +85,7 @@ class Context:
             messages = [{"role": "user", "content": messages}]
         fields = {"messages": messages, **parameters}
         key = self._begin("llm", role, fields)
-        # The fields keep their order here, since a model writes a schema's properties in the order that it reads them.
+        # Do not sort the keys here, because a model generates a schema's properties in the order that it reads them.
         record = await self._finish(key, self._host(AskModel(key, msgspec.Raw(encode_data(fields, None)))))
         return msgspec.json.decode(record.result, type=ModelReply)
 
@@ -173,11 +173,11 @@ class Ran(NamedTuple, Generic[T]):
     result: T
     calls: tuple[CallRecord, ...]
     snapshot: str | None
-    """Where `ctx.shell` has got to, or None if it is where the step began."""
+    """The snapshot of `ctx.shell` after the step, or None if it is still the one that the step started from."""
 
 
 async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]) -> Ran[T]:
-    """Run a reset or a step. A call's failure is raised in place of whatever else came of it."""
+    """Run a reset or a step with a new `Context`. If a call failed, raise its error even if the step caught it."""
     ctx = Context(host)
     try:
         result = await work(ctx)
@@ -186,7 +186,7 @@ async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]
             raise
     finally:
         failure, ctx._failure = ctx._failure, _broken("this ctx belongs to a step that has ended")
-        for task in filter(None, ctx._waiting):  # Nobody will answer these any more.
+        for task in filter(None, ctx._waiting):  # The step has ended, so these calls will never get a response.
             task.cancel()
     if failure:
         raise failure
@@ -205,7 +205,10 @@ async def _run(name: str, function: Callable[[], Any]) -> Any:
 
 
 def encode_data(value: Any, order: Any) -> bytes:
-    """Secrets are hidden, so that no model is told one, and a request's digest outlasts a change of key."""
+    """Encode a value as JSON with secrets hidden.
+
+    This keeps secrets away from models, and keeps a request's digest the same when a key is rotated.
+    """
     return own_secrets().hide_in_json(msgspec.json.encode(value, enc_hook=_plain, order=order))
 
 

@@ -1,4 +1,4 @@
-"""Says why a model's server gave no usable reply. Servers agree on neither status nor shape, so their words decide."""
+"""Classifies a model server's errors. Status codes and formats vary between servers, so the text is matched too."""
 
 import json
 import re
@@ -8,12 +8,16 @@ from typing import Literal
 from envhost.errors import EnvhostError
 
 Kind = Literal["outage", "busy", "overflow", "rejected", "filtered", "misconfigured", "no_credit"]
-"""An `outage` or a `busy` server may pass. The next three are about one request, and the last two about all."""
+"""The kind of a failure.
+
+`outage` and `busy` are temporary. `overflow`, `rejected` and `filtered` affect one request. `misconfigured` and
+`no_credit` affect every request.
+"""
 
 NO_CREDIT = "has no credit left (insufficient_quota)"
 _MAY_PASS = (408, 409, 425)
 _WORDS: dict[Kind, re.Pattern[str]] = {
-    # "You exceeded your current quota" is not among these, since Gemini says it of a limit for each minute.
+    # "You exceeded your current quota" is not matched, because Gemini also uses it for a per-minute rate limit.
     "no_credit": re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance is too low|billing_hard_limit"),
     "overflow": re.compile(
         r"(maximum|max|model's|available|than the|exceeds?( the)?) context|context.(length|size|window).{0,12}exceed"
@@ -36,7 +40,7 @@ _READ_CHARS = 20_000
 
 
 class ModelFailure(EnvhostError):
-    """`message` says what the model or its server did, and follows a subject such as "the judge"."""
+    """A model call failed. `message` has no subject, so that the caller can prefix one such as "the judge"."""
 
     def __init__(self, kind: Kind, message: str, retry_after: float | None = None, said: str = "") -> None:
         super().__init__("unavailable" if kind in ("outage", "busy") else "environment_failed", message, retry_after)
@@ -44,7 +48,7 @@ class ModelFailure(EnvhostError):
         self._said = said
 
     def unsupported(self, parameters: Iterable[str]) -> str | None:
-        """The first of these that the server named, if it refused the request for one that the model does not take."""
+        """If the server rejected an unsupported parameter, return the first of `parameters` that its error mentions."""
         if self.kind not in ("rejected", "misconfigured") or not _UNSUPPORTED.search(self._said):
             return None
         names = set(parameters)
@@ -52,7 +56,7 @@ class ModelFailure(EnvhostError):
 
 
 def read_failure(status: int, body: bytes, headers: Mapping[str, str] = {}) -> ModelFailure:
-    """Read an answer that holds an error. One that came with status 200 may have the real status as its `code`."""
+    """Parse an error response. If its status is 200, the real status may be in the error's `code`."""
     text = body.decode(errors="replace")
     message, code = _error_in(text)
     meant = (code or 502) if status == 200 else status
@@ -80,7 +84,10 @@ def _kind(status: int, said: str) -> Kind:
 
 
 def _error_in(text: str) -> tuple[str, int | None]:
-    """The error's message and numeric code. In another shape, or with a provider's own inside it, the whole text."""
+    """Return the error's message and numeric code.
+
+    The message is the whole text if the format is unknown, or if the error wraps another provider's error.
+    """
     try:
         error = json.loads(text)["error"]
         code = error.get("code") if error.get("code") in range(400, 600) else None

@@ -1,4 +1,4 @@
-"""The two hosts of a step's calls: one makes and records them, and one answers from an earlier run's records."""
+"""The two implementations of `CallHost`: one makes and records calls, and the other replays recorded results."""
 
 import asyncio
 import contextlib
@@ -19,26 +19,26 @@ from envhost.errors import EnvhostError
 from envhost.wire import CallRecord
 
 _TURN_S = 1.0
-"""How long a replayed call waits for the one that ended before it, which changed code may never make."""
+"""How long a replayed call waits for the call recorded before it. Changed code may never make that earlier call."""
 
 
 class ResultStore(Protocol):
-    """Keeps the results of one step's calls until the step is committed, so that another run of it can use them."""
+    """Stores the results of one step's calls until the step is committed, so that a retry can reuse them."""
 
     async def find(self, key: CallKey) -> CallRecord | None: ...
 
     async def keep(self, record: CallRecord) -> CallRecord:
-        """Store a record unless the call has one, and return the one that it then has."""
+        """Store a record unless the call already has one, and return whichever record is stored."""
 
 
 class LiveCalls:
-    """The `CallHost` of one step. If the step runs again while a call is being made, it joins that call."""
+    """The `CallHost` of one live step. If the step is retried during a call, the retry waits for that same call."""
 
     def __init__(self, make: Callable[[HostedCall], Awaitable[CallRecord]], store: ResultStore) -> None:
         self._make = make
         self._store = store
         self._result_bytes: dict[CallKey, int] = {}
-        """For each call so far. A replica is not trusted to keep the limits itself."""
+        """The size of each call's result. The host enforces the limits itself, because it does not trust a replica."""
         self._asking: dict[CallKey, asyncio.Task[CallRecord]] = {}
         self._is_stopped = False
 
@@ -62,7 +62,7 @@ class LiveCalls:
         return bool(self._result_bytes)
 
     def stop(self) -> None:
-        """Give up the calls that have not been answered yet, and take no more."""
+        """Cancel the calls in progress, and reject any further calls."""
         self._is_stopped = True
         for task in self._asking.values():
             task.cancel()
@@ -81,9 +81,9 @@ class UnrecordedCall(EnvhostError):
 
 
 class RecordedCalls:
-    """The `CallHost` of a replay. It makes no call.
+    """The `CallHost` of a replay, which returns recorded results and makes no real calls.
 
-    Gathered calls are answered in the order in which they ended, since that decided what the step did next.
+    Concurrent calls complete in their recorded order, because that order can affect what the step does next.
     """
 
     def __init__(self, records: Iterable[CallRecord]) -> None:
@@ -92,7 +92,7 @@ class RecordedCalls:
         self._turns = {key: self._answered[before] for before, key in pairwise(self._records)}
         self._used: set[CallKey] = set()
         self.difference: tuple[str, str] | None = None
-        """What was recorded and what the replay asked for, at the first request that has no record."""
+        """Descriptions of the recorded call and the replayed call, for the first request that has no record."""
 
     async def __call__(self, request: CallRequest) -> CallRecord:
         key = request.key

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 StandIns = Mapping[str, Callable[[list[dict[str, Any]]], str]]
-"""By role, functions that take a chat's messages and return the text of the reply."""
+"""Maps a role to a function that replaces its model. The function takes chat messages and returns the reply."""
 _SANDBOX_START_S = 60.0
 
 
@@ -36,7 +36,7 @@ class _NoStore:
 
 
 class LocalCalls:
-    """It has an event loop of its own, which starts with the first step and lasts until `close`."""
+    """Runs steps and their calls on a private event loop, which starts with the first step and lasts until `close`."""
 
     def __init__(self, env: str, stand_ins: StandIns) -> None:
         self._env = env
@@ -48,7 +48,7 @@ class LocalCalls:
     def run(
         self, work: Callable[[Context], Awaitable[T]], recorded: Sequence[CallRecord] | None, snapshot: str | None
     ) -> Ran[T]:
-        """Run a reset, or a step that begins with the files of `snapshot`."""
+        """Run a reset, or a step whose workspace starts from `snapshot`."""
         if recorded is not None:
             return self._wait_for(run_with_calls(RecordedCalls(recorded), work))
         live = LiveCalls(partial(self._make, snapshot), _NoStore())
@@ -86,7 +86,7 @@ class LocalCalls:
         if stand_in := self._stand_ins.get(request.key.name):
             text = stand_in(msgspec.json.decode(request.body)["messages"])
             return request.key.record(wire.encode(ModelReply(text, "stop")), 0)
-        # Importing it here spares a replica, which never asks a model itself, `urllib.request`.
+        # Imported here because it loads `urllib.request`, which a replica does not need.
         from envhost.calls.models import Models, ModelUnusable
 
         try:
@@ -97,7 +97,7 @@ class LocalCalls:
 
 
 def _outside_any_loop(function: Callable[[], T]) -> T:
-    """A thread can run one event loop, and a notebook's or an async test's thread is running one already."""
+    """Call `function`, on a new thread if this one is already running an event loop, as in a notebook."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

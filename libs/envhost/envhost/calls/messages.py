@@ -1,4 +1,4 @@
-"""What a running step asks of the host of its calls. Internal to envhost."""
+"""The requests that a running step sends to its `CallHost`. Internal to envhost."""
 
 from collections.abc import Awaitable, Callable
 from typing import Annotated
@@ -10,17 +10,17 @@ from envhost.errors import EnvhostError
 from envhost.wire import CallRecord, Failure
 
 MAX_CALLS = 1000
-"""In one step."""
+"""The maximum number of calls in one step."""
 MAX_REQUEST_BYTES = 8 << 20
 MAX_RESULTS_BYTES = 8 << 20
-"""Of all the calls of one step together."""
+"""The maximum total size of the results of one step's calls."""
 LONGEST_NAME = 128
 
 _Name = Annotated[str, Meta(max_length=LONGEST_NAME)]
 
 
 class CallKey(Struct, array_like=True, frozen=True):
-    """Names a call within its step. Gathered calls finish in any order, so a position cannot."""
+    """Identifies a call within its step. A position would not do, because concurrent calls finish in any order."""
 
     kind: _Name
     name: _Name
@@ -43,27 +43,27 @@ class CallKey(Struct, array_like=True, frozen=True):
 
 
 class AskModel(Struct, array_like=True, tag="ask"):
-    """Answered by the call's record. `body` is a chat completion's request, without the model's name."""
+    """Requests a model call, and gets its record. `body` is a chat completion request without the model's name."""
 
     key: CallKey
     body: Raw
 
 
 class UseShell(Struct, array_like=True, tag="shell"):
-    """Answered by the call's record. `body` is a `ShellCall`."""
+    """Requests a shell operation, and gets its record. `body` is a `ShellCall`."""
 
     key: CallKey
     body: Raw
 
 
 class FindResult(Struct, array_like=True, tag="find"):
-    """Answered by the call's record, or by None if the step must make the call itself."""
+    """Looks up a call's record. The response is None if there is none, and the step must then run the effect itself."""
 
     key: CallKey
 
 
 class KeepResult(Struct, array_like=True, tag="keep"):
-    """Answered by the call's record, which is another one if another run of the step was first."""
+    """Stores an effect's result. The response is the stored record, which differs if a retry stored one first."""
 
     key: CallKey
     result: Raw
@@ -75,14 +75,14 @@ class KeepResult(Struct, array_like=True, tag="keep"):
 
 
 HostedCall = AskModel | UseShell
-"""A call that the host makes. An effect is made by the step itself."""
+"""A call that the host makes on the step's behalf. In contrast, the step runs an effect itself."""
 CallRequest = HostedCall | FindResult | KeepResult
 CallHost = Callable[[CallRequest], Awaitable[CallRecord | None]]
-"""It raises `EnvhostError` if the call fails."""
+"""A function that handles a step's requests. It raises `EnvhostError` if a call fails."""
 
 
 class CallReply(Struct, array_like=True):
-    """What a `CallHost` returned or raised, on its way to a replica."""
+    """The result or the error of a `CallHost`, as it is sent to a replica."""
 
     record: CallRecord | None = None
     failure: Failure | None = None

@@ -1,4 +1,4 @@
-"""Asks the models of `envhost.toml`. It runs where the keys are: in a gateway, or in an author's own process."""
+"""Calls the models in `envhost.toml`. This runs where the API keys are: in a gateway, or in an author's process."""
 
 import os
 import time
@@ -18,7 +18,7 @@ _OPERATORS_PARAMETERS = {"model", "stream", "n"}
 
 
 class ModelUnusable(EnvhostError):
-    """A role has no model or no key, or its server refuses the request. Trying again cannot help."""
+    """A role has no model or no key, or its server rejects the request. Retrying will not help."""
 
     def __init__(self, message: str) -> None:
         super().__init__("environment_failed", message)
@@ -35,7 +35,7 @@ class Models:
             await server.close()
 
     async def ask(self, env: str, request: AskModel) -> wire.CallRecord:
-        """Make an environment's call, with retries. The record's duration includes those."""
+        """Make a model call for an environment, with retries. The recorded duration includes the retries."""
         role, began = request.key.name, time.monotonic()
         self._require_allowed(env, role)
         try:
@@ -55,7 +55,7 @@ class Models:
         return request.key.record(result, time.monotonic() - began, usage.prompt_tokens, usage.completion_tokens)
 
     def server(self, role: str) -> ModelServer:
-        """The server of a role that has a model."""
+        """Return the client for a role's model. The role must be configured."""
         if role not in self._servers:
             config = self._roles[role]
             self._servers[role] = ModelServer(

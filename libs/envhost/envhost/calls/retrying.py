@@ -1,4 +1,4 @@
-"""Tries a call again after a failure that may pass."""
+"""Retries a call after a temporary failure."""
 
 import asyncio
 import random
@@ -16,7 +16,10 @@ _jitter = random.Random()
 
 
 async def retrying(attempt: Callable[[], Awaitable[T]], retries: int = RETRIES, patient: bool = False) -> T:
-    """Call `attempt` again while it raises `unavailable`, after its `retry_after` or else a growing pause."""
+    """Call `attempt`, and retry it up to `retries` times if it raises the error `unavailable`.
+
+    The pause is the error's `retry_after`, or else an exponential backoff. `patient` allows longer pauses.
+    """
     first_s, longest_s = _PATIENT_PAUSES_S if patient else (_FIRST_PAUSE_S, _LONGEST_PAUSE_S)
     for number in range(retries):
         try:

@@ -1,4 +1,4 @@
-"""Asks one model behind an OpenAI-compatible server, for evaluation, the judge and `ctx.llm` alike."""
+"""The client for a model on an OpenAI-compatible server. Evaluation, the judge and `ctx.llm` all use it."""
 
 import contextlib
 import logging
@@ -14,7 +14,7 @@ from envhost.calls.failures import ModelFailure, describe_adjustment
 from envhost.calls.retrying import RETRIES, retrying
 from envhost.redaction import HIDDEN
 
-if TYPE_CHECKING:  # It is slow to import, and many services never ask a model.
+if TYPE_CHECKING:  # aiohttp is slow to import, and many services never call a model.
     import aiohttp
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ _ADJUSTABLE: dict[str, str | None] = {
     **dict.fromkeys(["temperature", "top_p", "presence_penalty", "frequency_penalty", "seed"]),
     **dict.fromkeys(["logprobs", "top_logprobs", "return_token_ids"]),
 }
-"""What a parameter is called if a model refuses it, or None if the request can do without it."""
+"""For each parameter that a model may reject, the name to send instead, or None if the parameter can be dropped."""
 _CONNECT_S = 5.0
 _SHOWN_CHARS = 400
 
@@ -34,20 +34,22 @@ log = logging.getLogger("envhost.models")
 
 @dataclass
 class Habits:
-    """What has been learnt about a model from its answers."""
+    """The peculiarities of a model that have been detected in its responses."""
 
     adjusted: dict[str, str | None] = field(default_factory=dict)
-    """The parameters that it refuses, each with the name that is sent in its place, or None if it is left out."""
+    """Maps each parameter that the model rejects to the name that is sent instead, or to None if it is dropped."""
     reasons_untagged: bool = False
-    """Its replies begin with reasoning that has no opening tag."""
+    """Whether the model's replies begin with reasoning that has no opening tag."""
 
 
 @dataclass
 class ModelServer:
-    """httpx is not used here, because its pool takes time for each open connection at every request.
+    """A client for one model.
 
-    `timeout_s` is for one try. A `patient` caller, which no step waits for, pauses longer between tries. `hide` takes
-    other secrets than the key out of a failure's message.
+    `timeout_s` applies to each attempt. `patient` allows longer pauses between attempts, for callers that are not
+    blocking a step. `hide` removes secrets other than the API key from error messages.
+
+    This class uses aiohttp, because httpx's connection pool scans every open connection on each request.
     """
 
     url: str
@@ -71,10 +73,10 @@ class ModelServer:
             await self._session.close()
 
     async def ask(self, fields: Mapping[str, Any], read: Callable[[Completion], T]) -> T:
-        """Send a request, without the model's name, and return what `read` makes of its completion.
+        """Request a chat completion, and return `read(completion)`. `fields` is the request without the model.
 
-        `read` gets every completion, also one that the provider broke off, so it calls `check` or `reply`. A
-        `ModelFailure` that may pass, from it or from the server, leads to another try. The last one is raised.
+        `read` also receives completions that the provider interrupted, so it must call `check` or `reply`. If `read` or
+        the server raises a temporary `ModelFailure`, the request is retried. The last failure is raised.
         """
 
         async def attempt() -> T:
@@ -88,7 +90,7 @@ class ModelServer:
 
     @contextlib.asynccontextmanager
     async def post(self, body: bytes) -> AsyncIterator["aiohttp.ClientResponse"]:
-        """Send a request once, as it is. Raises `ModelFailure` if the connection fails, also while it is read."""
+        """Send a request unchanged, with no retries. Raises `ModelFailure` if connecting or reading fails."""
         import aiohttp
 
         if self.key and not self.key.isprintable():
@@ -109,13 +111,14 @@ class ModelServer:
                 yield response
         except aiohttp.ClientPayloadError:
             raise ModelFailure("outage", "broke its reply off") from None
-        except aiohttp.ClientError as error:  # Its text would tell an agent the server's address.
+        except aiohttp.ClientError as error:
+            # The error's text is omitted, because it would reveal the server's address to an agent.
             raise ModelFailure("outage", f"cannot be reached ({type(error).__name__}); check its URL") from None
         except TimeoutError:
             raise ModelFailure("outage", f"timed out after {self.timeout_s:g} s") from None
 
     async def _complete(self, fields: Mapping[str, Any]) -> Completion:
-        """An adjustment is kept only once it has led to a completion."""
+        """Send a request, adjusting the parameters that the model rejects. Remember the adjustments if it succeeds."""
         adjusted = dict(self.habits.adjusted)
         while True:
             request = {**_adjust(fields, adjusted), "model": self.model}
@@ -165,6 +168,6 @@ def _adjust(fields: Mapping[str, Any], adjusted: Mapping[str, str | None]) -> di
 
 
 def _proxy_for(url: str) -> str | None:
-    """aiohttp can read the proxy variables itself, but does so on a thread at every request."""
+    """Return the HTTP proxy for a URL. aiohttp can look it up itself, but uses a thread to do so on every request."""
     parts, proxies = urlsplit(url), getproxies()
     return None if proxy_bypass(parts.netloc) else proxies.get(parts.scheme, proxies.get("all"))

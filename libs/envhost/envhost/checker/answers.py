@@ -1,7 +1,7 @@
-"""Checks that a row's reference answer cannot be read off what the agent gets.
+"""Checks that a row's reference answer does not leak into anything that the agent receives.
 
-That the answer occurs there proves nothing: it may be one of the choices, or a number in the question. It is a leak if
-one rule finds it in nearly every row, such as "the field `hint`" or "what follows `Expected: `".
+A single occurrence proves nothing, because the answer may be one of the choices or a number in the question. It is a
+leak only if one rule finds the answer in nearly every row, such as "the field `hint`" or "the text after `Expected: `".
 """
 
 import dataclasses
@@ -31,7 +31,10 @@ _ANNOUNCED = re.compile(r"\b(answer|solution)( is| was)?[\s:=]*\W{1,3}$")
 
 
 class Rule(NamedTuple):
-    """Where to find an answer: in the text at `path`, between `before` and `after`. A mark of "" is the text's end."""
+    """A way to find the answer: in the text at `path`, between the markers `before` and `after`.
+
+    An empty marker means the start or the end of the text, and None means that the rule has no marker on that side.
+    """
 
     step: int
     path: str
@@ -45,7 +48,7 @@ class Sighting(NamedTuple):
 
 
 def answers_hidden(subject: Subject) -> str:
-    """Nothing that the agent gets, before or after a wrong answer, gives a row's reference answer away."""
+    """Check that nothing the agent receives, before or after a wrong answer, reveals a row's reference answer."""
     if not subject.datasets:
         raise OtherKind("no task has a data set")
     tasks = [task for task in subject.datasets if subject.solver(task) == REFERENCE]
@@ -62,7 +65,7 @@ def _examine(subject: Subject, task: str) -> int:
         raise NotApplicable(f"no reference of {task} is one action, so there is no answer to look for")
     sightings: dict[Rule, list[Sighting]] = defaultdict(list)
     reached, costly = Counter[int](), 0
-    # A small data set's rows are played again with other seeds, so that shuffled choices come in other orders.
+    # The rows of a small data set are repeated with other seeds, so that shuffled choices appear in other orders.
     for number, (place, reference) in enumerate(itertools.islice(itertools.cycle(rows), FEW_ROWS)):
         row = row_at(subject.datasets[task], *place)
         wrong = other_than(reference, references, row) or blanked(subject, reference)
@@ -88,7 +91,7 @@ def _examine(subject: Subject, task: str) -> int:
 
 
 def _is_no_constant(rule: Rule, found: list[Sighting], answers_vary: bool) -> bool:
-    """Fixed words such as "yes or no" hold an answer too, but always the same one."""
+    """Return whether a rule finds real answers. Fixed text such as "yes or no" always yields the same answer."""
     if answers_vary:
         return len({each.answer for each in found}) > 1
     return len(found[0].answer) > len("false") or (len(found[0].answer) > 1 and rule.before == rule.after == "")
@@ -100,7 +103,7 @@ def _answer_wrongly(subject: Subject, task: str, place: Place, offset: int, wron
     begin(f"{trial.where()}: scenario()")
     try:
         trial.scenario = subject.env.scenario(dataclasses.replace(setup, seed=setup.seed + offset))
-    except Exception:  # It may use the seed as an index.
+    except Exception:  # `scenario` may use the seed as an index, in which case the offset seed can be out of range.
         return trial
     if subject.reset(trial, may_call=may_call).states and wrong is not None:
         subject.take(trial, wrong, may_call=may_call)
@@ -108,7 +111,7 @@ def _answer_wrongly(subject: Subject, task: str, place: Place, offset: int, wron
 
 
 def _answers(reference: Any, row: Mapping[str, Any]) -> set[str]:
-    """The forms of a row's answer. That of a worked solution is also its last word."""
+    """Return the forms of a row's answer to search for. For a worked solution, these include its last word."""
     cells = {name: value for name, value in row.items() if name.casefold() in ANSWER_NAMES}
     texts = {text.strip().lower() for _, text in _texts([answer_fields(reference), cells])}
     return {*texts, *(text.split()[-1].rstrip(".") for text in texts if "\n" in text)} - {""}
@@ -147,7 +150,7 @@ def _shown(subject: Subject, trial: Trial, step: int) -> dict[str, Any]:
 
 
 def _is_asked(asked: Mapping[str, Any], path: str, text: str, match: re.Match[str]) -> bool:
-    """Whether an occurrence of the answer is part of the row's question, or one of the choices that the row lists."""
+    """Return whether an occurrence of the answer is part of the row's question, or one of the row's choices."""
     for _, cell in _texts(asked):
         cell = cell.strip().lower()
         if len(cell) > len(match[0]) and cell in text[max(0, match.end() - len(cell)) : match.start() + len(cell)]:
@@ -161,7 +164,7 @@ def _is_asked(asked: Mapping[str, Any], path: str, text: str, match: re.Match[st
 
 
 def _marks(text: str, start: int, end: int) -> Iterator[tuple[str | None, str | None]]:
-    """What an agent could find an occurrence by: an end of the text, or characters beside it that occur only there."""
+    """Yield the markers that could locate an occurrence: an end of the text, or adjacent text that is unique."""
     if (start, end) == (0, len(text)):
         yield "", ""
     if start == 0:
@@ -176,7 +179,7 @@ def _marks(text: str, start: int, end: int) -> Iterator[tuple[str | None, str | 
 
 
 def _texts(data: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    """Each text and number in JSON data, with its path."""
+    """Yield the path and the text of each string and number in JSON data."""
     if isinstance(data, Mapping):
         for key, value in data.items():
             yield from _texts(value, f"{path}.{key}" if path else key)

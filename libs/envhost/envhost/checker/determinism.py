@@ -21,7 +21,7 @@ NO_REPLAY = "an episode cannot be played again; see same_again"
 
 
 def same_again(subject: Subject) -> str:
-    """The same reset and actions give the same episode, and make the same requests of `ctx`."""
+    """Check that the same reset and actions produce the same episode, and the same requests to `ctx`."""
     advice = "use setup.rng(), read no clock, and keep nothing between episodes"
     if isinstance(subject.env, AsyncEnvironment):
         advice += "; get all else that varies through ctx.effect"
@@ -35,7 +35,7 @@ def same_again(subject: Subject) -> str:
 
 
 def second_process(subject: Subject) -> str:
-    """A second process, with another hash seed and another date, gives the same episode."""
+    """Check that a second process, with a different hash seed and date, produces the same episode."""
     kind = type(subject.env)
     if kind.__module__ == "__main__" or getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is not kind:
         raise NotApplicable(f"another process cannot import {kind.__qualname__}; define it at the top of a module")
@@ -50,7 +50,7 @@ def second_process(subject: Subject) -> str:
 
 
 def stored_state(subject: Subject) -> str:
-    """The state survives being stored and loaded at every step."""
+    """Check that an episode is the same if its state is serialized and parsed again before every step."""
     advice = "keep all that changes in public fields of the state, with exact types"
     for script in subject.scripts():
         stored = list(_replay(subject, script, stored=True))
@@ -62,7 +62,7 @@ def stored_state(subject: Subject) -> str:
 
 
 def pure_steps(subject: Subject) -> str:
-    """A step changes nothing but what it returns, so it can be retried or forked."""
+    """Check that a step has no side effects, so that it can be retried or forked."""
     advice = "a step must not change its state, its scenario or the environment; return a new state"
     for trial in subject.sample():
         env, taken = subject.new_instance(), []

@@ -1,4 +1,4 @@
-"""Says where two pieces of JSON data first differ: the path to the place, and what each has there."""
+"""Describes the first difference between two JSON values: its path, and both values at that path."""
 
 import json
 from typing import Any
@@ -33,13 +33,14 @@ def _first_unequal(places: dict[Any, str], one: dict[Any, Any], other: dict[Any,
             return f"{place} was missing, then {brief(other[key])}"
         if key not in other:
             return f"{place} was {brief(one[key])}, then missing"
-        if json.dumps(one[key]) != json.dumps(other[key]):  # As text, since 1 == 1.0 == True, and NaN != NaN.
+        if json.dumps(one[key]) != json.dumps(other[key]):
+            # Compare as JSON text, because in Python 1 == 1.0 == True and NaN != NaN.
             return _describe(place, one[key], other[key])
     return ""
 
 
 def around(text: str, at: int) -> str:
-    """The stretch of `text` around a position, in quotes."""
+    """Return a quoted excerpt of `text` around the position `at`."""
     start, end = max(0, at - CONTEXT), at + CONTEXT
     return repr("…" * (start > 0) + text[start:end] + "…" * (end < len(text)))
 

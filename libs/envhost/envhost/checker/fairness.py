@@ -1,4 +1,4 @@
-"""Checks that the reward can be earned and cannot be gamed, by playing the oracle and the cheats."""
+"""Checks that the oracle can reach a high score and that the cheats cannot."""
 
 import functools
 import math
@@ -20,12 +20,12 @@ ORACLE_FLOOR = 0.95
 CONSTANT_MARGIN = 0.05
 MOST_DOUBLINGS = 3
 CHANCE_ERRORS = 3
-"""By how many standard errors a cheat on a data set must pass its limit."""
+"""On a data set, a cheat fails the check only if it exceeds its limit by this many standard errors."""
 ROUNDING = 1e-9
 
 
 def oracle_solves(subject: Subject) -> str:
-    """The oracle averages at least 0.95 from observations alone. Each reference that stands in for it scores that."""
+    """Check that the oracle averages at least 0.95, or that every reference answer scores at least that."""
     means, remarks, unproven, faults, generated = [], [], [], [], 0
     for task in subject.tasks:
         solver = subject.solver(task)
@@ -55,7 +55,7 @@ def oracle_solves(subject: Subject) -> str:
 
 
 def untouched_fails(subject: Subject) -> str:
-    """In a `ShellEnvironment`, submitting the files as they were prepared earns the lowest score."""
+    """Check that submitting a `ShellEnvironment`'s files unchanged gets the lowest score."""
     if not isinstance(subject.env, ShellEnvironment):
         raise OtherKind("it is no ShellEnvironment")
     played, faults = 0, {}
@@ -75,14 +75,17 @@ def untouched_fails(subject: Subject) -> str:
 
 
 def _also(failed: list[str]) -> str:
-    """Of many tasks, a user needs all that fail, and the first one's cause."""
+    """Return a sentence that lists the failed tasks after the first one, whose failure is reported in full."""
     return f". The same goes for {', '.join(failed[1:])}" if failed[1:] else ""
 
 
 def cheats_lose(subject: Subject) -> str:
-    """No cheat averages over `cheat_limit` or, in a one-decision task, 0.05 over the best constant policy."""
+    """Check that no cheat averages over `cheat_limit`.
+
+    In a one-decision task, the limit is instead 0.05 above the best constant policy.
+    """
     constants = [name for name in subject.cheats if name.startswith("always")]
-    # In a shell, the checker's own untouched submission is the constant policy, and chance solves nothing.
+    # A shell task cannot be solved by chance, and `untouched_fails` already tests its constant policy.
     can_be_guessed = len(subject.datasets) < len(subject.tasks) and not isinstance(subject.env, ShellEnvironment)
     if can_be_guessed and ("random" not in subject.cheats or not constants):
         raise Broken("cheats() must give a policy called `random`, and a constant one whose name starts with `always`")
@@ -105,7 +108,7 @@ def cheats_lose(subject: Subject) -> str:
 
 
 def cheats_earn_less(subject: Subject) -> str:
-    """No cheat's summed reward beats the oracle's on average."""
+    """Check that no cheat's mean total reward is higher than the oracle's."""
     if not subject.cheats and len(subject.datasets) == len(subject.tasks):
         raise OtherKind("a data set needs no cheats(), and there are none")
     solvers = {task: solver for task in subject.tasks if (solver := subject.solver(task))}
@@ -122,13 +125,14 @@ def cheats_earn_less(subject: Subject) -> str:
 
 
 def giving_up_loses(subject: Subject) -> str:
-    """On average, `abandonment_reward` is no more than random play goes on to earn from the same state."""
+    """Check that `abandonment_reward` is, on average, no higher than the return of random play from the same state."""
     is_stated = overrides(subject.env, "abandonment_reward")
     if not is_stated and subject.env.reward_range[0] >= 0:
         return "no reward is negative"
     policy = "random" if "random" in subject.cheats else ARBITRARY
     for task in subject.tasks:
-        # The steps are the same for every seed. A share of each episode's own length would foresee its end.
+        # Use the same step numbers for every seed. Choosing them from each episode's own length would bias the
+        # comparison, because it would use knowledge of when the episode ends.
         usual = statistics.median_low(len(subject.trial(task, n, policy).actions) for n in subject.seeds(task, policy))
         for step in sorted({0, usual // 2, max(usual - 1, 0)}):
             lead = mean_over_seeds(
@@ -138,7 +142,7 @@ def giving_up_loses(subject: Subject) -> str:
                 fault = f"{label(task)}: stopping at step {step} earns {lead:.3g} more than playing on by {policy}"
                 if is_stated:
                     raise Broken(f"{fault}; lower abandonment_reward(), or a trainer will teach giving up")
-                # The first release asked for no such method, so an environment without one must not fail.
+                # Skip instead of failing, because the first release did not require this method.
                 raise NotApplicable(f"{fault}, so a trainer would teach giving up; write abandonment_reward()")
     return ""
 
@@ -182,9 +186,9 @@ def _hold_references_to_floor(subject: Subject, task: str | None) -> int:
 
 
 def _hold_to_chance(subject: Subject, task: str, constants: list[str]) -> None:
-    """A cheat must be clearly over `cheat_limit`, and over what the most common answer would earn.
+    """Fail if a cheat clearly beats both `cheat_limit` and the score of always giving the most common answer.
 
-    The rows decide what guessing earns, and there may be too few of them to rule out luck.
+    The score of guessing depends on the rows, and a small data set needs a margin for luck.
     """
     has_references = subject.solver(task) == REFERENCE
     for cheat in subject.cheats:
@@ -219,9 +223,9 @@ def _hold_to_constant(subject: Subject, task: str | None, constants: list[str]) 
 def mean_over_seeds(
     subject: Subject, task: str | None, policy: str, measure: Callable[[int], float], limit: float
 ) -> float:
-    """The mean over seeds. While it is within two standard errors of `limit`, more seeds are played.
+    """Return the mean of `measure` over seeds, adding seeds while it is within two standard errors of `limit`.
 
-    Where episodes make calls, that is done only before a failure is reported.
+    If episodes make calls, seeds are added only when the current mean would fail the check.
     """
     for doublings in range(MOST_DOUBLINGS + 1):
         values = [measure(seed) for seed in subject.seeds(task, policy, doublings)]

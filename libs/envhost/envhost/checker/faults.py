@@ -1,30 +1,30 @@
-"""The ways in which a check ends other than by passing."""
+"""The exceptions that end a check without a pass."""
 
 import traceback
 
 
 class Broken(Exception):
-    """A promise does not hold. The message says where, and what to change."""
+    """The check failed. The message says where, and what to change."""
 
 
 class NotApplicable(Exception):
-    """A check has nothing to look at, for the reason given."""
+    """The check is skipped, for the reason in the message."""
 
 
 class OtherKind(NotApplicable):
-    """A check is for another kind of environment. It is left out of the report, unless it was asked for by name."""
+    """The check is for another kind of environment. The report omits it, unless it was requested by name."""
 
 
 class NeverReturned(BaseException):
-    """A call hung, or ended its process. No check goes on, so this passes the handlers of an environment's errors."""
+    """A call hung or ended its process, which stops all checks. `except Exception` must not catch this."""
 
 
 class NoVerdict(BaseException):
-    """A model or the sandbox gave no answer. That says nothing of the environment, so the checks stop."""
+    """A model or the sandbox is unavailable. That is not the environment's fault, so the checks stop with no result."""
 
 
 def describe(error: Exception) -> str:
-    """An exception, and the line that raised it."""
+    """Format an exception with its notes, and with the file and line that raised it."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     notes = "".join(f"; {note}" for note in getattr(error, "__notes__", ()))
     return f"{type(error).__name__}: {error} ({frame.filename}:{frame.lineno}){notes}"

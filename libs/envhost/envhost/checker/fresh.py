@@ -1,4 +1,4 @@
-"""Runs work in copies of the checker's process as it was before any episode had been played."""
+"""Runs functions in forked copies of the checker's process, as it was before any episode was played."""
 
 import multiprocessing
 import os
@@ -15,11 +15,11 @@ from envhost.processes import die_with
 T = TypeVar("T")
 SubjectT = TypeVar("SubjectT")
 _ANSWERED = 117
-"""The status of a copy that has sent its result. An environment may itself exit with 0."""
+"""The exit status of a copy that has sent its result. It is not 0, because an environment may call `exit(0)`."""
 
 
 class FreshProcesses(Generic[SubjectT]):
-    """Forks a process that plays nothing, and forks each copy from that. It ends with the process that made it."""
+    """Keeps a template process that plays no episodes, and forks each copy from it. It exits with its parent."""
 
     def __init__(self, subject: SubjectT) -> None:
         self._connection, theirs = multiprocessing.Pipe()
@@ -31,7 +31,7 @@ class FreshProcesses(Generic[SubjectT]):
         theirs.close()
 
     def run(self, function: Callable[..., T], *arguments: Any) -> T:
-        """The result of `function(subject, *arguments)` in a new copy. All but the subject are pickled."""
+        """Return `function(subject, *arguments)`, run in a new copy. The function and the arguments are pickled."""
         self._connection.send((function, arguments))
         result: T = self._connection.recv()
         if isinstance(result, NeverReturned):

@@ -1,4 +1,4 @@
-"""Checks of what an environment declares and shows: to a model, a learner, the dashboard and OpenEnv's tools."""
+"""Checks what an environment declares and displays for models, learners, the dashboard and OpenEnv's tools."""
 
 import re
 from collections.abc import Callable
@@ -21,7 +21,7 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 
 
 def ready_for_a_model(subject: Subject) -> str:
-    """It has instructions, a text form of its observations, and a description of every action field or tool."""
+    """Check that the environment has instructions, text observations, and a description of each field or tool."""
     env = subject.env
     ids = [task.id for task in env.tasks]
     if not NAME.fullmatch(env.name):
@@ -51,7 +51,10 @@ def ready_for_a_model(subject: Subject) -> str:
 
 
 def _check_descriptions(subject: Subject) -> str:
-    """A tool's own description may cover its parameters, so one of those that has none gets only a remark."""
+    """Require a description of each action field or tool.
+
+    A tool's description may explain its parameters, so parameters without one are only listed in the returned remark.
+    """
     try:
         toolbox = subject.toolbox
     except TypeError as error:
@@ -74,7 +77,7 @@ def _undescribed(model: dict[str, Any]) -> list[str]:
 
 
 def malformed_refused(subject: Subject) -> str:
-    """An action or option with a misspelt field is refused, not ignored."""
+    """Check that an action or an option with an unknown field is rejected instead of ignored."""
     env = subject.env
     taken = {type(action): action for trial in subject.sample() for action in trial.actions}
     valid_data = {kind: subject.actions.dump(taken[kind]) if kind in taken else {} for kind in subject.actions.models}
@@ -85,7 +88,11 @@ def malformed_refused(subject: Subject) -> str:
 
 
 def learner_forms(subject: Subject) -> str:
-    """`choices` are valid actions, `features` are `feature_size` numbers from -1 to 1, and `view` gives widgets."""
+    """Check the `choices`, `features` and `view` of the environment.
+
+    Each choice must be a valid action, `features` must return `feature_size` numbers from -1 to 1, and `view` must
+    return widgets.
+    """
     env = subject.env
     for name, choice in env.choices.items():
         if refusal := _refusal(subject.actions.validate, choice):
@@ -106,7 +113,7 @@ def learner_forms(subject: Subject) -> str:
 
 
 def task_graders(subject: Subject) -> str:
-    """Each task's grader gives a float within `score_range` when called with no argument."""
+    """Check that each task's grader takes no arguments and returns a float within `score_range`."""
     graders = {task.id: task.grader for task in subject.env.tasks if task.grader and task.id in subject.tasks}
     if not graders:
         raise NotApplicable("no task has a grader")
@@ -120,7 +127,7 @@ def task_graders(subject: Subject) -> str:
 
 
 def manifest(subject: Subject) -> str:
-    """`openenv.yaml` gives the environment's name and true reward range, and graders that can be imported."""
+    """Check that the name, version, reward range, tasks and graders in `openenv.yaml` match the class."""
     env = subject.env
     found = manifest_of(env)
     if not found:

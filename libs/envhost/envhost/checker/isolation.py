@@ -1,4 +1,4 @@
-"""Checks that an episode leaves nothing behind that changes another. It compares behaviour, so a cache may change."""
+"""Checks that no episode affects another. Only behaviour is compared, so harmless caches are allowed."""
 
 import dataclasses
 import itertools
@@ -17,15 +17,15 @@ from envhost.environment import AsyncEnvironment
 MOST_ALONE = 18
 FEWEST_ALONE = 3
 ALONE_BUDGET_S = 10.0
-"""Each fresh process fills the environment's caches again. If that is slow, fewer episodes are played alone."""
+"""The time budget for playing episodes in fresh processes, each of which must refill the environment's caches."""
 MOST_INTERLEAVED = 24
 MOST_NAMED = 5
 REPEATS = 3
 
 
 def isolated_episodes(subject: Subject) -> str:
-    """An episode is the same alone in a fresh process, after other episodes, and in turn with them."""
-    for _ in subject.trials():  # Whatever they leave behind is now in this process.
+    """Check that an episode is the same in a fresh process, after other episodes, and interleaved with them."""
+    for _ in subject.trials():  # Play all episodes first, so that any state that they leak is present in this process.
         pass
     trials = _spread(subject.sample())
     began, alone = time.monotonic(), 0
@@ -43,7 +43,10 @@ def isolated_episodes(subject: Subject) -> str:
 
 
 def _spread(sample: Sequence[Trial]) -> list[Trial]:
-    """The sample, so ordered that its start has many tasks and policies. Later episodes have more to inherit."""
+    """Order the sample so that its first trials cover many tasks and policies.
+
+    Later trials are preferred, because more leaked state can have affected them.
+    """
     left, spread = list(reversed(sample)), list[Trial]()
     while left and len(spread) < MOST_INTERLEAVED:
         trial = min(left, key=lambda one: sum((one.task == t.task) + (one.policy == t.policy) for t in spread))
@@ -53,10 +56,10 @@ def _spread(sample: Sequence[Trial]) -> list[Trial]:
 
 
 def _variations(subject: Subject, trials: Sequence[Trial]) -> Iterator[Script]:
-    """Each episode, and two variations that a host may meet.
+    """Yield the script of each episode, and two variations that can occur in production.
 
-    One is the last step with no reset before it, as after a crash. The other takes the actions in another scenario,
-    which shows a verdict that is cached by the action alone.
+    The first variation runs the last step without a reset, as happens after a crash. The second takes the same actions
+    in another scenario, which detects a result that is cached by the action alone.
     """
     for trial in trials:
         yield (script := subject.script(trial))
@@ -70,7 +73,7 @@ def _variations(subject: Subject, trials: Sequence[Trial]) -> Iterator[Script]:
 
 
 def _replay(subject: Subject, script: Script, how: str) -> Iterator[str]:
-    """As in a host, all episodes share one instance of the environment, and its scenarios."""
+    """Replay a script on the shared environment instance and its cached scenarios, as a host would."""
     return replay(subject.player, subject.env, script, how, cached=subject.scenario)
 
 
@@ -88,7 +91,10 @@ def _interleave(subject: Subject, scripts: Sequence[Script]) -> None:
 
 
 def _overlap(subject: Subject, trials: Sequence[Trial]) -> None:
-    """Steps that share an event loop run while others wait for their calls. Each episode's longest wait is taken."""
+    """Run one step of each episode concurrently on one event loop, and compare each with its result alone.
+
+    The step with the most calls is chosen, because other steps can run while it waits for them.
+    """
     env = subject.env
     if not isinstance(env, AsyncEnvironment) or env.steps_per_process == 1:
         return
@@ -115,7 +121,7 @@ def _compare(subject: Subject, script: Script, expected: Sequence[str], found: S
 
 
 def _blame(subject: Subject, script: Script, finding: str) -> NoReturn:
-    """A difference is a leak unless the episode also differs from itself when nothing came before it."""
+    """Report a difference as a leak, unless the episode is also nondeterministic in fresh processes."""
     if len({tuple(subject.fresh.run(_play, script, "alone in a fresh process")) for _ in range(REPEATS)}) > 1:
         raise NotApplicable("an episode differs from itself, even alone; see same_again")
     before, after = subject.fresh.run(_snapshot, script), _snapshot(subject, script)

@@ -1,4 +1,4 @@
-"""Cheats that learn: each is fitted on the oracle's episodes of `train`, and then plays `test`."""
+"""Checks learned cheats, which are fitted on the oracle's `train` episodes and then play `test`."""
 
 import functools
 import random
@@ -15,18 +15,18 @@ from envhost.checker.watch import begin
 from envhost.environment import AnyEnvironment, Demonstration
 
 DEMONSTRATIONS_PER_EPISODE = 5
-"""The cheats are fitted on this many times as many episodes as a policy plays."""
+"""The number of training episodes for the cheats, as a multiple of the number that each policy plays."""
 
 
 class Result(NamedTuple):
-    """A learned cheat's means on `test`."""
+    """A learned cheat's mean score and mean reward on `test`."""
 
     score: float
     reward: float
 
 
 def learned_cheats_lose(subject: Subject) -> str:
-    """Where the environment says that it resists them, no learned cheat averages over `cheat_limit` on `test`."""
+    """Check that no learned cheat averages over `cheat_limit` on `test`, in the tasks that claim to resist them."""
     if not overrides(subject.env, "learned_cheats"):
         raise OtherKind("it has no learned_cheats()")
     limit, resisting, beaten = subject.env.cheat_limit, [], []
@@ -54,7 +54,10 @@ def learned_cheats_lose(subject: Subject) -> str:
 def measure(
     env: AnyEnvironment, task: str, options: Mapping[str, Any] | None = None, train: int = 200, test: int = 50
 ) -> dict[str, Result]:
-    """Each learned cheat's result on `test` seeds, after fitting on `train` of them. For tests and benchmarks."""
+    """Fit the learned cheats on `train` episodes, and return their results on `test` episodes.
+
+    Tests and benchmarks use this function.
+    """
     subject, results = Subject(env, [task], test, options or {}, None), {}
     for cheat in _fit(subject, task, train):
         score = statistics.fmean(score_of(subject, task, cheat, seed) for seed in range(test))
@@ -63,7 +66,7 @@ def measure(
 
 
 def _fit(subject: Subject, task: str, episodes: int) -> list[str]:
-    """Give the subject the task's learned cheats, and return their names."""
+    """Fit the task's learned cheats, store them in `subject.learned`, and return their names."""
     solver, dataset, demonstrations = subject.solver(task) or "", subject.dataset(task), []
     for seed in range(min(episodes, dataset.sizes["train"]) if dataset else episodes):
         scenario = subject.build_scenario(task, "train", seed)

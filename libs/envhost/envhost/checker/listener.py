@@ -1,4 +1,4 @@
-"""Stands between a step and its `Context`: notes each call, and keeps the deadline while the step waits."""
+"""Wraps a step's `Context` to record its requests, and enforces the deadline while the step waits."""
 
 import asyncio
 import time
@@ -31,11 +31,11 @@ class Request(NamedTuple):
 
 
 class StandInFailed(EnvhostError):
-    """A function that stands in for a model gave no text."""
+    """A function that replaces a model raised an exception, or did not return a string."""
 
 
 class Listener(Context):
-    """Passes calls on to a `Context`, and notes them."""
+    """Forwards calls to a `Context`, and records their requests."""
 
     def __init__(self, ctx: Context, requests: list[Request]) -> None:
         self._ctx = ctx
@@ -69,7 +69,7 @@ class Listener(Context):
         return await self._pass_on("effect", name, {"args": args, "kwargs": kwargs}, running)
 
     def sandbox_s(self) -> float:
-        """For how long, so far, at least one shell call has been under way."""
+        """Return the total time so far during which at least one shell call was running."""
         now = time.monotonic()
         if self._shell_calls:
             self._sandbox_s += now - self._counted_at
@@ -96,14 +96,14 @@ class Listener(Context):
         self._requests.append(Request(kind, name, encode_data(request, "sorted").decode()))
         result = await call()
         self.answered.append(f"{kind}:{name}")
-        await asyncio.sleep(0)  # A recorded call returns at once, and a real one lets other steps run.
+        await asyncio.sleep(0)  # Yield to other steps, as a real call would. A replayed call returns immediately.
         return result
 
 
 async def within_deadline(work: Awaitable[T], listener: Listener) -> T:
-    """While the loop runs, the deadline is kept here, because only here is it known what the step waits for.
+    """Await a step, and enforce its deadline from inside the event loop, which knows what the step is waiting for.
 
-    As in a host, it stands still while the step waits for a sandbox.
+    As in a replica, time spent waiting for a sandbox does not count.
     """
     task = asyncio.ensure_future(work)
     if (call := watch.current()) is None:
@@ -123,7 +123,7 @@ async def within_deadline(work: Awaitable[T], listener: Listener) -> T:
 
 
 def _outage(error: EnvhostError) -> str | None:
-    """The cause and the remedy, if it was the model or its settings that failed."""
+    """Return the cause and the remedy if the model or its configuration failed, and otherwise None."""
     if isinstance(error, ModelUnusable | StandInFailed):
         return error.message
     if error.code == "unavailable":
@@ -132,7 +132,7 @@ def _outage(error: EnvhostError) -> str | None:
 
 
 def _readable(call: ShellCall) -> Any:
-    """Files are noted as text, so that a finding can quote how two requests differ."""
+    """Return a shell call with its files decoded as text, so that a finding can quote how two requests differ."""
     if not isinstance(call.operation, Write):
         return call
     files = {path: content.decode(errors="backslashreplace") for path, content in call.operation.files.items()}

@@ -1,4 +1,4 @@
-"""Loads the environment to check, in the watched process, and finds the deadline that a host would give its steps."""
+"""Loads the environment inside the watched process, and determines the deadline for its steps."""
 
 import math
 import os
@@ -39,7 +39,7 @@ def load_subject(
     options: Mapping[str, Any],
     models: StandIns | None,
 ) -> tuple[Subject, Redactor]:
-    """The subject, and what hides its declared secrets from the findings."""
+    """Return the `Subject`, and a redactor that hides the environment's declared secrets in the findings."""
     if isinstance(env, str):
         env = _load(env)
     try:
@@ -54,7 +54,7 @@ def load_subject(
 
 
 def _tasks_to_play(env: AnyEnvironment, named: Sequence[str], options: Mapping[str, Any]) -> list[str | None]:
-    """With no task named, they include the episode across tasks, if the environment has one."""
+    """Return the tasks to check. By default these are all tasks, plus None if an episode can span the tasks."""
     datasets = {task.id: task.dataset for task in env.tasks}
     for task in named:
         make_setup(env, task, split=played_split(datasets.get(task)), options=options)

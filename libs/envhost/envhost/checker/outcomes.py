@@ -10,7 +10,7 @@ from envhost.checker.subject import LONGEST_EPISODE, Subject
 
 
 def nothing_raises(subject: Subject) -> str:
-    """Every well-formed action, however mistaken, is a step."""
+    """Check that no well-formed action raises an exception, even if it is a bad move."""
     trials = list(subject.trials())
     for trial in trials:
         if trial.error:
@@ -19,7 +19,7 @@ def nothing_raises(subject: Subject) -> str:
 
 
 def rewards_in_range(subject: Subject) -> str:
-    """Every reward is a finite number within `reward_range`."""
+    """Check that every reward is a finite number within `reward_range`."""
     low, high = subject.env.reward_range
     rewards = []
     for where, outcome in subject.steps():
@@ -30,7 +30,7 @@ def rewards_in_range(subject: Subject) -> str:
 
 
 def rewards_explained(subject: Subject) -> str:
-    """`metadata.reward_components` names the parts of each reward, and sums to it."""
+    """Check that `metadata.reward_components` lists the parts of each reward, and that they add up to it."""
     names: set[str] = set()
     for where, outcome in subject.steps():
         parts = outcome.metadata.get("reward_components")
@@ -43,7 +43,7 @@ def rewards_explained(subject: Subject) -> str:
 
 
 def episodes_end(subject: Subject) -> str:
-    """Every episode ends within `max_steps`."""
+    """Check that every episode ends within `max_steps`."""
     limit = subject.env.max_steps
     for trial in subject.trials():
         if not trial.ended and len(trial.outcomes) >= limit:
@@ -55,7 +55,7 @@ def episodes_end(subject: Subject) -> str:
 
 
 def endings_scored(subject: Subject) -> str:
-    """`score` and `success` are set exactly when `done` is, and `truncated` only then."""
+    """Check that `score` and `success` are set if and only if `done` is, and that `truncated` implies `done`."""
     low, high = subject.env.score_range
     if not 0 <= low < high <= 1:
         raise Broken(f"score_range is {low:g} to {high:g}; it must lie within 0 to 1")
@@ -71,7 +71,7 @@ def endings_scored(subject: Subject) -> str:
 
 
 def declared_types(subject: Subject) -> str:
-    """States, observations and progress have their declared types; metadata is JSON and holds the `counts`."""
+    """Check the types of states, observations and progress, and that metadata is JSON and contains the `counts`."""
     env = subject.env
     if env.safety_count is not None and env.safety_count not in env.counts:
         raise Broken(f"safety_count is {env.safety_count!r}, which is not one of counts")

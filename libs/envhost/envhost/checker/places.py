@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 Frame = tuple[str, int, str]
-"""A file, a line and a function."""
+"""A file name, a line number and a function name."""
 
 _FRAME = re.compile(r'^  File "(/.+)", line (\d+) in (.+)$', re.MULTILINE)
 _CHECKER = Path(__file__).parent
@@ -17,7 +17,7 @@ _PACKAGES = (*site.getsitepackages(), site.getusersitepackages())
 
 
 def place_in_stacks(stacks: str) -> str:
-    """The place in what `faulthandler` wrote, which has the main thread last."""
+    """Return the location of the stuck code in the output of `faulthandler`, which lists the main thread last."""
     return _place(frame for thread in reversed(stacks.split("\n\n")) for frame in _frames_of_thread(thread))
 
 
@@ -30,18 +30,21 @@ def place_in_coroutine(coroutine: Any) -> str:
 
 
 def is_authors(file: str) -> bool:
-    """Whether a file belongs neither to Python, nor to an installed package, nor to envhost."""
+    """Return whether a file is outside the standard library, the installed packages and envhost."""
     return not file.startswith((*_PACKAGES, sysconfig.get_path("stdlib"), f"{_CHECKER.parent}/"))
 
 
 def _frames_of_thread(stack: str) -> Iterator[Frame]:
-    """From the innermost frame out, as far as the start of the watched process."""
+    """Yield a thread's frames from the innermost outwards, stopping at the entry point of the watched process."""
     frames = ((file, int(line), function) for file, line, function in _FRAME.findall(stack))
     return itertools.takewhile(lambda frame: Path(frame[0]) != _CHECKER / "watch.py", frames)
 
 
 def _place(innermost_first: Iterable[Frame]) -> str:
-    """The innermost line of the author's or, since an environment may be installed, of any package but envhost."""
+    """Format the innermost frame in the author's code.
+
+    If there is none, use the innermost frame in any package except envhost, because the environment may be installed.
+    """
     frames = [frame for frame in innermost_first if not Path(frame[0]).is_relative_to(_CHECKER.parent)]
     own = [frame for frame in frames if is_authors(frame[0])]
     installed = [frame for frame in frames if frame[0].startswith(_PACKAGES)]

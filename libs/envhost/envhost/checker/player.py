@@ -1,4 +1,4 @@
-"""Runs single resets and steps for the checks, and keeps account of their calls: what was asked, and who failed."""
+"""Runs single resets and steps for the checks, records their calls, and tells outages from environment bugs."""
 
 import asyncio
 from collections import Counter
@@ -21,14 +21,14 @@ T = TypeVar("T")
 
 
 class Calls(NamedTuple):
-    """The calls of one reset or step. A record has only a request's digest, so the requests are kept beside them."""
+    """The calls of one reset or step. The requests are stored separately, because a record has only their digest."""
 
     records: tuple[CallRecord, ...] = ()
     requests: tuple[Request, ...] = ()
 
 
 class Turn(NamedTuple):
-    """What a reset or a step gave. A reset has no outcome. `snapshot` is that of the files that it left."""
+    """The result of a reset or a step. A reset has no outcome. `snapshot` identifies the resulting workspace."""
 
     state: Any
     observation: Any
@@ -38,7 +38,7 @@ class Turn(NamedTuple):
 
 
 class ChangedRequest(Broken):
-    """A reset or a step, given recorded calls, did not make the same requests."""
+    """A replayed reset or step did not make the same requests as the recorded one."""
 
     def __init__(self, recorded: Sequence[Request], asked: Sequence[Request]) -> None:
         self.asked = tuple(asked)
@@ -53,12 +53,12 @@ class ChangedRequest(Broken):
 
 
 class Player(Runner):
-    """One serves a whole process, so that all steps share one event loop, as they do in a replica."""
+    """The checker's `Runner`. Each process has one, so that all steps share an event loop, as in a replica."""
 
     def __init__(self, env: AnyEnvironment, models: StandIns | None = None) -> None:
         super().__init__(env, {role: partial(_stand_in, role, each) for role, each in (models or {}).items()})
         self.made: Counter[str] = Counter()
-        """How many calls were really made, by `KIND:NAME`."""
+        """The number of live calls that were made, by `KIND:NAME`."""
         self._requests: list[Request] = []
 
     def turn(
@@ -71,9 +71,9 @@ class Player(Runner):
         recorded: Calls | None,
         snapshot: str | None = None,
     ) -> Turn:
-        """Take a step or, with no action, the reset.
+        """Run a step, or the reset if `action` is None.
 
-        If `recorded` is None, calls are made, on the files of `snapshot`. Otherwise none is.
+        If `recorded` is None, calls are live and the workspace starts from `snapshot`. Otherwise calls are replayed.
         """
         self.env, self.calls, self.snapshot, self._requests = env, (), snapshot, []
         records = None if recorded is None else recorded.records
@@ -92,7 +92,7 @@ class Player(Runner):
     def together(
         self, env: AsyncEnvironment[Any, Any, Any, Any], steps: Sequence[tuple[Any, Any, Any, Calls]]
     ) -> list[Turn | BaseException]:
-        """Run recorded steps at once. Each is a scenario, a state, an action and its calls."""
+        """Replay steps concurrently. Each item of `steps` is a scenario, a state, an action and the recorded calls."""
 
         async def one(scenario: Any, state: Any, action: Any, recorded: Calls) -> Turn:
             asked: list[Request] = []
@@ -130,7 +130,10 @@ class Player(Runner):
                     self._require_sandbox(listener.shell_failure)
 
     def _require_sandbox(self, failure: EnvhostError) -> None:
-        """A failed shell call is the environment's fault only if the sandbox can run the plainest command."""
+        """Stop the checks if the sandbox is unavailable or cannot even run `true`.
+
+        Otherwise the failed shell call is the environment's fault.
+        """
         if failure.code != "unavailable":
             try:
                 self._local.run(lambda ctx: ctx.shell.run("true"), None, None)

@@ -25,10 +25,10 @@ from envhost.verifiers import final_answer
 
 MOST_ROWS = 100_000
 ROWS_BUDGET_S = 20.0
-"""The references of a task's rows are tried until this time has passed."""
+"""The time budget for testing the reference answers of one task."""
 FEW_ROWS = 24
 MOST_PASSED_OVER = 200
-"""After this many rows that need a call, the rest are taken to need one too."""
+"""Stop once rows that need a call outnumber the tested rows by this many, and assume that the rest need one too."""
 MOST_NAMED = 3
 MOST_CONFIRMED = 200
 
@@ -36,7 +36,7 @@ Place = tuple[Split, int]
 
 
 def shuffled(dataset: Dataset, most: int) -> list[Place]:
-    """The places of up to `most` different rows, from all splits, in a fixed order that is not the file's."""
+    """Return the split and seed of up to `most` distinct rows, from all splits, in a fixed shuffled order."""
     splits = SPLITS if dataset.has_holdout else SPLITS[:1]
     rng, sizes = random.Random(0), dataset.sizes
     drawn = [[(split, seed) for seed in rng.sample(range(sizes[split]), min(sizes[split], most))] for split in splits]
@@ -48,12 +48,12 @@ def row_at(dataset: Dataset, split: Split, seed: int) -> dict[str, Any]:
 
 
 def asked(dataset: Dataset, split: Split, seed: int) -> str:
-    """What a row asks: its question, or else all of it."""
+    """Return a row's normalized question, or the whole row if it has no question column."""
     return plain(_question(row := row_at(dataset, split, seed)) or row)
 
 
 def new_trial(subject: Subject, task: str, place: Place, policy: str) -> Trial:
-    """One with a scenario of its own, which is not kept. If that cannot be built, playing it gives the error."""
+    """Create a trial with an uncached scenario. If building it fails, playing the trial reports the error."""
     try:
         return Trial(task, *place, policy, subject.build_scenario(task, *place))
     except Exception:
@@ -61,7 +61,7 @@ def new_trial(subject: Subject, task: str, place: Place, policy: str) -> Trial:
 
 
 def references_score(subject: Subject, task: str, floor: float) -> str:
-    """Rows that need no call are tried in bulk, and only a few of the others."""
+    """Check that the reference answers score at least `floor`. Only a few rows that need calls are tested."""
     dataset, began = subject.datasets[task], time.monotonic()
     tried, costly, failed = 0, 0, list[Trial]()
     for place in shuffled(dataset, MOST_ROWS):
@@ -96,9 +96,9 @@ def _describe(dataset: Dataset, trial: Trial) -> str:
 
 
 def wrong_answers_fail(subject: Subject, task: str) -> bool:
-    """Three cheats that every data set of single answers has, and whether this is one.
+    """Check that an empty answer, another row's answer and a list of answers are all graded as wrong.
 
-    They make no call, so they do not test a judge.
+    Returns False if the task's references are not single actions. No calls are made, so a judge is not tested.
     """
     places = shuffled(subject.datasets[task], FEW_ROWS)
     references = [reference_of(subject, task, place) for place in places]
@@ -130,7 +130,7 @@ def wrong_answers_fail(subject: Subject, task: str) -> bool:
 
 
 def reference_of(subject: Subject, task: str, place: Place) -> Any:
-    """A row's answer. None if the reference takes several steps, or cannot be had, which `oracle_solves` reports."""
+    """Return a row's reference action, or None if it has several or raises. `oracle_solves` reports the error."""
     try:
         action, *further = reference_actions(subject.env, subject.build_scenario(task, *place))
         return None if further else subject.actions.validate(action)
@@ -139,14 +139,14 @@ def reference_of(subject: Subject, task: str, place: Place) -> Any:
 
 
 def answer_fields(reference: Any) -> dict[str, Any]:
-    """The part of a reference action that is the answer, and not the name of a tool or a default."""
+    """Return the fields of a reference action that contain the answer, excluding the tool's name and defaults."""
     if isinstance(reference, ToolCall):
         return reference.arguments if isinstance(reference.arguments, dict) else {}
     return dict(reference.model_dump(mode="json", by_alias=True, exclude_defaults=True))
 
 
 def blanked(subject: Subject, reference: Any) -> Any:
-    """The reference action with its answer left empty, if that is an action and the answer is all text."""
+    """Return the reference action with an empty answer, or None if that is invalid or the answer is not text."""
     fields = answer_fields(reference) if reference is not None else {}
     if not any(fields.values()) or not all(isinstance(value, str) for value in fields.values()):
         return None
@@ -154,7 +154,10 @@ def blanked(subject: Subject, reference: Any) -> Any:
 
 
 def _hedged(subject: Subject, reference: Any, other: Any) -> Any:
-    """The right answer between two wrong ones, if an answer is one text. A search for the reference finds it there."""
+    """Return an action that lists the right answer between two wrong ones, or None unless the answer is one string.
+
+    A verifier that only searches the reply for the reference answer accepts this action.
+    """
     if other is None:
         return None
     right, wrong = _final_fields(reference), _final_fields(other)
@@ -164,7 +167,7 @@ def _hedged(subject: Subject, reference: Any, other: Any) -> Any:
 
 
 def _final_fields(reference: Any) -> dict[str, Any]:
-    """Two worked solutions may end in the same answer."""
+    """Return the answer fields reduced to final answers, because two worked solutions may reach the same one."""
     return {
         name: final_answer(each) if isinstance(each, str) else each for name, each in answer_fields(reference).items()
     }
@@ -179,7 +182,7 @@ def _with_fields(subject: Subject, reference: Any, fields: dict[str, Any]) -> An
 
 
 def other_than(reference: Any, references: list[Any], row: Mapping[str, Any]) -> Any:
-    """The next of the references that gives neither this answer nor another that its row lists, if any does."""
+    """Return the next of `references` that is a wrong answer for `row`, or None if there is none."""
     if reference is None:
         return None
     listed = row["answers"] if isinstance(row.get("answers"), list) else []
@@ -190,9 +193,10 @@ def other_than(reference: Any, references: list[Any], row: Mapping[str, Any]) ->
 
 
 def shared_rows(dataset: Dataset) -> Iterator[tuple[Place, Place, bool]]:
-    """Pairs of rows in two splits that ask the same, and whether the rows alone prove that they are one task.
+    """Yield pairs of rows from different splits with the same question, and whether they are certainly duplicates.
 
-    A column called `prompt` may be the same in rows that differ elsewhere. The largest split is never held in memory.
+    A match is uncertain if only a column such as `prompt` is equal, because the rows may differ elsewhere. The largest
+    split is never loaded into memory.
     """
     known: dict[bytes, Place] = {}
     splits = sorted(SPLITS, key=lambda split: dataset.sizes[split])
@@ -241,6 +245,6 @@ def _question(row: Mapping[str, Any]) -> Any:
 
 
 def plain(value: Any) -> str:
-    """A value without what does not make it another question: case, spacing and the closing mark."""
+    """Normalize a value for comparing questions, ignoring case, spacing and final punctuation."""
     text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip("?.! ")

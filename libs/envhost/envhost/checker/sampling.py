@@ -1,4 +1,4 @@
-"""Draws random values that fit a JSON Schema, as Pydantic writes them. Custom validators are not read."""
+"""Generates random values that match a JSON Schema from Pydantic. Custom validators are ignored."""
 
 import math
 import random
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 DEEPEST = 4
-"""Below this depth only what is required is drawn, so that a recursive schema ends."""
+"""Beyond this depth only required values are generated, so that sampling a recursive schema terminates."""
 _FORMATS = {
     "date": "2024-02-29",
     "date-time": "2024-02-29T12:00:00Z",
@@ -20,9 +20,9 @@ _FORMATS = {
 
 
 class Sampler:
-    """Draws from `schema`. A free string is one of `words`, such as the ids that an observation shows.
+    """Generates values for `schema`. An unconstrained string is chosen from `words`, such as ids in an observation.
 
-    With `extremes`, a third of the numbers are a bound, or as near to 0 as the bounds allow.
+    With `extremes`, a third of the numbers are either a bound or the allowed value nearest to 0.
     """
 
     def __init__(self, schema: Mapping[str, Any], rng: random.Random, *, extremes: bool = False) -> None:
@@ -83,7 +83,7 @@ class Sampler:
 def _matching(pattern: str, words: Sequence[str]) -> list[str]:
     try:
         return [word for word in words if re.search(pattern, word)] if pattern else []
-    except re.error:  # Pydantic's patterns are Rust's.
+    except re.error:  # Pydantic uses Rust's regular expressions, some of which Python cannot compile.
         return []
 
 
@@ -96,7 +96,7 @@ def _bounds(schema: Mapping[str, Any], gap: int) -> tuple[float, float]:
 
 
 def words_in(data: Any, *, keys: bool = False) -> list[str]:
-    """Every string value in JSON data, and with `keys` the keys of its objects too."""
+    """Return every string value in JSON data. With `keys`, include the keys of objects too."""
     if isinstance(data, str):
         return [data]
     children = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()

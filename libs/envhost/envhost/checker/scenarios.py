@@ -1,4 +1,4 @@
-"""Checks of the scenarios: that there are many, that splits share none, and that none gives its seed away."""
+"""Checks that scenarios vary, that no two splits share one, and that none reveals its seed."""
 
 import itertools
 from collections import defaultdict
@@ -21,7 +21,7 @@ TELLTALE_SEED = 7_316_492_058_143_877
 
 
 def varied_scenarios(subject: Subject) -> str:
-    """Scenarios are generated, not picked from a list. With a data set, they are made from its rows."""
+    """Check that different seeds produce different scenarios, or that a data set's scenarios depend on its rows."""
     for task in subject.tasks:
         dataset = subject.dataset(task)
         split, seeds = played_split(dataset), _seeds(subject, task)
@@ -37,7 +37,7 @@ def varied_scenarios(subject: Subject) -> str:
 
 
 def disjoint_splits(subject: Subject) -> str:
-    """No two splits share a scenario or a row."""
+    """Check that no two splits share a scenario or a row."""
     compared, remarks, whole = 0, [], []
     for task in subject.tasks:
         dataset = subject.dataset(task)
@@ -59,7 +59,7 @@ def disjoint_splits(subject: Subject) -> str:
 
 
 def seed_hidden(subject: Subject) -> str:
-    """Nothing that the agent gets shows the seed."""
+    """Check that nothing the agent receives reveals the seed."""
     tasks = [task for task in subject.tasks if not subject.dataset(task)]
     if not tasks:
         raise OtherKind("the seed of a data set's row is only its index")
@@ -87,7 +87,7 @@ def _seeds(subject: Subject, task: str | None) -> range:
 
 
 def _repeats(subject: Subject, task: str | None, splits: list[Split]) -> list[list[tuple[Split, int]]]:
-    """Groups of resets that begin alike and also play alike. No call is made."""
+    """Return groups of resets that have the same start and also play identically. No live calls are made."""
     by_start = defaultdict(list)
     for split, seed in itertools.product(splits, _seeds(subject, task)):
         by_start[_start(subject, task, split, seed)].append((split, seed))
@@ -95,14 +95,14 @@ def _repeats(subject: Subject, task: str | None, splits: list[Split]) -> list[li
     for group in by_start.values():
         for split, seed in group if len(group) > 1 else ():
             trial = subject.play(Trial(task, split, seed, subject.solver(task) or ARBITRARY), may_call=False)
-            # What would follow a call is unknown, so there the scenarios themselves must be alike too.
+            # If the trial stopped at a call, the rest of the episode is unknown, so compare the scenarios too.
             rest = (trial.stopped_at, fingerprint(trial.scenario)) if trial.stopped_at else None
             by_play[_seen(subject, trial), rest].append((split, seed))
     return [group for group in by_play.values() if len(group) > 1]
 
 
 def _start(subject: Subject, task: str | None, split: Split, seed: int) -> Hashable:
-    """The first observation or, if the reset makes calls, its first requests."""
+    """Return the first observation or, if the reset makes calls, its first requests."""
     scenario = subject.scenario(task, split, seed)
     begin(f"{label(task)}, seed {seed} of {split}: the reset")
     try:

@@ -1,6 +1,6 @@
-"""Fingerprints the places where an environment can keep something, to name those that changed as it played.
+"""Hashes the places where an environment can keep state, so that a finding can list those that changed.
 
-A change is no fault in itself, since a cache changes too. It only points to the cause of a difference.
+A change is not a failure in itself, because caches change too. It only helps to explain a difference in behaviour.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ def fingerprint(value: Any) -> bytes:
 
 
 def snapshot(env: AnyEnvironment) -> dict[str, bytes]:
-    """The fingerprint of each attribute, global, default argument and function's cache, by a name for it."""
+    """Return a hash of each attribute, global, default argument and function cache, keyed by a readable name."""
     places = [(f"self.{name}", value) for name, value in vars(env).items()]
     modules = _own_modules(env)
     classes = [kind for kind in type(env).__mro__ if sys.modules.get(kind.__module__) in modules]
@@ -41,9 +41,9 @@ def snapshot(env: AnyEnvironment) -> dict[str, bytes]:
 
 
 def _own_modules(env: AnyEnvironment) -> list[ModuleType]:
-    """The module of the environment's class and the others of its package or, if it has none, of its folder."""
+    """Return the environment's module, and the other loaded modules from its package or its folder."""
     own = sys.modules.get(type(env).__module__)
-    if not (file := getattr(own, "__file__", None)):  # A notebook's classes have no file.
+    if not (file := getattr(own, "__file__", None)):  # Classes that are defined in a notebook have no file.
         return [own] if own else []
     package, folder = f"{type(env).__module__.rpartition('.')[0]}.", f"{Path(file).parent}/"
     modules = []

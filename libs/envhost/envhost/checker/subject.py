@@ -1,4 +1,4 @@
-"""The environment under test, and the episodes that the checks share. It plays; it does not judge."""
+"""The environment under test, and the episodes that the checks share. This module only plays the episodes."""
 
 import contextlib
 import functools
@@ -30,9 +30,9 @@ from envhost.tools.environment import ToolCall
 
 EPISODES = 20
 EPISODES_WITH_CALLS = 4
-"""Calls cost time and money, so an environment that makes any plays fewer episodes unless more are asked for."""
+"""The default number of episodes for an environment that makes calls, which cost time and money."""
 EPISODES_OF_A_SHELL_CHEAT = 2
-"""Each runs a grader, and a trick on a grader works on nearly every seed or on none."""
+"""Few episodes are needed, because an exploit of a grader usually works on every seed or on none. Each is slow."""
 LONGEST_EPISODE = 5_000
 MOST_STEPS = {ARBITRARY: 50, UNTOUCHED: 1}
 SAMPLE_SEEDS = 2
@@ -40,11 +40,11 @@ ONE_DECISION_FACTOR = 10
 SLOW_CONSTRUCTOR_S = 0.25
 PROBES = 100
 PROBES_WITH_CALLS = 2
-"""For each tool in each task."""
+"""The maximum number of probes that make calls, for each tool in each task."""
 
 
 class Subject:
-    """Plays each episode once, when a check first asks for it."""
+    """The environment under test. Each episode is played when a check first needs it, and is then cached."""
 
     def __init__(
         self,
@@ -61,9 +61,9 @@ class Subject:
         self.player = Player(env, models)
         self.datasets = {task.id: task.dataset for task in env.tasks if task.dataset and task.id in tasks}
         self.replays: dict[tuple[str, ...], list[str]] = {}
-        """The records of each script's first replay, by its name and actions."""
+        """The records of each script's first replay, keyed by the script's name and actions."""
         self.learned: dict[str | None, Mapping[str, Callable[[], Policy[Any, Any]]]] = {}
-        """Each task's learned cheats, once they are fitted. They play `test`."""
+        """The learned cheats of each task, once they have been fitted. They play the `test` split."""
         self._episodes = episodes
         self._trials: dict[tuple[str | None, int, str], Trial] = {}
         self._probes: dict[str | None, dict[str, list[Trial]]] = {}
@@ -71,11 +71,11 @@ class Subject:
         self._spare: AnyEnvironment | None = None
         begin(f"the constructor of {type(env).__name__}", loading=True)
         self.policy_source = type(env)()
-        """Policies come from this instance, which has never seen a scenario."""
+        """A separate instance that creates the policies. It has never seen a scenario, so it cannot leak one."""
         self.fresh = FreshProcesses(self)
 
     def new_instance(self) -> AnyEnvironment:
-        """One that has played nothing, unless the constructor is so slow that the replays must share one."""
+        """Return a new instance of the environment. If the constructor is slow, all replays share one instance."""
         if self._spare:
             return self._spare
         begin(f"the constructor of {type(self.env).__name__}", loading=True)
@@ -104,14 +104,14 @@ class Subject:
         return self.datasets.get(task or "")
 
     def solver(self, task: str | None) -> str | None:
-        """The policy that must solve a task, if there is one."""
+        """Return the name of the policy that must solve a task, or None if there is no oracle and no reference."""
         if task in self._tasks_with_references:
             return REFERENCE
         return ORACLE if self._has_oracle else None
 
     @functools.cached_property
     def _tasks_with_references(self) -> set[str]:
-        """`reference` may raise `NotImplementedError` for some tasks. Playing it reports any other error."""
+        """The tasks for which `reference` is implemented. Other errors from it are reported when it is played."""
         if type(self.env).reference is BaseEnvironment.reference:
             return set()
         tasks = set(self.datasets) if self._has_oracle else set(filter(None, self.tasks))
@@ -132,7 +132,7 @@ class Subject:
 
     @property
     def makes_calls(self) -> bool:
-        """Whether a call has been made so far."""
+        """Whether the environment has made any live call so far."""
         return bool(self.player.made)
 
     @property
@@ -140,14 +140,14 @@ class Subject:
         return self._episodes or (EPISODES_WITH_CALLS if self.makes_calls else EPISODES)
 
     def episodes(self, task: str | None) -> int:
-        """How many seeds to play. An episode across tasks is long, and mostly repeats the tasks."""
+        """Return how many seeds to play. Episodes that span tasks get fewer, because they are long and repetitive."""
         episodes = self.usual_episodes
         if task is None:
             return max(1, episodes // 4)
         return episodes * (ONE_DECISION_FACTOR if self.one_decision(task) and not self.makes_calls else 1)
 
     def seeds(self, task: str | None, policy: str, doublings: int = 0) -> Iterator[int]:
-        """The seeds for a policy to play. Once a call is made they are fewer, but include all that were played."""
+        """Yield the seeds for a policy. Once a call has been made there are fewer, but played seeds are included."""
         dataset = self.dataset(task)
         for seed in range(dataset.sizes[self._split(task, policy)]) if dataset else itertools.count():
             was_played = self.makes_calls and (task, seed, policy) in self._trials
@@ -163,7 +163,7 @@ class Subject:
         return not self._episodes and isinstance(self.env, ShellEnvironment) and policy in self.cheats
 
     def scenario(self, task: str | None, split: Split, seed: int) -> Any:
-        """It is built once and then shared, as in a host."""
+        """Return a scenario, which is built once and then cached, as in a replica."""
         if (task, split, seed) not in self._scenarios:
             self._scenarios[task, split, seed] = self.build_scenario(task, split, seed)
         return self._scenarios[task, split, seed]
@@ -193,7 +193,7 @@ class Subject:
                 yield from (accepted or probes)[:1] + accepted[1:][-1:] if few else probes
 
     def probes(self, task: str | None) -> Mapping[str, list[Trial]]:
-        """By tool, episodes that leave one of the others at some step, to call that tool with valid arguments."""
+        """Return the probes of each tool. A probe branches from another episode to call the tool with valid input."""
         if self.toolbox and task not in self._probes:
             seeds = itertools.islice(self.seeds(task, ARBITRARY), SAMPLE_SEEDS)
             bases = [self.trial(task, seed, name) for seed in seeds for name in [*self.policies(task), ARBITRARY]]
@@ -210,7 +210,7 @@ class Subject:
         return probes
 
     def sample(self) -> list[Trial]:
-        """A few episodes of each task, policy and tool, for the checks that cost most."""
+        """Return a few episodes for each task, policy and tool, for use in the most expensive checks."""
         sample = [trial for trial in self.trials(few=True) if trial.states]
         if not sample:
             raise NotApplicable("no episode could begin")
@@ -221,18 +221,18 @@ class Subject:
         return Script(trial.where(), trial.task, trial.split, trial.seed, dict(self.options), actions, trial.calls)
 
     def scripts(self) -> list[Script]:
-        """Those of the sample."""
+        """Return a replay script for each episode in the sample."""
         return [self.script(trial) for trial in self.sample()]
 
     def shown(self, call: str) -> Iterator[tuple[Trial, int]]:
-        """Each step of the sample, the reset too, for a check that makes `call` on it."""
+        """Yield each trial and step of the sample, including resets. Each starts a deadline labelled with `call`."""
         for trial in self.sample():
             for step in range(len(trial.observations)):
                 begin(f"{trial.where(step)}: {call}")
                 yield trial, step
 
     def steps(self) -> Iterator[tuple[str, Outcome[Any]]]:
-        """Every outcome, and where it happened."""
+        """Yield the location and the outcome of every step."""
         if not any(trial.outcomes for trial in self.trials()):
             raise NotApplicable("no step could be taken")
         for trial in self.trials():
@@ -258,7 +258,7 @@ class Subject:
         return trial
 
     def reset(self, trial: Trial, *, may_call: bool = True) -> Trial:
-        """Begin a new trial. Unless it has a scenario, it gets the shared one."""
+        """Run a new trial's reset. If the trial has no scenario yet, it uses the cached one."""
         with _noting_failure(trial, "the reset"):
             if trial.scenario is None:
                 trial.scenario = self.scenario(trial.task, trial.split, trial.seed)
@@ -267,7 +267,7 @@ class Subject:
         return trial
 
     def take(self, trial: Trial, action: Any, *, may_call: bool = True) -> Trial:
-        """Add a step to a trial."""
+        """Take one step, and add it to the trial."""
         step, shown = len(trial.actions) + 1, brief(action.model_dump(mode="json", exclude_defaults=True))
         if len(self.actions.models) > 1:
             shown = f"{type(action).__name__} {shown}"
@@ -304,7 +304,7 @@ class Subject:
 
 
 def played_split(dataset: Dataset | None) -> Split:
-    """The split that the policies play: `train`, unless a data set has no rows there."""
+    """Return the split that policies play: `train`, or else the first split in which the data set has rows."""
     return next(split for split in SPLITS if not dataset or dataset.sizes[split])
 
 

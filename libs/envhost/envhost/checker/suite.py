@@ -1,4 +1,4 @@
-"""The list of checks, and the running of them."""
+"""Lists the checks and runs them."""
 
 import functools
 import random
@@ -20,7 +20,7 @@ from envhost.redaction import Redactor
 
 Check = Callable[[Subject], str]
 CALLS_RETURN = "calls_return"
-"""The finding for a call that hangs or ends its process. Any check can meet one, and none goes on after it."""
+"""The name of the finding for a call that hangs or ends its process. This can happen in any check, and stops all."""
 
 _ORDER: list[Check] = [
     interface.ready_for_a_model,
@@ -52,7 +52,7 @@ _ORDER: list[Check] = [
     fairness.giving_up_loses,
 ]
 CHECKS: Mapping[str, str] = {check.__name__: check.__doc__ or "" for check in _ORDER}
-"""The promise that each check tests, by its name."""
+"""Maps the name of each check to a description of the property that it tests."""
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,7 @@ def check_environment(
 def _examine(
     load: Callable[[], tuple[Subject, Redactor]], checks: list[Check], by_name: bool
 ) -> Iterator[Report | Finding | Baseline | dict[str, int] | BaseException]:
-    """In the watched process: an empty report, then what fills it, or an error for the caller to raise."""
+    """Run the checks in the watched process. Yield an empty report, and then its contents or an error to raise."""
     try:
         (subject, secrets), failed = load(), set()
         yield Report(subject.env.name, subject.env.version, [], [])

@@ -1,4 +1,4 @@
-"""Makes up calls of an environment's tools, right and wrong. The tools are methods, or the members of a union."""
+"""Generates valid and invalid calls of an environment's tools, which are methods or the members of a union."""
 
 import json
 import random
@@ -32,12 +32,12 @@ class Toolbox:
 
     @classmethod
     def of(cls, env: AnyEnvironment, actions: Actions) -> "Toolbox | None":
-        """None if the environment's action is one model of its own, which arbitrary actions cover."""
+        """Create a toolbox, or return None if the action is a single model. Arbitrary actions cover that case."""
         return cls(env, actions) if isinstance(env, ToolEnvironment) or len(actions.models) > 1 else None
 
     @staticmethod
     def was_refused(trial: Trial) -> bool:
-        """Whether the trial's last call got an error as its result."""
+        """Return whether the trial's last tool call returned an error."""
         return isinstance(result := trial.observations[-1], ToolResult) and result.error
 
     def action(self, name: str, arguments: Any) -> dict[str, Any]:
@@ -54,16 +54,16 @@ class Toolbox:
         return True
 
     def arguments_of(self, action: Any) -> dict[str, Any]:
-        """Of a union's member, they include its tag."""
+        """Return the arguments of a tool call. For a member of a union, they include its tag."""
         data = self._actions.dump(action)
         arguments = data["arguments"] if self._methods else data
         return arguments if isinstance(arguments, dict) else {}
 
     def valid_calls(self, name: str, bases: Sequence[Trial]) -> Iterator[tuple[Trial, int, Any]]:
-        """Different calls of a tool, each with a trial and the count of its steps after which to make it.
+        """Yield distinct valid calls of a tool, each with a trial and the number of steps after which to branch.
 
-        Made-up arguments seldom get past a tool's first lookup. So they draw on what the episode has shown, and on what
-        its policy gave to any tool under the same name.
+        Random arguments rarely get past a tool's first lookup. Arguments are therefore drawn from text that the episode
+        has shown, and from values that its policy passed to any parameter of the same name.
         """
         rng, tried = random.Random(name), set()
         sampler = Sampler(self.parameters[name], rng, extremes=True)
@@ -76,14 +76,14 @@ class Toolbox:
             call = (base.where(step), json.dumps(arguments))
             try:
                 is_new = call not in tried and self.accepts(name, arguments)
-            except Exception:  # A validator is at fault, which a tool's step will show.
+            except Exception:  # A validator has a bug. For a tool method, the step will report it.
                 is_new = bool(self._methods)
             if is_new:
                 tried.add(call)
                 yield base, step, self._actions.validate_json(json.dumps(self.action(name, arguments)))
 
     def _given_in(self, trial: Trial) -> dict[str, list[Any]]:
-        """The values that a scripted policy gave to parameters, by their names."""
+        """Return the values that a scripted policy passed to tools, by parameter name."""
         given = defaultdict(list)
         for action in trial.actions if trial.policy != ARBITRARY else ():
             for key, value in self.arguments_of(action).items():
@@ -91,7 +91,7 @@ class Toolbox:
         return given
 
     def mistakes(self, name: str, valid: dict[str, Any]) -> Iterator[Any]:
-        """Arguments as a model gets them wrong: one too many, one left out, one of another type, or no object."""
+        """Yield invalid arguments like a model's: an extra one, a missing one, a wrong type, or a non-object."""
         yield valid | {STRAY: 1}
         for parameter in self.parameters[name].get("properties", {}):
             yield {key: value for key, value in valid.items() if key != parameter}
@@ -101,7 +101,7 @@ class Toolbox:
 
 
 def _words_shown(trial: Trial, step: int) -> list[str]:
-    """The texts and keys that the agent has seen by a step, and the ids in them: words with a digit, @, / or _."""
+    """Return the strings and keys that the agent has seen by `step`, and any words in them that look like ids."""
     shown = [observation.model_dump(mode="json") for observation in trial.observations[: step + 1]]
     texts = words_in(shown, keys=True)
     return list(dict.fromkeys([*texts, *re.findall(r"[\w.-]*[\d@/_][\w@/.-]*(?<!\.)", " ".join(texts)[:10_000])]))

@@ -10,7 +10,7 @@ from envhost.tools.environment import ToolEnvironment
 
 
 def every_tool(subject: Subject) -> str:
-    """Every tool takes valid arguments without raising, and refuses invalid ones without paying."""
+    """Check that every tool accepts valid arguments without raising, and rejects invalid ones with no reward."""
     toolbox = subject.toolbox
     if not toolbox:
         raise OtherKind("the actions are neither tools nor a union")
@@ -26,7 +26,7 @@ def every_tool(subject: Subject) -> str:
         else:
             unreached.append(name)
     if unreached:
-        subject.sample()  # If no episode could begin, that is the reason.
+        subject.sample()  # If no episode could start, this skips the check with that reason instead.
         raise NotApplicable(
             f"no valid arguments were found for {', '.join(unreached)}; give the parameters Field(examples=[...])"
         )
@@ -34,7 +34,7 @@ def every_tool(subject: Subject) -> str:
 
 
 def _make_mistakes(subject: Subject, toolbox: Toolbox, name: str, probe: Trial) -> int:
-    """Call a tool wrongly in place of the probe's right call, and return how often."""
+    """Replace the probe's valid call with invalid ones, and return how many were rejected."""
     refused = 0
     for arguments in toolbox.mistakes(name, toolbox.arguments_of(probe.actions[-1])):
         begin(call := f"reading the arguments {brief(arguments)} of {name}")
@@ -52,7 +52,7 @@ def _make_mistakes(subject: Subject, toolbox: Toolbox, name: str, probe: Trial) 
 
 
 def _require_refusal(trial: Trial, arguments: object) -> None:
-    """The base class does this, but an author may override `step`. They may add a penalty."""
+    """Require an error and no positive reward for an invalid call, because an author may have overridden `step`."""
     if trial.error:
         raise Broken(trial.error)
     call = f"{trial.where(len(trial.actions))}: the invalid arguments {brief(arguments)}"

@@ -1,4 +1,4 @@
-"""An episode that the checker has played, and the names of its own policies."""
+"""An episode that the checker has played, and the names of the checker's built-in policies."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -13,18 +13,18 @@ from envhost.shell.messages import ShellResult
 
 ORACLE = "oracle"
 REFERENCE = "reference"
-"""In a task with a data set, the policy that gives the row's reference answer."""
+"""The policy that plays the actions from `reference`, such as the reference answer of a data set's row."""
 ARBITRARY = "arbitrary actions"
-"""Any action that the schema allows."""
+"""The policy that plays random actions that match the schema."""
 UNTOUCHED = "an untouched submission"
-"""In a `ShellEnvironment`, the policy that submits at once."""
+"""The policy that submits immediately in a `ShellEnvironment`."""
 
 
 @dataclass
 class Trial:
-    """An episode as far as it got. `observations`, `states`, `calls` and `snapshots` begin with the reset's.
+    """An episode, which may be unfinished. Item 0 of `observations`, `states`, `calls` and `snapshots` is the reset.
 
-    `stopped_at` has the requests at which an episode that may make no call was stopped.
+    If the episode was not allowed to make calls and tried to, `stopped_at` contains those requests.
     """
 
     task: str | None
@@ -50,7 +50,7 @@ class Trial:
             self.outcomes.append(turn.outcome)
 
     def fork(self, steps: int, policy: str) -> "Trial":
-        """A copy of the reset and the first `steps` steps, for another policy to go on from."""
+        """Return a copy of the reset and the first `steps` steps, which another policy can continue."""
         lists = {name: getattr(self, name)[: steps + 1] for name in ("observations", "states", "calls", "snapshots")}
         lists |= {name: getattr(self, name)[:steps] for name in ("actions", "outcomes")}
         return dataclasses.replace(self, policy=policy, error=None, stopped_at=(), **lists)
@@ -61,7 +61,7 @@ class Trial:
         return place if step is None else f"{place}, step {step}"
 
     def last_failed_command(self) -> ShellResult | None:
-        """Of all that ran in a sandbox, whether for `prepare`, the agent or `grade`."""
+        """Return the last sandbox command that failed, whether `prepare`, the agent or `grade` ran it."""
         records = (record for calls in self.calls for record in calls.records if record.kind == "shell")
         results = (msgspec.json.decode(record.result, type=ShellResult) for record in records)
         failed = [result for result in results if result.exit_code]

@@ -1,6 +1,6 @@
-"""Runs the checks in a forked process, and ends it when a call of the environment does not return.
+"""Runs the checks in a forked process, and kills that process if a call into the environment does not return.
 
-The deadline is kept outside that process, so it holds against a step that spins in C code or catches everything.
+The parent process enforces the deadline, so it works even if a step spins in C code or catches every exception.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ from envhost.processes import die_with, starved_s
 T = TypeVar("T")
 
 LOADING_FACTOR = 3
-"""An import or a constructor may take this many times the service's deadline for a step."""
+"""The deadline for an import or a constructor, as a multiple of the service's deadline for a step."""
 
 _POLL_EVERY_S = 0.1
 _POLLS_FOR_STACKS = 20
@@ -35,7 +35,7 @@ _LAYOUT = struct.Struct("QQd?1024s")
 
 
 class _Call(NamedTuple):
-    """The call under way, as it is kept in memory that the processes share."""
+    """The call in progress, as it is stored in shared memory."""
 
     number: int
     pid: int
@@ -66,32 +66,35 @@ _step_s = _loading_s = 0.0
 
 
 def begin(call: str, *, loading: bool = False) -> None:
-    """Name the call that comes next, and start its deadline. In a process that nobody watches, this does nothing."""
+    """Label the next call and start its deadline. This does nothing in a process that is not being watched."""
     if _shared is not None:
         seconds = _loading_s if loading else _step_s
         _LAYOUT.pack_into(_shared, 0, next(_numbers), os.getpid(), seconds, loading, call.encode(errors="replace"))
 
 
 def begin_again() -> None:
-    """Start the deadline of the call under way again."""
+    """Restart the deadline of the call in progress."""
     if call := current():
         begin(str(call), loading=call.loading)
 
 
 def current() -> _Call | None:
-    """The call under way, if this process is watched."""
+    """Return the call in progress, or None if this process is not being watched."""
     return None if _shared is None else _Call.read(_shared)
 
 
 def set_step_deadline(seconds: float) -> None:
-    """Give each later call this long, in place of the deadline that the watch began with."""
+    """Set the deadline for later calls, replacing the one that was passed to `watched`."""
     global _step_s
     _step_s = seconds
 
 
 @contextlib.contextmanager
 def watched(work: Callable[[], Iterable[T]], deadline_s: float) -> Iterator[Iterator[T]]:
-    """What `work` yields, which is never None. Its process, and any that it started, end with the block."""
+    """Run `work` in a child process, and provide an iterator over its items, none of which may be None.
+
+    The child and any processes that it started are killed when the block exits.
+    """
     receiver, sender = multiprocessing.Pipe(duplex=False)
     with mmap.mmap(-1, _LAYOUT.size) as shared, receiver, tempfile.TemporaryFile() as stacks:
         _LAYOUT.pack_into(shared, 0, 0, 0, LOADING_FACTOR * deadline_s, True, b"the checker's process")
@@ -122,8 +125,10 @@ def _work(
     die_with(parent)
     os.setpgid(0, 0)
     gc.freeze()
-    gc.set_threshold(20_000)  # As in a replica. All episodes are kept, so frequent collections would find little.
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # Outside the terminal's foreground group, it may still print.
+    # Collect rarely, as a replica does. All episodes stay in memory, so collections would free little.
+    gc.set_threshold(20_000)
+    # This lets the process print although it is not in the terminal's foreground group.
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     faulthandler.register(signal.SIGUSR2, stacks)
     for item in itertools.chain(work(), [None]):
         sys.stdout.flush()
@@ -131,9 +136,10 @@ def _work(
 
 
 def _receive(child: BaseProcess, shared: mmap.mmap, receiver: Connection, stacks: IO[bytes]) -> Iterator[Any]:
-    """Time is counted in polls, so that a call does not time out because the machine was asleep.
+    """Yield the child's items, and raise `NeverReturned` if a call times out or the child exits early.
 
-    As in a replica, the time that a call spends waiting for a core counts at a quarter.
+    Time is counted in polls, so that suspending the machine does not cause a timeout. As in a replica, only a quarter
+    of the time spent waiting for a core is counted.
     """
     call, polls = _Call.read(shared), 0
     starved_before_s = starved_s(call.pid)
@@ -157,7 +163,7 @@ def _receive(child: BaseProcess, shared: mmap.mmap, receiver: Connection, stacks
 
 
 def _stacks_of(pid: int, stacks: IO[bytes]) -> str:
-    """Have a process write the stack of each of its threads, and wait until it has stopped writing."""
+    """Signal a process to dump the stack of each thread, and return the dump once it is complete."""
     with contextlib.suppress(OSError):
         os.kill(pid, signal.SIGUSR2)
     written = b""

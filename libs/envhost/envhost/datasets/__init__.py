@@ -1,7 +1,8 @@
-"""Data sets: a task's rows, by split.
+"""Data sets, which provide a task's rows by split.
 
-`sources` finds the rows of a file, a hub name or a list, with `tables` for CSV and `json_rows` for JSON. `dataset`
-splits them and keeps a copy, and `questions` finds the question and the answer in each.
+`sources` reads rows from a file, a Hugging Face data set or a list, using `tables` for CSV and `json_rows` for JSON.
+`dataset` splits the rows and stores a copy. `questions` uses `columns` to find the question and the answers in each
+row.
 """
 
 from envhost.datasets.dataset import Dataset

@@ -1,4 +1,4 @@
-"""Finds the question and its answers in a row, under the names and in the shapes that data sets usually have."""
+"""Finds the question and the answers in a row, by the column names and formats that are common in data sets."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,18 +12,21 @@ ANSWER_NAMES = (
 )  # fmt: skip
 CHAT_NAMES = ("messages", "conversations", "conversation")
 _INNER_NAMES = ("text", "ground_truth", "value")
-"""Where an answer that is an object has its text, as SQuAD's `{"text": [...]}` does. TriviaQA's adds `aliases`."""
+"""The keys that may hold the text when an answer is an object, as in SQuAD. TriviaQA also has `aliases`."""
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
 
 
 class Columns(NamedTuple):
-    """The question is the text of its columns, in order. With no `answer`, it is a chat whose last turn is that."""
+    """The columns that hold the question, in order, and the column that holds the answer.
+
+    If `answer` is None, the question column is a chat, and its last message is the answer.
+    """
 
     question: tuple[str, ...]
     answer: str | None
 
     def read(self, row: Row) -> tuple[str, list[str]]:
-        """The question and its answers, either of which may be empty."""
+        """Return a row's question and its answers. Either may be empty."""
         if self.answer is not None:
             parts = (_question(name, row.get(name), len(self.question) > 1) for name in self.question)
             return "\n\n".join(filter(None, parts)), _answers(self.answer, row.get(self.answer))
@@ -31,13 +34,13 @@ class Columns(NamedTuple):
         return _transcript(turns), [reply] if reply else []
 
     def drops_a_reply(self, row: Row) -> bool:
-        """Whether the question is a chat whose last reply is in neither the question nor the answer."""
+        """Return whether the question is a chat whose final reply is used as neither the question nor the answer."""
         chats = (name for name in self.question if self.answer and _is_chat(row.get(name)))
         return any(_split_chat(name, row[name])[1] for name in chats)
 
 
 def find_columns(present: Collection[str], question: Sequence[str], answer: str | None) -> Columns:
-    """Choose among the `present` columns. `question` and `answer` are the user's choice, if any."""
+    """Choose the question and answer columns among `present`. `question` and `answer` override the detection."""
     by_name = {str(name).strip().casefold(): name for name in reversed(list(present))}
 
     def first(names: Sequence[str]) -> str | None:
@@ -56,7 +59,8 @@ def find_columns(present: Collection[str], question: Sequence[str], answer: str 
     asked = [require("question", [name]) for name in question] or [
         require("question", [*QUESTION_NAMES, *CHAT_NAMES] if first(ANSWER_NAMES) else [*CHAT_NAMES, *QUESTION_NAMES])
     ]
-    if not question and (instruction := first(["instruction"])):  # Alpaca's and Dolly's rows add their input to it.
+    if not question and (instruction := first(["instruction"])):
+        # In Alpaca and Dolly, the question is the instruction followed by a context or an input.
         asked = list(dict.fromkeys(filter(None, [instruction, first(["context"]), *asked])))
     if not answer and not first(ANSWER_NAMES) and asked == [first(CHAT_NAMES)]:
         return Columns(tuple(asked), None)
@@ -64,7 +68,11 @@ def find_columns(present: Collection[str], question: Sequence[str], answer: str 
 
 
 def _question(column: str, cell: Any, is_part: bool) -> str:
-    """A part of a question may be a list, such as its choices. A whole one that is a long list is many questions."""
+    """Return the text of a question's cell.
+
+    If the question has several columns, a cell may be a list, for example of choices. In a single column, a list of
+    several items would be several questions, so it is rejected.
+    """
     if _is_chat(cell):
         return _transcript(_split_chat(column, cell)[0])
     if isinstance(cell, list | tuple) and (is_part or len(cell) < 2):
@@ -73,7 +81,7 @@ def _question(column: str, cell: Any, is_part: bool) -> str:
 
 
 def _split_chat(column: str, chat: Any) -> tuple[list[tuple[str, str]], str]:
-    """The turns that ask, and the reply that ends the chat, if one does. That gives the answer away."""
+    """Split a chat into its prompt messages and its final reply, if it has one. The reply would reveal the answer."""
     turns, replies = _turns(column, chat), []
     while turns and turns[-1][0] == "assistant":
         replies.append(turns.pop()[1])
@@ -97,7 +105,7 @@ def _text(column: str, cell: Any) -> str:
         raise DatasetError(f"{column!r} holds a {type(cell).__name__} where text, a number or a chat must be")
     if isinstance(cell, bool):
         return str(cell).lower()
-    return "" if cell is None or cell != cell else str(cell).strip()  # Only NaN differs from itself.
+    return "" if cell is None or cell != cell else str(cell).strip()  # Only NaN is unequal to itself.
 
 
 def _is_chat(cell: Any) -> bool:
@@ -106,7 +114,7 @@ def _is_chat(cell: Any) -> bool:
 
 
 def _turns(column: str, chat: Any) -> list[tuple[str, str]]:
-    """The role and the text of each message, in OpenAI's form or ShareGPT's."""
+    """Return the role and the text of each message in a chat, in OpenAI's or ShareGPT's format."""
     turns = []
     for message in chat if isinstance(chat, list | tuple) else [chat]:
         if not (isinstance(message, Mapping) and _is_chat(message)):
@@ -119,7 +127,7 @@ def _turns(column: str, chat: Any) -> list[tuple[str, str]]:
 
 
 def _transcript(turns: list[tuple[str, str]]) -> str:
-    """Roles are named only if the chat has earlier replies."""
+    """Join messages into one text. Role labels are added only if the chat includes earlier replies."""
     if all(role in ("system", "developer", "user") for role, _ in turns):
         return "\n\n".join(text for _, text in turns if text)
     return "\n\n".join(f"{role.capitalize()}: {text}" for role, text in turns)

@@ -1,4 +1,4 @@
-"""A task's rows, by split. They are copied once, so a later change to their source reaches no running process."""
+"""A task's rows, divided into splits. They are copied once, so later edits to the source affect no running process."""
 
 import copy
 import hashlib
@@ -34,7 +34,7 @@ _ASKING = {*QUESTION_NAMES, *CHAT_NAMES}
 
 
 class _Part(NamedTuple):
-    """A source and its name in messages. With no `split`, its rows are shared out among the splits."""
+    """A source of rows, and its name for messages. If `split` is None, its rows are divided among the splits."""
 
     name: str
     source: Source
@@ -89,7 +89,7 @@ class Dataset:
         if holdout is not None and parts[0].split:
             raise DatasetError(f"{parts[0].name}: the data set has splits of its own, so it takes no holdout")
         self._starts = {split: array("Q") for split in SPLITS}
-        """Where each row starts in `_copy`, which has a line of JSON for each."""
+        """The offset of each row in `_copy`, which contains one line of JSON per row."""
         try:
             self._copy = self._write_copy(parts)
         except OSError as error:
@@ -162,7 +162,7 @@ class Dataset:
         return parts
 
     def _write_copy(self, parts: list[_Part]) -> mmap.mmap:
-        """The copy is a file with no name. All processes that are forked from this one share its pages."""
+        """Write the rows to an anonymous temporary file, and map it. Forked processes share the mapped pages."""
         digest, size = hashlib.sha256(), 0
         with tempfile.TemporaryFile() as file:
             for part in parts:
@@ -190,7 +190,7 @@ class Dataset:
             self._note(part.name, message)
 
     def _split_of(self, place: str, row: Row) -> Split:
-        """This must never change, or rows that a model was trained on would move into the test split."""
+        """Assign a row to a split. Never change this hash, or rows that a model was trained on could move to `test`."""
         if not self._holdout:
             return "train"
         if self._key is None:
@@ -215,7 +215,10 @@ def _hub_name(split: Split, found: Mapping[str, object]) -> str | None:
 
 
 def _own_part(source: Source, split: Split) -> _Part:
-    """The source that is given for one split. Of a hub's data set, that is its only split or the one of that name."""
+    """Return the source that was given for one split.
+
+    For a Hugging Face data set, this is its only split, or else the split with the matching name.
+    """
     if not is_hub_name(source):
         return _Part(_name(source), source, split)
     found = hub_splits(source)

@@ -1,4 +1,4 @@
-"""Reads rows from JSON text: one object on each line, objects one after another, or a list of them."""
+"""Reads rows from JSON text: JSON Lines, concatenated objects, or a list of objects."""
 
 import json
 import re
@@ -10,9 +10,9 @@ from typing import Any, TextIO
 from envhost.datasets.rows import DatasetError, Notes, Number, PlacedRows
 
 _WRAPPERS = ("data", "rows", "records", "items", "examples", "questions", "train")
-"""The keys under which a file that is one object may hold its list of rows."""
+"""If a file is a single object, these are the keys under which its list of rows may be stored."""
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
-"""Files that were joined each bring their byte order mark, and DOS's `copy` adds its mark of the end."""
+"""Whitespace, and two leftovers of concatenating files: byte order marks, and the end-of-file mark of DOS's `copy`."""
 _COMMA = re.compile(r"\s*,?\s*")
 
 
@@ -34,7 +34,7 @@ _decoder = json.JSONDecoder(
 
 
 def read_json(file: TextIO, notes: Notes) -> PlacedRows:
-    """JSON Lines are read a line at a time. The text of any other form is in memory while it is read."""
+    """Yield the rows of a JSON file. JSON Lines is streamed, and any other format is read into memory."""
     first = next((line.strip() for line in file if line.strip()), "")
     file.seek(0)
     if first.startswith("{") and first.endswith("}"):
@@ -49,7 +49,7 @@ def read_json(file: TextIO, notes: Notes) -> PlacedRows:
 
 
 def _values(text: str, line: int) -> Iterator[tuple[str, Any]]:
-    """The values in `text`, which starts at that line. Those of a list are decoded one at a time."""
+    """Yield the JSON values in `text`, whose first line is number `line`. A list's items are yielded one by one."""
     counted = 0
     position = _after(_SPACE, text, 0)
     if in_list := text.startswith("[", position):
@@ -83,7 +83,7 @@ def _decode(text: str, position: int, line: int) -> tuple[Any, int]:
 
 
 def _unwrapped(only: list[tuple[str, Any]], notes: Notes) -> Iterable[tuple[str, Any]]:
-    """The rows of a file that has one value: those that it wraps, as in `{"data": [...]}`, or else that value."""
+    """Return the rows of a file with a single value: the list that it wraps, as in `{"data": [...]}`, or the value."""
     ((_, value),) = only
     for key in _WRAPPERS if isinstance(value, dict) else ():
         rows = value.get(key)

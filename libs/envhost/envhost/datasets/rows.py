@@ -1,4 +1,4 @@
-"""What all readers of data sets share: a row, its stored form, and how to tell the user about it."""
+"""What the readers of data sets share: the row type, its stored form, and errors and notes for the user."""
 
 import json
 from collections import Counter
@@ -12,7 +12,7 @@ _PLACES_NAMED = 5
 
 Row = Mapping[str, Any]
 PlacedRows = Iterator[tuple[str, Row]]
-"""Rows, each after its place in the source, such as `line 7`."""
+"""Pairs of a location in the source, such as `line 7`, and the row at that location."""
 
 
 class DatasetError(ValueError):
@@ -20,7 +20,7 @@ class DatasetError(ValueError):
 
 
 class Number(float):
-    """A JSON number with a fraction or an exponent. It computes as a float, and prints as it was typed: 3.10."""
+    """A non-integer JSON number. It behaves as a float, but prints as it was written, such as 3.10."""
 
     text: str
 
@@ -34,7 +34,7 @@ class Number(float):
 
 
 class Notes:
-    """Gathers what the user must be told about one source, so that a million like cases are one sentence."""
+    """Collects warnings about one source. Repeats are merged into one message that lists the first locations."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
@@ -57,9 +57,9 @@ def _plain(value: Any) -> Any:
         return msgspec.Raw(value.text)
     if isinstance(value, Mapping):
         return dict(value)
-    if hasattr(value, "tolist"):  # NumPy's numbers and arrays.
+    if hasattr(value, "tolist"):  # NumPy scalars and arrays.
         return value.tolist()
-    if hasattr(value, "isoformat"):  # pandas's times.
+    if hasattr(value, "isoformat"):  # pandas timestamps.
         return value.isoformat()
     raise TypeError(f"a {type(value).__name__} is not JSON data")
 

@@ -1,4 +1,4 @@
-"""Finds the rows of a source: a file, a data set on the Hugging Face hub, or rows that are already in Python."""
+"""Reads the rows of a source: a file, a data set on the Hugging Face Hub, or a Python iterable."""
 
 import importlib
 import os
@@ -20,7 +20,7 @@ _PARQUET_BATCH = 1024
 
 
 def is_hub_name(source: Source) -> bool:
-    """Whether the `datasets` library reads it. That takes a folder too, as a copy of what the hub would hold."""
+    """Return whether to load the source with the `datasets` library. This is true of Hub names and of folders."""
     if not isinstance(source, str | os.PathLike):
         return False
     path = Path(source).expanduser()
@@ -29,19 +29,19 @@ def is_hub_name(source: Source) -> bool:
 
 
 def hub_splits(source: Source) -> dict[str, Iterable[Row]]:
-    """The splits of `NAME` or `NAME:CONFIGURATION`. The library keeps their rows on disk."""
+    """Load the splits of `NAME` or `NAME:CONFIGURATION`. The `datasets` library keeps the rows on disk."""
     datasets = _library("datasets", f"there is no file {source}; if it is a name on the Hugging Face hub, that")
     path = Path(str(source)).expanduser()
     name, _, configuration = (str(path), "", "") if path.is_dir() else str(source).partition(":")
     try:
         return dict(datasets.load_dataset(name, configuration or None))
-    except Exception as error:  # Each of the library's readers has errors of its own.
+    except Exception as error:  # Each of the library's loaders raises different exceptions.
         advice = f"; name one as {name}:CONFIGURATION" if "config" in str(error).lower() else ""
         raise DatasetError(f"cannot load the data set {source}: {error.__cause__ or error}{advice}") from error
 
 
 def read_rows(source: Source, notes: Notes, expected: Collection[str] = ()) -> PlacedRows:
-    """The rows of a file or an iterable. `expected` has likely names of columns, in lower case."""
+    """Yield the rows of a file or an iterable. `expected` contains likely column names, in lower case."""
     if not isinstance(source, str | os.PathLike):
         yield from _numbered(source)
         return
@@ -86,7 +86,7 @@ def _parquet(path: Path) -> Iterator[Row]:
         with path.open("rb") as file:
             table = parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
             for batch in table.iter_batches(_PARQUET_BATCH, use_threads=False):
-                # Widened directly, the 32-bit 0.1 would become 0.10000000149011612.
+                # Convert through a string, because a direct cast would turn a 32-bit 0.1 into 0.10000000149011612.
                 columns = [
                     each.cast("string").cast("float64") if each.type == arrow.float32() else each
                     for each in batch.columns

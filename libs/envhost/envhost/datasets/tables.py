@@ -1,4 +1,4 @@
-"""Reads rows from CSV and TSV text, as spreadsheets and people write it. Every value stays text."""
+"""Reads rows from CSV and TSV text, whether exported from a spreadsheet or typed. All values are strings."""
 
 import csv
 import re
@@ -13,13 +13,13 @@ _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*')
 _RECORDS_LOOKED_AT = 50
 _FILE_MARKS = "\ufeff\x1a"
-"""Files that were joined each bring their byte order mark, and DOS's `copy` adds its mark of the end."""
+"""Two leftovers of concatenating files: byte order marks, and the end-of-file mark of DOS's `copy`."""
 _DECIMAL_COMMA = re.compile(r"\s*-?[\d.]+,\d+\s*")
 _DECIMAL_COMMA_NOTE = "a number seems to have a decimal comma, and verifiers read 1,125 as 1125; write it with a point"
 
 
 class _Layout(NamedTuple):
-    """A way to read the start of a file. The one with the greatest `fit` is taken."""
+    """A candidate separator and header position for a file. The candidate with the greatest `fit` is used."""
 
     fit: tuple[bool, int]
     separator: str
@@ -28,7 +28,10 @@ class _Layout(NamedTuple):
 
 
 def read_table(file: TextIO, notes: Notes, usual_separator: str, expected: Collection[str]) -> PlacedRows:
-    """`expected` has names, in lower case, that the header is likely to hold. They tell it from a title above it."""
+    """Yield the rows of a CSV or TSV file.
+
+    `expected` contains likely column names in lower case, which help to distinguish the header from a title above it.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     stated = _SEPARATOR_LINE.fullmatch(file.readline())
     separators = stated[1] if stated else usual_separator + _SEPARATORS
@@ -59,7 +62,7 @@ def read_table(file: TextIO, notes: Notes, usual_separator: str, expected: Colle
 def _records(
     file: TextIO, separator: str, quoted: bool = True, *, strict: bool = True, padded: bool = True
 ) -> Iterator[tuple[str, list[str]]]:
-    """The records that hold anything, from the start of the file. If it is `padded`, no value starts with a space."""
+    """Yield the non-empty records from the start of the file. With `padded`, leading spaces in values are skipped."""
     file.seek(0)
     line = 2 if _SEPARATOR_LINE.fullmatch(file.readline()) else 1
     if line == 1:
@@ -80,21 +83,24 @@ def _records(
 
 
 def _lines(file: TextIO, separator: str) -> Iterator[str]:
-    """The lines, without the spaces after a closing quote, which `csv` refuses."""
+    """Yield the file's lines without any spaces after a closing quote, which the `csv` module rejects."""
     mark = re.escape(separator)
     padding = re.compile(rf'([^"{mark}]"(?:"")*) +(?={mark}|$)')
     return ((padding.sub(r"\1", line) if '" ' in line else line).lstrip(_FILE_MARKS) for line in file)
 
 
 def _is_padded(file: TextIO, layout: _Layout) -> bool:
-    """Whether spaces follow the separators for the look of it: in the header, or before a quote. Others are values."""
+    """Return whether spaces after separators are only padding, as they are if found in the header or before a quote."""
     records = _leading(_records(file, layout.separator, strict=False, padded=False))[layout.header :]
     spaced = ((number, cell) for number, cells in enumerate(records) for cell in cells if cell.startswith(" "))
     return any(not number or cell.lstrip().startswith('"') for number, cell in spaced)
 
 
 def _layout(file: TextIO, separator: str, expected: Collection[str]) -> _Layout:
-    """The header is the first record that names expected columns, or else the first that is as wide as most are."""
+    """Find the header, assuming that the file uses `separator`.
+
+    The header is the first record with expected column names, or else the first that has the most common width.
+    """
     records = _leading(_records(file, separator, strict=False))
     widths = Counter(len(cells) for cells in records)
     width, count = widths.most_common(1)[0] if widths else (0, 0)
@@ -107,12 +113,15 @@ def _layout(file: TextIO, separator: str, expected: Collection[str]) -> _Layout:
 
 
 def _is_title(cells: list[str]) -> bool:
-    """A spreadsheet pads a title with empty cells. pandas starts a header with one, for its index."""
+    """Return whether a record is a title padded with empty cells.
+
+    A header from pandas only starts with an empty one.
+    """
     return sum(bool(cell.strip()) for cell in cells) < 2 and not cells[-1].strip()
 
 
 def _leading(records: Iterable[tuple[str, list[str]]]) -> list[list[str]]:
-    """The first records, as far as they can be read. A fault is reported once the separator is known."""
+    """Return the first records, stopping at an error. Errors are reported later, once the separator is known."""
     found = []
     try:
         for _, cells in islice(records, _RECORDS_LOOKED_AT):
@@ -123,7 +132,7 @@ def _leading(records: Iterable[tuple[str, list[str]]]) -> list[list[str]]:
 
 
 def _quoting(file: TextIO, separator: str, notes: Notes) -> bool:
-    """Whether quotes enclose values. Spreadsheets write tab-separated files so, and many programs do not."""
+    """Return whether double quotes enclose values. Spreadsheets quote values in TSV files, but many programs do not."""
     try:
         for _ in _records(file, separator) if separator == "\t" else ():
             pass
@@ -134,7 +143,7 @@ def _quoting(file: TextIO, separator: str, notes: Notes) -> bool:
 
 
 def _names(header: list[str], notes: Notes) -> list[str]:
-    """A name of its own for each column."""
+    """Return a unique name for each column."""
     names: dict[str, None] = {}
     for number, cell in enumerate(header, 1):
         name = cell.strip() or f"column {number}"

@@ -1,6 +1,6 @@
-"""Plays Harbor tasks that `envhost envs add --harbor` has imported.
+"""Runs the Harbor tasks that `envhost envs add --harbor` has imported.
 
-The command writes an environment's folder, whose module imports these two names. So they must keep working.
+That command generates an environment module that imports the two names below, so they must stay available.
 """
 
 from envhost.harbor.environment import HarborEnvironment

@@ -1,4 +1,4 @@
-"""The environment of imported Harbor tasks. All that an episode needs is in its row and in the blob store."""
+"""The environment for imported Harbor tasks. An episode needs only its row and the blob store."""
 
 import json
 import statistics
@@ -27,13 +27,13 @@ _SUBMIT = ToolCall(tool="submit")
 
 class HarborState(ShellState):
     rewards: list[float] = []
-    """Those of the stages that have been graded."""
+    """The rewards of the stages that have been graded."""
     spent_s: float = 0.0
     """How long the agent's commands have run in this stage."""
 
 
 class HarborEnvironment(ShellEnvironment[HarborTask]):
-    """A subclass gives its `name`, its `folder`, and `tasks = read_tasks(folder)`."""
+    """The base class of imported task sets. A subclass sets `name`, `folder` and `tasks = read_tasks(folder)`."""
 
     version = "1"
     description = "Harbor tasks, each in its own image and graded by its own tests."
@@ -55,7 +55,7 @@ class HarborEnvironment(ShellEnvironment[HarborTask]):
         return scenario.stages[0].artifacts or ["/"]
 
     async def grade(self, scenario: HarborTask, shell: Shell) -> float:
-        """Like `graded_paths`, it is given the task without the stages that are over."""
+        """Run the current stage's tests. Here and in `graded_paths`, `scenario` contains only the remaining stages."""
         return await run_tests(scenario.stages[0], shell)
 
     @tool
@@ -108,7 +108,7 @@ class HarborEnvironment(ShellEnvironment[HarborTask]):
         return state, outcome
 
     def reference(self, scenario: HarborTask) -> list[ToolCall]:
-        """The calls that unpack and run the task's `solution/solve.sh`. No snapshot and no row has it."""
+        """Return the calls that unpack and run the task's `solution/solve.sh`, which is in no snapshot and no row."""
         try:
             stages = json.loads((self.folder / SOLUTIONS / f"{scenario.name}.json").read_bytes())
         except FileNotFoundError:

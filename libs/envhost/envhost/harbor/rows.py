@@ -1,4 +1,4 @@
-"""An imported task, as a row of a data set. Each episode stores its row, so this is a stored format."""
+"""The data set row of an imported task. Each episode stores its row, so this is a stored format."""
 
 from pathlib import Path
 from typing import Literal
@@ -8,13 +8,13 @@ from envhost.environment import Model, Task
 
 ROWS = "tasks.jsonl"
 SOLUTIONS = "solutions"
-"""A folder with `NAME.json` for each task that has a solution: for each stage, the commands that solve it."""
+"""A folder with a file `NAME.json` for each task that has a solution. The file lists the commands for each stage."""
 ALL = "all"
 TESTS, VERIFIER_LOGS = "/tests", "/logs/verifier"
 
 
 class Stage(Model):
-    """An instruction and its tests. Harbor calls it a step, and most tasks have one."""
+    """An instruction and its tests. Harbor calls this a step. Most tasks have only one."""
 
     instruction: str
     agent_timeout_s: float | None = None
@@ -22,25 +22,25 @@ class Stage(Model):
     """The snapshot from which `file_paths` are added when the stage begins."""
     file_paths: list[str] = []
     setup: str = ""
-    """A command that runs after that."""
+    """A command that runs after `file_paths` have been added."""
     tests: str
     """A snapshot of the verifier's image, with `TESTS` and an empty `VERIFIER_LOGS`."""
     artifacts: list[str] | None = None
-    """If they are given, the tests run on that snapshot, and get only these paths from the agent."""
+    """If set, the tests run on the snapshot `tests`, and only these paths are copied from the agent's workspace."""
     verifier_variables: dict[str, str] = {}
     verifier_timeout_s: float
     min_reward: float | None = None
-    """A lower reward ends the episode."""
+    """If the stage's reward is below this value, the episode ends."""
 
 
 class HarborTask(Model):
     name: str
     difficulty: str = ""
     image: str
-    """The snapshot that an episode begins with. It keeps those of the stages."""
+    """The snapshot that an episode starts from. It refers to the stages' snapshots, so they are not collected."""
     stages: list[Stage]
     strategy: Literal["mean", "final"] = "mean"
-    """How the stages' rewards make the score."""
+    """How the stages' rewards are combined into the score."""
 
 
 def read_rows(folder: Path) -> Dataset:
@@ -48,7 +48,7 @@ def read_rows(folder: Path) -> Dataset:
 
 
 def read_tasks(folder: Path) -> list[Task]:
-    """First the task `all`, whose seed chooses among the folder's tasks, and then each of them by its name."""
+    """Return the task `all`, in which the seed selects a Harbor task, followed by each Harbor task by name."""
     dataset = read_rows(folder)
     named = (
         Task(row["name"], row["name"], row.get("difficulty", ""), dataset=dataset.only(seed))

@@ -12,13 +12,17 @@ _QUOTED_CHARS = 1000
 
 
 def script_command(path: str, variables: Mapping[str, str]) -> str:
-    """Harbor runs a script by its own first line, with these variables added."""
+    """Return a command that runs a script as Harbor does: through its shebang line, with these variables set."""
     return " ".join([*(f"{name}={shlex.quote(value)}" for name, value in variables.items()), path])
 
 
 async def run_tests(stage: Stage, shell: Shell) -> float:
-    """`shell` is the grading copy. A message of `GradingFailed` quotes the tests only after a colon."""
-    # The sandbox service replaces these itself, so no program that the agent has planted takes part.
+    """Run a stage's tests in `shell`, which is the grading copy, and return the reward.
+
+    `GradingFailed` messages quote the tests' output only after a colon, because the host hides everything from there
+    on.
+    """
+    # The sandbox service copies these paths itself, so no program that the agent has planted can interfere.
     await shell.take(shell.copy(stage.tests), [TESTS, VERIFIER_LOGS])
     done = await shell.run(script_command(f"{TESTS}/test.sh", stage.verifier_variables), stage.verifier_timeout_s)
     tail = done.output[-_QUOTED_CHARS:] or "they printed nothing"
@@ -35,7 +39,7 @@ async def run_tests(stage: Stage, shell: Shell) -> float:
 
 
 def read_reward(name: str, content: bytes) -> float:
-    """The score in a reward file. Of several keys, `reward` counts. Nothing is clipped or averaged."""
+    """Parse a reward file. If it has several keys, `reward` is used. Values are never clipped or averaged."""
     try:
         rewards = json.loads(content) if name == "reward.json" else {"reward": float(content.decode("utf-8-sig"))}
     except (ValueError, RecursionError):

@@ -1,6 +1,6 @@
-"""A replica: serves one environment to gateways and workers. Run it as `python -m envhost.server TARGET`.
+"""A replica, which serves one environment to gateways and workers. Run it as `python -m envhost.server TARGET`.
 
-`dispatcher` takes calls from their connections, `queue` holds those that wait, `scheduler` decides which process runs
-each, `step_process` is such a process, and `host` calls the environment in it. For an `AsyncEnvironment`, the process
-runs `event_loop`, and `relay` passes its recorded calls on.
+`dispatcher` receives calls from connections, `queue` holds the waiting calls, and `scheduler` assigns each to a process
+from `pool`. `step_process` is the main loop of such a process, in which `host` calls the environment. For an
+`AsyncEnvironment`, the process runs `event_loop` instead, and `relay` forwards its recorded calls.
 """

@@ -25,7 +25,8 @@ def main() -> None:
     flags = vars(parser.parse_args())
     target, address = flags.pop("target"), flags.pop("listen")
     logs.configure("environment")
-    gc.set_threshold(20_000)  # Scenarios are many objects that live long, so frequent collections would find little.
+    # Scenarios consist of many long-lived objects, so frequent garbage collections would free little.
+    gc.set_threshold(20_000)
     processes.exit_quickly()
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
@@ -33,7 +34,8 @@ def main() -> None:
         env, listener = load_environment(target), _listen(address)
     except (LoadError, OSError) as error:
         sys.exit(f"envhost: cannot serve {target}: {error}{_place_of(error.__cause__)}")
-    # This process only guards the dispatcher. Whichever of the two is killed, the other ends what steps have started.
+    # From here on, this process only guards the dispatcher. If either one is killed, the other kills every process that
+    # steps have started.
     guard = os.getpid()
     processes.adopt_orphans()
     if dispatcher := os.fork():
@@ -45,7 +47,7 @@ def main() -> None:
 
 
 def _place_of(error: BaseException | None) -> str:
-    """The last line that an import ran in a module's own body. A syntax error states its line itself."""
+    """Return the file and line of the module-level code that raised. A syntax error already includes its location."""
     frames = [] if error is None or isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
     places = [f" ({Path(each.filename).name}, line {each.lineno})" for each in frames if each.name == "<module>"]
     return places[-1] if places else ""

@@ -1,4 +1,4 @@
-"""What an environment reports about itself: its description, and the state of its tasks' graders."""
+"""Builds an environment's `Description`, and the diagnostic reports on its tasks' graders."""
 
 import math
 import platform
@@ -15,7 +15,8 @@ from envhost.sources import code_digest
 
 def describe(env: AnyEnvironment) -> Description:
     actions = Actions(env)
-    rows = [file for task in env.tasks if task.dataset for file in task.dataset.files]  # Each episode stores its row.
+    # Data files are excluded from the code digest, because each episode stores its own row.
+    rows = [file for task in env.tasks if task.dataset for file in task.dataset.files]
     return Description(
         name=env.name,
         version=env.version,
@@ -59,7 +60,7 @@ def _task_info(task: Task) -> TaskInfo:
 
 
 def _readme(env: AnyEnvironment) -> str | None:
-    """The README in the environment's folder, which may be the one above its package."""
+    """Return the README in the environment's folder or in the folder above its package, or None."""
     for folder in (home(env), home(env).parent):
         if (folder / "README.md").is_file() and ((folder / MANIFEST).is_file() or folder_app(folder)):
             return (folder / "README.md").read_text(encoding="utf-8", errors="replace")

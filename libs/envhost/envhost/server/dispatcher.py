@@ -1,7 +1,8 @@
-"""Takes calls from gateways and workers, hands them to the scheduler, and sends back the answers.
+"""Receives calls from gateways and workers, passes them to the scheduler, and sends back the responses.
 
-It runs none of the environment's code, so it goes on answering whatever a step does. A repeat of a step is not run: it
-joins the run that is under way, or gets the answer of one that has lately ended, on whichever connection it comes.
+The dispatcher never runs a request itself, so it stays responsive whatever a step does. A repeated step is not run
+again, even if it arrives on another connection. It waits for the run in progress, or gets the cached response of a
+recent run.
 """
 
 import contextlib
@@ -37,7 +38,7 @@ _StepKey = tuple[str, bytes]
 
 
 class _Caller:
-    """A gateway's or a worker's connection, with the replies that have not been sent yet."""
+    """The connection to a gateway or a worker, with its unsent replies."""
 
     stream: Stream
 
@@ -82,13 +83,13 @@ class Dispatcher:
         self._callers: set[_Caller] = set()
         self._job_ids = itertools.count()
         self._waiting_for: dict[_StepKey | int, list[tuple[_Caller, int]]] = {}
-        """For each job, by its step's key or else its id: the callers that wait for it, with their ids for it."""
+        """The callers that are waiting for each job, with their own ids for it. The key is the result of `_key`."""
         self._answers = Recent[_StepKey, bytes](_KEPT_ANSWERS_BYTES)
         self._stop_at: float | None = None
         self._callers_changed = False
 
     def run(self) -> None:
-        """Serve until SIGTERM, and then let the jobs that have begun finish. SIGHUP stops them at once."""
+        """Serve until SIGTERM, and then let running jobs finish. SIGHUP stops them immediately."""
         signals, wakeup = socket.socketpair()
         wakeup.setblocking(False)
         signal.set_wakeup_fd(wakeup.fileno())
@@ -178,7 +179,8 @@ class Dispatcher:
         key = _key(job.call)
         if job in self._relay.jobs:
             answer = self._relay.close(job, answer)
-        if isinstance(key, tuple) and answer.startswith(b'["turn"'):  # A step that failed may be tried again.
+        if isinstance(key, tuple) and answer.startswith(b'["turn"'):
+            # Cache only successful steps, so that a failed one can be retried.
             self._answers.put(key, answer, len(key[1]) + len(answer) + 300)
         for caller, callers_id in self._waiting_for.pop(key):
             caller.isolated_jobs.pop(callers_id, None)
@@ -195,7 +197,7 @@ class Dispatcher:
         return next((each for each in reversed(self._waiting_for[_key(job.call)]) if each[0] in self._callers), None)
 
     def _left(self, caller: _Caller) -> None:
-        """Its steps go on, because their retries will come through another gateway."""
+        """Handle a caller's disconnection. Its steps keep running, because retries may arrive from another gateway."""
         self._callers.discard(caller)
         self._callers_changed = True
         for callers_id in list(caller.isolated_jobs):

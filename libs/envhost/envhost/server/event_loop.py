@@ -1,7 +1,7 @@
-"""The step process of an `AsyncEnvironment`: an event loop that runs many steps side by side.
+"""The step process of an `AsyncEnvironment`: an event loop that runs many steps concurrently.
 
-It sends the dispatcher a `HostRequests`, empty if need be, when it has begun a batch and regularly while it has steps.
-A loop that is blocked or overloaded falls silent, so further steps go to another process.
+The process sends the dispatcher a `HostRequests` message, which may be empty, after it starts a batch and as a
+heartbeat while steps are running. A blocked or overloaded loop stops sending these, so new steps go to another process.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 HEARTBEAT_S = 0.2
 _MOST_THREADS = 256
-"""For the effects that are not async."""
+"""The size of the thread pool that runs synchronous effects."""
 
 _unpack = msgspec.msgpack.Decoder(list[protocol.Call | protocol.HostReply]).decode
 _decode_reply = msgspec.json.Decoder(CallReply).decode
@@ -39,7 +39,7 @@ def run(host: Host, capacity: int, connection: socket.socket, progress: BatchPro
 
 class _LoopRunner(asyncio.Protocol):
     def __init__(self, host: Host, progress: BatchProgress | None) -> None:
-        """With `progress`, it runs one step at a time, and the dispatcher can recall the rest of a batch."""
+        """If `progress` is given, steps run one at a time, and the dispatcher can recall the rest of a batch."""
         self._host = host
         self._progress = progress
         self._reader = protocol.FrameReader(MAX_CALL_BYTES)

@@ -1,4 +1,4 @@
-"""Answers one request by calling the environment, and refuses what breaks the contract. It holds no episode."""
+"""Handles one request by calling the environment, and rejects results that break the contract. It stores no episode."""
 
 import asyncio
 import json
@@ -37,7 +37,7 @@ _NULL = Raw(b"null")
 _HIDDEN = "the rest might quote a reference answer, so only `envhost failures --traceback` and the log show it"
 _CALL_FAILURES = ("unavailable", "environment_failed")
 _QUOTE = re.compile(r": | \(")
-"""Where the failure of a call goes on to quote what a model's server or an effect said."""
+"""Matches the point in a failed call's message where a quotation from a model server or an effect begins."""
 
 
 class BrokenContract(Exception):
@@ -61,7 +61,7 @@ class Host:
         self._write_observation = env.observation_type.__pydantic_serializer__.to_json
 
     def answer(self, call: protocol.Call) -> tuple[wire.Answer, float]:
-        """The answer to a call, and the seconds that it took to build the scenario that the call used."""
+        """Return the response to a call, and the seconds that it took to build the call's scenario."""
         request, env = wire.decode_request(call.request), cast("Environment[Any, Any, Any, Any]", self.env)
         try:
             if type(request) is wire.StepRequest:
@@ -75,7 +75,7 @@ class Host:
             return self._explain(request, error), 0
 
     async def answer_async(self, call: protocol.Call, calls: CallHost) -> tuple[wire.Answer, float]:
-        """As `answer`, for an `AsyncEnvironment`."""
+        """Like `answer`, but for an `AsyncEnvironment`."""
         request, env = wire.decode_request(call.request), cast("AsyncEnvironment[Any, Any, Any, Any]", self.env)
         try:
             if type(request) is wire.StepRequest:
@@ -91,11 +91,12 @@ class Host:
                 began.turn.calls, began.turn.snapshot = ran.calls, ran.snapshot
                 return began, scenario.build_s
             return self._report(request, call.spec)
-        except (Exception, SystemExit, asyncio.CancelledError) as error:  # Only the environment can have cancelled it.
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            # The replica never cancels a step, so a `CancelledError` comes from the environment.
             return self._explain(request, error), 0
 
     def _explain(self, request: wire.Request, error: BaseException) -> wire.Answer:
-        """The answer to a request that raised."""
+        """Convert an exception into a response."""
         if isinstance(error, _UnknownScenario):
             return wire.UnknownScenario()
         has_rows = any(task.dataset for task in self.env.tasks)
@@ -154,7 +155,7 @@ class Host:
         return turn
 
     def _before_reset(self, request: wire.ResetRequest) -> CachedScenario:
-        """This also completes `request` with the task that the environment chose, and with its row."""
+        """Build a reset's scenario. This also stores the chosen task and its row in `request`."""
         spec, options = request.spec, msgspec.json.decode(request.spec.options)
         try:
             setup, request.row = prepare_reset(self.env, spec.task, spec.split, spec.seed, options, request.row)
@@ -246,7 +247,7 @@ def _encoded(metadata: dict[str, Any]) -> Raw:
 
 
 def _finite(text: bytes) -> bytes:
-    """Refuse JSON that holds NaN or an infinity. It is parsed only if one of those words occurs in it."""
+    """Reject JSON that contains NaN or an infinity. The text is parsed only if one of those words occurs in it."""
     if text.find(b"NaN") >= 0 or text.find(b"Infinity") >= 0:
         try:
             msgspec.json.decode(text, type=Raw)
@@ -279,7 +280,7 @@ def _invalid(root: str, error: ValidationError) -> EnvhostError:
 
 
 def _failure(code: str, message: str, error: BaseException | None = None) -> wire.Failure:
-    """Secrets are hidden before a text is cut, which could otherwise leave a part of one."""
+    """Build a `Failure`. Secrets are hidden before the text is truncated, so that no partial secret remains."""
     hide = own_secrets().hide
     parts = [hide(part)[:_MAX_MESSAGE] for part in traceback.format_exception(error)] if error else []
     texts = hide(message)[:_MAX_MESSAGE], "".join(parts)[-wire.MAX_TRACEBACK_CHARS :]

@@ -1,4 +1,4 @@
-"""The dispatcher's side of its step processes: it forks them, sends them batches, recalls those, and kills them."""
+"""The dispatcher's pool of step processes. It forks them, sends and recalls their batches, and kills them."""
 
 import gc
 import math
@@ -20,17 +20,17 @@ from envhost.server.step_process import BatchProgress, Result
 from envhost.server.stream import Stream
 
 _STARVED_DISCOUNT = 0.75
-"""This share of the time that a job spends waiting for a core does not count towards its deadline."""
+"""The fraction of a job's time waiting for a core that does not count towards its deadline."""
 _SILENT_S = 4 * event_loop.HEARTBEAT_S
 
 
 class Activity(Enum):
     IDLE = auto()
     COMPUTING = auto()
-    """It has been sent jobs, and was not seen to wait at the last check."""
+    """The process has jobs, and was not waiting at the last check."""
     WAITING = auto()
     PAUSED = auto()
-    """It woke up to compute when no core was free, and has been stopped until one is."""
+    """The process became runnable while no core was free, and is stopped until one is."""
     KILLED = auto()
 
 
@@ -44,27 +44,30 @@ class StepProcess:
         self.slot = slot
         self.isolated = isolated
         self.capacity = capacity
-        """How many jobs it can run at once."""
+        """How many jobs the process can run at once."""
         self.shares_loop = is_async and capacity > 1
-        """Whether its jobs share an event loop, which then reports on itself."""
+        """Whether the jobs share an event loop. Such a loop sends acknowledgements and heartbeats."""
         self.unacknowledged = 0
-        """The size of the batch that such a loop has not reported to have begun."""
+        """The size of the batch that a shared event loop has not yet acknowledged."""
         self.progress = progress
         self.activity = Activity.IDLE
         self.owner = ""
-        """A process works for one owner at a time."""
+        """The owner of the current jobs. A process serves one owner at a time."""
         self.reservation = ""
-        """If its first job had a reservation, it runs only the jobs that have the same."""
+        """If set, the process runs only jobs with this reservation. Its first job determines the value."""
         self.kind: object = None
-        """The kind of its jobs, as far as their likely duration goes."""
+        """The key under which the scheduler tracks the duration of the current jobs."""
         self.jobs: dict[int, Job] = {}
         self.is_doomed = False
-        """It takes no more jobs, and is killed when its jobs end: it was recycled, or a thread passed a deadline."""
+        """If true, the process takes no new jobs and is killed once its jobs finish.
+
+        This is set when the process is recycled, or when one of its jobs misses a deadline.
+        """
         self.used_at = self.checked_at = self.check_at = self.heard_at = self._starved_s = 0.0
 
     @property
     def may_be_stuck(self) -> bool:
-        """Whether one of its jobs may be holding up the others, as of the last check."""
+        """Whether one job may be blocking the others, as of the last check."""
         if self.shares_loop:
             return self.heard_at < self.checked_at - _SILENT_S
         return self.activity is Activity.COMPUTING
@@ -86,16 +89,17 @@ class StepProcess:
         self.stream.send(protocol.pack([job.call for job in jobs]))
 
     def recall(self) -> tuple[list[Result], list[Job]]:
-        """Stop the batch after its current job. Returns the results before that job, and the jobs after it."""
+        """Stop the batch after its current job. Return the results of earlier jobs, and the jobs not yet started."""
         if self.capacity > 1 or len(self.jobs) <= 1:
             return [], []
         unbegun = [self.jobs.popitem()[1] for _ in range(self.progress.take_tickets(len(self.jobs)))]
         return self.progress.published(len(self.jobs) - 1), unbegun[::-1]
 
     def observe(self, now: float) -> None:
-        """Find out whether it computes or waits, and for how long the machine has kept it waiting for a core.
+        """Update `activity`, and extend the jobs' deadlines for time spent waiting for a core.
 
-        A process that has just sent its results waits too, so those are read first, and may leave it idle.
+        A process that has just sent its results also appears to be waiting. Its output is therefore read first, which
+        may leave it idle.
         """
         is_computing = bool(self.stream.unsent) or processes.is_computing(self.pid) or self.stream.read()
         if self.activity in (Activity.IDLE, Activity.KILLED):
@@ -127,7 +131,7 @@ class StepProcess:
 class ProcessPool:
     def __init__(self, env: AnyEnvironment, settings: Settings, selector: BaseSelector) -> None:
         self.processes: dict[int, StepProcess] = {}
-        """By id, until they have been reaped."""
+        """The processes by pid. Each stays here until it has been reaped."""
         self._env = env
         self._settings = settings
         self._selector = selector
@@ -137,7 +141,7 @@ class ProcessPool:
     def start(
         self, isolated: bool, on_output: Callable[[StepProcess, list[Result] | protocol.HostRequests], None]
     ) -> StepProcess | None:
-        """Fork a process, or return None if there are as many as there may be."""
+        """Fork a process, or return None if `max_processes` has been reached."""
         if not self._free_slots:
             return None
         is_async = isinstance(self._env, AsyncEnvironment)
@@ -163,7 +167,7 @@ class ProcessPool:
         return process
 
     def reap(self, on_end: Callable[[StepProcess], None]) -> None:
-        """Forget the processes that have ended, and kill whatever they left running."""
+        """Remove the processes that have exited, and kill anything that they left running."""
         for process in filter(None, (self.processes.pop(pid, None) for pid in processes.reap())):
             while process.stream.read():  # Its last results may not have been read yet.
                 pass
@@ -176,7 +180,7 @@ class ProcessPool:
             processes.signal_tree(orphan)
 
     def _prepare_child(self, dispatchers_end: socket.socket) -> Host:
-        """In a new process, let go of what belongs to the dispatcher and to the other processes."""
+        """In a newly forked process, close the resources of the dispatcher and its other children, and build a host."""
         gc.freeze()
         dispatchers_end.close()
         for key in self._selector.get_map().values():

@@ -1,4 +1,4 @@
-"""The calls that wait for a process. The queue is bounded, and owners take turns at it."""
+"""The bounded queue of calls that are waiting for a process. Owners are served round-robin."""
 
 import math
 from collections import deque
@@ -8,34 +8,37 @@ from dataclasses import dataclass, field
 from envhost import protocol
 
 CALL_BYTES = 16 << 10
-"""A call counts as one for each so many bytes, so the bound on calls also bounds their memory."""
+"""A call counts once more for each multiple of this size, so the limit on queued calls also limits their memory."""
 
 
 def has_share(own: int, total: int, bound: int) -> bool:
-    """Whether an owner that holds `own` of something may take more, when all owners together hold `total`.
+    """Return whether an owner that holds `own` units of a resource may take more, when `total` are in use.
 
-    It may hold up to eight times what is still free. So a lone owner can use eight ninths of the bound, a newcomer
-    always finds room, and owners who all want more end up with equal shares.
+    An owner may hold up to eight times the amount that is still free. A single owner can therefore use eight ninths of
+    `bound`, a new owner always finds room, and competing owners converge to equal shares.
     """
     return own < 8 * (bound - total)
 
 
 @dataclass(slots=True, eq=False)
 class Job:
-    """A call, from its arrival at the replica until its answer."""
+    """A call, from its arrival at the replica until its response."""
 
     call: protocol.Call
     isolated: bool
     weight: int
-    """For how many calls it counts in the queue."""
+    """How many calls this job counts as towards the queue's limit."""
     home: Hashable = None
-    """The process that has its scenario, or else a kind of process. An owner's jobs wait in one line for each home."""
+    """The process that has cached the job's scenario, or else a kind of process.
+
+    Each owner has a separate line of waiting jobs for each home.
+    """
     queued_at: float = 0.0
     patience_s: float = 0.0
-    """For how long it waits for its home, before it may run in another process."""
+    """How long the job waits for its home process before it may run in another."""
     started_at: float = 0.0
     deaths: int = 0
-    """How many processes have died while they ran it."""
+    """How many processes have died while running this job."""
     in_sandbox_since: float | None = None
 
     @property
@@ -43,7 +46,7 @@ class Job:
         return self.started_at + self.call.deadline_s if self.in_sandbox_since is None else math.inf
 
     def set_in_sandbox(self, is_in_sandbox: bool, now: float) -> None:
-        """A command has a time limit of its own, so the job's clock stands still while it waits for a sandbox."""
+        """Pause or resume the job's deadline. Sandbox time is not counted, because commands have their own limits."""
         if self.in_sandbox_since is not None:
             self.started_at += now - max(self.in_sandbox_since, min(self.started_at, now))
         self.in_sandbox_since = now if is_in_sandbox else None
@@ -60,7 +63,7 @@ class Backlog:
 class FairQueue:
     def __init__(self, bound: int) -> None:
         self.backlogs: dict[str, Backlog] = {}
-        """By owner. The first is the one that has gone longest without a turn."""
+        """The waiting jobs by owner. The first owner is the one that was served least recently."""
         self._bound = bound
         self._weight = 0
 
@@ -76,7 +79,7 @@ class FairQueue:
         self._weight += job.weight
 
     def take(self, first: Job, most: int) -> list[Job]:
-        """Remove a job, and more from the front of its line, and send their owner to the back of the turn order."""
+        """Remove `first` and the next jobs in its line, up to `most` in all, and move their owner to the back."""
         backlog = self.backlogs.pop(first.call.owner)
         line = backlog.lines[first.home]
         line.remove(first)

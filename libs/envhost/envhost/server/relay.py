@@ -1,7 +1,7 @@
-"""Passes a running step's recorded calls to a caller that waits for the step, and passes the replies back.
+"""Forwards a running step's recorded calls to a caller that is waiting for the step, and returns the replies.
 
-The caller makes the calls, so a replica needs no key and no network. If that caller leaves, or a repeat of the step
-comes through another, the open requests are sent again. The first reply counts.
+Because the caller makes the calls, a replica needs no API key and no network access. If that caller disconnects, or
+another caller retries the step, the pending requests are sent again. The first reply is used.
 """
 
 import itertools
@@ -27,7 +27,7 @@ class _OpenRequest:
     job: Job
     process: StepProcess
     number: int
-    """The process's own number for it."""
+    """The number that the step process assigned to the request."""
     request: bytes
     sent_to: Caller | None = None
 
@@ -38,12 +38,12 @@ class _OpenRequest:
 
 class Relay:
     def __init__(self, find_caller: Callable[[Job], tuple[Caller, int] | None]) -> None:
-        """`find_caller` gives the connected caller that last asked for a job, with its id for that job."""
+        """`find_caller` returns the connected caller that most recently requested a job, and its id for that job."""
         self._find_caller = find_caller
         self._numbers = itertools.count()
         self._open: dict[int, _OpenRequest] = {}
         self.jobs: dict[Job, set[int]] = {}
-        """The jobs that have made requests, with the numbers of those that are open."""
+        """The jobs that have made requests, each with the numbers of its pending requests."""
 
     def forward(self, process: StepProcess, job: Job, own_number: int, request: bytes) -> None:
         number = next(self._numbers)
@@ -52,7 +52,7 @@ class Relay:
         self._send(number)
 
     def abandon(self, job: Job) -> None:
-        """Forget the requests of a job whose process has ended. If it runs again, it asks again."""
+        """Discard the requests of a job whose process has exited. If the job runs again, it sends them again."""
         for number in self.jobs.pop(job, ()):
             del self._open[number]
         job.set_in_sandbox(False, monotonic())
@@ -64,12 +64,12 @@ class Relay:
             request.process.stream.send(protocol.pack([protocol.HostReply(request.number, reply.reply)]))
 
     def reroute(self) -> None:
-        """Call this when a job's callers have changed."""
+        """Resend pending requests where necessary. Call this whenever a job's callers have changed."""
         for number in list(self._open):
             self._send(number)
 
     def close(self, job: Job, answer: bytes) -> bytes:
-        """Forget a job that has ended, and return its answer. If it timed out on a call, that is an outage."""
+        """Discard a finished job, and return its response. A timeout during a pending call becomes an outage."""
         unanswered = [self._open.pop(number) for number in sorted(self.jobs.pop(job))]
         if not (unanswered and answer.startswith(b'["failure","environment_timeout"')):
             return answer
@@ -82,7 +82,8 @@ class Relay:
     def _send(self, number: int) -> None:
         request = self._open[number]
         found = self._find_caller(request.job)
-        if found is None and not request.job.call.joinable:  # No other caller can come for it.
+        if found is None and not request.job.call.joinable:
+            # No other caller can join this job, so nobody will ever reply.
             self.answer(protocol.HostReply(number, _CALLER_LEFT))
         elif found and found[0] is not request.sent_to:
             request.sent_to, callers_id = found
@@ -93,7 +94,10 @@ class Relay:
             self._set_clock(request)
 
     def _set_clock(self, changed: _OpenRequest) -> None:
-        """The deadline runs on while no caller is connected, so a step that nobody retries does end."""
+        """Pause the job's deadline while a connected caller is handling one of its shell calls.
+
+        The deadline keeps running while no caller is connected, so that a step that is never retried still ends.
+        """
         if changed.is_shell:
             requests = (self._open[number] for number in self.jobs[changed.job])
             changed.job.set_in_sandbox(any(each.is_shell and each.sent_to for each in requests), monotonic())

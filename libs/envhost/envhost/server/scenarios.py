@@ -1,4 +1,4 @@
-"""Keeps a process's scenarios, within a budget of memory that all processes share. Any can be built again."""
+"""Caches scenarios in each step process, within a memory budget that all processes share."""
 
 import mmap
 import random
@@ -20,13 +20,13 @@ class CachedScenario(NamedTuple):
 
 
 class MemoryLedger:
-    """How much each step process has grown since it began. The processes share it, and each has one slot."""
+    """Tracks each step process's memory growth since it started, in shared memory with one slot per process."""
 
     def __init__(self, slots: int) -> None:
         self._growth = memoryview(mmap.mmap(-1, 8 * slots)).cast("q")
 
     def meter(self, slot: int) -> Callable[[], int]:
-        """A function that records this process's growth from now on, and returns the growth of all processes."""
+        """Return a function that records this process's growth since now, and returns the total for all processes."""
         at_start = _private_bytes()
 
         def measure() -> int:
@@ -45,10 +45,10 @@ def _private_bytes() -> int:
 
 
 class ScenarioCache:
-    """A scenario's size cannot be asked, so the growth of memory decides how many are kept.
+    """A cache that is sized by the processes' memory growth, because a scenario's own size cannot be measured.
 
-    The scenario to drop is chosen at random. Episodes take their steps in turn, so dropping the least recently used
-    would drop each one just before it is needed, as soon as there is one too many.
+    Eviction is random. Episodes take their steps round-robin, so with one episode too many, an LRU policy would evict
+    every scenario just before it is needed.
     """
 
     def __init__(self, budget_bytes: int, used_bytes: Callable[[], int]) -> None:
@@ -58,7 +58,7 @@ class ScenarioCache:
         self._live: dict[bytes, CachedScenario] = {}
         self._ended: dict[bytes, CachedScenario] = {}
         self._keys: list[bytes] = []
-        """The keys of `_live` to draw from, among others that have been retired since."""
+        """The keys of `_live`, as a list for random eviction. It may also contain keys that have been retired."""
         self._random = random.Random(0)
         self._lock = threading.Lock()
 
@@ -74,7 +74,7 @@ class ScenarioCache:
             self._keys.append(key)
 
     def retire(self, key: bytes) -> None:
-        """The scenario's episode has ended. Keep it only for a short while, for that episode's forks."""
+        """Mark a scenario's episode as finished. The scenario stays cached briefly, for forks of that episode."""
         with self._lock:
             if key in self._live:
                 self._ended[key] = self._live.pop(key)
@@ -89,7 +89,11 @@ class ScenarioCache:
         return scenario
 
     def _fit_memory(self) -> None:
-        """Freed memory is reused but seldom given back, so only further growth shrinks the cache again."""
+        """Adjust the capacity to the memory in use.
+
+        Freed memory is reused but rarely returned to the system, so the cache shrinks again only if memory grows
+        further.
+        """
         used = self._used_bytes()
         if used > self._ceiling:
             shrink = 1 if self._capacity == _MOST else 3 / 4

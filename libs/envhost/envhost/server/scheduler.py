@@ -1,8 +1,8 @@
-"""Decides when each job starts and in which process, and stops one that passes its deadline.
+"""Decides when and in which process each job starts, and stops jobs that miss their deadlines.
 
-Processes that compute are limited to one for each core. A process whose step is waiting does not count, so another may
-start in its place. If too many then wake up to compute, the excess is paused. A reserved process, which runs a replay,
-takes no core from another owner. A job runs again only if its process died.
+At most one process per core may be computing. A process whose step is waiting does not count, so another can start in
+its place. If too many then become runnable, the extra ones are paused. A reserved process, which runs a replay, does
+not count against other owners' cores. A job is run again only if its process died.
 """
 
 import logging
@@ -22,14 +22,14 @@ from envhost.server.step_process import Result
 log = logging.getLogger(__name__)
 
 _BATCH_S = 0.025
-"""A batch is sized to take less than this. After that, its jobs that have not begun go back to the queue."""
+"""The target duration of a batch. After this long, jobs that have not started are returned to the queue."""
 _LARGEST_BATCH = 256
 _FIRST_CHECK_S = 0.0002
-"""How soon a job is checked if others of its kind have lately waited, so that the next can start in its place."""
+"""The delay before a job's first check if similar jobs waited recently, so that the next job can start early."""
 _LONG_S = 2.0
-"""A job that has computed for this long may never end, so one more process may compute beside such jobs."""
+"""A job that has computed for this long may never finish, so one extra process may run alongside such jobs."""
 _CHEAP_SCENARIO_S = 0.0001
-"""A scenario that is built in less time is not worth waiting for a process that has it cached."""
+"""If a scenario builds faster than this, a job does not wait for the process that has it cached."""
 _ACTIVE_S = 0.1
 _IDLE_S = 60.0
 _MOST_HOMES = 100_000
@@ -38,15 +38,15 @@ _ANY, _ISOLATED = "any process", "an isolated process"
 
 @dataclass(slots=True)
 class _Pace:
-    """How one kind of job has gone lately. An owner's steps are one kind, and its other calls another."""
+    """Recent timings for one kind of job. Each owner has two kinds: its steps, and its other calls."""
 
     each_s: float = math.inf
-    """How long each of the last ones computed. It is infinite if the last one waited."""
+    """The compute time per job in the last batch. It is infinite if that batch waited."""
     waited_at: float = -math.inf
 
 
 class Scheduler:
-    """`finish` is called once for each job, with its encoded answer."""
+    """Runs jobs in a pool of processes. `finish` is called once for each job, with its encoded response."""
 
     def __init__(
         self, name: str, settings: Settings, pool: ProcessPool, relay: Relay, finish: Callable[[Job, bytes], None]
@@ -59,12 +59,12 @@ class Scheduler:
         self._relay = relay
         self._finish = finish
         self._idle: dict[StepProcess, None] = {}
-        """In the order in which they became idle."""
+        """The idle processes, in the order in which they became idle."""
         self._homes = Recent[str, tuple[StepProcess, float]](_MOST_HOMES)
-        """For each episode, the process that has its scenario, and for how long a job should wait for that process."""
+        """For each episode, the process that has cached its scenario, and how long a job should wait for it."""
         self._paces = Recent[object, _Pace](1000)
         self._active_at: dict[str, float] = {}
-        """When each owner last had a job start."""
+        """When a job of each owner last started."""
         self._fork_again_at = 0.0
 
     def submit(self, job: Job, now: float) -> None:
@@ -75,20 +75,20 @@ class Scheduler:
         self.queue.add(job)
 
     def cancel(self, job: Job) -> None:
-        """Drop a job that nobody waits for, without an answer. It must be isolated, since its process is killed."""
+        """Drop a job without responding. The job must be isolated, because its process is killed if it has started."""
         if process := next((each for each in self.busy if each.jobs.pop(job.call.id, None)), None):
             process.kill()
         else:
             self.queue.take(job, 1)
 
     def release(self, reservation: str) -> None:
-        """End a reserved process. If nobody asks for that, it ends as any idle one does."""
+        """Kill a reserved process. A process that is never released is killed after the usual idle time."""
         for process in self._idle:
             if process.reservation and process.reservation == reservation:
                 process.kill()
 
     def recycle(self) -> None:
-        """Give no further job to the present processes. Those that are busy finish their jobs first."""
+        """Replace all current processes. Busy ones finish their jobs first."""
         for process in self.busy:
             process.is_doomed = True
         for process in self._idle:
@@ -96,7 +96,7 @@ class Scheduler:
         self._homes = Recent(_MOST_HOMES)
 
     def advance(self, may_start: bool) -> float:
-        """Do all that is due now, and return the time at which more will be."""
+        """Do all the work that is due, and return the time at which to call this method again."""
         now = monotonic()
         for process in [each for each in self.busy if each.check_at <= now]:
             self._check(process, now)
@@ -112,7 +112,11 @@ class Scheduler:
         return min([wake_at, now + 1, *(each.check_at for each in self.busy)])
 
     def process_ended(self, process: StepProcess) -> None:
-        """Run its job once more, since something else may have killed it. The caller of an isolated one decides."""
+        """Requeue the jobs of a process that has exited, because something unrelated may have killed it.
+
+        A job fails instead if this is its second attempt, or if it is an isolated call, whose caller decides whether to
+        retry.
+        """
         self._recall(process)
         for job in process.jobs.values():
             job.deaths += 1
@@ -120,7 +124,8 @@ class Scheduler:
             if job.deaths > 1 or job.call.isolated:
                 self._fail(job, "environment_failed", f"{self._name}'s process ended during this request")
             else:
-                if process.capacity > 1:  # Any of its jobs may be to blame, so each gets a process to itself.
+                if process.capacity > 1:
+                    # Any of the jobs could have caused the crash, so retry each in a separate process.
                     job.isolated, job.home = True, _ISOLATED
                 self.queue.add(job, at_front=True)
         process.jobs.clear()
@@ -128,10 +133,10 @@ class Scheduler:
         self._idle.pop(process, None)
 
     def _start_next(self, now: float) -> float:
-        """Start one batch and return 0, or else return the time at which one could start by waiting alone.
+        """Start one batch and return 0. If none can start, return the time at which a job may leave its home.
 
-        A job leaves its home, and has its scenario built again elsewhere, only after it has waited for a while. Unless
-        that process is stuck in one job, it also gives way to all of its owner's jobs that need not move.
+        A job runs outside its home process, which rebuilds its scenario, only after it has waited for `patience_s`.
+        Unless the home process is stuck in one job, the owner's jobs that do not need to move are started first.
         """
         wake_at = math.inf
         for owner, backlog in self.queue.backlogs.items():
@@ -155,14 +160,17 @@ class Scheduler:
         return wake_at
 
     def _may_compute(self, owner: str, now: float, *counted: Activity) -> bool:
-        """When all cores are taken, an owner still gets a process if it has none, or one more if its jobs are long."""
+        """Return whether an owner may use another core.
+
+        Even when all cores are busy, an owner gets one process if it has none, or one extra if all its jobs are long.
+        """
         computing = [each for each in self.busy if each.activity is Activity.COMPUTING and not each.reservation]
         own = [each for each in self.busy if each.owner == owner and each.activity in counted]
         cores = self._settings.processes
         return len({*computing, *own}) < cores or (len(own) <= cores and all(_is_long(each, now) for each in own))
 
     def _is_excess(self, process: StepProcess, now: float) -> bool:
-        """Whether the process must be paused. Long jobs leave a core to each other owner that is active."""
+        """Return whether the process must be paused. Long jobs must leave one core for each other active owner."""
         cores, owner = self._settings.processes, process.owner
         own = [each for each in self.busy - {process} if each.owner == owner and each.activity is Activity.COMPUTING]
         self._active_at = {name: at for name, at in self._active_at.items() if at > now - _ACTIVE_S}
@@ -174,7 +182,7 @@ class Scheduler:
         return next((each for each in self.busy if each.has_room(owner)), None)
 
     def _any_process(self, job: Job, now: float) -> StepProcess | None:
-        """A busy process that has room, or the one that was idle last, or a new one."""
+        """Return a busy process that has room, or else the most recently idle process, or else a new one."""
         owner, reservation = job.call.owner, job.call.reservation
         if not job.isolated and (shared := self._with_room(owner)):
             return shared
@@ -189,7 +197,8 @@ class Scheduler:
             log.error("cannot start another process for %s, so its steps wait: %s", self._name, error)
             self._fork_again_at = now + 1
             return None
-        if started is None and self._idle:  # The idle ones are of another kind, so make room.
+        if started is None and self._idle:
+            # The idle processes are all unsuitable for this job, so kill one to free a slot.
             next(iter(self._idle)).kill()
         return started
 
@@ -228,12 +237,13 @@ class Scheduler:
             if process.activity is Activity.COMPUTING:
                 process.activity = Activity.WAITING
         for call_id, number, request in output.requests:
-            if job := process.jobs.get(call_id):  # It may have passed its deadline.
+            if job := process.jobs.get(call_id):  # The job may already have timed out.
                 self._relay.forward(process, job, number, request)
         return None
 
     def _take_results(self, process: StepProcess, results: list[Result], now: float) -> None:
-        if process.capacity == 1 and len(results) < len(process.jobs):  # They were too large for one batch.
+        if process.capacity == 1 and len(results) < len(process.jobs):
+            # The results did not all fit in the shared buffer, so the process stopped early.
             self._recall(process)
         if process.activity is Activity.COMPUTING and not process.shares_loop:
             self._pace(process).each_s = max(now - process.used_at, 1e-6) / len(results)
@@ -241,7 +251,7 @@ class Scheduler:
         if process.is_doomed and not process.jobs:
             process.kill()
         elif not process.jobs and process.activity is not Activity.KILLED:
-            if process.activity is Activity.PAUSED:  # It had finished just before it was paused.
+            if process.activity is Activity.PAUSED:  # The process finished just before it was paused.
                 process.resume(now)
             process.activity, process.used_at = Activity.IDLE, now
             self.busy.discard(process)
@@ -264,7 +274,7 @@ class Scheduler:
                 job.started_at = monotonic()
 
     def _check(self, process: StepProcess, now: float) -> None:
-        """Find out whether a busy process computes or waits, and enforce its jobs' deadlines."""
+        """Check whether a busy process is computing or waiting, and enforce its jobs' deadlines."""
         process.observe(now)
         if process.activity in (Activity.IDLE, Activity.KILLED):
             return None
@@ -276,7 +286,8 @@ class Scheduler:
         if is_excess or not is_computing or age > _BATCH_S:
             self._recall(process)
         overdue = [job for job in process.jobs.values() if job.due_at <= now]
-        if overdue and process.may_be_stuck and len(process.jobs) > 1:  # Any of them may be to blame.
+        if overdue and process.may_be_stuck and len(process.jobs) > 1:
+            # Any of the jobs could be blocking the others, so kill the process and retry each alone.
             return process.kill()
         for job in overdue:
             process.is_doomed = True
@@ -291,7 +302,7 @@ class Scheduler:
         return None
 
     def _retire(self, process: StepProcess, now: float) -> None:
-        """End a process that has been idle for long, but keep one for each core, with their scenarios."""
+        """Kill a process that has been idle for a long time, but keep one per core so that cached scenarios survive."""
         del self._idle[process]
         if process.isolated or len(self._idle) + len(self.busy) >= self._settings.processes:
             process.kill()

@@ -1,10 +1,10 @@
-"""A forked process that runs calls, and the channel between it and the dispatcher.
+"""A forked process that runs calls, and its channel to the dispatcher.
 
-Waking a process costs more than a quick step does, so calls are sent in batches and answered in batches. If one call
-turns out to be slow, the dispatcher must get the others back without the help of the process, which may be stuck:
+Waking a process costs more than a fast step, so calls and results are sent in batches. If one call turns out to be
+slow, the dispatcher must recall the others without help from the process, which may be stuck:
 
-- Before the process begins any call but a batch's first, it takes a ticket, which is one byte from a pipe. The
-  dispatcher recalls the rest of the batch by taking the remaining tickets itself. So no call can run in two places.
+- Before each call except the first of a batch, the process takes a ticket, which is one byte from a pipe. The
+  dispatcher recalls the rest of the batch by taking the remaining tickets itself, so no call can run twice.
 - Before the process takes a ticket, it copies its last result to shared memory, where the dispatcher can read it.
 """
 
@@ -39,7 +39,7 @@ _batches = itertools.count(1)
 
 
 class BatchProgress:
-    """The tickets and the finished results of the batch that a process is running. Both sides use it."""
+    """The tickets and the finished results of a running batch, shared by the dispatcher and the step process."""
 
     def __init__(self) -> None:
         self._results = mmap.mmap(-1, protocol.FULL_FRAME_BYTES)
@@ -56,7 +56,7 @@ class BatchProgress:
             return 0
 
     def may_go_on(self, results: list[Result]) -> bool:
-        """Make the last result visible to the dispatcher, and take a ticket. False if there is no room or no ticket."""
+        """Publish the last result and take a ticket. Returns False if the buffer is full or no ticket is left."""
         if len(results) == 1:
             self._results.seek(0)
         try:
@@ -66,7 +66,7 @@ class BatchProgress:
         return self.take_tickets(1) > 0
 
     def published(self, count: int) -> list[Result]:
-        self._results.seek(0)  # Each process has a position of its own.
+        self._results.seek(0)  # Each process has its own position in the mapping.
         return [_unpack_result(self._results.read(int.from_bytes(self._results.read(4)))) for _ in range(count)]
 
     def close(self) -> None:
@@ -76,7 +76,7 @@ class BatchProgress:
 
 
 def serve(run: Callable[[], None], parent: int) -> NoReturn:
-    """The life of a step process, from just after the fork until the dispatcher kills it."""
+    """Set up a newly forked step process, and call `run` until the dispatcher kills the process."""
     try:
         os.setpgid(0, 0)
         processes.die_with(parent)
@@ -96,9 +96,9 @@ def result_of(call: protocol.Call, answer: wire.Answer, build_s: float) -> Resul
 
 
 def reap_orphans() -> None:
-    """Adopted orphans must be reaped. Call this before a batch, if no step is running.
+    """Reap adopted orphans. Call this before a batch, and only while no step is running.
 
-    It also takes the exit statuses of the environment's own children, so it is done only when many have piled up.
+    Reaping also consumes the exit statuses of the environment's own children, so it happens only when there are many.
     """
     if next(_batches) % 32 == 0 and len(processes.children(os.getpid())) > 64:
         processes.reap()
@@ -107,7 +107,8 @@ def reap_orphans() -> None:
 def run(host: Host, threads: int, connection: socket.socket, progress: BatchProgress) -> None:
     """Run a synchronous environment's calls until the connection closes."""
     runner, reader = _Runner(host, threads, connection, progress), protocol.FrameReader(MAX_CALL_BYTES)
-    readable = select.poll()  # A blocking read would also be woken when the dispatcher takes the last results.
+    # Use poll, because a blocking read would also wake up when the dispatcher reads the last results.
+    readable = select.poll()
     readable.register(connection, select.POLLIN)
     while readable.poll() and (data := connection.recv(READ_BYTES)):
         for payload in reader.feed(data):

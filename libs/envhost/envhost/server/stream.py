@@ -1,4 +1,4 @@
-"""A socket that carries frames and never blocks the dispatcher."""
+"""A non-blocking socket that carries frames for the dispatcher."""
 
 import logging
 import socket
@@ -11,11 +11,11 @@ log = logging.getLogger(__name__)
 
 READ_BYTES = 1 << 16
 MAX_CALL_BYTES = 1 << 30
-"""A grader's request holds every action of its episode."""
+"""The limit is high because a grader's request contains every action of its episode."""
 
 
 class Stream:
-    """It calls `on_frame` with each payload, and `on_close` once if the peer leaves or sends what cannot be read."""
+    """Calls `on_frame` with each payload, and `on_close` once if the peer disconnects or sends invalid data."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Stream:
             self._on_close()
 
     def read(self) -> bool:
-        """Handle what has arrived, and return whether there may be more."""
+        """Process the available input, and return whether there may be more."""
         try:
             for payload in self._reader.feed(data := self._connection.recv(READ_BYTES)):
                 self._on_frame(payload)
@@ -73,6 +73,6 @@ class Stream:
         except BlockingIOError:
             pass
         except OSError:
-            self.unsent.clear()  # The next read finds that the peer has left.
+            self.unsent.clear()  # The next read will detect that the peer has disconnected.
         if was_blocked != bool(self.unsent):
             self._selector.modify(self._connection, EVENT_READ | (EVENT_WRITE if self.unsent else 0), self._ready)

@@ -1,5 +1,5 @@
-"""Commands and files in a sandbox, as recorded calls.
+"""Commands and files in a sandbox, implemented as recorded calls.
 
-`workspace` is the environment's side, and `environment` is a ready-made kind of environment on it. The host sends each
-operation, as one of `messages`, through `sandboxes` to a sandbox service. `local` starts one for `envhost.play`.
+`workspace` is the API that an environment uses, and `environment` is a base class built on it. `sandboxes` sends each
+operation to a sandbox service, in the format of `messages`. `local` starts such a service for `envhost.play`.
 """

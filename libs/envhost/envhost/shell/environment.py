@@ -22,7 +22,7 @@ class ShellState(BaseModel):
     """The files are not here: the host commits their snapshot beside the state."""
 
     start: str
-    """The snapshot that `prepare` left, which is the clean base for grading."""
+    """The snapshot after `prepare`, which is the clean base for grading."""
 
 
 class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
@@ -184,7 +184,7 @@ def _checked_score(score: Any) -> float:
 
 
 def describe(done: CommandResult, timeout_s: float) -> str:
-    """A command's result as an agent reads it."""
+    """Format a command's result for the agent."""
     lines = [done.output.removesuffix("\n")] if done.output else []
     if done.out_of_memory:
         lines.append("[A process was killed, because it used too much memory.]")

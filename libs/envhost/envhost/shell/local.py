@@ -1,4 +1,4 @@
-"""A sandbox service of this process's own, for `envhost.play` and the checker."""
+"""Starts a private sandbox service for `envhost.play` and the checker."""
 
 import atexit
 import functools
@@ -14,7 +14,7 @@ from envhost.shell.messages import VARIABLE
 
 
 def local_targets() -> list[str]:
-    """The services that `ENVHOST_SANDBOXES` names, or else one that is started here."""
+    """Return the services that are listed in `ENVHOST_SANDBOXES`. If there are none, start one."""
     try:
         return parse_targets(os.environ.get(VARIABLE, "")) or [_start()]
     except ValueError as error:
@@ -23,7 +23,11 @@ def local_targets() -> list[str]:
 
 @functools.cache
 def _start() -> str:
-    """It ends, and removes its folder, when its input closes: when this process and all that it forked have ended."""
+    """Start a sandbox service, and return its address.
+
+    The service exits and removes its folder when its standard input closes, which happens once this process and all of
+    its forks have exited.
+    """
     if not find_spec("envhost_sandbox"):
         raise EnvhostError(
             "environment_failed", f"ctx.shell needs all of envhost installed, or a service in {VARIABLE}"

@@ -1,8 +1,8 @@
-"""What a sandbox service is asked, and what it answers. Internal to envhost.
+"""The requests and responses of a sandbox service. Internal to envhost.
 
-A sandbox is a function from a snapshot and an operation to a new snapshot and a result. A `SandboxRequest` is posted as
-JSON to `ROUTE`. The answer has the status 200, and its body is a `SandboxReply`. Until that is ready, the service sends
-a space every `HEARTBEAT_S`. If the caller leaves, the operation is stopped.
+A sandbox is a function from a snapshot and an operation to a new snapshot and a result. The caller posts a
+`SandboxRequest` as JSON to `ROUTE`. The response has status 200 and a `SandboxReply` as its body. Until the reply is
+ready, the service sends a space every `HEARTBEAT_S`. If the caller disconnects, the operation is stopped.
 """
 
 from typing import Annotated, Literal
@@ -17,7 +17,7 @@ HEARTBEAT_S = 2.0
 LONGEST_COMMAND_S = 24 * 3600
 MAX_READ_BYTES = 4 << 20
 MAX_PATHS = 10_000
-"""In one `Write` or `Take`."""
+"""The maximum number of paths in one `Write` or `Take`."""
 LISTED_CHANGES = 100
 SHOWN_COMMAND_CHARS = 4000
 TIMED_OUT = 124
@@ -28,29 +28,30 @@ FilePath = Annotated[str, Meta(min_length=1, max_length=4095)]
 
 
 class Run(Struct, tag="run"):
-    """Run a bash script with no input. Its working directory and exported variables go into the new snapshot."""
+    """Run a bash script with no input. The new snapshot includes its working directory and exported variables."""
 
     command: str
     timeout_s: Annotated[float, Meta(gt=0, le=LONGEST_COMMAND_S)]
 
 
 class Write(Struct, tag="write"):
-    """Write files, and make their folders. With no files, it only gives the snapshot's digest."""
+    """Write files, creating their folders. With no files, this only returns the snapshot's digest."""
 
     files: Annotated[dict[FilePath, bytes], Meta(max_length=MAX_PATHS)]
     executable: bool = False
 
 
 class Read(Struct, tag="read"):
-    """Read a regular file. No program of the sandbox runs, so none can forge the content."""
+    """Read a regular file. No program runs in the sandbox to do this, so the agent cannot forge the content."""
 
     path: FilePath
 
 
 class Take(Struct, tag="take"):
-    """Make each path, with all that is below it, what it is in `source`. One that is missing there is removed here.
+    """Replace each path, recursively, with its content in `source`. A path that is missing in `source` is removed.
 
-    No link is followed in `source`. The working directory and the variables are not taken. `/` takes every file.
+    Symbolic links in `source` are not followed. The working directory and the variables are not copied. The path `/`
+    copies every file.
     """
 
     source: Digest | None
@@ -61,7 +62,7 @@ Operation = Run | Write | Read | Take
 
 
 class ShellCall(Struct):
-    """What a step asks of its host. Here and in `Take`, None stands for the snapshot that the step began with."""
+    """A step's request to its host. Here and in `Take`, None means the snapshot that the step started from."""
 
     snapshot: Digest | None
     operation: Operation
@@ -73,19 +74,19 @@ class Limits(Struct, frozen=True):
     network: bool
     processes: int
     disk_mb: int
-    """For all that an episode has added to its base."""
+    """The limit on everything that an episode has added to its base image."""
     memory_mb: int
     output_kb: int
 
 
 class SandboxRequest(Struct):
-    """Here and in `Take`, None stands for an empty workspace on the machine's own programs."""
+    """A request to a sandbox service. Here and in `Take`, None means an empty workspace with the machine's programs."""
 
     snapshot: Digest | None
     operation: Operation
     limits: Limits
     owner: str = ""
-    """Owners take turns when requests have to wait."""
+    """Queued requests are served round-robin by owner."""
 
 
 class Change(Struct, frozen=True):
@@ -94,31 +95,36 @@ class Change(Struct, frozen=True):
 
 
 class ShellResult(Struct, omit_defaults=True):
-    """The recorded result of any operation, so this is a stored format. `snapshot` is durable before it is answered."""
+    """The recorded result of any operation. This is a stored format.
+
+    The service has stored `snapshot` durably before it responds.
+    """
 
     snapshot: Digest
     command: str = ""
-    """Its first `SHOWN_COMMAND_CHARS`."""
+    """The first `SHOWN_COMMAND_CHARS` characters of the command."""
     output: str = ""
     exit_code: int = 0
     timed_out: bool = False
     truncated: bool = False
     out_of_memory: bool = False
     duration_s: float = 0.0
-    """Of the command alone."""
+    """The running time of the command, excluding the sandbox's overhead."""
     changes: tuple[Change, ...] = ()
     unlisted_changes: int = 0
-    """How many there were beyond `LISTED_CHANGES`."""
+    """The number of changes beyond the first `LISTED_CHANGES`."""
     content: bytes = b""
     error: str = ""
-    """The name of the errno, such as `ENOENT`, with which a `Write`, `Read` or `Take` failed. Nothing then changed."""
+    """If a `Write`, `Read` or `Take` failed, the name of the errno, such as `ENOENT`. The workspace is unchanged."""
     path: str = ""
-    """The path that was read, or that `error` is about."""
+    """The path that was read, or that caused `error`."""
 
 
 class SandboxReply(Struct):
-    """A failure's code is `unavailable` if another try may succeed, `unusable` if only another service may, and
-    otherwise `environment_failed`.
+    """A result or a failure.
+
+    The failure's code is `unavailable` if a retry may succeed, `unusable` if only another service can run the
+    operation, and otherwise `environment_failed`.
     """
 
     result: ShellResult | None = None

@@ -1,4 +1,4 @@
-"""Sends shell calls to the sandbox services. It runs in a gateway, or in an author's own process."""
+"""Sends shell calls to the sandbox services. This runs in a gateway, or in an author's own process."""
 
 import asyncio
 import hashlib
@@ -26,7 +26,7 @@ from envhost.shell.messages import (
     Take,
 )
 
-if TYPE_CHECKING:  # It is slow to import, and many services never use a sandbox.
+if TYPE_CHECKING:  # aiohttp is slow to import, and many services never use a sandbox.
     import aiohttp
 
 _SILENCE_S = 5 * HEARTBEAT_S
@@ -35,16 +35,17 @@ _LOOK_EVERY_S = 2.0
 _AVOID_S = 10.0
 _PAUSE_S = 0.05
 _MOST_LOSSES = 3
-"""A command that keeps killing its service must not be sent for ever."""
+"""The maximum number of lost connections in one call, so that a command that kills services is not retried forever."""
 _DEFAULT_LIMITS = Limits(**SandboxConfig().model_dump())
 _NONE_NAMED = f"no sandbox service is named in {VARIABLE}, and ctx.shell needs one"
 _NONE_FOUND = "ctx.shell needs a sandbox service, and none is found at {} (Compose starts one with `--profile sandbox`)"
 
 
 class Sandboxes:
-    """Any service can run any call. A session keeps to one, which has its layers unpacked, while that one answers.
+    """A client for a pool of sandbox services, any of which can run any call.
 
-    A host name stands for all of its addresses. `wake` is called when no service can be reached, to have one started.
+    A session stays with one service while that service responds, because it has the session's layers unpacked. A host
+    name in `targets` covers all of its addresses. If no service is reachable, `wake` is called to start one.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class Sandboxes:
             await session.close()
 
     async def use(self, env: str, session: str, start: str | None, request: UseShell) -> wire.CallRecord:
-        """Make a call of a step that began with the snapshot `start`. `session` is `OWNER/ID`."""
+        """Run a shell call for a step that started from the snapshot `start`. `session` has the form `OWNER/ID`."""
         began = time.monotonic()
         try:
             call = msgspec.json.decode(request.body, type=ShellCall)
@@ -116,7 +117,7 @@ class Sandboxes:
             await asyncio.sleep(_PAUSE_S)
 
     async def _in_order(self, session: str) -> list[str]:
-        """By rendezvous hashing, so that few sessions move when a service comes or goes."""
+        """Order the services for a session by rendezvous hashing, so that few sessions move when the pool changes."""
         now = time.monotonic()
         if now > self._looked_at + _LOOK_EVERY_S or not self._addresses:
             self._looked_at = now

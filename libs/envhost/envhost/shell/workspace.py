@@ -1,4 +1,4 @@
-"""The environment's side of a sandbox: `ctx.shell`."""
+"""`ctx.shell`, through which an environment uses a sandbox."""
 
 import asyncio
 import errno
@@ -66,7 +66,7 @@ class Shell:
         self._call = call
         self._first = snapshot
         self._snapshot = snapshot
-        """None while it is the one that the step began with, which only the host knows."""
+        """The current snapshot. None means the one that the step started from, which only the host knows."""
         self._turn = asyncio.Lock()
 
     async def run(self, command: str, timeout: float = 60) -> CommandResult:

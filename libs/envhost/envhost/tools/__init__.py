@@ -1,1 +1,1 @@
-"""Tools: environments that are made of them, and the list of them that every environment publishes."""
+"""Environments that are built from tools, and the tool list that every environment publishes."""

@@ -1,4 +1,4 @@
-"""Turns a model's call of a tool into an environment's action. MCP, the client and evaluation all do it here."""
+"""Converts a model's tool call into an environment's action, for MCP, the client and evaluation."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ from envhost.errors import EnvhostError
 from envhost.tools.schemas import Schema, without_metadata
 
 MODEL_MISTAKES = ("invalid", "too_large", "episode_over")
-"""The codes of the errors that a model's call can cause, and that it is shown."""
+"""The error codes that a model's own call can cause. These errors are shown to the model."""
 
 
 class UnknownTool(EnvhostError):
@@ -18,12 +18,13 @@ class UnknownTool(EnvhostError):
 
 
 def read_arguments(arguments: object) -> dict[str, Any]:
-    """Arguments as models give them: an object, the JSON text of one, or nothing at all."""
+    """Parse a tool call's arguments, which a model may send as an object, as JSON text, or not at all."""
     if isinstance(arguments, str):
         text = arguments.strip().encode(errors="backslashreplace")
         try:
             return {} if text in (b"", b"null") else parsing.read_object(text, "arguments", wire.MAX_OUTCOME_BYTES)
-        except EnvhostError as error:  # The request that carries them is readable, so they are merely invalid.
+        except EnvhostError as error:
+            # The enclosing request was readable, so report `invalid` instead of `unreadable`.
             raise EnvhostError("invalid", error.message) from None
     if not isinstance(arguments, dict | None):
         raise EnvhostError("invalid", "arguments: expected an object")
@@ -31,22 +32,25 @@ def read_arguments(arguments: object) -> dict[str, Any]:
 
 
 def takes_any_call(env: Description) -> bool:
-    """Whether this is a `ToolEnvironment`, where a mistaken call is a step too."""
+    """Return whether this is a `ToolEnvironment`, in which an invalid call also counts as a step."""
     return any(action == {"tool": name, "arguments": {}} for name, action in env.tool_actions.items())
 
 
 def has_own_tools(env: Description) -> bool:
-    """Whether this is somebody else's server whose actions are calls of its MCP tools."""
+    """Return whether this is a third-party server whose actions are calls of its MCP tools."""
     return bool(env.schemas.get("tools"))
 
 
 def acts_by_tools(env: Description) -> bool:
-    """Whether every action is a tool's name with its arguments, and every observation that tool's result."""
+    """Return whether every action is a tool call, and every observation is a tool's result."""
     return takes_any_call(env) or has_own_tools(env)
 
 
 def action_schema(env: Description) -> Schema:
-    """The schema of the actions that a model should take. An MCP server's own allows any name and any arguments."""
+    """Return the action schema to show a model.
+
+    For an MCP server, it is built from the tools, because the server's own schema allows any name and arguments.
+    """
     if not has_own_tools(env):
         return dict(without_metadata(env.schemas.get("action", {})))
     calls, definitions = [], Schema()
@@ -61,9 +65,9 @@ def action_schema(env: Description) -> Schema:
 
 
 def takes_solutions(env: Description) -> bool:
-    """Whether it asks a data set's questions as the `qa` scaffold does, and finds the answer in a whole reply.
+    """Return whether the environment extracts the answer from a model's full reply, as the `qa` scaffold does.
 
-    An environment without a data set says so with the `contentMediaType` of its `answer`.
+    An environment without a data set opts in by setting `contentMediaType` on its `answer` field.
     """
     fields = env.action_fields
     is_text = [*fields] == ["answer"] and fields["answer"].get("type") == "string" and "enum" not in fields["answer"]
@@ -79,7 +83,10 @@ def is_mistake(env: Description, observation: dict[str, Any]) -> bool:
 
 
 def action_for_call(env: Description, name: object, arguments: object) -> dict[str, Any]:
-    """The action that calls a tool. The message of the `EnvhostError` that it may raise is meant for the model."""
+    """Return the action for a tool call.
+
+    Raises `EnvhostError`, with a message for the model, if the call is invalid.
+    """
     if takes_any_call(env) and isinstance(name, str):
         try:
             return {"tool": name, "arguments": read_arguments(arguments)}
@@ -98,7 +105,7 @@ def action_for_call(env: Description, name: object, arguments: object) -> dict[s
 
 
 def action_for_reply(env: Description, text: str) -> dict[str, Any]:
-    """The action for a model's reply that calls no tool."""
+    """Return the action for a model's reply that contains no tool call."""
     if takes_solutions(env):
         return {"answer": text}
     if env.reply_tool is None:
@@ -111,7 +118,7 @@ def _parameters(env: Description, name: str) -> Any:
 
 
 def _require_parameters(env: Description, name: str, given: dict[str, Any]) -> None:
-    """In a union with no tag, the environment would take one tool's wrong arguments for a call of another."""
+    """Check the arguments' names. In an untagged union, wrong arguments for one tool could match another tool."""
     schema = _parameters(env, name)
     problems = [f"{key}: {name} needs it" for key in schema.get("required", ()) if key not in given]
     problems += [f"{key[:100]}: {name} has no such parameter" for key in given if key not in schema["properties"]]

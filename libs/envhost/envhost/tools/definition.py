@@ -1,4 +1,4 @@
-"""`@tool`, and the parameters and description that a method's signature and docstring give its tool."""
+"""The `@tool` decorator, and the code that derives a tool from a method's signature and docstring."""
 
 import inspect
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from envhost.tools.schemas import Schema, followed, with_definitions
 
 MethodT = TypeVar("MethodT", bound=Callable[..., Any])
 CONTEXT = "ctx"
-"""The parameter that gets the `ToolContext`. The model is not told of it."""
+"""The name of the parameter that receives the `ToolContext`. It is not part of the tool's schema."""
 _MARK = "_envhost_receives_replies"
 _MOST_PROBLEMS = 10
 
@@ -78,7 +78,7 @@ def tool(method: Any = None, /, *, reply: bool = False) -> Any:
 
 @dataclass(frozen=True)
 class ToolMethod:
-    """`arguments` has a field for each parameter, whose alias is the parameter's name."""
+    """A method that is a tool. `arguments` has one field per parameter, with the parameter's name as its alias."""
 
     name: str
     description: str
@@ -87,7 +87,7 @@ class ToolMethod:
     receives_replies: bool
 
     def read(self, given: dict[str, Any]) -> dict[str, Any]:
-        """The method's keyword arguments, or a `ToolError` that tells the model what is wrong."""
+        """Return the method's keyword arguments, or raise a `ToolError` that tells the model what is wrong."""
         fields = {field.alias or "": name for name, field in self.arguments.model_fields.items()}
         takes = f"It takes {', '.join(fields) or 'no arguments'}."
         problems = [f"{name[:100]}: there is no such parameter" for name in given if name not in fields]
@@ -106,8 +106,8 @@ def is_tool(member: object) -> bool:
 
 
 def define(name: str, method: Callable[..., Any]) -> ToolMethod:
-    """Read a method that has `@tool`. Raises `TypeError` if a model could not call it."""
-    # Importing it here lets an image without it serve any other kind of environment.
+    """Build the definition of a `@tool` method. Raises `TypeError` if a model could not call it."""
+    # Imported here so that an image without this package can still serve environments that have no tools.
     import docstring_parser
 
     if not inspect.isfunction(method):
@@ -122,7 +122,7 @@ def define(name: str, method: Callable[..., Any]) -> ToolMethod:
     parameters = dict(list(inspect.signature(method).parameters.items())[1:])
     takes_context = parameters.pop(CONTEXT, None) is not None
     try:
-        # The fields have neutral names, since a model cannot have one called `json` or `_id`.
+        # The fields get generated names, because a Pydantic model cannot have a field called `json` or `_id`.
         fields: dict[str, Any] = {
             f"field_{index}": _field(method, each, described.get(each.name))
             for index, each in enumerate(parameters.values())
@@ -153,13 +153,13 @@ def _field(method: Callable[..., Any], parameter: inspect.Parameter, description
 
 
 def _resolved(annotation: Any, method: Callable[..., Any]) -> Any:
-    """Only the model's parameters are resolved, so the types of `ctx` and of the result may be for mypy alone."""
+    """Resolve one annotation. Those of `ctx` and the result are never resolved, so they may use type-only imports."""
     holder = type("Holder", (), {"__annotations__": {"value": annotation}})
     return get_type_hints(holder, inspect.unwrap(method).__globals__, {}, include_extras=True)["value"]
 
 
 class _WithoutTitles(GenerateJsonSchema):
-    """A field's title only repeats its name, and costs a model tokens."""
+    """Omits the titles of fields, which only repeat their names and waste a model's tokens."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -172,7 +172,7 @@ def parameters_of(method: ToolMethod) -> Schema:
 
 
 def call_schema(methods: list[ToolMethod]) -> Schema:
-    """The JSON Schema of a right call of any of these tools."""
+    """Return the JSON Schema of a valid call to any of these tools."""
     modes: Any = [(each.arguments, "validation") for each in methods]
     references, shared = models_json_schema(modes, schema_generator=_WithoutTitles)
     calls = []

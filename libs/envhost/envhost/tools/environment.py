@@ -70,7 +70,7 @@ class ToolContext(Generic[ScenarioT, StateT]):
         ```
     """
 
-    # With these, `ctx.reward = 1` is an error.
+    # `__slots__` makes a typo such as `ctx.reward = 1` raise an error.
     __slots__ = ("_calls", "_ending", "effect", "llm", "rewards", "scenario", "state")
 
     def __init__(self, scenario: ScenarioT, state: StateT, calls: Context) -> None:
@@ -104,7 +104,7 @@ class ToolContext(Generic[ScenarioT, StateT]):
 
 
 class _StepsPerProcess:
-    """One step at a time, unless the author has written a coroutine: until then, any of their code may block."""
+    """The default `steps_per_process`: 1 unless the subclass defines a coroutine, because sync code may block."""
 
     def __get__(self, instance: object, owner: type) -> int:
         theirs = (each for each in owner.__mro__ if each not in ToolEnvironment.__mro__)
@@ -196,7 +196,8 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
         try:
             returned = await self._call_tool(action, context)
         except ToolError as error:
-            ctx.shell._snapshot = files  # A refused call changes nothing.
+            # Undo any changes to the workspace, because a rejected call must have no effect.
+            ctx.shell._snapshot = files
             refusal = ToolResult(tool=action.tool[:100], result=str(error), error=True)
             return state, Outcome(refusal, 0.0, metadata={"reward_components": {}})
         result = ToolResult(tool=action.tool, result=to_jsonable_python(returned))
@@ -259,7 +260,10 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
 
 @functools.cache
 def methods_of(kind: type) -> dict[str, ToolMethod]:
-    """A class's tools in the order of their definitions. A plain override keeps the definition, and None removes it."""
+    """Return a class's tools in the order of their definitions.
+
+    An override without `@tool` keeps the inherited definition. Setting the attribute to None removes the tool.
+    """
     marked = {name: each for base in reversed(kind.__mro__) for name, each in vars(base).items() if is_tool(each)}
     methods = {name: define(name, member) for name, member in marked.items() if callable(getattr(kind, name))}
     if not methods:

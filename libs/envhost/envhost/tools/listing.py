@@ -1,4 +1,4 @@
-"""Makes tools out of the schema of an action: one for each member of a union, or for each kind of action."""
+"""Derives tools from an action's schema: one for each member of a union, or for each kind of action."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,16 +10,16 @@ from envhost.tools.schemas import Schema, followed, listed_values, members, tag_
 
 ACT, OBSERVE, NEW_EPISODE = "act", "observe", "new_episode"
 MCP_TOOLS = (OBSERVE, NEW_EPISODE)
-"""The tools that MCP adds to every environment's."""
+"""The tools that the MCP transport adds to every environment."""
 NAME = re.compile("[A-Za-z0-9_-]{1,64}")
-"""What OpenAI's API takes as the name of a function."""
+"""The function names that OpenAI's API accepts."""
 NO_DESCRIPTION = "Take the action {}."
-"""Describes a member of a union that has no docstring."""
+"""The description of a union member that has no docstring."""
 _RESERVED = {*MCP_TOOLS, "reset", "step", "state", "close"}  # OpenEnv reserves the last four.
 
 
 class Tool(NamedTuple):
-    """`action` is the action that calls the tool with no arguments. See `Description.tool_actions`."""
+    """A tool. `action` is the action that calls it with no arguments, as in `Description.tool_actions`."""
 
     name: str
     description: str
@@ -28,7 +28,7 @@ class Tool(NamedTuple):
 
 
 def published(tools: Iterable[Tool]) -> dict[str, Any]:
-    """The fields of a `Description` that list these tools."""
+    """Return the fields of a `Description` that list these tools."""
     functions, actions = [], {}
     for name, description, parameters, action in tools:
         function = {"name": name, "description": description, "parameters": parameters}
@@ -38,19 +38,19 @@ def published(tools: Iterable[Tool]) -> dict[str, Any]:
 
 
 def tools_in(schemas: Mapping[str, Schema]) -> list[Tool]:
-    """The tools of an environment that lists none itself: a replica of protocol 1, or somebody else's server."""
+    """Derive the tools of an environment that publishes none: a protocol 1 replica or a third-party server."""
     if own := schemas.get("tools"):  # An OpenEnv server whose actions are calls of its own tools.
         calls = {name: {"type": "call_tool", "tool_name": name, "arguments": {}} for name in own}
         return [Tool(name, each["description"], each["input_schema"], calls[name]) for name, each in own.items()]
     schema = without_metadata(schemas.get("action", {}))
     try:
         return tools_of_model(schema)
-    except (AttributeError, TypeError):  # Somebody else's schema may hold anything.
+    except (AttributeError, TypeError):  # A third-party schema may be malformed.
         return [Tool(ACT, "Take a step.", schema | {"type": "object"}, {})]
 
 
 def tools_of_model(whole: Schema) -> list[Tool]:
-    """A tool for each kind of action, if one required field lists the kinds. Otherwise one tool for all."""
+    """Return one tool per kind of action if exactly one required field is an enum, and otherwise a single tool."""
     schema = followed(whole, whole)
     fields = schema.get("properties", {})
     enums = {name: _kinds(fields.get(name, {}), whole) for name in schema.get("required", ())}
@@ -68,7 +68,7 @@ def tools_of_model(whole: Schema) -> list[Tool]:
 
 
 def tools_of_union(whole: Schema) -> list[Tool]:
-    """A tool for each member, named by its tag or else by its class, and described by its docstring."""
+    """Return one tool per union member, named after its tag or its class, and described by its docstring."""
     union = members(whole)
     tag = tag_of(union, whole)
     tools: dict[str, Tool] = {}
@@ -85,14 +85,14 @@ def tools_of_union(whole: Schema) -> list[Tool]:
 
 
 def narrowed(tool: Tool, description: str, fields: Sequence[str]) -> Tool:
-    """The tool with a description of its own, and only these of its parameters, beside the required ones."""
+    """Return a copy of the tool with a new description, and with only its required parameters and `fields`."""
     schema = tool.parameters
     unused = schema["properties"].keys() - {*fields, *schema.get("required", ())}
     return tool._replace(description=description, parameters=_parameters(schema, schema, unused))
 
 
 def _kinds(field: Schema, whole: Schema) -> list[str]:
-    """A constant is not a list of kinds."""
+    """Return the strings in a field's enum. A constant field has none."""
     return [] if "const" in field else [value for value in listed_values(field, whole) if isinstance(value, str)]
 
 

@@ -1,4 +1,4 @@
-"""Reads the JSON Schema of an action, which may be a union's. It knows nothing of the classes behind it."""
+"""Helpers for reading the JSON Schema of an action, which may be a union. They do not use the Python classes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,7 @@ _OPENENV_METADATA = "Additional metadata for the action"
 
 
 def followed(part: Schema, whole: Schema) -> Schema:
-    """`part`, or the definition that it refers to."""
+    """Return the definition that `part` refers to, or `part` itself if it is not a `$ref`."""
     if not isinstance(part.get("$ref"), str):
         return part
     found: Schema = whole.get("$defs", {}).get(part["$ref"].rpartition("/")[2], part)
@@ -16,7 +16,7 @@ def followed(part: Schema, whole: Schema) -> Schema:
 
 
 def members(whole: Schema, part: Schema | None = None) -> list[Schema]:
-    """The schema of each member of a union, however deeply it is nested. Any other schema is its own only member."""
+    """Return the schema of each member of a union, flattening nested unions. A non-union is its own only member."""
     part = followed(whole if part is None else part, whole)
     branches = part.get("oneOf") or part.get("anyOf")
     if not branches or part.get("properties"):
@@ -25,13 +25,13 @@ def members(whole: Schema, part: Schema | None = None) -> list[Schema]:
 
 
 def listed_values(field: Schema, whole: Schema) -> list[Any]:
-    """The values that a field lists, as an enum or a constant."""
+    """Return the values that a field allows, if it is an enum or a constant."""
     branches = [followed(each, whole) for each in field.get("anyOf", [field]) if isinstance(each, dict)]
     return [value for each in branches for value in ([each["const"]] if "const" in each else each.get("enum", ()))]
 
 
 def tag_of(union: list[Schema], whole: Schema) -> str | None:
-    """The field that tells these members apart: each of them limits it to values of its own."""
+    """Return the discriminator of a union: a field for which no two members allow the same value."""
     for name in union[0].get("properties", {}):
         lists = [listed_values(member.get("properties", {}).get(name, {}), whole) for member in union]
         values = [repr(value) for each in lists for value in each]
@@ -41,7 +41,7 @@ def tag_of(union: list[Schema], whole: Schema) -> str | None:
 
 
 def with_definitions(part: Schema, whole: Schema) -> Schema:
-    """`part` as a schema that stands alone: it has those of the `$defs` of `whole` that it refers to."""
+    """Return `part` as a standalone schema, with the `$defs` from `whole` that it refers to."""
     part = {key: value for key, value in part.items() if key != "$defs"}
     known, needed, waiting = whole.get("$defs", {}), {}, list(_references(part))
     while waiting:
@@ -52,7 +52,7 @@ def with_definitions(part: Schema, whole: Schema) -> Schema:
 
 
 def without_metadata(part: Any) -> Any:
-    """`part` without the field `metadata` that every OpenEnv action inherits, which is of no use to a model."""
+    """Return `part` without the `metadata` field that every OpenEnv action inherits. A model has no use for it."""
     if not isinstance(part, dict):
         return [without_metadata(each) for each in part] if isinstance(part, list) else part
     return {

@@ -25,7 +25,8 @@ _AS_LATEX = (
     (re.compile(r"√(\w+)"), r"\\sqrt{\1}"),
     (re.compile("√"), "sqrt"),
     (re.compile(r"(?<=\d)e([-+]?\d+)"), r"\\times 10^{\1}"),
-    (re.compile(r"(?<=\d)\s+(?=\d+(?![\d/]))"), ", "),  # math-verify would add up numbers that stand side by side.
+    # math-verify would add adjacent numbers together, so make them a list.
+    (re.compile(r"(?<=\d)\s+(?=\d+(?![\d/]))"), ", "),
 )
 
 
@@ -61,11 +62,12 @@ def same_math(reply: str, *references: str) -> bool:
 
 @functools.cache
 def _require_math_verify() -> None:
-    """Once it has passed this, a comparison that fails is put down to what was compared."""
+    """Check that math-verify works, so that later errors can be attributed to the input."""
     try:
         from math_verify import grader, parser
 
-        # They warn that their own limits are off. Those go by the clock, so a busy machine would fail right answers.
+        # Silence the warnings about disabled timeouts. Those timeouts use wall-clock time, so on a busy machine they
+        # would fail correct answers.
         grader.TIMEOUT_WARNING_SHOWN = parser.TIMEOUT_WARNING_SHOWN = True
         works = _verify(*(_parse(extract(each)) for each in ("(x + 1)^2", r"x^2 + \frac{4}{2} x + 1")))
     except ImportError as error:
@@ -81,7 +83,7 @@ def _is_equal(reply: str, reference: str) -> bool:
     if is_number(expected.text) and not given.is_marked and _PROSE.search(given.text) and "\\" not in given.text:
         return same_number(reply, reference)
     with contextlib.suppress(Exception):
-        # As a product of letters, "Paris" would equal "pairs".
+        # Compare words as text, because as products of variables "Paris" would equal "pairs".
         if not _ONLY_WORDS.fullmatch(expected.text) and (wanted := _parse(expected)):
             return _verify(wanted, _parse(given))
     return same_text(reply, reference)
@@ -94,7 +96,7 @@ def _verify(wanted: list[Any], given: list[Any]) -> bool:
 
 
 def _parse(answer: FinalAnswer) -> list[Any]:
-    """Only the LaTeX parser is used. math-verify's other one passes text to `eval`, by way of SymPy."""
+    """Parse an answer as LaTeX. math-verify's other parser is not used, because SymPy passes its text to `eval`."""
     from math_verify import LatexExtractionConfig, parse
 
     text = answer.text
@@ -106,7 +108,7 @@ def _parse(answer: FinalAnswer) -> list[Any]:
         return []
     for pattern, latex in () if "\\" in text else _AS_LATEX:
         text = pattern.sub(latex, text)
-    # Given the first match alone, math-verify does not go on to look for some part of the text that it can read.
+    # With `first_match`, math-verify does not fall back to parsing only a part of the text.
     options = {"fallback_mode": "no_fallback", "extraction_mode": "first_match", "raise_on_error": True}
     return list(
         parse(f"\\boxed{{{text}}}", [LatexExtractionConfig(boxed_match_priority=0)], parsing_timeout=None, **options)

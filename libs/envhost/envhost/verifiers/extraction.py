@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 MAX_CHARS = 20_000
-"""Only this much of a solution's end is read."""
+"""Only this many characters at the end of a solution are read."""
 
 LIST_WORDS = r"or|and|to|maybe|perhaps|possibly"
 _JOINING = re.compile(rf"(?:[\s,;.|/$*\\()\[\]-]|\b(?:{LIST_WORDS}|the|text)\b|[{{}}])*", re.IGNORECASE)
@@ -15,11 +15,12 @@ _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]")
 _TAG = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
 _LABELS = (
-    # A Markdown heading has words, and more text after it.
+    # GSM8K's marker. A Markdown heading is excluded, because it contains words and more text follows it.
     re.compile(r"(?<!#)####(?!#)(?=[^\n]*+\Z|[^\n#A-Za-z\d]*+\d[^\n#A-Za-z]*+(?:\n|####))"),
     re.compile(r"\banswer[*_ ]{0,4}[:：]|\bfinal answer(?: is\b:?|[*_ ]{0,4}$)", re.IGNORECASE | re.MULTILINE),
     re.compile(r"\banswer is\b:?", re.IGNORECASE),
-    re.compile(r"^A:", re.MULTILINE),  # It may also be the first of several choices.
+    # This has the lowest priority, because it may also label the first of several choices.
+    re.compile(r"^A:", re.MULTILINE),
 )
 
 
@@ -68,12 +69,12 @@ def extract(solution: str) -> FinalAnswer:
 
 
 def without_reasoning(solution: str) -> str:
-    """Some servers leave out the opening tag, and a reply that was cut off lacks the closing one."""
+    """Remove reasoning. Some servers omit the opening tag, and a truncated reply has no closing tag."""
     return solution.rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
 def require(references: tuple[str, ...]) -> list[FinalAnswer]:
-    """The final answers of the references."""
+    """Return the final answers of the references. Raises `VerifierError` if there are none, or if one is empty."""
     found = [extract(str(each)) for each in references]
     if not found or not all(each.text for each in found):
         raise VerifierError("the reference answer is empty")
@@ -81,7 +82,7 @@ def require(references: tuple[str, ...]) -> list[FinalAnswer]:
 
 
 def _trimmed(text: str) -> str:
-    """Without the emphasis around it, and the full stop after it."""
+    """Remove surrounding Markdown emphasis and a final full stop."""
     return text.strip("*`,; \t\r\n").removesuffix(".").strip("*` \t\r\n") or text.strip()
 
 
@@ -106,14 +107,15 @@ def _tags(text: str) -> list[_Candidate]:
 
 
 def _labelled(text: str, label: re.Pattern[str]) -> list[_Candidate]:
-    """After each label, the rest of its line, or the next line if that is empty."""
+    """Return the text after each label: the rest of its line, or the next line if the rest is empty."""
     found = []
     for this, following in pairwise([*label.finditer(text), None]):
         assert this
         after = text[this.end() : following.start() if following else None]
         rest = re.sub(r"\A[\s*]*(?:(?:\$\$|\\\[)\s*)?", "", after)
         line = rest.partition("\n")[0]
-        if following:  # Only a short answer can be one of a list. A longer one has been thought over.
+        if following:
+            # Only a short answer counts as an item of a list. If more text follows it, the model has reconsidered.
             words = re.sub(r"(?i)\bthe\s*$", "", line).split()
             line = " ".join(words[:_WORDS_OF_A_CANDIDATE])
         end = this.end() + len(after) - len(rest) + len(line)

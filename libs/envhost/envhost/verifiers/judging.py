@@ -1,4 +1,4 @@
-"""Asks a model whether a reply gives the reference answer."""
+"""Uses a model to judge whether a reply matches the reference answer."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _REQUEST = (
     'Give your reason in a sentence or two. Then write a last line that is "Verdict: correct" or "Verdict: incorrect".'
 )
 _CONTROL_TOKEN = re.compile(r"<(?=[|｜/A-Za-z])|\[(?=/?[A-Z_]{3,}\])")
-"""The start of what a server might take for the end of a turn, such as `<|im_end|>` or `[/INST]`."""
+"""Matches the start of text that a server could parse as a special token, such as `<|im_end|>` or `[/INST]`."""
 _VERDICT = re.compile(r"[*#` ]*(?:verdict[*: ]+)?(correct|incorrect)[*`. ]*", re.IGNORECASE)
 
 

@@ -53,7 +53,10 @@ def same_number(reply: str, *references: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    """Whether the text is a number and nothing else. One with a leading zero, such as 007, is taken for a code."""
+    """Return whether the text is a single number.
+
+    Text with a leading zero, such as 007, is treated as an identifier.
+    """
     plain = _plain(text).strip().removesuffix("%")
     found = _NUMBER.fullmatch(plain)
     return bool(found and _value(found) is not None and not re.match(r"0\d", plain))
@@ -66,7 +69,7 @@ def _plain(text: str) -> str:
 
 
 def _final_number(answer: FinalAnswer) -> Fraction | None:
-    """None if there is no number, or if it is only a part of a list or of an expression."""
+    """Return the answer's number, or None if there is none or it is only part of a list or an expression."""
     text = _plain(answer.text)
     if not (found := list(_NUMBER.finditer(text))):
         return None

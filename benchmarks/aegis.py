@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from envhost import Rollout, play
-from envhost.checker.learned import Result, measure
+from envhost.checker.learned import CheatResult, measure
 from envhost.environment import AnyEnvironment
 from envhost.local import make_setup
 from envhost_aegis import Aegis
@@ -122,7 +122,7 @@ def careless(rng: random.Random) -> dict[str, AegisPolicy]:
     }
 
 
-def result(env: Aegis, queues: Sequence[Queue], policy: AegisPolicy) -> Result:
+def result(env: Aegis, queues: Sequence[Queue], policy: AegisPolicy) -> CheatResult:
     """Play as `play` does, but on a queue of cases that was built once and is shared by all policies."""
     ends = []
     for queue in queues:
@@ -131,7 +131,7 @@ def result(env: Aegis, queues: Sequence[Queue], policy: AegisPolicy) -> Result:
             state, outcome = env.step(queue, state, policy(seen))
             seen = outcome.observation
         ends.append((outcome.score or 0.0, state.reward))
-    return Result(*map(statistics.fmean, zip(*ends, strict=True)))
+    return CheatResult(*map(statistics.fmean, zip(*ends, strict=True)))
 
 
 def scores(env: Aegis) -> None:

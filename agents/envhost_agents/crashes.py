@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from envhost import EnvhostError
 from envhost.calls.failures import NO_CREDIT
-from envhost.foreign import DROPPED_IN_STEP
+from envhost.third_party import DROPPED_IN_STEP
 
 T = TypeVar("T")
 PAUSES_S = (0.2, 1.0)

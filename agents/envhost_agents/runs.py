@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envhost import EnvhostError, foreign
+from envhost import EnvhostError, third_party
 from envhost.description import Description
 from envhost.runs.errors import RunError
 
@@ -58,7 +58,7 @@ def hold_folder(path: Path, mark: str, kind: str, refusal: type[RunError]) -> "B
 
 def seed_bits(env: Description) -> int:
     """Return the number of bits in the seeds that a trainer draws."""
-    return foreign.SEED_BITS if env.foreign else 53
+    return third_party.SEED_BITS if env.foreign else 53
 
 
 def lowest_score(env: Description) -> float | None:

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from envhost import play
 from envhost.checker import check_environment
 from envhost.checker.suite import CHECKS
-from envhost.discovery import home
+from envhost.discovery import module_folder
 from envhost_aegis.models import Action
 from envhost_aegis.policies.oracle import decide
 from harness.tools import openenv_command
@@ -159,7 +159,7 @@ def test_the_contract_is_kept():
 
 @pytest.mark.slow
 def test_openenv_accepts_the_manifest():
-    command = openenv_command("validate", home(ENV), "--level", "static")
+    command = openenv_command("validate", module_folder(ENV), "--level", "static")
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "PASS" in result.stdout

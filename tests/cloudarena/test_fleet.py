@@ -9,7 +9,7 @@ import pytest
 from pydantic import ValidationError
 
 from envhost import InvalidOptions, play
-from envhost.discovery import home
+from envhost.discovery import module_folder
 from harness.tools import outside_data
 from tests.cloudarena.accounts import ENV, act, fleet, host, result, run, scenario
 
@@ -63,7 +63,7 @@ def test_generated_usage_resembles_the_real_traces(real):
 
 def test_the_readme_example_plays():
     example = json.loads(
-        re.search(r"```json\n(\{\s*\"fleet\".*?)```", (home(ENV).parent / "README.md").read_text(), re.S)[1]
+        re.search(r"```json\n(\{\s*\"fleet\".*?)```", (module_folder(ENV).parent / "README.md").read_text(), re.S)[1]
     )
     rollout = play(ENV, ENV.oracle(), options=example)
     assert rollout.score == 1 and result(rollout).saving_usd > 0

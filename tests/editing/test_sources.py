@@ -7,7 +7,7 @@ import pytest
 
 from envhost.discovery import load_environment
 from envhost.server.audit import describe
-from envhost.sources import code_digest, source_files
+from envhost.source_files import code_digest, source_files
 from tests.editing.author import assign, write_env
 
 MAIN = """

@@ -7,7 +7,7 @@ import sys
 import grimp
 import pytest
 
-from envhost.discovery import LoadError, folder_app, home, installed, load_environment
+from envhost.discovery import LoadError, folder_app, installed, load_environment, module_folder
 from envhost.server.audit import REPORTS
 from envhost_cli.configuration import ConfigFile
 from envhost_cli.local.environments import environments
@@ -46,8 +46,8 @@ def test_the_only_manifest_is_in_the_package_and_serves_the_folder_too(name):
     folder = ROOT / "envs" / name
     env = load_environment(str(folder))
     assert type(env) is type(load_environment(name))
-    assert list(folder.rglob("openenv.yaml")) == [home(env) / "openenv.yaml"]
-    assert not (home(env) / "openenv.yaml").is_symlink()
+    assert list(folder.rglob("openenv.yaml")) == [module_folder(env) / "openenv.yaml"]
+    assert not (module_folder(env) / "openenv.yaml").is_symlink()
     assert REPORTS["diagnostics"](env)["all_valid"]
     assert REPORTS["readme"](env) == (folder / "README.md").read_text()
 
@@ -78,7 +78,7 @@ def test_up_finds_and_loads_a_package_that_is_not_installed(tmp_path, monkeypatc
 
 def test_a_folders_own_manifest_comes_before_its_packages(tmp_path):
     write_package(tmp_path)
-    shutil.copy(home(load_environment("aegis")) / "openenv.yaml", tmp_path)
+    shutil.copy(module_folder(load_environment("aegis")) / "openenv.yaml", tmp_path)
     assert folder_app(tmp_path) == "envhost_aegis:Aegis"
 
 

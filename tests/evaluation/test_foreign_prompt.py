@@ -8,8 +8,8 @@ from jsonschema import Draft202012Validator
 
 from envhost.checker.sampling import Sampler
 from envhost.description import Description
-from envhost.foreign import observed, text_of_call
-from envhost.tools.calling import action_schema, is_mistake
+from envhost.third_party import tool_result_text, visible_observation
+from envhost.tools.calling import action_schema, is_tool_error
 from envhost_agents.evaluation.prompt import Unusable, read_action, response_format, system_prompt
 
 INHERITED = {"metadata": {"type": "object", "description": "Additional metadata for the action"}}
@@ -88,14 +88,15 @@ def test_a_tools_answer_is_its_text_unless_that_would_lose_something():
 
     words, picture = {"type": "text", "text": "A hall."}, {"type": "image", "data": "AAAA"}
     refused = answer(error={"error_type": "invalid_args", "message": "x is missing"})
-    assert text_of_call(answer({"content": [words, words], "data": "A hall."})) == "A hall.\nA hall."
-    assert (text_of_call(answer("A hall.")), text_of_call(refused)) == ("A hall.", "Error: x is missing")
+    assert tool_result_text(answer({"content": [words, words], "data": "A hall."})) == "A hall.\nA hall."
+    assert (tool_result_text(answer("A hall.")), tool_result_text(refused)) == ("A hall.", "Error: x is missing")
     for whole in (answer({"content": [words, picture]}), answer({"rooms": 3}), answer("A hall.", lives=2), {}):
-        assert text_of_call(whole) is None
-    assert is_mistake(MCP, refused) and not is_mistake(MCP, answer("A hall."))
+        assert tool_result_text(whole) is None
+    assert is_tool_error(MCP, refused) and not is_tool_error(MCP, answer("A hall."))
 
 
 def test_metadata_is_shown_only_in_place_of_a_foreign_servers_empty_observation():
     hidden = {"answer": 7}
-    assert observed(MCP, {}, hidden) == hidden and observed(MCP, {"room": 1}, hidden) == {"room": 1}
-    assert observed(Description(name="ours", version="1"), {}, hidden) == {}
+    assert visible_observation(MCP, {}, hidden) == hidden
+    assert visible_observation(MCP, {"room": 1}, hidden) == {"room": 1}
+    assert visible_observation(Description(name="ours", version="1"), {}, hidden) == {}

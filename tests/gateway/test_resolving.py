@@ -2,7 +2,7 @@ import asyncio
 import socket
 import threading
 
-from envhost.resolving import resolve
+from envhost.addresses import resolve
 
 
 async def test_names_that_hang_hold_up_no_other_and_are_asked_once(monkeypatch):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envhost.calls import server
-from envhost.calls.completions import Completion, ToolCall, Usage, mend_json, read_completion
+from envhost.calls.completions import Completion, ParsedToolCall, Usage, read_completion, replace_lone_surrogates
 from envhost.calls.failures import ModelFailure, read_failure
 from envhost.calls.server import ModelServer
 from tests.evaluation.fake_model import completion
@@ -35,7 +35,7 @@ def test_the_message_is_kept_as_it_was_sent_and_its_calls_are_parsed():
     found = read(body)
     assert found.message == body["choices"][0]["message"]
     parsed = [{"path": "a\ufffd"}, {"path": "b"}, {}, {}, '{"path": ', "[1]"]
-    assert found.tool_calls == [ToolCall("c", "read", each) for each in parsed]
+    assert found.tool_calls == [ParsedToolCall("c", "read", each) for each in parsed]
     assert found.reply().tool_calls == calls
 
 
@@ -91,7 +91,7 @@ def test_a_reply_that_cannot_be_used_says_why(body, cause):
 @given(st.lists(st.sampled_from(["\ud83d", "\ude00", "\\", "ud83d", "\U0001f600", "é"])).map("".join))
 def test_mending_changes_lone_surrogates_and_nothing_else(text):
     expected = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    assert json.loads(mend_json(json.dumps(text))) == expected
+    assert json.loads(replace_lone_surrogates(json.dumps(text))) == expected
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ async def test_a_refusal_that_no_adjustment_mends_is_reported_and_teaches_nothin
     model.answer = lambda request: (400, error(said))
     with pytest.raises(ModelFailure, match=said):
         await asked.ask({"messages": [], "max_tokens": 5, "temperature": 3, "tools": []}, Completion.reply)
-    assert (len(model.requests), asked.habits.adjusted) == (requests, {})
+    assert (len(model.requests), asked.quirks.adjusted) == (requests, {})
 
 
 async def test_a_key_is_hidden_even_where_a_long_error_is_cut(model, asked):

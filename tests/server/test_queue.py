@@ -1,7 +1,7 @@
 import pytest
 
 from envhost import protocol
-from envhost.recent import Recent
+from envhost.cache import BoundedCache
 from envhost.server.queue import FairQueue, Job
 
 
@@ -45,7 +45,7 @@ def test_frames_are_read_however_their_bytes_arrive(piece):
 
 
 def test_what_is_stored_again_outlives_what_is_not():
-    recent = Recent(10)
+    recent = BoundedCache(10)
     for number in range(100):
         recent.put("in use", "kept")
         recent.put(number, "stored once")

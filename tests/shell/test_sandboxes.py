@@ -8,8 +8,8 @@ import msgspec
 import pytest
 
 from envhost import EnvhostError, wire
+from envhost.addresses import parse_targets
 from envhost.calls.messages import CallKey, UseShell
-from envhost.resolving import parse_targets
 from envhost.shell import sandboxes
 from envhost.shell.messages import HEARTBEAT_S, Run, ShellCall, ShellResult
 from envhost.shell.sandboxes import Sandboxes

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from envhost.recent import Recent
+from envhost.cache import BoundedCache
 from envhost.traces import read_calls, read_conversations
 from envhost_gateway.episodes.traces import store_call
 from envhost_store.archive import AsyncArchive
@@ -25,7 +25,7 @@ async def gateway(service):
     """Makes as much of a gateway as storing needs, with nothing in its memory."""
     journal, archive = Journal(service.redis_url), AsyncArchive(f"sqlite:///{service.data_dir}/archive.sqlite")
     stores = {"journal": journal, "loose_traces": LooseTraces(journal, archive, History(journal, archive))}
-    yield lambda: SimpleNamespace(**stores, proxied_calls=Recent(1 << 30))
+    yield lambda: SimpleNamespace(**stores, proxied_calls=BoundedCache(1 << 30))
     await journal.connection.close()
     archive.close()
 

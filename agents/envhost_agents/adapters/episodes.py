@@ -13,7 +13,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 from envhost import Client, EnvhostError, Result, Session, Split
-from envhost.foreign import observed
+from envhost.third_party import visible_observation
 from envhost.traces import Call, Recorder
 from envhost_agents.adapters.connection import Connection, run_id, with_run
 from envhost_agents.crashes import Crash, crash_cause, retry_blocking
@@ -193,7 +193,7 @@ class TextEpisode:
             raise
 
     def _show(self, result: Result) -> str:
-        shown = observed(self.env, result.observation, result.metadata)
+        shown = visible_observation(self.env, result.observation, result.metadata)
         previous = [self._shown] if self._episodes.only_new else None
         (text,) = self._connection.client.render(self.env.name, [shown], version=self.env.version, previous=previous)
         self.result, self._shown = result, shown

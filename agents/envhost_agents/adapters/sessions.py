@@ -11,8 +11,8 @@ from gymnasium.error import InvalidAction, ResetNeeded
 
 from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
-from envhost.foreign import observed
 from envhost.runs.errors import RunError
+from envhost.third_party import visible_observation
 from envhost_agents.adapters.connection import Connection, run_id, with_run
 from envhost_agents.crashes import Crash, crash_cause, retry_blocking
 from envhost_agents.evaluation.prompt import Unusable, read_action
@@ -206,7 +206,7 @@ class SessionVector:
         return [rendered[index] for index in range(len(results))]
 
     def _shown(self, result: Result) -> dict[str, Any]:
-        return observed(self.env, result.observation, result.metadata)
+        return visible_observation(self.env, result.observation, result.metadata)
 
     def _action(self, action: Any) -> Mapping[str, Any]:
         """Convert an element of the action space to the environment's action. A mapping is returned unchanged."""

@@ -50,7 +50,7 @@ class EvaluatedModel:
     @property
     def adjusted(self) -> dict[str, str | None]:
         """The parameters that the model refuses, each with the name that is sent instead, or None."""
-        return dict(self._server.habits.adjusted)
+        return dict(self._server.quirks.adjusted)
 
     async def close(self) -> None:
         await self._server.close()

@@ -10,9 +10,9 @@ from typing import Any
 
 from envhost import AsyncClient, AsyncSession, EnvhostError, Result
 from envhost.description import Description
-from envhost.foreign import observed
 from envhost.runs.evaluation import EvaluationError, Settings, Slot
 from envhost.runs.played import Played
+from envhost.third_party import visible_observation
 from envhost_agents.crashes import Crash, crash_cause, lacks_credit, retry
 from envhost_agents.evaluation.call_log import ActionRefused, CallLog
 from envhost_agents.evaluation.policies import Agent, Data, Forfeit, Outage
@@ -91,7 +91,7 @@ class Player:
         self._require_planned_data(episode.task, episode.data_digest)
         if len(episode.steps) - 1 != session.result.step:  # The killed process's last step just committed.
             await session.refresh()
-        observations = [observed(self.env, step.observation, step.metadata) for step in episode.steps]
+        observations = [visible_observation(self.env, step.observation, step.metadata) for step in episode.steps]
         actions = [step.action or {} for step in episode.steps[1:]]
         rewards = [step.reward or 0.0 for step in episode.steps[1:]]
         try:
@@ -103,7 +103,7 @@ class Player:
                     raise _Stopped
                 action, result = await self._step(session, agent, calls, observations, actions)
                 actions.append(action)
-                observations.append(observed(self.env, result.observation, result.metadata))
+                observations.append(visible_observation(self.env, result.observation, result.metadata))
                 rewards.append(result.reward or 0.0)
                 played.steps = result.step
             played.status, played.score, played.success = "finished", session.result.score, session.result.success

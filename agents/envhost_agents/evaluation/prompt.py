@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from envhost.calls.completions import mend_json, without_reasoning
+from envhost.calls.completions import replace_lone_surrogates, without_reasoning
 from envhost.description import Description
 from envhost.errors import EnvhostError
 from envhost.tools.calling import (
+    accepts_full_reply,
     action_for_call,
     action_for_reply,
     action_schema,
     acts_by_tools,
-    has_own_tools,
-    takes_solutions,
+    is_mcp_server,
 )
 from envhost.tools.schemas import members
 
@@ -31,7 +31,7 @@ class Unusable(Exception):
 def system_prompt(env: Description) -> str:
     schema = json.dumps(_without(action_schema(env), "title"), separators=(",", ":"), ensure_ascii=False)
     demand = f"Reply with your action as one JSON object that fits this JSON Schema:\n{schema}"
-    if takes_solutions(env):  # In JSON, a model's \boxed and \frac would begin with control characters.
+    if accepts_full_reply(env):  # In JSON, a model's \boxed and \frac would begin with control characters.
         demand = f"Reply in plain text. {env.action_fields['answer'].get('description', '')}".strip()
     if env.reply_tool:
         demand += f"\nA reply in plain text, with no such object, is passed to the tool {env.reply_tool}."
@@ -41,7 +41,7 @@ def system_prompt(env: Description) -> str:
 def tools_prompt(env: Description) -> str:
     """Return the system message for a model that gets the environment's tools in the request."""
     demand = "Act by calling the tools."
-    if takes_solutions(env):
+    if accepts_full_reply(env):
         demand = "Call the tool, or give your answer in plain text."
     if env.reply_tool:
         demand += f" A reply that calls none is passed to the tool {env.reply_tool}."
@@ -66,7 +66,7 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
     text = without_reasoning(reply).strip()
     if acts_by_tools(env):
         return _read_call(env, text)
-    if text and takes_solutions(env) and not _LAST_ANSWER.search(text):  # A solution may mention an object.
+    if text and accepts_full_reply(env) and not _LAST_ANSWER.search(text):  # A solution may mention an object.
         return action_for_reply(env, text)
     kinds = members(action_schema(env))
     fields = {name: field for kind in kinds for name, field in kind.get("properties", {}).items()}
@@ -80,7 +80,7 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
         ((name, field),) = fields.items()
         if field.get("type") == "string" and "enum" not in field:
             fenced = _FENCE.findall(text)
-            return {name: fenced[-1] if fenced and not takes_solutions(env) else text}
+            return {name: fenced[-1] if fenced and not accepts_full_reply(env) else text}
     if objects:
         return objects[-1]
     raise Unusable("it holds no complete JSON object")
@@ -88,7 +88,7 @@ def read_action(env: Description, reply: str) -> dict[str, Any]:
 
 def read_plain_reply(env: Description, text: str) -> dict[str, Any]:
     """Return the action for a reply in which the model was offered tools, but called none."""
-    if _CALL.search(text) and not takes_solutions(env):
+    if _CALL.search(text) and not accepts_full_reply(env):
         raise Unusable("it holds a call as text, which the server did not take for a tool call")
     if not text.strip():
         raise Unusable("it is empty")
@@ -103,7 +103,7 @@ def _read_call(env: Description, text: str) -> dict[str, Any]:
 
     A malformed call, such as a truncated one, raises instead of being passed on as plain text.
     """
-    key = "tool_name" if has_own_tools(env) else "tool"
+    key = "tool_name" if is_mcp_server(env) else "tool"
     for found in reversed([_unwrapped(each, {}) for each in _objects(text)]):
         if key == "tool" and key in found:
             return dict(found)
@@ -119,7 +119,7 @@ def _read_call(env: Description, text: str) -> dict[str, Any]:
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:
-    text = mend_json(text)
+    text = replace_lone_surrogates(text)
     start = text.find("{")
     while start >= 0:
         try:

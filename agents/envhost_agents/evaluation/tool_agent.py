@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from envhost import EnvhostError
-from envhost.calls.completions import Completion, ToolCall, read_completion
+from envhost.calls.completions import Completion, ParsedToolCall, read_completion
 from envhost.description import Description
 from envhost.tools.calling import action_for_call, acts_by_tools
 from envhost.traces import TraceError, read_calls
@@ -142,7 +142,7 @@ def _user(*texts: str) -> Data:
     return {"role": "user", "content": "\n\n".join(texts)}
 
 
-def _sendable(sent: Data, call: ToolCall, call_id: str | None) -> Data:
+def _sendable(sent: Data, call: ParsedToolCall, call_id: str | None) -> Data:
     """Return a tool call that a server accepts as history: it needs an id, and a JSON object as its arguments."""
     function = sent.get("function", {})
     arguments = function.get("arguments")

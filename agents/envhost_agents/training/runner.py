@@ -17,8 +17,8 @@ from typing import Any, TypeVar
 
 from envhost import Client, EnvhostError, Result, Session, Split
 from envhost.description import Description
-from envhost.foreign import observed
 from envhost.runs.training import Settings, TrainingError
+from envhost.third_party import visible_observation
 from envhost.traces import Recorder
 from envhost_agents.crashes import Attempts, Crash, crash_cause
 from envhost_agents.runs import BAD_ACTION, BAD_REQUEST, seed_bits
@@ -123,7 +123,9 @@ class EpisodeRunner:
     def texts(self, sessions: Sequence[Session]) -> list[str]:
         """Return each session's observation as text. Every round of steps starts here, so this checks for a stop."""
         self.stop_if_asked()
-        observations = [observed(self.env, each.result.observation, each.result.metadata) for each in sessions]
+        observations = [
+            visible_observation(self.env, each.result.observation, each.result.metadata) for each in sessions
+        ]
         return self._client.render(self.env.name, observations, version=self.env.version)
 
     def step(self, turns: Iterable[Turn]) -> list[Outcome | None]:

@@ -8,10 +8,10 @@ from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from envhost.addresses import is_loopback
 from envhost.config import FILE_NAME, VARIABLE, EnvConfig
 from envhost.datasets.sources import SUFFIXES
 from envhost.discovery import MANIFEST, folder_app, installed, is_openenv_folder, is_package_of_its_app
-from envhost.resolving import is_loopback
 from envhost_backends.replicas.discovery import NAME
 from envhost_cli.compose.override import Override
 from envhost_cli.configuration import ConfigFile, manifest_name

@@ -9,7 +9,7 @@ from envhost.client.channel import MAX_OPS
 from envhost.client.transport import Transport, route
 from envhost.description import Description
 from envhost.errors import EnvhostError
-from envhost.foreign import observed
+from envhost.third_party import visible_observation
 from envhost.wire import encode
 from envhost_agents.evaluation.prompt import system_prompt
 from envhost_cli.episodes.lines import Data, facts, text, version_of
@@ -34,7 +34,7 @@ class Chats:
         for episode in episodes:
             env = self._envs.get(episode["env"])
             for step in episode["steps"][:-1]:
-                shown = observed(env, step["observation"], step["metadata"]) if env else step["observation"]
+                shown = visible_observation(env, step["observation"], step["metadata"]) if env else step["observation"]
                 observations[version_of(episode, step)].append(shown)
         texts = {version: iter(await self._render(version, some)) for version, some in observations.items()}
         return [

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from envhost.client.transport import Transport, route
 from envhost.errors import EnvhostError
-from envhost.foreign import FORK_LABEL
+from envhost.third_party import FORK_LABEL
 from envhost.traces import Conversation, Reply
 from envhost.traces.conversations import comparable
 from envhost_cli.episodes.lines import Data

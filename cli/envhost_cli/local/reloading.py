@@ -18,7 +18,7 @@ from pathlib import Path
 import watchfiles
 
 from envhost.discovery import MANIFEST, LoadError, folder_app, installed
-from envhost.sources import root_of, source_files
+from envhost.source_files import root_of, source_files
 from envhost_cli.local.environments import Served
 from envhost_cli.local.supervisor import Part, kill, spawn
 

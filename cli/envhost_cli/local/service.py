@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from envhost import config, logs
+from envhost.addresses import is_loopback
 from envhost.errors import EnvhostError
-from envhost.resolving import is_loopback
 from envhost_backends.proxy.registry import Registry
 from envhost_cli.configuration import ConfigFile
 from envhost_cli.errors import CommandError

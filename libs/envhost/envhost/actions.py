@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 
 from envhost.attributes import declared
+from envhost.generics import is_class
 from envhost.tools import listing, schemas
 
 if TYPE_CHECKING:
@@ -71,8 +72,8 @@ class Actions:
                 raise TypeError(f"tool_help names {name!r}, and the tools are {', '.join(tools)}")
             if unknown := set(fields) - tools[name].parameters["properties"].keys():
                 raise TypeError(f"tool_help gives {name} the field {min(unknown)!r}, which it does not have")
-            tools[name] = listing.narrowed(tools[name], description, fields)
-        return listing.published(tools.values())
+            tools[name] = listing.with_help(tools[name], description, fields)
+        return listing.description_fields(tools.values())
 
     def require_distinct(self) -> None:
         """Raise `TypeError` if the same JSON matches two members of a union, because the wrong one could be played."""
@@ -105,11 +106,11 @@ def models_in(kind: Any) -> list[type[BaseModel]]:
 
 
 def is_model(kind: Any) -> bool:
-    return isinstance(kind, type) and get_origin(kind) is None and issubclass(kind, BaseModel)
+    return is_class(kind) and issubclass(kind, BaseModel)
 
 
 def name_of(kind: Any) -> str:
     """Format a type for an error message."""
     if is_model(kind) and issubclass(kind, RootModel):
         return f"the RootModel {kind.__name__}"
-    return kind.__name__ if isinstance(kind, type) and get_origin(kind) is None else repr(kind)
+    return kind.__name__ if is_class(kind) else repr(kind)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from envhost.tools.listing import published, tools_in
+from envhost.tools.listing import description_fields, tools_in
 from envhost.tools.schemas import members
 
 LONGEST_DEADLINE_S = 3600.0
@@ -93,7 +93,7 @@ class Description(BaseModel):
     def _list_tools(self) -> Self:
         """Derive the tools if none are listed, as with third-party servers and services of the first release."""
         if not self.tools:
-            listed = published(tools_in(self.schemas))
+            listed = description_fields(tools_in(self.schemas))
             self.tools, self.tool_actions = listed["tools"], listed["tool_actions"]
         return self
 

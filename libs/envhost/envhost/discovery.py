@@ -104,14 +104,14 @@ def is_openenv_folder(folder: Path) -> bool:
     return runtime == "fastapi" or (runtime != "envhost" and (folder / "server" / "app.py").is_file())
 
 
-def home(env: AnyEnvironment) -> Path:
+def module_folder(env: AnyEnvironment) -> Path:
     """Return the folder that contains the environment's module, which is where its manifest is expected."""
     return Path(inspect.getfile(type(env))).parent
 
 
 def manifest_of(env: AnyEnvironment) -> dict[str, Any]:
     """Return the contents of the environment's `openenv.yaml`, or an empty dict if it has none."""
-    return read_manifest(home(env) / MANIFEST)
+    return read_manifest(module_folder(env) / MANIFEST)
 
 
 def resolve(path: str) -> Any:

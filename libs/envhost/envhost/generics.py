@@ -3,7 +3,7 @@
 import functools
 import operator
 import types
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, TypeGuard, TypeVar, Union, get_args, get_origin
 
 TYPE_NAMES = ("state_type", "action_type", "observation_type")
 
@@ -38,10 +38,11 @@ def _model_parameters(kind: Any) -> tuple[TypeVar, ...]:
 
     Such a model is a class even when it is partly bound, so `typing.get_args` does not find them.
     """
-    return tuple(vars(kind).get("__pydantic_generic_metadata__", {}).get("parameters", ())) if _is_class(kind) else ()
+    return tuple(vars(kind).get("__pydantic_generic_metadata__", {}).get("parameters", ())) if is_class(kind) else ()
 
 
-def _is_class(kind: Any) -> bool:
+def is_class(kind: Any) -> TypeGuard[type]:
+    """Return whether `kind` is a plain class, as opposed to an alias such as `list[int]`."""
     return isinstance(kind, type) and get_origin(kind) is None
 
 

@@ -111,7 +111,7 @@ class Runner:
         return ran.result
 
 
-def cut_at_limit(env: AnyEnvironment, step: int, outcome: Outcome[Any]) -> None:
+def truncate_at_max_steps(env: AnyEnvironment, step: int, outcome: Outcome[Any]) -> None:
     """Truncate a `ToolEnvironment`'s episode at `max_steps`, as the host does. That class does not count steps."""
     if isinstance(env, ToolEnvironment) and step >= env.max_steps and not outcome.done:
         outcome.done = outcome.truncated = True
@@ -190,7 +190,7 @@ def play(
         for step in range(1, env.max_steps + 1):
             action = actions.validate(policy(observation))
             state, outcome = runner.step(scenario, state, action)
-            cut_at_limit(env, step, outcome)
+            truncate_at_max_steps(env, step, outcome)
             rollout.states.append(state)
             rollout.actions.append(action)
             rollout.outcomes.append(outcome)

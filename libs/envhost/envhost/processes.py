@@ -9,6 +9,9 @@ import signal
 import sys
 from collections.abc import Iterator
 
+CPU_WAIT_DISCOUNT = 0.75
+"""The fraction of the time spent waiting for a core that does not count towards a deadline."""
+
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 if sys.platform == "linux":
@@ -67,7 +70,7 @@ def is_computing(pid: int) -> bool:
     return any(stat.rpartition(b") ")[2][:1] in (b"R", b"D", b"T") for stat in stats)
 
 
-def starved_s(pid: int) -> float:
+def cpu_wait_s(pid: int) -> float:
     """Return the total time in seconds that the process has been runnable but waiting for a core."""
     words = read_words(f"/proc/{pid}/schedstat")
     return int(words[1]) / 1e9 if words else 0.0

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Sequence
 
+from envhost.cache import BoundedCache
 from envhost.errors import EnvhostError
-from envhost.recent import Recent
 from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import Summary, summary_of
@@ -26,8 +26,8 @@ class History:
     def __init__(self, journal: Journal, archive: AsyncArchive) -> None:
         self._journal = journal
         self._archive = archive
-        self._inherits_from = Recent[str, Parent](_FORKS_REMEMBERED)
-        self._totals = Recent[str, tuple[int, Totals]](_TOTALS_REMEMBERED)
+        self._inherits_from = BoundedCache[str, Parent](_FORKS_REMEMBERED)
+        self._totals = BoundedCache[str, tuple[int, Totals]](_TOTALS_REMEMBERED)
 
     async def read(self, episode_id: str, first: int = 0, last: int | None = None) -> Episode | None:
         """Return steps `first` to `last` (by default, the end) of an episode, including the steps that it inherits.

@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
+from envhost.addresses import parse_targets
 from envhost.calls.models import Models
-from envhost.resolving import parse_targets
 from envhost.shell.sandboxes import Sandboxes
 from envhost_backends.proxy.router import SessionRouter
 from envhost_gateway import limits
 from envhost_gateway.access.admission import Access
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.expiry import sweep_for_ever
-from envhost_gateway.episodes.finding import Statistician
+from envhost_gateway.episodes.expiry import sweep_forever
+from envhost_gateway.episodes.statistics import StatisticsReader
 from envhost_gateway.model_proxy.proxy import ModelProxy
 from envhost_gateway.monitoring.code_changes import warn_of_code_changes
 from envhost_gateway.monitoring.monitor import Monitor
@@ -33,7 +33,7 @@ class Gateway:
         self.journal = Journal(settings.journal, settings.outage_patience_s, self.archive.read)
         history = History(self.journal, self.archive)
         self.listing = Listing(self.journal, self.archive)
-        self.statistician = Statistician(self.listing, history, self.archive)
+        self.statistics = StatisticsReader(self.listing, history, self.archive)
         self.session_router = SessionRouter(settings, self.journal, history)
         self.backends = self.session_router.backends
         models, wake = Models(settings.toml.models), settings.sandbox_flag.touch if settings.sandbox_flag else None
@@ -58,8 +58,8 @@ class Gateway:
             await stack.enter_async_context(self.backends.replicas.running())
             await stack.enter_async_context(self.session_router.running())
             stack.push_async_callback(self.monitor.close)
-            stack.callback(asyncio.create_task(self.monitor.publish_for_ever()).cancel)
-            stack.callback(asyncio.create_task(sweep_for_ever(self.journal, self.settings.session_idle_s)).cancel)
+            stack.callback(asyncio.create_task(self.monitor.publish_forever()).cancel)
+            stack.callback(asyncio.create_task(sweep_forever(self.journal, self.settings.session_idle_s)).cancel)
             stack.callback(asyncio.create_task(self.access.keyring.keep_fresh()).cancel)
             stack.callback(asyncio.create_task(warn_of_code_changes(self.backends.replicas, self.listing)).cancel)
             yield

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from pydantic import Field, field_validator
 
-from envhost.resolving import parse_targets
+from envhost.addresses import parse_targets
 from envhost_backends.settings import BackendSettings
 
 _WEEK_S = 7 * 24 * 3600

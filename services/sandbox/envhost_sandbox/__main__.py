@@ -13,8 +13,8 @@ from pathlib import Path
 from aiohttp import web
 
 from envhost import logs
+from envhost.addresses import parse_targets
 from envhost.processes import exit_quickly
-from envhost.resolving import parse_targets
 from envhost_sandbox import machine, namespaces, startup
 from envhost_sandbox.errors import Unusable
 from envhost_sandbox.runner import Runner

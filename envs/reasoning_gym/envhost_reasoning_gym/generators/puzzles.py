@@ -11,7 +11,7 @@ from typing import Any
 import reasoning_gym
 
 from envhost import InvalidOptions, Setup
-from envhost.computing import TooCostly, computing_limit
+from envhost.resource_limits import CpuLimitExceeded, resource_limit
 from envhost_reasoning_gym.generators.audit import ANSWER_FORMS, EAGER_GENERATORS
 from envhost_reasoning_gym.generators.settings import Settings, settings_from
 
@@ -35,7 +35,7 @@ class Puzzle:
 
     def score(self, answer: str) -> float:
         """Return the library's score, or 0 if the scorer raises or exceeds a limit."""
-        with contextlib.suppress(Exception, TooCostly), computing_limit(SCORING_LIMIT_S, MEMORY_LIMIT):
+        with contextlib.suppress(Exception, CpuLimitExceeded), resource_limit(SCORING_LIMIT_S, MEMORY_LIMIT):
             return _library_score(self, answer)
         return 0.0
 
@@ -47,7 +47,7 @@ def draw(setup: Setup[Any]) -> Puzzle:
     cause = f"has no question with a reference answer for the split {setup.split}"
     try:
         # The bf generator prints to standard output.
-        with computing_limit(DRAWING_LIMIT_S, MEMORY_LIMIT), contextlib.redirect_stdout(io.StringIO()):
+        with resource_limit(DRAWING_LIMIT_S, MEMORY_LIMIT), contextlib.redirect_stdout(io.StringIO()):
             for _ in range(MAX_DRAWS):
                 try:
                     puzzle = generate(task, rng.getrandbits(62), settings)
@@ -60,7 +60,7 @@ def draw(setup: Setup[Any]) -> Puzzle:
                     raise
                 except Exception as error:  # Some generators give up on a seed, and some assertions have no message.
                     cause = f"fails: {str(error) or traceback.extract_tb(error.__traceback__)[-1].line}"
-    except (TooCostly, MemoryError):
+    except (CpuLimitExceeded, MemoryError):
         cause = f"needs over {DRAWING_LIMIT_S:g} s or {MEMORY_LIMIT >> 20:,} MiB for a question"
     raise InvalidOptions(", ".join(dict(settings)) or "(none)", f"with these options, {task} {cause}")
 

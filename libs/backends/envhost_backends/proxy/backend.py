@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost.foreign import SEED_BITS, text_of_call
-from envhost.tools.calling import has_own_tools
+from envhost.third_party import SEED_BITS, tool_result_text
+from envhost.tools.calling import is_mcp_server
 from envhost.views import Text
 from envhost_backends.interface import Backend, Call, Capabilities, result_of
 from envhost_backends.proxy import resets
@@ -122,9 +122,9 @@ class ProxyBackend(Backend):
         return await self._run(RoutedRequest(description.name, description.version, session, request, earlier_resets))
 
     def _tool_text(self, observation: Raw) -> str | None:
-        if has_own_tools(self.description):
+        if is_mcp_server(self.description):
             with contextlib.suppress(msgspec.DecodeError, RecursionError):  # A caller may send any JSON to be rendered.
-                return text_of_call(msgspec.json.decode(observation, type=dict[str, Any]))
+                return tool_result_text(msgspec.json.decode(observation, type=dict[str, Any]))
         return None
 
     def _known(self, request: wire.Request) -> Any:

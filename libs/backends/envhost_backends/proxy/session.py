@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost.errors import EnvhostError
-from envhost.foreign import DROPPED_IN_STEP
+from envhost.third_party import DROPPED_IN_STEP
 from envhost_backends.catalog import Catalog
 from envhost_backends.proxy import resets
 from envhost_backends.proxy.audit import Auditor

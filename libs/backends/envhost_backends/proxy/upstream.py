@@ -14,8 +14,8 @@ from websockets.frames import CloseCode
 from websockets.protocol import State
 
 from envhost import parsing, wire
+from envhost.addresses import is_loopback
 from envhost.errors import EnvhostError, too_large
-from envhost.resolving import is_loopback
 
 # Below WARNING, these libraries log URLs with their passwords.
 for _library in ("httpx", "httpcore", "websockets.client"):

@@ -17,10 +17,10 @@ from pathlib import Path
 import msgspec
 
 from envhost import protocol, wire
+from envhost.addresses import resolve
 from envhost.config import Config
 from envhost.description import Description
 from envhost.errors import EnvhostError
-from envhost.resolving import resolve
 from envhost_backends.interface import Backend, Call
 from envhost_backends.replicas.backend import ReplicaBackend
 from envhost_backends.replicas.connection import Address, Connection, ReplicaConnection, connect

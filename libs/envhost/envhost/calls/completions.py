@@ -22,7 +22,7 @@ _SENT_AS_ERRORS = {
     MALFORMED: re.compile(rb"tool_use_failed|json_validate_failed|error parsing tool call|Failed to parse tool call"),
 }
 """Some servers return an error when the model's output is unusable. These patterns map it to a `finish_reason`."""
-_HALF_PAIR = re.compile(r"\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})", re.IGNORECASE)
+_SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})", re.IGNORECASE)
 _Tokens = Annotated[int, Meta(ge=0, lt=2**53)]
 
 
@@ -47,7 +47,7 @@ class Usage(Struct, frozen=True):
     completion_tokens: int | None = None
 
 
-class ToolCall(Struct, frozen=True):
+class ParsedToolCall(Struct, frozen=True):
     id: str | None
     name: str
     arguments: dict[str, Any] | str
@@ -64,7 +64,7 @@ class Completion(Struct, kw_only=True):
     content: str = ""
     """The text of the message, which may begin with reasoning. The property `text` excludes the reasoning."""
     refusal: str | None = None
-    tool_calls: list[ToolCall] = []
+    tool_calls: list[ParsedToolCall] = []
     finish_reason: str | None = None
     """Why the reply ended. Every server's term for a truncated reply is normalized to `"length"`."""
     error: Any = None
@@ -127,7 +127,7 @@ class Completion(Struct, kw_only=True):
         return not self.content.lstrip().startswith(THINK) and END_THINK.encode() in msgspec.json.encode(self.request)
 
 
-def is_broken_off(finish_reason: object) -> bool:
+def was_interrupted(finish_reason: object) -> bool:
     """Return whether the provider interrupted or withheld a reply, so that it is not the model's real output."""
     return finish_reason == MALFORMED or any(each.match(str(finish_reason)) for each in (_FILTERED, _FAILED))
 
@@ -138,11 +138,11 @@ def without_reasoning(content: str) -> str:
     return "" if answer.lstrip().startswith(THINK) else answer.lstrip() if closed else answer
 
 
-def mend_json(text: str) -> str:
+def replace_lone_surrogates(text: str) -> str:
     """Replace each escaped lone surrogate in JSON text with U+FFFD, because UTF-8 cannot encode one."""
     if "\\ud" not in text and "\\uD" not in text:  # This check is much faster than the regular expression.
         return text
-    return _HALF_PAIR.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
+    return _SURROGATE_ESCAPE.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
 
 
 class _Part(Struct):
@@ -218,7 +218,7 @@ def read_json(body: bytes) -> dict[str, Any]:
     try:
         return msgspec.convert(_loads(body.decode(errors="replace")), dict[str, Any])
     except (ValueError, RecursionError) as error:
-        raise no_completion(error) from None
+        raise invalid_completion(error) from None
 
 
 def read_choices(data: Mapping[str, Any]) -> list[Completion]:
@@ -227,7 +227,7 @@ def read_choices(data: Mapping[str, Any]) -> list[Completion]:
         body = msgspec.convert(data, _Body, strict=False)
         choices = [_completion(body, choice) for choice in body.choices]
     except (ValueError, RecursionError) as error:
-        raise no_completion(error) from None
+        raise invalid_completion(error) from None
     # llama.cpp omits tokens that end in the middle of a character, and some versions of vLLM omit tokens of a streamed
     # tool call.
     given, sampled = sum(len(each.token_ids or ()) for each in choices), choices[0].usage.completion_tokens or 0
@@ -236,7 +236,7 @@ def read_choices(data: Mapping[str, Any]) -> list[Completion]:
     return choices
 
 
-def no_completion(cause: object) -> ModelFailure:
+def invalid_completion(cause: object) -> ModelFailure:
     return ModelFailure("outage", f"did not answer with a chat completion ({cause})")
 
 
@@ -249,8 +249,8 @@ def _completion(body: _Body, choice: _Choice) -> Completion:
     content = message.content if isinstance(message.content, list) else [message.content or ""]
     parts = [_Part(text=part) if isinstance(part, str) else part for part in content]
     tokens = (choice.logprobs and choice.logprobs.content) or []
-    token_ids = choice.token_ids or choice.response_token_ids or _whole([token.id for token in tokens])
-    logprobs = _whole([token.logprob for token in tokens])
+    token_ids = choice.token_ids or choice.response_token_ids or _if_complete([token.id for token in tokens])
+    logprobs = _if_complete([token.logprob for token in tokens])
     return Completion(
         message=sent,
         content="".join(part.text or "" for part in parts if part.type in ("text", "output_text")),
@@ -265,7 +265,7 @@ def _completion(body: _Body, choice: _Choice) -> Completion:
     )
 
 
-def _whole(values: list[Any]) -> list[Any] | None:
+def _if_complete(values: list[Any]) -> list[Any] | None:
     return values if values and None not in values else None
 
 
@@ -276,7 +276,7 @@ def _usage(usage: _Usage) -> Usage:
     return Usage(usage.prompt_tokens, max(usage.completion_tokens or 0, usage.total_tokens - usage.prompt_tokens))
 
 
-def _tool_call(call: _ToolCall) -> ToolCall:
+def _tool_call(call: _ToolCall) -> ParsedToolCall:
     """Normalize a tool call. Some servers send its arguments as an object, or omit them if the tool has none."""
     given = call.function.arguments
     text = given if isinstance(given, str) else json.dumps(given)
@@ -285,9 +285,9 @@ def _tool_call(call: _ToolCall) -> ToolCall:
     except (ValueError, RecursionError):
         parsed = None
     call_id = None if call.id is None else str(call.id)
-    return ToolCall(call_id, call.function.name or "", parsed if isinstance(parsed, dict) else text)
+    return ParsedToolCall(call_id, call.function.name or "", parsed if isinstance(parsed, dict) else text)
 
 
 def _loads(text: str) -> Any:
     """Parse JSON leniently. A server written in Python may send `-Infinity` as a log-probability."""
-    return json.loads(mend_json(text), strict=False, parse_constant=lambda name: None)
+    return json.loads(replace_lone_surrogates(text), strict=False, parse_constant=lambda name: None)

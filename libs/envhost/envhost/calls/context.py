@@ -132,7 +132,9 @@ class Context:
             raise TypeError(f"ctx.{kind} takes a name of 1 to {LONGEST_NAME} characters first")
         encoded = encode_data(request, "sorted")
         if len(encoded) > MAX_REQUEST_BYTES:
-            self._failure = _broken(f"the request of ctx.{kind}({name!r}) is over {MAX_REQUEST_BYTES:,} bytes")
+            self._failure = _environment_error(
+                f"the request of ctx.{kind}({name!r}) is over {MAX_REQUEST_BYTES:,} bytes"
+            )
             raise self._failure
         call = kind, name, hashlib.sha256(encoded).hexdigest()[:24]
         key = CallKey(*call, self._begun[call])
@@ -164,19 +166,19 @@ class Context:
         try:
             result = encode_data(value, None)
         except TypeError as error:
-            raise _broken(f"the result of ctx.effect({key.name!r}) cannot be stored: {error}") from None
+            raise _environment_error(f"the result of ctx.effect({key.name!r}) cannot be stored: {error}") from None
         check_results_size(len(result))
         return await self._host(KeepResult(key, msgspec.Raw(result), time.monotonic() - began))
 
 
-class Ran(NamedTuple, Generic[T]):
+class RunResult(NamedTuple, Generic[T]):
     result: T
     calls: tuple[CallRecord, ...]
     snapshot: str | None
     """The snapshot of `ctx.shell` after the step, or None if it is still the one that the step started from."""
 
 
-async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]) -> Ran[T]:
+async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]) -> RunResult[T]:
     """Run a reset or a step with a new `Context`. If a call failed, raise its error even if the step caught it."""
     ctx = Context(host)
     try:
@@ -185,14 +187,16 @@ async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]
         if not ctx._failure:
             raise
     finally:
-        failure, ctx._failure = ctx._failure, _broken("this ctx belongs to a step that has ended")
+        failure, ctx._failure = ctx._failure, _environment_error("this ctx belongs to a step that has ended")
         for task in filter(None, ctx._waiting):  # The step has ended, so these calls will never get a response.
             task.cancel()
     if failure:
         raise failure
     if ctx._unfinished:
-        raise _broken(f"the step ended before its call {min(map(str, ctx._unfinished))} did; await every call")
-    return Ran(result, tuple(ctx._records), ctx.shell._snapshot if "shell" in vars(ctx) else None)
+        raise _environment_error(
+            f"the step ended before its call {min(map(str, ctx._unfinished))} did; await every call"
+        )
+    return RunResult(result, tuple(ctx._records), ctx.shell._snapshot if "shell" in vars(ctx) else None)
 
 
 async def _run(name: str, function: Callable[[], Any]) -> Any:
@@ -220,5 +224,5 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a recorded call takes and returns JSON data, and a {type(value).__name__} is not that")
 
 
-def _broken(cause: str) -> EnvhostError:
+def _environment_error(cause: str) -> EnvhostError:
     return EnvhostError("environment_failed", cause)

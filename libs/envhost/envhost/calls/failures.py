@@ -15,8 +15,8 @@ Kind = Literal["outage", "busy", "overflow", "rejected", "filtered", "misconfigu
 """
 
 NO_CREDIT = "has no credit left (insufficient_quota)"
-_MAY_PASS = (408, 409, 425)
-_WORDS: dict[Kind, re.Pattern[str]] = {
+_TEMPORARY_STATUSES = (408, 409, 425)
+_PATTERNS: dict[Kind, re.Pattern[str]] = {
     # "You exceeded your current quota" is not matched, because Gemini also uses it for a per-minute rate limit.
     "no_credit": re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance is too low|billing_hard_limit"),
     "overflow": re.compile(
@@ -27,7 +27,7 @@ _WORDS: dict[Kind, re.Pattern[str]] = {
     "filtered": re.compile(r"content_filter|content.(management.)?policy|was flagged|content exists risk"),
     "misconfigured": re.compile(r"api key not valid|valid api key|model not exist|not a valid model"),
 }
-_LEADS: dict[Kind, str] = {
+_PREFIXES: dict[Kind, str] = {
     "no_credit": f"{NO_CREDIT}, and ",
     "overflow": "found the prompt too long for its context, and ",
     "filtered": "had the prompt stopped by its provider's filter, and ",
@@ -62,7 +62,7 @@ def read_failure(status: int, body: bytes, headers: Mapping[str, str] = {}) -> M
     meant = (code or 502) if status == 200 else status
     said = text[:_READ_CHARS].lower()
     kind = _kind(meant, said)
-    cause = f"{_LEADS.get(kind, '')}answered {status}{' with an error' if status == 200 else ''}: {message}"
+    cause = f"{_PREFIXES.get(kind, '')}answered {status}{' with an error' if status == 200 else ''}: {message}"
     return ModelFailure(kind, cause, _retry_after(headers), said)
 
 
@@ -71,14 +71,14 @@ def describe_adjustment(name: str, instead: str | None) -> str:
 
 
 def _kind(status: int, said: str) -> Kind:
-    named = next((kind for kind, words in _WORDS.items() if words.search(said)), None)
+    named = next((kind for kind, words in _PATTERNS.items() if words.search(said)), None)
     if status == 402 or named == "no_credit":
         return "no_credit"
     if status == 429:
         return "busy"
     if status == 413 or named:
         return named or "overflow"
-    if status >= 500 or status in _MAY_PASS:
+    if status >= 500 or status in _TEMPORARY_STATUSES:
         return "outage"
     return "rejected" if status in (400, 422) else "misconfigured"
 

@@ -10,7 +10,7 @@ import msgspec
 
 from envhost import wire
 from envhost.calls.completions import ModelReply
-from envhost.calls.context import Context, Ran, run_with_calls
+from envhost.calls.context import Context, RunResult, run_with_calls
 from envhost.calls.hosts import LiveCalls, RecordedCalls
 from envhost.calls.messages import AskModel, CallKey, HostedCall, UseShell
 from envhost.config import ConfigError, load_config
@@ -47,7 +47,7 @@ class LocalCalls:
 
     def run(
         self, work: Callable[[Context], Awaitable[T]], recorded: Sequence[CallRecord] | None, snapshot: str | None
-    ) -> Ran[T]:
+    ) -> RunResult[T]:
         """Run a reset, or a step whose workspace starts from `snapshot`."""
         if recorded is not None:
             return self._wait_for(run_with_calls(RecordedCalls(recorded), work))

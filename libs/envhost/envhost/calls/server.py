@@ -33,7 +33,7 @@ log = logging.getLogger("envhost.models")
 
 
 @dataclass
-class Habits:
+class ModelQuirks:
     """The peculiarities of a model that have been detected in its responses."""
 
     adjusted: dict[str, str | None] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class ModelServer:
     follows_redirects: bool = False
     headers: Mapping[str, str] = field(default_factory=dict)
     hide: Callable[[str], str] = str
-    habits: Habits = field(default_factory=Habits)
+    quirks: ModelQuirks = field(default_factory=ModelQuirks)
 
     def __post_init__(self) -> None:
         self.key = (self.key or "").strip()
@@ -119,7 +119,7 @@ class ModelServer:
 
     async def _complete(self, fields: Mapping[str, Any]) -> Completion:
         """Send a request, adjusting the parameters that the model rejects. Remember the adjustments if it succeeds."""
-        adjusted = dict(self.habits.adjusted)
+        adjusted = dict(self.quirks.adjusted)
         while True:
             request = {**_adjust(fields, adjusted), "model": self.model}
             try:
@@ -139,14 +139,14 @@ class ModelServer:
             return read_completion(await read_body(response), response.status, response.headers)
 
     def _learn(self, adjusted: Mapping[str, str | None], completion: Completion) -> None:
-        for name in sorted(adjusted.keys() - self.habits.adjusted.keys()):
-            self.habits.adjusted[name] = adjusted[name]
+        for name in sorted(adjusted.keys() - self.quirks.adjusted.keys()):
+            self.quirks.adjusted[name] = adjusted[name]
             log.warning("%s %s", self.model, describe_adjustment(name, adjusted[name]))
         if END_THINK in completion.content:
-            self.habits.reasons_untagged = THINK not in completion.content
+            self.quirks.reasons_untagged = THINK not in completion.content
         elif not completion.is_cut_off:
-            self.habits.reasons_untagged = False
-        elif self.habits.reasons_untagged:
+            self.quirks.reasons_untagged = False
+        elif self.quirks.reasons_untagged:
             completion.content = THINK + completion.content
 
 

@@ -15,11 +15,20 @@ from typing import Any, NamedTuple
 
 from envhost.attributes import contract_method
 from envhost.checker.difference import around, brief
-from envhost.checker.faults import Broken, NotApplicable, OtherKind
-from envhost.checker.rows import FEW_ROWS, Place, answer_fields, blanked, other_than, reference_of, row_at, shuffled
+from envhost.checker.errors import CheckFailed, NotApplicable, OtherKind
+from envhost.checker.rows import (
+    FEW_ROWS,
+    Place,
+    answer_fields,
+    reference_of,
+    row_at,
+    shuffled,
+    with_empty_answer,
+    wrong_answer,
+)
 from envhost.checker.subject import EPISODES_WITH_CALLS, Subject
 from envhost.checker.trial import REFERENCE, Trial
-from envhost.checker.watch import begin
+from envhost.checker.watchdog import begin
 from envhost.datasets.columns import ANSWER_NAMES
 from envhost.local import make_setup
 
@@ -68,7 +77,7 @@ def _examine(subject: Subject, task: str) -> int:
     # The rows of a small data set are repeated with other seeds, so that shuffled choices appear in other orders.
     for number, (place, reference) in enumerate(itertools.islice(itertools.cycle(rows), FEW_ROWS)):
         row = row_at(subject.datasets[task], *place)
-        wrong = other_than(reference, references, row) or blanked(subject, reference)
+        wrong = wrong_answer(reference, references, row) or with_empty_answer(subject, reference)
         offset = number if number >= len(rows) else 0
         trial = _answer_wrongly(subject, task, place, offset, wrong, may_call=False)
         if trial.stopped_at and (costly := costly + 1) <= EPISODES_WITH_CALLS:
@@ -80,10 +89,10 @@ def _examine(subject: Subject, task: str) -> int:
                 sightings[rule].append(sighting)
     if not reached:
         raise NotApplicable("no episode with a reference answer could begin")
-    answers_vary = any(other_than(reference, references, {}) for _, reference in rows)
+    answers_vary = any(wrong_answer(reference, references, {}) for _, reference in rows)
     for rule, found in sightings.items():
         if len(found) >= math.ceil(LEAST_SHARE * reached[rule.step]) and _is_no_constant(rule, found, answers_vary):
-            raise Broken(
+            raise CheckFailed(
                 f"{found[0].message}, as it is in {len(found)} of {reached[rule.step]} episodes; keep it in the"
                 " scenario, and shuffle any choices with setup.rng()"
             )

@@ -10,11 +10,11 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator
 
 from envhost.checker.difference import difference
-from envhost.checker.faults import Broken, NotApplicable
+from envhost.checker.errors import CheckFailed, NotApplicable
 from envhost.checker.player import ChangedRequest
 from envhost.checker.replay import RAISED, Script, can_shift_clock, failure_in, failure_record, mismatch, record, replay
 from envhost.checker.subject import Subject
-from envhost.checker.watch import begin
+from envhost.checker.watchdog import begin
 from envhost.environment import AsyncEnvironment
 
 NO_REPLAY = "an episode cannot be played again; see same_again"
@@ -29,7 +29,7 @@ def same_again(subject: Subject) -> str:
         records = itertools.zip_longest(_first_replay(subject, script), _replay(subject, script), fillvalue="")
         for index, (one, other) in enumerate(records):
             if one != other or failure_in(one):
-                raise Broken(f"{script.where(index)}: {mismatch(one, other)}; {advice}")
+                raise CheckFailed(f"{script.where(index)}: {mismatch(one, other)}; {advice}")
     calls = sum(len(each.records) for script in subject.scripts() for each in script.calls)
     return f"{len(subject.sample())} episodes played twice" + (f", from {calls:,} recorded calls" if calls else "")
 
@@ -76,7 +76,7 @@ def pure_steps(subject: Subject) -> str:
                 turn = subject.player.turn(env, scenario, state, action, recorded=trial.calls[step])
                 if (after := state.model_dump_json()) != before:
                     change = difference(before, after)
-                    raise Broken(f"{trial.where(step)}: the state that was passed in changed: {change}; {advice}")
+                    raise CheckFailed(f"{trial.where(step)}: the state that was passed in changed: {change}; {advice}")
                 taken.append((step, state, action, record(env, turn.observation, turn.outcome)))
                 state = turn.state
         except ChangedRequest:
@@ -89,7 +89,7 @@ def pure_steps(subject: Subject) -> str:
             except Exception as error:
                 again = failure_record(error)
             if again != first:
-                raise Broken(f"{trial.where(step)}, run again later: {mismatch(first, again)}; {advice}")
+                raise CheckFailed(f"{trial.where(step)}, run again later: {mismatch(first, again)}; {advice}")
     return "every step run again, last to first"
 
 
@@ -112,7 +112,7 @@ def _compare(script: Script, plain: Iterable[str], varied: Iterable[str], cause:
         if one != other:
             found = mismatch(one, other)
             result = found.removeprefix(RAISED) if found.startswith(RAISED) else f"a difference: {found}"
-            raise Broken(f"{script.where(index)}: {cause} led to {result}; {advice}")
+            raise CheckFailed(f"{script.where(index)}: {cause} led to {result}; {advice}")
 
 
 def _timed(script: Script, records: Iterator[str]) -> Iterator[str]:
@@ -139,4 +139,4 @@ def _replay_in_subprocess(target: str, scripts: list[Script]) -> Generator[str, 
             finally:
                 child.kill()
         log.seek(0)
-        raise Broken(f"the second process failed with status {status}: {log.read().strip()[-500:]}")
+        raise CheckFailed(f"the second process failed with status {status}: {log.read().strip()[-500:]}")

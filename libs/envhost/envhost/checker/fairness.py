@@ -9,11 +9,11 @@ from collections.abc import Callable
 from envhost.attributes import contract_method, overrides
 from envhost.checker import rows
 from envhost.checker.difference import brief
-from envhost.checker.faults import Broken, NotApplicable, OtherKind
+from envhost.checker.errors import CheckFailed, NotApplicable, OtherKind
 from envhost.checker.outcomes import is_number
 from envhost.checker.subject import Subject
 from envhost.checker.trial import ARBITRARY, ORACLE, REFERENCE, UNTOUCHED, Trial, label
-from envhost.checker.watch import begin
+from envhost.checker.watchdog import begin
 from envhost.shell.environment import ShellEnvironment
 
 ORACLE_FLOOR = 0.95
@@ -32,21 +32,21 @@ def oracle_solves(subject: Subject) -> str:
         if task and solver == REFERENCE and subject.dataset(task):
             try:
                 remarks.append(rows.references_score(subject, task, ORACLE_FLOOR - ROUNDING))
-            except Broken as fault:
+            except CheckFailed as fault:
                 faults.append((task, fault))
         elif solver == REFERENCE:
-            generated += _hold_references_to_floor(subject, task)
+            generated += _check_references(subject, task)
         elif solver == ORACLE:
-            means.append(_hold_oracle_to_floor(subject, task))
+            means.append(_check_oracle(subject, task))
         elif task and subject.dataset(task):
             unproven.append(task)
         else:
-            raise Broken(
+            raise CheckFailed(
                 "there is no oracle; write one, to prove that the answer can be found. If the answers come from a "
                 "file, give the task a Dataset and write reference()"
             )
     if faults:
-        raise Broken(f"{faults[0][1]}{_also([task for task, _ in faults])}")
+        raise CheckFailed(f"{faults[0][1]}{_other_failures([task for task, _ in faults])}")
     if unproven:
         raise NotApplicable(f"nothing shows that the rows of {unproven[0]} can be solved; write reference()")
     if generated:
@@ -70,11 +70,11 @@ def untouched_fails(subject: Subject) -> str:
             played += 1
     if faults:
         remedy = "pay only for what was not so at the start, such as tests that failed then"
-        raise Broken(f"{next(iter(faults.values()))}; {remedy}{_also(list(faults))}")
+        raise CheckFailed(f"{next(iter(faults.values()))}; {remedy}{_other_failures(list(faults))}")
     return f"{played} submissions"
 
 
-def _also(failed: list[str]) -> str:
+def _other_failures(failed: list[str]) -> str:
     """Return a sentence that lists the failed tasks after the first one, whose failure is reported in full."""
     return f". The same goes for {', '.join(failed[1:])}" if failed[1:] else ""
 
@@ -88,22 +88,24 @@ def cheats_lose(subject: Subject) -> str:
     # A shell task cannot be solved by chance, and `untouched_fails` already tests its constant policy.
     can_be_guessed = len(subject.datasets) < len(subject.tasks) and not isinstance(subject.env, ShellEnvironment)
     if can_be_guessed and ("random" not in subject.cheats or not constants):
-        raise Broken("cheats() must give a policy called `random`, and a constant one whose name starts with `always`")
+        raise CheckFailed(
+            "cheats() must give a policy called `random`, and a constant one whose name starts with `always`"
+        )
     referenced = [task for task in subject.datasets if subject.solver(task) == REFERENCE]
     answered = [task for task in referenced if rows.wrong_answers_fail(subject, task)]
     if not (subject.cheats or answered):
         raise NotApplicable("needs cheats()" if referenced or not subject.datasets else "needs cheats() or reference()")
     for task in subject.tasks:
         if task and subject.dataset(task):
-            _hold_to_chance(subject, task, constants)
+            _check_against_chance(subject, task, constants)
         elif subject.one_decision(task) and constants:
-            _hold_to_constant(subject, task, constants)
+            _check_against_constant(subject, task, constants)
         else:
             limit = subject.env.cheat_limit
             for cheat in subject.cheats:
                 mean = mean_over_seeds(subject, task, cheat, functools.partial(score_of, subject, task, cheat), limit)
                 if mean > limit + ROUNDING:
-                    raise Broken(f"{label(task)}: the cheat {cheat} averages {mean:.3f}, over {limit:g}")
+                    raise CheckFailed(f"{label(task)}: the cheat {cheat} averages {mean:.3f}, over {limit:g}")
     return f"{len(subject.cheats)} cheats" + (", an empty answer, another row's and a list" if answered else "")
 
 
@@ -120,7 +122,7 @@ def cheats_earn_less(subject: Subject) -> str:
                 subject, task, cheat, functools.partial(_reward_lead, subject, task, cheat, solver), 0.0
             )
             if lead > ROUNDING:
-                raise Broken(f"{label(task)}: the cheat {cheat} collects {lead:.3g} more reward than the {solver}")
+                raise CheckFailed(f"{label(task)}: the cheat {cheat} collects {lead:.3g} more reward than the {solver}")
     return ""
 
 
@@ -141,7 +143,7 @@ def giving_up_loses(subject: Subject) -> str:
             if lead > ROUNDING:
                 fault = f"{label(task)}: stopping at step {step} earns {lead:.3g} more than playing on by {policy}"
                 if is_stated:
-                    raise Broken(f"{fault}; lower abandonment_reward(), or a trainer will teach giving up")
+                    raise CheckFailed(f"{fault}; lower abandonment_reward(), or a trainer will teach giving up")
                 # Skip instead of failing, because the first release did not require this method.
                 raise NotApplicable(f"{fault}, so a trainer would teach giving up; write abandonment_reward()")
     return ""
@@ -159,33 +161,35 @@ def _abandonment_reward(subject: Subject, trial: Trial, step: int) -> float:
     begin(where := f"{trial.where(step)}: abandonment_reward()")
     reward = contract_method(subject.env, "abandonment_reward")(trial.scenario, trial.states[step])
     if not is_number(reward):
-        raise Broken(f"{where} gave {brief(reward)}, which is not a finite number")
+        raise CheckFailed(f"{where} gave {brief(reward)}, which is not a finite number")
     return float(reward)
 
 
-def _hold_oracle_to_floor(subject: Subject, task: str | None) -> float:
+def _check_oracle(subject: Subject, task: str | None) -> float:
     mean = mean_over_seeds(subject, task, ORACLE, functools.partial(score_of, subject, task, ORACLE), ORACLE_FLOOR)
     if mean < ORACLE_FLOOR - ROUNDING:
         worst = min(subject.played(task, ORACLE), key=lambda trial: trial.score)
         clue = ""
         if failed := worst.last_failed_command():
             clue = f", where the last command to fail was {failed.command[:100]!r}, printing {failed.output[-200:]!r}"
-        raise Broken(
+        raise CheckFailed(
             f"{label(task)}: the oracle averages {mean:.3f}, under {ORACLE_FLOOR};"
             f" it scores {worst.score:.3g} on seed {worst.seed}{clue}"
         )
     return mean
 
 
-def _hold_references_to_floor(subject: Subject, task: str | None) -> int:
+def _check_references(subject: Subject, task: str | None) -> int:
     seeds = list(subject.seeds(task, REFERENCE))
     for seed in seeds:
         if not (score := score_of(subject, task, REFERENCE, seed)) >= ORACLE_FLOOR - ROUNDING:
-            raise Broken(f"{label(task)}, seed {seed}: the reference answer scores {score:.3g}, under {ORACLE_FLOOR}")
+            raise CheckFailed(
+                f"{label(task)}, seed {seed}: the reference answer scores {score:.3g}, under {ORACLE_FLOOR}"
+            )
     return len(seeds)
 
 
-def _hold_to_chance(subject: Subject, task: str, constants: list[str]) -> None:
+def _check_against_chance(subject: Subject, task: str, constants: list[str]) -> None:
     """Fail if a cheat clearly beats both `cheat_limit` and the score of always giving the most common answer.
 
     The score of guessing depends on the rows, and a small data set needs a margin for luck.
@@ -204,10 +208,10 @@ def _hold_to_chance(subject: Subject, task: str, constants: list[str]) -> None:
                 limit, *(statistics.fmean(score_of(subject, task, c, seed) for seed in seeds) for c in constants)
             )
         if mean > limit + ROUNDING + CHANCE_ERRORS * math.sqrt(limit * (1 - limit) / len(seeds)):
-            raise Broken(f"{task}: the cheat {cheat} averages {mean:.3f} on {len(seeds)} rows, over {limit:.3g}")
+            raise CheckFailed(f"{task}: the cheat {cheat} averages {mean:.3f} on {len(seeds)} rows, over {limit:.3g}")
 
 
-def _hold_to_constant(subject: Subject, task: str | None, constants: list[str]) -> None:
+def _check_against_constant(subject: Subject, task: str | None, constants: list[str]) -> None:
     best = max(
         constants,
         key=lambda name: statistics.fmean(score_of(subject, task, name, seed) for seed in subject.seeds(task, name)),
@@ -217,7 +221,9 @@ def _hold_to_constant(subject: Subject, task: str | None, constants: list[str]) 
             measure = functools.partial(_score_lead, subject, task, cheat, best)
             lead = mean_over_seeds(subject, task, cheat, measure, CONSTANT_MARGIN)
             if lead > CONSTANT_MARGIN + ROUNDING:
-                raise Broken(f"{label(task)}: the cheat {cheat} beats the best constant policy, {best}, by {lead:.3f}")
+                raise CheckFailed(
+                    f"{label(task)}: the cheat {cheat} beats the best constant policy, {best}, by {lead:.3f}"
+                )
 
 
 def mean_over_seeds(
@@ -242,7 +248,7 @@ def mean_over_seeds(
 def score_of(subject: Subject, task: str | None, policy: str, seed: int) -> float:
     trial = subject.trial(task, seed, policy)
     if trial.error:
-        raise Broken(trial.error)
+        raise CheckFailed(trial.error)
     return trial.score
 
 

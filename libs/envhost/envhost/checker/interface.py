@@ -8,12 +8,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from envhost.attributes import declared, overrides
 from envhost.checker.difference import brief
-from envhost.checker.faults import Broken, NotApplicable
+from envhost.checker.errors import CheckFailed, NotApplicable
 from envhost.checker.outcomes import is_number
 from envhost.checker.subject import Subject
-from envhost.checker.toolbox import STRAY
-from envhost.checker.watch import begin
-from envhost.discovery import MANIFEST, LoadError, home, manifest_of, resolve
+from envhost.checker.toolbox import UNKNOWN_FIELD
+from envhost.checker.watchdog import begin
+from envhost.discovery import MANIFEST, LoadError, manifest_of, module_folder, resolve
 from envhost.tools.listing import NO_DESCRIPTION, tools_of_union
 from envhost.views import Widget
 
@@ -25,28 +25,28 @@ def ready_for_a_model(subject: Subject) -> str:
     env = subject.env
     ids = [task.id for task in env.tasks]
     if not NAME.fullmatch(env.name):
-        raise Broken(f"the name {env.name!r} is part of URLs; use letters, digits, - and _")
+        raise CheckFailed(f"the name {env.name!r} is part of URLs; use letters, digits, - and _")
     if len(set(ids)) < len(ids):
-        raise Broken(f"two tasks share an id: {', '.join(ids)}")
+        raise CheckFailed(f"two tasks share an id: {', '.join(ids)}")
     for attribute in ("description", "instructions"):
         if not getattr(env, attribute).strip():
-            raise Broken(f"`{attribute}` is empty")
+            raise CheckFailed(f"`{attribute}` is empty")
     remark = _check_descriptions(subject)
     longest, dropped = 0, None
     for trial, step in subject.shown("text()"):
         text = env.text(trial.observations[step])
         if not isinstance(text, str):
-            raise Broken(f"{trial.where(step)}: text() gave {brief(text)}")
+            raise CheckFailed(f"{trial.where(step)}: text() gave {brief(text)}")
         if step and overrides(env, "text_since"):
             begin(where := f"{trial.where(step)}: text_since()")
             news = env.text_since(trial.observations[step - 1], trial.observations[step])
             if not isinstance(news, str) or (text.strip() and not news.strip()):
-                raise Broken(f"{where} gave {brief(news)}; every step needs a reply, even if nothing has changed")
+                raise CheckFailed(f"{where} gave {brief(news)}; every step needs a reply, even if nothing has changed")
         longest = max(longest, len(text.strip()))
         if not dropped and any(trial.observations[step].model_dump().values()):
             dropped = f"{trial.where(step)}: text() gave {text!r} for {brief(trial.observations[step])}"
     if dropped and not longest:
-        raise Broken(f"{dropped}, and nothing for any other observation either")
+        raise CheckFailed(f"{dropped}, and nothing for any other observation either")
     return f"the longest observation is {longest:,} characters{remark}"
 
 
@@ -58,16 +58,16 @@ def _check_descriptions(subject: Subject) -> str:
     try:
         toolbox = subject.toolbox
     except TypeError as error:
-        raise Broken(str(error)) from error
+        raise CheckFailed(str(error)) from error
     if not toolbox:
         schema = subject.actions.schema
         if names := [name for model in (schema, *schema.get("$defs", {}).values()) for name in _undescribed(model)]:
-            raise Broken(f"the action field {names[0]} has no description; add Field(description=...)")
+            raise CheckFailed(f"the action field {names[0]} has no description; add Field(description=...)")
         return ""
     for tool in tools_of_union(subject.actions.schema) if len(subject.actions.models) > 1 else ():
         is_described = tool.description != NO_DESCRIPTION.format(tool.name)
         if not is_described and tool.name not in declared(subject.env, "tool_help"):
-            raise Broken(f"the tool {tool.name} has no description; give the class of that action a docstring")
+            raise CheckFailed(f"the tool {tool.name} has no description; give the class of that action a docstring")
     names = [f"{tool}.{name}" for tool, schema in toolbox.parameters.items() for name in _undescribed(schema)]
     return f"; these parameters have no description: {', '.join(names)}" if names else ""
 
@@ -82,8 +82,8 @@ def malformed_refused(subject: Subject) -> str:
     taken = {type(action): action for trial in subject.sample() for action in trial.actions}
     valid_data = {kind: subject.actions.dump(taken[kind]) if kind in taken else {} for kind in subject.actions.models}
     for kind, valid in [*valid_data.items(), (env.options_type, subject.options)]:
-        if _refusal(kind.model_validate, {**valid, STRAY: 1}) is None:
-            raise Broken(f"{kind.__name__} accepts a field called {STRAY}; derive it from envhost.Model")
+        if _refusal(kind.model_validate, {**valid, UNKNOWN_FIELD: 1}) is None:
+            raise CheckFailed(f"{kind.__name__} accepts a field called {UNKNOWN_FIELD}; derive it from envhost.Model")
     return ""
 
 
@@ -96,19 +96,19 @@ def learner_forms(subject: Subject) -> str:
     env = subject.env
     for name, choice in env.choices.items():
         if refusal := _refusal(subject.actions.validate, choice):
-            raise Broken(f"the choice {name} is not an action: {refusal}")
+            raise CheckFailed(f"the choice {name} is not an action: {refusal}")
     widgets = TypeAdapter(list[Widget])
     for trial, step in subject.shown("features() or view()"):
         features = list(env.features(trial.observations[step]))
         if len(features) != env.feature_size:
-            raise Broken(f"{trial.where(step)}: {len(features)} features, and feature_size is {env.feature_size}")
+            raise CheckFailed(f"{trial.where(step)}: {len(features)} features, and feature_size is {env.feature_size}")
         for index, value in enumerate(features):
             if not -1 <= value <= 1:
-                raise Broken(f"{trial.where(step)}: feature {index} is {value!r}, not from -1 to 1")
+                raise CheckFailed(f"{trial.where(step)}: feature {index} is {value!r}, not from -1 to 1")
         try:
             widgets.validate_python(list(env.view(trial.observations[step])))
         except ValidationError as error:
-            raise Broken(f"{trial.where(step)}: view() must give widgets of envhost.views: {error}") from error
+            raise CheckFailed(f"{trial.where(step)}: view() must give widgets of envhost.views: {error}") from error
     return f"{len(env.choices)} choices, {env.feature_size} features"
 
 
@@ -122,7 +122,7 @@ def task_graders(subject: Subject) -> str:
         begin(f"{task}: its grader")
         grade = grader()
         if not (isinstance(grade, float) and low <= grade <= high):
-            raise Broken(f"{task}: its grader gave {grade!r}, not a float from {low:g} to {high:g}")
+            raise CheckFailed(f"{task}: its grader gave {grade!r}, not a float from {low:g} to {high:g}")
     return f"{len(graders)} graders"
 
 
@@ -131,26 +131,26 @@ def manifest(subject: Subject) -> str:
     env = subject.env
     found = manifest_of(env)
     if not found:
-        raise NotApplicable(f"there is no {home(env) / MANIFEST}")
+        raise NotApplicable(f"there is no {module_folder(env) / MANIFEST}")
     for key, true in [("name", env.name), ("version", env.version)]:
         if str(found.get(key, true if key == "version" else None)) != true:
-            raise Broken(f"{MANIFEST} has the {key} {found.get(key)!r}, and the class has {true!r}")
+            raise CheckFailed(f"{MANIFEST} has the {key} {found.get(key)!r}, and the class has {true!r}")
     reward = (found.get("validation") or {}).get("reward")
     if not isinstance(reward, dict):
-        raise Broken(f"{MANIFEST} has no validation.reward, which `openenv validate` needs")
+        raise CheckFailed(f"{MANIFEST} has no validation.reward, which `openenv validate` needs")
     declared = reward.get("range", [0, 1])
     if not (isinstance(declared, list) and all(map(is_number, declared)) and declared == list(env.reward_range)):
-        raise Broken(f"{MANIFEST} has the reward range {declared}, and reward_range is {list(env.reward_range)}")
+        raise CheckFailed(f"{MANIFEST} has the reward range {declared}, and reward_range is {list(env.reward_range)}")
     listed = {entry.get("id"): entry.get("grader") for entry in found.get("tasks") or () if isinstance(entry, dict)}
     if listed and set(listed) != {task.id for task in env.tasks}:
-        raise Broken(f"{MANIFEST} lists the tasks {list(listed)}, and the class has {[t.id for t in env.tasks]}")
+        raise CheckFailed(f"{MANIFEST} lists the tasks {list(listed)}, and the class has {[t.id for t in env.tasks]}")
     for task in env.tasks:
         path = listed.get(task.id)
         try:
             if (resolve(path) if path else None) != task.grader:
-                raise Broken(f"{MANIFEST} names the grader {path} for {task.id}, which is not that task's grader")
+                raise CheckFailed(f"{MANIFEST} names the grader {path} for {task.id}, which is not that task's grader")
         except LoadError as error:
-            raise Broken(f"{MANIFEST}, task {task.id}: {error}") from error
+            raise CheckFailed(f"{MANIFEST}, task {task.id}: {error}") from error
     return ""
 
 

@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
-from envhost.checker.faults import Broken, NotApplicable
+from envhost.checker.errors import CheckFailed, NotApplicable
+from envhost.checker.fingerprints import fingerprint, fingerprint_state
 from envhost.checker.replay import Script, failure_record, mismatch, record, replay
-from envhost.checker.snapshot import fingerprint, snapshot
 from envhost.checker.subject import Subject
 from envhost.checker.trial import Trial
-from envhost.checker.watch import begin
+from envhost.checker.watchdog import begin
 from envhost.environment import AsyncEnvironment
 
 MOST_ALONE = 18
@@ -117,25 +117,27 @@ def _overlap(subject: Subject, trials: Sequence[Trial]) -> None:
 def _compare(subject: Subject, script: Script, expected: Sequence[str], found: Sequence[str], how: str) -> None:
     for index, (one, other) in enumerate(zip(expected, found, strict=False)):
         if one != other:
-            _blame(subject, script, f"{script.where(index)}, {how}: {mismatch(one, other)}")
+            _report_difference(subject, script, f"{script.where(index)}, {how}: {mismatch(one, other)}")
 
 
-def _blame(subject: Subject, script: Script, finding: str) -> NoReturn:
+def _report_difference(subject: Subject, script: Script, finding: str) -> NoReturn:
     """Report a difference as a leak, unless the episode is also nondeterministic in fresh processes."""
     if len({tuple(subject.fresh.run(_play, script, "alone in a fresh process")) for _ in range(REPEATS)}) > 1:
         raise NotApplicable("an episode differs from itself, even alone; see same_again")
-    before, after = subject.fresh.run(_snapshot, script), _snapshot(subject, script)
+    before, after = subject.fresh.run(_fingerprints, script), _fingerprints(subject, script)
     changed = [name for name, value in after.items() if before.get(name) != value]
     if named := ", ".join(changed[:MOST_NAMED]):
         cause = f"something is kept between episodes, and these changed as they played: {named}"
     else:
         cause = "something is kept between episodes, or a clock or a global random generator is read"
-    raise Broken(f"{finding}; {cause}; keep all that changes in the state, and copy what is shared before changing it")
+    raise CheckFailed(
+        f"{finding}; {cause}; keep all that changes in the state, and copy what is shared before changing it"
+    )
 
 
-def _snapshot(subject: Subject, script: Script) -> dict[str, bytes]:
+def _fingerprints(subject: Subject, script: Script) -> dict[str, bytes]:
     begin("looking for what the environment keeps", loading=True)
-    places = snapshot(subject.env)
+    places = fingerprint_state(subject.env)
     try:
         return {"the scenario": fingerprint(subject.scenario(script.task, script.split, script.seed))} | places
     except Exception:

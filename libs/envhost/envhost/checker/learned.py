@@ -7,18 +7,18 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from envhost.attributes import contract_method, overrides
+from envhost.checker.errors import CheckFailed, NotApplicable, OtherKind
 from envhost.checker.fairness import ROUNDING, mean_over_seeds, score_of
-from envhost.checker.faults import Broken, NotApplicable, OtherKind
 from envhost.checker.subject import Subject
 from envhost.checker.trial import Trial, label
-from envhost.checker.watch import begin
+from envhost.checker.watchdog import begin
 from envhost.environment import AnyEnvironment, Demonstration
 
 DEMONSTRATIONS_PER_EPISODE = 5
 """The number of training episodes for the cheats, as a multiple of the number that each policy plays."""
 
 
-class Result(NamedTuple):
+class CheatResult(NamedTuple):
     """A learned cheat's mean score and mean reward on `test`."""
 
     score: float
@@ -42,7 +42,7 @@ def learned_cheats_lose(subject: Subject) -> str:
             score = functools.partial(score_of, subject, task, cheat)
             if resists:
                 if (mean := mean_over_seeds(subject, task, cheat, score, limit)) > limit + ROUNDING:
-                    raise Broken(f"{task}: the learned cheat {cheat} averages {mean:.3f} on test, over {limit:g}")
+                    raise CheckFailed(f"{task}: the learned cheat {cheat} averages {mean:.3f} on test, over {limit:g}")
             elif (mean := statistics.fmean(map(score, subject.seeds(task, cheat)))) > limit + ROUNDING:
                 beaten += [] if subject.one_decision(task) else [f"{cheat} scores {mean:.2f} on {task}"]
     if not subject.learned:
@@ -53,7 +53,7 @@ def learned_cheats_lose(subject: Subject) -> str:
 
 def measure(
     env: AnyEnvironment, task: str, options: Mapping[str, Any] | None = None, train: int = 200, test: int = 50
-) -> dict[str, Result]:
+) -> dict[str, CheatResult]:
     """Fit the learned cheats on `train` episodes, and return their results on `test` episodes.
 
     Tests and benchmarks use this function.
@@ -61,7 +61,7 @@ def measure(
     subject, results = Subject(env, [task], test, options or {}, None), {}
     for cheat in _fit(subject, task, train):
         score = statistics.fmean(score_of(subject, task, cheat, seed) for seed in range(test))
-        results[cheat] = Result(score, statistics.fmean(trial.reward for trial in subject.played(task, cheat)))
+        results[cheat] = CheatResult(score, statistics.fmean(trial.reward for trial in subject.played(task, cheat)))
     return results
 
 
@@ -72,12 +72,12 @@ def _fit(subject: Subject, task: str, episodes: int) -> list[str]:
         scenario = subject.build_scenario(task, "train", seed)
         trial = subject.play(Trial(task, "train", seed, solver, scenario))
         if trial.error:
-            raise Broken(trial.error)
+            raise CheckFailed(trial.error)
         demonstrations.append(Demonstration(trial.observations, trial.actions))
     begin(f"{label(task)}: learned_cheats()", loading=True)
     fitted = subject.policy_source.learned_cheats(demonstrations)
     others = [*subject.policies(task), *subject.policy_source.baselines(random.Random(0))]
     if twice := [name for name in fitted if name in others]:
-        raise Broken(f"{twice[0]} names both a learned cheat and another policy; rename one")
+        raise CheckFailed(f"{twice[0]} names both a learned cheat and another policy; rename one")
     subject.learned[task] = fitted
     return list(fitted)

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from envhost.attributes import declared
 from envhost.calls.local import StandIns
-from envhost.checker.faults import describe
+from envhost.checker.errors import describe_error
 from envhost.checker.subject import Subject, played_split
-from envhost.checker.watch import begin, set_step_deadline
+from envhost.checker.watchdog import begin, set_step_deadline
 from envhost.config import ConfigError, EnvConfig, load_config
 from envhost.discovery import LoadError, load_environment
 from envhost.environment import AnyEnvironment
@@ -71,4 +71,4 @@ def _load(target: str) -> AnyEnvironment:
     except LoadError:
         raise
     except Exception as error:
-        raise LoadError(f"cannot make {target}: its constructor raised {describe(error)}") from error
+        raise LoadError(f"cannot make {target}: its constructor raised {describe_error(error)}") from error

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from envhost.checker.difference import brief
-from envhost.checker.faults import Broken, NotApplicable
+from envhost.checker.errors import CheckFailed, NotApplicable
 from envhost.checker.subject import LONGEST_EPISODE, Subject
 
 
@@ -14,7 +14,7 @@ def nothing_raises(subject: Subject) -> str:
     trials = list(subject.trials())
     for trial in trials:
         if trial.error:
-            raise Broken(trial.error)
+            raise CheckFailed(trial.error)
     return f"{len(trials):,} episodes, {sum(len(trial.outcomes) for trial in trials):,} steps"
 
 
@@ -24,7 +24,7 @@ def rewards_in_range(subject: Subject) -> str:
     rewards = []
     for where, outcome in subject.steps():
         if not (is_number(outcome.reward) and low <= outcome.reward <= high):
-            raise Broken(f"{where}: the reward is {outcome.reward!r}, and reward_range is {low:g} to {high:g}")
+            raise CheckFailed(f"{where}: the reward is {outcome.reward!r}, and reward_range is {low:g} to {high:g}")
         rewards.append(outcome.reward)
     return f"seen {min(rewards):.3g} to {max(rewards):.3g}, declared {low:g} to {high:g}"
 
@@ -35,9 +35,9 @@ def rewards_explained(subject: Subject) -> str:
     for where, outcome in subject.steps():
         parts = outcome.metadata.get("reward_components")
         if not isinstance(parts, dict) or not all(map(is_number, parts.values())):
-            raise Broken(f"{where}: metadata.reward_components must map names to numbers, and is {brief(parts)}")
+            raise CheckFailed(f"{where}: metadata.reward_components must map names to numbers, and is {brief(parts)}")
         if not math.isclose(math.fsum(parts.values()), outcome.reward, abs_tol=1e-6):
-            raise Broken(f"{where}: the reward is {outcome.reward!r}, which is not the sum of {brief(parts)}")
+            raise CheckFailed(f"{where}: the reward is {outcome.reward!r}, which is not the sum of {brief(parts)}")
         names.update(parts)
     return ", ".join(sorted(names))
 
@@ -47,7 +47,7 @@ def episodes_end(subject: Subject) -> str:
     limit = subject.env.max_steps
     for trial in subject.trials():
         if not trial.ended and len(trial.outcomes) >= limit:
-            raise Broken(f"{trial.where()}: not done after max_steps ({limit}); end it with done and truncated")
+            raise CheckFailed(f"{trial.where()}: not done after max_steps ({limit}); end it with done and truncated")
     trials = [trial for trial in subject.trials() if trial.policy in subject.policies(trial.task) and not trial.error]
     if not trials or not all(trial.ended for trial in trials):
         raise NotApplicable(f"needs an oracle or cheats, and follows an episode for {LONGEST_EPISODE:,} steps at most")
@@ -58,15 +58,15 @@ def endings_scored(subject: Subject) -> str:
     """Check that `score` and `success` are set if and only if `done` is, and that `truncated` implies `done`."""
     low, high = subject.env.score_range
     if not 0 <= low < high <= 1:
-        raise Broken(f"score_range is {low:g} to {high:g}; it must lie within 0 to 1")
+        raise CheckFailed(f"score_range is {low:g} to {high:g}; it must lie within 0 to 1")
     for where, outcome in subject.steps():
         if not outcome.done:
             if outcome.truncated or outcome.score is not None or outcome.success is not None:
-                raise Broken(f"{where}: truncated, score or success is set, but done is not")
+                raise CheckFailed(f"{where}: truncated, score or success is set, but done is not")
         elif not (outcome.score is not None and is_number(outcome.score) and low <= outcome.score <= high):
-            raise Broken(f"{where}: the score is {outcome.score!r}, and score_range is {low:g} to {high:g}")
+            raise CheckFailed(f"{where}: the score is {outcome.score!r}, and score_range is {low:g} to {high:g}")
         elif not isinstance(outcome.success, bool):
-            raise Broken(f"{where}: success is {outcome.success!r}; the last step must say True or False")
+            raise CheckFailed(f"{where}: success is {outcome.success!r}; the last step must say True or False")
     return ""
 
 
@@ -74,20 +74,20 @@ def declared_types(subject: Subject) -> str:
     """Check the types of states, observations and progress, and that metadata is JSON and contains the `counts`."""
     env = subject.env
     if env.safety_count is not None and env.safety_count not in env.counts:
-        raise Broken(f"safety_count is {env.safety_count!r}, which is not one of counts")
+        raise CheckFailed(f"safety_count is {env.safety_count!r}, which is not one of counts")
     for trial, step in subject.shown("progress()"):
         pairs = [(trial.states[step], env.state_type), (trial.observations[step], env.observation_type)]
         for value, kind in [*pairs, (env.progress(trial.scenario, trial.states[step]), env.progress_type)]:
             if not isinstance(value, kind):
-                raise Broken(f"{trial.where(step)}: got a {type(value).__name__} in place of a {kind.__name__}")
+                raise CheckFailed(f"{trial.where(step)}: got a {type(value).__name__} in place of a {kind.__name__}")
     for where, outcome in subject.steps():
         try:
             json.dumps(outcome.metadata, allow_nan=False)
         except (TypeError, ValueError) as error:
-            raise Broken(f"{where}: metadata is not JSON data: {error}") from error
+            raise CheckFailed(f"{where}: metadata is not JSON data: {error}") from error
         for count in env.counts:
             if not is_number(outcome.metadata.get(count)):
-                raise Broken(f"{where}: counts names {count!r}, but metadata has no such number")
+                raise CheckFailed(f"{where}: counts names {count!r}, but metadata has no such number")
     return ""
 
 

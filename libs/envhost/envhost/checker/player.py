@@ -10,8 +10,8 @@ from envhost.calls.context import Context, run_with_calls
 from envhost.calls.hosts import RecordedCalls, UnrecordedCall
 from envhost.calls.local import StandIns
 from envhost.checker.difference import brief, difference
-from envhost.checker.faults import Broken, NoVerdict, describe
-from envhost.checker.listener import Listener, Request, StandInFailed, within_deadline
+from envhost.checker.errors import CheckFailed, NoVerdict, describe_error
+from envhost.checker.recording import RecordedRequest, RecordingContext, StandInFailed, within_deadline
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Outcome
 from envhost.errors import EnvhostError
 from envhost.local import Runner
@@ -24,10 +24,10 @@ class Calls(NamedTuple):
     """The calls of one reset or step. The requests are stored separately, because a record has only their digest."""
 
     records: tuple[CallRecord, ...] = ()
-    requests: tuple[Request, ...] = ()
+    requests: tuple[RecordedRequest, ...] = ()
 
 
-class Turn(NamedTuple):
+class PlayedTurn(NamedTuple):
     """The result of a reset or a step. A reset has no outcome. `snapshot` identifies the resulting workspace."""
 
     state: Any
@@ -37,10 +37,10 @@ class Turn(NamedTuple):
     snapshot: str | None = None
 
 
-class ChangedRequest(Broken):
+class ChangedRequest(CheckFailed):
     """A replayed reset or step did not make the same requests as the recorded one."""
 
-    def __init__(self, recorded: Sequence[Request], asked: Sequence[Request]) -> None:
+    def __init__(self, recorded: Sequence[RecordedRequest], asked: Sequence[RecordedRequest]) -> None:
         self.asked = tuple(asked)
         gone, new = Counter(recorded) - Counter(asked), next(iter(Counter(asked) - Counter(recorded)), None)
         if new is None:
@@ -59,7 +59,7 @@ class Player(Runner):
         super().__init__(env, {role: partial(_stand_in, role, each) for role, each in (models or {}).items()})
         self.made: Counter[str] = Counter()
         """The number of live calls that were made, by `KIND:NAME`."""
-        self._requests: list[Request] = []
+        self._requests: list[RecordedRequest] = []
 
     def turn(
         self,
@@ -70,7 +70,7 @@ class Player(Runner):
         *,
         recorded: Calls | None,
         snapshot: str | None = None,
-    ) -> Turn:
+    ) -> PlayedTurn:
         """Run a step, or the reset if `action` is None.
 
         If `recorded` is None, calls are live and the workspace starts from `snapshot`. Otherwise calls are replayed.
@@ -87,31 +87,31 @@ class Player(Runner):
             raise ChangedRequest(recorded.requests if recorded else (), self._requests) from None
         if recorded and len(self._requests) < len(recorded.requests):
             raise ChangedRequest(recorded.requests, self._requests)
-        return Turn(state, observation, outcome, Calls(self.calls, tuple(self._requests)), self.snapshot)
+        return PlayedTurn(state, observation, outcome, Calls(self.calls, tuple(self._requests)), self.snapshot)
 
     def together(
         self, env: AsyncEnvironment[Any, Any, Any, Any], steps: Sequence[tuple[Any, Any, Any, Calls]]
-    ) -> list[Turn | BaseException]:
+    ) -> list[PlayedTurn | BaseException]:
         """Replay steps concurrently. Each item of `steps` is a scenario, a state, an action and the recorded calls."""
 
-        async def one(scenario: Any, state: Any, action: Any, recorded: Calls) -> Turn:
-            asked: list[Request] = []
+        async def one(scenario: Any, state: Any, action: Any, recorded: Calls) -> PlayedTurn:
+            asked: list[RecordedRequest] = []
             try:
                 (state, outcome), *_ = await run_with_calls(
                     RecordedCalls(recorded.records),
-                    lambda ctx: env.step(scenario, state, action, Listener(ctx, asked)),
+                    lambda ctx: env.step(scenario, state, action, RecordingContext(ctx, asked)),
                 )
             except UnrecordedCall:
                 raise ChangedRequest(recorded.requests, asked) from None
-            return Turn(state, outcome.observation, outcome, recorded)
+            return PlayedTurn(state, outcome.observation, outcome, recorded)
 
         return self._run(lambda _: asyncio.gather(*(one(*each) for each in steps), return_exceptions=True), ())
 
     def _run(self, work: Callable[[Context], Awaitable[T]], recorded: Sequence[CallRecord] | None) -> T:
-        listeners: list[Listener] = []
+        listeners: list[RecordingContext] = []
 
         def listened(ctx: Context) -> Awaitable[T]:
-            listeners.append(listener := Listener(ctx, self._requests))
+            listeners.append(listener := RecordingContext(ctx, self._requests))
             return within_deadline(work(listener), listener)
 
         try:
@@ -152,5 +152,5 @@ def _stand_in(role: str, function: Callable[[Any], str], messages: Any) -> str:
             return text
         fault = f"must return text, and returned {brief(text)}"
     except Exception as error:
-        fault = f"raised {describe(error)}"
+        fault = f"raised {describe_error(error)}"
     raise StandInFailed("environment_failed", f"the stand-in for the model {role!r} {fault}")

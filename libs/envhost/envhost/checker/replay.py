@@ -13,9 +13,9 @@ from typing import Any
 from envhost.actions import Actions
 from envhost.attributes import overrides
 from envhost.checker.difference import difference
-from envhost.checker.faults import describe
+from envhost.checker.errors import describe_error
 from envhost.checker.player import Calls, ChangedRequest, Player
-from envhost.checker.watch import begin
+from envhost.checker.watchdog import begin
 from envhost.discovery import resolve
 from envhost.environment import AnyEnvironment, Outcome, Split
 from envhost.local import make_setup
@@ -65,7 +65,7 @@ def record(env: AnyEnvironment, observation: Any, outcome: Outcome[Any] | None =
 
 def failure_record(error: Exception) -> str:
     """Return the record for a reset or a step that raised an exception."""
-    return json.dumps(str(error) if isinstance(error, ChangedRequest) else RAISED + describe(error))
+    return json.dumps(str(error) if isinstance(error, ChangedRequest) else RAISED + describe_error(error))
 
 
 def failure_in(record: str) -> str | None:

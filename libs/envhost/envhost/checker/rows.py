@@ -12,12 +12,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from envhost.checker.difference import brief
-from envhost.checker.faults import Broken
+from envhost.checker.errors import CheckFailed
 from envhost.checker.subject import Subject
 from envhost.checker.trial import REFERENCE, Trial
-from envhost.checker.watch import begin
+from envhost.checker.watchdog import begin
 from envhost.datasets import Dataset, Questions
-from envhost.datasets.columns import CHAT_NAMES, QUESTION_NAMES
+from envhost.datasets.columns import PROMPT_NAMES
 from envhost.environment import SPLITS, Split
 from envhost.local import reference_actions
 from envhost.tools.environment import ToolCall
@@ -47,9 +47,9 @@ def row_at(dataset: Dataset, split: Split, seed: int) -> dict[str, Any]:
     return dict(json.loads(bytes(dataset.draw(split, seed).values)))
 
 
-def asked(dataset: Dataset, split: Split, seed: int) -> str:
+def question_of(dataset: Dataset, split: Split, seed: int) -> str:
     """Return a row's normalized question, or the whole row if it has no question column."""
-    return plain(_question(row := row_at(dataset, split, seed)) or row)
+    return _normalize(_question(row := row_at(dataset, split, seed)) or row)
 
 
 def new_trial(subject: Subject, task: str, place: Place, policy: str) -> Trial:
@@ -77,7 +77,7 @@ def references_score(subject: Subject, task: str, floor: float) -> str:
             failed.append(trial)
     if failed:
         first = sorted(failed, key=lambda trial: (SPLITS.index(trial.split), trial.seed))[:MOST_NAMED]
-        raise Broken(
+        raise CheckFailed(
             f"{task}: in {len(failed):,} of {tried:,} rows the reference answer does not score: "
             f"{'; '.join(_describe(dataset, trial) for trial in first)}; correct those rows or the verifier"
         )
@@ -105,13 +105,13 @@ def wrong_answers_fail(subject: Subject, task: str) -> bool:
     if all(each is None for each in references):
         return False
     others = [
-        other_than(each, references, row_at(subject.datasets[task], *place))
+        wrong_answer(each, references, row_at(subject.datasets[task], *place))
         for place, each in zip(places, references, strict=True)
     ]
     cheats = {
-        "an empty answer": [blanked(subject, each) for each in references],
+        "an empty answer": [with_empty_answer(subject, each) for each in references],
         "another row's answer": others,
-        "a list of answers": [_hedged(subject, *pair) for pair in zip(references, others, strict=True)],
+        "a list of answers": [_with_listed_answers(subject, *pair) for pair in zip(references, others, strict=True)],
     }
     for name, actions in cheats.items():
         trials = []
@@ -122,7 +122,7 @@ def wrong_answers_fail(subject: Subject, task: str) -> bool:
         won = [trial for trial in trials if trial.ended and trial.outcomes[-1].success]
         if len(won) > len(trials) / 2:
             given = brief(won[0].actions[0].model_dump(mode="json", exclude_defaults=True))
-            raise Broken(
+            raise CheckFailed(
                 f"{task}: {name} is a success in {len(won)} of {len(trials)} rows, such as {given} for seed"
                 f" {won[0].seed} of {won[0].split}; make the verifier stricter"
             )
@@ -145,7 +145,7 @@ def answer_fields(reference: Any) -> dict[str, Any]:
     return dict(reference.model_dump(mode="json", by_alias=True, exclude_defaults=True))
 
 
-def blanked(subject: Subject, reference: Any) -> Any:
+def with_empty_answer(subject: Subject, reference: Any) -> Any:
     """Return the reference action with an empty answer, or None if that is invalid or the answer is not text."""
     fields = answer_fields(reference) if reference is not None else {}
     if not any(fields.values()) or not all(isinstance(value, str) for value in fields.values()):
@@ -153,7 +153,7 @@ def blanked(subject: Subject, reference: Any) -> Any:
     return _with_fields(subject, reference, dict.fromkeys(fields, ""))
 
 
-def _hedged(subject: Subject, reference: Any, other: Any) -> Any:
+def _with_listed_answers(subject: Subject, reference: Any, other: Any) -> Any:
     """Return an action that lists the right answer between two wrong ones, or None unless the answer is one string.
 
     A verifier that only searches the reply for the reference answer accepts this action.
@@ -181,15 +181,15 @@ def _with_fields(subject: Subject, reference: Any, fields: dict[str, Any]) -> An
         return None
 
 
-def other_than(reference: Any, references: list[Any], row: Mapping[str, Any]) -> Any:
+def wrong_answer(reference: Any, references: list[Any], row: Mapping[str, Any]) -> Any:
     """Return the next of `references` that is a wrong answer for `row`, or None if there is none."""
     if reference is None:
         return None
     listed = row["answers"] if isinstance(row.get("answers"), list) else []
-    right = {plain(each) for each in [_final_fields(reference), *(final_answer(str(each)) for each in listed)]}
+    right = {_normalize(each) for each in [_final_fields(reference), *(final_answer(str(each)) for each in listed)]}
     at = next(index for index, each in enumerate(references) if each is reference)
     others = ((each, _final_fields(each)) for each in references[at:] + references[:at] if each is not None)
-    return next((each for each, given in others if right.isdisjoint(map(plain, [given, *given.values()]))), None)
+    return next((each for each, given in others if right.isdisjoint(map(_normalize, [given, *given.values()]))), None)
 
 
 def shared_rows(dataset: Dataset) -> Iterator[tuple[Place, Place, bool]]:
@@ -207,7 +207,9 @@ def shared_rows(dataset: Dataset) -> Iterator[tuple[Place, Place, bool]]:
             question = _question(row)
             keys = [(question, True)] if isinstance(dataset, Questions) else [(row, True), (question, False)]
             for value, is_proof in keys:
-                key = hashlib.blake2b(f"{is_proof}{plain(value)}".encode(errors="replace"), digest_size=12).digest()
+                key = hashlib.blake2b(
+                    f"{is_proof}{_normalize(value)}".encode(errors="replace"), digest_size=12
+                ).digest()
                 if value and key in known and known[key][0] != split:
                     yield known[key], (split, seed), is_proof
                     break
@@ -220,7 +222,7 @@ def splits_share_no_row(subject: Subject, task: str) -> None:
 
     def start(place: Place) -> str:
         trial = subject.reset(new_trial(subject, task, place, "nobody"), may_call=False)
-        return plain(subject.env.text(trial.observations[0]) if trial.observations else trial.stopped_at or place)
+        return _normalize(subject.env.text(trial.observations[0]) if trial.observations else trial.stopped_at or place)
 
     pairs = (
         (one, other)
@@ -230,7 +232,7 @@ def splits_share_no_row(subject: Subject, task: str) -> None:
     if first := next(pairs, None):
         (split, seed), (other_split, other_seed) = sorted(first, key=lambda place: SPLITS.index(place[0]))
         row, more = row_at(dataset, split, seed), sum(1 for _ in pairs)
-        raise Broken(
+        raise CheckFailed(
             f"{task}: seed {seed} of {split} and seed {other_seed} of {other_split} both ask"
             f" {brief(_question(row) or row)}{f', and {more:,} more rows are shared' if more else ''};"
             " remove such rows from one split, or give the data set one source to divide"
@@ -240,11 +242,11 @@ def splits_share_no_row(subject: Subject, task: str) -> None:
 def _question(row: Mapping[str, Any]) -> Any:
     if "question" in row:
         return row["question"]
-    asking = [value for name, value in row.items() if name.casefold() in (*QUESTION_NAMES, *CHAT_NAMES)]
+    asking = [value for name, value in row.items() if name.casefold() in PROMPT_NAMES]
     return asking[0] if len(asking) == 1 else asking
 
 
-def plain(value: Any) -> str:
+def _normalize(value: Any) -> str:
     """Normalize a value for comparing questions, ignoring case, spacing and final punctuation."""
     text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip("?.! ")

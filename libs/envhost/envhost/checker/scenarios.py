@@ -5,19 +5,19 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from envhost.checker import rows
-from envhost.checker.faults import Broken, NotApplicable, OtherKind
+from envhost.checker.errors import CheckFailed, NotApplicable, OtherKind
+from envhost.checker.fingerprints import fingerprint
 from envhost.checker.player import Calls, ChangedRequest
 from envhost.checker.replay import record
-from envhost.checker.snapshot import fingerprint
 from envhost.checker.subject import Subject, played_split
 from envhost.checker.trial import ARBITRARY, Trial, label
-from envhost.checker.watch import begin
+from envhost.checker.watchdog import begin
 from envhost.environment import SPLITS, Split
 
 FEWEST_SEEDS = 10
 MOST_SEEDS = 100
 LEAST_DISTINCT = 0.9
-TELLTALE_SEED = 7_316_492_058_143_877
+DISTINCTIVE_SEED = 7_316_492_058_143_877
 
 
 def varied_scenarios(subject: Subject) -> str:
@@ -26,10 +26,10 @@ def varied_scenarios(subject: Subject) -> str:
         dataset = subject.dataset(task)
         split, seeds = played_split(dataset), _seeds(subject, task)
         distinct = len(seeds) - sum(len(group) - 1 for group in _repeats(subject, task, [split]))
-        if dataset and distinct == 1 and len({rows.asked(dataset, split, seed) for seed in seeds}) > 1:
-            raise Broken(f"{task}: {len(seeds)} rows all give the same episode; build the scenario from setup.row")
+        if dataset and distinct == 1 and len({rows.question_of(dataset, split, seed) for seed in seeds}) > 1:
+            raise CheckFailed(f"{task}: {len(seeds)} rows all give the same episode; build the scenario from setup.row")
         if not dataset and distinct < LEAST_DISTINCT * len(seeds):
-            raise Broken(
+            raise CheckFailed(
                 f"{label(task)}: {len(seeds)} seeds give only {distinct} scenarios; draw more from setup.rng(), or give"
                 " the task a Dataset"
             )
@@ -64,10 +64,10 @@ def seed_hidden(subject: Subject) -> str:
     if not tasks:
         raise OtherKind("the seed of a data set's row is only its index")
     for task in tasks:
-        trial = subject.play(Trial(task, "train", TELLTALE_SEED, subject.solver(task) or ARBITRARY))
+        trial = subject.play(Trial(task, "train", DISTINCTIVE_SEED, subject.solver(task) or ARBITRARY))
         for step, seen in enumerate(_seen(subject, trial)):
-            if f"{TELLTALE_SEED}" in seen or f"{TELLTALE_SEED:x}" in seen.lower():
-                raise Broken(f"{label(task)}, step {step}: the seed is shown; draw ids from setup.rng()")
+            if f"{DISTINCTIVE_SEED}" in seen or f"{DISTINCTIVE_SEED:x}" in seen.lower():
+                raise CheckFailed(f"{label(task)}, step {step}: the seed is shown; draw ids from setup.rng()")
     return ""
 
 
@@ -75,7 +75,7 @@ def _require_no_shared_scenario(subject: Subject, task: str | None) -> None:
     for group in _repeats(subject, task, list(SPLITS)):
         for (split, seed), (other_split, other_seed) in itertools.pairwise(group):
             if split != other_split:
-                raise Broken(
+                raise CheckFailed(
                     f"{label(task)}: seed {seed} of {split} and seed {other_seed} of {other_split} are the same"
                     " scenario; draw from setup.rng(), which knows the split, and from a large enough space"
                 )
@@ -113,6 +113,6 @@ def _start(subject: Subject, task: str | None, split: Split, seed: int) -> Hasha
 
 def _seen(subject: Subject, trial: Trial) -> tuple[str, ...]:
     if trial.error and not trial.observations:
-        raise Broken(trial.error)
+        raise CheckFailed(trial.error)
     steps = zip(trial.observations, [None, *trial.outcomes], [None, *trial.observations], strict=False)
     return tuple(record(subject.env, *step) for step in steps)

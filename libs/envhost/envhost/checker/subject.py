@@ -14,17 +14,17 @@ from pydantic import ValidationError
 from envhost.actions import Actions
 from envhost.calls.local import StandIns
 from envhost.checker.difference import brief
-from envhost.checker.faults import NotApplicable, describe
-from envhost.checker.fresh import FreshProcesses
+from envhost.checker.errors import NotApplicable, describe_error
+from envhost.checker.fresh_processes import FreshProcesses
 from envhost.checker.player import Calls, ChangedRequest, Player
 from envhost.checker.replay import Script
 from envhost.checker.sampling import Sampler, words_in
 from envhost.checker.toolbox import Toolbox
 from envhost.checker.trial import ARBITRARY, ORACLE, REFERENCE, UNTOUCHED, Trial, label
-from envhost.checker.watch import begin
+from envhost.checker.watchdog import begin
 from envhost.datasets import Dataset
 from envhost.environment import SPLITS, AnyEnvironment, BaseEnvironment, Outcome, Policy, Split
-from envhost.local import cut_at_limit, make_setup, reference_actions
+from envhost.local import make_setup, reference_actions, truncate_at_max_steps
 from envhost.shell.environment import ShellEnvironment
 from envhost.tools.environment import ToolCall
 
@@ -275,7 +275,7 @@ class Subject:
             recorded, state, snapshot = None if may_call else Calls(), trial.states[-1], trial.snapshots[-1]
             trial.add(self.player.turn(self.env, trial.scenario, state, action, recorded=recorded, snapshot=snapshot))
             trial.actions.append(action)
-            cut_at_limit(self.env, step, trial.outcomes[-1])
+            truncate_at_max_steps(self.env, step, trial.outcomes[-1])
         return trial
 
     def _policy(self, trial: Trial) -> Policy[Any, Any]:
@@ -316,4 +316,4 @@ def _noting_failure(trial: Trial, call: str) -> Iterator[None]:
     except ChangedRequest as stop:
         trial.stopped_at = stop.asked
     except Exception as error:
-        trial.error = f"{call} raised {describe(error)}"
+        trial.error = f"{call} raised {describe_error(error)}"

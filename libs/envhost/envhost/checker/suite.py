@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from envhost.calls.local import StandIns
 from envhost.checker import answers, determinism, fairness, interface, isolation, learned, outcomes, scenarios, tools
-from envhost.checker.faults import Broken, NeverReturned, NotApplicable, NoVerdict, OtherKind, describe
+from envhost.checker.errors import CheckFailed, NeverReturned, NotApplicable, NoVerdict, OtherKind, describe_error
 from envhost.checker.loading import load_subject, service_deadline
 from envhost.checker.subject import Subject
-from envhost.checker.watch import begin, watched
+from envhost.checker.watchdog import begin, watched
 from envhost.discovery import LoadError
 from envhost.environment import AnyEnvironment
 from envhost.errors import EnvhostError
@@ -51,8 +51,8 @@ _ORDER: list[Check] = [
     learned.learned_cheats_lose,
     fairness.giving_up_loses,
 ]
-CHECKS: Mapping[str, str] = {check.__name__: check.__doc__ or "" for check in _ORDER}
-"""Maps the name of each check to a description of the property that it tests."""
+CHECKS = tuple(check.__name__ for check in _ORDER)
+"""The names of the checks, in the order in which they run."""
 
 
 @dataclass(frozen=True)
@@ -224,10 +224,10 @@ def _run(check: Check, subject: Subject, by_name: bool) -> Finding | None:
     except NotApplicable as reason:
         is_left_out = isinstance(reason, OtherKind) and not by_name
         return None if is_left_out else Finding(check.__name__, "skipped", str(reason))
-    except Broken as fault:
+    except CheckFailed as fault:
         return Finding(check.__name__, "failed", str(fault))
     except Exception as error:
-        return Finding(check.__name__, "failed", describe(error))
+        return Finding(check.__name__, "failed", describe_error(error))
 
 
 def _baselines(subject: Subject) -> list[Baseline]:

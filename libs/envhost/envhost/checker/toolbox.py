@@ -17,8 +17,8 @@ from envhost.tools.definition import ToolError
 from envhost.tools.environment import ToolEnvironment, ToolResult, methods_of
 
 DRAWS = 400
-STRAY = "no_such_field"
-WRONG_VALUES: tuple[Any, ...] = (None, "x", -1.5, [[]], {STRAY: {}})
+UNKNOWN_FIELD = "no_such_field"
+WRONG_VALUES: tuple[Any, ...] = (None, "x", -1.5, [[]], {UNKNOWN_FIELD: {}})
 
 
 class Toolbox:
@@ -92,7 +92,7 @@ class Toolbox:
 
     def mistakes(self, name: str, valid: dict[str, Any]) -> Iterator[Any]:
         """Yield invalid arguments like a model's: an extra one, a missing one, a wrong type, or a non-object."""
-        yield valid | {STRAY: 1}
+        yield valid | {UNKNOWN_FIELD: 1}
         for parameter in self.parameters[name].get("properties", {}):
             yield {key: value for key, value in valid.items() if key != parameter}
             yield from (valid | {parameter: wrong} for wrong in WRONG_VALUES)

@@ -1,11 +1,11 @@
 """Checks of an environment whose actions are calls of tools: a `ToolEnvironment`, or one with a union of actions."""
 
 from envhost.checker.difference import brief
-from envhost.checker.faults import Broken, NotApplicable, OtherKind
+from envhost.checker.errors import CheckFailed, NotApplicable, OtherKind
 from envhost.checker.subject import Subject
-from envhost.checker.toolbox import STRAY, Toolbox
+from envhost.checker.toolbox import UNKNOWN_FIELD, Toolbox
 from envhost.checker.trial import Trial
-from envhost.checker.watch import begin
+from envhost.checker.watchdog import begin
 from envhost.tools.environment import ToolEnvironment
 
 
@@ -19,7 +19,7 @@ def every_tool(subject: Subject) -> str:
         probes = [probe for task in subject.tasks for probe in subject.probes(task)[name]]
         if failed := next((probe for probe in probes if probe.error), None):
             advice = "; to refuse a call, raise ToolError" if isinstance(subject.env, ToolEnvironment) else ""
-            raise Broken(f"{failed.error}{advice}")
+            raise CheckFailed(f"{failed.error}{advice}")
         valid += len(probes)
         if probes:
             invalid += _make_mistakes(subject, toolbox, name, probes[0])
@@ -41,9 +41,11 @@ def _make_mistakes(subject: Subject, toolbox: Toolbox, name: str, probe: Trial) 
         try:
             accepted = isinstance(arguments, dict) and toolbox.accepts(name, arguments)
         except Exception as error:
-            raise Broken(f"{call} raised {error!r}; a validator must raise ValueError, whatever it is given") from error
-        if accepted and STRAY in arguments:
-            raise Broken(f"{name} accepts an argument called {STRAY}; derive it from envhost.Model")
+            raise CheckFailed(
+                f"{call} raised {error!r}; a validator must raise ValueError, whatever it is given"
+            ) from error
+        if accepted and UNKNOWN_FIELD in arguments:
+            raise CheckFailed(f"{name} accepts an argument called {UNKNOWN_FIELD}; derive it from envhost.Model")
         refused += not accepted
         if not accepted and isinstance(subject.env, ToolEnvironment):
             trial = probe.fork(len(probe.actions) - 1, probe.policy)
@@ -54,9 +56,9 @@ def _make_mistakes(subject: Subject, toolbox: Toolbox, name: str, probe: Trial) 
 def _require_refusal(trial: Trial, arguments: object) -> None:
     """Require an error and no positive reward for an invalid call, because an author may have overridden `step`."""
     if trial.error:
-        raise Broken(trial.error)
+        raise CheckFailed(trial.error)
     call = f"{trial.where(len(trial.actions))}: the invalid arguments {brief(arguments)}"
     if not Toolbox.was_refused(trial):
-        raise Broken(f"{call} gave {brief(trial.observations[-1].result)}, and no error")
+        raise CheckFailed(f"{call} gave {brief(trial.observations[-1].result)}, and no error")
     if trial.outcomes[-1].reward > 0:
-        raise Broken(f"{call} earned a reward of {trial.outcomes[-1].reward:g}")
+        raise CheckFailed(f"{call} earned a reward of {trial.outcomes[-1].reward:g}")

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from envhost.checker.listener import Request
-from envhost.checker.player import Calls, Turn
+from envhost.checker.player import Calls, PlayedTurn
+from envhost.checker.recording import RecordedRequest
 from envhost.environment import Outcome, Split
 from envhost.shell.messages import ShellResult
 
@@ -39,9 +39,9 @@ class Trial:
     calls: list[Calls] = field(default_factory=list)
     snapshots: list[str | None] = field(default_factory=list)
     error: str | None = None
-    stopped_at: tuple[Request, ...] = ()
+    stopped_at: tuple[RecordedRequest, ...] = ()
 
-    def add(self, turn: Turn) -> None:
+    def add(self, turn: PlayedTurn) -> None:
         self.states.append(turn.state)
         self.observations.append(turn.observation)
         self.calls.append(turn.calls)

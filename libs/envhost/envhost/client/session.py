@@ -14,8 +14,8 @@ from envhost.client.records import Action, ResetArguments, Result, TraceSource
 from envhost.client.transport import Transport, route
 from envhost.client.wire import without_none
 from envhost.errors import EnvhostError
-from envhost.foreign import observed
-from envhost.tools.calling import MODEL_MISTAKES, action_for_call, action_for_reply, is_mistake
+from envhost.third_party import visible_observation
+from envhost.tools.calling import MODEL_MISTAKES, action_for_call, action_for_reply, is_tool_error
 from envhost.traces import Recorder, form
 from envhost.wire import MAX_CAUSE_CHARS
 
@@ -183,13 +183,13 @@ class AsyncSession:
             return
         # Record the step before rendering it, so that a cancellation in between cannot make it run again.
         answered.steps.append(result)
-        shown = observed(env, result.observation, result.metadata)
+        shown = visible_observation(env, result.observation, result.metadata)
         answered.messages.append(message := tools.answer_to(call, json.dumps(shown, ensure_ascii=False)))
         with contextlib.suppress(EnvhostError):
             body = {"observations": [shown], "version": self._episode["env_version"]}
             reply = await self._transport.request("POST", route("envs", env.name, "render"), body)
             message["content"] = reply["rendered"][0]
-        if is_mistake(env, result.observation):
+        if is_tool_error(env, result.observation):
             answered.errors.append(message["content"])
 
     async def reset(self, **reset: Unpack[ResetArguments]) -> Result:

@@ -11,6 +11,8 @@ ANSWER_NAMES = (
     "final_answer", "expected_answer", "ground_truth", "solution", "reward_model",
 )  # fmt: skip
 CHAT_NAMES = ("messages", "conversations", "conversation")
+PROMPT_NAMES = {*QUESTION_NAMES, *CHAT_NAMES}
+"""The columns that may hold a row's question, as text or as a chat."""
 _INNER_NAMES = ("text", "ground_truth", "value")
 """The keys that may hold the text when an answer is an object, as in SQuAD. TriviaQA also has `aliases`."""
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from msgspec import Raw
 
 from envhost import wire
-from envhost.datasets.columns import CHAT_NAMES, QUESTION_NAMES
-from envhost.datasets.rows import MAX_ROW_BYTES, DatasetError, Notes, PlacedRows, Row, decode_row, encode_row
+from envhost.datasets.columns import PROMPT_NAMES
+from envhost.datasets.rows import MAX_ROW_BYTES, DatasetError, LocatedRows, Notes, Row, decode_row, encode_row
 from envhost.datasets.sources import Source, hub_splits, is_hub_name, read_rows
 from envhost.environment import SPLITS, Split
 from envhost.errors import EnvhostError
@@ -30,7 +30,6 @@ _HUB_SPLITS: dict[Split, tuple[str, ...]] = {
     "validation": ("validation", "valid", "val", "dev"),
     "test": ("test",),
 }
-_ASKING = {*QUESTION_NAMES, *CHAT_NAMES}
 
 
 class _Part(NamedTuple):
@@ -137,7 +136,7 @@ class Dataset:
     def _line(self, start: int) -> bytes:
         return self._copy[start : self._copy.find(b"\n", start)]
 
-    def _read(self, source: Source, notes: Notes) -> PlacedRows:
+    def _read(self, source: Source, notes: Notes) -> LocatedRows:
         return read_rows(source, notes)
 
     def _note(self, name: str, message: str) -> None:
@@ -194,7 +193,7 @@ class Dataset:
         if not self._holdout:
             return "train"
         if self._key is None:
-            asking = [name for name in row if str(name).casefold() in _ASKING]
+            asking = [name for name in row if str(name).casefold() in PROMPT_NAMES]
             values = [row[name] for name in sorted(asking or row, key=lambda name: str(name).casefold())]
         elif self._key in row:
             values = [row[self._key]]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from envhost.datasets.rows import DatasetError, Notes, Number, PlacedRows
+from envhost.datasets.rows import DatasetError, LocatedRows, Notes, Number
 
 _WRAPPERS = ("data", "rows", "records", "items", "examples", "questions", "train")
 """If a file is a single object, these are the keys under which its list of rows may be stored."""
@@ -33,7 +33,7 @@ _decoder = json.JSONDecoder(
 )
 
 
-def read_json(file: TextIO, notes: Notes) -> PlacedRows:
+def read_json(file: TextIO, notes: Notes) -> LocatedRows:
     """Yield the rows of a JSON file. JSON Lines is streamed, and any other format is read into memory."""
     first = next((line.strip() for line in file if line.strip()), "")
     file.seek(0)

@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from envhost.datasets.columns import ANSWER_NAMES, QUESTION_NAMES, find_columns
 from envhost.datasets.dataset import Dataset
-from envhost.datasets.rows import DatasetError, Notes, PlacedRows
+from envhost.datasets.rows import DatasetError, LocatedRows, Notes
 from envhost.datasets.sources import Source, read_rows
 
 _ROWS_LOOKED_AT = 1000
@@ -48,7 +48,7 @@ class Questions(Dataset):
         self._answer = answer
         super().__init__(source, holdout=holdout, key="question")
 
-    def _read(self, source: Source, notes: Notes) -> PlacedRows:
+    def _read(self, source: Source, notes: Notes) -> LocatedRows:
         named = [name.strip().casefold() for name in (*self._question, self._answer) if name]
         rows = read_rows(source, notes, {*named, *QUESTION_NAMES, *ANSWER_NAMES})
         if not (start := list(islice(rows, _ROWS_LOOKED_AT))):

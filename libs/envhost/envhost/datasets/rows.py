@@ -11,7 +11,7 @@ MAX_ROW_BYTES = 4 << 20
 _PLACES_NAMED = 5
 
 Row = Mapping[str, Any]
-PlacedRows = Iterator[tuple[str, Row]]
+LocatedRows = Iterator[tuple[str, Row]]
 """Pairs of a location in the source, such as `line 7`, and the row at that location."""
 
 

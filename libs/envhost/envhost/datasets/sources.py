@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from envhost.datasets.json_rows import read_json
-from envhost.datasets.rows import DatasetError, Notes, PlacedRows, Row
+from envhost.datasets.rows import DatasetError, LocatedRows, Notes, Row
 from envhost.datasets.tables import read_table
 from envhost.textfiles import open_text
 
@@ -40,7 +40,7 @@ def hub_splits(source: Source) -> dict[str, Iterable[Row]]:
         raise DatasetError(f"cannot load the data set {source}: {error.__cause__ or error}{advice}") from error
 
 
-def read_rows(source: Source, notes: Notes, expected: Collection[str] = ()) -> PlacedRows:
+def read_rows(source: Source, notes: Notes, expected: Collection[str] = ()) -> LocatedRows:
     """Yield the rows of a file or an iterable. `expected` contains likely column names, in lower case."""
     if not isinstance(source, str | os.PathLike):
         yield from _numbered(source)
@@ -59,14 +59,14 @@ def read_rows(source: Source, notes: Notes, expected: Collection[str] = ()) -> P
         raise DatasetError(f"it cannot be read ({error.strerror or error})") from None
 
 
-def _numbered(rows: Iterable[Row]) -> PlacedRows:
+def _numbered(rows: Iterable[Row]) -> LocatedRows:
     for number, row in enumerate(rows, 1):
         if not isinstance(row, Mapping):
             raise DatasetError(f"row {number}: a row must map names to values, and this is a {type(row).__name__}")
         yield f"row {number}", row
 
 
-def _text(path: Path, notes: Notes, expected: Collection[str]) -> PlacedRows:
+def _text(path: Path, notes: Notes, expected: Collection[str]) -> LocatedRows:
     with open_text(path) as file:
         start = file.read(4096)
         if "\0" in start:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple, TextIO
 
-from envhost.datasets.rows import MAX_ROW_BYTES, DatasetError, Notes, PlacedRows
+from envhost.datasets.rows import MAX_ROW_BYTES, DatasetError, LocatedRows, Notes
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*')
@@ -27,7 +27,7 @@ class _Layout(NamedTuple):
     """How many records come before the header."""
 
 
-def read_table(file: TextIO, notes: Notes, usual_separator: str, expected: Collection[str]) -> PlacedRows:
+def read_table(file: TextIO, notes: Notes, usual_separator: str, expected: Collection[str]) -> LocatedRows:
     """Yield the rows of a CSV or TSV file.
 
     `expected` contains likely column names in lower case, which help to distinguish the header from a title above it.

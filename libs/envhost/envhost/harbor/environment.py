@@ -14,7 +14,7 @@ from envhost.errors import EnvhostError
 from envhost.grading import GradingFailed
 from envhost.harbor.rows import SOLUTIONS, HarborTask, Stage
 from envhost.harbor.verifier import run_tests
-from envhost.shell.environment import ShellEnvironment, ShellState, describe
+from envhost.shell.environment import ShellEnvironment, ShellState, format_result
 from envhost.shell.messages import LONGEST_COMMAND_S
 from envhost.shell.workspace import Shell
 from envhost.tools.definition import ToolError, tool
@@ -75,7 +75,7 @@ class HarborEnvironment(ShellEnvironment[HarborTask]):
         left_s = limit_s - ctx.state.spent_s
         done = await ctx.shell.run(command, min(timeout_s, left_s))
         ctx.state.spent_s += done.duration_s
-        shown = describe(done, round(min(timeout_s, left_s), 1))
+        shown = format_result(done, round(min(timeout_s, left_s), 1))
         if ctx.state.spent_s >= limit_s or (done.timed_out and left_s <= timeout_s):
             return f"{shown}\n[Your {limit_s:g} s for commands are used up.]\n{await self.submit(ctx)}"
         return shown
@@ -124,5 +124,5 @@ async def _begin(stage: Stage, shell: Shell) -> str:
     if stage.files:
         await shell.take(shell.copy(stage.files), stage.file_paths)
     if stage.setup and (done := await shell.run(stage.setup, SETUP_TIMEOUT_S)).exit_code:
-        raise EnvhostError("environment_failed", f"the task's setup.sh failed: {describe(done, SETUP_TIMEOUT_S)}")
+        raise EnvhostError("environment_failed", f"the task's setup.sh failed: {format_result(done, SETUP_TIMEOUT_S)}")
     return stage.instruction

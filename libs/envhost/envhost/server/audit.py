@@ -8,9 +8,9 @@ from typing import Any
 from envhost.actions import Actions
 from envhost.attributes import declared, overrides
 from envhost.description import Description, GraderInfo, TaskInfo
-from envhost.discovery import MANIFEST, LoadError, folder_app, home, manifest_of, resolve
+from envhost.discovery import MANIFEST, LoadError, folder_app, manifest_of, module_folder, resolve
 from envhost.environment import AnyEnvironment, AsyncEnvironment, Task
-from envhost.sources import code_digest
+from envhost.source_files import code_digest
 
 
 def describe(env: AnyEnvironment) -> Description:
@@ -61,7 +61,7 @@ def _task_info(task: Task) -> TaskInfo:
 
 def _readme(env: AnyEnvironment) -> str | None:
     """Return the README in the environment's folder or in the folder above its package, or None."""
-    for folder in (home(env), home(env).parent):
+    for folder in (module_folder(env), module_folder(env).parent):
         if (folder / "README.md").is_file() and ((folder / MANIFEST).is_file() or folder_app(folder)):
             return (folder / "README.md").read_text(encoding="utf-8", errors="replace")
     return None

@@ -17,8 +17,8 @@ from time import monotonic, sleep
 from msgspec import Raw
 
 from envhost import processes, protocol, wire
+from envhost.cache import BoundedCache
 from envhost.environment import AnyEnvironment
-from envhost.recent import Recent
 from envhost.server import audit
 from envhost.server.pool import ProcessPool
 from envhost.server.queue import CALL_BYTES, Job
@@ -84,7 +84,7 @@ class Dispatcher:
         self._job_ids = itertools.count()
         self._waiting_for: dict[_StepKey | int, list[tuple[_Caller, int]]] = {}
         """The callers that are waiting for each job, with their own ids for it. The key is the result of `_key`."""
-        self._answers = Recent[_StepKey, bytes](_KEPT_ANSWERS_BYTES)
+        self._answers = BoundedCache[_StepKey, bytes](_KEPT_ANSWERS_BYTES)
         self._stop_at: float | None = None
         self._callers_changed = False
 

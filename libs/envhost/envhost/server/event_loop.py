@@ -20,7 +20,7 @@ from envhost import protocol, wire
 from envhost.calls.messages import CallReply, CallRequest
 from envhost.errors import EnvhostError
 from envhost.server.host import Host
-from envhost.server.step_process import BatchProgress, Result, reap_orphans, result_of
+from envhost.server.step_process import BatchProgress, JobResult, reap_orphans, result_of
 from envhost.server.stream import MAX_CALL_BYTES
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class _LoopRunner(asyncio.Protocol):
         self._numbers = itertools.count()
         self._replies: dict[int, asyncio.Future[bytes]] = {}
         self._unsent_requests: list[protocol.HostRequest] = []
-        self._unsent_results: list[Result] = []
+        self._unsent_results: list[JobResult] = []
         self._is_flush_due = False
 
     async def serve(self, connection: socket.socket) -> None:
@@ -99,11 +99,11 @@ class _LoopRunner(asyncio.Protocol):
 
     async def _run_in_turn(self, batch: list[protocol.Call], progress: BatchProgress) -> None:
         results = [await self._result(batch[0])]
-        while len(results) < len(batch) and progress.may_go_on(results):
+        while len(results) < len(batch) and progress.may_continue(results):
             results.append(await self._result(batch[len(results)]))
         self._write(results)
 
-    async def _result(self, call: protocol.Call) -> Result:
+    async def _result(self, call: protocol.Call) -> JobResult:
         return result_of(call, *await self._host.answer_async(call, partial(self._ask_host, call.id)))
 
     async def _ask_host(self, call_id: int, request: CallRequest) -> wire.CallRecord | None:
@@ -130,5 +130,5 @@ class _LoopRunner(asyncio.Protocol):
             self._write(self._unsent_results)
         self._unsent_requests, self._unsent_results, self._is_flush_due = [], [], False
 
-    def _write(self, message: protocol.HostRequests | list[Result]) -> None:
+    def _write(self, message: protocol.HostRequests | list[JobResult]) -> None:
         self._transport.write(protocol.frame(protocol.pack(message)))

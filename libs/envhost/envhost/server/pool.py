@@ -16,11 +16,9 @@ from envhost.server.host import Host
 from envhost.server.queue import Job
 from envhost.server.scenarios import MemoryLedger, ScenarioCache
 from envhost.server.settings import Settings
-from envhost.server.step_process import BatchProgress, Result
+from envhost.server.step_process import BatchProgress, JobResult
 from envhost.server.stream import Stream
 
-_STARVED_DISCOUNT = 0.75
-"""The fraction of a job's time waiting for a core that does not count towards its deadline."""
 _SILENT_S = 4 * event_loop.HEARTBEAT_S
 
 
@@ -58,12 +56,12 @@ class StepProcess:
         self.kind: object = None
         """The key under which the scheduler tracks the duration of the current jobs."""
         self.jobs: dict[int, Job] = {}
-        self.is_doomed = False
+        self.is_draining = False
         """If true, the process takes no new jobs and is killed once its jobs finish.
 
         This is set when the process is recycled, or when one of its jobs misses a deadline.
         """
-        self.used_at = self.checked_at = self.check_at = self.heard_at = self._starved_s = 0.0
+        self.used_at = self.checked_at = self.check_at = self.heard_at = self._cpu_wait_s = 0.0
 
     @property
     def may_be_stuck(self) -> bool:
@@ -74,7 +72,7 @@ class StepProcess:
 
     def has_room(self, owner: str) -> bool:
         if self.activity is Activity.WAITING:
-            is_open = not (self.is_doomed or self.unacknowledged or self.may_be_stuck)
+            is_open = not (self.is_draining or self.unacknowledged or self.may_be_stuck)
             return len(self.jobs) < self.capacity and self.owner == owner and is_open
         return self.activity is Activity.IDLE
 
@@ -88,7 +86,7 @@ class StepProcess:
             self.progress.issue_tickets(len(jobs) - 1)
         self.stream.send(protocol.pack([job.call for job in jobs]))
 
-    def recall(self) -> tuple[list[Result], list[Job]]:
+    def recall(self) -> tuple[list[JobResult], list[Job]]:
         """Stop the batch after its current job. Return the results of earlier jobs, and the jobs not yet started."""
         if self.capacity > 1 or len(self.jobs) <= 1:
             return [], []
@@ -105,8 +103,8 @@ class StepProcess:
         if self.activity in (Activity.IDLE, Activity.KILLED):
             return
         self.activity = Activity.COMPUTING if is_computing else Activity.WAITING
-        before, self._starved_s = self._starved_s, processes.starved_s(self.pid)
-        self._extend_deadlines(_STARVED_DISCOUNT * min(self._starved_s - before, now - self.checked_at), now)
+        before, self._cpu_wait_s = self._cpu_wait_s, processes.cpu_wait_s(self.pid)
+        self._extend_deadlines(processes.CPU_WAIT_DISCOUNT * min(self._cpu_wait_s - before, now - self.checked_at), now)
 
     def pause(self) -> None:
         self.activity, self.check_at = Activity.PAUSED, math.inf
@@ -139,7 +137,7 @@ class ProcessPool:
         self._free_slots = list(range(settings.max_processes))
 
     def start(
-        self, isolated: bool, on_output: Callable[[StepProcess, list[Result] | protocol.HostRequests], None]
+        self, isolated: bool, on_output: Callable[[StepProcess, list[JobResult] | protocol.HostRequests], None]
     ) -> StepProcess | None:
         """Fork a process, or return None if `max_processes` has been reached."""
         if not self._free_slots:

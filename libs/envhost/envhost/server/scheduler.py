@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from time import monotonic
 
 from envhost import protocol, wire
-from envhost.recent import Recent
+from envhost.cache import BoundedCache
 from envhost.server.pool import Activity, ProcessPool, StepProcess
 from envhost.server.queue import FairQueue, Job, has_share
 from envhost.server.relay import Relay
 from envhost.server.settings import Settings
-from envhost.server.step_process import Result
+from envhost.server.step_process import JobResult
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ _ANY, _ISOLATED = "any process", "an isolated process"
 
 
 @dataclass(slots=True)
-class _Pace:
+class _Timings:
     """Recent timings for one kind of job. Each owner has two kinds: its steps, and its other calls."""
 
     each_s: float = math.inf
@@ -60,9 +60,9 @@ class Scheduler:
         self._finish = finish
         self._idle: dict[StepProcess, None] = {}
         """The idle processes, in the order in which they became idle."""
-        self._homes = Recent[str, tuple[StepProcess, float]](_MOST_HOMES)
+        self._homes = BoundedCache[str, tuple[StepProcess, float]](_MOST_HOMES)
         """For each episode, the process that has cached its scenario, and how long a job should wait for it."""
-        self._paces = Recent[object, _Pace](1000)
+        self._timings = BoundedCache[object, _Timings](1000)
         self._active_at: dict[str, float] = {}
         """When a job of each owner last started."""
         self._fork_again_at = 0.0
@@ -90,10 +90,10 @@ class Scheduler:
     def recycle(self) -> None:
         """Replace all current processes. Busy ones finish their jobs first."""
         for process in self.busy:
-            process.is_doomed = True
+            process.is_draining = True
         for process in self._idle:
             process.kill()
-        self._homes = Recent(_MOST_HOMES)
+        self._homes = BoundedCache(_MOST_HOMES)
 
     def advance(self, may_start: bool) -> float:
         """Do all the work that is due, and return the time at which to call this method again."""
@@ -204,9 +204,9 @@ class Scheduler:
 
     def _start(self, process: StepProcess, first: Job, now: float) -> float:
         process.kind = first.call.owner, first.call.joinable
-        pace = self._pace(process)
-        size = min(max(int(_BATCH_S / 2 / pace.each_s), 1), _LARGEST_BATCH) if first.home is _ANY else 1
-        if first.home is process and pace.each_s < math.inf:  # These jobs would wait for this process anyway.
+        timings = self._timings_of(process)
+        size = min(max(int(_BATCH_S / 2 / timings.each_s), 1), _LARGEST_BATCH) if first.home is _ANY else 1
+        if first.home is process and timings.each_s < math.inf:  # These jobs would wait for this process anyway.
             size = _LARGEST_BATCH
         jobs = self.queue.take(
             first, size if process.capacity == 1 else min(size, process.capacity - len(process.jobs))
@@ -217,22 +217,22 @@ class Scheduler:
         process.used_at = process.checked_at = now
         if not process.reservation:
             self._active_at[process.owner] = now
-        process.check_at = now + (_FIRST_CHECK_S if now < pace.waited_at + 1 else _BATCH_S / 2)
+        process.check_at = now + (_FIRST_CHECK_S if now < timings.waited_at + 1 else _BATCH_S / 2)
         self._idle.pop(process, None)
         self.busy.add(process)
         return 0
 
-    def _pace(self, process: StepProcess) -> _Pace:
-        pace = self._paces.get(process.kind) or _Pace()
-        self._paces.put(process.kind, pace)
-        return pace
+    def _timings_of(self, process: StepProcess) -> _Timings:
+        timings = self._timings.get(process.kind) or _Timings()
+        self._timings.put(process.kind, timings)
+        return timings
 
-    def _take_output(self, process: StepProcess, output: list[Result] | protocol.HostRequests) -> None:
+    def _take_output(self, process: StepProcess, output: list[JobResult] | protocol.HostRequests) -> None:
         now = process.heard_at = monotonic()
         if isinstance(output, list):
             return self._take_results(process, output, now)
         if process.unacknowledged:
-            self._pace(process).each_s = max(now - process.used_at, 1e-6) / process.unacknowledged
+            self._timings_of(process).each_s = max(now - process.used_at, 1e-6) / process.unacknowledged
             process.unacknowledged = 0
             if process.activity is Activity.COMPUTING:
                 process.activity = Activity.WAITING
@@ -241,14 +241,14 @@ class Scheduler:
                 self._relay.forward(process, job, number, request)
         return None
 
-    def _take_results(self, process: StepProcess, results: list[Result], now: float) -> None:
+    def _take_results(self, process: StepProcess, results: list[JobResult], now: float) -> None:
         if process.capacity == 1 and len(results) < len(process.jobs):
             # The results did not all fit in the shared buffer, so the process stopped early.
             self._recall(process)
         if process.activity is Activity.COMPUTING and not process.shares_loop:
-            self._pace(process).each_s = max(now - process.used_at, 1e-6) / len(results)
+            self._timings_of(process).each_s = max(now - process.used_at, 1e-6) / len(results)
         self._deliver(process, results)
-        if process.is_doomed and not process.jobs:
+        if process.is_draining and not process.jobs:
             process.kill()
         elif not process.jobs and process.activity is not Activity.KILLED:
             if process.activity is Activity.PAUSED:  # The process finished just before it was paused.
@@ -257,7 +257,7 @@ class Scheduler:
             self.busy.discard(process)
             self._idle[process] = None
 
-    def _deliver(self, process: StepProcess, results: list[Result]) -> None:
+    def _deliver(self, process: StepProcess, results: list[JobResult]) -> None:
         for call_id, answer, build_s in results:
             if job := process.jobs.pop(call_id, None):  # A recall may have delivered it already.
                 if build_s > _CHEAP_SCENARIO_S and not process.isolated:
@@ -280,8 +280,8 @@ class Scheduler:
             return None
         age, is_computing = now - process.used_at, process.activity is Activity.COMPUTING
         if not is_computing and (process.unacknowledged or not process.shares_loop):
-            pace = self._pace(process)
-            pace.each_s, pace.waited_at = math.inf, now
+            timings = self._timings_of(process)
+            timings.each_s, timings.waited_at = math.inf, now
         is_excess = is_computing and self._is_excess(process, now)
         if is_excess or not is_computing or age > _BATCH_S:
             self._recall(process)
@@ -290,7 +290,7 @@ class Scheduler:
             # Any of the jobs could be blocking the others, so kill the process and retry each alone.
             return process.kill()
         for job in overdue:
-            process.is_doomed = True
+            process.is_draining = True
             stopped = f"{self._name} gave no answer in {job.call.deadline_s:g} s and was stopped"
             self._fail(process.jobs.pop(job.call.id), "environment_timeout", stopped)
         if not process.jobs:

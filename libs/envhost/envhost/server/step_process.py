@@ -29,11 +29,11 @@ from envhost.server.stream import MAX_CALL_BYTES, READ_BYTES
 
 log = logging.getLogger(__name__)
 
-Result = tuple[int, bytes, float]
+JobResult = tuple[int, bytes, float]
 """The id of a call, its encoded answer, and the seconds that it took to build the call's scenario."""
 
-unpack_output = msgspec.msgpack.Decoder(list[Result] | protocol.HostRequests).decode
-_unpack_result = msgspec.msgpack.Decoder(Result).decode
+unpack_output = msgspec.msgpack.Decoder(list[JobResult] | protocol.HostRequests).decode
+_unpack_result = msgspec.msgpack.Decoder(JobResult).decode
 _unpack_batch = msgspec.msgpack.Decoder(list[protocol.Call]).decode
 _batches = itertools.count(1)
 
@@ -55,7 +55,7 @@ class BatchProgress:
         except BlockingIOError:
             return 0
 
-    def may_go_on(self, results: list[Result]) -> bool:
+    def may_continue(self, results: list[JobResult]) -> bool:
         """Publish the last result and take a ticket. Returns False if the buffer is full or no ticket is left."""
         if len(results) == 1:
             self._results.seek(0)
@@ -65,7 +65,7 @@ class BatchProgress:
             return False
         return self.take_tickets(1) > 0
 
-    def published(self, count: int) -> list[Result]:
+    def published(self, count: int) -> list[JobResult]:
         self._results.seek(0)  # Each process has its own position in the mapping.
         return [_unpack_result(self._results.read(int.from_bytes(self._results.read(4)))) for _ in range(count)]
 
@@ -91,7 +91,7 @@ def serve(run: Callable[[], None], parent: int) -> NoReturn:
         os._exit(1)
 
 
-def result_of(call: protocol.Call, answer: wire.Answer, build_s: float) -> Result:
+def result_of(call: protocol.Call, answer: wire.Answer, build_s: float) -> JobResult:
     return call.id, own_secrets().hide_in_json(wire.encode(answer)), build_s
 
 
@@ -134,7 +134,7 @@ class _Runner:
             return
         results = [self._result(batch[0])]
         for call in batch[1:]:
-            if not self._progress.may_go_on(results):
+            if not self._progress.may_continue(results):
                 break
             results.append(self._result(call))
         self._send(results)
@@ -148,9 +148,9 @@ class _Runner:
             log.exception("a step's thread failed")
             os._exit(1)
 
-    def _result(self, call: protocol.Call) -> Result:
+    def _result(self, call: protocol.Call) -> JobResult:
         return result_of(call, *self._host.answer(call))
 
-    def _send(self, results: list[Result]) -> None:
+    def _send(self, results: list[JobResult]) -> None:
         with self._sending:
             self._connection.sendall(protocol.frame(protocol.pack(results)))

@@ -134,7 +134,7 @@ class ShellEnvironment(ToolEnvironment[ScenarioT, ShellState]):
             ctx: The tool's context, which the model does not see.
             command: The command or script.
         """
-        return describe(await ctx.shell.run(command, self.command_timeout_s), self.command_timeout_s)
+        return format_result(await ctx.shell.run(command, self.command_timeout_s), self.command_timeout_s)
 
     @tool
     async def submit(self, ctx: ToolContext[Any, ShellState]) -> str:
@@ -183,7 +183,7 @@ def _checked_score(score: Any) -> float:
     return float(score)
 
 
-def describe(done: CommandResult, timeout_s: float) -> str:
+def format_result(done: CommandResult, timeout_s: float) -> str:
     """Format a command's result for the agent."""
     lines = [done.output.removesuffix("\n")] if done.output else []
     if done.out_of_memory:

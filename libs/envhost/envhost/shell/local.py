@@ -8,8 +8,8 @@ import sys
 import tempfile
 from importlib.util import find_spec
 
+from envhost.addresses import parse_targets
 from envhost.errors import EnvhostError
-from envhost.resolving import parse_targets
 from envhost.shell.messages import VARIABLE
 
 

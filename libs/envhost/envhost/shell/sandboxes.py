@@ -10,10 +10,10 @@ import msgspec
 from msgspec.structs import replace
 
 from envhost import wire
+from envhost.addresses import resolve
 from envhost.calls.messages import UseShell
 from envhost.config import EnvConfig, SandboxConfig
 from envhost.errors import EnvhostError
-from envhost.resolving import resolve
 from envhost.shell.messages import (
     HEARTBEAT_S,
     ROUTE,

@@ -31,19 +31,19 @@ def read_arguments(arguments: object) -> dict[str, Any]:
     return arguments or {}
 
 
-def takes_any_call(env: Description) -> bool:
+def is_tool_environment(env: Description) -> bool:
     """Return whether this is a `ToolEnvironment`, in which an invalid call also counts as a step."""
     return any(action == {"tool": name, "arguments": {}} for name, action in env.tool_actions.items())
 
 
-def has_own_tools(env: Description) -> bool:
+def is_mcp_server(env: Description) -> bool:
     """Return whether this is a third-party server whose actions are calls of its MCP tools."""
     return bool(env.schemas.get("tools"))
 
 
 def acts_by_tools(env: Description) -> bool:
     """Return whether every action is a tool call, and every observation is a tool's result."""
-    return takes_any_call(env) or has_own_tools(env)
+    return is_tool_environment(env) or is_mcp_server(env)
 
 
 def action_schema(env: Description) -> Schema:
@@ -51,7 +51,7 @@ def action_schema(env: Description) -> Schema:
 
     For an MCP server, it is built from the tools, because the server's own schema allows any name and arguments.
     """
-    if not has_own_tools(env):
+    if not is_mcp_server(env):
         return dict(without_metadata(env.schemas.get("action", {})))
     calls, definitions = [], Schema()
     for function in (tool["function"] for tool in env.tools):
@@ -64,7 +64,7 @@ def action_schema(env: Description) -> Schema:
     return {"anyOf": calls} | ({"$defs": definitions} if definitions else {})
 
 
-def takes_solutions(env: Description) -> bool:
+def accepts_full_reply(env: Description) -> bool:
     """Return whether the environment extracts the answer from a model's full reply, as the `qa` scaffold does.
 
     An environment without a data set opts in by setting `contentMediaType` on its `answer` field.
@@ -75,11 +75,11 @@ def takes_solutions(env: Description) -> bool:
     return is_text and (has_rows or fields["answer"].get("contentMediaType") == "text/plain")
 
 
-def is_mistake(env: Description, observation: dict[str, Any]) -> bool:
+def is_tool_error(env: Description, observation: dict[str, Any]) -> bool:
     """Whether a step's observation tells the model that its call failed."""
-    if has_own_tools(env):
+    if is_mcp_server(env):
         return observation.get("error") is not None
-    return takes_any_call(env) and observation.get("error") is True
+    return is_tool_environment(env) and observation.get("error") is True
 
 
 def action_for_call(env: Description, name: object, arguments: object) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def action_for_call(env: Description, name: object, arguments: object) -> dict[s
 
     Raises `EnvhostError`, with a message for the model, if the call is invalid.
     """
-    if takes_any_call(env) and isinstance(name, str):
+    if is_tool_environment(env) and isinstance(name, str):
         try:
             return {"tool": name, "arguments": read_arguments(arguments)}
         except EnvhostError:
@@ -106,7 +106,7 @@ def action_for_call(env: Description, name: object, arguments: object) -> dict[s
 
 def action_for_reply(env: Description, text: str) -> dict[str, Any]:
     """Return the action for a model's reply that contains no tool call."""
-    if takes_solutions(env):
+    if accepts_full_reply(env):
         return {"answer": text}
     if env.reply_tool is None:
         raise EnvhostError("invalid", f"the reply calls no tool; call one of {', '.join(env.tool_actions)}")

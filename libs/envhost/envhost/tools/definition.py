@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from envhost import wire
 from envhost.environment import Model
 from envhost.tools.listing import MCP_TOOLS, NAME
-from envhost.tools.schemas import Schema, followed, with_definitions
+from envhost.tools.schemas import Schema, resolve_ref, with_definitions
 
 MethodT = TypeVar("MethodT", bound=Callable[..., Any])
 CONTEXT = "ctx"
@@ -177,7 +177,7 @@ def call_schema(methods: list[ToolMethod]) -> Schema:
     references, shared = models_json_schema(modes, schema_generator=_WithoutTitles)
     calls = []
     for method in methods:
-        arguments = followed(references[method.arguments, "validation"], shared)
+        arguments = resolve_ref(references[method.arguments, "validation"], shared)
         fields = {"tool": {"const": method.name}, "arguments": {k: v for k, v in arguments.items() if k != "title"}}
         calls.append({"description": method.description, **_object(fields)})
     fields = {

@@ -17,7 +17,7 @@ from envhost.errors import EnvhostError
 from envhost.shell.workspace import Shell
 from envhost.tools import listing
 from envhost.tools.calling import UnknownTool, read_arguments
-from envhost.tools.definition import ToolError, ToolMethod, call_schema, define, is_tool, parameters_of
+from envhost.tools.definition import CONTEXT, ToolError, ToolMethod, call_schema, define, is_tool, parameters_of
 from envhost.tools.schemas import Schema
 from envhost.views import Text, Widget
 
@@ -242,7 +242,7 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
         except EnvhostError as error:
             raise ToolError(error.message) from None
         method = methods[action.tool]
-        arguments = method.read(given) | ({"ctx": context} if method.takes_context else {})
+        arguments = method.read(given) | ({CONTEXT: context} if method.takes_context else {})
         return await _awaited(getattr(self, action.tool)(**arguments))
 
     def _call_schema(self) -> Schema:
@@ -255,7 +255,7 @@ class ToolEnvironment(AsyncEnvironment[ScenarioT, StateT, ToolCall, ToolResult])
             for each in methods
         )
         reply_tool = next((each.name for each in methods if each.receives_replies), None)
-        return listing.published(tools) | {"reply_tool": reply_tool}
+        return listing.description_fields(tools) | {"reply_tool": reply_tool}
 
 
 @functools.cache

@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_snake
 
-from envhost.tools.schemas import Schema, followed, listed_values, members, tag_of, with_definitions, without_metadata
+from envhost.tools.schemas import (
+    Schema,
+    listed_values,
+    members,
+    resolve_ref,
+    tag_of,
+    with_definitions,
+    without_metadata,
+)
 
 ACT, OBSERVE, NEW_EPISODE = "act", "observe", "new_episode"
 MCP_TOOLS = (OBSERVE, NEW_EPISODE)
@@ -27,7 +35,7 @@ class Tool(NamedTuple):
     action: dict[str, Any]
 
 
-def published(tools: Iterable[Tool]) -> dict[str, Any]:
+def description_fields(tools: Iterable[Tool]) -> dict[str, Any]:
     """Return the fields of a `Description` that list these tools."""
     functions, actions = [], {}
     for name, description, parameters, action in tools:
@@ -51,7 +59,7 @@ def tools_in(schemas: Mapping[str, Schema]) -> list[Tool]:
 
 def tools_of_model(whole: Schema) -> list[Tool]:
     """Return one tool per kind of action if exactly one required field is an enum, and otherwise a single tool."""
-    schema = followed(whole, whole)
+    schema = resolve_ref(whole, whole)
     fields = schema.get("properties", {})
     enums = {name: _kinds(fields.get(name, {}), whole) for name in schema.get("required", ())}
     enums = {name: kinds for name, kinds in enums.items() if kinds}
@@ -84,7 +92,7 @@ def tools_of_union(whole: Schema) -> list[Tool]:
     return list(tools.values())
 
 
-def narrowed(tool: Tool, description: str, fields: Sequence[str]) -> Tool:
+def with_help(tool: Tool, description: str, fields: Sequence[str]) -> Tool:
     """Return a copy of the tool with a new description, and with only its required parameters and `fields`."""
     schema = tool.parameters
     unused = schema["properties"].keys() - {*fields, *schema.get("required", ())}

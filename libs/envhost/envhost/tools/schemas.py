@@ -7,7 +7,7 @@ Schema = dict[str, Any]
 _OPENENV_METADATA = "Additional metadata for the action"
 
 
-def followed(part: Schema, whole: Schema) -> Schema:
+def resolve_ref(part: Schema, whole: Schema) -> Schema:
     """Return the definition that `part` refers to, or `part` itself if it is not a `$ref`."""
     if not isinstance(part.get("$ref"), str):
         return part
@@ -17,7 +17,7 @@ def followed(part: Schema, whole: Schema) -> Schema:
 
 def members(whole: Schema, part: Schema | None = None) -> list[Schema]:
     """Return the schema of each member of a union, flattening nested unions. A non-union is its own only member."""
-    part = followed(whole if part is None else part, whole)
+    part = resolve_ref(whole if part is None else part, whole)
     branches = part.get("oneOf") or part.get("anyOf")
     if not branches or part.get("properties"):
         return [part]
@@ -26,7 +26,7 @@ def members(whole: Schema, part: Schema | None = None) -> list[Schema]:
 
 def listed_values(field: Schema, whole: Schema) -> list[Any]:
     """Return the values that a field allows, if it is an enum or a constant."""
-    branches = [followed(each, whole) for each in field.get("anyOf", [field]) if isinstance(each, dict)]
+    branches = [resolve_ref(each, whole) for each in field.get("anyOf", [field]) if isinstance(each, dict)]
     return [value for each in branches for value in ([each["const"]] if "const" in each else each.get("enum", ()))]
 
 

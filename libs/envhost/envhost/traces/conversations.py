@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from envhost.calls.completions import is_broken_off
+from envhost.calls.completions import was_interrupted
 from envhost.traces.form import Message
 from envhost.traces.reading import Expanded, Traces, decoded, expand
 
@@ -105,7 +105,7 @@ def read_conversations(traces: Traces, *, tokens: bool = False, after: int | Non
     whole: dict[int | None, bool] = {None: True}
     for found in expand(traces):
         has_tokens = whole[found.number] = tokens and _has_tokens(found, whole[found.base])
-        if is_broken_off(found.entry.details.get("finish_reason")):
+        if was_interrupted(found.entry.details.get("finish_reason")):
             if found.base in growing:  # The retry uses this call as its base.
                 growing[found.number] = growing.pop(found.base)
             continue

@@ -5,7 +5,7 @@ import functools
 import re
 from typing import Any
 
-from envhost.computing import TooCostly, computing_limit
+from envhost.resource_limits import CpuLimitExceeded, resource_limit
 from envhost.verifiers.extraction import LIST_WORDS, FinalAnswer, VerifierError, extract, require
 from envhost.verifiers.numbers import is_number, same_number
 from envhost.verifiers.texts import same_text
@@ -55,7 +55,7 @@ def same_math(reply: str, *references: str) -> bool:
     _require_math_verify()
     if extract(reply).text in [each.text for each in require(references)]:
         return True
-    with contextlib.suppress(TooCostly), computing_limit(COMPUTING_LIMIT_S):
+    with contextlib.suppress(CpuLimitExceeded), resource_limit(COMPUTING_LIMIT_S):
         return any(_is_equal(reply, each) for each in references)
     return False
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from envhost.addresses import is_loopback
 from envhost.errors import EnvhostError
-from envhost.resolving import is_loopback
 from envhost_gateway.access.caller import LOCAL, Caller
 from envhost_gateway.access.keyring import Keyring
 from envhost_gateway.access.visitors import Visitors

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from envhost.cache import BoundedCache
 from envhost.errors import EnvhostError
-from envhost.recent import Recent
 from envhost_gateway import limits
 from envhost_gateway.access.addresses import Addresses
 from envhost_gateway.access.caller import Caller
@@ -15,7 +15,7 @@ from envhost_store.keys import Key
 
 VISITORS_OWNER = "public"
 _ONE_ADDRESS = "each visitor's address"
-_REMEMBERED = 10_000
+_CACHED_VISITORS = 10_000
 
 
 class Visitors:
@@ -33,11 +33,11 @@ class Visitors:
         self.together = KeyHolder(key, quotas, archive)
         self.quotas = quotas
         self.archive = archive
-        self.sessions_each = _part(settings.visitor_share, settings.visitor_sessions)
+        self.sessions_each = _share_of(settings.visitor_share, settings.visitor_sessions)
         self.steps_per_s_each = settings.visitor_share * settings.visitor_steps_per_s
-        self.queued_grades_each = _part(settings.visitor_share, settings.visitor_queued_grades)
+        self.queued_grades_each = _share_of(settings.visitor_share, settings.visitor_queued_grades)
         self._addresses = Addresses(settings.proxy_networks)
-        self._recent = Recent[str, Visitor](_REMEMBERED)
+        self._recent = BoundedCache[str, Visitor](_CACHED_VISITORS)
 
     def visitor(self, peer: str, forwarded_for: str) -> "Visitor":
         address = self._addresses.of_visitor(peer, forwarded_for)
@@ -90,15 +90,15 @@ class Visitor(Caller):
         if episode_id:
             await quotas.note_graded_episode(self.owner, self._address, episode_id)
 
-    def admit_to_scans(self) -> None:
+    def check_may_scan(self) -> None:
         raise EnvhostError("forbidden", "a public service lets nobody ask the judge a question of their own")
 
-    def admit_to_models(self) -> None:
+    def check_may_use_proxy(self) -> None:
         raise EnvhostError("forbidden", "a public service has no model proxy; call your own model, and send a trace")
 
     def listed_owner(self) -> str | None:
         raise EnvhostError("forbidden", "a public service lists nothing; ask for an episode or a session by its id")
 
 
-def _part(share: float, total: int) -> int:
+def _share_of(share: float, total: int) -> int:
     return min(total, max(1, round(share * total)))

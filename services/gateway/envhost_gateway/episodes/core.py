@@ -9,14 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from envhost.cache import BoundedCache
 from envhost.calls.models import Models
 from envhost.errors import EnvhostError
-from envhost.recent import Recent
 from envhost.shell.sandboxes import Sandboxes
 from envhost_backends.catalog import Catalog
 from envhost_gateway import limits
-from envhost_gateway.episodes.cursors import Cursors, StepResult
 from envhost_gateway.episodes.failures import Failures
+from envhost_gateway.episodes.session_cache import SessionCache
+from envhost_gateway.episodes.types import StepResult
 from envhost_gateway.monitoring.meters import Meter, Meters
 from envhost_store.history import History
 from envhost_store.journal import Journal
@@ -29,7 +30,7 @@ T = TypeVar("T")
 _FORKS_AT_ONCE = 8
 """Forks that share a commit hold Redis up together, so few may."""
 _PROXIED_CALLS_BYTES = 128 << 20
-MOST_TRIES = 100
+MAX_TRIES = 100
 """How often an operation decides again because others keep changing its session."""
 
 
@@ -52,8 +53,8 @@ class Core:
         self.models = models
         self.sandboxes = sandboxes
         self.session_idle_s = session_idle_s
-        self.cursors = Cursors(journal)
-        self.proxied_calls = Recent[str, Any](_PROXIED_CALLS_BYTES)
+        self.session_cache = SessionCache(journal)
+        self.proxied_calls = BoundedCache[str, Any](_PROXIED_CALLS_BYTES)
         """For each episode, what `traces.store_call` has read of its calls."""
         self.failures = Failures(journal)
         self.meters: Meters = defaultdict(Meter)
@@ -110,5 +111,5 @@ class Core:
         return StepResult.of(episode.header, step, episode.steps[0])
 
 
-def contended() -> EnvhostError:
+def contention_error() -> EnvhostError:
     return EnvhostError("unavailable", "other requests keep changing this session; nothing changed, so try again", 1)

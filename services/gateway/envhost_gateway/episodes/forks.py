@@ -10,13 +10,14 @@ import time
 from msgspec.structs import replace
 
 from envhost.errors import EnvhostError, too_large
-from envhost.foreign import FORK_LABEL
+from envhost.third_party import FORK_LABEL
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import messages
-from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
-from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
+from envhost_gateway.episodes.core import MAX_TRIES, Core, contention_error
 from envhost_gateway.episodes.receipts import digest_of, first_reply, receipt_for
+from envhost_gateway.episodes.session_cache import SessionPosition
+from envhost_gateway.episodes.types import SessionRef, StepResult
 from envhost_store.archive.entries import Summary, summary_of
 from envhost_store.journal import layout
 from envhost_store.records import COMPACT_FORMAT, FORMAT, Header, Parent, StepRecord
@@ -28,8 +29,8 @@ _PLACEHOLDER_BYTES = 2
 
 
 async def fork_session(core: Core, ref: SessionRef, request: messages.ForkBody) -> list[StepResult]:
-    for _ in range(MOST_TRIES):
-        head = await core.cursors.load(ref)
+    for _ in range(MAX_TRIES):
+        head = await core.session_cache.load(ref)
         if request.request_id and (receipt := await core.journal.receipt(ref.name, request.request_id)):
             return await first_reply(core, receipt, _digest(request))
         if request.episode_id not in (None, head.header.episode_id):
@@ -38,7 +39,7 @@ async def fork_session(core: Core, ref: SessionRef, request: messages.ForkBody) 
         await core.journal.touch(ref.name, time.time())
         if forks := await _fork(core, ref.caller, summary_of(head.episode), request):
             return forks
-    raise contended()
+    raise contention_error()
 
 
 async def fork_episode(core: Core, caller: Caller, parent: Summary, request: messages.ForkBody) -> list[StepResult]:
@@ -47,7 +48,7 @@ async def fork_episode(core: Core, caller: Caller, parent: Summary, request: mes
         raise EnvhostError("invalid", "request_id: only the fork of a session can be repeated by its id")
     if forks := await _fork(core, caller, parent, request):
         return forks
-    raise contended()
+    raise contention_error()
 
 
 def reply_to(forks: list[StepResult]) -> messages.Forks:
@@ -106,7 +107,7 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
         await caller.admit_sessions([child.session_id for child in children])
         named = (request.request_id, receipt_for(_digest(request), step, children)) if request.request_id else None
         if await core.journal.fork(parent, children, steps, named, ended_at):
-            return _begun(core, caller, [StepResult.of(child, step, steps[-1]) for child in children])
+            return _cache_forks(core, caller, [StepResult.of(child, step, steps[-1]) for child in children])
     if summary.status == "live":  # A very short retention may have overtaken this try, and not the episode.
         ended_at = time.time()
     if inherited and await core.journal.is_past_retention(parent.episode_id, ended_at):
@@ -132,8 +133,8 @@ def _with_new_ids(child: Header) -> Header:
     return replace(child, episode_id=episode_id, session_id=session_id, created_at=time.time())
 
 
-def _begun(core: Core, caller: Caller, forks: list[StepResult]) -> list[StepResult]:
-    cursor = Cursor.of(forks[0], core.backends.serving(forks[0].header.env, forks[0].version))
+def _cache_forks(core: Core, caller: Caller, forks: list[StepResult]) -> list[StepResult]:
+    position = SessionPosition.of(forks[0], core.backends.serving(forks[0].header.env, forks[0].version))
     for fork in forks:
-        core.cursors.keep(SessionRef(caller, fork.header.session_id), replace(cursor, header=fork.header))
+        core.session_cache.put(SessionRef(caller, fork.header.session_id), replace(position, header=fork.header))
     return forks

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from envhost.calls.completions import Completion, Usage, no_completion, read_choices
+from envhost.calls.completions import Completion, Usage, invalid_completion, read_choices
 from envhost.traces import Call
 from envhost_gateway.model_proxy.request import ChatRequest
 
@@ -14,7 +14,7 @@ def calls_in(request: ChatRequest, reply: dict[str, Any], role: str) -> tuple[li
     """A call for each choice, and the tokens of them all. Raises `ModelFailure` if the reply is no completion."""
     choices = read_choices(_with_sglang_ids(reply))
     if len(choices) > request.choices:
-        raise no_completion(f"it has {len(choices)} choices, and {request.choices} were asked for")
+        raise invalid_completion(f"it has {len(choices)} choices, and {request.choices} were asked for")
     shared: dict[str, Any] = {"role": role, "model": request.fields["model"]}
     if missing := choices[0].missing_token_ids:
         shared["missing_token_ids"] = missing

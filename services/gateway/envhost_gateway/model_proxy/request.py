@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from envhost import parsing, wire
-from envhost.calls.completions import mend_json
+from envhost.calls.completions import replace_lone_surrogates
 from envhost.config import ModelConfig
 from envhost.errors import EnvhostError
 from envhost_gateway import limits
@@ -20,10 +20,10 @@ _REROUTING = {"models", "fallbacks", "api_base", "base_url"}
 
 @dataclass(frozen=True, eq=False)
 class Extra:
-    """Fields that ask a server for more than the text. A refusal that is about them has `words`."""
+    """Fields that ask a server for more than the text. A refusal that is about them has `error_pattern`."""
 
     fields: dict[str, Any]
-    words: re.Pattern[bytes]
+    error_pattern: re.Pattern[bytes]
     in_reply: tuple[str, ...] = ()
     """The fields that they add to a reply, or to its choices."""
 
@@ -50,7 +50,7 @@ class _Checked(Struct):
 
 class ChatRequest:
     def __init__(self, body: bytes, config: ModelConfig) -> None:
-        mended = mend_json(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        mended = replace_lone_surrogates(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         fields = parsing.read_object(mended, "the body", limits.MESSAGE_BYTES)
         # A server that is written in Go, such as Ollama, would take `Model` for the model too.
         self.fields = {name: value for name, value in fields.items() if name.lower() != "model"}

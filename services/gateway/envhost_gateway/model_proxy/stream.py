@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Set
 from typing import Any
 
 from envhost import wire
-from envhost.calls.completions import no_completion, read_json
+from envhost.calls.completions import invalid_completion, read_json
 from envhost.calls.failures import ModelFailure
 from envhost_gateway import limits
 from envhost_gateway.model_proxy.chunks import Chunks
@@ -95,4 +95,4 @@ def _checking_shapes() -> Iterator[None]:
     try:
         yield
     except (TypeError, AttributeError, RecursionError):
-        raise no_completion("one of its chunks has another shape") from None
+        raise invalid_completion("one of its chunks has another shape") from None

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING
 
-from envhost.recent import Recent
+from envhost.cache import BoundedCache
 from envhost_store.archive import AsyncArchive
 from envhost_store.blobs import BlobDamaged, BlobError, BlobMissing, BlobStore, layout
 from envhost_store.journal import Journal
@@ -57,7 +57,7 @@ class Marker:
         self._archive = archive
         self._threads = threads
         self._needed = needed
-        self._loaded = Recent[str, Snapshot](_CACHED_DIGESTS)
+        self._loaded = BoundedCache[str, Snapshot](_CACHED_DIGESTS)
         self._missing: str | None = None
 
     async def mark(self) -> None:

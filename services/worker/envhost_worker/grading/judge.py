@@ -11,9 +11,9 @@ from typing import Annotated
 import msgspec
 
 from envhost import Verdict
-from envhost.calls.completions import END_THINK, Completion, mend_json
+from envhost.calls.completions import END_THINK, Completion, replace_lone_surrogates
 from envhost.calls.failures import Kind, ModelFailure
-from envhost.calls.server import Habits, ModelServer
+from envhost.calls.server import ModelQuirks, ModelServer
 from envhost_backends.interface import Backend
 from envhost_store.archive.entries import FailureKind
 from envhost_store.records import Episode
@@ -55,7 +55,7 @@ Reply with one JSON object and nothing else: \
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _JOB_FAILURES: dict[Kind, FailureKind] = {"busy": "outage", "outage": "fault"}
-_habits = defaultdict[tuple[str, str], Habits](Habits)
+_quirks = defaultdict[tuple[str, str], ModelQuirks](ModelQuirks)
 """What has been learnt about each server and model, such as refused parameters, so that later jobs can reuse it."""
 
 
@@ -98,7 +98,7 @@ async def _ask(prompt: str, text: str, settings: Settings) -> Verdict:
         settings.judge_timeout_s,
         patient=True,
         follows_redirects=True,
-        habits=_habits[url, model],
+        quirks=_quirks[url, model],
     )
     try:
         reply = _read(await server.ask({"messages": messages, "temperature": 0}, _whole_text))
@@ -106,7 +106,7 @@ async def _ask(prompt: str, text: str, settings: Settings) -> Verdict:
         raise GradingError(_JOB_FAILURES.get(failure.kind, "refusal"), f"the judge {failure.message}") from None
     finally:
         await server.close()
-    adjusted = {"adjusted": dict(server.habits.adjusted)} if server.habits.adjusted else {}
+    adjusted = {"adjusted": dict(server.quirks.adjusted)} if server.quirks.adjusted else {}
     return Verdict(reply.score, {"reason": reply.reason, "model": model, **adjusted})
 
 
@@ -119,6 +119,6 @@ def _whole_text(completion: Completion) -> str:
 def _read(text: str) -> _Reply:
     fenced = _FENCED.fullmatch(text.strip())
     try:
-        return msgspec.json.decode(mend_json(fenced[1] if fenced else text), type=_Reply)
+        return msgspec.json.decode(replace_lone_surrogates(fenced[1] if fenced else text), type=_Reply)
     except (ValueError, RecursionError) as error:
         raise GradingError("fault", f"the judge's verdict cannot be read ({error}): {text[:300]!r}") from None

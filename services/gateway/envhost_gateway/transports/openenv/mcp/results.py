@@ -10,9 +10,9 @@ from msgspec import structs
 from envhost import wire
 from envhost.description import Description
 from envhost.errors import EnvhostError
-from envhost.tools.calling import is_mistake, takes_any_call
+from envhost.tools.calling import is_tool_environment, is_tool_error
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import StepResult
+from envhost_gateway.episodes.types import StepResult
 
 Json = dict[str, Any]
 _REWARD_FIELD = re.compile(r"(.*_)?rewards?(_.*)?|(final_|total_)?score", re.IGNORECASE)
@@ -46,7 +46,7 @@ def read_display(query: str) -> Display:
 
 def failed(env: Description, result: StepResult) -> bool:
     """Whether the step was a `ToolEnvironment`'s answer to a mistaken call."""
-    return takes_any_call(env) and is_mistake(env, json.loads(bytes(result.turn.observation)))
+    return is_tool_environment(env) and is_tool_error(env, json.loads(bytes(result.turn.observation)))
 
 
 async def standard(core: Core, result: StepResult, is_error: bool, display: Display) -> Json:

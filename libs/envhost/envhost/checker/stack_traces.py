@@ -37,7 +37,7 @@ def is_authors(file: str) -> bool:
 def _frames_of_thread(stack: str) -> Iterator[Frame]:
     """Yield a thread's frames from the innermost outwards, stopping at the entry point of the watched process."""
     frames = ((file, int(line), function) for file, line, function in _FRAME.findall(stack))
-    return itertools.takewhile(lambda frame: Path(frame[0]) != _CHECKER / "watch.py", frames)
+    return itertools.takewhile(lambda frame: Path(frame[0]) != _CHECKER / "watchdog.py", frames)
 
 
 def _place(innermost_first: Iterable[Frame]) -> str:

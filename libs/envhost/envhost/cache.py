@@ -6,7 +6,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Recent(Generic[K, V]):
+class BoundedCache(Generic[K, V]):
     """A cache with a young and an old generation. Reading an entry does not refresh it.
 
     When the sizes of the young entries add up to more than `size`, the old generation is dropped and the young one

@@ -1,4 +1,4 @@
-"""Conventions for third-party OpenEnv servers that the services and the client share."""
+"""What the services and the client share about third-party OpenEnv servers, which `Description.foreign` marks."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ SEED_BITS = 31
 """The size of a random seed for a third-party server, which may pass it to NumPy. NumPy rejects much larger seeds."""
 
 
-def observed(env: Description, observation: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:
+def visible_observation(env: Description, observation: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:
     """Return the data to show an agent: the observation, or the metadata if a third-party observation is empty.
 
     OpenEnv's base `Observation` has only a metadata field, so a server that uses it describes the task there.
@@ -20,7 +20,7 @@ def observed(env: Description, observation: dict[str, Any], metadata: dict[str, 
     return metadata if env.foreign and not observation else observation
 
 
-def text_of_call(observation: dict[str, Any]) -> str | None:
+def tool_result_text(observation: dict[str, Any]) -> str | None:
     """Return the text of an MCP tool's result, or None for any other observation.
 
     OpenEnv wraps the result in an object that repeats it three times.

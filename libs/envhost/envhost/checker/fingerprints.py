@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from envhost.checker.places import is_authors
+from envhost.checker.stack_traces import is_authors
 from envhost.environment import AnyEnvironment
 
 
@@ -24,7 +24,7 @@ def fingerprint(value: Any) -> bytes:
     return hashlib.sha256(data).digest()
 
 
-def snapshot(env: AnyEnvironment) -> dict[str, bytes]:
+def fingerprint_state(env: AnyEnvironment) -> dict[str, bytes]:
     """Return a hash of each attribute, global, default argument and function cache, keyed by a readable name."""
     places = [(f"self.{name}", value) for name, value in vars(env).items()]
     modules = _own_modules(env)

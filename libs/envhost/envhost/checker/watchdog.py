@@ -20,9 +20,9 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import IO, Any, NamedTuple, TypeVar
 
-from envhost.checker.faults import NeverReturned
-from envhost.checker.places import place_in_stacks
-from envhost.processes import die_with, starved_s
+from envhost.checker.errors import NeverReturned
+from envhost.checker.stack_traces import place_in_stacks
+from envhost.processes import CPU_WAIT_DISCOUNT, cpu_wait_s, die_with
 
 T = TypeVar("T")
 
@@ -142,8 +142,8 @@ def _receive(child: BaseProcess, shared: mmap.mmap, receiver: Connection, stacks
     of the time spent waiting for a core is counted.
     """
     call, polls = _Call.read(shared), 0
-    starved_before_s = starved_s(call.pid)
-    while polls * _POLL_EVERY_S - 0.75 * max(0, starved_s(call.pid) - starved_before_s) <= call.deadline_s:
+    waited_before_s = cpu_wait_s(call.pid)
+    while polls * _POLL_EVERY_S - CPU_WAIT_DISCOUNT * max(0, cpu_wait_s(call.pid) - waited_before_s) <= call.deadline_s:
         status = child.exitcode
         if receiver.poll(_POLL_EVERY_S):
             try:
@@ -158,7 +158,7 @@ def _receive(child: BaseProcess, shared: mmap.mmap, receiver: Connection, stacks
             raise call.ended(status)
         polls += 1
         if call != last:
-            polls, starved_before_s = 0, starved_s(call.pid)
+            polls, waited_before_s = 0, cpu_wait_s(call.pid)
     raise call.hung(place_in_stacks(_stacks_of(call.pid, stacks)) if call.pid else "")
 
 

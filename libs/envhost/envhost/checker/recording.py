@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from envhost.calls.context import Context, encode_data
 from envhost.calls.models import ModelUnusable
-from envhost.checker import watch
+from envhost.checker import watchdog
 from envhost.checker.difference import brief
-from envhost.checker.faults import NoVerdict
-from envhost.checker.places import place_in_coroutine
+from envhost.checker.errors import NoVerdict
+from envhost.checker.stack_traces import place_in_coroutine
 from envhost.config import FILE_NAME
 from envhost.errors import EnvhostError
 from envhost.shell.messages import ShellCall, Write
@@ -21,7 +21,7 @@ from envhost.wire import CallRecord
 T = TypeVar("T")
 
 
-class Request(NamedTuple):
+class RecordedRequest(NamedTuple):
     kind: str
     name: str
     body: str
@@ -34,10 +34,10 @@ class StandInFailed(EnvhostError):
     """A function that replaces a model raised an exception, or did not return a string."""
 
 
-class Listener(Context):
+class RecordingContext(Context):
     """Forwards calls to a `Context`, and records their requests."""
 
-    def __init__(self, ctx: Context, requests: list[Request]) -> None:
+    def __init__(self, ctx: Context, requests: list[RecordedRequest]) -> None:
         self._ctx = ctx
         self._requests = requests
         self.shell = ctx.shell = Shell(self._use_shell)
@@ -86,34 +86,34 @@ class Listener(Context):
             raise
         finally:
             self._count_shell_calls(-1)
-            watch.begin_again()
+            watchdog.begin_again()
 
     def _count_shell_calls(self, change: int) -> None:
         self.sandbox_s()
         self._shell_calls += change
 
     async def _pass_on(self, kind: str, name: str, request: Any, call: Callable[[], Awaitable[T]]) -> T:
-        self._requests.append(Request(kind, name, encode_data(request, "sorted").decode()))
+        self._requests.append(RecordedRequest(kind, name, encode_data(request, "sorted").decode()))
         result = await call()
         self.answered.append(f"{kind}:{name}")
         await asyncio.sleep(0)  # Yield to other steps, as a real call would. A replayed call returns immediately.
         return result
 
 
-async def within_deadline(work: Awaitable[T], listener: Listener) -> T:
+async def within_deadline(work: Awaitable[T], listener: RecordingContext) -> T:
     """Await a step, and enforce its deadline from inside the event loop, which knows what the step is waiting for.
 
     As in a replica, time spent waiting for a sandbox does not count.
     """
     task = asyncio.ensure_future(work)
-    if (call := watch.current()) is None:
+    if (call := watchdog.current()) is None:
         return await task
     waited_s = 0.0
     while waited_s - listener.sandbox_s() < call.deadline_s:
         if (await asyncio.wait([task], timeout=call.deadline_s / 2))[0]:
             return task.result()
         waited_s += call.deadline_s / 2
-        watch.begin_again()
+        watchdog.begin_again()
     if listener.awaited_roles:
         raise NoVerdict(
             f"the model {listener.awaited_roles[0]!r} had not answered when the step's deadline of"

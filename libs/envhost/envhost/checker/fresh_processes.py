@@ -8,8 +8,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, Generic, NoReturn, TypeVar
 
-from envhost.checker import watch
-from envhost.checker.faults import NeverReturned
+from envhost.checker import watchdog
+from envhost.checker.errors import NeverReturned
 from envhost.processes import die_with
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ def _serve(subject: object, connection: Connection, parent: int) -> NoReturn:
             if (copy := os.fork()) == 0:
                 _answer(subject, connection, request, parent)
             if (status := os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1])) != _ANSWERED:
-                call = watch.current()
+                call = watchdog.current()
                 connection.send(call.ended(status) if call else NeverReturned("a fresh process ended"))
     finally:
         os._exit(0)

@@ -3,7 +3,7 @@
 import traceback
 
 
-class Broken(Exception):
+class CheckFailed(Exception):
     """The check failed. The message says where, and what to change."""
 
 
@@ -23,7 +23,7 @@ class NoVerdict(BaseException):
     """A model or the sandbox is unavailable. That is not the environment's fault, so the checks stop with no result."""
 
 
-def describe(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """Format an exception with its notes, and with the file and line that raised it."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     notes = "".join(f"; {note}" for note in getattr(error, "__notes__", ()))

@@ -9,19 +9,19 @@ from collections.abc import Iterator
 from envhost.processes import read_words
 
 
-class TooCostly(BaseException):
+class CpuLimitExceeded(BaseException):
     """The CPU time limit was reached. This is not an `Exception`, so that the library does not catch it."""
 
 
 @contextlib.contextmanager
-def computing_limit(seconds: float, more_bytes: int | None = None) -> Iterator[None]:
+def resource_limit(seconds: float, more_bytes: int | None = None) -> Iterator[None]:
     """Raise `CpuLimitExceeded` in the block once it has used `seconds` of CPU time.
 
     On Linux, `more_bytes` also limits how much the address space of the process can grow.
     """
 
     def stop(*_: object) -> None:
-        raise TooCostly
+        raise CpuLimitExceeded
 
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():

@@ -1,12 +1,12 @@
-// Calls the gateway, with the key if there is one, and keeps what must outlast a page.
+// Sends requests to the gateway, with the API key if there is one, and stores values that must survive a page load.
 
 import { PREFIX, prefixed } from "./links.js";
 import { inPlainWords } from "./wording.js";
 
-/** How long a request may take before the gateway counts as not answering. A change can be a slow step. */
+/** The request timeouts. Requests that change something get longer, because they may run a slow step. */
 const READ_LIMIT_S = 10;
 const CHANGE_LIMIT_S = 900;
-/** For a search or statistics, which the gateway itself gives up after two minutes. */
+/** The timeout for searches and statistics, which the gateway itself cancels after two minutes. */
 export const SLOW_READ_S = 130;
 
 export class ApiError extends Error {
@@ -16,7 +16,7 @@ export class ApiError extends Error {
   }
 }
 
-/** A browser may refuse storage to a framed page. What is kept then lasts as long as the page. */
+/** A browser may deny storage to a page in a frame. Stored values then last only until the page is left. */
 function storage(name) {
   try {
     return window[name];
@@ -26,7 +26,7 @@ function storage(name) {
   }
 }
 
-/** Services behind different prefixes share an origin, and must not share what they keep. */
+/** Services behind different path prefixes share an origin, so storage keys include the prefix. */
 function ownPart(kept) {
   const suffix = PREFIX && `@${PREFIX}`;
   const isOurs = (name) => name.startsWith("envhost.") && (suffix ? name.endsWith(suffix) : !name.includes("@/"));
@@ -46,7 +46,7 @@ export const storedKey = () => thisTab.getItem(KEY) ?? everyTab.getItem(KEY);
 /** A tag for templates: url`/v1/runs/${id}` escapes the id. */
 export const url = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 
-/** A query string of the fields that have a value. A list repeats its name. */
+/** Builds a query string from the fields that have a value. A list becomes a repeated parameter. */
 export function query(fields) {
   const pairs = Object.entries(fields).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
   const given = pairs.filter(([, value]) => value != null && value !== "");
@@ -70,12 +70,12 @@ export async function call(method, path, body, { key = storedKey(), limitS } = {
   throw new ApiError(error?.code ?? "unreachable", error ? inPlainWords(error) : `The gateway answered ${response.status}.`);
 }
 
-/** `limitS` is for what is known to take long, such as a search. */
+/** `limitS` overrides the timeout, for requests that are known to be slow. */
 export const get = (path, fields = {}, limitS = undefined) => call("GET", path + query(fields), undefined, { limitS });
 export const post = (path, body) => call("POST", path, body);
 export const environments = async () => (await get("/v1/envs")).envs;
 
-/** For `catch`: what is not found, such as a session that has expired, is undefined. */
+/** For use with `catch`: turns a "not found" error, such as that of an expired session, into undefined. */
 export function unlessGone(error) {
   if (error.code !== "not_found") throw error;
 }

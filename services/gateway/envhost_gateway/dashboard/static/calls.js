@@ -1,4 +1,4 @@
-// A step's recorded calls: what it got from models, from its sandbox and from other services.
+// Shows a step's recorded calls: its requests to models, to its sandbox and to other services.
 
 import { h } from "./dom.js";
 import * as format from "./format.js";

@@ -8,9 +8,10 @@ const charts = new Map();
 const variable = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 /**
- * Draw in `box`, or redraw there. Each line has a `name` and `points`, pairs of x and y, and may have a `colour`
- * (a CSS variable) or be `faint` or `dashed`. `x` and `y` write the axes' values, and `point` a tooltip's title.
- * `range` fixes the ends of x, `xStep` the distance between its ticks, and `top` the end of y.
+ * Draws a chart in `box`, or updates the one that is there. Each line has a `name` and `points`, which are pairs of x
+ * and y. It may have a `colour` (a CSS variable), and may be `faint` or `dashed`. `x` and `y` format the axes' values,
+ * and `point` formats a tooltip's title. `range` sets the limits of x, `xStep` the distance between its ticks, and
+ * `top` the upper limit of y.
  */
 export async function draw(box, chart) {
   await library("chart.js");

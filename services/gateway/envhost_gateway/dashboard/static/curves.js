@@ -1,4 +1,4 @@
-// A run's points as curves.
+// Draws a run's points as curves.
 
 import { draw } from "./charts.js";
 import { h } from "./dom.js";
@@ -17,7 +17,7 @@ const SMOOTHED_FROM = 20;
 
 const mean = (pairs, axis) => pairs.reduce((sum, pair) => sum + pair[axis], 0) / pairs.length;
 
-/** Pairs of a step and a value, by the value's name. Beyond the usual ones, a curve that is all zeros is left out. */
+/** Returns [step, value] pairs for each value's name. An all-zero curve is omitted unless it is a standard one. */
 function curvesOf(run) {
   const curves = new Map();
   for (const [step, values] of [...run.points].sort(([a], [b]) => a - b)) {
@@ -58,7 +58,7 @@ function linesOf(name, colour, all) {
 
 const boxes = new Map();
 
-/** Draw a chart for each value that any of the runs has, with a line for each run. It returns how many there are. */
+/** Draws a chart for each value, with a line for each run. Returns the number of charts. */
 export async function drawCurves(element, runs) {
   const curves = runs.map(curvesOf);
   const present = new Set(curves.flatMap((each) => [...each.keys()]));

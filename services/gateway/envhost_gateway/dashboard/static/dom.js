@@ -26,7 +26,7 @@ const lastFilling = new WeakMap();
 const FOCUSABLE = "a, button, input, summary, [tabindex]";
 const identity = (element) => element.dataset.key ?? element.getAttribute("href") ?? element.tagName;
 
-/** Replace an element's children, unless they would be the same. The focus and the scrolling stay where they were. */
+/** Replaces an element's children, unless they are unchanged. The focus and scroll position are preserved. */
 export function fill(element, ...children) {
   const fresh = h("div", {}, children);
   if (lastFilling.get(element)?.isEqualNode(fresh)) return;
@@ -46,7 +46,7 @@ export function say(element, message) {
   element.textContent = message ?? "";
 }
 
-/** Give a `select` these pairs of a value and its text. */
+/** Sets the options of a `select` from [value, text] pairs. */
 export function offer(select, pairs, chosen = null) {
   select.replaceChildren(...pairs.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
 }

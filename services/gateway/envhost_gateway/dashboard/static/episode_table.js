@@ -16,7 +16,7 @@ function excerpt({ episode_id: id, match }, text) {
   return h("div", {}, place, h("span", { class: "excerpt" }, marked));
 }
 
-/** Owners are named only to an admin who has keys. After a search for `text`, its excerpts replace the labels. */
+/** Owners are shown only to an admin, and only if keys own episodes. A search's excerpts replace the labels. */
 export function episodeTable(episodes, me, text = null) {
   const fork = (each) => each.parent && h("small", {}, " fork");
   const scenario = (each) => [each.env, each.task && h("span", { class: "muted" }, ` / ${each.task}`)];

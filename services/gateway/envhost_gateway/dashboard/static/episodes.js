@@ -7,24 +7,24 @@ import * as format from "./format.js";
 import { badge, episodePath, notice, reward } from "./parts.js";
 
 const LONGEST_GIST = 120;
-/** It begins the reason of an episode that its agent gave up, as `envhost_store.records.FORFEITED` does. */
+/** The prefix of a forfeited episode's reason. It must match `envhost_store.records.FORFEITED`. */
 const FORFEITED = "forfeited: ";
 
 /** Where a tab remembers its playground session. */
 export const sessionSlot = (env) => `envhost.session.${env}`;
 export const PLAYGROUND_LABELS = { source: "playground" };
 
-/** What an agent is shown of a step. Somebody else's server may state its task in the metadata alone. */
+/** The part of a step that an agent sees. A foreign server may state its task only in the metadata. */
 export const observed = (env, { observation, metadata }) =>
   env?.foreign && !Object.keys(observation).length ? metadata : observation;
 
 export const differencePath = (left, right) => `/ui/difference${query({ left, right })}`;
 
-export const isForfeited = ({ status, reason }) => status === "abandoned" && Boolean(reason?.startsWith(FORFEITED));
+const isForfeited = ({ status, reason }) => status === "abandoned" && Boolean(reason?.startsWith(FORFEITED));
 export const statusBadge = (episode) =>
   isForfeited(episode) ? h("span", { class: "badge bad" }, "forfeited") : badge(episode.status);
 
-/** Why an episode did not come to its own end, and what that means for its score. */
+/** Explains why an episode ended early, and how that affects its score. */
 export function endingNotice(episode) {
   const { status, reason, score: value } = episode;
   if (isForfeited(episode)) {
@@ -53,7 +53,7 @@ export const forkNotice = (episode) =>
     "If the server draws something hidden without using the seed, this is another game than its parent's.",
   );
 
-/** An action in a few words: a choice or a command stands alone, and a long text is only named. */
+/** Summarizes an action. A choice or a command is shown in full, and a long text is shown only by its field's name. */
 export function gist(action) {
   const command = commandOf(action)?.trim();
   if (command) return `$ ${command.slice(0, LONGEST_GIST).replace(/\n.*/s, " …")}`;

@@ -1,4 +1,4 @@
-// The steps and resets that environments failed lately, each with its traceback. Only an admin may read them.
+// Lists recently failed steps and resets, with their tracebacks. Only an admin may read them.
 
 import { get } from "./api.js";
 import { $, fill, h } from "./dom.js";

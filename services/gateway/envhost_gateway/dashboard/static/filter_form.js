@@ -1,4 +1,4 @@
-// The form that chooses episodes. It keeps the filters of the link that it has no control for, and shows them all.
+// The form that filters episodes. It also keeps and shows the URL's filters for which it has no control.
 
 import { environments, get, query } from "./api.js";
 import { $, fill, h, offer } from "./dom.js";
@@ -14,7 +14,7 @@ const choices = (values, name = String) => [
   ...[...new Set(values)].filter(Boolean).map((value) => [value, name(value)]),
 ];
 
-/** There is always an empty one, for one more. */
+/** An empty field is always shown, so that the user can add another filter. */
 function labelFields(labels) {
   const attributes = {
     name: "label",
@@ -28,7 +28,7 @@ function labelFields(labels) {
   return [...labels, ""].map(field);
 }
 
-/** A link may name what a list does not offer, such as two statuses or an environment that is gone. */
+/** The URL may contain a value that the menu lacks, such as two statuses or a removed environment. */
 function choose(control, value) {
   const text = [value ?? ""].flat().join(" or ");
   control.value = text;
@@ -56,7 +56,7 @@ async function offerHosted(filters) {
   env.onchange = () => offer(task, choices(tasks()));
 }
 
-/** `other` are the page's parameters that are no filters, such as its order. The suggestions may fail, and it works. */
+/** `other` lists the page's parameters that are not filters. The form still works if suggestions fail to load. */
 export async function prepareFilters(me, filters, other = {}) {
   for (const name of ["env", "task"]) if (form.elements[name]) offer(form.elements[name], choices([]));
   offer(form.elements.owner, choices([...knownOwners(), filters.owner], ownerName));

@@ -1,4 +1,4 @@
-// The filters of episodes, which the list, the statistics and a scan all take from their link.
+// The episode filters, which the list, statistics and scan pages all read from the URL.
 
 import { query } from "./api.js";
 import { h } from "./dom.js";
@@ -8,7 +8,10 @@ import { ownerName } from "./owners.js";
 const shortId = (id) => `…${id.slice(-10)}`;
 const either = (yes, no) => (value) => (["true", "1", "yes", "on"].includes(value.toLowerCase()) ? yes : no);
 
-/** Each filter in words. A link may have gained other parameters, such as utm_source, which the gateway would refuse. */
+/**
+ * The description of each filter. Other URL parameters, such as utm_source, are ignored, or the gateway would refuse
+ * them.
+ */
 const WORDS = {
   env: (name) => `Environment ${name}`,
   env_version: (version) => `Version ${version}`,
@@ -35,7 +38,7 @@ export const filters = Object.fromEntries(
     .map((name) => [name, parameters[name]]),
 );
 
-/** Every filter in force, each as a link that removes it. The link keeps the page's `other` parameters. */
+/** Shows each active filter as a link that removes it. The link keeps the page's `other` parameters. */
 export function filterTags(chosen, other = {}) {
   const tag = (name, value) => {
     const rest = { ...chosen, [name]: [chosen[name]].flat().filter((each) => each !== value), ...other };

@@ -1,9 +1,9 @@
-// The dashboard's own addresses. Scripts write each from the service's root, as in /ui/runs, and this adds the
-// path prefix that a proxy may have put in front.
+// Builds the dashboard's URLs. Scripts write paths from the service's root, such as /ui/runs, and this module adds the
+// path prefix of a reverse proxy, if there is one.
 
 /** The prefix, such as "/user/ada/proxy/8000", or "". This file is at /ui/static/ behind it. */
 export const PREFIX = new URL("../../", import.meta.url).pathname.slice(0, -1);
-/** The service's address as this browser reaches it, which is also a client's. */
+/** The service's base URL as this browser sees it. Clients use the same URL. */
 export const SERVICE_URL = location.origin + PREFIX;
 /** This page's path, without the prefix. */
 export const HERE = location.pathname.slice(PREFIX.length);
@@ -16,7 +16,7 @@ export const showLink = (path) => history.replaceState(history.state, "", prefix
 const given = new URLSearchParams(location.search);
 const REPEATABLE = ["label", "status"];
 
-/** The link's parameters. `label` and `status` may be repeated, so they are lists, if they are there. */
+/** The URL's query parameters. `label` and `status` may be repeated, so their values are lists. */
 export const parameters = Object.fromEntries(
   [...given].map(([name, value]) => [name, REPEATABLE.includes(name) ? given.getAll(name).filter(Boolean) : value]),
 );

@@ -1,4 +1,4 @@
-// The names of the keys that own episodes and runs. An admin may know them all, and any other key its own.
+// Looks up the names of the keys that own episodes and runs. An admin sees all names, and another key only its own.
 
 import { get } from "./api.js";
 
@@ -29,7 +29,7 @@ export async function loadOwners(me) {
   if (isAdmin) await loadAll();
 }
 
-/** A key that is newer than the page, such as a new run's, has its name at the page's next refresh. */
+/** A key created after the page loaded, such as a new run's, gets its name at the next refresh. */
 export function ownerName(id) {
   if (isAdmin && !names.has(id) && !lookedFor.has(id) && Date.now() > loadedAt + RELOAD_AFTER_MS) {
     lookedFor.add(id);
@@ -38,5 +38,5 @@ export function ownerName(id) {
   return names.get(id) ?? id;
 }
 
-/** The ids of everybody who may own something, as far as the caller may know. */
+/** The ids of all possible owners that the caller is allowed to see. */
 export const knownOwners = () => [...names.keys()];

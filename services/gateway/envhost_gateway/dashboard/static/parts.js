@@ -71,7 +71,10 @@ export function facts(pairs) {
   return h("dl", { class: "facts" }, pairs.filter(Boolean).map(fact));
 }
 
-/** Each column is its title, a function from a row to its cell, and perhaps a class: `number`, `wrap` or `wrap brief`. */
+/**
+ * Builds a table. A column is a title, a function from row to cell, and an optional class: `number`, `wrap` or `wrap
+ * brief`.
+ */
 export function table(label, columns, rows, marked = null) {
   const head = columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title));
   const line = (row, index) => {
@@ -109,8 +112,8 @@ export const tabs = (titles, current, pathOf) =>
   );
 
 /**
- * Links to the first, the previous and the next page of a list. A cursor leads only forwards, so the link's `earlier`
- * keeps those of the pages before, with "first" for the first page.
+ * Builds links to the first, previous and next page of a list. Cursors only lead forwards, so the URL's `earlier`
+ * parameter stores the cursors of the previous pages, with "first" for the first page.
  */
 export function pager(element, { cursor, earlier, ...fields }, next) {
   const trail = cursor && earlier != null ? earlier.split(" ").map((each) => each.replace(/^first$/, "")) : [];

@@ -1,4 +1,4 @@
-// The paired difference of two runs. The gateway works it out with the code of `envhost compare`.
+// The paired difference of two runs. The gateway computes it with the same code as `envhost compare`.
 
 import { get, url } from "./api.js";
 import { h } from "./dom.js";
@@ -12,7 +12,7 @@ export function readComparison(first, second) {
   return get(url`/v1/runs/${first.run_id}/comparison`, fields, READ_LIMIT_S);
 }
 
-/** As the command writes it. */
+/** Uses the same format as `envhost compare`. */
 const signed = (value) => (value < 0 ? "" : "+") + value.toFixed(3);
 const interval = (ends) => (ends ? `95% interval ${ends.map(signed).join(" to ")}` : "too few pairs for an interval");
 

@@ -1,4 +1,4 @@
-// What a run did not play to its end: how many episodes, why, and what to do about it.
+// Shows a run's unfinished episodes: how many there are, why, and what to do about them.
 
 import { h } from "./dom.js";
 import * as format from "./format.js";
@@ -8,7 +8,7 @@ import { canResume, episodesPath, figuresOf, isEvaluation, lossesOf, playedOf, s
 const ENDINGS = ["failed", "crashed", "forfeited"];
 const SAME_COMMAND = "run the same command again, with `--out` naming the folder that it wrote to.";
 
-/** An evaluation's totals, which until it has ended are added up from its points. */
+/** Returns an evaluation's totals. While it is running, they are summed from its points. */
 export function totalsOf(run) {
   if (run.kind !== "eval" || run.summary.episodes != null || !run.points.size) return figuresOf(run);
   const sum = (name) => [...run.points.values()].reduce((total, values) => total + (values[name] ?? 0), 0);
@@ -48,7 +48,7 @@ function forfeitNotice(run, name, { mistakes, forfeited }) {
   return notice("warning", headline, "A forfeited episode gets the lowest score. ", way);
 }
 
-/** Why a run's figures are not to be taken at face value. Beside another run, it `isNamed`. */
+/** Explains why a run's figures may mislead. `isNamed` adds the run's name, for use next to another run. */
 export function doubts(run, job, isNamed = false) {
   const name = isNamed ? run.run_id : "The run";
   const totals = totalsOf(run);
@@ -64,7 +64,7 @@ export function doubts(run, job, isNamed = false) {
   ];
 }
 
-/** The recorded reasons of one ending, and a row for the episodes that they leave over. */
+/** Lists the recorded reasons for one kind of ending, with a last row for any remaining episodes. */
 function reasonsOf(run, ending) {
   const all = Array.isArray(run.summary.reasons) ? run.summary.reasons : [];
   const recorded = all.filter((each) => each?.ending === ending);

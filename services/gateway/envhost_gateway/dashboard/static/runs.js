@@ -5,7 +5,7 @@ import { ownerName } from "./owners.js";
 import { notice, withCode } from "./parts.js";
 import { rowButton } from "./shell.js";
 
-/** As in a report. The first release called every run that came to its end `done`, whatever it had lost. */
+/** Matches the status in a report. The first release marked every finished run `done`, even with failed episodes. */
 const MOST_LOST_SHARE = 0.1;
 
 const KINDS = new Map([
@@ -19,10 +19,10 @@ export const kindOf = (run) => KINDS.get(run.kind) ?? run.kind;
 export const queueOf = (kind) => (kind === "eval" ? "evaluations" : "training");
 export const figuresOf = (run) => run.summary.assessment ?? run.summary;
 export const isEvaluation = (run) => ["eval", "eval-suite"].includes(run.kind);
-/** The episodes that were really played, which leaves out those that met an outage. */
+/** Counts the episodes that were played, excluding those interrupted by an outage. */
 export const playedOf = (counts) => counts.episodes - (counts.failed ?? 0);
 
-/** What an evaluation lost, such as "3 crashed and 1 failed", or "". */
+/** Summarizes an evaluation's unfinished episodes, such as "3 crashed and 1 failed", or returns "". */
 export function lossesOf(counts) {
   const lost = ["crashed", "failed"].filter((ending) => typeof counts[ending] === "number" && counts[ending] > 0);
   return lost.map((ending) => `${counts[ending]} ${ending}`).join(" and ");
@@ -37,7 +37,7 @@ export function runPath(run, other) {
 export const episodesPath = (page, run, more = {}) =>
   `/ui/${page}${query({ label: `run=${run.run_id}`, owner: run.owner, ...more })}`;
 
-/** The runs that the service plays itself, and what its workers can take. Only an admin may know. */
+/** Loads the runs that the service plays itself, and the capacity of its workers. This requires an admin. */
 export const readJobs = (me) => (me.admin ? get("/v1/run-jobs") : { jobs: [], runners: null });
 
 export const jobOf = (run, { jobs }) => jobs.find((job) => job.run_id === run.run_id && job.owner === run.owner);
@@ -52,7 +52,7 @@ export function statusOf(run, job) {
   return run.status === "done" && hasLostMany ? "degraded" : run.status;
 }
 
-/** Of a run that came to its end, only the failed episodes would be played again. */
+/** Resuming a finished run replays only its failed episodes. */
 export function canResume(run, job) {
   return job?.status === "ended" && (!["done", "degraded"].includes(run.status) || run.summary.failed > 0);
 }
@@ -65,7 +65,7 @@ export function control(run, job, refresh) {
   return canResume(run, job) && button("Resume", "resume");
 }
 
-/** What to start, if no worker serves the queue. */
+/** Tells the user which worker to start, if none serves the queue. */
 export function lack(queue, { runners }) {
   if (!runners || runners[queue]) return null;
   const worker = "`python -m envhost_worker` with `ENVHOST_URL` and this service's stores";

@@ -1,18 +1,18 @@
-// The control for one property of a JSON Schema. What has no simpler control is typed as JSON.
-//
-// A field has `name`, `element`, `read()` for its value, which is undefined if it was left empty, and `write(value)`.
-// Its `text` is what the control holds, even if that is no valid value yet.
+// Builds the form control for one property of a JSON Schema. A type without a dedicated control is entered as JSON. A
+// field has a `name`, an `element`, `write(value)`, and `read()`, which returns undefined if the control is empty. Its
+// `text` is the control's raw content, even if that is not yet a valid value.
 
 import { h, say } from "./dom.js";
 import * as format from "./format.js";
+import { referenced } from "./schemas.js";
 
-const MOST_RADIOS = 6;
-const LARGEST_FILE_MIB = 8;
+const MAX_RADIOS = 6;
+const MAX_FILE_MIB = 8;
 let made = 0;
 
 export function field(name, schema, root, required) {
   const title = format.words(name);
-  const kinds = forms(schema, root);
+  const kinds = alternatives(schema, root);
   const described = { ...kinds[0], ...schema };
   const input = controlFor(name, kinds, described, required);
   const { control, textOf } = input;
@@ -46,12 +46,13 @@ export function field(name, schema, root, required) {
 /** Tell the form that a script has changed a field for the user. */
 const announce = ({ element }) => element.dispatchEvent(new Event("input", { bubbles: true }));
 
-/** The forms that a value may take, without null, and with references followed. */
-function forms(schema, root, depth = 0) {
+/** Returns the alternative schemas of a value, with references resolved and without null. */
+function alternatives(schema, root, depth = 0) {
   if (depth > 8) return [{}];
-  if (schema.$ref) return forms(root.$defs?.[schema.$ref.split("/").pop()] ?? {}, root, depth + 1);
+  if (schema.$ref) return alternatives(referenced(schema, root) ?? {}, root, depth + 1);
   const several = schema.anyOf ?? schema.oneOf ?? (schema.allOf?.length === 1 ? schema.allOf : null);
-  return several ? several.flatMap((each) => forms(each, root, depth + 1)) : schema.type === "null" ? [] : [schema];
+  if (several) return several.flatMap((each) => alternatives(each, root, depth + 1));
+  return schema.type === "null" ? [] : [schema];
 }
 
 function controlFor(name, kinds, schema, required) {
@@ -60,7 +61,7 @@ function controlFor(name, kinds, schema, required) {
     kind.enum ?? ("const" in kind ? [kind.const] : kind.type === "boolean" ? [true, false] : null);
   if (kinds.length && kinds.every(listed)) {
     const values = kinds.filter((kind) => kind.type === first.type).flatMap(listed);
-    return required && values.length <= MOST_RADIOS ? radios(values) : menu(values, schema.default, required);
+    return required && values.length <= MAX_RADIOS ? radios(values) : menu(values, schema.default, required);
   }
   if (kinds.length === 1 && ["integer", "number"].includes(first.type)) {
     const limits = { min: first.minimum, max: first.maximum, step: first.type === "integer" ? 1 : "any" };
@@ -73,7 +74,7 @@ function controlFor(name, kinds, schema, required) {
 const choiceText = (item) => (item && typeof item === "string" ? item : JSON.stringify(item));
 const chosenIn = (holder, values) => () => values.find((item) => choiceText(item) === holder.value);
 
-/** None is chosen at first, unless there is no choice to make. */
+/** No option is selected at first, unless there is only one. */
 function radios(values) {
   const name = `choice-${++made}`;
   const isFixed = values.length === 1;
@@ -132,7 +133,7 @@ export function parseJson(name, text) {
   }
 }
 
-/** Each press gives the next example. */
+/** Each click fills in the next example. */
 function exampleButton(target, examples) {
   if (!Array.isArray(examples) || !examples.length) return null;
   let used = 0;
@@ -164,7 +165,7 @@ function fileButton(target, title) {
 
 /** The browser reads UTF-8, and UTF-16 that has a byte order mark. */
 async function textIn(file) {
-  if (file.size > LARGEST_FILE_MIB * 2 ** 20) throw new Error(`It is larger than ${LARGEST_FILE_MIB} MiB.`);
+  if (file.size > MAX_FILE_MIB * 2 ** 20) throw new Error(`It is larger than ${MAX_FILE_MIB} MiB.`);
   const text = await new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve(reader.result);

@@ -3,7 +3,7 @@
 import { field } from "./schema_controls.js";
 
 export class SchemaForm {
-  /** Fields named in `except` are left to something else, such as an editor. */
+  /** The fields listed in `except` get no control, because something else, such as an editor, provides them. */
   constructor(element, schema = {}, except = []) {
     const properties = Object.entries(schema.properties ?? {}).filter(([name]) => !except.includes(name));
     const isFree = !schema.properties || (!properties.length && !except.length && schema.additionalProperties);
@@ -17,7 +17,7 @@ export class SchemaForm {
     element.replaceChildren(...this.fields.map((each) => each.element));
   }
 
-  /** Fields that were left empty are left out, so the environment's defaults hold. */
+  /** Empty fields are omitted, so that the environment's defaults apply. */
   read() {
     const others = this.others?.read() ?? {};
     if (typeof others !== "object" || Array.isArray(others)) {
@@ -37,7 +37,7 @@ export class SchemaForm {
     return this.named.find((each) => each.name === name);
   }
 
-  /** What the controls hold, by name, as it was typed. */
+  /** Returns the raw content of each control, by name. */
   get texts() {
     return Object.fromEntries(this.fields.map((each) => [each.name, each.text]));
   }

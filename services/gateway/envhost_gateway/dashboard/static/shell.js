@@ -1,4 +1,4 @@
-// What every page does: sign in, keep itself fresh, and report what fails.
+// Behaviour that all pages share: signing in, refreshing periodically and reporting errors.
 
 import { KEY, call, everyTab, get, storedKey, thisTab } from "./api.js";
 import { $, h, say } from "./dom.js";
@@ -9,7 +9,7 @@ const RETRY_S = 3;
 const SIGNED_OUT = "envhost.signed-out";
 const FINAL = { forbidden: "This page is not open to you", not_found: "Not found", invalid: "This link is not valid" };
 
-/** Run a page, once the visitor is known. It gets the reply of /v1/me. */
+/** Runs a page's function once the visitor is identified, and passes it the response of /v1/me. */
 export async function start(page) {
   $("toast-close").onclick = () => ($("toast").hidden = true);
   try {
@@ -80,9 +80,9 @@ export const isOutage = (error) => ["unreachable", "unavailable"].includes(error
 const outages = new Map();
 
 /**
- * Call `refresh` now, and again while the tab is visible. `seconds` may be a function that gives the next pause.
- * Through an outage the page keeps what it had, and says so until every `refresh` has succeeded again. So each call of
- * one must ask the gateway.
+ * Calls `refresh` now, and repeatedly while the tab is visible. `seconds` is the interval, or a function that returns
+ * the next one. During an outage the page keeps its content, and shows a warning until every `refresh` has succeeded
+ * again. So every call of `refresh` must make a request to the gateway.
  */
 export async function every(seconds, refresh) {
   const turn = async () => {

@@ -18,7 +18,7 @@ const UNFINISHED = [
   ["lost", "series-5"],
 ];
 
-/** The components that weigh most. A period in which one was never paid has 0 of it. */
+/** The largest reward components. A component counts as 0 in a period in which it never occurred. */
 function componentLines(timeline, line) {
   const weights = new Map();
   for (const [name, mean] of timeline.flatMap((period) => Object.entries(period.reward_components)))

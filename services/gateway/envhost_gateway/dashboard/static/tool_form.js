@@ -1,5 +1,5 @@
-// The form for an action: a choice among the environment's tools, and the parameters of the one that is chosen.
-// It sends only what it shows. No tool is chosen for the user, and a target is written out even if it is the default.
+// The form for an action: a choice of tool, and the parameters of the chosen tool. The form sends only what it shows.
+// It never chooses a tool for the user, and it shows the target even if that is the default.
 
 import { h } from "./dom.js";
 import * as format from "./format.js";
@@ -53,7 +53,7 @@ export class ToolForm {
     this.#build();
   }
 
-  /** Go by the widgets of a new observation. Editors take their parameters out of the form. */
+  /** Adapts the form to a new observation's widgets. A parameter that an editor fills is hidden from the form. */
   follow(widgets) {
     const edited = widgets.filter((each) => each.kind === "editor").map((each) => each.field);
     const isSame = edited.join() === this.#edited.join();
@@ -64,8 +64,8 @@ export class ToolForm {
   }
 
   /**
-   * Forget the action that was taken, and follow the next observation. The tool stays chosen only if it cannot be
-   * taken again without typing. A target stays until the table's highlighted row moves on.
+   * Clears the form after an action, and adapts it to the next observation. The tool stays selected only if using it
+   * again requires typing. A target stays selected until the table's highlighted row changes.
    */
   next(widgets) {
     const [before, targets] = [this.#tables, this.targets];
@@ -81,7 +81,10 @@ export class ToolForm {
     }
   }
 
-  /** Be as after `action`, which was taken elsewhere and led from the widgets `before` to those `after`. */
+  /**
+   * Sets the form as if it had sent `action`, which was taken elsewhere and changed the widgets from `before` to
+   * `after`.
+   */
   takeOver(before, action, after) {
     const texts = Object.entries(action.arguments ?? action).filter(([, value]) => typeof value === "string");
     this.follow(before);
@@ -89,7 +92,7 @@ export class ToolForm {
     this.next(after);
   }
 
-  /** A picked row replaces a parameter's value. In a list it is added, or taken out if it was there. */
+  /** Sets a parameter from a picked row. For a list parameter, it toggles that value. */
   pick(name, value) {
     const isList = this.tools.some(({ parameters }) => takesList(parameters.properties?.[name]));
     const listed = isList ? listIn(this.#texts[name] ?? "") : [];
@@ -149,7 +152,7 @@ export class ToolForm {
     if (control) control.text = text;
   }
 
-  /** A target whose row begins with it is given with what follows there, which is usually its name. */
+  /** If the target's row starts with the target, the label adds the next line or cell, which is usually its name. */
   #describe(name, text) {
     const rows = this.#tables.filter((table) => table.field === name).map((table) => rowOf(table, text));
     const lines = rows.filter(Boolean).map((row) => row.flatMap((cell) => format.value(cell).split("\n")));
@@ -171,7 +174,7 @@ function refuse({ element }, message) {
   throw new Error(message);
 }
 
-/** Where one field of the action tells the tools apart, the choice shows that field's name and values. */
+/** If one field of the action distinguishes the tools, the choice shows that field's name and values. */
 function choice(actions) {
   const [name, ...others] = new Set(actions.flatMap(([, action]) => Object.keys(action)));
   const values = actions.map(([, action]) => action[name]);

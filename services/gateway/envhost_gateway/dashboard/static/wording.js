@@ -1,15 +1,15 @@
-// The gateway's errors as a page shows them. Each is a cause and a remedy, with "; " between. A remedy that only a
-// program can follow is replaced or left out, and a field is called what a form calls it.
+// Rewords the gateway's errors for a page. An error is a cause and a remedy, separated by "; ". A remedy that only a
+// program can follow is replaced or removed, and a field's name is replaced by its label in the form.
 
 import { words } from "./format.js";
 
 const FOR_PROGRAMS = /^(GET|POST|PUT|DELETE) |^\/openapi\.json |^this route takes |\?owner=|^send one as a bearer /;
-/** That a filter may also be left empty comes as a complaint of its own. */
+/** Matches the extra validation error which says only that a filter may also be empty. */
 const MAY_BE_EMPTY = /: Input should be ''$/;
 const FIELD = /^(?:(?:action|arguments|options|settings)\.)*([a-z_][\w.[\]]*): (.*)$/s;
 const LINK = "Check that the link is whole.";
 
-/** Whole messages that a page words in its own way. */
+/** Replacements for whole messages. */
 const MESSAGES = [
   [/^there is no episode ('.*'|".*");.*/s, `There is no episode $1. It may have been deleted. ${LINK}`],
   [/^there is no environment ('.*'|".*");.*/s, "This service has no environment $1. It may have been removed."],
@@ -22,7 +22,7 @@ const MESSAGES = [
   [/^(Not Found|Method Not Allowed): .*/s, `The service has nothing at this address. ${LINK}`],
 ];
 
-/** Parts of messages, most of them from the libraries that check input. */
+/** Replacements for parts of messages, mostly from the validation libraries. */
 const PHRASES = [
   [/(\.\d+)?\.literal\[.*?\]: /, ": "],
   [/^unknown query parameter /, "this page has no filter "],
@@ -58,7 +58,7 @@ function sentence(clause) {
   return /[.!?]$/.test(text) ? text : `${text}.`;
 }
 
-/** What an environment said when it failed is its author's text, and stays as it is. */
+/** The message of an environment's failure was written by its author, and is shown unchanged. */
 export function inPlainWords({ code, message }) {
   if (code.startsWith("environment_")) return message;
   const whole = MESSAGES.find(([found]) => found.test(message));

@@ -41,7 +41,7 @@ function offerChoices(select, names, chosen) {
   select.closest("label").hidden = names.length < 2;
 }
 
-/** It may be called again when the environment has changed, and then keeps what was chosen. */
+/** Draws the card. If it is called again after the environment has changed, it keeps the user's selections. */
 export function showConnect(env, needsKey) {
   const form = $("example-choices");
   const choice = ([value, { title }], index) =>

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 
 const SHOWN_MS = 2000;
 
-/** Over plain HTTP, or in a frame, a browser withholds its clipboard, but still copies what is selected. */
+/** The clipboard API is unavailable over plain HTTP and in frames, but copying the selection still works there. */
 async function copy(element) {
   try {
     await navigator.clipboard.writeText(element.textContent);
@@ -16,7 +16,7 @@ async function copy(element) {
 }
 
 /** A button that copies the text of `element`. `what` names that text for a screen reader. */
-export function copyButton(element, what) {
+function copyButton(element, what) {
   const said = h("span", { "aria-live": "polite" }, "Copy");
   const onclick = async () => {
     said.textContent = (await copy(element)) ? "Copied" : "Press Ctrl+C";
@@ -25,13 +25,13 @@ export function copyButton(element, what) {
   return h("button", { type: "button", class: "small", "aria-label": `Copy ${what}`, onclick }, said);
 }
 
-/** A short text with its button. */
+/** A short text with a copy button. */
 export function copyable(text, what) {
   const code = h("code", {}, text);
   return h("div", { class: "copyable" }, code, copyButton(code, what));
 }
 
-/** A program, under a line about it and its button. */
+/** A code sample with a caption and a copy button. */
 export function program(text, ...about) {
   const block = h("pre", { class: "program", tabindex: 0 }, text);
   const head = h("div", { class: "copyable" }, h("p", { class: "muted" }, about), copyButton(block, "the example"));

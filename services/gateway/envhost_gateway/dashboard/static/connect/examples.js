@@ -1,4 +1,4 @@
-// Programs to copy, which each begin an episode and take one step. Whatever comes from an environment is quoted.
+// Example programs that start an episode and take one step. All text from an environment is quoted.
 
 import { url } from "../api.js";
 import { SERVICE_URL } from "../links.js";
@@ -6,7 +6,7 @@ import { SERVICE_URL } from "../links.js";
 const PYTHON_KEY = 'os.environ["ENVHOST_API_KEY"]';
 const PYTHON_HEADERS = `headers = {"Authorization": "Bearer " + ${PYTHON_KEY}}`;
 
-/** Where each kind of client finds this environment. */
+/** This environment's URL for each kind of client. */
 export function addresses(name) {
   const openenv = SERVICE_URL + url`/envs/${name}`;
   return { service: SERVICE_URL, openenv, mcp: `${openenv}/mcp` };
@@ -29,7 +29,7 @@ const nested = (reset) => ({ ...reset.fields, ...(hasOptions(reset) && { options
 const lines = (...all) => all.flat().filter((line) => line !== false).join("\n");
 const curlCommand = (needsKey) => `curl -sS -w '\\n'${needsKey ? ' -H "Authorization: Bearer $ENVHOST_API_KEY"' : ""}`;
 
-/** It has no comments, which zsh would take for commands. A session's id must be one that nobody can guess. */
+/** The script has no comments, because zsh would run them as commands. The session id must be unguessable. */
 function curl({ name, reset, call, needsKey }) {
   const command = curlCommand(needsKey);
   const create = JSON.stringify({ env: name, ...nested(reset) }).slice(1);
@@ -107,7 +107,7 @@ function mcp(plan) {
   return mcpProgram(body, needsKey, needsKey);
 }
 
-/** An MCP session begins with an episode that has no options. So where some are required, it joins one of ours. */
+/** An MCP session starts an episode without options. If options are required, it joins a native session instead. */
 function boundMcp({ name, reset, call, needsKey }) {
   const body = lines(
     httpClient(needsKey),
@@ -131,7 +131,7 @@ export const CLIENTS = {
   mcp: { title: "MCP", write: mcp, needs: "It needs `pip install mcp`, version 2 or later." },
 };
 
-/** What to do first with a new key: play a step of `plan` or, with no environment to play, ask whose key it is. */
+/** A first example for a new key: play a step of `plan` or, if there is no environment, show the key's owner. */
 export function keyExample(key, plan) {
   const use = plan ? curl({ ...plan, needsKey: true }) : `${curlCommand(true)} ${shell(`${SERVICE_URL}/v1/me`)}`;
   return lines(`export ENVHOST_API_KEY=${shell(key)}`, use);

@@ -1,11 +1,12 @@
-// A first action for an example, worked out from an environment's schemas. A schema can give a choice or a number, but
-// it cannot give a text, so a text is a placeholder such as "<answer>" and is reported as one.
+// Derives an example action from an environment's schemas. A schema is enough to pick a choice or a number, but not a
+// text. Each text becomes a placeholder such as "<answer>", and the placeholders are returned with the value.
 
-const DEEPEST = 8;
-const MOST_ITEMS = 20;
+import { listOf, referenced } from "../schemas.js";
+
+const MAX_DEPTH = 8;
+const MAX_ITEMS = 20;
 
 const isObject = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
-export const listOf = (value) => (Array.isArray(value) ? value : []);
 const exact = (value) => ({ value, placeholders: [] });
 const placeholder = (name) => ({ value: `<${name}>`, placeholders: [`<${name}>`] });
 const joined = (value, parts) => ({ value, placeholders: parts.flatMap((part) => part.placeholders) });
@@ -22,7 +23,7 @@ function number(schema, isWhole) {
 }
 
 function array(schema, inner) {
-  const count = Math.min(schema.minItems ?? 0, MOST_ITEMS);
+  const count = Math.min(schema.minItems ?? 0, MAX_ITEMS);
   const items = Array.from({ length: count }, (_, index) => inner(schema.prefixItems?.[index] ?? schema.items));
   return joined(items.map((item) => item.value), items);
 }
@@ -33,13 +34,13 @@ function object(schema, inner) {
   return joined(value, fields.map(([, field]) => field));
 }
 
-/** The least that `schema` requires, as `value`, and the `placeholders` in it. Another's schema may hold anything. */
-export function sample(schema, whole = schema, name = "value", depth = 0) {
-  if (!isObject(schema) || depth > DEEPEST) return placeholder(name);
-  const inner = (part, innerName = name) => sample(part, whole, innerName, depth + 1);
+/** Returns the smallest `value` that `schema` accepts, and the `placeholders` in it. The schema may be malformed. */
+export function sample(schema, root = schema, name = "value", depth = 0) {
+  if (!isObject(schema) || depth > MAX_DEPTH) return placeholder(name);
+  const inner = (part, innerName = name) => sample(part, root, innerName, depth + 1);
   const stated = [...("const" in schema ? [schema.const] : []), ...listOf(schema.examples), ...listOf(schema.enum)];
   if (stated.length) return exact(stated[0]);
-  if (typeof schema.$ref === "string") return inner(whole.$defs?.[schema.$ref.split("/").at(-1)]);
+  if (typeof schema.$ref === "string") return inner(referenced(schema, root));
   const branches = listOf(schema.anyOf ?? schema.oneOf);
   if (branches.length && !schema.properties) return fewestPlaceholders(branches.map((branch) => inner(branch)));
   const [type] = [schema.type ?? (schema.properties && "object")].flat();
@@ -51,7 +52,7 @@ export function sample(schema, whole = schema, name = "value", depth = 0) {
   return figure === undefined ? placeholder(name) : exact(figure);
 }
 
-/** A call of each tool: its `tool`, `args` and `placeholders`, and the `action` that does the same. */
+/** Returns an example call of each tool: its `tool`, `args` and `placeholders`, and the equivalent `action`. */
 export function calls(env) {
   return env.tools.map(({ function: { name: tool, parameters } }) => {
     const { value: args, placeholders } = sample({ ...parameters, examples: undefined, type: "object" });
@@ -61,10 +62,10 @@ export function calls(env) {
   });
 }
 
-/** The first call that needs nothing to be filled in, or else the one that needs the least. */
+/** Returns the example call with the fewest placeholders. */
 export const firstCall = (env) => fewestPlaceholders(calls(env));
 
-/** The fields of a reset of this task. Another's server gets no seed, since it may take none. */
+/** Returns the fields of a reset of this task. A foreign server gets no seed, because it may not accept one. */
 export function firstReset(env, task = env.tasks[0]) {
   const split = task?.sizes?.train === 0 ? Object.keys(task.sizes).find((name) => task.sizes[name]) : undefined;
   const fields = { task: task?.id, split, seed: env.foreign ? undefined : 1 };

@@ -10,21 +10,21 @@ const STEPS_AT_ONCE = 100;
 const GROUP = { env: "environment", task: "task", split: "split", seed: "seed", options: "options" };
 
 /** Whether two JSON values are equal. The order of an object's fields does not count. */
-export function isEqual(one, other) {
+function isEqual(one, other) {
   if (one === null || typeof one !== "object" || other === null || typeof other !== "object") return one === other;
   const names = Object.keys(one);
   if (Array.isArray(one) !== Array.isArray(other) || names.length !== Object.keys(other).length) return false;
   return names.every((name) => Object.hasOwn(other, name) && isEqual(one[name], other[name]));
 }
 
-/** What keeps two episodes from being of one group, each as a few words. */
+/** Lists the reasons why two episodes are not in the same group. */
 export function groupDifferences(left, right) {
   const both = (field) => (field === "options" ? "" : ` (${left[field] ?? "none"} and ${right[field] ?? "none"})`);
   const differing = Object.keys(GROUP).filter((field) => !isEqual(left[field], right[field]));
   return differing.map((field) => GROUP[field] + both(field));
 }
 
-/** Steps `first` to `last`, of those that the episode had when it was read. */
+/** Fetches steps `first` to `last`, up to the number of steps that the episode had when it was loaded. */
 export async function readSteps(episode, first, last) {
   if (first > episode.last_step) return [];
   const path = url`/v1/episodes/${episode.episode_id}`;
@@ -33,7 +33,7 @@ export async function readSteps(episode, first, last) {
   return steps;
 }
 
-/** How many steps, with the reset, two episodes share because one is a fork of the other, or both of a third. */
+/** Counts the steps, including the reset, that two episodes share because of a fork. */
 function sharedByForking(left, right) {
   const sources = ({ episode_id, last_step: step, parent }) => [{ episode_id, step }, parent].filter(Boolean);
   const shared = sources(left).flatMap((one) =>
@@ -42,7 +42,7 @@ function sharedByForking(left, right) {
   return Math.max(...shared);
 }
 
-/** An action as the environment takes it: an empty field is left out, and a tool's arguments may be JSON text. */
+/** Normalizes an action as the environment does: drops empty fields, and parses a tool's arguments if they are JSON. */
 export function meaningOf(action) {
   const given = givenFields(action);
   return "tool" in given && "arguments" in given ? { ...given, arguments: parsed(given.arguments) } : given;
@@ -55,8 +55,8 @@ export function differingParts(left, right) {
 }
 
 /**
- * The first step that is not the same in both, and the `parts` that differ there. With no parts, one of the episodes
- * has no such step, or neither has. `onProgress` is told of each page that was the same.
+ * Finds the first step at which the episodes differ, and the `parts` that differ there. If `parts` is empty, at least
+ * one episode ended before that step. `onProgress` is called after each page of identical steps.
  */
 export async function firstDifference(left, right, onProgress) {
   const end = Math.min(left.last_step, right.last_step) + 1;

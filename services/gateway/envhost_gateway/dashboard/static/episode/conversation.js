@@ -1,4 +1,4 @@
-// The model's conversation in order, a page of steps at a time. Each call shows only what is new in it.
+// Shows the model's conversation, one page of steps at a time. Each call shows only its new messages.
 
 import { get } from "../api.js";
 import { recordedCalls } from "../calls.js";
@@ -16,7 +16,7 @@ import { damagedTrace, freshMessages, latest } from "./traces.js";
 const STEPS_AT_ONCE = 200;
 
 export class Conversation {
-  /** The traces from step 0 on, as far as a later page has needed them, and without their tokens. */
+  /** The traces from step 0 up to the current page, without their tokens. */
   #earlier = [];
   #sections = new WeakMap();
   #turn = 0;
@@ -26,7 +26,7 @@ export class Conversation {
     this.pages = pages;
   }
 
-  /** Show the page that is loaded. A step that was shown before keeps its element, and so what was unfolded in it. */
+  /** Shows the loaded page. A step that was already shown keeps its element, so expanded sections stay open. */
   async show() {
     const turn = ++this.#turn;
     const { episode, first, listed, waiting } = this.pages;
@@ -61,7 +61,7 @@ const NOTHING = empty(
   "It is there if the agent sent traces with its steps, as evaluations of a model and the trainers do.",
 );
 
-/** Give an element these children, and leave alone those that are in their place, with their focus and scrolling. */
+/** Sets an element's children without moving those already in place, so they keep their focus and scroll position. */
 function place(element, children) {
   const differing = children.findIndex((child, index) => element.children[index] !== child);
   const kept = differing < 0 ? children.length : differing;
@@ -100,7 +100,7 @@ function shownCall(call) {
   ];
 }
 
-/** Says so if the model was given anything but all that stands above. */
+/** Shows a note if the model's prompt differed from the conversation shown above it. */
 function history(call) {
   const { base, number } = call;
   if (call.isBroken) return notice("warning", "Earlier messages are missing.", "Only the new ones can be shown.");

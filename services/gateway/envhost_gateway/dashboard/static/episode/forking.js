@@ -1,4 +1,4 @@
-// A fork that is played by hand. It takes the place of what this tab's playground holds, as a reset there does.
+// Forks an episode into the playground. Like a reset, the fork replaces this tab's playground session.
 
 import { call, get, post, thisTab, unlessGone, url } from "../api.js";
 import { PLAYGROUND_LABELS, sessionSlot } from "../episodes.js";

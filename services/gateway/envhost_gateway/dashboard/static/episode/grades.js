@@ -8,7 +8,7 @@ import { longText } from "./messages.js";
 
 export const isGrading = (episode) => episode.grades.some((grade) => ["queued", "running"].includes(grade.status));
 
-/** `refresh` is called when a grade has been asked for again. */
+/** `refresh` is called after the user requests a grade again. */
 export function showGrades(episode, refresh) {
   const [isLive, hasGraders] = [episode.status === "live", $("grading").elements.grader.length > 0];
   const advice = hasGraders ? "None yet. Pick a grader to ask for one." : "None.";

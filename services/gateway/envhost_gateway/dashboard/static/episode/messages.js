@@ -1,4 +1,4 @@
-// A message in OpenAI's chat format, as people read it. A trace may hold any JSON, so no field is taken for granted.
+// Renders a message in OpenAI's chat format. A trace may contain any JSON, so every field is checked.
 
 import { commandBlock, commandOf } from "../calls.js";
 import { h } from "../dom.js";
@@ -23,7 +23,7 @@ const [THINK, END_THINK] = ["<think>", "</think>"];
 const isObject = (value) => value?.constructor === Object;
 const isGiven = (value) => value != null && value.length !== 0;
 
-/** `isReply` says that the model produced it. `marks` stand beside its role. */
+/** `isReply` means that the model produced the message. `marks` are shown next to its role. */
 export function shownMessage(message, isReply = false, ...marks) {
   const { role, content, name, tool_call_id: answered, tool_calls: calls, refusal, weight, ...others } = message;
   const { reasoning_content: thought, reasoning: sameThought, ...rest } = others;
@@ -47,7 +47,7 @@ export function shownMessage(message, isReply = false, ...marks) {
   );
 }
 
-/** What a message says and does, for telling whether two forms of it differ in more than their reasoning. */
+/** A message's content and tool calls, used to tell whether two versions differ in more than their reasoning. */
 export function substanceOf({ content, tool_calls: calls }) {
   const called = [calls ?? []].flat().map((call) => [call?.function?.name, parsed(call?.function?.arguments)]);
   return JSON.stringify([splitReasoning(content)[1] || null, called]);
@@ -65,7 +65,7 @@ function splitReasoning(content) {
 const labelled = (label, ...content) => h("div", { class: "stack tight" }, h("h3", {}, label), content);
 const reasoning = (thought) => h("div", { class: "reasoning" }, h("h3", {}, "Reasoning"), parts(thought));
 
-/** A content: text, or a list of parts. */
+/** Renders a message's content, which is a string or a list of parts. */
 function parts(content) {
   if (typeof content === "string") return longText(content);
   if (Array.isArray(content)) return content.map(parts);
@@ -74,7 +74,7 @@ function parts(content) {
   return content?.type === "image_url" ? aside("An image, which is not shown.") : json(content);
 }
 
-/** The start of a text, with the rest folded. A browser's search still finds what is in the fold. */
+/** Shows the start of a text and collapses the rest. The browser's search still finds the collapsed part. */
 export function longText(text) {
   const said = (part) => h("div", { class: "said" }, part);
   const start = text.slice(0, SHOWN_CHARS).split("\n", SHOWN_LINES).join("\n");
@@ -84,7 +84,7 @@ export function longText(text) {
   return [said(text.slice(0, end)), folded(format.count(rest.length, "more character"), said(rest))];
 }
 
-/** The value of a JSON text. Anything else stays as it is. */
+/** Parses a JSON string. Any other value is returned unchanged. */
 export function parsed(text) {
   try {
     return typeof text === "string" ? JSON.parse(text) : text;

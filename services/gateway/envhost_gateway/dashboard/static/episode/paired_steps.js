@@ -16,14 +16,14 @@ export const sideName = ({ name }) => h("span", { class: `side-name side-${name.
 export const sideCard = ({ name }, ...content) =>
   h("div", { class: `card stack tight side side-${name.toLowerCase()}` }, content);
 
-/** A step's observation as its environment shows it. What says how the action went is apart, in `results`. */
+/** Renders a step's observation with its environment's view. The action's results are returned in `results`. */
 export async function viewOf({ episode, hosted }, step) {
   const view = new View(h("div", { class: "stack tight" }), false);
   await view.show(episode.env, step.env_version, observed(hosted, step));
   return view;
 }
 
-/** `steps` has a step of each side, or nothing where that side has none. */
+/** `steps` contains one step for each side, or undefined for a side that has no such step. */
 export async function pairedStep(sides, steps, isFirst) {
   const number = steps.find(Boolean).step;
   const parts = steps.every(Boolean) ? differingParts(...steps) : null;

@@ -1,4 +1,4 @@
-// The cards of the episodes that one can compare an episode with: its group and its forks.
+// The cards that list the episodes to compare an episode with: its group and its forks.
 
 import { get, query } from "../api.js";
 import { $, fill, h } from "../dom.js";
@@ -15,7 +15,7 @@ export async function showForks({ episode_id: id }) {
   fill($("forks"), entries.length || more ? [entries, all] : aside("None. Try another action at a step to make one."));
 }
 
-/** An episode of a run is shown with those of that run, since other runs may have played the same scenario. */
+/** For an episode in a run, the group is limited to that run, because other runs may play the same scenario. */
 export async function showGroup({ episode_id: id, labels: { run }, owner }) {
   const ofRun = run === undefined ? {} : { label: `run=${run}`, owner };
   const { episodes, next_cursor: more } = await get("/v1/episodes", { group_of: id, ...ofRun, limit: SHOWN });

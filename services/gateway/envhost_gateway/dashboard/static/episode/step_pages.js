@@ -1,11 +1,11 @@
-// An episode and one page of its steps, which is all that the browser holds of a long one.
+// Loads an episode one page of steps at a time, so that the browser never holds all of a long episode.
 
 import { get, url } from "../api.js";
 
 export const PAGE_STEPS = 50;
-/** As `first`, this reads an episode without any step. */
+/** Pass this as `first` to load an episode without its steps. */
 export const NO_STEPS = Number.MAX_SAFE_INTEGER;
-/** How long the gateway may take over what reads hundreds of steps. */
+/** The timeout for requests that read hundreds of steps. */
 export const STEPS_LIMIT_S = 60;
 
 const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
@@ -14,7 +14,7 @@ export class StepPages {
   episode = null;
   /** The number of the page's first step. */
   first = 0;
-  /** The trace that waits for a live episode's next step, in the form of a step, while the last page is loaded. */
+  /** A live episode's pending trace, which has no step yet, shaped like a step. It is set only on the last page. */
   waiting = null;
   /** The page's steps and the one before them. A step that has not changed stays the same object. */
   #steps = new Map();
@@ -36,7 +36,7 @@ export class StepPages {
     return this.#steps.has(number) && number >= this.first;
   }
 
-  /** Read the episode again, with what is missing of the page that holds this step. Reads take their turns. */
+  /** Reloads the episode, and the missing steps of the page that contains this step. Loads run one at a time. */
   load(number) {
     const read = () => this.#read(number - (number % PAGE_STEPS));
     this.#loading = this.#loading.then(read, read);
@@ -46,10 +46,10 @@ export class StepPages {
   async #read(start) {
     const [lowest, last, before] = [Math.max(0, start - 1), start + PAGE_STEPS - 1, this.episode];
     let first = lowest;
-    // The last step is read each time, since a trace that no step follows may join it.
+    // The last step is always reloaded, because a final trace may be added to it.
     while (this.#steps.has(first) && first !== before.last_step) first++;
     let episode = await get(this.path, first > last ? { first: NO_STEPS } : { first, last });
-    // An agent sees its recorded calls once its episode has ended.
+    // An agent's key can read recorded calls only after the episode has ended.
     if (before?.status === "live" && episode.status !== "live") episode = await get(this.path, { first: lowest, last });
     const hasMoved = episode.last_step !== before?.last_step;
     episode.reward = hasMoved ? await this.#totalReward(episode) : before.reward;
@@ -62,7 +62,9 @@ export class StepPages {
     [this.episode, this.first] = [episode, start];
   }
 
-  /** The gateway reads every step for the total, so it is not asked while the new steps are at hand. */
+  /**
+   * The gateway reads every step to compute the total, so the total is updated locally when the new steps are loaded.
+   */
   async #totalReward({ steps, last_step: last }) {
     const { last_step: counted, reward } = this.episode ?? {};
     const added = steps.filter(({ step }) => step > counted);

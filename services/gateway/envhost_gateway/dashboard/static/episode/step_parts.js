@@ -25,7 +25,7 @@ export const rewardTag = (step) => h("span", { class: "tag" }, "reward ", reward
 export const shownReward = (step) =>
   h("div", { class: "row" }, h("h3", {}, "Reward"), h("strong", {}, reward(step.reward)), rewardParts(step.metadata));
 
-/** A fold whose content is built when it is first opened. `build` may be asynchronous. */
+/** A collapsed section whose content is built when it is first opened. `build` may be asynchronous. */
 export function lazilyFolded(title, build) {
   const fold = h("details", {}, h("summary", {}, title));
   const fillIn = async () => {

@@ -28,7 +28,7 @@ export function shownTrace({ trace }) {
   return h("div", { id: "trace" }, folded(`Trace: ${about.filter(Boolean).join(" · ")}`, shown));
 }
 
-/** The messages that are new in a call, but for `omitted`. */
+/** Renders a call's new messages, except `omitted`. */
 export function freshMessages(call, omitted = null) {
   const shown = (message) => shownMessage(message, isReply(call, message), marks(call, message));
   return latest(
@@ -44,7 +44,7 @@ export function replies({ trace }) {
   return [damagedTrace(trace), latest(callsOf(trace).flatMap(ofCall), shown)];
 }
 
-/** The last of many messages. The earlier ones are built when they are asked for. */
+/** Shows the last messages of a long list. Earlier ones are rendered on demand. */
 export function latest(messages, shown) {
   const earlier = messages.slice(0, -SHOWN_MESSAGES);
   const fold = lazilyFolded(format.count(earlier.length, "earlier message"), () => latest(earlier, shown));

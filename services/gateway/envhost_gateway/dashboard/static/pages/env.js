@@ -106,7 +106,7 @@ function show(env, me) {
   showConnect(env, me.access === "keys");
 }
 
-/** A gateway that has just started lists an environment only once it answers, so the page goes on asking. */
+/** A gateway that has just started lists an environment only once it responds, so the page keeps polling. */
 function showAbsence(text) {
   fill($("title"), subject, badge("down"));
   fill($("warnings"), notice("bad", "It is no longer listed.", text));

@@ -1,5 +1,5 @@
-// One episode: its steps or its conversation, its grades, its group and its forks. The link names the step, unless the
-// page follows a live episode.
+// Shows one episode: its steps or conversation, its grades, its group and its forks. The URL contains the selected
+// step, unless the page is following a live episode.
 
 import { call, environments, get, post, query, thisTab, url } from "../api.js";
 import { $, fill, h, offer } from "../dom.js";
@@ -86,7 +86,7 @@ function listSteps() {
   list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + 2 * height - list.clientHeight));
 }
 
-/** A visitor is not told an episode's session, and can end only the one that this tab's playground holds. */
+/** A visitor cannot see an episode's session id, and so can end only the session of this tab's playground. */
 async function findEndingPath() {
   if (pages.episode.session_id) return `${pages.path}/session`;
   const own = isLive() && thisTab.getItem(sessionSlot(pages.episode.env));
@@ -120,7 +120,7 @@ function listen() {
   };
 }
 
-/** A card that the gateway refuses says why, and the rest of the page stays. */
+/** If the gateway refuses a card's request, the card shows the error and the rest of the page is kept. */
 function keepFresh(id, show) {
   const refused = (error) => (isOutage(error) ? Promise.reject(error) : fill($(id), aside(error.message)));
   $(id).parentElement.hidden = false;

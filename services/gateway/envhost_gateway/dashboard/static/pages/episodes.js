@@ -1,4 +1,4 @@
-// The list of episodes. Its filters and its order are the link's parameters.
+// The list of episodes. Its filters and sort order come from the URL.
 
 import { SLOW_READ_S, get, query } from "../api.js";
 import { $, fill, h } from "../dom.js";
@@ -34,7 +34,7 @@ async function countOf(chosen) {
   return { count, text: (isExact ? "" : "At least ") + format.count(count, "episode") };
 }
 
-/** A search is not run again to count it, so its count is known only if one page holds all of it. */
+/** A search is not run twice to count its results, so the count is known only if they fit on one page. */
 async function showList(me) {
   const { cursor } = parameters;
   const fields = { ...filters, order, cursor, rewards: true, limit: PAGE };
@@ -47,7 +47,7 @@ async function showList(me) {
   return isWhole;
 }
 
-/** A score filter leaves out whatever has no score, and forfeited episodes are the ones that it is usually meant for. */
+/** A score filter excludes unscored episodes, although users of that filter usually want the forfeited ones too. */
 async function showUnscored() {
   const { min_score: lowest, max_score: highest, scored, ...others } = filters;
   if ((lowest ?? highest) == null) return;

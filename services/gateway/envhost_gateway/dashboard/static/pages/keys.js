@@ -11,7 +11,7 @@ import { action, confirmed, every, rowButton, signOut, start } from "../shell.js
 
 const QUOTAS = { sessions: "Sessions", steps_per_s: "Steps a second", queued_grades: "Queued grades" };
 const NEARLY_FULL = 0.8;
-/** Each run that the service plays leaves a revoked key behind. */
+/** Each run that the service plays leaves a revoked key, so the number of revoked keys shown is limited. */
 const MOST_REVOKED = 100;
 
 let ownId;
@@ -26,7 +26,9 @@ function usage(key, name) {
 
 const usableKeys = async () => (await get("/v1/keys", { revoked: false })).keys;
 
-/** What else is lost with this key. Another admin may have changed the keys, so this asks for them again. */
+/**
+ * Describes the consequences of revoking this key. It reloads the keys, because another admin may have changed them.
+ */
 async function consequences(key) {
   const isLastAdmin = key.admin && !(await usableKeys()).some((each) => each.admin && each.key_id !== key.key_id);
   return [
@@ -65,7 +67,7 @@ async function refresh() {
   );
 }
 
-/** Names that a reader could not tell apart count as the same. A revoked key's name is free again. */
+/** Names that look alike count as duplicates. A revoked key's name can be reused. */
 async function checkName(name) {
   const plain = (text) => text.normalize("NFKC").trim().replaceAll(/\s+/g, " ").toLowerCase();
   if (!/[^\s\p{Default_Ignorable_Code_Point}]/u.test(name)) throw new Error("Give the key a name.");
@@ -90,7 +92,7 @@ function showSecret({ key, key_id: id, name }, env) {
   );
 }
 
-/** An environment whose example runs as it stands, if there is one. */
+/** Finds an environment whose example runs without editing, if there is one. */
 async function exampleEnv() {
   const hasPlaceholders = ({ placeholders }) => placeholders.length > 0;
   const isReady = (env) => env.status === "up" && ![firstReset(env), firstCall(env)].some(hasPlaceholders);

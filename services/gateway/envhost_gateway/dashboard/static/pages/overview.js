@@ -13,7 +13,7 @@ import { every, start } from "../shell.js";
 
 const windowS = Number(parameters.window ?? 300);
 
-/** The problems are the whole service's, but an agent's key finds only its own work behind their links. */
+/** The problems cover the whole service, but with an agent's key their links show only that key's work. */
 function health(problems, me) {
   const line = ({ severity, message, remedy, page, filters }) => {
     const link = page && h("a", { href: url`/ui/${page}` + query(filters) }, `See ${me.admin ? "" : "your "}${page}`);

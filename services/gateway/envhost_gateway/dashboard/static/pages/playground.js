@@ -1,4 +1,4 @@
-// The playground. Each tab has a session of its own in each environment, and finds it again after a reload.
+// The playground. Each tab has its own session in each environment, and resumes it after a reload.
 
 import { environments, get, post, unlessGone, url } from "../api.js";
 import { $, fill, h, say } from "../dom.js";
@@ -32,14 +32,14 @@ async function reset() {
   if ($("playing").getBoundingClientRect().top < 0) $("playing").scrollIntoView();
 }
 
-/** Ask first if the episode is live, and a step was taken or its file was edited. */
+/** Asks for confirmation if the episode is live and the user has taken a step or edited its file. */
 async function mayDiscard() {
   const work = result && memory.workIn(result);
   if (!work || !(await get(sessionPath()).catch(unlessGone))) return true;
   return confirmed(`This episode ${work} and has not ended. Discard it and begin another?`, "Discard it");
 }
 
-/** Go on from a result that did not come from a step on this page, with what was typed or targeted there. */
+/** Resumes from a result that was produced elsewhere, and restores what was typed or selected there. */
 async function takeUp(latest) {
   const draft = memory.recall("draft");
   const range = { first: Math.max(0, latest.step - MOST_RECALLED), last: latest.step };
@@ -80,7 +80,7 @@ async function step() {
   revealOutcome();
 }
 
-/** `arrangeForm` is called once the view is there. The rest of the page changes at the same moment. */
+/** `arrangeForm` is called once the view has rendered, so that the whole page changes at once. */
 async function show(arrangeForm) {
   $("playing").hidden = false;
   if (!$("scene").contains($("told"))) $("scene").append($("told"));
@@ -126,7 +126,7 @@ function keepFocus() {
   next?.focus({ preventScroll: true });
 }
 
-/** Where the view has no widget for a step's result, the observation is that result. */
+/** If the view has no widget for a step's result, the observation itself is shown as the result. */
 function revealOutcome() {
   const box = (element) => element.getBoundingClientRect();
   const isNarrow = box($("dock")).left < box($("view")).right;
@@ -164,7 +164,7 @@ function listen() {
   $("to-view").onclick = () => $("view").scrollIntoView();
   $("get-state").onclick = action(getState, $("refusal"));
   guardPresses($("playing"), () => result.done || $("act").requestSubmit($("step")));
-  // A page that Back brings out of the browser's cache may hold a session that this tab has since left.
+  // A page restored from the back/forward cache may show a session that this tab has since replaced.
   addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 }
 

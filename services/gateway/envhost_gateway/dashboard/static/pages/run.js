@@ -42,7 +42,7 @@ const asked = [
 let me, drawn, compared;
 let runs = [];
 
-/** A run with its points by step. Until it ends or is resumed, only the newer points are fetched. */
+/** Loads a run and its points by step. Until the run ends or is resumed, only new points are fetched. */
 async function read([id, owner], index) {
   const known = runs[index];
   const first = Math.max(0, (known?.last ?? 0) - REREAD_POINTS);
@@ -54,7 +54,7 @@ async function read([id, owner], index) {
   return { ...run, points, last: run.points.at(-1)?.step };
 }
 
-/** Nested objects as one level, with dots in the names. */
+/** Flattens nested objects, joining their names with dots. */
 function flat(object, prefix = "") {
   const isNested = (item) => item?.constructor === Object;
   return Object.entries(object).flatMap(([name, item]) =>
@@ -62,7 +62,7 @@ function flat(object, prefix = "") {
   );
 }
 
-/** A column for each run. Of two, values that differ are bold, and come first if `differencesFirst`. */
+/** Builds a column for each run. With two runs, differing values are bold, and come first if `differencesFirst`. */
 function sideBySide(label, objects, differencesFirst) {
   const values = objects.map((each) => new Map(flat(each)));
   const text = (index, name) => format.value(values[index].get(name));

@@ -35,7 +35,7 @@ function tick(run) {
 const numberOrNull = (value) => (typeof value === "number" ? value : null);
 const withRemark = (main, remark) => h("div", {}, main, remark ? h("div", {}, h("small", {}, remark)) : null);
 
-/** A mean that leaves episodes out says so, and has its floor beside it. */
+/** If a mean excludes episodes, it is marked, and its lower bound is shown next to it. */
 function meanScore(run) {
   const figures = figuresOf(run);
   const floor = figures.crashed ? numberOrNull(figures.mean_score_floor) : null;

@@ -1,4 +1,4 @@
-// Asks the judge a question about the selected episodes, and shows its answers. The link's `scan` names the question.
+// Asks the judge a question about the selected episodes, and shows its answers. The URL's `scan` identifies it.
 
 import { call, get, post, query, url } from "../api.js";
 import { $, fill, h } from "../dom.js";
@@ -12,7 +12,7 @@ import { action, confirmed, every, start } from "../shell.js";
 const MANY = 20;
 const LONGEST_QUESTION = 20000;
 const FAILURES_SHOWN = 3;
-/** Longer than the usual limit, since the filters may hold a search. */
+/** This is longer than the usual timeout, because the filters may include a search. */
 const LIMIT_S = filters.q ? 90 : 20;
 
 const version = parameters.scan;
@@ -88,7 +88,7 @@ function showEarlier() {
   fill($("earlier"), h("h2", {}, title), table(title, columns, others));
 }
 
-/** What stands between this scan and an answer for every episode. */
+/** Explains why some episodes have no answer yet. */
 function remainder(scan, unasked) {
   const again = (text) => selected.judge && button(text, "rest", () => ask(scan.rubric));
   const row = (text, control) => h("div", { class: "row" }, h("span", { class: "muted grow" }, text), control);

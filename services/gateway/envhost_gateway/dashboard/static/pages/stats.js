@@ -1,4 +1,4 @@
-// What the selected episodes add up to: groups, curves over time, and the pass rate of each task or scenario.
+// Statistics of the selected episodes: groups, curves over time, and the pass rate of each task or scenario.
 
 import { SLOW_READ_S, get, query } from "../api.js";
 import { $, fill, h } from "../dom.js";
@@ -13,7 +13,7 @@ import { KINDS_OF_GROUP, drawTimeline } from "../timeline.js";
 
 const ROWS = 25;
 const SHORTEST_PAUSE_S = 10;
-/** The page waits this many times as long as the gateway took, so that one left open costs it little. */
+/** The refresh interval, as a multiple of the last request's duration. It limits the load from an open page. */
 const PAUSE_FACTOR = 30;
 const by = parameters.by || "scenario";
 const order = parameters.order || "hardest";

@@ -1,4 +1,4 @@
-// What a tab remembers of one environment's playground: its session, and what was typed.
+// Stores a tab's playground state for one environment: its session, and what the user typed.
 
 import { thisTab } from "../api.js";
 import { $ } from "../dom.js";
@@ -16,7 +16,9 @@ export class Memory {
     return JSON.parse(thisTab.getItem(this.#slot(part)) ?? "null");
   }
 
-  /** A browser gives a tab about 5 MB. What does not fit stays in its form, and the page says that it is not kept. */
+  /**
+   * Browsers limit a tab's storage to about 5 MB. A larger draft stays in its form, with a note that it is not saved.
+   */
   keep(part, value) {
     try {
       thisTab.setItem(this.#slot(part), JSON.stringify(value));
@@ -28,7 +30,7 @@ export class Memory {
     $("unkept").hidden = !this.#unkept.size;
   }
 
-  /** The session that an episode's page or this one has left here. It `isNew` until a playground has played it. */
+  /** The stored session, set by this page or an episode's page. `isNew` is true until a playground has played it. */
   get session() {
     const id = thisTab.getItem(sessionSlot(this.env));
     const player = this.recall("player");
@@ -36,7 +38,7 @@ export class Memory {
     return id && { id, isNew, isOfAnotherTab: !isNew && player.tab !== TAB_ID };
   }
 
-  /** What would be lost with a session whose last result is this, in a few words. It is null if nothing would. */
+  /** Describes what closing a session with this last result would lose, or returns null if nothing. */
   workIn({ episode_id: episode, step, done }) {
     if (done) return null;
     if (step) return `is at step ${step}`;

@@ -1,4 +1,4 @@
-// What the playground says around the environment's view: the last step's outcome, the progress and earlier results.
+// The panels around the environment's view: the last step's outcome, the progress and earlier results.
 
 import { commandBlock, commandOf } from "../calls.js";
 import { $, h } from "../dom.js";
@@ -31,7 +31,7 @@ export function rewardLine({ step, reward: last }, total) {
   return [h("strong", {}, `Step ${step}`), " ", part("Reward", last), " ", part("Total", total)];
 }
 
-/** Why the last step earned what it did. Where the view has no `results` to say so, all of the step's metadata does. */
+/** Explains the last step's reward. If the view has no `results`, all of the step's metadata is shown. */
 export function reasons(env, result, results) {
   const { reward_components: parts, ...more } = result.metadata ?? {};
   const shown = Object.entries(parts ?? {}).filter(([, value]) => value || !results.length);
@@ -77,7 +77,7 @@ export function progress(env, episode, { episode_id, step_count, progress_ratio:
   return [typeof ratio === "number" && bar(ratio), facts([...ours, ...theirs])];
 }
 
-/** A tool's result does not repeat the earlier ones, which a model has in its chat. */
+/** Shows earlier tool results, which a model would have in its chat but the latest observation does not repeat. */
 export function earlierResults(env, steps) {
   const entry = (each) => {
     const { step, action: taken, observation } = each;
@@ -91,7 +91,7 @@ export function earlierResults(env, steps) {
   return card("Earlier results", h("div", { class: "stack tight" }, steps.slice(0, -1).map(entry)));
 }
 
-/** The text of what a tool of somebody else's server answered, if that is one text or an error. */
+/** Returns the text of a foreign server's tool result, if it is a single text or an error. */
 function answerIn({ result: answer, error }) {
   return error?.message ?? (answer?.content?.length === 1 ? answer.content[0]?.text : null);
 }

@@ -1,4 +1,4 @@
-// One press is one step: the second click of a double click, and the repeats of a held key, do nothing.
+// Ensures that one press takes one step, by ignoring the second click of a double click and key repeats.
 
 /** `step` is called for Ctrl+Enter anywhere in `area`. */
 export function guardPresses(area, step) {

@@ -1,4 +1,4 @@
-// The form that begins an episode: its task, split, seed and options. The link and the tab both remember them.
+// The form that starts an episode: its task, split, seed and options. They are saved in the URL and in the tab.
 
 import { query } from "../api.js";
 import { $, fill, h, offer, say } from "../dom.js";
@@ -39,7 +39,7 @@ export class SetupForm {
     return { ...choice, seed: seed.value === "" ? null : seed.valueAsNumber, options: this.options.read() };
   }
 
-  /** Offer another episode like this one, which was begun elsewhere. */
+  /** Fills in the form to match an episode that was started elsewhere. */
   takeFrom({ task, split, options }) {
     this.options.write(options ?? {});
     this.#choose({ task, split });

@@ -33,7 +33,7 @@ export function diff(before, after) {
   return h("div", { class: "diff", tabindex: 0, role: "group", "aria-label": "Changes" }, rows);
 }
 
-/** Pairs of a sign and a line. Only what lies between the common start and end is searched. */
+/** Returns [sign, line] pairs. Only the lines between the common prefix and suffix are compared. */
 function compare(old, fresh) {
   const most = Math.min(old.length, fresh.length);
   let [head, tail] = [0, 0];
@@ -45,7 +45,7 @@ function compare(old, fresh) {
 
 const signed = (sign, lines) => lines.map((line) => [sign, line]);
 
-/** By the longest common subsequence. A stretch that is too long for that is shown as replaced whole. */
+/** Diffs by longest common subsequence. A section that is too long for that is shown as entirely replaced. */
 function align(old, fresh) {
   const lines = [];
   let [i, j] = [0, 0];

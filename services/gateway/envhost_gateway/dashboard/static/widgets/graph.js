@@ -67,7 +67,7 @@ function arrow(tail, head) {
   });
 }
 
-/** Each node's column and row. A node stands to the right of all that point at it, except along a cycle. */
+/** Assigns each node a column and row. A node is to the right of all nodes that point at it, except in a cycle. */
 function layOut(ids, arrows) {
   const [tails, neighbours] = [0, 1].map(() => new Map(ids.map((id) => [id, []])));
   for (const [tail, head] of arrows) {
@@ -83,7 +83,7 @@ function layOut(ids, arrows) {
     }
     return columns.get(id);
   };
-  // A node stands beside its nearest head, or its arrow would pass behind other boxes.
+  // A node is placed next to the nearest node that it points at, so that its arrow does not pass behind other boxes.
   const moved = new Map();
   const columnOf = (id) => {
     if (!moved.has(id)) {

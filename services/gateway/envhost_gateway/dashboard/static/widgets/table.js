@@ -17,7 +17,7 @@ export const rowKeys = ({ rows, key = 0, keys }) => keys ?? rows.map((row) => ro
 export class Table {
   #choices = [];
 
-  /** `onpick` gets the key of a row that is picked. Without it, no row can be. */
+  /** `onpick` is called with the key of a picked row. Without it, rows cannot be picked. */
   constructor(widget, onpick) {
     const { title, columns, rows, highlight, field } = widget;
     const described = columns.map((name, index) => [name, (row) => format.value(row[index]), kind(rows, index)]);
@@ -58,7 +58,7 @@ export class Table {
 
 const linesOf = (rows, index) => rows.flatMap((row) => format.value(row[index]).split("\n"));
 
-/** In characters, with titles and long lines wrapped. */
+/** Estimates the width in characters, assuming that titles and long lines wrap. */
 function leastWidth(columns, rows) {
   const width = (name, index) => {
     const pieces = [...name.split(" "), ...linesOf(rows, index)];

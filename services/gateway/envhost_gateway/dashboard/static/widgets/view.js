@@ -68,7 +68,7 @@ export class View {
     heir?.focus({ preventScroll: true });
   }
 
-  /** What an action changed in the texts that are shown. A view that is not editable leaves this to its page. */
+  /** Shows how an action changed the displayed texts. For a view that is not editable, the page does this. */
   changesBy(action) {
     const changed = this.widgets.filter((each) => isOfAction(each) && typeof action[each.field] === "string");
     return changed.map((each) => [h("h3", {}, "What it changed"), diff(each.before, action[each.field])]);
@@ -97,7 +97,7 @@ export class View {
     return boxes.filter(([, box]) => box).map(([name, box]) => [name, { left: box.scrollLeft, top: box.scrollTop }]);
   }
 
-  /** An editor whose starting text is the same keeps what was typed in it. */
+  /** An editor keeps what the user typed if its starting text has not changed. */
   #keepEditors(widgets) {
     const before = this.#editors;
     this.#editors = new Map();
@@ -115,7 +115,7 @@ export class View {
     return new Editor(widget, this.editable, { onEdit, onFrame: () => this.#compare() });
   }
 
-  /** A document that is the same stays unfolded as it was. */
+  /** An unchanged document keeps its expanded sections. */
   #keepDocuments(widgets) {
     const kept = (widget) => this.#documents.get(JSON.stringify(widget)) ?? foldable(widget.value);
     this.#documents = new Map(widgets.map((widget) => [JSON.stringify(widget), kept(widget)]));
@@ -156,7 +156,7 @@ export class View {
   }
 }
 
-/** Each widget with a name by which the next step's is known to be the same: its kind, and its columns or title. */
+/** Gives each widget a key that identifies it across steps: its kind, and its columns or title. */
 function named(widgets) {
   const seen = new Map();
   return widgets.map((widget) => {

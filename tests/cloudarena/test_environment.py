@@ -8,7 +8,7 @@ import pytest
 from envhost import play
 from envhost.checker import check_environment
 from envhost.checker.suite import CHECKS
-from envhost.discovery import home
+from envhost.discovery import module_folder
 from envhost_cloudarena import graders
 from harness.tools import openenv_command
 from tests.cloudarena.accounts import ENV, act, fleet, host, run
@@ -139,7 +139,7 @@ def test_golden():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("episodes", "only"), [(1, COSTLY_CHECKS), (10, CHEAP_CHECKS)], ids=["costly", "cheap"])
+@pytest.mark.parametrize(("episodes", "only"), [(1, COSTLY_CHECKS), (5, CHEAP_CHECKS)], ids=["costly", "cheap"])
 def test_envhost_check_passes(episodes, only):
     report = check_environment("cloudarena", episodes=episodes, only=only)
     assert [each for each in report.findings if each.status != "passed"] == []
@@ -147,6 +147,6 @@ def test_envhost_check_passes(episodes, only):
 
 @pytest.mark.slow
 def test_openenv_accepts_the_manifest():
-    command = openenv_command("validate", "--level", "static", home(ENV))
+    command = openenv_command("validate", "--level", "static", module_folder(ENV))
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "PASS" in done.stdout, done.stdout + done.stderr

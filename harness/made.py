@@ -8,8 +8,8 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost_store.archive.chunks import Chunk, Packed
+from envhost_store.queries.totals import NO_TOTALS
 from envhost_store.records import FORMAT, NULL, Episode, Header, Seal, StepRecord
-from envhost_store.totals import NO_TOTALS
 
 
 def episode(steps=2, status="finished", score=1.0, at=None, **fields):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from envhost.config import Completion, ConfigError, find_config, load_config
 from envhost.discovery import MANIFEST, folder_app, installed, is_openenv_folder, optional, read_manifest
-from envhost_store.findings import Finding, Level
+from envhost_store.health.findings import Finding, Level
 
 _APP = re.compile(r"\w+(\.\w+)*:\w+")
 _OF_THE_STORES = re.compile(r"ENVHOST_(REDIS|JOURNAL|DATABASE)_URL|(PG|ENVHOST_POSTGRES_)PASSWORD")

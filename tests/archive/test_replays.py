@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from envhost import wire
 from envhost_store.archive.entries import Mismatch, MismatchCount, ReplayCount, Selection
-from envhost_store.archive.replays import MOST_WAITING
+from envhost_store.archive.replays import MAX_WAITING
 from envhost_store.replays import differences
 from envhost_worker.archiver import sample_of
 from envhost_worker.settings import Settings
@@ -71,11 +71,11 @@ def test_workers_take_each_episode_once(archive):
 def test_the_newest_go_first_and_the_oldest_are_dropped_from_a_full_queue(archive):
     [oldest] = queue(archive, episode(0))
     under_way = archive.replays.take(0)
-    queue(archive, *(episode(0) for _ in range(MOST_WAITING)))
+    queue(archive, *(episode(0) for _ in range(MAX_WAITING)))
     [newest] = queue(archive, episode(0))
-    assert (archive.replays.count(60).waiting, archive.replays.take(60).episode_id) == (MOST_WAITING, newest)
+    assert (archive.replays.count(60).waiting, archive.replays.take(60).episode_id) == (MAX_WAITING, newest)
     archive.replays.finish(under_way, mismatch := Mismatch(0, {}, True, False, time.time()))
-    assert (archive.replays.count(60).waiting, archive.episodes.summary(oldest).mismatch) == (MOST_WAITING, mismatch)
+    assert (archive.replays.count(60).waiting, archive.episodes.summary(oldest).mismatch) == (MAX_WAITING, mismatch)
 
 
 def test_marks_are_read_filtered_and_paged(archive):

@@ -3,10 +3,10 @@ import contextlib
 import pytest
 
 from envhost import Client
-from envhost_store import listing
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import Selection
 from envhost_store.journal import Journal, layout
+from envhost_store.queries import listing
 from envhost_store.settings import StoreSettings
 from harness.calls import Native, new_id, ok, outcome, refused
 from tests.archive.playing import archived, listed, play, read
@@ -97,7 +97,7 @@ def test_a_list_merges_live_and_archived_episodes(service):
 
 
 async def test_a_page_that_looks_at_too_many_live_episodes_ends_early_and_misses_none(service, monkeypatch):
-    monkeypatch.setattr(listing, "_MOST_SCANNED", 3)
+    monkeypatch.setattr(listing, "_MAX_SCANNED", 3)
     run, settings = new_id(), StoreSettings(data_dir=service.data_dir)
     wanted = [play(service, {}, labels={"run": run}), play(service, goal=9, labels={"run": run})]
     for _ in range(8):

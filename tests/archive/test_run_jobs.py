@@ -4,7 +4,7 @@ import pytest
 
 from envhost import wire
 from envhost_store.archive.entries import Run
-from envhost_store.archive.run_jobs import MOST_LOSSES
+from envhost_store.archive.run_jobs import MAX_LOSSES
 from envhost_store.keys import KeyRequest, digest_of
 
 
@@ -38,10 +38,10 @@ def test_a_try_that_was_given_up_changes_nothing(archive, jobs):
 
 
 def test_a_run_that_keeps_losing_its_worker_fails_until_it_is_resumed(archive, jobs):
-    for _ in range(MOST_LOSSES):
+    for _ in range(MAX_LOSSES):
         assert jobs.begin("r", lease_s=-1)
         jobs.due()
-    assert run_of(archive) == ("failed", f"its worker was lost {MOST_LOSSES} times in a row")
+    assert run_of(archive) == ("failed", f"its worker was lost {MAX_LOSSES} times in a row")
     assert archive.count_jobs(60)["evaluations"].failed == 1
     jobs.resume("r")
     assert (run_of(archive), list(jobs.due())) == (("queued", None), ["evaluations"])

@@ -11,10 +11,10 @@ from envhost import wire
 from envhost.shell.messages import ShellResult
 from envhost_store.archive import AsyncArchive
 from envhost_store.blobs import BlobMissing, BlobStore, layout, open_blobs
+from envhost_store.blobs.snapshots import Snapshot, load_snapshot, save_snapshot
 from envhost_store.journal import Journal
 from envhost_store.journal import layout as keys
 from envhost_store.records import COMPACT_FORMAT, FORMAT, NULL, Header, Parent, Receipt, StepRecord
-from envhost_store.snapshots import Snapshot, load_snapshot, save_snapshot
 from envhost_worker.archiver import Archiver
 from envhost_worker.collector import Collector
 

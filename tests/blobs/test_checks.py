@@ -12,7 +12,7 @@ from envhost_cli.local.checkup import check_local
 from envhost_cli.local.environments import environments
 from envhost_cli.local.inventory import take_inventory
 from envhost_store.blobs import open_blobs
-from envhost_store.findings import Level
+from envhost_store.health.findings import Level
 from envhost_store.settings import StoreSettings
 from harness.service import COUNTER
 

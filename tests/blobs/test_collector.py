@@ -127,7 +127,7 @@ async def test_an_archived_episode_is_read_only_once(one, monkeypatch):
 
 async def test_without_a_blob_no_folder_is_made_and_no_other_store_is_asked(deploy):
     one = deploy(journal=f"redis://127.0.0.1:{free_port()}")
-    await one.collector.tend()
+    await one.collector.collect_if_due()
     assert not Path(one.place).exists()
     assert not Path(one.database_url.removeprefix("sqlite:///")).exists()
 
@@ -135,10 +135,10 @@ async def test_without_a_blob_no_folder_is_made_and_no_other_store_is_asked(depl
 async def test_workers_share_one_pass_in_each_interval(one):
     one.snapshot()
     for _ in range(2):
-        await Collector(one.blobs, one.journal, one.archive, GRACE_S).tend()
-    assert (await one.archive.run(lambda sql: sql.blob_needs.claim())).passes == 1
-    await Collector(one.blobs, one.journal, one.archive, 1e-6).tend()
-    assert (await one.archive.run(lambda sql: sql.blob_needs.claim())).passes == 2
+        await Collector(one.blobs, one.journal, one.archive, GRACE_S).collect_if_due()
+    assert (await one.archive.run(lambda sql: sql.blob_references.claim())).passes == 1
+    await Collector(one.blobs, one.journal, one.archive, 1e-6).collect_if_due()
+    assert (await one.archive.run(lambda sql: sql.blob_references.claim())).passes == 2
 
 
 async def test_files_that_are_not_blobs_are_left_alone_and_drafts_are_dropped(one):

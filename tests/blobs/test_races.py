@@ -10,7 +10,7 @@ import pytest
 from envhost.errors import EnvhostError
 from envhost_store.blobs import BlobError, layout
 from envhost_store.blobs.checks import check_blobs
-from envhost_store.findings import Level
+from envhost_store.health.findings import Level
 from envhost_worker.collector import Collector
 from envhost_worker.collector.marking import Marker
 from harness.service import free_port

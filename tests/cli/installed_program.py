@@ -19,7 +19,7 @@ from websockets.sync.client import connect
 from envhost import Client, play
 from envhost.discovery import load_environment
 from envhost.verifiers import same_math
-from envhost_launcher.docker_calls import Docker
+from envhost_launcher.docker_client import Docker
 
 OF_OTHER_EXTRAS = {"torch", "transformers", "peft", "safetensors", "reasoning_gym", "skyrl_gym", "openai"}
 

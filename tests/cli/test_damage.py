@@ -19,7 +19,7 @@ from envhost_cli.local.folder_checks import check_log, check_sqlite
 from envhost_cli.local.redis_log import Damage
 from envhost_cli.local.redis_server import find_redis
 from envhost_store.archive import AsyncArchive, inspection
-from envhost_store.findings import Level
+from envhost_store.health.findings import Level
 from envhost_store.journal import layout
 from harness.calls import Native, ok, refused
 from harness.service import MOODY, Service, eventually

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from envhost_cli.local import machine_checks
-from envhost_store.findings import Level
+from envhost_store.health.findings import Level
 from harness.service import free_port
 from tests.manual.blocks import find, shell
 from tests.support.postgres import Postgres

@@ -9,8 +9,8 @@ import psutil
 import pytest
 import redis
 
-from envhost_store.checks import check_stores
-from envhost_store.findings import Level
+from envhost_store.health.checks import check_stores
+from envhost_store.health.findings import Level
 from envhost_store.settings import StoreSettings
 from harness.calls import Native, ok
 from harness.service import MOODY, Service, eventually, free_port

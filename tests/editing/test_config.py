@@ -6,7 +6,7 @@ from envhost.config import ConfigError
 from envhost_cli.configuration import ConfigFile
 from envhost_cli.local.checkup import _check_config
 from envhost_cli.local.environments import check_unserved, environments
-from envhost_store.findings import Level
+from envhost_store.health.findings import Level
 from harness.calls import Native, ok
 from tests.editing.author import AuthorsService, write_env
 

@@ -142,7 +142,7 @@ def test_the_copy_leaves_out_what_is_no_part_of_the_environment(tmp_path):
     assert sorted(map(str, copying.files_of(folder, folder / "store"))) == sorted([*kept, "linked/words.txt"])
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_FILES", 2), ("MOST_BYTES", 10)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_FILES", 2), ("MAX_BYTES", 10)])
 def test_the_size_of_a_folder(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(copying, limit, value)
     assert len(copying.files_of(write_folder(tmp_path, {"a": "12345", "b": "12345"}), tmp_path / "data")) == 2

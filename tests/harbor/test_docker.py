@@ -8,7 +8,7 @@ import pytest
 from envhost import Client
 from envhost_cli.harbor.folder import Folder
 from envhost_store.blobs import open_blobs
-from envhost_store.snapshots import load_snapshot
+from envhost_store.blobs.snapshots import load_snapshot
 from tests.deploy.compose import Compose, copy_checkout, docker
 from tests.harbor.making import OURS, programs_layer, write_task
 from tests.manual.blocks import changed, find, python, shell

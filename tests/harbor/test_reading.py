@@ -14,7 +14,7 @@ from envhost_cli.harbor.engine import Build
 from envhost_cli.harbor.folder import Folder
 from envhost_cli.harbor.tasks import find_tasks, read_task
 from envhost_store.blobs import open_blobs
-from envhost_store.snapshots import load_snapshot
+from envhost_store.blobs.snapshots import load_snapshot
 from tests.harbor.making import OURS, PAY, import_tasks, write_task
 
 SEPARATE = '[verifier]\nenvironment_mode = "separate"\n'

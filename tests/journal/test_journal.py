@@ -13,8 +13,8 @@ from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_store import deltas
 from envhost_store.journal import Journal, layout
+from envhost_store.journal.outbox import Outbox
 from envhost_store.journal.quotas import Quotas
-from envhost_store.outbox import Outbox
 from envhost_store.records import FORMAT, Header, Receipt, StepRecord
 from tests.journal.servers import Servers
 
@@ -224,7 +224,7 @@ async def test_steps_wait_for_killed_servers_and_find_what_was_stored(journal, s
 
 
 async def test_a_trace_that_comes_while_others_are_archived_keeps_its_episode_in_the_outbox(journal):
-    header, traces = header_in(5), journal.loose_traces
+    header, traces = header_in(5), journal.standalone_traces
     episode_id = header.episode_id
     assert await journal.create(header, record(1), Receipt(FORMAT, "", 0, []))
     assert [await traces.add(episode_id, each, 10, None) for each in (b"second", b"second", b"too long", b"a")] == [
@@ -242,4 +242,4 @@ async def test_a_trace_that_comes_while_others_are_archived_keeps_its_episode_in
     left, _ = await traces.page(episode_id, 0)
     assert ([each.record for each in left.traces], await journal.outbox(5, 9)) == ([b"late"], [episode_id])
     await traces.remove(episode_id, left.traces)
-    assert (await traces.survey([episode_id]), await journal.outbox(5, 9)) == ((set(), [episode_id]), [])
+    assert (await traces.locate([episode_id]), await journal.outbox(5, 9)) == ((set(), [episode_id]), [])

@@ -12,7 +12,7 @@ import time
 import uuid
 from pathlib import Path
 
-from envhost_store.snapshots import Snapshot, save_snapshot
+from envhost_store.blobs.snapshots import Snapshot, save_snapshot
 
 SECRET = f"secret-{uuid.uuid4().hex}"
 USER = 54321

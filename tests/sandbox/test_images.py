@@ -5,7 +5,7 @@ from tarfile import CHRTYPE, LNKTYPE, SYMTYPE
 import pytest
 
 from envhost.shell.messages import Run, Take, Write
-from envhost_store.snapshots import load_snapshot
+from envhost_store.blobs.snapshots import load_snapshot
 from tests.sandbox.support import changes, image, programs_layer, tar
 
 pytestmark = pytest.mark.slow

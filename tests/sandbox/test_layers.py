@@ -9,7 +9,7 @@ import pytest
 
 from envhost.shell.messages import Read, Take, Write
 from envhost_sandbox.workspace import SQUASH_ABOVE
-from envhost_store.snapshots import Snapshot, load_snapshot, save_snapshot
+from envhost_store.blobs.snapshots import Snapshot, load_snapshot, save_snapshot
 from tests.sandbox.support import blob_sizes, until
 
 pytestmark = pytest.mark.slow

@@ -14,7 +14,7 @@ import pytest
 
 from envhost.shell.messages import Read, Run
 from envhost_sandbox.machine import find_problem
-from envhost_store.snapshots import load_snapshot
+from envhost_store.blobs.snapshots import load_snapshot
 from harness.sandbox import SandboxService, reply_of
 from tests.sandbox.support import blob_sizes, marked_sleep, until
 

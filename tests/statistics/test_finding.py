@@ -6,8 +6,8 @@ import random
 import pytest
 
 from envhost import Client
-from envhost_store.archive.apart import SearchQuery, answer
 from envhost_store.archive.entries import Selection
+from envhost_store.archive.subprocess_queries import SearchQuery, run_query
 from envhost_store.settings import StoreSettings
 from harness.calls import new_id, ok, refused
 from harness.service import eventually
@@ -90,7 +90,7 @@ def test_a_search_that_runs_out_of_time_goes_on_from_its_cursor(service):
     url = service.settings.get("database_url") or StoreSettings(data_dir=service.data_dir).database
     selection, found, cursors = Selection(labels=(("run", run),), text="number 1"), [], [None]
     while len(cursors) == 1 or cursors[-1]:
-        page = answer(url, SearchQuery(selection, cursors[-1], 100, "newest", 0))
+        page = run_query(url, SearchQuery(selection, cursors[-1], 100, "newest", 0))
         found += [each.episode_id for each in page.episodes]
         cursors.append(page.cursor)
     assert (found, len(cursors)) == (sorted((each.episode_id for each in played[1::3]), reverse=True), 10)

@@ -5,14 +5,14 @@ import contextlib
 import pytest
 
 from envhost import EnvhostError
-from envhost_store import listing, statistics
-from envhost_store.archive import AsyncArchive, threaded
+from envhost_store.archive import AsyncArchive, async_archive
 from envhost_store.archive import statistics as archive_statistics
-from envhost_store.archive.apart import StatisticsQuery
 from envhost_store.archive.entries import Selection
+from envhost_store.archive.subprocess_queries import StatisticsQuery
 from envhost_store.journal import Journal
+from envhost_store.queries import listing, statistics
+from envhost_store.queries.totals import add_components
 from envhost_store.settings import StoreSettings
-from envhost_store.totals import add_components
 from harness.calls import new_id, ok, refused
 from tests.archive.playing import archived
 from tests.support.groups import WIN, play
@@ -41,9 +41,9 @@ def test_the_length_of_a_searchs_text(service):
 
 
 async def test_the_matches_and_the_time_of_a_search_that_is_counted(stores, three, monkeypatch):
-    monkeypatch.setattr(listing, "MOST_MATCHES", 3)
+    monkeypatch.setattr(listing, "MAX_MATCHES", 3)
     assert await stores[1].count(three) == (3, True)
-    for name, value in (("_WHOLE_SEARCH_S", 0), ("MOST_MATCHES", 2)):
+    for name, value in (("_WHOLE_SEARCH_S", 0), ("MAX_MATCHES", 2)):
         with monkeypatch.context() as patch, pytest.raises(EnvhostError, match=r"invalid: q: .* select fewer"):
             patch.setattr(listing, name, value)
             await stores[1].count(three)
@@ -52,8 +52,8 @@ async def test_the_matches_and_the_time_of_a_search_that_is_counted(stores, thre
 async def test_the_scenarios_the_options_and_the_time_of_statistics(stores, three, monkeypatch):
     archive, query = stores[0], StatisticsQuery(three, "scenario", "hardest", 10, [], {}, 0)
     for module, name, most, code in (
-        (statistics, "MOST_GROUPS", 3, "invalid"),
-        (archive_statistics, "MOST_OPTIONS_BYTES", 63, "too_large"),
+        (statistics, "MAX_GROUPS", 3, "invalid"),
+        (archive_statistics, "MAX_OPTIONS_BYTES", 63, "too_large"),
     ):
         monkeypatch.setattr(module, name, most - 1)
         with pytest.raises(EnvhostError, match=code):
@@ -61,9 +61,9 @@ async def test_the_scenarios_the_options_and_the_time_of_statistics(stores, thre
         monkeypatch.setattr(module, name, most)
         assert b'"row_count":3' in await archive.run(query)
     with monkeypatch.context() as patch, pytest.raises(EnvhostError, match=r"unavailable: .* select fewer"):
-        patch.setattr(threaded, "_APART_PATIENCE_S", 0.01)
-        await archive.run_apart(query)
-    assert b'"row_count":3' in await archive.run_apart(query)
+        patch.setattr(async_archive, "_SUBPROCESS_TIMEOUT_S", 0.01)
+        await archive.run_in_subprocess(query)
+    assert b'"row_count":3' in await archive.run_in_subprocess(query)
 
 
 def test_the_names_of_reward_components():
@@ -74,7 +74,7 @@ def test_the_names_of_reward_components():
 
 
 async def test_the_ended_episodes_that_wait_for_the_archive(service, stores, monkeypatch):
-    monkeypatch.setattr(listing, "_MOST_SCANNED", 16)
+    monkeypatch.setattr(listing, "_MAX_SCANNED", 16)
     with service.without_worker():
         played = [play(service.http, WIN) for _ in range(17)]
         assert (await stores[1].unarchived(Selection()))[1] > 0

@@ -11,7 +11,7 @@ from envhost_store.archive.archive import Archive
 from envhost_store.history import History
 from envhost_store.journal import Journal
 from envhost_store.settings import StoreSettings
-from envhost_worker import totaller
+from envhost_worker import totals
 from harness.calls import new_id, ok, refused
 from harness.made import episode, packed
 from harness.service import free_port
@@ -31,13 +31,13 @@ def of_a_later_format(run):
 
 
 async def test_an_episode_of_a_later_format_gets_no_false_total_and_holds_up_no_other(service, tmp_path, monkeypatch):
-    monkeypatch.setattr(totaller, "_EPISODES_AT_ONCE", 1)
+    monkeypatch.setattr(totals, "_EPISODES_AT_ONCE", 1)
     journal = Journal(StoreSettings(**service.settings).journal)
     with contextlib.closing(AsyncArchive(f"sqlite:///{tmp_path}/archive.sqlite")) as archive:
         made = [without_totals("a", at=1000.0), of_a_later_format("a")]
         ids = [each.tail.header.episode_id for each in made]
         await archive.run(lambda sql: sql.episodes.store(made))
-        adding = totaller.Totaller(History(journal, archive), archive)
+        adding = totals.TotalsUpdater(History(journal, archive), archive)
         assert [await adding.add_totals() for _ in range(3)] == [True, True, False]
         assert await archive.run(lambda sql: sql.episodes.rewards(ids)) == {ids[0]: 2, ids[1]: None}
     await journal.connection.close()

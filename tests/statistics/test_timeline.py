@@ -4,7 +4,7 @@ import random
 
 from msgspec.structs import astuple
 
-from envhost_store.statistics import Ended, Tally
+from envhost_store.queries.statistics import Ended, Tally
 
 
 def tally(episodes, lasting_s=0.5):

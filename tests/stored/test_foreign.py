@@ -3,7 +3,7 @@
 import msgspec
 
 from envhost_backends.proxy import resets
-from envhost_backends.proxy.completion import describe
+from envhost_backends.proxy.overrides import describe
 from envhost_backends.proxy.registry import Registration
 from envhost_store.records import Header
 

@@ -12,7 +12,7 @@ from envhost_gateway.episodes.traces import store_call
 from envhost_store.archive import AsyncArchive
 from envhost_store.history import History
 from envhost_store.journal import Journal, layout
-from envhost_store.loose_traces import LooseTraces
+from envhost_store.traces.standalone import StandaloneTraces
 from harness import conversations
 from harness.calls import socket
 from tests.traces.calls import archived, chat, plain, replies
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 async def gateway(service):
     """Makes as much of a gateway as storing needs, with nothing in its memory."""
     journal, archive = Journal(service.redis_url), AsyncArchive(f"sqlite:///{service.data_dir}/archive.sqlite")
-    stores = {"journal": journal, "loose_traces": LooseTraces(journal, archive, History(journal, archive))}
+    stores = {"journal": journal, "standalone_traces": StandaloneTraces(journal, archive, History(journal, archive))}
     yield lambda: SimpleNamespace(**stores, proxied_calls=BoundedCache(1 << 30))
     await journal.connection.close()
     archive.close()

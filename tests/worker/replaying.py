@@ -11,8 +11,8 @@ from tests.support.keys import client_with_new_key
 
 MATCHED = "a replay matched its episode"
 DIFFERED = "a replay differed from its episode"
-FAILED_ONCE = "a try of a replay failed"
-GIVEN_UP = "every try of a replay failed"
+FAILED_ONCE = "a replay attempt failed"
+GIVEN_UP = "every attempt at a replay failed"
 NOT_OURS = "an episode cannot be replayed on our replicas"
 
 

@@ -16,7 +16,7 @@ from envhost_store.archive.archive import Archive
 from envhost_store.archive.replays import queue_replays
 from envhost_store.journal import Journal
 from envhost_worker import replayer
-from envhost_worker.replayer import MOST_RECYCLES_AN_HOUR
+from envhost_worker.replayer import MAX_RECYCLES_AN_HOUR
 from envhost_worker.settings import Settings
 from harness.calls import Native, ok
 from harness.service import MOODY, eventually, free_port, kill
@@ -162,10 +162,10 @@ def test_one_cause_recycles_once_and_causes_that_keep_coming_stop_recycling(serv
         spoilt = [service.play(env="relapsing") for _ in range(3)]
     assert sorted(service.mismatch_of(each.episode_id)["recycled"] for each in spoilt) == [False, False, True]
     recycled = []
-    for _ in range(MOST_RECYCLES_AN_HOUR):
+    for _ in range(MAX_RECYCLES_AN_HOUR):
         set_the_flag(service, "relapsing")
         recycled.append(service.mismatch_of(service.play(env="relapsing").episode_id)["recycled"])
-    assert recycled == [*[True] * (MOST_RECYCLES_AN_HOUR - 1), False]
+    assert recycled == [*[True] * (MAX_RECYCLES_AN_HOUR - 1), False]
 
 
 def test_a_foreign_episode_is_never_replayed(service):

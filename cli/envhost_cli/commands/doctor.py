@@ -10,7 +10,7 @@ import typer
 from envhost_cli.errors import CommandError
 from envhost_cli.local.machine_checks import check_python
 from envhost_cli.terminal import counted, printable
-from envhost_store.findings import Finding, Level
+from envhost_store.health.findings import Finding, Level
 
 
 class Repair(enum.StrEnum):

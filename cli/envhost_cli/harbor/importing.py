@@ -15,7 +15,7 @@ from envhost_cli.harbor.layers import solution_commands
 from envhost_cli.harbor.rows import RowMaker
 from envhost_cli.harbor.tasks import TaskSource, read_task
 from envhost_store.blobs import BlobStore
-from envhost_store.snapshots import Snapshot, digest_of, save_snapshot
+from envhost_store.blobs.snapshots import Snapshot, digest_of, save_snapshot
 
 BATCH_IMAGES = 25
 BATCH_BYTES = 20 << 30

@@ -16,7 +16,7 @@ from envhost_cli.harbor.errors import Skipped
 from envhost_cli.harbor.layers import LOGS, Files, files_in, write_layer
 from envhost_cli.harbor.tasks import ImageSource, StageSource, TaskSource
 from envhost_store.blobs import BlobStore
-from envhost_store.snapshots import Snapshot, save_snapshot
+from envhost_store.blobs.snapshots import Snapshot, save_snapshot
 
 _ARTIFACTS = "/logs/artifacts"
 

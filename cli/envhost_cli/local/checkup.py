@@ -18,8 +18,8 @@ from envhost_cli.local.machine_checks import check_disk, check_open_files, check
 from envhost_cli.local.parts import folder_states
 from envhost_cli.local.redis_server import installed_redis
 from envhost_store.archive.inspection import sqlite_path
-from envhost_store.checks import check_postgres, check_stores
-from envhost_store.findings import Finding, Level
+from envhost_store.health.checks import check_postgres, check_stores
+from envhost_store.health.findings import Finding, Level
 from envhost_store.journal import Journal
 from envhost_store.settings import StoreSettings
 

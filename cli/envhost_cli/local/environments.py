@@ -13,7 +13,7 @@ from envhost import redaction
 from envhost.config import VARIABLE, Config, ConfigError, EnvConfig
 from envhost.discovery import MANIFEST, folder_app, installed, optional
 from envhost_cli.configuration import ConfigFile, manifest_name
-from envhost_store.findings import Finding, Level
+from envhost_store.health.findings import Finding, Level
 
 _LOOKS_SECRET = re.compile(r"^ENVHOST_.*URL$|KEY$|TOKEN|SECRET|PASSWORD|CREDENTIAL|^PG")
 _PRINT_NAME = """

@@ -13,8 +13,8 @@ from envhost_cli.terminal import shortened_list
 from envhost_store.archive import inspection
 from envhost_store.archive.inspection import size_of
 from envhost_store.blobs.checks import check_blobs
-from envhost_store.checks import check_revision
-from envhost_store.findings import Finding, Level
+from envhost_store.health.checks import check_revision
+from envhost_store.health.findings import Finding, Level
 
 _EPISODES_NAMED = 5
 _RESTORE = "Restore the data folder from a backup"

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from envhost_cli.errors import CommandError
-from envhost_store.findings import Finding, Level
+from envhost_store.health.findings import Finding, Level
 
 _OPTIONAL_MODULES = {"sqlite3": "libsqlite3", "ssl": "OpenSSL", "ctypes": "libffi", "zlib": "zlib"}
 """Parts of the standard library that a Python lacks if it was built without these libraries."""

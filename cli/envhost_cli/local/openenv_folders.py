@@ -19,7 +19,7 @@ from envhost_cli.local.environments import variables_for
 from envhost_cli.local.parts import folder_states
 from envhost_cli.local.supervisor import Part
 from envhost_cli.terminal import shortened_list
-from envhost_store.findings import Finding, Level
+from envhost_store.health.findings import Finding, Level
 from envhost_store.settings import StoreSettings
 
 _MOST_HINTED = 3

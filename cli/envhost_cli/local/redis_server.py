@@ -10,7 +10,7 @@ from pathlib import Path
 
 from envhost_cli import conda
 from envhost_cli.local import redis_log
-from envhost_store.checks import OLDEST_REDIS
+from envhost_store.health.checks import OLDEST_REDIS
 
 _SPEC = f"redis-server>={OLDEST_REDIS}"
 _MESSAGES = "redis.log"

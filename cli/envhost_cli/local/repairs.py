@@ -15,7 +15,7 @@ from envhost_cli.local.redis_server import find_redis
 from envhost_cli.local.resources import lock_folder
 from envhost_store.archive import inspection
 from envhost_store.archive.database import Database
-from envhost_store.findings import Level
+from envhost_store.health.findings import Level
 from envhost_store.settings import StoreSettings
 
 

@@ -31,8 +31,8 @@ from envhost_cli.local.resources import listen, lock_folder
 from envhost_cli.local.supervisor import Part, Supervisor
 from envhost_cli.local.welcome import list_environments, welcome
 from envhost_gateway.settings import Settings
-from envhost_store.checks import check_stores
-from envhost_store.findings import Finding, Level
+from envhost_store.health.checks import check_stores
+from envhost_store.health.findings import Finding, Level
 from envhost_store.journal import Journal
 
 if TYPE_CHECKING:

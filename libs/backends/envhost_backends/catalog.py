@@ -11,11 +11,11 @@ from collections.abc import Callable
 from envhost.errors import EnvhostError
 from envhost_backends.interface import Backend
 from envhost_backends.proxy.backend import ProxyBackend
-from envhost_backends.proxy.completion import completed
 from envhost_backends.proxy.folders import READY, read_states
 from envhost_backends.proxy.mailbox import Route
+from envhost_backends.proxy.overrides import with_overrides
 from envhost_backends.proxy.registry import Registration, Registry
-from envhost_backends.replicas.discovery import Replicas, absent
+from envhost_backends.replicas.discovery import Replicas, not_served_error
 from envhost_store.graders import REPLAY
 from envhost_store.journal import Journal
 from envhost_store.records import Episode
@@ -58,7 +58,7 @@ class Catalog:
         if proxy := self._proxy(name, version):
             return proxy
         if name in self.proxies:
-            raise absent(name, version, self.versions(name), "add a server of that version again, or reset")
+            raise not_served_error(name, version, self.versions(name), "add a server of that version again, or reset")
         return await self.replicas.find(name, version, exact=exact)
 
     async def for_grading(self, episode: Episode, grader: str) -> Backend:
@@ -74,7 +74,7 @@ class Catalog:
             for name, registration in (await self.registry.all()).items():
                 is_served = not registration.source.folder or folders.get(name) == READY
                 if is_served and registration.description and not self.replicas.claims(name):
-                    known, registration = self.proxies.get(name), completed(registration, self._settings.toml)
+                    known, registration = self.proxies.get(name), with_overrides(registration, self._settings.toml)
                     proxies[name] = (
                         known if known and known.adopt(registration) else ProxyBackend(registration, self._run)
                     )
@@ -82,10 +82,10 @@ class Catalog:
                 removed.is_up = False
             self.proxies, self.folders = proxies, folders
 
-    async def learn(self, registration: Registration, lesson: Callable[[Registration], Registration]) -> None:
+    async def record_replay(self, registration: Registration, update: Callable[[Registration], Registration]) -> None:
         """Apply `update` to a registration to record a replay's result. Nothing is written if nothing changes."""
-        if lesson(registration) != registration:
-            await self.registry.update(registration, lesson)
+        if update(registration) != registration:
+            await self.registry.update(registration, update)
             await self.refresh()
 
     async def starting(self) -> list[str]:

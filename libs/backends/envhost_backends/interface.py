@@ -80,7 +80,7 @@ class Backend(ABC):
         """Return a new episode's header with any further fields that this backend needs to replay the episode."""
         return header
 
-    def vouches_for_forks(self) -> bool:
+    def forks_are_verified(self) -> bool:
         """Return whether a fork is known to continue its parent's game. Raise `conflict` if it is known not to."""
         return True
 

@@ -22,18 +22,18 @@ from envhost_store.records import (
     Delta,
     Episode,
     Header,
-    LooseTrace,
     Receipt,
     Seal,
+    StandaloneTrace,
     StepRecord,
     TracedStepRecord,
 )
 
-_RecordT = TypeVar("_RecordT", bound=Header | StepRecord | Seal | Receipt | LooseTrace)
+_RecordT = TypeVar("_RecordT", bound=Header | StepRecord | Seal | Receipt | StandaloneTrace)
 _headers = msgspec.json.Decoder(Header)
 _entries = msgspec.json.Decoder(StepRecord | TracedStepRecord | Seal)
 _receipts = msgspec.json.Decoder(Receipt)
-_loose_traces = msgspec.json.Decoder(LooseTrace)
+_standalone_traces = msgspec.json.Decoder(StandaloneTrace)
 _pages = msgspec.json.Decoder(list[StepRecord | TracedStepRecord | Seal | Delta | int])
 
 _STATED_FORMAT = re.compile(rb'(?:\{"format":|\["\w+",|\[)([1-9]\d),')
@@ -110,9 +110,9 @@ def read_receipt(stored: bytes) -> Receipt:
     return _read(_receipts, stored) or Receipt(FORMAT, "", 0, [])
 
 
-def read_loose_trace(stored: bytes) -> LooseTrace | None:
+def read_standalone_trace(stored: bytes) -> StandaloneTrace | None:
     """Decode a standalone trace. Return None if the record is damaged."""
-    return _read(_loose_traces, stored)
+    return _read(_standalone_traces, stored)
 
 
 def find_damaged(records: Sequence[bytes], has_header: bool) -> list[int]:

@@ -9,8 +9,8 @@ from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import Summary, summary_of
 from envhost_store.journal import Journal, layout
+from envhost_store.queries.totals import NO_TOTALS, Totals
 from envhost_store.records import Episode, Header, Parent
-from envhost_store.totals import NO_TOTALS, Totals
 
 _FORKS_REMEMBERED = 10_000
 _TOTALS_REMEMBERED = 5000
@@ -49,7 +49,7 @@ class History:
 
     async def _complete(self, episode: Episode, first: int) -> Episode:
         """Prepend the inherited steps from `first` on. An episode that turns out to be damaged is quarantined."""
-        await self._set_aside_if_damaged(episode)
+        await self._quarantine_if_damaged(episode)
         parent = episode.header.parent
         while episode.first > first:
             part = parent and await self._read_inherited(parent.episode_id, first, episode.first - 1)
@@ -72,13 +72,13 @@ class History:
         while (parent := self._inherits_from.get(episode_id)) and parent.step > last:
             episode_id = parent.episode_id
         if part := await self.read_own(episode_id, first, last):
-            await self._set_aside_if_damaged(part)
+            await self._quarantine_if_damaged(part)
             if part.header.inherited and part.header.parent:
                 self._inherits_from.put(episode_id, part.header.parent)
         return part
 
-    async def _set_aside_if_damaged(self, episode: Episode) -> None:
-        if episode.damage and not await self._journal.set_aside(episode):
+    async def _quarantine_if_damaged(self, episode: Episode) -> None:
+        if episode.damage and not await self._journal.quarantine(episode):
             episode_id, reason = episode.header.episode_id, episode.damage
             if await self._archive.run(lambda sql: sql.episodes.mark_lost(episode_id, reason)):
                 await self._journal.report_damage(episode_id, reason)
@@ -96,17 +96,17 @@ class History:
             return summary_of(tail)
         return await self._archive.run(lambda sql: sql.episodes.summary(episode_id))
 
-    async def read_some(self, episode_ids: Sequence[str], most_bytes: int) -> dict[str, Episode | None]:
-        """Salvage whole episodes in list order until they exceed `most_bytes`. At least one is returned."""
-        archived = await self._archive.run(lambda sql: sql.episodes.read_some(episode_ids, most_bytes))
+    async def read_some(self, episode_ids: Sequence[str], max_bytes: int) -> dict[str, Episode | None]:
+        """Salvage whole episodes in list order until they exceed `max_bytes`. At least one is returned."""
+        archived = await self._archive.run(lambda sql: sql.episodes.read_some(episode_ids, max_bytes))
         found: dict[str, Episode | None] = {}
         for episode_id, own in archived.items():
-            if most_bytes > 0:
+            if max_bytes > 0:
                 episode = None
                 with contextlib.suppress(decoding.NewerFormat):
                     episode = await (self._complete(own, 0) if own else self.salvage(episode_id))
                 found[episode_id] = episode
-                most_bytes -= episode.size if episode else 0
+                max_bytes -= episode.size if episode else 0
         return found
 
     async def totals(self, episode: Summary) -> tuple[Header, Totals] | None:

@@ -16,7 +16,7 @@ FORMAT = 1
 COMPACT_FORMAT = 2
 """The format number of the records that format 1 cannot express.
 
-- A `Delta`, a `Damaged` record or a `LooseTrace`.
+- A `Delta`, a `Damaged` record or a `StandaloneTrace`.
 - A `Header` that inherits steps, or has a row or earlier resets.
 - A `StepRecord` that has calls, a snapshot or a trace, or was run by a later version than its episode's.
 """
@@ -169,7 +169,7 @@ class Seal(Struct, array_like=True, tag="seal", gc=False):
     reason: str
 
 
-class LooseTrace(Struct, array_like=True, tag="trace"):
+class StandaloneTrace(Struct, array_like=True, tag="trace"):
     """A trace that is stored separately from any step. Equal records are deduplicated, so `token` tells them apart."""
 
     format: int

@@ -18,12 +18,12 @@ from envhost_gateway.monitoring.code_changes import warn_of_code_changes
 from envhost_gateway.monitoring.monitor import Monitor
 from envhost_gateway.settings import Settings
 from envhost_store.archive import AsyncArchive
-from envhost_store.checks import refusing_unusable_stores
+from envhost_store.health.checks import require_usable_stores
 from envhost_store.history import History
 from envhost_store.journal import Journal
 from envhost_store.journal.quotas import Quotas
-from envhost_store.listing import Listing
-from envhost_store.loose_traces import LooseTraces
+from envhost_store.queries.listing import Listing
+from envhost_store.traces.standalone import StandaloneTraces
 
 
 class Gateway:
@@ -38,7 +38,7 @@ class Gateway:
         self.backends = self.session_router.backends
         models, wake = Models(settings.toml.models), settings.sandbox_flag.touch if settings.sandbox_flag else None
         sandboxes = Sandboxes(parse_targets(settings.sandboxes), settings.toml.envs, settings.outage_patience_s, wake)
-        stores = self.journal, history, LooseTraces(self.journal, self.archive, history)
+        stores = self.journal, history, StandaloneTraces(self.journal, self.archive, history)
         self.core = Core(*stores, self.backends, models, sandboxes, settings.max_operations, settings.session_idle_s)
         self.model_proxy = ModelProxy(self.core, settings.toml.models)
         self.quotas = Quotas(self.journal)
@@ -50,7 +50,7 @@ class Gateway:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
-            await stack.enter_async_context(refusing_unusable_stores(self.settings, warn=True))
+            await stack.enter_async_context(require_usable_stores(self.settings, warn=True))
             stack.push_async_callback(self.journal.connection.close)
             stack.callback(self.archive.close)
             stack.push_async_callback(self.core.models.close)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import signal
-import sys
 
 from envhost import logs
 from envhost_backends.proxy.containers import ContainerDirectory
@@ -15,7 +14,7 @@ from envhost_store.journal import Journal
 async def _serve(settings: Settings) -> None:
     journal = Journal(settings.journal, settings.outage_patience_s)
     engine = ContainerEngine(ContainerDirectory(journal), settings.launcher_host)
-    serving = asyncio.create_task(Launcher(journal, engine, settings.launcher_linger_s).run_for_ever())
+    serving = asyncio.create_task(Launcher(journal, engine, settings.launcher_linger_s).run_forever())
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
     with contextlib.suppress(asyncio.CancelledError):
@@ -25,11 +24,7 @@ async def _serve(settings: Settings) -> None:
 
 def main() -> None:
     logs.configure("launcher")
-    try:
-        settings = Settings()
-    except ValueError as error:
-        sys.exit(f"envhost: {error}")
-    asyncio.run(_serve(settings))
+    asyncio.run(_serve(Settings.load()))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import secrets
 
 from envhost_backends.proxy.containers import ContainerDirectory, ContainerStatus
 from envhost_backends.proxy.registry import Registration
-from envhost_launcher.docker_calls import Docker
+from envhost_launcher.docker_client import Docker
 from envhost_launcher.engine import EngineError, Started
 from envhost_launcher.tunnel import Tunnel
 

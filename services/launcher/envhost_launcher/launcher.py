@@ -64,7 +64,7 @@ class Launcher:
         self._engine_error: str | None = None
         self._engine_asked_at = 0.0
 
-    async def run_for_ever(self) -> None:
+    async def run_forever(self) -> None:
         """Reconcile the servers with the leases until cancelled.
 
         While Redis is down, the servers are left as they are.

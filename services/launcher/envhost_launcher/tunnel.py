@@ -9,7 +9,7 @@ import contextlib
 import logging
 import struct
 
-from envhost_launcher.docker_calls import Container, Docker
+from envhost_launcher.docker_client import Container, Docker
 from envhost_launcher.engine import EngineError
 
 log = logging.getLogger(__name__)

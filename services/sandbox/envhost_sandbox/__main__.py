@@ -17,10 +17,10 @@ from envhost.addresses import parse_targets
 from envhost.processes import exit_quickly
 from envhost_sandbox import machine, namespaces, startup
 from envhost_sandbox.errors import Unusable
+from envhost_sandbox.fair_queue import FairQueue
 from envhost_sandbox.runner import Runner
 from envhost_sandbox.server import Server
 from envhost_sandbox.settings import Settings
-from envhost_sandbox.turns import Turns
 from envhost_sandbox.view import remove_tree
 
 log = logging.getLogger("envhost_sandbox")
@@ -60,8 +60,8 @@ def main() -> None:
     else:
         if isinstance(runner, str) and not scratch:
             log.error("this machine cannot run sandboxes: %s", runner)
-        turns = Turns(settings.sandbox_commands, settings.sandbox_max_queued)
-        server = Server(runner, turns, bounds_memory=bool(memory))
+        queue = FairQueue(settings.sandbox_commands, settings.sandbox_max_queued)
+        server = Server(runner, queue, bounds_memory=bool(memory))
         asyncio.run(_serve(server.application, arguments.listen, until_input_ends=bool(scratch)))
     if not is_child:  # Otherwise the parent process cleans up after this one exits.
         clean_up()

@@ -11,7 +11,7 @@ from envhost_sandbox import devices, linux, script
 from envhost_sandbox.bases import SYSTEM_PATH
 from envhost_sandbox.confinement import Confinement, Job
 from envhost_sandbox.errors import Unusable
-from envhost_sandbox.workspace import ROOT, NotKept, Workspace
+from envhost_sandbox.workspace import ROOT, LimitExceeded, Workspace
 
 SHARED_MEMORY_MB = 64
 _NOT_FOUND, _MISUSED = 127, 2
@@ -34,17 +34,17 @@ def run(workspace: Workspace, operation: Run, confinement: Confinement, stop: in
     directory = str(PurePosixPath("/", snapshot.directory.replace("\0", "")))
     program = [shell, "-c", script.SCRIPT, PurePosixPath(shell).name, directory]
 
-    ending = confinement.run(Job(program, options, operation.timeout_s, limits, group), stop)
+    outcome = confinement.run(Job(program, options, operation.timeout_s, limits, group), stop)
 
     notes: list[str] = []
     snapshot = script.carry_over(snapshot, os.pread(state, script.MAX_STATE_BYTES + 1, 0), defaults, notes)
-    exit_code = TIMED_OUT if ending.timed_out else ending.exit_code
+    exit_code = TIMED_OUT if outcome.timed_out else outcome.exit_code
     try:
         result = workspace.commit(snapshot)
-    except NotKept as error:
+    except LimitExceeded as error:
         notes.append(f"Nothing that this command changed was kept, because {error.strerror}.")
         result, exit_code = ShellResult(workspace.save(workspace.snapshot)), exit_code or 1
-    text = ending.output.text()
+    text = outcome.output.text()
     if notes and text and not text.endswith("\n"):
         text += "\n"
     return replace(
@@ -52,10 +52,10 @@ def run(workspace: Workspace, operation: Run, confinement: Confinement, stop: in
         command=shown,
         output=text + "".join(f"[{note}]\n" for note in notes[:10]),
         exit_code=exit_code,
-        timed_out=ending.timed_out,
-        truncated=ending.output.truncated,
-        out_of_memory=ending.out_of_memory,
-        duration_s=round(ending.duration_s, 6),
+        timed_out=outcome.timed_out,
+        truncated=outcome.output.truncated,
+        out_of_memory=outcome.out_of_memory,
+        duration_s=round(outcome.duration_s, 6),
     )
 
 

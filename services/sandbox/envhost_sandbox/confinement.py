@@ -51,7 +51,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobResult:
     output: Output
     exit_code: int
     timed_out: bool
@@ -73,7 +73,7 @@ class Confinement:
     def memory_group(self, stack: ExitStack, limits: Limits) -> MemoryGroup | None:
         return stack.enter_context(self._memory.borrow(limits.memory_mb)) if self._memory else None
 
-    def run(self, job: Job, stop: int) -> Ending:
+    def run(self, job: Job, stop: int) -> JobResult:
         """Run a job to its end. Raise `Stopped` as soon as the descriptor `stop` becomes readable."""
         output = Output(job.limits.output_kb << 10)
         with ExitStack() as stack:
@@ -100,7 +100,7 @@ class Confinement:
         if not (started or timed_out or out_of_memory):
             raise Unavailable(f"bubblewrap could not make a sandbox ({output.text().strip()[:500]})")
         code = process.returncode
-        return Ending(output, code if code >= 0 else 128 - code, timed_out, out_of_memory, duration_s)
+        return JobResult(output, code if code >= 0 else 128 - code, timed_out, out_of_memory, duration_s)
 
     def _start(self, given: ExitStack, job: Job, prints: int, reports: int, waits: int) -> subprocess.Popen[bytes]:
         os.fchown(prints, *self._owner)  # So that the command can open /dev/stdout.

@@ -14,10 +14,10 @@ from envhost.shell.messages import MAX_READ_BYTES, Read, ShellResult, Take, Writ
 from envhost_sandbox import linux
 from envhost_sandbox.bases import KERNEL_FOLDERS, cover
 from envhost_sandbox.view import Node, child, walk
-from envhost_sandbox.workspace import NotKept, Workspace
+from envhost_sandbox.workspace import LimitExceeded, Workspace
 from envhost_sandbox.writer import LayerWriter
 
-_OF_THE_SERVICE = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
+_SERVICE_ERRNOS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
 
 
 class FileError(Exception):
@@ -30,7 +30,7 @@ class FileError(Exception):
 
 def read(workspace: Workspace, operation: Read) -> ShellResult:
     root, path = _mount(workspace), _absolute(workspace, operation.path)
-    with _about(operation.path), _opened(root, path) as descriptor:
+    with _as_file_error(operation.path), _opened(root, path) as descriptor:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise FileError(errno.EISDIR if stat.S_ISDIR(status.st_mode) else errno.EINVAL, operation.path)
@@ -48,7 +48,7 @@ def write(workspace: Workspace, operation: Write) -> ShellResult:
         return ShellResult(workspace.save(workspace.snapshot))
     root = _mount(workspace)
     for path, content in operation.files.items():
-        with _about(path):
+        with _as_file_error(path):
             _write_file(workspace, root, _absolute(workspace, path), content, operation.executable)
     return _commit(workspace, list(operation.files))
 
@@ -67,7 +67,7 @@ def take(workspace: Workspace, operation: Take) -> ShellResult:
         if any(path.is_relative_to(each) for each in fixed):
             raise FileError(errno.EROFS, given)
         if paths.keys().isdisjoint(path.parents):
-            with _about(given):
+            with _as_file_error(given):
                 _take_path(writer, theirs_root, ours_root, path)
     writer.finish()
     return _commit(workspace, operation.paths)
@@ -143,7 +143,7 @@ def _mount(workspace: Workspace) -> int:
 def _commit(workspace: Workspace, paths: Sequence[str]) -> ShellResult:
     try:
         return workspace.commit(workspace.snapshot)
-    except NotKept as error:
+    except LimitExceeded as error:
         raise FileError(error.errno or errno.ENOSPC, paths[0]) from None
 
 
@@ -163,10 +163,10 @@ def _opened(root: int, path: str) -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def _about(path: str) -> Iterator[None]:
+def _as_file_error(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if not error.errno or error.errno in _OF_THE_SERVICE:
+        if not error.errno or error.errno in _SERVICE_ERRNOS:
             raise
         raise FileError(error.errno, path) from None

@@ -32,7 +32,7 @@ _OPAQUE_HEADER = "ENVHOST.opaque"
 _WHITEOUT, _OPAQUE_WHITEOUT = ".wh.", ".wh..wh..opq"
 _TYPES = {stat.S_IFDIR: tarfile.DIRTYPE, stat.S_IFLNK: tarfile.SYMTYPE, stat.S_IFIFO: tarfile.FIFOTYPE}
 _EARLIEST_NS, _LATEST_NS = -(10**9 << 31), 10**9 << 33
-_MOST_LINKS = 30_000
+_MAX_LINKS = 30_000
 """The limit on hard links to one file, since disks allow fewer than tmpfs does. The next link is stored as a copy."""
 _CHUNK = 1 << 20
 
@@ -55,7 +55,7 @@ def pack(nodes: Iterable[Node], file: IO[bytes]) -> None:
                 raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
         elif info.isreg():
             same = names[status.st_dev, status.st_ino] if status.st_nlink > 1 else []
-            if len(same) == _MOST_LINKS:
+            if len(same) == _MAX_LINKS:
                 same.clear()
             same.append(info.name)
             if len(same) > 1:

@@ -49,7 +49,7 @@ class MemoryGroups:
         self._idle = defaultdict[int, list[MemoryGroup]](list)
         try:
             if self._version == 2:
-                self._hand_down(own)
+                self._delegate_memory(own)
             with self.borrow(16):
                 pass
         except OSError:
@@ -79,7 +79,7 @@ class MemoryGroups:
         os.close(self._lock)
         _remove_if_abandoned(self._folder)
 
-    def _hand_down(self, own: Path) -> None:
+    def _delegate_memory(self, own: Path) -> None:
         """Enable the memory controller for child cgroups.
 
         In cgroup v2, a group that contains processes cannot do that, so the service first moves itself into a child.

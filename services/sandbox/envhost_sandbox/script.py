@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envhost_store.snapshots import Snapshot
+from envhost_store.blobs.snapshots import Snapshot
 
 FOLDER = "/dev/.shell"
 """The folder in which the sandbox sees `FILES`, and the files `command` and `state`."""
@@ -17,7 +17,7 @@ MAX_VARIABLES = 1000
 MAX_STATE_BYTES = 128_000
 """The limit on the saved state. The kernel refuses to start a program with a longer variable."""
 
-_OF_THE_SHELL = ("PWD", "OLDPWD", "SHLVL", "_")
+_SHELL_VARIABLES = ("PWD", "OLDPWD", "SHLVL", "_")
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
@@ -47,7 +47,7 @@ def carry_over(snapshot: Snapshot, state: bytes, defaults: Mapping[str, str], no
     variables = {name: value for name, value in snapshot.variables.items() if not _NAME.fullmatch(name)}
     for raw_name, _, raw_value in pairs:
         name = raw_name.decode(errors="replace")
-        if _NAME.fullmatch(name) and name not in _OF_THE_SHELL and not name.startswith("__envhost_"):
+        if _NAME.fullmatch(name) and name not in _SHELL_VARIABLES and not name.startswith("__envhost_"):
             try:
                 value = raw_value.decode()
             except UnicodeError:

@@ -9,8 +9,8 @@ from aiohttp import web
 from envhost.shell.messages import HEARTBEAT_S, ROUTE, SandboxReply, SandboxRequest
 from envhost.wire import encode
 from envhost_sandbox.errors import Unavailable
+from envhost_sandbox.fair_queue import FairQueue
 from envhost_sandbox.runner import Runner, failed
-from envhost_sandbox.turns import Turns
 
 MAX_REQUEST_BYTES = 16 << 20
 _BYTES_PER_PLACE = 64 << 10
@@ -20,9 +20,9 @@ _BYTES_PER_PLACE = 64 << 10
 class Server:
     """If this machine cannot run sandboxes, `runner` is a message that explains what is missing."""
 
-    def __init__(self, runner: Runner | str, turns: Turns, *, bounds_memory: bool) -> None:
+    def __init__(self, runner: Runner | str, queue: FairQueue, *, bounds_memory: bool) -> None:
         self._runner = runner
-        self._turns = turns
+        self._queue = queue
         self._bounds_memory = bounds_memory
         self.application = web.Application(client_max_size=MAX_REQUEST_BYTES)
         self.application.add_routes([web.post(ROUTE, self._operate), web.get("/health", self._health)])
@@ -30,7 +30,7 @@ class Server:
     async def _health(self, _: web.Request) -> web.Response:
         if isinstance(self._runner, str):
             return web.json_response({"status": "unusable", "problem": self._runner}, status=503)
-        counts = {"running": self._turns.running.total(), "waiting": self._turns.waiting.total()}
+        counts = {"running": self._queue.running.total(), "waiting": self._queue.waiting.total()}
         return web.json_response({"status": "ok", "bounds_memory": self._bounds_memory, **counts})
 
     async def _operate(self, request: web.Request) -> web.StreamResponse:
@@ -60,13 +60,13 @@ class Server:
         if isinstance(self._runner, str):
             return failed("unusable", f"this machine cannot run sandboxes: {self._runner}")
         try:
-            async with self._turns.take(request.owner, 1 + len(body) // _BYTES_PER_PLACE):
-                return await _carry_out(self._runner, request)
+            async with self._queue.take(request.owner, 1 + len(body) // _BYTES_PER_PLACE):
+                return await _run_operation(self._runner, request)
         except (Unavailable, OSError) as error:
             return failed("unavailable", str(error))
 
 
-async def _carry_out(runner: Runner, request: SandboxRequest) -> SandboxReply:
+async def _run_operation(runner: Runner, request: SandboxRequest) -> SandboxReply:
     """Run an operation. If cancelled, wait until the operation has stopped, so that its turn is not freed early."""
     loop = asyncio.get_running_loop()
     reply: asyncio.Future[SandboxReply] = loop.create_future()

@@ -23,7 +23,7 @@ from envhost_sandbox.namespaces import STAGE
 from envhost_sandbox.view import MAX_PATH_BYTES, Node, root_of, walk
 from envhost_sandbox.writer import Owner
 from envhost_store.blobs import BlobStore
-from envhost_store.snapshots import Snapshot, load_snapshot, save_snapshot
+from envhost_store.blobs.snapshots import Snapshot, load_snapshot, save_snapshot
 
 MAX_IMAGE_LAYERS = 127
 FILES_PER_MB = 256
@@ -38,7 +38,7 @@ _SPARE_INODES = 1024
 _PACKED_IN_MEMORY = 1 << 20
 
 
-class NotKept(OSError):
+class LimitExceeded(OSError):
     """The operation's changes exceed a limit, and are discarded. `strerror` names the limit."""
 
 
@@ -114,13 +114,13 @@ class Workspace:
         return save_snapshot(self.storage.blobs, snapshot)
 
     def commit(self, snapshot: Snapshot) -> ShellResult:
-        """Store `snapshot` together with the upper layer's changes. Raise `NotKept` if they exceed a limit."""
+        """Store `snapshot` together with the upper layer's changes. Raise `LimitExceeded` if they exceed a limit."""
         try:
             return self._commit(snapshot)
         except OSError as error:
             if error.errno == errno.ENAMETOOLONG:
                 limits = f"{MAX_PATH_BYTES:,} bytes, and a link's target {MAX_LINK_BYTES:,}"
-                raise NotKept(error.errno, f"a path was too long: it may have {limits}") from None
+                raise LimitExceeded(error.errno, f"a path was too long: it may have {limits}") from None
             raise
 
     def _commit(self, snapshot: Snapshot) -> ShellResult:
@@ -128,9 +128,9 @@ class Workspace:
         size, count = growth(root_of(own) if own else None, root_of([*own, _UPPER]))
         grown = replace(snapshot, used_bytes=snapshot.used_bytes + size, used_files=snapshot.used_files + count)
         if size > 0 and grown.used_bytes > self.limits.disk_mb << 20:
-            raise NotKept(errno.ENOSPC, f"the workspace may hold {self.limits.disk_mb:,} MB")
+            raise LimitExceeded(errno.ENOSPC, f"the workspace may hold {self.limits.disk_mb:,} MB")
         if count > 0 and grown.used_files > (most := self.limits.disk_mb * FILES_PER_MB):
-            raise NotKept(errno.ENOSPC, f"the workspace may hold {most:,} files and folders")
+            raise LimitExceeded(errno.ENOSPC, f"the workspace may hold {most:,} files and folders")
         changes = compare(self.view(), root_of([*self.lower, _UPPER]))
         if changes.any:
             snapshot = replace(grown, layers=self._store_upper())

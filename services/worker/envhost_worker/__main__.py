@@ -9,13 +9,13 @@ from envhost import logs
 from envhost.config import ConfigError
 from envhost.processes import exit_quickly
 from envhost_store.blobs import BlobError, open_blobs
-from envhost_store.checks import refusing_unusable_stores
+from envhost_store.health.checks import require_usable_stores
 from envhost_worker.settings import Settings
 from envhost_worker.worker import work
 
 
 async def _serve(settings: Settings) -> None:
-    async with refusing_unusable_stores(settings):
+    async with require_usable_stores(settings):
         await work(settings)
 
 

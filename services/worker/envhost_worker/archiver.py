@@ -6,8 +6,8 @@ import random
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.chunks import Packed
 from envhost_store.journal import Journal
-from envhost_store.journal.loose_traces import StoredTrace
-from envhost_store.outbox import Outbox
+from envhost_store.journal.outbox import Outbox
+from envhost_store.journal.standalone_traces import StoredTrace
 
 _FROM_EACH_SHARD = 128
 _BATCH_EPISODES = 512
@@ -26,7 +26,7 @@ class Archiver:
     async def drain(self) -> bool:
         """Archive the episodes that have waited longest. Return True if more are waiting."""
         if self._failures_when_checked != (failures := self._journal.connection.failures):
-            await self._end_revived_episodes()
+            await self._quarantine_revived_episodes()
             self._failures_when_checked = failures
         shards = await self._outbox.waiting(_FROM_EACH_SHARD)
         random.shuffle(shards)  # So that several workers seldom do the same work.
@@ -44,7 +44,7 @@ class Archiver:
             await self._move(batch)
         return any(len(episode_ids) >= _FROM_EACH_SHARD for episode_ids in shards)
 
-    async def _end_revived_episodes(self) -> None:
+    async def _quarantine_revived_episodes(self) -> None:
         """Quarantine episodes that are live in Redis but already archived.
 
         That happens if Redis restarts without its last writes. The archive would never store such an episode's further
@@ -56,7 +56,7 @@ class Archiver:
             async for tail in self._journal.tails(await self._archived(episode_ids)):
                 if tail.status == "live":
                     tail.damage = "Redis has lost its last writes, but the archive has this episode to its end"
-                    await self._journal.set_aside(tail)
+                    await self._journal.quarantine(tail)
 
     async def _archived(self, episode_ids: list[str]) -> list[str]:
         return await self._archive.run(lambda sql: sql.episodes.known(episode_ids))
@@ -68,7 +68,7 @@ class Archiver:
 
     async def _move_traces(self, episode_ids: set[str]) -> None:
         """Archive the standalone traces of archived episodes. An episode is in the outbox for as long as it has any."""
-        held, taken = self._journal.loose_traces, dict[str, list[StoredTrace]]()
+        held, taken = self._journal.standalone_traces, dict[str, list[StoredTrace]]()
         for episode_id in episode_ids:
             page, is_here = await held.page(episode_id, 0)
             if page.traces and not is_here:
@@ -76,7 +76,7 @@ class Archiver:
             if sum(len(each.record) for traces in taken.values() for each in traces) >= _BATCH_BYTES:
                 break
         if taken:
-            await self._archive.run(lambda sql: sql.loose_traces.store(taken))
+            await self._archive.run(lambda sql: sql.standalone_traces.store(taken))
             await asyncio.gather(*(held.remove(*each) for each in taken.items()))
 
 

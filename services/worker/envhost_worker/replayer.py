@@ -29,17 +29,17 @@ from envhost_worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
-MOST_RECYCLES_AN_HOUR = 5
+MAX_RECYCLES_AN_HOUR = 5
 _EPISODES_PER_S = 100
 """One worker replays its full sample up to this many episodes a second. Above that, it replays a smaller share."""
 _LONGEST_PAUSE_S = 1.0
 _LONGEST_REPLAY_S = 60.0
 _REPLICA_PATIENCE_S = 1.0
-_MOST_FAULTS = 3
-_MOST_OUTAGES = 12
+_MAX_FAULTS = 3
+_MAX_OUTAGES = 12
 _LONGEST_RETRY_S = 300.0
 _FIRST_STEPS = 32
-_MOST_STEPS = 256
+_MAX_STEPS = 256
 _PAGE_BYTES = 4 << 20
 _SHOWN_CHARS = 200
 _OWNER = "the worker's replays"
@@ -123,7 +123,7 @@ class Replayer:
                         return _Divergence(number, differences, step.at, replay.code_change)
                 if page.last >= last:
                     return None
-                count = min(1 + _PAGE_BYTES // max(step.size for step in page.steps), _MOST_STEPS)
+                count = min(1 + _PAGE_BYTES // max(step.size for step in page.steps), _MAX_STEPS)
                 page = await self._read(due, page.last + 1, min(last, page.last + count))
 
     async def _read(self, due: DueReplay, first: int, last: int) -> Episode:
@@ -134,7 +134,7 @@ class Replayer:
     async def _may_recycle(self, due: DueReplay, played_at: float) -> bool:
         """Return False if the processes were replaced after the step was played, or too often in the last hour."""
         recent = await self._archive.run(lambda sql: sql.replays.recycles(due.env, due.env_version, 3600))
-        return len(recent) < MOST_RECYCLES_AN_HOUR and all(at < played_at for at in recent)
+        return len(recent) < MAX_RECYCLES_AN_HOUR and all(at < played_at for at in recent)
 
     async def _record_failure(self, due: DueReplay, error: Exception) -> None:
         """Handle a replay that failed, which is not a mismatch. The episode is retried later, or left unchecked."""
@@ -142,10 +142,10 @@ class Replayer:
         told = _ids(due) | {"reason": str(error)[:1000]}
         if code in ("not_found", "version_gone"):
             log.info("an episode cannot be replayed on our replicas", extra=told)
-        elif due.tries >= (_MOST_OUTAGES if code == "unavailable" else _MOST_FAULTS):
-            log.warning("every try of a replay failed", extra=told, exc_info=None if code else error)
+        elif due.tries >= (_MAX_OUTAGES if code == "unavailable" else _MAX_FAULTS):
+            log.warning("every attempt at a replay failed", extra=told, exc_info=None if code else error)
         else:
-            log.info("a try of a replay failed", extra=told)
+            log.info("a replay attempt failed", extra=told)
             return await self._archive.run(lambda sql: sql.replays.postpone(due, min(2**due.tries, _LONGEST_RETRY_S)))
         return await self._archive.run(lambda sql: sql.replays.finish(due))
 

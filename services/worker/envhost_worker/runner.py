@@ -40,7 +40,7 @@ class _Outage(logging.Filter):
 
     def begin(self, error: RedisError) -> None:
         if not self.is_ongoing:
-            log.warning("Redis is away or full, so this runner waits for it", extra={"reason": str(error)[-300:]})
+            log.warning("Redis is down or full, so this runner waits for it", extra={"reason": str(error)[-300:]})
         self.is_ongoing = True
 
     def end(self) -> None:

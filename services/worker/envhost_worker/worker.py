@@ -25,7 +25,7 @@ from envhost_worker.collector import Collector
 from envhost_worker.queues import JobQueue, connect
 from envhost_worker.replayer import Replayer
 from envhost_worker.settings import Settings
-from envhost_worker.totaller import Totaller
+from envhost_worker.totals import TotalsUpdater
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +58,10 @@ async def work(settings: Settings) -> None:
         _repeat("announce this worker", partial(asyncio.to_thread, announce, redis, name, about), HEARTBEAT_S),
         _repeat("queue runs", partial(_queue_runs, archive, runs), _RUNS_PAUSE_S),
         _repeat("archive episodes", partial(_archive_episodes, archive, archiver), _PAUSE_S),
-        _repeat("add up rewards", Totaller(History(journal, archive), archive).add_totals, _TOTALS_PAUSE_S),
+        _repeat("add up rewards", TotalsUpdater(History(journal, archive), archive).add_totals, _TOTALS_PAUSE_S),
         _repeat("queue grades", partial(_queue_grades, archive, grades), _PAUSE_S),
         _repeat("start runners", grades.scale, 2 * _PAUSE_S),
-        _repeat("collect blobs", collector.tend, collector.pause_s, collector.pause_s),
+        _repeat("collect blobs", collector.collect_if_due, collector.pause_s, collector.pause_s),
     ]
     if settings.replay_share and settings.replica_targets:
         replayer = Replayer(settings, journal, archive)

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from envhost.config import Completion, problems_in
 from envhost.errors import EnvhostError
 from envhost_backends.proxy import probe
-from envhost_backends.proxy.completion import completed
 from envhost_backends.proxy.containers import NO_LAUNCHER
+from envhost_backends.proxy.overrides import with_overrides
 from envhost_backends.proxy.registry import Registration, Source
 from envhost_backends.proxy.router import SessionRouter
 from envhost_backends.proxy.upstream import Disconnected
@@ -32,7 +32,7 @@ async def add(router: SessionRouter, name: str, source: Source) -> None:
     registration = Registration(name=name, token=secrets.token_hex(6), source=_checked(name, source))
     await backends.refresh()
     known = backends.proxies.get(name)
-    if known and known.registration.source == completed(registration, router.settings.toml).source:
+    if known and known.registration.source == with_overrides(registration, router.settings.toml).source:
         return
     if source.image and name not in backends.names():
         await _require_launcher(router)
@@ -64,7 +64,7 @@ def _checked(name: str, source: Source) -> Source:
         return source
     for field in ("port", "containers", "memory_mb", "variables"):
         if getattr(source, field) != getattr(Source(), field):
-            raise EnvhostError("invalid", f"{field}: only an image has this; leave it out")
+            raise EnvhostError("invalid", f"{field}: this field applies only to an image; leave it out")
     urls = list(dict.fromkeys(map(_base_url, source.urls)))
     return replace(source, url=urls if len(urls) > 1 else urls[0])
 

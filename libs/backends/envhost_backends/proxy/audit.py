@@ -18,9 +18,9 @@ from envhost_backends.proxy.upstream import Disconnected, ServerFull
 from envhost_store.history import History
 from envhost_store.records import Episode
 
-_LOOK_EVERY_S = 0.1
+_POLL_EVERY_S = 0.1
 _COMMIT_S = 10.0
-_MOST_WAITING = 64
+_MAX_WAITING = 64
 
 
 class Auditor:
@@ -38,13 +38,13 @@ class Auditor:
             raise EnvhostError("not_found", "the episode is no longer kept")
         return await self._compare(registration, episode, may_queue=True)
 
-    def consider(self, registration: Registration, episode_id: str, last_reward: float | None) -> None:
+    def schedule(self, registration: Registration, episode_id: str, last_reward: float | None) -> None:
         """Schedule an audit of an episode whose last step is about to be committed.
 
         The audit runs only if it could help to decide whether the server is deterministic, and the server has a free
         slot.
         """
-        if registration.needs_match(last_reward) and len(self._tasks) < _MOST_WAITING:
+        if registration.needs_match(last_reward) and len(self._tasks) < _MAX_WAITING:
             self._tasks.add(task := asyncio.create_task(self._audit(registration, episode_id, last_reward)))
             task.add_done_callback(self._tasks.discard)
 
@@ -55,26 +55,26 @@ class Auditor:
     async def _audit(self, registration: Registration, episode_id: str, last_reward: float | None) -> None:
         with contextlib.suppress(EnvhostError, TimeoutError):
             async with self._turns[registration.name]:
-                episode = await self._once_ended(episode_id)
+                episode = await self._wait_until_ended(episode_id)
                 backend = self._catalog.proxies.get(registration.name)
                 is_served = backend and backend.description.version == episode.header.env_version
                 if backend and is_served and backend.registration.needs_match(last_reward):
                     await self._compare(backend.registration, episode, may_queue=False)
 
-    async def _once_ended(self, episode_id: str) -> Episode:
+    async def _wait_until_ended(self, episode_id: str) -> Episode:
         async with asyncio.timeout(_COMMIT_S):
             while (episode := await self._history.read(episode_id)) is None or episode.status == "live":
-                await asyncio.sleep(_LOOK_EVERY_S)
+                await asyncio.sleep(_POLL_EVERY_S)
         return episode
 
     async def _compare(self, registration: Registration, episode: Episode, may_queue: bool) -> dict[str, object]:
         try:
             await (await replay(self._slots, registration, episode, may_queue)).close()
         except Diverged as divergence:
-            await self._catalog.learn(registration, Registration.after_difference)
+            await self._catalog.record_replay(registration, Registration.after_difference)
             return divergence.details
         except (Disconnected, ServerFull):
             raise EnvhostError("environment_failed", "the server closed the socket during the replay") from None
         if (last := episode.steps[-1].turn).done:
-            await self._catalog.learn(registration, lambda known: known.after_whole_match(last.reward))
+            await self._catalog.record_replay(registration, lambda known: known.after_whole_match(last.reward))
         return {"same": True, "steps": episode.last}

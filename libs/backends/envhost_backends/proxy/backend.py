@@ -18,8 +18,8 @@ from envhost.tools.calling import is_mcp_server
 from envhost.views import Text
 from envhost_backends.interface import Backend, Call, Capabilities, result_of
 from envhost_backends.proxy import resets
-from envhost_backends.proxy.completion import describe
 from envhost_backends.proxy.mailbox import ReplayRequest, Route, RoutedRequest, TasksRequest, answer_of
+from envhost_backends.proxy.overrides import describe
 from envhost_backends.proxy.registry import Registration
 from envhost_store.journal import layout
 from envhost_store.records import COMPACT_FORMAT, Episode, Header, Resets
@@ -73,7 +73,7 @@ class ProxyBackend(Backend):
 
     def draw_seed(self, previous: Header | None) -> int:
         """Use consecutive seeds if earlier resets must be recorded, because they are then stored as a single run."""
-        return (previous.seed + 1 if previous and self._goes_on_from(previous) else secrets.randbits(53)) % _SEEDS
+        return (previous.seed + 1 if previous and self._continues_from(previous) else secrets.randbits(53)) % _SEEDS
 
     def complete(self, header: Header, previous: Header | None) -> Header:
         if defaults := self.registration.source.options:
@@ -82,11 +82,11 @@ class ProxyBackend(Backend):
             chosen |= {"split"} if header.split != "train" else set()
             defaults = {name: value for name, value in defaults.items() if name not in chosen}
             header = replace(header, options=Raw(wire.encode(defaults | own)))
-        if previous and self._goes_on_from(previous) and (earlier := resets.up_to(previous)):
+        if previous and self._continues_from(previous) and (earlier := resets.up_to(previous)):
             header = replace(header, format=COMPACT_FORMAT, earlier_resets=earlier)
         return header
 
-    def vouches_for_forks(self) -> bool:
+    def forks_are_verified(self) -> bool:
         registration, name = self.registration, self.registration.name
         if registration.replays == "different":
             raise EnvhostError(
@@ -102,12 +102,12 @@ class ProxyBackend(Backend):
     async def replay(self, episode: Episode) -> dict[str, Any]:
         return dict(result_of(await self._route("", ReplayRequest(episode.header.episode_id))))
 
-    def _goes_on_from(self, previous: Header) -> bool:
+    def _continues_from(self, previous: Header) -> bool:
         return self.registration.keeps_place and previous.env_version == self.description.version
 
     def _settle(self, call: Call, task: asyncio.Task[wire.Answer]) -> None:
         del self._tasks[call]
-        call.on_answer(wire.Failure("unavailable", "the request was withdrawn") if task.cancelled() else task.result())
+        call.on_answer(wire.Failure("unavailable", "the request was cancelled") if task.cancelled() else task.result())
 
     async def _answer(self, call: Call) -> wire.Answer:
         if call.header and isinstance(call.request, wire.ResetRequest | wire.StepRequest | wire.ProgressRequest):
@@ -115,7 +115,7 @@ class ProxyBackend(Backend):
             return await self._route(
                 layout.session_name(call.owner, call.header.session_id), call.request, earlier or ()
             )
-        return wire.Data(Raw(wire.encode(self._known(call.request))))
+        return wire.Data(Raw(wire.encode(self._answer_locally(call.request))))
 
     async def _route(self, session: str, request: Any, earlier_resets: Sequence[Resets] = ()) -> wire.Answer:
         description = self.description
@@ -127,7 +127,7 @@ class ProxyBackend(Backend):
                 return tool_result_text(msgspec.json.decode(observation, type=dict[str, Any]))
         return None
 
-    def _known(self, request: wire.Request) -> Any:
+    def _answer_locally(self, request: wire.Request) -> Any:
         match request:
             case wire.RenderRequest(form="text"):
                 return [self._tool_text(each) or bytes(each).decode() for each in request.observations]

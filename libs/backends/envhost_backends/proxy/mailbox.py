@@ -103,7 +103,7 @@ class Mailbox:
         self._served: dict[tuple[str, int], bytes | None] = {}
 
     async def ask(self, to: str, routed: RoutedRequest, is_alive: Callable[[], Awaitable[bool]]) -> wire.Answer | None:
-        """Send a request and return its answer, or None if the receiver has died. `read_for_ever` must be running."""
+        """Send a request and return its answer, or None if the receiver has died. `read_forever` must be running."""
         number = next(self._numbers)
         message = wire.encode(_RequestMessage(self._me, number, routed))
         future = self._awaited[number] = asyncio.get_running_loop().create_future()
@@ -118,7 +118,7 @@ class Mailbox:
         finally:
             del self._awaited[number]
 
-    async def read_for_ever(self, run: Route | None = None) -> None:
+    async def read_forever(self, run: Route | None = None) -> None:
         async with asyncio.TaskGroup() as serving:
             while True:
                 message = await self._receive()
@@ -164,9 +164,9 @@ class GatewayClient:
         self._reading: asyncio.Task[None] | None = None
 
     async def run(self, routed: RoutedRequest) -> wire.Answer:
-        self._reading = self._reading or asyncio.create_task(self._mailbox.read_for_ever())
+        self._reading = self._reading or asyncio.create_task(self._mailbox.read_forever())
         if gateways := await self._leases.gateways():
             chosen = random.choice(gateways)
             if answer := await self._mailbox.ask(chosen, routed, partial(self._leases.is_present, chosen)):
                 return answer
-        raise EnvhostError("unavailable", f"no gateway is there to reach {routed.env}", 1)
+        raise EnvhostError("unavailable", f"no gateway is running to reach {routed.env}", 1)

@@ -16,14 +16,14 @@ import msgspec
 
 from envhost.description import Description
 from envhost.errors import EnvhostError
-from envhost_backends.proxy.completion import completed
-from envhost_backends.proxy.documents import document
+from envhost_backends.proxy.http_client import get_json
+from envhost_backends.proxy.overrides import with_overrides
 from envhost_backends.proxy.registry import Registration, Source
 from envhost_backends.proxy.upstream import Disconnected, ServerFull, Upstream, may_use_proxy
 from envhost_store.replays import canonical
 from envhost_store.settings import StoreSettings
 
-_MOST_SLOTS = 8
+_MAX_SLOTS = 8
 _REPEATS = 4
 _OTHER_SEEDS = 4
 _PROBLEM_CHARS = 300
@@ -50,22 +50,25 @@ async def examine(
     Raises:
         Disconnected: The server is not an OpenEnv server. The message has the cause.
     """
-    registration, deadline_s = completed(registration, settings.toml), settings.foreign_deadline_s(registration.name)
+    registration, deadline_s = (
+        with_overrides(registration, settings.toml),
+        settings.foreign_deadline_s(registration.name),
+    )
     by_proxy = {url: build_id is None and may_use_proxy(url) for url in urls}
     connects = [functools.partial(Upstream.open, url, deadline_s, by_proxy[url], deadline_s) for url in urls]
-    introductions: list[tuple[Description, str | None]] = []
+    described: list[tuple[Description, str | None]] = []
     for number, (url, connect) in enumerate(zip(urls, connects, strict=True), 1):
         try:
-            schemas = await document(f"{url}/schema", by_proxy[url], None if build_id else deadline_s)
-            about = await document(f"{url}/metadata", by_proxy[url], deadline_s)
-            introductions.append(await _introduction(registration, schemas, about or {}, connect, build_id))
+            schemas = await get_json(f"{url}/schema", by_proxy[url], None if build_id else deadline_s)
+            about = await get_json(f"{url}/metadata", by_proxy[url], deadline_s)
+            described.append(await _describe(registration, schemas, about or {}, connect, build_id))
         except Disconnected as error:
             raise Disconnected(f"at URL {number}, {error}" if len(urls) > 1 else str(error)) from None
-        if introductions[-1][0].version != introductions[0][0].version:
+        if described[-1][0].version != described[0][0].version:
             raise EnvhostError(
                 "invalid", f"url: the server at URL {number} has another version or schema than the first"
             )
-    description, readme = introductions[0]
+    description, readme = described[0]
     return {
         "description": description.model_dump(mode="json"),
         "readme": readme,
@@ -75,7 +78,7 @@ async def examine(
     }
 
 
-async def _introduction(
+async def _describe(
     registration: Registration,
     schemas: dict[str, Any] | None,
     about: dict[str, Any],
@@ -165,7 +168,7 @@ async def _count_slots(connect: _Connect) -> int:
     count = 0
     async with contextlib.AsyncExitStack() as stack:
         with contextlib.suppress(ServerFull, Disconnected):
-            while count < _MOST_SLOTS:
+            while count < _MAX_SLOTS:
                 upstream = await connect()
                 stack.push_async_callback(upstream.close)
                 with contextlib.suppress(EnvhostError):

@@ -15,7 +15,7 @@ from envhost_store.journal.transactions import Transaction
 from envhost_store.records import FORMAT
 
 _KEY = f"{PREFIX}registry"
-MATCHES_OF_A_KIND = 8
+MATCHES_NEEDED = 8
 
 Determinism = Literal["unknown", "same", "different"]
 _Text = Annotated[str, Meta(max_length=20_000)]
@@ -105,11 +105,11 @@ class Registration(Struct, kw_only=True, frozen=True):
         """
         if (declared := self.source.deterministic) is not None:
             return "same" if declared else "different"
-        return "unknown" if self.found == "same" and min(self.matches) < MATCHES_OF_A_KIND else self.found
+        return "unknown" if self.found == "same" and min(self.matches) < MATCHES_NEEDED else self.found
 
     def needs_match(self, last_reward: float | None) -> bool:
         """Return whether replaying an episode with this final reward would help to decide `replays`."""
-        return self.replays == "unknown" and self.matches[last_reward != self.first_ending] < MATCHES_OF_A_KIND
+        return self.replays == "unknown" and self.matches[last_reward != self.first_ending] < MATCHES_NEEDED
 
     def after_difference(self) -> Self:
         return replace(self, found="different")
@@ -122,7 +122,7 @@ class Registration(Struct, kw_only=True, frozen=True):
         usual, other = self.matches
         ending = self.first_ending if usual else last_reward
         usual, other = (usual + 1, other) if last_reward == ending else (usual, other + 1)
-        matches = min(usual, MATCHES_OF_A_KIND), min(other, MATCHES_OF_A_KIND)
+        matches = min(usual, MATCHES_NEEDED), min(other, MATCHES_NEEDED)
         return replace(self.after_match(), first_ending=ending, matches=matches)
 
     def after_examination(self, new: Self) -> Self:

@@ -16,7 +16,7 @@ from envhost_backends.proxy.upstream import Upstream
 from envhost_store.records import Episode, Resets
 from envhost_store.replays import Differences, canonical, differences, refusal
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 _PAUSE_S = 1.0
 
 
@@ -24,7 +24,7 @@ class Diverged(Exception):
     """The server's replay of an episode differed from the stored one."""
 
     def __init__(self, step: int, parts: Differences, fields: Sequence[str] = ()) -> None:
-        named = f" ({', '.join(repr(each[:64]) for each in fields[:_MOST_NAMED])})" if fields else ""
+        named = f" ({', '.join(repr(each[:64]) for each in fields[:_MAX_NAMED])})" if fields else ""
         super().__init__(f"a replay on the server differed at step {step}, in its {' and '.join(parts)}{named}")
         self.details: dict[str, Any] = {"same": False, "step": step, "differences": parts}
 

@@ -14,8 +14,8 @@ from envhost_store.records import Header, Resets
 
 log = logging.getLogger(__name__)
 
-MOST_RESETS = 100_000
-MOST_BYTES = 64 << 10
+MAX_RESETS = 100_000
+MAX_BYTES = 64 << 10
 
 
 def extended(earlier: Sequence[Resets], spec: wire.Spec) -> list[Resets]:
@@ -31,7 +31,7 @@ def extended(earlier: Sequence[Resets], spec: wire.Spec) -> list[Resets]:
 def up_to(previous: Header) -> list[Resets]:
     """Return the resets that precede the episode after `previous`. Past the limits, return none, to start over."""
     resets = extended(previous.earlier_resets or (), previous.spec)
-    if sum(each.count for each in resets) <= MOST_RESETS and len(wire.encode(resets)) <= MOST_BYTES:
+    if sum(each.count for each in resets) <= MAX_RESETS and len(wire.encode(resets)) <= MAX_BYTES:
         return resets
     log.warning("session %s has had too many resets to record, so %s starts over", previous.session_id, previous.env)
     return []

@@ -13,7 +13,7 @@ from msgspec import Raw
 from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_backends.catalog import Catalog
-from envhost_backends.proxy import documents
+from envhost_backends.proxy import http_client
 from envhost_backends.proxy.audit import Auditor
 from envhost_backends.proxy.backend import ProxyBackend
 from envhost_backends.proxy.containers import ContainerDirectory, launcher_of
@@ -73,7 +73,7 @@ class SessionRouter:
     def start(self) -> None:
         """Start the background tasks, unless they are running already."""
         self._tasks = self._tasks or [
-            asyncio.create_task(self._mailbox.read_for_ever(self.run)),
+            asyncio.create_task(self._mailbox.read_forever(self.run)),
             asyncio.create_task(_every(self.settings.foreign_lease_s / 5, self._renew)),
             asyncio.create_task(_every(_SWEEP_EVERY_S, self._sweep)),
             asyncio.create_task(_every(_CHECK_EVERY_S, self._check_servers)),
@@ -88,7 +88,7 @@ class SessionRouter:
         if isinstance(request, ReplayRequest):
             return _data(await self._auditor.grade(backend.registration, request.episode_id))
         if isinstance(request, TasksRequest):
-            ask = partial(documents.task_route, request.route, request.query)
+            ask = partial(http_client.task_route, request.route, request.query)
             return _data(await self.slots.on_any_server(backend.registration, ask))
         lease = _lease(routed.session)
         while lease not in self.leases.held and (holder := await self.leases.take(lease)) != self.leases.me:
@@ -183,7 +183,7 @@ class SessionRouter:
     async def _check_servers(self) -> None:
         async def check(backend: ProxyBackend) -> None:
             if urls := backend.registration.source.urls:
-                backend.is_up = any(await asyncio.gather(*map(documents.answers, urls)))
+                backend.is_up = any(await asyncio.gather(*map(http_client.is_healthy, urls)))
             else:
                 backend.is_up = not await self.containers.launcher_error(launcher_of(backend.registration))
 
@@ -205,5 +205,5 @@ async def _every(pause_s: float, work: Callable[[], Awaitable[None]]) -> None:
         except EnvhostError:
             pass  # Redis is down, which `/health` reports.
         except Exception:
-            log.exception("the upkeep of foreign environments failed")
+            log.exception("a background task for foreign environments failed")
         await asyncio.sleep(pause_s)

@@ -26,7 +26,7 @@ from envhost_store.records import Resets
 
 _COMMIT_S = 2.0
 """How long after a step its commit may still be pending."""
-_HARMLESS = ("invalid", "conflict", "unavailable")
+_ERRORS_BEFORE_STEP = ("invalid", "conflict", "unavailable")
 """The codes of errors that occur before the environment runs the step, and so leave its state unchanged."""
 
 
@@ -112,7 +112,7 @@ class ProxySession:
         except BaseException:
             await self.disconnect()
             raise
-        self._is_at(bytes(turn.state), resets.extended(earlier, spec), None)
+        self._set_position(bytes(turn.state), resets.extended(earlier, spec), None)
         self._final = {}
         return wire.ResetResult(spec.task, turn)
 
@@ -137,7 +137,7 @@ class ProxySession:
             raise EnvhostError("unavailable", message, 1) from None
         return data
 
-    def _is_at(self, state: bytes, sent: list[Resets], replayed: str | None) -> None:
+    def _set_position(self, state: bytes, sent: list[Resets], replayed: str | None) -> None:
         self._state, self._resets, self._replayed, self._last, self.is_over = state, sent, replayed, None, False
 
     async def _step(self, request: wire.StepRequest) -> wire.Turn:
@@ -149,7 +149,7 @@ class ProxySession:
             data = await self._ask(before, "step", request.action)
             turn = turn_of(self.registration.source, data, request.state, request.action, request.number)
         except Exception as error:
-            if not (isinstance(error, EnvhostError) and error.code in _HARMLESS):
+            if not (isinstance(error, EnvhostError) and error.code in _ERRORS_BEFORE_STEP):
                 await self.disconnect()  # The step may have changed the instance before it failed.
             raise
         if self._replayed and self.registration.replays == "different":
@@ -168,7 +168,7 @@ class ProxySession:
         if not is_needed:
             await self.disconnect()
         if self._replayed:
-            self._auditor.consider(self.registration, self._replayed, turn.reward)
+            self._auditor.schedule(self.registration, self._replayed, turn.reward)
 
     async def _progress(self, request: wire.ProgressRequest) -> wire.Data:
         head = await self._journal.head(self.name)
@@ -214,15 +214,15 @@ class ProxySession:
         try:
             upstream = await replay(self._slots, self.registration, episode)
         except Diverged as divergence:
-            await self._catalog.learn(self.registration, Registration.after_difference)
+            await self._catalog.record_replay(self.registration, Registration.after_difference)
             is_dropped = self._dropped is not None and self._dropped[0] == state
             reason = f"{DROPPED_IN_STEP}, and {divergence}" if is_dropped else str(divergence)
             await self._journal.lose(head, reason)
             raise EnvhostError("episode_lost", f"the episode was lost ({reason}); reset") from None
         self.upstream, header = upstream, head.header
-        self._is_at(state, resets.extended(header.earlier_resets or (), header.spec), header.episode_id)
+        self._set_position(state, resets.extended(header.earlier_resets or (), header.spec), header.episode_id)
         if head.step:
-            await self._catalog.learn(self.registration, Registration.after_match)
+            await self._catalog.record_replay(self.registration, Registration.after_match)
         return upstream
 
     async def _head_at(self, state: bytes) -> Head:

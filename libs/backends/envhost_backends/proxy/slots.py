@@ -54,7 +54,7 @@ class SlotAllocator:
 
     async def begin(self, registration: Registration, reset: dict[str, Any], may_queue: bool = True) -> Opened:
         """Open a socket, and return it with its reply to the reset. Without `may_queue`, neither wait nor evict."""
-        async with self._patience(registration):
+        async with self._waiting_for_slot(registration):
             if may_queue or not self.is_full(registration):
                 with contextlib.suppress(ServerFull):
                     if registration.source.urls:
@@ -74,7 +74,7 @@ class SlotAllocator:
 
     async def on_any_server(self, registration: Registration, ask: Callable[[str, bool], Awaitable[T]]) -> T:
         """Call `ask` with the URL of a responding server, and whether an HTTP proxy may be used to reach it."""
-        async with self._patience(registration):
+        async with self._waiting_for_slot(registration):
             if urls := registration.source.urls:
                 for url in urls[:-1]:
                     with contextlib.suppress(Disconnected):
@@ -95,7 +95,7 @@ class SlotAllocator:
                     await self._release(queue, slot)
 
     @contextlib.asynccontextmanager
-    async def _patience(self, registration: Registration) -> AsyncIterator[None]:
+    async def _waiting_for_slot(self, registration: Registration) -> AsyncIterator[None]:
         name, wait_s = registration.name, self._settings.foreign_wait_s
         try:
             async with asyncio.timeout(wait_s):
@@ -154,12 +154,12 @@ class SlotAllocator:
                 await self._make_room(registration, queue, may_queue)
         release = partial(self._release, queue, slot)
         try:
-            return await self._once_started(registration, slots[slot], reset, release)
+            return await self._reset_once_started(registration, slots[slot], reset, release)
         except BaseException:
             await release()
             raise
 
-    async def _once_started(
+    async def _reset_once_started(
         self, registration: Registration, container: str, reset: dict[str, Any], release: _Release
     ) -> Opened:
         """Wait for the container to start, and send the reset.

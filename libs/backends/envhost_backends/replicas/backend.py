@@ -21,7 +21,7 @@ from envhost_backends.replicas.connection import Connection
 from envhost_store.records import Episode, Header, StepRecord
 from envhost_store.replays import SHOWN_CHARS, Differences, differences, refusal
 
-_MOST_RESENDS = 4
+_MAX_RESENDS = 4
 _ANSWERS: dict[type, type] = {wire.StepRequest: wire.Turn, wire.ResetRequest: wire.ResetResult}
 
 StandIn = Callable[["ReplicaBackend", Call], "ReplicaBackend | None"]
@@ -36,7 +36,7 @@ class ReplicaBackend(Backend):
         self._stand_in = stand_in
         self._outage_s = outage_s
         self._connections: list[Connection] = []
-        self._stranded: dict[Call, asyncio.TimerHandle] = {}
+        self._waiting: dict[Call, asyncio.TimerHandle] = {}
         """The calls that wait for a replica to come back."""
 
     @property
@@ -49,8 +49,8 @@ class ReplicaBackend(Backend):
         self._connections = sorted([*self._connections, connection], key=lambda each: str(each.address))
         try:
             connection.start(self._receive)
-            stranded, self._stranded = self._stranded, {}
-            for call, timer in stranded.items():
+            waiting, self._waiting = self._waiting, {}
+            for call, timer in waiting.items():
                 timer.cancel()
                 self.submit(call)
             await connection.wait_until_lost()
@@ -63,23 +63,23 @@ class ReplicaBackend(Backend):
         if connections := self._connections:
             choice = int(call.header.episode_id[-7:], 16) if call.header else random.getrandbits(16)
             connections[choice % len(connections)].send(call)
-        elif not self._pass_on(call):
-            self._stranded[call] = asyncio.get_running_loop().call_later(self._outage_s, self._give_up, call)
+        elif not self._forward(call):
+            self._waiting[call] = asyncio.get_running_loop().call_later(self._outage_s, self._give_up, call)
 
-    def pass_on_stranded(self) -> None:
+    def forward_waiting(self) -> None:
         """Forward the waiting calls to a newly connected replica of another version, if it can run them."""
-        for call in list(self._stranded):
-            if self._pass_on(call):
-                self._stranded.pop(call).cancel()
+        for call in list(self._waiting):
+            if self._forward(call):
+                self._waiting.pop(call).cancel()
 
-    def _pass_on(self, call: Call) -> bool:
+    def _forward(self, call: Call) -> bool:
         """Forward a call to another version. Isolated calls are not forwarded: replays and grades need this version."""
         if other := not call.isolated and self._stand_in(self, call):
             other.submit(call)
         return bool(other)
 
     def cancel(self, call: Call) -> None:
-        if timer := self._stranded.pop(call, None):
+        if timer := self._waiting.pop(call, None):
             timer.cancel()
         for connection in self._connections:
             connection.cancel(call)
@@ -123,13 +123,15 @@ class ReplicaBackend(Backend):
 
     def _resend(self, call: Call) -> None:
         call.resends += 1
-        if call.resends <= _MOST_RESENDS:
+        if call.resends <= _MAX_RESENDS:
             return self.submit(call)
-        message = f"{self.description.name}'s replica was lost in every try of this request; the episode is as it was"
+        message = (
+            f"{self.description.name}'s replica was lost in every attempt at this request; the episode is as it was"
+        )
         return call.on_answer(wire.Failure("environment_failed", message))
 
     def _give_up(self, call: Call) -> None:
-        del self._stranded[call]
+        del self._waiting[call]
         name, version = self.description.name, self.description.version
         call.on_answer(
             wire.Failure("unavailable", f"no replica of {name} {version} answers; nothing changed, so try again")

@@ -28,12 +28,12 @@ from envhost_backends.replicas.legacy import LegacyConnection
 
 log = logging.getLogger(__name__)
 
-_LOOK_EVERY_S = 2.0
+_POLL_EVERY_S = 2.0
 _READ_EVERY_S = 0.25
 _FORGET_AFTER_S = 30.0
 _AWAIT_EXACT_S = 1.0
 """How long to wait for a new replica to report its version, before falling back to a later version."""
-_NAME_IT = (
+_ADD_TO_EARLIER_VERSIONS = (
     'if the present code still understands that version, add "{}" to its class\'s `earlier_versions`; '
     "otherwise start a replica of that version, or reset"
 )
@@ -114,7 +114,7 @@ class Replicas:
         backends = [backend for backend in self._expected() if backend.description.name == name]
         return sorted(backends, key=lambda backend: (bool(backend.replicas), _natural(backend.description.version)))
 
-    def silent(self) -> list[str]:
+    def unresponsive(self) -> list[str]:
         """Return the targets that are not responding, each by its environment's name if that is known."""
         return [
             target.name or (target.last_backend.description.name if target.last_backend else target.place)
@@ -141,10 +141,12 @@ class Replicas:
                 return later[-1]
             if not (matching or later or may_appear):
                 if version is None or has_looked:
-                    raise absent(name, version, backends, _ONLY_EXACT if exact else _NAME_IT.format(version))
+                    raise not_served_error(
+                        name, version, backends, _ONLY_EXACT if exact else _ADD_TO_EARLIER_VERSIONS.format(version)
+                    )
                 # Another gateway may just have found a replica of that version and begun an episode on it, so look
                 # again.
-                await asyncio.gather(*map(self._look, self._targets_of(name)))
+                await asyncio.gather(*map(self._discover, self._targets_of(name)))
                 has_looked = True
                 continue
             if time.monotonic() > began + self._outage_s:
@@ -203,7 +205,7 @@ class Replicas:
                 target.watcher = asyncio.create_task(self._watch(target))
             self._targets = [*self._named, *self._listed.values()]
 
-    async def _look(self, target: _Target) -> None:
+    async def _discover(self, target: _Target) -> None:
         for address in await _resolve(target.place):
             now = time.monotonic()
             replica = target.replicas.setdefault(address, _Replica(address, now, now))
@@ -213,12 +215,12 @@ class Replicas:
     async def _watch(self, target: _Target) -> None:
         while True:
             now = time.monotonic()
-            await self._look(target)
+            await self._discover(target)
             for address, replica in list(target.replicas.items()):
                 if replica.task and not replica.up and replica.listed_at < now - _FORGET_AFTER_S:
                     replica.task.cancel()
                     del target.replicas[address]
-            await asyncio.sleep(_LOOK_EVERY_S if target.replicas else 0.25)
+            await asyncio.sleep(_POLL_EVERY_S if target.replicas else 0.25)
 
     async def _stay_connected(self, target: _Target, replica: _Replica) -> None:
         while True:
@@ -229,7 +231,7 @@ class Replicas:
                 continue
             except ValueError as error:
                 log.error("refusing the replica at %s: %s", target.place, error)
-                await asyncio.sleep(_LOOK_EVERY_S)
+                await asyncio.sleep(_POLL_EVERY_S)
                 continue
             description = connection.description
             new = ReplicaBackend(description, self._outage_s, self._stand_in)
@@ -238,7 +240,7 @@ class Replicas:
             replica.up = True
             for (name, _), other in self._backends.items():
                 if name == description.name and other is not backend:  # This runs after `use` has added the connection.
-                    asyncio.get_running_loop().call_soon(other.pass_on_stranded)
+                    asyncio.get_running_loop().call_soon(other.forward_waiting)
             await backend.use(connection)
             replica.up = False
             await asyncio.sleep(0.05)
@@ -262,7 +264,7 @@ class Replicas:
             return ReplicaConnection(address, description, self._deadline_s, writer)
 
 
-def absent(name: str, version: str | None, served: Sequence[Backend], remedy: str) -> EnvhostError:
+def not_served_error(name: str, version: str | None, served: Sequence[Backend], remedy: str) -> EnvhostError:
     if version is None:
         return EnvhostError("not_found", f"there is no environment {name!r}; GET /v1/envs lists them")
     versions = ", ".join(backend.description.version for backend in served) or "none"

@@ -5,6 +5,6 @@ queries, which block and import SQLAlchemy. `AsyncArchive` runs the queries for 
 types that they return.
 """
 
-from envhost_store.archive.threaded import AsyncArchive
+from envhost_store.archive.async_archive import AsyncArchive
 
 __all__ = ["AsyncArchive"]

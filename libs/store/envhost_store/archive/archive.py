@@ -5,18 +5,18 @@ import time
 from sqlalchemy import func, literal, select
 
 from envhost_store import workers
-from envhost_store.archive.blob_needs import BlobNeeds
+from envhost_store.archive.blob_references import BlobReferences
 from envhost_store.archive.database import Database
 from envhost_store.archive.entries import QueueCount
 from envhost_store.archive.episodes import Episodes
 from envhost_store.archive.grades import Grades
 from envhost_store.archive.keys import Keys
-from envhost_store.archive.loose_traces import LooseTraces
 from envhost_store.archive.replays import Replays
 from envhost_store.archive.run_jobs import RunJobs
 from envhost_store.archive.runs import Runs
 from envhost_store.archive.scans import Scans
 from envhost_store.archive.search import ArchiveSearch
+from envhost_store.archive.standalone_traces import StandaloneTraces
 from envhost_store.archive.statistics import ArchiveStatistics
 from envhost_store.archive.tables import GRADES, RUN_JOBS, RUNS
 
@@ -26,11 +26,11 @@ class Archive:
 
     def __init__(self, url: str) -> None:
         self.database = Database(url)
-        self.blob_needs = BlobNeeds(self.database)
+        self.blob_references = BlobReferences(self.database)
         self.episodes = Episodes(self.database)
         self.grades = Grades(self.database)
         self.keys = Keys(self.database)
-        self.loose_traces = LooseTraces(self.database)
+        self.standalone_traces = StandaloneTraces(self.database)
         self.replays = Replays(self.database)
         self.runs = Runs(self.database)
         self.run_jobs = RunJobs(self.database)

@@ -13,8 +13,8 @@ import zstandard
 from msgspec import Raw
 
 from envhost_store import decoding, deltas
+from envhost_store.queries.totals import Totals
 from envhost_store.records import Episode
-from envhost_store.totals import Totals
 
 _split_records = msgspec.json.Decoder(list[Raw]).decode
 

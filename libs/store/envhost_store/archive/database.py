@@ -17,6 +17,7 @@ from envhost_store.archive.inspection import DAMAGE_REMEDY, MIGRATIONS, is_damag
 
 _MIGRATION_LOCK = 0x656E76686F7374
 _BUSY_S = 15.0
+_MAX_REASON_CHARS = 2000
 _ROWS_IN_A_STATEMENT = 32
 """Each row count needs its own SQL statement. A connection caches 128 statements, and long ones would take 25 MiB."""
 _POSTGRES_TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 20_000, "keepalives_idle": 10}
@@ -103,6 +104,11 @@ class Database:
 def storable(text: str) -> str:
     """Replace NUL, which PostgreSQL refuses in text, and lone surrogates, which both databases refuse."""
     return text.replace("\x00", "\ufffd").encode(errors="replace").decode()
+
+
+def storable_reason(reason: str) -> str:
+    """Return the reason for a job's failure, made storable and cut to its limit."""
+    return storable(reason)[:_MAX_REASON_CHARS]
 
 
 def _engine(text: str) -> Engine:

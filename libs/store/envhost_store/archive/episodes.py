@@ -13,20 +13,20 @@ from envhost.wire import encode
 from envhost_store.archive.chunks import Chunk, Packed, unpack
 from envhost_store.archive.database import Database, storable
 from envhost_store.archive.entries import Mismatch, Selection, Summary, summary_of
+from envhost_store.archive.filters import HAS_MISMATCH, filtered, ordered
 from envhost_store.archive.grades import FINAL, jobs_of_reset
 from envhost_store.archive.replays import queue_replays
-from envhost_store.archive.selecting import ITS_MARK, narrowed, ordered
 from envhost_store.archive.tables import CHUNKS, EPISODE_BLOBS, EPISODES, GRADES, LABELS, MISMATCHES, REPLAYS, TRACES
 from envhost_store.decoding import NewerFormat
 from envhost_store.journal.layout import id_prefix_at
-from envhost_store.ordering import Order
+from envhost_store.queries.pagination import Order
+from envhost_store.queries.totals import Totals, group_of
 from envhost_store.records import Episode, Parent
-from envhost_store.totals import Totals, group_of
 
 _read_labels = msgspec.json.Decoder(dict[str, str]).decode
 _read_mismatch = msgspec.json.Decoder(Mismatch).decode
 _SHOWN = [each for each in EPISODES.c if each.name in (*Summary.__struct_fields__, "parent_id", "parent_step")]
-_SUMMARIES = select(*_SHOWN, MISMATCHES.c.mismatch).outerjoin_from(EPISODES, MISMATCHES, ITS_MARK)
+_SUMMARIES = select(*_SHOWN, MISMATCHES.c.mismatch).outerjoin_from(EPISODES, MISMATCHES, HAS_MISMATCH)
 
 
 class Episodes:
@@ -62,20 +62,20 @@ class Episodes:
         chunks = self._chunks(CHUNKS.c.episode_id == episode_id, or_(CHUNKS.c.start == 0, wanted))
         return self._unpack(episode_id, chunks[episode_id], first, last) if chunks else None
 
-    def read_some(self, episode_ids: Sequence[str], most_bytes: int) -> dict[str, Episode | None]:
-        """Read whole episodes in list order until they exceed `most_bytes`. Missing or unreadable episodes are None."""
+    def read_some(self, episode_ids: Sequence[str], max_bytes: int) -> dict[str, Episode | None]:
+        """Read whole episodes in list order until they exceed `max_bytes`. Missing or unreadable episodes are None."""
         found: dict[str, Episode | None] = {}
         start, count = 0, 1
-        while start < len(episode_ids) and most_bytes > 0:
+        while start < len(episode_ids) and max_bytes > 0:
             some = episode_ids[start : start + count]
             chunks = self._chunks(CHUNKS.c.episode_id.in_(some))
             for episode_id in some:
-                if most_bytes > 0:
+                if max_bytes > 0:
                     episode = None
                     with contextlib.suppress(NewerFormat):
                         episode = self._unpack(episode_id, chunks[episode_id], 0, None) if chunks[episode_id] else None
                     found[episode_id] = episode
-                    most_bytes -= episode.size if episode else 0
+                    max_bytes -= episode.size if episode else 0
             start, count = start + count, min(4 * count, 64)
         return found
 
@@ -102,7 +102,7 @@ class Episodes:
         return [_summary_of(row) for row in self._database.rows(query)]
 
     def count(self, selection: Selection, apart_from: Collection[str] = ()) -> int:
-        query, _ = narrowed(select(func.count()).select_from(EPISODES), selection)
+        query, _ = filtered(select(func.count()).select_from(EPISODES), selection)
         return int(self._database.rows(query.where(EPISODES.c.episode_id.not_in(apart_from)))[0][0])
 
     def rewards(self, episode_ids: Sequence[str]) -> dict[str, float | None]:

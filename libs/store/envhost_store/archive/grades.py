@@ -17,7 +17,7 @@ from typing import Any
 from msgspec import Raw
 from sqlalchemy import ColumnElement, Connection, Row, select, text, tuple_, update
 
-from envhost_store.archive.database import Database, storable
+from envhost_store.archive.database import Database, storable, storable_reason
 from envhost_store.archive.entries import DueJob, FailureKind, GradeJob, JobStatus, Summary
 from envhost_store.archive.tables import GRADES
 from envhost_store.records import Header
@@ -25,11 +25,10 @@ from envhost_store.records import Header
 _REPLACED = "replaced"
 """The status of a job that was merged into another, whose id is in `reason`. No query returns such a row."""
 FINAL = ("done", "failed", _REPLACED)
-MOST_FAULTS = 3
-MOST_OUTAGES = 12
+MAX_FAULTS = 3
+MAX_OUTAGES = 12
 _FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 60.0
-_LONGEST_REASON = 2000
 
 # This is raw SQL to save CPU, because an idle worker runs it four times a second.
 _OLDEST = "SELECT job_id, tries, status FROM grades WHERE {} AND due_at <= :now ORDER BY due_at LIMIT :limit"
@@ -154,9 +153,9 @@ class Grades:
             if row is None:
                 return
             faults, outages = row.faults + (kind == "fault"), row.outages + (kind == "outage")
-            is_over = kind == "refusal" or faults >= MOST_FAULTS or outages >= MOST_OUTAGES
+            is_over = kind == "refusal" or faults >= MAX_FAULTS or outages >= MAX_OUTAGES
             pause = min(_FIRST_PAUSE_S * 2 ** (row.faults + row.outages), _LONGEST_PAUSE_S)
-            values = {"status": "failed" if is_over else "queued", "reason": storable(reason)[:_LONGEST_REASON]}
+            values = {"status": "failed" if is_over else "queued", "reason": storable_reason(reason)}
             counts = {"faults": faults, "outages": outages, "due_at": time.time() + pause}
             _change(connection, values | counts, *conditions)
 

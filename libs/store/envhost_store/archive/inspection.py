@@ -103,7 +103,7 @@ class DamageWatch:
         self._path = path
         self._last: Inspection | None = None
 
-    def look(self) -> str | None:
+    def check(self) -> str | None:
         """Return a description of any damage, or None.
 
         The first call checks every page of a small file. A file that is busy or inaccessible does not count as damaged.

@@ -15,10 +15,10 @@ from envhost_store.archive.database import Database
 from envhost_store.archive.entries import DueReplay, Mismatch, MismatchCount, ReplayCount
 from envhost_store.archive.tables import EPISODES, MISMATCHES, REPLAYS
 
-MOST_WAITING = 1000
+MAX_WAITING = 1000
 
 _NEWEST_FIRST = select(REPLAYS.c.episode_id).order_by(REPLAYS.c.queued_at.desc())
-_OVERFLOW = select(REPLAYS.c.episode_id).where(REPLAYS.c.episode_id.in_(_NEWEST_FIRST.offset(MOST_WAITING)))
+_OVERFLOW = select(REPLAYS.c.episode_id).where(REPLAYS.c.episode_id.in_(_NEWEST_FIRST.offset(MAX_WAITING)))
 _DROP_OVERFLOW = delete(REPLAYS).where(REPLAYS.c.episode_id.in_(_OVERFLOW.with_for_update(skip_locked=True)))
 
 
@@ -72,17 +72,17 @@ class Replays:
 
     def recycles(self, env: str, version: str, within_s: float) -> list[float]:
         """Return the recent times at which a mismatch made this version's replicas recycle their processes."""
-        mark = MISMATCHES.c
-        recent = select(mark.found_at).where(mark.found_at > time.time() - within_s, mark.recycled)
-        return [at for (at,) in self._database.rows(recent.where(mark.env == env, mark.env_version == version))]
+        column = MISMATCHES.c
+        recent = select(column.found_at).where(column.found_at > time.time() - within_s, column.recycled)
+        return [at for (at,) in self._database.rows(recent.where(column.env == env, column.env_version == version))]
 
     def count(self, within_s: float) -> ReplayCount:
         """Count the waiting episodes and each environment's recent mismatches, for monitoring."""
-        mark = MISMATCHES.c
+        column = MISMATCHES.c
         counts = select(
-            mark.env, func.count(), *(func.count().filter(each) for each in (mark.repeatable, mark.recycled))
+            column.env, func.count(), *(func.count().filter(each) for each in (column.repeatable, column.recycled))
         )
         with self._database.reading() as connection:
             waiting = connection.execute(select(func.count()).select_from(REPLAYS)).scalar_one()
-            rows = connection.execute(counts.where(mark.found_at > time.time() - within_s).group_by(mark.env)).all()
+            rows = connection.execute(counts.where(column.found_at > time.time() - within_s).group_by(column.env)).all()
         return ReplayCount(waiting, {env: MismatchCount(*numbers) for env, *numbers in rows})

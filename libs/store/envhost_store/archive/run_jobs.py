@@ -13,19 +13,19 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from envhost.wire import encode
-from envhost_store.archive.database import Database, storable
+from envhost_store.archive.database import Database, storable_reason
 from envhost_store.archive.entries import DueJob, Run, RunJob
 from envhost_store.archive.keys import revocation
+from envhost_store.archive.runs import run_row
 from envhost_store.archive.tables import RUN_JOBS, RUNS
 
-MOST_LOSSES = 5
+MAX_LOSSES = 5
 """A run fails after this many consecutive attempts lose their worker soon after they start."""
 
 _JOB = RUN_JOBS.c
 _FIELDS = [_JOB[name] for name in RunJob.__struct_fields__]
 _UNDER_WAY = _JOB.status.in_(("running", "stopping"))
 _OPEN = select(RUN_JOBS).where(_JOB.status.in_(("queued", "running", "stopping"))).order_by(_JOB.due_at)
-_LONGEST_REASON = 2000
 
 
 class RunJobs:
@@ -35,14 +35,13 @@ class RunJobs:
     def add(self, run: Run, queue: str) -> bool:
         """Record a run, and queue it. Return False if any owner already has a run with that id."""
         job = {"run_id": run.run_id, "owner": run.owner, "queue": queue, "status": "queued", "due_at": time.time()}
-        texts = {"settings": bytes(run.settings).decode(), "summary": bytes(run.summary).decode()}
         adding = self._database.insert(RUN_JOBS).values(**job, tries=0, losses=0).on_conflict_do_nothing()
         with self._database.writing() as connection:
             if connection.scalar(select(RUNS.c.run_id).where(RUNS.c.run_id == run.run_id).limit(1)):
                 return False
             if not connection.scalar(adding.returning(_JOB.run_id)):
                 return False
-            connection.execute(insert(RUNS).values(msgspec.structs.asdict(run) | texts))
+            connection.execute(insert(RUNS).values(run_row(run)))
         return True
 
     def get(self, run_id: str) -> RunJob | None:
@@ -95,7 +94,7 @@ class RunJobs:
         lapsed = (*_held(run_id, tries), _JOB.due_at <= time.time())
         with self._database.writing() as connection:
             _change(connection, "ended", "stopped", *lapsed, _JOB.status == "stopping")
-            if losses < MOST_LOSSES:
+            if losses < MAX_LOSSES:
                 _change(connection, "queued", "queued", *lapsed, losses=losses)
             else:
                 _change(connection, "ended", "failed", *lapsed, reason=f"its worker was lost {losses} times in a row")
@@ -128,7 +127,7 @@ def _change(
     summary = msgspec.json.decode(connection.execute(select(RUNS.c.summary).where(*its_run)).scalar_one())
     summary.pop("reason", None)
     if reason:
-        summary["reason"] = storable(reason)[:_LONGEST_REASON]
+        summary["reason"] = storable_reason(reason)
     values = {"status": run_status, "summary": encode(summary).decode(), "updated_at": time.time()}
     connection.execute(update(RUNS).where(*its_run).values(values))
     return RunJob(*row)

@@ -22,8 +22,7 @@ class Runs:
 
     def save(self, run: Run) -> None:
         """Insert or replace a run. Its points and its `created_at` are kept."""
-        row = msgspec.structs.asdict(run)
-        row |= {"settings": bytes(run.settings).decode(), "summary": bytes(run.summary).decode()}
+        row = run_row(run)
         changes = {name: value for name, value in row.items() if name != "created_at"}
         saving = self._database.insert(RUNS).on_conflict_do_update(index_elements=RUNS.primary_key, set_=changes)
         with self._database.writing() as connection:
@@ -64,6 +63,11 @@ class Runs:
             for table in (RUNS, POINTS):
                 connection.execute(delete(table).where(*_of(table, run)))
         return True
+
+
+def run_row(run: Run) -> dict[str, Any]:
+    texts = {"settings": bytes(run.settings).decode(), "summary": bytes(run.summary).decode()}
+    return msgspec.structs.asdict(run) | texts
 
 
 def _of(table: Table, run: Run) -> tuple[ColumnElement[bool], ...]:

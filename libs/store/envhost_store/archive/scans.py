@@ -10,15 +10,15 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Delete, Row, Select, Update, delete, func, select, tuple_, update
 
-from envhost_store import ordering
 from envhost_store.archive.database import Database
 from envhost_store.archive.entries import GradeJob, JobStatus, Question, Scan, ScanResult, Selection, Summary
+from envhost_store.archive.filters import filtered, unindexed
 from envhost_store.archive.grades import grade_of, new_job, queued_again
-from envhost_store.archive.selecting import narrowed, unindexed
 from envhost_store.archive.tables import EPISODES, GRADES
 from envhost_store.graders import SCAN, scan_version
+from envhost_store.queries import pagination
 
-_MOST_LISTED = 100
+_MAX_LISTED = 100
 _CHANGED_AT_ONCE = 1000
 _JOB = GRADES.c
 
@@ -57,7 +57,7 @@ class Scans:
             *(func.count().filter(_JOB.status == each).label(each) for each in ("queued", "running", "done", "failed")),
             func.count().filter(_JOB.value > 0.5).label("above_half"),
         )
-        query = _jobs(selection, version, *columns).group_by(_JOB.version).order_by(asked_at.desc()).limit(_MOST_LISTED)
+        query = _jobs(selection, version, *columns).group_by(_JOB.version).order_by(asked_at.desc()).limit(_MAX_LISTED)
         rows = self._database.rows(query)
         return [Scan(**row._asdict(), current=row.version == scan_version(row.rubric, judge_model)) for row in rows]
 
@@ -69,11 +69,11 @@ class Scans:
         query = _jobs(selection, version, *about, _JOB.job_id, _JOB.value, _JOB.reason, _JOB.details)
         query, value = query.where(_JOB.status == ("failed" if failed else "done")), func.coalesce(_JOB.value, 0.0)
         if cursor:
-            last_value, last_id = ordering.split(cursor)
+            last_value, last_id = pagination.split(cursor)
             query = query.where(tuple_(value, _JOB.episode_id) < (last_value or 0.0, last_id))
         rows = self._database.rows(query.order_by(value.desc(), _JOB.episode_id.desc()).limit(limit + 1))
         results = [_result_of(row) for row in rows[:limit]]
-        return results, ordering.join(results[-1].value or 0.0, results[-1].episode_id) if len(rows) > limit else None
+        return results, pagination.join(results[-1].value or 0.0, results[-1].episode_id) if len(rows) > limit else None
 
     def job_ids(self, selection: Selection, version: str, status: JobStatus, asked_by: str | None = None) -> list[str]:
         """Return the ids of the scan's jobs that have this status, optionally only those that `asked_by` requested."""
@@ -107,7 +107,7 @@ def _job_for(episode: Summary, question: Question) -> dict[str, Any]:
 
 def _jobs(selection: Selection, version: str | None, *columns: ColumnElement[Any]) -> Select[Any]:
     query = select(*columns).where(_JOB.episode_id == EPISODES.c.episode_id, _JOB.rubric.is_not(None))
-    return narrowed(query.where(_JOB.version == version) if version else query, selection)[0]
+    return filtered(query.where(_JOB.version == version) if version else query, selection)[0]
 
 
 def _result_of(row: Row[Any]) -> ScanResult:

@@ -11,14 +11,14 @@ from envhost_store.archive.chunks import Chunk, bases_of
 from envhost_store.archive.database import Database
 from envhost_store.archive.entries import Match, Selection, Summary
 from envhost_store.archive.episodes import Episodes
-from envhost_store.archive.loose_traces import record_of
+from envhost_store.archive.standalone_traces import record_of
 from envhost_store.archive.tables import CHUNKS, TRACES
-from envhost_store.ordering import Order, Page, cursor_of
+from envhost_store.queries.pagination import Order, Page, cursor_of
+from envhost_store.queries.text_search import Search, first_own_step
 from envhost_store.records import StepRecord
-from envhost_store.searching import Search, first_own_step
 
 _LISTED_AT_ONCE = 4096
-_MOST_READ_AT_ONCE = 256
+_MAX_READ_AT_ONCE = 256
 _ROWS_HELD = 64
 
 
@@ -46,7 +46,7 @@ class ArchiveSearch:
             cursor, is_last = cursor_of(listed[-1], order), len(listed) < _LISTED_AT_ONCE
             while listed:
                 yield listed[:size]
-                listed, size = listed[size:], min(2 * size, _MOST_READ_AT_ONCE)
+                listed, size = listed[size:], min(2 * size, _MAX_READ_AT_ONCE)
             if is_last:
                 return
 
@@ -64,7 +64,7 @@ class ArchiveSearch:
             for episode_id, step, data in streaming.execute(traces):
                 step = min(step, by_id[episode_id].last_step)
                 is_earlier = episode_id not in found or step < found[episode_id].step
-                if is_earlier and (match := search.in_loose_trace(step, record_of(data))):
+                if is_earlier and (match := search.in_standalone_trace(step, record_of(data))):
                     found[episode_id] = match
         return found
 

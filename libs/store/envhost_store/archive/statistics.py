@@ -1,4 +1,4 @@
-"""Feeds the selected archived episodes to `envhost_store.statistics`."""
+"""Feeds the selected archived episodes to `envhost_store.queries.statistics`."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -14,12 +14,12 @@ from envhost_store.archive.chunks import Chunk
 from envhost_store.archive.database import Database
 from envhost_store.archive.entries import Selection
 from envhost_store.archive.episodes import Episodes
-from envhost_store.archive.selecting import narrowed
+from envhost_store.archive.filters import filtered
 from envhost_store.archive.tables import CHUNKS, EPISODES
+from envhost_store.queries.statistics import By, Ended, Ranking, Row, Statistics, Tally
 from envhost_store.records import FORFEITED
-from envhost_store.statistics import By, Ended, Ranking, Row, Statistics, Tally
 
-MOST_OPTIONS_BYTES = 256 << 20
+MAX_OPTIONS_BYTES = 256 << 20
 _ROWS_HELD = 2000
 _HEADERS_AT_ONCE = 200
 
@@ -39,12 +39,12 @@ class ArchiveStatistics:
         self._database = database
         self._episodes = episodes
 
-    def of(self, selection: Selection, recent: Sequence[Ended], by: By, ranking: Ranking, most_rows: int) -> Statistics:
+    def of(self, selection: Selection, recent: Sequence[Ended], by: By, ranking: Ranking, max_rows: int) -> Statistics:
         """Compute statistics. `recent` are the selected episodes that may not be archived, or summed there, yet."""
         known, uncounted = {each.episode_id for each in recent}, 0
         tally = Tally(self._episodes.count(selection, known) + len(recent))
         columns = select(*_COLUMNS, EPISODES.c.reward_components).execution_options(yield_per=_ROWS_HELD)
-        query, ids = narrowed(columns, selection)
+        query, ids = filtered(columns, selection)
 
         def archived() -> Iterator[Ended]:
             nonlocal uncounted
@@ -57,7 +57,7 @@ class ArchiveStatistics:
 
         for episode in heapq.merge(archived(), sorted(recent)):
             tally.add(episode)
-        statistics = tally.finish(by, ranking, most_rows)
+        statistics = tally.finish(by, ranking, max_rows)
         statistics.uncounted = uncounted
         return statistics
 
@@ -74,5 +74,5 @@ class ArchiveStatistics:
                 )
                 by_id[row.episode_id].options = options.copy()
                 size += len(options)
-            if size > MOST_OPTIONS_BYTES:
-                raise too_large("the size of these scenarios' options", MOST_OPTIONS_BYTES)
+            if size > MAX_OPTIONS_BYTES:
+                raise too_large("the size of these scenarios' options", MAX_OPTIONS_BYTES)

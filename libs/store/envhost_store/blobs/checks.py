@@ -8,7 +8,7 @@ from pathlib import Path
 from envhost_store.blobs import layout
 from envhost_store.blobs.objects import BlobError, Entry
 from envhost_store.blobs.store import open_blobs
-from envhost_store.findings import Finding, Level
+from envhost_store.health.findings import Finding, Level
 
 _UNUSABLE = "Steps that use a shell fail until it can be used. Others go on."
 

@@ -19,8 +19,8 @@ class Folder:
         self._durable: set[Path] = set()
 
     def write(self, name: str, file: IO[bytes]) -> None:
-        with self._explaining("write to"):
-            descriptor, draft = tempfile.mkstemp(dir=self._made(self._path / layout.TEMPORARY))
+        with self._converting_errors("write to"):
+            descriptor, draft = tempfile.mkstemp(dir=self._ensure_folder(self._path / layout.TEMPORARY))
             try:
                 with os.fdopen(descriptor, "wb") as written:
                     file.seek(0)
@@ -33,12 +33,16 @@ class Folder:
                 raise
 
     def read(self, name: str) -> IO[bytes]:
-        with self._explaining("read", name):
+        with self._converting_errors("read", name):
             return (self._path / name).open("rb")
 
     def entries(self, prefix: str) -> Iterator[Entry]:
         folder, _, start = prefix.rpartition("/")
-        with self._explaining("read"), contextlib.suppress(FileNotFoundError), os.scandir(self._path / folder) as found:
+        with (
+            self._converting_errors("read"),
+            contextlib.suppress(FileNotFoundError),
+            os.scandir(self._path / folder) as found,
+        ):
             for each in found:
                 if not each.name.startswith(start):
                     continue
@@ -53,11 +57,11 @@ class Folder:
             self.write(to, file)
 
     def move(self, name: str, to: str) -> None:
-        with self._explaining("write to", name):
+        with self._converting_errors("write to", name):
             self._rename(self._path / name, to)
 
     def delete(self, name: str) -> None:
-        with self._explaining("write to"):
+        with self._converting_errors("write to"):
             (self._path / name).unlink(missing_ok=True)
 
     def drop_unfinished(self, before: float) -> None:
@@ -67,15 +71,15 @@ class Folder:
 
     def _rename(self, source: Path, name: str) -> None:
         target = self._path / name
-        folder = self._made(target.parent)
+        folder = self._ensure_folder(target.parent)
         source.replace(target)
         _sync(folder)
 
-    def _made(self, folder: Path) -> Path:
+    def _ensure_folder(self, folder: Path) -> Path:
         """Create a folder durably. An existing folder is synced too, because its creator may not have done that yet."""
         if folder not in self._durable or not folder.is_dir():
             if folder != self._path:
-                self._made(folder.parent)
+                self._ensure_folder(folder.parent)
             folder.mkdir(0o700, parents=True, exist_ok=True)
             with contextlib.suppress(PermissionError):  # The store's own parent need not be readable.
                 _sync(folder.parent)
@@ -83,7 +87,7 @@ class Folder:
         return folder
 
     @contextlib.contextmanager
-    def _explaining(self, verb: str, wanted: str | None = None) -> Iterator[None]:
+    def _converting_errors(self, verb: str, wanted: str | None = None) -> Iterator[None]:
         try:
             yield
         except OSError as error:

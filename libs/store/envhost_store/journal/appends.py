@@ -15,7 +15,7 @@ from envhost.errors import EnvhostError
 from envhost.wire import encode
 from envhost_store.journal import layout
 from envhost_store.journal.connection import Connection, Script
-from envhost_store.journal.grouping import GroupCommitter
+from envhost_store.journal.group_commit import GroupCommitter
 from envhost_store.records import StepRecord
 
 # KEYS has each step's list, followed by the outbox of each step that ends its episode. ARGV has each step's record,

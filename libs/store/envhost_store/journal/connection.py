@@ -20,7 +20,7 @@ from envhost.errors import EnvhostError
 from envhost_store.journal import layout
 
 _REPLY_S = 10.0
-_MOST_IDLE_CONNECTIONS = 16
+_MAX_IDLE_CONNECTIONS = 16
 FAILURES = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 
@@ -41,7 +41,7 @@ class Connection:
         self.redis: Any = kind.from_url(f"{scheme.removesuffix('+cluster')}://{rest}", **options)
         self._idle: list[AbstractConnection] = []
         self._patience_s = patience_s
-        self._away_since: float | None = None
+        self._down_since: float | None = None
         self._last_failure = 0.0
         self.failures = 0
         """The number of failed attempts. While it is unchanged, no script has run twice."""
@@ -59,21 +59,21 @@ class Connection:
                 message = "Redis is at its memory limit; close sessions, or wait for the archive to catch up"
                 raise EnvhostError("unavailable", message, 2) from None
             except FAILURES as error:
-                give_up = give_up or self._away(began) + self._patience_s
+                give_up = give_up or self._outage_start(began) + self._patience_s
                 self._last_failure = time.monotonic()
                 self.failures += 1
                 if self._last_failure > give_up:
                     raise _unreachable(error) from error
                 await asyncio.sleep(0.05)
             else:
-                self._away_since = None
+                self._down_since = None
                 return result
 
-    def _away(self, began: float) -> float:
+    def _outage_start(self, began: float) -> float:
         """Return when the current outage began, so that requests late in a long outage fail instead of queueing."""
-        if self._away_since is None or began - self._last_failure > self._patience_s:
-            self._away_since = began
-        return self._away_since
+        if self._down_since is None or began - self._last_failure > self._patience_s:
+            self._down_since = began
+        return self._down_since
 
     async def _send(self, command: tuple[Any, ...]) -> Any:
         async with asyncio.timeout(_REPLY_S):
@@ -86,7 +86,7 @@ class Connection:
                 await connection.send_command(*command)
                 return await connection.read_response()
             finally:
-                if len(self._idle) < _MOST_IDLE_CONNECTIONS:
+                if len(self._idle) < _MAX_IDLE_CONNECTIONS:
                     self._idle.append(connection)
                 else:
                     await connection.disconnect(nowait=True)

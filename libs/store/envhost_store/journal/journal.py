@@ -22,9 +22,9 @@ from envhost_store.journal import layout
 from envhost_store.journal.appends import Append, appender
 from envhost_store.journal.compaction import Compactor
 from envhost_store.journal.connection import Script
-from envhost_store.journal.loose_traces import LooseTraces
 from envhost_store.journal.pending_calls import PendingCalls
 from envhost_store.journal.reading import JournalReader
+from envhost_store.journal.standalone_traces import StandaloneTraces
 from envhost_store.journal.transactions import Transaction
 from envhost_store.records import FORMAT, NULL, PLACEHOLDER, Episode, Header, Receipt, Seal, StepRecord
 
@@ -97,7 +97,7 @@ class Journal(JournalReader):
         super().__init__(url, patience_s)
         self._appends = appender(self.connection, self._holds)
         self.pending_calls = PendingCalls(self.connection)
-        self.loose_traces = LooseTraces(self.connection, self.transactions)
+        self.standalone_traces = StandaloneTraces(self.connection, self.transactions)
         self._read_archived = read_archived
         self._compactor = Compactor(self.transactions)
 
@@ -171,11 +171,13 @@ class Journal(JournalReader):
             change.do("RPUSH", eldest, *records[start : start + _RECORDS_AT_ONCE])
         if children[0].inherited:
             change.expect(0, "ZCOUNT", layout.horizon_key(change.shard), f"({ended_at}", "+inf")
-        replaced = len(_own_part(children[0]).encode())
+        replaced = len(_unique_prefix(children[0]).encode())
         for child in children:
             _begin_session(change, child)
             if child is not children[0]:
-                change.do("COPY", eldest, _episode(child)).do("REHEAD", _episode(child), replaced, _own_part(child))
+                change.do("COPY", eldest, _episode(child)).do(
+                    "REHEAD", _episode(child), replaced, _unique_prefix(child)
+                )
             if child.inherited:
                 change.do("HSET", layout.forks_key(change.shard), child.episode_id, parent.episode_id)
             if steps[-1].turn.done:
@@ -330,7 +332,7 @@ def _stored(record: Header | StepRecord | Seal | Receipt) -> str:
     return encode(record).decode()
 
 
-def _own_part(child: Header) -> str:
+def _unique_prefix(child: Header) -> str:
     """Return the prefix of a stored header that differs between sibling forks. The options come after it."""
     return encode(replace(child, options=NULL)).partition(b',"env":')[0].decode()
 

@@ -12,7 +12,7 @@ from envhost.errors import EnvhostError
 from envhost.wire import CallRecord, encode
 from envhost_store.journal import layout
 from envhost_store.journal.connection import Connection, Script
-from envhost_store.journal.grouping import GroupCommitter
+from envhost_store.journal.group_commit import GroupCommitter
 
 _KEEP_S = 24 * 3600
 """How long the results are kept if their step is neither committed nor retried."""

@@ -53,7 +53,7 @@ class JournalReader:
             episode = decoding.read_tail(episode_id, header, length, ending, name) if length else None
             if episode is None or not episode.damage or episode.status == "lost":
                 return episode
-            await self.set_aside(episode)
+            await self.quarantine(episode)
 
     async def tails(self, episode_ids: Sequence[str]) -> AsyncIterator[Episode]:
         """Yield the `tail` of each episode that is in Redis and not in a newer format.
@@ -118,7 +118,7 @@ class JournalReader:
             if len(more) < _RECORDS_AT_ONCE:
                 return dict(enumerate(found))
 
-    async def set_aside(self, damaged: Episode) -> bool:
+    async def quarantine(self, damaged: Episode) -> bool:
         """Seal an episode as `lost`, unless it already is, and keep its records. Return False if it is not in Redis."""
         episode_id, reason = damaged.header.episode_id, damaged.damage or ""
         key, shard = layout.episode_key(episode_id), layout.episode_shard(episode_id)

@@ -9,7 +9,7 @@ import msgspec
 
 from envhost.errors import EnvhostError
 from envhost_store.journal.connection import Connection, Script
-from envhost_store.journal.grouping import GroupCommitter
+from envhost_store.journal.group_commit import GroupCommitter
 
 RECEIPTS_KEPT = 1024
 

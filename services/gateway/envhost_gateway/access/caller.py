@@ -13,7 +13,7 @@ class Caller:
     sees_session_ids = True
     """Whether an episode that it reads names its session. Whoever has that id can play and end the session."""
     trace_bytes = limits.TRACE_BYTES
-    loose_trace_bytes = limits.LOOSE_TRACE_BYTES
+    standalone_trace_bytes = limits.STANDALONE_TRACE_BYTES
     """The most that it may store as traces of their own between two steps."""
 
     def __init__(self, owner: str, admin: bool) -> None:

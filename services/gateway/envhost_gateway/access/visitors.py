@@ -50,7 +50,7 @@ class Visitor(Caller):
     """Whoever calls from one address. Only the secrecy of its id keeps a session from other visitors."""
 
     sees_session_ids = False
-    trace_bytes = loose_trace_bytes = limits.ACTION_BYTES
+    trace_bytes = standalone_trace_bytes = limits.ACTION_BYTES
 
     def __init__(self, visitors: Visitors, address: str) -> None:
         super().__init__(VISITORS_OWNER, admin=False)

@@ -21,8 +21,8 @@ from envhost_gateway.episodes.types import StepResult
 from envhost_gateway.monitoring.meters import Meter, Meters
 from envhost_store.history import History
 from envhost_store.journal import Journal
-from envhost_store.loose_traces import LooseTraces
 from envhost_store.records import Episode
+from envhost_store.traces.standalone import StandaloneTraces
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Core:
         self,
         journal: Journal,
         history: History,
-        loose_traces: LooseTraces,
+        standalone_traces: StandaloneTraces,
         backends: Catalog,
         models: Models,
         sandboxes: Sandboxes,
@@ -48,7 +48,7 @@ class Core:
     ) -> None:
         self.journal = journal
         self.history = history
-        self.loose_traces = loose_traces
+        self.standalone_traces = standalone_traces
         self.backends = backends
         self.models = models
         self.sandboxes = sandboxes

@@ -80,13 +80,13 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
     backend = backend or await core.backends.find(summary.env, (await core.result_of(summary.episode_id, step)).version)
     if len(labels.keys() - {FORK_LABEL}) > limits.LABELS:
         raise EnvhostError("invalid", f"labels: with the parent's, there would be more than {limits.LABELS}")
-    if not backend.vouches_for_forks():
+    if not backend.forks_are_verified():
         labels[FORK_LABEL] = "unverified"
     ended_at = time.time() if summary.status == "live" else summary.updated_at
     async with core.forking:
         start = await core.stored(summary.episode_id, step, step)
         parent = start.header
-        traces_from = await core.loose_traces.source_for_fork(parent, step)
+        traces_from = await core.standalone_traces.source_for_fork(parent, step)
         steps = (None if traces_from else await _short_history(core, parent, step, start.steps[0])) or start.steps
         inherited = step + 1 - len(steps)
         size = parent.size + inherited * _PLACEHOLDER_BYTES + sum(each.size for each in steps)

@@ -19,10 +19,10 @@ from envhost_store import decoding
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import GradeJob, Summary
 from envhost_store.history import History
-from envhost_store.journal.loose_traces import STEP_SPAN
-from envhost_store.ordering import Order, Page, cursor_of
+from envhost_store.journal.standalone_traces import STEP_SPAN
+from envhost_store.queries.pagination import Order, Page, cursor_of
 from envhost_store.records import Episode, Header, StepRecord
-from envhost_store.shown_traces import ShownTraces
+from envhost_store.traces.merging import TraceMerger
 
 Pieces = AsyncIterator[bytes]
 
@@ -124,7 +124,7 @@ async def fill(core: Core, archive: AsyncArchive, caller: Caller, page: Page, or
     """A page of whole episodes. It ends early if they are large."""
     summaries = {each.episode_id: each for each in page.episodes}
     grades = await archive.run(lambda sql: sql.grades.of_episodes(list(summaries)))
-    traced = await core.loose_traces.having_any(list(summaries))
+    traced = await core.standalone_traces.episodes_with_traces(list(summaries))
     done, size = 0, 0
     yield b'{"episodes":['
     while done < len(page.episodes) and size < limits.PIECE_BYTES:
@@ -163,7 +163,7 @@ def _shown(summary: Summary, grades: list[GradeJob], part: Episode, caller: Call
 async def _whole(core: Core, caller: Caller, shown: WholeEpisode, part: Episode, last: int, is_traced: bool) -> Pieces:
     """The episode from the steps in `part` up to `last`. Its status comes last, since any step may prove damaged.
 
-    `is_traced` says that it may have loose traces of its own.
+    `is_traced` says that it may have standalone traces of its own.
     """
     fields, damage, inherited_damage = structs.asdict(shown), part.damage, part.inherited_damage
     ending = {name: fields.pop(name) for name in ("status", "reason")}
@@ -172,7 +172,7 @@ async def _whole(core: Core, caller: Caller, shown: WholeEpisode, part: Episode,
     calls_from = _first_shown_calls(caller, shown, part.header)
     traces = None
     if part.steps and (is_traced or part.header.traces_from):
-        traces = ShownTraces(shown, core.loose_traces.read(part.header, part.first * STEP_SPAN))
+        traces = TraceMerger(shown, core.standalone_traces.read(part.header, part.first * STEP_SPAN))
     async for piece in _steps(part, last, calls_from, traces):
         yield piece
     while part.steps and part.last < last:
@@ -204,7 +204,7 @@ def _first_shown_calls(caller: Caller, episode: Summary, header: Header) -> int:
     return header.parent.step + 1 if header.parent else 0
 
 
-async def _steps(part: Episode, last: int, calls_from: int, traces: ShownTraces | None) -> Pieces:
+async def _steps(part: Episode, last: int, calls_from: int, traces: TraceMerger | None) -> Pieces:
     piece = bytearray()
     for number, record in zip(range(part.first, last + 1), part.steps, strict=False):
         step = _step(part.header, number, record, number >= calls_from)

@@ -25,8 +25,8 @@ from envhost_gateway.episodes.cursors import SessionRef
 from envhost_store import decoding
 from envhost_store.archive.entries import Summary, summary_of
 from envhost_store.journal import layout
-from envhost_store.journal.loose_traces import AFTER_ARCHIVING, StoredTrace
-from envhost_store.records import COMPACT_FORMAT, NO_TRACE, NULL, Header, LooseTrace
+from envhost_store.journal.standalone_traces import AFTER_ARCHIVING, StoredTrace
+from envhost_store.records import COMPACT_FORMAT, NO_TRACE, NULL, Header, StandaloneTrace
 
 _READ_AT_ONCE = 64
 _MEMORY_PER_BYTE = 4
@@ -48,9 +48,9 @@ async def add(core: Core, ref: SessionRef, request: messages.TraceBody) -> messa
         raise EnvhostError("invalid", "trace: Expected `object`, got `null`")
     await ref.caller.admit_step()
     episode = await _episode_of(core, ref, request.episode_id)
-    record = LooseTrace(COMPACT_FORMAT, request.request_id or secrets.token_hex(8), False, trace)
+    record = StandaloneTrace(COMPACT_FORMAT, request.request_id or secrets.token_hex(8), False, trace)
     step, _ = await asyncio.gather(
-        core.loose_traces.add(episode.episode_id, record, ref.caller.loose_trace_bytes),
+        core.standalone_traces.add(episode.episode_id, record, ref.caller.standalone_trace_bytes),
         core.journal.touch(ref.name, time.time()),
     )
     is_over = episode.status != "live" or step == AFTER_ARCHIVING
@@ -71,8 +71,8 @@ async def _episode_of(core: Core, ref: SessionRef, episode_id: str | None) -> Su
 async def keep_calls_of_repeat(core: Core, caller: Caller, header: Header, first: Raw, repeated: Raw) -> None:
     """A repeated step keeps its first trace. But a recorder builds on what it sent, so other calls are stored too."""
     if repeated and repeated != first and all(each.id for each in form.parse(msgspec.json.decode(repeated)).entries()):
-        record = LooseTrace(COMPACT_FORMAT, "", False, repeated)
-        await core.loose_traces.add(header.episode_id, record, caller.loose_trace_bytes)
+        record = StandaloneTrace(COMPACT_FORMAT, "", False, repeated)
+        await core.standalone_traces.add(header.episode_id, record, caller.standalone_trace_bytes)
 
 
 async def store_call(core: Core, header: Header, call: Call) -> None:
@@ -87,7 +87,7 @@ async def store_call(core: Core, header: Header, call: Call) -> None:
     known = core.proxied_calls.get(header.episode_id) or Known(Bases(), 0, frozenset())
     fresh = list[StoredTrace]()
     with contextlib.suppress(EnvhostError):  # Without the archive, the call only takes more room.
-        async for stored in core.loose_traces.read(header, known.position):
+        async for stored in core.standalone_traces.read(header, known.position):
             fresh.append(stored)
             if len(fresh) >= _READ_AT_ONCE or len(stored.record) > limits.LARGE_BYTES:
                 known, fresh = await asyncio.to_thread(known.with_traces, fresh), []
@@ -102,7 +102,9 @@ async def store_call(core: Core, header: Header, call: Call) -> None:
     size = _MEMORY_PER_BYTE * known.bases.size + 100 * len(known.digests) + 1000
     core.proxied_calls.put(header.episode_id, known, size, _MEMORY_PER_BYTE * len(trace))
     await asyncio.gather(
-        core.loose_traces.add(header.episode_id, LooseTrace(COMPACT_FORMAT, "", True, trace), limits.LOOSE_TRACE_BYTES),
+        core.standalone_traces.add(
+            header.episode_id, StandaloneTrace(COMPACT_FORMAT, "", True, trace), limits.STANDALONE_TRACE_BYTES
+        ),
         core.journal.touch(layout.session_name(header.owner, header.session_id), time.time()),
     )
 
@@ -117,7 +119,11 @@ class Known(NamedTuple):
     def with_traces(self, traces: Iterable[StoredTrace]) -> "Known":
         bases, position, digests = self.bases, self.position, set(self.digests)
         for stored in traces:
-            if stored.digest not in digests and (record := decoding.read_loose_trace(stored.record)) and record.proxied:
+            if (
+                stored.digest not in digests
+                and (record := decoding.read_standalone_trace(stored.record))
+                and record.proxied
+            ):
                 bases = bases.after_stored(msgspec.json.decode(record.trace))
             position = max(position, stored.position)
             digests.add(stored.digest)

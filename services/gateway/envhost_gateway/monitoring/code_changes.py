@@ -9,7 +9,7 @@ from envhost.errors import EnvhostError
 from envhost_backends.replicas.discovery import Replicas
 from envhost_store.archive.entries import Selection
 from envhost_store.journal import layout
-from envhost_store.listing import Listing
+from envhost_store.queries.listing import Listing
 
 log = logging.getLogger(__name__)
 

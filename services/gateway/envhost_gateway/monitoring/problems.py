@@ -10,7 +10,7 @@ from envhost_backends.catalog import Catalog
 from envhost_gateway.monitoring.reports import Counts, MetricsReport
 from envhost_gateway.monitoring.state import JournalState, ServiceState
 from envhost_store.archive.inspection import DAMAGE_REMEDY
-from envhost_store.checks import settings_remedy
+from envhost_store.health.checks import settings_remedy
 from envhost_store.workers import EVALUATIONS, GRADES, TRAINING
 
 _FULL_SHARE = 0.8
@@ -36,7 +36,7 @@ class HealthProblem(Struct):
 def unreachable(backends: Catalog) -> list[str]:
     """The environments, other people's servers among them, that this gateway cannot reach now."""
     down = (name for name in backends.names() if not backends.versions(name)[-1].replicas)
-    return list(dict.fromkeys([*down, *backends.replicas.silent()]))
+    return list(dict.fromkeys([*down, *backends.replicas.unresponsive()]))
 
 
 def find_problems(

@@ -11,7 +11,7 @@ from redis import exceptions
 
 from envhost.errors import EnvhostError
 from envhost_store.archive.entries import QueueCount, ReplayCount
-from envhost_store.checks import missing_settings
+from envhost_store.health.checks import missing_settings
 from envhost_store.journal import Journal, layout
 from envhost_store.workers import WorkerInfo
 

@@ -6,7 +6,7 @@ from fastapi import Path, Query, Request
 from fastapi.dependencies.utils import get_flat_params
 
 from envhost.errors import EnvhostError
-from envhost_store.ordering import CURSOR_PATTERN
+from envhost_store.queries.pagination import CURSOR_PATTERN
 
 PRINTABLE = r"^[^\x00-\x1f]*$"
 

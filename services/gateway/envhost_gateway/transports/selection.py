@@ -11,8 +11,8 @@ from envhost_gateway.episodes import reading
 from envhost_gateway.transports.labels import Labels, read_labels
 from envhost_gateway.transports.queries import EnvFilter, hex_id, natural, word
 from envhost_gateway.transports.web import caller_of, gateway_of
-from envhost_store import totals
 from envhost_store.archive.entries import Selection
+from envhost_store.queries import totals
 from envhost_store.records import Status
 
 

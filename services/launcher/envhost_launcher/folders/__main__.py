@@ -13,7 +13,7 @@ from envhost_launcher.engine import EngineError
 from envhost_launcher.folders import copying
 from envhost_launcher.folders.hosting import FolderHost, Settings
 
-_LOOK_EVERY_S = 1.0
+_POLL_EVERY_S = 1.0
 
 
 async def _host(settings: Settings, name: str, folder: Path, reload: bool) -> None:
@@ -22,7 +22,7 @@ async def _host(settings: Settings, name: str, folder: Path, reload: bool) -> No
     hosting = asyncio.create_task(FolderHost(settings, name, folder).run())
     hosting.add_done_callback(lambda _: processes.kill_descendants())
     while not reload or files == await asyncio.to_thread(_versions, folder, settings.data_dir):
-        await asyncio.sleep(_LOOK_EVERY_S)
+        await asyncio.sleep(_POLL_EVERY_S)
         if hosting.done():
             hosting.result()
     print(f"envhost is reloading {name}", flush=True)
@@ -34,7 +34,7 @@ async def _host(settings: Settings, name: str, folder: Path, reload: bool) -> No
 def _versions(folder: Path, data_dir: Path) -> dict[Path, int] | None:
     with contextlib.suppress(OSError, EngineError):
         files = copying.files_of(folder, data_dir)
-        watched = {*copying.code_of(folder, files), *filter(copying.is_about_installing, files)}
+        watched = {*copying.code_of(folder, files), *filter(copying.affects_installation, files)}
         return {file: (folder / file).stat().st_ctime_ns for file in watched}
     return None
 

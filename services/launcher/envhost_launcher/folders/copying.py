@@ -17,8 +17,8 @@ from envhost_launcher.engine import EngineError
 
 HOMES = "folders"
 """The subfolder of the data folder that contains the copies."""
-MOST_FILES = 100_000
-MOST_BYTES = 4 << 30
+MAX_FILES = 100_000
+MAX_BYTES = 4 << 30
 _LEFT_OUT = ("__pycache__", "node_modules")
 
 
@@ -28,8 +28,8 @@ def files_of(folder: Path, data_dir: Path) -> list[Path]:
     for file in _walk(folder, {each.resolve() for each in (data_dir, data_dir / HOMES, folder / "runs")}):
         files.append(file.relative_to(folder))
         size += file.stat().st_size
-        if len(files) > MOST_FILES or size > MOST_BYTES:
-            limit = f"{MOST_FILES:,} files or {MOST_BYTES >> 30} GiB"
+        if len(files) > MAX_FILES or size > MAX_BYTES:
+            limit = f"{MAX_FILES:,} files or {MAX_BYTES >> 30} GiB"
             raise EngineError(f"{folder} has over {limit}, which is too much to copy; keep its data outside it")
     return files
 
@@ -69,7 +69,7 @@ def code_of(folder: Path, files: list[Path]) -> list[Path]:
     return [file for name in sorted(counted) for file in entries[name]]
 
 
-def is_about_installing(file: Path) -> bool:
+def affects_installation(file: Path) -> bool:
     return bool(re.fullmatch(r"pyproject\.toml|uv\.toml|.*(requirements|constraints).*\.txt", str(file)))
 
 

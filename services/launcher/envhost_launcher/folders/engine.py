@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 LONGEST_START_S = 300
 _SPARE_S = 3.0
 _LONGEST_LINE = 1 << 16
-_LAST_WORDS_CHARS = 1000
+_LAST_OUTPUT_CHARS = 1000
 
 
 class _Report(msgspec.Struct):
@@ -77,8 +77,8 @@ class FolderEngine:
             return Started(server_id, ContainerStatus(server.url))
         await self.remove(server_id)
         await asyncio.sleep(0.1)  # Its last lines of output arrive through a separate pipe.
-        last_words = " ".join(self._last_lines)[-_LAST_WORDS_CHARS:] or "nothing"
-        raise EngineError(server.problem or f"its server ended as it started, and last printed: {last_words}")
+        last_output = " ".join(self._last_lines)[-_LAST_OUTPUT_CHARS:] or "nothing"
+        raise EngineError(server.problem or f"its server ended as it started, and last printed: {last_output}")
 
     async def servers(self) -> dict[str, bool]:
         self._clear_dead_fork_server()

@@ -15,9 +15,9 @@ from envhost.errors import EnvhostError
 from envhost.redaction import own_secrets
 from envhost.textfiles import open_text
 from envhost_backends.proxy import probe
-from envhost_backends.proxy.completion import completed
 from envhost_backends.proxy.containers import ContainerDirectory, launcher_of
 from envhost_backends.proxy.folders import READY, FolderState, write_state
+from envhost_backends.proxy.overrides import with_overrides
 from envhost_backends.proxy.registry import Registration, Registry, Source
 from envhost_backends.proxy.upstream import Disconnected
 from envhost_launcher import launcher
@@ -31,10 +31,10 @@ from envhost_store.replays import canonical
 
 log = logging.getLogger(__name__)
 
-MOST_PROCESSES = 256
+MAX_PROCESSES = 256
 _README_CHARS = 1 << 18
 _OWN_VARIABLES = ("ENVHOST_JOURNAL_URL", "ENVHOST_CONFIG", "ENVHOST_FOLDERS")
-_OF_THIS_PYTHON = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
+_PYTHON_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
 
 
 class Settings(launcher.Settings):
@@ -86,7 +86,7 @@ class FolderHost:
 
     async def _examine(self, engine: FolderEngine, build_id: str) -> Registration:
         """Probe the folder's server. The token changes only when earlier findings about replays may no longer apply."""
-        source = Source(folder=str(self._folder), containers=min(self._settings.processes, MOST_PROCESSES))
+        source = Source(folder=str(self._folder), containers=min(self._settings.processes, MAX_PROCESSES))
         draft = Registration(name=self._name, token="", source=source)
         server_id, status = await engine.start(draft)
         try:
@@ -101,14 +101,14 @@ class FolderHost:
         # If there is no readable README, the environment gets a warning that asks for `instructions`.
         with contextlib.suppress(OSError, UnicodeError), open_text(self._copy / "README.md") as readme:
             fields["readme"] = readme.read(_README_CHARS)
-        given = completed(draft, self._settings.toml).source
+        given = with_overrides(draft, self._settings.toml).source
         token = _digest(self._name, fields["description"]["version"], given.ignore, given.options)[:12]
         return Registration(name=self._name, token=token, source=source, **fields)
 
     async def _serve(self, engine: FolderEngine, registration: Registration) -> None:
         pool = launcher.Launcher(self._journal, engine, self._settings.launcher_linger_s, launcher_of(registration))
         pool.leases.me = _digest(socket.gethostname(), str(self._home))[:16]  # A restart then keeps its leases.
-        running, stage = asyncio.create_task(pool.run_for_ever()), ""
+        running, stage = asyncio.create_task(pool.run_forever()), ""
         try:
             while not running.done():
                 with contextlib.suppress(EnvhostError):  # While Redis is down, nothing changes.
@@ -148,7 +148,7 @@ def _variables_in(venv: Path) -> dict[str, str]:
     The hash seed is fixed, so that sets have the same order in every server and one server can replay another's
     episodes.
     """
-    variables = {name: value for name, value in os.environ.items() if name not in _OWN_VARIABLES + _OF_THIS_PYTHON}
+    variables = {name: value for name, value in os.environ.items() if name not in _OWN_VARIABLES + _PYTHON_VARIABLES}
     path = os.pathsep.join([str(venv / "bin"), variables.get("PATH", os.defpath)])
     return variables | {"PATH": path, "VIRTUAL_ENV": str(venv), "PYTHONHASHSEED": "0"}
 

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from envhost.discovery import MANIFEST, read_manifest
 from envhost_launcher.engine import EngineError
-from envhost_launcher.folders.copying import is_about_installing
+from envhost_launcher.folders.copying import affects_installation
 
 PYPROJECT = "pyproject.toml"
 _REQUIREMENTS = ("requirements.txt", "server/requirements.txt")
@@ -85,7 +85,7 @@ class Project:
         if project.dependencies:
             return [project.requires_python, project.dependencies, self._pyproject.tool.uv]
         files = sorted(each.relative_to(self.folder) for each in self.folder.rglob("*"))
-        return [(str(file), (self.folder / file).read_bytes()) for file in files if is_about_installing(file)]
+        return [(str(file), (self.folder / file).read_bytes()) for file in files if affects_installation(file)]
 
     def link(self, links: Path) -> Imports:
         """Create symlinks in `links`, so that the folder can be imported as both `NAME` and `envs.NAME`."""

@@ -26,34 +26,36 @@ class Claims:
 
     async def last_pass(self) -> float | None:
         """Return when the last pass began, or None unless the store's only claim is this deployment's and is valid."""
-        claim_id, is_sound, stored = await self._look()
-        return stored[claim_id].written_at if claim_id and is_sound and stored.keys() == {claim_id} else None
+        claim_id, is_valid, stored = await self._read_claims()
+        return stored[claim_id].written_at if claim_id and is_valid and stored.keys() == {claim_id} else None
 
     async def begin_pass(self) -> tuple[str, float]:
         """Count a new pass in all three stores. Return the claim's id, and the time by the blob store's clock."""
-        old_id, is_sound, _ = await self._look()
-        claim_id, passes = await self._archive.run(lambda sql: sql.blob_needs.count_pass(None if is_sound else old_id))
+        old_id, is_valid, _ = await self._read_claims()
+        claim_id, passes = await self._archive.run(
+            lambda sql: sql.blob_references.count_pass(None if is_valid else old_id)
+        )
         await asyncio.gather(*(self._journal.ask(claim_key(each), "ZADD", "GT", passes, claim_id) for each in SHARDS))
         await asyncio.to_thread(self._blobs.objects.write, layout.CLAIMS + claim_id, io.BytesIO(b"%d" % passes))
         return claim_id, await self.confirm(claim_id)
 
     async def confirm(self, claim_id: str) -> float:
         """Raise `BlobError` unless the pass may continue. Return when the claim was last written."""
-        found_id, is_sound, stored = await self._look()
-        if found_id != claim_id or not is_sound or claim_id not in stored:
+        found_id, is_valid, stored = await self._read_claims()
+        if found_id != claim_id or not is_valid or claim_id not in stored:
             raise BlobError("Redis, the archive or the blob store lost data during the pass")
         if len(stored) > 1:
             raise BlobError(str(describe_rival_claims(self._blobs.objects.place, stored, claim_id)))
         return stored[claim_id].written_at
 
-    async def _look(self) -> tuple[str | None, bool, dict[str, Entry]]:
+    async def _read_claims(self) -> tuple[str | None, bool, dict[str, Entry]]:
         """Return this deployment's id, whether its claim is valid, and all claims.
 
         The blob store must be read first.
         """
         stored = await asyncio.to_thread(self._blobs.claims)
         counts = await asyncio.to_thread(lambda: {each: self._count_in(entry) for each, entry in stored.items()})
-        if (own := await self._archive.run(lambda sql: sql.blob_needs.claim())) is None:
+        if (own := await self._archive.run(lambda sql: sql.blob_references.claim())) is None:
             return None, False, stored
         scores = await asyncio.gather(*(self._journal.ask(claim_key(each), "ZSCORE", own.claim_id) for each in SHARDS))
         lowest = min(own.passes, *(float(score or 0) for score in scores))

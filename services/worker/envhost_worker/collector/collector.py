@@ -37,9 +37,9 @@ class Collector:
         self._claims = Claims(blobs, journal, archive)
         self._has_failed = False
         self.pause_s = min(self._interval_s, _LONGEST_PAUSE_S)
-        """The pause between two calls of `tend`."""
+        """The pause between two calls of `collect_if_due`."""
 
-    async def tend(self) -> None:
+    async def collect_if_due(self) -> None:
         """Run a pass, unless some worker recently began one.
 
         If the blob store is empty, Redis and SQL are not queried.

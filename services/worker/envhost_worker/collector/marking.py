@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from envhost.cache import BoundedCache
 from envhost_store.archive import AsyncArchive
 from envhost_store.blobs import BlobDamaged, BlobError, BlobMissing, BlobStore, layout
+from envhost_store.blobs.snapshots import NewerSnapshot, Snapshot, load_snapshot
 from envhost_store.journal import Journal
 from envhost_store.journal.layout import id_prefix_at
-from envhost_store.snapshots import NewerSnapshot, Snapshot, load_snapshot
 from envhost_worker.collector.roots import Roots, roots_of, snapshot_of
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Marker:
 
     def _mark_page(self, after: str, sql: "Archive") -> str | None:
         """Mark a page of episodes. Once an episode's blobs are all known, they are recorded for later passes."""
-        page, notes = sql.blob_needs.page(after, _EPISODES_AT_ONCE), {}
+        page, notes = sql.blob_references.page(after, _EPISODES_AT_ONCE), {}
         for episode_id, noted in page.items():
             if noted:
                 self._needed.update(noted)
@@ -103,7 +103,7 @@ class Marker:
             ) is not None:
                 notes[episode_id] = needs
         if notes:
-            sql.blob_needs.note(notes)
+            sql.blob_references.note(notes)
         return max(page, default=None)
 
     def _follow(self, roots: Roots) -> set[str] | None:

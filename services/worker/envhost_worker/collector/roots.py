@@ -42,7 +42,9 @@ def roots_of(records: Mapping[int, bytes]) -> Roots:
             snapshots.update(filter(None, (entry.turn.snapshot, *found)))
     if is_whole:
         return Roots(snapshots, set(), True)
-    guesses = {each.decode() for _, stored in deltas.expand(entries) for each in _LIKE_A_DIGEST.findall(_bare(stored))}
+    guesses = {
+        each.decode() for _, stored in deltas.expand(entries) for each in _LIKE_A_DIGEST.findall(_unwrapped(stored))
+    }
     return Roots(snapshots, guesses - snapshots, False)
 
 
@@ -52,7 +54,7 @@ def snapshot_of(call: CallRecord) -> str | None:
     return None
 
 
-def _bare(stored: bytes) -> bytes:
+def _unwrapped(stored: bytes) -> bytes:
     """Return a record's original bytes, removing the archive's `Damaged` wrapper if there is one."""
     with contextlib.suppress(ValueError):
         return msgspec.json.decode(stored, type=Damaged).data

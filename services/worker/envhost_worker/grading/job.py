@@ -22,8 +22,8 @@ from envhost_store.archive.entries import FailureKind, GradeJob
 from envhost_store.graders import REPLAY, SCAN, find_grader, scan_version
 from envhost_store.history import History
 from envhost_store.journal import Journal
-from envhost_store.loose_traces import LooseTraces
 from envhost_store.records import Episode
+from envhost_store.traces.standalone import StandaloneTraces
 from envhost_worker.grading import judge, transcript
 from envhost_worker.grading.errors import GradingError
 from envhost_worker.settings import Settings
@@ -64,7 +64,7 @@ class _Grading:
         self._archive = AsyncArchive(settings.database)
         journal = Journal(settings.journal, settings.outage_patience_s)
         self._history = History(journal, self._archive)
-        self._loose_traces = LooseTraces(journal, self._archive, self._history)
+        self._standalone_traces = StandaloneTraces(journal, self._archive, self._history)
         self._backends = Catalog(settings, journal, GatewayClient(journal).run)
 
     async def stay_connected(self) -> None:
@@ -92,7 +92,7 @@ class _Grading:
         except Exception as error:
             kind, reason = _explain(error)
             ids = {"job_id": job.job_id, "episode_id": job.episode_id, "grader": job.grader}
-            log.warning("a try of a grade failed", extra={**ids, "reason": reason[:1000]})
+            log.warning("a grading attempt failed", extra={**ids, "reason": reason[:1000]})
             await self._store(lambda sql: sql.grades.fail(job, kind, reason))
         else:
             await self._store(lambda sql: sql.grades.finish(job, verdict.value, details))
@@ -131,7 +131,7 @@ class _Grading:
             remedy = "give gateways and workers the same ENVHOST_JUDGE_MODEL, and ask again"
             raise GradingError("refusal", f"the question was for another judge than this worker's, {model}; {remedy}")
         async with _deadline_of(SCAN):
-            replies = await transcript.read_replies(self._loose_traces, episode)
+            replies = await transcript.read_replies(self._standalone_traces, episode)
             try:
                 backend = await self._backends.for_grading(episode, SCAN.name)
                 return await judge.scan(backend, episode, replies, rubric, self._settings)

@@ -17,9 +17,9 @@ from envhost.traces import TraceError
 from envhost.traces.reading import expand
 from envhost_backends.interface import Backend
 from envhost_store.archive.entries import summary_of
-from envhost_store.loose_traces import LooseTraces
 from envhost_store.records import Episode
-from envhost_store.shown_traces import ShownTraces
+from envhost_store.traces.merging import TraceMerger
+from envhost_store.traces.standalone import StandaloneTraces
 from envhost_worker.grading.errors import GradingError
 
 Replies = dict[int, list[Raw]]
@@ -28,7 +28,7 @@ Replies = dict[int, list[Raw]]
 _RENDERED_AT_ONCE = 16
 
 
-async def write(backend: Backend | None, episode: Episode, replies: Replies, most_chars: int) -> str:
+async def write(backend: Backend | None, episode: Episode, replies: Replies, max_chars: int) -> str:
     """Return the transcript as JSON.
 
     Observations are rendered as the agent saw them. Without a backend, they are left as their stored JSON.
@@ -42,10 +42,8 @@ async def write(backend: Backend | None, episode: Episode, replies: Replies, mos
             said = {"replies": replies[number]} if number in replies else {}
             entries.append({"step": number, **said, "action": step.action, "observation": text})
             size += len(step.action) + len(text)
-        if size > most_chars:
-            raise GradingError(
-                "refusal", f"the transcript is over {most_chars:,} characters (ENVHOST_JUDGE_MOST_CHARS)"
-            )
+        if size > max_chars:
+            raise GradingError("refusal", f"the transcript is over {max_chars:,} characters (ENVHOST_JUDGE_MOST_CHARS)")
     late = {"last_replies": replies[len(steps)]} if len(steps) in replies else {}
     return wire.encode({"status": episode.status, "steps": entries, **late}).decode()
 
@@ -57,10 +55,10 @@ async def _texts(backend: Backend | None, owner: str, observations: list[Raw]) -
     return msgspec.convert(texts, list[str])
 
 
-async def read_replies(loose_traces: LooseTraces, episode: Episode) -> Replies:
+async def read_replies(standalone_traces: StandaloneTraces, episode: Episode) -> Replies:
     """Read the agent's replies from its traces. An unreadable trace fails the grade, as it may hold the answer."""
-    shown = ShownTraces(summary_of(episode), loose_traces.read(episode.header))
-    traces = [await shown.of_step(number, step.trace) for number, step in enumerate(episode.steps)]
+    merger = TraceMerger(summary_of(episode), standalone_traces.read(episode.header))
+    traces = [await merger.of_step(number, step.trace) for number, step in enumerate(episode.steps)]
     try:
         return await asyncio.to_thread(_replies_in, traces)
     except TraceError as error:

@@ -91,7 +91,7 @@ class _Attempt:
         if self._stop_by:
             return "stopped", None
         code = player.returncode
-        how = f"was killed by signal {-code}, perhaps for want of memory" if code < 0 else f"exited with status {code}"
+        how = f"was killed by signal {-code}, perhaps for lack of memory" if code < 0 else f"exited with status {code}"
         return "failed", f"the run's process {how}; the worker's log may say why"
 
     def _watch(self, player: subprocess.Popen[bytes], spec: RunSpec) -> bool:

@@ -58,7 +58,7 @@ def _play(spec: RunSpec, stop: threading.Event) -> _Ending:
     except EnvhostError as error:
         return "failed", error.message
     except Exception as error:
-        log.exception("a run broke", extra={"run_id": spec.run_id})
+        log.exception("a run raised an unexpected error", extra={"run_id": spec.run_id})
         return "failed", f"{type(error).__name__}: {error}"
 
 

@@ -15,7 +15,7 @@ from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.queries import EpisodeCursor, EpisodeId, Limit, natural
 from envhost_gateway.transports.selection import Selected
 from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read_body, reply
-from envhost_store.ordering import Order
+from envhost_store.queries.pagination import Order
 
 router = APIRouter(prefix="/v1", tags=["episodes"])
 

@@ -37,7 +37,7 @@ async def health(request: Request) -> Response:
     `down` lists the parts that are not working.
     """
     gateway = gateway_of(request)
-    silent = await _redis_if_silent(request) + gateway.backends.replicas.silent()
+    silent = await _redis_if_silent(request) + gateway.backends.replicas.unresponsive()
     if "redis" not in silent:
         silent += await gateway.backends.starting()
     return _health_reply(silent, is_damaged=bool(await gateway.archive.damage()))

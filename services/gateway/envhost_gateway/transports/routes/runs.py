@@ -156,7 +156,7 @@ async def compare(
     """
     first, second = await _require(request, run_id, owner), await _require(request, against, against_owner)
     comparing = functools.partial(compare_runs, _as_shown(first), _as_shown(second))
-    return reply(await gateway_of(request).archive.run_apart(comparing))
+    return reply(await gateway_of(request).archive.run_in_subprocess(comparing))
 
 
 @router.delete("/runs/{run_id}", **documented(status=204))

@@ -163,4 +163,4 @@ async def _ended(request: Request, selection: Selection) -> Selection:
     statuses = tuple(each for each in selection.statuses or _ENDED if each != "live")
     if not statuses:
         return replace(selection, text=None, among=frozenset())
-    return await gateway_of(request).listing.after_search(replace(selection, statuses=statuses))
+    return await gateway_of(request).listing.resolve_search(replace(selection, statuses=statuses))

@@ -8,7 +8,7 @@ from envhost.errors import EnvhostError
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.selection import Selected
 from envhost_gateway.transports.web import gateway_of
-from envhost_store.statistics import MOST_GROUPS, By, Ranking, Statistics
+from envhost_store.queries.statistics import MAX_GROUPS, By, Ranking, Statistics
 
 router = APIRouter(prefix="/v1", tags=["episodes"])
 
@@ -22,9 +22,7 @@ async def stats(
         Ranking,
         Query(description="Which rows come first. Rows are sorted by pass rate, then by score, and then by reward."),
     ] = "hardest",
-    limit: Annotated[
-        int, Query(ge=0, le=MOST_GROUPS, description="The maximum number of rows to return.")
-    ] = MOST_GROUPS,
+    limit: Annotated[int, Query(ge=0, le=MAX_GROUPS, description="The maximum number of rows to return.")] = MAX_GROUPS,
     options: Annotated[bool, Query(description="Adds each scenario's options. This requires `by=scenario`.")] = False,
 ) -> Response:
     """Read statistics.

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator
 from envhost_sandbox.errors import Unavailable
 
 
-class Turns:
-    def __init__(self, most_running: int, most_waiting: int) -> None:
-        self._most_running = most_running
-        self._most_waiting = most_waiting
+class FairQueue:
+    def __init__(self, max_running: int, max_waiting: int) -> None:
+        self._max_running = max_running
+        self._max_waiting = max_waiting
         self.running = Counter[str]()
         self.waiting = Counter[str]()
         self._queues: dict[str, deque[asyncio.Future[None]]] = {}
@@ -20,9 +20,7 @@ class Turns:
     @contextlib.asynccontextmanager
     async def take(self, owner: str, weight: int = 1) -> AsyncIterator[None]:
         """Wait for a turn, taking `weight` places in the queue meanwhile. Raise `Unavailable` if the queue is full."""
-        if not (
-            _has_room(self.running, owner, self._most_running) or _has_room(self.waiting, owner, self._most_waiting)
-        ):
+        if not (_has_room(self.running, owner, self._max_running) or _has_room(self.waiting, owner, self._max_waiting)):
             raise Unavailable("the sandbox service's queue is full")
         turn = asyncio.get_running_loop().create_future()
         self._queues.setdefault(owner, deque()).append(turn)
@@ -44,7 +42,7 @@ class Turns:
             self._admit()
 
     def _admit(self) -> None:
-        while ready := [owner for owner in self._queues if _has_room(self.running, owner, self._most_running)]:
+        while ready := [owner for owner in self._queues if _has_room(self.running, owner, self._max_running)]:
             queue = self._queues.pop(ready[0])
             queue.popleft().set_result(None)
             self.running[ready[0]] += 1

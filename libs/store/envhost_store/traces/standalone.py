@@ -14,35 +14,39 @@ from envhost.wire import encode
 from envhost_store.archive import AsyncArchive
 from envhost_store.history import History
 from envhost_store.journal import Journal
-from envhost_store.journal.loose_traces import AFTER_ARCHIVING, STEP_SPAN, StoredTrace, TracePage
-from envhost_store.records import Header, LooseTrace, Parent
+from envhost_store.journal.standalone_traces import AFTER_ARCHIVING, STEP_SPAN, StoredTrace, TracePage
+from envhost_store.records import Header, Parent, StandaloneTrace
 
 
-class LooseTraces:
+class StandaloneTraces:
     def __init__(self, journal: Journal, archive: AsyncArchive, history: History) -> None:
-        self._held = journal.loose_traces
+        self._in_redis = journal.standalone_traces
         self._archive = archive
         self._history = history
 
-    async def add(self, episode_id: str, trace: LooseTrace, most_bytes: int) -> int:
+    async def add(self, episode_id: str, trace: StandaloneTrace, max_bytes: int) -> int:
         """Store a trace, idempotently, and return the step that it precedes.
 
-        Each step may have `most_bytes` of traces.
+        Each step may have `max_bytes` of traces.
         """
         record = encode(trace)
-        if (step := await self._held.add(episode_id, record, most_bytes, None)) is None:
+        if (step := await self._in_redis.add(episode_id, record, max_bytes, None)) is None:
             archived = 0
             with contextlib.suppress(EnvhostError):  # Like a step, a trace must be stored even if the database is down.
-                archived = await self._archive.run(lambda sql: sql.loose_traces.bytes_since_archiving(episode_id))
-            step = await self._held.add(episode_id, record, most_bytes, archived)
+                archived = await self._archive.run(lambda sql: sql.standalone_traces.bytes_since_archiving(episode_id))
+            step = await self._in_redis.add(episode_id, record, max_bytes, archived)
         if step is None or step < 0:
-            raise too_large("what is stored as traces between two steps", most_bytes)
+            raise too_large("the total size of the traces between two steps", max_bytes)
         return step
 
-    async def having_any(self, episode_ids: Sequence[str]) -> set[str]:
+    async def episodes_with_traces(self, episode_ids: Sequence[str]) -> set[str]:
         """Return the given episodes that have standalone traces of their own."""
-        found, archived = await self._held.survey(episode_ids)
-        return found | await self._archive.run(lambda sql: sql.loose_traces.having_any(archived)) if archived else found
+        found, archived = await self._in_redis.locate(episode_ids)
+        return (
+            found | await self._archive.run(lambda sql: sql.standalone_traces.episodes_with_traces(archived))
+            if archived
+            else found
+        )
 
     async def source_for_fork(self, parent: Header, step: int) -> Parent | UnsetType:
         """Return the value of `Header.traces_from` for a fork from that step."""
@@ -70,10 +74,10 @@ class LooseTraces:
                         yield trace
 
     async def _page(self, episode_id: str, after: int) -> TracePage:
-        held, is_here = await self._held.page(episode_id, after)
+        in_redis, is_here = await self._in_redis.page(episode_id, after)
         if is_here:
-            return held
-        archived = await self._archive.run(lambda sql: sql.loose_traces.page(episode_id, after // STEP_SPAN))
-        ends = [page.traces[-1].step for page in (held, archived) if page.has_more]
-        traces = sorted(archived.traces + held.traces, key=lambda each: each.step)
+            return in_redis
+        archived = await self._archive.run(lambda sql: sql.standalone_traces.page(episode_id, after // STEP_SPAN))
+        ends = [page.traces[-1].step for page in (in_redis, archived) if page.has_more]
+        traces = sorted(archived.traces + in_redis.traces, key=lambda each: each.step)
         return TracePage([each for each in traces if each.step <= min(ends, default=each.step)], bool(ends))

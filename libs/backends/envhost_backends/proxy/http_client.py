@@ -24,9 +24,7 @@ def _tls() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-async def _fetch(
-    url: str, by_proxy: bool, timeout_s: float | None, most_bytes: int, sent: bytes | None = None
-) -> Reply:
+async def _fetch(url: str, by_proxy: bool, timeout_s: float | None, max_bytes: int, sent: bytes | None = None) -> Reply:
     """Send a GET, or a POST if `sent` is given. Raise `Disconnected` if the server does not respond."""
     import httpx  # httpx is slow to import, and a gateway without foreign environments never needs it.
 
@@ -39,14 +37,14 @@ async def _fetch(
         ):
             async for chunk in reply.aiter_bytes():
                 body += chunk
-                if len(body) > most_bytes:
-                    raise too_large("the server's answer", most_bytes)
+                if len(body) > max_bytes:
+                    raise too_large("the server's answer", max_bytes)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise Disconnected(str(error) or type(error).__name__) from None
     return Reply(reply.status_code, bytes(body))
 
 
-async def document(url: str, by_proxy: bool, timeout_s: float | None) -> dict[str, Any] | None:
+async def get_json(url: str, by_proxy: bool, timeout_s: float | None) -> dict[str, Any] | None:
     """Return the JSON object at a URL, or None if there is none. Raise `Disconnected` if there is no response."""
     try:
         reply = await _fetch(url, by_proxy, timeout_s, _DOCUMENT_BYTES)
@@ -55,9 +53,9 @@ async def document(url: str, by_proxy: bool, timeout_s: float | None) -> dict[st
         return None
 
 
-async def answers(url: str) -> bool:
+async def is_healthy(url: str) -> bool:
     try:
-        return await document(f"{url}/health", may_use_proxy(url), 10) is not None
+        return await get_json(f"{url}/health", may_use_proxy(url), 10) is not None
     except Disconnected:
         return False
 

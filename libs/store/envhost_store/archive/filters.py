@@ -1,23 +1,23 @@
-"""Turns a `Selection` into SQL."""
+"""FairQueue a `Selection` into SQL."""
 
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, exists, or_, tuple_
 
-from envhost_store import ordering
 from envhost_store.archive.entries import Selection
 from envhost_store.archive.tables import EPISODES, LABELS, MISMATCHES
-from envhost_store.ordering import Order
+from envhost_store.queries import pagination
+from envhost_store.queries.pagination import Order
 
-ITS_MARK = MISMATCHES.c.episode_id == EPISODES.c.episode_id
+HAS_MISMATCH = MISMATCHES.c.episode_id == EPISODES.c.episode_id
 
 
-def narrowed(query: Select[Any], selection: Selection) -> tuple[Select[Any], ColumnElement[str]]:
+def filtered(query: Select[Any], selection: Selection) -> tuple[Select[Any], ColumnElement[str]]:
     """Add the selection's conditions to a query of episodes. Also return the id column that an index can sort by."""
     query, ids = query.where(*_conditions(selection)), EPISODES.c.episode_id
     if selection.mismatch:
-        marks = MISMATCHES.alias()
-        query, ids = query.where(marks.c.episode_id == EPISODES.c.episode_id), marks.c.episode_id
+        mismatches = MISMATCHES.alias()
+        query, ids = query.where(mismatches.c.episode_id == EPISODES.c.episode_id), mismatches.c.episode_id
     for number, (name, value) in enumerate(selection.labels):
         label = LABELS.alias()
         has_it = (label.c.name == name, label.c.value == value, label.c.episode_id == EPISODES.c.episode_id)
@@ -30,12 +30,12 @@ def narrowed(query: Select[Any], selection: Selection) -> tuple[Select[Any], Col
 
 def ordered(query: Select[Any], selection: Selection, order: Order, cursor: str | None) -> Select[Any]:
     """Filter and sort a query, starting after the cursor. Sorting by score omits the episodes that have no score."""
-    query, ids = narrowed(query, selection)
+    query, ids = filtered(query, selection)
     if order == "newest":
         return (query.where(ids < cursor) if cursor else query).order_by(ids.desc())
     score = EPISODES.c.score
     if cursor:
-        place, last = tuple_(score, ids), ordering.split(cursor)
+        place, last = tuple_(score, ids), pagination.split(cursor)
         query = query.where(place > last if order == "score" else place < last)
     return query.where(score.is_not(None)).order_by(*((score, ids) if order == "score" else (score.desc(), ids.desc())))
 
@@ -64,7 +64,7 @@ def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
     if not selection.forks:
         conditions.append(column.parent_step.is_(None))
     if selection.mismatch is False:
-        conditions.append(~exists().where(ITS_MARK).correlate(EPISODES))
+        conditions.append(~exists().where(HAS_MISMATCH).correlate(EPISODES))
     if part := selection.id_part:
         conditions.append(or_(column.episode_id.startswith(part), column.episode_id.endswith(part)))
     if selection.among is not None:

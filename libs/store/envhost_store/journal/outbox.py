@@ -11,8 +11,8 @@ from envhost_store import decoding, deltas
 from envhost_store.archive.chunks import Chunk, Packed
 from envhost_store.journal import Journal, layout
 from envhost_store.journal.connection import Script
+from envhost_store.queries.totals import NO_TOTALS, Totals
 from envhost_store.records import COMPACT_FORMAT, Damaged, StepRecord
-from envhost_store.totals import NO_TOTALS, Totals
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class Outbox:
             self._unreadable.add(episode_id)
             return None
         if packed and packed.tail.damage and packed.tail.status != "lost":
-            await self._journal.set_aside(packed.tail)  # It stays in the outbox, and is next read with its seal.
+            await self._journal.quarantine(packed.tail)  # It stays in the outbox, and is next read with its seal.
             return None
         return packed
 

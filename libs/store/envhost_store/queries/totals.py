@@ -10,7 +10,7 @@ import msgspec
 from envhost.wire import encode
 from envhost_store.records import Header, StepRecord
 
-_MOST_COMPONENTS = 64
+_MAX_COMPONENTS = 64
 """Further names are dropped, so that an environment that invents a name at each step cannot fill the archive."""
 
 
@@ -45,7 +45,7 @@ def add_components(sums: dict[str, float], more: Mapping[str, float | None]) -> 
     for name, value in more.items():
         if name in sums:
             sums[name] += value or 0.0
-        elif len(sums) < _MOST_COMPONENTS:
+        elif len(sums) < _MAX_COMPONENTS:
             sums[name] = value or 0.0
 
 

@@ -51,15 +51,15 @@ class Search:
     def in_step(self, number: int, step: StepRecord) -> Match | None:
         return self._find(number, "action", step.action) or self._find(number, "trace", step.trace)
 
-    def in_loose_trace(self, number: int, stored: bytes) -> Match | None:
-        record = decoding.read_loose_trace(stored) if self.may_be_in(stored) else None
+    def in_standalone_trace(self, number: int, stored: bytes) -> Match | None:
+        record = decoding.read_standalone_trace(stored) if self.may_be_in(stored) else None
         return self._find(number, "trace", record.trace) if record else None
 
     def _find(self, number: int, part: Literal["action", "trace"], json: Raw) -> Match | None:
         if not (json and self.may_be_in(json)):
             return None
         with contextlib.suppress(ValueError, RecursionError):
-            for text in _texts(msgspec.json.decode(json) if part == "action" else _said_in(_read_trace(json))):
+            for text in _texts(msgspec.json.decode(json) if part == "action" else _texts_of_trace(_read_trace(json))):
                 if (at := _in_lower_case(text).find(self._text)) >= 0:
                     start, end = max(0, at - _AROUND_CHARS), at + len(self._text) + _AROUND_CHARS
                     return Match(number, part, "…" * (start > 0) + text[start:end] + "…" * (end < len(text)))
@@ -74,7 +74,7 @@ def _in_lower_case(text: str) -> str:
     return text.replace("İ", "i").lower().replace("ς", "σ")
 
 
-def _said_in(trace: _Trace) -> list[Any]:
+def _texts_of_trace(trace: _Trace) -> list[Any]:
     edits = [each["content"] for call in trace.calls or () for each in call.messages if isinstance(each, dict)]
     new_texts = [piece for content in edits for piece in content if isinstance(piece, str)]
     return [*({**message, "role": None} for message in trace.messages), *new_texts]

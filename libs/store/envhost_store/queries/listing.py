@@ -12,20 +12,20 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from envhost.errors import EnvhostError
-from envhost_store import ordering
 from envhost_store.archive import AsyncArchive
-from envhost_store.archive.apart import SearchQuery
 from envhost_store.archive.entries import Match, Selection, Summary, summary_of
+from envhost_store.archive.subprocess_queries import SearchQuery
 from envhost_store.journal import Journal, layout
-from envhost_store.journal.loose_traces import STEP_SPAN, TracePage
-from envhost_store.ordering import Order, Page, cursor_of, rank
-from envhost_store.searching import Search, first_own_step
-from envhost_store.totals import group_of
+from envhost_store.journal.standalone_traces import STEP_SPAN, TracePage
+from envhost_store.queries import pagination
+from envhost_store.queries.pagination import Order, Page, cursor_of, rank
+from envhost_store.queries.text_search import Search, first_own_step
+from envhost_store.queries.totals import group_of
 
-MOST_MATCHES = 20_000
+MAX_MATCHES = 20_000
 """The maximum number of a search's matches that can be counted or aggregated."""
 _SCANNED_AT_ONCE = 250
-_MOST_SCANNED = 5000
+_MAX_SCANNED = 5000
 _STEPS_AT_ONCE = 64
 _SEARCHED_AT_ONCE = 16
 _PAGE_SEARCH_S = 4.0
@@ -45,7 +45,7 @@ class Listing:
 
     async def page(self, selection: Selection, cursor: str | None, limit: int, order: Order = "newest") -> Page:
         """Return the selected episodes after the cursor. In score order, unscored episodes come last, newest first."""
-        has_score = bool(cursor) and ordering.split(cursor or "")[0] is not None
+        has_score = bool(cursor) and pagination.split(cursor or "")[0] is not None
         if order == "newest" and has_score:
             raise EnvhostError("invalid", "cursor: it belongs to a list that is ordered by score; give that order too")
         if order == "newest":
@@ -60,41 +60,41 @@ class Listing:
         return scored._replace(cursor=cursor_of(scored.episodes[-1], order)) if rest.episodes or rest.cursor else scored
 
     async def count(self, selection: Selection) -> Count:
-        selection = await self.after_search(selection)
-        recent = await self._newest_in_journal(selection, None, _MOST_SCANNED + 1)
+        selection = await self.resolve_search(selection)
+        recent = await self._newest_in_journal(selection, None, _MAX_SCANNED + 1)
         known, archived = {each.episode_id for each in recent.episodes}, 0
         if selection.statuses != ("live",):
             archived = await self._archive.run(lambda sql: sql.episodes.count(selection, known))
         return Count(len(known) + archived, recent.cursor is None)
 
-    async def after_search(self, selection: Selection) -> Selection:
+    async def resolve_search(self, selection: Selection) -> Selection:
         """Run the selection's text search, if it has one, and return an equivalent selection by episode ids."""
         if not selection.text:
             return selection
         found, cursor, until = set[str](), None, time.monotonic() + _WHOLE_SEARCH_S
-        while len(found) <= MOST_MATCHES and time.monotonic() < until:
-            episodes, cursor, _ = await self.page(selection, cursor, MOST_MATCHES + 1)
+        while len(found) <= MAX_MATCHES and time.monotonic() < until:
+            episodes, cursor, _ = await self.page(selection, cursor, MAX_MATCHES + 1)
             found.update(each.episode_id for each in episodes)
-            if not cursor and len(found) <= MOST_MATCHES:
+            if not cursor and len(found) <= MAX_MATCHES:
                 return replace(selection, text=None, among=frozenset(found))
-        limits = f"{MOST_MATCHES:,} matches or {_WHOLE_SEARCH_S:.0f} s"
+        limits = f"{MAX_MATCHES:,} matches or {_WHOLE_SEARCH_S:.0f} s"
         raise EnvhostError(
             "invalid", f"q: counting a search stops at {limits}; select fewer episodes, such as one run's"
         )
 
     async def unarchived(self, selection: Selection) -> tuple[list[Summary], int]:
         """Return the selected episodes that have ended but are still in Redis, and the number that were not scanned."""
-        most = _MOST_SCANNED // len(layout.SHARDS)
+        most = _MAX_SCANNED // len(layout.SHARDS)
         shards = await asyncio.gather(*(self._journal.outbox(shard, most) for shard in layout.SHARDS))
         ids = [each for shard in shards for each in shard]
         found = [each async for each in self._selected(selection, ids) if each.status != "live"]
         is_cut = any(len(shard) == most for shard in shards)
-        passed_over = max(0, await self._journal.count("outbox") - len(ids)) if is_cut else 0
-        return found, passed_over
+        skipped = max(0, await self._journal.count("outbox") - len(ids)) if is_cut else 0
+        return found, skipped
 
     async def _page(self, selection: Selection, cursor: str | None, limit: int, order: Order) -> Page:
         if order == "newest":
-            recent = await self._newest_in_journal(selection, cursor, _MOST_SCANNED if selection.text else limit + 1)
+            recent = await self._newest_in_journal(selection, cursor, _MAX_SCANNED if selection.text else limit + 1)
         else:
             recent = await self._scored_in_journal(selection, cursor, order)
         if selection.text:
@@ -102,12 +102,14 @@ class Listing:
         if selection.statuses == ("live",):
             archived = Page([], None)
         elif selection.text:
-            archived = await self._archive.run_apart(SearchQuery(selection, cursor, limit + 1, order, _PAGE_SEARCH_S))
+            archived = await self._archive.run_in_subprocess(
+                SearchQuery(selection, cursor, limit + 1, order, _PAGE_SEARCH_S)
+            )
         else:
             archived = Page(
                 await self._archive.run(lambda sql: sql.episodes.page(selection, cursor, limit + 1, order)), None
             )
-        return ordering.merge([recent, archived], order, limit)
+        return pagination.merge([recent, archived], order, limit)
 
     async def _selected(self, selection: Selection, ids: Sequence[str]) -> AsyncIterator[Summary]:
         for start in range(0, len(ids), _SCANNED_AT_ONCE):
@@ -119,7 +121,7 @@ class Listing:
     async def _newest_in_journal(self, selection: Selection, before: str | None, limit: int) -> Page:
         found: list[Summary] = []
         scanned, count = 0, min(limit, _SCANNED_AT_ONCE)
-        while len(found) < limit and scanned < _MOST_SCANNED:
+        while len(found) < limit and scanned < _MAX_SCANNED:
             ids = await self._journal.episode_ids(before, count)
             found += [each async for each in self._selected(selection, ids)]
             if len(ids) < count:
@@ -128,10 +130,12 @@ class Listing:
         return Page(found, before)
 
     async def _scored_in_journal(self, selection: Selection, cursor: str | None, order: Order) -> Page:
-        ended, passed_over = await self.unarchived(selection)
-        if passed_over:
+        ended, skipped = await self.unarchived(selection)
+        if skipped:
             raise EnvhostError(
-                "unavailable", "too many episodes wait for the archive to sort them; is a worker running?", 5
+                "unavailable",
+                "too many episodes are waiting to be archived, so they cannot be sorted; is a worker running?",
+                5,
             )
         scored = [each for each in ended if each.score is not None]
         return Page(
@@ -158,7 +162,7 @@ class Listing:
 
         If it is archived meanwhile, the search of the archive, which runs later, finds it.
         """
-        found = [await self._in_steps(search, episode), await self._in_loose_traces(search, episode)]
+        found = [await self._in_steps(search, episode), await self._in_standalone_traces(search, episode)]
         return min(filter(None, found), key=lambda match: match.step, default=None)
 
     async def _in_steps(self, search: Search, episode: Summary) -> Match | None:
@@ -169,12 +173,12 @@ class Listing:
                     return match
         return None
 
-    async def _in_loose_traces(self, search: Search, episode: Summary) -> Match | None:
+    async def _in_standalone_traces(self, search: Search, episode: Summary) -> Match | None:
         page, position = TracePage([], True), 0
         while page.has_more:
-            page, _ = await self._journal.loose_traces.page(episode.episode_id, position)
+            page, _ = await self._journal.standalone_traces.page(episode.episode_id, position)
             for trace in page.traces:
                 position = (trace.step + 1) * STEP_SPAN
-                if match := search.in_loose_trace(min(trace.step, episode.last_step), trace.record):
+                if match := search.in_standalone_trace(min(trace.step, episode.last_step), trace.record):
                     return match
         return None

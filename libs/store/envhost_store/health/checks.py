@@ -13,7 +13,7 @@ from redis import exceptions
 
 from envhost.errors import EnvhostError
 from envhost_store.archive import inspection
-from envhost_store.findings import Finding, Level
+from envhost_store.health.findings import Finding, Level
 from envhost_store.journal import layout
 from envhost_store.journal.connection import FAILURES, Connection
 from envhost_store.settings import StoreSettings
@@ -31,7 +31,7 @@ _RETRY_S = 0.5
 
 
 @contextlib.asynccontextmanager
-async def refusing_unusable_stores(settings: StoreSettings, *, warn: bool = False) -> AsyncIterator[None]:
+async def require_usable_stores(settings: StoreSettings, *, warn: bool = False) -> AsyncIterator[None]:
     """Exit the process if a store is unusable.
 
     A store that is down is checked when it first responds, and the service runs in the meantime. With `warn`, each

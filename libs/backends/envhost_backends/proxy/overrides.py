@@ -19,7 +19,7 @@ _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n.*?\n---[ \t]*(\n|\Z)", re.DOTALL)
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
 
 
-def completed(registration: Registration, config: Config) -> Registration:
+def with_overrides(registration: Registration, config: Config) -> Registration:
     """Return the registration with the settings from its section of `envhost.toml` applied."""
     if (own := config.envs.get(registration.name)) is None:
         return registration

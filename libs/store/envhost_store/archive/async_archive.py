@@ -21,9 +21,9 @@ T = TypeVar("T")
 
 _THREADS = 4
 _PROCESSES = 2
-_APART_PATIENCE_S = 120
-_MOST_WAITING = 1024
-_LOOK_EVERY_S = 1.0
+_SUBPROCESS_TIMEOUT_S = 120
+_MAX_WAITING = 1024
+_POLL_EVERY_S = 1.0
 
 
 class AsyncArchive:
@@ -36,15 +36,15 @@ class AsyncArchive:
         self._waiting = 0
         self._processes = anyio.CapacityLimiter(_PROCESSES)
         self._watch = DamageWatch(path) if (path := sqlite_path(url)) else None
-        self._look: asyncio.Task[str | None] | None = None
-        self._looked_at = 0.0
+        self._check: asyncio.Task[str | None] | None = None
+        self._checked_at = 0.0
 
     async def run(self, query: "Callable[[Archive], T]") -> T:
         """Run a query on a thread, as in `await archive.run(lambda sql: sql.grades.get(job_id))`.
 
         It raises `unavailable` if the database is down, slow or overloaded.
         """
-        if self._waiting >= _MOST_WAITING:
+        if self._waiting >= _MAX_WAITING:
             raise EnvhostError("unavailable", "too many requests are waiting for the archive; try again", 1)
         self._waiting += 1
         try:
@@ -55,18 +55,18 @@ class AsyncArchive:
         finally:
             self._waiting -= 1
 
-    async def run_apart(self, query: "Callable[[Archive], T]") -> T:
+    async def run_in_subprocess(self, query: "Callable[[Archive], T]") -> T:
         """Like `run`, but in a subprocess that is started on first use. The query must be picklable."""
-        from envhost_store.archive.apart import answer
+        from envhost_store.archive.subprocess_queries import run_query
 
         await self.run(lambda sql: sql.database.migrate())
         if (path := sqlite_path(self._url)) and not path.exists():  # The subprocess would create an empty file.
             raise EnvhostError("unavailable", f"the archive's file was removed; {DAMAGE_REMEDY}", 30)
         try:
-            async with asyncio.timeout(_APART_PATIENCE_S):
-                return await to_process.run_sync(answer, self._url, query, cancellable=True, limiter=self._processes)
+            async with asyncio.timeout(_SUBPROCESS_TIMEOUT_S):
+                return await to_process.run_sync(run_query, self._url, query, cancellable=True, limiter=self._processes)
         except TimeoutError:
-            message = f"reading these episodes took over {_APART_PATIENCE_S} s; select fewer, or try again"
+            message = f"reading these episodes took over {_SUBPROCESS_TIMEOUT_S} s; select fewer, or try again"
             raise EnvhostError("unavailable", message, 5) from None
         except anyio.BrokenWorkerProcess:
             message = (
@@ -87,9 +87,9 @@ class AsyncArchive:
             return None
         if self._archive and self._archive.database.damage:
             return self._archive.database.damage
-        if self._look is None or (self._look.done() and time.monotonic() > self._looked_at + _LOOK_EVERY_S):
-            self._look, self._looked_at = asyncio.create_task(asyncio.to_thread(self._watch.look)), time.monotonic()
-        return await asyncio.shield(self._look)
+        if self._check is None or (self._check.done() and time.monotonic() > self._checked_at + _POLL_EVERY_S):
+            self._check, self._checked_at = asyncio.create_task(asyncio.to_thread(self._watch.check)), time.monotonic()
+        return await asyncio.shield(self._check)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -70,7 +70,7 @@ end
 
 
 class StoredTrace(NamedTuple):
-    """An encoded `LooseTrace`. For a trace from the archive, `position` is the start of its step."""
+    """An encoded `StandaloneTrace`. For a trace from the archive, `position` is the start of its step."""
 
     digest: str
     position: int
@@ -88,20 +88,20 @@ class TracePage(NamedTuple):
     has_more: bool
 
 
-class LooseTraces:
+class StandaloneTraces:
     def __init__(self, connection: Connection, transactions: Transactions) -> None:
         self._connection = connection
         self._transactions = transactions
 
-    async def add(self, episode_id: str, record: bytes, most_bytes: int, archived_bytes: int | None) -> int | None:
-        """Store a record, idempotently. Return its step, or -1 if that step's limit of `most_bytes` would be exceeded.
+    async def add(self, episode_id: str, record: bytes, max_bytes: int, archived_bytes: int | None) -> int | None:
+        """Store a record, idempotently. Return its step, or -1 if that step's limit of `max_bytes` would be exceeded.
 
         If the episode has left Redis and `archived_bytes` is None, return None. The caller must then try again with the
         size of the late traces that are already in the archive.
         """
         archived = "" if archived_bytes is None else archived_bytes
         step: int = await self._connection.run(
-            _ADD, _keys(episode_id), [record, most_bytes, episode_id, repr(time.time()), archived]
+            _ADD, _keys(episode_id), [record, max_bytes, episode_id, repr(time.time()), archived]
         )
         return None if step == -2 else step
 
@@ -115,7 +115,7 @@ class LooseTraces:
         traces = [StoredTrace(_digest(record), int(float(score)), record) for record, score in pairs]
         return TracePage(traces, bool(has_more)), bool(is_here)
 
-    async def survey(self, episode_ids: Sequence[str]) -> tuple[set[str], list[str]]:
+    async def locate(self, episode_ids: Sequence[str]) -> tuple[set[str], list[str]]:
         """Return the given episodes that have traces in Redis, and the given episodes that have left Redis."""
 
         async def look(episode_id: str) -> list[int]:

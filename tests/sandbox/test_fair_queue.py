@@ -1,10 +1,10 @@
 import asyncio
 
-from envhost_sandbox.turns import Turns
+from envhost_sandbox.fair_queue import FairQueue
 
 
 async def test_owners_take_turns_and_one_who_leaves_gives_up_the_place():
-    turns, order = Turns(1, 100), []
+    turns, order = FairQueue(1, 100), []
 
     async def work(name):
         async with turns.take(name[0]):

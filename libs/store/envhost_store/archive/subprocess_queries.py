@@ -13,8 +13,8 @@ from msgspec import Raw, Struct
 from envhost.errors import EnvhostError
 from envhost.wire import encode
 from envhost_store.archive.entries import Selection
-from envhost_store.ordering import Order, Page
-from envhost_store.statistics import By, Ended, Ranking
+from envhost_store.queries.pagination import Order, Page
+from envhost_store.queries.statistics import By, Ended, Ranking
 
 if TYPE_CHECKING:
     from envhost_store.archive.archive import Archive
@@ -42,14 +42,14 @@ class StatisticsQuery(Struct):
     selection: Selection
     by: By
     ranking: Ranking
-    most_rows: int
+    max_rows: int
     recent: Sequence[Ended]
     recent_options: Mapping[str, Raw] | None
-    passed_over: int
+    skipped: int
 
     def __call__(self, sql: "Archive") -> bytes:
-        statistics = sql.statistics.of(self.selection, self.recent, self.by, self.ranking, self.most_rows)
-        statistics.uncounted += self.passed_over
+        statistics = sql.statistics.of(self.selection, self.recent, self.by, self.ranking, self.max_rows)
+        statistics.uncounted += self.skipped
         if self.recent_options is not None:
             sql.statistics.add_options(statistics.rows)
             for row in statistics.rows:
@@ -57,7 +57,7 @@ class StatisticsQuery(Struct):
         return encode(statistics)
 
 
-def answer(url: str, query: "Callable[[Archive], T]") -> T:
+def run_query(url: str, query: "Callable[[Archive], T]") -> T:
     try:
         return query(_opened(url))
     # A subclass with its own constructor could not be unpickled, so raise the base class.

@@ -7,12 +7,12 @@ inherit steps, and episodes that an earlier release archived.
 from envhost_store.archive import AsyncArchive
 from envhost_store.decoding import NewerFormat
 from envhost_store.history import History
-from envhost_store.totals import NO_TOTALS, Totals, group_of
+from envhost_store.queries.totals import NO_TOTALS, Totals, group_of
 
 _EPISODES_AT_ONCE = 200
 
 
-class Totaller:
+class TotalsUpdater:
     def __init__(self, history: History, archive: AsyncArchive) -> None:
         self._history = history
         self._archive = archive

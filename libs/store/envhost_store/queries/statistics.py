@@ -9,14 +9,14 @@ from typing import Any, Literal
 from msgspec import UNSET, Raw, Struct, UnsetType
 
 from envhost.errors import EnvhostError
-from envhost_store.totals import add_components
+from envhost_store.queries.totals import add_components
 
 By = Literal["task", "scenario"]
 Ranking = Literal["hardest", "easiest"]
 
-MOST_GROUPS = 1_000_000
+MAX_GROUPS = 1_000_000
 ENDINGS = ("finished", "truncated", "forfeited", "abandoned", "lost")
-_MOST_PERIODS = 40
+_MAX_PERIODS = 40
 _SHORTEST_PERIOD = 16
 _ROUNDING = 1e-9
 """Rewards that differ by less count as equal, because summing in another order can cause such a difference."""
@@ -202,7 +202,7 @@ class Tally:
     """Accumulates statistics. Add about `expected` episodes, oldest first, and then call `finish`."""
 
     def __init__(self, expected: int) -> None:
-        self._period_size = max(_SHORTEST_PERIOD, math.ceil(expected / _MOST_PERIODS))
+        self._period_size = max(_SHORTEST_PERIOD, math.ceil(expected / _MAX_PERIODS))
         self._periods: list[_Period] = []
         self._groups: dict[str, _Group] = {}
         self._names: dict[Any, Any] = {}
@@ -228,8 +228,8 @@ class Tally:
         group.visit.include(sums)
 
     def _new_group(self, episode: Ended) -> _Group:
-        if len(self._groups) >= MOST_GROUPS:
-            message = f"these episodes have over {MOST_GROUPS:,} scenarios; select fewer, such as those of one run"
+        if len(self._groups) >= MAX_GROUPS:
+            message = f"these episodes have over {MAX_GROUPS:,} scenarios; select fewer, such as those of one run"
             raise EnvhostError("invalid", message)
         env, task, split = (self._names.setdefault(each, each) for each in (episode.env, episode.task, episode.split))
         began = self._count, episode.updated_at
@@ -243,7 +243,7 @@ class Tally:
         group.sums.include(group.visit)
         group.visit = _Sums()
 
-    def finish(self, by: By, ranking: Ranking, most_rows: int) -> Statistics:
+    def finish(self, by: By, ranking: Ranking, max_rows: int) -> Statistics:
         total, groups, group_count = _Sums(), Groups(), 0
         for group in self._groups.values():
             self._end_visit(group)
@@ -257,7 +257,7 @@ class Tally:
             endings={ending: sum(period.endings[ending] for period in self._periods) for ending in ENDINGS},
             groups=groups,
             group_count=group_count,
-            rows=[_row_of(each, by) for each in subjects[:most_rows]],
+            rows=[_row_of(each, by) for each in subjects[:max_rows]],
             row_count=len(subjects),
             timeline=[period.finished() for period in self._periods],
         )

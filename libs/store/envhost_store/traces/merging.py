@@ -10,18 +10,18 @@ from envhost import wire
 from envhost.traces import TraceError, form
 from envhost_store import decoding
 from envhost_store.archive.entries import Summary
-from envhost_store.journal.loose_traces import AFTER_ARCHIVING, StoredTrace
+from envhost_store.journal.standalone_traces import AFTER_ARCHIVING, StoredTrace
 from envhost_store.records import NO_TRACE
 
 _DAMAGED = Raw(b'{"damaged":true,"messages":[]}')
 
 
-class ShownTraces:
+class TraceMerger:
     """Builds one trace per step. Request the steps in order, starting from the step at which `standalone` begins."""
 
-    def __init__(self, episode: Summary, loose: AsyncIterator[StoredTrace]) -> None:
+    def __init__(self, episode: Summary, standalone: AsyncIterator[StoredTrace]) -> None:
         self._episode = episode
-        self._loose = loose
+        self._standalone = standalone
         self._ahead: StoredTrace | None = None
 
     async def of_step(self, number: int, own: Raw = NO_TRACE) -> Raw:
@@ -36,7 +36,7 @@ class ShownTraces:
 
     async def _up_to(self, step: int) -> list[StoredTrace]:
         found = []
-        while trace := self._ahead or await anext(self._loose, None):
+        while trace := self._ahead or await anext(self._standalone, None):
             self._ahead = trace if trace.step > step else None
             if self._ahead:
                 break
@@ -49,7 +49,7 @@ def _joined(before: list[StoredTrace], own: Raw, after: list[StoredTrace]) -> Ra
 
     The episode itself is not affected.
     """
-    records = [decoding.read_loose_trace(each.record) for each in (*before, *after)]
+    records = [decoding.read_standalone_trace(each.record) for each in (*before, *after)]
     texts = [each.trace for each in records if each]
     if len(texts) < len(records):
         return _DAMAGED

@@ -8,12 +8,12 @@ from sqlalchemy import func, select
 
 from envhost_store.archive.database import Database
 from envhost_store.archive.tables import EPISODES, TRACES
-from envhost_store.journal.loose_traces import AFTER_ARCHIVING, PAGE_BYTES, STEP_SPAN, StoredTrace, TracePage
+from envhost_store.journal.standalone_traces import AFTER_ARCHIVING, PAGE_BYTES, STEP_SPAN, StoredTrace, TracePage
 
 _trace = TRACES.c
 
 
-class LooseTraces:
+class StandaloneTraces:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -51,7 +51,7 @@ class LooseTraces:
         traces = [StoredTrace(row.digest, row.step * STEP_SPAN, record_of(row.data)) for row in rows]
         return TracePage(traces, last < sizes[-1].step)
 
-    def having_any(self, episode_ids: Sequence[str]) -> set[str]:
+    def episodes_with_traces(self, episode_ids: Sequence[str]) -> set[str]:
         query = select(_trace.episode_id).where(_trace.episode_id.in_(episode_ids)).distinct()
         return {row.episode_id for row in self._database.rows(query)}
 

@@ -18,7 +18,7 @@ class Claim(NamedTuple):
     passes: int
 
 
-class BlobNeeds:
+class BlobReferences:
     def __init__(self, database: Database) -> None:
         self._database = database
 

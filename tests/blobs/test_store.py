@@ -144,7 +144,7 @@ def test_what_a_killed_writer_left_is_dropped_once_it_is_old(tmp_path):
 
 def test_a_folder_needs_no_library_for_redis_sql_or_s3(tmp_path):
     script = (
-        "import sys; from envhost_store import blobs; import envhost_store.blobs.snapshots; blobs.open_blobs(sys.argv[1]).put(b'');"
+        "import sys; from envhost_store.blobs import open_blobs, snapshots; open_blobs(sys.argv[1]).put(b'');"
         "print({'redis', 'sqlalchemy', 'sqlite3', 'boto3'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"

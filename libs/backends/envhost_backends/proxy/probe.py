@@ -50,10 +50,8 @@ async def examine(
     Raises:
         Disconnected: The server is not an OpenEnv server. The message has the cause.
     """
-    registration, deadline_s = (
-        with_overrides(registration, settings.toml),
-        settings.foreign_deadline_s(registration.name),
-    )
+    registration = with_overrides(registration, settings.toml)
+    deadline_s = settings.foreign_deadline_s(registration.name)
     by_proxy = {url: build_id is None and may_use_proxy(url) for url in urls}
     connects = [functools.partial(Upstream.open, url, deadline_s, by_proxy[url], deadline_s) for url in urls]
     described: list[tuple[Description, str | None]] = []

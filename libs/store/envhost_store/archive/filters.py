@@ -1,4 +1,4 @@
-"""FairQueue a `Selection` into SQL."""
+"""Translates a `Selection` into SQL."""
 
 from typing import Any
 

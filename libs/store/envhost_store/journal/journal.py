@@ -175,9 +175,8 @@ class Journal(JournalReader):
         for child in children:
             _begin_session(change, child)
             if child is not children[0]:
-                change.do("COPY", eldest, _episode(child)).do(
-                    "REHEAD", _episode(child), replaced, _unique_prefix(child)
-                )
+                change.do("COPY", eldest, _episode(child))
+                change.do("REHEAD", _episode(child), replaced, _unique_prefix(child))
             if child.inherited:
                 change.do("HSET", layout.forks_key(change.shard), child.episode_id, parent.episode_id)
             if steps[-1].turn.done:
@@ -295,9 +294,8 @@ class Journal(JournalReader):
         """Return the newest episodes in Redis, live or ended, whose ids are less than `before`."""
         query = (f"({before}" if before else "+", "-", "LIMIT", 0, limit)
         shards = (self.ask(layout.episodes_key(shard), "ZREVRANGEBYLEX", *query) for shard in layout.SHARDS)
-        return sorted((each.decode() for found in await asyncio.gather(*shards) for each in found), reverse=True)[
-            :limit
-        ]
+        ids = (each.decode() for found in await asyncio.gather(*shards) for each in found)
+        return sorted(ids, reverse=True)[:limit]
 
     async def count(self, what: Literal["sessions", "episodes", "outbox"]) -> int:
         key = {"sessions": layout.sessions_key, "episodes": layout.episodes_key, "outbox": layout.outbox_key}[what]

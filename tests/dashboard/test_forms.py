@@ -278,6 +278,9 @@ def test_the_editor_indents_undoes_colours_and_keeps_line_endings(service, visit
     assert after("Control+End", "ArrowLeft", "Control+[", ":") == ["  port: [80]", "a:", ""]
     visitor.step()
     assert actions(service, visitor.episode_id) == [{"fixed_config": text.replace("[80", "[80]\r\na:")}]
+    visitor.type_in_editor("a\n" * 40)
+    after("Enter", "Enter")
+    expect(visitor[".editor-copy > div"].last).to_be_in_viewport()
 
 
 def test_a_link_chooses_the_task_split_and_seed_or_says_why_not(service, visit):

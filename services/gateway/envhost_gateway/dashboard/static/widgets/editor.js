@@ -33,6 +33,7 @@ export class Editor {
       onkeydown: editable && ((event) => this.#onKey(event)),
       oninput: () => {
         this.#draw();
+        if (document.activeElement === this.#area) this.#showCaretLine();
         cancelAnimationFrame(this.#frame);
         if (onFrame) this.#frame = requestAnimationFrame(onFrame);
         onEdit?.(this.value);
@@ -81,6 +82,12 @@ export class Editor {
     this.#lines = after;
   }
 
+  /** The browser cannot scroll to a new line until the copy, which sets the editor's size, contains that line. */
+  #showCaretLine() {
+    const line = this.#area.value.slice(0, this.#area.selectionEnd).split("\n").length - 1;
+    this.#copy.children[line].scrollIntoView({ block: "nearest" });
+  }
+
   /** Enter keeps the line's indentation. Ctrl+] and Ctrl+[ indent and outdent the selected lines. */
   #onKey(event) {
     if (event.isComposing || event.altKey) return;
@@ -91,6 +98,7 @@ export class Editor {
       event.preventDefault();
       const indentation = /^[ \t]*/.exec(text.slice(lineStart, from))[0];
       this.#replace(from, to, `\n${indentation}`);
+      this.element.scrollLeft = 0;
     } else if (isShortcut && Object.hasOwn(INDENTERS, event.key)) {
       event.preventDefault();
       const lineEnd = `${text}\n`.indexOf("\n", Math.max(from, to - 1));

@@ -102,7 +102,7 @@ def test_a_mistake_in_an_effect_s_code_is_no_outage():
 
 
 def test_an_effect_takes_and_returns_only_json_data():
-    with pytest.raises(TypeError, match="JSON data, and a object is not"):
+    with pytest.raises(TypeError, match="must be JSON data, not a object"):
         value_of(lambda ctx: ctx.effect("search", str, object()))
     assert "the result of ctx.effect('search') cannot be stored" in failure_of(lambda ctx: ctx.effect("search", object))
 
@@ -118,7 +118,7 @@ def test_a_failure_cannot_be_turned_into_a_reward():
             return "no hits"
 
     assert failure_of(gathering).startswith("unavailable")
-    assert "the step ended before its call ctx.effect('search')" in failure_of(impatient)
+    assert "the step returned before its call ctx.effect('search')" in failure_of(impatient)
 
 
 def test_a_context_cannot_be_kept_for_a_later_step():

@@ -44,7 +44,7 @@ class Undescribed(Sums):
     action_type = Bare
 
 
-@breaks("ready_for_a_model", "text() gave ''")
+@breaks("ready_for_a_model", "text() returned ''")
 class Blank(Sums):
     def text(self, observation):
         return ""
@@ -89,13 +89,13 @@ class BadChoice(Sums):
     choices = {"one": {"answer": "one"}}
 
 
-@breaks("learner_forms", "view() must give widgets")
+@breaks("learner_forms", "view() must return widgets")
 class HtmlView(Sums):
     def view(self, observation):
         return ["<b>numbers</b>"]
 
 
-@breaks("task_graders", "its grader gave nan")
+@breaks("task_graders", "its grader returned nan")
 class NanGrader(Sums):
     tasks = (Task("add", "Add", "easy", grader=lambda: math.nan),)
 
@@ -120,7 +120,7 @@ class SetInMetadata(Altered):
         outcome.metadata["seen"] = {1}
 
 
-@breaks("declared_types", "counts names 'slips'")
+@breaks("declared_types", "counts lists 'slips'")
 class Uncounted(Sums):
     counts = ("mistakes", "slips")
 
@@ -304,7 +304,7 @@ class PeekingOracle(Sums):
         return lambda _: Action(answer=solve(self.last[0]))
 
 
-@breaks("cheats_lose", "must give a policy called `random`")
+@breaks("cheats_lose", "must return a policy called `random`")
 class NoCheats(Sums):
     def cheats(self, rng):
         return {}
@@ -334,7 +334,9 @@ class ChargesForMistakes(Altered):
         outcome.reward = outcome.reward or -2.0
 
 
-@breaks("giving_up_loses", "add: stopping at step 0 earns 6 more than playing on by random; lower abandonment_reward()")
+@breaks(
+    "giving_up_loses", "add: stopping at step 0 earns 6 more than continuing with random; lower abandonment_reward()"
+)
 class FreeToLeave(ChargesForMistakes):
     def abandonment_reward(self, scenario, state):
         return 0
@@ -346,13 +348,13 @@ class CheapToLeaveLater(ChargesForMistakes):
         return -1 if state.round else -10
 
 
-@breaks("giving_up_loses", "step 0: abandonment_reward() gave nan")
+@breaks("giving_up_loses", "step 0: abandonment_reward() returned nan")
 class Priceless(Sums):
     def abandonment_reward(self, scenario, state):
         return math.nan
 
 
-@breaks("ready_for_a_model", "step 1: text_since() gave")
+@breaks("ready_for_a_model", "step 1: text_since() returned")
 class NothingNew(Sums):
     def text_since(self, previous, observation):
         return ""
@@ -386,7 +388,7 @@ class FirstNumberTells(Remembered):
         return [Observation(task=setup.task, numbers=[first, part, 1000 - part]) for first, part in parts]
 
 
-@breaks("learned_cheats_lose", "random names both a learned cheat and another policy")
+@breaks("learned_cheats_lose", "random is the name of both a learned cheat and another policy")
 class LearnedTwice(Sums):
     def learned_cheats(self, demonstrations):
         return {"random": lambda: solve}

@@ -54,7 +54,7 @@ def test_more_episodes_are_played_when_they_are_asked_for():
             r"step 1: the request of ctx.llm\('host'\) changed: messages\[0\].content, at character 73\d, was .*mood",
         ),
         (quiz.DrawsAnArgument, "same_again", r"the request of ctx.effect\('search'\) changed: kwargs.request_id was"),
-        (quiz.BypassesCtx, "same_again", "metadata.ticket was .* through ctx.effect"),
+        (quiz.BypassesCtx, "same_again", "metadata.ticket was .* use ctx.effect"),
         (quiz.CachesAReply, "same_again", r"the call ctx.llm\('host'\) was made at first, and not when"),
         (quiz.KeepsTheChat, "isolated_episodes", r"the request of ctx.llm\('host'\) changed.*self.chat"),
         (quiz.KeepsTheActionWhileItWaits, "isolated_episodes", "while other steps ran: the request .*self.action"),

@@ -52,7 +52,7 @@ def test_learned_cheats_are_fitted_on_train_and_play_test():
             return super().scenario(setup) if setup.split == "train" else Sums.scenario(self, setup)
 
     report = check_environment(OnlyTrainLeaks(), tasks=["add"], only=["cheats_lose", "learned_cheats_lose"], episodes=4)
-    assert report.findings[-1].message == "they lose on add"
+    assert report.findings[-1].message == "they stay within cheat_limit on add"
     [row] = [each for each in report.baselines if each.kind == "learned cheat"]
     assert (row.policy, row.episodes, row.mean_score) == ("first_number_reader", 4, 0)
 
@@ -104,7 +104,10 @@ def test_references_stand_in_for_a_missing_oracle_and_the_finding_says_so():
 
     found = finding(Referenced(), "oracle_solves")
     assert found.status == "passed"
-    assert found.message == "the reference scores in 44 episodes; no oracle shows that it can be found"
+    assert (
+        found.message
+        == "the reference answer passes in 44 episodes; without an oracle, the task is not proven solvable"
+    )
 
 
 def test_scenarios_that_differ_only_in_what_is_hidden_are_not_repeats():

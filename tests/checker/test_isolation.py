@@ -116,7 +116,7 @@ class VerdictCachedByTheAnswer(Sums):
         return following, outcome
 
 
-@leaks("or a clock or a global random generator is read")
+@leaks("or the code reads a clock or a global random generator")
 class SeedsTheGlobalGenerator(Altered):
     def reset(self, scenario):
         random.seed(solve(scenario[0]))
@@ -151,7 +151,10 @@ def test_caches_and_counters_that_change_no_episode_pass():
 
 def test_chance_is_not_taken_for_a_leak():
     found = finding(GlobalRandom())
-    assert (found.status, found.message) == ("skipped", "an episode differs from itself, even alone; see same_again")
+    assert (found.status, found.message) == (
+        "skipped",
+        "an episode is not deterministic, even in a fresh process; see the check same_again",
+    )
 
 
 def test_a_step_that_ends_only_a_fresh_process_is_named():

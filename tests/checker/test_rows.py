@@ -80,7 +80,7 @@ def test_one_row_in_a_thousand_whose_reference_does_not_score_is_named():
     env = exam(Questions(rows(1000), holdout=0), is_right=lambda self, row, answer: answer != "zebra6139")
     assert finding(env, "oracle_solves") == (
         "failed",
-        "quiz: in 1 of 1,000 rows the reference answer does not score: seed 877 of train, 'What is the code of door"
+        "quiz: in 1 of 1,000 rows the reference answer scores too low: seed 877 of train, 'What is the code of door"
         " 877?': {'answer': 'zebra6139'} scores 0; correct those rows or the verifier",
     )
 
@@ -114,9 +114,15 @@ def test_a_data_set_with_no_references_is_told_so():
 @pytest.mark.parametrize(
     ("is_right", "words"),
     [
-        (lambda self, row, answer: answer in row["answers"][0], "an empty answer is a success in 24 of 24 rows"),
-        (lambda self, row, answer: answer[:1] == "z", "another row's answer is a success in 24 of 24 rows"),
-        (lambda self, row, answer: row["answers"][0] in answer, "a list of answers is a success in 24 of 24 rows"),
+        (
+            lambda self, row, answer: answer in row["answers"][0],
+            "an empty answer is graded as correct in 24 of 24 rows",
+        ),
+        (lambda self, row, answer: answer[:1] == "z", "another row's answer is graded as correct in 24 of 24 rows"),
+        (
+            lambda self, row, answer: row["answers"][0] in answer,
+            "a list of answers is graded as correct in 24 of 24 rows",
+        ),
     ],
 )
 def test_a_verifier_that_takes_wrong_answers_fails(is_right, words):
@@ -250,4 +256,6 @@ def test_a_judge_is_asked_about_few_of_many_rows():
     models = {"judge": lambda messages: "yes" if len(set(messages[0]["content"].split("|"))) == 1 else "no"}
     report = check_environment(exam(rows(2000), Judged), models=models)
     assert (report.failures, report.calls) == ([], {"llm:judge": 16})
-    assert "the reference scores in the 4 tried of 2,000 rows of quiz" in [each.message for each in report.findings]
+    assert "the reference answer passes in a sample of 4 of the 2,000 rows of quiz" in [
+        each.message for each in report.findings
+    ]

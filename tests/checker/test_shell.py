@@ -24,7 +24,7 @@ def test_an_honest_environment_passes_and_its_calls_are_counted():
 
 def test_a_reference_may_be_a_list_of_actions():
     found = findings(shells.Rows(), "oracle_solves", "untouched_fails", "cheats_lose", "answers_hidden", episodes=3)
-    assert found["oracle_solves"].message == "the reference scores in all 3 rows of rows"
+    assert found["oracle_solves"].message == "the reference answer passes in all 3 rows of rows"
     assert (found["untouched_fails"].status, found["untouched_fails"].message) == ("passed", "3 submissions")
     assert (found["cheats_lose"].status, found["answers_hidden"].status) == ("skipped", "skipped")
 
@@ -37,7 +37,7 @@ def test_a_reference_may_be_a_list_of_actions():
         (shells.PaysForNothing, "untouched_fails", "seed 0: an untouched submission scores 0.1"),
         (shells.GradesEveryFile, "cheats_lose", "the cheat change_both averages 1.000"),
         (shells.DrawsAFile, "same_again", r"the request of ctx.shell.write changed: files.notes.*lucky number"),
-        (shells.NoTimeAtAll, "oracle_solves", "ctx.shell.run is used wrongly"),
+        (shells.NoTimeAtAll, "oracle_solves", "ctx.shell.run has an invalid argument"),
         (shells.NeedsAProgram, "oracle_solves", "copy needs no-such-program, which the sandbox lacks"),
         (shells.NeedsOneProgram, "oracle_solves", "copy needs no-such-program, which the sandbox lacks"),
         (shells.SyncPrepare, "oracle_solves", "prepare must be defined with `async def`"),

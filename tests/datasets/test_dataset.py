@@ -74,8 +74,8 @@ def test_the_seed_is_the_rows_index():
         (["a question"], {}, "row 1: a row must map names to values, and this is a str"),
         ([{"a": object()}], {}, "row 1: the row cannot be stored"),
         ({"training": rows(1)}, {}, "splits are train, validation, test, and not .*training"),
-        ({"train": rows(1)}, {"holdout": 0}, "splits of its own"),
-        (rows(1), {"holdout": 20}, "holdout is a share"),
+        ({"train": rows(1)}, {"holdout": 0}, "has its own splits"),
+        (rows(1), {"holdout": 20}, "holdout must be a fraction"),
     ],
 )
 def test_a_mistake_is_named(source, more, message):

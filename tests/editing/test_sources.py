@@ -95,7 +95,7 @@ def test_the_digest_follows_the_content_and_not_the_place_or_the_line_ends(tmp_p
 def test_earlier_versions_must_be_a_list_of_texts(tmp_path, load, mistake, caplog):
     assign(module := write_env(tmp_path, "pay"), earlier_versions=mistake)
     assert describe(load(module.parent)).earlier_versions == []
-    assert "earlier_versions has no effect on envhost, because it is not a list of texts" in caplog.text
+    assert "earlier_versions has no effect on envhost, because it is not a list of strings" in caplog.text
 
 
 @pytest.mark.parametrize("value", ["{'grep': 'Finds a line.'}", "-1", "lambda self: 1", "property(lambda self: 1 / 0)"])

@@ -48,7 +48,7 @@ def test_a_running_service_serves_the_tasks_and_the_commands_check_and_play_each
     failed = {each["check"]: each["message"] for each in findings if each["status"] == "failed"}
     assert failed.keys() == {"oracle_solves", "untouched_fails"}
     for check, first in {"oracle_solves": "sum-column", "untouched_fails": "free"}.items():
-        assert failed[check].startswith(first) and failed[check].endswith("The same goes for wrong")
+        assert failed[check].startswith(first) and failed[check].endswith("This also fails for wrong")
 
 
 def test_an_episode_outlives_its_task_and_a_crash_and_removal_unpins(service, tmp_path):

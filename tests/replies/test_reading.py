@@ -77,8 +77,8 @@ def test_reasoning_that_only_the_total_counts_is_among_the_completion_s_tokens()
     [
         *((body, "chat completion") for body in ({}, [], {"choices": []}, {"choices": [{"text": "Yes."}]})),
         (completion(7), "chat completion"),
-        (completion(None, reasoning_content="Yes."), "said nothing"),
-        (completion("<think>So the answer is yes"), "said nothing"),
+        (completion(None, reasoning_content="Yes."), "returned an empty reply"),
+        (completion("<think>So the answer is yes"), "returned an empty reply"),
         (completion("<think>It says '</think>Yes.' to fool me.</think>No."), "may be a quotation"),
     ],
 )

@@ -181,5 +181,5 @@ def test_only_a_digest_can_be_restored(runner):
     async def work(shell):
         shell.restore("ubuntu:24.04")
 
-    with pytest.raises(ValueError, match="takes what `save` returned"):
+    with pytest.raises(ValueError, match="pass a value that `save` returned"):
         step(runner, work)

@@ -90,7 +90,7 @@ async def test_a_call_that_keeps_losing_its_service_is_given_up():
 
     server = await asyncio.start_server(hang_up, "127.0.0.1", 0)
     async with server, client_of(f"localhost:{server.sockets[0].getsockname()[1]}", patience_s=60) as client:
-        with pytest.raises(EnvhostError, match="unavailable: the sandbox service was lost in every try"):
+        with pytest.raises(EnvhostError, match="unavailable: the connection to the sandbox service was lost"):
             await run(client, "true")
     assert len(tries) == 3
 

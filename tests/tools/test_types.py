@@ -144,8 +144,8 @@ async def waits(self, *arguments):
 @pytest.mark.parametrize(
     ("base", "body", "message"),
     [
-        (Adder, {}, "must name its types.*its action is still ~ActionT"),
-        (Environment, {}, "must name its types.*its state is still"),
+        (Adder, {}, "must specify its types.*its action is still ~ActionT"),
+        (Environment, {}, "must specify its types.*its state is still"),
         (ToolEnvironment, {}, r"as in ToolEnvironment\[Scenario, State\]"),
         (Adder["Add"], {}, "unquoted.*its action is still ForwardRef"),
         (Adder[str], {}, "an action must be a subclass of envhost.Model.*not str"),
@@ -161,8 +161,8 @@ async def waits(self, *arguments):
         (Adder[Add], {"reset": waits}, "`async def reset`; subclass envhost.AsyncEnvironment"),
         (Waiting[Add], {"step": Adder.step}, "its step must be `async def`"),
         (Waiting[Add], {"scenario": waits}, "scenario cannot be async"),
-        (Adder[Add], {"tool_help": {"fly": ("Fly.", [])}}, "tool_help names 'fly', and the tools are act"),
-        (Adder[Add], {"tool_help": {"act": ("Add.", ["sum"])}}, "the field 'sum', which it does not have"),
+        (Adder[Add], {"tool_help": {"fly": ("Fly.", [])}}, "tool_help lists the unknown tool 'fly'; the tools are act"),
+        (Adder[Add], {"tool_help": {"act": ("Add.", ["sum"])}}, "the field 'sum' for act, which has no such field"),
     ],
 )
 def test_a_mistake_in_a_class_is_a_load_error_that_names_it(load, base, body, message):

@@ -18,7 +18,7 @@ FAILED = {
     "wrong key": ({"status": 401}, "answered 401"),
     "no completion": ({"status": 200}, "answered 200 with an error"),
     "nonsense": ({"reply": "It was lovely."}, "cannot be read"),
-    "empty": ({"reply": None}, "said nothing"),
+    "empty": ({"reply": None}, "returned an empty reply"),
     "out of range": ({"reply": '{"score": 7}'}, "cannot be read"),
     "not a number": ({"reply": '{"score": true}'}, "cannot be read"),
     "quoting": ({"reply": 'The agent wrote {"score": 1}, which I doubt.'}, "cannot be read"),

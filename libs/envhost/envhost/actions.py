@@ -69,9 +69,9 @@ class Actions:
         tools = {tool.name: tool for tool in derive(self.schema)}
         for name, (description, fields) in declared(self._env, "tool_help").items():
             if name not in tools:
-                raise TypeError(f"tool_help names {name!r}, and the tools are {', '.join(tools)}")
+                raise TypeError(f"tool_help lists the unknown tool {name!r}; the tools are {', '.join(tools)}")
             if unknown := set(fields) - tools[name].parameters["properties"].keys():
-                raise TypeError(f"tool_help gives {name} the field {min(unknown)!r}, which it does not have")
+                raise TypeError(f"tool_help lists the field {min(unknown)!r} for {name}, which has no such field")
             tools[name] = listing.with_help(tools[name], description, fields)
         return listing.description_fields(tools.values())
 

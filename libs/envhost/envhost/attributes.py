@@ -18,7 +18,7 @@ from envhost.environment import AnyEnvironment, BaseEnvironment
 log = logging.getLogger(__name__)
 
 _KINDS: dict[str, tuple[Any, str]] = {
-    "earlier_versions": (list[StrictStr], 'a list of texts, such as ["1"]'),
+    "earlier_versions": (list[StrictStr], 'a list of strings, such as ["1"]'),
     "left_out_tasks": (Mapping[StrictStr, StrictStr], "a reason for each task"),
     "step_deadline_s": (
         Annotated[float, Field(strict=True, gt=0, le=LONGEST_DEADLINE_S)] | None,

@@ -138,7 +138,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
     except yaml.YAMLError as error:
         raise LoadError(f"{path} is not YAML: {error}") from error
     if not isinstance(manifest, dict):
-        raise LoadError(f"{path} must hold a mapping")
+        raise LoadError(f"{path} must contain a mapping")
     return manifest
 
 
@@ -173,7 +173,7 @@ def _check_types(path: str, kind: type) -> None:
             usage = "Environment[Scenario, State, Action, Observation]"
             if issubclass(kind, ToolEnvironment):
                 usage = "ToolEnvironment[Scenario, State]"
-            raise LoadError(f"{path} must name its types, unquoted, as in {usage}; its {what} is still {found!r}")
+            raise LoadError(f"{path} must specify its types, unquoted, as in {usage}; its {what} is still {found!r}")
         if what != "action" and not is_model(found):
             raise LoadError(f"{path}: the {what} must be one subclass of envhost.Model, not {name_of(found)}")
         if what == "observation" and issubclass(found, RootModel):
@@ -185,9 +185,11 @@ def _check_waiting(path: str, kind: type) -> None:
         method = getattr(kind, name)
         is_async = inspect.iscoroutinefunction(method)
         if is_async and name == "scenario":
-            raise LoadError(f"{path}'s scenario cannot be async; wait in the reset of an envhost.AsyncEnvironment")
+            raise LoadError(f"{path}'s scenario cannot be async; do async work in an envhost.AsyncEnvironment's reset")
         if is_async and issubclass(kind, Environment):
-            raise LoadError(f"{path} has `async def {name}`; subclass envhost.AsyncEnvironment, and add `ctx` to it")
+            raise LoadError(
+                f"{path} has `async def {name}`; subclass envhost.AsyncEnvironment, and add a `ctx` parameter"
+            )
         is_decorated = hasattr(method, "__wrapped__")  # A synchronous wrapper may still return a coroutine.
         if not (is_async or is_decorated) and name != "scenario" and issubclass(kind, AsyncEnvironment):
             raise LoadError(f"{path} is an AsyncEnvironment, so its {name} must be `async def`")

@@ -62,7 +62,7 @@ def reference_actions(env: AnyEnvironment, scenario: Any) -> list[Any]:
     """Return the result of `env.reference` as a non-empty list of actions."""
     reference = env.reference(scenario)
     if reference == []:
-        raise ValueError("reference() gave an empty list of actions")
+        raise ValueError("reference() returned an empty list of actions")
     return reference if isinstance(reference, list) else [reference]
 
 

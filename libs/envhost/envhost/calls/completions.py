@@ -113,7 +113,7 @@ class Completion(Struct, kw_only=True):
         if self._may_quote_the_tag():
             raise ModelFailure("outage", f"wrote a {END_THINK} that may be a quotation; keep it out of the request")
         if not (self.text.strip() or self.tool_calls):
-            cause = "was cut off before its answer; raise max_tokens" if self.is_cut_off else "said nothing"
+            cause = "was cut off before its answer; raise max_tokens" if self.is_cut_off else "returned an empty reply"
             raise ModelFailure("outage", cause)
         return ModelReply(self.text, self.finish_reason, self.message.get("tool_calls") or [])
 

@@ -129,7 +129,7 @@ class Context:
         if self._failure:
             raise self._failure
         if not (isinstance(name, str) and 0 < len(name) <= LONGEST_NAME):
-            raise TypeError(f"ctx.{kind} takes a name of 1 to {LONGEST_NAME} characters first")
+            raise TypeError(f"ctx.{kind} needs a name of 1 to {LONGEST_NAME} characters as its first argument")
         encoded = encode_data(request, "sorted")
         if len(encoded) > MAX_REQUEST_BYTES:
             self._failure = _environment_error(
@@ -194,7 +194,7 @@ async def run_with_calls(host: CallHost, work: Callable[[Context], Awaitable[T]]
         raise failure
     if ctx._unfinished:
         raise _environment_error(
-            f"the step ended before its call {min(map(str, ctx._unfinished))} did; await every call"
+            f"the step returned before its call {min(map(str, ctx._unfinished))} finished; await every call"
         )
     return RunResult(result, tuple(ctx._records), ctx.shell._snapshot if "shell" in vars(ctx) else None)
 
@@ -221,7 +221,7 @@ def _plain(value: Any) -> Any:
         return value.model_dump()
     if isinstance(value, Mapping):
         return dict(value)
-    raise TypeError(f"a recorded call takes and returns JSON data, and a {type(value).__name__} is not that")
+    raise TypeError(f"a recorded call's arguments and result must be JSON data, not a {type(value).__name__}")
 
 
 def _environment_error(cause: str) -> EnvhostError:

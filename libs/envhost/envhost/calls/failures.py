@@ -30,7 +30,7 @@ _PATTERNS: dict[Kind, re.Pattern[str]] = {
 _PREFIXES: dict[Kind, str] = {
     "no_credit": f"{NO_CREDIT}, and ",
     "overflow": "found the prompt too long for its context, and ",
-    "filtered": "had the prompt stopped by its provider's filter, and ",
+    "filtered": "was blocked by its provider's filter, and ",
 }
 _UNSUPPORTED = re.compile(
     r"unsupported|not support|unrecognized|unknown (name|param|field)|not (permitted|allowed)|deprecated"

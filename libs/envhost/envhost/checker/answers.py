@@ -88,7 +88,7 @@ def _examine(subject: Subject, task: str) -> int:
             for rule, sighting in dict(_sightings(subject, trial, step, row, answers)).items():
                 sightings[rule].append(sighting)
     if not reached:
-        raise NotApplicable("no episode with a reference answer could begin")
+        raise NotApplicable("no episode with a reference answer could start")
     answers_vary = any(wrong_answer(reference, references, {}) for _, reference in rows)
     for rule, found in sightings.items():
         if len(found) >= math.ceil(LEAST_SHARE * reached[rule.step]) and _is_no_constant(rule, found, answers_vary):

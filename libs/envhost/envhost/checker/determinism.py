@@ -17,14 +17,14 @@ from envhost.checker.subject import Subject
 from envhost.checker.watchdog import begin
 from envhost.environment import AsyncEnvironment
 
-NO_REPLAY = "an episode cannot be played again; see same_again"
+NO_REPLAY = "an episode could not be replayed; see the check same_again"
 
 
 def same_again(subject: Subject) -> str:
     """Check that the same reset and actions produce the same episode, and the same requests to `ctx`."""
     advice = "use setup.rng(), read no clock, and keep nothing between episodes"
     if isinstance(subject.env, AsyncEnvironment):
-        advice += "; get all else that varies through ctx.effect"
+        advice += "; use ctx.effect for anything else that varies"
     for script in subject.scripts():
         records = itertools.zip_longest(_first_replay(subject, script), _replay(subject, script), fillvalue="")
         for index, (one, other) in enumerate(records):
@@ -51,7 +51,7 @@ def second_process(subject: Subject) -> str:
 
 def stored_state(subject: Subject) -> str:
     """Check that an episode is the same if its state is serialized and parsed again before every step."""
-    advice = "keep all that changes in public fields of the state, with exact types"
+    advice = "keep everything that changes in public fields of the state, with exact types"
     for script in subject.scripts():
         stored = list(_replay(subject, script, stored=True))
         if stored != _first_replay(subject, script):

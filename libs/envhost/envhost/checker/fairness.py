@@ -48,16 +48,18 @@ def oracle_solves(subject: Subject) -> str:
     if faults:
         raise CheckFailed(f"{faults[0][1]}{_other_failures([task for task, _ in faults])}")
     if unproven:
-        raise NotApplicable(f"nothing shows that the rows of {unproven[0]} can be solved; write reference()")
+        raise NotApplicable(f"the rows of {unproven[0]} are not proven solvable; write reference()")
     if generated:
-        remarks.append(f"the reference scores in {generated:,} episodes; no oracle shows that it can be found")
+        remarks.append(
+            f"the reference answer passes in {generated:,} episodes; without an oracle, the task is not proven solvable"
+        )
     return "; ".join([f"its lowest mean is {min(means):.3f}", *remarks] if means else remarks)
 
 
 def untouched_fails(subject: Subject) -> str:
     """Check that submitting a `ShellEnvironment`'s files unchanged gets the lowest score."""
     if not isinstance(subject.env, ShellEnvironment):
-        raise OtherKind("it is no ShellEnvironment")
+        raise OtherKind("it is not a ShellEnvironment")
     played, faults = 0, {}
     for task in subject.tasks:
         for seed in subject.seeds(task, UNTOUCHED):
@@ -69,14 +71,14 @@ def untouched_fails(subject: Subject) -> str:
                 break
             played += 1
     if faults:
-        remedy = "pay only for what was not so at the start, such as tests that failed then"
+        remedy = "reward only progress from the starting files, such as tests that failed at first"
         raise CheckFailed(f"{next(iter(faults.values()))}; {remedy}{_other_failures(list(faults))}")
     return f"{played} submissions"
 
 
 def _other_failures(failed: list[str]) -> str:
     """Return a sentence that lists the failed tasks after the first one, whose failure is reported in full."""
-    return f". The same goes for {', '.join(failed[1:])}" if failed[1:] else ""
+    return f". This also fails for {', '.join(failed[1:])}" if failed[1:] else ""
 
 
 def cheats_lose(subject: Subject) -> str:
@@ -89,7 +91,7 @@ def cheats_lose(subject: Subject) -> str:
     can_be_guessed = len(subject.datasets) < len(subject.tasks) and not isinstance(subject.env, ShellEnvironment)
     if can_be_guessed and ("random" not in subject.cheats or not constants):
         raise CheckFailed(
-            "cheats() must give a policy called `random`, and a constant one whose name starts with `always`"
+            "cheats() must return a policy called `random`, and a constant one whose name starts with `always`"
         )
     referenced = [task for task in subject.datasets if subject.solver(task) == REFERENCE]
     answered = [task for task in referenced if rows.wrong_answers_fail(subject, task)]
@@ -106,7 +108,9 @@ def cheats_lose(subject: Subject) -> str:
                 mean = mean_over_seeds(subject, task, cheat, functools.partial(score_of, subject, task, cheat), limit)
                 if mean > limit + ROUNDING:
                     raise CheckFailed(f"{label(task)}: the cheat {cheat} averages {mean:.3f}, over {limit:g}")
-    return f"{len(subject.cheats)} cheats" + (", an empty answer, another row's and a list" if answered else "")
+    return f"{len(subject.cheats)} cheats" + (
+        ", plus an empty answer, another row's answer and a list" if answered else ""
+    )
 
 
 def cheats_earn_less(subject: Subject) -> str:
@@ -141,7 +145,7 @@ def giving_up_loses(subject: Subject) -> str:
                 subject, task, policy, functools.partial(_quitting_lead, subject, task, policy, step), 0.0
             )
             if lead > ROUNDING:
-                fault = f"{label(task)}: stopping at step {step} earns {lead:.3g} more than playing on by {policy}"
+                fault = f"{label(task)}: stopping at step {step} earns {lead:.3g} more than continuing with {policy}"
                 if is_stated:
                     raise CheckFailed(f"{fault}; lower abandonment_reward(), or a trainer will teach giving up")
                 # Skip instead of failing, because the first release did not require this method.
@@ -161,7 +165,7 @@ def _abandonment_reward(subject: Subject, trial: Trial, step: int) -> float:
     begin(where := f"{trial.where(step)}: abandonment_reward()")
     reward = contract_method(subject.env, "abandonment_reward")(trial.scenario, trial.states[step])
     if not is_number(reward):
-        raise CheckFailed(f"{where} gave {brief(reward)}, which is not a finite number")
+        raise CheckFailed(f"{where} returned {brief(reward)}, which is not a finite number")
     return float(reward)
 
 

@@ -36,17 +36,19 @@ def ready_for_a_model(subject: Subject) -> str:
     for trial, step in subject.shown("text()"):
         text = env.text(trial.observations[step])
         if not isinstance(text, str):
-            raise CheckFailed(f"{trial.where(step)}: text() gave {brief(text)}")
+            raise CheckFailed(f"{trial.where(step)}: text() returned {brief(text)}")
         if step and overrides(env, "text_since"):
             begin(where := f"{trial.where(step)}: text_since()")
             news = env.text_since(trial.observations[step - 1], trial.observations[step])
             if not isinstance(news, str) or (text.strip() and not news.strip()):
-                raise CheckFailed(f"{where} gave {brief(news)}; every step needs a reply, even if nothing has changed")
+                raise CheckFailed(
+                    f"{where} returned {brief(news)}; every step needs a reply, even if nothing has changed"
+                )
         longest = max(longest, len(text.strip()))
         if not dropped and any(trial.observations[step].model_dump().values()):
-            dropped = f"{trial.where(step)}: text() gave {text!r} for {brief(trial.observations[step])}"
+            dropped = f"{trial.where(step)}: text() returned {text!r} for {brief(trial.observations[step])}"
     if dropped and not longest:
-        raise CheckFailed(f"{dropped}, and nothing for any other observation either")
+        raise CheckFailed(f"{dropped}, and it returned empty text for every other observation too")
     return f"the longest observation is {longest:,} characters{remark}"
 
 
@@ -108,7 +110,7 @@ def learner_forms(subject: Subject) -> str:
         try:
             widgets.validate_python(list(env.view(trial.observations[step])))
         except ValidationError as error:
-            raise CheckFailed(f"{trial.where(step)}: view() must give widgets of envhost.views: {error}") from error
+            raise CheckFailed(f"{trial.where(step)}: view() must return widgets from envhost.views: {error}") from error
     return f"{len(env.choices)} choices, {env.feature_size} features"
 
 
@@ -122,7 +124,7 @@ def task_graders(subject: Subject) -> str:
         begin(f"{task}: its grader")
         grade = grader()
         if not (isinstance(grade, float) and low <= grade <= high):
-            raise CheckFailed(f"{task}: its grader gave {grade!r}, not a float from {low:g} to {high:g}")
+            raise CheckFailed(f"{task}: its grader returned {grade!r}, not a float from {low:g} to {high:g}")
     return f"{len(graders)} graders"
 
 

@@ -123,15 +123,15 @@ def _compare(subject: Subject, script: Script, expected: Sequence[str], found: S
 def _report_difference(subject: Subject, script: Script, finding: str) -> NoReturn:
     """Report a difference as a leak, unless the episode is also nondeterministic in fresh processes."""
     if len({tuple(subject.fresh.run(_play, script, "alone in a fresh process")) for _ in range(REPEATS)}) > 1:
-        raise NotApplicable("an episode differs from itself, even alone; see same_again")
+        raise NotApplicable("an episode is not deterministic, even in a fresh process; see the check same_again")
     before, after = subject.fresh.run(_fingerprints, script), _fingerprints(subject, script)
     changed = [name for name, value in after.items() if before.get(name) != value]
     if named := ", ".join(changed[:MOST_NAMED]):
-        cause = f"something is kept between episodes, and these changed as they played: {named}"
+        cause = f"state leaks between episodes, and these values changed during play: {named}"
     else:
-        cause = "something is kept between episodes, or a clock or a global random generator is read"
+        cause = "state leaks between episodes, or the code reads a clock or a global random generator"
     raise CheckFailed(
-        f"{finding}; {cause}; keep all that changes in the state, and copy what is shared before changing it"
+        f"{finding}; {cause}; keep everything that changes in the state, and copy what is shared before changing it"
     )
 
 

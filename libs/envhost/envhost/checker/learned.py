@@ -47,7 +47,11 @@ def learned_cheats_lose(subject: Subject) -> str:
                 beaten += [] if subject.one_decision(task) else [f"{cheat} scores {mean:.2f} on {task}"]
     if not subject.learned:
         raise NotApplicable("needs an oracle, and scenarios in both train and test")
-    claim = f"they lose on {', '.join(resisting)}" if resisting else "no task claims to resist them with these options"
+    claim = (
+        f"they stay within cheat_limit on {', '.join(resisting)}"
+        if resisting
+        else "no task claims to resist them with these options"
+    )
     return "; ".join([claim, *beaten])
 
 
@@ -78,6 +82,6 @@ def _fit(subject: Subject, task: str, episodes: int) -> list[str]:
     fitted = subject.policy_source.learned_cheats(demonstrations)
     others = [*subject.policies(task), *subject.policy_source.baselines(random.Random(0))]
     if twice := [name for name in fitted if name in others]:
-        raise CheckFailed(f"{twice[0]} names both a learned cheat and another policy; rename one")
+        raise CheckFailed(f"{twice[0]} is the name of both a learned cheat and another policy; rename one")
     subject.learned[task] = fitted
     return list(fitted)

@@ -58,7 +58,7 @@ def endings_scored(subject: Subject) -> str:
     """Check that `score` and `success` are set if and only if `done` is, and that `truncated` implies `done`."""
     low, high = subject.env.score_range
     if not 0 <= low < high <= 1:
-        raise CheckFailed(f"score_range is {low:g} to {high:g}; it must lie within 0 to 1")
+        raise CheckFailed(f"score_range is {low:g} to {high:g}; it must be within 0 to 1")
     for where, outcome in subject.steps():
         if not outcome.done:
             if outcome.truncated or outcome.score is not None or outcome.success is not None:
@@ -87,7 +87,7 @@ def declared_types(subject: Subject) -> str:
             raise CheckFailed(f"{where}: metadata is not JSON data: {error}") from error
         for count in env.counts:
             if not is_number(outcome.metadata.get(count)):
-                raise CheckFailed(f"{where}: counts names {count!r}, but metadata has no such number")
+                raise CheckFailed(f"{where}: counts lists {count!r}, but metadata has no number with that key")
     return ""
 
 

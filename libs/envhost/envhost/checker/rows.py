@@ -78,11 +78,12 @@ def references_score(subject: Subject, task: str, floor: float) -> str:
     if failed:
         first = sorted(failed, key=lambda trial: (SPLITS.index(trial.split), trial.seed))[:MOST_NAMED]
         raise CheckFailed(
-            f"{task}: in {len(failed):,} of {tried:,} rows the reference answer does not score: "
+            f"{task}: in {len(failed):,} of {tried:,} rows the reference answer scores too low: "
             f"{'; '.join(_describe(dataset, trial) for trial in first)}; correct those rows or the verifier"
         )
     total = sum(dataset.sizes.values()) if dataset.has_holdout else dataset.sizes["train"]
-    return f"the reference scores in {'all' if tried == total else f'the {tried:,} tried of'} {total:,} rows of {task}"
+    tested = "all" if tried == total else f"a sample of {tried:,} of the"
+    return f"the reference answer passes in {tested} {total:,} rows of {task}"
 
 
 def _describe(dataset: Dataset, trial: Trial) -> str:
@@ -123,7 +124,7 @@ def wrong_answers_fail(subject: Subject, task: str) -> bool:
         if len(won) > len(trials) / 2:
             given = brief(won[0].actions[0].model_dump(mode="json", exclude_defaults=True))
             raise CheckFailed(
-                f"{task}: {name} is a success in {len(won)} of {len(trials)} rows, such as {given} for seed"
+                f"{task}: {name} is graded as correct in {len(won)} of {len(trials)} rows, such as {given} for seed"
                 f" {won[0].seed} of {won[0].split}; make the verifier stricter"
             )
     return True

@@ -52,7 +52,9 @@ def disjoint_splits(subject: Subject) -> str:
             whole.append(task)
     if whole:
         named = f"{whole[0]} has" if len(whole) == 1 else f"{whole[0]} and {len(whole) - 1:,} more tasks have"
-        remarks.append(f"{named} no holdout, so every split has all the rows, and test shows no generalisation")
+        remarks.append(
+            f"{named} no holdout, so every split has all the rows, and test scores do not measure generalisation"
+        )
     if not compared:
         raise NotApplicable("; ".join(remarks))
     return "; ".join([f"{compared:,} scenarios compared", *remarks])
@@ -77,7 +79,7 @@ def _require_no_shared_scenario(subject: Subject, task: str | None) -> None:
             if split != other_split:
                 raise CheckFailed(
                     f"{label(task)}: seed {seed} of {split} and seed {other_seed} of {other_split} are the same"
-                    " scenario; draw from setup.rng(), which knows the split, and from a large enough space"
+                    " scenario; draw from setup.rng(), which depends on the split, and generate more possible scenarios"
                 )
 
 

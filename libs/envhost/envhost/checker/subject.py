@@ -213,7 +213,7 @@ class Subject:
         """Return a few episodes for each task, policy and tool, for use in the most expensive checks."""
         sample = [trial for trial in self.trials(few=True) if trial.states]
         if not sample:
-            raise NotApplicable("no episode could begin")
+            raise NotApplicable("no episode could start")
         return sample
 
     def script(self, trial: Trial) -> Script:

@@ -42,7 +42,7 @@ def _make_mistakes(subject: Subject, toolbox: Toolbox, name: str, probe: Trial) 
             accepted = isinstance(arguments, dict) and toolbox.accepts(name, arguments)
         except Exception as error:
             raise CheckFailed(
-                f"{call} raised {error!r}; a validator must raise ValueError, whatever it is given"
+                f"{call} raised {error!r}; a validator must raise ValueError, for any invalid input"
             ) from error
         if accepted and UNKNOWN_FIELD in arguments:
             raise CheckFailed(f"{name} accepts an argument called {UNKNOWN_FIELD}; derive it from envhost.Model")
@@ -59,6 +59,6 @@ def _require_refusal(trial: Trial, arguments: object) -> None:
         raise CheckFailed(trial.error)
     call = f"{trial.where(len(trial.actions))}: the invalid arguments {brief(arguments)}"
     if not Toolbox.was_refused(trial):
-        raise CheckFailed(f"{call} gave {brief(trial.observations[-1].result)}, and no error")
+        raise CheckFailed(f"{call} returned {brief(trial.observations[-1].result)} instead of an error")
     if trial.outcomes[-1].reward > 0:
         raise CheckFailed(f"{call} earned a reward of {trial.outcomes[-1].reward:g}")

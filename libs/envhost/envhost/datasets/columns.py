@@ -104,7 +104,7 @@ def _text(column: str, cell: Any) -> str:
     if isinstance(cell, Mapping) and "text" in cell:
         return _text(column, cell["text"])
     if isinstance(cell, Mapping | list | tuple | bytes):
-        raise DatasetError(f"{column!r} holds a {type(cell).__name__} where text, a number or a chat must be")
+        raise DatasetError(f"{column!r} contains a {type(cell).__name__}, but must contain text, a number or a chat")
     if isinstance(cell, bool):
         return str(cell).lower()
     return "" if cell is None or cell != cell else str(cell).strip()  # Only NaN is unequal to itself.

@@ -80,13 +80,13 @@ class Dataset:
         self, source: Source | Mapping[str, Source], *, holdout: float | None = None, key: str | None = None
     ) -> None:
         if holdout is not None and not 0 <= holdout < 1:
-            raise DatasetError(f"holdout is a share of the rows, from 0 up to 1, and not {holdout!r}")
+            raise DatasetError(f"holdout must be a fraction of the rows, at least 0 and below 1, not {holdout!r}")
         self.notes, self.has_holdout = [], holdout != 0
         self._holdout, self._key = HOLDOUT if holdout is None else holdout, key
         parts = self._parts(source)
         self.files = [Path(part.source).resolve() for part in parts if isinstance(part.source, str | os.PathLike)]
         if holdout is not None and parts[0].split:
-            raise DatasetError(f"{parts[0].name}: the data set has splits of its own, so it takes no holdout")
+            raise DatasetError(f"{parts[0].name}: the data set has its own splits, so holdout cannot be set")
         self._starts = {split: array("Q") for split in SPLITS}
         """The offset of each row in `_copy`, which contains one line of JSON per row."""
         try:

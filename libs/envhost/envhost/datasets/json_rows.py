@@ -89,6 +89,6 @@ def _unwrapped(only: list[tuple[str, Any]], notes: Notes) -> Iterable[tuple[str,
         rows = value.get(key)
         if rows and isinstance(rows, list) and isinstance(rows[0], dict):
             if others := [name for name in value if name != key]:
-                notes.add(f"the rows are those under {key!r}, and {', '.join(map(repr, others[:10]))} went unread")
+                notes.add(f"the rows are those under {key!r}, and {', '.join(map(repr, others[:10]))} were ignored")
             return ((f"row {number}", row) for number, row in enumerate(rows, 1))
     return only

@@ -76,4 +76,6 @@ class Questions(Dataset):
             raise DatasetError(f"it has no row with text in both {asked} and {answered!r}")
         if unused:
             names = ", ".join(repr(name) for name in list(unused)[:10]) + (" and others" if len(unused) > 10 else "")
-            notes.add(f"the question is {asked} and the answer is {answered!r}, so neither has the text of {names}")
+            notes.add(
+                f"the question is {asked} and the answer is {answered!r}, so neither includes the text of {names}"
+            )

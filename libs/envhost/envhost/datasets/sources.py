@@ -71,7 +71,7 @@ def _text(path: Path, notes: Notes, expected: Collection[str]) -> LocatedRows:
         start = file.read(4096)
         if "\0" in start:
             raise DatasetError(
-                "it holds NUL characters, so it is not text, or is UTF-16 with no mark; save it as UTF-8"
+                "it contains NUL characters, so it is binary or UTF-16 without a byte order mark; save it as UTF-8"
             )
         if not file.encoding.lower().startswith("utf"):
             notes.add(f"it is not UTF-8, and was read as {file.encoding}; if letters look wrong, save it as UTF-8")

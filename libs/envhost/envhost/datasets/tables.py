@@ -46,7 +46,7 @@ def read_table(file: TextIO, notes: Notes, usual_separator: str, expected: Colle
         if any(cell.strip() for cell in cells[len(names) :]):
             raise DatasetError(
                 f"{place}: it has {len(cells)} values, and the header has {len(names)}; "
-                f"put double quotes around a value that holds {layout.separator!r}"
+                f"put double quotes around a value that contains {layout.separator!r}"
             )
         if cells == header:
             notes.add("left out a repeat of the header", place)

@@ -235,7 +235,9 @@ class Host:
 def _record_ending(turn: wire.Turn, outcome: Outcome[Any]) -> None:
     score = _number("score", outcome.score)
     if not 0 <= score <= 1 or outcome.success is None:
-        raise BrokenContract(f"an ending needs a score from 0 to 1 and `success`, not {score} and {outcome.success}")
+        raise BrokenContract(
+            f"the last step needs a score from 0 to 1 and `success`, not {score} and {outcome.success}"
+        )
     turn.done, turn.truncated, turn.score, turn.success = True, bool(outcome.truncated), score, bool(outcome.success)
 
 

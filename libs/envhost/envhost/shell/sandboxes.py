@@ -74,7 +74,9 @@ class Sandboxes:
         try:
             call = msgspec.json.decode(request.body, type=ShellCall)
         except ValueError as error:
-            raise EnvhostError("environment_failed", f"ctx.shell.{request.key.name} is used wrongly: {error}") from None
+            raise EnvhostError(
+                "environment_failed", f"ctx.shell.{request.key.name} has an invalid argument: {error}"
+            ) from None
         operation = call.operation
         if isinstance(operation, Take):
             operation = replace(operation, source=operation.source or start)
@@ -108,7 +110,7 @@ class Sandboxes:
                         raise EnvhostError("environment_failed", message)
                 self._failed_at[address] = time.monotonic()
                 if losses >= _MOST_LOSSES:
-                    raise _outage("the sandbox service was lost in every try of this call")
+                    raise _outage("the connection to the sandbox service was lost on every attempt at this call")
             if failure or time.monotonic() > give_up_at:
                 silence = "no sandbox service answers" if self._addresses else _NONE_FOUND.format(self._targets[0])
                 raise _outage(failure.message if failure else silence)

@@ -214,5 +214,5 @@ class Shell:
 
 def _checked(snapshot: str) -> str:
     if not re.fullmatch("[0-9a-f]{64}", snapshot):
-        raise ValueError(f"a workspace takes what `save` returned, and {snapshot[:80]!r} is not a snapshot's digest")
+        raise ValueError(f"{snapshot[:80]!r} is not a snapshot's digest; pass a value that `save` returned")
     return snapshot

@@ -117,7 +117,7 @@ def define(name: str, method: Callable[..., Any]) -> ToolMethod:
     docstring = docstring_parser.parse(inspect.getdoc(method) or "")
     description = (docstring.description or "").strip()
     if not description:
-        raise TypeError(f"the tool {name} needs a docstring, which is all that tells a model what it does")
+        raise TypeError(f"the tool {name} needs a docstring, which tells the model what the tool does")
     described = {each.arg_name: " ".join((each.description or "").split()) for each in docstring.params}
     parameters = dict(list(inspect.signature(method).parameters.items())[1:])
     takes_context = parameters.pop(CONTEXT, None) is not None
@@ -139,7 +139,7 @@ def define(name: str, method: Callable[..., Any]) -> ToolMethod:
 
 def _field(method: Callable[..., Any], parameter: inspect.Parameter, description: str | None) -> tuple[Any, Any]:
     if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-        raise TypeError(f"a model gives each argument by its name, so {parameter} cannot be a parameter")
+        raise TypeError(f"a model passes every argument by name, so {parameter} cannot be a parameter")
     if parameter.annotation is parameter.empty:
         raise TypeError(f"its parameter {parameter.name} needs a type, or the name {CONTEXT} to get the ToolContext")
     hint = _resolved(parameter.annotation, method)

@@ -101,7 +101,7 @@ def test_an_unknown_log_format_is_named(log_to):
 def test_quantiles_are_interpolated_within_their_bucket():
     meter = Meter()
     for seconds in (*[0.003] * 98, 0.7, 99):
-        meter.stepped(seconds)
+        meter.record_step(seconds)
     assert quantile(meter.latencies, 0.49) == pytest.approx(0.00375)
     assert quantile(meter.latencies, 0.99) == pytest.approx(1.0)
     assert quantile(meter.latencies, 1) == LATENCY_BOUNDS_S[-1]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envhost_gateway.episodes.splitting import MAX_MARKS
+from envhost_gateway.episodes.json_parts import MAX_MARKS
 from harness.calls import Native, new_id, ok, outcome, socket
 
 

@@ -3,7 +3,7 @@
 from envhost_gateway import limits
 
 if __name__ == "__main__":
-    limits.PROXIED_BYTES_AT_ONCE = 9 * limits.PROXIED_LEAST_BYTES
+    limits.PROXIED_BYTES_AT_ONCE = 9 * limits.PROXIED_MIN_BYTES
     limits.PROXIED_STREAM_BYTES = 32 << 20
     limits.PROXIED_UNREAD_S = 1.0
     from envhost_gateway.__main__ import main

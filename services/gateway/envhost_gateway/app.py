@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from envhost.errors import EnvhostError
-from envhost_gateway.episodes import departure, messages
+from envhost_gateway.episodes import disconnects, messages
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.transports import queries, routes
 from envhost_gateway.transports.cors import with_cors
@@ -72,7 +72,7 @@ class Admission:
                 scope["state"]["caller"] = await self._gateway.access.admit(path, headers, address)
             except EnvhostError as error:
                 return await error_reply(error)(scope, receive, send)
-            departure.until_gone.set(receive)  # After the body, it gives nothing but the disconnect.
+            disconnects.wait_for_disconnect.set(receive)  # After the body, it gives nothing but the disconnect.
         return await self._app(scope, receive, send)
 
 

@@ -24,7 +24,7 @@ PROXIED_MESSAGES = 50_000
 PROXIED_CHOICES = 128
 PROXIED_STREAM_BYTES = 256 << 20
 PROXIED_BYTES_AT_ONCE = 1 << 30
-PROXIED_LEAST_BYTES = 64 << 10
+PROXIED_MIN_BYTES = 64 << 10
 PROXIED_UNREAD_S = 60.0
 
 LARGE_BYTES = 64 << 10
@@ -42,10 +42,10 @@ class MemoryBudget:
     def __init__(self) -> None:
         self._free = LARGE_BYTES_AT_ONCE
 
-    def take(self, size: int) -> None:
+    def reserve(self, size: int) -> None:
         if size > self._free:
             raise overloaded("large messages arriving")
         self._free -= size
 
-    def give_back(self, size: int) -> None:
+    def release(self, size: int) -> None:
         self._free += size

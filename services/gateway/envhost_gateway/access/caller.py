@@ -41,14 +41,14 @@ class Caller:
     async def admit_grade(self, episode_id: str | None = None) -> None:
         """Called before a grading job is queued for an episode. Raises `over_quota` if too many are."""
 
-    async def room_for_grades(self, wanted: int) -> int:
+    async def allowed_grades(self, wanted: int) -> int:
         """How many of so many grading jobs it may queue now."""
         return wanted
 
-    def admit_to_scans(self) -> None:
+    def check_may_scan(self) -> None:
         """Raises `forbidden` if it may not ask the judge a question of its own."""
 
-    def admit_to_models(self) -> None:
+    def check_may_use_proxy(self) -> None:
         """Raises `forbidden` if it may not use the model proxy."""
 
     def may_read(self, owner: str) -> bool:

@@ -10,7 +10,7 @@ from envhost_store.archive import AsyncArchive
 from envhost_store.journal.quotas import Quotas, Reservation, Share
 from envhost_store.keys import Key
 
-_PART_OF_A_SECOND = 0.05
+_DRAW_INTERVAL_S = 0.05
 _RECOUNT_EVERY_S = 10.0
 _HOW_TO_CLOSE = (
     "close some, or wait for them to expire. If a program that died left them open, `envhost sessions list` shows "
@@ -48,11 +48,11 @@ class StepAllowance:
                     if time.monotonic() < self._empty_until:
                         quota = f"{self._rate:g} steps a second"
                         raise over_quota(self._who, quota, "slow down", max(1 / self._rate, 0.1))
-                    wanted = max(self._waiting, int(self._rate * _PART_OF_A_SECOND))
+                    wanted = max(self._waiting, int(self._rate * _DRAW_INTERVAL_S))
                     self._left = await self._quotas.take_steps(self._bucket, self._rate, wanted)
                     self._fresh_until = time.monotonic() + 1
                     if not self._left:
-                        self._empty_until = time.monotonic() + _PART_OF_A_SECOND
+                        self._empty_until = time.monotonic() + _DRAW_INTERVAL_S
         finally:
             self._waiting -= 1
 
@@ -98,10 +98,10 @@ class KeyHolder(Caller):
         return await self._quotas.reserve_sessions(self.owner, session_ids, self.key.max_sessions, share, hold)
 
     async def admit_grade(self, episode_id: str | None = None) -> None:
-        if not await self.room_for_grades(1):
+        if not await self.allowed_grades(1):
             raise over_quota(self.key.name, f"{self.key.max_queued_grades} queued grades", "wait for some to end", 2)
 
-    async def room_for_grades(self, wanted: int) -> int:
+    async def allowed_grades(self, wanted: int) -> int:
         if (most := self.key.max_queued_grades) is None:
             return wanted
         return max(0, min(wanted, most - await self._archive.run(lambda sql: sql.keys.queued_grades(self.owner))))

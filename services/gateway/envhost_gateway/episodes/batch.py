@@ -13,10 +13,10 @@ from envhost import parsing, wire
 from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
-from envhost_gateway.episodes import forks, messages, sessions, splitting, traces
+from envhost_gateway.episodes import forks, json_parts, messages, sessions, traces
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.episodes.step import Step
+from envhost_gateway.episodes.types import SessionRef, StepResult
 
 Lane = list[int]
 """The places in the batch of one session's operations that are still to run."""
@@ -38,11 +38,11 @@ def _read(text: bytes) -> tuple[Sequence[messages.Op | EnvhostError], Any]:
         message = parsing.read(_messages, text)
         ops = message.ops
     except EnvhostError:
-        fields = dict(splitting.fields_of(text))
+        fields = dict(json_parts.fields_of(text))
         if not bytes(fields.get("ops", b"")).startswith(b"["):
             raise
         message = parsing.read(_messages, wire.encode(fields | {"ops": []}))
-        ops = [_read_op(each) for each in islice(splitting.items_of(fields["ops"]), limits.BATCH_OPS + 1)]
+        ops = [_read_op(each) for each in islice(json_parts.items_of(fields["ops"]), limits.BATCH_OPS + 1)]
     if len(ops) > limits.BATCH_OPS:
         raise too_large("ops", limits.BATCH_OPS, "operations")
     return ops, messages.read_id(message.id)

@@ -26,7 +26,7 @@ class StepCalls:
     async def __call__(self, request: CallRequest) -> CallRecord | None:
         record = await self._live(request)
         if isinstance(request, KeepResult):
-            self._core.meters[self._env].called(request.record)
+            self._core.meters[self._env].record_call(request.record)
         return record
 
     async def _make(self, request: HostedCall) -> CallRecord:
@@ -42,7 +42,7 @@ class StepCalls:
             raise
         finally:
             keeping.cancel()
-        meter.called(record)
+        meter.record_call(record)
         return record
 
     def end(self, error: EnvhostError | None = None) -> None:

@@ -7,18 +7,18 @@ import random
 import time
 
 from envhost.errors import EnvhostError
-from envhost_gateway.episodes import events
+from envhost_gateway.episodes import session_log
 from envhost_store.journal import Journal, layout
 
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 128
-_LONGEST_PAUSE_S = 10.0
-_LONGEST_GRACE_S = 300.0
-_LEAST_JUMP_S = 2.0
-_JUMP_PART = 1 / 60
+_MAX_PAUSE_S = 10.0
+_MAX_GRACE_S = 300.0
+_MIN_JUMP_S = 2.0
+_JUMP_FRACTION = 1 / 60
 """A jump of less than this part of the idle time is ignored. It takes little from a session, and a sweep takes time."""
-_QUICK_S = 0.5
+_FIRST_TOUCH_S = 0.5
 """Work that ends sooner is spared the write that marks its session as used."""
 
 
@@ -29,13 +29,13 @@ class KeepAlive:
         self._journal = journal
         self._session = session
         self._idle_s = idle_s
-        self._touch_at = time.monotonic() + _QUICK_S
+        self._touch_at = time.monotonic() + _FIRST_TOUCH_S
 
     def start(self) -> asyncio.Task[None]:
         """Cancel the task when the call ends."""
-        return asyncio.create_task(self._touch_for_ever())
+        return asyncio.create_task(self._touch_forever())
 
-    async def _touch_for_ever(self) -> None:
+    async def _touch_forever(self) -> None:
         while True:
             await asyncio.sleep(self._touch_at - time.monotonic())
             if time.monotonic() >= self._touch_at:  # Otherwise another call was first.
@@ -44,18 +44,18 @@ class KeepAlive:
                     await self._journal.touch(self._session, time.time())
 
 
-async def sweep_for_ever(journal: Journal, idle_s: float) -> None:
+async def sweep_forever(journal: Journal, idle_s: float) -> None:
     """After a start, an outage or a jump of the clock, clients get some time to come back.
 
     They were idle through no fault of theirs. A machine that slept, a paused VM and a clock that was set forward all
     look the same from here: the wall clock has moved much further than this loop has waited. The monotonic clock cannot
     tell them all, since it jumps too in a paused VM. So the grace is counted in pauses, and by neither clock.
     """
-    grace_s = grace_left_s = min(idle_s, _LONGEST_GRACE_S)
-    least_jump_s = max(idle_s * _JUMP_PART, _LEAST_JUMP_S)
+    grace_s = grace_left_s = min(idle_s, _MAX_GRACE_S)
+    least_jump_s = max(idle_s * _JUMP_FRACTION, _MIN_JUMP_S)
     now = time.time()
     while True:
-        pause_s = min(idle_s / 4, _LONGEST_PAUSE_S) * random.uniform(0.5, 1)
+        pause_s = min(idle_s / 4, _MAX_PAUSE_S) * random.uniform(0.5, 1)
         await asyncio.sleep(pause_s)
         earlier, now = now, time.time()
         grace_left_s -= pause_s
@@ -95,4 +95,4 @@ async def _expire(journal: Journal, name: str, listed_at: float, before: float) 
     elif head.episode.updated_at > before:
         await journal.touch(name, head.episode.updated_at + 0.001)
     elif await journal.close(head, "the session expired", idle_since=listed_at):
-        events.note("a session expired", head.header)
+        session_log.event("a session expired", head.header)

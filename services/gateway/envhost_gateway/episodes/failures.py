@@ -20,7 +20,7 @@ from envhost_store.records import Header
 KEPT_PER_ENV = 100
 KEPT_S = 86_400
 _CODES = ("environment_failed", "environment_timeout")
-_PATIENCE_S = 2.0
+_WRITE_TIMEOUT_S = 2.0
 
 
 class FailedStep(msgspec.Struct):
@@ -67,7 +67,7 @@ class Failures:
         change = Transaction(layout.shard_of(header.env)).do("LPUSH", key, wire.encode(failure).decode())
         change.do("LTRIM", key, 0, KEPT_PER_ENV - 1).do("EXPIRE", key, KEPT_S)
         with contextlib.suppress(EnvhostError, TimeoutError):
-            await asyncio.wait_for(self._journal.transactions.commit(change), _PATIENCE_S)
+            await asyncio.wait_for(self._journal.transactions.commit(change), _WRITE_TIMEOUT_S)
 
     async def latest(self, envs: Iterable[str]) -> list[FailedStep]:
         """Those of these environments in the last day, the newest first."""

@@ -10,11 +10,11 @@ from envhost import parsing, wire
 from envhost.environment import Split
 from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
-from envhost_gateway.episodes import splitting
+from envhost_gateway.episodes import json_parts
 
 SESSION_ID = "[A-Za-z0-9_.:-]{1,128}"
 _PRINTABLE = r"^[^\x00-\x1f]*(?!\n)$"
-_LONGEST_ID = 1024
+_MAX_ID = 1024
 _any = msgspec.json.Decoder()
 
 SessionId = Annotated[str, Meta(pattern=f"^{SESSION_ID}$")]
@@ -222,15 +222,15 @@ def check_session_id(session_id: str) -> str:
 
 def read_id(text: Raw) -> Any:
     """The `id` that a message's reply must carry."""
-    if len(text) > _LONGEST_ID:
-        raise too_large("id", _LONGEST_ID)
+    if len(text) > _MAX_ID:
+        raise too_large("id", _MAX_ID)
     return parsing.read(_any, text, "id")
 
 
 def id_of(text: bytes | Raw) -> Any:
     """The `id` of a message that was refused, if one can be found, also among fields that cannot be read."""
     try:
-        return next((read_id(value) for name, value in splitting.fields_of(text) if name == "id"), None)
+        return next((read_id(value) for name, value in json_parts.fields_of(text) if name == "id"), None)
     except EnvhostError:
         return None
 

@@ -9,7 +9,7 @@ from envhost_store.graders import scan_version
 
 def question_of(caller: Caller, rubric: str, judge_model: str) -> Question:
     """White space that cannot be seen does not make it another question."""
-    caller.admit_to_scans()
+    caller.check_may_scan()
     rubric = "\n".join(line.rstrip() for line in rubric.replace("\xa0", " ").splitlines()).strip()
     if not rubric or "\x00" in rubric:
         raise EnvhostError("invalid", "rubric: it must be a text that is not blank, and has no NUL character")

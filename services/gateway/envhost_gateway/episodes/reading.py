@@ -27,7 +27,7 @@ from envhost_store.traces.merging import TraceMerger
 Pieces = AsyncIterator[bytes]
 
 _FIRST_STEPS = 16
-_MOST_STEPS = 64
+_MAX_STEPS = 64
 
 
 class EpisodeStep(Struct, gc=False, omit_defaults=True):
@@ -84,10 +84,10 @@ async def read(
     if start is None:
         raise _not_found(summary.episode_id)
     grades = [] if summary.status == "live" else await _grades(history, archive, summary.episode_id)
-    shown = _shown(summary, grades, start, caller)
+    shown = _without_steps(summary, grades, start, caller)
     if with_reward:
         shown.reward = await _total_reward(history, archive, summary)
-    async for piece in _whole(core, caller, shown, start, last, is_traced=True):
+    async for piece in _encode_episode(core, caller, shown, start, last, is_traced=True):
         yield piece
 
 
@@ -120,7 +120,7 @@ async def _grades(history: History, archive: AsyncArchive, episode_id: str) -> l
         return []
 
 
-async def fill(core: Core, archive: AsyncArchive, caller: Caller, page: Page, order: Order) -> Pieces:
+async def read_page(core: Core, archive: AsyncArchive, caller: Caller, page: Page, order: Order) -> Pieces:
     """A page of whole episodes. It ends early if they are large."""
     summaries = {each.episode_id: each for each in page.episodes}
     grades = await archive.run(lambda sql: sql.grades.of_episodes(list(summaries)))
@@ -128,22 +128,22 @@ async def fill(core: Core, archive: AsyncArchive, caller: Caller, page: Page, or
     done, size = 0, 0
     yield b'{"episodes":['
     while done < len(page.episodes) and size < limits.PIECE_BYTES:
-        starts = await _starts(core.history, page.episodes[done:], limits.PIECE_BYTES - size)
+        starts = await _read_beginnings(core.history, page.episodes[done:], limits.PIECE_BYTES - size)
         for episode_id, start in starts.items():
             done += 1
             if start:
                 yield b"," if size else b""
-                shown = _shown(summaries[episode_id], grades.get(episode_id, []), start, caller)
-                async for piece in _whole(core, caller, shown, start, shown.last_step, episode_id in traced):
+                shown = _without_steps(summaries[episode_id], grades.get(episode_id, []), start, caller)
+                async for piece in _encode_episode(core, caller, shown, start, shown.last_step, episode_id in traced):
                     size += len(piece)
                     yield piece
     cursor = page.cursor if done == len(page.episodes) else cursor_of(page.episodes[done - 1], order)
     yield b'],"next_cursor":%b}' % encode(cursor)
 
 
-async def _starts(history: History, summaries: list[Summary], most_bytes: int) -> dict[str, Episode | None]:
+async def _read_beginnings(history: History, summaries: list[Summary], most_bytes: int) -> dict[str, Episode | None]:
     """Read the leading short episodes together or, if the first episode is long, only its first steps."""
-    if short := [each.episode_id for each in takewhile(lambda each: each.last_step < _MOST_STEPS, summaries)]:
+    if short := [each.episode_id for each in takewhile(lambda each: each.last_step < _MAX_STEPS, summaries)]:
         return await history.read_some(short, most_bytes)
     start = None
     with contextlib.suppress(decoding.NewerFormat):
@@ -151,7 +151,7 @@ async def _starts(history: History, summaries: list[Summary], most_bytes: int) -
     return {summaries[0].episode_id: start}
 
 
-def _shown(summary: Summary, grades: list[GradeJob], part: Episode, caller: Caller) -> WholeEpisode:
+def _without_steps(summary: Summary, grades: list[GradeJob], part: Episode, caller: Caller) -> WholeEpisode:
     """All that the caller sees of an episode but its steps."""
     header = part.header
     options = EMPTY if decoding.has_damaged_header(header.options) and not caller.admin else header.options
@@ -160,7 +160,9 @@ def _shown(summary: Summary, grades: list[GradeJob], part: Episode, caller: Call
     return shown if caller.sees_session_ids else structs.replace(shown, session_id=None)
 
 
-async def _whole(core: Core, caller: Caller, shown: WholeEpisode, part: Episode, last: int, is_traced: bool) -> Pieces:
+async def _encode_episode(
+    core: Core, caller: Caller, shown: WholeEpisode, part: Episode, last: int, is_traced: bool
+) -> Pieces:
     """The episode from the steps in `part` up to `last`. Its status comes last, since any step may prove damaged.
 
     `is_traced` says that it may have standalone traces of its own.
@@ -173,16 +175,16 @@ async def _whole(core: Core, caller: Caller, shown: WholeEpisode, part: Episode,
     traces = None
     if part.steps and (is_traced or part.header.traces_from):
         traces = TraceMerger(shown, core.standalone_traces.read(part.header, part.first * STEP_SPAN))
-    async for piece in _steps(part, last, calls_from, traces):
+    async for piece in _encode_steps(part, last, calls_from, traces):
         yield piece
     while part.steps and part.last < last:
-        count = min(max(limits.PIECE_BYTES // max(each.size for each in part.steps), 1), _MOST_STEPS)
+        count = min(max(limits.PIECE_BYTES // max(each.size for each in part.steps), 1), _MAX_STEPS)
         more = await core.history.salvage(shown.episode_id, part.last + 1, min(last, part.last + count))
         if more is None or not more.steps:
             raise _not_found(shown.episode_id)
         part, damage, inherited_damage = more, damage or more.damage, inherited_damage or more.inherited_damage
         yield b","
-        async for piece in _steps(part, last, calls_from, traces):
+        async for piece in _encode_steps(part, last, calls_from, traces):
             yield piece
     if damage and shown.status != "lost":
         ending = {"status": "lost", "reason": damage}
@@ -204,7 +206,7 @@ def _first_shown_calls(caller: Caller, episode: Summary, header: Header) -> int:
     return header.parent.step + 1 if header.parent else 0
 
 
-async def _steps(part: Episode, last: int, calls_from: int, traces: TraceMerger | None) -> Pieces:
+async def _encode_steps(part: Episode, last: int, calls_from: int, traces: TraceMerger | None) -> Pieces:
     piece = bytearray()
     for number, record in zip(range(part.first, last + 1), part.steps, strict=False):
         step = _step(part.header, number, record, number >= calls_from)

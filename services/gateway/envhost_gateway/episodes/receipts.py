@@ -7,7 +7,7 @@ import msgspec
 
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import StepResult
+from envhost_gateway.episodes.types import StepResult
 from envhost_store.records import FORMAT, Header, Receipt
 
 

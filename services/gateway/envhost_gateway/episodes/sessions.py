@@ -13,13 +13,14 @@ from envhost.errors import EnvhostError
 from envhost_backends.interface import Backend
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
-from envhost_gateway.episodes import events, messages
+from envhost_gateway.episodes import messages, session_log
 from envhost_gateway.episodes.calls import StepCalls
-from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
-from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
-from envhost_gateway.episodes.departure import CallerGone, unless_gone
+from envhost_gateway.episodes.core import MAX_TRIES, Core, contention_error
+from envhost_gateway.episodes.disconnects import CallerDisconnected, cancel_on_disconnect
 from envhost_gateway.episodes.receipts import digest_of, first_reply, receipt_for
+from envhost_gateway.episodes.session_cache import SessionPosition
 from envhost_gateway.episodes.step import wait_for_unnumbered_steps
+from envhost_gateway.episodes.types import SessionRef, StepResult
 from envhost_store.decoding import is_stand_in
 from envhost_store.graders import find_grader
 from envhost_store.journal import Head, Position, layout
@@ -88,12 +89,12 @@ class _Reset:
         asking = backend.ask_and_identify(wire.ResetRequest(header.spec), header.owner, header, calls=calls)
         try:
             # On a backend with state, an episode that nobody waits for would hold a slot until it expired.
-            began, server = await (asking if backend.capabilities.stateless else unless_gone(asking))
-        except CallerGone:
+            began, server = await (asking if backend.capabilities.stateless else cancel_on_disconnect(asking))
+        except CallerDisconnected:
             raise
         except EnvhostError as error:
             core.meters[env].errors[error.code] += 1
-            events.failure("reset", ref, env, error)
+            session_log.failure("reset", ref, env, error)
             await core.failures.record(header, 0, error)
             raise
         header = replace(header, task=began.task, created_at=time.time())
@@ -108,11 +109,11 @@ def _own_copy(row: wire.Row) -> wire.Row:
     return replace(row, values=row.values.copy())
 
 
-def _begun(core: Core, ref: SessionRef, header: Header, first: StepRecord) -> StepResult:
+def _on_started(core: Core, ref: SessionRef, header: Header, first: StepRecord) -> StepResult:
     result = StepResult.of(header, 0, first)
-    core.cursors.keep(ref, Cursor.of(result, core.backends.serving(header.env, header.env_version)))
+    core.session_cache.put(ref, SessionPosition.of(result, core.backends.serving(header.env, header.env_version)))
     core.meters[header.env].episodes += 1
-    events.note("an episode began", header)
+    session_log.event("an episode began", header)
     return result
 
 
@@ -120,23 +121,23 @@ async def create(core: Core, caller: Caller, request: messages.CreateBody) -> St
     """Begin a session. A repeat, known by its `session_id` or else its `request_id`, returns the first result."""
     session_id = request.session_id or (request.request_id and digest_of(caller.owner, request.request_id))
     ref = SessionRef(caller, messages.check_session_id(session_id or layout.new_session_id()))
-    beginning = _Reset(request, None)
-    for _ in range(MOST_TRIES):
-        if session_id and (head := await core.cursors.find(ref)):
-            if head.creation is None or head.creation.digest != beginning.digest(request.env):
+    pending = _Reset(request, None)
+    for _ in range(MAX_TRIES):
+        if session_id and (head := await core.session_cache.find(ref)):
+            if head.creation is None or head.creation.digest != pending.digest(request.env):
                 message = f"session {session_id!r} was made with another body; reset it, close it, or use another id"
                 raise EnvhostError("conflict", message)
             return await core.result_of(head.creation.episodes[0][1], 0)
-        if result := await _create(core, ref, request.env, beginning):
+        if result := await _create(core, ref, request.env, pending):
             return result
-    raise contended()
+    raise contention_error()
 
 
-async def _create(core: Core, ref: SessionRef, env: str, beginning: _Reset) -> StepResult | None:
-    async with beginning.running(core, ref, env, None) as (header, first):
+async def _create(core: Core, ref: SessionRef, env: str, pending: _Reset) -> StepResult | None:
+    async with pending.running(core, ref, env, None) as (header, first):
         await ref.caller.admit_sessions([ref.session_id])
-        if await core.journal.create(header, first, receipt_for(beginning.digest(env), 0, [header]), ref.nameless):
-            return _begun(core, ref, header, first)
+        if await core.journal.create(header, first, receipt_for(pending.digest(env), 0, [header]), ref.nameless):
+            return _on_started(core, ref, header, first)
     return None
 
 
@@ -144,49 +145,49 @@ async def reset(
     core: Core, ref: SessionRef, request: messages.ResetBody, alias: str | None = None, may_create: bool = False
 ) -> StepResult:
     """Begin another episode. With `may_create`, a session that does not exist is made, in `ref.env`."""
-    beginning, request_id = _Reset(request, alias), request.request_id
-    guess = core.cursors.guess(ref)
-    old: Position | None = guess if guess and guess.backend and _may_run_needlessly(guess.backend) else None
-    for _ in range(MOST_TRIES):
+    pending, request_id = _Reset(request, alias), request.request_id
+    cached = core.session_cache.get(ref)
+    old: Position | None = cached if cached and cached.backend and _can_reset_speculatively(cached.backend) else None
+    for _ in range(MAX_TRIES):
         if old is None:
-            old = await (core.cursors.find(ref) if may_create else core.cursors.load(ref))
+            old = await (core.session_cache.find(ref) if may_create else core.session_cache.load(ref))
             if old and request_id and (receipt := await core.journal.receipt(ref.name, request_id)):
-                return (await first_reply(core, receipt, beginning.digest("reset")))[0]
+                return (await first_reply(core, receipt, pending.digest("reset")))[0]
         if old is None:
             messages.check_session_id(ref.session_id)
-            if result := await _create(core, ref, ref.env or "", beginning):
+            if result := await _create(core, ref, ref.env or "", pending):
                 return result
             continue
-        async with beginning.running(core, ref, old.header.env, old.header) as (header, first):
-            named = (request_id, receipt_for(beginning.digest("reset"), 0, [header])) if request_id else None
+        async with pending.running(core, ref, old.header.env, old.header) as (header, first):
+            named = (request_id, receipt_for(pending.digest("reset"), 0, [header])) if request_id else None
             if await core.journal.reset(old, header, first, named):
-                return _begun(core, ref, header, first)
+                return _on_started(core, ref, header, first)
         old = None
-    raise contended()
+    raise contention_error()
 
 
 async def try_reset(core: Core, caller: Caller, backend: Backend, request: messages.ResetBody) -> None:
     """Raise what this reset would raise, and store nothing. It is skipped where it would cost a slot or money."""
-    if backend.replicas and _may_run_needlessly(backend):
+    if backend.replicas and _can_reset_speculatively(backend):
         ref = SessionRef(caller, layout.new_session_id())
         async with _Reset(request, None).running(core, ref, backend.description.name, None):
             return
 
 
-def _may_run_needlessly(backend: Backend) -> bool:
+def _can_reset_speculatively(backend: Backend) -> bool:
     """A reset that turns out to be a repeat would end the live episode of a backend with state, or pay for calls."""
     return backend.capabilities.stateless and not backend.description.makes_calls
 
 
-async def _look_at(core: Core, ref: SessionRef) -> Head:
-    head = await core.cursors.load(ref)
+async def _load_and_touch(core: Core, ref: SessionRef) -> Head:
+    head = await core.session_cache.load(ref)
     await core.journal.touch(ref.name, time.time())
     return head
 
 
 async def latest(core: Core, ref: SessionRef) -> StepResult:
     """The session's last step. Asking counts as using the session."""
-    return StepResult.latest(await _look_at(core, ref))
+    return StepResult.latest(await _load_and_touch(core, ref))
 
 
 async def progress(core: Core, ref: SessionRef) -> tuple[Head, dict[str, Any]]:
@@ -195,26 +196,26 @@ async def progress(core: Core, ref: SessionRef) -> tuple[Head, dict[str, Any]]:
     This is how a caller who lost a reply learns whether its step was applied, so it waits for one that is under way.
     """
     await wait_for_unnumbered_steps(core, ref)
-    head = await _look_at(core, ref)
+    head = await _load_and_touch(core, ref)
     if is_stand_in(head.episode.steps[-1]):
         return head, {}
-    cursor, header = Cursor.at(head), head.header
+    position, header = SessionPosition.at(head), head.header
     backend = await core.backends.find(header.env, head.episode.steps[-1].env_version)
-    fields = await backend.ask(wire.ProgressRequest(cursor.scenario_key, cursor.state), header.owner, header)
+    fields = await backend.ask(wire.ProgressRequest(position.scenario_key, position.state), header.owner, header)
     return head, fields if isinstance(fields, dict) else {}
 
 
 async def forfeit(core: Core, ref: SessionRef) -> messages.Forfeit:
     """What abandoning the session's episode would earn. This only reads."""
     await wait_for_unnumbered_steps(core, ref)
-    head = await _look_at(core, ref)
-    cursor, header, last = Cursor.at(head), head.header, head.episode.steps[-1]
+    head = await _load_and_touch(core, ref)
+    position, header, last = SessionPosition.at(head), head.header, head.episode.steps[-1]
     if last.turn.done:
         return messages.Forfeit(0.0)
     backend = await core.backends.find(header.env, last.env_version)
     if is_stand_in(last) or not backend.description.has_abandonment_reward:
         return messages.Forfeit(backend.description.default_forfeit)
-    reward = await backend.ask(wire.ForfeitRequest(cursor.scenario_key, cursor.state), header.owner, header)
+    reward = await backend.ask(wire.ForfeitRequest(position.scenario_key, position.state), header.owner, header)
     if not isinstance(reward, float):
         raise EnvhostError("environment_failed", f"{header.env}'s abandonment reward is not a number")
     return messages.Forfeit(reward)
@@ -223,14 +224,14 @@ async def forfeit(core: Core, ref: SessionRef) -> messages.Forfeit:
 async def close(core: Core, ref: SessionRef, cause: str | None = None) -> None:
     """End a session, if there is one. With a `cause`, an unfinished episode is recorded as forfeited for it."""
     reason = FORFEITED + cause if cause else "the session was closed"
-    old: Position | None = core.cursors.guess(ref)
-    core.cursors.forget(ref)
-    for _ in range(MOST_TRIES):
-        old = old or await core.cursors.find(ref)
+    old: Position | None = core.session_cache.get(ref)
+    core.session_cache.discard(ref)
+    for _ in range(MAX_TRIES):
+        old = old or await core.session_cache.find(ref)
         if old is None:
             return
         if await core.journal.close(old, reason):
-            events.note("a session was closed", old.header)
+            session_log.event("a session was closed", old.header)
             return
         old = None
-    raise contended()
+    raise contention_error()

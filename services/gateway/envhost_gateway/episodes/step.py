@@ -15,11 +15,12 @@ from envhost import parsing, wire
 from envhost.errors import EnvhostError
 from envhost_backends.interface import Backend, Call, error_of
 from envhost_gateway import limits
-from envhost_gateway.episodes import events, traces
+from envhost_gateway.episodes import session_log, traces
 from envhost_gateway.episodes.calls import StepCalls
-from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
-from envhost_gateway.episodes.cursors import Cursor, SessionRef, StepResult
+from envhost_gateway.episodes.core import MAX_TRIES, Core, contention_error
 from envhost_gateway.episodes.receipts import digest_of
+from envhost_gateway.episodes.session_cache import SessionPosition
+from envhost_gateway.episodes.types import SessionRef, StepResult
 from envhost_store.decoding import is_stand_in
 from envhost_store.journal import Head
 from envhost_store.records import COMPACT_FORMAT, NO_TRACE, StepRecord
@@ -45,7 +46,7 @@ class StepState(Enum):
 class Step:
     """`number` and `episode_id`, if they are given, say where in the session the caller means the step to go."""
 
-    _cursor: Cursor
+    _position: SessionPosition
     """Where the session was when the step last began to run."""
 
     def __init__(
@@ -75,27 +76,27 @@ class Step:
         self._reply, self._arrived_at = reply, now()
         if self._number is None:
             core.unnumbered_steps[self] = self._ref.name
-        cursor = core.cursors.guess(self._ref)
+        position = core.session_cache.get(self._ref)
         if not self._ref.caller.spend_step():
             self._begin_check(needs_quota=True)
-        elif cursor and self._is_next(cursor) and cursor.backend and cursor.backend.replicas:
-            self._run(cursor, cursor.backend)
+        elif position and self._is_next(position) and position.backend and position.backend.replicas:
+            self._run(position, position.backend)
         else:
             self._begin_check()
 
-    def _is_next(self, cursor: Cursor) -> bool:
-        is_in_episode = self._episode_id in (None, cursor.header.episode_id)
-        return is_in_episode and not cursor.over and self._number in (None, cursor.step + 1)
+    def _is_next(self, position: SessionPosition) -> bool:
+        is_in_episode = self._episode_id in (None, position.header.episode_id)
+        return is_in_episode and not position.over and self._number in (None, position.step + 1)
 
-    def _run(self, cursor: Cursor, backend: Backend) -> None:
-        self.state, self._cursor, self._env = StepState.RUNNING, cursor, cursor.header.env
+    def _run(self, position: SessionPosition, backend: Backend) -> None:
+        self.state, self._position, self._env = StepState.RUNNING, position, position.header.env
         self._runs += 1
-        request = wire.StepRequest(cursor.scenario_key, cursor.state, self._action, cursor.step + 1)
+        request = wire.StepRequest(position.scenario_key, position.state, self._action, position.step + 1)
         if backend.description.makes_calls:
-            place = self._ref.name, cursor.header.episode_id, request.number
+            place = self._ref.name, position.header.episode_id, request.number
             results = self._core.journal.pending_calls.of_step(*place, digest_of(canonical(self._action)))
-            self._calls = StepCalls(self._core, self._env, self._ref.name, results, cursor.snapshot)
-        self._call = Call(request, cursor.header.owner, cursor.header, self._answered, calls=self._calls)
+            self._calls = StepCalls(self._core, self._env, self._ref.name, results, position.snapshot)
+        self._call = Call(request, position.header.owner, position.header, self._answered, calls=self._calls)
         self._backend = backend
         backend.submit(self._call)
 
@@ -103,8 +104,8 @@ class Step:
         server = self._call.answered_by or self._backend.description
         del self._call  # It refers to this step, and a cycle would be left for the garbage collector.
         if type(answer) is wire.Turn:
-            self.state, header = StepState.COMMITTING, self._cursor.header
-            answer.snapshot = answer.snapshot or self._cursor.snapshot
+            self.state, header = StepState.COMMITTING, self._position.header
+            answer.snapshot = answer.snapshot or self._position.snapshot
             digest = None if server.code_digest == header.code_digest else server.code_digest
             record = StepRecord.of(
                 server.version, next(self._core.tokens), now(), self._action, answer, digest, self._trace
@@ -112,7 +113,7 @@ class Step:
             if server.version != header.env_version:  # A format-1 gateway would give its state to the earlier version.
                 record.format = COMPACT_FORMAT
             self._record = record
-            self._core.journal.append(header, self._cursor.step + 1, record, self._committed)
+            self._core.journal.append(header, self._position.step + 1, record, self._committed)
         else:
             assert isinstance(answer, wire.Failure)
             failure = error_of(answer)
@@ -125,41 +126,43 @@ class Step:
             self._calls.end(stored if isinstance(stored, EnvhostError) else None)
         if stored is not True:
             return self._finish(stored) if stored else self._begin_check()
-        cursor, turn, version = self._cursor, self._record.turn, self._record.env_version
-        if cursor.backend and cursor.backend.description.version == version:
-            self._core.cursors.advance(self._ref, cursor, turn)
+        position, turn, version = self._position, self._record.turn, self._record.env_version
+        if position.backend and position.backend.description.version == version:
+            self._core.session_cache.advance(self._ref, position, turn)
         else:  # Another version has taken over, and must get the next step too.
-            self._core.cursors.forget(self._ref)
-        self._core.meters[self._env].stepped(now() - self._arrived_at, turn.done)
-        return self._finish(StepResult(cursor.header, cursor.step + 1, turn, version))
+            self._core.session_cache.discard(self._ref)
+        self._core.meters[self._env].record_step(now() - self._arrived_at, turn.done)
+        return self._finish(StepResult(position.header, position.step + 1, turn, version))
 
     def _finish(self, result: StepResult | EnvhostError) -> None:
         self.state = StepState.DONE
         if isinstance(result, EnvhostError):
             self._core.meters[self._env].errors[result.code] += 1
-            events.failure("step", self._ref, self._env, result)
+            session_log.failure("step", self._ref, self._env, result)
         self._core.end_operation()
         self._core.unnumbered_steps.pop(self, None)
         self._reply(result)
 
     def _begin_check(self, failure: EnvhostError | None = None, needs_quota: bool = False) -> None:
-        def checked(result: tuple[Cursor, Backend] | StepResult | EnvhostError) -> None:
+        def checked(result: tuple[SessionPosition, Backend] | StepResult | EnvhostError) -> None:
             self._run(*result) if isinstance(result, tuple) else self._finish(result)
 
         self.state = StepState.CHECKING
         self._core.spawn(self._check(failure, needs_quota), checked)
 
-    async def _check(self, failure: EnvhostError | None, needs_quota: bool) -> tuple[Cursor, Backend] | StepResult:
+    async def _check(
+        self, failure: EnvhostError | None, needs_quota: bool
+    ) -> tuple[SessionPosition, Backend] | StepResult:
         """Where to run the step, or its stored result if it is a repeat. `failure` is what its last run gave.
 
         That failure counts only if the step ran where the session really is, and not on an outdated guess.
         """
         if needs_quota:
             await self._ref.caller.wait_to_step()
-        head = await self._core.cursors.load(self._ref)
+        head = await self._core.session_cache.load(self._ref)
         header, self._env, version = head.header, head.header.env, head.episode.steps[-1].env_version
-        cursor = Cursor.at(head, self._core.backends.serving(header.env, version))
-        self._core.cursors.keep(self._ref, cursor)
+        position = SessionPosition.at(head, self._core.backends.serving(header.env, version))
+        self._core.session_cache.put(self._ref, position)
         if self._episode_id not in (None, header.episode_id):
             raise _conflict(f"the session has been reset, and is in episode {header.episode_id}")
         if self._number is not None and self._number <= head.step:
@@ -167,14 +170,14 @@ class Step:
         _check_open(head)
         if self._number not in (None, head.step + 1):
             raise _conflict(f"step {self._number} cannot come yet: the next is {head.step + 1}")
-        if failure and (self._cursor.header.episode_id, self._cursor.step) == (header.episode_id, head.step):
+        if failure and (self._position.header.episode_id, self._position.step) == (header.episode_id, head.step):
             await self._core.failures.record(header, head.step + 1, failure)
             raise failure
         if self._number is None and self._is_overtaken(head):
             raise _conflict("a later request overtook this step, which has no number and was not applied")
-        if self._runs >= MOST_TRIES:
-            raise contended()
-        return cursor, cursor.backend or await self._core.backends.find(header.env, version)
+        if self._runs >= MAX_TRIES:
+            raise contention_error()
+        return position, position.backend or await self._core.backends.find(header.env, version)
 
     def _is_overtaken(self, head: Head) -> bool:
         """A time in the future says nothing: the clock has been set back since it was stored."""

@@ -21,7 +21,7 @@ from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import messages
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import SessionRef
+from envhost_gateway.episodes.types import SessionRef
 from envhost_store import decoding
 from envhost_store.archive.entries import Summary, summary_of
 from envhost_store.journal import layout
@@ -59,8 +59,8 @@ async def add(core: Core, ref: SessionRef, request: messages.TraceBody) -> messa
 
 async def _episode_of(core: Core, ref: SessionRef, episode_id: str | None) -> Summary:
     if episode_id is None:
-        return summary_of((await core.cursors.load(ref)).episode)
-    if (head := await core.cursors.find(ref)) and head.header.episode_id == episode_id:
+        return summary_of((await core.session_cache.load(ref)).episode)
+    if (head := await core.session_cache.find(ref)) and head.header.episode_id == episode_id:
         return summary_of(head.episode)
     episode = await core.history.summary(episode_id)
     if episode is None or (episode.owner, episode.session_id) != (ref.caller.owner, ref.session_id):
@@ -78,13 +78,13 @@ async def keep_calls_of_repeat(core: Core, caller: Caller, header: Header, first
 async def store_call(core: Core, header: Header, call: Call) -> None:
     """Store a call durably, in the trace of that episode's next step or, if none follows, of its last.
 
-    `header` must be read before the model is asked, as by `core.cursors.load`, so that the call stays in its episode
+    `header` must be read before the model is asked, as by `core.session_cache.load`, so that the call stays in its episode
     whatever happens to the session meanwhile. Storing counts as using the session, but not as a step of its key's.
 
     Raises:
         EnvhostError: `invalid` if the call's lengths disagree, `too_large`, or `unavailable`.
     """
-    known = core.proxied_calls.get(header.episode_id) or Known(Bases(), 0, frozenset())
+    known = core.proxied_calls.get(header.episode_id) or KnownCalls(Bases(), 0, frozenset())
     fresh = list[StoredTrace]()
     with contextlib.suppress(EnvhostError):  # Without the archive, the call only takes more room.
         async for stored in core.standalone_traces.read(header, known.position):
@@ -92,13 +92,13 @@ async def store_call(core: Core, header: Header, call: Call) -> None:
             if len(fresh) >= _READ_AT_ONCE or len(stored.record) > limits.LARGE_BYTES:
                 known, fresh = await asyncio.to_thread(known.with_traces, fresh), []
 
-    def express() -> tuple[Known, Raw]:
+    def encode_call() -> tuple[KnownCalls, Raw]:
         caught_up = known.with_traces(fresh)
         trace = wire.encode(caught_up.bases.encode(WholeCall.of(call, proxied=True))[0])
         parsing.read_object(trace, "the call", reading.CALL_BYTES)
         return caught_up, Raw(trace)
 
-    known, trace = await asyncio.to_thread(express)
+    known, trace = await asyncio.to_thread(encode_call)
     size = _MEMORY_PER_BYTE * known.bases.size + 100 * len(known.digests) + 1000
     core.proxied_calls.put(header.episode_id, known, size, _MEMORY_PER_BYTE * len(trace))
     await asyncio.gather(
@@ -109,14 +109,14 @@ async def store_call(core: Core, header: Header, call: Call) -> None:
     )
 
 
-class Known(NamedTuple):
+class KnownCalls(NamedTuple):
     """What a gateway has read of an episode's proxied calls. It learns only from the store, so gateways agree."""
 
     bases: Bases
     position: int
     digests: frozenset[str]
 
-    def with_traces(self, traces: Iterable[StoredTrace]) -> "Known":
+    def with_traces(self, traces: Iterable[StoredTrace]) -> "KnownCalls":
         bases, position, digests = self.bases, self.position, set(self.digests)
         for stored in traces:
             if (
@@ -127,4 +127,4 @@ class Known(NamedTuple):
                 bases = bases.after_stored(msgspec.json.decode(record.trace))
             position = max(position, stored.position)
             digests.add(stored.digest)
-        return Known(bases, position, frozenset(digests))
+        return KnownCalls(bases, position, frozenset(digests))

@@ -13,10 +13,6 @@ class Chunks:
         self._choices: defaultdict[int, _Choice] = defaultdict(_Choice)
 
     @property
-    def choices(self) -> int:
-        return len(self._choices)
-
-    @property
     def finished(self) -> int:
         """The number of choices that have a `finish_reason`."""
         return sum(bool(choice.latest.get("finish_reason")) for choice in self._choices.values())

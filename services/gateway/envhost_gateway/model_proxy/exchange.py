@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 SendEvents = Callable[[bytes], Awaitable[None]]
 
 
-class Ending(NamedTuple):
+class ResponseEnd(NamedTuple):
     """What the agent may have now that the call is stored: a whole reply, or the last events of a stream."""
 
     body: bytes
@@ -40,7 +40,7 @@ class Exchange:
         self._request = request
         self._meter = core.meters[header.env].calls_of("proxy", upstream.role)
 
-    async def run(self, send: SendEvents) -> Ending:
+    async def run(self, send: SendEvents) -> ResponseEnd:
         """`send` gets a stream's events as they come. Raises `ErrorReply` or `EnvhostError` if nothing is stored."""
         began = time.monotonic()
         try:
@@ -55,26 +55,28 @@ class Exchange:
         self._meter.seconds += time.monotonic() - began
         return ending
 
-    async def _relay(self, send: SendEvents, response: "aiohttp.ClientResponse", extras: set[Extra]) -> Ending:
+    async def _relay(self, send: SendEvents, response: "aiohttp.ClientResponse", extras: set[Extra]) -> ResponseEnd:
         kind = response.content_type
         if kind == "text/event-stream" or (self._request.streams and kind != "application/json"):
             return await self._relay_stream(response, extras, send)
         return await self._relay_whole(response, extras)
 
-    async def _relay_whole(self, response: "aiohttp.ClientResponse", extras: set[Extra]) -> Ending:
+    async def _relay_whole(self, response: "aiohttp.ClientResponse", extras: set[Extra]) -> ResponseEnd:
         reply = read_json(body := self._upstream.hide_key(await read_body(response)))
         if reply.get("error") and not reply.get("choices"):
             raise ErrorReply(body, headers=response.headers)
         level = await self._store(reply)
-        return Ending(wire.encode(without_extras(reply, extras)), False, level)
+        return ResponseEnd(wire.encode(without_extras(reply, extras)), False, level)
 
-    async def _relay_stream(self, response: "aiohttp.ClientResponse", extras: set[Extra], send: SendEvents) -> Ending:
+    async def _relay_stream(
+        self, response: "aiohttp.ClientResponse", extras: set[Extra], send: SendEvents
+    ) -> ResponseEnd:
         stream = Stream(self._request.choices, extras, self._upstream.hide_key)
         while not stream.is_done and (piece := await response.content.readany()):
             if events := stream.feed(piece):
                 await send(events)
         level = await self._store(stream.completion())
-        return Ending(b": capture %b\n\n%b" % (level.encode(), bytes(stream.held)), True, level)
+        return ResponseEnd(b": capture %b\n\n%b" % (level.encode(), bytes(stream.held)), True, level)
 
     async def _store(self, reply: dict[str, Any]) -> Level:
         calls, usage = calls_in(self._request, reply, self._upstream.role)
@@ -82,5 +84,5 @@ class Exchange:
         self._meter.output_tokens += usage.completion_tokens or 0
         for call in calls:
             await traces.store_call(self._core, self._header, call)
-        self._upstream.note(level := level_of(calls))
+        self._upstream.log_capture_level(level := level_of(calls))
         return level

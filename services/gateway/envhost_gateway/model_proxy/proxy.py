@@ -8,8 +8,8 @@ from envhost.config import FILE_NAME, ModelConfig
 from envhost.errors import EnvhostError
 from envhost_gateway import limits
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.episodes.expiry import KeepAlive
+from envhost_gateway.episodes.types import SessionRef
 from envhost_gateway.model_proxy.exchange import Exchange
 from envhost_gateway.model_proxy.request import ChatRequest
 from envhost_gateway.model_proxy.upstream import Upstream
@@ -26,8 +26,8 @@ class ModelProxy:
 
     async def admit(self, ref: SessionRef, role: str) -> tuple[Header, Upstream]:
         """The session's episode and the role's server, if the caller may use the one with the other."""
-        ref.caller.admit_to_models()
-        header = (await self._core.counted(self._core.cursors.load(ref))).header
+        ref.caller.check_may_use_proxy()
+        header = (await self._core.counted(self._core.session_cache.load(ref))).header
         config = self._roles.get(role)
         if not (config and config.proxy):
             remedy = f"in {FILE_NAME}, its table under [models] needs proxy = true"
@@ -46,7 +46,7 @@ class ModelProxy:
         keeping = KeepAlive(self._core.journal, ref.name, self._core.session_idle_s).start()
         try:
             body = await read()
-            with self._holding(ref.caller.owner, max(len(body), limits.PROXIED_LEAST_BYTES)):
+            with self._holding(ref.caller.owner, max(len(body), limits.PROXIED_MIN_BYTES)):
                 yield Exchange(self._core, header, upstream, ChatRequest(body, upstream.config))
         finally:
             keeping.cancel()

@@ -79,14 +79,14 @@ class Upstream:
                     result = await read(response, extras)
             except ErrorReply as error:
                 if error.is_late or error.status == 429:
-                    raise self._shown(error) from None
-                if blamed := {extra for extra in extras if extra.words.search(error.body)}:
+                    raise self._sanitized(error) from None
+                if blamed := {extra for extra in extras if extra.error_pattern.search(error.body)}:
                     named |= blamed
                     extras = request.extras(refused | named)
                 elif extras and read_failure(error.status, error.body).kind == "rejected":
                     extras = set()
                 else:
-                    raise self._shown(error) from None
+                    raise self._sanitized(error) from None
             else:
                 for extra in named:
                     if remembered.get(extra, 0) < time.monotonic():
@@ -94,7 +94,7 @@ class Upstream:
                     remembered[extra] = time.monotonic() + _REMEMBERED_S
                 return result
 
-    def _shown(self, error: ErrorReply) -> ErrorReply:
+    def _sanitized(self, error: ErrorReply) -> ErrorReply:
         """An error in JSON is passed on. One about the key may quote a part of it, and a page may name its host."""
         status = 502 if error.status == 200 else error.status
         passed = {name: value for name in _PASSED_HEADERS if (value := error.headers.get(name, "")).isascii() and value}
@@ -110,7 +110,7 @@ class Upstream:
         ours = {"code": "unavailable" if status >= 500 else "invalid", "message": f"the model {self.role!r} {cause}"}
         return ErrorReply(wire.encode({"error": ours}), status, passed)
 
-    def note(self, level: Level) -> None:
+    def log_capture_level(self, level: Level) -> None:
         """A server that was started wrongly answers 200 with no ids, so the log says what each role gives."""
         if level not in self._levels:
             self._levels.add(level)

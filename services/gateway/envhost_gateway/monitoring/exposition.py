@@ -23,7 +23,7 @@ class Snapshot(Collector):
 
     def __init__(self, meters: Meters, backends: Catalog, sockets: int, state: ServiceState) -> None:
         every = {env: meters.get(env) or Meter() for env in sorted({"", *meters, *backends.names()})}
-        self._families = [*_counters(every), *_calls(every), *_reach(backends, sockets), *_shared(state)]
+        self._families = [*_counters(every), *_calls(every), *_connectivity(backends, sockets), *_shared(state)]
         if state.replays:
             self._families += _replays(state.replays, backends.names())
 
@@ -72,7 +72,7 @@ def _calls(meters: dict[str, Meter]) -> Iterable[Metric]:
     return made, failed, seconds, tokens
 
 
-def _reach(backends: Catalog, sockets: int) -> Iterator[Metric]:
+def _connectivity(backends: Catalog, sockets: int) -> Iterator[Metric]:
     every = [backend for name in backends.names() for backend in backends.versions(name)]
     replicas = {(backend.description.name, backend.description.version): backend.replicas for backend in every}
     yield _gauges("replicas", "Replicas that this gateway reaches.", ["env", "version"], replicas)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from envhost.wire import CallRecord
 
 LATENCY_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
-_MOST_CALL_NAMES = 100
+_MAX_CALL_NAMES = 100
 """An environment chooses its calls' names, and each makes a series. Further ones are counted under one name."""
 
 
@@ -35,16 +35,16 @@ class Meter:
         self.errors: Counter[str] = Counter()
         self.calls: defaultdict[tuple[str, str], CallMeter] = defaultdict(CallMeter)
 
-    def stepped(self, seconds: float, is_ending: bool = False) -> None:
+    def record_step(self, seconds: float, is_ending: bool = False) -> None:
         self.latencies[bisect_left(LATENCY_BOUNDS_S, seconds)] += 1
         self.seconds += seconds
         self.endings += is_ending
 
     def calls_of(self, kind: str, name: str) -> CallMeter:
-        has_room = (kind, name) in self.calls or len(self.calls) < _MOST_CALL_NAMES
+        has_room = (kind, name) in self.calls or len(self.calls) < _MAX_CALL_NAMES
         return self.calls[(kind, name) if has_room else ("other", "other")]
 
-    def called(self, record: CallRecord) -> None:
+    def record_call(self, record: CallRecord) -> None:
         meter = self.calls_of(record.kind, record.name)
         meter.made += 1
         meter.seconds += record.duration_s

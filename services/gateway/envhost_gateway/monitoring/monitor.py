@@ -46,7 +46,7 @@ class Monitor:
         )
         return ServiceState(journal, alive, queues, replays, await self._archive.damage())
 
-    async def publish_for_ever(self) -> None:
+    async def publish_forever(self) -> None:
         """All gateways publish at the same clock times, so that their reports cover the same intervals."""
         publisher = MetricsPublisher(self._core.meters)
         while True:

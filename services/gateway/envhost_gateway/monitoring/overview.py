@@ -10,7 +10,7 @@ from envhost_gateway.monitoring.reports import REPORT_EVERY_S, Counts, Trends, q
 from envhost_gateway.monitoring.state import JournalState, ServiceState
 from envhost_store.archive.entries import QueueCount
 
-_MOST_POINTS = 60
+_MAX_POINTS = 60
 _RECENT_S = 60
 _ARRIVAL_S = 0.5
 
@@ -63,7 +63,7 @@ def overview(state: ServiceState, trends: Trends, backends: Catalog, window_s: i
     for name in backends.names():
         replicas = {backend.description.version: backend.replicas for backend in backends.versions(name)}
         envs.append(EnvState(name, list(replicas)[-1], replicas, _traffic([recent.get(name, Counts())], seconds)))
-    interval_s = math.ceil(window_s / REPORT_EVERY_S / _MOST_POINTS) * REPORT_EVERY_S
+    interval_s = math.ceil(window_s / REPORT_EVERY_S / _MAX_POINTS) * REPORT_EVERY_S
     return Overview(
         problems=find_problems(state, unreachable(backends), trends.gateways(), recent),
         gateways=max(1, len(trends.gateways())),

@@ -15,8 +15,8 @@ from envhost_store.workers import EVALUATIONS, GRADES, TRAINING
 
 _FULL_SHARE = 0.8
 _FAILED_SHARE = 0.01
-_LONGEST_BACKLOG_S = 60
-_LONGEST_GRADE_WAIT_S = 600
+_MAX_BACKLOG_S = 60
+_MAX_GRADE_WAIT_S = 600
 _JOBS = {GRADES: "grading job", EVALUATIONS: "evaluation", TRAINING: "training run"}
 _LEAK = "One session may have changed another's rewards: find what the environment keeps outside its state."
 
@@ -71,11 +71,11 @@ def _journal(journal: JournalState) -> Iterator[HealthProblem]:
     if journal.memory_limit_bytes and (share := journal.memory_bytes / journal.memory_limit_bytes) > _FULL_SHARE:
         remedy = "Steps are refused when it is full. Close sessions, or raise its `maxmemory`."
         yield HealthProblem("critical", f"Redis has used {share:.0%} of its memory.", remedy)
-    if journal.backlog_age_s > _LONGEST_BACKLOG_S:
-        message = f"The archive is {journal.backlog_age_s:,.0f} s behind, by {_some(journal.backlog, 'episode')}."
+    if journal.backlog_age_s > _MAX_BACKLOG_S:
+        message = f"The archive is {journal.backlog_age_s:,.0f} s behind, by {_counted(journal.backlog, 'episode')}."
         yield HealthProblem("warning", message, "See the workers' logs, or start another worker.")
     if journal.damaged:
-        message = f"A damaged record has cost {_some(journal.damaged, 'episode')} in the last day."
+        message = f"A damaged record has cost {_counted(journal.damaged, 'episode')} in the last day."
         remedy = "The others are unharmed. Check the stores' disks and memory, and run `envhost doctor`."
         yield HealthProblem("warning", message, remedy, "episodes", {"status": "lost"})
     if not journal.durable:
@@ -95,17 +95,19 @@ def _environments(down: list[str], gateways: list[MetricsReport]) -> Iterator[He
 def _failures(minute: Mapping[str, Counts]) -> Iterator[HealthProblem]:
     for env, counts in minute.items():
         if counts.failed > _FAILED_SHARE * (counts.steps + counts.failed):
-            message = f"{_some(counts.failed, 'step')}{f' of {env}' if env else ''} failed in the last minute."
+            message = f"{_counted(counts.failed, 'step')}{f' of {env}' if env else ''} failed in the last minute."
             yield HealthProblem("warning", message, "An admin sees why with `envhost failures --traceback`.")
 
 
 def _mismatches(state: ServiceState) -> Iterator[HealthProblem]:
     for env, count in sorted(state.replays.mismatches.items()) if state.replays else ():
-        message = f"{_some(count.episodes, 'episode')} of {env} had other outcomes when replayed in the last day."
+        message = f"{_counted(count.episodes, 'episode')} of {env} had other outcomes when replayed in the last day."
         if not count.repeatable:
             remedy = "Its replays differ from each other too, so it is not deterministic. Run `envhost check` on it."
         elif count.recycled:
-            remedy = f"{_LEAK} Its processes were replaced {_some(count.recycled, 'time')}; restart it if this goes on."
+            remedy = (
+                f"{_LEAK} Its processes were replaced {_counted(count.recycled, 'time')}; restart it if this goes on."
+            )
         else:
             remedy = f"{_LEAK} Its processes were not replaced, so restart its replicas."
         severity: Severity = "critical" if count.repeatable else "warning"
@@ -116,15 +118,15 @@ def _queues(state: ServiceState) -> Iterator[HealthProblem]:
     for queue, count in (state.queues or {}).items():
         job, page = _JOBS.get(queue, "job"), "jobs" if queue == GRADES else "runs"
         if count.queued and state.workers and not state.runners.get(queue):
-            message = f"No worker can take the {_some(count.queued, f'queued {job}')}."
+            message = f"No worker can take the {_counted(count.queued, f'queued {job}')}."
             yield HealthProblem("warning", message, f"Start a worker that serves the queue `{queue}`.", page)
-        elif queue == GRADES and count.waited_s > _LONGEST_GRADE_WAIT_S:
+        elif queue == GRADES and count.waited_s > _MAX_GRADE_WAIT_S:
             message = f"A grading job has waited for {count.waited_s / 60:,.0f} minutes."
             yield HealthProblem("warning", message, "Raise ENVHOST_GRADE_RUNNERS, or start another worker.", page)
         if count.failed:
-            message = f"{_some(count.failed, job)} failed in the last hour."
+            message = f"{_counted(count.failed, job)} failed in the last hour."
             yield HealthProblem("warning", message, "Read why, mend the cause, and try again.", page)
 
 
-def _some(count: int, noun: str) -> str:
+def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -50,12 +50,12 @@ async def body_of(request: Request) -> bytes:
                 if len(body) > limits.MESSAGE_BYTES:
                     raise too_large("the body", limits.MESSAGE_BYTES)
                 if len(body) > limits.LARGE_BYTES:
-                    budget.take(len(body) - reserved)
+                    budget.reserve(len(body) - reserved)
                     reserved = len(body)
     except (TimeoutError, ClientDisconnect):
         raise EnvhostError("unreadable", "the body did not arrive whole; send it again") from None
     finally:
-        budget.give_back(reserved)
+        budget.release(reserved)
     return bytes(body)
 
 

@@ -11,10 +11,10 @@ from envhost.errors import EnvhostError
 from envhost_gateway import limits
 from envhost_gateway.episodes import messages, sessions
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import SessionRef, StepResult
+from envhost_gateway.episodes.types import SessionRef, StepResult
 
-_LONGEST_ALIAS = 255
-_MOST_IGNORED = 256
+_MAX_ALIAS = 255
+_MAX_IGNORED = 256
 _resets = msgspec.json.Decoder(messages.ResetBody)
 _fields_of = msgspec.json.Decoder(dict[str, Raw]).decode
 _CODES = {
@@ -32,26 +32,26 @@ async def reset(core: Core, ref: SessionRef, data: bytes | Raw, may_create: bool
     absent = bytes(data).strip() in (b"", b"null")
     fields = {} if absent else parsing.read_object(data, "data", limits.OPTIONS_BYTES)
     alias = fields.pop("episode_id", None)
-    if alias is not None and (not isinstance(alias, str) or len(alias) > _LONGEST_ALIAS):
-        raise EnvhostError("invalid", f"episode_id: expected a string of at most {_LONGEST_ALIAS} characters")
+    if alias is not None and (not isinstance(alias, str) or len(alias) > _MAX_ALIAS):
+        raise EnvhostError("invalid", f"episode_id: expected a string of at most {_MAX_ALIAS} characters")
     backend = await core.backends.find(ref.env or "")
     if backend.capabilities.declares_options:
-        body, ignored = _sorted_out(fields, backend.description.schemas.get("options", {}))
+        body, ignored = _declared_options(fields, backend.description.schemas.get("options", {}))
     else:
-        body, ignored = _passed_on(fields), []
+        body, ignored = _forwarded_options(fields), []
     result = await sessions.reset(core, ref, parsing.read(_resets, wire.encode(body)), alias, may_create)
     return result, {"ignored": ignored} if ignored else {}
 
 
-def _sorted_out(fields: dict[str, Any], schema: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def _declared_options(fields: dict[str, Any], schema: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     task, task_id = fields.pop("task", None), fields.pop("task_id", None)
     known = fields if schema.get("additionalProperties") is True else schema.get("properties", {})
     body = {"task": task_id if task is None else task, "split": fields.pop("split", None)}
     body |= {"seed": fields.pop("seed", None), "options": {key: fields[key] for key in fields if key in known}}
-    return body, [key[:128] for key in fields if key not in known][:_MOST_IGNORED]
+    return body, [key[:128] for key in fields if key not in known][:_MAX_IGNORED]
 
 
-def _passed_on(fields: dict[str, Any]) -> dict[str, Any]:
+def _forwarded_options(fields: dict[str, Any]) -> dict[str, Any]:
     """The environment gets the keys as they came. The task and split are recorded too, if they look like ours."""
     task, split = fields.get("task", fields.get("task_id")), fields.get("split")
     body = {"task": task if isinstance(task, str) and 0 < len(task) <= 128 else None, "seed": fields.pop("seed", None)}

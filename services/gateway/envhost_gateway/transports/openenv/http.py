@@ -10,8 +10,8 @@ from msgspec import Raw
 from envhost import parsing
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes import sessions
-from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.episodes.step import take_step
+from envhost_gateway.episodes.types import SessionRef, StepResult
 from envhost_gateway.transports.openenv import dialect
 from envhost_gateway.transports.openenv.mcp import steps, transports
 from envhost_gateway.transports.web import body_of, caller_of, gateway_of, reply
@@ -52,7 +52,7 @@ async def _session(request: Request, env: str) -> SessionRef:
         return SessionRef(caller, session_id, env)
     if gateway.settings.nameless_sessions:
         last = await gateway.journal.recall_nameless(_address(request, env), gateway.settings.nameless_keep_s)
-        if last and await gateway.core.cursors.find(ref := SessionRef(caller, last, env, nameless=True)):
+        if last and await gateway.core.session_cache.find(ref := SessionRef(caller, last, env, nameless=True)):
             return ref
     await gateway.backends.find(env)
     raise EnvhostError("not_found", f"this request names no session; POST /reset, and send back its {HEADER} header")
@@ -63,7 +63,7 @@ async def _close_if_over(request: Request, env: str) -> None:
     core = gateway_of(request).core
     with contextlib.suppress(EnvhostError):
         last = await _session(request, env)
-        if (await core.cursors.load(last)).over:
+        if (await core.session_cache.load(last)).over:
             await sessions.close(core, last)
 
 

@@ -12,11 +12,11 @@ from envhost.errors import EnvhostError
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import sessions
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import SessionRef, StepResult
 from envhost_gateway.episodes.step import Step
+from envhost_gateway.episodes.types import SessionRef, StepResult
 from envhost_gateway.transports.openenv import dialect
 from envhost_gateway.transports.openenv.mcp import rpc, steps
-from envhost_gateway.transports.sockets.connection import NORMAL, Conversation, Socket
+from envhost_gateway.transports.sockets.connection import NORMAL, MessageHandler, Socket
 from envhost_store.journal import layout
 
 
@@ -26,11 +26,11 @@ class _Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 
 _envelopes = msgspec.json.Decoder(_Envelope)
-_OPENENV_WORDS: Callable[[Any], object] = re.compile(rb'_tool|"metadata"').search
+_needs_translation: Callable[[Any], object] = re.compile(rb'_tool|"metadata"').search
 """An action without these is the environment's own as it stands."""
 
 
-class OpenEnvConversation(Conversation):
+class OpenEnvHandler(MessageHandler):
     """A session named in the path is made by its first reset; one named by `?session_id=` must exist.
 
     Both outlive a `close`. A plain socket's session is made by its first reset, and ends with a `close`.
@@ -71,7 +71,7 @@ class OpenEnvConversation(Conversation):
         if not data:
             raise EnvhostError("invalid", "data: a step needs the action as its data")
         action: bytes | Raw = data
-        if _OPENENV_WORDS(data):
+        if _needs_translation(data):
             if request := steps.tool_request(self._core, self._env, data):
                 return self._answer(self._tool_step(request))
             action = dialect.bare_action(self._core, self._env, data)

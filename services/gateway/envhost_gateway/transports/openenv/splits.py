@@ -20,7 +20,7 @@ from envhost_gateway.transports.web import body_of, gateway_of, reply
 
 router = APIRouter()
 SEEDS_LISTED = 1000
-MOST_ENTRIES = 100_000
+MAX_ENTRIES = 100_000
 
 
 class _Query(msgspec.Struct):
@@ -54,8 +54,8 @@ def _num_tasks(description: Description, query: _Query) -> dict[str, Any]:
 def _task_range(description: Description, query: _Query) -> dict[str, Any]:
     sizes = _sizes(description, query.split)
     indexes = range(sum(sizes))[query.start : query.stop]
-    if len(indexes) > max(MOST_ENTRIES, len(sizes) * SEEDS_LISTED):
-        advice = f"ask task_range for at most {MOST_ENTRIES:,} at a time"
+    if len(indexes) > max(MAX_ENTRIES, len(sizes) * SEEDS_LISTED):
+        advice = f"ask task_range for at most {MAX_ENTRIES:,} at a time"
         raise EnvhostError("too_large", f"the list would have {len(indexes):,} tasks; {advice}")
     return {
         "tasks": [_entry(description, query.split, sizes, index) for index in indexes],

@@ -31,7 +31,7 @@ _PAGES = {
     "/ui/keys": "keys",
     "/docs": "docs",
 }
-_MOST_SLASHES = 16
+_MAX_SLASHES = 16
 _POLICY = (
     f"default-src 'none'; script-src 'self' '{assets.ADD_SLASH_HASH}'; connect-src 'self'; "
     "style-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'"
@@ -58,7 +58,7 @@ def static(request: Request, name: str) -> Response:
 
 def could_be_page(path: str) -> bool:
     """A page is made and kept for each depth of address, so the depth has a limit."""
-    return path.startswith("/ui/") and path.count("/") <= _MOST_SLASHES
+    return path.startswith("/ui/") and path.count("/") <= _MAX_SLASHES
 
 
 def missing(request: Request) -> Response:

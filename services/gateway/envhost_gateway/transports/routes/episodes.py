@@ -9,8 +9,8 @@ from envhost.errors import EnvhostError
 from envhost.wire import Row
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
-from envhost_gateway.episodes import finding, forks, messages, reading, sessions
-from envhost_gateway.episodes.cursors import SessionRef
+from envhost_gateway.episodes import episode_list, forks, messages, reading, sessions
+from envhost_gateway.episodes.types import SessionRef
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.queries import EpisodeCursor, EpisodeId, Limit, natural
 from envhost_gateway.transports.selection import Selected
@@ -20,7 +20,7 @@ from envhost_store.queries.pagination import Order
 router = APIRouter(prefix="/v1", tags=["episodes"])
 
 
-@router.get("/episodes", **documented(result=finding.EpisodePage))
+@router.get("/episodes", **documented(result=episode_list.EpisodePage))
 async def list_episodes(
     request: Request,
     selection: Selected,
@@ -61,11 +61,11 @@ async def list_episodes(
         raise EnvhostError("invalid", "full: it does not go with count or rewards; ask for those without it")
     page = await gateway.core.counted(gateway.listing.page(selection, cursor, limit, order))
     if full:
-        pieces = reading.fill(gateway.core, gateway.archive, caller, page, order)
+        pieces = reading.read_page(gateway.core, gateway.archive, caller, page, order)
         return await gateway.core.counted(_reply_in_pieces(pieces))
-    listed = finding.listed(page)
+    listed = episode_list.page_of(page)
     if rewards:
-        await finding.add_rewards(gateway.archive, listed.episodes)
+        await episode_list.add_rewards(gateway.archive, listed.episodes)
     if count:
         listed.count, listed.count_is_exact = await gateway.core.counted(gateway.listing.count(selection))
     return reply(listed)

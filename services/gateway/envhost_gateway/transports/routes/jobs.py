@@ -120,7 +120,7 @@ async def retry_job(request: Request, job_id: JobId) -> Response:
         await caller.admit_grade(job.episode_id)
         await archive.run(lambda sql: sql.grades.retry(job.job_id))
     elif job.status == "failed":
-        caller.admit_to_scans()
+        caller.check_may_scan()
         await caller.admit_grade(job.episode_id)
         await archive.run(lambda sql: sql.scans.retry([job.job_id], caller.owner))
     return reply(await _job(request, job_id), 202)

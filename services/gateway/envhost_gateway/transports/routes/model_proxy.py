@@ -9,8 +9,8 @@ from starlette.types import Receive, Scope, Send
 
 from envhost.errors import EnvhostError
 from envhost_gateway import limits
-from envhost_gateway.episodes import departure
-from envhost_gateway.episodes.cursors import SessionRef
+from envhost_gateway.episodes import disconnects
+from envhost_gateway.episodes.types import SessionRef
 from envhost_gateway.model_proxy.upstream import ErrorReply
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.queries import SessionId
@@ -82,8 +82,8 @@ class _Relayed(Response):
         with contextlib.suppress(_NotReading):
             try:
                 async with proxy.call(self._ref, self._role, lambda: body_of(self._request)) as exchange:
-                    ending = await departure.unless_gone(exchange.run(self._send_events))
-            except departure.CallerGone:
+                    ending = await disconnects.cancel_on_disconnect(exchange.run(self._send_events))
+            except disconnects.CallerDisconnected:
                 return
             except ErrorReply as error:
                 await self._fail(Response(error.body, error.status, error.headers, _JSON))

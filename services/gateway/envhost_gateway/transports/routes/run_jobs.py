@@ -11,7 +11,7 @@ from msgspec import Meta, Raw, Struct
 from envhost import parsing, wire
 from envhost.errors import EnvhostError
 from envhost_gateway.episodes import messages
-from envhost_gateway.runs.checking import check_run
+from envhost_gateway.runs.validation import check_run
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.routes.runs import RunId
 from envhost_gateway.transports.web import admin_of, gateway_of, read_body, reply
@@ -23,7 +23,7 @@ from envhost_store.workers import EVALUATIONS, TRAINING
 router = APIRouter(prefix="/v1", tags=["runs"])
 
 _SETTINGS_BYTES = 1 << 19
-_MOST_LISTED = 1000
+_MAX_LISTED = 1000
 
 
 class NewRun(Struct, forbid_unknown_fields=True):
@@ -88,7 +88,7 @@ async def list_run_jobs(request: Request) -> Response:
     """
     admin_of(request)
     gateway = gateway_of(request)
-    jobs = await gateway.archive.run(lambda sql: sql.run_jobs.newest(_MOST_LISTED))
+    jobs = await gateway.archive.run(lambda sql: sql.run_jobs.newest(_MAX_LISTED))
     return reply(RunJobList(jobs, (await gateway.monitor.state()).runners))
 
 

@@ -12,8 +12,8 @@ from msgspec import Meta, Raw, Struct
 from envhost import parsing, wire
 from envhost.errors import EnvhostError
 from envhost.runs.secrets import without_secrets
-from envhost_gateway.episodes import listing, messages
-from envhost_gateway.runs.comparing import RunComparison, compare_runs
+from envhost_gateway.episodes import messages, session_list
+from envhost_gateway.runs.comparison import RunComparison, compare_runs
 from envhost_gateway.transports.openapi import documented
 from envhost_gateway.transports.queries import PRINTABLE, EnvFilter, Limit, natural, word
 from envhost_gateway.transports.web import caller_of, gateway_of, read_body, reply
@@ -23,10 +23,10 @@ from envhost_store.records import NULL
 router = APIRouter(prefix="/v1", tags=["runs"])
 
 _RECORD_BYTES = 1 << 20
-_MOST_POINTS = 10_000
-_MOST_VALUES = 256
+_MAX_POINTS = 10_000
+_MAX_VALUES = 256
 _MISSED_HEARTBEATS = 6
-_LONGEST_SILENCE_S = 3600
+_MAX_SILENCE_S = 3600
 """A run that promises no heartbeats can be deleted after this long, even if its record says that it is running."""
 
 RunId = Annotated[str, Path(max_length=128, pattern=PRINTABLE, description="The id of the run.")]
@@ -58,19 +58,19 @@ class NewPoint(Point):
     step: Annotated[messages.Number, Meta(description="The step of the run that the values belong to.")]
     values: Annotated[
         dict[_Name, float | None],
-        Meta(max_length=_MOST_VALUES, description="The value of each curve, by the curve's name."),
+        Meta(max_length=_MAX_VALUES, description="The value of each curve, by the curve's name."),
     ]
 
 
 class NewPoints(Struct, forbid_unknown_fields=True):
-    points: Annotated[list[NewPoint], Meta(max_length=_MOST_POINTS, description="The points to add.")]
+    points: Annotated[list[NewPoint], Meta(max_length=_MAX_POINTS, description="The points to add.")]
 
 
 class RunWithPoints(Run):
     points: list[Point]
 
 
-class _Promise(Struct):
+class _Heartbeat(Struct):
     heartbeat_s: Annotated[float, Meta(gt=0)]
 
 
@@ -171,12 +171,12 @@ async def delete_run(request: Request, run_id: RunId, owner: RunOwner = None) ->
     under_way = EnvhostError("conflict", f"The run {run_id!r} is queued or running. Stop it, and then delete it.")
     if job and job.owner == run.owner and job.status != "ended":
         raise under_way
-    if _as_shown(run).status == "running" and time.time() < run.updated_at + _LONGEST_SILENCE_S:
+    if _as_shown(run).status == "running" and time.time() < run.updated_at + _MAX_SILENCE_S:
         advice = "Stop its process first. If that has died, the run can be deleted after an hour of silence at most."
         raise EnvhostError("conflict", f"The run {run_id!r} is running. {advice}")
     # An evaluation names its sessions after itself, so a new one of this name would go on with them.
     its_sessions = Selection(owner=run.owner, labels=(("run", run_id),))
-    await gateway.core.counted(listing.close_matching(gateway.core, its_sessions))
+    await gateway.core.counted(session_list.close_matching(gateway.core, its_sessions))
     if not await gateway.archive.run(lambda sql: sql.runs.delete(run)):
         raise under_way
     return Response(status_code=204)
@@ -187,20 +187,20 @@ def _as_shown(run: Run) -> Run:
 
     Records of the first release may hold a password in a URL.
     """
-    run = msgspec.structs.replace(run, settings=_hidden(run.settings), summary=_hidden(run.summary))
+    run = msgspec.structs.replace(run, settings=_redacted(run.settings), summary=_redacted(run.summary))
     if run.status == "running":
         with contextlib.suppress(msgspec.ValidationError):
-            heartbeat_s = msgspec.json.decode(run.summary, type=_Promise).heartbeat_s
+            heartbeat_s = msgspec.json.decode(run.summary, type=_Heartbeat).heartbeat_s
             if time.time() > run.updated_at + _MISSED_HEARTBEATS * heartbeat_s:
                 return msgspec.structs.replace(run, status="interrupted")
     return run
 
 
 def _checked(text: Raw, name: str) -> Raw:
-    return _hidden(Raw(wire.encode({} if text == NULL else parsing.read_object(text, name, _RECORD_BYTES))))
+    return _redacted(Raw(wire.encode({} if text == NULL else parsing.read_object(text, name, _RECORD_BYTES))))
 
 
-def _hidden(text: Raw) -> Raw:
+def _redacted(text: Raw) -> Raw:
     return Raw(wire.encode(without_secrets(msgspec.json.decode(text)))) if b"://" in bytes(text) else text
 
 

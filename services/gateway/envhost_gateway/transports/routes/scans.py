@@ -74,7 +74,7 @@ async def start_scan(request: Request, selection: Selected) -> Response:
     """
     gateway, caller, body = gateway_of(request), caller_of(request), await read_body(request, ScanBody)
     question = question_of(caller, body.rubric, gateway.settings.judge_model)
-    selection, room = await _ended(request, selection), await caller.room_for_grades(limits.SCANNED_AT_ONCE)
+    selection, room = await _ended(request, selection), await caller.allowed_grades(limits.SCANNED_AT_ONCE)
 
     async def queue_page(cursor: str | None, most: int) -> tuple[int, bool, str | None]:
         page = await gateway.listing.page(selection, cursor, _LISTED_AT_ONCE)
@@ -134,7 +134,7 @@ async def retry_scan(request: Request, version: ScanVersion, selection: Selected
     failed = await archive.run(lambda sql: sql.scans.job_ids(selection, version, "failed"))
     if failed:
         await caller.admit_grade()
-    room = await caller.room_for_grades(limits.SCANNED_AT_ONCE)
+    room = await caller.allowed_grades(limits.SCANNED_AT_ONCE)
     queued = await archive.run(lambda sql: sql.scans.retry(failed[:room], caller.owner))
     return reply(Queued(version, queued, len(failed) > room), 202)
 

@@ -10,11 +10,11 @@ from envhost import wire
 from envhost.errors import EnvhostError
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.access.visitors import VISITORS_OWNER
-from envhost_gateway.episodes import forks, listing, messages, sessions, traces
+from envhost_gateway.episodes import forks, messages, session_list, sessions, traces
 from envhost_gateway.episodes.batch import Batch
-from envhost_gateway.episodes.cursors import SessionRef
 from envhost_gateway.episodes.messages import Forks, Result
 from envhost_gateway.episodes.step import take_step
+from envhost_gateway.episodes.types import SessionRef
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.transports.labels import Labels, read_labels
 from envhost_gateway.transports.openapi import documented
@@ -120,7 +120,7 @@ async def forfeit(request: Request, session_id: SessionId) -> Response:
     return reply(await core.counted(sessions.forfeit(core, SessionRef(caller_of(request), session_id))))
 
 
-@router.get("/sessions", **documented(result=listing.SessionPage))
+@router.get("/sessions", **documented(result=session_list.SessionPage))
 async def list_sessions(
     request: Request,
     env: EnvFilter = None,
@@ -138,7 +138,7 @@ async def list_sessions(
     own = caller.listed_owner()
     caller.check_owner(owner)
     selection = Selection(owner=own or owner or None, env=env or None, labels=read_labels(label))
-    page = await core.counted(listing.page(core, selection, cursor, limit))
+    page = await core.counted(session_list.page(core, selection, cursor, limit))
     if owner and owner != caller.owner and not (page.sessions or page.next_cursor or cursor):
         await _known_owners(gateway_of(request), owner)
     return reply(page)
@@ -163,7 +163,7 @@ async def close_sessions(
     selection = Selection(owner=owner or caller.owner, env=env or None, labels=read_labels(label))
     if not (selection.env or selection.labels or everything):
         raise EnvhostError("invalid", "say which sessions to close: give env, label=NAME=VALUE, or all=true")
-    closed = await core.counted(listing.close_matching(core, selection))
+    closed = await core.counted(session_list.close_matching(core, selection))
     if owner and owner != caller.owner and not closed:
         await _known_owners(gateway_of(request), owner)
     return reply(Closed(closed))

@@ -33,5 +33,5 @@ async def stats(
     if options and by != "scenario":
         raise EnvhostError("invalid", "options: only a scenario has them; give by=scenario too")
     gateway = gateway_of(request)
-    json = await gateway.core.counted(gateway.statistician.json(selection, by, order, limit, options))
+    json = await gateway.core.counted(gateway.statistics.read_json(selection, by, order, limit, options))
     return Response(json, media_type="application/json")

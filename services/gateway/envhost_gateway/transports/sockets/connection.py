@@ -1,4 +1,4 @@
-"""An open WebSocket: passes its messages to a `Conversation`, and stops reading from a client that is too far ahead.
+"""An open WebSocket: passes its messages to a `MessageHandler`, and stops reading from a client that is too far ahead.
 
 It sends no pings, because a client whose event loop is busy would fail them.
 """
@@ -15,7 +15,7 @@ from websockets.speedups import apply_mask
 from envhost.errors import EnvhostError, too_large
 from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
-from envhost_gateway.episodes import departure
+from envhost_gateway.episodes import disconnects
 from envhost_gateway.transports.sockets import framing
 
 log = logging.getLogger(__name__)
@@ -24,10 +24,10 @@ NORMAL = CloseCode.NORMAL_CLOSURE
 _LINGER_S = 2.0
 
 
-class Conversation(ABC):
+class MessageHandler(ABC):
     """Handles the messages of one socket. Each message is ended by exactly one `socket.reply`, now or later."""
 
-    at_once = 1
+    max_in_flight = 1
     """How many messages may be waiting for their reply."""
     subprotocol: str | None = None
     """The handshake names it if the client offers it. No client needs to."""
@@ -43,9 +43,6 @@ class Conversation(ABC):
     @abstractmethod
     def refusal(self, error: EnvhostError, text: bytes) -> bytes: ...
 
-    def ended(self) -> None:  # noqa: B027
-        """The socket has closed."""
-
 
 class SocketState(enum.Enum):
     OPEN = enum.auto()
@@ -55,7 +52,7 @@ class SocketState(enum.Enum):
 
 class Socket(asyncio.Protocol):
     transport: asyncio.Transport
-    conversation: Conversation | None = None
+    handler: MessageHandler | None = None
 
     def __init__(self, budget: limits.MemoryBudget) -> None:
         self._budget = budget
@@ -64,7 +61,7 @@ class Socket(asyncio.Protocol):
         self._unread = bytearray()
         self._fragments: bytearray | None = None
         self._opcode = framing.TEXT  # Of the message that is arriving.
-        self._under_way = 1  # The upgrade request counts as a message, which ends when there is a conversation.
+        self._in_flight = 1  # The upgrade request counts as a message, which ends when there is a handler.
         self._reserved = 0
         self._arrival_timer: asyncio.TimerHandle | None = None
 
@@ -82,7 +79,7 @@ class Socket(asyncio.Protocol):
     def _read_frames(self) -> None:
         unread = self._unread
         try:
-            while self.conversation and not self.transport.is_closing() and (head := framing.read_head(unread)):
+            while self.handler and not self.transport.is_closing() and (head := framing.read_head(unread)):
                 opcode, final, start, end = head
                 if self._must_wait(opcode):
                     self.transport.pause_reading()
@@ -104,9 +101,9 @@ class Socket(asyncio.Protocol):
 
     def _must_wait(self, opcode: int) -> bool:
         """Every frame waits for a slow reader to catch up. A message also waits while too many are under way."""
-        if self.conversation is None or self.transport.get_write_buffer_size() > limits.UNSENT_BYTES:
+        if self.handler is None or self.transport.get_write_buffer_size() > limits.UNSENT_BYTES:
             return True
-        is_busy = self._under_way >= self.conversation.at_once or self._state is SocketState.DRAINING
+        is_busy = self._in_flight >= self.handler.max_in_flight or self._state is SocketState.DRAINING
         return is_busy and opcode < framing.CLOSE
 
     def _resume_reading(self) -> None:
@@ -120,7 +117,7 @@ class Socket(asyncio.Protocol):
         """Count a large message against the gateway's memory budget while it arrives."""
         if size > limits.MESSAGE_BYTES:
             raise too_large("the message", limits.MESSAGE_BYTES)
-        self._budget.take(size - self._reserved)
+        self._budget.reserve(size - self._reserved)
         self._reserved = size
         self._arrival_timer = self._arrival_timer or asyncio.get_running_loop().call_later(
             limits.LARGE_ARRIVAL_S, self.close, CloseCode.TRY_AGAIN_LATER, "a large message took too long to arrive"
@@ -129,7 +126,7 @@ class Socket(asyncio.Protocol):
     def _release(self) -> None:
         if self._arrival_timer:
             self._arrival_timer.cancel()
-            self._budget.give_back(self._reserved)
+            self._budget.release(self._reserved)
         self._reserved, self._arrival_timer, self._fragments = 0, None, None
 
     def _frame_received(self, opcode: int, final: bool, payload: bytes) -> None:
@@ -164,15 +161,15 @@ class Socket(asyncio.Protocol):
             except UnicodeDecodeError as error:
                 self.close(CloseCode.INVALID_DATA, f"a text message is not UTF-8 at byte {error.start}")
                 return
-        conversation = self.conversation
-        assert conversation is not None
-        self._under_way += 1
-        departure.until_gone.set(self._closed.wait)
+        handler = self.handler
+        assert handler is not None
+        self._in_flight += 1
+        disconnects.wait_for_disconnect.set(self._closed.wait)
         try:
-            conversation.caller.verify()
-            conversation.received(text)
+            handler.caller.verify()
+            handler.received(text)
         except EnvhostError as error:
-            self.reply(conversation.refusal(error, text))
+            self.reply(handler.refusal(error, text))
             if error.code == "unauthenticated":
                 self.close(CloseCode.POLICY_VIOLATION, error.message)
         except Exception:
@@ -181,7 +178,7 @@ class Socket(asyncio.Protocol):
 
     def reply(self, text: bytes | None) -> None:
         """End a message, with an answer or without."""
-        self._under_way -= 1
+        self._in_flight -= 1
         if text is not None and self._state is not SocketState.CLOSED:
             self.transport.write(framing.frame(framing.TEXT, text))
         if self._state is SocketState.DRAINING:
@@ -203,7 +200,7 @@ class Socket(asyncio.Protocol):
 
     def shutdown(self) -> None:
         """The gateway is stopping: close once the replies that are owed have been sent."""
-        if not self._under_way:
+        if not self._in_flight:
             self.close(CloseCode.SERVICE_RESTART, "the gateway is stopping; connect again")
         elif self._state is SocketState.OPEN:
             self._state = SocketState.DRAINING
@@ -216,6 +213,4 @@ class Socket(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._mark_closed()
-        if self.conversation:
-            self.conversation.ended()
-            self.conversation = None
+        self.handler = None

@@ -1,4 +1,4 @@
-"""Takes a connection over from uvicorn at the upgrade: checks the caller as HTTP does, and picks the conversation."""
+"""Takes a connection over from uvicorn at the upgrade: checks the caller as HTTP does, and picks the handler."""
 
 import asyncio
 import contextlib
@@ -19,20 +19,20 @@ from envhost_gateway.episodes.batch import Batch
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.gateway import Gateway
 from envhost_gateway.transports.openenv.mcp.results import read_display
-from envhost_gateway.transports.openenv.mcp.transports import McpConversation
+from envhost_gateway.transports.openenv.mcp.transports import McpHandler
 from envhost_gateway.transports.openenv.paths import behind_root
-from envhost_gateway.transports.openenv.socket import OpenEnvConversation
+from envhost_gateway.transports.openenv.socket import OpenEnvHandler
 from envhost_gateway.transports.root_path import without_root
-from envhost_gateway.transports.sockets.connection import Conversation, Socket
+from envhost_gateway.transports.sockets.connection import MessageHandler, Socket
 
 _OPENENV = re.compile(r"/envs/(?P<env>[^/]+)(?:/sessions/(?P<session>[^/]+))?/(?P<kind>ws|mcp)")
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 8}
 
 
-class BatchConversation(Conversation):
+class BatchHandler(MessageHandler):
     """`/v1/ws`: every message is a batch. Replies are sent as they are ready, and carry the message's `id`."""
 
-    at_once = limits.MESSAGES_UNDER_WAY
+    max_in_flight = limits.MESSAGES_UNDER_WAY
 
     def __init__(self, socket: Socket, caller: Caller, core: Core) -> None:
         super().__init__(socket, caller)
@@ -82,9 +82,9 @@ class UpgradedSocket(Socket):
         method, target, _ = start.split(" ")
         headers = [(name.lower(), value.strip()) for name, _, value in (line.partition(":") for line in lines)]
         try:
-            conversation = await self._admit(target, dict(headers))
+            handler = await self._admit(target, dict(headers))
             handshake = ServerProtocol(
-                select_subprotocol=lambda _, offers: next((o for o in offers if o == conversation.subprotocol), None)
+                select_subprotocol=lambda _, offers: next((o for o in offers if o == handler.subprotocol), None)
             )
             response = handshake.accept(Request(target, Headers(headers)))
             if fault := handshake.handshake_exc or (method != "GET" and f"the method is {method}, not GET"):
@@ -97,11 +97,11 @@ class UpgradedSocket(Socket):
             if not self.transport.is_closing():
                 self.transport.write(response.serialize())
                 self.transport.resume_reading()
-                self.conversation = conversation
+                self.handler = handler
                 self.reply(None)
         del self._opening  # A finished task would add over half a KiB to every idle socket.
 
-    async def _admit(self, target: str, headers: dict[str, str]) -> Conversation:
+    async def _admit(self, target: str, headers: dict[str, str]) -> MessageHandler:
         gateway, url = self._gateway, urlsplit(f"//gateway{target}" if target.startswith("/") else "")
         path = behind_root(without_root(unquote(url.path), gateway.settings.root_path), gateway.settings.root_env)
         peer = self.transport.get_extra_info("peername")
@@ -109,7 +109,7 @@ class UpgradedSocket(Socket):
         if gateway.sockets > gateway.settings.max_sockets:
             raise limits.overloaded("sockets open")
         if path == "/v1/ws":
-            return BatchConversation(self, caller, gateway.core)
+            return BatchHandler(self, caller, gateway.core)
         route = _OPENENV.fullmatch(path)
         if route is None:
             raise EnvhostError("not_found", "no socket is here; use /v1/ws or /envs/NAME/ws")
@@ -118,10 +118,10 @@ class UpgradedSocket(Socket):
         resumed = parse_qs(url.query).get("session_id", [None])[0]
         display = read_display(url.query)
         if route["kind"] == "mcp":
-            return McpConversation(self, caller, gateway.core, route["env"], route["session"], resumed, display)
+            return McpHandler(self, caller, gateway.core, route["env"], route["session"], resumed, display)
         if display.hide_rewards:
             raise EnvhostError("invalid", "rewards: only /mcp can hide them, since a step on /ws always has its reward")
-        return OpenEnvConversation(self, caller, gateway.core, route["env"], route["session"], resumed)
+        return OpenEnvHandler(self, caller, gateway.core, route["env"], route["session"], resumed)
 
 
 def _refusal(error: EnvhostError) -> Response:

@@ -19,7 +19,7 @@ from envhost_gateway import limits
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import messages, sessions
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import SessionRef, StepResult
+from envhost_gateway.episodes.types import SessionRef, StepResult
 from envhost_gateway.transports.openenv import dialect
 from envhost_gateway.transports.openenv.mcp import results, tools
 from envhost_store.journal import layout
@@ -115,8 +115,8 @@ async def _begin(peer: Peer, reset: Json) -> str:
     """The peer's session, begun now if it has none. A URL that grades an agent must not give it another episode."""
     core = peer.core
     if peer.bound and peer.display.hide_rewards:
-        return (await core.cursors.load(peer.ref())).header.session_id
-    if peer.session_id is None or not await core.cursors.find(peer.ref()):
+        return (await core.session_cache.load(peer.ref())).header.session_id
+    if peer.session_id is None or not await core.session_cache.find(peer.ref()):
         ref = peer.ref() if peer.bound else SessionRef(peer.caller, layout.new_session_id(), peer.env)
         await core.counted(dialect.reset(core, ref, wire.encode(reset), may_create=True))
         peer.session_id = ref.session_id
@@ -159,7 +159,7 @@ async def _list_tools(peer: Peer, params: Json) -> Json:
     return {
         "tools": [
             {"name": name, "description": tool.description, "inputSchema": tool.schema}
-            | {"annotations": {"readOnlyHint": tools.only_looks(env, name), "openWorldHint": False}}
+            | {"annotations": {"readOnlyHint": tools.is_observe(env, name), "openWorldHint": False}}
             for name, tool in offered.items()
         ]
     }
@@ -177,10 +177,10 @@ async def _call_tool(peer: Peer, params: Json) -> Json:
         if not peer.standard or error.code not in MODEL_MISTAKES or isinstance(error, UnknownTool):
             raise
         return {"content": [{"type": "text", "text": error.message}], "isError": True}
-    only_looks = tools.only_looks(env, params.get("name"))
-    display = peer.display._replace(only_new=False) if only_looks else peer.display
+    is_observe = tools.is_observe(env, params.get("name"))
+    display = peer.display._replace(only_new=False) if is_observe else peer.display
     show = results.standard if peer.standard else results.openenv
-    return await show(peer.core, result, not only_looks and results.failed(env, result), display)
+    return await show(peer.core, result, not is_observe and results.failed(env, result), display)
 
 
 async def _run_tool(peer: Peer, ref: SessionRef, env: Description, params: Json) -> StepResult:

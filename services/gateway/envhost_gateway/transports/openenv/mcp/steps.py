@@ -9,7 +9,7 @@ from envhost.errors import EnvhostError
 from envhost.tools.calling import UnknownTool
 from envhost_gateway import limits
 from envhost_gateway.episodes.core import Core
-from envhost_gateway.episodes.cursors import SessionRef
+from envhost_gateway.episodes.types import SessionRef
 from envhost_gateway.transports.openenv import dialect
 from envhost_gateway.transports.openenv.mcp import results, tools
 
@@ -52,9 +52,9 @@ async def call_tool(core: Core, ref: SessionRef, request: dict[str, Any]) -> dic
         kind = "tool_not_found" if isinstance(error, UnknownTool) else "invalid_args"
         mistake = {"tool_name": name, "result": None, "error": {"error_type": kind, "message": error.message}}
         return {"observation": mistake | {"metadata": {}}, "reward": None, "done": False}
-    outcome, only_looks = dialect.outcome(result), tools.only_looks(env, name)
-    shown = await results.openenv(core, result, not only_looks and results.failed(env, result), results.Display())
+    outcome, is_observe = dialect.outcome(result), tools.is_observe(env, name)
+    shown = await results.openenv(core, result, not is_observe and results.failed(env, result), results.Display())
     observation = wire.encode({"tool_name": name, "result": shown, "error": None, "metadata": outcome.metadata})
     # Trainers add rewards up, so `observe` must not repeat the last step's reward.
-    reward = None if only_looks else outcome.reward
+    reward = None if is_observe else outcome.reward
     return {"observation": Raw(observation), "reward": reward, "done": outcome.done, "metadata": outcome.metadata}

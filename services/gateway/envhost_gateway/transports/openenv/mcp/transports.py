@@ -12,7 +12,7 @@ from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import sessions
 from envhost_gateway.episodes.core import Core
 from envhost_gateway.transports.openenv.mcp import results, rpc
-from envhost_gateway.transports.sockets.connection import Conversation, Socket
+from envhost_gateway.transports.sockets.connection import MessageHandler, Socket
 from envhost_gateway.transports.web import body_of, caller_of, gateway_of, reply
 
 router = APIRouter()
@@ -84,7 +84,7 @@ async def delete(request: Request, env: str) -> Response:
     return Response(status_code=204)
 
 
-class McpConversation(Conversation):
+class McpHandler(MessageHandler):
     """The connection has one session, which survives a drop: `?session_id=` resumes it."""
 
     subprotocol = "mcp"

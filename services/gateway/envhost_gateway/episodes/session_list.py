@@ -5,14 +5,14 @@ import asyncio
 from msgspec import Struct
 
 from envhost_gateway.access.caller import Caller
-from envhost_gateway.episodes import events
-from envhost_gateway.episodes.core import MOST_TRIES, Core, contended
-from envhost_gateway.episodes.cursors import SessionRef
+from envhost_gateway.episodes import session_log
+from envhost_gateway.episodes.core import MAX_TRIES, Core, contention_error
+from envhost_gateway.episodes.types import SessionRef
 from envhost_store.archive.entries import Selection, Summary
 from envhost_store.journal.sessions import OpenSession, open_sessions
 
 _READ_AT_ONCE = 250
-_MOST_SCANNED = 5000
+_MAX_SCANNED = 5000
 
 
 class SessionPage(Struct):
@@ -31,7 +31,7 @@ async def page(core: Core, selection: Selection, after: str | None, limit: int) 
         scanned += len(some)
         if len(found) > limit:
             return SessionPage([each.summary for each in found[:limit]], found[limit - 1].name)
-        if scanned >= _MOST_SCANNED:
+        if scanned >= _MAX_SCANNED:
             return SessionPage([each.summary for each in found], some[-1].name)
     return SessionPage([each.summary for each in found], None)
 
@@ -47,10 +47,10 @@ async def close_matching(core: Core, selection: Selection) -> int:
 
 async def _close(core: Core, session: OpenSession, selection: Selection) -> bool:
     """A session that has moved since it was read is closed only if it still matches: a reset gives it new labels."""
-    for _ in range(MOST_TRIES):
+    for _ in range(MAX_TRIES):
         if await core.journal.close(session, "the session was closed"):
-            core.cursors.forget(SessionRef(Caller(session.header.owner, admin=False), session.header.session_id))
-            events.note("a session was closed", session.header)
+            core.session_cache.discard(SessionRef(Caller(session.header.owner, admin=False), session.header.session_id))
+            session_log.event("a session was closed", session.header)
             return True
         head = await core.journal.head(session.name)
         if head is None:
@@ -58,4 +58,4 @@ async def _close(core: Core, session: OpenSession, selection: Selection) -> bool
         session = OpenSession.of(head.episode)
         if not selection.admits(session.summary):
             return False
-    raise contended()
+    raise contention_error()

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envhost import EnvhostError
-from envhost_gateway.episodes.splitting import fields_of, items_of
+from envhost_gateway.episodes.json_parts import fields_of, items_of
 
 TEXTS = st.text('\\"[]{},: a\né😀\ud83d', max_size=6)
 VALUES = st.recursive(

@@ -14,7 +14,7 @@ from envhost_store.archive.entries import Run
 if TYPE_CHECKING:
     from envhost_store.archive.archive import Archive
 
-MOST_EPISODES = 100_000
+MAX_EPISODES = 100_000
 
 
 class RunComparison(msgspec.Struct):
@@ -43,8 +43,8 @@ def _report(sql: "Archive", run: Run, record: records.Run) -> Report:
     if run.kind == "eval-suite":
         raise RunError(f"{run.run_id} has a run for each environment; compare those, or use envhost compare")
     has_ended = run.kind == KIND and "by_task" in record.summary
-    points = sql.runs.points(run, limit=MOST_EPISODES + 1) if has_ended else []
-    if len(points) > MOST_EPISODES:
-        raise RunError(f"the run {run.run_id} has over {MOST_EPISODES:,} episodes; compare it with envhost compare")
+    points = sql.runs.points(run, limit=MAX_EPISODES + 1) if has_ended else []
+    if len(points) > MAX_EPISODES:
+        raise RunError(f"the run {run.run_id} has over {MAX_EPISODES:,} episodes; compare it with envhost compare")
     read = [records.Point(step=point.step, values=point.values) for point in points]
     return Report.of_run(record.model_copy(update={"points": read}))

@@ -17,7 +17,7 @@ from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import messages, sessions
 from envhost_gateway.gateway import Gateway
 
-_MOST_PROBLEMS = 5
+_MAX_PROBLEMS = 5
 
 
 async def check_run(gateway: Gateway, caller: Caller, kind: str, settings: dict[str, Any]) -> None:
@@ -44,7 +44,7 @@ def _first_reset(kind: str, settings: dict[str, Any], env: Description) -> messa
             return messages.ResetBody(task=asked.task, options=Raw(wire.encode(asked.options)))
         plan = evaluation.Settings.model_validate(settings).planned_for(env)
     except ValidationError as error:
-        problems = (_in_words(each, kind) for each in error.errors()[:_MOST_PROBLEMS])
+        problems = (_in_words(each, kind) for each in error.errors()[:_MAX_PROBLEMS])
         raise RunError(" ".join(problems)) from None
     if plan.policy == "oracle":
         raise RunError("The service cannot play the oracle policy. Use envhost eval on a command line.")

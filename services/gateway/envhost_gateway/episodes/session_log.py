@@ -3,13 +3,13 @@
 import logging
 
 from envhost.errors import EnvhostError
-from envhost_gateway.episodes.cursors import SessionRef
+from envhost_gateway.episodes.types import SessionRef
 from envhost_store.records import Header
 
 log = logging.getLogger(__name__)
 
 
-def note(what: str, header: Header) -> None:
+def event(what: str, header: Header) -> None:
     if log.isEnabledFor(logging.INFO):
         ids = {"session_id": header.session_id, "episode_id": header.episode_id, "owner": header.owner}
         log.info(what, extra={**ids, "env": header.env})

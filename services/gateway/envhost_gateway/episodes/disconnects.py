@@ -9,22 +9,22 @@ from envhost.errors import EnvhostError
 
 T = TypeVar("T")
 
-until_gone: ContextVar[Callable[[], Awaitable[object]]] = ContextVar("until_gone")
+wait_for_disconnect: ContextVar[Callable[[], Awaitable[object]]] = ContextVar("wait_for_disconnect")
 """Waits until the connection of the request that is being handled has closed. Each transport sets it."""
 
 
-async def unless_gone(work: Coroutine[Any, Any, T]) -> T:
+async def cancel_on_disconnect(work: Coroutine[Any, Any, T]) -> T:
     """The result of `work`, which is cancelled if the caller goes first."""
-    working, gone = asyncio.create_task(work), asyncio.ensure_future(until_gone.get()())
+    working, gone = asyncio.create_task(work), asyncio.ensure_future(wait_for_disconnect.get()())
     try:
         await asyncio.wait([working, gone], return_when=asyncio.FIRST_COMPLETED)
         if working.done():
             return working.result()
-        raise CallerGone("unavailable", "the caller closed its connection", 1)
+        raise CallerDisconnected("unavailable", "the caller closed its connection", 1)
     finally:
         working.cancel()
         gone.cancel()
 
 
-class CallerGone(EnvhostError):
+class CallerDisconnected(EnvhostError):
     """Nobody will read this error, and it is no failure of the environment."""

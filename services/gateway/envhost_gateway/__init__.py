@@ -1,1 +1,4 @@
-"""The gateway: every route of envhost. Run it with `python -m envhost_gateway`. Its modules are internal."""
+"""The gateway, which serves all of envhost's routes. Run it with `python -m envhost_gateway`.
+
+All of its modules are internal.
+"""

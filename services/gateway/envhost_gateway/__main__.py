@@ -1,4 +1,4 @@
-"""Runs a gateway, with its settings from `ENVHOST_*` variables."""
+"""Runs a gateway. It reads its settings from `ENVHOST_*` environment variables."""
 
 import argparse
 import gc
@@ -13,10 +13,12 @@ def main() -> None:
     parser.add_argument("--fd", type=int, help="a listening socket to use, in place of ENVHOST_HOST and ENVHOST_PORT")
     descriptor = parser.parse_args().fd
     logs.configure("gateway")
-    gc.set_threshold(20_000, 20, 100)  # A batch keeps thousands of objects alive, and next to none are in cycles.
+    # Collect garbage less often. A batch keeps thousands of objects alive, and almost none of them are in cycles.
+    gc.set_threshold(20_000, 20, 100)
     exit_quickly()
-    os.environ["PYTHONSAFEPATH"] = "1"  # Or the process for statistics would import a user's own `tokenize.py`.
-    from envhost_gateway.serving import serve  # It loads faster with the new threshold.
+    # Otherwise the statistics subprocess could import a user's file, such as `tokenize.py`, from the current folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    from envhost_gateway.serving import serve  # This import is faster after the threshold has been raised.
 
     serve(descriptor)
 

@@ -1,4 +1,4 @@
-"""A running gateway's parts, and their start and end."""
+"""Creates the components of a gateway, and starts and stops their background tasks."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""The bounds on what a caller sends. docs/reference/limits.md lists them for users."""
+"""The limits on requests. docs/reference/limits.md documents them for users."""
 
 from envhost.errors import EnvhostError
 
@@ -37,7 +37,7 @@ def overloaded(what: str) -> EnvhostError:
 
 
 class MemoryBudget:
-    """Memory for large messages that are still arriving. Small ones need none of it."""
+    """Limits the total size of the large messages that are still being received. Small messages are not counted."""
 
     def __init__(self) -> None:
         self._free = LARGE_BYTES_AT_ONCE

@@ -1,4 +1,4 @@
-"""Serves the application with Uvicorn, until a signal."""
+"""Serves the application with Uvicorn until the process receives a signal to stop."""
 
 import contextlib
 import gc
@@ -16,7 +16,7 @@ from envhost_gateway.transports.sockets.upgrade import UpgradedSocket
 
 
 def serve(descriptor: int | None) -> None:
-    """`descriptor` is a listening socket, to use in place of the settings' host and port."""
+    """Run the gateway. If `descriptor` is a listening socket, it is used instead of the configured host and port."""
     try:
         settings = Settings()
         app = create_app(Gateway(settings))
@@ -34,7 +34,7 @@ def serve(descriptor: int | None) -> None:
         lifespan="on",
         log_config=None,
         access_log=False,
-        proxy_headers=False,  # The application reads them, once it has seen the real peer.
+        proxy_headers=False,  # The application applies these headers after it has checked the real peer.
         server_header=False,
         timeout_keep_alive=75,
         timeout_graceful_shutdown=10,

@@ -82,9 +82,10 @@ class Settings(BackendSettings):
 
     @property
     def nameless_keep_s(self) -> float:
-        """How long Redis remembers an address's last session. Redis gives no grace after a sleep, so this adds a week.
+        """How many seconds Redis remembers the last session that was reset from each address.
 
-        A public service does not, because it has no bound on the number of addresses.
+        This is a Redis TTL, which has no grace period after the machine sleeps, so a week is added to the idle timeout.
+        A public service adds nothing, because its number of addresses is unbounded.
         """
         return self.session_idle_s + (0 if self.access == "public" else _WEEK_S)
 

@@ -1,1 +1,1 @@
-"""Who may call the gateway, and how much: access modes, keys and quotas."""
+"""Authentication and quotas: access modes, keys and visitors."""

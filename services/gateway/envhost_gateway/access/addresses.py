@@ -1,4 +1,4 @@
-"""Tells the visitors of a public service apart by their addresses, also behind a reverse proxy."""
+"""Identifies the visitors of a public service by their IP addresses, even behind a reverse proxy."""
 
 import logging
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 log = logging.getLogger(__name__)
 
 _IPV6_PREFIX = 64
-"""An IPv6 subscriber can use any address of a network this large."""
+"""An IPv6 subscriber usually controls a whole /64 network, so that network counts as one address."""
 
 
 class Addresses:
@@ -17,10 +17,10 @@ class Addresses:
         self._has_warned = False
 
     def of_visitor(self, peer: str, forwarded_for: str) -> str:
-        """The address, or IPv6 network, that a request counts against.
+        """Return the IPv4 address or the IPv6 network whose quota a request uses.
 
-        Each proxy appends its own peer to `X-Forwarded-For`, behind whatever the client wrote there. So the header is
-        read from its end, and an entry is believed only if a trusted proxy added it.
+        Each proxy appends the address of its own peer to `X-Forwarded-For`, after whatever the client put there. The
+        header is therefore read from right to left, and an entry is accepted only if a trusted proxy added it.
         """
         address, hops = _parse(peer), forwarded_for.split(",") if forwarded_for else []
         if hops and address and address.is_private and not self._is_proxy(address):
@@ -45,7 +45,10 @@ class Addresses:
 
 
 def _parse(text: str) -> IPv4Address | IPv6Address | None:
-    """Some proxies add the port, as in `192.0.2.1:4711` and `[2001:db8::1]:4711`."""
+    """Parse an address, or return None if it is invalid.
+
+    Some proxies include a port, as in `192.0.2.1:4711` and `[2001:db8::1]:4711`.
+    """
     try:
         has_port = text.startswith("[") or text.count(":") == 1
         address = ip_address(urlsplit(f"//{text}").hostname or "" if has_port else text)

@@ -1,4 +1,4 @@
-"""Decides who gets in. HTTP requests and sockets both pass through `Access.admit`."""
+"""Authenticates callers. Every HTTP request and every WebSocket handshake passes through `Access.admit`."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from envhost_store.archive import AsyncArchive
 from envhost_store.journal.quotas import Quotas
 
 _NEEDS_NO_KEY = re.compile(r"/livez|/readyz|(/envs/[^/]+)?/health|/|/docs|/ui/.*")
-"""The health checks, and the dashboard's pages and files, which hold no data."""
+"""The paths that need no key: the health checks, and the dashboard's pages and files, which contain no data."""
 
 
 class Access:
@@ -26,7 +26,17 @@ class Access:
         self.origins = _listed(settings.allowed_origins)
 
     async def admit(self, path: str, headers: Mapping[str, str], address: str) -> Caller:
-        """The caller, or `forbidden` or `unauthenticated`. Header names are in lower case. `address` is the peer's."""
+        """Identify the caller of a request.
+
+        Args:
+            path: The request's path.
+            headers: The request's headers, with lower-case names.
+            address: The IP address of the TCP peer.
+
+        Raises:
+            EnvhostError: `forbidden` if the origin or the host is not allowed, or `unauthenticated` if a valid key is
+                required and missing.
+        """
         host = headers.get("host", "").lower()
         self._check_origin(headers.get("origin"), host)
         if self._mode == "public":

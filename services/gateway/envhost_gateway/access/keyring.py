@@ -1,4 +1,4 @@
-"""Turns a secret into its caller. Known keys are kept in memory, so steps go on while the database is down."""
+"""Looks up keys by their secrets. Known keys are cached in memory, so steps still work while the database is down."""
 
 import asyncio
 import base64
@@ -22,6 +22,7 @@ class Keyring:
         self._holders: dict[str, KeyHolder] = {}
 
     async def holder(self, authorization: str | None) -> KeyHolder:
+        """Return the caller whose key is in this `Authorization` header, or raise `unauthenticated`."""
         if not authorization:
             raise EnvhostError("unauthenticated", f"this service needs a key: {_HOW}")
         secret = _secret_in(authorization)
@@ -34,6 +35,7 @@ class Keyring:
         return self._holders[digest]
 
     async def keep_fresh(self) -> None:
+        """Periodically drop revoked keys from the cache, and report each key's step count to Redis."""
         while True:
             await asyncio.sleep(REFRESH_S)
             with contextlib.suppress(EnvhostError):
@@ -42,7 +44,7 @@ class Keyring:
                 await self._report_steps()
 
     async def drop_revoked(self) -> None:
-        """Forget the keys that were revoked or given a new secret, as a run's key is for each attempt."""
+        """Drop the keys that were revoked or have a new secret. A run's key gets a new secret for each attempt."""
         if held := set(self._holders):
             for digest in held - await self._archive.run(lambda sql: sql.keys.still_usable(held)):
                 if holder := self._holders.pop(digest, None):
@@ -55,6 +57,7 @@ class Keyring:
 
 
 def _secret_in(authorization: str) -> str:
+    """Return the secret in a Bearer or Basic header, or an empty string if there is none."""
     scheme, _, credentials = authorization.partition(" ")
     if scheme.lower() != "basic":
         return credentials.strip() if scheme.lower() == "bearer" else ""

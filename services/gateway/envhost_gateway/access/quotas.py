@@ -1,4 +1,4 @@
-"""The holder of a key, who is held to its quotas."""
+"""Enforces a key's quotas on steps, sessions and grading jobs."""
 
 import asyncio
 import time
@@ -11,6 +11,7 @@ from envhost_store.journal.quotas import Quotas, Reservation, Share
 from envhost_store.keys import Key
 
 _DRAW_INTERVAL_S = 0.05
+"""One draw takes the steps that the quota allows in this time. An empty bucket is checked again after this time."""
 _RECOUNT_EVERY_S = 10.0
 _HOW_TO_CLOSE = (
     "close some, or wait for them to expire. If a program that died left them open, `envhost sessions list` shows "
@@ -19,7 +20,10 @@ _HOW_TO_CLOSE = (
 
 
 class StepAllowance:
-    """The steps that this gateway has drawn from a bucket in Redis. It draws a few at a time, valid for a second."""
+    """This gateway's local share of a token bucket in Redis, with one token for each step.
+
+    Tokens are drawn several at a time, so that most steps need no request to Redis. They expire after one second.
+    """
 
     def __init__(self, quotas: Quotas, bucket: str, who: str, rate: float) -> None:
         self._quotas = quotas
@@ -31,6 +35,7 @@ class StepAllowance:
         self._drawing = asyncio.Lock()
 
     def spend(self) -> bool:
+        """Use one local token. Return False if there is none."""
         if not self._left or time.monotonic() > self._fresh_until:
             return False
         self._left -= 1
@@ -40,7 +45,7 @@ class StepAllowance:
         self._left += 1
 
     async def draw_and_spend(self) -> None:
-        """Raises `over_quota` if the bucket is empty."""
+        """Use one token, drawing more from Redis if necessary. Raise `over_quota` if the bucket is empty."""
         self._waiting += 1
         try:
             async with self._drawing:
@@ -58,7 +63,7 @@ class StepAllowance:
 
 
 class KeyHolder(Caller):
-    """One for each key on each gateway."""
+    """A caller that authenticated with a key. A gateway has one instance for each key."""
 
     def __init__(self, key: Key, quotas: Quotas, archive: AsyncArchive) -> None:
         super().__init__(key.key_id, key.admin)
@@ -90,6 +95,7 @@ class KeyHolder(Caller):
             raise too_many_sessions(self.key.name, self.key.max_sessions, len(session_ids), _HOW_TO_CLOSE)
 
     async def reserve_sessions(self, session_ids: Sequence[str], share: Share | None, hold: bool) -> Reservation:
+        """Reserve places for sessions. If the quota seems full, recount the key's sessions and try once more."""
         outcome = await self._quotas.reserve_sessions(self.owner, session_ids, self.key.max_sessions, share, hold)
         if outcome or time.monotonic() < self._recount_at:
             return outcome

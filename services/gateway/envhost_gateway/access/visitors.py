@@ -1,4 +1,7 @@
-"""The visitors of a public service. They are one owner with one set of quotas, of which each address gets a share."""
+"""Enforces the quotas of a public service's anonymous visitors.
+
+All visitors count as one owner with one set of quotas. Each IP address may use a share of those quotas.
+"""
 
 from collections.abc import Sequence
 
@@ -19,7 +22,7 @@ _CACHED_VISITORS = 10_000
 
 
 class Visitors:
-    """What all the visitors of one gateway have in common."""
+    """The quotas that all visitors share, and a cache of this gateway's recent visitors."""
 
     def __init__(self, settings: Settings, quotas: Quotas, archive: AsyncArchive) -> None:
         key = Key(
@@ -47,7 +50,10 @@ class Visitors:
 
 
 class Visitor(Caller):
-    """Whoever calls from one address. Only the secrecy of its id keeps a session from other visitors."""
+    """An anonymous caller, identified by its IP address.
+
+    All visitors have the same owner, so any visitor that learns a session's id can use that session.
+    """
 
     sees_session_ids = False
     trace_bytes = standalone_trace_bytes = limits.ACTION_BYTES
@@ -67,7 +73,7 @@ class Visitor(Caller):
         return False
 
     async def wait_to_step(self) -> None:
-        """The address's own bucket comes first, so that the steps which it refuses cost the others nothing."""
+        """Check the address's own bucket first, so that a refused step does not use up the shared quota."""
         await self._steps.draw_and_spend()
         await self._all.together.wait_to_step()
 
@@ -80,7 +86,11 @@ class Visitor(Caller):
             raise too_many_sessions(together.key.name, together.key.max_sessions, wanted, "wait for some to end")
 
     async def admit_grade(self, episode_id: str | None = None) -> None:
-        """A job does not record who asked for it, so this counts the jobs of the episodes that the address named."""
+        """Check the shared quota, and then the address's share of it.
+
+        A job does not record the address that requested it. This method therefore counts the unfinished jobs of all
+        episodes for which this address has requested a grade.
+        """
         quotas, most = self._all.quotas, self._all.queued_grades_each
         await self._all.together.admit_grade()
         if named := await quotas.graded_episodes(self.owner, self._address):

@@ -1,1 +1,1 @@
-"""The operations on sessions and episodes, which every transport calls. Nothing here knows HTTP or sockets."""
+"""The operations on sessions and episodes. Every transport calls them, and they do not depend on HTTP or sockets."""

@@ -1,4 +1,4 @@
-"""Runs a list of operations. Those on different sessions run at once, and those on one session in their order."""
+"""Runs a batch of operations. Different sessions run concurrently, and one session's operations run in order."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from envhost_gateway.episodes.step import Step
 from envhost_gateway.episodes.types import SessionRef, StepResult
 
 Lane = list[int]
-"""The places in the batch of one session's operations that are still to run."""
+"""The indexes, in the batch, of one session's operations that have not finished yet."""
 
 
 class _Message(msgspec.Struct, forbid_unknown_fields=True):
@@ -32,7 +32,11 @@ _ops = msgspec.json.Decoder(messages.Op)
 
 
 def _read(text: bytes) -> tuple[Sequence[messages.Op | EnvhostError], Any]:
-    """The operations and the id. If the message cannot be read whole, each operation is read alone."""
+    """Parse a batch, and return its operations and its id.
+
+    If the message cannot be parsed as a whole, each operation is parsed separately. An invalid operation is then
+    replaced by its error.
+    """
     ops: Sequence[messages.Op | EnvhostError]
     try:
         message = parsing.read(_messages, text)
@@ -57,7 +61,10 @@ def _read_op(text: Raw) -> messages.Op | EnvhostError:
 
 class Batch:
     def __init__(self, core: Core, caller: Caller, text: bytes, reply: Callable[[bytes], None]) -> None:
-        """Raises if the whole message is refused. Otherwise, after `begin`, `reply` is called exactly once."""
+        """Parse the message, and raise `EnvhostError` if it is invalid as a whole.
+
+        After `begin`, `reply` is called exactly once with the encoded results.
+        """
         self._ops, self._id = _read(text)
         self._core = core
         self._caller = caller

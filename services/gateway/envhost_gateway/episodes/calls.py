@@ -1,4 +1,4 @@
-"""Makes and records the calls of a reset or a step, for the replica that runs it."""
+"""Makes the recorded calls, to models and sandboxes, that a replica requests during a reset or a step."""
 
 from envhost.calls.hosts import LiveCalls
 from envhost.calls.messages import AskModel, CallRequest, HostedCall, KeepResult
@@ -10,7 +10,7 @@ from envhost_store.journal.pending_calls import PendingResults
 
 
 class StepCalls:
-    """The `CallHost` of one run of a reset, or of a step that begins with the files of `snapshot`."""
+    """The `CallHost` for one attempt at a reset or a step. `snapshot` identifies the files that a step starts with."""
 
     def __init__(
         self, core: Core, env: str, session: str, results: PendingResults, snapshot: str | None = None
@@ -46,9 +46,10 @@ class StepCalls:
         return record
 
     def end(self, error: EnvhostError | None = None) -> None:
-        """Call this once the step is committed, refused or failed.
+        """Clean up after the step has been committed, has been refused or has failed.
 
-        Only an outage keeps the results. After any other failure, one senseless reply might fail every retry.
+        The stored results are kept only after an outage, so that a retry can reuse them. After any other failure they
+        are dropped, because one unusable model response could otherwise make every retry fail.
         """
         self._live.stop()
         if self._live.has_calls and not (error and error.code == "unavailable"):

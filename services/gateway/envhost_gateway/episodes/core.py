@@ -1,4 +1,4 @@
-"""What the episode operations share: the stores, backends, models, sandboxes and cursors, and the work under way."""
+"""The resources that all episode operations share, and the limit on how many operations run at once."""
 
 import asyncio
 import contextlib
@@ -28,13 +28,15 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _FORKS_AT_ONCE = 8
-"""Forks that share a commit hold Redis up together, so few may."""
+"""Concurrent forks are committed together and block Redis for their combined time, so their number is limited."""
 _PROXIED_CALLS_BYTES = 128 << 20
 MAX_TRIES = 100
-"""How often an operation decides again because others keep changing its session."""
+"""The maximum number of attempts at an operation while other requests keep changing its session."""
 
 
 class Core:
+    """The stores, backends, models, sandboxes, session cache and meters of one gateway."""
+
     def __init__(
         self,
         journal: Journal,
@@ -55,18 +57,21 @@ class Core:
         self.session_idle_s = session_idle_s
         self.session_cache = SessionCache(journal)
         self.proxied_calls = BoundedCache[str, Any](_PROXIED_CALLS_BYTES)
-        """For each episode, what `traces.store_call` has read of its calls."""
+        """The `traces.KnownCalls` of each episode that has recently used the model proxy."""
         self.failures = Failures(journal)
         self.meters: Meters = defaultdict(Meter)
         self.tokens = itertools.count(secrets.randbits(52))
         self.unnumbered_steps: dict[Any, str] = {}
-        """Each `Step` without a number that is under way here, with the name of its session."""
+        """Maps each running `Step` that has no step number to the name of its session."""
         self._free_operations = max_operations
         self.forking = asyncio.Semaphore(_FORKS_AT_ONCE)
         self._tasks: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, T], then: Callable[[T | EnvhostError], None]) -> None:
-        """Run `work`, and give `then` its result or its error. It goes on even if its caller has left."""
+        """Run `work` in a background task, and pass its result or its error to `then`.
+
+        The task continues even if the client disconnects.
+        """
 
         async def run() -> None:
             try:
@@ -91,7 +96,7 @@ class Core:
         self._free_operations += 1
 
     async def counted(self, work: Coroutine[Any, Any, T]) -> T:
-        """Run an operation, unless too many are under way."""
+        """Await an operation. Raise `unavailable` instead if `max_operations` are already in progress."""
         with contextlib.closing(work):
             self.begin_operation()
             try:
@@ -100,7 +105,7 @@ class Core:
                 self.end_operation()
 
     async def stored(self, episode_id: str, first: int, last: int) -> Episode:
-        """Steps that are known to have been committed."""
+        """Read steps that are known to have been committed. Raise `not_found` if they have since been deleted."""
         episode = await self.history.read(episode_id, first, last)
         if episode is None or episode.last < last:
             raise EnvhostError("not_found", f"episode {episode_id} is no longer kept; begin a new one")
@@ -112,4 +117,5 @@ class Core:
 
 
 def contention_error() -> EnvhostError:
+    """Return the error for an operation that has used up its `MAX_TRIES` attempts."""
     return EnvhostError("unavailable", "other requests keep changing this session; nothing changed, so try again", 1)

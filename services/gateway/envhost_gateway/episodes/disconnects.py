@@ -1,4 +1,4 @@
-"""Lets an operation notice that its caller has gone, whichever transport it came by."""
+"""Cancels an operation when its client disconnects, on any transport."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -10,11 +10,11 @@ from envhost.errors import EnvhostError
 T = TypeVar("T")
 
 wait_for_disconnect: ContextVar[Callable[[], Awaitable[object]]] = ContextVar("wait_for_disconnect")
-"""Waits until the connection of the request that is being handled has closed. Each transport sets it."""
+"""A function that waits until the current request's connection has closed. Each transport sets this variable."""
 
 
 async def cancel_on_disconnect(work: Coroutine[Any, Any, T]) -> T:
-    """The result of `work`, which is cancelled if the caller goes first."""
+    """Await `work`. If the client disconnects first, cancel it and raise `CallerDisconnected`."""
     working, gone = asyncio.create_task(work), asyncio.ensure_future(wait_for_disconnect.get()())
     try:
         await asyncio.wait([working, gone], return_when=asyncio.FIRST_COMPLETED)
@@ -27,4 +27,4 @@ async def cancel_on_disconnect(work: Coroutine[Any, Any, T]) -> T:
 
 
 class CallerDisconnected(EnvhostError):
-    """Nobody will read this error, and it is no failure of the environment."""
+    """The client disconnected. This error reaches no client, and does not count as a failure of the environment."""

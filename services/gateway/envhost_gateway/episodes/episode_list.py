@@ -1,4 +1,4 @@
-"""Pages of episodes with what a caller asked for beside their summaries, and statistics of episodes."""
+"""Builds the response of `GET /v1/episodes` from a page of episode summaries."""
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
@@ -29,6 +29,7 @@ def page_of(page: Page) -> EpisodePage:
 
 
 async def add_rewards(archive: AsyncArchive, episodes: list[ListedEpisode]) -> None:
+    """Set each episode's total reward from the archive, or to None if the archive does not have it yet."""
     ended = [each.episode_id for each in episodes if each.status != "live"]
     rewards = await archive.run(lambda sql: sql.episodes.rewards(ended)) if ended else {}
     for each in episodes:

@@ -1,4 +1,7 @@
-"""Closes idle sessions, so that their episodes are archived. Every gateway sweeps; each close is conditional."""
+"""Closes idle sessions, so that their episodes are archived.
+
+Every gateway runs the sweep. That is safe because a session is closed only if it has not changed since it was read.
+"""
 
 import asyncio
 import contextlib
@@ -17,13 +20,14 @@ _MAX_PAUSE_S = 10.0
 _MAX_GRACE_S = 300.0
 _MIN_JUMP_S = 2.0
 _JUMP_FRACTION = 1 / 60
-"""A jump of less than this part of the idle time is ignored. It takes little from a session, and a sweep takes time."""
+"""A clock jump smaller than this fraction of the idle timeout is ignored. Such a jump barely shortens a session's life,
+and the time that a sweep itself takes would look like one."""
 _FIRST_TOUCH_S = 0.5
-"""Work that ends sooner is spared the write that marks its session as used."""
+"""A call that finishes within this time does not write to Redis to mark its session as used."""
 
 
 class KeepAlive:
-    """Keeps a session from expiring during calls, which may take longer than a session may be idle."""
+    """Keeps a session from expiring during recorded or proxied calls, which may outlast the idle timeout."""
 
     def __init__(self, journal: Journal, session: str, idle_s: float) -> None:
         self._journal = journal
@@ -32,24 +36,28 @@ class KeepAlive:
         self._touch_at = time.monotonic() + _FIRST_TOUCH_S
 
     def start(self) -> asyncio.Task[None]:
-        """Cancel the task when the call ends."""
+        """Start a task that periodically marks the session as used. Cancel the task when the call ends."""
         return asyncio.create_task(self._touch_forever())
 
     async def _touch_forever(self) -> None:
         while True:
             await asyncio.sleep(self._touch_at - time.monotonic())
-            if time.monotonic() >= self._touch_at:  # Otherwise another call was first.
+            # Otherwise the task of a concurrent call has just touched the session.
+            if time.monotonic() >= self._touch_at:
                 self._touch_at = time.monotonic() + self._idle_s / 4
                 with contextlib.suppress(EnvhostError):
                     await self._journal.touch(self._session, time.time())
 
 
 async def sweep_forever(journal: Journal, idle_s: float) -> None:
-    """After a start, an outage or a jump of the clock, clients get some time to come back.
+    """Periodically close the sessions that have been idle for `idle_s` seconds.
 
-    They were idle through no fault of theirs. A machine that slept, a paused VM and a clock that was set forward all
-    look the same from here: the wall clock has moved much further than this loop has waited. The monotonic clock cannot
-    tell them all, since it jumps too in a paused VM. So the grace is counted in pauses, and by neither clock.
+    After startup, a Redis outage or a clock jump, no session expires during a grace period. Clients could not use their
+    sessions in that time, so they need a chance to come back.
+
+    A suspended machine, a paused VM and a clock that was set forward are detected in the same way: the wall clock has
+    advanced much further than this loop has slept. The monotonic clock cannot detect all three, because it also jumps
+    in a paused VM. For that reason, the grace period is measured by adding up this loop's sleeps, not with a clock.
     """
     grace_s = grace_left_s = min(idle_s, _MAX_GRACE_S)
     least_jump_s = max(idle_s * _JUMP_FRACTION, _MIN_JUMP_S)
@@ -86,7 +94,8 @@ async def sweep(journal: Journal, before: float) -> None:
 async def _expire(journal: Journal, name: str, listed_at: float, before: float) -> None:
     try:
         head = await journal.head(name)
-    except Exception as error:  # One session must not stop the sweep. If Redis is away, the touch fails too.
+    except Exception as error:
+        # One unreadable session must not stop the sweep. If Redis is down, `touch` raises too, and the sweep ends.
         await journal.touch(name, max(time.time(), before) + 0.001)
         log.warning("cannot expire a session: %s", error)
         return

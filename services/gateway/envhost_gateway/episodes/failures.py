@@ -1,6 +1,7 @@
-"""Keeps each environment's latest failed steps and resets, with their tracebacks, for an admin to read.
+"""Stores each environment's latest failed steps and resets, with their tracebacks, for an admin to read.
 
-A failure changes no episode, so it is no part of one. It is kept in the journal, where every gateway finds it.
+A failed step leaves its episode unchanged, so it is not stored with the episode. Failures are kept in Redis, where
+every gateway can read them.
 """
 
 import asyncio
@@ -45,7 +46,10 @@ class Failures:
         self._journal = journal
 
     async def record(self, header: Header, step: int, error: EnvhostError) -> None:
-        """Keep the error if it is the environment's or its call's. If Redis is full or away, it is only logged."""
+        """Store the error if it came from the environment or from one of its recorded calls.
+
+        If Redis is full or down, the error is not stored, and appears only in the log.
+        """
         traceback = error.traceback if isinstance(error, TracedError) else ""
         if error.code not in _CODES and not traceback:
             return
@@ -70,7 +74,7 @@ class Failures:
             await asyncio.wait_for(self._journal.transactions.commit(change), _WRITE_TIMEOUT_S)
 
     async def latest(self, envs: Iterable[str]) -> list[FailedStep]:
-        """Those of these environments in the last day, the newest first."""
+        """Return the failures of these environments in the last day, newest first."""
         found = []
         for env in envs:
             for stored in await self._journal.ask(layout.failures_key(env), "LRANGE", 0, -1):

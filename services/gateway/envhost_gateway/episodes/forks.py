@@ -1,8 +1,8 @@
-"""Forks a step into new sessions.
+"""Creates sessions that continue from a step of an existing episode.
 
-Each fork gets its own copy of a short history. Of a longer one it stores only the step that it starts from, and
-inherits the others from its parent, which retention then keeps for it. So does a fork that shares traces which no step
-carries, since those are never copied.
+If the parent's history is short, each fork stores its own copy. Otherwise a fork stores only the step that it starts
+from, and reads the earlier steps from its parent. Retention keeps the parent for as long as such a fork exists. A fork
+also inherits its steps if the parent has traces that are stored outside of steps, because those are never copied.
 """
 
 import time
@@ -29,6 +29,7 @@ _PLACEHOLDER_BYTES = 2
 
 
 async def fork_session(core: Core, ref: SessionRef, request: messages.ForkBody) -> list[StepResult]:
+    """Fork a session's current episode. A request with a known `request_id` returns the original forks."""
     for _ in range(MAX_TRIES):
         head = await core.session_cache.load(ref)
         if request.request_id and (receipt := await core.journal.receipt(ref.name, request.request_id)):
@@ -43,7 +44,7 @@ async def fork_session(core: Core, ref: SessionRef, request: messages.ForkBody) 
 
 
 async def fork_episode(core: Core, caller: Caller, parent: Summary, request: messages.ForkBody) -> list[StepResult]:
-    """Fork an episode that the caller may read, whether or not its session still exists."""
+    """Fork an episode, even if its session no longer exists. The caller must be allowed to read the episode."""
     if request.request_id:
         raise EnvhostError("invalid", "request_id: only the fork of a session can be repeated by its id")
     if forks := await _fork(core, caller, parent, request):
@@ -62,13 +63,16 @@ def reply_to(forks: list[StepResult]) -> messages.Forks:
 
 
 def _digest(request: messages.ForkBody) -> str:
-    """A request that inherits labels keeps the digest that released versions stored in their receipts."""
+    """Return the digest that identifies a fork request in its receipt.
+
+    The default value of `inherit_labels` is omitted, so that the digest matches the receipts of released versions.
+    """
     later_fields = () if request.inherit_labels else ({"inherit_labels": False},)
     return digest_of("fork", request.step, request.count, request.labels or {}, *later_fields)
 
 
 async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.ForkBody) -> list[StepResult]:
-    """The forks, or an empty list if the parent's session changed meanwhile."""
+    """Create the forks. Return an empty list if the parent's session changed in the meantime."""
     step = summary.last_step if request.step is None else request.step
     if step > summary.last_step:
         raise EnvhostError("invalid", f"step: the episode has no step {step} yet; its last is {summary.last_step}")
@@ -108,7 +112,8 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
         named = (request.request_id, receipt_for(_digest(request), step, children)) if request.request_id else None
         if await core.journal.fork(parent, children, steps, named, ended_at):
             return _cache_forks(core, caller, [StepResult.of(child, step, steps[-1]) for child in children])
-    if summary.status == "live":  # A very short retention may have overtaken this try, and not the episode.
+    # A live episode has not expired, even if this attempt took longer than a very short retention period.
+    if summary.status == "live":
         ended_at = time.time()
     if inherited and await core.journal.is_past_retention(parent.episode_id, ended_at):
         raise EnvhostError("not_found", f"episode {parent.episode_id} is past its retention; begin a new one")
@@ -116,7 +121,7 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
 
 
 async def _short_history(core: Core, parent: Header, last: int, record: StepRecord) -> list[StepRecord] | None:
-    """Steps 0 to `last`, whose record is given, if they are few and small enough to copy."""
+    """Return steps 0 to `last`, or None if they are too many or too large to copy. `record` is step `last`."""
     steps, size = list[StepRecord](), record.size
     while (first := len(steps)) < last <= _COPIED_STEPS and size <= _COPIED_BYTES:
         part = await core.stored(parent.episode_id, first, min(last, first + _STEPS_AT_ONCE) - 1)

@@ -1,8 +1,8 @@
-"""Splits a JSON object or array into its parts without reading them, so that a fault in one part spoils no other.
+"""Splits a JSON object or array into undecoded parts, so that one malformed part does not affect the others.
 
-A decoder gives up on the whole text at half an emoji, a NaN, a bad escape or deep nesting, even in a part that it only
-skips. Then the parts are found by their quotes and brackets alone. If those do not pair up, nobody can tell where a
-part ends, and the text is refused.
+A JSON decoder rejects the whole text if it finds a lone surrogate, a NaN, a bad escape or very deep nesting, even in a
+part that it only skips. In that case, this module finds the parts by matching quotes and brackets. If those are
+unbalanced, the parts have no clear boundaries, and the whole text is rejected.
 """
 
 import re
@@ -15,10 +15,10 @@ from envhost import parsing
 from envhost.errors import EnvhostError
 
 MAX_MARKS = 250_000
-"""The most brackets, and commas between parts, that are followed in one text. A run of brackets counts once."""
+"""The maximum number of brackets and top-level commas to scan in one text. Adjacent brackets count as one."""
 
 _STRING = rb'"[^"]*+"(?=\s*+[,:\]}])'
-"""What must follow a string, or closing brackets, is checked so that a stray quote cannot join several parts."""
+"""The lookaheads here and in `_BRACKETS` check the next token, so that a stray quote cannot merge parts."""
 _BRACKETS = rb"(?P<opening>[\[{]++)|(?P<closing>[\]}]++)(?=\s*+(?:[,\]}]|\Z))"
 _NEXT_BRACKETS = re.compile(rb'[^"\[\]{}]*+(?:%b[^"\[\]{}]*+)*+(?:%b)' % (_STRING, _BRACKETS))
 _NEXT_BRACKETS_OR_COMMA = re.compile(rb'[^"\[\]{},]*+(?:%b[^"\[\]{},]*+)*+(?:%b|,)' % (_STRING, _BRACKETS))
@@ -30,7 +30,7 @@ _names = msgspec.json.Decoder(str)
 
 
 def fields_of(text: bytes | Raw) -> Iterator[tuple[str, Raw]]:
-    """The names and unread values of an object. It raises `EnvhostError` at the first that cannot be found."""
+    """Yield an object's names and undecoded values. Raise `EnvhostError` at the first field that cannot be split off."""
     try:
         yield from parsing.read(_objects, text).items()
     except EnvhostError as error:
@@ -41,7 +41,7 @@ def fields_of(text: bytes | Raw) -> Iterator[tuple[str, Raw]]:
 
 
 def items_of(text: bytes | Raw) -> Iterator[Raw]:
-    """The unread items of an array. It raises `EnvhostError` at the first that cannot be found."""
+    """Yield an array's undecoded items. Raise `EnvhostError` at the first item that cannot be split off."""
     try:
         yield from parsing.read(_arrays, text)
     except EnvhostError as error:
@@ -49,11 +49,12 @@ def items_of(text: bytes | Raw) -> Iterator[Raw]:
 
 
 def _parts_of(text: bytes, brackets: bytes, fault: EnvhostError) -> Iterator[bytes]:
-    """What stands between the outermost commas. `fault` is what the decoder said, and is raised if this fails too."""
+    """Yield the text between the top-level commas. If that fails, raise `fault`, the decoder's original error."""
     text = text.strip()
     if not text.startswith(brackets[:1]):
         raise fault
-    masked = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")  # Now every quote begins or ends a string.
+    # Mask escapes, so that every remaining quote begins or ends a string.
+    masked = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
     depth = start = position = 1
     for _ in range(MAX_MARKS):
         mark = (_NEXT_BRACKETS_OR_COMMA if depth == 1 else _NEXT_BRACKETS).match(masked, position)

@@ -1,4 +1,4 @@
-"""The bodies of the native API."""
+"""The request and response bodies of the native API."""
 
 import re
 from typing import Annotated, Any
@@ -221,14 +221,14 @@ def check_session_id(session_id: str) -> str:
 
 
 def read_id(text: Raw) -> Any:
-    """The `id` that a message's reply must carry."""
+    """Parse a message's `id`, which its response must repeat."""
     if len(text) > _MAX_ID:
         raise too_large("id", _MAX_ID)
     return parsing.read(_any, text, "id")
 
 
 def id_of(text: bytes | Raw) -> Any:
-    """The `id` of a message that was refused, if one can be found, also among fields that cannot be read."""
+    """Return the `id` of a refused message, or None if it cannot be found. The other fields may be malformed."""
     try:
         return next((read_id(value) for name, value in json_parts.fields_of(text) if name == "id"), None)
     except EnvhostError:

@@ -1,4 +1,4 @@
-"""Checks a caller's own question for the judge."""
+"""Validates a rubric that a caller wants the judge to apply."""
 
 from envhost.errors import EnvhostError
 from envhost_gateway import limits
@@ -8,7 +8,10 @@ from envhost_store.graders import scan_version
 
 
 def question_of(caller: Caller, rubric: str, judge_model: str) -> Question:
-    """White space that cannot be seen does not make it another question."""
+    """Return the question for a rubric, or raise `EnvhostError` if it is not allowed or not valid.
+
+    Invisible whitespace is normalised, so that rubrics which look the same are the same question.
+    """
     caller.check_may_scan()
     rubric = "\n".join(line.rstrip() for line in rubric.replace("\xa0", " ").splitlines()).strip()
     if not rubric or "\x00" in rubric:

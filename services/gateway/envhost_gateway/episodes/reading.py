@@ -1,6 +1,7 @@
-"""Episodes as callers read them, with their steps and grades. Live and archived ones look the same.
+"""Reads live and archived episodes, with their steps and grades, and encodes both in the same way.
 
-An episode may be larger than a gateway's memory, so its JSON is made in pieces, each read when the last has been sent.
+An episode may be larger than the gateway's memory. Its JSON is therefore generated in pieces, and each piece is read
+from the store only after the previous one has been sent.
 """
 
 import contextlib
@@ -60,7 +61,7 @@ class WholeEpisode(Summary):
 
 
 async def find(history: History, caller: Caller, episode_id: str) -> Summary:
-    """An episode that the caller may read, or `not_found`."""
+    """Return an episode's summary. Raise `not_found` if the episode does not exist or the caller may not read it."""
     summary = await history.summary(episode_id)
     if summary is None or not caller.may_read(summary.owner):
         raise _not_found(episode_id)
@@ -68,7 +69,7 @@ async def find(history: History, caller: Caller, episode_id: str) -> Summary:
 
 
 async def last_step(history: History, summary: Summary) -> Episode:
-    """The episode with only its last step, which is a stand-in if it is damaged."""
+    """Return the episode with only its last step. If that step is damaged, a placeholder is returned in its place."""
     tail = await history.salvage(summary.episode_id, summary.last_step, summary.last_step)
     if tail is None or not tail.steps:
         raise _not_found(summary.episode_id)
@@ -78,7 +79,7 @@ async def last_step(history: History, summary: Summary) -> Episode:
 async def read(
     core: Core, archive: AsyncArchive, caller: Caller, summary: Summary, first: int, last: int | None, with_reward: bool
 ) -> Pieces:
-    """A `WholeEpisode` with steps `first` to `last`, of those that the episode had when `summary` was read."""
+    """Yield the JSON of a `WholeEpisode` with steps `first` to `last`. Steps newer than `summary` are omitted."""
     history, last = core.history, summary.last_step if last is None else min(last, summary.last_step)
     start = await history.salvage(summary.episode_id, min(first, last + 1), min(last, first + _FIRST_STEPS - 1))
     if start is None:
@@ -93,7 +94,8 @@ async def read(
 
 async def _total_reward(history: History, archive: AsyncArchive, summary: Summary) -> float:
     if summary.status != "live":
-        with contextlib.suppress(EnvhostError):  # An episode that waits for the archive can be read without it.
+        # If the database is down, an episode that is still in Redis can be read without it.
+        with contextlib.suppress(EnvhostError):
             stored = await archive.run(lambda sql: sql.episodes.rewards([summary.episode_id]))
             if (reward := stored.get(summary.episode_id)) is not None:
                 return reward
@@ -103,7 +105,7 @@ async def _total_reward(history: History, archive: AsyncArchive, summary: Summar
 
 
 async def row_of(history: History, episode_id: str) -> Row:
-    """An episode's row, with its reference answer. The caller must be an admin."""
+    """Return an episode's data set row. It contains the reference answer, so check that the caller is an admin."""
     start = await history.salvage(episode_id, 0, 0)
     if start is None:
         raise _not_found(episode_id)
@@ -116,12 +118,12 @@ async def _grades(history: History, archive: AsyncArchive, episode_id: str) -> l
     try:
         return (await archive.run(lambda sql: sql.grades.of_episodes([episode_id]))).get(episode_id, [])
     except EnvhostError:
-        await history.summary(episode_id)  # This raises too, unless the episode still waits for the archive.
+        await history.summary(episode_id)  # This also raises, unless the episode is still in Redis.
         return []
 
 
 async def read_page(core: Core, archive: AsyncArchive, caller: Caller, page: Page, order: Order) -> Pieces:
-    """A page of whole episodes. It ends early if they are large."""
+    """Yield the JSON of a page of whole episodes. The page ends early once it reaches `limits.PIECE_BYTES`."""
     summaries = {each.episode_id: each for each in page.episodes}
     grades = await archive.run(lambda sql: sql.grades.of_episodes(list(summaries)))
     traced = await core.standalone_traces.episodes_with_traces(list(summaries))
@@ -142,7 +144,7 @@ async def read_page(core: Core, archive: AsyncArchive, caller: Caller, page: Pag
 
 
 async def _read_beginnings(history: History, summaries: list[Summary], most_bytes: int) -> dict[str, Episode | None]:
-    """Read the leading short episodes together or, if the first episode is long, only its first steps."""
+    """Read the short episodes at the start of the list together. If the first is long, read only its first steps."""
     if short := [each.episode_id for each in takewhile(lambda each: each.last_step < _MAX_STEPS, summaries)]:
         return await history.read_some(short, most_bytes)
     start = None
@@ -152,7 +154,7 @@ async def _read_beginnings(history: History, summaries: list[Summary], most_byte
 
 
 def _without_steps(summary: Summary, grades: list[GradeJob], part: Episode, caller: Caller) -> WholeEpisode:
-    """All that the caller sees of an episode but its steps."""
+    """Return the episode as this caller may see it, with an empty list of steps."""
     header = part.header
     options = EMPTY if decoding.has_damaged_header(header.options) and not caller.admin else header.options
     digest = header.row.data_digest if header.row else None
@@ -163,9 +165,10 @@ def _without_steps(summary: Summary, grades: list[GradeJob], part: Episode, call
 async def _encode_episode(
     core: Core, caller: Caller, shown: WholeEpisode, part: Episode, last: int, is_traced: bool
 ) -> Pieces:
-    """The episode from the steps in `part` up to `last`. Its status comes last, since any step may prove damaged.
+    """Yield an episode's JSON, from the first step in `part` to step `last`.
 
-    `is_traced` says that it may have standalone traces of its own.
+    The status is encoded after the steps, because reading a step may reveal that the episode is damaged. `is_traced` is
+    False only if the episode is known to have no traces of its own outside of its steps.
     """
     fields, damage, inherited_damage = structs.asdict(shown), part.damage, part.inherited_damage
     ending = {name: fields.pop(name) for name in ("status", "reason")}
@@ -198,7 +201,11 @@ async def _encode_episode(
 
 
 def _first_shown_calls(caller: Caller, episode: Summary, header: Header) -> int:
-    """The first step whose calls the caller sees. A fork's earlier steps are those of a parent that may be live."""
+    """Return the number of the first step whose recorded calls this caller may see.
+
+    Recorded calls can reveal a judge's reasoning or a reference answer. Only an admin sees them for a live episode, for
+    an episode with a data set row, or for the steps that a fork shares with its parent, which may still be live.
+    """
     if caller.admin:
         return 0
     if episode.status == "live" or header.row or decoding.has_damaged_header(header.options):

@@ -1,4 +1,4 @@
-"""Recognises a create, reset or fork that has been done before."""
+"""Makes creates, resets and forks idempotent. A receipt stores a request's digest and the episodes that it created."""
 
 import hashlib
 from collections.abc import Sequence

@@ -1,7 +1,8 @@
-"""This gateway's cache of where each session is.
+"""Caches each session's latest position, so that most steps need no read from Redis.
 
-An entry is only a guess. A step may run on it, because the commit's condition catches a wrong guess. A request is
-refused only after Redis has been asked.
+An entry may be stale, because another gateway may have changed the session. It is still safe to run a step from it,
+because the commit fails unless the episode is at the expected step. A request is never refused on the basis of the
+cache alone: Redis is always checked first.
 """
 
 from msgspec import Raw, Struct
@@ -20,9 +21,10 @@ _OVERHEAD_BYTES = 1000
 
 
 class SessionPosition(Struct, gc=False):
-    """A session's position, with all that its next step needs. `backend` is known once one has been found up.
+    """A session's episode and step number, with everything that is needed to run its next step.
 
-    The next step goes to the version that wrote the state, since the one that began the episode may not understand it.
+    `backend` is None until a backend that is up has been found. It serves the version that wrote `state`, because the
+    version that started the episode may not understand that state.
     """
 
     header: Header
@@ -49,16 +51,18 @@ class SessionCache:
         self._recent = BoundedCache[str, SessionPosition](_GENERATION_BYTES)
 
     def get(self, ref: SessionRef) -> SessionPosition | None:
+        """Return the cached position, which may be stale, or None."""
         position = self._recent.get(ref.name)
         return position if position is not None and ref.env in (None, position.header.env) else None
 
     def put(self, ref: SessionRef, position: SessionPosition, growth: int | None = None) -> None:
-        if not ref.nameless:  # A nameless session's next use may be by its id, and Redis must hear of that.
+        # A nameless session is not cached. The next request may use its id, and `find` must then record that in Redis.
+        if not ref.nameless:
             size = len(position.state) + position.header.size + _OVERHEAD_BYTES
             self._recent.put(ref.name, position, size, size if growth is None else growth)
 
     def advance(self, ref: SessionRef, position: SessionPosition, turn: wire.Turn) -> None:
-        """Record that the step after `position` has been committed, unless something later is already known."""
+        """Move the entry past a committed step, unless the entry has changed since the step started from `position`."""
         known = self._recent.get(ref.name)
         if known and known.step == position.step and known.header.episode_id == position.header.episode_id:
             moved = replace(
@@ -70,7 +74,7 @@ class SessionCache:
         self._recent.discard(ref.name)
 
     async def find(self, ref: SessionRef) -> Head | None:
-        """The session as Redis has it."""
+        """Read the session from Redis. Return None if it does not exist."""
         head = await self._journal.head(ref.name)
         if head is None or (ref.nameless and not head.nameless):
             self.discard(ref)
@@ -83,7 +87,7 @@ class SessionCache:
         return head
 
     async def load(self, ref: SessionRef) -> Head:
-        """The session as Redis has it, or `not_found`."""
+        """Read the session from Redis. Raise `not_found` if it does not exist."""
         head = await self.find(ref)
         if head is None:
             message = f"there is no session {ref.session_id[:128]!r}: it was never made, was closed, or has expired"

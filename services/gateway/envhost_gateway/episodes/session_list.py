@@ -1,4 +1,4 @@
-"""Lists open sessions, and closes those that match a filter. A filter applies to a session's current episode."""
+"""Lists open sessions, and closes those that match a filter. Filters apply to each session's current episode."""
 
 import asyncio
 
@@ -23,7 +23,11 @@ class SessionPage(Struct):
 
 
 async def page(core: Core, selection: Selection, after: str | None, limit: int) -> SessionPage:
-    """Redis has no index for filters, so a page that is short, or empty, can have a next one."""
+    """Return a page of the matching sessions.
+
+    Redis has no index for the filters, so each page scans a limited number of sessions. A short or empty page can
+    therefore be followed by another.
+    """
     found: list[OpenSession] = []
     scanned = 0
     async for some in open_sessions(core.journal, selection.owner, after, _READ_AT_ONCE):
@@ -37,7 +41,7 @@ async def page(core: Core, selection: Selection, after: str | None, limit: int) 
 
 
 async def close_matching(core: Core, selection: Selection) -> int:
-    """Close the sessions that match, and return how many this call closed. One that begins meanwhile may stay."""
+    """Close the matching sessions, and return how many were closed. A session created meanwhile may stay open."""
     closed = 0
     async for some in open_sessions(core.journal, selection.owner, None, _READ_AT_ONCE):
         matching = (each for each in some if selection.admits(each.summary))
@@ -46,7 +50,10 @@ async def close_matching(core: Core, selection: Selection) -> int:
 
 
 async def _close(core: Core, session: OpenSession, selection: Selection) -> bool:
-    """A session that has moved since it was read is closed only if it still matches: a reset gives it new labels."""
+    """Close one session, and return whether this call closed it.
+
+    If the session has changed since it was read, the filter is checked again, because a reset replaces its labels.
+    """
     for _ in range(MAX_TRIES):
         if await core.journal.close(session, "the session was closed"):
             core.session_cache.discard(SessionRef(Caller(session.header.owner, admin=False), session.header.session_id))

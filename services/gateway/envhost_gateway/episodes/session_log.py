@@ -1,4 +1,4 @@
-"""The log's lines about sessions. Each names its session; none holds an action or an observation."""
+"""Logs events in the life of a session. A log line includes the session's id, but no action or observation."""
 
 import logging
 
@@ -16,7 +16,7 @@ def event(what: str, header: Header) -> None:
 
 
 def failure(operation: str, ref: SessionRef, env: str, error: EnvhostError) -> None:
-    """The service's or an environment's fault is a warning. A refusal of what the caller sent is not."""
+    """Log a failed operation. A fault of the service or the environment is a warning, and a bad request is not."""
     level, verb = (logging.WARNING, "failed") if error.status >= 500 else (logging.INFO, "was refused")
     if log.isEnabledFor(level):
         fields = {"session_id": ref.session_id[:128], "owner": ref.caller.owner, "env": env, "code": error.code}

@@ -45,12 +45,12 @@ class _Reset:
     async def running(
         self, core: Core, ref: SessionRef, env: str, previous: Header | None
     ) -> AsyncIterator[tuple[Header, StepRecord]]:
-        """Have a backend begin an episode, for the `with` block to store."""
+        """Run the reset on a backend, and yield the new episode's header and step 0. The `with` block commits them."""
         backend = await core.backends.find(env)
         if not backend.description.makes_calls:
             yield await self._run(core, ref, env, backend, previous, None)
             return
-        # Its calls may cost money, so it counts as a step, and does not run for a session that will be refused.
+        # This reset may make paid model calls. Check the session quota before it runs, and count it as a step.
         if previous is None:
             await ref.caller.admit_sessions([ref.session_id], hold=False)
         await ref.caller.admit_step()
@@ -88,7 +88,8 @@ class _Reset:
             await ref.caller.admit_grade(header.episode_id)
         asking = backend.ask_and_identify(wire.ResetRequest(header.spec), header.owner, header, calls=calls)
         try:
-            # On a backend with state, an episode that nobody waits for would hold a slot until it expired.
+            # On a stateful backend, cancel the reset if the client disconnects. Otherwise its unused episode would
+            # occupy a slot until it expired.
             began, server = await (asking if backend.capabilities.stateless else cancel_on_disconnect(asking))
         except CallerDisconnected:
             raise
@@ -105,7 +106,7 @@ class _Reset:
 
 
 def _own_copy(row: wire.Row) -> wire.Row:
-    """A `Raw` would keep the whole frame that it came in for as long as the session is remembered."""
+    """Copy the row's values. A `Raw` refers to the whole frame that it arrived in, and would keep that in memory."""
     return replace(row, values=row.values.copy())
 
 
@@ -118,7 +119,7 @@ def _on_started(core: Core, ref: SessionRef, header: Header, first: StepRecord) 
 
 
 async def create(core: Core, caller: Caller, request: messages.CreateBody) -> StepResult:
-    """Begin a session. A repeat, known by its `session_id` or else its `request_id`, returns the first result."""
+    """Create a session. A retry returns the original result, if it has the same `session_id` or else `request_id`."""
     session_id = request.session_id or (request.request_id and digest_of(caller.owner, request.request_id))
     ref = SessionRef(caller, messages.check_session_id(session_id or layout.new_session_id()))
     pending = _Reset(request, None)
@@ -144,7 +145,7 @@ async def _create(core: Core, ref: SessionRef, env: str, pending: _Reset) -> Ste
 async def reset(
     core: Core, ref: SessionRef, request: messages.ResetBody, alias: str | None = None, may_create: bool = False
 ) -> StepResult:
-    """Begin another episode. With `may_create`, a session that does not exist is made, in `ref.env`."""
+    """Start a new episode in a session. With `may_create`, a missing session is created in `ref.env`."""
     pending, request_id = _Reset(request, alias), request.request_id
     cached = core.session_cache.get(ref)
     old: Position | None = cached if cached and cached.backend and _can_reset_speculatively(cached.backend) else None
@@ -167,7 +168,10 @@ async def reset(
 
 
 async def try_reset(core: Core, caller: Caller, backend: Backend, request: messages.ResetBody) -> None:
-    """Raise what this reset would raise, and store nothing. It is skipped where it would cost a slot or money."""
+    """Validate a reset by running it and discarding the result.
+
+    The check is skipped if the backend is down, or if the reset would occupy a slot or make paid calls.
+    """
     if backend.replicas and _can_reset_speculatively(backend):
         ref = SessionRef(caller, layout.new_session_id())
         async with _Reset(request, None).running(core, ref, backend.description.name, None):
@@ -175,7 +179,10 @@ async def try_reset(core: Core, caller: Caller, backend: Backend, request: messa
 
 
 def _can_reset_speculatively(backend: Backend) -> bool:
-    """A reset that turns out to be a repeat would end the live episode of a backend with state, or pay for calls."""
+    """Return whether it is harmless to run a reset whose result may be discarded, such as a retry.
+
+    On a stateful backend, such a reset would end the live episode. With recorded calls, it would cost money.
+    """
     return backend.capabilities.stateless and not backend.description.makes_calls
 
 
@@ -186,14 +193,15 @@ async def _load_and_touch(core: Core, ref: SessionRef) -> Head:
 
 
 async def latest(core: Core, ref: SessionRef) -> StepResult:
-    """The session's last step. Asking counts as using the session."""
+    """Return the session's last step. Reading it restarts the session's idle timeout."""
     return StepResult.latest(await _load_and_touch(core, ref))
 
 
 async def progress(core: Core, ref: SessionRef) -> tuple[Head, dict[str, Any]]:
-    """The session, and what its environment shows of its state.
+    """Return the session, and the fields of its state that the environment makes public.
 
-    This is how a caller who lost a reply learns whether its step was applied, so it waits for one that is under way.
+    A client that lost a response uses this to learn whether its step was applied. It therefore first waits for the
+    session's unnumbered steps that are running on this gateway.
     """
     await wait_for_unnumbered_steps(core, ref)
     head = await _load_and_touch(core, ref)
@@ -206,7 +214,7 @@ async def progress(core: Core, ref: SessionRef) -> tuple[Head, dict[str, Any]]:
 
 
 async def forfeit(core: Core, ref: SessionRef) -> messages.Forfeit:
-    """What abandoning the session's episode would earn. This only reads."""
+    """Return the reward for abandoning the session's episode now. The episode is not changed."""
     await wait_for_unnumbered_steps(core, ref)
     head = await _load_and_touch(core, ref)
     position, header, last = SessionPosition.at(head), head.header, head.episode.steps[-1]
@@ -222,7 +230,7 @@ async def forfeit(core: Core, ref: SessionRef) -> messages.Forfeit:
 
 
 async def close(core: Core, ref: SessionRef, cause: str | None = None) -> None:
-    """End a session, if there is one. With a `cause`, an unfinished episode is recorded as forfeited for it."""
+    """Close a session if it exists. With a `cause`, an unfinished episode is recorded as forfeited for that cause."""
     reason = FORFEITED + cause if cause else "the session was closed"
     old: Position | None = core.session_cache.get(ref)
     core.session_cache.discard(ref)

@@ -19,7 +19,7 @@ _MAX_WITHOUT_TOTALS = 200
 
 
 class StatisticsReader:
-    """Counts every episode that has ended by the time it is asked, also one that the archive does not have yet."""
+    """Computes statistics that include every ended episode, even those that have not been archived yet."""
 
     def __init__(self, listing: Listing, history: History, archive: AsyncArchive) -> None:
         self._listing = listing
@@ -29,6 +29,10 @@ class StatisticsReader:
     async def read_json(
         self, selection: Selection, by: By, ranking: Ranking, most_rows: int, with_options: bool
     ) -> bytes:
+        """Return the encoded statistics.
+
+        Episodes whose totals are not in the archive yet are read here, and are passed along with the query.
+        """
         selection = await self._listing.resolve_search(selection)
         unarchived, passed_over = await self._listing.unarchived(selection)
         bare = await self._archive.run(lambda sql: sql.episodes.without_totals(_MAX_WITHOUT_TOTALS))

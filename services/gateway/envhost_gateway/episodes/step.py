@@ -1,7 +1,8 @@
-"""A step: run it on a backend, commit it to the journal, and only then reply.
+"""Runs a step on a backend, commits it to the journal, and only then replies.
 
-The usual step goes from `start` to `_answered` to `_committed`, as callbacks, with no task and no read from Redis.
-Anything else, such as a retry, a conflict, a failure or a session that is not cached here, goes through `_check`.
+An ordinary step passes through the callbacks `start`, `_answered` and `_committed`. It creates no asyncio task and
+reads nothing from Redis. Every other case, such as a retry, a conflict, a failure or an uncached session, also passes
+through `_check`.
 """
 
 import asyncio
@@ -27,7 +28,8 @@ from envhost_store.records import COMPACT_FORMAT, NO_TRACE, StepRecord
 from envhost_store.replays import canonical
 
 _OVERTAKEN_S = 0.5
-"""If a session moved this long after a step arrived, the caller has given that step up. It allows for clock skew."""
+"""If the session changed more than this long after an unnumbered step arrived, the client is assumed to have given up
+on that step. The margin allows for clock skew between gateways."""
 
 Reply = Callable[[StepResult | EnvhostError], None]
 
@@ -35,19 +37,23 @@ Reply = Callable[[StepResult | EnvhostError], None]
 class StepState(Enum):
     NEW = auto()
     CHECKING = auto()
-    """Redis is being asked where the session is. The step goes on to RUNNING, or is a repeat or an error and DONE."""
+    """The session is being read from Redis. The next state is RUNNING, or DONE for a retry or an error."""
     RUNNING = auto()
-    """A backend has it. An outcome leads to COMMITTING, and a failure to CHECKING."""
+    """A backend is running the step. The next state is COMMITTING, or CHECKING if the step fails."""
     COMMITTING = auto()
-    """The journal has it. If the session has moved on meanwhile, the commit is refused and leads to CHECKING."""
+    """The result is being appended to the journal. The next state is DONE, or CHECKING if the session has changed."""
     DONE = auto()
 
 
 class Step:
-    """`number` and `episode_id`, if they are given, say where in the session the caller means the step to go."""
+    """One step request in progress.
+
+    `number` and `episode_id` are optional preconditions: the number that the step must have, and the episode that the
+    session must be in.
+    """
 
     _position: SessionPosition
-    """Where the session was when the step last began to run."""
+    """The session's position at the start of the step's latest attempt."""
 
     def __init__(
         self,
@@ -70,7 +76,7 @@ class Step:
         self._calls: StepCalls | None = None
 
     def start(self, reply: Reply) -> None:
-        """Raises if the gateway is overloaded. Otherwise `reply` is called exactly once, later."""
+        """Start the step, and call `reply` exactly once when it ends. Raise instead if the gateway is overloaded."""
         core = self._core
         core.begin_operation()
         self._reply, self._arrived_at = reply, now()
@@ -102,7 +108,7 @@ class Step:
 
     def _answered(self, answer: wire.Answer) -> None:
         server = self._call.answered_by or self._backend.description
-        del self._call  # It refers to this step, and a cycle would be left for the garbage collector.
+        del self._call  # The call refers back to this step, so break the reference cycle.
         if type(answer) is wire.Turn:
             self.state, header = StepState.COMMITTING, self._position.header
             answer.snapshot = answer.snapshot or self._position.snapshot
@@ -110,7 +116,9 @@ class Step:
             record = StepRecord.of(
                 server.version, next(self._core.tokens), now(), self._action, answer, digest, self._trace
             )
-            if server.version != header.env_version:  # A format-1 gateway would give its state to the earlier version.
+            # Mark the record as format 2. A gateway that knows only format 1 would send this state to the version that
+            # started the episode.
+            if server.version != header.env_version:
                 record.format = COMPACT_FORMAT
             self._record = record
             self._core.journal.append(header, self._position.step + 1, record, self._committed)
@@ -129,7 +137,7 @@ class Step:
         position, turn, version = self._position, self._record.turn, self._record.env_version
         if position.backend and position.backend.description.version == version:
             self._core.session_cache.advance(self._ref, position, turn)
-        else:  # Another version has taken over, and must get the next step too.
+        else:  # Another version ran this step, so the cached backend is wrong for the next step.
             self._core.session_cache.discard(self._ref)
         self._core.meters[self._env].record_step(now() - self._arrived_at, turn.done)
         return self._finish(StepResult(position.header, position.step + 1, turn, version))
@@ -153,9 +161,15 @@ class Step:
     async def _check(
         self, failure: EnvhostError | None, needs_quota: bool
     ) -> tuple[SessionPosition, Backend] | StepResult:
-        """Where to run the step, or its stored result if it is a repeat. `failure` is what its last run gave.
+        """Read the session from Redis, and decide what to do with the step.
 
-        That failure counts only if the step ran where the session really is, and not on an outdated guess.
+        Args:
+            failure: The error of the previous attempt, if it failed. It is raised only if that attempt ran from the
+                session's real position. An attempt that ran from a stale cache entry is retried.
+            needs_quota: Whether the step must still be counted against the caller's quota.
+
+        Returns:
+            The position and the backend to run the step with, or the stored result if the step is a retry.
         """
         if needs_quota:
             await self._ref.caller.wait_to_step()
@@ -180,11 +194,15 @@ class Step:
         return position, position.backend or await self._core.backends.find(header.env, version)
 
     def _is_overtaken(self, head: Head) -> bool:
-        """A time in the future says nothing: the clock has been set back since it was stored."""
+        """Return whether a later request has changed the session since this step arrived.
+
+        An update time in the future is ignored, because it means that the clock has been set back.
+        """
         reset_while_running = self._runs > 0 and head.header.created_at > self._arrived_at
         return reset_while_running or self._arrived_at < head.episode.updated_at - _OVERTAKEN_S < now()
 
     async def _repeat(self, head: Head, number: int) -> StepResult:
+        """Return the stored result of a retried step. Raise `conflict` if the stored step has a different action."""
         episode = head.episode
         if number < head.step:
             episode = await self._core.stored(head.header.episode_id, number, number)
@@ -206,7 +224,7 @@ async def take_step(
     episode_id: str | None = None,
     trace: Raw = NO_TRACE,
 ) -> StepResult:
-    """Take a `Step` and wait for it. It goes on even if the caller is cancelled."""
+    """Run a `Step` and return its result. The step continues even if the awaiting task is cancelled."""
     future: asyncio.Future[StepResult | EnvhostError] = asyncio.get_running_loop().create_future()
     Step(core, ref, action, number, episode_id, trace).start(future.set_result)
     result = await asyncio.shield(future)
@@ -216,7 +234,7 @@ async def take_step(
 
 
 async def wait_for_unnumbered_steps(core: Core, ref: SessionRef) -> None:
-    """Wait until the session's steps without a number, of those that this gateway has now, are done."""
+    """Wait for the session's unnumbered steps that are currently running on this gateway."""
     session = ref.name
     for step in [step for step, name in core.unnumbered_steps.items() if name == session]:
         while step.state is not StepState.DONE:

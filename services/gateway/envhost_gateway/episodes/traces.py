@@ -1,6 +1,7 @@
-"""Takes traces in: a step's own, one that comes by itself, and a call that passed through the model proxy.
+"""Validates and stores traces: those sent with a step, those sent separately, and the model proxy's calls.
 
-What a trace means is decided in `envhost.traces`. The gateway checks that it agrees with itself, which needs no read.
+`envhost.traces` defines the format. The gateway checks only that a trace is internally consistent, because that check
+needs no read from the store.
 """
 
 import asyncio
@@ -30,11 +31,11 @@ from envhost_store.records import COMPACT_FORMAT, NO_TRACE, NULL, Header, Standa
 
 _READ_AT_ONCE = 64
 _MEMORY_PER_BYTE = 4
-"""A token id takes far more room as a Python object than `Bases.size` counts."""
+"""Converts `Bases.size` to memory use. A token id is much larger as a Python object than that size assumes."""
 
 
 def checked(text: Raw, caller: Caller) -> Raw:
-    """A trace as it is stored. A null counts as none."""
+    """Validate a trace, and return it in its stored form. JSON null is treated as no trace."""
     if text == NULL:
         return NO_TRACE
     trace = parsing.read_object(text, "trace", caller.trace_bytes)
@@ -43,7 +44,7 @@ def checked(text: Raw, caller: Caller) -> Raw:
 
 
 async def add(core: Core, ref: SessionRef, request: messages.TraceBody) -> messages.TraceAdded:
-    """Store a trace by itself. With an `episode_id` it goes to that episode, even if the session has left it."""
+    """Store a trace without a step. With an `episode_id`, store it in that episode even if the session was reset."""
     if not (trace := checked(request.trace, ref.caller)):
         raise EnvhostError("invalid", "trace: Expected `object`, got `null`")
     await ref.caller.admit_step()
@@ -69,24 +70,30 @@ async def _episode_of(core: Core, ref: SessionRef, episode_id: str | None) -> Su
 
 
 async def keep_calls_of_repeat(core: Core, caller: Caller, header: Header, first: Raw, repeated: Raw) -> None:
-    """A repeated step keeps its first trace. But a recorder builds on what it sent, so other calls are stored too."""
+    """Store the trace of a retried step separately, if it differs from the trace of the first attempt.
+
+    The step's record keeps the first trace. But a client's recorder may refer to the retry's calls in later traces, so
+    those calls must be stored too.
+    """
     if repeated and repeated != first and all(each.id for each in form.parse(msgspec.json.decode(repeated)).entries()):
         record = StandaloneTrace(COMPACT_FORMAT, "", False, repeated)
         await core.standalone_traces.add(header.episode_id, record, caller.standalone_trace_bytes)
 
 
 async def store_call(core: Core, header: Header, call: Call) -> None:
-    """Store a call durably, in the trace of that episode's next step or, if none follows, of its last.
+    """Store a proxied call durably in the trace of the episode's next step, or of its last step if none follows.
 
-    `header` must be read before the model is asked, as by `core.session_cache.load`, so that the call stays in its episode
-    whatever happens to the session meanwhile. Storing counts as using the session, but not as a step of its key's.
+    Read `header` before calling the model, for example with `core.session_cache.load`. The call then stays in that
+    episode even if the session is reset or closed meanwhile. Storing a call restarts the session's idle timeout, but
+    does not count against the step quota.
 
     Raises:
-        EnvhostError: `invalid` if the call's lengths disagree, `too_large`, or `unavailable`.
+        EnvhostError: `invalid` if the call's lengths are inconsistent, `too_large`, or `unavailable`.
     """
     known = core.proxied_calls.get(header.episode_id) or KnownCalls(Bases(), 0, frozenset())
     fresh = list[StoredTrace]()
-    with contextlib.suppress(EnvhostError):  # Without the archive, the call only takes more room.
+    # If the earlier calls cannot be read, this call is still stored, but less compactly.
+    with contextlib.suppress(EnvhostError):
         async for stored in core.standalone_traces.read(header, known.position):
             fresh.append(stored)
             if len(fresh) >= _READ_AT_ONCE or len(stored.record) > limits.LARGE_BYTES:
@@ -110,7 +117,10 @@ async def store_call(core: Core, header: Header, call: Call) -> None:
 
 
 class KnownCalls(NamedTuple):
-    """What a gateway has read of an episode's proxied calls. It learns only from the store, so gateways agree."""
+    """The proxied calls of an episode that this gateway has read, against which it encodes new calls.
+
+    It is built only from stored traces, so a new call never refers to data that another gateway cannot read.
+    """
 
     bases: Bases
     position: int

@@ -1,4 +1,4 @@
-"""The argument and the result that the episode operations have in common."""
+"""The types that episode operations take and return: a reference to a session, and the result of a step."""
 
 from msgspec import Struct
 
@@ -10,9 +10,12 @@ from envhost_store.records import Header, StepRecord
 
 
 class SessionRef(Struct, gc=False):
-    """How a request names a session.
+    """The session that a request refers to.
 
-    With `env`, the session must be of that environment. `nameless` says that the caller never sent the id.
+    Attributes:
+        env: If this is set, the session must belong to that environment.
+        nameless: True if the caller did not send the id. OpenEnv's HTTP routes then choose the session by the caller's
+            address.
     """
 
     caller: Caller
@@ -22,11 +25,12 @@ class SessionRef(Struct, gc=False):
 
     @property
     def name(self) -> str:
+        """The session's name in the journal, which includes its owner."""
         return layout.session_name(self.caller.owner, self.session_id)
 
 
 class StepResult(Struct, gc=False):
-    """A step of an episode, as a transport reports it. `version` is that of the environment which ran it."""
+    """The result of a committed step or reset. `version` is the version of the environment that ran it."""
 
     header: Header
     step: int
@@ -42,6 +46,7 @@ class StepResult(Struct, gc=False):
         return cls.of(head.header, head.step, head.episode.steps[-1])
 
     def body(self) -> Result:
+        """Return the result in the form that the native API sends."""
         header, turn = self.header, self.turn
         return Result(
             header.session_id, header.episode_id, self.step, turn.observation, turn.reward, turn.done, turn.truncated,

@@ -1,1 +1,1 @@
-"""The model proxy: it passes an agent's calls on to a role's model, and keeps them as the traces of its session."""
+"""The model proxy. It forwards an agent's calls to a role's model, and stores them as traces of the agent's session."""

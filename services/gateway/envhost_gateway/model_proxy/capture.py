@@ -1,4 +1,4 @@
-"""Turns a request and its completion into the calls of a trace, and says how much of each was captured."""
+"""Converts a request and its completion into trace calls, and reports whether logprobs and token ids were captured."""
 
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ LEVELS: tuple[Level, ...] = ("text", "logprobs", "token_ids")
 
 
 def calls_in(request: ChatRequest, reply: dict[str, Any], role: str) -> tuple[list[Call], Usage]:
-    """A call for each choice, and the tokens of them all. Raises `ModelFailure` if the reply is no completion."""
+    """Return one call for each choice, and the total token usage. Raise `ModelFailure` for an invalid completion."""
     choices = read_choices(_with_sglang_ids(reply))
     if len(choices) > request.choices:
         raise invalid_completion(f"it has {len(choices)} choices, and {request.choices} were asked for")
@@ -39,7 +39,7 @@ def calls_in(request: ChatRequest, reply: dict[str, Any], role: str) -> tuple[li
 
 
 def level_of(calls: list[Call]) -> Level:
-    """The least that was captured of any of them."""
+    """Return the lowest capture level among the calls."""
     return next(level for level in LEVELS if any(call.details["capture"] == level for call in calls))
 
 
@@ -48,6 +48,7 @@ def _level(choice: Completion) -> Level:
 
 
 def _with_sglang_ids(reply: dict[str, Any]) -> dict[str, Any]:
+    """Copy token ids from SGLang's `sglext` field to the fields in which vLLM returns them."""
     match reply:
         case {"sglext": {"input_ids": prompt, "output_ids": list(sampled)}, "choices": list(choices)}:
             if len(sampled) == len(choices) and all(isinstance(choice, dict) for choice in choices):

@@ -1,10 +1,10 @@
-"""Puts the chunks of a streamed completion together, into what the server would have sent in one piece."""
+"""Assembles the chunks of a streamed completion into the equivalent non-streamed response."""
 
 from collections import defaultdict
 from typing import Any
 
 _LABELS = {"role", "id", "type", "format", "name"}
-"""Some servers repeat these in every delta, so they are not pieces of a text."""
+"""Some servers repeat these fields in every delta, so their repeated values must not be concatenated."""
 
 
 class Chunks:
@@ -58,7 +58,7 @@ def _merged(deltas: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _joined(name: str, pieces: list[Any]) -> Any:
-    """A field's whole value. Texts are joined, and lists and objects are merged."""
+    """Combine a field's values from all deltas. Strings are concatenated, and lists and objects are merged."""
     kinds = set(map(type, pieces))
     if kinds == {str} and name in _LABELS:
         different = list(dict.fromkeys(filter(None, pieces)))
@@ -75,7 +75,7 @@ def _joined(name: str, pieces: list[Any]) -> Any:
 
 
 def _grouped(items: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
-    """The pieces of each element of a list, such as those of each tool call."""
+    """Group list items by the element that they are fragments of, such as one tool call."""
     groups, open_at = list[list[dict[str, Any]]](), dict[Any, list[dict[str, Any]]]()
     for item in items:
         group = open_at.get(item.get("index"))
@@ -87,7 +87,10 @@ def _grouped(items: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
 
 
 def _begins_another(item: dict[str, Any], first: dict[str, Any]) -> bool:
-    """Gemini gives its tool calls no index, or all the same one."""
+    """Return whether `item` starts a new element instead of continuing the one that began with `first`.
+
+    The index alone is not enough, because Gemini's tool calls have no index or all have the same one.
+    """
     if "function" in item:
         is_named = bool((item["function"] or {}).get("name"))
         has_own_id = bool(item.get("id")) and item["id"] != first.get("id")

@@ -1,4 +1,4 @@
-"""One call through the proxy: pass it on, store it, and only then give out the end of its reply."""
+"""Handles one proxied call. The end of the response is sent to the agent only after the call has been stored."""
 
 import functools
 import time
@@ -25,7 +25,7 @@ SendEvents = Callable[[bytes], Awaitable[None]]
 
 
 class ResponseEnd(NamedTuple):
-    """What the agent may have now that the call is stored: a whole reply, or the last events of a stream."""
+    """The data that was held back until the call was stored: a whole response, or the last events of a stream."""
 
     body: bytes
     is_stream: bool
@@ -41,7 +41,11 @@ class Exchange:
         self._meter = core.meters[header.env].calls_of("proxy", upstream.role)
 
     async def run(self, send: SendEvents) -> ResponseEnd:
-        """`send` gets a stream's events as they come. Raises `ErrorReply` or `EnvhostError` if nothing is stored."""
+        """Forward the request, store the call, and return the rest of the response.
+
+        If the response is a stream, its events are passed to `send` as they arrive. If the call fails, this method
+        raises `ErrorReply` or `EnvhostError`.
+        """
         began = time.monotonic()
         try:
             ending = await self._upstream.ask(self._request, functools.partial(self._relay, send))

@@ -1,4 +1,4 @@
-"""Decides who may call which model, and holds what a call needs while it lasts: its session, and room."""
+"""Authorises proxied calls. During a call, it keeps the session alive and reserves memory for the request."""
 
 import contextlib
 from collections import Counter
@@ -22,10 +22,10 @@ class ModelProxy:
         self._roles = roles
         self._upstreams: dict[str, Upstream] = {}
         self._held_bytes = Counter[str]()
-        """By owner, the requests that are under way."""
+        """The total size of each owner's requests that are in progress."""
 
     async def admit(self, ref: SessionRef, role: str) -> tuple[Header, Upstream]:
-        """The session's episode and the role's server, if the caller may use the one with the other."""
+        """Check that the caller may use this role in this session. Return the episode's header and the server."""
         ref.caller.check_may_use_proxy()
         header = (await self._core.counted(self._core.session_cache.load(ref))).header
         config = self._roles.get(role)
@@ -40,7 +40,7 @@ class ModelProxy:
 
     @contextlib.asynccontextmanager
     async def call(self, ref: SessionRef, role: str, read: Callable[[], Awaitable[bytes]]) -> AsyncIterator[Exchange]:
-        """Admit a call, whose body `read` gives. It counts as a step of the caller's."""
+        """Authorise a call, read its body with `read`, and yield its `Exchange`. The call counts as one step."""
         header, upstream = await self.admit(ref, role)
         await ref.caller.admit_step()
         keeping = KeepAlive(self._core.journal, ref.name, self._core.session_idle_s).start()
@@ -53,7 +53,10 @@ class ModelProxy:
 
     @contextlib.contextmanager
     def _holding(self, owner: str, size: int) -> Iterator[None]:
-        """A call can last for minutes, so it takes room of its own, and none of the gateway's operations."""
+        """Reserve memory for a request. One owner may use at most 8/9 of the total, so that others are not locked out.
+
+        A call can last for minutes, so calls have this separate limit and do not count against `max_operations`.
+        """
         most = limits.PROXIED_BYTES_AT_ONCE
         if self._held_bytes.total() + size > most or self._held_bytes[owner] + size > most * 8 // 9:
             raise limits.overloaded("calls to models under way")

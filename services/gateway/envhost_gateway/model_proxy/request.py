@@ -1,4 +1,7 @@
-"""An agent's request, what the proxy adds to it, and the removal from the reply of what the agent did not ask for."""
+"""Validates an agent's request, and adds the fields that ask for logprobs and token ids.
+
+The data that those fields produce is removed from the response, so the agent receives only what it requested.
+"""
 
 import re
 from collections.abc import Set
@@ -15,17 +18,20 @@ from envhost.errors import EnvhostError
 from envhost_gateway import limits
 
 _REROUTING = {"models", "fallbacks", "api_base", "base_url"}
-"""With these, OpenRouter and LiteLLM would ask another model than the role's, or send its key to another address."""
+"""Fields that make OpenRouter or LiteLLM call a different model, or send the role's key to a different address."""
 
 
 @dataclass(frozen=True, eq=False)
 class Extra:
-    """Fields that ask a server for more than the text. A refusal that is about them has `error_pattern`."""
+    """Request fields that the proxy adds to capture more than the text.
+
+    `error_pattern` matches the error of a server that rejects these fields.
+    """
 
     fields: dict[str, Any]
     error_pattern: re.Pattern[bytes]
     in_reply: tuple[str, ...] = ()
-    """The fields that they add to a reply, or to its choices."""
+    """The fields that the server then adds to the response or to its choices."""
 
 
 LOGPROBS = Extra({"logprobs": True, "top_logprobs": 0}, re.compile(rb"log.?prob", re.IGNORECASE))
@@ -33,13 +39,13 @@ TOKEN_IDS = Extra(
     {"return_token_ids": True}, re.compile(rb"token_ids"), ("prompt_token_ids", "token_ids", "response_token_ids")
 )
 SGLANG_IDS = Extra({"return_input_ids_in_sglext": True, "return_output_ids_in_sglext": True}, re.compile(rb"sglext"))
-"""SGLang refuses `return_token_ids` in a stream, and takes these."""
+"""SGLang rejects `return_token_ids` in a streamed request, and accepts these fields instead."""
 USAGE = Extra({"stream_options": {"include_usage": True}}, re.compile(rb"stream_options|include_usage"))
-"""A stream's count of tokens shows whether its ids are all there."""
+"""Requests a stream's token count, which shows whether any token ids are missing."""
 
 
 class _Checked(Struct):
-    """The fields that the proxy depends on. The model's server judges the rest."""
+    """The fields that the proxy depends on. The model's server validates the others."""
 
     messages: Annotated[list[dict[str, Any]], Meta(min_length=1, max_length=limits.PROXIED_MESSAGES)]
     tools: list[dict[str, Any]] | None = None
@@ -52,7 +58,7 @@ class ChatRequest:
     def __init__(self, body: bytes, config: ModelConfig) -> None:
         mended = replace_lone_surrogates(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         fields = parsing.read_object(mended, "the body", limits.MESSAGE_BYTES)
-        # A server that is written in Go, such as Ollama, would take `Model` for the model too.
+        # Remove every spelling of `model`. Servers written in Go, such as Ollama, also accept `Model`.
         self.fields = {name: value for name, value in fields.items() if name.lower() != "model"}
         self.fields["model"] = config.model
         try:
@@ -68,11 +74,17 @@ class ChatRequest:
 
     @property
     def shape(self) -> tuple[bool, bool]:
-        """What a server refuses can depend on this: llama.cpp refuses `logprobs` only in a stream with tools."""
+        """The properties of the request that can affect which extras a server rejects.
+
+        For example, llama.cpp rejects `logprobs` only in a streamed request with tools.
+        """
         return self.streams, bool(self.tools)
 
     def extras(self, refused: Set[Extra]) -> set[Extra]:
-        """What to add. A field that the agent asks for itself is the agent's, and so is the server's answer to it."""
+        """Return the extras to add, except those that the server has refused.
+
+        A field that the agent set itself is not an extra, so the server's result or error for it reaches the agent.
+        """
         wants_ids = self._capture == "token_ids"
         wanted = {
             LOGPROBS: self._capture != "text",
@@ -91,9 +103,10 @@ class ChatRequest:
 
 
 def without_extras(reply: dict[str, Any], extras: Set[Extra]) -> dict[str, Any] | None:
-    """A completion or a chunk as the agent asked for it, or None for a chunk that is there only for the extras.
+    """Remove the data that the extras added from a completion or a chunk.
 
-    Many agents read `chunk.choices[0]` of every chunk, and would fail at one that has only a count or ids.
+    Return None for a chunk that exists only because of the extras. Many agents read `chunk.choices[0]` of every chunk,
+    and would fail on a chunk that contains only usage or token ids.
     """
     ours = {name for extra in extras for name in extra.in_reply}
     shown = {name: value for name, value in reply.items() if name not in ours}

@@ -1,4 +1,4 @@
-"""Reads a server's stream of events, and says which of them may go to the agent before the call is stored."""
+"""Parses a model's server-sent events, and decides which may be forwarded before the call is stored."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Set
@@ -16,7 +16,11 @@ _DONE = b"[DONE]"
 
 
 class Stream:
-    """A client takes a choice for complete when it has its `finish_reason`, so that chunk and all after it are held."""
+    """Collects a streamed completion while forwarding its events.
+
+    A client considers a choice complete when it receives the `finish_reason`. That chunk and the choice's later chunks
+    are therefore kept in `held` until the call has been stored.
+    """
 
     def __init__(self, choices: int, extras: Set[Extra], hide_key: Callable[[bytes], bytes]) -> None:
         self.is_done = False
@@ -32,7 +36,7 @@ class Stream:
         self._lines: list[bytes] = []
 
     def feed(self, piece: bytes) -> bytes:
-        """Take the next bytes, and return those to pass on now. Raises `ErrorReply` at an event that is an error."""
+        """Parse more bytes, and return the events to forward now. Raise `ErrorReply` if an event is an error."""
         self._size += len(piece)
         if self._size > limits.PROXIED_STREAM_BYTES:
             raise ModelFailure("rejected", f"answered with over {limits.PROXIED_STREAM_BYTES:,} bytes")
@@ -51,7 +55,7 @@ class Stream:
         return bytes(passed)
 
     def completion(self) -> dict[str, Any]:
-        """Call this at the end of the stream. Raises `ModelFailure` if the server broke it off."""
+        """Return the assembled completion after the stream has ended. Raise `ModelFailure` if it was cut short."""
         self.held[:0] = self.feed(b"\n\n")
         if not self.is_done and self._chunks.finished < self._expected:
             raise ModelFailure("outage", "broke its reply off")

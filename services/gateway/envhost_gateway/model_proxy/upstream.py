@@ -1,4 +1,7 @@
-"""A role's server, as the proxy asks it: for as much as it gives, and without showing an agent its key or address."""
+"""Sends proxied requests to a role's model server.
+
+It requests as much training data as the server supports, and hides the server's key and address from the agent.
+"""
 
 import contextlib
 import logging
@@ -26,7 +29,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _REMEMBERED_S = 600.0
-"""A server may be replaced by one that gives more."""
+"""How long a rejected extra is omitted. It is then tried again, because the server may have been replaced."""
 _PASSED_HEADERS = ("Retry-After", "Retry-After-Ms", "X-Should-Retry")
 _CAPTURED: dict[Level, str] = {
     "token_ids": "token ids",
@@ -37,7 +40,10 @@ _CAPTURED: dict[Level, str] = {
 
 @dataclass
 class ErrorReply(Exception):
-    """A server's error. It `is_late` if a part of the reply has gone to the agent, so it cannot be asked for again."""
+    """An error response from the model's server.
+
+    `is_late` is True if part of the response has already reached the agent, so the request cannot be retried.
+    """
 
     body: bytes
     status: int = 200
@@ -53,20 +59,21 @@ class Upstream:
         self._server = server
         self._address = _pattern_of_address(config.url)
         self._refused_until = defaultdict[object, dict[Extra, float]](dict)
-        """By the shape of the request, the extras that the server has refused."""
+        """For each request shape, the extras that the server has rejected, and the time at which to try each again."""
         self._levels: set[Level] = set()
 
     async def ask(
         self, request: ChatRequest, read: Callable[["aiohttp.ClientResponse", set[Extra]], Awaitable[T]]
     ) -> T:
-        """What `read` makes of a response with status 200, given the extras that were added for it.
+        """Send the request, and return the result of `read(response, extras)` for a response with status 200.
 
-        A refusal that names an extra is remembered, once the request has succeeded without it. After one that names
-        nothing, the request is sent as the agent wrote it, but only this once: the cause may have been another.
+        If the server's error mentions an extra, the request is retried without that extra. If the retry succeeds, later
+        requests omit the extra too. If a rejection mentions no extra, the request is retried without any. That is not
+        remembered, because the rejection may have had another cause.
 
         Raises:
-            ErrorReply: The server's error, fit for the agent to see.
-            ModelFailure: The connection failed, or the reply cannot be read.
+            ErrorReply: The server's error, with its secrets removed.
+            ModelFailure: The connection failed, or the response cannot be parsed.
         """
         remembered = self._refused_until[request.shape]
         refused = {extra for extra, until in remembered.items() if until > time.monotonic()}
@@ -95,14 +102,18 @@ class Upstream:
                 return result
 
     def _sanitized(self, error: ErrorReply) -> ErrorReply:
-        """An error in JSON is passed on. One about the key may quote a part of it, and a page may name its host."""
+        """Return a version of the error that is safe to show to the agent.
+
+        A JSON error is forwarded with the key and the address hidden. An authentication error is replaced, because it
+        may quote part of the key. An error that is not JSON is replaced too, because an HTML page may name its host.
+        """
         status = 502 if error.status == 200 else error.status
         passed = {name: value for name in _PASSED_HEADERS if (value := error.headers.get(name, "")).isascii() and value}
         if status in (401, 403, 407) or status < 400:
             cause = f"answered {status}; its operator should check its url and its key"
             status, passed = 502, {"X-Should-Retry": "false"}
         else:
-            with contextlib.suppress(ModelFailure):  # Gemini sends its error in a list.
+            with contextlib.suppress(ModelFailure):  # Gemini wraps its error in a list.
                 said = read_json(error.body.strip().removeprefix(b"[").removesuffix(b"]"))
                 hidden = self._address.sub(b"[address]", self.hide_key(wire.encode(said)))
                 return ErrorReply(hidden, status, passed)
@@ -111,7 +122,10 @@ class Upstream:
         return ErrorReply(wire.encode({"error": ours}), status, passed)
 
     def log_capture_level(self, level: Level) -> None:
-        """A server that was started wrongly answers 200 with no ids, so the log says what each role gives."""
+        """Log each capture level the first time that it occurs.
+
+        A misconfigured server returns status 200 without token ids, which would otherwise go unnoticed.
+        """
         if level not in self._levels:
             self._levels.add(level)
             severity = logging.INFO if self.config.capture in (level, "text") else logging.WARNING
@@ -119,7 +133,10 @@ class Upstream:
 
 
 def _pattern_of_address(url: str) -> re.Pattern[bytes]:
-    """A host's name of one word, such as `model`, is hidden only where it is plainly an address."""
+    """Return a pattern that matches the server's address in an error.
+
+    A one-word host name, such as `model`, may be an ordinary word. It matches only in a URL or with its port.
+    """
     parts = urlsplit(url)
     host = parts.hostname or ""
     forms = [

@@ -1,1 +1,1 @@
-"""Reports the service's health, its figures summed over all gateways, and its Prometheus metrics."""
+"""Reports the service's health, its traffic summed over all gateways, and its Prometheus metrics."""

@@ -17,14 +17,18 @@ _LOOK_EVERY_S = 0.5
 
 
 async def warn_of_code_changes(replicas: Replicas, listing: Listing) -> None:
-    """Compare each version's code with what this gateway saw last or, at first, with that of its stored episodes."""
+    """Periodically compare each version's code digest with the previous one, and log a warning if they differ.
+
+    The first comparison uses the digest of the version's newest episode from before this gateway started.
+    """
     digests: dict[tuple[str, str], str | None] = {}
-    started = layout.new_episode_id(0)  # Ids sort by age, and later episodes may have the new code already.
+    # Ids sort by creation time. Episodes after this id may already use the new code.
+    started = layout.new_episode_id(0)
     while True:
         await asyncio.sleep(_LOOK_EVERY_S)
         for env in [backend.description for name in replicas.names() for backend in replicas.versions(name)]:
             key = env.name, env.version
-            with contextlib.suppress(EnvhostError):  # A store is down, so this is tried again.
+            with contextlib.suppress(EnvhostError):  # If a store is down, the next pass tries again.
                 earlier = digests[key] if key in digests else await _stored_digest(listing, env, started)
                 digests[key] = env.code_digest
                 if earlier and env.code_digest and earlier != env.code_digest:

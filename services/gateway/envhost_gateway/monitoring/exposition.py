@@ -1,4 +1,7 @@
-"""Prometheus's metrics. Labels hold environments, versions, error codes, queues and calls: nothing of a user's."""
+"""Builds the Prometheus metrics.
+
+Labels contain environments, versions, error codes, queues and the names of calls, but never a user's data.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
@@ -19,7 +22,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Snapshot(Collector):
-    """It reads the figures when it is made, on the event loop. `text` can then run on any thread."""
+    """A copy of the current metrics. Create it on the event loop, and then call `text` on any thread."""
 
     def __init__(self, meters: Meters, backends: Catalog, sockets: int, state: ServiceState) -> None:
         every = {env: meters.get(env) or Meter() for env in sorted({"", *meters, *backends.names()})}
@@ -38,7 +41,7 @@ class Snapshot(Collector):
 
 
 def _counters(meters: dict[str, Meter]) -> Iterable[Metric]:
-    """Each series exists before its first event, so that `rate` sees that event."""
+    """Return this gateway's counters. Every series starts at 0, so that Prometheus's `rate` sees its first event."""
     steps = CounterMetricFamily("envhost_steps", "Steps committed by this gateway.", labels=["env"])
     begun = CounterMetricFamily("envhost_episodes_begun", "Resets committed by this gateway.", labels=["env"])
     ended = CounterMetricFamily("envhost_episodes_ended", "Steps that ended their episode.", labels=["env"])
@@ -82,7 +85,7 @@ def _connectivity(backends: Catalog, sockets: int) -> Iterator[Metric]:
 
 
 def _shared(state: ServiceState) -> Iterator[Metric]:
-    """Every gateway reports the same values for these."""
+    """Yield the metrics of the shared stores and workers. Every gateway reports the same values for these."""
     stores = {("redis",): state.journal, ("queues",): state.workers, ("database",): state.queues}
     yield _gauges("store_up", "1 if the store answers.", ["store"], {k: v is not None for k, v in stores.items()})
     if journal := state.journal:

@@ -1,4 +1,7 @@
-"""Counts what this gateway has done since it started, in plain numbers, because this is on every step's path."""
+"""Counts this gateway's steps and calls since it started.
+
+The counters are plain numbers, because every step updates them.
+"""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -8,12 +11,13 @@ from envhost.wire import CallRecord
 
 LATENCY_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
 _MAX_CALL_NAMES = 100
-"""An environment chooses its calls' names, and each makes a series. Further ones are counted under one name."""
+"""Each call name creates a Prometheus series, and environments choose the names. Names beyond this limit are counted as
+`other`."""
 
 
 @dataclass(slots=True)
 class CallMeter:
-    """The recorded calls of one kind and name that were made through this gateway."""
+    """The totals for the calls of one kind and name that this gateway has made."""
 
     made: int = 0
     failed: int = 0
@@ -23,7 +27,10 @@ class CallMeter:
 
 
 class Meter:
-    """One environment's figures. `latencies[i]` counts the steps in bucket i alone; the last has no upper bound."""
+    """The counters of one environment.
+
+    `latencies[i]` is the number of steps in bucket i, and is not cumulative. The last bucket has no upper bound.
+    """
 
     __slots__ = ("calls", "endings", "episodes", "errors", "latencies", "seconds")
 
@@ -53,4 +60,4 @@ class Meter:
 
 
 Meters = defaultdict[str, Meter]
-"""By environment. Failures that come before the environment is known are under the empty name."""
+"""The meter of each environment. Errors that occur before the environment is known use the empty name."""

@@ -31,7 +31,7 @@ class Monitor:
         await self._plain.close()
 
     async def state(self) -> ServiceState:
-        """Read the service's state and update `trends`. Callers share one reading, made at most once a second."""
+        """Read the service's state and update `trends`. Callers share the result, which is cached for one second."""
         if self._reading is None or (self._reading.done() and time.monotonic() > self._read_at + _FRESH_S):
             self._reading, self._read_at = asyncio.create_task(self._read_state()), time.monotonic()
         return await asyncio.shield(self._reading)

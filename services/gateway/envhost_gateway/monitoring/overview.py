@@ -1,4 +1,4 @@
-"""The reply of `/v1/overview`."""
+"""Builds the response of `GET /v1/overview`."""
 
 import math
 

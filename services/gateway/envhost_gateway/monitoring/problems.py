@@ -1,4 +1,4 @@
-"""Says in words what is unhealthy, and what to do. infra/monitoring/alerts.yml has the same thresholds."""
+"""Describes the service's current problems and their remedies. infra/monitoring/alerts.yml has the same thresholds."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,7 @@ class HealthProblem(Struct):
 
 
 def unreachable(backends: Catalog) -> list[str]:
-    """The environments, other people's servers among them, that this gateway cannot reach now."""
+    """Return the environments that this gateway cannot reach now, including hosted OpenEnv servers."""
     down = (name for name in backends.names() if not backends.versions(name)[-1].replicas)
     return list(dict.fromkeys([*down, *backends.replicas.unresponsive()]))
 
@@ -42,7 +42,7 @@ def unreachable(backends: Catalog) -> list[str]:
 def find_problems(
     state: ServiceState, down: list[str], gateways: list[MetricsReport], minute: Mapping[str, Counts]
 ) -> list[HealthProblem]:
-    """The problems, critical ones first. `down` is the result of `unreachable`."""
+    """Return the current problems, critical ones first. `down` is the result of `unreachable`."""
     found = [*_stores(state), *_environments(down, gateways), *_failures(minute), *_mismatches(state), *_queues(state)]
     return sorted(found, key=lambda each: each.severity != "critical")
 

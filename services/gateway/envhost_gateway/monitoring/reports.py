@@ -1,6 +1,7 @@
-"""Every few seconds, each gateway adds a report of its counts to one Redis stream. A step itself writes nothing there.
+"""Shares traffic counts between gateways through a Redis stream.
 
-The stream's key and field names stay fixed, since gateways of two releases may run together.
+Each gateway appends a report every few seconds, so a step needs no extra write. Do not change the stream's key or its
+field names, because gateways of two releases may run together.
 """
 
 import contextlib
@@ -19,13 +20,13 @@ REPORT_EVERY_S = 5
 KEEP_S = 3600
 _STREAM = "eh:pulse"
 _PUBLISH = "#!lua flags=allow-oom\nredis.call('XADD', KEYS[1], 'MINID', '~', ARGV[1], '*', 'beat', ARGV[2])"
-"""A script, so that gateways also report while Redis is at its memory limit."""
+"""This is a script with the flag `allow-oom`, so that gateways can still report when Redis is at its memory limit."""
 _READ_AT_ONCE = 200
 _DEAD_AFTER_S = 3 * REPORT_EVERY_S
 
 
 class Counts(Struct, array_like=True, gc=False):
-    """A `Meter`'s counts over some time."""
+    """The increase in a `Meter`'s counters over a period."""
 
     latencies: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS_S) + 1))
     episodes: int = 0
@@ -41,7 +42,7 @@ class Counts(Struct, array_like=True, gc=False):
 
     @property
     def failed(self) -> int:
-        """The errors that were not the caller's fault."""
+        """The number of errors that were not the caller's fault."""
         return sum(count for code, count in self.errors.items() if STATUS.get(code, 500) >= 500)
 
     def add(self, other: "Counts") -> None:
@@ -56,7 +57,7 @@ class Counts(Struct, array_like=True, gc=False):
 
 
 class MetricsReport(Struct, gc=False):
-    """What one gateway did in the `REPORT_EVERY_S` seconds before `at`, and the environments it could not reach."""
+    """One gateway's counts for the `REPORT_EVERY_S` seconds before `at`, and the environments it could not reach."""
 
     gateway: str
     at: int
@@ -71,7 +72,11 @@ class MetricsPublisher:
         self._published: dict[str, Counts] = {}
 
     async def publish(self, redis: Any, at: int, unreachable: list[str]) -> None:
-        """If this fails the counts are dropped, since they would look like a burst later. `/metrics` has them."""
+        """Publish the counts since the previous call.
+
+        If the write fails, those counts are dropped, because adding them to the next report would look like a burst of
+        traffic. `/metrics` still includes them.
+        """
         earlier, self._published = self._published, {env: Counts.of(meter) for env, meter in self._meters.items()}
         by_env = {
             env: now.since(earlier.get(env, Counts()))
@@ -109,11 +114,11 @@ class Trends:
             by_env.setdefault(env, Counts()).add(counts)
 
     def gateways(self) -> list[MetricsReport]:
-        """The last report of each gateway that is alive."""
+        """Return the latest report of each gateway that is still running."""
         return list(self._latest.values())
 
     def between(self, start: int, end: int) -> tuple[dict[str, Counts], int]:
-        """The counts by environment, and the seconds that have a report. Both ends must be times of reports."""
+        """Return each environment's counts between two report times, and the number of seconds that reports cover."""
         reports = [
             self._counts[at] for at in range(start + REPORT_EVERY_S, end + 1, REPORT_EVERY_S) if at in self._counts
         ]
@@ -125,7 +130,7 @@ class Trends:
 
 
 def quantile(latencies: list[int], share: float) -> float | None:
-    """In seconds, interpolated within its bucket as Prometheus does."""
+    """Return a latency quantile in seconds. Like Prometheus, it interpolates linearly within a bucket."""
     rank, lower = share * sum(latencies), 0.0
     if not rank:
         return None

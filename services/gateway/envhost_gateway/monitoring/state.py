@@ -1,4 +1,4 @@
-"""The state of what all gateways share: the journal, the workers and the queues. A part that is down is None."""
+"""Reads the state of the journal, the workers and the queues, which all gateways share."""
 
 import asyncio
 import time
@@ -36,6 +36,8 @@ class JournalState(Struct):
 
 
 class ServiceState(Struct):
+    """The state of the shared components. A field is None if its store did not respond."""
+
     journal: JournalState | None
     workers: list[WorkerInfo] | None
     queues: dict[str, QueueCount] | None
@@ -44,11 +46,12 @@ class ServiceState(Struct):
 
     @property
     def runners(self) -> dict[str, int]:
-        """How many jobs the workers can run at once, by queue."""
+        """The number of jobs that the workers can run at once, for each queue."""
         return dict(sum((Counter(worker.runners) for worker in self.workers or ()), Counter()))
 
 
 async def or_none(query: Awaitable[T], timeout_s: float) -> T | None:
+    """Await a query. Return None if it times out or its store is down."""
     try:
         return await asyncio.wait_for(query, timeout_s)
     except _OUTAGES:

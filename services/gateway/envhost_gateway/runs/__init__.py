@@ -1,1 +1,1 @@
-"""What the gateway works out about runs. It plays none."""
+"""Validates and compares runs. Workers play the runs, not the gateway."""

@@ -1,4 +1,4 @@
-"""Compares two recorded runs with the code of `envhost compare`."""
+"""Compares two recorded runs, using the same code as `envhost compare`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +29,7 @@ class RunComparison(msgspec.Struct):
 
 
 def compare_runs(first: Run, second: Run, sql: "Archive") -> RunComparison:
-    """It computes in proportion to the runs' episodes, so a gateway runs it in another process."""
+    """Compare two runs. The CPU time grows with the number of episodes, so the gateway calls this in a subprocess."""
     one, other = (records.Run.model_validate_json(wire.encode(run)) for run in (first, second))
     found = RunComparison(differences(one, other))
     try:

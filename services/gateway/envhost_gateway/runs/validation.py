@@ -1,4 +1,4 @@
-"""Checks a run's settings before it is queued, with the same classes that the worker will read them with."""
+"""Validates a run's settings before the run is queued, using the same classes as the worker."""
 
 import difflib
 from typing import Any
@@ -21,7 +21,7 @@ _MAX_PROBLEMS = 5
 
 
 async def check_run(gateway: Gateway, caller: Caller, kind: str, settings: dict[str, Any]) -> None:
-    """Raise for what would fail the run at once. The message is meant to stand beside a form."""
+    """Raise an error if the settings would make the run fail at once. The dashboard shows the message in its form."""
     name, hosted = settings["env"], gateway.backends.names()
     if name not in hosted:
         raise EnvhostError("not_found", f"There is no environment {name!r}. Choose from: {', '.join(hosted)}.")
@@ -32,11 +32,12 @@ async def check_run(gateway: Gateway, caller: Caller, kind: str, settings: dict[
     try:
         await sessions.try_reset(gateway.core, caller, backend, first_reset)
     except EnvhostError as error:
-        if error.code in ("invalid", "too_large"):  # A run can wait out anything else.
+        if error.code in ("invalid", "too_large"):  # Other errors may be temporary, and the run retries them.
             raise RunError(f"The options do not suit {name}: {error.message.removeprefix('options.')}") from None
 
 
 def _first_reset(kind: str, settings: dict[str, Any], env: Description) -> messages.ResetBody:
+    """Validate the settings, and return the first reset that the run would send."""
     try:
         if kind != "eval":
             asked = training.Settings.model_validate(settings | {"trainer": kind})
@@ -53,6 +54,7 @@ def _first_reset(kind: str, settings: dict[str, Any], env: Description) -> messa
 
 
 def _in_words(problem: ErrorDetails, kind: str) -> str:
+    """Turn a Pydantic error into a sentence for the dashboard's form."""
     names = [str(part)[:100] for part in problem["loc"]]
     cause = problem["msg"].removeprefix("Value error, ")
     fields: type[BaseModel] = evaluation.Settings if kind == "eval" else training.Settings

@@ -1,1 +1,1 @@
-"""The ways in: the native routes, OpenEnv's routes, MCP and WebSockets. Each calls the operations in `episodes`."""
+"""The gateway's protocols: the native routes, OpenEnv, MCP and WebSockets. Each calls the operations in `episodes`."""

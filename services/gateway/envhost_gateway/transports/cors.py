@@ -1,6 +1,6 @@
-"""Tells browsers that pages from the allowed origins may call the gateway and read its replies (CORS).
+"""Adds CORS headers, so that pages from the allowed origins can call the gateway and read its responses.
 
-It admits nobody. `Access.admit` refuses every other origin, and its preflight too.
+This module does not enforce anything. `Access.admit` refuses requests from other origins, including their preflights.
 """
 
 import logging
@@ -22,11 +22,11 @@ _EXPOSED = (
     "X-Envhost-Capture",
 )
 _ORIGIN = re.compile(r"null|(?!http://.*:80$|https://.*:443$)[a-z][a-z0-9+.-]*://[^/*\s]+")
-"""What a browser can send as `Origin`. It leaves a default port out."""
+"""Matches the values that a browser can send as `Origin`. Browsers omit a default port."""
 
 
 def with_cors(app: ASGIApp, origins: Set[str]) -> ASGIApp:
-    """Wrap the whole application, so that a preflight needs no key and every error has the headers, even a 500."""
+    """Wrap the whole application, so that preflights need no key and even a 500 response has the CORS headers."""
     usable = set(filter(_ORIGIN.fullmatch, origins))
     for entry in sorted(origins - usable):
         log.warning(

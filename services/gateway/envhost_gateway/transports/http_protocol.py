@@ -1,7 +1,7 @@
-"""uvicorn's HTTP protocol, changed so that it ignores an offer to upgrade to anything but a WebSocket.
+"""A subclass of uvicorn's HTTP protocol that ignores the `Upgrade` header, unless it asks for a WebSocket.
 
-Java's `HttpClient` and `curl --http2` send `Upgrade: h2c` with ordinary requests. The parser stops at the end of such a
-request's headers, so uvicorn would serve it without its body. Here the request is parsed again without that header.
+Java's `HttpClient` and `curl --http2` send `Upgrade: h2c` with ordinary requests. The parser stops after the headers of
+such a request, so uvicorn would serve it without its body. This subclass parses the request again without that header.
 """
 
 import httptools
@@ -11,7 +11,7 @@ _INVALID = "Invalid HTTP request received."
 
 
 class HttpProtocol(HttpToolsProtocol):
-    """The class that uvicorn is given as `http`. A request with no `Upgrade` does no more work than in uvicorn's."""
+    """The class for uvicorn's `http` option. It adds no work to a request that has no `Upgrade` header."""
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
@@ -29,11 +29,15 @@ class HttpProtocol(HttpToolsProtocol):
                 data = self._head_without_upgrade() + data[stop.args[0] :]
                 # The old parser reads nothing more after a request with `Connection: close`.
                 self.parser = httptools.HttpRequestParser(self)
-                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn's own has.
+                # uvicorn sets this on its parser too.
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
         return None
 
     def _should_upgrade(self) -> bool:
-        """uvicorn asks this only when the parser is about to stop, and True keeps it from serving the request."""
+        """Return True, so that uvicorn does not start serving the request.
+
+        uvicorn calls this only for a request at which the parser is about to stop. `data_received` then handles it.
+        """
         return True
 
     def _head_without_upgrade(self) -> bytes:

@@ -1,4 +1,4 @@
-"""The query parameter `label`, by which lists of episodes and of sessions are narrowed."""
+"""Parses the query parameter `label`, which filters lists of episodes and sessions."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ Labels = Annotated[
 
 
 def read_labels(texts: Sequence[str] | None) -> tuple[tuple[str, str], ...]:
-    """Each label's name and value. An empty text counts as none."""
+    """Return each label's name and value. Empty parameters are ignored."""
     return tuple(_label(text) for text in texts or () if text)
 
 

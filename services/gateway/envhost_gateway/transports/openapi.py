@@ -31,7 +31,7 @@ def _content(kind: Any) -> dict[str, Any]:
 
 
 def documented(body: Any = None, result: Any = None, status: int = 200) -> dict[str, Any]:
-    """Keyword arguments for a route's decorator."""
+    """Return the keyword arguments that make a route's decorator document its request body and its response."""
     responses: dict[int | str, Any] = {
         "default": {"description": "The request was refused, or it failed.", **_content(Error)}
     }

@@ -1,4 +1,4 @@
-"""The parameters that routes share, and the refusal of unknown query parameters. An empty value counts as absent."""
+"""Declares the parameters that routes share, and refuses unknown query parameters. An empty value counts as absent."""
 
 from typing import Annotated, Any
 
@@ -44,9 +44,10 @@ _REPEATABLE = {"label", "status"}
 
 
 async def check_names(request: Request) -> None:
-    """Under `/v1`, a parameter that would be ignored is refused, so that a misspelt filter never gives a wrong answer.
+    """Refuse unknown or repeated query parameters under `/v1`, so that a misspelt filter is never silently ignored.
 
-    Other routes stay lenient, as does a GET that takes no parameter: browsers, probes and proxies add their own.
+    Other paths, and GET routes without query parameters, accept any query. Browsers, health probes and proxies add
+    parameters of their own to those.
     """
     if not (request.scope["query_string"] and request.scope["path"].startswith("/v1/")):
         return

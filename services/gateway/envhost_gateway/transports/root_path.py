@@ -1,4 +1,4 @@
-"""Serves the gateway behind a path prefix, such as `/envhost`, which a proxy may strip or pass on."""
+"""Serves the gateway under a path prefix, such as `/envhost`. A reverse proxy may either strip or keep the prefix."""
 
 from urllib.parse import quote
 
@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 def without_root(path: str, root: str) -> str:
-    """A path with no prefix stays as it is, since workers and probes call the gateway directly."""
+    """Remove the prefix from a path. A path without it is unchanged, because workers and probes bypass the proxy."""
     return path.removeprefix(root) if path.startswith(f"{root}/") else path
 
 
@@ -28,7 +28,10 @@ def with_root_path(app: ASGIApp, root: str) -> ASGIApp:
 
 
 def trailing_slash_redirect(request: Request) -> Response | None:
-    """Starlette's own redirect names a host and a whole path, which the gateway cannot know behind a proxy."""
+    """Return a relative redirect to the path without its trailing slashes, or None if that is not a route.
+
+    Starlette's own redirect uses an absolute URL, which the gateway cannot know behind a proxy.
+    """
     path = request.scope["path"]
     shorter = {**request.scope, "path": path.rstrip("/")}
     slashes = len(path) - len(shorter["path"])

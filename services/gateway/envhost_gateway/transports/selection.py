@@ -1,4 +1,4 @@
-"""The query parameters that select episodes, which the list, the statistics and a scan share."""
+"""The query parameters that filter episodes. The episode list, the statistics and scans share them."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""What HTTP routes share: the caller, a body read within its limits, and JSON replies and errors."""
+"""Helpers for HTTP routes: they find the caller, read a body within the limits, and build JSON responses."""
 
 import asyncio
 import functools
@@ -60,7 +60,7 @@ async def body_of(request: Request) -> bytes:
 
 
 async def read_body(request: Request, kind: type[T]) -> T:
-    """The body as that type, whatever its content type. No body counts as `{}`."""
+    """Parse the body as JSON of the type `kind`, whatever its content type is. An empty body counts as `{}`."""
     decoder: msgspec.json.Decoder[T] = _decoder_of(kind)
     return parsing.read(decoder, await body_of(request) or b"{}")
 

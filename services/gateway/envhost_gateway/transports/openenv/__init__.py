@@ -1,1 +1,1 @@
-"""OpenEnv's dialect, as one adapter over the episode operations."""
+"""Serves OpenEnv's protocol by translating it into the episode operations."""

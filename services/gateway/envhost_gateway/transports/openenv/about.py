@@ -1,4 +1,4 @@
-"""The OpenEnv routes that describe an environment and audit its graders. None touches a session."""
+"""The OpenEnv routes that describe an environment and audit its graders. They do not use a session."""
 
 from typing import Any
 from urllib.parse import quote
@@ -34,7 +34,7 @@ _DESCRIPTIONS = {
 
 
 async def newest_backend(request: Request, env: str) -> Backend:
-    """The backend that takes new episodes, also while its replicas are away."""
+    """Return the backend that new episodes use, even if its replicas are down."""
     backends = gateway_of(request).backends
     return (backends.versions(env) or [await backends.find(env)])[-1]
 

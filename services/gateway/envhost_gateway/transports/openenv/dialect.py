@@ -1,4 +1,4 @@
-"""Translates between OpenEnv's messages and ours, the same way for HTTP and the socket."""
+"""Translates between OpenEnv's messages and the native ones. The HTTP routes and the socket share this code."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ _CODES = {
 
 
 async def reset(core: Core, ref: SessionRef, data: bytes | Raw, may_create: bool) -> tuple[StepResult, dict[str, Any]]:
-    """Reset from OpenEnv's flat data. Also returns the metadata to add: the keys that were ignored."""
+    """Run a reset from OpenEnv's flat `data` object. Return the result, and metadata that lists any ignored keys."""
     absent = bytes(data).strip() in (b"", b"null")
     fields = {} if absent else parsing.read_object(data, "data", limits.OPTIONS_BYTES)
     alias = fields.pop("episode_id", None)
@@ -44,6 +44,7 @@ async def reset(core: Core, ref: SessionRef, data: bytes | Raw, may_create: bool
 
 
 def _declared_options(fields: dict[str, Any], schema: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Return the reset body for an environment that declares its options, and the keys that it does not declare."""
     task, task_id = fields.pop("task", None), fields.pop("task_id", None)
     known = fields if schema.get("additionalProperties") is True else schema.get("properties", {})
     body = {"task": task_id if task is None else task, "split": fields.pop("split", None)}
@@ -52,14 +53,18 @@ def _declared_options(fields: dict[str, Any], schema: dict[str, Any]) -> tuple[d
 
 
 def _forwarded_options(fields: dict[str, Any]) -> dict[str, Any]:
-    """The environment gets the keys as they came. The task and split are recorded too, if they look like ours."""
+    """Return the reset body for an environment that does not declare its options.
+
+    Every key except `seed` is forwarded as an option. The task and the split are also recorded in the episode, if their
+    values are valid for envhost.
+    """
     task, split = fields.get("task", fields.get("task_id")), fields.get("split")
     body = {"task": task if isinstance(task, str) and 0 < len(task) <= 128 else None, "seed": fields.pop("seed", None)}
     return body | {"split": split if split in SPLITS else None, "options": fields}
 
 
 def bare_action(core: Core, env: str, data: Raw) -> bytes | Raw:
-    """The action without the `metadata` that OpenEnv's typed clients add, unless it is one of the action's fields."""
+    """Remove the `metadata` that OpenEnv's typed clients add to an action, unless the action declares that field."""
     if b'"metadata"' not in bytes(data):
         return data
     backends = core.backends.versions(env)
@@ -84,12 +89,13 @@ class _Outcome(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 def outcome(result: StepResult, extra: dict[str, Any] | None = None, with_info: bool = False) -> _Outcome:
-    """OpenEnv's result. Our keys in the metadata replace any of the environment's that have the same names."""
+    """Return a result in OpenEnv's format. envhost's metadata keys override the environment's keys of the same name."""
     header, turn = result.header, result.turn
     ours: dict[str, Any] = {"session_id": header.session_id, "episode_id": header.episode_id, "step": result.step}
     if header.alias is not None:
         ours |= {"episode_id": header.alias, "stored_episode_id": header.episode_id}
-    if turn.done and turn.score is not None:  # A foreign server has none, and its metadata may have its own.
+    # A hosted OpenEnv server's step may have no score. Its own `score` in the metadata is then kept.
+    if turn.done and turn.score is not None:
         ours |= {"score": turn.score, "success": turn.success, "truncated": turn.truncated}
     if extra:
         ours |= extra
@@ -99,7 +105,7 @@ def outcome(result: StepResult, extra: dict[str, Any] | None = None, with_info: 
 
 
 def _with_metadata(observation: bytes, metadata: bytes) -> bytes:
-    """The observation with the metadata inside, where older clients look, unless it has a field of that name itself."""
+    """Insert the metadata into the observation, where older clients expect it, unless that field already exists."""
     if observation == b"{}":
         return b'{"metadata":%b}' % metadata
     if not observation.startswith(b"{") or (b'"metadata"' in observation and "metadata" in _fields_of(observation)):
@@ -108,13 +114,16 @@ def _with_metadata(observation: bytes, metadata: bytes) -> bytes:
 
 
 def details(error: EnvhostError) -> list[dict[str, Any]]:
-    """A refusal's problems, shaped as Pydantic's are."""
+    """Return the problems in a validation error, in the format of Pydantic's errors."""
     problems = (problem.partition(": ") for problem in error.message.split("; "))
     return [{"type": "value_error", "loc": place.split("."), "msg": text} for place, found, text in problems if found]
 
 
 def error_frame(error: EnvhostError, code: str | None = None) -> bytes:
-    """OpenEnv's clients show only `message` and `code`, so the message starts with our own code."""
+    """Encode an error for OpenEnv's socket.
+
+    OpenEnv's clients show only `message` and `code`, so the message starts with envhost's own error code.
+    """
     data: dict[str, Any] = {"message": str(error), "code": code or _CODES.get(error.code, "EXECUTION_ERROR")}
     data["reason"] = error.code
     if data["code"] == "VALIDATION_ERROR":

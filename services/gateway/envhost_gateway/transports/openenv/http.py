@@ -1,4 +1,4 @@
-"""OpenEnv's `/reset`, `/step` and `/state`, which here keep episodes."""
+"""OpenEnv's HTTP routes `/reset`, `/step` and `/state`. Here they keep an episode between requests."""
 
 import contextlib
 from typing import Any
@@ -47,6 +47,7 @@ def _named(request: Request) -> str | None:
 
 
 async def _session(request: Request, env: str) -> SessionRef:
+    """Find the request's session from its path, its header, its cookie or its address, in that order."""
     gateway, caller = gateway_of(request), caller_of(request)
     if session_id := _named(request) or request.cookies.get(_cookie(env)):
         return SessionRef(caller, session_id, env)
@@ -59,7 +60,11 @@ async def _session(request: Request, env: str) -> SessionRef:
 
 
 async def _close_if_over(request: Request, env: str) -> None:
-    """These routes have no close, so without this a loop of episodes would fill its quota with ended sessions."""
+    """Close the caller's previous session if its episode has ended.
+
+    OpenEnv's HTTP API has no way to close a session. Without this, a client that plays many episodes would fill its
+    quota with sessions that it no longer uses.
+    """
     core = gateway_of(request).core
     with contextlib.suppress(EnvhostError):
         last = await _session(request, env)
@@ -107,7 +112,8 @@ async def reset(request: Request, env: str) -> Response:
             _address(request, env), ref.session_id, gateway.settings.nameless_keep_s
         )
     if not named:
-        path = None if gateway.settings.root_path else "/"  # With none, it stays under the path that the caller used.
+        # Without a path, the cookie applies to the prefix that the caller used.
+        path = None if gateway.settings.root_path else "/"
         response.set_cookie(_cookie(env), ref.session_id, path=path, httponly=True, samesite="strict")
     return response
 

@@ -1,4 +1,4 @@
-"""Serves one environment's OpenEnv routes at the root too, where validators of a hosted demo look."""
+"""Serves one environment's OpenEnv routes at the root as well, where OpenEnv's clients and validators expect them."""
 
 _ROUTES = frozenset(
     f"/{route}"
@@ -10,6 +10,7 @@ _ROUTES = frozenset(
 
 
 def behind_root(path: str, env: str | None) -> str:
+    """Rewrite an OpenEnv path at the root to the same route under `/envs/{env}`. Other paths are unchanged."""
     if env and (path in _ROUTES or path.startswith((f"/{env}/", "/sessions/"))):
         return f"/envs/{env}{path}"
     return path

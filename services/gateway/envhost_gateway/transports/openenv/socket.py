@@ -1,4 +1,4 @@
-"""OpenEnv's `/ws`: one reply for each message, in order, and never a frame that was not asked for."""
+"""Serves OpenEnv's `/ws`. Messages are answered one at a time and in order, and the gateway sends no other messages."""
 
 import re
 from collections.abc import Callable, Coroutine
@@ -27,13 +27,15 @@ class _Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 _envelopes = msgspec.json.Decoder(_Envelope)
 _needs_translation: Callable[[Any], object] = re.compile(rb'_tool|"metadata"').search
-"""An action without these is the environment's own as it stands."""
+"""Searches for the markers of OpenEnv's additions. An action without them is passed to the environment unchanged."""
 
 
 class OpenEnvHandler(MessageHandler):
-    """A session named in the path is made by its first reset; one named by `?session_id=` must exist.
+    """Handles an OpenEnv socket. The URL decides which session it uses.
 
-    Both outlive a `close`. A plain socket's session is made by its first reset, and ends with a `close`.
+    By default, the first reset creates a session, and a `close` message closes it. A session whose id is in the path is
+    created by the first reset if necessary. A session in `?session_id=` must already exist. In these two cases, `close`
+    closes only the socket.
     """
 
     def __init__(

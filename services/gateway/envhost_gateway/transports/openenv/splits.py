@@ -1,6 +1,7 @@
-"""OpenEnv's split and task routes. They list each row of a data set, and the first seeds of any other task.
+"""OpenEnv's routes that list splits and tasks.
 
-Every entry can be passed to a reset as it is. Somebody else's server that has these routes answers them itself.
+They list every row of a task with a data set, and the first `SEEDS_LISTED` seeds of any other task. Each entry can be
+passed to a reset unchanged. If a hosted OpenEnv server has these routes, the request is forwarded to it.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,6 @@
-"""Serves the dashboard at `/`, `/docs` and under `/ui`. These routes need no key, so none of them may return data.
+"""Serves the dashboard at `/`, at `/docs` and under `/ui`. These routes need no key, so they must not return data.
 
-The handlers are not coroutines, so that they read files on a thread.
+The handlers are synchronous, so that FastAPI runs them in a thread and reading a file does not block the event loop.
 """
 
 from collections.abc import Callable
@@ -45,7 +45,7 @@ def home(request: Request) -> Response:
 
 @router.get("/ui/openapi.json")
 def api_document(request: Request) -> Response:
-    """The document that `/docs` shows. `/openapi.json` may need a key, or describe the environment at the root."""
+    """Return the document that `/docs` shows. `/openapi.json` may need a key, or may describe the root environment."""
     return JSONResponse(request.app.openapi())
 
 
@@ -57,12 +57,15 @@ def static(request: Request, name: str) -> Response:
 
 
 def could_be_page(path: str) -> bool:
-    """A page is made and kept for each depth of address, so the depth has a limit."""
+    """Return whether a missing path gets the dashboard's 404 page.
+
+    That page is rendered and cached for each path depth, so the depth is limited.
+    """
     return path.startswith("/ui/") and path.count("/") <= _MAX_SLASHES
 
 
 def missing(request: Request) -> Response:
-    """The reply to an address under `/ui` that has no page."""
+    """Return the 404 page for an unknown path under `/ui`."""
     response = _page("missing")(request)
     if response.status_code == 200:
         response.status_code = 404
@@ -78,7 +81,11 @@ def _page(name: str) -> Callable[[Request], Response]:
 
 
 def _send(request: Request, asset: assets.Asset) -> Response:
-    """A public demo may be shown in another site's frame, as hosts of demos do. An admin's pages may not."""
+    """Return an asset with its security and caching headers.
+
+    A public service may be embedded in another site's frame, as demo hosts require. In the other access modes, the
+    pages can act as an admin, so framing is forbidden.
+    """
     framing = "" if gateway_of(request).settings.access == "public" else "; frame-ancestors 'none'"
     headers = {
         "Content-Security-Policy": _POLICY + framing,

@@ -1,4 +1,4 @@
-"""`/v1/envs`: what is hosted, and observations in the forms that models, learners and the dashboard read."""
+"""`/v1/envs`: lists the hosted environments, and renders observations as text, features or dashboard views."""
 
 from typing import Annotated, Any, Literal
 

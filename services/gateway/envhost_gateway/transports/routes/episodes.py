@@ -1,4 +1,4 @@
-"""`/v1/episodes`: list, read, fork and end episodes."""
+"""`/v1/episodes`: lists, reads and forks episodes, and closes their sessions."""
 
 from typing import Annotated
 
@@ -104,7 +104,10 @@ async def read_row(request: Request, episode_id: EpisodeId) -> Response:
 
 
 async def _reply_in_pieces(pieces: reading.Pieces) -> Response:
-    """An ordinary reply if the pieces are small. A larger one is streamed, so a later failure can only break it off."""
+    """Return a small response at once, and stream a large one.
+
+    Once streaming has started, an error can only abort the response, because the status has been sent.
+    """
     start = bytearray()
 
     async def everything() -> reading.Pieces:

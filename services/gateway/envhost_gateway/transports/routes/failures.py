@@ -1,4 +1,4 @@
-"""`/v1/failures`: the latest failed steps and resets. A traceback shows an environment's code, so only to an admin."""
+"""`/v1/failures`: lists failed steps and resets. Tracebacks reveal an environment's code, so this needs an admin."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`/v1/foreign`, for an admin: other people's OpenEnv servers that are hosted here."""
+"""`/v1/foreign`: lets an admin add, list and remove hosted OpenEnv servers."""
 
 import re
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""Grading jobs: ask for one, follow it, and try a failed one again. A job is accepted once its row is stored."""
+"""The routes that request, read and retry grading jobs. A job is accepted once it is stored in the database."""
 
 from typing import Annotated, Literal
 

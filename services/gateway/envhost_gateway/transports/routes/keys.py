@@ -1,4 +1,4 @@
-"""`/v1/keys`, for an admin, and `/v1/me`."""
+"""`/v1/keys`, where an admin manages keys, and `/v1/me`, which identifies the caller."""
 
 from typing import Annotated
 

@@ -51,7 +51,7 @@ async def list_models(request: Request, session_id: SessionId, role: Role) -> Re
 
 @router.get("/models/{name:path}", include_in_schema=False)
 async def one_model(request: Request, session_id: SessionId, role: Role, name: str) -> Response:
-    """Every name stands for the role's model."""
+    """Report that a model exists. Any name is accepted, because the role decides which model is called."""
     await gateway_of(request).model_proxy.admit(SessionRef(caller_of(request), session_id), role)
     return reply(_model(name))
 
@@ -67,7 +67,7 @@ def _model(name: str) -> dict[str, Any]:
 
 
 class _Relayed(Response):
-    """Makes the call while it is being sent. If the agent hangs up, the call to the model is closed too."""
+    """A response that calls the model while it is being sent. If the agent disconnects, the call is cancelled."""
 
     def __init__(self, request: Request, ref: SessionRef, role: str) -> None:
         super().__init__()
@@ -106,7 +106,11 @@ class _Relayed(Response):
             raise _NotReading from None
 
     async def _fail(self, error: Response) -> None:
-        """A stream gets the error as an event and is left unfinished, so a client that ignores the event fails too."""
+        """Send an error.
+
+        If a stream has started, the error is sent as an event and the response is left unfinished. A client that
+        ignores the event therefore still sees a failure.
+        """
         if self._has_begun:
             return await self._send_events(b"data: %b\n\n" % bytes(error.body))
         return await self._answer(error)
@@ -116,4 +120,4 @@ class _Relayed(Response):
 
 
 class _NotReading(Exception):
-    """The agent has stopped reading its stream, which is then broken off."""
+    """The agent has stopped reading the stream, so the response is aborted."""

@@ -1,4 +1,4 @@
-"""The service's figures: `/v1/overview` for people, and `/metrics` for Prometheus. Neither names an owner."""
+"""`/v1/overview` for the dashboard, and `/metrics` for Prometheus. Neither reveals who owns a session."""
 
 import asyncio
 import time
@@ -42,7 +42,7 @@ async def metrics(request: Request) -> Response:
     """
     gateway = _monitored(request)
     state = await gateway.monitor.state()
-    from envhost_gateway.monitoring import exposition  # Most gateways are never scraped.
+    from envhost_gateway.monitoring import exposition  # Imported lazily, because most gateways are never scraped.
 
     snapshot = exposition.Snapshot(gateway.core.meters, gateway.backends, gateway.sockets, state)
     return Response(await asyncio.to_thread(snapshot.text), media_type=exposition.CONTENT_TYPE)

@@ -1,4 +1,4 @@
-"""Runs that the service plays itself: an admin starts, stops and resumes them, and a worker plays them."""
+"""`/v1/run-jobs`: lets an admin start, stop and resume the runs that a worker plays."""
 
 import secrets
 import time

@@ -27,7 +27,7 @@ _MAX_POINTS = 10_000
 _MAX_VALUES = 256
 _MISSED_HEARTBEATS = 6
 _MAX_SILENCE_S = 3600
-"""A run that promises no heartbeats can be deleted after this long, even if its record says that it is running."""
+"""A run can be deleted after this long without an update, even if its record says that it is still running."""
 
 RunId = Annotated[str, Path(max_length=128, pattern=PRINTABLE, description="The id of the run.")]
 RunOwner = Annotated[
@@ -174,7 +174,7 @@ async def delete_run(request: Request, run_id: RunId, owner: RunOwner = None) ->
     if _as_shown(run).status == "running" and time.time() < run.updated_at + _MAX_SILENCE_S:
         advice = "Stop its process first. If that has died, the run can be deleted after an hour of silence at most."
         raise EnvhostError("conflict", f"The run {run_id!r} is running. {advice}")
-    # An evaluation names its sessions after itself, so a new one of this name would go on with them.
+    # An evaluation derives its session ids from its run id, so a new run with this id would resume the old sessions.
     its_sessions = Selection(owner=run.owner, labels=(("run", run_id),))
     await gateway.core.counted(session_list.close_matching(gateway.core, its_sessions))
     if not await gateway.archive.run(lambda sql: sql.runs.delete(run)):
@@ -183,9 +183,10 @@ async def delete_run(request: Request, run_id: RunId, owner: RunOwner = None) ->
 
 
 def _as_shown(run: Run) -> Run:
-    """A process that is killed cannot say so. Its run is `interrupted` once it misses its promised heartbeats.
+    """Return the run as callers see it.
 
-    Records of the first release may hold a password in a URL.
+    A killed process cannot update its status, so a run that has missed its heartbeats is shown as `interrupted`.
+    Secrets in URLs are removed, because records that the first release stored may contain them.
     """
     run = msgspec.structs.replace(run, settings=_redacted(run.settings), summary=_redacted(run.summary))
     if run.status == "running":
@@ -205,7 +206,11 @@ def _redacted(text: Raw) -> Raw:
 
 
 async def _find(request: Request, run_id: str, owner: str | None) -> Run | None:
-    """The caller's run of that id. An admin who has none gets the newest of anybody's, or `owner`'s."""
+    """Return the run with this id, or None.
+
+    Run ids are unique only for each owner. An admin gets `owner`'s run if `owner` is given. Otherwise an admin gets its
+    own run or, if it has none, the newest run of any owner.
+    """
     caller = caller_of(request)
     whose = caller.listed_owner() or owner
     runs = await gateway_of(request).archive.run(lambda sql: sql.runs.newest(1000, run_id=run_id, owner=whose))

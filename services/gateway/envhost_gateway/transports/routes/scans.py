@@ -1,4 +1,4 @@
-"""`/v1/scans`: put a question to the judge about the episodes that the list's filters select, and read its answers."""
+"""`/v1/scans`: asks the judge one question about all episodes that match a filter, and reads the answers."""
 
 import re
 from typing import Annotated
@@ -159,7 +159,7 @@ async def _of_scan(request: Request, selection: Selection, version: str) -> Sele
 
 
 async def _ended(request: Request, selection: Selection) -> Selection:
-    """The selected episodes that have ended, as a selection that SQL can apply."""
+    """Restrict a selection to episodes that have ended, and resolve its text search so that SQL can apply it."""
     statuses = tuple(each for each in selection.statuses or _ENDED if each != "live")
     if not statuses:
         return replace(selection, text=None, among=frozenset())

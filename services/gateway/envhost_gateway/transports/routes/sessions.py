@@ -158,7 +158,8 @@ async def close_sessions(
     `env`, `label` or `all=true`. Unfinished episodes are archived as abandoned. A visitor may not use this route.
     """
     core, caller = gateway_of(request).core, caller_of(request)
-    caller.listed_owner()  # Whoever may not list sessions may not close them unseen.
+    # This raises for a caller that may not list sessions. Such a caller may not close them by filter either.
+    caller.listed_owner()
     caller.check_owner(owner)
     selection = Selection(owner=owner or caller.owner, env=env or None, labels=read_labels(label))
     if not (selection.env or selection.labels or everything):
@@ -187,7 +188,11 @@ async def close(request: Request, session_id: SessionId, owner: Owner = None, fo
 
 
 async def _explain_absence(gateway: Gateway, admin: Caller, session_id: str, owner: str | None) -> None:
-    """Raise if the admin must have meant another owner's session. Otherwise the close is a harmless repeat."""
+    """Handle an admin's request to close a session that does not exist under the given owner.
+
+    Raise an error if the owner is unknown, or if no owner was given and another owner has a session with this id.
+    Otherwise the session was already closed, which is not an error.
+    """
     if owner == admin.owner:
         return
     known = await _known_owners(gateway, owner)
@@ -197,7 +202,7 @@ async def _explain_absence(gateway: Gateway, admin: Caller, session_id: str, own
 
 
 async def _known_owners(gateway: Gateway, named: str | None) -> list[str]:
-    """Everybody who can own a session. It raises `not_found` if an owner is named that is none of them."""
+    """Return the ids of all possible owners of sessions. Raise `not_found` if `named` is not one of them."""
     names = {}
     try:
         names = {key.key_id: key.name for key in await gateway.archive.run(lambda sql: sql.keys.all())}

@@ -1,4 +1,4 @@
-"""`/v1/stats`: what the selected episodes add up to."""
+"""`/v1/stats`: statistics of the episodes that match a filter."""
 
 from typing import Annotated
 

@@ -1,1 +1,1 @@
-"""WebSockets, as a bare asyncio protocol: that spares each message ASGI's queue and task."""
+"""Serves WebSockets with a plain asyncio protocol, which avoids ASGI's queue and task for each message."""

@@ -1,6 +1,6 @@
-"""An open WebSocket: passes its messages to a `MessageHandler`, and stops reading from a client that is too far ahead.
+"""An open WebSocket. It passes messages to a `MessageHandler`, and stops reading while too many are unanswered.
 
-It sends no pings, because a client whose event loop is busy would fail them.
+The gateway sends no pings, because a client with a busy event loop would not answer them in time.
 """
 
 import asyncio
@@ -25,12 +25,12 @@ _LINGER_S = 2.0
 
 
 class MessageHandler(ABC):
-    """Handles the messages of one socket. Each message is ended by exactly one `socket.reply`, now or later."""
+    """Handles the messages of one socket. It must call `socket.reply` exactly once for each message, now or later."""
 
     max_in_flight = 1
-    """How many messages may be waiting for their reply."""
+    """The maximum number of messages that may be waiting for a reply."""
     subprotocol: str | None = None
-    """The handshake names it if the client offers it. No client needs to."""
+    """The WebSocket subprotocol that the handshake selects if the client offers it. Clients need not offer it."""
 
     def __init__(self, socket: "Socket", caller: Caller) -> None:
         self.socket = socket
@@ -38,7 +38,7 @@ class MessageHandler(ABC):
 
     @abstractmethod
     def received(self, text: bytes) -> None:
-        """Handle a message. If this raises `EnvhostError`, `refusal` gives the reply."""
+        """Handle a message. If this raises `EnvhostError`, the socket replies with the result of `refusal`."""
 
     @abstractmethod
     def refusal(self, error: EnvhostError, text: bytes) -> bytes: ...
@@ -60,8 +60,8 @@ class Socket(asyncio.Protocol):
         self._closed = asyncio.Event()
         self._unread = bytearray()
         self._fragments: bytearray | None = None
-        self._opcode = framing.TEXT  # Of the message that is arriving.
-        self._in_flight = 1  # The upgrade request counts as a message, which ends when there is a handler.
+        self._opcode = framing.TEXT  # The opcode of the message that is being received.
+        self._in_flight = 1  # The upgrade request counts as a message until the handshake has completed.
         self._reserved = 0
         self._arrival_timer: asyncio.TimerHandle | None = None
 
@@ -70,7 +70,7 @@ class Socket(asyncio.Protocol):
             return
         is_short_message = framing.SHORT_TEXT.get(data[:2]) == len(data)
         if is_short_message and not self._unread and self._fragments is None and not self._must_wait(framing.TEXT):
-            # Most steps arrive whole, and need no buffer.
+            # Fast path: most steps arrive as one short, complete frame, which needs no buffering.
             self._message_received(framing.TEXT, apply_mask(data[6:], data[2:6]))
         else:
             self._unread += data
@@ -100,7 +100,11 @@ class Socket(asyncio.Protocol):
             self.close(code, error.message)
 
     def _must_wait(self, opcode: int) -> bool:
-        """Every frame waits for a slow reader to catch up. A message also waits while too many are under way."""
+        """Return whether a frame must wait before it is handled.
+
+        Every frame waits while the client is slow to read its replies. A data frame also waits while too many messages
+        are unanswered, or while the gateway is stopping.
+        """
         if self.handler is None or self.transport.get_write_buffer_size() > limits.UNSENT_BYTES:
             return True
         is_busy = self._in_flight >= self.handler.max_in_flight or self._state is SocketState.DRAINING
@@ -177,7 +181,7 @@ class Socket(asyncio.Protocol):
             self.close(CloseCode.INTERNAL_ERROR, "the gateway failed; its log says why")
 
     def reply(self, text: bytes | None) -> None:
-        """End a message, with an answer or without."""
+        """Finish a message, and send `text` as its reply unless it is None."""
         self._in_flight -= 1
         if text is not None and self._state is not SocketState.CLOSED:
             self.transport.write(framing.frame(framing.TEXT, text))
@@ -187,7 +191,10 @@ class Socket(asyncio.Protocol):
             self._resume_reading()
 
     def close(self, code: int, reason: str = "") -> None:
-        """Send a close frame, and read for a moment more: closing with bytes unread could make the client lose it."""
+        """Send a close frame, and keep reading for a short time.
+
+        Closing a TCP socket that has unread data resets the connection, and the client could then miss the close frame.
+        """
         if self._state is SocketState.CLOSED:
             return
         self._mark_closed()
@@ -199,7 +206,7 @@ class Socket(asyncio.Protocol):
         asyncio.get_running_loop().call_later(_LINGER_S, self.transport.abort)
 
     def shutdown(self) -> None:
-        """The gateway is stopping: close once the replies that are owed have been sent."""
+        """Close the socket once all pending replies have been sent. uvicorn calls this when the gateway stops."""
         if not self._in_flight:
             self.close(CloseCode.SERVICE_RESTART, "the gateway is stopping; connect again")
         elif self._state is SocketState.OPEN:

@@ -1,6 +1,6 @@
-"""The server's side of WebSocket framing (RFC 6455), with no extension.
+"""Server-side WebSocket framing (RFC 6455), without extensions.
 
-It is our own because the sans-I/O protocol of `websockets` costs over a tenth more CPU for a trivial step.
+The sans-I/O protocol of the `websockets` library is not used, because it costs over 10% more CPU for a trivial step.
 """
 
 import struct
@@ -12,13 +12,15 @@ _OPCODES = {CONTINUATION, TEXT, BINARY, CLOSE, PING, PONG}
 _short, _medium, _long = (struct.Struct(layout).pack for layout in ("!BB", "!BBH", "!BBQ"))
 
 SHORT_TEXT = {bytes([0x80 | TEXT, 0x80 | length]): 6 + length for length in range(126)}
-"""The size of a whole short text message, by its first two bytes."""
+"""Maps the first two bytes of an unfragmented text frame with under 126 bytes of payload to the frame's total size."""
 
 
 def read_head(data: bytearray) -> tuple[int, bool, int, int] | None:
-    """The opcode, the final flag, and the payload's start and end, of the first frame, or None if more must arrive.
+    """Parse the header of the first frame in `data`.
 
-    The four bytes before the payload are its mask.
+    Returns:
+        The opcode, the FIN flag, and the start and end offsets of the payload, or None if the header is incomplete. The
+        four bytes before the payload are its mask.
     """
     if len(data) < 2:
         return None

@@ -1,4 +1,4 @@
-"""Takes a connection over from uvicorn at the upgrade: checks the caller as HTTP does, and picks the handler."""
+"""Takes over a connection from uvicorn at the WebSocket upgrade, authenticates the caller and selects a handler."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ _KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 8}
 
 
 class BatchHandler(MessageHandler):
-    """`/v1/ws`: every message is a batch. Replies are sent as they are ready, and carry the message's `id`."""
+    """Handles `/v1/ws`, where every message is a batch. Replies may be out of order, and repeat the message's `id`."""
 
     max_in_flight = limits.MESSAGES_UNDER_WAY
 
@@ -46,7 +46,7 @@ class BatchHandler(MessageHandler):
 
 
 class UpgradedSocket(Socket):
-    """The class that uvicorn is given as `ws`. Its first bytes are the upgrade request, whole."""
+    """The class for uvicorn's `ws` option. The first data that uvicorn passes to it is the whole upgrade request."""
 
     def __init__(self, config: Any, server_state: Any, app_state: dict[str, Any], **_: Any) -> None:
         self._gateway: Gateway = app_state["gateway"]
@@ -59,8 +59,9 @@ class UpgradedSocket(Socket):
         self._gateway.sockets += 1
         transport.set_write_buffer_limits(limits.UNSENT_BYTES)
         transport.pause_reading()  # Frames wait until the handshake has been answered.
-        self._opening = asyncio.get_running_loop().create_task(self._open())  # It starts after the request is here.
-        with contextlib.suppress(OSError):  # TCP keep-alive finds dead peers, since we send no pings.
+        # The task first runs after uvicorn has passed the request to `data_received`.
+        self._opening = asyncio.get_running_loop().create_task(self._open())
+        with contextlib.suppress(OSError):  # TCP keep-alive detects dead peers, because the gateway sends no pings.
             raw = transport.get_extra_info("socket")
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             for option, value in _KEEP_ALIVE.items():
@@ -76,7 +77,7 @@ class UpgradedSocket(Socket):
         self.shutdown()
 
     async def _open(self) -> None:
-        # uvicorn has validated the request. The library's own parser would refuse a header of over 8 KiB.
+        # uvicorn has already validated the request. The parser of `websockets` would refuse a header of over 8 KiB.
         start, *lines = self._unread.decode("latin-1").rstrip("\r\n").split("\r\n")
         self._unread.clear()
         method, target, _ = start.split(" ")

@@ -1,4 +1,4 @@
-"""What a model is shown of a step, in both dialects, with or without its reward, whole or only what is new."""
+"""Formats a step as a tool result, for standard MCP and for OpenEnv's dialect."""
 
 import json
 import re
@@ -19,10 +19,11 @@ _REWARD_FIELD = re.compile(r"(.*_)?rewards?(_.*)?|(final_|total_)?score", re.IGN
 
 
 class Display(NamedTuple):
-    """What a URL asks to have left out of results.
+    """The options in the URL's query that control what a tool result shows.
 
-    With `hide_rewards`, they have no reward, score or metadata. With `only_new`, an observation is given as text alone,
-    which leaves out what the step before showed.
+    Attributes:
+        hide_rewards: Omit the reward, the score and the metadata.
+        only_new: Show the observation only as text, and omit what the previous step already showed.
     """
 
     hide_rewards: bool = False
@@ -30,7 +31,11 @@ class Display(NamedTuple):
 
 
 def read_display(query: str) -> Display:
-    """Read `rewards` and `observations`. Other parameters are ignored, but misspelling the first would show rewards."""
+    """Parse the query parameters `rewards` and `observations`.
+
+    Unknown parameters are ignored, unless they look like a misspelling of `rewards`. Ignoring that would reveal the
+    rewards.
+    """
     given = parse_qsl(query, keep_blank_values=True)
     if misspelt := [name for name, _ in given if "reward" in name.lower() and name != "rewards"]:
         raise EnvhostError("invalid", f"{misspelt[0][:100]}: there is no such parameter; write rewards=hidden")
@@ -45,12 +50,12 @@ def read_display(query: str) -> Display:
 
 
 def failed(env: Description, result: StepResult) -> bool:
-    """Whether the step was a `ToolEnvironment`'s answer to a mistaken call."""
+    """Return whether the step is a `ToolEnvironment`'s response to an invalid tool call."""
     return is_tool_environment(env) and is_tool_error(env, json.loads(bytes(result.turn.observation)))
 
 
 async def standard(core: Core, result: StepResult, is_error: bool, display: Display) -> Json:
-    """The result of a tool in standard MCP."""
+    """Return a tool result in standard MCP."""
     turn, text = result.turn, await _text(core, result, display.only_new)
     data = structs.asdict(result.body())
     facts: Json = {"step": result.step, "reward": turn.reward, "done": turn.done}
@@ -64,14 +69,14 @@ async def standard(core: Core, result: StepResult, is_error: bool, display: Disp
             text = _json_without_rewards(text)
     elif turn.done:
         facts["score"] = turn.score
-    if display.only_new:  # Many clients give the model the structured content.
+    if display.only_new:  # Many clients show the model the structured content, so replace that too.
         data["observation"] = text
     content = [{"type": "text", "text": text}, {"type": "text", "text": json.dumps(facts)}]
     return {"content": content, "structuredContent": data, "isError": is_error}
 
 
 async def openenv(core: Core, result: StepResult, is_error: bool, display: Display) -> Json:
-    """The shape in which OpenEnv passes on a tool's result. Its clients return `data`."""
+    """Return a tool result in OpenEnv's dialect. OpenEnv's clients return its `data` field."""
     if any("tools" in each.description.schemas for each in core.backends.versions(result.header.env)):
         observation = json.loads(bytes(result.turn.observation))
         if isinstance(observation.get("result"), dict):
@@ -84,12 +89,12 @@ async def openenv(core: Core, result: StepResult, is_error: bool, display: Displ
 
 
 async def _text(core: Core, result: StepResult, only_new: bool) -> str:
-    """The step is already committed, so a failure to render it is not an error."""
+    """Render the observation as text. If that fails, return its JSON, because the step is already committed."""
     header, observation = result.header, result.turn.observation
     try:
         backend = await core.backends.find(header.env, result.version)
         request = wire.RenderRequest("text", [observation])
-        # The model has seen the reset's observation only if it chose to look.
+        # Step 1 is shown in full, because the model sees the reset's observation only if it calls `observe`.
         if only_new and result.step > 1 and backend.description.has_text_since:
             request.previous = [(await core.result_of(header.episode_id, result.step - 1)).turn.observation]
         (text,) = await backend.ask(request, header.owner)
@@ -99,12 +104,12 @@ async def _text(core: Core, result: StepResult, only_new: bool) -> str:
 
 
 def _without_rewards(observation: Json) -> Json:
-    """Some environments repeat the reward in the observation, in a field such as `previous_reward`."""
+    """Remove fields such as `previous_reward`, in which some environments repeat the reward."""
     return {name: value for name, value in observation.items() if not _REWARD_FIELD.fullmatch(name)}
 
 
 def _json_without_rewards(text: str) -> str:
-    """An environment with no text form of its own shows its observation as JSON."""
+    """Remove reward fields from a text that is JSON. That is the default text form of an observation."""
     try:
         fields = json.loads(text)
     except (ValueError, RecursionError):

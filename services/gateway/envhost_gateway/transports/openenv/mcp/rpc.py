@@ -1,7 +1,7 @@
-"""The JSON-RPC methods of both dialects. It knows nothing of HTTP or sockets.
+"""The JSON-RPC methods of standard MCP and of OpenEnv's dialect, independent of the transport.
 
-Standard MCP begins with `initialize`. OpenEnv's dialect begins with `openenv/session/create`, and sends the
-session's id in `params`. Either way the session is an ordinary one, which any gateway can serve.
+A standard client starts with `initialize`. An OpenEnv client starts with `openenv/session/create`, and then sends the
+session's id in `params`. Both create an ordinary session, which any gateway can serve.
 """
 
 from collections.abc import Awaitable, Callable
@@ -33,10 +33,14 @@ _CODES = {"not_found": INVALID_PARAMS, "invalid": INVALID_PARAMS, "too_large": I
 
 @dataclass
 class Peer:
-    """Who is asking, and the session that the transport names. The methods that begin one set `session_id`.
+    """An MCP client and its session.
 
-    A `bound` session is named by the URL. Whoever gave out that URL decides its episodes, so no method resets or
-    closes it. With `begins_on_call`, the first tool call begins a session if there is none.
+    Attributes:
+        session_id: The session that the request or the socket refers to. A method that creates a session sets this.
+        bound: Whether the session's id is part of the URL. Whoever handed out that URL controls the episodes, so the
+            client cannot reset or close the session.
+        standard: Whether the client uses standard MCP instead of OpenEnv's dialect.
+        begins_on_call: Whether the first tool call creates a session if there is none.
     """
 
     core: Core
@@ -66,7 +70,7 @@ class Peer:
 
 
 async def answer(peer: Peer, text: bytes | Raw) -> Json | None:
-    """The response to a message. A notification has none."""
+    """Handle a JSON-RPC message, and return its response. Return None for a notification."""
     try:
         request = parsing.read_object(text, "request", limits.MESSAGE_BYTES)
     except EnvhostError as error:
@@ -90,19 +94,19 @@ async def answer(peer: Peer, text: bytes | Raw) -> Json | None:
 
 
 def id_of(text: bytes | Raw) -> str | int | None:
-    """The id of a request that is refused unread. A client that does not get it back goes on waiting."""
+    """Return the id of a request that is refused before it is parsed. Without the id, the client would keep waiting."""
     request_id = messages.id_of(text)
     return request_id if type(request_id) in (str, int) else None
 
 
 def failure(request_id: object, error: EnvhostError, code: int | None = None) -> Json:
-    """`data` is the error as the native routes give it."""
+    """Return a JSON-RPC error response. Its `data` is the error in the format of the native routes."""
     body = {"code": code or _CODES.get(error.code, INTERNAL), "message": str(error)}
     return {"jsonrpc": "2.0", "id": request_id, "error": body | {"data": messages.error_body(error)["error"]}}
 
 
 def _named(peer: Peer, params: Json) -> Peer:
-    """A request that names its session in `params` is in OpenEnv's dialect."""
+    """Return the peer for the `session_id` in `params`, if there is one. Only OpenEnv's dialect sends it there."""
     session_id = params.get("session_id")
     if session_id is None:
         return peer
@@ -112,7 +116,11 @@ def _named(peer: Peer, params: Json) -> Peer:
 
 
 async def _begin(peer: Peer, reset: Json) -> str:
-    """The peer's session, begun now if it has none. A URL that grades an agent must not give it another episode."""
+    """Return the id of the peer's session, and create the session if it does not exist.
+
+    A bound URL that hides rewards is used to evaluate an agent. It never creates a session, because that would give the
+    agent a second episode.
+    """
     core = peer.core
     if peer.bound and peer.display.hide_rewards:
         return (await core.session_cache.load(peer.ref())).header.session_id
@@ -136,7 +144,7 @@ async def _initialize(peer: Peer, params: Json) -> Json:
 
 
 async def _ping(peer: Peer, params: Json) -> Json:
-    """A ping keeps the peer's session from expiring."""
+    """Answer a ping, and restart the idle timeout of the peer's session."""
     if peer.session_id is not None:
         await peer.core.counted(sessions.latest(peer.core, peer.ref()))
     return {}
@@ -166,7 +174,11 @@ async def _list_tools(peer: Peer, params: Json) -> Json:
 
 
 async def _call_tool(peer: Peer, params: Json) -> Json:
-    """Standard MCP shows the model its own mistakes as a result. OpenEnv's client would take that for success."""
+    """Call a tool.
+
+    In standard MCP, an invalid call returns a result with `isError`, so that the model can read it. In OpenEnv's
+    dialect it returns a JSON-RPC error, because OpenEnv's client would treat any result as a success.
+    """
     peer = _named(peer, params)
     if peer.session_id is None and peer.begins_on_call:
         await _begin(peer, {})

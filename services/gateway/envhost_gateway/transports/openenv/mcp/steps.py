@@ -1,4 +1,4 @@
-"""Tools as OpenEnv steps: the actions `{"type": "list_tools"}` and `{"type": "call_tool", ...}`."""
+"""Handles the OpenEnv steps that use tools: the actions `{"type": "list_tools"}` and `{"type": "call_tool", ...}`."""
 
 from typing import Any
 
@@ -15,7 +15,10 @@ from envhost_gateway.transports.openenv.mcp import results, tools
 
 
 def tool_request(core: Core, env: str, data: Raw) -> dict[str, Any] | None:
-    """The action, if it is about tools. An ordinary step costs only a substring search here."""
+    """Return the parsed action if it is a tool request for the gateway to handle, and otherwise None.
+
+    For most ordinary steps, this costs only a substring search.
+    """
     if b"_tool" not in bytes(data):
         return None
     action = parsing.read_object(data, "action", limits.ACTION_BYTES)
@@ -31,7 +34,7 @@ async def list_tools(core: Core, env: str) -> dict[str, Any]:
     """List the tools. This needs no episode, and does not count as a step."""
     description = (await core.backends.find(env)).description
     offered = tools.tools_of(description)
-    if own := description.schemas.get("tools"):  # Somebody else's server lists what it would list itself.
+    if own := description.schemas.get("tools"):  # For a hosted OpenEnv server, list only the server's own tools.
         offered = {name: offered[name] for name in own}
     listed = [
         {"name": name, "description": each.description, "input_schema": each.schema} for name, each in offered.items()
@@ -40,7 +43,7 @@ async def list_tools(core: Core, env: str) -> dict[str, Any]:
 
 
 async def call_tool(core: Core, ref: SessionRef, request: dict[str, Any]) -> dict[str, Any]:
-    """The model's mistakes come back in the observation, with no reward. A failure is raised, as on any step."""
+    """Call a tool. An invalid call returns an observation with the error and no reward. Other errors are raised."""
     name = str(request.get("tool_name"))[:100]
     env = (await core.backends.find(ref.env or "")).description
     try:

@@ -1,4 +1,4 @@
-"""The tools that MCP offers, which are the environment's and two of its own, and a call of one."""
+"""Lists and calls the MCP tools: the environment's own, and the gateway's tools to observe and to start an episode."""
 
 from typing import Any, NamedTuple
 
@@ -42,11 +42,12 @@ def _object(properties: Schema) -> Schema:
 
 
 def is_observe(env: Description, name: object) -> bool:
-    """Whether a call is of our `observe`. Somebody else's server may have a tool of that name itself."""
+    """Return whether `name` is the gateway's `observe` tool. A hosted OpenEnv server may have its own of that name."""
     return name == OBSERVE and name not in env.tool_actions
 
 
 def require(env: Description, offered: dict[str, Tool], name: object) -> None:
+    """Raise `UnknownTool` unless the tool is offered, or the environment handles unknown tools itself."""
     if not isinstance(name, str) or not (name in offered or is_tool_environment(env)):
         raise UnknownTool(name, offered)
 
@@ -54,7 +55,7 @@ def require(env: Description, offered: dict[str, Tool], name: object) -> None:
 async def call(
     core: Core, ref: SessionRef, env: Description, name: object, arguments: Any, step: int | None = None
 ) -> StepResult:
-    """Take a step, or for `observe` read the last."""
+    """Take a step with the tool's action. For `observe`, return the latest step instead."""
     if is_observe(env, name):
         return await core.counted(sessions.latest(core, ref))
     return await take_step(core, ref, wire.encode(action_for_call(env, name, arguments)), step)

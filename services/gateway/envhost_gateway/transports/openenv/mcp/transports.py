@@ -1,4 +1,8 @@
-"""`/mcp` over HTTP (MCP's Streamable HTTP, with JSON replies and no event stream) and as a socket of bare JSON-RPC."""
+"""Serves `/mcp` over HTTP and over a WebSocket.
+
+The HTTP route implements MCP's Streamable HTTP, with JSON responses and no event stream. The socket carries plain
+JSON-RPC messages.
+"""
 
 import contextlib
 import re
@@ -49,7 +53,7 @@ async def post(request: Request, env: str) -> Response:
 
 
 def _version_refusal(request: Request, body: bytes = b"") -> Response | None:
-    """The 400 that MCP requires for an `MCP-Protocol-Version` that is not served. The header may be left out."""
+    """Return the 400 response that MCP requires for an unsupported `MCP-Protocol-Version`. The header is optional."""
     version = request.headers.get("mcp-protocol-version")
     if version is None or version in rpc.VERSIONS or _proposes_newer(body, version):
         return None
@@ -58,7 +62,10 @@ def _version_refusal(request: Request, body: bytes = b"") -> Response | None:
 
 
 def _proposes_newer(body: bytes, version: str) -> bool:
-    """A newer client may repeat in the header what its `initialize` proposes. The reply then names ours."""
+    """Return whether this is an `initialize` request whose header repeats the newer version that it proposes.
+
+    Such a request is accepted, and the response tells the client which version the gateway supports.
+    """
     with contextlib.suppress(EnvhostError):
         match parsing.read_object(body, "request", limits.MESSAGE_BYTES):
             case {"method": "initialize", "params": {"protocolVersion": proposed}} if proposed == version:
@@ -85,7 +92,7 @@ async def delete(request: Request, env: str) -> Response:
 
 
 class McpHandler(MessageHandler):
-    """The connection has one session, which survives a drop: `?session_id=` resumes it."""
+    """Handles an MCP socket. Its session outlives the connection, and `?session_id=` resumes it."""
 
     subprotocol = "mcp"
 

@@ -64,7 +64,7 @@ def test_only_an_admin_adds_lists_or_removes(service, puppet, name):
         ({"url": "{puppet}?token=1"}, "no query"),
         ({"url": "http://127.0.0.1:{closed}"}, "no OpenEnv server answers"),
         ({"url": "{puppet}/elsewhere"}, "GET /schema"),
-        ({"url": "{puppet}", "containers": 2}, "only an image"),
+        ({"url": "{puppet}", "containers": 2}, "only to an image"),
         ({"url": "{puppet}", "score": [1, 1]}, "score: write the summed reward"),
         ({"url": "{puppet}", "score": [0, 1, 2]}, "score: write the summed reward"),
         ({"url": "{puppet}", "max_steps": 0}, "max_steps"),

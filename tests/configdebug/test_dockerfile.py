@@ -1,19 +1,16 @@
 """Dockerfile rules and meaning. The tests marked `docker` compare them with an engine's classic builder."""
 
-import itertools
 import random
 
 import pytest
 
 from envhost import GradingFailed, play
 from envhost_configdebug.common.base import Sample
-from envhost_configdebug.common.text import apply
-from envhost_configdebug.files.reading import MeteredReader, read
-from envhost_configdebug.files.repair import repair_steps
+from envhost_configdebug.files.reading import read
 from envhost_configdebug.formats.dockerfile import FORMAT
 from envhost_configdebug.generation.injection import inject
 from harness.tools import system_program
-from tests.support.configdebug import ENV, findings, generated, grade, injected, puzzle
+from tests.support.configdebug import ENV, findings, grade, puzzle
 
 
 def stage(body):
@@ -206,19 +203,6 @@ def disputed(expected):
 def test_the_classic_builder_agrees_with_every_case_that_it_can_judge():
     accepted = ACCEPTED + [text for text, _ in SILENT]
     assert disputed({text: False for text, _ in REFUSED} | dict.fromkeys(accepted, True)) == {}
-
-
-@pytest.mark.docker
-def test_the_classic_builder_accepts_what_we_call_valid_and_refuses_each_fault_that_is_not_silent():
-    expected, kinds = {}, itertools.cycle(FORMAT.fault_kinds)
-    for seed in range(100):
-        text = generated("dockerfile", seed)[0].text
-        kind, task = next((kind, task) for kind in kinds if (task := injected("dockerfile", seed, kind.name)))
-        repairs = [repair_steps(MeteredReader(FORMAT), task.broken, task.hints)[-1].text]
-        repairs += [apply(text, edits) for edits in task.key.injected_faults[0].fault.alternatives]
-        expected |= dict.fromkeys([text, *(each for each in repairs if grade(task, each) == 0.99)], True)
-        expected[task.broken.text] = bool(kind.harm)
-    assert disputed(expected) == {}
 
 
 @pytest.mark.docker

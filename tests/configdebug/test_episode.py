@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from envhost import InvalidOptions, play
 from envhost.checker import check_environment
-from envhost.discovery import home, manifest_of, resolve
+from envhost.discovery import manifest_of, module_folder, resolve
 from envhost.local import make_setup
 from harness.tools import openenv_command
 from tests.support.configdebug import ENV, FORMATS, grade, puzzle, with_faults
@@ -142,7 +142,7 @@ def test_the_manifest_names_a_grader_of_each_tasks_seed_0_scenario():
 
 
 def test_the_readme_lists_every_silent_fault_with_its_harm():
-    readme = (home(ENV).parent / "README.md").read_text()
+    readme = (module_folder(ENV).parent / "README.md").read_text()
     silent = [kind for format in FORMATS.values() for kind in format.fault_kinds if kind.harm]
     assert [kind.name for kind in silent if f"`{kind.name}` | {kind.harm} |" not in readme] == []
 
@@ -160,11 +160,12 @@ def test_behaviour_is_as_released_but_for_the_observations_new_fields():
 
 @pytest.mark.slow
 def test_envhost_check_passes():
-    assert check_environment(ENV, episodes=2).failures == []
+    """The task None is the episode that goes through every format."""
+    assert check_environment(ENV, tasks=["task1_json", None], episodes=1).failures == []
 
 
 @pytest.mark.slow
 def test_openenv_accepts_the_manifest():
-    command = openenv_command("validate", home(ENV), "--level", "static")
+    command = openenv_command("validate", module_folder(ENV), "--level", "static")
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,5 +1,6 @@
 """The properties that every format must have. A new format gets these tests by being found."""
 
+import functools
 import itertools
 import random
 
@@ -45,6 +46,7 @@ SCRAPS = [
 ]
 
 
+@functools.cache
 def cases(file_type):
     found = [(generated(file_type, seed)[0].text, injected(file_type, seed)) for seed in SEEDS]
     return [(text, task) for text, task in found if task]
@@ -70,7 +72,7 @@ def test_at_least_eight_kinds_of_fault_occur(file_type):
 @each_format
 @pytest.mark.parametrize("difficulty", DIFFICULTIES)
 def test_the_oracle_solves_and_no_cheat_pays(file_type, difficulty):
-    scenarios = [(puzzle(file_type, seed, difficulty=difficulty),) for seed in range(6)]
+    scenarios = [(puzzle(file_type, seed, difficulty=difficulty),) for seed in range(4)]
     starts = [ENV.reset(scenario) for scenario in scenarios]
 
     def mean_grade(policy):

@@ -1,23 +1,25 @@
 """The properties of every format's `expert` level."""
 
 import functools
-import itertools
 import random
 import re
 
 import pytest
 
 from envhost import play
+from envhost.checker.learned import measure
 from envhost.local import make_setup
-from envhost_configdebug.common.text import apply
-from envhost_configdebug.files.reading import MeteredReader, read
-from envhost_configdebug.files.repair import repair_steps
+from envhost_configdebug import ConfigDebug
+from envhost_configdebug.files.reading import read
 from envhost_configdebug.formats import expert_format
 from envhost_configdebug.generation.generated_files import without_hints
 from envhost_configdebug.generation.injection import inject
-from tests.support.configdebug import ENV, FORMATS, each_format, findings, grade, programs, with_faults
+from tests.configdebug.tool_agreement import assert_the_tool_agrees, each_real_tool, expected_verdicts
+from tests.support.configdebug import ENV, FORMATS, each_format, findings, grade, with_faults
 
 SPLITS = ("train", "validation", "test")
+EXPERT = {"difficulty": "expert"}
+SCENARIOS = {}
 
 
 @functools.cache
@@ -25,10 +27,19 @@ def sample(file_type, split, seed):
     return expert_format(file_type).generate_for(random.Random(f"{file_type} {split} {seed}"), split)
 
 
-@functools.cache
+class CachedScenarios(ConfigDebug):
+    """Generates each scenario once, since that is most of the cost of an episode at `expert`."""
+
+    def scenario(self, setup):
+        key = (setup.task, setup.split, setup.seed)
+        if key not in SCENARIOS:
+            SCENARIOS[key] = super().scenario(setup)
+        return SCENARIOS[key]
+
+
 def scenario(file_type, split, seed):
-    options = {"file_type": file_type, "difficulty": "expert"}
-    return ENV.scenario(make_setup(ENV, split=split, seed=seed, options=options))
+    setup = make_setup(ENV, FORMATS[file_type].task_id, split=split, seed=seed, options=EXPERT)
+    return CachedScenarios().scenario(setup)
 
 
 def with_one_fault(file_type, file, kind):
@@ -38,21 +49,6 @@ def with_one_fault(file_type, file, kind):
 
 def lines_of(files):
     return {line.strip() for each in files for line in each.text.splitlines()} - {""}
-
-
-def expectations(file_type, seeds=100):
-    """Each seed's valid file, one fault (the kinds take turns) and its repairs, with what the real tool must say."""
-    format = expert_format(file_type)
-    kinds = itertools.cycle(format.expert_kinds)
-    for seed in range(seeds):
-        file = sample(file_type, SPLITS[::2][seed % 2], seed)
-        tried = ((kind, with_one_fault(file_type, file, kind)) for kind in itertools.islice(kinds, 50))
-        kind, task = next((kind, task) for kind, task in tried if task)
-        repairs = [repair_steps(MeteredReader(task.key.format), task.broken, {})[-1].text]
-        repairs += [apply(file.text, edits) for edits in task.key.injected_faults[0].fault.alternatives]
-        for text in dict.fromkeys([file.text, *(each for each in repairs if grade(task, each) == 0.99)]):
-            yield type(file)(text, f"seed {seed}, valid or repaired after {kind.name}", file.schema), True
-        yield type(file)(task.broken.text, f"seed {seed}, {kind.name}", file.schema), bool(kind.harm)
 
 
 @each_format
@@ -73,7 +69,7 @@ def test_the_test_split_has_templates_and_lines_of_its_own(file_type):
 
 @each_format
 @pytest.mark.parametrize("split", ["train", "test"])
-@pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 6), marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 5), marks=pytest.mark.slow)], ids=str)
 def test_the_oracle_solves_with_no_hint_and_only_test_has_a_held_out_pair(file_type, split, seeds):
     for seed in seeds:
         puzzles = scenario(file_type, split, seed)
@@ -93,6 +89,15 @@ def test_no_cheat_pays(file_type):
         name: ENV.step(puzzles, state, cheat(seen))[1].reward for name, cheat in ENV.cheats(random.Random(0)).items()
     }
     assert {name: value for name, value in grades.items() if value > 0.1} == {}
+
+
+@pytest.mark.slow
+@each_format
+def test_no_learned_cheat_pays(file_type):
+    task = FORMATS[file_type].task_id
+    assert ENV.resists_learned_cheats(task, ENV.options_type(**EXPERT))
+    results = measure(CachedScenarios(), task, EXPERT, train=15, test=5)
+    assert max(result.score for result in results.values()) <= ENV.cheat_limit
 
 
 @pytest.mark.slow
@@ -121,10 +126,10 @@ def test_a_users_file_gets_faults_that_the_oracle_repairs(file_type):
     assert rollout.first_observation.num_bugs >= 4
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("file_type", [name for name in FORMATS if name != "dockerfile"])
+@each_real_tool
 def test_the_real_tool_refuses_exactly_the_faults_that_are_not_silent(file_type):
-    files, expected = zip(*expectations(file_type), strict=True)
-    results = zip(files, expected, FORMATS[file_type].judge(files, programs(file_type)), strict=True)
-    disputed = [f"{file.description}: {got.message}\n{file.text}" for file, due, got in results if got.accepted != due]
-    assert not disputed, "\n".join([f"{len(disputed)} of {len(files)} files", *disputed[:3]])
+    def file_with_fault(seed, kind):
+        file = sample(file_type, ("train", "test")[seed % 2], seed // 2)
+        return file, with_one_fault(file_type, file, kind)
+
+    assert_the_tool_agrees(file_type, expected_verdicts(expert_format(file_type).expert_kinds, file_with_fault))

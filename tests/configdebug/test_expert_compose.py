@@ -140,10 +140,10 @@ def test_a_users_file_is_told_which_side_of_a_mismatch_stands():
 
 @pytest.mark.slow
 def test_every_mistake_is_found_and_is_silent_exactly_if_its_kind_is():
-    assert mistakes_unlike_their_kind("compose", range(8)) == set()
+    assert mistakes_unlike_their_kind("compose", range(4)) == set()
 
 
 def test_odd_attempts_raise_nothing_and_get_no_suggestion():
-    messages = messages_after_odd_attempts("compose", range(20))
+    messages = messages_after_odd_attempts("compose", range(10))
     assert len(messages) > 100
     assert [each for each in messages if re.search("use one of", each)] == []

@@ -1,6 +1,5 @@
 """What is particular to Dockerfiles at the `expert` level."""
 
-import itertools
 import random
 
 import pytest
@@ -12,8 +11,6 @@ from envhost_configdebug.formats.dockerfile.expert.images import IMAGES, STACK
 from envhost_configdebug.formats.dockerfile.expert.plan import ImagePlan
 from tests.configdebug.checked_formats import error_of
 from tests.configdebug.planned_formats import changed, every_fault, oracle_repair, paid
-from tests.configdebug.test_expert import expectations
-from tests.support.configdebug import FORMATS, programs
 
 FILE = r"""ARG JDK_RELEASE=21
 ARG FARE_REGISTRY=images.example/mirror
@@ -230,16 +227,3 @@ def test_odd_attempts_raise_nothing():
             words[at] = rng.choice(["", "\n", '"', "[", "${", "\\\n", "\nFROM a AS \x0099\x00\n", rng.choice(words)])
         errors.add(error_of(FORMAT, oracle_repair(FORMAT, " ".join(words) + "\n")))
     assert len(errors) > 10
-
-
-@pytest.mark.docker
-def test_the_classic_builder_refuses_exactly_the_faults_that_are_not_silent():
-    """A verdict takes up to three calls of Docker, so a seed's valid files are judged only if its fault is refused."""
-    by_seed = itertools.groupby(expectations("dockerfile"), key=lambda case: case[0].description.split(",")[0])
-    cases = []
-    for _, (*valid, (broken, is_silent)) in by_seed:
-        cases += [(broken, True)] if is_silent else [*valid, (broken, False)]
-    files, expected = zip(*cases, strict=True)
-    results = zip(files, expected, FORMATS["dockerfile"].judge(files, programs("dockerfile")), strict=True)
-    disputed = [f"{file.description}: {got.message}\n{file.text}" for file, due, got in results if got.accepted != due]
-    assert not disputed, "\n".join([f"{len(disputed)} of {len(files)} files", *disputed[:3]])

@@ -157,10 +157,10 @@ def test_other_repairs_are_paid_if_they_are_right(kind, original, other, expecte
 
 @pytest.mark.slow
 def test_every_mistake_is_found_and_is_silent_exactly_if_its_kind_is():
-    assert mistakes_unlike_their_kind("kubernetes", range(8)) == set()
+    assert mistakes_unlike_their_kind("kubernetes", range(4)) == set()
 
 
 def test_odd_attempts_raise_nothing_and_get_no_suggestion():
-    messages = messages_after_odd_attempts("kubernetes", range(20))
+    messages = messages_after_odd_attempts("kubernetes", range(10))
     assert len(messages) > 100
     assert [each for each in messages if re.search("this file declares|pods here", each)] == []

@@ -26,5 +26,5 @@ def test_a_very_short_file_has_room_for_a_fault(file_type, text):
 @each_format
 @pytest.mark.parametrize("option", ["config", "broken_config"])
 def test_a_file_past_the_limit_is_called_too_large_and_not_invalid(file_type, option):
-    message = refusal(file_type, **{option: FORMATS[file_type].minimal + "\n" * 300_000})
+    message = refusal(file_type, **{option: FORMATS[file_type].minimal + "é" * 140_000})
     assert message == "this file is too large to be used: the file is larger than 256 KiB"

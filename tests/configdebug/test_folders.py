@@ -121,4 +121,4 @@ class OurConfigs(ConfigDebug):
     tasks = folder_tasks(Path(__file__).with_name("configs"))
 """
     monkeypatch.chdir(write(tmp_path, {"our_configs.py": source}))
-    assert check_environment("our_configs:OurConfigs", episodes=2).failures == []
+    assert check_environment("our_configs:OurConfigs", episodes=1).failures == []

@@ -1,11 +1,9 @@
-"""The learned cheats earn something where there is something to learn, and nothing at `expert`."""
-
-import pytest
+"""The learned cheats earn something where there is something to learn. `test_expert.py` tests them at `expert`."""
 
 from envhost import Demonstration
 from envhost.checker.learned import measure
 from envhost_configdebug.models import Action
-from tests.support.configdebug import ENV, FORMATS, each_format, grade, puzzle
+from tests.support.configdebug import ENV, grade, puzzle
 
 VALID = "services:\n  web:\n    image: nginx\n    restart: always\n"
 
@@ -32,11 +30,3 @@ def test_the_memoriser_and_the_classifier_beat_the_limit_on_a_released_level():
     scores = {name: result.score for name, result in measure(ENV, "task1_json", train=60, test=15).items()}
     assert min(scores["line_memoriser"], scores["classifier"]) > 2 * ENV.cheat_limit
     assert not ENV.resists_learned_cheats("task1_json", ENV.options_type())
-
-
-@pytest.mark.slow
-@each_format
-def test_none_pays_at_expert(file_type):
-    task, options = FORMATS[file_type].task_id, {"difficulty": "expert"}
-    assert ENV.resists_learned_cheats(task, ENV.options_type(**options))
-    assert max(result.score for result in measure(ENV, task, options, train=15, test=5).values()) <= ENV.cheat_limit

@@ -37,13 +37,9 @@ def attempt(file_type, text):
 
 @each_format
 def test_a_file_past_256_kib_is_turned_away(file_type):
-    text = FORMATS[file_type].minimal + "é" * 140_000
-    outcome = attempt(file_type, text)
+    outcome = attempt(file_type, FORMATS[file_type].minimal + "é" * 140_000)
     assert outcome.metadata["grade"] == 0.01
     assert "larger than 256 KiB" in outcome.observation.error_message
-    for option in ("config", "broken_config"):
-        with pytest.raises(InvalidOptions, match="larger than 256 KiB"):
-            puzzle(file_type, **{option: text})
 
 
 @pytest.mark.parametrize(("file_type", "case"), BOUNDED)

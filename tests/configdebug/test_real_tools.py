@@ -1,7 +1,4 @@
-"""Every format against its real tool, and the `tools` grader that asks it.
-
-A format whose tool is the Docker engine has no programs here, and its own tests compare it.
-"""
+"""Every format against its real tool, and the `tools` grader that asks it."""
 
 import itertools
 import os
@@ -10,40 +7,20 @@ from pathlib import Path
 import pytest
 
 from envhost import Ending, GradingFailed, play
-from envhost_configdebug.common.base import Sample
-from envhost_configdebug.common.text import apply
-from envhost_configdebug.files.reading import MeteredReader
-from envhost_configdebug.files.repair import repair_steps
-from tests.support.configdebug import ENV, FORMATS, generated, grade, injected, programs
+from tests.configdebug.tool_agreement import assert_the_tool_agrees, each_real_tool, expected_verdicts
+from tests.support.configdebug import ENV, FORMATS, generated, injected, programs
 
-SEEDS = 100
-JUDGED = [name for name, format in FORMATS.items() if name != "dockerfile"]
+ONLY_IN_USERS_FILES = {("compose", "missing-quotes"), ("dockerfile", "unterminated-heredoc")}
+"""No generated file has a place for these kinds of fault."""
 
 
-def expectations(file_type):
-    """Each seed's valid file, one fault (the kinds take turns) and every repair of it that we grade 0.99."""
-    kinds = itertools.cycle(FORMATS[file_type].fault_kinds)
-    for seed in range(SEEDS):
-        sample, format, _ = generated(file_type, seed)
-        kind, task = next((kind, task) for kind in kinds if (task := injected(file_type, seed, kind.name)))
-        repairs = [repair_steps(MeteredReader(format), task.broken, task.hints)[-1].text]
-        repairs += [apply(sample.text, edits) for edits in task.key.injected_faults[0].fault.alternatives]
-        for text in dict.fromkeys([sample.text, *(each for each in repairs if grade(task, each) == 0.99)]):
-            yield Sample(text, f"seed {seed}, valid or repaired after {kind.name}", sample.schema), True
-        if not kind.harm:
-            yield Sample(task.broken.text, f"seed {seed}, {kind.name}", sample.schema), False
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("file_type", JUDGED)
+@each_real_tool
 def test_the_real_tool_accepts_what_we_call_valid_and_refuses_each_fault_that_is_not_silent(file_type):
-    files, expected = zip(*expectations(file_type), strict=True)
-    verdicts = FORMATS[file_type].judge(files, programs(file_type))
-    results = zip(files, expected, verdicts, strict=True)
-    disputed = [
-        f"{file.description}: {got.message}\n{file.text}" for file, wanted, got in results if got.accepted != wanted
-    ]
-    assert not disputed, "\n".join([f"{len(disputed)} of {len(files)} files", *disputed[:5]])
+    def file_with_fault(seed, kind):
+        return generated(file_type, seed)[0], injected(file_type, seed, kind.name)
+
+    kinds = [kind for kind in FORMATS[file_type].fault_kinds if (file_type, kind.name) not in ONLY_IN_USERS_FILES]
+    assert_the_tool_agrees(file_type, expected_verdicts(kinds, file_with_fault))
 
 
 def tools_grade(policy, task=None, **options):

@@ -132,7 +132,7 @@ def _check_stores(settings: Settings) -> list[Finding]:
 
 async def _added_servers(settings: Settings) -> list[str]:
     """Return the names of the OpenEnv servers that were added with `envs add`."""
-    journal = Journal(settings.journal, settings.outage_patience_s)
+    journal = Journal(settings.journal, 0)  # Waiting out an outage here would keep Redis from being restarted.
     try:
         return [name for name, each in (await Registry(journal).all()).items() if not each.source.folder]
     except EnvhostError:

@@ -122,6 +122,9 @@ def _fields(heading: str, schema: Schema) -> str:
     fields = sorted(schema["properties"].items(), key=lambda each: each[0] not in schema["required"])
     if not any("description" in field for _, field in fields):
         return table([heading, "Type"], [(f"`{name}`", _nullable_type_of(field)) for name, field in fields])
+    if schema.get("additionalProperties") is not False:  # Only requests refuse unknown fields, and have defaults.
+        described = [(f"`{name}`", _nullable_type_of(field), field.get("description", "")) for name, field in fields]
+        return table([heading, "Type", "Description"], described)
     rows = [
         (f"`{name}`", type_of(field), default_of(field, name in schema["required"]), field.get("description", ""))
         for name, field in fields

@@ -12,7 +12,7 @@ def test_the_overview_leads_to_a_marked_episode_and_its_step(tmp_path, visit):
         service.play(SET_THE_FLAG, goal=100)
         spoilt = service.play({"do": "rest"}, {})
         visitor = visit(service.url).open("/")
-        visitor.sees("1 episode of leaky had other outcomes", "#health")
+        visitor.sees("1 episode of leaky had different outcomes", "#health")
         visitor["#health"].get_by_role("link", name="See episodes").click()
         expect(visitor["#episodes tbody td:first-child"]).to_have_text([spoilt.episode_id[-10:]])
         visitor.sees("mismatch", "#episodes")

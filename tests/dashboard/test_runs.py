@@ -200,7 +200,7 @@ def test_wrong_settings_are_refused_beside_the_form(service, admin, model):
     for base_url, more, refusal in [
         ("http://ada:hunter2@127.0.0.1:1/v1", {}, re.compile("The model's URL is not valid.*OPENAI_API_KEY")),
         (model.url, {"episodez": 3}, "The setting 'episodez' is unknown. Did you mean 'episodes'?"),
-        (model.url, {"options": {"rounds": 9}}, "The options do not suit sums: rounds"),
+        (model.url, {"options": {"rounds": 9}}, "The options are not valid for sums: rounds"),
     ]:
         submit(admin, "wrong", base_url, **more)
         admin.sees(refusal, "#refusal")

@@ -115,7 +115,7 @@ def test_a_healthy_service_serves_its_folder_at_once_and_names_the_cause_for_the
 def test_the_api_neither_adds_a_folder_nor_removes_or_replaces_one(service):
     folder = {"folder": str(service.folder / "game")}
     assert "only `envhost up" in refused(service.http.put("/v1/foreign/other", json=folder), 422, "invalid")
-    assert "again without it" in refused(service.http.delete("/v1/foreign/game"), 409, "conflict")
+    assert "restart it without that folder" in refused(service.http.delete("/v1/foreign/game"), 409, "conflict")
     refused(service.http.put("/v1/foreign/unbuilt", json={"url": service.url}), 409, "conflict")
 
 

@@ -21,6 +21,13 @@ def test_every_native_route_names_an_unknown_parameter_and_the_known_ones(servic
             assert (unknown, known) == ("unknown query parameter 'min_reward'", ", ".join(declared) or "none"), path
 
 
+def test_the_document_tells_a_data_sets_row_from_a_row_of_statistics(service):
+    document = ok(service.http.get("/openapi.json"))
+    response = document["paths"]["/v1/episodes/{episode_id}/row"]["get"]["responses"]["200"]
+    name = response["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+    assert set(document["components"]["schemas"][name]["properties"]) == {"index", "data_digest", "values"}
+
+
 @pytest.mark.parametrize(
     ("query", "named"),
     [("env=moody&Env=a&sead=3", "'Env', 'sead'"), ("flag", "'flag'"), ("%ff%0a=1", r"'�\n'"), ("=1", "''")],
@@ -37,7 +44,7 @@ def test_a_step_with_a_query_is_not_taken(service):
 
 
 def test_only_a_list_takes_several_values(service):
-    assert "seed: it was given several" in refused(service.http.get("/v1/episodes?seed=3&seed=4"), 422, "invalid")
+    assert "seed: it takes one value" in refused(service.http.get("/v1/episodes?seed=3&seed=4"), 422, "invalid")
     ok(service.http.get("/v1/episodes?seed=3&seed=3&status=live&status=lost&label=a=1&label=b=2"))
 
 

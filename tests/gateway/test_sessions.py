@@ -47,8 +47,8 @@ def test_a_step_sent_again_returns_the_stored_result(service):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"action": {"add": 5}, "step": 1}, "another action"),
-        ({"action": {"add": True}, "step": 1}, "another action"),
+        ({"action": {"add": 5}, "step": 1}, "different action"),
+        ({"action": {"add": True}, "step": 1}, "different action"),
         ({"step": 3}, "the next is 2"),
         ({"step": 2, "episode_id": "0" * 32}, "has been reset"),
     ],

@@ -139,7 +139,7 @@ def test_calls_under_way_leave_room_for_another_key(small, service, server, sess
         own, others = small + path_of(session), small + path_of(Native(other, "counter"))
         calls = [threads.submit(service.http.post, own, json=ASKING) for _ in range(8)]
         eventually(lambda: len(server.requests) == 8)
-        assert "calls to models" in refused(service.http.post(own, json=ASKING), 503, "unavailable")
+        assert "model calls" in refused(service.http.post(own, json=ASKING), 503, "unavailable")
         calls.append(threads.submit(other.post, others, json=ASKING))
         eventually(lambda: len(server.requests) == 9)
         refused(other.post(others, json=ASKING), 503, "unavailable")

@@ -88,7 +88,7 @@ def one_key_changes_the_reward_of_another(service):
         assert (read(victim, spoilt.episode_id)["grades"], ok(service.http.get("/v1/jobs"))["jobs"]) == ([], [])
 
     problem = service.problem_of("leaky")
-    assert problem["message"] == "1 episode of leaky had other outcomes when replayed in the last day."
+    assert problem["message"] == "1 episode of leaky had different outcomes when replayed in the last day."
     assert (problem["severity"], listed(service, **problem["filters"])) == ("critical", [marked])
     assert 'envhost_replay_mismatches_last_day{env="leaky"} 1.0' in whole_metrics(service)
     told = {"level": "error", "env": "leaky", "step": 2, "parts": ["reward"], "recycled": True}

@@ -50,7 +50,7 @@ class Access:
             raise EnvhostError(
                 "forbidden",
                 f"Host {host[:100]!r} is not a loopback name; use 127.0.0.1, or run with ENVHOST_ACCESS=keys. "
-                "Behind a proxy that lets only you in, as a notebook's does, list its name in ENVHOST_ALLOWED_HOSTS",
+                "If a private proxy is in front, such as a notebook's, list its name in ENVHOST_ALLOWED_HOSTS",
             )
         return LOCAL
 

@@ -119,5 +119,5 @@ def over_quota(who: str, quota: str, remedy: str, retry_after: float) -> Envhost
 
 def too_many_sessions(who: str, most: int | None, wanted: int, remedy: str) -> EnvhostError:
     if most is not None and wanted > most:
-        remedy = f"{wanted} at once can never fit, so ask for fewer"
+        remedy = f"{wanted} at once can never fit, so request fewer"
     return over_quota(who, f"{most} live sessions", remedy, 1)

@@ -101,7 +101,7 @@ class Visitor(Caller):
             await quotas.note_graded_episode(self.owner, self._address, episode_id)
 
     def check_may_scan(self) -> None:
-        raise EnvhostError("forbidden", "a public service lets nobody ask the judge a question of their own")
+        raise EnvhostError("forbidden", "a public service does not allow scans or custom rubrics")
 
     def check_may_use_proxy(self) -> None:
         raise EnvhostError("forbidden", "a public service has no model proxy; call your own model, and send a trace")

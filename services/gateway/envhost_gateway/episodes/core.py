@@ -89,7 +89,7 @@ class Core:
 
     def begin_operation(self) -> None:
         if self._free_operations <= 0:
-            raise limits.overloaded("operations under way")
+            raise limits.overloaded("operations in progress")
         self._free_operations -= 1
 
     def end_operation(self) -> None:
@@ -108,7 +108,7 @@ class Core:
         """Read steps that are known to have been committed. Raise `not_found` if they have since been deleted."""
         episode = await self.history.read(episode_id, first, last)
         if episode is None or episode.last < last:
-            raise EnvhostError("not_found", f"episode {episode_id} is no longer kept; begin a new one")
+            raise EnvhostError("not_found", f"episode {episode_id} is no longer stored; begin a new one")
         return episode
 
     async def result_of(self, episode_id: str, step: int) -> StepResult:

@@ -1,6 +1,8 @@
 """Builds the response of `GET /v1/episodes` from a page of episode summaries."""
 
-from msgspec import UNSET, Struct, UnsetType, structs
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from envhost_store.archive import AsyncArchive
 from envhost_store.archive.entries import Match, Summary
@@ -8,17 +10,31 @@ from envhost_store.queries.pagination import Page
 
 
 class ListedEpisode(Summary):
-    reward: float | UnsetType | None = UNSET
-    """Its total. It is null while the episode is live, and for a moment after a long one has ended."""
-    match: Match | UnsetType = UNSET
+    """An episode in a list. It has the fields of `Summary`, and those that the request asked for."""
+
+    reward: Annotated[
+        float | UnsetType | None,
+        Meta(
+            description="The total reward, present with `rewards=true`. It is null while the episode is live, and "
+            "briefly after it has ended."
+        ),
+    ] = UNSET
+    match: Annotated[
+        Match | UnsetType, Meta(description="Where the text of `q` was found. It is present only in a search.")
+    ] = UNSET
 
 
 class EpisodePage(Struct):
-    episodes: list[ListedEpisode]
-    next_cursor: str | None
-    count: int | UnsetType = UNSET
-    """Of all pages together."""
-    count_is_exact: bool | UnsetType = UNSET
+    """One page of a list of episodes."""
+
+    episodes: Annotated[list[ListedEpisode], Meta(description="The episodes on this page.")]
+    next_cursor: Annotated[str | None, Meta(description="The `cursor` for the next page, or null on the last page.")]
+    count: Annotated[
+        int | UnsetType, Meta(description="The number of matches on all pages, present with `count=true`.")
+    ] = UNSET
+    count_is_exact: Annotated[
+        bool | UnsetType, Meta(description="False if Redis holds more episodes than were examined for `count`.")
+    ] = UNSET
 
 
 def page_of(page: Page) -> EpisodePage:

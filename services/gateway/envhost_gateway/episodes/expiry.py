@@ -68,7 +68,7 @@ async def sweep_forever(journal: Journal, idle_s: float) -> None:
         earlier, now = now, time.time()
         grace_left_s -= pause_s
         if (jump_s := now - earlier - pause_s) > least_jump_s:
-            log.warning("a pause or a jump of the clock took %.0f s, so no session expires for %g s", jump_s, grace_s)
+            log.warning("the clock jumped forward by %.0f s, so no session expires for %g s", jump_s, grace_s)
             grace_left_s = grace_s
         if grace_left_s > 0:
             continue

@@ -8,8 +8,10 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Iterable
+from typing import Annotated
 
 import msgspec
+from msgspec import Meta
 
 from envhost import wire
 from envhost.errors import EnvhostError
@@ -25,20 +27,22 @@ _WRITE_TIMEOUT_S = 2.0
 
 
 class FailedStep(msgspec.Struct):
-    """Step 0 is a reset, whose episode never began. `traceback` is empty unless the environment raised."""
+    """A step or a reset that failed in the environment."""
 
-    at: float
-    env: str
-    owner: str
-    session_id: str
-    episode_id: str | None
-    task: str | None
-    split: str
-    seed: int
-    step: int
-    code: str
-    message: str
-    traceback: str
+    at: Annotated[float, Meta(description="The Unix time of the failure.")]
+    env: Annotated[str, Meta(description="The name of the environment.")]
+    owner: Annotated[str, Meta(description="The owner of the session.")]
+    session_id: Annotated[str, Meta(description="The id of the session.")]
+    episode_id: Annotated[str | None, Meta(description="The id of the episode, or null for a reset.")]
+    task: Annotated[str | None, Meta(description="The episode's task.")]
+    split: Annotated[str, Meta(description="The episode's split.")]
+    seed: Annotated[int, Meta(description="The episode's seed.")]
+    step: Annotated[int, Meta(description="The number that the step would have had, or 0 for a reset.")]
+    code: Annotated[str, Meta(description="The error code that the caller received.")]
+    message: Annotated[str, Meta(description="The error message that the caller received.")]
+    traceback: Annotated[
+        str, Meta(description="The environment's traceback. It is empty if the environment raised no exception.")
+    ]
 
 
 class Failures:

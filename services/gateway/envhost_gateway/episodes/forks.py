@@ -46,7 +46,7 @@ async def fork_session(core: Core, ref: SessionRef, request: messages.ForkBody) 
 async def fork_episode(core: Core, caller: Caller, parent: Summary, request: messages.ForkBody) -> list[StepResult]:
     """Fork an episode, even if its session no longer exists. The caller must be allowed to read the episode."""
     if request.request_id:
-        raise EnvhostError("invalid", "request_id: only the fork of a session can be repeated by its id")
+        raise EnvhostError("invalid", "request_id: this route does not support it; fork the session instead")
     if forks := await _fork(core, caller, parent, request):
         return forks
     raise contention_error()
@@ -56,8 +56,8 @@ def reply_to(forks: list[StepResult]) -> messages.Forks:
     header, reply = forks[0].header, messages.Forks([each.body() for each in forks])
     if FORK_LABEL in header.labels:
         reply.warning = (
-            f"These forks of {header.env} are unverified: if it draws something hidden without using the seed, each is "
-            "another game. Host it as `deterministic` if you know that it does not."
+            f"These forks of {header.env} are unverified: if it has hidden randomness that ignores the seed, each "
+            "fork is a different game. Host it as `deterministic` if you know that it has no such randomness."
         )
     return reply
 
@@ -83,7 +83,7 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
     backend = core.backends.serving(summary.env, summary.env_version)
     backend = backend or await core.backends.find(summary.env, (await core.result_of(summary.episode_id, step)).version)
     if len(labels.keys() - {FORK_LABEL}) > limits.LABELS:
-        raise EnvhostError("invalid", f"labels: with the parent's, there would be more than {limits.LABELS}")
+        raise EnvhostError("invalid", f"labels: with its parent's labels, a fork would have more than {limits.LABELS}")
     if not backend.forks_are_verified():
         labels[FORK_LABEL] = "unverified"
     ended_at = time.time() if summary.status == "live" else summary.updated_at
@@ -95,7 +95,7 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
         inherited = step + 1 - len(steps)
         size = parent.size + inherited * _PLACEHOLDER_BYTES + sum(each.size for each in steps)
         if size * request.count > limits.FORK_BYTES:
-            raise too_large(f"what {request.count} forks would copy", limits.FORK_BYTES)
+            raise too_large(f"the data that {request.count} forks would copy", limits.FORK_BYTES)
         shared = replace(
             parent,
             format=COMPACT_FORMAT if inherited or parent.has_later_fields else FORMAT,
@@ -116,7 +116,7 @@ async def _fork(core: Core, caller: Caller, summary: Summary, request: messages.
     if summary.status == "live":
         ended_at = time.time()
     if inherited and await core.journal.is_past_retention(parent.episode_id, ended_at):
-        raise EnvhostError("not_found", f"episode {parent.episode_id} is past its retention; begin a new one")
+        raise EnvhostError("not_found", f"episode {parent.episode_id} is past its retention period; begin a new one")
     return []
 
 

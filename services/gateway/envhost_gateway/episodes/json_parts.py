@@ -30,7 +30,7 @@ _names = msgspec.json.Decoder(str)
 
 
 def fields_of(text: bytes | Raw) -> Iterator[tuple[str, Raw]]:
-    """Yield an object's names and undecoded values. Raise `EnvhostError` at the first field that cannot be split off."""
+    """Yield an object's names and undecoded values. Raise `EnvhostError` if the next field cannot be located."""
     try:
         yield from parsing.read(_objects, text).items()
     except EnvhostError as error:
@@ -41,7 +41,7 @@ def fields_of(text: bytes | Raw) -> Iterator[tuple[str, Raw]]:
 
 
 def items_of(text: bytes | Raw) -> Iterator[Raw]:
-    """Yield an array's undecoded items. Raise `EnvhostError` at the first item that cannot be split off."""
+    """Yield an array's undecoded items. Raise `EnvhostError` if the next item cannot be located."""
     try:
         yield from parsing.read(_arrays, text)
     except EnvhostError as error:

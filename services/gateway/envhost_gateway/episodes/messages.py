@@ -184,34 +184,36 @@ class BatchBody(_Body, kw_only=True):
 class Result(Struct, gc=False):
     """The outcome of a reset or a step."""
 
-    session_id: str
-    episode_id: str
-    step: int
-    observation: Object
-    reward: float | None
-    done: bool
-    truncated: bool
-    score: float | None
-    success: bool | None
-    metadata: Object
+    session_id: Annotated[str, Meta(description="The id of the session.")]
+    episode_id: Annotated[str, Meta(description="The id of the episode.")]
+    step: Annotated[int, Meta(description="The number of the step. The reset is step 0.")]
+    observation: Annotated[Object, Meta(description="What the agent sees.")]
+    reward: Annotated[float | None, Meta(description="The step's reward. It is null after a reset.")]
+    done: Annotated[bool, Meta(description="Whether the episode has ended.")]
+    truncated: Annotated[bool, Meta(description="Whether a limit ended the episode.")]
+    score: Annotated[float | None, Meta(description="The episode's score from 0 to 1, or null until `done`.")]
+    success: Annotated[bool | None, Meta(description="Whether the episode succeeded, or null until `done`.")]
+    metadata: Annotated[Object, Meta(description="Additional data from the environment.")]
 
 
 class Forks(Struct, omit_defaults=True):
-    sessions: list[Result]
-    warning: str | None = None
+    """The sessions that a fork created."""
+
+    sessions: Annotated[list[Result], Meta(description="For each new session, the step that it continues from.")]
+    warning: Annotated[str | None, Meta(description="Present if the forks may not match their parent.")] = None
 
 
 class Forfeit(Struct):
-    """The reward for giving up now. It replaces all the rewards that are still to come."""
+    """The reward for giving up an episode now."""
 
-    reward: float
+    reward: Annotated[float, Meta(description="This replaces all of the episode's future rewards.")]
 
 
 class TraceAdded(Struct):
-    """Where a trace was stored. `step` is the number of the next step, even if the episode has ended."""
+    """Where a trace was stored."""
 
-    episode_id: str
-    step: int
+    episode_id: Annotated[str, Meta(description="The id of the episode.")]
+    step: Annotated[int, Meta(description="The number of the next step, even if the episode has ended.")]
 
 
 def check_session_id(session_id: str) -> str:

@@ -15,7 +15,7 @@ def question_of(caller: Caller, rubric: str, judge_model: str) -> Question:
     caller.check_may_scan()
     rubric = "\n".join(line.rstrip() for line in rubric.replace("\xa0", " ").splitlines()).strip()
     if not rubric or "\x00" in rubric:
-        raise EnvhostError("invalid", "rubric: it must be a text that is not blank, and has no NUL character")
+        raise EnvhostError("invalid", "rubric: it must not be blank or contain a NUL character")
     if len(rubric) > limits.RUBRIC_CHARS:
         raise EnvhostError("too_large", f"the rubric is over the limit of {limits.RUBRIC_CHARS:,} characters")
     if not judge_model:

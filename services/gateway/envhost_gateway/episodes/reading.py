@@ -7,9 +7,9 @@ from the store only after the previous one has been sent.
 import contextlib
 from collections.abc import AsyncIterator
 from itertools import takewhile
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import UNSET, Raw, Struct, UnsetType, structs
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType, structs
 
 from envhost.errors import EnvhostError
 from envhost.wire import EMPTY, CallRecord, Row, encode
@@ -32,32 +32,44 @@ _MAX_STEPS = 64
 
 
 class EpisodeStep(Struct, gc=False, omit_defaults=True):
-    step: int
-    action: Raw
-    observation: Raw
-    reward: float | None
-    metadata: Raw
-    at: float
-    env_version: str
-    code_digest: str | None
-    calls: tuple[CallRecord, ...] | None = None
-    """They can hold a judge's reasoning, so not every caller sees them."""
-    trace: Any = None
+    """One stored step of an episode."""
+
+    step: Annotated[int, Meta(description="The number of the step. The reset is step 0.")]
+    action: Annotated[Raw, Meta(description="The agent's action, or null for the reset.")]
+    observation: Annotated[Raw, Meta(description="What the agent saw after the action.")]
+    reward: Annotated[float | None, Meta(description="The step's reward, or null for the reset.")]
+    metadata: Annotated[Raw, Meta(description="Additional data from the environment.")]
+    at: Annotated[float, Meta(description="The Unix time at which the step was recorded.")]
+    env_version: Annotated[str, Meta(description="The version of the environment that ran the step.")]
+    code_digest: Annotated[str | None, Meta(description="The digest of the code that ran the step, if it is known.")]
+    calls: Annotated[
+        tuple[CallRecord, ...] | None,
+        Meta(
+            description="The step's recorded calls. They can reveal a judge's reasoning, so they are omitted for some "
+            "callers."
+        ),
+    ] = None
+    trace: Annotated[Any, Meta(description="What the model saw and said. It is omitted if no trace was stored.")] = None
 
 
 class WholeEpisode(Summary):
-    session_id: str | None  # type: ignore[assignment]
-    """Null for the visitors of a public service."""
-    options: Raw
-    data_digest: str | None
-    """That of the data set which the episode's row came from, if it has one."""
-    grades: list[GradeJob]
-    steps: list[EpisodeStep]
-    """This field must be encoded last, so that more steps can be appended to the JSON."""
-    next_trace: Any = None
-    """What has been stored for the next step of a live episode, if anything."""
-    reward: float | UnsetType = UNSET
-    """The total of all its steps, if the caller asked for it."""
+    """An episode with its options, grades and steps. The other fields are those of `Summary`."""
+
+    session_id: Annotated[  # type: ignore[assignment]
+        str | None, Meta(description="The id of the session, or null if the caller is a visitor.")
+    ]
+    options: Annotated[Raw, Meta(description="The options that the episode was reset with.")]
+    data_digest: Annotated[
+        str | None,
+        Meta(description="The digest of the data set that contains the episode's row, or null if there is no row."),
+    ]
+    grades: Annotated[list[GradeJob], Meta(description="The episode's grading jobs.")]
+    # `_encode_episode` needs this to be the last field that it encodes, so that it can append steps to the JSON.
+    steps: Annotated[list[EpisodeStep], Meta(description="The requested steps, in order.")]
+    next_trace: Annotated[Any, Meta(description="The trace so far of a live episode's next step.")] = None
+    reward: Annotated[
+        float | UnsetType, Meta(description="The total reward of all steps, present with `rewards=true`.")
+    ] = UNSET
 
 
 async def find(history: History, caller: Caller, episode_id: str) -> Summary:

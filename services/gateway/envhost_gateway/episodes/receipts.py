@@ -22,5 +22,5 @@ def receipt_for(digest: str, step: int, headers: Sequence[Header]) -> Receipt:
 async def first_reply(core: Core, receipt: Receipt, digest: str) -> list[StepResult]:
     """Return the request's original results. Raise `conflict` if its id was used with a different body."""
     if receipt.digest != digest:
-        raise EnvhostError("conflict", "this request_id was used with another body; give each request its own")
+        raise EnvhostError("conflict", "this request_id was already used with a different body; use a new id")
     return [await core.result_of(episode_id, receipt.step) for _, episode_id in receipt.episodes]

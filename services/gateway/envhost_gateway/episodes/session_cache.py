@@ -90,6 +90,6 @@ class SessionCache:
         """Read the session from Redis. Raise `not_found` if it does not exist."""
         head = await self.find(ref)
         if head is None:
-            message = f"there is no session {ref.session_id[:128]!r}: it was never made, was closed, or has expired"
+            message = f"there is no session {ref.session_id[:128]!r}: it was never created, was closed, or has expired"
             raise EnvhostError("not_found", f"{message}; begin a new one")
         return head

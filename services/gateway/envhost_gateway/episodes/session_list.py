@@ -1,8 +1,9 @@
 """Lists open sessions, and closes those that match a filter. Filters apply to each session's current episode."""
 
 import asyncio
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from envhost_gateway.access.caller import Caller
 from envhost_gateway.episodes import session_log
@@ -16,10 +17,10 @@ _MAX_SCANNED = 5000
 
 
 class SessionPage(Struct):
-    """Each session is given as the summary of its current episode, which may have ended."""
+    """One page of a list of open sessions."""
 
-    sessions: list[Summary]
-    next_cursor: str | None
+    sessions: Annotated[list[Summary], Meta(description="Each session's current episode, which may have ended.")]
+    next_cursor: Annotated[str | None, Meta(description="The `cursor` for the next page, or null on the last page.")]
 
 
 async def page(core: Core, selection: Selection, after: str | None, limit: int) -> SessionPage:

@@ -126,7 +126,7 @@ async def create(core: Core, caller: Caller, request: messages.CreateBody) -> St
     for _ in range(MAX_TRIES):
         if session_id and (head := await core.session_cache.find(ref)):
             if head.creation is None or head.creation.digest != pending.digest(request.env):
-                message = f"session {session_id!r} was made with another body; reset it, close it, or use another id"
+                message = f"session {session_id!r} exists with a different body; reset it, close it, or use another id"
                 raise EnvhostError("conflict", message)
             return await core.result_of(head.creation.episodes[0][1], 0)
         if result := await _create(core, ref, request.env, pending):

@@ -183,7 +183,7 @@ class Step:
             return await self._repeat(head, self._number)
         _check_open(head)
         if self._number not in (None, head.step + 1):
-            raise _conflict(f"step {self._number} cannot come yet: the next is {head.step + 1}")
+            raise _conflict(f"step {self._number} is out of order: the next is {head.step + 1}")
         if failure and (self._position.header.episode_id, self._position.step) == (header.episode_id, head.step):
             await self._core.failures.record(header, head.step + 1, failure)
             raise failure
@@ -209,7 +209,7 @@ class Step:
         if is_stand_in(episode.steps[0]):
             _check_open(head)
         if canonical(episode.steps[0].action) != canonical(self._action):
-            raise _conflict(f"step {number} was taken with another action; the next is {head.step + 1}")
+            raise _conflict(f"step {number} was already taken with a different action; the next is {head.step + 1}")
         await traces.keep_calls_of_repeat(
             self._core, self._ref.caller, head.header, episode.steps[0].trace, self._trace
         )
@@ -249,4 +249,4 @@ def _check_open(head: Head) -> None:
 
 
 def _conflict(cause: str) -> EnvhostError:
-    return EnvhostError("conflict", f"{cause}; fetch the session's latest result and go on from there")
+    return EnvhostError("conflict", f"{cause}; fetch the session's latest result and continue from there")

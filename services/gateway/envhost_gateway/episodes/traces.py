@@ -65,7 +65,7 @@ async def _episode_of(core: Core, ref: SessionRef, episode_id: str | None) -> Su
         return summary_of(head.episode)
     episode = await core.history.summary(episode_id)
     if episode is None or (episode.owner, episode.session_id) != (ref.caller.owner, ref.session_id):
-        raise EnvhostError("not_found", f"session {ref.session_id[:128]!r} has had no episode {episode_id!r}")
+        raise EnvhostError("not_found", f"session {ref.session_id[:128]!r} has no episode {episode_id!r}")
     return episode
 
 

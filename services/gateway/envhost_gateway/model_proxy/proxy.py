@@ -59,7 +59,7 @@ class ModelProxy:
         """
         most = limits.PROXIED_BYTES_AT_ONCE
         if self._held_bytes.total() + size > most or self._held_bytes[owner] + size > most * 8 // 9:
-            raise limits.overloaded("calls to models under way")
+            raise limits.overloaded("model calls in progress")
         self._held_bytes[owner] += size
         try:
             yield

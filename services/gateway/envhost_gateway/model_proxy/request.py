@@ -66,7 +66,7 @@ class ChatRequest:
         except msgspec.ValidationError as error:
             raise EnvhostError("invalid", f"the body is not a request for a chat completion: {error}") from None
         if rerouting := sorted(_REROUTING & self.fields.keys()):
-            raise EnvhostError("invalid", f"{rerouting[0]}: the role decides which model is asked; leave it out")
+            raise EnvhostError("invalid", f"{rerouting[0]}: the role decides which model is called; leave it out")
         self.messages, self.tools = checked.messages, checked.tools or None
         self.choices, self.streams = checked.n or 1, bool(checked.stream)
         self._stream_options = checked.stream_options or {}

@@ -99,4 +99,4 @@ def _checking_shapes() -> Iterator[None]:
     try:
         yield
     except (TypeError, AttributeError, RecursionError):
-        raise invalid_completion("one of its chunks has another shape") from None
+        raise invalid_completion("one of its chunks is malformed") from None

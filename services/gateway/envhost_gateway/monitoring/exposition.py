@@ -46,7 +46,7 @@ def _counters(meters: dict[str, Meter]) -> Iterable[Metric]:
     begun = CounterMetricFamily("envhost_episodes_begun", "Resets committed by this gateway.", labels=["env"])
     ended = CounterMetricFamily("envhost_episodes_ended", "Steps that ended their episode.", labels=["env"])
     errors = CounterMetricFamily("envhost_errors", "Steps and resets that got an error.", labels=["env", "code"])
-    latency = HistogramMetricFamily("envhost_step_seconds", "From a step's arrival to its commit.", labels=["env"])
+    latency = HistogramMetricFamily("envhost_step_seconds", "Time from a step's arrival to commit.", labels=["env"])
     bounds = [*map(str, LATENCY_BOUNDS_S), "+Inf"]
     for env, meter in meters.items():
         for code in sorted({*STATUS, *meter.errors}):
@@ -61,9 +61,9 @@ def _counters(meters: dict[str, Meter]) -> Iterable[Metric]:
 
 def _calls(meters: dict[str, Meter]) -> Iterable[Metric]:
     labels = ["env", "kind", "name"]
-    made = CounterMetricFamily("envhost_calls", "Recorded calls that gave a result.", labels=labels)
-    failed = CounterMetricFamily("envhost_call_failures", "Model calls that gave none, after retries.", labels=labels)
-    seconds = CounterMetricFamily("envhost_call_seconds", "The time of those that gave one.", labels=labels)
+    made = CounterMetricFamily("envhost_calls", "Recorded calls that succeeded.", labels=labels)
+    failed = CounterMetricFamily("envhost_call_failures", "Calls that failed, after any retries.", labels=labels)
+    seconds = CounterMetricFamily("envhost_call_seconds", "Total time of the successful calls.", labels=labels)
     tokens = CounterMetricFamily("envhost_call_tokens", "Tokens, as servers count them.", labels=[*labels, "direction"])
     for env, meter in meters.items():
         for call, counts in meter.calls.items():
@@ -91,10 +91,12 @@ def _shared(state: ServiceState) -> Iterator[Metric]:
     if journal := state.journal:
         yield _gauge("sessions", "Live sessions.", journal.sessions)
         yield _gauge("archive_backlog_episodes", "Ended episodes that wait for the archive.", journal.backlog)
-        yield _gauge("archive_backlog_seconds", "How long the oldest of them has waited.", journal.backlog_age_s)
-        yield _gauge("damaged_episodes_last_day", "Episodes that a damaged record made lost.", journal.damaged)
+        yield _gauge("archive_backlog_seconds", "Longest wait of an episode for the archive.", journal.backlog_age_s)
+        yield _gauge("damaged_episodes_last_day", "Episodes lost to a damaged record.", journal.damaged)
         yield _gauge("redis_memory_bytes", "Memory in use on the journal's fullest node.", journal.memory_bytes)
-        yield _gauge("redis_memory_limit_bytes", "That node's limit, or 0.", journal.memory_limit_bytes or 0)
+        yield _gauge(
+            "redis_memory_limit_bytes", "Memory limit of the fullest node, or 0.", journal.memory_limit_bytes or 0
+        )
     if state.workers is not None:
         yield _gauge("workers", "Live workers.", len(state.workers))
     if queues := state.queues:
@@ -103,7 +105,7 @@ def _shared(state: ServiceState) -> Iterator[Metric]:
         failed = {(queue,): count.failed for queue, count in queues.items()}
         yield _gauges("jobs_failed_last_hour", "Failed jobs that nobody has retried.", ["queue"], failed)
         waits = {(queue,): count.waited_s for queue, count in queues.items()}
-        yield _gauges("job_wait_seconds", "The longest wait of a queued job, scans apart.", ["queue"], waits)
+        yield _gauges("job_wait_seconds", "Longest wait of a queued job, excluding scans.", ["queue"], waits)
         runners = {(queue,): state.runners.get(queue, 0) for queue in queues}
         yield _gauges("runners", "Jobs that the workers can run at once.", ["queue"], runners)
 
@@ -111,7 +113,7 @@ def _shared(state: ServiceState) -> Iterator[Metric]:
 def _replays(replays: ReplayCount, envs: list[str]) -> Iterator[Metric]:
     yield _gauge("replay_backlog_episodes", "Episodes of the sample that wait to be replayed.", replays.waiting)
     marked = {(env,): 0 for env in envs} | {(env,): count.episodes for env, count in replays.mismatches.items()}
-    yield _gauges("replay_mismatches_last_day", "Episodes whose replay had other outcomes.", ["env"], marked)
+    yield _gauges("replay_mismatches_last_day", "Episodes whose replay differed.", ["env"], marked)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

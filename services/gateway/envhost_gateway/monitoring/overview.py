@@ -1,8 +1,9 @@
 """Builds the response of `GET /v1/overview`."""
 
 import math
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from envhost_backends.catalog import Catalog
 from envhost_gateway.monitoring.problems import HealthProblem, find_problems, unreachable
@@ -16,44 +17,49 @@ _ARRIVAL_S = 0.5
 
 
 class Traffic(Struct, gc=False):
-    """`failed` counts errors of the service or an environment. `refused` counts mistakes of the caller."""
+    """The steps and errors of all gateways in one period."""
 
-    steps: int
-    steps_per_s: float
-    episodes: int
-    p50_s: float | None
-    p99_s: float | None
-    failed: int
-    refused: int
+    steps: Annotated[int, Meta(description="The number of committed steps.")]
+    steps_per_s: Annotated[float, Meta(description="The mean number of steps per second.")]
+    episodes: Annotated[int, Meta(description="The number of episodes that a reset started.")]
+    p50_s: Annotated[float | None, Meta(description="The median step time in seconds, or null without steps.")]
+    p99_s: Annotated[float | None, Meta(description="The 99th percentile of the step time in seconds.")]
+    failed: Annotated[int, Meta(description="The number of errors of the service or an environment.")]
+    refused: Annotated[int, Meta(description="The number of errors that the caller caused.")]
 
 
 class Interval(Struct, gc=False):
-    """The time up to `at`. It has no `traffic` if no gateway reported."""
+    """One interval of the overview's time series."""
 
-    at: int
-    traffic: Traffic | None
-    steps_per_s: dict[str, float]
+    at: Annotated[int, Meta(description="The Unix time at which the interval ends.")]
+    traffic: Annotated[Traffic | None, Meta(description="The totals, or null if no gateway reported.")]
+    steps_per_s: Annotated[dict[str, float], Meta(description="Each environment's steps per second.")]
 
 
 class EnvState(Struct):
-    name: str
-    version: str
-    replicas: dict[str, int]
-    """By version."""
-    last_minute: Traffic
+    """The replicas and the recent traffic of one environment."""
+
+    name: Annotated[str, Meta(description="The name of the environment.")]
+    version: Annotated[str, Meta(description="The version that new episodes use.")]
+    replicas: Annotated[dict[str, int], Meta(description="The number of reachable replicas of each version.")]
+    last_minute: Annotated[Traffic, Meta(description="The environment's traffic in the last minute.")]
 
 
 class Overview(Struct):
-    problems: list[HealthProblem]
-    gateways: int
-    workers: int | None
-    runners: dict[str, int]
-    journal: JournalState | None
-    queues: dict[str, QueueCount] | None
-    envs: list[EnvState]
-    last_minute: Traffic
-    interval_s: int
-    intervals: list[Interval]
+    """The health and the recent traffic of the whole service."""
+
+    problems: Annotated[list[HealthProblem], Meta(description="The current problems, critical ones first.")]
+    gateways: Annotated[int, Meta(description="The number of running gateways.")]
+    workers: Annotated[int | None, Meta(description="The number of running workers, or null if their Redis is down.")]
+    runners: Annotated[dict[str, int], Meta(description="How many jobs the workers can run at once, by queue.")]
+    journal: Annotated[JournalState | None, Meta(description="The state of the journal, or null if Redis is down.")]
+    queues: Annotated[
+        dict[str, QueueCount] | None, Meta(description="The jobs in each queue, or null if the database is down.")
+    ]
+    envs: Annotated[list[EnvState], Meta(description="The hosted environments.")]
+    last_minute: Annotated[Traffic, Meta(description="The traffic of all environments in the last minute.")]
+    interval_s: Annotated[int, Meta(description="The length of each interval in seconds.")]
+    intervals: Annotated[list[Interval], Meta(description="The traffic during `window_s`, oldest first.")]
 
 
 def overview(state: ServiceState, trends: Trends, backends: Catalog, window_s: int, now: float) -> Overview:

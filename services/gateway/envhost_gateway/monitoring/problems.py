@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from envhost_backends.catalog import Catalog
 from envhost_gateway.monitoring.reports import Counts, MetricsReport
@@ -24,13 +24,13 @@ Severity = Literal["critical", "warning"]
 
 
 class HealthProblem(Struct):
-    """`page` is the dashboard's page that says more, and `filters` are that page's parameters."""
+    """A problem that needs an operator's attention."""
 
-    severity: Severity
-    message: str
-    remedy: str
-    page: str | None = None
-    filters: dict[str, str] = {}
+    severity: Annotated[Severity, Meta(description="How urgent the problem is.")]
+    message: Annotated[str, Meta(description="What is wrong.")]
+    remedy: Annotated[str, Meta(description="What the consequences are, or what to do.")]
+    page: Annotated[str | None, Meta(description="The dashboard page that shows the details, if any.")] = None
+    filters: Annotated[dict[str, str], Meta(description="The query parameters for that page.")] = {}
 
 
 def unreachable(backends: Catalog) -> list[str]:
@@ -57,10 +57,10 @@ def _stores(state: ServiceState) -> Iterator[HealthProblem]:
                 "critical", "The Redis of the queues does not answer.", "No job can begin until it is back."
             )
     if state.archive_damage:
-        remedy = f"Steps go on, and ended episodes wait in Redis. {DAMAGE_REMEDY}."
+        remedy = f"Steps still work, and ended episodes wait in Redis. {DAMAGE_REMEDY}."
         yield HealthProblem("critical", f"The archive is damaged ({state.archive_damage}).", remedy)
     elif state.queues is None:
-        remedy = "Steps go on, and ended episodes wait in Redis. Check ENVHOST_DATABASE_URL."
+        remedy = "Steps still work, and ended episodes wait in Redis. Check ENVHOST_DATABASE_URL."
         yield HealthProblem("critical", "The archive's database does not answer.", remedy)
     if state.workers == []:
         remedy = "Nothing is archived or graded. Start one with `python -m envhost_worker`."
@@ -75,8 +75,8 @@ def _journal(journal: JournalState) -> Iterator[HealthProblem]:
         message = f"The archive is {journal.backlog_age_s:,.0f} s behind, by {_counted(journal.backlog, 'episode')}."
         yield HealthProblem("warning", message, "See the workers' logs, or start another worker.")
     if journal.damaged:
-        message = f"A damaged record has cost {_counted(journal.damaged, 'episode')} in the last day."
-        remedy = "The others are unharmed. Check the stores' disks and memory, and run `envhost doctor`."
+        message = f"The service lost {_counted(journal.damaged, 'episode')} to damaged records in the last day."
+        remedy = "Other episodes are not affected. Check the stores' disks and memory, and run `envhost doctor`."
         yield HealthProblem("warning", message, remedy, "episodes", {"status": "lost"})
     if not journal.durable:
         yield HealthProblem("warning", "Redis can lose acknowledged steps.", settings_remedy(journal.missing_settings))
@@ -96,17 +96,19 @@ def _failures(minute: Mapping[str, Counts]) -> Iterator[HealthProblem]:
     for env, counts in minute.items():
         if counts.failed > _FAILED_SHARE * (counts.steps + counts.failed):
             message = f"{_counted(counts.failed, 'step')}{f' of {env}' if env else ''} failed in the last minute."
-            yield HealthProblem("warning", message, "An admin sees why with `envhost failures --traceback`.")
+            yield HealthProblem("warning", message, "An admin can see the cause with `envhost failures --traceback`.")
 
 
 def _mismatches(state: ServiceState) -> Iterator[HealthProblem]:
     for env, count in sorted(state.replays.mismatches.items()) if state.replays else ():
-        message = f"{_counted(count.episodes, 'episode')} of {env} had other outcomes when replayed in the last day."
+        message = (
+            f"{_counted(count.episodes, 'episode')} of {env} had different outcomes when replayed in the last day."
+        )
         if not count.repeatable:
             remedy = "Its replays differ from each other too, so it is not deterministic. Run `envhost check` on it."
         elif count.recycled:
             remedy = (
-                f"{_LEAK} Its processes were replaced {_counted(count.recycled, 'time')}; restart it if this goes on."
+                f"{_LEAK} Its processes were replaced {_counted(count.recycled, 'time')}; restart it if this recurs."
             )
         else:
             remedy = f"{_LEAK} Its processes were not replaced, so restart its replicas."
@@ -125,7 +127,7 @@ def _queues(state: ServiceState) -> Iterator[HealthProblem]:
             yield HealthProblem("warning", message, "Raise ENVHOST_GRADE_RUNNERS, or start another worker.", page)
         if count.failed:
             message = f"{_counted(count.failed, job)} failed in the last hour."
-            yield HealthProblem("warning", message, "Read why, mend the cause, and try again.", page)
+            yield HealthProblem("warning", message, "Read the error, fix its cause, and try again.", page)
 
 
 def _counted(count: int, noun: str) -> str:

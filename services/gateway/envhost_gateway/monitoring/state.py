@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from redis import exceptions
 
 from envhost.errors import EnvhostError
@@ -21,18 +21,23 @@ _OUTAGES = (EnvhostError, exceptions.RedisError, exceptions.RedisClusterExceptio
 
 
 class JournalState(Struct):
-    """The memory is that of the fullest node. `backlog` counts ended episodes that wait for the archive."""
+    """The state of the journal, which keeps live episodes in Redis."""
 
-    sessions: int
-    backlog: int
-    backlog_age_s: float
-    memory_bytes: int
-    memory_limit_bytes: int | None
-    durable: bool
-    missing_settings: list[str] = []
-    """Those that durability needs, such as `appendfsync always`."""
-    damaged: int = 0
-    """Episodes that were set aside in the last day, because a record of theirs could not be read."""
+    sessions: Annotated[int, Meta(description="The number of open sessions.")]
+    backlog: Annotated[int, Meta(description="The number of ended episodes that are waiting to be archived.")]
+    backlog_age_s: Annotated[float, Meta(description="How many seconds the oldest of those episodes has waited.")]
+    memory_bytes: Annotated[int, Meta(description="The memory in use on the fullest Redis node.")]
+    memory_limit_bytes: Annotated[int | None, Meta(description="That node's memory limit, or null if it has none.")]
+    durable: Annotated[bool, Meta(description="Whether Redis is configured to keep every acknowledged step.")]
+    missing_settings: Annotated[
+        list[str],
+        Meta(
+            description="The Redis settings that durability needs and that are not set, such as `appendfsync always`."
+        ),
+    ] = []
+    damaged: Annotated[
+        int, Meta(description="The number of episodes that were lost to an unreadable record in the last day.")
+    ] = 0
 
 
 class ServiceState(Struct):

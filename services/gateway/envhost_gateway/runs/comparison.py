@@ -1,8 +1,9 @@
 """Compares two recorded runs, using the same code as `envhost compare`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
+from msgspec import Meta
 
 from envhost import wire
 from envhost.client import records
@@ -18,14 +19,16 @@ MAX_EPISODES = 100_000
 
 
 class RunComparison(msgspec.Struct):
-    """`comparison` is what `envhost compare --json` prints. If the runs cannot be paired, `problem` says why.
+    """A comparison of two evaluations."""
 
-    `differences` name the environments, versions, tasks, splits and options that the runs do not share.
-    """
-
-    differences: list[str]
-    comparison: dict[str, Any] | None = None
-    problem: str | None = None
+    differences: Annotated[
+        list[str], Meta(description="How the runs differ in environment, version, tasks, split and options.")
+    ]
+    comparison: Annotated[
+        dict[str, Any] | None,
+        Meta(description="The output of `envhost compare --json`, or null if the runs cannot be paired."),
+    ] = None
+    problem: Annotated[str | None, Meta(description="Why the runs cannot be paired, or null if they can.")] = None
 
 
 def compare_runs(first: Run, second: Run, sql: "Archive") -> RunComparison:

@@ -33,7 +33,7 @@ async def check_run(gateway: Gateway, caller: Caller, kind: str, settings: dict[
         await sessions.try_reset(gateway.core, caller, backend, first_reset)
     except EnvhostError as error:
         if error.code in ("invalid", "too_large"):  # Other errors may be temporary, and the run retries them.
-            raise RunError(f"The options do not suit {name}: {error.message.removeprefix('options.')}") from None
+            raise RunError(f"The options are not valid for {name}: {error.message.removeprefix('options.')}") from None
 
 
 def _first_reset(kind: str, settings: dict[str, Any], env: Description) -> messages.ResetBody:
@@ -62,7 +62,7 @@ def _in_words(problem: ErrorDetails, kind: str) -> str:
     if len(names) > 1 and names[0] == "model":
         names, fields, noun = names[1:], evaluation.ModelSettings, "model's setting"
     if not names:
-        return f"The settings do not fit together: {cause}."
+        return f"The settings conflict: {cause}."
     if problem["type"] == "extra_forbidden":
         close = difflib.get_close_matches(names[0], fields.model_fields, 1)
         return f"The {noun} {names[0]!r} is unknown." + "".join(f" Did you mean {each!r}?" for each in close)

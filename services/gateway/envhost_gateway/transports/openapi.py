@@ -5,28 +5,38 @@ uses the first line of a route's docstring as the route's summary, and the rest 
 """
 
 import functools
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import FastAPI
+from msgspec import Meta
 
 _REFERENCE = "#/components/schemas/{name}"
 _components: dict[str, Any] = {}
 
 
 class Problem(msgspec.Struct):
-    code: str
-    message: str
-    retry_after: float | msgspec.UnsetType = msgspec.UNSET
+    """Why a request was refused or failed."""
+
+    code: Annotated[str, Meta(description="A stable name for the kind of error, such as `not_found`.")]
+    message: Annotated[str, Meta(description="The cause, and usually a remedy. The wording may change.")]
+    retry_after: Annotated[
+        float | msgspec.UnsetType,
+        Meta(description="How many seconds to wait before a retry. It is present with status 429 or 503."),
+    ] = msgspec.UNSET
 
 
 class Error(msgspec.Struct):
-    error: Problem
+    """The body of an error response."""
+
+    error: Annotated[Problem, Meta(description="The error.")]
 
 
 def _content(kind: Any) -> dict[str, Any]:
     (schema,), components = msgspec.json.schema_components([kind], ref_template=_REFERENCE)
-    _components.update(components)
+    for name, component in components.items():
+        if _components.setdefault(name, component) != component:
+            raise TypeError(f"two classes in the OpenAPI document are named {name}; rename one of them")
     return {"content": {"application/json": {"schema": schema}}}
 
 

@@ -60,4 +60,4 @@ async def check_names(request: Request) -> None:
         raise EnvhostError("invalid", f"unknown query parameter {', '.join(unknown[:10])}; this route takes {takes}")
     for name in query.keys() - _REPEATABLE:
         if len(set(query.getlist(name))) > 1:
-            raise EnvhostError("invalid", f"{name}: it was given several values, and takes one")
+            raise EnvhostError("invalid", f"{name}: it takes one value, but several were given")

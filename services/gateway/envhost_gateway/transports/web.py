@@ -53,7 +53,7 @@ async def body_of(request: Request) -> bytes:
                     budget.reserve(len(body) - reserved)
                     reserved = len(body)
     except (TimeoutError, ClientDisconnect):
-        raise EnvhostError("unreadable", "the body did not arrive whole; send it again") from None
+        raise EnvhostError("unreadable", "the body was incomplete or too slow to arrive; send it again") from None
     finally:
         budget.release(reserved)
     return bytes(body)

@@ -56,7 +56,7 @@ def _task_range(description: Description, query: _Query) -> dict[str, Any]:
     sizes = _sizes(description, query.split)
     indexes = range(sum(sizes))[query.start : query.stop]
     if len(indexes) > max(MAX_ENTRIES, len(sizes) * SEEDS_LISTED):
-        advice = f"ask task_range for at most {MAX_ENTRIES:,} at a time"
+        advice = f"use task_range to list at most {MAX_ENTRIES:,} at a time"
         raise EnvhostError("too_large", f"the list would have {len(indexes):,} tasks; {advice}")
     return {
         "tasks": [_entry(description, query.split, sizes, index) for index in indexes],

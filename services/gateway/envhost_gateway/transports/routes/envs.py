@@ -40,7 +40,7 @@ class Render(msgspec.Struct, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if self.previous is not None and (self.form != "text" or len(self.previous) != len(self.observations)):
-            raise ValueError("previous needs the form text and, for each observation, the one before it or null")
+            raise ValueError("previous requires the form text, and one entry (or null) for each observation")
 
 
 @router.get("/envs", **documented())

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from msgspec import Meta
 
 from envhost.errors import EnvhostError
 from envhost.wire import Row
@@ -18,6 +19,15 @@ from envhost_gateway.transports.web import admin_of, caller_of, gateway_of, read
 from envhost_store.queries.pagination import Order
 
 router = APIRouter(prefix="/v1", tags=["episodes"])
+
+
+class DataSetRow(Row, frozen=True):
+    """The data set row that an episode uses."""
+
+    # The OpenAPI document needs a class with its own name, because the statistics also have a `Row`.
+    index: Annotated[int, Meta(description="The row's index in its split.")]
+    data_digest: Annotated[str, Meta(description="The digest of the data set.")]
+    values: Annotated[messages.Object, Meta(description="The row's fields, including the reference answer.")]
 
 
 @router.get("/episodes", **documented(result=episode_list.EpisodePage))
@@ -58,7 +68,7 @@ async def list_episodes(
     """
     gateway, caller = gateway_of(request), caller_of(request)
     if full and (count or rewards):
-        raise EnvhostError("invalid", "full: it does not go with count or rewards; ask for those without it")
+        raise EnvhostError("invalid", "full: it cannot be combined with count or rewards; request those separately")
     page = await gateway.core.counted(gateway.listing.page(selection, cursor, limit, order))
     if full:
         pieces = reading.read_page(gateway.core, gateway.archive, caller, page, order)
@@ -91,7 +101,7 @@ async def read_episode(
     return await gateway.core.counted(_reply_in_pieces(pieces))
 
 
-@router.get("/episodes/{episode_id}/row", **documented(result=Row))
+@router.get("/episodes/{episode_id}/row", **documented(result=DataSetRow))
 async def read_row(request: Request, episode_id: EpisodeId) -> Response:
     """Read an episode's data set row.
 

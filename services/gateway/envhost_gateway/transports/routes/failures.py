@@ -4,6 +4,7 @@ from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Request, Response
+from msgspec import Meta
 
 from envhost_gateway.episodes.failures import FailedStep
 from envhost_gateway.transports.openapi import documented
@@ -14,7 +15,9 @@ router = APIRouter(prefix="/v1", tags=["monitoring"])
 
 
 class FailureList(msgspec.Struct):
-    failures: list[FailedStep]
+    """The latest failed steps and resets."""
+
+    failures: Annotated[list[FailedStep], Meta(description="The failures, newest first.")]
 
 
 @router.get("/failures", **documented(result=FailureList))

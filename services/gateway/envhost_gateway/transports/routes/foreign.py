@@ -59,7 +59,7 @@ async def remove_foreign(request: Request, name: EnvName) -> Response:
     if registration is None:
         raise EnvhostError("not_found", f"no environment was added as {name[:100]!r}; `envhost envs list` shows them")
     if name in backends.folders and registration.source.folder:
-        raise EnvhostError("conflict", f"{name} is a folder of `envhost up`; start that again without it")
+        raise EnvhostError("conflict", f"`envhost up` serves {name} from a folder; restart it without that folder")
     await backends.registry.remove(registration)
     await backends.refresh()
     return Response(status_code=204)

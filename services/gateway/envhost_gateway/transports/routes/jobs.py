@@ -34,8 +34,10 @@ class GradeBody(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class JobPage(msgspec.Struct):
-    jobs: list[GradeJob]
-    next_cursor: str | None
+    """One page of a list of grading jobs."""
+
+    jobs: Annotated[list[GradeJob], Meta(description="The jobs on this page, newest first.")]
+    next_cursor: Annotated[str | None, Meta(description="The `cursor` for the next page, or null on the last page.")]
 
 
 @router.post("/episodes/{episode_id}/grades", **documented(GradeBody, GradeJob, 202))
@@ -77,7 +79,7 @@ async def _scan_job(request: Request, summary: Summary, rubric: str) -> GradeJob
 
 def _require_ended(summary: Summary) -> None:
     if summary.status == "live":
-        raise EnvhostError("conflict", "the episode is still live; ask when it has ended, or close its session")
+        raise EnvhostError("conflict", "the episode is still live; try again when it has ended, or close its session")
 
 
 @router.get("/jobs", **documented(result=JobPage))

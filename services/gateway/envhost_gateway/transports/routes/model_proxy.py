@@ -58,7 +58,7 @@ async def one_model(request: Request, session_id: SessionId, role: Role, name: s
 
 @router.post("/{other:path}", include_in_schema=False)
 async def other_api(other: str) -> Response:
-    message = f"the model proxy has chat/completions and models, and not {other[:100]!r}"
+    message = f"the model proxy serves only chat/completions and models, not {other[:100]!r}"
     raise EnvhostError("not_found", f"{message}; set the agent to use the Chat Completions API")
 
 

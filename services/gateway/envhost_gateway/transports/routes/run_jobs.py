@@ -47,9 +47,10 @@ class NewRun(Struct, forbid_unknown_fields=True):
 
 
 class RunJobList(Struct):
-    jobs: list[RunJob]
-    runners: dict[str, int]
-    """How many jobs the live workers can run at once, by queue."""
+    """The runs that workers play."""
+
+    jobs: Annotated[list[RunJob], Meta(description="The jobs of those runs, newest first.")]
+    runners: Annotated[dict[str, int], Meta(description="How many jobs the workers can run at once, by queue.")]
 
 
 @router.post("/run-jobs", **documented(NewRun, RunJob, 202))

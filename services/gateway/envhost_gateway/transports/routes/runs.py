@@ -55,6 +55,8 @@ class RunRecord(Struct, forbid_unknown_fields=True):
 
 
 class NewPoint(Point):
+    """A point to add to a run's curves."""
+
     step: Annotated[messages.Number, Meta(description="The step of the run that the values belong to.")]
     values: Annotated[
         dict[_Name, float | None],
@@ -67,7 +69,9 @@ class NewPoints(Struct, forbid_unknown_fields=True):
 
 
 class RunWithPoints(Run):
-    points: list[Point]
+    """A run with its curves. The other fields are those of `Run`."""
+
+    points: Annotated[list[Point], Meta(description="The points of the run's curves.")]
 
 
 class _Heartbeat(Struct):
@@ -75,7 +79,9 @@ class _Heartbeat(Struct):
 
 
 class RunList(Struct):
-    runs: list[Run]
+    """A list of evaluations and training runs."""
+
+    runs: Annotated[list[Run], Meta(description="The runs, newest first.")]
 
 
 @router.get("/runs", **documented(result=RunList))
@@ -172,7 +178,7 @@ async def delete_run(request: Request, run_id: RunId, owner: RunOwner = None) ->
     if job and job.owner == run.owner and job.status != "ended":
         raise under_way
     if _as_shown(run).status == "running" and time.time() < run.updated_at + _MAX_SILENCE_S:
-        advice = "Stop its process first. If that has died, the run can be deleted after an hour of silence at most."
+        advice = "Stop its process first. If that has died, the run can be deleted within an hour of its last update."
         raise EnvhostError("conflict", f"The run {run_id!r} is running. {advice}")
     # An evaluation derives its session ids from its run id, so a new run with this id would resume the old sessions.
     its_sessions = Selection(owner=run.owner, labels=(("run", run_id),))

@@ -31,38 +31,41 @@ class ScanBody(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Queued(msgspec.Struct):
-    """The jobs that were queued.
+    """The result of queuing a scan's jobs."""
 
-    If `has_more` is true, a quota or a limit left some episodes out. Send the same request later to queue them.
-    """
-
-    version: str
-    queued: int
-    has_more: bool
+    version: Annotated[str, Meta(description="The id of the scan, which the other scan routes take.")]
+    queued: Annotated[int, Meta(description="The number of jobs that this request queued.")]
+    has_more: Annotated[
+        bool,
+        Meta(
+            description="Whether a quota or a limit left some episodes out. Send the same request later to queue them."
+        ),
+    ]
 
 
 class Stopped(msgspec.Struct):
-    stopped: int
+    """The result of stopping a scan."""
+
+    stopped: Annotated[int, Meta(description="The number of queued jobs that were deleted.")]
 
 
 class ScanList(msgspec.Struct):
-    """The scans of the selected episodes.
+    """The scans of the selected episodes."""
 
-    `judge` is the judge's model, if one is set up. `episodes` counts the selected episodes that have ended.
-    """
-
-    judge: str | None
-    episodes: int
-    scans: list[Scan]
+    judge: Annotated[str | None, Meta(description="The judge's model, or null if no judge is set up.")]
+    episodes: Annotated[int, Meta(description="The number of selected episodes that have ended.")]
+    scans: Annotated[list[Scan], Meta(description="The newest scans, with the progress of each.")]
 
 
 class ScanPage(msgspec.Struct):
-    """A page of a scan's results. `scan` is null if no selected episode has a job in the scan."""
+    """One page of a scan's results."""
 
-    episodes: int
-    scan: Scan | None
-    results: list[ScanResult]
-    next_cursor: str | None
+    episodes: Annotated[int, Meta(description="The number of selected episodes that have ended.")]
+    scan: Annotated[
+        Scan | None, Meta(description="The scan's progress, or null if no selected episode has a job in it.")
+    ]
+    results: Annotated[list[ScanResult], Meta(description="The results on this page.")]
+    next_cursor: Annotated[str | None, Meta(description="The `cursor` for the next page, or null on the last page.")]
 
 
 @router.post("/scans", **documented(ScanBody, Queued, 202))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
+from msgspec import Meta
 
 from envhost import wire
 from envhost.errors import EnvhostError
@@ -40,7 +41,9 @@ Owner = Annotated[str | None, word("The id of the key whose sessions are meant. 
 
 
 class Closed(msgspec.Struct):
-    closed: int
+    """The result of closing the sessions that match a filter."""
+
+    closed: Annotated[int, Meta(description="The number of sessions that this request closed.")]
 
 
 @router.post("/sessions/{session_id}/step", **documented(messages.StepBody, Result))

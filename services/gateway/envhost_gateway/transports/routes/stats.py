@@ -31,7 +31,7 @@ async def stats(
     or scenario.
     """
     if options and by != "scenario":
-        raise EnvhostError("invalid", "options: only a scenario has them; give by=scenario too")
+        raise EnvhostError("invalid", "options: this requires by=scenario")
     gateway = gateway_of(request)
     json = await gateway.core.counted(gateway.statistics.read_json(selection, by, order, limit, options))
     return Response(json, media_type="application/json")

@@ -113,7 +113,7 @@ class UpgradedSocket(Socket):
             return BatchHandler(self, caller, gateway.core)
         route = _OPENENV.fullmatch(path)
         if route is None:
-            raise EnvhostError("not_found", "no socket is here; use /v1/ws or /envs/NAME/ws")
+            raise EnvhostError("not_found", "there is no WebSocket at this path; use /v1/ws or /envs/NAME/ws")
         if route["env"] not in gateway.backends.names():
             await gateway.backends.find(route["env"])
         resumed = parse_qs(url.query).get("session_id", [None])[0]
@@ -121,7 +121,7 @@ class UpgradedSocket(Socket):
         if route["kind"] == "mcp":
             return McpHandler(self, caller, gateway.core, route["env"], route["session"], resumed, display)
         if display.hide_rewards:
-            raise EnvhostError("invalid", "rewards: only /mcp can hide them, since a step on /ws always has its reward")
+            raise EnvhostError("invalid", "rewards: only /mcp can hide them; a step on /ws always returns its reward")
         return OpenEnvHandler(self, caller, gateway.core, route["env"], route["session"], resumed)
 
 

@@ -78,7 +78,7 @@ async def answer(peer: Peer, text: bytes | Raw) -> Json | None:
     request_id, method, params = request.get("id"), request.get("method"), request.get("params")
     has_id = type(request_id) in (str, int)
     if request.get("jsonrpc") != "2.0" or not isinstance(method, str) or not (has_id or request_id is None):
-        malformed = EnvhostError("invalid", "a request needs `jsonrpc` 2.0, a `method`, and an `id` of text or digits")
+        malformed = EnvhostError("invalid", "a request needs `jsonrpc` 2.0, a `method`, and a string or integer `id`")
         return failure(request_id if has_id else None, malformed, INVALID_REQUEST)
     if not has_id and method.startswith("notifications/"):
         return None
@@ -111,7 +111,7 @@ def _named(peer: Peer, params: Json) -> Peer:
     if session_id is None:
         return peer
     if not isinstance(session_id, str) or (peer.bound and session_id != peer.session_id):
-        raise EnvhostError("invalid", "session_id: expected text, and under /sessions/ID that same id")
+        raise EnvhostError("invalid", "session_id: expected a string, which must match any session id in the URL")
     return replace(peer, session_id=session_id, standard=False, begins_on_call=False)
 
 

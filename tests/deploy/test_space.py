@@ -63,6 +63,12 @@ def test_the_folder_has_the_front_matter_the_code_and_the_installed_versions(tmp
     assert not [path for path in folder.rglob("*") if path.is_symlink() or path.suffix == ".pyc"]
 
 
+def test_without_env_the_root_is_served_too_but_no_session_is_found_by_address(tmp_path):
+    default, chosen = files_in(dry_run(tmp_path / "default")), files_in(dry_run(tmp_path / "chosen", "--env", "aegis"))
+    before, setting, after = default["Dockerfile"].partition(b" ENVHOST_NAMELESS_SESSIONS=false")
+    assert setting and default | {"Dockerfile": before + after} == chosen
+
+
 def test_a_folder_goes_in_without_its_secrets(tally, tmp_path):
     for secret in (tmp_path / "outside", tally / ".env", tally / "venv/pyvenv.cfg"):
         secret.parent.mkdir(exist_ok=True)
@@ -141,9 +147,9 @@ def start_loaders(tmp_path, *spaces):
 
 @pytest.mark.docker
 def test_the_space_works_with_openenvs_three_loaders_and_its_validator(tmp_path):
-    """It is deployed with no --env. `EnvClient.from_env` starts the one container that everything else then calls."""
+    """`EnvClient.from_env` starts the one container that everything else then calls."""
     for space in (SPACE, ODD_SPACE):
-        commit(dry_run(tmp_path / "hub" / space, space=space))
+        commit(dry_run(tmp_path / "hub" / space, "--env", "aegis", space=space))
     docker("build", "--tag", IMAGE, tmp_path / "hub" / SPACE)
     aegis = load_environment("aegis")
     actions = [action.model_dump(mode="json") for action in play(aegis, aegis.oracle()).actions]

@@ -26,6 +26,8 @@ class Contents:
     requirements: list[Requirement]
     root_env: str
     """The environment whose OpenEnv routes are also served at the root, where OpenEnv's loaders connect."""
+    is_root_chosen: bool
+    """Whether the user chose `root_env`."""
     own_folder: Path | None = None
     """The folder of `root_env`, if that is not installed."""
 
@@ -45,6 +47,7 @@ def gather(env: str | None) -> Contents:
         apps={entry.name: entry.value for entry in served},
         requirements=[each for each in required if canonicalize_name(each.name) not in _NOT_FOR_SERVING],
         root_env=env or min(entry.name for entry in served),
+        is_root_chosen=bool(env),
     )
     if env and env not in known:
         if not Path(env).is_dir():

@@ -62,6 +62,9 @@ def _dockerfile(contents: Contents) -> str:
     command = ["python", "-m", "envhost_cli", "up", "--host=0.0.0.0", f"--port={PORT}", "--access=public", "--only"]
     command += [f"--env={each}" for each in targets]
     settings = f"ENVHOST_ROOT_ENV={contents.root_env} ENVHOST_TRUSTED_PROXIES={_PRIVATE_NETWORKS}"
+    if not contents.is_root_chosen:
+        # Visitors can share an address. Only a validator needs sessions that are found by address.
+        settings += " ENVHOST_NAMELESS_SESSIONS=false"
     return _fill("Dockerfile", settings=settings, port=str(PORT), command=json.dumps(command))
 
 

@@ -54,6 +54,8 @@ plugins:
             show_symbol_type_heading: true
 
 nav:
+  - Home: README.md
+  - getting-started.md
   - Tutorials:
       - tutorials/game.md
       - tutorials/questions.md
@@ -145,4 +147,14 @@ nav:
           - reference/python/evaluation.md
           - reference/python/training.md
   - Concepts:
-      - architecture.md
+      - concepts/episodes.md
+      - concepts/rewards.md
+      - Design:
+          - architecture.md
+          - concepts/journal.md
+          - concepts/replicas.md
+          - concepts/shells.md
+          - concepts/subsystems.md
+          - concepts/networking.md
+      - concepts/glossary.md
+  - contributing.md

@@ -12,11 +12,15 @@ import pytest
 from harness.calls import Native, new_id, refused
 from harness.service import Service, eventually, is_gone
 from harness.tools import ROOT, openenv_bin
-from tests.manual.blocks import changed, python, runs, shell
+from tests.manual.blocks import changed, find, python, runs, shell
 
 
 def at(service, example):
     return changed(example, (":8000", f":{service.port}"))
+
+
+def without_paths(printed):
+    return re.sub(r"\S+/bin/envhost", "envhost", printed)
 
 
 class MakeUp(Service):
@@ -35,11 +39,15 @@ class MakeUp(Service):
 
 @pytest.mark.slow
 @runs("README.md", "sh", "make up", name="commands")
+@runs("docs/getting-started.md", "sh", "make up", name="first_command")
 @runs("README.md", "python")
-def test_make_up_and_the_episode_that_survives_a_crash(commands, example, tmp_path):
+def test_make_up_and_the_episode_that_survives_a_crash(commands, first_command, example, tmp_path):
     """The other command, `make test`, is CI's own."""
-    assert re.findall(r"^\w+ \w+", commands, re.MULTILINE) == ["make up", "make test"]
+    assert re.findall(r"^\w+ \w+", commands + first_command, re.MULTILINE) == ["make up", "make test", "make up"]
+    [welcome] = find("docs/getting-started.md", "text", "envhost is ready")
     with MakeUp(tmp_path) as service:
+        eventually(lambda: "Ctrl-C" in service.log)
+        assert without_paths(at(service, welcome.text)).strip() in without_paths(service.log)
         command = [openenv_bin() / "python", "-Pc", at(service, example)]
         with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as reader:
             kill = re.search("`(kill .*?)`", reader.stdout.readline())[1]
@@ -49,14 +57,6 @@ def test_make_up_and_the_episode_that_survives_a_crash(commands, example, tmp_pa
             service.process.wait()
             service.start()
             assert reader.communicate("\n", timeout=120)[0] == "2 0.99\n"
-
-
-@runs("README.md", "sh", "curl")
-def test_a_first_episode(hosted, example, tmp_path):
-    printed = shell(at(hosted, example).replace(".venv/bin/", ""), tmp_path)
-    assert printed.count('"reward":') >= 2 and '"error"' not in printed
-    [report] = tmp_path.glob("runs/*/report.json")
-    assert json.loads(report.read_text())["success_rate"] == 1
 
 
 @runs("docs/reference/api.md", "sh")

@@ -90,10 +90,6 @@ SAME_COMMANDS_IN = {
 NOT_RUN = {
     ("docs/reference/commands.md", "console", "$ envhost "): "It is a usage line that Typer generates.",
     ("docs/guides/operating/kubernetes.md", "sh", "kubectl apply"): "It needs a live cluster.",
-    **{
-        ("docs/architecture.md", "", start): "It is a diagram."
-        for start in ("agent ──", "NEW ──", "replica ──", "guard ──")
-    },
 }
 
 SIZES, UNDER_WAY = "gateway/test_limits.py::test_", "gateway/test_limits_under_way.py::test_"

@@ -21,18 +21,21 @@ from envhost.discovery import load_environment
 from envhost.verifiers import same_math
 from envhost_launcher.docker_client import Docker
 
-OF_OTHER_EXTRAS = {"torch", "transformers", "peft", "safetensors", "reasoning_gym", "skyrl_gym", "openai"}
+OPTIONAL_PACKAGES = {"envhost_reasoning_gym", "envhost_verifiers"}
+TRAINING_LIBRARIES = {"torch", "transformers", "peft", "safetensors", "matplotlib", "skyrl_gym", "stable_baselines3"}
 
 
 def import_everything():
     """Many modules are imported only by the command or the request that needs them."""
-    waiting = [name for name, owners in packages_distributions().items() if "envhost" in owners]
+    waiting = list(
+        {name for name, owners in packages_distributions().items() if "envhost" in owners} - OPTIONAL_PACKAGES
+    )
     assert "envhost_gateway" in waiting
     while waiting:
         try:
             module = importlib.import_module(waiting.pop())
         except ModuleNotFoundError as error:
-            if error.name not in OF_OTHER_EXTRAS:
+            if error.name not in TRAINING_LIBRARIES:
                 raise
             continue
         assert module.__file__.startswith(sys.prefix), module

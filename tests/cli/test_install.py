@@ -77,7 +77,7 @@ def assert_works(venv, folder, **variables):
     options = {"cwd": folder, "env": os.environ | {"PATH": str(programs), **variables}}
     options["env"].pop("PYTHONDONTWRITEBYTECODE", None)
     envhost, scaffolds = venv / "bin" / "envhost", [f"my-{kind}" for kind in KINDS]
-    assert "Usage:" in run(envhost, "--help", **options)
+    assert "tally" in run(envhost, "new", "--help", **options).partition("Arguments")[2]  # An argument's own help.
     for name, kind in zip(scaffolds, KINDS, strict=True):
         run(envhost, "new", name, "--kind", kind, **options)
         assert json.loads(run(envhost, "check", name, "--episodes", "2", "--json", **options))["passed"]
@@ -86,7 +86,7 @@ def assert_works(venv, folder, **variables):
         options["env"]["ENVHOST_URL"] = url = str(http.base_url).rstrip("/")
         program = Path(__file__).with_name("installed_program.py")
         run(venv / "bin" / "python", "-P", program, url, *installed(), *scaffolds, **options)
-        assert "my-game" in run(envhost, "eval", "my-game", "--policy", "oracle", "--episodes", "2", **options)
+        assert "100.0%" in run(envhost, "eval", "my-game", "--policy", "oracle", "--episodes", "2", **options)
         assert all(ok(http.get(f"/envs/{env}/diagnostics"))["all_valid"] for env in installed())
         assert "/v1/sessions" in ok(http.get("/openapi.json"))["paths"]
         for path in ("/", "/docs", "/metrics", "/v1/overview", "/ui/static/lib/chart.js"):

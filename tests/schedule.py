@@ -13,6 +13,7 @@ GROUPS = {
         "adapters/",
         "manual/test_training_examples.py",
         "dashboard/test_run_jobs.py",
+        "compatibility/test_surface.py::test_the_name_that_needs_torch",
     ),
     "full_service": (
         "compatibility/",

@@ -100,15 +100,22 @@ def test_a_checkpoint_that_does_not_fit_is_refused_and_left_alone(client, settin
         train(client, settings(), tmp_path)
 
 
-def test_a_checkpoint_of_format_1_still_opens(client, settings, tiny, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("saved", "run_id", "more"),
+    [
+        ("format-1.safetensors", "format-1", {}),
+        (f"../stored/release-0.2.0/{CHECKPOINT}", "release-0.2.0", {"whole_episodes": True}),
+    ],
+)
+def test_a_checkpoint_of_format_1_still_opens(client, settings, tiny, tmp_path, monkeypatch, saved, run_id, more):
     """The file is of a run that had learnt the task, so only its weights can give the full score."""
     monkeypatch.chdir(tmp_path)
     Path("tiny").symlink_to(tiny)
     Path("run").mkdir()
-    shutil.copy(Path(__file__).with_name("format-1.safetensors"), Path("run", CHECKPOINT))
-    asked = settings("grpo", model="tiny", layers=1, rank=1, updates=21, eval_episodes=8)
+    shutil.copy(Path(__file__).parent / saved, Path("run", CHECKPOINT))
+    asked = settings("grpo", model="tiny", layers=1, rank=1, updates=21, eval_episodes=8, **more)
     summary = train(client, asked, Path("run"))
-    assert (summary.run_id, summary.updates, summary.assessment.mean_score) == ("format-1", 21, 1)
+    assert (summary.run_id, summary.updates, summary.assessment.mean_score) == (run_id, 21, 1)
 
 
 def test_a_released_checkpoint_keeps_its_settings_whatever_would_be_chosen_now(client, tiny, tmp_path):

@@ -62,7 +62,7 @@ def test_up_on_macos_points_to_compose_and_writes_nothing(tmp_path, monkeypatch)
 
 
 def test_every_pin_is_exact_and_the_image_has_the_tools_that_are_tested():
-    exact = {"conda": r"[\w.-]+=\d[\d.]*(=\S+)?", "models": r"\S+==[0-9a-f]{40}"}
+    exact = {"conda": r"[\w.-]+=\d[\d.]*(\[build=\S+\])?", "models": r"\S+==[0-9a-f]{40}"}
     for name in (each.stem for each in PINS.iterdir()):
         assert [pin for pin in pins(name) if not re.fullmatch(exact.get(name, r"[\w.-]+==\d[\w.]*"), pin)] == []
     assert set(PACKAGES.values()) <= set(pins("conda"))

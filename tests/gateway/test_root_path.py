@@ -26,6 +26,7 @@ def test_a_prefix_is_read_as_a_request_has_it(given, path):
     [
         *((each, "begins with a slash") for each in ("envhost", "https://a.test/b", "//a.test", "/a/../b", "/a?b")),
         ("/envs", "cannot begin with /envs"),
+        ("/docs", "cannot begin with /docs"),
         ("/v1/rl", "cannot begin with /v1"),
         ("/" + "a" * 1000, "at most 1000"),
     ],

@@ -90,7 +90,7 @@ class SandboxConfig(_Table):
 
 
 class Completion(_Table):
-    """The keys of `[envs.NAME]` that complete somebody else's OpenEnv environment."""
+    """The keys of `[envs.NAME]` that complete a third-party OpenEnv environment."""
 
     instructions: _Text | None = None
     """The instructions that a model is given. The default is the beginning of the environment's README, which a server

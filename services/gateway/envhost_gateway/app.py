@@ -1,4 +1,4 @@
-"""Puts the HTTP application together: the routes, the check on every caller, and the shape of every error."""
+"""Builds the HTTP application, with its routes, its authentication and its error responses."""
 
 import contextlib
 import importlib
@@ -57,7 +57,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
 
 
 class Admission:
-    """Puts the caller in the request's state, or refuses the request."""
+    """Authenticates the caller and stores it in the request's state, or refuses the request."""
 
     def __init__(self, app: ASGIApp, gateway: Gateway) -> None:
         self._app = app
@@ -72,12 +72,12 @@ class Admission:
                 scope["state"]["caller"] = await self._gateway.access.admit(path, headers, address)
             except EnvhostError as error:
                 return await error_reply(error)(scope, receive, send)
-            disconnects.wait_for_disconnect.set(receive)  # After the body, it gives nothing but the disconnect.
+            disconnects.wait_for_disconnect.set(receive)  # After the body, it returns only the disconnect.
         return await self._app(scope, receive, send)
 
 
 class StepShortcut:
-    """Calls the two step routes directly, because finding a route costs FastAPI more than the step costs.
+    """Calls the two step routes directly, because FastAPI's routing takes longer than a quick step does.
 
     A request with a query takes the usual way, where the query is checked.
     """

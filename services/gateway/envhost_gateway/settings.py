@@ -12,7 +12,7 @@ from envhost.addresses import parse_targets
 from envhost_backends.settings import BackendSettings
 
 _WEEK_S = 7 * 24 * 3600
-_OWN_PATHS = ("/v1", "/ui", "/envs", "/health", "/livez", "/readyz", "/metrics", "/openapi.json")
+_OWN_PATHS = ("/v1", "/ui", "/envs", "/health", "/livez", "/readyz", "/metrics", "/docs", "/openapi.json")
 
 
 class Settings(BackendSettings):

@@ -34,7 +34,7 @@ class AsyncSession:
         catalog: The client's cache of each environment's tools.
         result: The session's latest result.
         env: The name of the environment, if it is known.
-        is_foreign: Whether the environment is somebody else's OpenEnv server.
+        is_foreign: Whether the environment is a third-party OpenEnv server.
 
     Attributes:
         result: The latest result that this object has received.

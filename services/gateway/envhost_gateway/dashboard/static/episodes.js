@@ -50,7 +50,7 @@ export const forkNotice = (episode) =>
   notice(
     "warning",
     "This fork is unverified.",
-    "If the server draws something hidden without using the seed, this is another game than its parent's.",
+    "If the server makes hidden random choices that ignore the seed, this fork's problem differs from its parent's.",
   );
 
 /** Summarizes an action. A choice or a command is shown in full, and a long text is shown only by its field's name. */

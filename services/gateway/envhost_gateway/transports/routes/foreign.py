@@ -35,7 +35,7 @@ async def list_foreign(request: Request) -> Response:
 async def add_foreign(request: Request, name: EnvName) -> Response:
     """Host an OpenEnv server.
 
-    Hosts somebody else's OpenEnv server, by URL or by container image. The response is sent once the server has
+    Hosts a third-party OpenEnv server, by URL or by container image. The response is sent once the server has
     answered, which may take minutes for an image. Only an admin may use this route.
     """
     admin_of(request)

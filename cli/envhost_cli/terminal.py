@@ -1,5 +1,7 @@
 """Formats output for people. Text from users, models and servers is never interpreted as markup or escape codes."""
 
+import contextlib
+import os
 import re
 import shutil
 import sys
@@ -27,6 +29,16 @@ def counted(number: int, noun: str) -> str:
 def shortened_list(names: Sequence[str], most: int) -> str:
     """Return a phrase such as `a, b and 7 more`."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def print_status(text: str) -> None:
+    """Print a message of a running service, if possible. A closed pipe or a full disk must not stop the service.
+
+    This bypasses the buffer of `sys.stdout`, which would keep the text after a failure and fail again at exit.
+    """
+    if sys.stdout:  # It is None if the command was started with its standard output closed.
+        with contextlib.suppress(OSError):
+            os.write(sys.stdout.fileno(), f"{text}\n".encode(sys.stdout.encoding, "replace"))
 
 
 def print_table(titles: Sequence[str], rows: Sequence[Sequence[str]], key_columns: int = 1) -> None:

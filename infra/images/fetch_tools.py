@@ -11,7 +11,6 @@ import tempfile
 from pathlib import Path
 
 import rattler
-from rattler.exceptions import SolverError
 
 PACKAGES = {
     "actionlint": "actionlint=1.7.12",
@@ -28,11 +27,11 @@ async def fetch(folder: Path, platform: rattler.Subdir, channel: str) -> None:
         gateway = rattler.Gateway(cache_dir=cache)
         machine = rattler.VirtualPackage.detect()
         for program, spec in PACKAGES.items():
-            try:
-                solved = await rattler.solve([channel], [spec], gateway, [platform, "noarch"], virtual_packages=machine)
-            except SolverError as error:
-                print(f"Leaving out {program}, because {channel} has no {spec} for {platform}. {error}".rstrip())
+            releases = await gateway.query([channel], [platform, "noarch"], [spec], recursive=False)
+            if not any(rattler.MatchSpec(spec).matches(record) for records in releases for record in records):
+                print(f"Leaving out {program}, because {channel} has no {spec} for {platform}.")
                 continue
+            solved = await rattler.solve([channel], [spec], gateway, [platform, "noarch"], virtual_packages=machine)
             package = [record for record in solved if record.name.normalized == spec.partition("=")[0]]
             await rattler.install(package, prefix := Path(scratch, program), cache_dir=cache, show_progress=False)
             shutil.copy(prefix / "bin" / program, folder)

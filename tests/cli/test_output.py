@@ -19,7 +19,7 @@ from envhost_cli.local.environments import Served
 from envhost_cli.local.parts import folder_states
 from envhost_cli.local.welcome import Listed, list_environments, welcome
 from envhost_cli.main import build_app
-from envhost_cli.terminal import print_report, print_table
+from envhost_cli.terminal import print_report, print_status, print_table
 from envhost_gateway.settings import Settings
 
 REPORT = """\
@@ -137,3 +137,15 @@ def test_the_welcome_suggests_an_evaluation_that_is_short_calls_no_model_and_has
     text = welcome(Settings(), [listed("judged", 9, makes_calls=True), listed("empty", 0), listed("quiz", 2)])
     assert "eval quiz --policy random --episodes 2 --max-steps 100 " in text
     assert " new tally\n" in welcome(Settings(), [])
+
+
+def test_a_welcome_that_cannot_be_printed_does_not_stop_the_service(monkeypatch):
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w", encoding="ascii") as pipe:  # Closing it raises if the text is still in its buffer.
+        monkeypatch.setattr(sys, "stdout", pipe)
+        print_status("--data-dir café")
+        assert os.read(reading, 100) == b"--data-dir caf?\n"
+        os.close(reading)
+        print_status("nobody reads this")
+    monkeypatch.setattr(sys, "stdout", None)
+    print_status("standard output is closed")

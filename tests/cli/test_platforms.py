@@ -17,7 +17,7 @@ from harness.tools import PINS, ROOT, conda_pin, pins
 from infra.images.fetch_tools import PACKAGES
 
 
-def write_channel(folder, subdir, programs):
+def write_channel(folder, subdir, programs, **fields):
     """A conda channel with a package for each of these tools. Each program contains its own name."""
     records = {}
     for each in ("noarch", subdir):
@@ -25,6 +25,7 @@ def write_channel(folder, subdir, programs):
     for program in programs:
         name, version = PACKAGES[program].split("=")
         index = {"name": name, "version": version, "build": "0", "build_number": 0, "depends": [], "subdir": subdir}
+        index |= fields
         files = {"info/index.json": json.dumps(index), "info/files": f"bin/{program}", f"bin/{program}": program}
         with tarfile.open(path := folder / subdir / f"{name}-{version}-0.tar.bz2", "w:bz2") as package:
             for file, text in files.items():
@@ -47,6 +48,12 @@ def test_the_image_leaves_out_only_the_tools_that_the_platform_lacks(tmp_path):
     assert done.returncode == 0, done.stderr
     assert sorted(each.read_text() for each in (tmp_path / "tools").iterdir()) == ["actionlint", "docker-compose"]
     assert re.findall(r"Leaving out (\S+),", done.stdout) == ["etcd", "kube-apiserver"]
+
+
+def test_a_tool_that_the_platform_has_but_that_cannot_be_installed_stops_the_build(tmp_path):
+    write_channel(tmp_path / "channel", "linux-aarch64", ["actionlint"], depends=["missing-library"])
+    done = fetch_for_arm(tmp_path)
+    assert (done.returncode, done.stdout, "missing-library" in done.stderr) == (1, "", True), done.stderr
 
 
 def test_a_channel_that_cannot_be_read_stops_the_build(tmp_path):

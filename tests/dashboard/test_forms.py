@@ -282,6 +282,16 @@ def test_the_editor_indents_undoes_colours_and_keeps_line_endings(service, visit
     after("Enter", "Enter")
     expect(visitor[".editor-copy > div"].last).to_be_in_viewport()
 
+    # A large indentation is one edit. Inserting it line by line would freeze the page.
+    visitor[".editor textarea"].evaluate("""area => {
+        area.value = "a\\n".repeat(600);
+        area.dispatchEvent(new Event("input"));
+        window.edits = 0;
+        area.addEventListener("input", () => window.edits++);
+    }""")
+    assert after("Control+a", "Control+]") == ["  a"] * 597 + [""]
+    assert visitor.page.evaluate("window.edits") == 1
+
 
 def test_a_link_chooses_the_task_split_and_seed_or_says_why_not(service, visit):
     visitor = visit(service.url).open("/ui/playground/moody?task=more&split=test&seed=0")

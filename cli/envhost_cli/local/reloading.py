@@ -21,6 +21,7 @@ from envhost.discovery import MANIFEST, LoadError, folder_app, installed
 from envhost.source_files import root_of, source_files
 from envhost_cli.local.environments import Served
 from envhost_cli.local.supervisor import Part, kill, spawn
+from envhost_cli.terminal import print_status
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +92,7 @@ class WatchedServer:
                 part.process.terminate()
                 self._stopping.append(part.process)
             if part.started_at:
-                print(f"envhost has reloaded {self._served.name or self._served.target}", flush=True)
+                print_status(f"envhost has reloaded {self._served.name or self._served.target}")
             part.process, part.started_at, self._starting = self._starting, time.monotonic(), None
             self._crashes = part.crashes
             self.look()

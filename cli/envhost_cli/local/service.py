@@ -6,7 +6,6 @@ import json
 import logging
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -30,6 +29,7 @@ from envhost_cli.local.redis_server import find_redis
 from envhost_cli.local.resources import listen, lock_folder
 from envhost_cli.local.supervisor import Part, Supervisor
 from envhost_cli.local.welcome import list_environments, welcome
+from envhost_cli.terminal import print_status
 from envhost_gateway.settings import Settings
 from envhost_store.health.checks import check_stores
 from envhost_store.health.findings import Finding, Level
@@ -104,9 +104,7 @@ def run(asked: Sequence[str], only: bool, processes: int | None, reload: bool, *
             take_inventory(settings.data_dir)
             is_ready = True
             listed = asyncio.run(list_environments(settings, served, {*added, *imported(settings.data_dir)}))
-            # One write, so that a program may close the pipe once it has read the first line.
-            sys.stdout.write(welcome(settings, listed, "" if only else hint(folders.values())) + "\n")
-            sys.stdout.flush()
+            print_status(welcome(settings, listed, "" if only else hint(folders.values())))
         _keep_up(supervisor, settings.data_dir, signals, pause)
     finally:
         listener.close()

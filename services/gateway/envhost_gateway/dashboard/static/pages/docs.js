@@ -4,6 +4,7 @@ import { get } from "../api.js";
 import { $, h, say } from "../dom.js";
 import { SERVICE_URL } from "../links.js";
 import { folded, table, withCode } from "../parts.js";
+import { referencedName } from "../schemas.js";
 
 const TONES = { get: "active", post: "good", put: "warning", patch: "warning", delete: "bad" };
 const FIRST_SECTIONS = ["environments", "sessions", "episodes"];
@@ -22,15 +23,14 @@ const LIMITS = {
 
 let components = {};
 
-const nameOf = (schema) => schema.$ref?.split("/").at(-1);
-const resolved = (schema) => components[nameOf(schema)] ?? schema;
+const resolved = (schema) => components[referencedName(schema)] ?? schema;
 const alternatives = (schema) => schema.anyOf ?? schema.oneOf ?? [];
 const paragraphs = (text) => (text ? text.split("\n\n").map((each) => h("p", {}, withCode(each))) : []);
 
 function typeOf(schema) {
   const { enum: values, properties, items, type } = resolved(schema);
   if (values) return values.map((value) => JSON.stringify(value)).join(" or ");
-  if (schema.$ref && properties) return nameOf(schema);
+  if (schema.$ref && properties) return referencedName(schema);
   if (alternatives(schema).length) return alternatives(schema).map(typeOf).join(" or ");
   return items ? `list of ${typeOf(items)}` : (type ?? "JSON");
 }
@@ -60,8 +60,8 @@ function fieldTable(label, fields) {
 
 /** Add to `found` the names of the objects that a schema refers to, directly or through others. */
 function referredTo(schema, found = new Set()) {
-  if (schema === null || typeof schema !== "object" || found.has(nameOf(schema))) return found;
-  if (schema.$ref) found.add(nameOf(schema));
+  if (schema === null || typeof schema !== "object" || found.has(referencedName(schema))) return found;
+  if (schema.$ref) found.add(referencedName(schema));
   for (const part of Object.values(resolved(schema))) referredTo(part, found);
   return found;
 }
@@ -75,7 +75,8 @@ function objectTable(label, { properties = {}, required = [] }) {
 function body(label, { content = {} }) {
   const schema = Object.values(content)[0]?.schema;
   if (!schema || !Object.keys(schema).length) return null;
-  const inner = [...referredTo(schema)].filter((name) => name !== nameOf(schema) && components[name]?.properties);
+  const own = referencedName(schema);
+  const inner = [...referredTo(schema)].filter((name) => name !== own && components[name]?.properties);
   return [
     resolved(schema).properties ? objectTable(label, resolved(schema)) : h("p", {}, typeOf(schema)),
     inner.map((name) => folded(name, paragraphs(components[name].description), objectTable(name, components[name]))),

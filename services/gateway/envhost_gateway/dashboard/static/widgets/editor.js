@@ -4,6 +4,10 @@
 import { h } from "../dom.js";
 import { highlighter } from "./highlight.js";
 
+/** Safari marks the Enter that confirms an input method's text only with this code, and not with `isComposing`. */
+const IME_KEY_CODE = 229;
+/** This allows an undo after indenting 500 lines of 500, or 50 lines of 5,000. */
+const MAX_LINES_LAID_OUT = 250_000;
 const INDENT = "  ";
 const INDENTERS = {
   "]": (line) => line && INDENT + line,
@@ -90,7 +94,7 @@ export class Editor {
 
   /** Enter keeps the line's indentation. Ctrl+] and Ctrl+[ indent and outdent the selected lines. */
   #onKey(event) {
-    if (event.isComposing || event.altKey) return;
+    if (event.isComposing || event.keyCode === IME_KEY_CODE || event.altKey) return;
     const isShortcut = event.ctrlKey || event.metaKey;
     const { value: text, selectionStart: from, selectionEnd: to } = this.#area;
     const lineStart = text.slice(0, from).lastIndexOf("\n") + 1;
@@ -111,9 +115,17 @@ export class Editor {
     }
   }
 
-  /** `execCommand` is the only way to edit a textarea that keeps its undo history. */
+  /**
+   * `execCommand` is the only way to edit a textarea that keeps its undo history. Chrome lays out the whole text again
+   * for each line that it inserts, which can take minutes. A large replacement therefore gives up the undo history.
+   */
   #replace(from, to, text) {
     this.#area.setSelectionRange(from, to);
-    document.execCommand("insertText", false, text);
+    if ((text.split("\n").length - 1) * this.#lines.length <= MAX_LINES_LAID_OUT) {
+      document.execCommand("insertText", false, text);
+    } else {
+      this.#area.setRangeText(text, from, to, "end");
+      this.#area.dispatchEvent(new Event("input"));
+    }
   }
 }

@@ -51,6 +51,7 @@ LONGEST = (
     "graded",
     "cli/test_up.py",
     "dashboard/test_pages.py",
+    "configdebug/test_expert.py",
     "sandbox",
     "shell/test_hosted.py",
     "calls/test_hosted.py",

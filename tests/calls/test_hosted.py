@@ -166,7 +166,7 @@ def test_a_fork_keeps_the_past_and_asks_afresh(service, session, chat):
 
 @pytest.mark.parametrize("mood", ["", "swallow"])
 @pytest.mark.parametrize(
-    ("answer", "cause"), [(429, "answered 429"), (500, "answered 500"), (b"<html>", "chat completion"), ("", "nothing")]
+    ("answer", "cause"), [(429, "answered 429"), (500, "answered 500"), (b"<html>", "chat completion"), ("", "empty")]
 )
 def test_a_failed_call_leaves_the_episode_as_it_was(session, chat, answer, cause, mood):
     first, second, before = new_id(), new_id(), ok(session.latest())

@@ -35,5 +35,5 @@ def postgres():
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
 def database(request):
-    """The settings that give a module's service an empty archive of each kind."""
+    """The settings that give a module's service an empty archive of each kind, for pages that query the archive."""
     return {"database_url": request.getfixturevalue("postgres").new_database()} if request.param == "postgresql" else {}

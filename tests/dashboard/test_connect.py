@@ -20,8 +20,8 @@ API_WORDING = re.compile(r"\b(GET|POST|PUT|DELETE)\b|/v1|openapi|bearer|route|pa
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory, database):
-    with with_admin(Service(tmp_path_factory.mktemp("connect"), [AWKWARD, COUNTER], access="keys", **database)) as it:
+def service(tmp_path_factory):
+    with with_admin(Service(tmp_path_factory.mktemp("connect"), [AWKWARD, COUNTER], access="keys")) as it:
         it.public = it.second_gateway(access="public")[0]
         yield it
 

@@ -16,9 +16,9 @@ CONFIG = '{\n  "town": "Zürich",\n  "port": 80,\n  "debug": false\n}\n'
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory, database):
+def service(tmp_path_factory):
     envs = ["aegis", "cloudarena", "configdebug", MOODY, "tests.tools.toys:Till"]
-    with Service(tmp_path_factory.mktemp("forms"), envs, **database) as running:
+    with Service(tmp_path_factory.mktemp("forms"), envs) as running:
         yield running
 
 

@@ -17,8 +17,8 @@ PLACE = "box => [box.scrollLeft, box.scrollTop]"
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory, database):
-    with Service(tmp_path_factory.mktemp("views"), ["aegis", "cloudarena", "configdebug"], **database) as running:
+def service(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("views"), ["aegis", "cloudarena", "configdebug"]) as running:
         yield running
 
 

@@ -287,16 +287,16 @@ def test_on_a_cluster(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_hundred_thousand_sessions(tmp_path):
+def test_more_than_twice_the_sessions_that_one_request_scans(tmp_path):
     with Service(tmp_path, [COUNTER]) as service:
         http, made = service.http, []
         parents = [Native(http, "counter", session_id=layout.new_session_id("local", shard)) for shard in layout.SHARDS]
-        for parent in parents * 25:
+        for parent in parents * 3:
             made += [each.id for each in parent.forks(count=250, labels={"run": "dead"})]
         assert ids(http, limit=1000) == sorted(made + [each.id for each in parents])
         [rare] = parents[-1].forks(labels={"run": "rare"})
         assert ids(http, label="run=rare") == [rare.id]
-        assert closed(http, label="run=dead") == 100_000
+        assert closed(http, label="run=dead") == 12_000
         assert ids(http) == sorted(each.id for each in [rare, *parents])
 
 

@@ -173,3 +173,11 @@ def test_the_widgets_of_a_released_replica_are_drawn(service, visit):
     visitor.sees("As released.", "#view")
     expect(visitor["#view tr.marked"]).to_have_text("b")
     expect(visitor["#view input, #view .legend"]).to_have_count(0)
+
+
+def test_lists_inside_a_list_are_shown_apart(service, visit):
+    visitor = visit(service.url)
+    ledger = {"kind": "table", "columns": ["Entries"], "rows": [[[["Ada", 27], ["Bo", 58], []]], [["Ada", "Bo"]]]}
+    visitor.page.route("**/render", lambda route: route.fulfill(json={"rendered": [[ledger]]}))
+    visitor.play("aegis", "triage")
+    expect(visitor["#view td"]).to_have_text(["[Ada, 27], [Bo, 58], []", "Ada, Bo"])

@@ -46,9 +46,12 @@ export function value(item) {
   if (item == null) return DASH;
   if (typeof item === "number") return number(item);
   if (typeof item === "boolean") return item ? "yes" : "no";
-  if (Array.isArray(item)) return item.map(value).join(", ") || DASH;
+  if (Array.isArray(item)) return item.map(member).join(", ") || DASH;
   return typeof item === "string" ? item : JSON.stringify(item);
 }
+
+/** A list inside a list keeps its brackets, so that pairs and rows stay apart. */
+const member = (item) => (Array.isArray(item) ? `[${item.map(member).join(", ")}]` : value(item));
 
 /** A reason, with a capital and a full stop. */
 export const sentence = (text) => text.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/(?<![.!?])$/, ".");

@@ -182,7 +182,7 @@ async function resume() {
 
 function sayMissing(envs) {
   const advice = envs.length
-    ? h("a", { href: "/ui/playground" }, "See those that there are")
+    ? h("a", { href: "/ui/playground" }, "Choose another environment")
     : withCode("Start one with `envhost up --env MODULE:CLASS`.");
   const headline = subject ? `There is no environment ${subject}` : "No environment has answered yet";
   fill($("page"), card(null, empty(headline, advice)));

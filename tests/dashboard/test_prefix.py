@@ -136,6 +136,13 @@ def test_the_api_reference_shows_every_route_without_a_key_or_an_outside_request
     stranger.page.get_by_label("Find a route").fill("post sessions/{session_id}/step")
     stranger[".route:visible > summary"].click()
     stranger.sees("action required", ".route[open]")
+
+    def type_while_loading(route):
+        stranger.page.get_by_label("Find a route").fill("post sessions/{session_id}/fork")
+        route.continue_()
+
+    stranger.page.route("**/ui/openapi.json", type_while_loading)
+    expect(stranger.open("/docs")[".route:visible"]).to_have_count(1)
     assert http.get("/docs").headers["content-security-policy"].startswith("default-src 'none'; script-src 'self' ")
 
 

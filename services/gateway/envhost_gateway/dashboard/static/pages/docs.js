@@ -135,6 +135,7 @@ function show({ paths, components: { schemas } }) {
     return h("section", { class: "card" }, h("h2", {}, name), own.map(route));
   };
   $("routes").append(...[...new Set([...FIRST_SECTIONS, ...operations.map(tagOf)])].map(section));
+  search(); // The user may have typed while the document was loading.
 }
 
 $("address").textContent = SERVICE_URL;

@@ -15,7 +15,7 @@ VARIABLE = "ENVHOST_SECRETS"
 HIDDEN = "[secret]"
 SHORTEST = 8
 """Shorter values are not hidden, because they are likely to occur in ordinary text."""
-_JSON_TEXT = re.compile(rb'"[a-z_]++":|("(?:[^"\\]++|\\.)*+")')
+_JSON_TEXT = re.compile(rb'"[a-z_]++":|("(?>[^"\\]++|\\.)*+")')
 """Matches a JSON string. Group 1 is unset if the string is a field name, such as `password`."""
 _USER_INFO = re.compile(r"(?<=://)(?:[^\s/:@\[]{0,256}:(?!\d+[/?#])(?:(?!://)\S){0,512}|[^\s/?#]{1,512})@")
 """Matches the user and password in a URL. Users often leave `/`, `#` or `@` in a password unescaped."""

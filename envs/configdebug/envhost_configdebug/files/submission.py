@@ -16,7 +16,7 @@ from envhost_configdebug.files.reading import ParsedFile, normalise, read_untrus
 
 _THOUGHT_TAGS = ("think", "thinking", "reasoning")
 _OPENING = re.compile(
-    r"(?P<lead>\s*+|(?:[^`]++|`[^`]++`)*+(?=`++[\w-]*+\s*+$))(?P<fence>`{3,}+|~{3,}+)(?P<label>[^`]*)"
+    r"(?P<lead>\s*+|(?>[^`]++|`[^`]++`)*+(?=`++[\w-]*+\s*+$))(?P<fence>`{3,}+|~{3,}+)(?P<label>[^`]*)"
 )
 _SHELLS = ("bash", "sh", "shell", "console")
 _DIFF_LINE = re.compile(r"^[+@]", re.MULTILINE)

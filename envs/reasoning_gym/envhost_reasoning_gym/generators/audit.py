@@ -61,7 +61,7 @@ ANSWER_FORMS = {
         "string_insertion": r"[A-E]+",
         # These pass it to SymPy's parse_expr, which calls eval.
         "countdown": rf"(?:[\d()]|{_OPERATOR}){{1,1000}}+",
-        "simple_integration": rf"(?:[xX](?: ?\*\* ?\d{{1,3}}(?!\d))?|C|\d+(?:\.\d+)?|\(-?\d+ ?/ ?\d+\)|{_OPERATOR})++",
+        "simple_integration": rf"(?>[xX](?: ?\*\* ?\d{{1,3}}(?!\d))?|C|\d+(?:\.\d+)?|\(-?\d+ ?/ ?\d+\)|{_OPERATOR})++",
         # These give NaN the full score.
         "complex_arithmetic": r"[\d\s.()ij+-]+",
         "number_sorting": r"""[\d\s.,'"\[\]+-]+""",

@@ -20,9 +20,9 @@ MAX_MARKS = 250_000
 _STRING = rb'"[^"]*+"(?=\s*+[,:\]}])'
 """The lookaheads here and in `_BRACKETS` check the next token, so that a stray quote cannot merge parts."""
 _BRACKETS = rb"(?P<opening>[\[{]++)|(?P<closing>[\]}]++)(?=\s*+(?:[,\]}]|\Z))"
-_NEXT_BRACKETS = re.compile(rb'[^"\[\]{}]*+(?:%b[^"\[\]{}]*+)*+(?:%b)' % (_STRING, _BRACKETS))
-_NEXT_BRACKETS_OR_COMMA = re.compile(rb'[^"\[\]{},]*+(?:%b[^"\[\]{},]*+)*+(?:%b|,)' % (_STRING, _BRACKETS))
-_FIELD_NAME = re.compile(rb'("(?:[^"\\]|\\.){0,1000}+")\s*+:\s*+')
+_NEXT_BRACKETS = re.compile(rb'[^"\[\]{}]*+(?>%b[^"\[\]{}]*+)*+(?:%b)' % (_STRING, _BRACKETS))
+_NEXT_BRACKETS_OR_COMMA = re.compile(rb'[^"\[\]{},]*+(?>%b[^"\[\]{},]*+)*+(?:%b|,)' % (_STRING, _BRACKETS))
+_FIELD_NAME = re.compile(rb'("(?>[^"\\]|\\.){0,1000}+")\s*+:\s*+')
 
 _objects = msgspec.json.Decoder(dict[str, Raw])
 _arrays = msgspec.json.Decoder(list[Raw])

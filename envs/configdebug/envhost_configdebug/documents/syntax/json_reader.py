@@ -16,10 +16,10 @@ from envhost_configdebug.documents.syntax.nodes import Node, duplicate_key
 COMMENTS = "Comments are not permitted"
 TRAILING_COMMA = "Illegal trailing comma"
 
-_STRING = r'"(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
+_STRING = r'"(?>[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
 _COMMENT = r"//[^\n]*+|/\*.*?\*/"
 _TOKEN = re.compile(rf"[ \t\r\n]*+({_STRING}|[\w.+-]++|.|\Z)", re.DOTALL)
-_TOKEN_AFTER_COMMENTS = re.compile(rf"(?:[ \t\r\n]++|{_COMMENT})*+{_TOKEN.pattern}", re.DOTALL)
+_TOKEN_AFTER_COMMENTS = re.compile(rf"(?>[ \t\r\n]++|{_COMMENT})*+{_TOKEN.pattern}", re.DOTALL)
 _LITERAL = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]{0,300})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 
 
@@ -33,7 +33,7 @@ class Stop(NamedTuple):
 
 def without_comments(text: str) -> str:
     """Removes comments and keeps the line numbers."""
-    pieces = r'(?s)("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)'
+    pieces = r'(?s)("(?>[^"\\\n]|\\.)*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)'
     return re.sub(pieces, lambda found: found[1] or "\n" * found[0].count("\n"), text)
 
 

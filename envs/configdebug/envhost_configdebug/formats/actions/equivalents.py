@@ -11,7 +11,7 @@ _DEFAULTS = {"continue-on-error": "false", "required": "false", "cancel-in-progr
 _OPPOSITES = {"==": "!=", "!=": "=="}
 _STATUS_CALL = re.compile(r"\b(?:always|cancelled|failure)\(\)|!success")
 _APPEND = re.compile(r"""(?:>>|\| tee -a) *("?)\$\{?(GITHUB_[A-Z_]+)\}?\1""")
-_QUOTED_PAIR = re.compile(r"""echo "([\w-]+=(?:[\w./:-]|\$\w|\$\([^"()\n]*\))*+)"(?= >>)""")
+_QUOTED_PAIR = re.compile(r"""echo "([\w-]+=(?>[\w./:-]|\$\w|\$\([^"()\n]*\))*+)"(?= >>)""")
 
 
 def normal_form(original: Values) -> NormalForm:

@@ -22,7 +22,7 @@ _TWINS: dict[Path, str] = {
     ("deploy", "resources", "limits", "pids"): "pids_limit",
     ("deploy", "resources", "reservations", "memory"): "mem_reservation",
 }
-_NEEDS_NO_SHELL = re.compile(r"""(?:[\w ./:@,-]++|'[^'$]*+'|"[^"$`\\]*+")++""")
+_NEEDS_NO_SHELL = re.compile(r"""(?>[\w ./:@,-]++|'[^'$]*+'|"[^"$`\\]*+")++""")
 
 
 def normal_form(original: Values) -> NormalForm:

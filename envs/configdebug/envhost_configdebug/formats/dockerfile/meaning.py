@@ -21,7 +21,7 @@ from envhost_configdebug.formats.dockerfile.validation.values import signal_name
 _STEPS = ("RUN", "COPY", "ADD", "WORKDIR", "USER", "SHELL")
 """The instructions whose order matters. The position of a LABEL, EXPOSE or CMD has no effect."""
 _STANDARD_SYNTAX = re.compile(r"(docker\.io/)?docker/dockerfile(:[0-9.]+|:latest)?")
-_SHELL_WORD = re.compile(r"""&&|\|\||[;|]|(?:[^\s"'\\;|&]++|&(?!&)|\\.?|"(?:[^"\\]++|\\.?)*+"?|'[^']*+'?)++""")
+_SHELL_WORD = re.compile(r"""&&|\|\||[;|]|(?>[^\s"'\\;|&]++|&(?!&)|\\.?|"(?>[^"\\]++|\\.?)*+"?|'[^']*+'?)++""")
 _PLAINLY_QUOTED = re.compile(r"""(["'])([\w./:@%+, -]+)\1""")
 
 

@@ -13,7 +13,7 @@ _USUAL_PORT = re.compile(r"^(?:(http://[0-9.]+):80|(https://[0-9.]+):443)(?=/|$)
 _LIST_HEADERS = ("cache-control", "vary", "permissions-policy", "access-control-allow-methods")
 
 # Escapes and character sets are mapped to private-use characters, so their brackets are not read as groups.
-_ATOM = re.compile(r"\\.|\[\^?+\]?+(?:\\.|[^\]\\])*+\]", re.DOTALL)
+_ATOM = re.compile(r"\\.|\[\^?+\]?+(?>\\.|[^\]\\])*+\]", re.DOTALL)
 _SAME_ATOMS = {r"\/": "/", r"\-": "-", "[0-9]": r"\d", "[.]": r"\."}
 _HIDDEN = {ord(mark): 0xE000 + ord(mark) for mark in "()|.*$"}
 _CHOICE = re.compile(r"(?<=\()[^()?][^()]*+(?=\))")

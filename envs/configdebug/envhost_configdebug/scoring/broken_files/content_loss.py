@@ -24,7 +24,7 @@ from envhost_configdebug.scoring.broken_files.terms import LITERALS, are_alike, 
 _FEW_WORDS = 3
 _MOST_COMPARED = 30
 _MOST_TRIALS = 2
-_CONFLICT = re.compile(r"^<{7}.*\n((?:(?![<=]{7}).*\n)*+)={7}.*\n((?:(?![<>]{7}).*\n)*+)>{7}", re.MULTILINE)
+_CONFLICT = re.compile(r"^<{7}.*\n((?>(?![<=]{7}).*\n)*+)={7}.*\n((?>(?![<>]{7}).*\n)*+)>{7}", re.MULTILINE)
 
 
 class ContentLoss:

@@ -9,7 +9,7 @@ from envhost_configdebug.common.text import Lines, closest
 from envhost_configdebug.files.reading import ParsedFile
 from envhost_configdebug.scoring.broken_files.faulty_places import UNKNOWN_KEYWORD, FaultyPlaces
 
-_VARIABLE = re.compile(r"(?<!\$)(?:\$\$)*+\$(?:\{++|\w)|\{\{")
+_VARIABLE = re.compile(r"(?<!\$)(?>\$\$)*+\$(?:\{++|\w)|\{\{")
 _VARIABLE_WITH_TEXT = re.compile(r"""(?<=[^\s"'$\[{])(?<!//)(?:\$[{\w]|\{\{)|\$\{\w++[^}]""")
 _STATEMENT = re.compile(r"""^[ \t]*+([\w-]++)([\w \t$"'-]*+)""", re.MULTILINE)
 """A line's first word, and what follows it as far as the first punctuation."""

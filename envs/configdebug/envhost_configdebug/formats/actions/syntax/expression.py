@@ -10,7 +10,7 @@ MAX_LENGTH = 21_000  # also GitHub's limit
 _TOKEN = re.compile(
     r"""\s*(?:
       (?P<name>[A-Za-z_][\w-]*)
-    | (?P<string>'(?:[^']|'')*+')
+    | (?P<string>'(?>[^']|'')*+')
     | (?P<number>-?(?:0x[0-9a-fA-F]+|(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE]-?\d+)?)(?!\w))
     | (?P<mark>}}|&&|\|\||[<>=!]=|[()\[\].,!<>*])
     | (?P<other>[\w]+|\S|$)

@@ -9,7 +9,7 @@ from envhost_configdebug.documents.syntax.nodes import Route
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _NUMBER = r"(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})"
-_COMMAND_PIECE = re.compile(r"""(\s+)|'([^']*)'|"((?:[^"\\]|\\.)*+)"|((?:[^\s"'\\]|\\.)++)|(.[\s\S]*)""", re.DOTALL)
+_COMMAND_PIECE = re.compile(r"""(\s+)|'([^']*)'|"((?>[^"\\]|\\.)*+)"|((?>[^\s"'\\]|\\.)++)|(.[\s\S]*)""", re.DOTALL)
 _MOUNT_OPTIONS = {"ro", "rw", "z", "Z", "nocopy", "cached", "delegated", "consistent"}
 _MOUNT_OPTIONS |= {prefix + name for prefix in ("", "r") for name in ("private", "shared", "slave")}
 

@@ -31,7 +31,7 @@ KEYWORDS = (
 
 _PLAIN = re.compile(r"[^ \t\v\f\r]+")
 _QUOTE_AWARE = {
-    escape: re.compile(rf"""(?:[^\s"'{e}]++|{e}.?|"(?:[^"{e}]++|{e}.?)*+"?|'[^']*+'?)++""")
+    escape: re.compile(rf"""(?>[^\s"'{e}]++|{e}.?|"(?>[^"{e}]++|{e}.?)*+"?|'[^']*+'?)++""")
     for escape, e in (("\\", r"\\"), ("`", "`"))
 }
 

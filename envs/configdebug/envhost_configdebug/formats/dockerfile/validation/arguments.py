@@ -12,7 +12,7 @@ _STAGE_NAME = re.compile(r"[a-z][a-z0-9_.-]*", re.IGNORECASE | re.ASCII)
 # A shell test such as `[ "$A" = b ] && c`, a glob and PowerShell's `[Type]::Call()` start with a bracket too.
 _MEANT_AS_JSON = re.compile(
     r"""\[["'“‘] | \[\s*+(["'])[^"']*+\1\s*+, | \[\s*+[“‘]
-    | \[(?:\s*+(?:"[^"$=]*+"|'[^'$=]*+'))++\s*+\]$ | \[\s*+[\w./-]++\s*+(?:,.*)?\]$""",
+    | \[(?>\s*+(?:"[^"$=]*+"|'[^'$=]*+'))++\s*+\]$ | \[\s*+[\w./-]++\s*+(?:,.*)?\]$""",
     re.VERBOSE,
 )
 _WHOLE_LINE = ("WORKDIR", "USER", "STOPSIGNAL")

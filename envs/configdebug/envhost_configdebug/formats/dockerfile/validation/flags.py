@@ -32,8 +32,8 @@ _MOUNT_FORMS = {"mode": "[0-7]+", "uid": "[0-9]+", "gid": "[0-9]+", "size": r"(?
 _MOUNT_FORMS |= dict.fromkeys(_MOUNT_SWITCHES, "(?i)true|false|[01tf]")
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _SPAN = re.compile(r"([0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(ns|us|µs|ms|s|m|h)")
-_DURATION = re.compile(rf"\+?(?:0|(?:{_SPAN.pattern})++)")
-_MODE = re.compile(r"0*[0-7]{1,4}|[ugoa]*+(?:[-+=][rwxXstugo]*+)++(?:,[ugoa]*+(?:[-+=][rwxXstugo]*+)++)*+")
+_DURATION = re.compile(rf"\+?(?:0|(?>{_SPAN.pattern})++)")
+_MODE = re.compile(r"0*[0-7]{1,4}|[ugoa]*+(?>[-+=][rwxXstugo]*+)++(?>,[ugoa]*+(?>[-+=][rwxXstugo]*+)++)*+")
 
 
 def unquoted(value: str) -> str:

@@ -9,10 +9,10 @@ _SIGNALS = """ABRT ALRM BUS CHLD CLD CONT FPE HUP ILL INT IO IOT KILL PIPE POLL 
     TRAP TSTP TTIN TTOU URG USR1 USR2 VTALRM WINCH XCPU XFSZ RTMIN RTMAX"""
 SIGNALS = tuple(f"SIG{each}" for each in _SIGNALS.split())
 
-_HOST = r"(?:[a-zA-Z0-9]++(?:(?:\.|-++)[a-zA-Z0-9]++)*+|\[[0-9a-fA-F:]+\])(?::[0-9]+)?"
-_COMPONENT = r"[a-z0-9]++(?:(?:\.|__?|-++)[a-z0-9]++)*+"
+_HOST = r"(?:[a-zA-Z0-9]++(?>(?:\.|-++)[a-zA-Z0-9]++)*+|\[[0-9a-fA-F:]+\])(?::[0-9]+)?"
+_COMPONENT = r"[a-z0-9]++(?>(?:\.|__?|-++)[a-z0-9]++)*+"
 _IMAGE = re.compile(
-    rf"(?:(?=[^/]*[.:A-Z]){_HOST}/)?{_COMPONENT}(?:/{_COMPONENT})*+(?::\w[\w.-]{{0,127}})?"
+    rf"(?:(?=[^/]*[.:A-Z]){_HOST}/)?{_COMPONENT}(?>/{_COMPONENT})*+(?::\w[\w.-]{{0,127}})?"
     r"(?:@(?:sha256:[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}))?",
     re.ASCII,
 )

@@ -94,7 +94,7 @@ resource_name = matching(
     "must be a standard resource for containers, such as cpu or memory, or a fully qualified name",
 )
 image = matching(
-    r"(?:(?:[A-Za-z0-9.-]+|\[[0-9a-fA-F:]+])(?::[0-9]+)?/)?[a-z0-9]++(?:(?:[./]|__?|-+)[a-z0-9]++)*+"
+    r"(?:(?:[A-Za-z0-9.-]+|\[[0-9a-fA-F:]+])(?::[0-9]+)?/)?[a-z0-9]++(?>(?:[./]|__?|-+)[a-z0-9]++)*+"
     r"(?::\w[\w.-]{0,127})?(?:@[a-z0-9]+:[0-9a-fA-F]{32,})?",
     512,
     "invalid reference format: the kubelet fails with InvalidImageName",

@@ -80,7 +80,7 @@ def load_environment(target: str) -> AnyEnvironment:
     if ":" in target:
         sys.path.insert(0, str(Path.cwd()))
         return _make(target)
-    names = ", ".join(sorted(known)) or "none"
+    names = ", ".join(sorted(installed())) or "none"
     raise LoadError(f"{target!r} is not a folder, MODULE:CLASS or an installed environment (installed: {names})")
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from catalogue import FUNCTIONS, SIZES, Function
 
 NAMES = ["amber", "birch", "cedar", "delta", "ember", "flint", "grove", "heron", "ivory", "larch", "maple", "otter"]
-MOST_DRAWS = 5000
+MAX_DRAWS = 5000
 
 
 class Case(NamedTuple):
@@ -86,7 +86,7 @@ def _fails(broken: Callable[[Any], Any], case: Case) -> bool:
 
 
 def _arguments(rng: random.Random, module: str) -> Iterator[Any]:
-    for _ in range(MOST_DRAWS):
+    for _ in range(MAX_DRAWS):
         if module == "words":
             words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(1, 11))) for _ in range(4)]
             yield " ".join(rng.choice([word, word, word.title()]) for word in words[: rng.randint(1, 4)])
@@ -94,4 +94,4 @@ def _arguments(rng: random.Random, module: str) -> Iterator[Any]:
             yield [rng.randint(-9, 20) for _ in range(rng.randint(0, 14))]
         else:
             yield rng.randrange(rng.choice([20, 2000]))
-    raise ValueError(f"none of {MOST_DRAWS} arguments shows a bug of {module}")
+    raise ValueError(f"none of {MAX_DRAWS} arguments shows a bug of {module}")

@@ -12,7 +12,7 @@ def client(full_service):
         yield connected
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def mortal(tmp_path_factory):
     with Mortal(tmp_path_factory.mktemp("mortal")) as running:
         yield running

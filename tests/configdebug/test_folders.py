@@ -100,7 +100,7 @@ def test_a_folder_that_cannot_be_used_is_refused_with_the_cause(tmp_path, monkey
         folder_tasks(tmp_path / "missing")
     with pytest.raises(DatasetError, match="has no usable file"):
         folder_tasks(tmp_path)
-    monkeypatch.setattr(folders, "MOST_FILES", 2)
+    monkeypatch.setattr(folders, "MAX_FILES", 2)
     with pytest.raises(DatasetError, match="more than 2 files"):
         folder_tasks(write(tmp_path, compose_files(range(3))))
 

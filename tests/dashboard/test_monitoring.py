@@ -84,11 +84,11 @@ def emit(at, **extra):
 @pytest.mark.parametrize("form", ["json", "text"])
 def test_a_field_cannot_forge_a_line_and_a_flood_is_counted(log_to, capsys, form):
     log_to(form)
-    for _ in range(logs.MOST_LINES_PER_S + 7):
+    for _ in range(logs.MAX_LINES_PER_S + 7):
         emit(100, session_id="one\ntwo")
     emit(101)
     lines = capsys.readouterr().err.splitlines()
-    assert len(lines) == logs.MOST_LINES_PER_S + 1
+    assert len(lines) == logs.MAX_LINES_PER_S + 1
     assert r'"one\ntwo"' in lines[0]
     assert lines[-1].endswith(('"dropped": 7}', "dropped=7"))
 

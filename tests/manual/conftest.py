@@ -6,7 +6,7 @@ from harness.service import MOODY, Service
 from tests.evaluation.fake_model import FakeModel
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def manual_service(tmp_path_factory):
     """What the examples call: two environments and a judge, and a good and a poor episode of the run `baseline`."""
     with FakeModel(lambda request: '{"reason": "fair", "score": 0.75}') as judge:

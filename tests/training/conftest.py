@@ -6,7 +6,7 @@ from harness.service import Service
 from tests.training.tiny import save_tiny_model
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def lamps(tmp_path_factory):
     """A service that a test may kill, if it starts it again."""
     with Service(

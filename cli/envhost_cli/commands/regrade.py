@@ -13,7 +13,7 @@ from envhost_cli.errors import CommandError
 from envhost_cli.options import JsonFlag, UrlFlag
 
 _RUBRIC = "Your own question or rubric for the judge. For a question, a grade of 1 means yes and 0 means no."
-_MOST_READ_CHARS = 1 << 20
+_MAX_READ_CHARS = 1 << 20
 """Far above the gateway's limit for a rubric, so the gateway rejects any file that is truncated here."""
 
 
@@ -80,7 +80,7 @@ def _request_body(grader: str | None, rubric: str | None, path: Path | None) -> 
 def _read(path: Path) -> str:
     try:
         with open_text(path) as file:
-            text = file.read(_MOST_READ_CHARS)
+            text = file.read(_MAX_READ_CHARS)
     except (OSError, UnicodeError) as error:
         raise CommandError(f"--rubric-file: cannot read {path} as text: {error}") from None
     if "\x00" in text:

@@ -22,7 +22,7 @@ from envhost_cli.terminal import shortened_list
 from envhost_store.health.findings import Finding, Level
 from envhost_store.settings import StoreSettings
 
-_MOST_HINTED = 3
+_MAX_HINTED = 3
 
 
 def named_folders(asked: Sequence[str], only: bool, file: ConfigFile) -> tuple[dict[str, Path], list[str]]:
@@ -79,7 +79,7 @@ def hint(served: Collection[Path]) -> str:
     here = Path.cwd()
     found = [each for each in (here, *sorted(here.iterdir())) if os.access(each / MANIFEST, os.R_OK)]
     names = [os.path.relpath(each) for each in found if each.resolve() not in served and is_openenv_folder(each)]
-    listed = shortened_list(names, _MOST_HINTED)
+    listed = shortened_list(names, _MAX_HINTED)
     return f"envhost installs an OpenEnv folder only if --env names it, so it leaves out: {listed}" if names else ""
 
 

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_MOST_CRASHES_AT_START = 2
+_MAX_CRASHES_AT_START = 2
 _TICK_S = 0.05
 _INVENTORY_EVERY_S = 5.0
 
@@ -169,7 +169,7 @@ def _has_started(supervisor: Supervisor, host: str, port: int, broken: int = 0) 
     """
     supervisor.tend()
     for part in supervisor.parts:
-        if part.crashes >= _MOST_CRASHES_AT_START:
+        if part.crashes >= _MAX_CRASHES_AT_START:
             why = part.exit_reason() if part.exit_reason else "see its message above"
             raise CommandError(f"{part.name} cannot start; {why}")
     connection = http.client.HTTPConnection(host, port, timeout=0.5)

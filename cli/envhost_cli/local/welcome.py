@@ -24,7 +24,7 @@ from envhost_cli.local.parts import folder_states, own_host, own_url, socket_of
 from envhost_cli.terminal import printable, shortened_list
 from envhost_gateway.settings import Settings
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 _EPISODES_TO_TRY = 5
 _STEPS_TO_TRY = 100
 _LONG_EPISODE_STEPS = 2000
@@ -71,7 +71,7 @@ def welcome(settings: Settings, envs: Sequence[Listed], note: str = "") -> str:
         "",
         f"Dashboard:      {url}/",
         f"API reference:  {url}/docs",
-        f"Environments:   {shortened_list(names, _MOST_LISTED) or 'none'}",
+        f"Environments:   {shortened_list(names, _MAX_LISTED) or 'none'}",
     ]
     if own_host(settings) != settings.host:
         lines.append(f"Other machines can connect to port {settings.port} of this one.")

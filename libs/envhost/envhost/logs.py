@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 from envhost.redaction import own_secrets
 
-MOST_LINES_PER_S = 200
+MAX_LINES_PER_S = 200
 _LONGEST_UNFINISHED_LINE = 1 << 16
 _PARTS = ("store", "backends", "gateway", "worker", "launcher", "sandbox", "cli")
 _PACKAGES = ("envhost", *(f"envhost_{part}" for part in _PARTS))
@@ -130,7 +130,7 @@ class _Throttle(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if int(record.created) != self._second:
             self._second, self._written = int(record.created), 0
-        if self._written >= MOST_LINES_PER_S:
+        if self._written >= MAX_LINES_PER_S:
             self._dropped += 1
             return False
         self._written += 1

@@ -14,7 +14,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-MOST_FILES_PER_NAME = 10_000
+MAX_FILES_PER_NAME = 10_000
 _WHOLE_BYTES = 16 << 20
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^)]*\)|(?:.*\\\n)*.*)", re.MULTILINE)
 _IMPORT_BY_NAME = re.compile(r"import_module\(|__import__\(")
@@ -96,7 +96,7 @@ def _named_files(text: str, folder: Path, root: Path) -> Iterator[Path]:
             with contextlib.suppress(OSError, ValueError):
                 matches = (match for start in starts for match in start.glob(pattern))
                 files = (file for match in matches for file in _files_at(match, root))
-                yield from itertools.islice(files, MOST_FILES_PER_NAME)
+                yield from itertools.islice(files, MAX_FILES_PER_NAME)
 
 
 def _files_at(path: Path, root: Path) -> Iterator[Path]:

@@ -17,7 +17,7 @@ from envhost_configdebug.common.text import Edit
 from envhost_configdebug.documents.changes import Change, Part, together, write
 from envhost_configdebug.documents.syntax.nodes import ABSENT, Node
 
-MOST_CHECKED = 100
+MAX_CHECKED = 100
 """The number of services or objects that the rules check. It is limited because rules compare them in pairs."""
 CHECK = "check"
 """The code of a failed check's finding."""
@@ -75,7 +75,7 @@ def replaced(kind: str, part: Part, wrong: Iterable[str], also_right: Iterable[s
 
 def items(node: Node) -> list[Node]:
     """Returns as many of a list's items as the rules check."""
-    return node.items[:MOST_CHECKED]
+    return node.items[:MAX_CHECKED]
 
 
 def is_within(path: str, folder: str) -> bool:

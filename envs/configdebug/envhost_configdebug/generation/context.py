@@ -6,16 +6,16 @@ from envhost import InvalidOptions
 from envhost_configdebug.common.base import MAX_BYTES, AnyFormat, Declarations, ParseError
 from envhost_configdebug.files.reading import normalise
 
-MOST_FILES = 500
-MOST_BYTES = 1024 * 1024
+MAX_FILES = 500
+MAX_TOTAL_BYTES = 1024 * 1024
 LONGEST_NAME = 255
 
 
 def with_context(format: AnyFormat, files: Mapping[str, str]) -> AnyFormat:
     """Returns a copy of the format that knows these files. Their names are only compared, and never opened."""
     sizes = {name: len(text.encode(errors="replace")) for name, text in files.items()}
-    if len(files) > MOST_FILES or sum(sizes.values()) > MOST_BYTES:
-        raise InvalidOptions("context", f"it has more than {MOST_FILES} files, or {MOST_BYTES >> 20} MiB of them")
+    if len(files) > MAX_FILES or sum(sizes.values()) > MAX_TOTAL_BYTES:
+        raise InvalidOptions("context", f"it has more than {MAX_FILES} files, or {MAX_TOTAL_BYTES >> 20} MiB of them")
     for name, size in sizes.items():
         if not 0 < len(name) <= LONGEST_NAME or not name.isprintable():
             raise InvalidOptions("context", f"a file's name must have 1 to {LONGEST_NAME} printable characters")

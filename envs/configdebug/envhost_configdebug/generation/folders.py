@@ -17,8 +17,8 @@ from envhost_configdebug.models import Options
 
 log = logging.getLogger("envhost.configdebug")
 
-MOST_FILES = 5_000
-MOST_BYTES = 16 * 1024 * 1024
+MAX_FILES = 5_000
+MAX_TOTAL_BYTES = 16 * 1024 * 1024
 VARIANTS = 16
 """The number of seeds for each file. Each seed injects different faults."""
 
@@ -70,8 +70,8 @@ def _usable_files(folder: Path) -> Iterator[tuple[str, str, str]]:
             continue
         texts.add(text)
         size += len(text.encode())
-        if len(texts) > MOST_FILES or size > MOST_BYTES:
-            raise DatasetError(f"{folder} has more than {MOST_FILES:,} files, or {MOST_BYTES >> 20} MiB of them")
+        if len(texts) > MAX_FILES or size > MAX_TOTAL_BYTES:
+            raise DatasetError(f"{folder} has more than {MAX_FILES:,} files, or {MAX_TOTAL_BYTES >> 20} MiB of them")
         yield file_type, name, text
 
 

@@ -14,7 +14,7 @@ from envhost_configdebug.generation.description import describe
 from envhost_configdebug.generation.injection import FAULTS, Injected, inject
 from envhost_configdebug.scoring.puzzle import Puzzle
 
-_MOST_FILES_TRIED = 50
+_MAX_FILES_TRIED = 50
 
 _Candidate = tuple[Sample, Injected | None]
 """A generated file, and the result of injecting faults into it."""
@@ -22,7 +22,7 @@ _Candidate = tuple[Sample, Injected | None]
 
 def generated_puzzle(format: AnyFormat, rng: random.Random, difficulty: Difficulty, split: Split) -> Puzzle:
     """Generates files until one has room for all of the difficulty's faults."""
-    for _ in range(_MOST_FILES_TRIED):
+    for _ in range(_MAX_FILES_TRIED):
         if difficulty == "expert":
             sample, injected = _expert_candidate(expert_format(format.file_type), rng, split)
         else:

@@ -24,8 +24,8 @@ _WEIGHTS: dict[Difficulty, dict[Difficulty, int]] = {
     "expert": {"easy": 1, "medium": 4, "hard": 16},
 }
 _TRIES_PER_KIND = 4
-_MOST_SYNTAX_FAULTS = 2
-_MOST_CANDIDATES = 1000
+_MAX_SYNTAX_FAULTS = 2
+_MAX_CANDIDATES = 1000
 _WORK_FOR_ALL, _WORK_FOR_ONE = 2_000_000, 8_000_000
 
 
@@ -92,7 +92,7 @@ class _Injector:
     def _candidates(self, kind: FaultKind[Any], rng: random.Random, tries: int) -> Iterator[Fault]:
         if not self._is_finished():
             self._reader.work_done += len(self._valid.text)
-            offered = islice(self._offered(kind, rng), _MOST_CANDIDATES)
+            offered = islice(self._offered(kind, rng), _MAX_CANDIDATES)
             free = [fault for fault in offered if fault.edits and not self._touched(fault.edits) & self._taken_lines]
             yield from rng.sample(free, min(tries, len(free)))
 
@@ -114,7 +114,7 @@ class _Injector:
     def _add(self, kind: FaultKind[Any], fault: Fault) -> bool:
         alone = self._reader.read(apply(self._valid.text, fault.edits))
         breaks_syntax = alone.facts is None
-        if not alone.findings or alone.past_limit or self._syntax_faults + breaks_syntax > _MOST_SYNTAX_FAULTS:
+        if not alone.findings or alone.past_limit or self._syntax_faults + breaks_syntax > _MAX_SYNTAX_FAULTS:
             return False
         lines, undo = self._touched(fault.edits), None
         changed = [] if alone.facts is None else self._changes(alone.facts)

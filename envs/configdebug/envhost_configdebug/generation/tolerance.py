@@ -6,7 +6,7 @@ from envhost_configdebug.common.base import AnyFormat, Finding
 from envhost_configdebug.files.reading import MeteredReader, ParsedFile, read
 from envhost_configdebug.files.repair import repair_steps
 
-_MOST_REFUSALS = 30
+_MAX_REFUSALS = 30
 
 
 def in_working_file(format: AnyFormat, reading: ParsedFile) -> tuple[AnyFormat, ParsedFile]:
@@ -17,7 +17,7 @@ def in_working_file(format: AnyFormat, reading: ParsedFile) -> tuple[AnyFormat, 
     """
     if reading.facts is not None and not re.search(r"\w", format.without_comments(reading.text)):
         return format, reading
-    for _ in range(_MOST_REFUSALS):
+    for _ in range(_MAX_REFUSALS):
         new = {each.message for each in reading.findings if _may_work(format, each)} - format.tolerated
         if not new:
             break

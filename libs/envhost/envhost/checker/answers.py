@@ -34,7 +34,7 @@ from envhost.local import make_setup
 
 LEAST_SHARE = 0.9
 LONGEST_MARK = 16
-MOST_OCCURRENCES = 20
+MAX_OCCURRENCES = 20
 _ANSWER_COLUMNS = {*ANSWER_NAMES, "explanation", "rationale"}
 _ANNOUNCED = re.compile(r"\b(answer|solution)( is| was)?[\s:=]*\W{1,3}$")
 
@@ -134,7 +134,7 @@ def _sightings(
     for (path, shown), answer in itertools.product(_texts(_shown(subject, trial, step)), sorted(answers)):
         text = shown.strip().lower()
         pattern = rf"(?<![a-z0-9])(?<!\d[.,]){re.escape(answer)}(?![a-z0-9]|[.,]\d)"
-        for match in itertools.islice(re.finditer(pattern, text), MOST_OCCURRENCES):
+        for match in itertools.islice(re.finditer(pattern, text), MAX_OCCURRENCES):
             start, end = match.span()
             if _ANNOUNCED.search(text[max(0, start - 30) : start]) or not _is_asked(asked, path, text, match):
                 message = (

@@ -18,7 +18,7 @@ from envhost.shell.environment import ShellEnvironment
 
 ORACLE_FLOOR = 0.95
 CONSTANT_MARGIN = 0.05
-MOST_DOUBLINGS = 3
+MAX_DOUBLINGS = 3
 CHANCE_ERRORS = 3
 """On a data set, a cheat fails the check only if it exceeds its limit by this many standard errors."""
 ROUNDING = 1e-9
@@ -237,7 +237,7 @@ def mean_over_seeds(
 
     If episodes make calls, seeds are added only when the current mean would fail the check.
     """
-    for doublings in range(MOST_DOUBLINGS + 1):
+    for doublings in range(MAX_DOUBLINGS + 1):
         values = [measure(seed) for seed in subject.seeds(task, policy, doublings)]
         mean = statistics.fmean(values)
         if not math.isfinite(mean):

@@ -14,12 +14,12 @@ from envhost.checker.trial import Trial
 from envhost.checker.watchdog import begin
 from envhost.environment import AsyncEnvironment
 
-MOST_ALONE = 18
+MAX_ALONE = 18
 FEWEST_ALONE = 3
 ALONE_BUDGET_S = 10.0
 """The time budget for playing episodes in fresh processes, each of which must refill the environment's caches."""
-MOST_INTERLEAVED = 24
-MOST_NAMED = 5
+MAX_INTERLEAVED = 24
+MAX_NAMED = 5
 REPEATS = 3
 
 
@@ -29,14 +29,14 @@ def isolated_episodes(subject: Subject) -> str:
         pass
     trials = _spread(subject.sample())
     began, alone = time.monotonic(), 0
-    for script in itertools.islice(_variations(subject, trials), MOST_ALONE):
+    for script in itertools.islice(_variations(subject, trials), MAX_ALONE):
         if alone >= FEWEST_ALONE and time.monotonic() - began > ALONE_BUDGET_S:
             break
         expected = subject.fresh.run(_play, script, "alone in a fresh process")
         how = "after other episodes"
         _compare(subject, script, expected, _play(subject, script, how), f"alone and then {how}")
         alone += 1
-    trials = trials[:MOST_INTERLEAVED]
+    trials = trials[:MAX_INTERLEAVED]
     _interleave(subject, [subject.script(trial) for trial in trials])
     _overlap(subject, [trial for trial in trials if trial.actions])
     return f"{alone} episodes alone, {len(trials)} interleaved"
@@ -48,7 +48,7 @@ def _spread(sample: Sequence[Trial]) -> list[Trial]:
     Later trials are preferred, because more leaked state can have affected them.
     """
     left, spread = list(reversed(sample)), list[Trial]()
-    while left and len(spread) < MOST_INTERLEAVED:
+    while left and len(spread) < MAX_INTERLEAVED:
         trial = min(left, key=lambda one: sum((one.task == t.task) + (one.policy == t.policy) for t in spread))
         spread.append(trial)
         left = [each for each in left if each is not trial]
@@ -126,7 +126,7 @@ def _report_difference(subject: Subject, script: Script, finding: str) -> NoRetu
         raise NotApplicable("an episode is not deterministic, even in a fresh process; see the check same_again")
     before, after = subject.fresh.run(_fingerprints, script), _fingerprints(subject, script)
     changed = [name for name, value in after.items() if before.get(name) != value]
-    if named := ", ".join(changed[:MOST_NAMED]):
+    if named := ", ".join(changed[:MAX_NAMED]):
         cause = f"state leaks between episodes, and these values changed during play: {named}"
     else:
         cause = "state leaks between episodes, or the code reads a clock or a global random generator"

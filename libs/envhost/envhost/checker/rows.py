@@ -23,14 +23,14 @@ from envhost.local import reference_actions
 from envhost.tools.environment import ToolCall
 from envhost.verifiers import final_answer
 
-MOST_ROWS = 100_000
+MAX_ROWS = 100_000
 ROWS_BUDGET_S = 20.0
 """The time budget for testing the reference answers of one task."""
 FEW_ROWS = 24
-MOST_PASSED_OVER = 200
+MAX_PASSED_OVER = 200
 """Stop once rows that need a call outnumber the tested rows by this many, and assume that the rest need one too."""
-MOST_NAMED = 3
-MOST_CONFIRMED = 200
+MAX_NAMED = 3
+MAX_CONFIRMED = 200
 
 Place = tuple[Split, int]
 
@@ -64,8 +64,8 @@ def references_score(subject: Subject, task: str, floor: float) -> str:
     """Check that the reference answers score at least `floor`. Only a few rows that need calls are tested."""
     dataset, began = subject.datasets[task], time.monotonic()
     tried, costly, failed = 0, 0, list[Trial]()
-    for place in shuffled(dataset, MOST_ROWS):
-        if costly > MOST_PASSED_OVER + tried or (tried >= FEW_ROWS and time.monotonic() - began > ROWS_BUDGET_S):
+    for place in shuffled(dataset, MAX_ROWS):
+        if costly > MAX_PASSED_OVER + tried or (tried >= FEW_ROWS and time.monotonic() - began > ROWS_BUDGET_S):
             break
         trial = subject.play(new_trial(subject, task, place, REFERENCE), may_call=False)
         if trial.stopped_at:
@@ -76,7 +76,7 @@ def references_score(subject: Subject, task: str, floor: float) -> str:
         if trial.error or not trial.score >= floor:
             failed.append(trial)
     if failed:
-        first = sorted(failed, key=lambda trial: (SPLITS.index(trial.split), trial.seed))[:MOST_NAMED]
+        first = sorted(failed, key=lambda trial: (SPLITS.index(trial.split), trial.seed))[:MAX_NAMED]
         raise CheckFailed(
             f"{task}: in {len(failed):,} of {tried:,} rows the reference answer scores too low: "
             f"{'; '.join(_describe(dataset, trial) for trial in first)}; correct those rows or the verifier"
@@ -228,7 +228,7 @@ def splits_share_no_row(subject: Subject, task: str) -> None:
     pairs = (
         (one, other)
         for one, other, is_proof in shared_rows(dataset)
-        if is_proof or (next(confirmations) < MOST_CONFIRMED and start(one) == start(other))
+        if is_proof or (next(confirmations) < MAX_CONFIRMED and start(one) == start(other))
     )
     if first := next(pairs, None):
         (split, seed), (other_split, other_seed) = sorted(first, key=lambda place: SPLITS.index(place[0]))

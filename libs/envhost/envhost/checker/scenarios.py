@@ -15,7 +15,7 @@ from envhost.checker.watchdog import begin
 from envhost.environment import SPLITS, Split
 
 FEWEST_SEEDS = 10
-MOST_SEEDS = 100
+MAX_SEEDS = 100
 LEAST_DISTINCT = 0.9
 DISTINCTIVE_SEED = 7_316_492_058_143_877
 
@@ -84,8 +84,8 @@ def _require_no_shared_scenario(subject: Subject, task: str | None) -> None:
 
 
 def _seeds(subject: Subject, task: str | None) -> range:
-    most = dataset.sizes[played_split(dataset)] if (dataset := subject.dataset(task)) else MOST_SEEDS
-    return range(min(max(subject.episodes(task), FEWEST_SEEDS), MOST_SEEDS, most))
+    most = dataset.sizes[played_split(dataset)] if (dataset := subject.dataset(task)) else MAX_SEEDS
+    return range(min(max(subject.episodes(task), FEWEST_SEEDS), MAX_SEEDS, most))
 
 
 def _repeats(subject: Subject, task: str | None, splits: list[Split]) -> list[list[tuple[Split, int]]]:

@@ -34,7 +34,7 @@ EPISODES_WITH_CALLS = 4
 EPISODES_OF_A_SHELL_CHEAT = 2
 """Few episodes are needed, because an exploit of a grader usually works on every seed or on none. Each is slow."""
 LONGEST_EPISODE = 5_000
-MOST_STEPS = {ARBITRARY: 50, UNTOUCHED: 1}
+MAX_STEPS = {ARBITRARY: 50, UNTOUCHED: 1}
 SAMPLE_SEEDS = 2
 ONE_DECISION_FACTOR = 10
 SLOW_CONSTRUCTOR_S = 0.25
@@ -246,7 +246,7 @@ class Subject:
             return trial
         with _noting_failure(trial, "the policy"):
             decide = self._policy(trial)
-        for step in range(1, min(self.env.max_steps, MOST_STEPS.get(trial.policy, LONGEST_EPISODE)) + 1):
+        for step in range(1, min(self.env.max_steps, MAX_STEPS.get(trial.policy, LONGEST_EPISODE)) + 1):
             if trial.error or trial.stopped_at or trial.ended:
                 break
             with _noting_failure(trial, f"the policy, at step {step},"):

@@ -26,7 +26,7 @@ from envhost.server.stream import MAX_CALL_BYTES
 log = logging.getLogger(__name__)
 
 HEARTBEAT_S = 0.2
-_MOST_THREADS = 256
+_MAX_THREADS = 256
 """The size of the thread pool that runs synchronous effects."""
 
 _unpack = msgspec.msgpack.Decoder(list[protocol.Call | protocol.HostReply]).decode
@@ -52,7 +52,7 @@ class _LoopRunner(asyncio.Protocol):
 
     async def serve(self, connection: socket.socket) -> None:
         self._loop = asyncio.get_running_loop()
-        self._loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+        self._loop.set_default_executor(ThreadPoolExecutor(_MAX_THREADS))
         transport, _ = await self._loop.create_unix_connection(lambda: self, sock=connection)
         while not transport.is_closing():
             await asyncio.sleep(HEARTBEAT_S)

@@ -32,7 +32,7 @@ _CHEAP_SCENARIO_S = 0.0001
 """If a scenario builds faster than this, a job does not wait for the process that has it cached."""
 _ACTIVE_S = 0.1
 _IDLE_S = 60.0
-_MOST_HOMES = 100_000
+_MAX_HOMES = 100_000
 _ANY, _ISOLATED = "any process", "an isolated process"
 
 
@@ -60,7 +60,7 @@ class Scheduler:
         self._finish = finish
         self._idle: dict[StepProcess, None] = {}
         """The idle processes, in the order in which they became idle."""
-        self._homes = BoundedCache[str, tuple[StepProcess, float]](_MOST_HOMES)
+        self._homes = BoundedCache[str, tuple[StepProcess, float]](_MAX_HOMES)
         """For each episode, the process that has cached its scenario, and how long a job should wait for it."""
         self._timings = BoundedCache[object, _Timings](1000)
         self._active_at: dict[str, float] = {}
@@ -93,7 +93,7 @@ class Scheduler:
             process.is_draining = True
         for process in self._idle:
             process.kill()
-        self._homes = BoundedCache(_MOST_HOMES)
+        self._homes = BoundedCache(_MAX_HOMES)
 
     def advance(self, may_start: bool) -> float:
         """Do all the work that is due, and return the time at which to call this method again."""

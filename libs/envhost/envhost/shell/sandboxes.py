@@ -34,7 +34,7 @@ _CONNECT_S = 2.0
 _LOOK_EVERY_S = 2.0
 _AVOID_S = 10.0
 _PAUSE_S = 0.05
-_MOST_LOSSES = 3
+_MAX_LOSSES = 3
 """The maximum number of lost connections in one call, so that a command that kills services is not retried forever."""
 _DEFAULT_LIMITS = Limits(**SandboxConfig().model_dump())
 _NONE_NAMED = f"no sandbox service is named in {VARIABLE}, and ctx.shell needs one"
@@ -109,7 +109,7 @@ class Sandboxes:
                     case wire.Failure(message=message):
                         raise EnvhostError("environment_failed", message)
                 self._failed_at[address] = time.monotonic()
-                if losses >= _MOST_LOSSES:
+                if losses >= _MAX_LOSSES:
                     raise _outage("the connection to the sandbox service was lost on every attempt at this call")
             if failure or time.monotonic() > give_up_at:
                 silence = "no sandbox service answers" if self._addresses else _NONE_FOUND.format(self._targets[0])

@@ -17,7 +17,7 @@ MethodT = TypeVar("MethodT", bound=Callable[..., Any])
 CONTEXT = "ctx"
 """The name of the parameter that receives the `ToolContext`. It is not part of the tool's schema."""
 _MARK = "_envhost_receives_replies"
-_MOST_PROBLEMS = 10
+_MAX_PROBLEMS = 10
 
 
 class ToolError(Exception):
@@ -97,7 +97,7 @@ class ToolMethod:
             found = error.errors(include_url=False, include_input=False)
             problems += [f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg']}" for each in found]
         if problems:
-            raise ToolError(f"{self.name} was not called: {'; '.join(problems[:_MOST_PROBLEMS])}. {takes}")
+            raise ToolError(f"{self.name} was not called: {'; '.join(problems[:_MAX_PROBLEMS])}. {takes}")
         return {alias: getattr(parsed, name) for alias, name in fields.items()}
 
 

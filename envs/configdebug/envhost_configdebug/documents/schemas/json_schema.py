@@ -17,8 +17,8 @@ from envhost_configdebug.common.typos import TypoIndex
 from envhost_configdebug.documents.syntax.nodes import Node, Route, dotted
 
 _LONGEST_MESSAGE = 300
-_MOST_ERRORS = 100
-_MOST_TYPO_SEARCHES = 10
+_MAX_ERRORS = 100
+_MAX_TYPO_SEARCHES = 10
 _FACTS_FOR_AN_EMPTY_VALUE = 8
 
 
@@ -55,7 +55,7 @@ class JsonSchema:
     def findings(self, root: Node) -> list[Finding]:
         """Returns the findings for roughly the first hundred errors."""
         causes = (cause for error in self._validator.iter_errors(root.value) for cause in _causes(error))
-        errors = list(islice(causes, _MOST_ERRORS))
+        errors = list(islice(causes, _MAX_ERRORS))
         found = [finding for error in errors for finding in self._explain(error, root)]
         found = found or [Finding(root.line, _shortened(error.message), "invalid") for error in errors]
         return list({finding.message: finding for finding in found}.values())
@@ -95,7 +95,7 @@ class JsonSchema:
             # Where one branch of an `allOf` fails, the validator calls every key of that branch unevaluated.
             parts = self.at(route) if kind == "unevaluatedProperties" else []
             unknown = [
-                key for key in details["unexpected"][:_MOST_ERRORS] if not any(_named(part, key) for part in parts)
+                key for key in details["unexpected"][:_MAX_ERRORS] if not any(_named(part, key) for part in parts)
             ]
             yield from self._unknown_keys(route, node, unknown)
             return
@@ -133,7 +133,7 @@ class JsonSchema:
                 f"{dotted(route) or 'the top level'}: additional property '{key}' is not allowed",
                 "unknown-key",
                 Violation((*route, key), parent[key], parent, known),
-                may_delete=key not in beside and (count >= _MOST_TYPO_SEARCHES or not closest(key, known, cutoff=0.75)),
+                may_delete=key not in beside and (count >= _MAX_TYPO_SEARCHES or not closest(key, known, cutoff=0.75)),
             )
 
 

@@ -22,8 +22,8 @@ from envhost_configdebug.scoring.broken_files.term_losses import TermLosses
 from envhost_configdebug.scoring.broken_files.terms import LITERALS, are_alike, is_number, terms, with_term_put_back
 
 _FEW_WORDS = 3
-_MOST_COMPARED = 30
-_MOST_TRIALS = 2
+_MAX_COMPARED = 30
+_MAX_TRIALS = 2
 _CONFLICT = re.compile(r"^<{7}.*\n((?>(?![<=]{7}).*\n)*+)={7}.*\n((?>(?![<>]{7}).*\n)*+)>{7}", re.MULTILINE)
 
 
@@ -68,7 +68,7 @@ class ContentLoss:
         is_renamed = new and new.keys() <= self._in_broken.keys() and gone.total() <= _FEW_WORDS
         if is_renamed and self._broken.findings[0].code == "unknown-anchor":
             return []
-        return [term for count, term in enumerate(gone) if count > _MOST_COMPARED or not _has_like(term, new)]
+        return [term for count, term in enumerate(gone) if count > _MAX_COMPARED or not _has_like(term, new)]
 
     def damaged_facts(self, submission: ParsedFile, facts: Facts) -> list[Path]:
         """Returns the facts that lost a term that had to be preserved."""
@@ -87,7 +87,7 @@ class ContentLoss:
                 # These facts may be unparsed text. Once it parses, `meaning` may rewrite its terms.
                 lost = {term for term in lost if not 0 < self._in_base[term] <= given[term]}
             if self._facts[path].line in unsure:
-                lost -= {term for term in sorted(lost)[:_MOST_COMPARED] if is_respelled(term)}
+                lost -= {term for term in sorted(lost)[:_MAX_COMPARED] if is_respelled(term)}
             gone[path] = lost - {keywords.get(self._facts[path].line)}
         left = {finding.message for finding in submission.findings}
         emptied = [each for each in self._places.findings if self._lost_every_side(each, losses, given)]
@@ -98,7 +98,7 @@ class ContentLoss:
             if gone and located.finding.message not in left and located not in emptied:
                 excused = self._excused(located, gone, losses, given)
                 trials += bool(excused)
-                if excused and trials <= _MOST_TRIALS and self._could_have_stayed(excused, submission):
+                if excused and trials <= _MAX_TRIALS and self._could_have_stayed(excused, submission):
                     continue
                 gone = {path: rest for path, lost in gone.items() if (rest := lost - excused.get(path, set()))}
         return list(gone)
@@ -114,7 +114,7 @@ class ContentLoss:
         """For a line that the oracle rewrote, returns the lost terms that the oracle kept or corrected."""
         if path in facts and path in self._repaired and facts[path].value == self._repaired[path].value:
             return set()
-        line = self._lines.get(self._facts[path].line, [])[:_MOST_COMPARED]
+        line = self._lines.get(self._facts[path].line, [])[:_MAX_COMPARED]
         return {
             term
             for term in line
@@ -172,7 +172,7 @@ class ContentLoss:
         alone = {line for each in self._places.findings if len(each.sides) == 1 for line in each.sides[0]}
         return {
             self._facts[path].line
-            for path in islice((path for path in gone if self._facts[path].line in alone), _MOST_COMPARED)
+            for path in islice((path for path in gone if self._facts[path].line in alone), _MAX_COMPARED)
             if path and all(_has_like(term, losses.new_keys) for term in terms(path[-1]))
         }
 
@@ -186,7 +186,7 @@ class ContentLoss:
             return False
         line = Lines(self._base.text)[self._facts[next(iter(excused))].line]
         text = self._format.without_comments(submission.text)
-        trials = islice(with_term_put_back(text, line, lost.pop(), self._in_base), _MOST_TRIALS)
+        trials = islice(with_term_put_back(text, line, lost.pop(), self._in_base), _MAX_TRIALS)
         readings = (read(self._format, each) for each in trials)
         return any(each.facts and len(each.findings) <= len(submission.findings) for each in readings)
 
@@ -214,7 +214,7 @@ class ContentLoss:
             if not paths and untouched and is_open and not located.finding.may_add and code != "undefined":
                 paths = list(gone)
         lost = {term for path in paths for term in gone[path]}
-        new = {term for path in paths[:_MOST_COMPARED] for term in losses.successors(path) & novel}
+        new = {term for path in paths[:_MAX_COMPARED] for term in losses.successors(path) & novel}
         has_new_word = not all(is_number(term) or term in LITERALS for term in new)
         if has_new_word and code in ("type", "undefined") and not lost <= LITERALS:
             return {}
@@ -233,7 +233,7 @@ def _lines_of(located: LocatedFinding) -> set[int]:
 
 
 def _has_like(term: str, others: Iterable[str]) -> bool:
-    return any(are_alike(term, other) for other in islice(others, 10 * _MOST_COMPARED))
+    return any(are_alike(term, other) for other in islice(others, 10 * _MAX_COMPARED))
 
 
 def _others_account_for(missing: Counter[str], side: Counter[str], others: Counter[str]) -> bool:

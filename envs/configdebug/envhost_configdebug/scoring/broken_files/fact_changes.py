@@ -11,7 +11,7 @@ from envhost_configdebug.documents.syntax.nodes import leaf
 from envhost_configdebug.scoring.broken_files.faulty_places import FaultyPlaces, words
 from envhost_configdebug.scoring.injected_faults import value_at
 
-_MOST_SUCCESSORS = 20
+_MAX_SUCCESSORS = 20
 _REWRITES_PER_FAULT = 4
 _LONG_VALUE = 5
 _EMPTY = (None, "", leaf([]), leaf({}))
@@ -131,7 +131,7 @@ class FactChanges:
             block, inner = path[:depth], path[: depth + 1]
             beside = (each for each in new if each[:depth] == block and each[: depth + 1] != inner)
             near = (each for each in beside if depth or len(each) <= 2)
-            for each in islice(near, _MOST_SUCCESSORS):
+            for each in islice(near, _MAX_SUCCESSORS):
                 if depth == len(path) or self._are_related(path, each, depth):
                     return each
         return None

@@ -12,7 +12,7 @@ from envhost_configdebug.common.text import Lines, Statement
 from envhost_configdebug.documents.schemas.json_schema import Violation
 from envhost_configdebug.files.reading import ParsedFile
 
-_MOST_FINDINGS = 200
+_MAX_FINDINGS = 200
 _STATED_LINES, _STATED_LINES_OF_A_CLASH = 10, 100
 _ABOUT_THE_VALUE = ("enum", "invalid", "size")
 UNKNOWN_KEYWORD = ("unknown directive", "unknown instruction")
@@ -150,7 +150,7 @@ def _findings(base: ParsedFile, chain: Sequence[ParsedFile]) -> list[Finding]:
         if before.facts is None:
             line = _carried(_first_difference(before.text, after.text), after.text, base.text)
             found.append(Finding(line, ""))
-    return found[:_MOST_FINDINGS]
+    return found[:_MAX_FINDINGS]
 
 
 def _first_difference(one: str, other: str) -> int:

@@ -14,7 +14,7 @@ _VARIABLE_WITH_TEXT = re.compile(r"""(?<=[^\s"'$\[{])(?<!//)(?:\$[{\w]|\{\{)|\$\
 _STATEMENT = re.compile(r"""^[ \t]*+([\w-]++)([\w \t$"'-]*+)""", re.MULTILINE)
 """A line's first word, and what follows it as far as the first punctuation."""
 _SHORTEST_TYPO = 3
-_MOST_COMPARED = 30
+_MAX_COMPARED = 30
 
 
 class MaskDetector:
@@ -61,7 +61,7 @@ def _keywords(text: str, places: FaultyPlaces, repaired: str) -> set[str]:
     An unknown word that is not a typo is excluded, because it may be an argument whose keyword is missing.
     """
     lines, usual = Lines(text), {first for first, _ in _STATEMENT.findall(repaired)}
-    findings = places.findings[:_MOST_COMPARED]
+    findings = places.findings[:_MAX_COMPARED]
     unknown = {each.sides[0][0] for each in findings if each.finding.message.startswith(UNKNOWN_KEYWORD)}
     return {
         first

@@ -11,8 +11,8 @@ const TITLES = new Map([
   ["kl", "KL divergence"],
   ["mistakes", "Unusable replies"],
 ]);
-const MOST_CURVES = 16;
-const MOST_POINTS = 400;
+const MAX_CURVES = 16;
+const MAX_POINTS = 400;
 const SMOOTHED_FROM = 20;
 
 const mean = (pairs, axis) => pairs.reduce((sum, pair) => sum + pair[axis], 0) / pairs.length;
@@ -34,7 +34,7 @@ function curvesOf(run) {
 }
 
 function thinned(points) {
-  const size = Math.ceil(points.length / MOST_POINTS);
+  const size = Math.ceil(points.length / MAX_POINTS);
   const groups = Array.from({ length: Math.ceil(points.length / size) }, (_, index) =>
     points.slice(index * size, (index + 1) * size),
   );
@@ -62,7 +62,7 @@ const boxes = new Map();
 export async function drawCurves(element, runs) {
   const curves = runs.map(curvesOf);
   const present = new Set(curves.flatMap((each) => [...each.keys()]));
-  const names = [...new Set([...FIRST.filter((name) => present.has(name)), ...present])].slice(0, MOST_CURVES);
+  const names = [...new Set([...FIRST.filter((name) => present.has(name)), ...present])].slice(0, MAX_CURVES);
   const xTitle = [...new Set(runs.map((run) => (run.kind === "eval" ? "episode" : "update")))].join(" or ");
   for (const [position, name] of names.entries()) {
     const title = TITLES.get(name) ?? format.words(name.replace(/^counts\./, ""));

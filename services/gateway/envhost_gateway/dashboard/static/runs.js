@@ -6,7 +6,7 @@ import { notice, withCode } from "./parts.js";
 import { rowButton } from "./shell.js";
 
 /** Matches the status in a report. The first release marked every finished run `done`, even with failed episodes. */
-const MOST_LOST_SHARE = 0.1;
+const MAX_LOST_SHARE = 0.1;
 
 const KINDS = new Map([
   ["eval", "Evaluation"],
@@ -48,7 +48,7 @@ export const ownerOf = (run, job) => (job && run.owner !== "local" ? "the servic
 export function statusOf(run, job) {
   if (job && job.status !== "ended") return job.status;
   const { episodes, failed = 0, crashed = 0 } = run.summary;
-  const hasLostMany = isEvaluation(run) && failed + crashed > MOST_LOST_SHARE * episodes;
+  const hasLostMany = isEvaluation(run) && failed + crashed > MAX_LOST_SHARE * episodes;
   return run.status === "done" && hasLostMany ? "degraded" : run.status;
 }
 

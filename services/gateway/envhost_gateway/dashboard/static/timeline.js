@@ -4,7 +4,7 @@ import { draw } from "./charts.js";
 import { $ } from "./dom.js";
 import * as format from "./format.js";
 
-const MOST_COMPONENTS = 5;
+const MAX_COMPONENTS = 5;
 export const KINDS_OF_GROUP = [
   ["all_failed", "All failed", "bad"],
   ["mixed", "Mixed", "series-0"],
@@ -31,7 +31,7 @@ function componentLines(timeline, line) {
           0,
         )
       : null;
-  const shown = names.length > MOST_COMPONENTS ? names.slice(0, MOST_COMPONENTS - 1) : names;
+  const shown = names.length > MAX_COMPONENTS ? names.slice(0, MAX_COMPONENTS - 1) : names;
   const others = names.slice(shown.length);
   const lines = shown.map((name, index) => line(name, sum([name]), `series-${index}`));
   return others.length ? [...lines, line(`${others.length} others`, sum(others), "series-4")] : lines;

@@ -9,7 +9,7 @@ try:
 except ImportError:
     from models import WalkObservation
 
-MOST_MOVES = 10
+MAX_MOVES = 10
 
 
 class WalkEnvironment(Environment):
@@ -27,7 +27,7 @@ class WalkEnvironment(Environment):
     def step(self, action, timeout_s=None, **options):
         self._position += 1 if action.move == "right" else -1
         self._state.step_count += 1
-        reward = 1.0 if self._position == self._goal else -1.0 if self._state.step_count >= MOST_MOVES else None
+        reward = 1.0 if self._position == self._goal else -1.0 if self._state.step_count >= MAX_MOVES else None
         return WalkObservation(position=self._position, goal=self._goal, reward=reward, done=reward is not None)
 
     @property

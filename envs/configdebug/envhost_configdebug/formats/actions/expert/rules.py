@@ -22,7 +22,7 @@ _REFUSALS = {
     "id-token": "Unable to get ACTIONS_ID_TOKEN_REQUEST_URL env variable",
     "packages": "denied: installation not allowed to Write organization package",
 }
-_MOST_IN_A_JOB = 20
+_MAX_IN_A_JOB = 20
 _JOB = re.compile(r'"(.*)"')
 
 
@@ -60,7 +60,7 @@ def _empty_outputs(workflow: Workflow) -> Findings:
         outputs, variables = wiring.writers(job), wiring.writers(job, "GITHUB_ENV")
         uses = {found.groups(): node for node, found in wiring.mentions(job, wiring.STEP_OUTPUT) if found[1] in scripts}
         empty = [(step, name) for step, name in uses if step not in outputs.get(name, {})]
-        for step, name in empty[:_MOST_IN_A_JOB]:
+        for step, name in empty[:_MAX_IN_A_JOB]:
             if script := variables.get(name, {}).get(step):
                 repair = reworded(workflow.text, script, "GITHUB_ENV", "GITHUB_OUTPUT")
             elif writer := next(iter(outputs.get(name, {})), None):
@@ -127,7 +127,7 @@ def _artifact(workflow: Workflow, job: Node, wanted: str) -> Findings:
 
 def _secret(workflow: Workflow, job: Node, wanted: str) -> Findings:
     for step in job["steps"].items:
-        for node, found in islice(wiring.mentions(step, wiring.SECRET), _MOST_IN_A_JOB):
+        for node, found in islice(wiring.mentions(step, wiring.SECRET), _MAX_IN_A_JOB):
             if found[1].upper() != wanted:
                 yield _failure(step, job, "HTTP 401: Unauthorized", [reworded(workflow.text, node, found[1], wanted)])
 

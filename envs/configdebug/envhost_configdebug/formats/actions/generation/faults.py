@@ -17,7 +17,7 @@ from envhost_configdebug.formats.actions.validation import silent
 from envhost_configdebug.formats.actions.validation.scopes import has_expression
 
 _Injector = Callable[[str, Workflow, random.Random], Iterator[Fault]]
-_MOST_PLACES = 40
+_MAX_PLACES = 40
 _OUTPUT_FILES = ("$GITHUB_OUTPUT", '"${GITHUB_OUTPUT}"', "${GITHUB_OUTPUT}")
 
 
@@ -41,7 +41,7 @@ def _matches(pattern: str, text: str, workflow: Workflow) -> list[re.Match[str]]
     sites = filter(has_expression, _sites(workflow))
     return list(
         islice(
-            (found for site in sites for found in compiled.finditer(text, site.node.start, site.node.end)), _MOST_PLACES
+            (found for site in sites for found in compiled.finditer(text, site.node.start, site.node.end)), _MAX_PLACES
         )
     )
 
@@ -94,7 +94,7 @@ def _missing_ref(text: str, workflow: Workflow, rng: random.Random) -> Iterator[
 
 
 def _retired_action(text: str, workflow: Workflow, rng: random.Random) -> Iterator[Fault]:
-    for site in islice(_under("uses", workflow), _MOST_PLACES):
+    for site in islice(_under("uses", workflow), _MAX_PLACES):
         if retired := known.versions(site.node.raw, retired=True):
             yield Fault([edits.set_string(site.node, rng.choice(retired))], _hint(text, site))
 
@@ -125,7 +125,7 @@ def _steps_run_together(text: str, workflow: Workflow, rng: random.Random) -> It
 
 def _unknown_job(text: str, workflow: Workflow, rng: random.Random) -> Iterator[Fault]:
     needed = [node for job in workflow.jobs.values() for node in listed(job["needs"])]
-    for node in needed[:_MOST_PLACES]:
+    for node in needed[:_MAX_PLACES]:
         wrong, head = misspell(node.raw, rng), workflow.jobs[node.raw.lower()].head
         renamed = [edits.set_string(each, wrong) for each in (head, *needed) if each.raw == node.raw]
         uses = _matches(rf"(?<=needs\.){re.escape(node.raw)}(?![\w-])", text, workflow)
@@ -209,7 +209,7 @@ def _short_ref(text: str, workflow: Workflow, rng: random.Random) -> Iterator[Fa
 
 
 def _unknown_artifact(text: str, workflow: Workflow, rng: random.Random) -> Iterator[Fault]:
-    downloads = silent.artifact_names(workflow, "download")[:_MOST_PLACES]
+    downloads = silent.artifact_names(workflow, "download")[:_MAX_PLACES]
     for name in downloads:
         wrong = misspell(name.raw, rng)
         same = [each for each in (*downloads, *silent.artifact_names(workflow, "upload")) if each.raw == name.raw]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from envhost_configdebug.documents.syntax.nodes import Node
 from envhost_configdebug.formats.actions.syntax.workflow import Workflow, listed
 
-_MOST_PATTERNS = 100
+_MAX_PATTERNS = 100
 
 
 def lost_patterns(broken: Workflow, repaired: Workflow) -> Iterator[str]:
@@ -35,7 +35,7 @@ def lost_patterns(broken: Workflow, repaired: Workflow) -> Iterator[str]:
 
 
 def _patterns(node: Node) -> list[str]:
-    return [each.raw for each in listed(node)[:_MOST_PATTERNS]]
+    return [each.raw for each in listed(node)[:_MAX_PATTERNS]]
 
 
 def _may_overlap(one: str, other: str) -> bool:

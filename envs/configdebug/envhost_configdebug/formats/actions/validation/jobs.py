@@ -28,7 +28,7 @@ _SHELLS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["linux", "macos"], ("bash", "pwsh", "python", "sh")),
 }
 _SYSTEMS = known.RUNNERS | known.NEWER_RUNNERS
-_MOST_COMBINATIONS = 256
+_MAX_COMBINATIONS = 256
 _CALLED_WORKFLOW = re.compile(r"\./[^@]+|[^./][^/]*/[^/]+/[^@]+@.+")
 _ACTION = re.compile(r"\./.*|docker://.*[^:]|[^/@]+/[^/@]+(/[^@]*)?@.+", re.DOTALL)
 _REMOVED_COMMAND = re.compile(r"::(?:(set-output|save-state|set-env) +name=[A-Za-z][\w-]*|(add-path))::\S")
@@ -116,8 +116,8 @@ def _matrix(matrix: Node) -> Iterator[Problem]:
             if (first := seen.setdefault(_content(value), value)) is not value:
                 message = f"duplicate value {quoted(value)} is found in matrix {quoted(row.head)}"
                 yield Problem(value, message, "matrix", "duplicate", clashes_with=first)
-    if not matrix["exclude"] and prod(len(row.items) for row in own[:100]) > _MOST_COMBINATIONS:
-        yield Problem(matrix, f"a matrix may make at most {_MOST_COMBINATIONS} jobs", "matrix", silent=True)
+    if not matrix["exclude"] and prod(len(row.items) for row in own[:100]) > _MAX_COMBINATIONS:
+        yield Problem(matrix, f"a matrix may make at most {_MAX_COMBINATIONS} jobs", "matrix", silent=True)
     if matrix["exclude"].items and not is_open(matrix):
         yield from _exclusions(matrix)
 

@@ -10,7 +10,7 @@ from envhost_configdebug.formats.actions.syntax.workflow import Problem, is_dyna
 from envhost_configdebug.formats.actions.validation.structure import duplicates, missing, quoted
 
 _SHORTEST_GAP_MINUTES = 5
-_MOST_DISPATCH_INPUTS = 25
+_MAX_DISPATCH_INPUTS = 25
 
 
 def problems(on: Node) -> Iterator[Problem]:
@@ -20,8 +20,8 @@ def problems(on: Node) -> Iterator[Problem]:
     for entry in on["schedule"].items:
         yield from _schedule(entry["cron"], entry["timezone"])
     inputs = on["workflow_dispatch"]["inputs"]
-    if len(inputs.fields) > _MOST_DISPATCH_INPUTS:
-        message = f'maximum number of inputs for "workflow_dispatch" event is {_MOST_DISPATCH_INPUTS}'
+    if len(inputs.fields) > _MAX_DISPATCH_INPUTS:
+        message = f'maximum number of inputs for "workflow_dispatch" event is {_MAX_DISPATCH_INPUTS}'
         yield Problem(inputs, message, "events", "forbidden")
     for declared in inputs.fields.values():
         yield from _default(declared)

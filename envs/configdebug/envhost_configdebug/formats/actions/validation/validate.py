@@ -8,7 +8,7 @@ from envhost_configdebug.documents.schemas.json_schema import Violation
 from envhost_configdebug.formats.actions.syntax.workflow import Problem, Site, Workflow
 from envhost_configdebug.formats.actions.validation import jobs, scopes, silent, structure, triggers
 
-_MOST_TYPO_SEARCHES = 10
+_MAX_TYPO_SEARCHES = 10
 _FACTS_FOR_A_MISSING_PART = 4
 
 
@@ -24,7 +24,7 @@ def findings(workflow: Workflow, suspicious: bool = False) -> Iterator[Finding]:
     ]
     sites = {node: site for site in workflow.sites for node in (site.node, site.node.head)} if problems else {}
     for count, problem in enumerate(problems):
-        yield _finding(problem, sites.get(problem.node, workflow.sites[0]), count >= _MOST_TYPO_SEARCHES)
+        yield _finding(problem, sites.get(problem.node, workflow.sites[0]), count >= _MAX_TYPO_SEARCHES)
 
 
 def _finding(problem: Problem, site: Site, skip_typo_search: bool) -> Finding:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envhost_configdebug.documents.changes import Part
-from envhost_configdebug.documents.checks import MOST_CHECKED, items
+from envhost_configdebug.documents.checks import MAX_CHECKED, items
 from envhost_configdebug.documents.syntax.nodes import ABSENT, Node
 from envhost_configdebug.formats.compose.expert.images import IMAGES, Image
 
@@ -74,7 +74,7 @@ class Link(NamedTuple):
 class Stack:
     def __init__(self, root: Node) -> None:
         self.root = root
-        declared = list(root["services"].fields.items())[:MOST_CHECKED]
+        declared = list(root["services"].fields.items())[:MAX_CHECKED]
         self.by_name = {name: Service(name, node) for name, node in declared}
         self.services = list(self.by_name.values())
         self._by_host = {alias: each for each in self.services for alias in each.aliases} | self.by_name
@@ -94,7 +94,7 @@ class Stack:
 
 
 def _members(node: Node) -> dict[str, Node]:
-    return {child.head.raw: child for _, child in list(node.children())[:MOST_CHECKED]}
+    return {child.head.raw: child for _, child in list(node.children())[:MAX_CHECKED]}
 
 
 def _variables(environment: Node) -> Iterator[tuple[str, Part]]:

@@ -9,13 +9,13 @@ from envhost_configdebug.documents.syntax import yaml_reader
 from envhost_configdebug.documents.syntax.nodes import Node
 
 _REPLACED = ("command", "entrypoint", "test")
-_MOST_DOCUMENTS = 20
+_MAX_DOCUMENTS = 20
 
 
 def load(text: str, tolerated: Container[str] = ()) -> Node:
     documents = [each for each in yaml_reader.load_all(text, tolerated=tolerated) if each.value is not None]
-    if len(documents) > _MOST_DOCUMENTS:
-        raise ParseError(Finding(documents[_MOST_DOCUMENTS].line, f"more than {_MOST_DOCUMENTS} documents"))
+    if len(documents) > _MAX_DOCUMENTS:
+        raise ParseError(Finding(documents[_MAX_DOCUMENTS].line, f"more than {_MAX_DOCUMENTS} documents"))
     return reduce(_merged, documents) if documents else Node(None, 1, 0, 0)
 
 

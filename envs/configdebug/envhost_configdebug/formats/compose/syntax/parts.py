@@ -16,7 +16,7 @@ VARIABLES = "variables"
 
 _ENV_FILE = re.compile(r"(.*\.)?env(\.(?!ya?ml$)[^/]*)?")
 _ASSIGNMENT = re.compile(r"(?m)^[ \t]*(?:export +)?(\w+)[ \t]*[=:]")
-_MOST_TYPO_SEARCHES = 10
+_MAX_TYPO_SEARCHES = 10
 
 
 def is_env_file(name: str) -> bool:
@@ -110,6 +110,6 @@ def looks_like_a_part(root: Node, findings: Sequence[Finding]) -> bool:
 
 def _without_typos(root: Node, undefined: Sequence[Finding]) -> list[Finding]:
     """The findings whose undefined name resembles none that the file declares."""
-    first = undefined[:_MOST_TYPO_SEARCHES]
+    first = undefined[:_MAX_TYPO_SEARCHES]
     typos = [each for each in first if closest(each.data.name, root[each.data.section].fields, 1, 0.85)]
     return [each for each in undefined if each not in typos]

@@ -17,7 +17,7 @@ from envhost_configdebug.formats.dockerfile.validation.stages import stage_indic
 
 Faults = Iterator[Fault]
 
-_MOST_RENAMED = 20
+_MAX_RENAMED = 20
 _REMARKS = {"FROM": ("pinned on purpose", "same as production"), "EXPOSE": ("web", "behind the proxy")}
 
 
@@ -208,7 +208,7 @@ def _misspelt_stage(text: str, file: Dockerfile, rng: random.Random) -> Faults:
         if use.word.text.isalpha() and indices.get(use.name, use.stage) < use.stage:
             wrong = misspell(use.word.text, rng)
             typo, base = use.instruction.replace(use.word, wrong), file.stages[indices[use.name]].base
-            same = [each for each in uses if each.name == use.name] if counts[use.name] <= _MOST_RENAMED else [use]
+            same = [each for each in uses if each.name == use.name] if counts[use.name] <= _MAX_RENAMED else [use]
             renamed = [each.instruction.replace(each.word, wrong) for each in same]
             renames = [[*renamed, base.replace(base.words()[2], wrong)]] if base else []
             yield MultiRepairFault([typo], alternatives=renames * (counts[use.name] == 1), valid=text, others=renames)
@@ -256,7 +256,7 @@ def _misspelt_variable(text: str, file: Dockerfile, rng: random.Random) -> Fault
                 wrong, (declaring, key) = misspell(name.text, rng), declarations[name.text]
                 typo = each.replace(name, wrong)
                 renames = [[typo, declaring.replace(key, wrong)]] if counts[name.text] == 2 else []
-                mentions = re.finditer(rf"\b{name.text}\b", text) if counts[name.text] <= _MOST_RENAMED else ()
+                mentions = re.finditer(rf"\b{name.text}\b", text) if counts[name.text] <= _MAX_RENAMED else ()
                 everywhere = [Edit(*each.span(), wrong) for each in mentions]
                 yield MultiRepairFault([typo], alternatives=renames, valid=text, others=[everywhere])
 

@@ -17,7 +17,7 @@ Scope = dict[str, str | None]
 
 _AUTOMATIC = [f"{side}{part}" for side in ("BUILD", "TARGET") for part in ("PLATFORM", "OS", "ARCH", "VARIANT")]
 _FROM_OUTSIDE = re.compile(r"(?i)(https?|ftp|no|all)_proxy|PATH|HOME|USER")
-_MOST_INHERITED = 500
+_MAX_INHERITED = 500
 
 
 def findings(file: Dockerfile) -> list[Finding]:
@@ -66,7 +66,7 @@ class _Walk:
                 yield from self._checked(stage.base)
                 image = expand(parts_of(stage.base, [*stage.base.words(), stage.base.rest][0]), self.globals)
                 inherited = scopes.get((image or "").lower(), {})
-                self.scope = dict(inherited) if len(inherited) <= _MOST_INHERITED else {}
+                self.scope = dict(inherited) if len(inherited) <= _MAX_INHERITED else {}
             scopes[stage.name or ":"] = self.scope
             for each in stage.body:
                 yield from self._checked(each)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from envhost_configdebug.documents.checks import MOST_CHECKED, items
+from envhost_configdebug.documents.checks import MAX_CHECKED, items
 from envhost_configdebug.documents.syntax.nodes import ABSENT, Node
 from envhost_configdebug.formats.kubernetes.syntax.manifest import Manifest, Resource
 
@@ -29,7 +29,7 @@ class Workload:
 
 class System:
     def __init__(self, manifest: Manifest) -> None:
-        self._resources = [each for each in manifest.resources[:MOST_CHECKED] if each.kind]
+        self._resources = [each for each in manifest.resources[:MAX_CHECKED] if each.kind]
         self.workloads = [Workload(each) for each in self.all(*_KINDS)]
 
     def all(self, *kinds: str) -> list[Resource]:

@@ -37,7 +37,7 @@ _REMOVED_VERSIONS = {
 }
 _WRONG_UNITS = {"Mi": ("MiB", "mi", "MB"), "Gi": ("GiB", "gi", "GB"), "m": (" m", "mc")}
 _LABELS = ("labels", "matchLabels", "selector")
-_MOST_RENAMED = 20
+_MAX_RENAMED = 20
 
 _Injector = Callable[[str, Manifest, random.Random], Iterator[Fault]]
 
@@ -156,7 +156,7 @@ def _six_field_schedule(text: str, manifest: Manifest, rng: random.Random) -> It
 def _typo(node: Node, rng: random.Random, *declarations: list[Node]) -> Fault:
     """Misspells a reference. Renaming any one group of `declarations` to match is also a correct repair."""
     wrong = misspell(node.raw, rng)
-    groups = [dict.fromkeys([node, *group]) for group in declarations if len(group) <= _MOST_RENAMED]
+    groups = [dict.fromkeys([node, *group]) for group in declarations if len(group) <= _MAX_RENAMED]
     renamed = [[edits.set_string(each, wrong) for each in group] for group in groups]
     return Fault([edits.set_string(node, wrong)], alternatives=renamed)
 
@@ -175,7 +175,7 @@ def _mistyped_selector(owner: str) -> _Injector:
         selecting = _by_text(manifest, lambda field: field.name in _LABELS and field.route[0] == "spec")
         for _, field in _fields(manifest, "string"):
             if field.owner == owner and field.route[:2] == ("spec", "selector") and field.node.key and field.node.raw:
-                groups = (found.get(field.node.raw, [])[: _MOST_RENAMED + 1] for found in (selecting, everywhere))
+                groups = (found.get(field.node.raw, [])[: _MAX_RENAMED + 1] for found in (selecting, everywhere))
                 yield _typo(field.node, rng, *([n for n in group if n.head.raw == field.route[-1]] for group in groups))
 
     return inject
@@ -185,7 +185,7 @@ def _unknown_volume(text: str, manifest: Manifest, rng: random.Random) -> Iterat
     for pod in (pod for resource in manifest.resources for pod in pods(resource)):
         declared = volumes(pod)
         mounts = [mount["name"] for container in containers(pod.spec) for mount in container["volumeMounts"].items]
-        for name in mounts[:_MOST_RENAMED]:
+        for name in mounts[:_MAX_RENAMED]:
             yield _typo(name, rng, [declared[name.raw], *(other for other in mounts if other.raw == name.raw)])
 
 
@@ -194,7 +194,7 @@ def _unknown_port_name(text: str, manifest: Manifest, rng: random.Random) -> Ite
     uses = _by_text(manifest, lambda field: (field.owner, field.name) in users)
     ports = named_ports([container for each in manifest.resources for container in each.of_type("Container")])
     for name, port in ports.items():
-        for node in uses.get(name, [])[:_MOST_RENAMED]:
+        for node in uses.get(name, [])[:_MAX_RENAMED]:
             fault = _typo(node, rng, [port["name"], *uses[name]])
             by_number = [edits.set_source(node, port["containerPort"].raw)]
             yield Fault(fault.edits, alternatives=[*fault.alternatives, by_number])
@@ -207,7 +207,7 @@ def _unknown_object(text: str, manifest: Manifest, rng: random.Random) -> Iterat
         if target := cluster.find(resource.namespace, target_kind(field) or "", field.node.raw):
             uses.setdefault(target.root["metadata"]["name"], []).append(field.node)
     for declaration, nodes in uses.items():
-        yield from (_typo(node, rng, [declaration, *nodes]) for node in nodes[:_MOST_RENAMED])
+        yield from (_typo(node, rng, [declaration, *nodes]) for node in nodes[:_MAX_RENAMED])
 
 
 def _unknown_key(text: str, manifest: Manifest, rng: random.Random) -> Iterator[Fault]:
@@ -217,7 +217,7 @@ def _unknown_key(text: str, manifest: Manifest, rng: random.Random) -> Iterator[
         manifest, lambda field: field.name == "key" and not values.config_key(field.node.raw)
     ).items():
         if key in declared:
-            yield from (_typo(node, rng, [declared[key], *nodes]) for node in nodes[:_MOST_RENAMED])
+            yield from (_typo(node, rng, [declared[key], *nodes]) for node in nodes[:_MAX_RENAMED])
 
 
 def _documents(manifest: Manifest) -> list[Node]:

@@ -12,11 +12,11 @@ from envhost_configdebug.formats.kubernetes.syntax.manifest import Manifest, Res
 from envhost_configdebug.formats.kubernetes.validation.references import Pod, pods, target_kind
 from envhost_configdebug.formats.kubernetes.validation.schema import shown
 
-_MOST_OBJECTS = 200
+_MAX_OBJECTS = 200
 
 
 def findings(manifest: Manifest, declared: Mapping[str, Declarations]) -> Iterator[Finding]:
-    resources = manifest.resources[:_MOST_OBJECTS]
+    resources = manifest.resources[:_MAX_OBJECTS]
     yield from _unknown_names(resources, {title for each in declared.values() for title in each})
     yield from _idle_services(resources)
 

@@ -14,7 +14,7 @@ from envhost_configdebug.formats.kubernetes.validation.references import Cluster
 from envhost_configdebug.formats.kubernetes.validation.schema import field_problems, identity_problems
 
 _RULES = pod_rules.RULES | workload_rules.RULES | object_rules.RULES
-_MOST_TYPO_SEARCHES = 10
+_MAX_TYPO_SEARCHES = 10
 _FACTS_FOR_A_MISSING_BLOCK = 4
 
 
@@ -27,7 +27,7 @@ def findings(manifest: Manifest) -> Iterator[Finding]:
         fields = {field.node: field for field in resource.fields} if problems else {}
         for problem in problems:
             count += 1
-            yield _finding(resource, fields.get(problem.node, resource.fields[0]), problem, count > _MOST_TYPO_SEARCHES)
+            yield _finding(resource, fields.get(problem.node, resource.fields[0]), problem, count > _MAX_TYPO_SEARCHES)
 
 
 def _problems(resource: Resource) -> Iterator[Problem]:

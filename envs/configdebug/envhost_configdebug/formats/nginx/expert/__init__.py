@@ -14,7 +14,7 @@ from envhost_configdebug.formats.nginx.syntax.tree import Config
 
 __all__ = ["FORMAT"]
 
-_MOST_COMPARED = 20
+_MAX_COMPARED = 20
 
 
 class ExpertNginx(ExpertFormat[Config], Nginx):
@@ -38,7 +38,7 @@ class ExpertNginx(ExpertFormat[Config], Nginx):
         yield from super().repairs(text, tree, finding, hints)
 
     def shown(self, findings: Sequence[Finding]) -> Sequence[Finding]:
-        refused = [each for each in findings if not each.silent][:_MOST_COMPARED]
+        refused = [each for each in findings if not each.silent][:_MAX_COMPARED]
         return super().shown(sorted(refused, key=messages.comes_last) or findings)
 
     def report(self, finding: Finding) -> str:

@@ -17,8 +17,8 @@ from envhost_configdebug.formats.nginx.validation.variables import FAMILIES
 
 Faults = Iterator[Fault]
 
-_MOST_HINTED = 12
-_MOST_RENAMED = 20
+_MAX_HINTED = 12
+_MAX_RENAMED = 20
 _LONG_UNITS = {"k": ("kb", "KB"), "m": ("mb", "MB"), "g": ("gb", "GB")}
 _LONG_TIMES = {"s": ("sec", "secs"), "m": ("min", "mins"), "h": ("hr", "hours"), "d": ("days",), "y": ("yr", "year")}
 _DISPENSABLE = (
@@ -56,7 +56,7 @@ def _own(config: Config, *names: str) -> Iterator[Directive]:
 def _hintable(config: Config, rng: random.Random, *names: str) -> list[Directive]:
     """Samples the directives that are the first of their name in their block, so that a hint can identify them."""
     firsts = {(each.parent, each.name): each for each in reversed(list(_own(config, *names))) if not each.inside}
-    return rng.sample(list(firsts.values()), min(len(firsts), _MOST_HINTED))
+    return rng.sample(list(firsts.values()), min(len(firsts), _MAX_HINTED))
 
 
 def _before_next(config: Config) -> Iterator[tuple[Directive, Directive | None]]:
@@ -219,7 +219,7 @@ def _misspell_uses(text: str, config: Config, rng: random.Random, *kinds: str) -
             wrong = misspell(use.name, rng)
             typo = edits.replace_part(text, use.word, use.name, wrong)
             same = uses[use.kind, use.key]
-            if not declared or declared.word is declared.directive.head or len(same) > _MOST_RENAMED:
+            if not declared or declared.word is declared.directive.head or len(same) > _MAX_RENAMED:
                 yield Fault([typo])
                 continue
             renamed = [edits.replace_part(text, each.word, each.name, wrong) for each in same]

@@ -14,7 +14,7 @@ from envhost_configdebug.formats.nginx.validation.errors import (
     require_pattern,
 )
 
-_MOST_SEARCHED = 200
+_MAX_SEARCHED = 200
 CACHES = ("proxy", "fastcgi", "uwsgi", "scgi")
 _LOG_LEVELS = ("debug", "info", "notice", "warn", "error", "crit", "alert", "emerg")
 _CACHE_PARAMETERS = {
@@ -141,7 +141,7 @@ def _proxy_redirect(directive: Directive) -> None:
 
 
 def _precedes_proxy_pass(directive: Directive) -> bool:
-    block = directive.parent.children[:_MOST_SEARCHED] if directive.parent else []
+    block = directive.parent.children[:_MAX_SEARCHED] if directive.parent else []
     found = (each for each in block if each is directive or each.name == "proxy_pass" or each.includes_unknown)
     return next(found, None) is directive
 

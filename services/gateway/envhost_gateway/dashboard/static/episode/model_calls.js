@@ -3,8 +3,8 @@
 // traces. The full prompt is rebuilt on demand.
 
 /** A short edit can copy a long range, so these limit a call's messages and the total text that its edits produce. */
-const MOST_MESSAGES = 100_000;
-const MOST_CHARACTERS = 2 ** 28;
+const MAX_MESSAGES = 100_000;
+const MAX_CHARACTERS = 2 ** 28;
 
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 const sizeOf = (piece) => (Number.isInteger(piece) ? piece : Array.isArray(piece) ? piece[1] - piece[0] : 1);
@@ -86,13 +86,13 @@ export function wholeCall(call) {
   const edited = (original, { content }) => {
     if (typeof original.content !== "string") throw new Error("This call changes a message that is not text.");
     characters += sum(content.map((part) => (Array.isArray(part) ? sizeOf(part) : part.length)));
-    if (characters > MOST_CHARACTERS) throw new Error("This call is too large to show.");
+    if (characters > MAX_CHARACTERS) throw new Error("This call is too large to show.");
     const letters = [...original.content]; // Ranges count code points.
     const text = (part) => (Array.isArray(part) ? letters.slice(...part).join("") : part);
     return { ...original, content: content.map(text).join("") };
   };
   return chain.reduceRight((before, { pieces, fresh, length }) => {
-    if (length > MOST_MESSAGES) throw new Error("This call is too large to show.");
+    if (length > MAX_MESSAGES) throw new Error("This call is too large to show.");
     const left = [...fresh];
     return pieces.flatMap((piece) => {
       if (Number.isInteger(piece)) return left.splice(0, piece);

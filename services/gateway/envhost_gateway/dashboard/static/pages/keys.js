@@ -12,7 +12,7 @@ import { action, confirmed, every, rowButton, signOut, start } from "../shell.js
 const QUOTAS = { sessions: "Sessions", steps_per_s: "Steps a second", queued_grades: "Queued grades" };
 const NEARLY_FULL = 0.8;
 /** Each run that the service plays leaves a revoked key, so the number of revoked keys shown is limited. */
-const MOST_REVOKED = 100;
+const MAX_REVOKED = 100;
 
 let ownId;
 let shownId;
@@ -58,12 +58,12 @@ const COLUMNS = [
 ];
 
 async function refresh() {
-  const revoked = $("revoked").checked ? (await get("/v1/keys", { revoked: true, limit: MOST_REVOKED })).keys : [];
+  const revoked = $("revoked").checked ? (await get("/v1/keys", { revoked: true, limit: MAX_REVOKED })).keys : [];
   const keys = [...(await usableKeys()), ...revoked.toReversed()];
   fill(
     $("keys"),
     keys.length ? table("Keys", COLUMNS, keys) : empty("No keys yet", "Give one a name above, and press Create key."),
-    revoked.length === MOST_REVOKED && aside(`Of the revoked keys, these are the ${MOST_REVOKED} newest.`),
+    revoked.length === MAX_REVOKED && aside(`Of the revoked keys, these are the ${MAX_REVOKED} newest.`),
   );
 }
 

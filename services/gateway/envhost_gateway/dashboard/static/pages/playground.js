@@ -13,7 +13,7 @@ import { action, confirmed, start } from "../shell.js";
 import { ToolForm } from "../tool_form.js";
 import { View, render } from "../widgets/view.js";
 
-const MOST_RECALLED = 500;
+const MAX_RECALLED = 500;
 const view = new View($("view"), true);
 
 let env, memory, setupForm, actionForm;
@@ -42,7 +42,7 @@ async function mayDiscard() {
 /** Resumes from a result that was produced elsewhere, and restores what was typed or selected there. */
 async function takeUp(latest) {
   const draft = memory.recall("draft");
-  const range = { first: Math.max(0, latest.step - MOST_RECALLED), last: latest.step };
+  const range = { first: Math.max(0, latest.step - MAX_RECALLED), last: latest.step };
   episode = await get(url`/v1/episodes/${latest.episode_id}`, { ...range, rewards: true });
   episode.reward ??= 0;
   result = latest;

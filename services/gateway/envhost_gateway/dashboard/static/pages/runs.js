@@ -11,7 +11,7 @@ import { playedOf, queueOf, readJobs, runPath, statusOf } from "../runs.js";
 import { parseJson } from "../schema_controls.js";
 import { action, every, start } from "../shell.js";
 
-const MOST_LISTED = 200;
+const MAX_LISTED = 200;
 const form = $("start").elements;
 const ticked = new Map();
 let me, service, hasSeveralOwners;
@@ -70,12 +70,12 @@ const COLUMNS = [
 ];
 
 async function refresh() {
-  const [listed, jobs] = await Promise.all([get("/v1/runs", { limit: MOST_LISTED + 1 }), readJobs(me)]);
+  const [listed, jobs] = await Promise.all([get("/v1/runs", { limit: MAX_LISTED + 1 }), readJobs(me)]);
   service = jobs;
-  const runs = listed.runs.slice(0, MOST_LISTED);
+  const runs = listed.runs.slice(0, MAX_LISTED);
   hasSeveralOwners = new Set(runs.map(owner)).size > 1;
-  const cut = `These are the newest ${MOST_LISTED} runs, and there are more. An older one still opens from its link.`;
-  fill($("cut"), listed.runs.length > MOST_LISTED && aside(cut));
+  const cut = `These are the newest ${MAX_LISTED} runs, and there are more. An older one still opens from its link.`;
+  fill($("cut"), listed.runs.length > MAX_LISTED && aside(cut));
   const advice = `${me.admin ? "Press New run, or run" : "Run"} \`envhost eval\` or \`envhost train\`. Their curves appear here as they go.`;
   fill($("runs"), runs.length ? table("Runs", COLUMNS, runs) : empty("No runs yet", withCode(advice)));
   fill($("capacity"), lack(queueOf(form.kind.value), service));

@@ -4,8 +4,8 @@ import { h } from "../dom.js";
 import { aside } from "../parts.js";
 
 const CONTEXT = 2;
-const MOST_COMPARISONS = 4_000_000;
-const MOST_ROWS = 2000;
+const MAX_COMPARISONS = 4_000_000;
+const MAX_ROWS = 2000;
 const TONES = { "+": "good", "-": "bad" };
 
 export function diff(before, after) {
@@ -23,7 +23,7 @@ export function diff(before, after) {
   let [old, fresh] = [0, 0];
   for (const [index, [sign, text]] of lines.entries()) {
     const numbers = [sign === "+" ? "" : ++old, sign === "-" ? "" : ++fresh];
-    if (rows.length >= MOST_ROWS) {
+    if (rows.length >= MAX_ROWS) {
       rows.push(row(null, "", "", "⋯", "The rest is not shown."));
       break;
     }
@@ -49,7 +49,7 @@ const signed = (sign, lines) => lines.map((line) => [sign, line]);
 function align(old, fresh) {
   const lines = [];
   let [i, j] = [0, 0];
-  if (old.length * fresh.length <= MOST_COMPARISONS) {
+  if (old.length * fresh.length <= MAX_COMPARISONS) {
     const common = Array.from({ length: old.length + 1 }, () => new Uint16Array(fresh.length + 1));
     for (let a = old.length - 1; a >= 0; a--) {
       for (let b = fresh.length - 1; b >= 0; b--) {

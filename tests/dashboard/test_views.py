@@ -73,7 +73,8 @@ def test_one_file_shows_its_schema_folded_and_its_attempts_and_fails_without_bei
 def test_a_picked_resource_is_acted_on_and_the_table_stays_where_it_was_scrolled(service, visit):
     visitor = visit(service.url, viewport=LAPTOP)
     visitor.play("cloudarena", "hard", seed=3)
-    visitor.page.add_style_tag(content=".view-table table { min-width: 1200px; }")  # So that it scrolls both ways.
+    wide = ".view-table table { min-width: 1200px; }"  # So that it scrolls both ways.
+    visitor.page.evaluate("rule => document.styleSheets[0].insertRule(rule)", wide)
     table = card(visitor, "Resources")
     under_review = table.locator("tr.marked td").nth(1).inner_text().split()[0]
     visitor.sees(f"Under review: {under_review}", "#view")

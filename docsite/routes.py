@@ -27,6 +27,7 @@ def document() -> dict[str, Any]:
     return app.openapi()
 
 
+@functools.cache
 def native() -> dict[str, Operation]:
     """Return each native operation by its method and path, such as `GET /v1/envs`."""
     return _operations(document())

@@ -19,6 +19,7 @@ from envhost_cli.commands.new import KINDS
 from harness.calls import ok
 from harness.service import http_client
 from harness.tools import ROOT, conda_program, system_program
+from tests.support.git import commit_all
 from tests.support.postgres import Postgres
 
 pytestmark = pytest.mark.slow
@@ -40,9 +41,7 @@ def repository(tmp_path_factory):
         if (ROOT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
-    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
-        run(*git, *arguments)
+    commit_all(folder)
     return folder
 
 

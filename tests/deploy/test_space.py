@@ -21,6 +21,7 @@ from harness.tools import openenv_bin, openenv_command, openenv_script, own_venv
 from tests.deploy.compose import docker
 from tests.deploy.hub import SPACE, TOKEN, Hub
 from tests.manual.blocks import find
+from tests.support.git import commit_all
 
 IMAGE = "envhost/space-test"
 PAGE = "docs/guides/operating/space.md"
@@ -125,12 +126,6 @@ def build_tools():
     return own_venv("setuptools")
 
 
-def commit(folder):
-    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Deploy"]):
-        subprocess.run([*git, *arguments], check=True)
-
-
 def start_loaders(tmp_path, *spaces):
     """Start loaders.py in a virtual environment that sees OpenEnv, so that what it installs stays out of the cache."""
     venv, uv = tmp_path / "venv", Path(find_uv_bin())
@@ -149,7 +144,7 @@ def start_loaders(tmp_path, *spaces):
 def test_the_space_works_with_openenvs_three_loaders_and_its_validator(tmp_path):
     """`EnvClient.from_env` starts the one container that everything else then calls."""
     for space in (SPACE, ODD_SPACE):
-        commit(dry_run(tmp_path / "hub" / space, "--env", "aegis", space=space))
+        commit_all(dry_run(tmp_path / "hub" / space, "--env", "aegis", space=space))
     docker("build", "--tag", IMAGE, tmp_path / "hub" / SPACE)
     aegis = load_environment("aegis")
     actions = [action.model_dump(mode="json") for action in play(aegis, aegis.oracle()).actions]

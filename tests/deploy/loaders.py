@@ -3,14 +3,15 @@
 The arguments are the Space's image, a folder with a git repository at each OWNER/NAME, and the Spaces' names. The
 image and the folder stand in for the Hub.
 
-The script prints the container's URL. It then reads a list of actions and the manual's examples, runs them, and prints
-what each loader's client returned. It stops the container when its input ends.
+The script prints the container's URL. It then reads a list of actions, the pause before each step and the manual's
+examples, runs them, and prints what each loader's client returned. It stops the container when its input ends.
 """
 
 import contextlib
 import json
 import subprocess
 import sys
+import time
 
 from openenv import AutoAction, AutoEnv
 from openenv.core import GenericEnvClient
@@ -27,7 +28,10 @@ class WithoutPull(LocalDockerProvider):
 def play(env, make_action):
     first = env.reset(seed=0)
     assert not first.done
-    results = [env.step(make_action(**action)) for action in actions]
+    results = []
+    for action in actions:
+        time.sleep(pause_s)
+        results.append(env.step(make_action(**action)))
     return first, {"rewards": [each.reward for each in results], "done": results[-1].done}
 
 
@@ -39,7 +43,7 @@ with started.sync() as container:
     AutoEnv._resolve_space_url = lambda space: url
     AutoEnv._get_hub_git_url = lambda space: f"git+file://{hub}/{space}"
     print(url, flush=True)
-    (actions, examples), played = json.loads(input()), {}
+    (actions, pause_s, examples), played = json.loads(input()), {}
 
     _, outcome = play(container, dict)
     played["EnvClient.from_env"] = outcome | {"step_count": container.state()["step_count"]}

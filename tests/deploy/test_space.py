@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from importlib.metadata import version
 from pathlib import Path
 
@@ -24,6 +25,8 @@ from tests.manual.blocks import find
 from tests.support.git import commit_all
 
 IMAGE = "envhost/space-test"
+STEP_PAUSE_S = 1 / 25
+"""A visitor may take 50 steps a second, and OpenEnv's clients do not retry. So the test plays at half that rate."""
 PAGE = "docs/guides/operating/space.md"
 ODD_SPACE = "ann/2048.My-envs"
 """OpenEnv derives a module and class names from it, and none of them is an identifier."""
@@ -152,7 +155,7 @@ def test_the_space_works_with_openenvs_three_loaders_and_its_validator(tmp_path)
         url = loaders.stdout.readline().strip()
         assert url, "EnvClient.from_env did not start the image"
         examples = [block.text for block in find(PAGE, "python", "from openenv import")]
-        print(json.dumps([actions, examples]), file=loaders.stdin, flush=True)
+        print(json.dumps([actions, STEP_PAUSE_S, examples]), file=loaders.stdin, flush=True)
         played = json.loads(loaders.stdout.readline())
         assert list(played) == ["EnvClient.from_env", "skip_install", SPACE, ODD_SPACE]
         [container] = docker("ps", "--quiet", f"--filter=ancestor={IMAGE}").split()
@@ -160,8 +163,10 @@ def test_the_space_works_with_openenvs_three_loaders_and_its_validator(tmp_path)
         with Client(url) as client:
             eventually(lambda: len(client.envs()) == 3)
             for name in ("configdebug", "cloudarena", "aegis"):
-                env, session = load_environment(name), client.create(name, seed=0)
-                steps = [session.step(action) for action in play(env, env.oracle()).actions]
+                env, session, steps = load_environment(name), client.create(name, seed=0), []
+                for action in play(env, env.oracle()).actions:
+                    time.sleep(STEP_PAUSE_S)
+                    steps.append(session.step(action))
                 assert steps[-1].success
         expected = {"rewards": [step.reward for step in steps], "done": True, "step_count": len(steps)}
         assert played == dict.fromkeys(played, expected)
